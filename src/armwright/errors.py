@@ -1,0 +1,42 @@
+"""The exceptions and the warning that Armwright raises."""
+
+import difflib
+from collections.abc import Iterable
+
+_MOST_CHOICES_LISTED = 40
+
+
+class ArmwrightError(Exception):
+    """Base of every error that Armwright raises on purpose."""
+
+
+class InputError(ArmwrightError, ValueError):
+    """An argument or option is not valid."""
+
+
+class DescriptionError(InputError):
+    """A robot description is broken, or holds something that cannot be modelled."""
+
+
+class SingularError(InputError):
+    """A matrix that the result depends on has no inverse."""
+
+
+class DivergenceError(ArmwrightError):
+    """A simulation ran away."""
+
+
+class ArmwrightWarning(UserWarning):
+    """The work went on, but the user should know how."""
+
+
+def unknown_name(kind: str, name: object, choices: Iterable[str]) -> InputError:
+    """The error for a name that is not among `choices`, with near matches and the valid names."""
+    names = list(choices)
+    spelling = {choice.casefold(): choice for choice in names}
+    near = [spelling[match] for match in difflib.get_close_matches(str(name).casefold(), spelling)]
+    hint = f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
+    listed = ", ".join(names[:_MOST_CHOICES_LISTED]) or "none"
+    if len(names) > _MOST_CHOICES_LISTED:
+        listed += f" and {len(names) - _MOST_CHOICES_LISTED} more"
+    return InputError(f"Unknown {kind} {name!r}.{hint} The choices are: {listed}.")

@@ -1,0 +1,1 @@
+"""Frozen data: descriptions, their edits, and the models built from them."""

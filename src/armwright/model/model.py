@@ -1,0 +1,148 @@
+"""A robot as the algorithms see it: moving bodies only, each turning about or sliding on its own z."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass, replace
+
+import numpy as np
+
+from armwright.errors import InputError, unknown_name
+from armwright.spatial import Inertia, Transform
+from armwright.trace import Array
+
+WORLD = -1  # the index of the fixed base among bodies
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    """One moving joint and all that is welded to its child link."""
+
+    link: str
+    joint: str
+    parent: int
+    prismatic: bool
+    placement: Transform  # T_parent_body at position 0
+    inertia: Inertia  # in the body's frame, payload included
+    # The joint's position is multiplier · q[coordinate] + offset, which only a mimic joint makes use of.
+    coordinate: int
+    multiplier: float = 1.0
+    offset: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """A link's frame, as the file defines it."""
+
+    body: int
+    placement: Transform  # T_body_frame
+
+
+@dataclass(frozen=True, eq=False)
+class Limits:
+    """One value a joint, in rad or m and N m or N. An unknown limit is infinite."""
+
+    lower: Array
+    upper: Array
+    velocity: Array
+    acceleration: Array
+    jerk: Array
+    effort: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Drives:
+    """One value a joint, with its mimic joints' share included."""
+
+    rotor_inertia: Array
+    damping: Array
+    friction: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Equal models compile to the same code: they differ at most in the inertia of `loaded` bodies."""
+
+    bodies: tuple[Body, ...]  # parents come before their children
+    frames: Mapping[str, Frame]
+    joint_names: tuple[str, ...]  # the free joints, in the order of q
+    limits: Limits
+    drives: Drives
+    gravity: Array  # m/s^2, world axes
+    base_inertia: Inertia  # of all that is welded to the world
+    tips: tuple[str, ...]  # the default frame, or the candidates for it
+    loaded: tuple[int, ...] = ()  # the bodies that carry a payload
+
+    @property
+    def dof(self) -> int:
+        return len(self.joint_names)
+
+    @property
+    def prismatic(self) -> Array:
+        """For each free joint, whether it slides."""
+        sliding = {body.joint for body in self.bodies if body.prismatic}
+        return np.array([name in sliding for name in self.joint_names], dtype=bool)
+
+    def frame(self, name: str | None = None) -> Frame:
+        """The frame of that name, or the tip."""
+        return self.frames[self.frame_name(name)]
+
+    def frame_name(self, name: str | None = None) -> str:
+        """`name` once it is known to be a frame, or the tip's name."""
+        if name is None:
+            if len(self.tips) != 1:
+                raise InputError(
+                    "This robot has no evident tip. Name a frame, or load it with tip= (--tip on the "
+                    f"command line). The candidates are: {', '.join(self.tips)}."
+                )
+            return self.tips[0]
+        if not isinstance(name, str) or name not in self.frames:
+            raise unknown_name("frame", name, self.frames)
+        return name
+
+    def chain(self, body: int) -> list[int]:
+        """The bodies from the base out to `body`, inclusive."""
+        chain = []
+        while body != WORLD:
+            chain.append(body)
+            body = self.bodies[body].parent
+        return chain[::-1]
+
+    def with_inertias(self, inertias: Mapping[int, Inertia]) -> Model:
+        bodies = (replace(b, inertia=inertias[i]) if i in inertias else b for i, b in enumerate(self.bodies))
+        return replace(self, bodies=tuple(bodies))
+
+    def tree_flatten(self) -> tuple[tuple[Array, ...], Model]:
+        """Payloads are inputs of the compiled code; all else is constant in it."""
+        return tuple(self.bodies[i].inertia.parameters for i in self.loaded), self
+
+    @staticmethod
+    def tree_unflatten(model: Model, loads: tuple[Array, ...]) -> Model:
+        return model.with_inertias(dict(zip(model.loaded, map(Inertia.from_parameters, loads), strict=True)))
+
+    @functools.cached_property
+    def _digest(self) -> bytes:
+        placed = [*self.bodies, *self.frames.values()]
+        numbers = [
+            self.gravity,
+            self.base_inertia.parameters,
+            *astuple(self.limits),
+            *astuple(self.drives),
+            *(item.placement.rotation for item in placed),
+            *(item.placement.translation for item in placed),
+            *(body.inertia.parameters for i, body in enumerate(self.bodies) if i not in self.loaded),
+        ]
+        structure = (
+            [(b.link, b.joint, b.parent, b.prismatic, b.coordinate, b.multiplier, b.offset) for b in self.bodies],
+            [(name, frame.body) for name, frame in self.frames.items()],
+            (self.joint_names, self.tips, self.loaded),
+        )
+        return hashlib.sha256(repr(structure).encode() + np.concatenate(numbers, axis=None).tobytes()).digest()
+
+    def __hash__(self) -> int:
+        return hash(self._digest)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Model) and self._digest == other._digest

@@ -1,0 +1,7 @@
+"""Rotations, rigid transforms and inertias, on floats and traced scalars alike."""
+
+from armwright.spatial.inertia import Inertia
+from armwright.spatial.rotations import cross, rotation_rpy, rotation_z, rotation_z_to, skew, snap
+from armwright.spatial.transform import Transform
+
+__all__ = ["Inertia", "Transform", "cross", "rotation_rpy", "rotation_z", "rotation_z_to", "skew", "snap"]

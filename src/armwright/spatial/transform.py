@@ -1,0 +1,34 @@
+"""Rigid transforms."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from armwright.spatial.rotations import snap
+from armwright.trace import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Transform:
+    """`T_a_b`: the pose of frame b in frame a, which takes b's coordinates to a's."""
+
+    rotation: Array = field(default_factory=lambda: np.eye(3))
+    translation: Array = field(default_factory=lambda: np.zeros(3))
+
+    def __matmul__(self, other: Transform) -> Transform:
+        return Transform(self.rotation @ other.rotation, self.apply(other.translation))
+
+    def apply(self, point: Array) -> Array:
+        return self.rotation @ point + self.translation
+
+    def inverse(self) -> Transform:
+        return Transform(self.rotation.T, -(self.rotation.T @ self.translation))
+
+    def matrix(self) -> Array:
+        """The 4 × 4 homogeneous form."""
+        return np.vstack([np.column_stack([self.rotation, self.translation]), [0.0, 0.0, 0.0, 1.0]])
+
+    def snapped(self) -> Transform:
+        return Transform(snap(self.rotation), snap(self.translation))

@@ -1,0 +1,264 @@
+"""Traced scalars, and the graph that arithmetic on them records.
+
+Constants stay Python floats, so they fold by themselves. A few local rules remove zeros, ones and
+signs, and equal subexpressions are shared.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from armwright.errors import InputError
+
+Scalar: TypeAlias = Any  # a float or an Expr
+Array: TypeAlias = NDArray[Any]  # of floats, or of objects that are floats and Exprs
+Operand: TypeAlias = "Expr | float"
+
+# The elementwise operations, each with its meaning on floats. A condition is 1 or 0.
+OPERATIONS: dict[str, Callable[..., Any]] = {
+    "neg": np.negative,
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "abs": np.abs,
+    "sqrt": np.sqrt,
+    "round": np.rint,
+    "sin": np.sin,
+    "cos": np.cos,
+    "atan2": np.arctan2,
+    "lt": np.less,
+    "le": np.less_equal,
+    "eq": np.equal,
+    "and": np.logical_and,
+    "or": np.logical_or,
+    "not": np.logical_not,
+    "where": lambda condition, a, b: np.where(condition, a, b)[()],
+}
+CONDITIONS = frozenset({"lt", "le", "eq", "and", "or", "not", "any"})
+
+
+@dataclass(eq=False)
+class Scope:
+    """The top level of a graph, or the body of one loop."""
+
+    depth: int = 0
+    nodes: list[Expr] = field(default_factory=list)
+
+
+class Graph:
+    """Nodes in the order of their making. Each lives in the outermost scope that knows its operands."""
+
+    def __init__(self) -> None:
+        self.root = self.open_scope = Scope()
+        self._count = 0
+        self._shared: dict[tuple[Any, ...], Expr] = {}
+
+    def new(self, op: str, args: tuple[Operand, ...], scope: Scope, detail: Any = None) -> Expr:
+        node = Expr(self, self._count, op, args, scope, detail)
+        self._count += 1
+        scope.nodes.append(node)
+        return node
+
+    def shared(self, op: str, *args: Operand, detail: Any = None) -> Expr:
+        key = (op, detail, *[arg.number if type(arg) is Expr else (arg,) for arg in args])
+        node = self._shared.get(key)
+        if node is None:
+            scope = self.root
+            for arg in args:
+                if type(arg) is Expr and arg.scope.depth > scope.depth:
+                    scope = arg.scope
+            node = self._shared[key] = self.new(op, args, scope, detail)
+        return node
+
+
+def apply(op: str, *values: Scalar) -> Operand:
+    """One elementwise operation on scalars, traced or not."""
+    args = [operand(value) for value in values]
+    graph = next((arg.graph for arg in args if isinstance(arg, Expr)), None)
+    if graph is None:
+        with np.errstate(all="ignore"):  # the unused side of a `where` may be undefined
+            return float(OPERATIONS[op](*args))
+    simpler = _RULES[op](*args) if op in _RULES else None
+    return graph.shared(op, *args) if simpler is None else simpler
+
+
+def operand(value: Scalar) -> Operand:
+    return value if type(value) is Expr else float(value)
+
+
+def _negate(a: Expr) -> Any:
+    return a.args[0] if a.op == "neg" else a.graph.shared("neg", a)
+
+
+def _unsigned(a: Any) -> tuple[Any, bool]:
+    """Split off a sign, so that x·y and (-x)·y share one node."""
+    if type(a) is Expr:
+        return (a.args[0], True) if a.op == "neg" else (a, False)
+    return abs(a), a < 0
+
+
+def _ordered(a: Any, b: Any) -> bool:
+    """Whether (a, b) is the canonical order: older node first, constant last."""
+    return type(b) is not Expr or (type(a) is Expr and a.number <= b.number)
+
+
+def _add(a: Any, b: Any, subtract: bool = False) -> Any:
+    (a, minus_a), (b, minus_b) = _unsigned(a), _unsigned(b)
+    minus_b ^= subtract
+    if not _ordered(a, b):
+        a, minus_a, b, minus_b = b, minus_b, a, minus_a
+    if type(b) is not Expr and b == 0.0:
+        total = a
+    elif minus_a == minus_b:
+        total = a.graph.shared("add", a, b)
+    elif a is b:
+        return 0.0
+    else:
+        total = a.graph.shared("sub", a, b)
+    return _negate(total) if minus_a else total
+
+
+def _multiply(a: Any, b: Any) -> Any:
+    if not _ordered(a, b):
+        a, b = b, a
+    (a, minus_a), (b, minus_b) = _unsigned(a), _unsigned(b)
+    constant = type(b) is not Expr
+    if constant and b == 0.0:
+        return 0.0
+    product = a if constant and b == 1.0 else a.graph.shared("mul", a, b)
+    return _negate(product) if minus_a != minus_b else product
+
+
+def _divide(a: Any, b: Any) -> Any:
+    if type(b) is not Expr:
+        return _multiply(a, 1.0 / b if b else math.inf)
+    return 0.0 if type(a) is not Expr and a == 0.0 else b.graph.shared("div", a, b)
+
+
+def _where(condition: Operand, a: Operand, b: Operand) -> Operand | None:
+    if not isinstance(condition, Expr):
+        return a if condition else b
+    return a if a is b or (type(a) is float and type(b) is float and a == b) else None
+
+
+def _logic(decisive: bool) -> Callable[[Any, Any], Any]:
+    """The rule of `and` (which a false operand decides) or of `or` (a true one)."""
+
+    def rule(a: Any, b: Any) -> Any:
+        if not _ordered(a, b):
+            a, b = b, a
+        if type(b) is Expr:
+            return None
+        return float(decisive) if bool(b) == decisive else a if a.op in CONDITIONS else None
+
+    return rule
+
+
+_RULES: dict[str, Callable[..., Any]] = {
+    "neg": _negate,
+    "add": _add,
+    "sub": lambda a, b: _add(a, b, subtract=True),
+    "mul": _multiply,
+    "div": _divide,
+    "sin": lambda a: -apply("sin", a.args[0]) if a.op == "neg" else None,
+    "cos": lambda a: apply("cos", a.args[0]) if a.op == "neg" else None,
+    "where": _where,
+    "and": _logic(decisive=False),
+    "or": _logic(decisive=True),
+}
+
+
+def _operator(function: Callable[[Any, Any], Any], swap: bool = False) -> Callable[[Any, Any], Any]:
+    def method(self: Expr, other: Any) -> Any:
+        if type(other) is not Expr and type(other) is not float:
+            if not isinstance(other, Real | np.bool_):
+                return NotImplemented  # an array applies the operator to each of its elements
+            other = float(other)
+        return function(other, self) if swap else function(self, other)
+
+    return method
+
+
+def _applying(op: str, swap: bool = False) -> Callable[[Any, Any], Any]:
+    return _operator(lambda a, b: apply(op, a, b), swap)
+
+
+class Expr:
+    """A scalar that is not known until the compiled code runs.
+
+    Beside the elementwise `OPERATIONS`, `op` may be:
+
+        input          detail = (argument, element)
+        length         of the table argument `detail`
+        row, element   row args[0] of the table argument `detail`; element `detail` of that row
+        loop, result   a `Loop` in `detail`; the final value of its carried scalar `detail`
+        step, carry    inside a loop: the step number; the carried scalar `detail`
+        spread, lane, any   see `trace.lanes`
+    """
+
+    __slots__ = ("args", "detail", "graph", "number", "op", "scope")
+
+    def __init__(
+        self, graph: Graph, number: int, op: str, args: tuple[Operand, ...], scope: Scope, detail: Any
+    ) -> None:
+        self.graph = graph
+        self.number = number
+        self.op = op
+        self.args = args
+        self.scope = scope
+        self.detail = detail
+
+    __add__ = __radd__ = _operator(_add)
+    __sub__ = _operator(_RULES["sub"])
+    __rsub__ = _operator(_RULES["sub"], swap=True)
+    __mul__ = __rmul__ = _operator(_multiply)
+    __truediv__ = _operator(_divide)
+    __rtruediv__ = _operator(_divide, swap=True)
+    __lt__ = _applying("lt")
+    __gt__ = _applying("lt", swap=True)
+    __le__ = _applying("le")
+    __ge__ = _applying("le", swap=True)
+    __eq__ = _applying("eq")  # type: ignore[assignment]
+    __ne__ = _operator(lambda a, b: ~(a == b))  # type: ignore[assignment]  # noqa: SIM201
+    __and__ = __rand__ = _applying("and")
+    __or__ = __ror__ = _applying("or")
+    __neg__ = _negate
+
+    def __pos__(self) -> Expr:
+        return self
+
+    def __invert__(self) -> Scalar:
+        return apply("not", self)
+
+    def __abs__(self) -> Scalar:
+        return apply("abs", _unsigned(self)[0])
+
+    def __pow__(self, exponent: float) -> Scalar:
+        if isinstance(exponent, Expr) or 2 * exponent % 1:
+            raise InputError("A traced value can be raised only to a fixed whole or half power.")
+        if exponent < 0:
+            return 1.0 / self**-exponent
+        power = apply("sqrt", self) if exponent % 1 else 1.0
+        for _ in range(int(exponent)):
+            power = operator.mul(power, self)
+        return power
+
+    def __bool__(self) -> NoReturn:
+        raise InputError(
+            "A traced value is not known until the compiled code runs, so it cannot decide an `if` or "
+            "become a float. Use armwright.trace.where(condition, a, b) and that package's other functions."
+        )
+
+    __float__ = __bool__
+
+    def __repr__(self) -> str:
+        return f"<traced {self.op} #{self.number}>"
