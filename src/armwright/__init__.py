@@ -1,0 +1,5 @@
+"""From a robot arm's description file to a controller that runs on it."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -22,18 +22,29 @@ from armwright.trace.functions import (
     where,
 )
 from armwright.trace.graph import Array, Expr, Scalar
+from armwright.trace.lanes import any_lane, lane, spread
+from armwright.trace.loops import Rows, Table, is_tracing, length, row, scan
+from armwright.trace.program import Argument, Program, trace
 
 __all__ = [
+    "Argument",
     "Array",
     "Expr",
+    "Program",
+    "Rows",
     "Scalar",
+    "Table",
     "all_of",
+    "any_lane",
     "any_of",
     "atan2",
     "clip",
     "cos",
     "equal",
     "is_traced",
+    "is_tracing",
+    "lane",
+    "length",
     "less",
     "less_equal",
     "logical_and",
@@ -42,8 +53,12 @@ __all__ = [
     "maximum",
     "minimum",
     "rint",
+    "row",
+    "scan",
     "sign",
     "sin",
+    "spread",
     "sqrt",
+    "trace",
     "where",
 ]

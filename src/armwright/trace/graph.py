@@ -228,7 +228,7 @@ class Expr:
     __le__ = _applying("le")
     __ge__ = _applying("le", swap=True)
     __eq__ = _applying("eq")  # type: ignore[assignment]
-    __ne__ = _operator(lambda a, b: ~(a == b))  # type: ignore[assignment]  # noqa: SIM201
+    __ne__ = _operator(lambda a, b: ~(a == b))  # type: ignore[assignment]
     __and__ = __rand__ = _applying("and")
     __or__ = __ror__ = _applying("or")
     __neg__ = _negate

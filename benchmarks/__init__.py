@@ -1,0 +1,1 @@
+"""Armwright beside its peers. Run `python -m benchmarks [NAME ...]`."""

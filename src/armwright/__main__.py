@@ -1,0 +1,5 @@
+import sys
+
+from armwright.cli.main import main
+
+sys.exit(main())

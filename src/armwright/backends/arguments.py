@@ -1,0 +1,78 @@
+"""Checks the arrays that users pass, and says what is wrong with them."""
+
+import reprlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from armwright.errors import InputError
+from armwright.trace import Array
+
+
+def as_numbers(name: str, value: Any) -> Array:
+    """`value` as an array of real numbers, of whatever type and layout it has."""
+    if isinstance(value, np.ndarray) and type(value) is not np.ndarray and np.ma.is_masked(value):
+        raise InputError(f"{name} has masked values. Fill or remove them.")
+    try:
+        array = np.asarray(value)
+        if array.dtype == object and None not in array.flat:
+            array = array.astype(float)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(
+            f"{name} must be a rectangular array of numbers, not {reprlib.repr(value)}."
+        ) from error
+    if array.dtype.kind not in "fiu":
+        raise InputError(f"{name} must hold real numbers, not {reprlib.repr(value)}.")
+    return array
+
+
+def as_finite(name: str, value: Any) -> Array:
+    """A fresh, read-only float64 copy of `value`, which must be finite."""
+    array = as_numbers(name, value).astype(float)
+    require_finite(name, array)
+    array.flags.writeable = False
+    return array
+
+
+def as_positive(name: str, value: Any) -> float:
+    number = as_finite(name, value)
+    if number.ndim or number <= 0:
+        raise InputError(f"{name} must be one positive number, not {reprlib.repr(value)}.")
+    return float(number)
+
+
+def require_finite(name: str, array: Array, row: tuple[int, ...] = ()) -> None:
+    """Raise for the first NaN or infinity in `array`, which is row `row` of the argument `name`."""
+    finite = np.isfinite(array)
+    if not finite.all():
+        element = np.unravel_index(np.argmin(finite), array.shape)
+        index = f"[{', '.join(map(str, row + element))}]" if row + element else ""
+        raise InputError(f"{name}{index} is {array[element]}{in_row(row)}. Every value must be finite.")
+
+
+def in_row(row: tuple[int, ...]) -> str:
+    if not row:
+        return ""
+    return f" (row {row[0] if len(row) == 1 else tuple(map(int, row))} of the batch)"
+
+
+def batch_axes(name: str, array: Array, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The axes of `array` before its last ones, which must be `shape`."""
+    leading = array.ndim - len(shape)
+    if leading < 0 or array.shape[leading:] != shape:
+        wanted = f"{shape[0]} values on its last axis" if len(shape) == 1 else f"last axes of shape {shape}"
+        raise InputError(f"{name} must have {wanted}, but its shape is {array.shape}.")
+    return array.shape[:leading]
+
+
+def common_batch(batches: Mapping[str, tuple[int, ...]]) -> tuple[int, ...]:
+    """Several arguments' batch axes, broadcast together."""
+    distinct = set(batches.values()) - {()}
+    if len(distinct) <= 1:
+        return next(iter(distinct), ())
+    try:
+        return np.broadcast_shapes(*distinct)
+    except ValueError:
+        listed = ", ".join(f"{name} has {shape}" for name, shape in batches.items() if shape)
+        raise InputError(f"The batch axes do not broadcast: {listed}.") from None

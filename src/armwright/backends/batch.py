@@ -1,0 +1,74 @@
+"""Runs a kernel over arrays of any type, layout and broadcast shape, a piece at a time."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from armwright.backends.kernel import Kernel
+from armwright.backends.threads import get_threads, run_until_failure
+from armwright.trace import Array
+
+SECONDS_WORTH_A_THREAD = 1.5e-4  # waking one costs tens of microseconds
+_LONGEST_PIECE = 2e-3  # s; bounds the wait after Ctrl-C, and the memory of converted copies
+_PIECES_PER_THREAD = 2
+
+
+class _Rows:
+    """One argument or result, as the kernel needs it: float64 states, each contiguous, evenly spaced."""
+
+    def __init__(self, array: Array, state_ndim: int, batch: tuple[int, ...]) -> None:
+        state = array.shape[array.ndim - state_ndim :]
+        self.length = state[0] if state else 0
+        self.batch = batch
+        if array.size == math.prod(state):
+            array = np.require(array.reshape(state), None if array.dtype == bool else float, "CA")
+        self.array = array = np.broadcast_to(array, batch + state)
+        axes = [(n, stride) for n, stride in zip(batch, array.strides, strict=False) if n > 1]
+        self.stride = axes[-1][1] if axes else 0
+        evenly_spaced = all(axes[i][1] == n * stride for i, (n, stride) in enumerate(axes[1:]))
+        one = array[(0,) * len(batch) + (...,)]
+        self.in_place = evenly_spaced and one.flags.c_contiguous and array.flags.aligned
+        self.in_place &= array.dtype == float or array.dtype == bool
+        self.address = array.ctypes.data
+
+    def slot(self, start: int, stop: int, copies: list[Array]) -> tuple[int, int, int]:
+        if self.in_place:
+            return self.address + start * self.stride, self.stride, self.length
+        rows = (
+            slice(start, stop)
+            if len(self.batch) == 1
+            else np.unravel_index(np.arange(start, stop), self.batch)
+        )
+        copies.append(copy := np.require(self.array[rows], float, "CA"))
+        return copy.ctypes.data, copy.nbytes // len(copy), self.length
+
+
+def run(
+    kernel: Kernel, arrays: Sequence[tuple[Array, int]], results: int, batch: tuple[int, ...], steps: int
+) -> int | None:
+    """Fill the last `results` of `arrays`, each given with the number of axes of one state.
+
+    `steps` scales the cost of a state. Returns the first state with something non-finite, if any.
+    """
+    count = math.prod(batch)
+    if count == 0:
+        return None
+    sources = [_Rows(array, state_ndim, batch) for array, state_ndim in arrays]
+    if not all(source.in_place for source in sources[len(sources) - results :]):
+        raise ValueError("A result array must be float64, with evenly spaced, contiguous states.")
+
+    seconds = count * steps * kernel.seconds_per_state
+    threads = max(1, min(get_threads(), int(seconds / SECONDS_WORTH_A_THREAD), -(-count // kernel.states)))
+    pieces = max(seconds / _LONGEST_PIECE, _PIECES_PER_THREAD * threads if threads > 1 else 1)
+    size = kernel.states * math.ceil(count / pieces / kernel.states)
+
+    def run_piece(start: int) -> int | None:
+        stop = min(start + size, count)
+        copies: list[Array] = []
+        slots = np.array([source.slot(start, stop, copies) for source in sources], dtype=np.int64)
+        scratch = np.empty(kernel.scratch_size, dtype=np.uint8)
+        failed = kernel.run(slots.ctypes.data, stop - start, scratch.ctypes.data)
+        return None if failed < 0 else start + failed
+
+    return run_piece(0) if size >= count else run_until_failure(run_piece, range(0, count, size), threads)

@@ -1,0 +1,308 @@
+"""A traced program as one LLVM function:
+
+    i64 kernel(Slot *slots, i64 count, byte *scratch)        Slot = {byte *data, i64 stride, i64 length}
+
+There is a slot for each argument, then one for each result. `stride` is the bytes from one state to the
+next, and `length` the rows of a table. The kernel returns the first state with a non-finite argument or
+result, or -1. A single-call kernel handles one state and needs no scratch; a batch kernel has one state
+in each SIMD lane.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from armwright.backends.llvm import elementary
+from armwright.backends.llvm.builder import Builder, Repeat, Value, constant
+from armwright.backends.llvm.schedule import TRANSCENDENTAL, Schedule
+from armwright.backends.llvm.transpose import block_to_rows, rows_to_block
+from armwright.errors import InputError
+from armwright.trace import Expr, Program
+from armwright.trace.graph import Operand, Scope
+
+SLOT_SIZE = 24
+_ALIGNMENT = 64  # bytes: a cache line, and the widest vector
+_MOST_ZEROS_STORED_SINGLY = 16
+_CHECK_SUMS = 4  # independent sums, so that the finiteness check is not one long chain
+
+_INSTRUCTIONS: dict[str, Callable[..., Value]] = {
+    "neg": Builder.neg,
+    "add": Builder.add,
+    "sub": Builder.sub,
+    "mul": Builder.mul,
+    "div": Builder.div,
+    "abs": lambda b, x: b.intrinsic("fabs", x),
+    "sqrt": lambda b, x: b.intrinsic("sqrt", x),
+    "round": elementary.round_to_whole,
+    "lt": lambda b, x, y: b.compare("olt", x, y),
+    "le": lambda b, x, y: b.compare("ole", x, y),
+    "eq": lambda b, x, y: b.compare("oeq", x, y),
+    "and": lambda b, x, y: b.logic("and", x, y),
+    "or": lambda b, x, y: b.logic("or", x, y),
+    "not": lambda b, x: b.logic("xor", x, True),
+    "where": Builder.select,
+    "spread": lambda b, *scalars: b.pack(scalars, len(scalars)),
+    "any": Builder.any,
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    ir: str
+    scratch_size: int  # bytes
+
+
+def emit(program: Program, states: int, vector_width: int) -> Source:
+    """The kernel for `states` states at a time, on a CPU whose vectors hold `vector_width` doubles."""
+    return _Emitter(program, states, vector_width).source()
+
+
+class _Emitter:
+    def __init__(self, program: Program, states: int, vector_width: int) -> None:
+        self.program, self.states, self.vector_width = program, states, vector_width
+        self.schedule = Schedule(program, states)
+        self.b = Builder()
+        self.values: dict[Any, Any] = {}  # by node number, and by (family, arguments) for transcendentals
+        self.scratch_size = 0
+        self.scratch = Value("%scratch", "ptr")
+        self.state_numbers: list[Value] = []  # of the states in the lanes
+        self.blocks: dict[int, Value] = {}  # where each slot's elements are read or written
+        self.stores: dict[int, list[tuple[int, int]]] = defaultdict(list)  # node -> (slot, element)
+        self.check_sums: list[Any] = []
+        self.results = dict(enumerate(program.results, start=len(program.arguments)))
+
+    def source(self) -> Source:
+        b = self.b
+        if self.states == 1:
+            self._prepare_blocks()
+            b.leave(b.select(self._compute(), 0, -1, "i64"))
+        else:
+            self._batch_loop()
+        ir = b.function("i64 @kernel(ptr noalias %slots, i64 %count, ptr noalias %scratch)")
+        return Source(ir, self.scratch_size + _ALIGNMENT)
+
+    def _batch_loop(self) -> None:
+        b, count = self.b, Value("%count", "i64")
+        padding = b.integer(
+            "and", b.integer("sub", 0, b.cast("ptrtoint", self.scratch, "i64")), _ALIGNMENT - 1
+        )
+        self.scratch = b.offset(self.scratch, padding)
+        self._prepare_blocks()
+        last = b.integer("sub", count, 1)
+        loop = Repeat(b, [constant(0, "i64"), constant(-1, "i64")], b.compare("sgt", count, 0, "i64"))
+        first = loop.variables[0]
+        # Lanes past the end repeat the last state, so nothing needs a mask.
+        numbers = (b.integer("add", first, lane) for lane in range(self.states))
+        self.state_numbers = [b.intrinsic("smin", number, last, kind="i64") for number in numbers]
+        failed = self._compute()
+        culprit = constant(-1, "i64")
+        for lane in reversed(range(self.states)):
+            culprit = b.select(b.extract(failed, lane), self.state_numbers[lane], culprit, "i64")
+        following = b.integer("add", first, self.states)
+        again = b.logic("and", b.compare("slt", following, count, "i64"), b.compare("slt", culprit, 0, "i64"))
+        b.leave(loop.close([following, culprit], again)[1])
+
+    # Arguments and results
+
+    def _slot(self, slot: int, field: int) -> Value:
+        return self.b.load(Value("%slots", "ptr"), SLOT_SIZE * slot + 8 * field, "i64" if field else "ptr")
+
+    def _rows(self, slot: int) -> list[Value]:
+        """Where the data of each state in the lanes starts."""
+        data = self._slot(slot, 0)
+        if self.states == 1:
+            return [data]
+        stride = self._slot(slot, 1)
+        return [self.b.offset(data, self.b.integer("mul", number, stride)) for number in self.state_numbers]
+
+    def _new_block(self, size: int) -> Value:
+        start = self.scratch_size
+        self.scratch_size += 8 * self.states * size
+        return self.b.offset(self.scratch, start)
+
+    def _prepare_blocks(self) -> None:
+        """Find a home for each argument and result, and write the results' constant elements there."""
+        for slot, argument in enumerate(self.program.arguments):
+            in_place = self.states == 1 or argument.shared or argument.table
+            self.blocks[slot] = self._slot(slot, 0) if in_place else self._new_block(argument.size)
+        for slot, result in self.results.items():
+            size = len(result.values)
+            self.blocks[slot] = self._slot(slot, 0) if self.states == 1 else self._new_block(size)
+            if result.series or result.boolean:
+                continue
+            zeros = {i for i, x in enumerate(result.values) if type(x) is not Expr and x == 0.0}
+            if len(zeros) > _MOST_ZEROS_STORED_SINGLY:
+                self.b.zero(self.blocks[slot], self.states * size)
+            else:
+                zeros.clear()
+            for i, x in enumerate(result.values):
+                if isinstance(x, Expr):
+                    self.stores[x.number].append((slot, i))
+                elif i not in zeros:
+                    self._store(x + 0.0, self.blocks[slot], i)  # + 0.0 turns -0.0 into 0.0
+
+    def _store(self, value: Any, block: Value, element: int) -> None:
+        value = self.b.convert(value, "double", self.states)
+        if value.width > self.states:
+            raise InputError("A result differs between lanes: pick one with `lane`.")
+        self.b.store(value, block, 8 * self.states * element)
+
+    def _compute(self) -> Value:
+        """Arguments in, results out. Returns which states have something non-finite."""
+        b = self.b
+        for slot, argument in enumerate(self.program.arguments):
+            if not (argument.table or argument.shared):
+                if self.states > 1:
+                    rows_to_block(b, self._rows(slot), argument.size, self.blocks[slot])
+                for i in range(argument.size):
+                    self._check(b.load(self.blocks[slot], 8 * self.states * i, width=self.states))
+        self._scope(self.program.root)
+        for slot, result in self.results.items():
+            if result.boolean:
+                rows = self._rows(slot)
+                for i, x in enumerate(result.values):
+                    truth = b.convert(self._value(x), "i1")
+                    for lane, row in enumerate(rows):
+                        b.store(b.cast("zext", b.extract(truth, lane), "i8"), row, i)
+            elif not result.series:
+                if not all(isinstance(x, Expr) or math.isfinite(x) for x in result.values):
+                    self._check(math.nan)
+                if self.states > 1:
+                    block_to_rows(b, self.blocks[slot], len(result.values), self._rows(slot))
+        total = constant(0.0, width=self.states)
+        for check_sum in self.check_sums:
+            total = b.add(total, check_sum)
+        return b.compare("uno", total, 0.0)
+
+    def _check(self, value: Any) -> None:
+        """0·x is NaN exactly if x is not finite, and a sum keeps a NaN."""
+        term = self.b.mul(value, 0.0)
+        if len(self.check_sums) == _CHECK_SUMS:
+            term = self.b.add(self.check_sums.pop(0), term)
+        self.check_sums.append(term)
+
+    # Nodes
+
+    def _value(self, operand: Operand) -> Any:
+        return self.values[operand.number] if isinstance(operand, Expr) else operand
+
+    def _scope(self, scope: Scope) -> None:
+        for group in self.schedule.groups(scope):
+            node = group[0]
+            if node.op in _INSTRUCTIONS:
+                self.values[node.number] = _INSTRUCTIONS[node.op](self.b, *map(self._value, node.args))
+            elif node.op in TRANSCENDENTAL:
+                self._transcendental(group)
+            elif node.op not in ("step", "carry"):  # their loop defines these
+                self.values[node.number] = getattr(self, f"_{node.op}")(node)
+            for node in group:
+                if node.number in self.stores:
+                    self._check(self.values[node.number])
+                    for slot, element in self.stores[node.number]:
+                        self._store(self.values[node.number], self.blocks[slot], element)
+
+    def _transcendental(self, nodes: Sequence[Expr]) -> None:
+        """One vector node, or scalar nodes of one family that go through vectors together."""
+        b = self.b
+        family = TRANSCENDENTAL[nodes[0].op]
+        keys = [(family, *map(self._value, node.args)) for node in nodes]
+        # A sine and its cosine are computed together; they are in one scope, so either can be first.
+        pending = [key for key in dict.fromkeys(keys) if key not in self.values]
+        for start in range(0, len(pending), self.vector_width):
+            together = pending[start : start + self.vector_width]
+            width = 1 << (len(together) - 1).bit_length()
+            arguments = [b.pack(column, width) for column in list(zip(*together, strict=True))[1:]]
+            if family == "sincos":
+                vectors = dict(zip(("sin", "cos"), elementary.sine_and_cosine(b, *arguments), strict=True))
+            else:
+                vectors = {"atan2": elementary.arctangent(b, *b.matched(arguments, "double"))}
+            for lane, key in enumerate(together):
+                self.values[key] = {op: b.extract(v, lane) if width > 1 else v for op, v in vectors.items()}
+        for node, key in zip(nodes, keys, strict=True):
+            self.values[node.number] = self.values[key][node.op]
+
+    def _input(self, node: Expr) -> Value:
+        slot, element = node.detail
+        width = self.schedule.width(node)
+        return self.b.load(self.blocks[slot], 8 * width * element, width=width)
+
+    def _length(self, node: Expr) -> Value:
+        return self.b.convert(self._slot(node.detail, 2), "double")
+
+    def _clipped_index(self, index: Any, count: Any) -> Value:
+        """A traced index as an integer in [0, count), even if it is NaN."""
+        b = self.b
+        last = b.sub(count, 1.0)
+        index = b.select(b.compare("ogt", index, 0.0), index, 0.0)
+        return b.convert(b.select(b.compare("olt", index, last), index, last), "i64")
+
+    def _lane(self, node: Expr) -> Value:
+        vector, index = map(self._value, node.args)
+        return self.b.extract(vector, self._clipped_index(index, vector.width))
+
+    def _row(self, node: Expr) -> Any:
+        """A pointer to the row's elements; or, in the lanes of a single call, one for each lane."""
+        b, slot = self.b, node.detail
+        argument, width = self.program.arguments[slot], self.schedule.width(node)
+        index = self._clipped_index(self._value(node.args[0]), self._slot(slot, 2))
+        offsets = b.integer("mul", index, 8 * argument.size)
+        tables = [self.blocks[slot]] * width if argument.shared or self.states == 1 else self._rows(slot)
+        rows = [b.offset(table, b.extract(offsets, lane)) for lane, table in enumerate(tables)]
+        if width == 1 or self.states == 1:
+            return rows
+        block = self._new_block(argument.size)
+        rows_to_block(b, rows, argument.size, block)
+        return block
+
+    def _element(self, node: Expr) -> Value:
+        source, width = self._value(node.args[0]), self.schedule.width(node)
+        if isinstance(source, list):
+            return self.b.pack([self.b.load(row, 8 * node.detail) for row in source], width)
+        return self.b.load(source, 8 * width * node.detail, width=width)
+
+    def _result(self, node: Expr) -> Value:
+        return self._value(node.args[0])[node.detail]
+
+    def _loop(self, node: Expr) -> list[Value]:
+        b, loop, width = self.b, node.detail, self.schedule.width
+        count, mask_width = self._value(loop.count), width(loop.count, loop.stop)
+
+        def carried(operands: Sequence[Operand]) -> list[Value]:
+            pairs = zip(operands, loop.carried, strict=True)
+            return [b.convert(self._value(x), "double", width(variable)) for x, variable in pairs]
+
+        starts = b.convert(b.compare("olt", 0.0, count), "i1", mask_width)
+        repeat = Repeat(b, [constant(0, "i64"), starts, *carried(loop.initial)], b.any(starts))
+        step, active, *state = repeat.variables
+        self.values[loop.body.nodes[0].number] = b.convert(step, "double")
+        self.values.update((variable.number, x) for variable, x in zip(loop.carried, state, strict=True))
+        self._scope(loop.body)
+        for slot, result in self.results.items():
+            if result.series and result.series.loop is node:
+                self._write_step(slot, step, active)
+
+        updated = carried(loop.updated)
+        if mask_width > 1:  # lanes that have stopped keep their state while the others go on
+            updated = [b.select(active, new, old) for new, old in zip(updated, state, strict=True)]
+        following = b.integer("add", step, 1)
+        going = b.logic(
+            "and", b.logic("xor", self._value(loop.stop), True), b.compare("olt", following, count)
+        )
+        going = b.logic("and", active, going)
+        return repeat.close([following, going, *updated], b.any(going))[2:]
+
+    def _write_step(self, slot: int, step: Value, active: Value) -> None:
+        b, values = self.b, self.results[slot].values
+        offset = b.integer("mul", step, 8 * len(values))
+        rows = [b.offset(row, offset) for row in self._rows(slot)]
+        block = rows[0] if self.states == 1 else self.blocks[slot]
+        for i, x in enumerate(values):
+            self._store(self._value(x), block, i)
+        if self.states > 1:
+            waste = self._new_block(len(values))  # where lanes that have stopped write
+            rows = [b.select(b.extract(active, lane), row, waste, "ptr") for lane, row in enumerate(rows)]
+            block_to_rows(b, block, len(values), rows)

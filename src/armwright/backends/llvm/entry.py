@@ -1,0 +1,271 @@
+"""The native entry: a CPython function that checks arrays, allocates results and calls a kernel.
+
+This is the one unsafe corner. It is the same for every kernel, and follows a `Plan`. Whatever is not
+plainly right, a failed kernel included, goes to a Python fallback, which converts it or explains.
+Its `self` is the list [fallback, number of leading arrays, default plan or None, plans by options].
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from armwright.backends import cpython
+from armwright.backends.llvm.builder import Builder, Value, constant
+from armwright.backends.llvm.emit import SLOT_SIZE
+from armwright.backends.plan import HEADER, MOST_AXES, MOST_SLOTS, RECORD
+
+_SINGLE, _DECLINE = constant(-1, "i64"), constant(-2, "i64")  # in place of a number of rows
+_NULL = Value("null", "ptr")
+
+
+def entry_source() -> str:
+    """Defines `entry`, for METH_FASTCALL | METH_KEYWORDS."""
+    return "\n".join(part() for part in (_entry, _find_plan, _run, _accept, _run_batch, _wrap, _release))
+
+
+def _object(value: object) -> Value:
+    return constant(id(value), "ptr")
+
+
+class _Function(Builder):
+    def __init__(self, name: str, returns: str, **parameters: str) -> None:
+        super().__init__()
+        self.parameters = [Value(f"%{parameter}", kind) for parameter, kind in parameters.items()]
+        linkage = "" if name == "entry" else "internal"
+        self._signature = f"{linkage} {returns} @{name}({', '.join(map(str, self.parameters))})"
+
+    def finish(self, result: Value) -> str:
+        self.leave(result)
+        return self.function(self._signature)
+
+    def call(self, callee: str | Value, *arguments: Any, returns: str = "ptr") -> Value:
+        """Call a pointer, a function of ours (@name) or one of the C API. Python integers are i64."""
+        if isinstance(callee, Value):
+            callee = callee.text
+        elif not callee.startswith("@"):
+            callee = constant(cpython.function_address(callee), "ptr").text
+        listed = ", ".join(str(a if isinstance(a, Value) else constant(a, "i64")) for a in arguments)
+        if returns == "void":
+            self.lines.append(f"call void {callee}({listed})")
+            return _NULL
+        return self.emit(f"call {returns} {callee}({listed})", returns)
+
+    def stack(self, size: int) -> Value:
+        return self.emit(f"alloca [{size} x i8], align 8", "ptr")
+
+    def item(self, array: Value, index: Any, size: int = 8) -> Value:
+        return self.offset(array, self.integer("mul", index, size))
+
+    def field(self, block: Value, layout: Any, name: str, kind: str = "i64") -> Value:
+        return self.load(block, layout.fields[name][1], kind)
+
+    def holds(self, a: Value, predicate: str, b: Any) -> Value:
+        return self.compare(predicate, a, b, a.kind)
+
+    def leave_if(self, a: Value, predicate: str, b: Any, result: Value) -> None:
+        with self.when(self.holds(a, predicate, b)):
+            self.leave(result)
+
+
+def _entry() -> str:
+    f = _Function("entry", "ptr", state="ptr", args="ptr", nargs="i64", kwnames="ptr")
+    state, args, nargs, kwnames = f.parameters
+    chosen = f.stack(8)
+    items = f.load(state, cpython.LIST_ITEMS, "ptr")
+    leading = f.call("PyLong_AsSsize_t", f.load(items, 8, "ptr"), returns="i64")
+    f.store(f.load(items, 16, "ptr"), chosen)
+    with f.when(f.logic("or", f.holds(kwnames, "ne", _NULL), f.holds(nargs, "ne", leading))):
+        f.store(f.call("@find_plan", f.load(items, 24, "ptr"), args, leading, nargs, kwnames), chosen)
+    plan = f.load(chosen, kind="ptr")
+    with f.when(f.holds(plan, "ne", _object(None))):
+        result = f.call("@run", f.load(plan, cpython.ARRAY_DATA, "ptr"), args)
+        f.leave_if(result, "ne", _object(None), result)
+    return f.finish(f.call("PyObject_Vectorcall", f.load(items, kind="ptr"), args, nargs, kwnames))
+
+
+def _find_plan() -> str:
+    """plans.get((kwnames or None, *options)), borrowed. Options must be strings or None, which always hash."""
+    f = _Function("find_plan", "ptr", plans="ptr", args="ptr", leading="i64", nargs="i64", kwnames="ptr")
+    plans, args, leading, nargs, kwnames = f.parameters
+    total, none = f.stack(8), _object(None)
+    f.leave_if(nargs, "slt", leading, none)
+    f.store(nargs, total)
+    named = f.holds(kwnames, "ne", _NULL)
+    with f.when(named):
+        f.store(f.integer("add", nargs, f.call("PyTuple_Size", kwnames, returns="i64")), total)
+    options, count = f.item(args, leading), f.integer("sub", f.load(total, kind="i64"), leading)
+    with f.each(count) as i:
+        option = f.load(f.item(options, i), kind="ptr")
+        with f.when(f.holds(option, "ne", none)):
+            f.leave_if(f.load(option, cpython.OBJECT_TYPE, "ptr"), "ne", _object(str), none)
+
+    key = f.call("PyTuple_New", f.integer("add", count, 1))
+    with f.when(f.holds(key, "eq", _NULL)):
+        f.call("PyErr_Clear", returns="void")
+        f.leave(none)
+
+    def put(index: Any, item: Value) -> None:
+        f.call("Py_IncRef", item, returns="void")
+        f.call("PyTuple_SetItem", key, index, item, returns="i32")
+
+    put(0, f.select(named, kwnames, none, "ptr"))
+    with f.each(count) as i:
+        put(f.integer("add", i, 1), f.load(f.item(options, i), kind="ptr"))
+    plan = f.call("PyDict_GetItem", plans, key)
+    f.call("Py_DecRef", key, returns="void")
+    return f.finish(f.select(f.holds(plan, "eq", _NULL), none, plan, "ptr"))
+
+
+def _accept() -> str:
+    """Fill a slot from a float, or a plain float64 array with at most one batch axis; return its rows."""
+    f = _Function("accept", "i64", object="ptr", record="ptr", slot="ptr")
+    argument, record, slot = f.parameters
+    kind, ndim = f.load(argument, cpython.OBJECT_TYPE, "ptr"), f.field(record, RECORD, "ndim")
+    f.store(constant(0, "i64"), slot, 8)
+    with f.when(f.holds(kind, "ne", _object(np.ndarray))):
+        f.leave_if(ndim, "ne", 0, _DECLINE)
+        with f.when(f.holds(kind, "ne", _object(float))):
+            f.leave_if(kind, "ne", _object(np.float64), _DECLINE)  # a subclass of float
+        f.store(f.offset(argument, cpython.FLOAT_VALUE), slot)
+        f.leave(_SINGLE)
+
+    dtype = f.load(argument, cpython.ARRAY_DTYPE, "ptr")
+    f.leave_if(f.load(dtype, cpython.DTYPE_CODE, "i16"), "ne", cpython.NATIVE_DOUBLE, _DECLINE)
+    layout = f.binary("and", f.load(argument, cpython.ARRAY_FLAGS, "i32"), cpython.ALIGNED_CONTIGUOUS, "i32")
+    f.leave_if(layout, "ne", cpython.ALIGNED_CONTIGUOUS, _DECLINE)
+    extra = f.integer("sub", f.cast("sext", f.load(argument, cpython.ARRAY_NDIM, "i32"), "i64"), ndim)
+    f.leave_if(extra, "ugt", 1, _DECLINE)
+    shape = f.load(argument, cpython.ARRAY_SHAPE, "ptr")
+    with f.each(ndim) as axis:
+        actual = f.load(f.item(shape, f.integer("add", axis, extra)), kind="i64")
+        f.leave_if(actual, "ne", f.field(f.item(record, axis), RECORD, "shape"), _DECLINE)
+    f.store(f.load(argument, cpython.ARRAY_DATA, "ptr"), slot)
+    f.leave_if(extra, "eq", 0, _SINGLE)
+    f.store(f.field(record, RECORD, "bytes"), slot, 8)
+    return f.finish(f.load(shape, kind="i64"))
+
+
+def _run() -> str:
+    """A new reference to the result; None, borrowed, to decline; or null with an exception set."""
+    f = _Function("run", "ptr", plan="ptr", args="ptr")
+    (plan, args), none = f.parameters, _object(None)
+    slots, objects, cells = f.stack(MOST_SLOTS * SLOT_SIZE), f.stack(MOST_SLOTS * 8), f.stack(MOST_SLOTS * 8)
+    shape, failure = f.stack(8 * (1 + MOST_AXES)), f.stack(8)  # shape[0] is the number of rows
+    given, inputs, results = (f.field(plan, HEADER, name) for name in ("given", "inputs", "results"))
+
+    def parts(index: Value) -> tuple[Value, Value]:
+        return f.item(f.offset(plan, HEADER.itemsize), index, RECORD.itemsize), f.item(
+            slots, index, SLOT_SIZE
+        )
+
+    f.store(_SINGLE, shape)
+    with f.each(given) as i:
+        rows = f.call("@accept", f.load(f.item(args, i), kind="ptr"), *parts(i), returns="i64")
+        with f.when(f.holds(rows, "ne", _SINGLE)):
+            f.leave_if(rows, "eq", _DECLINE, none)
+            f.leave_if(rows, "sgt", f.field(plan, HEADER, "most_rows"), none)
+            earlier = f.load(shape, kind="i64")
+            with f.when(f.holds(earlier, "ne", _SINGLE)):
+                f.leave_if(rows, "ne", earlier, none)
+            f.store(rows, shape)
+    with f.each(f.integer("sub", inputs, given)) as i:
+        record, slot = parts(f.integer("add", given, i))
+        f.store(f.field(record, RECORD, "address"), slot)
+        f.store(f.field(record, RECORD, "shape"), slot, 16)
+
+    rows = f.load(shape, kind="i64")
+    batch = f.holds(rows, "ne", _SINGLE)
+    kernel = f.select(
+        batch, f.field(plan, HEADER, "batch", "ptr"), f.field(plan, HEADER, "single", "ptr"), "ptr"
+    )
+    f.leave_if(kernel, "eq", _NULL, none)
+
+    # Each result gets a fresh array, or a cell if it is a scalar.
+    with f.each(results) as i:
+        record, slot = parts(f.integer("add", inputs, i))
+        f.store(_NULL, f.item(objects, i))
+        f.store(f.item(cells, i), slot)
+        f.store(f.field(record, RECORD, "bytes"), slot, 8)
+        ndim = f.integer("add", f.field(record, RECORD, "ndim"), batch)
+        with f.when(f.holds(ndim, "ne", 0)):
+            for axis in range(MOST_AXES):
+                f.store(f.field(f.offset(record, 8 * axis), RECORD, "shape"), shape, 8 + 8 * axis)
+            dtype = f.field(record, RECORD, "address", "ptr")
+            f.call("Py_IncRef", dtype, returns="void")  # NumPy takes this reference
+            axes = f.cast("trunc", ndim, "i32"), f.select(batch, shape, f.offset(shape, 8), "ptr")
+            defaults = _NULL, _NULL, constant(0, "i32"), _NULL
+            array = f.call("PyArray_NewFromDescr", _object(np.ndarray), dtype, *axes, *defaults)
+            with f.when(f.holds(array, "eq", _NULL)):
+                f.leave(f.call("@release", objects, i, _NULL))
+            f.store(array, f.item(objects, i))
+            f.store(f.load(array, cpython.ARRAY_DATA, "ptr"), slot)
+
+    with f.when(batch):
+        f.store(f.call("@run_batch", plan, kernel, slots, rows, returns="i64"), failure)
+    with f.when(f.logic("xor", batch, True)):
+        f.store(f.call(kernel, slots, 1, _NULL, returns="i64"), failure)
+    with f.when(f.holds(f.load(failure, kind="i64"), "sge", 0)):
+        f.leave(f.call("@release", objects, results, none))
+    result_class, first = f.field(plan, HEADER, "result_class", "ptr"), f.load(objects, kind="ptr")
+    with f.when(f.holds(result_class, "eq", _NULL)):
+        f.leave_if(first, "ne", _NULL, first)
+    result = f.call("@wrap", result_class, parts(inputs)[0], objects, cells, results)
+    return f.finish(f.call("@release", objects, results, result))
+
+
+def _run_batch() -> str:
+    """The batch kernel, without the GIL. With no memory for scratch it fails, for Python to explain."""
+    f = _Function("run_batch", "i64", plan="ptr", kernel="ptr", slots="ptr", rows="i64")
+    plan, kernel, slots, rows = f.parameters
+    scratch = f.call("PyMem_RawMalloc", f.field(plan, HEADER, "scratch"))
+    f.leave_if(scratch, "eq", _NULL, constant(0, "i64"))
+    thread = f.call("PyEval_SaveThread")
+    failure = f.call(kernel, slots, rows, scratch, returns="i64")
+    f.call("PyEval_RestoreThread", thread, returns="void")
+    f.call("PyMem_RawFree", scratch, returns="void")
+    return f.finish(failure)
+
+
+def _wrap() -> str:
+    """A new reference to the lone result, or to an instance of the class with each as a field; or null.
+
+    Scalars are boxed into `objects`, which stay the caller's to release.
+    """
+    f = _Function("wrap", "ptr", result_class="ptr", records="ptr", objects="ptr", cells="ptr", count="i64")
+    result_class, records, objects, cells, count = f.parameters
+    with f.each(count) as i:
+        place, cell = f.item(objects, i), f.item(cells, i)
+        with f.when(f.holds(f.load(place, kind="ptr"), "eq", _NULL)):
+            size = f.field(f.item(records, i, RECORD.itemsize), RECORD, "bytes")
+            with f.when(f.holds(size, "eq", 1)):
+                f.store(f.call("PyBool_FromLong", f.cast("zext", f.load(cell, kind="i8"), "i64")), place)
+            with f.when(f.holds(size, "ne", 1)):
+                f.store(f.call("PyFloat_FromDouble", f.load(cell)), place)
+            f.leave_if(f.load(place, kind="ptr"), "eq", _NULL, _NULL)
+    with f.when(f.holds(result_class, "eq", _NULL)):
+        lone = f.load(objects, kind="ptr")
+        f.call("Py_IncRef", lone, returns="void")
+        f.leave(lone)
+
+    instance = f.call("PyType_GenericAlloc", result_class, 0)
+    f.leave_if(instance, "eq", _NULL, _NULL)
+    with f.each(count) as i:
+        name = f.field(f.item(records, i, RECORD.itemsize), RECORD, "field", "ptr")
+        value = f.load(f.item(objects, i), kind="ptr")
+        with f.when(
+            f.holds(f.call("PyObject_GenericSetAttr", instance, name, value, returns="i32"), "ne", 0)
+        ):
+            f.call("Py_DecRef", instance, returns="void")
+            f.leave(_NULL)
+    return f.finish(instance)
+
+
+def _release() -> str:
+    """Drop some references, of which any may be null, and pass `result` through."""
+    f = _Function("release", "ptr", objects="ptr", count="i64", result="ptr")
+    objects, count, result = f.parameters
+    with f.each(count) as i:
+        f.call("Py_DecRef", f.load(f.item(objects, i), kind="ptr"), returns="void")
+    return f.finish(result)

@@ -1,0 +1,79 @@
+"""Compiles LLVM IR for a CPU, and loads it into this process."""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from armwright.errors import unknown_name
+
+# Held while compiling. A fork waits for it, so that no child inherits LLVM in mid-call.
+compile_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=compile_lock.acquire, after_in_parent=compile_lock.release, after_in_child=compile_lock.release
+    )
+
+
+@dataclass(frozen=True)
+class Target:
+    triple: str
+    cpu: str
+    features: str
+    vector_width: int  # doubles
+
+    def machine(self) -> Any:
+        _initialise()
+        target = llvm.Target.from_triple(self.triple)
+        return target.create_target_machine(self.cpu, self.features, 2, "pic", "small", jit=True)
+
+
+@functools.cache
+def _initialise() -> None:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+
+
+def current_target() -> Target:
+    """This CPU, or the narrower x86-64 level that the environment variable ARMWRIGHT_CPU names."""
+    return _target(os.environ.get("ARMWRIGHT_CPU", "host"))
+
+
+@functools.cache
+def _target(name: str) -> Target:
+    triple = llvm.get_process_triple()
+    if "windows" in triple:
+        triple += "-elf"  # the only object format that LLVM's loader takes there
+    features = llvm.get_host_cpu_features()
+    width = 8 if features.get("avx512f") else 4 if features.get("avx2") else 2
+    targets = {"host": Target(triple, llvm.get_host_cpu_name(), features.flatten(), width)}
+    if features.get("avx2"):
+        targets["avx2"] = Target(triple, "x86-64-v3", "", 4)
+    if triple.startswith("x86_64"):
+        targets["baseline"] = Target(triple, "x86-64", "", 2)
+    if name not in targets:
+        raise unknown_name("ARMWRIGHT_CPU", name, targets)
+    return targets[name]
+
+
+def parse(ir: str, target: Target) -> Any:
+    # A context of its own lets LLVM free the module's types and constants with it.
+    module = llvm.parse_assembly(f'target triple = "{target.triple}"\n{ir}', llvm.create_context())
+    module.verify()
+    return module
+
+
+class MachineCode:
+    """One compiled function. Its address is valid for as long as this object lives."""
+
+    def __init__(self, ir: str, name: str, target: Target) -> None:
+        with compile_lock:
+            # llvmlite's memory manager keeps code and constants together, as the small code model needs.
+            self._engine = llvm.create_mcjit_compiler(parse(ir, target), target.machine(), use_lmm=True)
+            self._engine.finalize_object()
+            self.address: int = self._engine.get_function_address(name)

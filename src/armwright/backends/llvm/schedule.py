@@ -1,0 +1,78 @@
+"""What the emitter must know beforehand: which nodes are vectors, and in what order to write them."""
+
+import itertools
+
+from armwright.errors import InputError
+from armwright.trace import Expr, Program
+from armwright.trace.graph import Operand, Scope
+from armwright.trace.program import operands
+
+TRANSCENDENTAL = {"sin": "sincos", "cos": "sincos", "atan2": "atan2"}
+
+
+class Schedule:
+    """For a kernel that handles `states` states at a time."""
+
+    def __init__(self, program: Program, states: int) -> None:
+        self._program = program
+        self.states = states
+        nodes = sorted(self._all_nodes(program.root), key=lambda node: node.number)
+        spreads = {len(node.args) for node in nodes if node.op == "spread"}
+        if len(spreads) > 1 or (spreads and states > 1):
+            raise InputError("Lanes need a single call, and spreads of one length.")
+        self.lanes = max(spreads, default=states)
+        self._wide: set[int] = set()
+        while self.lanes > 1 and self._widen(nodes):
+            pass
+
+        # A node's level counts the transcendental functions on the longest path to it.
+        self._level: dict[int, int] = {}
+        for node in nodes:
+            below = [self._level[x.number] for x in operands(node) if type(x) is Expr]
+            self._level[node.number] = max(below, default=0) + self._is_packable(node)
+
+    def width(self, *values: Operand) -> int:
+        return self.lanes if any(type(x) is Expr and x.number in self._wide for x in values) else 1
+
+    def groups(self, scope: Scope) -> list[list[Expr]]:
+        """A scope's nodes in order. Independent scalar sines, or arctangents, are grouped to share a vector."""
+
+        def rank(node: Expr) -> tuple[int, str]:
+            return self._level[node.number], TRANSCENDENTAL[node.op] if self._is_packable(node) else "~"
+
+        groups: list[list[Expr]] = []
+        for (_, family), nodes in itertools.groupby(sorted(self._program.nodes(scope), key=rank), rank):
+            groups += [[node] for node in nodes] if family == "~" else [list(nodes)]
+        return groups
+
+    def _is_packable(self, node: Expr) -> bool:
+        return node.op in TRANSCENDENTAL and node.number not in self._wide
+
+    def _all_nodes(self, scope: Scope) -> list[Expr]:
+        nodes = self._program.nodes(scope)
+        return nodes + [inner for n in nodes if n.op == "loop" for inner in self._all_nodes(n.detail.body)]
+
+    def _widen(self, nodes: list[Expr]) -> bool:
+        """Mark the nodes that differ between lanes. True if a loop's state was, which needs another pass."""
+        wide, again = self._wide, False
+        for node in nodes:
+            if node.op == "loop":
+                loop = node.detail
+                for carried, *sources in zip(loop.carried, loop.initial, loop.updated, strict=True):
+                    if carried.number not in wide and self.width(loop.count, loop.stop, *sources) > 1:
+                        wide.add(carried.number)
+                        again = True
+            elif self._differs_between_lanes(node):
+                wide.add(node.number)
+        return again
+
+    def _differs_between_lanes(self, node: Expr) -> bool:
+        if node.op in ("input", "row"):
+            argument = self._program.arguments[node.detail[0] if node.op == "input" else node.detail]
+            if self.states > 1 and not argument.shared:
+                return True
+        if node.op == "result":
+            return self.width(node.args[0].detail.carried[node.detail]) > 1  # type: ignore[union-attr]
+        if node.op in ("lane", "any"):
+            return False
+        return node.op == "spread" or self.width(*node.args) > 1

@@ -1,0 +1,72 @@
+"""Moves numbers between callers' arrays, a row for each state, and a block, a vector for each element.
+
+The work is done in square tiles by a loop, so the code's size does not grow with the row's length.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from armwright.backends.llvm.builder import Builder, Repeat, Value, constant
+
+
+def rows_to_block(b: Builder, rows: Sequence[Value], size: int, block: Value) -> None:
+    width = len(rows)
+
+    def tile(start: Any, count: int) -> None:
+        pieces = [_resized(b, b.load(row, start, width=count), width) for row in rows]
+        target = b.offset(block, b.integer("mul", start, width))
+        for i, vector in enumerate(_transposed(b, pieces)[:count]):
+            b.store(vector, target, 8 * width * i)
+
+    _for_each_tile(b, size, width, tile)
+
+
+def block_to_rows(b: Builder, block: Value, size: int, rows: Sequence[Value]) -> None:
+    width = len(rows)
+
+    def tile(start: Any, count: int) -> None:
+        source = b.offset(block, b.integer("mul", start, width))
+        vectors = [b.load(source, 8 * width * i, width=width) for i in range(count)]
+        vectors += [Value("poison", width=width)] * (width - count)
+        for row, piece in zip(rows, _transposed(b, vectors), strict=True):
+            b.store(_resized(b, piece, count), row, start)
+
+    _for_each_tile(b, size, width, tile)
+
+
+def _for_each_tile(b: Builder, size: int, width: int, tile: Callable[[Any, int], None]) -> None:
+    """Call `tile(byte offset in a row, elements)`. A last, partial tile overlaps the one before."""
+    if size <= width:
+        if size:
+            tile(0, size)
+        return
+    loop = Repeat(b, [constant(0, "i64")])
+    (start,) = loop.variables
+    tile(b.intrinsic("smin", start, 8 * (size - width), kind="i64"), width)
+    following = b.integer("add", start, 8 * width)
+    loop.close([following], b.compare("slt", following, 8 * size, "i64"))
+
+
+def _transposed(b: Builder, vectors: list[Value]) -> list[Value]:
+    """Swap the off-diagonal blocks of size 1, 2, 4, ... of a square matrix."""
+    width, span = len(vectors), 1
+    while span < width:
+        low = [width + i - span if i & span else i for i in range(width)]
+        high = [width + i if i & span else i + span for i in range(width)]
+        vectors = [
+            b.shuffle(vectors[i & ~span], vectors[i | span], high if i & span else low) for i in range(width)
+        ]
+        span *= 2
+    return vectors
+
+
+def _resized(b: Builder, vector: Value, width: int) -> Value:
+    if vector.width == width:
+        return vector
+    if width == 1:
+        return b.extract(vector, 0)
+    if vector.width == 1:
+        return b.convert(vector, "double", width)
+    return b.shuffle(
+        vector, Value("poison", width=vector.width), [min(i, vector.width) for i in range(width)]
+    )

@@ -1,0 +1,68 @@
+"""Methods that become built-in functions, which saves the tens of nanoseconds of a Python frame."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar, cast
+
+from armwright.backends.compiled import Compiled
+from armwright.backends.shortcut import Shortcut, builtin_doc
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+class Call(NamedTuple):
+    """A call of compiled code that is yet to be made."""
+
+    compiled: Compiled
+    arrays: tuple[Any, ...]
+
+
+def native(method: Method) -> Method:
+    """Decorates a method of an immutable object that returns a `Call`; callers get that call's result.
+
+    When the method's required arguments went into the call unchanged, and the others were strings or None,
+    later calls with those options skip the method and go straight to the kernel.
+    """
+    return cast(Method, _NativeMethod(method))
+
+
+class _NativeMethod:
+    def __init__(self, method: Callable[..., Call]) -> None:
+        self._method = method
+        functools.update_wrapper(self, method)
+
+    def __call__(self, instance: Any, /, *args: Any, **keywords: Any) -> Any:
+        compiled, arrays = self._method(instance, *args, **keywords)
+        return compiled.fast(*arrays)
+
+    @functools.cached_property
+    def _signature(self) -> tuple[int, str, str]:
+        parameters = inspect.signature(self._method).parameters.values()
+        required = sum(p.default is p.empty and p.kind is p.POSITIONAL_OR_KEYWORD for p in parameters) - 1
+        return required, self._method.__name__, builtin_doc(self._method)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        if instance is None:
+            return self
+        required, name, _ = self._signature
+
+        def fallback(*args: Any, **keywords: Any) -> Any:
+            compiled, arrays = self._method(instance, *args, **keywords)
+            result = compiled(*arrays)
+            options = (*args[required:], *keywords.values())
+            if (
+                compiled.plan
+                and len(arrays) == required <= len(args)
+                and all(a is b for a, b in zip(arrays, args, strict=False))
+                and all(option is None or type(option) is str for option in options)
+            ):
+                shortcut.add(compiled.plan, options, tuple(keywords))
+            return result
+
+        shortcut = Shortcut(fallback, *self._signature)
+        if getattr(type(instance), name) is self:  # not if a subclass overrides it and came here by super()
+            instance.__dict__[name] = shortcut.function
+        return shortcut.function

@@ -1,0 +1,80 @@
+"""Plans: what the native entry must know to call a kernel, as a block of memory that it can read."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import sys
+from collections.abc import Sequence
+
+import numpy as np
+
+from armwright.backends.batch import SECONDS_WORTH_A_THREAD
+from armwright.backends.kernel import Kernel
+from armwright.trace import Argument, Array
+
+MOST_SLOTS = 24
+MOST_AXES = 3
+
+HEADER = np.dtype(
+    [
+        (name, np.int64)
+        for name in ("single", "batch", "most_rows", "scratch", "given", "inputs", "results", "result_class")
+    ]
+)
+# One for each slot. `address` is a bound argument's data, or a result's dtype.
+RECORD = np.dtype(
+    [
+        ("ndim", np.int64),
+        ("shape", np.int64, MOST_AXES),
+        ("bytes", np.int64),
+        ("address", np.int64),
+        ("field", np.int64),
+    ]
+)
+
+
+class Plan:
+    """`memory` holds a HEADER and the RECORDs. The plan keeps alive all that they point to."""
+
+    def __init__(self, arguments: Sequence[Argument], bound: Sequence[Array], kernel: Kernel) -> None:
+        kind, names, _ = kernel.structure
+        fields = [None] if kind == "leaf" else [sys.intern(name) for name in names]
+        records = [_record(a.shape, 8) for a in arguments]
+        records += [_record(array.shape[:1], 8, array.ctypes.data) for array in bound]
+        for (shape, scalar, _), name in zip(kernel.results, fields, strict=True):
+            records.append(_record(shape, np.dtype(scalar).itemsize, id(np.dtype(scalar)), id(name)))
+
+        self._kept = [bound, kind, fields]
+        self.memory = np.zeros(HEADER.itemsize + len(records) * RECORD.itemsize, dtype=np.uint8)
+        self.memory[HEADER.itemsize :].view(RECORD)[:] = records
+        self._header = self.memory[: HEADER.itemsize].view(HEADER)
+        counts = (len(arguments), len(arguments) + len(bound), len(fields))
+        self._header[0] = (0, 0, -1, 0, *counts, 0 if kind == "leaf" else id(kind))
+
+    @staticmethod
+    def is_possible(arguments: Sequence[Argument], bound: Sequence[Array], kernel: Kernel) -> bool:
+        """The entry takes arrays of fixed shape, and returns one result or a flat dataclass of them."""
+        kind, _, children = kernel.structure
+        flat = dataclasses.is_dataclass(kind) and all(child.kind == "leaf" for child in children)
+        shapes = [a.shape for a in arguments] + [shape for shape, _, _ in kernel.results]
+        return (
+            (kind == "leaf" or (flat and not hasattr(kind, "tree_unflatten") and bool(children)))
+            and not any(a.table for a in arguments)
+            and all(table is None for _, _, table in kernel.results)
+            and all(len(shape) <= MOST_AXES for shape in shapes)
+            and len(shapes) + len(bound) <= MOST_SLOTS
+        )
+
+    def use(self, kernel: Kernel) -> None:
+        self._kept.append(kernel)
+        if kernel.states == 1:
+            self._header["single"] = kernel.address
+        else:  # batches that are worth two threads go through Python
+            self._header["scratch"] = kernel.scratch_size
+            self._header["batch"] = kernel.address
+            self._header["most_rows"] = int(2 * SECONDS_WORTH_A_THREAD / kernel.seconds_per_state)
+
+
+def _record(shape: tuple[int, ...], itemsize: int, address: int = 0, field: int = 0) -> tuple[object, ...]:
+    return len(shape), shape + (0,) * (MOST_AXES - len(shape)), itemsize * math.prod(shape), address, field

@@ -1,0 +1,76 @@
+"""Built-in functions that reach kernels through the native entry, and Python for everything else."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import inspect
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from armwright.backends.cpython import verify_layout
+from armwright.backends.llvm.entry import entry_source
+from armwright.backends.llvm.jit import MachineCode, compile_lock, current_target
+from armwright.backends.plan import Plan
+
+_FASTCALL_WITH_KEYWORDS = 0x80 | 0x02
+_new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
+    ("PyCFunction_NewEx", ctypes.pythonapi)
+)
+
+
+class _MethodDef(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+def _immortal(value: Any) -> Any:
+    """A built-in points to its definition and code without owning them, and may outlive this module."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
+    return value
+
+
+@functools.cache
+def _entry_address() -> int:
+    verify_layout()
+    return _immortal(MachineCode(entry_source(), "entry", current_target())).address
+
+
+@functools.cache
+def _definition(name: str, doc: str) -> int:
+    with compile_lock:
+        address = _entry_address()
+    return ctypes.addressof(
+        _immortal(_MethodDef(name.encode(), address, _FASTCALL_WITH_KEYWORDS, doc.encode()))
+    )
+
+
+def builtin_doc(method: Callable[..., Any]) -> str:
+    """A method's docstring, with the header from which `help` reads a built-in's signature."""
+    _, *parameters = inspect.signature(method).parameters.values()
+    bare = inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
+    return f"{method.__name__}{bare}\n--\n\n{inspect.getdoc(method)}"
+
+
+class Shortcut:
+    """`function(*arrays, *options)` follows the plan that was added for those options, or calls `fallback`."""
+
+    def __init__(
+        self, fallback: Callable[..., Any], arrays: int, name: str = "kernel", doc: str = ""
+    ) -> None:
+        self._memories: dict[Hashable, Any] = {}
+        self._plans: dict[int, Plan] = {}
+        self._state = [fallback, arrays, None, self._memories, self._plans]
+        self.function: Callable[..., Any] = _new_builtin(_definition(name, doc), self._state, None)
+
+    def add(self, plan: Plan, options: tuple[str | None, ...] = (), keywords: tuple[str, ...] = ()) -> None:
+        """`options` are the arguments after the arrays, and `keywords` the names of the last of them."""
+        self._plans[id(plan)] = plan  # never dropped: a call in another thread may be following it
+        if options:
+            self._memories.setdefault((keywords or None, *options), plan.memory)
+        elif self._state[2] is None:
+            self._state[2] = plan.memory

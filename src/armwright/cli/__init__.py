@@ -1,0 +1,1 @@
+"""The `armwright` command: it parses, calls the library and prints."""

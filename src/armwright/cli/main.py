@@ -1,0 +1,66 @@
+"""Finds the commands, runs one, and turns errors into one message and an exit code."""
+
+import argparse
+import importlib
+import os
+import pkgutil
+import re
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from armwright.cli import commands
+from armwright.errors import ArmwrightError, ArmwrightWarning
+
+_BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, *args: Any, **keywords: Any) -> None:
+        super().__init__(*args, **keywords, formatter_class=argparse.RawDescriptionHelpFormatter)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # -90deg and -1,2 are values, not options
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print("armwright", version("armwright"))
+        parser.exit()
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="armwright", description="From a robot arm's description file to a controller.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for found in pkgutil.iter_modules(commands.__path__):
+        module = importlib.import_module(f"{commands.__name__}.{found.name}")
+        doc = module.__doc__ or ""
+        command = subparsers.add_parser(found.name, help=doc.partition("\n")[0], description=doc)
+        module.configure(command)
+        command.add_argument("--json", action="store_true", help="print only JSON")
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", ArmwrightWarning)
+        warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
+        try:
+            code = args.run(args)
+            sys.stdout.flush()
+            return code
+        except ArmwrightError as error:
+            print(f"error: {error}", file=sys.stderr)
+            return _BAD_INPUT
+        except KeyboardInterrupt:
+            print("Interrupted.", file=sys.stderr)
+            return _INTERRUPTED
+        except (
+            BrokenPipeError
+        ):  # as in `armwright ... | head`; the interpreter's last flush must not fail too
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return _PIPE_CLOSED

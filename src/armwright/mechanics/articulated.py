@@ -1,0 +1,88 @@
+"""Solving M(q) x = effort in O(n): the articulated-body algorithm, for bodies at rest.
+
+Spatial vectors have their linear part first. Mimic joints are not covered.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from armwright.mechanics.joints import Placement, placements
+from armwright.mechanics.linear import invert_pivot
+from armwright.model.model import WORLD, Body, Model
+from armwright.spatial import Inertia, cross, skew
+from armwright.spatial.inertia import symmetric
+from armwright.trace import Array, Scalar
+
+
+@dataclass(frozen=True)
+class ArticulatedFactors:
+    model: Model
+    joints: list[Placement]
+    inverses: dict[int, Scalar]  # 1 / the inertia that each joint feels, with all beyond it free
+    gains: dict[int, Array]  # the wrench that a unit effort of each joint passes on to its parent
+
+    def solve(self, efforts: Array) -> Array:
+        if efforts.ndim == 2:
+            return np.column_stack([self.solve(column) for column in efforts.T])
+        bodies = list(enumerate(self.model.bodies))
+
+        # Inward: what is left of each effort once the bodies beyond have pushed back.
+        passed = dict.fromkeys(range(WORLD, len(bodies)), np.zeros(6))
+        spare = {}
+        for i, body in reversed(bodies):
+            spare[i] = efforts[body.coordinate] - passed[i][_axis(body)]
+            wrench = passed[i] + self.gains[i] * spare[i]
+            passed[body.parent] = passed[body.parent] + np.concatenate(
+                self.joints[i].wrench_to_parent(wrench[:3], wrench[3:])
+            )
+
+        # Outward: each joint's acceleration, given its parent's.
+        motions = {WORLD: np.zeros(6)}
+        x = [0.0] * len(bodies)
+        for i, body in bodies:
+            joint, (linear, angular) = self.joints[i], np.split(motions[body.parent], 2)
+            motion = np.concatenate(
+                [joint.to_body(linear + cross(angular, joint.translation)), joint.to_body(angular)]
+            )
+            x[body.coordinate] = self.inverses[i] * spare[i] - self.gains[i] @ motion
+            motions[i] = motion + np.eye(6)[_axis(body)] * x[body.coordinate]
+        return np.array(x)
+
+
+def factorise_articulated(model: Model, q: Array, diagonal: Array, floors: Array) -> ArticulatedFactors:
+    """For the rigid bodies' mass matrix plus `diagonal`."""
+    joints = placements(model, q)
+    inertias = [_spatial(body.inertia) for body in model.bodies]
+    inverses, gains = {}, {}
+    for i, body in reversed(list(enumerate(model.bodies))):
+        k, added = _axis(body), diagonal[body.coordinate]
+        column = inertias[i][:, k]
+        inverses[i] = invert_pivot(column[k] + added, floors[body.coordinate])
+        gains[i] = column * inverses[i]
+        if body.parent != WORLD:
+            # The parent feels less inertia, as the joint gives way; along the axis, only the rotor's share.
+            felt = np.array(inertias[i] - np.outer(gains[i], column), dtype=object)
+            felt[k, :] = felt[:, k] = gains[i] * added
+            inertias[body.parent] = inertias[body.parent] + _to_parent(joints[i], felt)
+    return ArticulatedFactors(model, joints, inverses, gains)
+
+
+def _axis(body: Body) -> int:
+    return 2 if body.prismatic else 5
+
+
+def _spatial(inertia: Inertia) -> Array:
+    return np.block(
+        [[np.eye(3) * inertia.mass, -skew(inertia.moment)], [skew(inertia.moment), inertia.tensor]]
+    )
+
+
+def _to_parent(joint: Placement, inertia: Array) -> Array:
+    """X I Xᵀ, where X takes wrenches to the parent, by 3 × 3 blocks."""
+    mass, coupling, tensor = symmetric(inertia[:3, :3]), inertia[:3, 3:], symmetric(inertia[3:, 3:])
+    for R in (joint.turn, joint.fixed):
+        mass, coupling, tensor = symmetric(R @ mass @ R.T), R @ coupling @ R.T, symmetric(R @ tensor @ R.T)
+    p = skew(joint.translation)
+    shifted = coupling - mass @ p
+    return np.block([[mass, shifted], [shifted.T, symmetric(tensor + p @ shifted - coupling.T @ p)]])

@@ -1,0 +1,39 @@
+"""Solving with the mass matrix: which method, and when the matrix counts as singular."""
+
+import numpy as np
+
+from armwright.mechanics.articulated import ArticulatedFactors, factorise_articulated
+from armwright.mechanics.linear import Factors, factorise
+from armwright.mechanics.mass import mass_matrix
+from armwright.model.model import WORLD, Model
+from armwright.trace import Array, Scalar
+
+_ROUNDING = 1e-13  # a pivot below this share of the inertia that went into it is rounding error
+_LONGEST_DENSE_CHAIN = 8  # mean depth of the bodies, times two, above which the O(n) method is cheaper
+
+
+def factorise_mass(model: Model, q: Array, diagonal: Array | Scalar = 0.0) -> Factors | ArticulatedFactors:
+    """Factors of M(q) + diag(diagonal), whose `solve` gives NaN if it is singular."""
+    depth = sum(len(model.chain(i)) for i in range(len(model.bodies)))
+    if len(model.bodies) == model.dof and 2 * depth > (_LONGEST_DENSE_CHAIN + 1) * model.dof:
+        return factorise_articulated(model, q, model.drives.rotor_inertia + diagonal, pivot_floors(model))
+    return factorise_joint_matrix(model, mass_matrix(model, q) + np.eye(model.dof) * diagonal)
+
+
+def factorise_joint_matrix(model: Model, matrix: Array, held: Array | None = None) -> Factors:
+    """For a matrix with the pattern of M. Going from the leaves inward fills in none of a tree's zeros."""
+    order = list(dict.fromkeys(body.coordinate for body in model.bodies))[::-1]
+    return factorise(matrix, pivot_floors(model), order, held)
+
+
+def pivot_floors(model: Model) -> Array:
+    """For each joint, the inertia below which it counts as having none."""
+    masses = [body.inertia.mass for body in model.bodies]
+    moments = [np.trace(body.inertia.tensor) for body in model.bodies]
+    scales = [0.0] * model.dof
+    for i, body in reversed(list(enumerate(model.bodies))):
+        scales[body.coordinate] += body.multiplier**2 * abs(masses[i] if body.prismatic else moments[i])
+        if body.parent != WORLD:
+            masses[body.parent] += masses[i]
+            moments[body.parent] += moments[i] + masses[i] * np.sum(body.placement.translation**2)
+    return _ROUNDING * np.array(scales)

@@ -1,0 +1,1 @@
+"""`Robot`, which compiles the mechanics on demand, and the functions that make one."""

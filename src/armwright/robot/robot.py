@@ -1,0 +1,12 @@
+"""The robot that users hold."""
+
+from armwright.robot.dynamics import Dynamics
+from armwright.robot.edits import Edits
+from armwright.robot.kinematics import Kinematics
+
+
+class Robot(Kinematics, Dynamics, Edits):
+    """A fixed-base arm, or tree of joints. It is immutable, thread-safe and picklable.
+
+    Every method takes one state or, on leading axes that broadcast, a batch, and compiles on first use.
+    """

@@ -1,0 +1,107 @@
+"""A traced function: its arguments, its results, and the nodes that the results need."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from armwright.trace.graph import CONDITIONS, Expr, Graph, Operand, Scope, operand
+from armwright.trace.loops import Series, Table, active_graph
+from armwright.trace.trees import Structure, flatten, scalars_of, shaped, unflatten
+
+
+@dataclass(frozen=True)
+class Argument:
+    name: str
+    shape: tuple[int, ...]  # of one state's value, or of one row of a table
+    table: bool = False  # it has one more leading axis, of any length
+    shared: bool = False  # all states of a batch have the same value
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    shape: tuple[int, ...]
+    values: tuple[Operand, ...]
+    boolean: bool = False
+    series: Series | None = None  # set if there is one such result for each step of a loop
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    arguments: tuple[Argument, ...]
+    results: tuple[Result, ...]
+    structure: Structure  # of the function's return value, whose leaves are `results`
+    root: Scope
+    live: frozenset[int]  # the numbers of the nodes that are needed
+
+    def nodes(self, scope: Scope) -> list[Expr]:
+        """The needed nodes of one scope, each after its operands."""
+        return [node for node in scope.nodes if node.number in self.live]
+
+
+def trace(function: Callable[..., Any], arguments: Sequence[Argument]) -> Program:
+    """Call `function` on traced arguments, and record what it computes."""
+    graph = Graph()
+    token = active_graph.set(graph)
+    try:
+        with np.errstate(all="ignore"):
+            inputs = [_traced(graph, i, argument) for i, argument in enumerate(arguments)]
+            leaves, structure = flatten(function(*inputs))
+    finally:
+        active_graph.reset(token)
+    results = tuple(map(_result, leaves))
+    roots = [value for result in results for value in result.values]
+    roots += [result.series.loop for result in results if result.series]
+    return Program(tuple(arguments), results, structure, graph.root, frozenset(needed(roots)))
+
+
+def trace_with_context(
+    function: Callable[..., Any], structure: Structure, arguments: Sequence[Argument], own: int
+) -> Program:
+    """Trace `function(context, *own arguments)`, where the other arguments are the context's leaves."""
+    return trace(lambda *inputs: function(unflatten(structure, inputs[own:]), *inputs[:own]), arguments)
+
+
+def operands(node: Expr) -> tuple[Operand, ...]:
+    """What a node is computed from; for a loop, that includes its body's results."""
+    if node.op != "loop":
+        return node.args
+    loop = node.detail
+    return (loop.count, loop.stop, *loop.initial, *loop.carried, *loop.updated)
+
+
+def needed(roots: Iterable[Operand]) -> dict[int, Expr]:
+    """The nodes that `roots` depend on, by number."""
+    found: dict[int, Expr] = {}
+    pending = list(roots)
+    while pending:
+        node = pending.pop()
+        if isinstance(node, Expr) and node.number not in found:
+            found[node.number] = node
+            pending += operands(node)
+    return found
+
+
+def _traced(graph: Graph, index: int, argument: Argument) -> Any:
+    if argument.table:
+        return Table(graph, index, argument.shape)
+    return shaped((graph.shared("input", detail=(index, i)) for i in itertools.count()), argument.shape)
+
+
+def _result(leaf: Any) -> Result:
+    if isinstance(leaf, Series):
+        return Result(leaf.shape, leaf.values, series=leaf)
+    scalars = scalars_of([leaf])
+    boolean = bool(scalars) and all(
+        x.op in CONDITIONS if isinstance(x, Expr) else isinstance(x, bool | np.bool_) for x in scalars
+    )
+    return Result(getattr(leaf, "shape", ()), tuple(map(operand, scalars)), boolean)

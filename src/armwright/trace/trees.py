@@ -1,0 +1,91 @@
+"""Nested tuples, dicts and dataclasses of numbers, taken apart and put together again.
+
+A class can choose its own parts with `tree_flatten(self) -> (children, static)` and the static method
+`tree_unflatten(static, children)`.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from armwright.trace.graph import Expr
+
+
+class Leaf:
+    """Base of objects that a tree holds whole, as it does an array."""
+
+    shape: tuple[int, ...]
+
+
+class Structure(NamedTuple):
+    """All of a tree but the numbers in it. Hashable, so it can key a cache of compiled code."""
+
+    kind: Any  # "leaf", "static", or the class of a container
+    static: Any  # a leaf's shape, a static value, or a container's keys
+    children: tuple[Structure, ...] = ()
+
+
+def flatten(tree: Any, static_integers: bool = False) -> tuple[list[Any], Structure]:
+    """The arrays and scalars of a tree, and the rest of it. Flags and counts can go with the rest."""
+    leaves: list[Any] = []
+
+    def visit(node: Any) -> Structure:
+        if static_integers and isinstance(node, Integral | np.bool_):
+            return Structure("static", node)
+        if isinstance(node, np.ndarray | float | Expr | Leaf | Real | np.bool_):
+            leaves.append(node)
+            return Structure("leaf", getattr(node, "shape", ()))
+        if hasattr(node, "tree_flatten"):
+            children, static = node.tree_flatten()
+        elif isinstance(node, tuple | list):
+            children, static = node, None
+        elif isinstance(node, dict):
+            children, static = node.values(), tuple(node)
+        elif dataclasses.is_dataclass(node) and not isinstance(node, type):
+            static = tuple(field.name for field in dataclasses.fields(node))
+            children = [getattr(node, name) for name in static]
+        else:
+            return Structure("static", node)
+        return Structure(type(node), static, tuple(map(visit, children)))
+
+    return leaves, visit(tree)
+
+
+def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
+    return _build(structure, iter(leaves))
+
+
+def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
+    kind, static, parts = structure
+    if kind == "leaf":
+        return next(leaves)
+    if kind == "static":
+        return static
+    children = tuple(_build(part, leaves) for part in parts)
+    if hasattr(kind, "tree_unflatten"):
+        return kind.tree_unflatten(static, children)
+    if issubclass(kind, tuple | list):
+        return getattr(kind, "_make", kind)(children)
+    if issubclass(kind, dict):
+        return dict(zip(static, children, strict=True))
+    instance = object.__new__(kind)  # a constructor's checks are for users' numbers, not traced ones
+    for name, child in zip(static, children, strict=True):
+        object.__setattr__(instance, name, child)
+    return instance
+
+
+def scalars_of(leaves: Iterable[Any]) -> list[Any]:
+    """Every element of some leaves, in C order."""
+    return [x for leaf in leaves for x in (leaf.flat if isinstance(leaf, np.ndarray) else [leaf])]
+
+
+def shaped(scalars: Iterator[Any], shape: tuple[int, ...]) -> Any:
+    """The next of some traced scalars, as a leaf of the given shape."""
+    if not shape:
+        return next(scalars)
+    return np.fromiter(scalars, dtype=object, count=int(np.prod(shape))).reshape(shape)
