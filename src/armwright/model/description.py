@@ -1,26 +1,88 @@
-"""A robot as its file tells it: links and joints by name, with nothing merged or reordered."""
+"""A robot as its file tells it: links and joints by name, with nothing merged or reordered.
+
+Each type checks what it is given and keeps read-only copies, whether a reader or a user builds it.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import KW_ONLY, dataclass, field, fields
+from types import MappingProxyType
+from typing import Any, Literal, get_args
+from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from armwright.spatial import Inertia, Transform
+from armwright.errors import DescriptionError, unknown_name
+from armwright.model.values import as_array, as_bound, as_direction, as_inertia, as_number, as_transform
+from armwright.spatial import Inertia, Transform, rotation_z, rotation_z_to
 from armwright.trace import Array
 
 JointKind = Literal["revolute", "continuous", "prismatic", "fixed"]
+ShapeKind = Literal["box", "cylinder", "capsule", "sphere", "mesh"]
+STANDARD_GRAVITY = (0.0, 0.0, -9.81)
+
+
+class _Checked:
+    """A frozen dataclass whose constructor checks and converts its fields."""
+
+    def _set(self, **values: Any) -> None:
+        self.__dict__.update(values)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        type(self).__init__(self, **state)  # unpickled arrays would be writable otherwise
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: dict(v) if isinstance(v, MappingProxyType) else v for key, v in vars(self).items()}
 
 
 @dataclass(frozen=True, eq=False)
-class Link:
+class _Named(_Checked):
+    name: str
+    _: KW_ONLY
+    place: str = field(default="", repr=False)  # the file and line, for messages
+    urdf: Element | None = field(default=None, repr=False)  # what it was read from, for saving the rest
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name.strip() or not self.name.isprintable():
+            raise self.error("needs a name of printable characters.")
+
+    @property
+    def label(self) -> str:
+        """How a message names it."""
+        return f"{self.place}{': ' if self.place else ''}{type(self).__name__} {self.name!r}"
+
+    def error(self, predicate: str) -> DescriptionError:
+        return DescriptionError(f"{self.label} {predicate}")
+
+
+@dataclass(frozen=True, eq=False)
+class Shape(_Checked):
+    """Geometry that a link is drawn with, or collides with. It never adds mass."""
+
+    kind: ShapeKind
+    size: Array  # m, the extent on x, y and z, where z is a cylinder's or capsule's axis; a mesh's scale
+    origin: Transform = field(default_factory=Transform)  # T_link_shape
+    collision: bool = False
+    mesh: str = ""  # a path or URL; a relative path starts from the description's folder
+    rgba: tuple[float, ...] | None = None
+
+    def __post_init__(self) -> None:
+        size = as_array(self.size, (3,), "A shape's size")
+        self._set(size=size, origin=as_transform(self.origin, "A shape's origin"))
+
+
+@dataclass(frozen=True, eq=False)
+class Link(_Named):
     """A rigid body and its frame. A link with no mass is just a frame."""
 
-    name: str
     inertia: Inertia = field(default_factory=Inertia)  # in the link's frame, about its origin
+    shapes: tuple[Shape, ...] = field(default=(), repr=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(inertia=as_inertia(self.inertia, f"{self.label}: the inertia"), shapes=tuple(self.shapes))
 
 
 @dataclass(frozen=True)
@@ -54,10 +116,9 @@ class Mimic:
 
 
 @dataclass(frozen=True, eq=False)
-class Joint:
+class Joint(_Named):
     """At position 0 the child link's frame is `origin`; the joint turns it about, or slides it on, `axis`."""
 
-    name: str
     kind: JointKind
     parent: str
     child: str
@@ -67,18 +128,103 @@ class Joint:
     drive: Drive = Drive()
     mimic: Mimic | None = None
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.kind not in get_args(JointKind):
+            raise DescriptionError(f"{self.label}: {unknown_name('type', self.kind, get_args(JointKind))}")
+        as_axis = as_direction if self.moves else lambda axis, what: as_array(axis, (3,), what)
+        self._set(
+            origin=as_transform(self.origin, f"{self.label}: the origin"),
+            axis=as_axis(self.axis, f"{self.label}: the axis"),
+            limits=self._checked_limits() if self.moves else JointLimits(),
+            drive=self._checked_drive() if self.moves else Drive(),
+            mimic=self._checked_mimic() if self.moves else None,
+        )
+
+    @property
+    def moves(self) -> bool:
+        return self.kind != "fixed"
+
+    def transform(self, position: float) -> Transform:
+        """T_parent_child with the joint at `position`."""
+        if position == 0.0:
+            return self.origin
+        if self.kind == "prismatic":
+            return self.origin @ Transform(translation=position * self.axis)
+        turn = rotation_z_to(self.axis)
+        return self.origin @ Transform(turn @ rotation_z(position) @ turn.T)
+
+    def _checked_limits(self) -> JointLimits:
+        given = {key: as_bound(v, f"{self.label}: the limit {key!r}") for key, v in vars(self.limits).items()}
+        lower, upper = given.pop("lower"), given.pop("upper")
+        if self.kind == "continuous":
+            lower, upper = -math.inf, math.inf
+        if lower > upper or lower == math.inf or upper == -math.inf:
+            raise self.error(f"has no position between its lower limit {lower:g} and upper limit {upper:g}.")
+        return JointLimits(lower, upper, **{key: v if v > 0 else math.inf for key, v in given.items()})
+
+    def _checked_drive(self) -> Drive:
+        terms = {
+            f.name: as_number(getattr(self.drive, f.name), f"{self.label}: {f.name}") for f in fields(Drive)
+        }
+        for term, value in terms.items():
+            if value < 0:
+                raise self.error(f"has a negative {term}, {value:g}, which would create energy.")
+        return Drive(**terms)
+
+    def _checked_mimic(self) -> Mimic | None:
+        if self.mimic is None:
+            return None
+        multiplier = as_number(self.mimic.multiplier, f"{self.label}: the mimic multiplier")
+        return Mimic(
+            self.mimic.leader, multiplier, as_number(self.mimic.offset, f"{self.label}: the mimic offset")
+        )
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something in a file that was ignored or had to be interpreted. `check` lists every note."""
+
+    subject: str  # a link's or joint's name, or the robot's
+    message: str
+    warn: bool = True  # whether it can change a result, so that loading warns of it too
+
 
 @dataclass(frozen=True, eq=False)
-class Description:
+class Description(_Named):
     """A fixed-base tree of links, and the user's choices about it."""
 
-    name: str
     links: tuple[Link, ...]
     joints: tuple[Joint, ...]
     tip: str | None = None  # the default frame; None lets the evident tool frame be it
-    gravity: Array = field(default_factory=lambda: np.array([0.0, 0.0, -9.81]))  # m/s^2, world axes
+    gravity: Array = field(default_factory=lambda: np.array(STANDARD_GRAVITY))  # m/s^2, world axes
     base: Transform = field(default_factory=Transform)  # T_world_root
     locked: Mapping[str, float] = field(default_factory=dict)  # joints held at a position
     order: tuple[str, ...] | None = None  # of the free joints; None is depth first
     payloads: Mapping[str, Inertia] = field(default_factory=dict)  # carried by a link, in its frame
     source: str | None = None  # the file that it came from
+    other_sources: tuple[str, ...] = ()  # included and attached files
+    notes: tuple[Note, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.locked, Mapping):
+            raise DescriptionError(f"Joints to lock must map names to positions, not be {self.locked!r}.")
+        locked = {name: as_number(q, f"The position to lock {name!r} at") for name, q in self.locked.items()}
+        payloads = {
+            name: as_inertia(load, f"The payload on {name!r}") for name, load in self.payloads.items()
+        }
+        self._set(
+            links=tuple(self.links),
+            joints=tuple(self.joints),
+            gravity=as_array(self.gravity, (3,), "Gravity"),
+            base=as_transform(self.base, "The base pose"),
+            locked=MappingProxyType(locked),
+            order=None if self.order is None else tuple(self.order),
+            payloads=MappingProxyType(payloads),
+        )
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """Every file that it was read from, none of which an output may overwrite."""
+        return (self.source, *self.other_sources) if self.source else self.other_sources

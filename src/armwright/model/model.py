@@ -135,11 +135,16 @@ class Model:
             *(body.inertia.parameters for i, body in enumerate(self.bodies) if i not in self.loaded),
         ]
         structure = (
-            [(b.link, b.joint, b.parent, b.prismatic, b.coordinate, b.multiplier, b.offset) for b in self.bodies],
+            [
+                (b.link, b.joint, b.parent, b.prismatic, b.coordinate, b.multiplier, b.offset)
+                for b in self.bodies
+            ],
             [(name, frame.body) for name, frame in self.frames.items()],
             (self.joint_names, self.tips, self.loaded),
         )
-        return hashlib.sha256(repr(structure).encode() + np.concatenate(numbers, axis=None).tobytes()).digest()
+        return hashlib.sha256(
+            repr(structure).encode() + np.concatenate(numbers, axis=None).tobytes()
+        ).digest()
 
     def __hash__(self) -> int:
         return hash(self._digest)

@@ -1,0 +1,151 @@
+"""XML as robot files use it: read as leniently as ROS does, with line numbers for messages."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any, NoReturn, cast
+from xml.etree import ElementTree
+from xml.parsers import expat
+
+from armwright.errors import DescriptionError
+
+MOST_NESTING = 100
+MOST_ELEMENTS = 500_000
+
+_NUMBER = re.compile(r"[+-]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]+)?|inf(inity)?)", re.IGNORECASE)
+_COMMENT = re.compile(rb"(?<=<!--).*?(?=-->|\Z)", re.DOTALL)
+_BEFORE_DECLARATION = re.compile(rb"\A(\xef\xbb\xbf)?((?:\s|<!--.*?-->)++)(<\?xml\s[^>]*>)", re.DOTALL)
+_MERGE_MARKER = re.compile(rb"^(<{7}|>{7})[ \r\n]", re.MULTILINE)
+_ENDS_EARLY = {expat.errors.XML_ERROR_NO_ELEMENTS, expat.errors.XML_ERROR_UNCLOSED_TOKEN}
+
+
+class Node(ElementTree.Element):
+    """An element that knows where it stands. Tags keep their prefixes, declared or not."""
+
+    place = ""
+    owner: Node | None = None  # the nearest enclosing element that has a name
+
+    def error(self, message: str) -> DescriptionError:
+        """An error that names the file, the line, and the link or joint."""
+        named = self if "name" in self.attrib else self.owner
+        within = f", in {named.tag} {named.get('name')!r}" if named is not None else ""
+        return DescriptionError(f"{self.place}{within}: {message}")
+
+    def all(self, path: str) -> list[Node]:
+        """The elements at a path of tags, such as 'axis/limit'."""
+        found = [self]
+        for tag in path.split("/"):
+            found = [cast(Node, child) for parent in found for child in parent if child.tag == tag]
+        return found
+
+    def optional(self, path: str) -> Node | None:
+        """The first element at a path: the one that ROS and Gazebo read where a file repeats it."""
+        return next(iter(self.all(path)), None)
+
+    def one(self, path: str) -> Node:
+        found = self.optional(path)
+        if found is None:
+            raise self.error(f"<{self.tag}> needs a <{path}>.")
+        return found
+
+    def elements(self) -> list[Node]:
+        """The children, without comments."""
+        return [child for child in self if isinstance(child, Node)]
+
+    @property
+    def content(self) -> str:
+        """The text, without comments and the space round it."""
+        return "".join([self.text or "", *(child.tail or "" for child in self)]).strip()
+
+    def attribute(self, key: str) -> str:
+        if key not in self.attrib:
+            raise self.error(f"<{self.tag}> needs the attribute {key!r}.")
+        return self.attrib[key]
+
+    def numbers(self, key: str | None, count: int, default: Sequence[float] | None = None) -> list[float]:
+        """The numbers in an attribute, or in the text if `key` is None."""
+        if key is not None and key not in self.attrib and default is not None:
+            return list(default)
+        text = self.content if key is None else self.attribute(key)
+        words = text.split()
+        if len(words) == count and all(map(_NUMBER.fullmatch, words)):
+            return [float(word) for word in words]
+        hint = " Write a decimal point, and spaces between numbers." if "," in text else ""
+        if "${" in text or "$(" in text:
+            hint = " This is xacro: name the file *.xacro to have it expanded."
+        what = f"<{self.tag}>" if key is None else f"{key!r} of <{self.tag}>"
+        expected = "a number" if count == 1 else f"{count} numbers"
+        raise self.error(f'{what} must be {expected}, not "{text[:80]}".{hint}')
+
+    def number(self, key: str | None, default: float | None = None) -> float:
+        return self.numbers(key, 1, None if default is None else [default])[0]
+
+
+def parse_xml(data: bytes | str, source: str, most_nesting: int = MOST_NESTING) -> Node:
+    """The root element. Entities are refused, so nothing expands and nothing else is opened."""
+    parser = expat.ParserCreate("utf-8" if isinstance(data, str) else None)
+    data = _as_ros_reads_it(data.encode(errors="surrogatepass") if isinstance(data, str) else data)
+    builder = ElementTree.TreeBuilder(Node, insert_comments=True)
+    owners: list[Node | None] = [None]
+    count = 0
+
+    def refuse(cause: str) -> NoReturn:
+        raise DescriptionError(f"{source}, line {parser.CurrentLineNumber}: {cause}")
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        nonlocal count
+        count += 1
+        if len(owners) > most_nesting or count > MOST_ELEMENTS:
+            refuse(f"the limits are {MOST_ELEMENTS:,} elements, nested {most_nesting} deep.")
+        node = cast(Node, builder.start(tag, attributes))
+        node.place, node.owner = f"{source}, line {parser.CurrentLineNumber}", owners[-1]
+        owners.append(node if "name" in attributes and len(owners) > 1 else owners[-1])
+
+    def end(tag: str) -> None:
+        owners.pop()
+        builder.end(tag)
+
+    def entity(name: str, *_: Any) -> None:
+        refuse(f"the XML entity {name!r} is refused, as entities can expand without bound. Write it out.")
+
+    parser.buffer_text = True
+    parser.StartElementHandler, parser.EndElementHandler = start, end
+    parser.CharacterDataHandler, parser.CommentHandler = builder.data, builder.comment
+    parser.EntityDeclHandler = parser.SkippedEntityHandler = entity
+    try:
+        parser.Parse(data, True)
+    except DescriptionError:
+        raise
+    except expat.ExpatError as error:
+        raise DescriptionError(f"{source}, line {error.lineno}: {_explain(error, data)}") from None
+    except (ValueError, LookupError) as error:
+        raise DescriptionError(f"{source}: cannot read its encoding ({error}). Save it as UTF-8.") from None
+    return _without_root_prefix(cast(Node, builder.close()))
+
+
+def _as_ros_reads_it(data: bytes) -> bytes:
+    """ROS allows '--' in comments, and space or comments before the declaration. No line moves."""
+    data = _COMMENT.sub(lambda comment: re.sub(rb"-(?=-|\Z)", b"=", comment[0]), data)
+    return _BEFORE_DECLARATION.sub(rb"\3\2", data)
+
+
+def _explain(error: expat.ExpatError, data: bytes) -> str:
+    cause = expat.ErrorString(error.code)
+    if _MERGE_MARKER.search(data):
+        return "the file holds the markers of a merge conflict (<<<<<<<). Resolve the conflict."
+    if cause in _ENDS_EARLY:
+        return "the XML ends before all its elements are closed. The file is empty or truncated."
+    line = b"".join(data.splitlines()[error.lineno - 1 : error.lineno])
+    hint = "" if line.isascii() else " If it is not UTF-8, its XML declaration must name the encoding."
+    return f"broken XML at column {error.offset + 1}: {cause}.{hint}"
+
+
+def _without_root_prefix(root: Node) -> Node:
+    """<u:robot xmlns:u="..."> is the same robot as <robot>."""
+    prefix = root.tag[: root.tag.rfind(":") + 1]
+    if prefix:
+        for node in root.iter():
+            if isinstance(node, Node):
+                node.tag = node.tag.removeprefix(prefix)
+    return root

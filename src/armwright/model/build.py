@@ -1,0 +1,106 @@
+"""From a description to the model that the algorithms run on."""
+
+from dataclasses import fields, replace
+
+import numpy as np
+
+from armwright.errors import unknown_name
+from armwright.model.coupling import Coupling
+from armwright.model.description import Description
+from armwright.model.model import WORLD, Body, Drives, Frame, Limits, Model
+from armwright.model.tips import find_tips
+from armwright.model.tree import Tree
+from armwright.spatial import Inertia, Transform, rotation_z_to
+from armwright.trace import Array
+
+_DUST = 4e-15  # relative to a quantity's largest entry: what a few roundings leave of a zero
+
+
+def build_model(description: Description) -> Model:
+    """Check the description, weld what cannot move, and turn every joint's axis to z."""
+    tree = Tree.of(description)
+    coupling = Coupling.of(description, tree)
+    for name in [*description.payloads, *([] if description.tip is None else [description.tip])]:
+        if not isinstance(name, str) or name not in tree.links:
+            raise unknown_name("frame", name, tree.links)
+
+    bodies, frames = _place_bodies(description, tree, coupling)
+    inertias = dict.fromkeys([WORLD, *range(len(bodies))], Inertia())
+    for name, inertia in [
+        *((link.name, link.inertia) for link in description.links),
+        *description.payloads.items(),
+    ]:
+        if inertia.mass or inertia.tensor.any() or inertia.moment.any():
+            inertias[frames[name].body] += inertia.transformed(frames[name].placement)
+
+    limits = ([getattr(joint.limits, f.name) for joint in coupling.free] for f in fields(Limits))
+    return Model(
+        bodies=tuple(replace(body, inertia=_dusted(inertias[i])) for i, body in enumerate(bodies)),
+        frames=frames,
+        joint_names=tuple(joint.name for joint in coupling.free),
+        limits=Limits(*map(_read_only, limits)),
+        drives=_lump_drives(tree, bodies, len(coupling.free)),
+        gravity=description.gravity,
+        base_inertia=_dusted(inertias[WORLD]),
+        tips=find_tips(tree) if description.tip is None else (description.tip,),
+        loaded=tuple(sorted({frames[name].body for name in description.payloads} - {WORLD})),
+    )
+
+
+def _place_bodies(
+    description: Description, tree: Tree, coupling: Coupling
+) -> tuple[list[Body], dict[str, Frame]]:
+    coordinates = {joint.name: i for i, joint in enumerate(coupling.free)}
+    bodies: list[Body] = []
+    frames = {tree.root: Frame(WORLD, description.base.snapped())}
+    for joint in tree.joints:
+        parent = frames[joint.parent]
+        T_body_child = parent.placement @ joint.transform(coupling.held.get(joint.name, 0.0))
+        rule = coupling.moving.get(joint.name)
+        if rule is None:
+            frames[joint.child] = Frame(parent.body, T_body_child.snapped())
+            continue
+        R_child_new = rotation_z_to(joint.axis)
+        frames[joint.child] = Frame(len(bodies), Transform(R_child_new.T).snapped())
+        bodies.append(
+            Body(
+                link=joint.child,
+                joint=joint.name,
+                parent=parent.body,
+                prismatic=joint.kind == "prismatic",
+                placement=(T_body_child @ Transform(R_child_new)).snapped(),
+                inertia=Inertia(),
+                coordinate=coordinates[rule.leader],
+                multiplier=rule.multiplier,
+                offset=rule.offset,
+            )
+        )
+    return bodies, frames
+
+
+def _lump_drives(tree: Tree, bodies: list[Body], dof: int) -> Drives:
+    """A follower moves k times as fast as its leader, and its torque counts k times."""
+    terms = np.zeros((3, dof))
+    for body in bodies:
+        drive, k = tree.joint_to[body.link].drive, body.multiplier
+        terms[:, body.coordinate] += (
+            k * k * drive.rotor_inertia,
+            k * k * drive.damping,
+            abs(k) * drive.friction,
+        )
+    return Drives(*map(_read_only, terms))
+
+
+def _dusted(inertia: Inertia) -> Inertia:
+    """Restore the exact zeros that rounding has blurred, so that the tracer folds them."""
+    moment, tensor = (
+        _read_only(np.where(np.abs(part) > _DUST * np.abs(part).max(), part, 0.0))
+        for part in (inertia.moment, inertia.tensor)
+    )
+    return Inertia(inertia.mass, moment, tensor)
+
+
+def _read_only(values: Array | list[float]) -> Array:
+    array = np.array(values, dtype=float)
+    array.flags.writeable = False
+    return array

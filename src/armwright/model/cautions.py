@@ -1,0 +1,49 @@
+"""What a user must be told about a description that loads."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from armwright.model.description import Description, Note
+from armwright.spatial import Inertia
+
+_PRINTED_DIGITS = 1e-4  # a thin plate meets the triangle inequality only as well as its file rounds
+_ROUNDING = 1e-13
+
+
+def inertia_fault(inertia: Inertia) -> str | None:
+    """Why no real body has this inertia, if none has."""
+    if inertia.mass < 0:
+        return f"has a negative mass, {inertia.mass:g} kg"
+    if not inertia.tensor.any() and not inertia.moment.any():
+        return None
+    least, middle, most = np.linalg.eigvalsh(inertia.central_tensor)
+    if most - least - middle <= _PRINTED_DIGITS * most + _ROUNDING * np.abs(inertia.tensor).max():
+        return None
+    cause = "one is negative" if least < 0 else "the largest exceeds the sum of the other two"
+    return f"has principal moments that no real body can have ({least:.4g}, {middle:.4g}, {most:.4g} kg m²): {cause}"
+
+
+def impossible_inertias(description: Description) -> Iterator[Note]:
+    for link in description.links:
+        if fault := inertia_fault(link.inertia):
+            yield Note(link.name, f"{link.label} {fault}. It is used as given.")
+
+
+def lock_notes(description: Description) -> Iterator[Note]:
+    """Joints that their limits lock, and joints that the user locked beyond their limits."""
+    for joint in description.joints:
+        lower, upper = joint.limits.lower, joint.limits.upper
+        position = description.locked.get(joint.name)
+        if joint.mimic is not None:
+            continue
+        if position is None and lower == upper:
+            yield Note(
+                joint.name,
+                f"{joint.label} is locked at {lower:g}, since its lower and upper limits are equal. "
+                "To free it, give it a range in the file.",
+            )
+        elif position is not None and not lower <= position <= upper:
+            yield Note(
+                joint.name, f"{joint.label} is locked at {position:g}, outside [{lower:g}, {upper:g}]."
+            )
