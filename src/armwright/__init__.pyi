@@ -2,6 +2,10 @@ from .analysis.check import check as check
 from .analysis.diff import diff as diff
 from .backends import get_threads as get_threads
 from .backends import set_threads as set_threads
+from .control import PID as PID
+from .control import ComputedTorque as ComputedTorque
+from .control import Controller as Controller
+from .control import State as State
 from .errors import ArmwrightError as ArmwrightError
 from .errors import ArmwrightWarning as ArmwrightWarning
 from .errors import DescriptionError as DescriptionError
@@ -18,5 +22,12 @@ from .robot.loading import load as load
 from .robot.loading import save as save
 from .robot.loading import two_link as two_link
 from .robot.robot import Robot as Robot
+from .simulation import Run as Run
+from .simulation import simulate as simulate
 from .spatial import Inertia as Inertia
 from .spatial import Transform as Transform
+from .studies import Comparison as Comparison
+from .studies import compare as compare
+from .trajectory import Reference as Reference
+from .trajectory import Trajectory as Trajectory
+from .trajectory import quintic as quintic

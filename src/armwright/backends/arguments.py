@@ -1,5 +1,6 @@
 """Checks the arrays that users pass, and says what is wrong with them."""
 
+import math
 import reprlib
 from collections.abc import Mapping
 from typing import Any
@@ -51,7 +52,7 @@ def require_finite(name: str, array: Array, row: tuple[int, ...] = ()) -> None:
         raise InputError(f"{name}{index} is {array[element]}{in_row(row)}. Every value must be finite.")
 
 
-def in_row(row: tuple[int, ...]) -> str:
+def in_row(row: tuple[Any, ...]) -> str:
     if not row:
         return ""
     return f" (row {row[0] if len(row) == 1 else tuple(map(int, row))} of the batch)"
@@ -76,3 +77,11 @@ def common_batch(batches: Mapping[str, tuple[int, ...]]) -> tuple[int, ...]:
     except ValueError:
         listed = ", ".join(f"{name} has {shape}" for name, shape in batches.items() if shape)
         raise InputError(f"The batch axes do not broadcast: {listed}.") from None
+
+
+def allocate(shape: tuple[int, ...], scalar: type = float, zeroed: bool = False) -> Array:
+    try:
+        return (np.zeros if zeroed else np.empty)(shape, scalar)
+    except (MemoryError, ValueError):
+        size = 8 * math.prod(shape) / 1e9
+        raise InputError(f"A result of shape {shape} needs {size:,.0f} GB, more than there is.") from None

@@ -22,7 +22,7 @@ class _Rows:
         self.length = state[0] if state else 0
         self.batch = batch
         if array.size == math.prod(state):
-            array = np.require(array.reshape(state), None if array.dtype == bool else float, "CA")
+            array = np.require(array.reshape(state), bool if array.dtype == bool else float, ["C", "A"])
         self.array = array = np.broadcast_to(array, batch + state)
         axes = [(n, stride) for n, stride in zip(batch, array.strides, strict=False) if n > 1]
         self.stride = axes[-1][1] if axes else 0
@@ -40,7 +40,7 @@ class _Rows:
             if len(self.batch) == 1
             else np.unravel_index(np.arange(start, stop), self.batch)
         )
-        copies.append(copy := np.require(self.array[rows], float, "CA"))
+        copies.append(copy := np.require(self.array[rows], float, ["C", "A"]))
         return copy.ctypes.data, copy.nbytes // len(copy), self.length
 
 

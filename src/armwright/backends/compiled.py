@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
 from armwright.backends import batch as batches
-from armwright.backends.arguments import as_numbers, batch_axes, common_batch, in_row, require_finite
+from armwright.backends.arguments import (
+    allocate,
+    as_numbers,
+    batch_axes,
+    common_batch,
+    in_row,
+    require_finite,
+)
 from armwright.backends.kernel import Kernel, shared_kernel
 from armwright.backends.llvm.elementary import LARGEST_ANGLE
 from armwright.backends.llvm.jit import compile_lock, current_target
@@ -132,7 +138,7 @@ class Compiled:
                 shape = (source.shape[-ndim], *shape)
             result = out[i] if i < len(out) else None
             if result is None:
-                result = _allocate(batch + shape, scalar, zeroed=table is not None)
+                result = allocate(batch + shape, scalar, zeroed=table is not None)
             elif result.shape != batch + shape or result.dtype != scalar or not result.flags.writeable:
                 raise ValueError(
                     f"out[{i}] must be a writeable {scalar.__name__} array of shape {batch + shape}."
@@ -166,11 +172,3 @@ class Compiled:
         if self._explain:
             self._explain(state, in_row(row))
         raise InputError(f"The result is not finite for these values of {', '.join(state)}{in_row(row)}.")
-
-
-def _allocate(shape: tuple[int, ...], scalar: type, zeroed: bool) -> Array:
-    try:
-        return (np.zeros if zeroed else np.empty)(shape, scalar)
-    except (MemoryError, ValueError):
-        size = 8 * math.prod(shape) / 1e9
-        raise InputError(f"A result of shape {shape} needs {size:,.0f} GB, more than there is.") from None

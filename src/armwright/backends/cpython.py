@@ -5,7 +5,7 @@ import functools
 import struct
 
 import numpy as np
-from numpy._core import _multiarray_umath
+from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from armwright.errors import ArmwrightError
 

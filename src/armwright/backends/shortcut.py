@@ -57,7 +57,7 @@ def builtin_doc(method: Callable[..., Any]) -> str:
 
 
 class Shortcut:
-    """`function(*arrays, *options)` follows the plan that was added for those options, or calls `fallback`."""
+    """`function(*arrays, *options)` follows the plan added for those options, or calls `fallback`."""
 
     def __init__(
         self, fallback: Callable[..., Any], arrays: int, name: str = "kernel", doc: str = ""

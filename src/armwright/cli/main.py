@@ -5,6 +5,7 @@ import importlib
 import os
 import pkgutil
 import re
+import shlex
 import sys
 import warnings
 from collections.abc import Sequence
@@ -18,7 +19,8 @@ _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 
 class _Parser(argparse.ArgumentParser):
     def __init__(self, *args: Any, **keywords: Any) -> None:
-        super().__init__(*args, **keywords, formatter_class=argparse.RawDescriptionHelpFormatter)
+        super().__init__(*args, **keywords)
+        self.formatter_class = argparse.RawDescriptionHelpFormatter
         self._negative_number_matcher = re.compile(r"-\.?\d")  # -90deg and -1,2 are values, not options
 
 
@@ -45,7 +47,9 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
     args = _parser().parse_args(argv)
+    args.command_line = shlex.join(["armwright", *argv])
     with warnings.catch_warnings():
         warnings.simplefilter("default", ArmwrightWarning)
         warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)

@@ -39,7 +39,7 @@ def factorise(
     order: Sequence[int] | None = None,
     held: Sequence[Scalar] | Array | None = None,
 ) -> Factors:
-    """Eliminate in `order`. Unknowns for which `held` is true come out as 0, and their equations go unused."""
+    """Eliminate in `order`. Unknowns that are `held` come out as 0, and their equations go unused."""
     rest = matrix.tolist()
     order = range(len(rest)) if order is None else order
     steps = []

@@ -41,7 +41,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "and": np.logical_and,
     "or": np.logical_or,
     "not": np.logical_not,
-    "where": lambda condition, a, b: np.where(condition, a, b)[()],
+    "where": lambda condition, a, b: np.asarray(np.where(condition, a, b))[()],
 }
 CONDITIONS = frozenset({"lt", "le", "eq", "and", "or", "not", "any"})
 
@@ -169,7 +169,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "sub": lambda a, b: _add(a, b, subtract=True),
     "mul": _multiply,
     "div": _divide,
-    "sin": lambda a: -apply("sin", a.args[0]) if a.op == "neg" else None,
+    "sin": lambda a: _negate(a.graph.shared("sin", a.args[0])) if a.op == "neg" else None,
     "cos": lambda a: apply("cos", a.args[0]) if a.op == "neg" else None,
     "where": _where,
     "and": _logic(decisive=False),
@@ -227,8 +227,8 @@ class Expr:
     __gt__ = _applying("lt", swap=True)
     __le__ = _applying("le")
     __ge__ = _applying("le", swap=True)
-    __eq__ = _applying("eq")  # type: ignore[assignment]
-    __ne__ = _operator(lambda a, b: ~(a == b))  # type: ignore[assignment]
+    __eq__ = _applying("eq")
+    __ne__ = _operator(lambda a, b: ~(a == b))
     __and__ = __rand__ = _applying("and")
     __or__ = __ror__ = _applying("or")
     __neg__ = _negate

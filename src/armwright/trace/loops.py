@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
@@ -93,9 +94,10 @@ def scan(
 ) -> tuple[Carry, Any]:
     """Run `carry, output, stop = step(carry, x)` until `stop`, and return the last carry and all outputs.
 
-    `over` is a table, whose rows are the `x`, or a count of steps, whose numbers are. The carry is a tree
-    of fixed shape. Only an outermost loop over a table can have outputs; others give None. Compiled code
-    leaves the rows after a stop unwritten. Loops nest, and the states of a batch stop each on its own.
+    `over` is a table or a tuple of them, whose rows are the `x`, or a count of steps, whose numbers are.
+    The carry is a tree of fixed shape. Only an outermost loop over a table can have outputs; others give
+    None. Compiled code leaves the rows after a stop unwritten. Loops nest, and the states of a batch stop
+    each on its own.
     """
     graph = active_graph.get()
     if graph is None:
@@ -104,7 +106,8 @@ def scan(
     outer = graph.open_scope
     leaves, structure = flatten(carry)
     initial = tuple(map(operand, scalars_of(leaves)))
-    count = length(over) if isinstance(over, Table) else operand(over)
+    tables = [x for x in (over if isinstance(over, tuple) else [over]) if isinstance(x, Table)]
+    count = length(tables[0]) if tables else operand(over)
 
     def as_carry(scalars: tuple[Expr, ...]) -> Carry:
         stream = iter(scalars)
@@ -113,7 +116,9 @@ def scan(
     body = graph.open_scope = Scope(outer.depth + 1)
     number = graph.new("step", (), body)
     carried = tuple(graph.new("carry", (), body, i) for i in range(len(initial)))
-    carry, output, stop = step(as_carry(carried), over[number] if isinstance(over, Table) else number)
+    rows = tuple(table[number] for table in tables)
+    x = rows if isinstance(over, tuple) else rows[0] if rows else number
+    carry, output, stop = step(as_carry(carried), x)
     graph.open_scope = outer
 
     updated, updated_structure = flatten(carry)
@@ -124,10 +129,10 @@ def scan(
     final = as_carry(tuple(graph.new("result", (node,), outer, i) for i in range(len(initial))))
 
     outputs, output_structure = flatten(output)
-    if outputs and not (isinstance(over, Table) and outer is graph.root):
+    if outputs and not (tables and outer is graph.root):
         raise InputError("Only an outermost loop over a table can have an output for each step.")
     series = [
-        Series(node, over.argument, getattr(leaf, "shape", ()), tuple(map(operand, scalars_of([leaf]))))
+        Series(node, tables[0].argument, getattr(leaf, "shape", ()), tuple(map(operand, scalars_of([leaf]))))
         for leaf in outputs
     ]
     return final, unflatten(output_structure, series)
@@ -136,7 +141,8 @@ def scan(
 def _scan_floats(step: Callable[[Carry, Any], Any], carry: Carry, over: Any) -> tuple[Carry, Any]:
     rows = []
     _, structure = flatten(None)
-    for x in over if np.ndim(over) else np.arange(float(over)):
+    steps = zip(*over, strict=True) if isinstance(over, tuple) else over
+    for x in np.arange(float(over)) if isinstance(over, Real) else steps:
         carry, output, stop = step(carry, x)
         leaves, structure = flatten(output)
         rows.append(leaves)

@@ -175,7 +175,7 @@ class Builder:
         self.lines.append(f"store {value}, {self.offset(pointer, offset)}, align {_ALIGN.get(value.kind, 8)}")
 
     def zero(self, pointer: Value, count: int) -> None:
-        """Clear `count` doubles, at least 16. Not by memset: llvmlite's loader aborts on an outside symbol."""
+        """Clear `count` doubles, at least 16. Not by memset: llvmlite aborts on an outside symbol."""
         with self.each(-(-count // 16)) as i:
             start = self.intrinsic("smin", self.integer("mul", i, 8 * 16), 8 * (count - 16), kind="i64")
             self.store(constant(0.0, width=16), pointer, start)

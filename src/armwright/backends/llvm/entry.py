@@ -86,7 +86,7 @@ def _entry() -> str:
 
 
 def _find_plan() -> str:
-    """plans.get((kwnames or None, *options)), borrowed. Options must be strings or None, which always hash."""
+    """plans.get((kwnames or None, *options)), borrowed. Only strings and None are sure to hash."""
     f = _Function("find_plan", "ptr", plans="ptr", args="ptr", leading="i64", nargs="i64", kwnames="ptr")
     plans, args, leading, nargs, kwnames = f.parameters
     total, none = f.stack(8), _object(None)

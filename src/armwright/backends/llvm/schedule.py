@@ -35,14 +35,15 @@ class Schedule:
         return self.lanes if any(type(x) is Expr and x.number in self._wide for x in values) else 1
 
     def groups(self, scope: Scope) -> list[list[Expr]]:
-        """A scope's nodes in order. Independent scalar sines, or arctangents, are grouped to share a vector."""
+        """A scope's nodes in order. Independent scalar sines, or arctangents, share a vector."""
 
         def rank(node: Expr) -> tuple[int, str]:
             return self._level[node.number], TRANSCENDENTAL[node.op] if self._is_packable(node) else "~"
 
         groups: list[list[Expr]] = []
         for (_, family), nodes in itertools.groupby(sorted(self._program.nodes(scope), key=rank), rank):
-            groups += [[node] for node in nodes] if family == "~" else [list(nodes)]
+            run = list(nodes)
+            groups += [[node] for node in run] if family == "~" else [run]
         return groups
 
     def _is_packable(self, node: Expr) -> bool:

@@ -1,0 +1,70 @@
+"""PID gains from a bandwidth and the arm's own inertia, damping and friction."""
+
+import numpy as np
+
+from armwright.mechanics.singularity import require_regular_mass
+from armwright.robot.robot import Robot
+from armwright.trace import Array
+
+BANDWIDTH = 15.0  # rad/s; computed torque then has kp = 225 and kd = 30
+PERIOD = 1e-3  # s
+_GAIN_MARGIN = 2.5  # how many times longer the control period can be before the loop is unstable
+_DEAD_BAND = {False: 5e-3, True: 1e-3}  # rad, m: the error at which kp alone overcomes dry friction
+_POSES = 256
+
+
+def pid_gains(
+    robot: Robot,
+    bandwidth: float,
+    period: float,
+    kp: Array | None = None,
+    ki: Array | None = None,
+    kd: Array | None = None,
+) -> dict[str, Array]:
+    """Each joint is taken as I e'' + (kd + D) e' + kp e = 0, with its mean inertia I and its damping D."""
+    masses = _sampled_mass_matrices(robot)
+    inertia, damping = masses.diagonal(axis1=1, axis2=2).mean(axis=0), robot.model.drives.damping
+
+    # kd = 2 I w and kp = I w² + D w put the poles at -w and -w - D/I. Dry friction asks for more stiffness.
+    dead_band = np.where(robot.model.prismatic, _DEAD_BAND[True], _DEAD_BAND[False])
+    stiffness = inertia * bandwidth**2 + damping * bandwidth + robot.model.drives.friction / dead_band
+    if kd is None:
+        critical = 2 * np.sqrt((stiffness if kp is None else kp) * inertia) - damping
+        kd = np.maximum(critical, 2 * inertia * bandwidth if kp is None else 0.0)
+        kd = _stable_when_sampled(kd, masses + np.diag(damping * period / 2), period * _GAIN_MARGIN)
+    total = kd + damping
+    if kp is None:  # a damping ratio of at least 0.5, which the hold's delay of half a period leaves intact
+        kp = np.minimum(stiffness, np.minimum(total**2 / inertia, 0.2 * total / period))
+    if ki is None:  # its pole is at a tenth of the joint's own frequency, or lower if that is underdamped
+        ki = 0.2 * kp * np.minimum(kp / np.where(total > 0, total, np.inf), total / (4 * inertia))
+    return {"kp": kp, "ki": ki, "kd": kd}
+
+
+def _sampled_mass_matrices(robot: Robot) -> Array:
+    """Joints are at zero in many of the poses: that is where axes line up and inertias are smallest."""
+    lower, upper = robot.limits.lower, robot.limits.upper
+    home, reach = np.clip(0.0, lower, upper), np.where(robot.model.prismatic, 0.5, np.pi)
+    rng = np.random.default_rng(0)
+    poses = rng.uniform(np.maximum(lower, home - reach), np.minimum(upper, home + reach), (_POSES, robot.dof))
+    poses = np.where(rng.random(poses.shape) < np.linspace(-1.0, 1.0, _POSES)[:, None], home, poses)
+    masses = robot.mass_matrix(poses)
+    weakest = np.argmin(np.linalg.eigvalsh(masses).min(axis=1, initial=np.inf))
+    require_regular_mass(robot.model, poses[weakest], " in some poses" if masses[0].diagonal().all() else "")
+    return masses
+
+
+def _stable_when_sampled(kd: Array, masses: Array, period: float) -> Array:
+    """Lower kd until each eigenvalue of period · M⁻¹ diag(kd) is at most 2, as a held torque needs.
+
+    Only the joints that take part in a mode that is too fast give way.
+    """
+    inverses = np.linalg.inv(masses) * period / 2
+    kd = np.minimum(kd, 1 / inverses.diagonal(axis1=1, axis2=2).max(axis=0))
+    while kd.size:
+        root = np.sqrt(kd)[..., None, :, None]
+        rates, modes = np.linalg.eigh(root * inverses * root.swapaxes(-1, -2))
+        if rates.max() <= 1.0:
+            break
+        excess = np.where(rates > 1.0, 1.05 * rates, 1.0)[..., None, :]
+        kd = kd / (excess ** (modes**2)).max(axis=(-3, -1))
+    return kd

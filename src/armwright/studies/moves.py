@@ -1,0 +1,88 @@
+"""A slow and a fast test move that suit an arm."""
+
+import re
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from armwright.backends.arguments import as_finite
+from armwright.errors import InputError
+from armwright.robot.robot import Robot
+from armwright.trace import Array
+from armwright.trajectory import Trajectory, quintic
+
+_TRAVEL = {False: 1.0, True: 0.3}  # rad, m; at most, and at most half of the joint's range
+_SHARE = 0.7  # of each limit that the fast move may use, which leaves room for feedback
+_DURATIONS = np.array([0.4, 0.5, 0.6, 0.8, 1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10, 15, 20, 30, 60])  # s
+_SLOWER = 3
+_GRIPPER = re.compile("finger|gripper|jaw|knuckle|thumb", re.IGNORECASE)
+
+
+def default_moves(
+    robot: Robot, start: ArrayLike | None = None, goal: ArrayLike | None = None, duration: float | None = None
+) -> dict[str, Trajectory]:
+    """Quintic moves about the middle of the joints' ranges: as fast as the limits allow, and three times slower.
+
+    With a `duration` there is one move.
+    """
+    lower, upper = robot.limits.lower, robot.limits.upper
+    most = np.where(robot.model.prismatic, _TRAVEL[True], _TRAVEL[False])
+    travel, bounded = np.minimum(most, (upper - lower) / 2), np.isfinite(upper - lower)
+    ends = np.where(bounded, [lower, upper], 0.0)
+    middle = np.clip(ends.mean(axis=0), lower + travel, upper - travel)
+    travel = travel * _arm_joints(robot)
+    q0 = middle - travel / 2 if start is None else _within_limits(robot, "start", start)
+    q1 = (
+        np.where(travel > 0, middle + travel / 2, q0) if goal is None else _within_limits(robot, "goal", goal)
+    )
+    if duration is not None:
+        return {"given": quintic(q0, q1, duration)}
+    shortest = _shortest_duration(robot, q0, q1)
+    return {"slow": quintic(q0, q1, _SLOWER * shortest), "fast": quintic(q0, q1, shortest)}
+
+
+def _arm_joints(robot: Robot) -> Array:
+    """Which joints carry the tip or, with no tip, are not a gripper's. A lone gripper moves all the same."""
+    model = robot.model
+    carrying = [] if robot.tip is None else model.chain(model.frame().body)
+    chosen = np.zeros(robot.dof, dtype=bool)
+    for body in map(model.bodies.__getitem__, carrying or range(len(model.bodies))):
+        chosen[body.coordinate] |= not _GRIPPER.search(robot.joint_names[body.coordinate])
+    return chosen | ~chosen.any()
+
+
+def _within_limits(robot: Robot, name: str, value: ArrayLike) -> Array:
+    q = as_finite(name, value)
+    if q.shape != (robot.dof,):
+        joints = ", ".join(robot.joint_names)
+        raise InputError(f"The {name} needs {robot.dof} values ({joints}), but has shape {q.shape}.")
+    for joint, x, lower, upper in zip(
+        robot.joint_names, q, robot.limits.lower, robot.limits.upper, strict=True
+    ):
+        if not lower <= x <= upper:
+            raise InputError(
+                f"The {name} puts {joint!r} at {x:g}, outside its limits [{lower:g}, {upper:g}]."
+            )
+    return q
+
+
+def _shortest_duration(robot: Robot, q0: Array, q1: Array) -> float:
+    unit, T, limits = (
+        quintic(q0, q1, 1.0)(np.linspace(0.0, 1.0, 101)),
+        _DURATIONS[:, None, None],
+        robot.limits,
+    )
+    qd, qdd = unit.qd / T, unit.qdd / T**2
+    torque = np.abs(robot.inverse_dynamics(unit.q, qd, qdd)).max(axis=1)
+
+    # The move may take its share of what the slowest one leaves. No timing helps a joint that has none left.
+    spare = limits.effort - torque[-1]
+    fits = (torque <= torque[-1] + _SHARE * spare) | (spare <= 0)
+    fits &= np.abs(qd).max(axis=1) <= _SHARE * limits.velocity
+    fits &= np.abs(qdd).max(axis=1) <= _SHARE * limits.acceleration
+    if not fits[-1].all():
+        joint = robot.joint_names[np.argmin(fits[-1])]
+        raise InputError(
+            f"The limits of {joint!r} make the move take over {_DURATIONS[-1]:g} s. Give a duration."
+        )
+    return float(_DURATIONS[np.argmax(fits.all(axis=1))])
