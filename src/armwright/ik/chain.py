@@ -1,0 +1,100 @@
+"""The joints that move one frame: their limits, their turns, and starts spread between them."""
+
+from __future__ import annotations
+
+import itertools
+import math
+
+import numpy as np
+
+from armwright.errors import InputError
+from armwright.mechanics import kinematics
+from armwright.model.model import Model
+from armwright.spatial import Transform
+from armwright.trace import Array, Scalar, clip, less, rint, where
+
+TURN = 2 * math.pi
+_MARGIN = 1e-12  # rad or m; keeps answers strictly inside the limits
+
+
+class Chain:
+    """Its methods take `x`, the positions of these joints alone, where the robot's take `q`."""
+
+    def __init__(self, model: Model, frame: str | None) -> None:
+        self.model, self.frame = model, model.frame_name(frame)
+        self.indices = model.chain(model.frame(frame).body)
+        self.bodies = bodies = [model.bodies[i] for i in self.indices]
+        self.joints = sorted({body.coordinate for body in bodies})
+        if not self.joints:
+            raise InputError(f"No joint moves the frame {self.frame!r}, so there is nothing to solve for.")
+        self.others = sorted(set(range(model.dof)) - set(self.joints))
+        lower, upper = model.limits.lower[self.joints], model.limits.upper[self.joints]
+        margin = np.minimum(_MARGIN, (upper - lower) / 2)
+        self.lower, self.upper = lower + margin, upper - margin
+
+        # A full turn changes nothing, unless the joint or a mimic of it slides or turns by a fraction.
+        uneven = {body.coordinate for body in bodies if body.prismatic or body.multiplier % 1}
+        self.periodic = np.array([joint not in uneven for joint in self.joints])
+        offsets = [body.placement.translation for body in bodies[1:]] + [
+            model.frame(frame).placement.translation
+        ]
+        self.size = float(np.linalg.norm(offsets, axis=1).sum()) or 1.0  # m
+
+        # Starts come from the joint's range, or from one turn of it.
+        bounded = np.isfinite(lower) & np.isfinite(upper)
+        usual = np.where(model.prismatic[self.joints], 2 * self.size, TURN)
+        self.span = np.where(bounded & ~self.periodic, upper - lower, np.minimum(upper - lower, usual))
+        self.middle = np.clip(0.0, lower + self.span / 2, upper - self.span / 2)
+        self.middle[bounded] = (lower[bounded] + upper[bounded]) / 2
+
+    def __len__(self) -> int:
+        return len(self.joints)
+
+    def default_start(self) -> Array:
+        """A whole q: these joints in the middle of their ranges, and the others as near 0 as they go."""
+        return self.merged(self.middle, np.clip(0.0, self.model.limits.lower, self.model.limits.upper))
+
+    def merged(self, x: Array, q: Array | None = None) -> Array:
+        """`q` with these joints at `x`."""
+        values = [0.0] * self.model.dof if q is None else list(q)
+        for joint, position in zip(self.joints, x, strict=True):
+            values[joint] = position
+        return np.array(values)
+
+    def pose(self, x: Array) -> Transform:
+        return kinematics.frame_pose(self.model, self.merged(x), self.frame)
+
+    def jacobian(self, x: Array) -> Array:
+        return kinematics.jacobian(self.model, self.merged(x), self.frame)[:, self.joints]
+
+    def clipped(self, x: Array) -> Array:
+        return clip(x, self.lower, self.upper)
+
+    def whole_turns(self, difference: Array) -> Array:
+        """The whole turns nearest to a difference of positions; 0 for joints that are not periodic."""
+        return rint(difference * (self.periodic / TURN)) * TURN
+
+    def nearest_turn(self, x: Array, start: Array, slack: float = 0.0) -> Array:
+        """`x` on the turn within limits that is nearest `start`, or else at the limit that it is nearest.
+
+        A position up to `slack` past a limit is put on that limit, and not a turn away.
+        """
+        # Within half a turn of `centre` lie only positions within limits, or all of them.
+        lowest = np.minimum(self.lower - slack + math.pi, self.middle)
+        highest = np.maximum(self.upper + slack - math.pi, self.middle)
+        centre = clip(start, lowest, highest)
+        return self.clipped(x - self.whole_turns(x - centre))
+
+    def restart(self, number: Scalar) -> Array:
+        """A point of the Kronecker sequence frac(number · √prime), which fills the ranges evenly."""
+        primes = (n for n in itertools.count(2) if all(n % d for d in range(2, math.isqrt(n) + 1)))
+        phase = number * (np.sqrt(list(itertools.islice(primes, len(self)))) % 1)
+        return self.middle + self.span * (phase - rint(phase))
+
+    def joint_at_limit(self, x: Array) -> Scalar:
+        """The index in q of the first joint that is at a limit, or -1."""
+        index = -1.0
+        for i in reversed(range(len(self))):
+            free = less(self.lower[i], x[i]) & less(x[i], self.upper[i])
+            index = where(free, index, float(self.joints[i]))
+        return index

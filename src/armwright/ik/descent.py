@@ -1,0 +1,105 @@
+"""The iteration from one start, which every solver here is built on."""
+
+import math
+from typing import NamedTuple
+
+from armwright.ik.goal import Goal
+from armwright.ik.lanes import ONE, Lanes
+from armwright.ik.methods import DAMPED, Method
+from armwright.trace import (
+    Array,
+    Scalar,
+    clip,
+    less,
+    less_equal,
+    logical_and,
+    logical_not,
+    logical_or,
+    scan,
+    where,
+)
+
+_FAST = 1e-2  # a step that leaves this share of the cost is converging quadratically
+_CLOSE = 1e-3  # the cost below which a start is worth more patience
+_CLOSE_PATIENCE = 4
+
+
+class Descent(NamedTuple):
+    """The best that a start has come to."""
+
+    x: Array
+    cost: Scalar
+    solved: Scalar
+
+
+class _State(NamedTuple):
+    best: Descent
+    x: Array
+    memory: Scalar
+    last_cost: Scalar
+    milestone: Scalar  # the cost to get below
+    idle: Scalar  # steps since that was last done
+    stopped: Scalar
+
+
+def descend(
+    goal: Goal,
+    start: Array,
+    iterations: Scalar,
+    *,
+    method: Method = DAMPED,
+    weights: Array | None = None,
+    limited: bool = True,
+    wraps: Scalar = False,
+    refine: float = 1.0,
+    progress: float = 0.6,
+    patience: int | None = None,
+    racing: Lanes = ONE,
+) -> Descent:
+    """Step from `start` until the goal is met or the cost stops falling.
+
+    wraps      a joint may pass a limit and come back in a turn away
+    refine     go on to this share of the tolerance, for as long as that is quick
+    progress   the share of the cost to get below, every `patience` steps
+    racing     a lane that meets the goal stops the lanes above it
+    """
+    chain = goal.chain
+    scale = goal.balanced if weights is None else weights
+    lower, upper = (chain.lower, chain.upper) if limited else (-math.inf, math.inf)
+
+    def step(state: _State, _: Scalar) -> tuple[_State, None, Scalar]:
+        raw_error, raw_jacobian = goal.linearised(state.x)
+        error, jacobian = scale * raw_error, scale[:, None] * raw_jacobian
+        cost = error @ error
+        solved = logical_and(goal.is_met(raw_error), logical_not(state.stopped))
+        better = where(
+            state.best.solved, logical_and(solved, cost < state.best.cost), solved | (cost < state.best.cost)
+        )
+        best = Descent(
+            *(where(better, *pair) for pair in zip((state.x, cost, solved), state.best, strict=True))
+        )
+
+        # A joint that the error presses against its limit takes no part in this step.
+        pull = jacobian.T @ error
+        held = logical_or(
+            logical_and(less_equal(state.x, lower), less(pull, 0.0)),
+            logical_and(less_equal(upper, state.x), less(0.0, pull)),
+        )
+        dx, memory = method.step(
+            where(held, 0.0, jacobian) if limited else jacobian, error, state.memory, cost < state.last_cost
+        )
+        x = state.x + dx
+        x = clip(where(wraps, x - chain.whole_turns(x - chain.middle), x), lower, upper)
+
+        advanced = cost < state.milestone
+        idle = where(advanced, 0.0, state.idle + where(cost < _CLOSE, 1.0 / _CLOSE_PATIENCE, 1.0))
+        finished = solved
+        if refine < 1.0:
+            finished = solved & (goal.is_met(raw_error, refine) | (cost > _FAST * state.last_cost))
+        stop = finished | (idle >= (patience or method.patience)) | racing.after_first(solved)
+        milestone = where(advanced, progress * cost, state.milestone)
+        return _State(best, x, memory, cost, milestone, idle, stop), None, stop
+
+    start = clip(start, lower, upper)
+    first = _State(Descent(start, math.inf, False), start, method.memory, math.inf, math.inf, 0.0, False)
+    return scan(step, first, iterations)[0].best

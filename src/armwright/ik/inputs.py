@@ -1,0 +1,140 @@
+"""Checks what users pass to the solvers, and keeps each robot's compiled code."""
+
+import functools
+import random
+import reprlib
+from collections.abc import Callable, Hashable
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from armwright.backends.arguments import as_finite, as_numbers, as_positive
+from armwright.errors import InputError
+from armwright.ik.goal import Settings
+from armwright.robot.robot import Robot
+from armwright.spatial.poses import pose_matrices, require_rigid
+from armwright.trace import Array
+
+TOLERANCE = 1e-6  # m and rad
+MOST_RESTARTS = MOST_ITERATIONS = 100_000
+
+
+def as_target(name: str, value: Any, with_axis: bool) -> tuple[Array, tuple[int, ...]]:
+    """Poses or positions as an array, and the shape of one of them."""
+    array = as_numbers(name, pose_matrices(value))
+    if array.shape[-1:] == (3,):
+        return array, (3,)
+    if array.shape[-2:] != (4, 4):
+        raise InputError(
+            f"{name} must hold 4 × 4 poses or positions of 3 values, but its shape is {array.shape}."
+        )
+    if with_axis:
+        raise InputError(f"axis goes with a position, but {name} is a whole pose, which already fixes it.")
+    return array, (4, 4)
+
+
+def explain_target(state: dict[str, Array], place: str) -> None:
+    """Say why a kernel refused its target."""
+    if state["target"].shape == (4, 4):
+        require_rigid("target", state["target"], place)
+    if "axis" in state and np.linalg.norm(state["axis"]) <= 1e-12:
+        raise InputError(f"axis{place} is zero, so it has no direction.")
+
+
+def kept(robot: Robot, make: Callable[..., Any], *options: Hashable) -> Any:
+    """`make(robot, *options)`, made once for each robot."""
+    try:
+        return robot._compiled[make, options]
+    except KeyError:
+        return robot._compiled.setdefault((make, options), make(robot, *options))
+    except AttributeError:
+        raise InputError(
+            f"robot must be a Robot, as armwright.load returns, not {reprlib.repr(robot)}."
+        ) from None
+    except TypeError:
+        raise InputError("frame and method must each be a single name.") from None
+
+
+def settings(
+    tolerance: Any,
+    rotation_tolerance: Any,
+    restarts: Any,
+    iterations: Any,
+    seed: Any,
+    weights: Any,
+    tool_axis: Any,
+    with_axis: bool,
+) -> Array:
+    """The packed `Settings`. Checking costs more than solving, so recent ones are remembered."""
+    if weights is not None:
+        weights = _hashable("weights", weights)
+    if tool_axis is not None:
+        tool_axis = _hashable("tool_axis", tool_axis)
+    values = (tolerance, rotation_tolerance, restarts, iterations, seed, weights, tool_axis, with_axis)
+    try:
+        return _checked_settings(*values)
+    except TypeError:  # something does not hash
+        return _checked_settings.__wrapped__(*values)
+
+
+def _hashable(name: str, values: Any) -> tuple[float, ...]:
+    array = as_numbers(name, values)
+    if array.ndim != 1:
+        raise InputError(f"{name} must be one list of numbers, but its shape is {array.shape}.")
+    return tuple(array.tolist())
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def _checked_settings(
+    tolerance: Any,
+    rotation_tolerance: Any,
+    restarts: Any,
+    iterations: Any,
+    seed: Any,
+    weights: tuple[float, ...] | None,
+    tool_axis: tuple[float, ...] | None,
+    with_axis: bool,
+) -> Array:
+    if tool_axis is not None and not with_axis:
+        raise InputError("tool_axis needs axis: the direction in the world that it must take.")
+    return Settings(
+        as_positive("tolerance", tolerance),
+        as_positive("rotation_tolerance", tolerance if rotation_tolerance is None else rotation_tolerance),
+        _whole("restarts", restarts, 0, MOST_RESTARTS),
+        _whole("iterations", iterations, 1, MOST_ITERATIONS),
+        random.Random(_whole("seed", seed, 0, 2**64)).randrange(2**24),
+        np.ones(6) if weights is None else _weights(weights, with_axis),
+        _direction((0.0, 0.0, 1.0) if tool_axis is None else tool_axis),
+    ).packed()
+
+
+def _whole(name: str, value: Any, least: int, most: int) -> int:
+    if not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise InputError(
+            f"{name} must be a whole number from {least} to {most:,}, not {reprlib.repr(value)}."
+        )
+    return int(value)
+
+
+def _weights(values: tuple[float, ...], with_axis: bool) -> Array:
+    weights = as_finite("weights", values)
+    if len(weights) not in (3, 6) or weights.min() < 0 or not weights.any():
+        raise InputError(
+            "weights must be 6 numbers (x, y, z, then rotation about x, y, z) or the first 3 of them, none "
+            f"negative and not all zero, not {list(values)}."
+        )
+    weights = np.concatenate([weights, np.ones(6 - len(weights))])
+    if with_axis and np.ptp(weights[3:]):
+        raise InputError(
+            f"With an axis, the three rotation weights must be equal, not {weights[3:].tolist()}."
+        )
+    return weights / weights.max()
+
+
+def _direction(values: tuple[float, ...]) -> Array:
+    vector = as_finite("tool_axis", values)
+    if vector.shape != (3,) or not vector.any():
+        raise InputError(f"tool_axis must be 3 numbers that are not all zero, not {list(values)}.")
+    vector = vector / np.abs(vector).max()
+    return vector / np.linalg.norm(vector)

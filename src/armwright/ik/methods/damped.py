@@ -1,0 +1,28 @@
+"""Damped least squares (Levenberg-Marquardt): the dx that minimises |J dx - e|² + λ |dx|²."""
+
+import numpy as np
+
+from armwright.ik.methods.method import Method
+from armwright.mechanics.linear import factorise
+from armwright.trace import Array, Scalar, sqrt, where
+
+_LEAST_DAMPING = 1e-13  # above the rounding of J Jᵀ
+_RELAX, _TIGHTEN = 0.4, 4.0
+
+
+def damped_solution(jacobian: Array, error: Array, damping: Scalar) -> Array:
+    """Through the smaller of J Jᵀ and Jᵀ J."""
+    rows, columns = jacobian.shape
+    size = min(rows, columns)
+    gram = jacobian @ jacobian.T if rows < columns else jacobian.T @ jacobian
+    factors = factorise(gram + (damping + _LEAST_DAMPING) * np.eye(size), np.zeros(size))
+    return jacobian.T @ factors.solve(error) if rows < columns else factors.solve(jacobian.T @ error)
+
+
+def step(jacobian: Array, error: Array, gain: Scalar, improved: Scalar) -> tuple[Array, Scalar]:
+    """With λ = gain · |e|, a step is at most √(|e| / 4 gain) long: a near start stays near at any rank."""
+    gain = gain * where(improved, _RELAX, _TIGHTEN)
+    return damped_solution(jacobian, error, gain * sqrt(error @ error)), gain
+
+
+METHOD = Method(step, memory=0.3, iterations=100, patience=4)

@@ -1,0 +1,16 @@
+"""What a method consists of."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from armwright.trace import Array, Scalar
+
+
+@dataclass(frozen=True)
+class Method:
+    """`step(J, e, memory, improved)` gives dx and the next memory; `improved` tells of the last step."""
+
+    step: Callable[[Array, Array, Scalar, Scalar], tuple[Array, Scalar]]
+    memory: float  # at the first step
+    iterations: int  # the default for one start
+    patience: int  # a start is given up after so many steps with little gain

@@ -1,0 +1,64 @@
+"""What the numerical solver returns."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, ClassVar
+
+import numpy as np
+
+from armwright.trace import Array
+
+
+class Cause(IntEnum):
+    """Why a target was not met."""
+
+    NONE = 0
+    OUT_OF_REACH = 1
+    JOINT_LIMIT = 2
+    TOO_FEW_JOINTS = 3
+    NOT_FOUND = 4
+    OTHER_JOINT = 5
+
+
+_REASONS = {
+    Cause.NONE: "",
+    Cause.OUT_OF_REACH: "The target is out of reach, even without joint limits.",
+    Cause.JOINT_LIMIT: "The target was reached only outside the joint limits: {joint} stops at its limit.",
+    Cause.TOO_FEW_JOINTS: (
+        "The target is out of reach, and fixes more coordinates than the arm has joints. "
+        "A position alone, or with an axis, fixes fewer."
+    ),
+    Cause.NOT_FOUND: (
+        "No solution within the joint limits was found, though the target can be reached without them. "
+        "More restarts or iterations may find one."
+    ),
+    Cause.OTHER_JOINT: "The target is met, but q0 has {joint}, which does not move the frame, outside its limits.",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class IKResult:
+    """For a batch, each field has the batch axes."""
+
+    q: Array  # the solution, or else the closest configuration found
+    success: Any  # within tolerance by forward kinematics, and within limits
+    position_error: Any  # m
+    rotation_error: Any  # rad
+    cause: Any  # the value of a `Cause`
+    joint: Any  # the index of the joint that the cause is about, or -1
+
+    _joint_names: ClassVar[tuple[str, ...]] = ()  # set on results that may have a failure to explain
+
+    @property
+    def reason(self) -> Any:
+        """Why the target was not met, or "" if it was. For a batch, an array of these."""
+        return np.frompyfunc(self._sentence, 2, 1)(self.cause, self.joint)
+
+    def _sentence(self, cause: float, joint: float) -> str:
+        index = int(joint)
+        named = f"joint {self._joint_names[index]!r}" if self._joint_names else f"q[{index}]"
+        return _REASONS[Cause(int(cause))].format(joint=named)
+
+    def __repr__(self) -> str:
+        shown = ["q", "success", "position_error", "rotation_error"] + ["reason"] * (self.success is False)
+        return f"IKResult({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
