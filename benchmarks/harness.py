@@ -19,7 +19,7 @@ _SECONDS_PER_ROUND = 0.01
 class Row:
     """A time in seconds, beside a peer's; or, with a `unit`, any other figure.
 
-    With a peer, `target` is the least ratio of the peer's time to ours. Without, it is the most that ours may be.
+    `target` is the least ratio of the peer's time to ours or, with no peer, the most that ours may be.
     """
 
     case: str

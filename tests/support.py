@@ -70,16 +70,16 @@ def random_urdf(seed, joints=6, chain=False, mimic=False, drives=False, kinds=No
         extra = ""
         if kind != "fixed":
             if mimic and moving and rng.random() < 0.35:
-                extra += (
-                    f'<mimic joint="{rng.choice(moving)}" multiplier="{rng.uniform(-2, 2)}" offset="0.1"/>'
-                )
+                leader = rng.choice(moving)
+                extra += f'<mimic joint="{leader}" multiplier="{rng.uniform(-2, 2)}" offset="0.1"/>'
             if drives:
                 extra += f'<dynamics damping="{rng.uniform(0, 2)}" friction="{rng.uniform(0, 1)}"/>'
             moving.append(f"j{i}")
         parent = i - 1 if chain else rng.integers(max(0, i - 3), i)
         parts.append(
             f'<joint name="j{i}" type="{kind}"><parent link="l{parent}"/><child link="l{i}"/>{origin(0.3)}'
-            f'<axis xyz="{numbers(axis)}"/><limit lower="-2.5" upper="2.5" effort="0" velocity="0"/>{extra}</joint>'
+            f'<axis xyz="{numbers(axis)}"/><limit lower="-2.5" upper="2.5" effort="0" velocity="0"/>'
+            f"{extra}</joint>"
         )
     parts.append(
         f'<link name="tip"/><joint name="mount" type="fixed"><parent link="l{joints}"/><child link="tip"/>'

@@ -51,7 +51,7 @@ class _NativeMethod:
 
         def fallback(*args: Any, **keywords: Any) -> Any:
             compiled, arrays = self._method(instance, *args, **keywords)
-            result = compiled(*arrays)
+            result = compiled.fast(*arrays)
             options = (*args[required:], *keywords.values())
             if (
                 compiled.plan

@@ -84,7 +84,10 @@ def chart_grid(rows: Sequence[Sequence[Panel]]) -> Html:
                 trace | {"xaxis": f"x{axis}", "yaxis": f"y{axis}", "showlegend": line.label not in in_legend}
             )
             in_legend.add(line.label)
-    figure, config = {"data": traces, "layout": layout}, {"displaylogo": False, "responsive": True}
+    figure, config = (
+        {"data": traces, "layout": layout},
+        {"displaylogo": False, "responsive": True, "showSendToCloud": False},
+    )
     return Html(to_html(figure, config, include_plotlyjs=False, full_html=False, validate=False))
 
 

@@ -63,11 +63,14 @@ class RobotBase:
         arrays: Mapping[str, Any],
         shapes: Mapping[str, tuple[int, ...]] | None = None,
         inverts_mass: bool = False,
+        explain: Callable[[Model, dict[str, Array], str], None] | None = None,
+        single: Callable[..., Any] | None = None,
         **options: Hashable,
     ) -> Any:
         """The `Call` of `function(model, *arrays, **options)`, for a `@native` method to return.
 
-        An array has one value a joint unless `shapes` names it.
+        An array has one value a joint unless `shapes` names it. `explain`, which gets the model first, and
+        `single` are as for `Compiled`.
         """
         key = (function, *arrays, *options.items(), *(shapes or {}).items())
         try:
@@ -76,8 +79,9 @@ class RobotBase:
             raise InputError(f"These options must each be a single name or value: {options}.") from None
         if compiled is None:
             arguments = [Argument(name, (shapes or {}).get(name, (self.dof,))) for name in arrays]
-            explain = functools.partial(_explain_singular_mass, self.model) if inverts_mass else None
-            compiled = Compiled(function, self.model, arguments, explain=explain, single=None, **options)
+            explain = _explain_singular_mass if inverts_mass else explain
+            bound = functools.partial(explain, self.model) if explain else None
+            compiled = Compiled(function, self.model, arguments, explain=bound, single=single, **options)
             compiled = self._compiled.setdefault(key, compiled)
         return Call(compiled, tuple(arrays.values()))
 

@@ -71,10 +71,13 @@ def row(table: Any, index: Scalar) -> Any:
 class Series(Leaf):
     """One output of every step of a loop over a table. It can only be returned from the traced function."""
 
-    loop: Expr
-    table: int
+    loop: Expr | None
+    table: int | None
     shape: tuple[int, ...]  # of one step's output
     values: tuple[Operand, ...]
+    # A stack (see `trace.stacks`) has no table, and maybe no loop. Its shape includes its fixed rows.
+    index: Operand = 0.0  # the row that a step, or each lane of it, writes
+    witness: Operand = 0.0  # NaN if any row is not finite
 
 
 @dataclass(frozen=True, eq=False)

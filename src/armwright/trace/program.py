@@ -60,7 +60,8 @@ def trace(function: Callable[..., Any], arguments: Sequence[Argument]) -> Progra
         active_graph.reset(token)
     results = tuple(map(_result, leaves))
     roots = [value for result in results for value in result.values]
-    roots += [result.series.loop for result in results if result.series]
+    for series in (result.series for result in results if result.series):
+        roots += [0.0 if series.loop is None else series.loop, series.index, series.witness]
     return Program(tuple(arguments), results, structure, graph.root, frozenset(needed(roots)))
 
 

@@ -19,7 +19,7 @@ from typing import Any
 from armwright.backends.llvm import elementary
 from armwright.backends.llvm.builder import Builder, Repeat, Value, constant
 from armwright.backends.llvm.schedule import TRANSCENDENTAL, Schedule
-from armwright.backends.llvm.transpose import block_to_rows, rows_to_block
+from armwright.backends.llvm.transpose import block_to_rows, rows_to_block, vectors_to_rows
 from armwright.errors import InputError
 from armwright.trace import Expr, Program
 from armwright.trace.graph import Operand, Scope
@@ -168,7 +168,12 @@ class _Emitter:
                     truth = b.convert(self._value(x), "i1")
                     for lane, row in enumerate(rows):
                         b.store(b.cast("zext", b.extract(truth, lane), "i8"), row, i)
-            elif not result.series:
+            elif result.series:
+                if result.series.loop is None:
+                    self._write_stack_rows(slot, result.series.index)
+                if isinstance(witness := result.series.witness, Expr) or witness:
+                    self._check(self._value(witness))
+            else:
                 if not all(isinstance(x, Expr) or math.isfinite(x) for x in result.values):
                     self._check(math.nan)
                 if self.states > 1:
@@ -283,7 +288,10 @@ class _Emitter:
         self._scope(loop.body)
         for slot, result in self.results.items():
             if result.series and result.series.loop is node:
-                self._write_step(slot, step, active)
+                if result.series.table is None:
+                    self._write_stack_rows(slot, result.series.index)
+                else:
+                    self._write_step(slot, step, active)
 
         updated = carried(loop.updated)
         if mask_width > 1:  # lanes that have stopped keep their state while the others go on
@@ -294,6 +302,16 @@ class _Emitter:
         )
         going = b.logic("and", active, going)
         return repeat.close([following, going, *updated], b.any(going))[2:]
+
+    def _write_stack_rows(self, slot: int, index: Operand) -> None:
+        """One row for each state of a batch, or for each lane of a single call."""
+        b, result, width = self.b, self.results[slot], self.schedule.lanes
+        offsets = b.integer(
+            "mul", self._clipped_index(self._value(index), result.shape[0]), 8 * len(result.values)
+        )
+        starts = self._rows(slot) * (width // self.states)
+        rows = [b.offset(start, b.extract(offsets, lane)) for lane, start in enumerate(starts)]
+        vectors_to_rows(b, [b.convert(self._value(x), "double", width) for x in result.values], rows)
 
     def _write_step(self, slot: int, step: Value, active: Value) -> None:
         b, values = self.b, self.results[slot].values

@@ -27,11 +27,22 @@ def block_to_rows(b: Builder, block: Value, size: int, rows: Sequence[Value]) ->
     def tile(start: Any, count: int) -> None:
         source = b.offset(block, b.integer("mul", start, width))
         vectors = [b.load(source, 8 * width * i, width=width) for i in range(count)]
-        vectors += [Value("poison", width=width)] * (width - count)
-        for row, piece in zip(rows, _transposed(b, vectors), strict=True):
-            b.store(_resized(b, piece, count), row, start)
+        _store_tile(b, vectors, rows, start)
 
     _for_each_tile(b, size, width, tile)
+
+
+def vectors_to_rows(b: Builder, vectors: Sequence[Value], rows: Sequence[Value]) -> None:
+    """As `block_to_rows`, from registers."""
+    width = len(rows)
+    for start in range(0, len(vectors), width):
+        _store_tile(b, list(vectors[start : start + width]), rows, 8 * start)
+
+
+def _store_tile(b: Builder, vectors: list[Value], rows: Sequence[Value], start: Any) -> None:
+    padding = [Value("poison", width=len(rows))] * (len(rows) - len(vectors))
+    for row, piece in zip(rows, _transposed(b, vectors + padding), strict=True):
+        b.store(_resized(b, piece, len(vectors)), row, start)
 
 
 def _for_each_tile(b: Builder, size: int, width: int, tile: Callable[[Any, int], None]) -> None:
