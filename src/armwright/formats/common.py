@@ -3,16 +3,19 @@
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
 from armwright.formats.xml import Node
-from armwright.model.description import Description, JointKind, Note
-from armwright.model.tree import Tree
+from armwright.model.description import Description, Joint, JointKind, Link, Note
+from armwright.model.tree import Tree, fresh_name
 from armwright.model.values import LARGEST
-from armwright.spatial import Inertia, Transform, rotation_rpy, skew
+from armwright.spatial import Inertia, Transform, cross, rotation_rpy, rotation_z, skew
 from armwright.trace import Array
+
+TENSOR_ENTRIES = ("ixx", "ixy", "ixz", "iyy", "iyz", "izz")
+LARGEST_RADIANS = 9.5  # a turn and a half; no one writes more for a fixed rotation
 
 # The joints that cannot be modelled, each with the way out.
 WAYS_OUT = {
@@ -37,20 +40,56 @@ def weld_free_base(description: Description, floating: Collection[str]) -> Descr
     if not floating:
         return description
     tree, notes = Tree.of(description), list(description.notes)
-    still = {tree.root}
+    still = tree.welded_to_root()
     for joint in tree.joints:
-        if joint.parent in still and not joint.moves:
-            still.add(joint.child)
         if joint.name in floating:
             if joint.parent not in still:
                 raise joint.error(
                     "floats on a moving link, which cannot be modelled. Make it fixed, or write it as three "
                     "prismatic and three revolute joints."
                 )
-            notes.append(
-                Note(joint.name, f"{joint.label} is a free base. It is welded where the file puts it.")
-            )
+            notes.append(free_base_note(joint.name, joint.label))
     return replace(description, notes=tuple(notes))
+
+
+def free_base_note(subject: str, label: str) -> Note:
+    return Note(subject, f"{label} is a free base. It is welded where the file puts it.", code="free-base")
+
+
+def connect(joint: Joint, T_joint_child: Transform, between: str, taken: set[str]) -> list[Link | Joint]:
+    """A joint whose child link's frame lies at `T_joint_child` from the joint's own.
+
+    A description's joints move their child about its origin. Where that is off the axis, a massless
+    link named `between` goes on the axis. `taken` holds the names in use, and gains the new ones.
+    """
+    off_axis = np.abs(cross(joint.axis, T_joint_child.translation)).max() > 1e-14
+    if joint.kind in ("fixed", "prismatic") or not off_axis:
+        return [replace(joint, origin=joint.origin @ T_joint_child, axis=joint.axis @ T_joint_child.rotation)]
+    link = Link(fresh_name(between, taken), place=joint.place)
+    weld = mount(link.name, joint.child, T_joint_child, taken, joint.place)
+    return [link, replace(joint, child=link.name), weld]
+
+
+def mount(parent: str, child: str, origin: Transform, taken: set[str], place: str = "") -> Joint:
+    """The fixed joint that a format leaves unsaid."""
+    return Joint(fresh_name(f"{child}_mount", taken), "fixed", parent, child, origin, place=place)
+
+
+def describe(name: str, parts: Sequence[Link | Joint], **fields: Any) -> Description:
+    links = tuple(part for part in parts if isinstance(part, Link))
+    joints = tuple(part for part in parts if isinstance(part, Joint))
+    return Description(name.strip() or "robot", links, joints, **fields)
+
+
+def round_size(kind: str, radius: float, length: float) -> list[float]:
+    """The extent of a sphere, or of a cylinder or capsule whose straight part has that length."""
+    return [2 * radius, 2 * radius, length if kind == "cylinder" else length + 2 * radius]
+
+
+def degrees_note(node: Node, angles: Sequence[float]) -> Iterator[Note]:
+    if max(map(abs, angles)) > LARGEST_RADIANS:
+        shown = " ".join(f"{angle:g}" for angle in angles)
+        yield node.note(f"the angles {shown} are read as radians, but look like degrees.", code="degrees")
 
 
 def repeats(parts: Iterable[Node], paths: Sequence[str]) -> Iterator[Note]:
@@ -58,9 +97,7 @@ def repeats(parts: Iterable[Node], paths: Sequence[str]) -> Iterator[Note]:
     for part in parts:
         for path in paths:
             for again in part.all(path)[1:2]:
-                yield Note(
-                    part.get("name", ""), str(again.error(f"<{path}> is repeated. The first is used."))
-                )
+                yield again.note(f"<{path}> is repeated. The first is used.")
 
 
 def rotation_quaternion(w: float, x: float, y: float, z: float) -> Array:
@@ -68,6 +105,13 @@ def rotation_quaternion(w: float, x: float, y: float, z: float) -> Array:
     length = math.hypot(w, x, y, z)
     v = skew(np.array([x, y, z]) / length)
     return np.eye(3) + 2 * (w / length) * v + 2 * v @ v
+
+
+def rpy_of(rotation: Array) -> list[float]:
+    """Roll, pitch and yaw. Taking the yaw out first keeps them exact at a pitch of ±π/2 too."""
+    yaw = math.atan2(rotation[1, 0] + 0.0, rotation[0, 0] + 0.0)
+    rest = rotation_z(-yaw) @ rotation
+    return [math.atan2(-rest[1, 2], rest[1, 1]), math.atan2(-rest[2, 0], rest[0, 0]), yaw]
 
 
 def pose_of(node: Node, xyz: Sequence[float], turn: Sequence[float]) -> Transform:

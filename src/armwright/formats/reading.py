@@ -1,25 +1,89 @@
-"""From a path or text to a description, whatever its format."""
+"""From a path, a name or text to a description, whatever its format."""
 
 import os
+import re
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from armwright.errors import DescriptionError
+from armwright.errors import DescriptionError, InputError, unknown_name
+from armwright.files import PathLike
+from armwright.formats.assets import MOST_BYTES, read_bytes
+from armwright.formats.dh import read_dh
+from armwright.formats.mjcf import read_mjcf
+from armwright.formats.sdf import read_sdf
 from armwright.formats.urdf import read_urdf
-from armwright.formats.xml import parse_xml
-from armwright.model.description import Description
+from armwright.formats.xacro import expand_xacro
+from armwright.formats.xml import Node, parse_xml
+from armwright.model.description import BUILT_IN, Description
+from armwright.model.two_link import describe_two_link
 
 Source = str | bytes | os.PathLike[str]
 
+BUILT_IN_ARMS = ("two_link", "ur5e", "panda", "puma560", "scara")
+_READERS = {"robot": read_urdf, "mujoco": read_mjcf, "sdf": read_sdf}
+_TEXT = "<text>"
 
-def read_description(source: Source) -> Description:
-    if isinstance(source, bytes) or (
-        isinstance(source, str) and source.lstrip("\ufeff \t\r\n").startswith("<")
-    ):
-        return read_urdf(parse_xml(source, "<text>"), "<text>")
-    try:
-        data = Path(source).read_bytes()
-    except OSError as error:
-        raise DescriptionError(f"Cannot read {source}: {error.strerror}.") from None
-    description = read_urdf(parse_xml(data, str(source)), str(source))
-    return replace(description, source=os.path.abspath(source))
+
+def read_description(
+    source: Source,
+    xacro_args: Mapping[str, object] | None = None,
+    packages: Mapping[str, PathLike] | None = None,
+) -> Description:
+    """The root element tells the format. Only a *.xacro file, or `xacro_args`, lets xacro run."""
+    if isinstance(source, bytes) or (isinstance(source, str) and re.search(r"\A\ufeff?\s*<|\n", source)):
+        if len(source) > MOST_BYTES:
+            raise DescriptionError(f"The text is larger than the limit of {MOST_BYTES >> 20} MiB.")
+        return _read(source, _TEXT, os.getcwd(), xacro_args, packages)
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"A robot is given as a path, a built-in name or a file's text, not {source!r}.")
+    name = os.path.expanduser(source)
+    if "://" in name:
+        raise DescriptionError(f"Cannot read {name}: only files on this disk are read. Give its path.")
+    if not os.path.isfile(name) and re.fullmatch(r"[\w -]*", name):
+        return _built_in(name)
+    path = os.path.abspath(name)
+    return replace(_read(read_bytes(name), name, os.path.dirname(path), xacro_args, packages), source=path)
+
+
+def _built_in(name: str) -> Description:
+    key = next((arm for arm in BUILT_IN_ARMS if _squeezed(arm) == _squeezed(name)), None)
+    if key is None:
+        raise DescriptionError(
+            f"There is no file {name!r}. {unknown_name('built-in arm', name, BUILT_IN_ARMS)}"
+        )
+    if key == "two_link":
+        return replace(describe_two_link(), place=BUILT_IN)
+    return read_dh((Path(__file__).parent / "arms" / f"{key}.toml").read_bytes(), BUILT_IN)
+
+
+def _squeezed(name: str) -> str:
+    return re.sub("[-_ ]", "", name.lower())
+
+
+def _read(
+    data: str | bytes,
+    name: str,
+    folder: str,
+    xacro_args: Mapping[str, object] | None,
+    packages: Mapping[str, PathLike] | None,
+) -> Description:
+    raw = data.encode(errors="replace") if isinstance(data, str) else data
+    if name.lower().endswith(".toml") or (name == _TEXT and re.search(rb"^\[\[joint\]\]", raw, re.MULTILINE)):
+        return read_dh(raw, name)
+    root = parse_xml(data, name)
+    if xacro_args is None and ".xacro" not in Path(name.lower()).suffixes:
+        return _read_xml(root, name, folder)
+    text, included = expand_xacro(data, name, folder, xacro_args or {}, packages or {})
+    expanded = f"{name} (expanded)"
+    description = _read_xml(parse_xml(text, expanded), expanded, folder)
+    return replace(description, other_sources=(*description.other_sources, *included))
+
+
+def _read_xml(root: Node, name: str, folder: str) -> Description:
+    if root.tag not in _READERS:
+        raise root.error(f"the root is <{root.tag}>, not URDF's <robot>, MJCF's <mujoco> or SDF's <sdf>.")
+    for node in root.descendants():
+        if node.tag.startswith("xacro:"):
+            raise node.error(f"<{node.tag}> is xacro, which is code. Name the file *.xacro to have it run.")
+    return _READERS[root.tag](root, name, folder)

@@ -8,35 +8,44 @@ from typing import Any
 import numpy as np
 
 from armwright.errors import DescriptionError
-from armwright.formats.common import central_inertia, check_joint_kind, pose_of, repeats, weld_free_base
+from armwright.formats.common import (
+    TENSOR_ENTRIES,
+    central_inertia,
+    check_joint_kind,
+    describe,
+    pose_of,
+    repeats,
+    round_size,
+    weld_free_base,
+)
+from armwright.formats.extension import apply_extension
+from armwright.formats.urdf_ignored import ignored_in
 from armwright.formats.xml import Node
 from armwright.model.description import Description, Drive, Joint, JointLimits, Link, Mimic, Note, Shape
 from armwright.model.tree import check_size
 from armwright.spatial import Inertia, Transform
 
-TENSOR_ENTRIES = ("ixx", "ixy", "ixz", "iyy", "iyz", "izz")
 _ONCE_A_LINK = ("inertial", "inertial/origin", "inertial/mass", "inertial/inertia")
 _ONCE_A_JOINT = ("parent", "child", "origin", "axis", "limit", "dynamics", "mimic")
 _ZERO = (0.0, 0.0, 0.0)
 
 
-def read_urdf(robot: Node, source: str) -> Description:
+def read_urdf(robot: Node, source: str, folder: str) -> Description:
     """Only direct children of <robot> count: <transmission> and <ros2_control> hold <joint>s too."""
     check_size(source, max(len(robot.all("link")), len(robot.all("joint"))))
     notes = [*repeats(robot.all("link"), _ONCE_A_LINK), *repeats(robot.all("joint"), _ONCE_A_JOINT)]
     colours = {m.get("name"): m.all("color") for m in robot.all("material")}
-    links = [_link(node, colours, notes) for node in robot.all("link")]
-    joints = [_joint(node, notes) for node in robot.all("joint")]
+    links = [_link(node, folder, colours, notes) for node in robot.all("link")]
+    joints = [read_joint(node) for node in robot.all("joint")]
     floating = [node.attribute("name") for node in robot.all("joint") if node.get("type") == "floating"]
-    description = Description(
-        robot.get("name", "").strip() or "robot",
-        tuple(links),
-        tuple(_with_rotors(robot, joints)),
-        notes=tuple(notes),
-        place=source,
-        urdf=robot,
-    )
-    return weld_free_base(description, floating)
+    for joint, node in zip(joints, robot.all("joint"), strict=True):
+        if joint.kind in ("revolute", "prismatic") and not joint.mimic and not _has_range(node):
+            message = f"{joint.label} has no lower and upper limit, so it is unbounded."
+            notes.append(Note(joint.name, message, code="limits"))
+    notes += ignored_in(robot)
+    parts: list[Link | Joint] = [*links, *_with_rotors(robot, joints)]
+    description = describe(robot.get("name", ""), parts, notes=tuple(notes), place=source, urdf=robot)
+    return apply_extension(weld_free_base(description, floating), robot)
 
 
 def read_origin(parent: Node) -> Transform:
@@ -62,14 +71,14 @@ def read_inertia(link: Node) -> Inertia:
     )
 
 
-def _link(node: Node, colours: dict[str | None, list[Node]], notes: list[Note]) -> Link:
+def _link(node: Node, folder: str, colours: dict[str | None, list[Node]], notes: list[Note]) -> Link:
     name, shapes = node.attribute("name"), []
     for part in (*node.all("visual"), *node.all("collision")):
         try:
             shapes.append(_shape(part, colours))
         except DescriptionError as error:  # no pose or torque depends on a shape
             notes.append(Note(name, f"{error} This shape is left out.", warn=False))
-    return Link(name, read_inertia(node), tuple(shapes), place=node.place, urdf=node)
+    return Link(name, read_inertia(node), tuple(shapes), folder, place=node.place, urdf=node)
 
 
 def _shape(part: Node, colours: dict[str | None, list[Node]]) -> Shape:
@@ -83,25 +92,20 @@ def _shape(part: Node, colours: dict[str | None, list[Node]]) -> Shape:
     elif kind == "box":
         size = form.numbers("size", 3)
     else:
-        width = 2 * form.number("radius")
-        length = 0.0 if kind == "sphere" else form.number("length")
-        size = [width, width, length if kind == "cylinder" else length + width]
+        size = round_size(kind, form.number("radius"), 0.0 if kind == "sphere" else form.number("length"))
     colour = [c for m in part.all("material") for c in m.all("color") or colours.get(m.get("name"), [])]
     rgba = tuple(colour[0].numbers("rgba", 4)) if colour else None
     mesh = form.attribute("filename") if kind == "mesh" else ""
     return Shape(kind, np.array(size), read_origin(part), part.tag == "collision", mesh, rgba)
 
 
-def _joint(node: Node, notes: list[Note]) -> Joint:
+def read_joint(node: Node) -> Joint:
     kind = check_joint_kind(node, node.attribute("type"))
     parent, child = node.one("parent").attribute("link"), node.one("child").attribute("link")
     motion = {} if kind == "fixed" else _motion(node, bounded=kind != "continuous")
-    joint = Joint(
+    return Joint(
         node.attribute("name"), kind, parent, child, read_origin(node), **motion, place=node.place, urdf=node
     )
-    if kind in ("revolute", "prismatic") and not joint.mimic and not _has_range(node):
-        notes.append(Note(joint.name, f"{joint.label} has no lower and upper limit, so it is unbounded."))
-    return joint
 
 
 def _motion(joint: Node, bounded: bool) -> dict[str, Any]:

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from copy import copy as shallow_copy
 from typing import Any, NoReturn, cast
 from xml.etree import ElementTree
 from xml.parsers import expat
 
+import numpy as np
+
 from armwright.errors import DescriptionError
+from armwright.model.description import Note
 
 MOST_NESTING = 100
+MOST_MJCF_NESTING = 490  # its bodies nest; MuJoCo itself stops at 500
 MOST_ELEMENTS = 500_000
 
 _NUMBER = re.compile(r"[+-]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]+)?|inf(inity)?)", re.IGNORECASE)
@@ -28,9 +33,18 @@ class Node(ElementTree.Element):
 
     def error(self, message: str) -> DescriptionError:
         """An error that names the file, the line, and the link or joint."""
-        named = self if "name" in self.attrib else self.owner
-        within = f", in {named.tag} {named.get('name')!r}" if named is not None else ""
-        return DescriptionError(f"{self.place}{within}: {message}")
+        return DescriptionError(self.located(message))
+
+    def note(self, message: str, warn: bool = True, code: str = "ignored") -> Note:
+        return Note(self._named().get("name", ""), self.located(message), warn, code)
+
+    def located(self, message: str) -> str:
+        named = self._named()
+        within = f", in {named.tag} {named.get('name')!r}" if "name" in named.attrib else ""
+        return f"{self.place}{within}: {message}"
+
+    def _named(self) -> Node:
+        return self if "name" in self.attrib or self.owner is None else self.owner
 
     def all(self, path: str) -> list[Node]:
         """The elements at a path of tags, such as 'axis/limit'."""
@@ -52,6 +66,10 @@ class Node(ElementTree.Element):
     def elements(self) -> list[Node]:
         """The children, without comments."""
         return [child for child in self if isinstance(child, Node)]
+
+    def descendants(self) -> list[Node]:
+        """Itself and every element within it, in the order of the file."""
+        return [node for node in self.iter() if isinstance(node, Node)]
 
     @property
     def content(self) -> str:
@@ -82,20 +100,22 @@ class Node(ElementTree.Element):
         return self.numbers(key, 1, None if default is None else [default])[0]
 
 
-def parse_xml(data: bytes | str, source: str, most_nesting: int = MOST_NESTING) -> Node:
+def parse_xml(data: bytes | str, source: str) -> Node:
     """The root element. Entities are refused, so nothing expands and nothing else is opened."""
     parser = expat.ParserCreate("utf-8" if isinstance(data, str) else None)
     data = _as_ros_reads_it(data.encode(errors="surrogatepass") if isinstance(data, str) else data)
     builder = ElementTree.TreeBuilder(Node, insert_comments=True)
     owners: list[Node | None] = [None]
-    count = 0
+    count, most_nesting = 0, MOST_NESTING
 
     def refuse(cause: str) -> NoReturn:
         raise DescriptionError(f"{source}, line {parser.CurrentLineNumber}: {cause}")
 
     def start(tag: str, attributes: dict[str, str]) -> None:
-        nonlocal count
+        nonlocal count, most_nesting
         count += 1
+        if count == 1 and tag == "mujoco":
+            most_nesting = MOST_MJCF_NESTING
         if len(owners) > most_nesting or count > MOST_ELEMENTS:
             refuse(f"the limits are {MOST_ELEMENTS:,} elements, nested {most_nesting} deep.")
         node = cast(Node, builder.start(tag, attributes))
@@ -145,7 +165,35 @@ def _without_root_prefix(root: Node) -> Node:
     """<u:robot xmlns:u="..."> is the same robot as <robot>."""
     prefix = root.tag[: root.tag.rfind(":") + 1]
     if prefix:
-        for node in root.iter():
-            if isinstance(node, Node):
-                node.tag = node.tag.removeprefix(prefix)
+        for node in root.descendants():
+            node.tag = node.tag.removeprefix(prefix)
     return root
+
+
+def add(parent: ElementTree.Element, tag: str, **attributes: Any) -> Node:
+    """A new last child."""
+    child = Node(tag)
+    set_attributes(child, **attributes)
+    parent.append(child)
+    return child
+
+
+def set_attributes(node: ElementTree.Element, **attributes: Any) -> None:
+    """Numbers are written with every digit, and infinity as the 1e16 that all readers take."""
+    for key, value in attributes.items():
+        if not isinstance(value, str):
+            numbers = np.nan_to_num(np.ravel(value) + 0.0, posinf=1e16, neginf=-1e16)
+            value = " ".join(repr(number).removesuffix(".0") for number in numbers.tolist())
+        node.set(key, value)
+
+
+def copy_of(node: ElementTree.Element) -> Node:
+    copy = Node(node.tag, node.attrib)
+    copy.text, copy.tail = node.text, node.tail
+    copy.extend([copy_of(child) if isinstance(child.tag, str) else shallow_copy(child) for child in node])
+    return copy
+
+
+def document(root: ElementTree.Element) -> str:
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'

@@ -13,15 +13,25 @@ from typing import Any, Literal, get_args
 from xml.etree.ElementTree import Element
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from armwright.errors import DescriptionError, unknown_name
-from armwright.model.values import as_array, as_bound, as_direction, as_inertia, as_number, as_transform
+from armwright.model.values import (
+    as_array,
+    as_body,
+    as_bound,
+    as_direction,
+    as_inertia,
+    as_number,
+    as_transform,
+)
 from armwright.spatial import Inertia, Transform, rotation_z, rotation_z_to
 from armwright.trace import Array
 
 JointKind = Literal["revolute", "continuous", "prismatic", "fixed"]
 ShapeKind = Literal["box", "cylinder", "capsule", "sphere", "mesh"]
 STANDARD_GRAVITY = (0.0, 0.0, -9.81)
+BUILT_IN = "built-in"  # the place of a description that comes with the package
 
 
 class _Checked:
@@ -65,7 +75,7 @@ class Shape(_Checked):
     size: Array  # m, the extent on x, y and z, where z is a cylinder's or capsule's axis; a mesh's scale
     origin: Transform = field(default_factory=Transform)  # T_link_shape
     collision: bool = False
-    mesh: str = ""  # a path or URL; a relative path starts from the description's folder
+    mesh: str = ""  # a path or URL, as the file writes it
     rgba: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
@@ -79,10 +89,22 @@ class Link(_Named):
 
     inertia: Inertia = field(default_factory=Inertia)  # in the link's frame, about its origin
     shapes: tuple[Shape, ...] = field(default=(), repr=False)
+    folder: str = field(default="", repr=False)  # where its meshes' relative paths start
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._set(inertia=as_inertia(self.inertia, f"{self.label}: the inertia"), shapes=tuple(self.shapes))
+
+    @property
+    def massless(self) -> bool:
+        return not (self.inertia.mass or self.inertia.tensor.any() or self.inertia.moment.any())
+
+    @staticmethod
+    def with_mass(
+        name: str, mass: float, com: ArrayLike = (0, 0, 0), inertia: ArrayLike | None = None
+    ) -> Link:
+        """`inertia` is about the centre of mass, in link axes: 3 × 3, its diagonal, or None for a point."""
+        return Link(name, as_body(mass, com, inertia, f"Link {name!r}"))
 
 
 @dataclass(frozen=True)
@@ -188,6 +210,7 @@ class Note:
     subject: str  # a link's or joint's name, or the robot's
     message: str
     warn: bool = True  # whether it can change a result, so that loading warns of it too
+    code: str = "ignored"  # the kind of finding that `check` files it under
 
 
 @dataclass(frozen=True, eq=False)

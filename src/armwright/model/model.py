@@ -124,7 +124,7 @@ class Model:
 
     @functools.cached_property
     def _digest(self) -> bytes:
-        placed = [*self.bodies, *self.frames.values()]
+        placed: list[Body | Frame] = [*self.bodies, *self.frames.values()]
         numbers = [
             self.gravity,
             self.base_inertia.parameters,

@@ -21,15 +21,12 @@ _LIMB_JOINTS = 3  # a shorter branch is a head, a wheel or a finger
 
 def find_tips(tree: Tree) -> tuple[str, ...]:
     """One name where the tool frame is evident; else the candidates."""
-    moving: set[str] = set()
-    for joint in tree.joints:
-        if joint.moves or joint.parent in moving:
-            moving.add(joint.child)
+    still, fingers = tree.welded_to_root(), _fingers(tree)
     tips: list[str] = []
     for wrist in _wrists(tree):
         links = [wrist, *(joint.child for joint in tree.below(wrist))]
-        links = [link for link in links if link in moving] or links
-        tips += _outermost(tree, _named_as_tools(links) or _without_fingers(tree, links) or links)
+        links = [link for link in links if link not in still] or links
+        tips += _outermost(tree, _named_as_tools(links) or [x for x in links if x not in fingers] or links)
     return tuple(tips)
 
 
@@ -57,12 +54,12 @@ def _words(name: str) -> str:
     return " ".join(re.findall("[A-Z]+(?![a-z])[0-9]*|[A-Z]?[a-z0-9]+", name)).lower()
 
 
-def _without_fingers(tree: Tree, links: list[str]) -> list[str]:
+def _fingers(tree: Tree) -> set[str]:
     fingers: set[str] = set()
     for joint in tree.joints:
         if joint.parent in fingers or (joint.moves and _FINGER.search(f"{joint.name} {joint.child}")):
             fingers.add(joint.child)
-    return [link for link in links if link not in fingers]
+    return fingers
 
 
 def _outermost(tree: Tree, links: list[str]) -> list[str]:

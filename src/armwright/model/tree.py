@@ -48,6 +48,14 @@ class Tree:
             raise _cycle_error(next(name for name in joint_to if name not in reached), joint_to)
         return Tree(roots[0], links, joints, joint_to, joints_from)
 
+    def welded_to_root(self) -> set[str]:
+        """The links that no joint moves."""
+        still = {self.root}
+        for joint in self.joints:
+            if joint.parent in still and not joint.moves:
+                still.add(joint.child)
+        return still
+
     def below(self, link: str) -> list[Joint]:
         """The joints beyond a link, depth first."""
         return _depth_first(link, self.joints_from)

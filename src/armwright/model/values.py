@@ -88,6 +88,17 @@ def as_inertia(inertia: Any, what: str) -> Inertia:
     )
 
 
+def as_body(mass: Any, com: Any, central: Any, what: str) -> Inertia:
+    """From a mass, its centre, and the tensor about that centre: 3 × 3, its diagonal, or None."""
+    what_tensor = f"{what}: the inertia"
+    if central is None:
+        central = np.zeros((3, 3))
+    elif np.ndim(np.array(central, dtype=object)) == 1:
+        central = np.diag(as_array(central, (3,), what_tensor))
+    centre = as_array(com, (3,), f"{what}: the centre of mass")
+    return Inertia.from_central(as_number(mass, f"{what}: the mass"), centre, as_tensor(central, what_tensor))
+
+
 def as_tensor(value: Any, what: str) -> Array:
     tensor = as_array(value, (3, 3), what)
     if (tensor == tensor.T).all():

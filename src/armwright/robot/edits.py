@@ -1,21 +1,86 @@
 """Edits. Each returns a new robot and leaves the old one as it was."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Self
 
 from numpy.typing import ArrayLike
 
-from armwright.model.description import Drive
-from armwright.model.values import as_array
+from armwright.errors import InputError
+from armwright.formats.reading import Source, read_description
+from armwright.model import edits
+from armwright.model.cautions import cautions, inertia_fault, lock_notes, warn_of
+from armwright.model.values import as_array, as_body, as_transform
 from armwright.robot.base import RobotBase
+from armwright.spatial import Transform
+
+Pose = ArrayLike | Transform  # 4 × 4, SciPy's RigidTransform, or a position alone
+_ORIGIN = (0.0, 0.0, 0.0)
 
 
 class Edits(RobotBase):
     def rigid(self) -> Self:
         """The rigid bodies alone: no rotor inertia, damping or friction."""
-        joints = tuple(replace(joint, drive=Drive()) for joint in self.description.joints)
-        return type(self)(replace(self.description, joints=joints))
+        return type(self)(edits.rigid(self.description))
 
     def with_gravity(self, vector: ArrayLike) -> Self:
         """Under another gravity, in m/s² and world axes."""
         return type(self)(replace(self.description, gravity=as_array(vector, (3,), "Gravity")))
+
+    def with_payload(
+        self,
+        mass: float,
+        com: ArrayLike = _ORIGIN,
+        inertia: ArrayLike | None = None,
+        frame: str | None = None,
+    ) -> Self:
+        """Carrying `mass` (kg) at `com` in a frame, by default the tip, in place of any payload there.
+
+        `inertia` is about the centre of mass, in the frame's axes: 3 × 3, its diagonal, or None for a point.
+        """
+        payload = as_body(mass, com, inertia, "The payload")
+        if fault := inertia_fault(payload):
+            raise InputError(f"The payload {fault}.")
+        payloads = {**self.description.payloads, self.model.frame_name(frame): payload}
+        return type(self)(replace(self.description, payloads=payloads))
+
+    def with_tip(self, frame: str) -> Self:
+        """With another default frame."""
+        return type(self)(replace(self.description, tip=self.model.frame_name(frame)))
+
+    def with_tool(self, pose: Pose, name: str = "tcp", frame: str | None = None) -> Self:
+        """With a new tip `name` at `pose` in a frame, by default the present tip."""
+        origin = as_transform(pose, "The tool's pose")
+        description = edits.add_frame(self.description, name, self.model.frame_name(frame), origin)
+        return type(self)(replace(description, tip=name))
+
+    def with_base(self, pose: Pose) -> Self:
+        """With its root link at `pose` in the world, as on a wall or ceiling. Gravity stays as it is."""
+        return type(self)(replace(self.description, base=as_transform(pose, "The base pose")))
+
+    def with_locked(self, positions: Mapping[str, float]) -> Self:
+        """With these joints, and those that mimic them, held still and gone from `q`."""
+        robot = type(self)(edits.lock(self.description, positions))
+        warn_of(note for note in lock_notes(robot.description) if note.subject in positions)
+        return robot
+
+    def with_joint_order(self, names: Iterable[str]) -> Self:
+        """With the free joints in this order in `q`."""
+        return type(self)(replace(self.description, order=tuple(names)))
+
+    def with_attached(
+        self, part: RobotBase | Source, frame: str | None = None, pose: Pose = _ORIGIN, prefix: str = ""
+    ) -> Self:
+        """With a gripper or other robot fixed at `pose` in a frame, by default the tip.
+
+        `part` is a robot or what `load` takes. Its names gain `prefix`, and its joints come last in `q`.
+        Its tool frame becomes the tip, if it has one.
+        """
+        added = part.description if isinstance(part, RobotBase) else read_description(part)
+        origin = as_transform(pose, "The attached part's pose")
+        robot = type(self)(
+            edits.attach(self.description, added, self.model.frame_name(frame), origin, prefix)
+        )
+        if not isinstance(part, RobotBase):
+            warn_of(note for note in cautions(added) if note.code != "free-base")
+        return robot

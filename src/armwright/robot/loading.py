@@ -1,16 +1,24 @@
 """Robots from files, and files from robots."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
+from typing import Literal
 
 from numpy.typing import ArrayLike
 
-from armwright.errors import ArmwrightWarning
+from armwright.errors import InputError
+from armwright.files import PathLike, check_output, write_text
+from armwright.formats.mjcf_writer import write_mjcf
 from armwright.formats.reading import Source, read_description
-from armwright.model.cautions import impossible_inertias, lock_notes
+from armwright.formats.urdf_writer import write_urdf
+from armwright.model import edits
+from armwright.model.cautions import cautions, warn_of
 from armwright.model.two_link import describe_two_link
+from armwright.model.values import as_array
 from armwright.robot.robot import Robot
+
+_FORMATS = {".urdf": "urdf", ".xml": "mjcf", ".mjcf": "mjcf"}
 
 
 def load(
@@ -19,16 +27,46 @@ def load(
     tip: str | None = None,
     lock: Mapping[str, float] | None = None,
     gravity: ArrayLike | None = None,
+    xacro_args: Mapping[str, object] | None = None,
+    packages: Mapping[str, PathLike] | None = None,
 ) -> Robot:
-    """Read a robot from a path, or from the text of a description."""
-    description = read_description(source)
-    choices = {"tip": tip, "locked": lock, "gravity": gravity}
-    description = replace(description, **{key: value for key, value in choices.items() if value is not None})
+    """Read a robot from URDF, xacro, MJCF, SDF or a Denavit-Hartenberg table.
+
+    `source` is a path, a file's text, or a built-in arm: two_link, ur5e, panda, puma560 or scara.
+    `tip` names the default frame, `lock` holds joints at positions, and `gravity` is in world axes.
+    A xacro file is code, and runs: `xacro_args` are its arguments, and `packages` gives the folders of
+    packages that are not beside it. Whatever is ignored that could change a result raises a warning.
+    """
+    description = read_description(source, xacro_args, packages)
+    if tip is not None:
+        description = replace(description, tip=tip)
+    if lock is not None:
+        description = edits.lock(description, lock)
+    if gravity is not None:
+        description = replace(description, gravity=as_array(gravity, (3,), "Gravity"))
     robot = Robot(description)
-    for note in (*description.notes, *lock_notes(description), *impossible_inertias(description)):
-        if note.warn:
-            warnings.warn(note.message, ArmwrightWarning, stacklevel=2)
+    warn_of(cautions(description))
     return robot
+
+
+def save(robot: Robot, path: PathLike, format: Literal["urdf", "mjcf"] | None = None) -> None:
+    """Write a robot, with its edits, as URDF (*.urdf) or MJCF (*.xml, *.mjcf).
+
+    It never overwrites a file that the robot was read from.
+    """
+    if not isinstance(robot, Robot):
+        raise InputError(f"save takes a Robot and then a path, but its first argument is {robot!r}.")
+    description, target = robot.description, Path(path).expanduser()
+    folder = str(check_output(target, description.sources).absolute().parent)
+    match format or _FORMATS.get(target.suffix.lower()):
+        case "urdf":
+            write_text(target, write_urdf(description, folder))
+        case "mjcf":
+            text, notes = write_mjcf(description, folder)
+            write_text(target, text)
+            warn_of(notes)
+        case _:
+            raise InputError(f"Cannot write {path}: the formats are urdf (*.urdf) and mjcf (*.xml, *.mjcf).")
 
 
 def two_link(m1: float = 1.0, m2: float = 1.0, l1: float = 1.0, l2: float = 1.0) -> Robot:

@@ -1,0 +1,51 @@
+"""Finding and reading the files that a description names. Only the local disk is ever looked at."""
+
+import os
+from pathlib import Path
+
+from armwright.errors import DescriptionError
+
+MOST_BYTES = 64 * 2**20
+MOST_INCLUDES = 1_000
+_SEARCH_PATHS = ("ROS_PACKAGE_PATH", "AMENT_PREFIX_PATH", "GZ_SIM_RESOURCE_PATH", "GAZEBO_MODEL_PATH")
+
+
+def read_bytes(path: str) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            data = file.read(MOST_BYTES + 1)
+    except (OSError, ValueError) as error:
+        raise DescriptionError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from None
+    if len(data) > MOST_BYTES:
+        raise DescriptionError(f"{path} is larger than the limit of {MOST_BYTES >> 20} MiB.")
+    return data
+
+
+def find_package(name: str, folder: str) -> str | None:
+    """The folder of that name: above `folder`, beside one above it, or on a search path of ROS or Gazebo."""
+    start = Path(folder).absolute()
+    listed = [entry for variable in _SEARCH_PATHS for entry in os.getenv(variable, "").split(os.pathsep)]
+    roots = [start, *start.parents, *(Path(entry, sub) for entry in listed if entry for sub in ("", "share"))]
+    candidates = [*(root for root in roots if root.name == name), *(root / name for root in roots)]
+    return next((str(path) for path in candidates if name and os.path.isdir(path)), None)
+
+
+def find_asset(reference: str, folder: str) -> str | None:
+    """The file or folder behind a path, or a file://, package:// or model:// URL, if it exists."""
+    scheme, _, rest = reference.rpartition("://")
+    if scheme in ("package", "model"):
+        package, _, rest = rest.partition("/")
+        found = find_package(package, folder)
+    else:
+        found = folder if scheme in ("", "file") else None
+    if found is None or not os.path.exists(path := os.path.abspath(os.path.join(found, rest))):
+        return None
+    return path
+
+
+def relative_to(folder: str, path: str) -> str:
+    """How a file in `folder` refers to `path`: relatively, unless they are on different drives."""
+    same_drive = Path(path).anchor == Path(folder).absolute().anchor
+    return Path(
+        os.path.relpath(os.path.realpath(path), os.path.realpath(folder)) if same_drive else path
+    ).as_posix()

@@ -1,0 +1,90 @@
+"""The element that holds what URDF or MJCF cannot say. Other readers pass over it."""
+
+from collections.abc import Iterable
+from dataclasses import fields, replace
+from typing import Any
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from armwright.errors import unknown_name
+from armwright.formats.xml import Node, add
+from armwright.model.description import Description, Drive, Joint, JointLimits
+
+NAMESPACE = "urn:armwright:description"
+VERSION = 1
+_GROUPS = {"limits": JointLimits, "drive": Drive}
+_JOINT_KEYS = ["name", *(field.name for group in _GROUPS.values() for field in fields(group))]
+
+
+def is_extension(node: Element, root: Element) -> bool:
+    """XML tools may rename the prefix, or move its declaration to the root."""
+    prefix, _, name = str(node.tag).rpartition(":")
+    declaration = f"xmlns:{prefix}" if prefix else "xmlns"
+    return name == "extension" and node.get(declaration, root.get(declaration)) == NAMESPACE
+
+
+def local_name(node: Node) -> str:
+    return node.tag.rpartition(":")[2]
+
+
+def new_extension(wanted: Description, said: Description) -> Node:
+    """Whatever `wanted` has that the plain file, which reads as `said`, does not."""
+    extension = Node("armwright:extension", {"xmlns:armwright": NAMESPACE, "version": str(VERSION)})
+    if wanted.tip != said.tip:
+        add(extension, "armwright:tip", frame=wanted.tip)
+    if not np.array_equal(wanted.gravity, said.gravity):
+        add(extension, "armwright:gravity", xyz=wanted.gravity)
+    for name in wanted.order or ():
+        add(extension, "armwright:order", joint=name)
+    plain = {joint.name: _values(joint) for joint in said.joints}
+    for joint in wanted.joints:
+        if unsaid := {key: value for key, value in _values(joint).items() if value != plain[joint.name][key]}:
+            add(extension, "armwright:joint", name=joint.name, **unsaid)
+    return extension
+
+
+def apply_extension(description: Description, root: Node) -> Description:
+    for extension in root.elements():
+        if is_extension(extension, root):
+            if extension.attribute("version") != str(VERSION):
+                raise extension.error(
+                    f"this Armwright extension has version {extension.get('version')}, and only {VERSION} "
+                    "is known. Upgrade Armwright."
+                )
+            description = _applied(description, extension.elements())
+    return description
+
+
+def _applied(description: Description, entries: Iterable[Node]) -> Description:
+    joints, order = {joint.name: joint for joint in description.joints}, []
+    changed: dict[str, Joint] = {}
+    for node in entries:
+        match local_name(node):
+            case "tip":
+                description = replace(description, tip=node.attribute("frame"))
+            case "gravity":
+                description = replace(description, gravity=np.array(node.numbers("xyz", 3)))
+            case "order":
+                order.append(node.attribute("joint"))
+            case "joint":
+                name = node.attribute("name")
+                if name not in joints:
+                    raise node.error(str(unknown_name("joint", name, joints)))
+                changed[name] = _with_values(joints[name], node)
+    updated = tuple(changed.get(joint.name, joint) for joint in description.joints)
+    return replace(description, joints=updated, order=tuple(order) or None)
+
+
+def _values(joint: Joint) -> dict[str, float]:
+    return {key: value for group in _GROUPS for key, value in vars(getattr(joint, group)).items()}
+
+
+def _with_values(joint: Joint, node: Node) -> Joint:
+    for key in node.attrib.keys() - _JOINT_KEYS:
+        raise node.error(str(unknown_name("attribute", key, _JOINT_KEYS)))
+    groups: dict[str, Any] = {
+        name: group(**{key: node.number(key, old) for key, old in vars(getattr(joint, name)).items()})
+        for name, group in _GROUPS.items()
+    }
+    return replace(joint, **groups)

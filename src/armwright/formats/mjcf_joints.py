@@ -1,0 +1,150 @@
+"""The limits, drives and couplings of the joints of a compiled MuJoCo model."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from armwright.errors import DescriptionError
+from armwright.formats.mjcf_source import Compiled
+from armwright.model.description import Drive, JointLimits, Mimic, Note
+
+
+class JointFacts:
+    """By joint index. MuJoCo spreads them over joints, actuators, tendons and equalities."""
+
+    def __init__(self, compiled: Compiled, names: list[str]) -> None:
+        self.compiled, self.names = compiled, names
+        self.mujoco, self.model = compiled.mujoco, compiled.model
+        model = self.model
+        self.reference = model.qpos0[model.jnt_qposadr]  # a joint moves its body by q - reference
+        limited = model.jnt_limited.astype(bool)[:, None] & self._enabled("LIMIT")
+        self.range = np.where(limited, model.jnt_range, [-math.inf, math.inf])
+        self.armature, self.damping = (
+            model.dof_armature[model.jnt_dofadr],
+            model.dof_damping[model.jnt_dofadr],
+        )
+        self.effort = np.zeros(model.njnt)  # 0 until something drives the joint
+        self.mimics: dict[int, Mimic] = {}
+        self.locked: dict[str, float] = {}
+        self._add_actuators()
+        for equality in compiled.spec.equalities:
+            if (
+                equality.type == self.mujoco.mjtEq.mjEQ_JOINT
+                and equality.active
+                and self._enabled("EQUALITY")
+            ):
+                self._couple(equality)
+
+    def limits(self, joint: int) -> JointLimits:
+        lower, upper = self.range[joint].tolist()
+        return JointLimits(lower, upper, effort=float(self.effort[joint]))
+
+    def drive(self, joint: int) -> Drive:
+        friction = self.model.dof_frictionloss[self.model.jnt_dofadr[joint]] * self._enabled("FRICTIONLOSS")
+        return Drive(self.armature[joint], self.damping[joint] * self._enabled("DAMPER"), friction)
+
+    def ignored(self) -> Iterator[Note]:
+        """The passive forces that a description has no place for."""
+        model, spec = self.model, self.compiled.spec
+        forces = [
+            ("joint", spec.joints, "spring", (model.jnt_stiffness, model.jnt_stiffnesspoly)),
+            ("joint", spec.joints, "nonlinear damping", (model.dof_dampingpoly[model.jnt_dofadr],)),
+            ("actuator", spec.actuators, "nonlinear damping", (model.actuator_dampingpoly,)),
+            ("body", spec.bodies, "gravity compensation", (model.body_gravcomp,)),
+            ("tendon", spec.tendons, "spring", (model.tendon_stiffness, model.tendon_stiffnesspoly)),
+            ("tendon", spec.tendons, "damping", (model.tendon_damping, model.tendon_dampingpoly)),
+            ("tendon", spec.tendons, "friction", (model.tendon_frictionloss,)),
+            ("tendon", spec.tendons, "armature", (model.tendon_armature,)),
+            ("tendon", spec.tendons, "range", (model.tendon_limited,)),
+        ]
+        for kind, elements, force, columns in forces:
+            for element in elements:
+                if any(np.any(column[element.id]) for column in columns):
+                    place = self.compiled.place(element)
+                    yield Note(element.name, f"{place}: the {force} of {kind} {element.name!r} is ignored.")
+        for actuator in spec.actuators:
+            if not self._on_joint(actuator.id) and (actuator.armature or np.any(actuator.damping)):
+                place = self.compiled.place(actuator)
+                yield Note(
+                    actuator.name, f"{place}: the armature and damping of {actuator.name!r} are ignored."
+                )
+        if model.opt.density or model.opt.viscosity:
+            yield Note("", f"{self.compiled.source}: the density and viscosity of the medium are ignored.")
+
+    def _enabled(self, feature: str) -> bool:
+        return not self.model.opt.disableflags & getattr(self.mujoco.mjtDisableBit, f"mjDSBL_{feature}").value
+
+    def _on_joint(self, actuator: int) -> bool:
+        kinds = self.mujoco.mjtTrn
+        return int(self.model.actuator_trntype[actuator]) in (kinds.mjTRN_JOINT, kinds.mjTRN_JOINTINPARENT)
+
+    def _add_actuators(self) -> None:
+        model = self.model
+        for actuator in self.compiled.spec.actuators:
+            gear, target = float(actuator.gear[0]), model.actuator_trnid[actuator.id, 0]
+            if self._on_joint(actuator.id):
+                self.armature[target] += gear * gear * model.actuator_armature[actuator.id]
+                self.damping[target] += gear * gear * model.actuator_damping[actuator.id]
+            for joint, arm in self._moment_arms(actuator.id, target):
+                if gear and arm:
+                    self.effort[joint] += abs(gear * arm) * self._largest_force(actuator)
+        for joint in np.flatnonzero(model.jnt_actfrclimited).tolist():
+            self.effort[joint] = min(self.effort[joint] or math.inf, _bound(model.jnt_actfrcrange[joint]))
+
+    def _moment_arms(self, actuator: int, target: int) -> list[tuple[int, float]]:
+        model = self.model
+        if self._on_joint(actuator):
+            return [(target, 1.0)]
+        if model.actuator_trntype[actuator] != self.mujoco.mjtTrn.mjTRN_TENDON:
+            return []
+        wraps = model.tendon_adr[target] + np.arange(model.tendon_num[target])
+        on_joints = wraps[model.wrap_type[wraps] == self.mujoco.mjtWrap.mjWRAP_JOINT.value]
+        return list(zip(model.wrap_objid[on_joints], model.wrap_prm[on_joints], strict=True))
+
+    def _largest_force(self, actuator: Any) -> float:
+        """A motor's control range bounds its force too; a servo's is a range of set points."""
+        model, mujoco, i = self.model, self.mujoco, actuator.id
+        force = _bound(model.actuator_forcerange[i]) if model.actuator_forcelimited[i] else math.inf
+        motor = (actuator.gaintype, actuator.biastype) == (
+            mujoco.mjtGain.mjGAIN_FIXED,
+            mujoco.mjtBias.mjBIAS_NONE,
+        )
+        control = model.actuator_ctrladr[i]
+        if (
+            motor
+            and actuator.dyntype != mujoco.mjtDyn.mjDYN_INTEGRATOR
+            and model.actuator_ctrllimited[control]
+        ):
+            force = min(force, abs(actuator.gainprm[0]) * _bound(model.actuator_ctrlrange[control]))
+        return force
+
+    def _couple(self, equality: Any) -> None:
+        """y - y0 = a0 + a1 (x - x0) + ..., where joint1 is y and follows joint2."""
+        y, x = self.model.eq_obj1id[equality.id], self.model.eq_obj2id[equality.id]
+        a0, a1, *higher = self.model.eq_data[equality.id, :5].tolist()
+        what = f"{self.compiled.place(equality)}: joint {self.names[y]!r}"
+        if y in self.mimics or self.names[y] in self.locked:
+            raise DescriptionError(f"{what} is joint1 of two equalities. Swap joint1 and joint2 in one.")
+        if x < 0:
+            self.locked[self.names[y]] = self.reference[y] + a0
+            return
+        if any(higher):
+            raise DescriptionError(
+                f"{what} follows {self.names[x]!r} along a curve, which cannot be modelled. Keep only the "
+                "first two of polycoef, or remove the equality."
+            )
+        offset = self.reference[y] + a0 - a1 * self.reference[x]
+        self.mimics[y] = Mimic(self.names[x], a1, offset)
+        if a1:  # the follower's actuator drives the leader, and its stops stop the leader
+            self.effort[x] += abs(a1) * self.effort[y]
+            self.effort[y] = 0.0
+            lower, upper = sorted((self.range[y] - offset) / a1)
+            self.range[x] = max(self.range[x, 0], lower), min(self.range[x, 1], upper)
+
+
+def _bound(interval: Any) -> float:
+    """The force that is to be had both ways; for a one-way actuator, the force that way."""
+    lower, upper = interval.tolist()
+    return min(-lower, upper) if lower < 0 < upper else max(-lower, upper)

@@ -1,0 +1,108 @@
+"""What a URDF says about physics beyond what the reader takes from it."""
+
+import difflib
+import re
+from collections.abc import Collection, Iterator
+
+from armwright.formats.common import TENSOR_ENTRIES, degrees_note
+from armwright.formats.xml import Node
+from armwright.model.description import Note
+from armwright.model.tree import OPEN_THE_LOOP
+
+_CHILDREN = {
+    "robot": {"link", "joint", "material", "transmission", "gazebo", "ros2_control", "mujoco"},
+    "link": {"inertial", "visual", "collision"},
+    "inertial": {"origin", "mass", "inertia"},
+    "joint": {"parent", "child", "origin", "axis", "limit", "dynamics", "mimic", "calibration"},
+}
+_ATTRIBUTES = {
+    "origin": {"xyz", "rpy", "quat_xyzw"},
+    "inertia": set(TENSOR_ENTRIES),
+    "limit": {"lower", "upper", "effort", "velocity", "acceleration", "jerk", "drake:acceleration"},
+    "dynamics": {"damping", "friction"},
+    "mimic": {"joint", "multiplier", "offset"},
+}
+_PHYSICAL = {"gravity", "mass", "inertia", "inertial", "origin", "axis", "limit", "dynamics", "mimic"}
+_SPRINGS = {"spring_stiffness", "springStiffness", "stiffness"}
+_LOOPS = ("loop_joint", "constraint", "drake:ball_constraint", "mujoco/equality/connect", "gazebo/joint")
+_FORCES = ("drake:joint", "drake:linear_bushing_rpy", "drake:linear_spring_damper", "mujoco/equality/joint")
+
+
+def ignored_in(robot: Node) -> Iterator[Note]:
+    yield from _loops(robot)
+    yield from _strays(robot)
+    for part in (*robot.all("link"), *robot.all("link/inertial"), *robot.all("joint")):
+        yield from _strays(part)
+    for path in _FORCES:
+        for node in robot.all(path):
+            yield node.note(f"<{path}> is ignored, and with it the forces that it adds.")
+    for node in robot.all("joint/safety_controller"):
+        yield node.note("<safety_controller> is ignored: the limits are those of <limit>.", warn=False)
+    for node in robot.all("transmission"):
+        yield from _transmission(node)
+    for block in robot.all("gazebo"):
+        yield from _gazebo(block)
+
+
+def _loops(robot: Node) -> Iterator[Note]:
+    """Tags with which simulators close a loop that the tree leaves open."""
+    for path in _LOOPS:
+        for node in robot.all(path):
+            if any(parent.content == "world" for parent in node.all("parent")):
+                continue
+            if not robot.all("joint/mimic"):
+                raise node.error(f"<{path}> closes a loop, which cannot be modelled. {OPEN_THE_LOOP}")
+            yield node.note(f"<{path}> closes a loop. It is ignored, so the mimic joints must stand for it.")
+
+
+def _strays(parent: Node) -> Iterator[Note]:
+    """Misspelt and misplaced elements and attributes, whose values would be lost without a word."""
+    known = _CHILDREN[parent.tag]
+    for node in parent.elements():
+        if node.tag not in known:
+            meant = _near(node.tag, known)
+            if meant or node.tag in _PHYSICAL:
+                advice = f" Did you mean <{meant}>?" if meant else ""
+                message = f"<{node.tag}> in <{parent.tag}> is not URDF, so it is ignored.{advice}"
+                yield node.note(message, warn=len(node) > 0 or not all(map(_is_zero, node.attrib.values())))
+        elif node.tag in _ATTRIBUTES:
+            yield from _stray_attributes(node)
+            if node.tag == "origin" and "rpy" in node.attrib:
+                yield from degrees_note(node, node.numbers("rpy", 3))
+
+
+def _stray_attributes(node: Node) -> Iterator[Note]:
+    known = _ATTRIBUTES[node.tag]
+    keys = [key for key, value in node.items() if key not in known and not _is_zero(value)]
+    if keys:
+        warn = node.tag == "origin" or any(key in _SPRINGS or _near(key, known) for key in keys)
+        yield node.note(f"<{node.tag}> has attributes that are ignored: {', '.join(keys)}.", warn)
+    if node.content and not node.attrib:
+        yield node.note(f"the text in <{node.tag}> is ignored: URDF gives values as attributes.")
+
+
+def _transmission(node: Node) -> Iterator[Note]:
+    if len(node.all("joint")) > 1:
+        yield node.note("the coupling of joints is ignored: torques are those at the joints.", warn=False)
+    ratios = [part.content for part in node.descendants() if part.tag == "mechanicalReduction"]
+    if not all(re.fullmatch(r"1(\.0*)?", ratio) for ratio in ratios):
+        yield node.note("<mechanicalReduction> is ignored: torques are those at the joints.", warn=False)
+
+
+def _gazebo(block: Node) -> Iterator[Note]:
+    for node in block.elements():
+        text = node.content.lower()
+        spring = node.tag in _SPRINGS and not _is_zero(text)
+        weightless = (node.tag, text) in (("turnGravityOff", "true"), ("gravity", "false"), ("gravity", "0"))
+        coupling = node.tag == "plugin" and "mimic" in node.get("filename", "").lower()
+        if spring or weightless or coupling or node.tag == "dampingFactor":
+            target = f" for {block.get('reference')!r}" if "reference" in block.attrib else ""
+            yield node.note(f"Gazebo's <{node.tag}>{target} is ignored.", warn=spring)
+
+
+def _near(word: str, known: Collection[str]) -> str:
+    return "".join(difflib.get_close_matches(word.lower(), known, n=1, cutoff=0.8))
+
+
+def _is_zero(text: str) -> bool:
+    return not text.strip("0.+- ")

@@ -1,0 +1,133 @@
+"""Edits of a description. Each returns a new one."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import replace
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from armwright.errors import InputError
+from armwright.model.coupling import Coupling
+from armwright.model.description import Description, Drive, Joint, Link
+from armwright.model.tips import find_tips
+from armwright.model.tree import Tree, fresh_name, listed
+from armwright.spatial import Transform
+
+
+def rigid(description: Description) -> Description:
+    return replace(description, joints=tuple(replace(joint, drive=Drive()) for joint in description.joints))
+
+
+def lock(description: Description, positions: Mapping[str, float]) -> Description:
+    added = replace(description, locked=positions).locked
+    order = description.order and tuple(name for name in description.order if name not in added)
+    return replace(description, locked={**description.locked, **added}, order=order)
+
+
+def add_frame(description: Description, name: str, parent: str, origin: Transform) -> Description:
+    if any(link.name == name for link in description.links):
+        raise InputError(f"The robot already has a frame {name!r}. Give the new one another name.")
+    joint = Joint(fresh_name(f"{name}_mount", _names(description)), "fixed", parent, name, origin)
+    return replace(description, links=(*description.links, Link(name)), joints=(*description.joints, joint))
+
+
+def attach(host: Description, part: Description, frame: str, origin: Transform, prefix: str) -> Description:
+    """`part` with its base at `origin` in the host's `frame`. The part's joints come last in q."""
+    part = _prefixed(part, prefix)
+    clashes = [
+        *({link.name for link in host.links} & {link.name for link in part.links}),
+        *({joint.name for joint in host.joints} & {joint.name for joint in part.joints}),
+    ]
+    if clashes:
+        raise InputError(
+            f"Both robots use the names {listed(sorted(clashes))}. Give the attached one a prefix."
+        )
+    root = Tree.of(part).root
+    name = fresh_name(f"{root}_mount", _names(host) | _names(part))
+    whole = replace(
+        host,
+        links=(*host.links, *part.links),
+        joints=(*host.joints, Joint(name, "fixed", frame, root, origin @ part.base), *part.joints),
+        locked={**host.locked, **part.locked},
+        order=(*_free_joints(host), *_free_joints(part)),
+        payloads={**host.payloads, **part.payloads},
+        other_sources=(*host.other_sources, *part.sources),
+        notes=(*host.notes, *(note for note in part.notes if note.code != "free-base")),
+        urdf=_merged(host.urdf, part.urdf),
+    )
+    tips, own = find_tips(Tree.of(whole)), {link.name for link in part.links}
+    brought = part.tip or (tips[0] if len(tips) == 1 and tips[0] in own else None)
+    return replace(whole, tip=brought or _tip(host))
+
+
+def flatten(description: Description, weld_equal_limits: bool = False) -> Description:
+    """The same robot in plain links and joints, with its locks, payloads and base pose built in."""
+    tree = Tree.of(description)
+    held = Coupling.of(description, tree).held if description.locked or weld_equal_limits else {}
+    joints = [
+        replace(joint, kind="fixed", origin=joint.transform(held[joint.name]))
+        if joint.name in held
+        else joint
+        for joint in description.joints
+    ]
+    loads = description.payloads
+    links = [
+        replace(x, inertia=x.inertia + loads[x.name]) if x.name in loads else x for x in description.links
+    ]
+    if not np.array_equal(description.base.matrix(), np.eye(4)):
+        taken = _names(description)
+        links.insert(0, Link(fresh_name("world", taken)))
+        name = fresh_name(f"{tree.root}_mount", taken)
+        joints.insert(0, Joint(name, "fixed", links[0].name, tree.root, description.base))
+    flat = replace(
+        description, links=tuple(links), joints=tuple(joints), base=Transform(), locked={}, payloads={}
+    )
+    return flat if _tip(flat) == _tip(description) else replace(flat, tip=_tip(description))
+
+
+def _names(description: Description) -> set[str]:
+    return {link.name for link in description.links} | {joint.name for joint in description.joints}
+
+
+def _tip(description: Description) -> str | None:
+    tips = (description.tip,) if description.tip else find_tips(Tree.of(description))
+    return tips[0] if len(tips) == 1 else None
+
+
+def _free_joints(description: Description) -> list[str]:
+    return [joint.name for joint in Coupling.of(description, Tree.of(description)).free]
+
+
+def _prefixed(description: Description, prefix: str) -> Description:
+    def renamed(joint: Joint) -> Joint:
+        mimic = joint.mimic and replace(joint.mimic, leader=prefix + joint.mimic.leader)
+        ends = prefix + joint.parent, prefix + joint.child
+        return replace(joint, name=prefix + joint.name, parent=ends[0], child=ends[1], mimic=mimic)
+
+    urdf, names = copy.deepcopy(description.urdf), _names(description)
+    for element in () if urdf is None else urdf.iter():  # such as a transmission's joint
+        for key in ("name", "reference") if element.tag != "material" else ():
+            if element.get(key) in names:
+                element.set(key, prefix + element.attrib[key])
+    return replace(
+        description,
+        links=tuple(replace(link, name=prefix + link.name) for link in description.links),
+        joints=tuple(map(renamed, description.joints)),
+        tip=description.tip and prefix + description.tip,
+        locked={prefix + name: position for name, position in description.locked.items()},
+        order=description.order and tuple(prefix + name for name in description.order),
+        payloads={prefix + name: load for name, load in description.payloads.items()},
+        urdf=urdf,
+    )
+
+
+def _merged(host: Element | None, part: Element | None) -> Element | None:
+    """Both files' elements under one root. ROS refuses two materials of one name."""
+    if part is None:
+        return host
+    host = Element("robot") if host is None else host
+    root = Element("robot", {**part.attrib, **host.attrib})
+    materials = {element.get("name") for element in host.findall("material")}
+    root.extend([*host, *(e for e in part if e.tag != "material" or e.get("name") not in materials)])
+    return root
