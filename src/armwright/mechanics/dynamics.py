@@ -1,12 +1,15 @@
-"""The equation of motion: tau = M(q) qdd + C(q, qd) qd + g(q) + friction(qd)."""
+"""The equation of motion: tau = M(q) qdd + C(q, qd) qd + g(q) + friction(qd) - Σ Jᵀ wrench."""
 
 import numpy as np
 
 from armwright.mechanics.friction import friction_torque
 from armwright.mechanics.mass_solver import factorise_mass
 from armwright.mechanics.newton_euler import rigid_torque
+from armwright.mechanics.wrenches import Wrenches, external_torque
 from armwright.model.model import Model
 from armwright.trace import Array
+from armwright.trace.derivatives import Linearisation
+from armwright.trace.stacks import Layout, stack_rows
 
 
 def frictionless_torque(model: Model, q: Array, qd: Array, qdd: Array) -> Array:
@@ -23,9 +26,42 @@ def gravity_torque(model: Model, q: Array) -> Array:
     return bias_torque(model, q, np.zeros(model.dof))
 
 
-def inverse_dynamics(model: Model, q: Array, qd: Array, qdd: Array) -> Array:
-    return frictionless_torque(model, q, qd, qdd) + friction_torque(model.drives, qd)
+def joint_friction(model: Model, qd: Array) -> Array:
+    return friction_torque(model.drives, qd)
 
 
-def forward_dynamics(model: Model, q: Array, qd: Array, tau: Array) -> Array:
-    return factorise_mass(model, q).solve(tau - friction_torque(model.drives, qd) - bias_torque(model, q, qd))
+def inverse_dynamics(
+    model: Model, q: Array, qd: Array, qdd: Array, wrenches: Wrenches | None = None, axes: str = "world"
+) -> Array:
+    tau = frictionless_torque(model, q, qd, qdd) + friction_torque(model.drives, qd)
+    return tau - external_torque(model, q, wrenches, axes)
+
+
+def forward_dynamics(
+    model: Model, q: Array, qd: Array, tau: Array, wrenches: Wrenches | None = None, axes: str = "world"
+) -> Array:
+    return factorise_mass(model, q).solve(
+        tau - inverse_dynamics(model, q, qd, np.zeros(model.dof), wrenches, axes)
+    )
+
+
+def inverse_mass_matrix(model: Model, q: Array, layout: Layout = "unrolled") -> Array:
+    return stack_rows(factorise_mass(model, q).solve, model.dof, layout)
+
+
+def reference_torque(model: Model, q: Array, qd: Array, qd_r: Array, qdd_r: Array) -> Array:
+    """Slotine and Li's M(q) qdd_r + C(q, qd) qd_r + g(q) + friction(qd)."""
+    at_qd = Linearisation(lambda qd: frictionless_torque(model, q, qd, qdd_r), qd)  # its slope is 2 C
+    return at_qd.value + at_qd.push(0.5 * (qd_r - qd)) + friction_torque(model.drives, qd)
+
+
+def coriolis_matrix(model: Model, q: Array, qd: Array, layout: Layout = "unrolled") -> Array:
+    """C_ij = Σ_k Γ_ijk qd_k. The Christoffel symbols are symmetric in j and k, so ∂(C qd)/∂qd = 2 C."""
+    bias = Linearisation(lambda qd: bias_torque(model, q, qd), qd)
+    return stack_rows(lambda unit: bias.pull(0.5 * unit)[0], model.dof, layout)
+
+
+def mass_matrix_derivative(model: Model, q: Array, qd: Array, layout: Layout = "unrolled") -> Array:
+    """dM/dt = C + Cᵀ."""
+    bias = Linearisation(lambda qd: bias_torque(model, q, qd), qd)
+    return stack_rows(lambda unit: bias.pull(0.5 * unit)[0] + bias.push(0.5 * unit), model.dof, layout)

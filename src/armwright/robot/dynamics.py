@@ -3,28 +3,164 @@
 from numpy.typing import ArrayLike
 
 from armwright.backends import native
-from armwright.mechanics import dynamics, mass
-from armwright.robot.base import RobotBase
-from armwright.trace import Array
+from armwright.mechanics import dynamics, energy, mass, task_space
+from armwright.mechanics.wrenches import joint_wrenches
+from armwright.model.model import Model
+from armwright.robot.kinematics import explain_singular_task
+from armwright.robot.terms import Axes, Terms, WrenchesLike, explain_singular_mass
+from armwright.trace import Array, Scalar
 
 
-class Dynamics(RobotBase):
+class Dynamics(Terms):
     @native
-    def inverse_dynamics(self, q: ArrayLike, qd: ArrayLike, qdd: ArrayLike) -> Array:
-        """The torques M(q) qdd + C(q, qd) qd + g(q) + friction(qd). Dry friction is 0 at rest."""
-        return self._call(dynamics.inverse_dynamics, {"q": q, "qd": qd, "qdd": qdd})
+    def inverse_dynamics(
+        self,
+        q: ArrayLike,
+        qd: ArrayLike,
+        qdd: ArrayLike,
+        *,
+        wrenches: WrenchesLike = None,
+        axes: Axes = "world",
+        parameters: ArrayLike | None = None,
+    ) -> Array:
+        """The torques M(q) qdd + C(q, qd) qd + g(q) + friction(qd) - Σ Jᵀ wrench. Dry friction is 0 at rest.
+
+        `wrenches` maps frames to what the surroundings exert on each, at its origin and in `axes`.
+        `parameters` stands in for the robot's own, and may be a batch.
+        """
+        return self._term(
+            dynamics.inverse_dynamics, {"q": q, "qd": qd, "qdd": qdd}, wrenches, parameters, axes=axes
+        )
 
     @native
-    def forward_dynamics(self, q: ArrayLike, qd: ArrayLike, tau: ArrayLike) -> Array:
+    def forward_dynamics(
+        self,
+        q: ArrayLike,
+        qd: ArrayLike,
+        tau: ArrayLike,
+        *,
+        wrenches: WrenchesLike = None,
+        axes: Axes = "world",
+        parameters: ArrayLike | None = None,
+    ) -> Array:
         """The accelerations for which `inverse_dynamics` gives `tau`."""
-        return self._call(dynamics.forward_dynamics, {"q": q, "qd": qd, "tau": tau}, inverts_mass=True)
+        state = {"q": q, "qd": qd, "tau": tau}
+        return self._term(
+            dynamics.forward_dynamics, state, wrenches, parameters, explain=explain_singular_mass, axes=axes
+        )
 
     @native
-    def mass_matrix(self, q: ArrayLike) -> Array:
+    def mass_matrix(self, q: ArrayLike, *, parameters: ArrayLike | None = None) -> Array:
         """M(q), whole and symmetric, with the rotors' inertia."""
-        return self._call(mass.mass_matrix, {"q": q})
+        return self._term(mass.mass_matrix, {"q": q}, parameters=parameters)
 
     @native
-    def gravity_torque(self, q: ArrayLike) -> Array:
+    def inverse_mass_matrix(self, q: ArrayLike, *, parameters: ArrayLike | None = None) -> Array:
+        """M(q)⁻¹."""
+        return self._term(
+            dynamics.inverse_mass_matrix,
+            {"q": q},
+            parameters=parameters,
+            by_rows=True,
+            explain=explain_singular_mass,
+        )
+
+    @native
+    def coriolis_matrix(self, q: ArrayLike, qd: ArrayLike, *, parameters: ArrayLike | None = None) -> Array:
+        """C(q, qd) from the Christoffel symbols, so that dM/dt - 2 C is skew-symmetric."""
+        return self._term(dynamics.coriolis_matrix, {"q": q, "qd": qd}, parameters=parameters, by_rows=True)
+
+    @native
+    def mass_matrix_derivative(
+        self, q: ArrayLike, qd: ArrayLike, *, parameters: ArrayLike | None = None
+    ) -> Array:
+        """dM/dt."""
+        return self._term(
+            dynamics.mass_matrix_derivative, {"q": q, "qd": qd}, parameters=parameters, by_rows=True
+        )
+
+    @native
+    def gravity_torque(self, q: ArrayLike, *, parameters: ArrayLike | None = None) -> Array:
         """g(q): the torques that hold the arm still."""
-        return self._call(dynamics.gravity_torque, {"q": q})
+        return self._term(dynamics.gravity_torque, {"q": q}, parameters=parameters)
+
+    @native
+    def friction_torque(self, qd: ArrayLike, *, parameters: ArrayLike | None = None) -> Array:
+        """Viscous and Coulomb friction in steady sliding; the latter is 0 at rest."""
+        return self._term(dynamics.joint_friction, {"qd": qd}, parameters=parameters)
+
+    @native
+    def kinetic_energy(self, q: ArrayLike, qd: ArrayLike, *, parameters: ArrayLike | None = None) -> Scalar:
+        """½ qdᵀ M(q) qd, in J."""
+        return self._term(energy.kinetic_energy, {"q": q, "qd": qd}, parameters=parameters)
+
+    @native
+    def potential_energy(self, q: ArrayLike, *, parameters: ArrayLike | None = None) -> Scalar:
+        """Of the moving links, in J, counted from the level of the world's origin."""
+        return self._term(energy.potential_energy, {"q": q}, parameters=parameters)
+
+    @native
+    def joint_wrenches(
+        self,
+        q: ArrayLike,
+        qd: ArrayLike,
+        qdd: ArrayLike,
+        *,
+        wrenches: WrenchesLike = None,
+        axes: Axes = "world",
+        parameters: ArrayLike | None = None,
+    ) -> Array:
+        """For each of `moving_joint_names`, the force and torque that the parent link exerts on the child.
+
+        They are taken at the child link's origin, in the world's axes or with `axes="local"` in its own.
+        """
+        return self._term(joint_wrenches, {"q": q, "qd": qd, "qdd": qdd}, wrenches, parameters, axes=axes)
+
+    @native
+    def task_inertia(
+        self,
+        q: ArrayLike,
+        frame: str | None = None,
+        axes: Axes = "world",
+        task: str = "pose",
+        damping: ArrayLike = 0.0,
+    ) -> Array:
+        """Λ = (J M⁻¹ Jᵀ + damping² 1)⁻¹: the inertia that a frame shows in the task's directions.
+
+        With no damping, a singularity raises `SingularError`.
+        """
+        return self._term(
+            task_space.task_inertia,
+            {"q": q, "damping": damping},
+            shapes={"damping": ()},
+            explain=_explain_singular,
+            frame=frame,
+            axes=axes,
+            task=task,
+        )
+
+    @native
+    def nullspace_projector(
+        self,
+        q: ArrayLike,
+        frame: str | None = None,
+        axes: Axes = "world",
+        task: str = "pose",
+        damping: ArrayLike = 0.0,
+    ) -> Array:
+        """N = 1 - Jᵀ Λ J M⁻¹. A torque N τ does not accelerate the task, nor a velocity Nᵀ qd move it."""
+        return self._term(
+            task_space.nullspace_projector,
+            {"q": q, "damping": damping},
+            shapes={"damping": ()},
+            by_rows=True,
+            explain=_explain_singular,
+            frame=frame,
+            axes=axes,
+            task=task,
+        )
+
+
+def _explain_singular(model: Model, state: dict[str, Array], where: str) -> None:
+    explain_singular_mass(model, state, where)
+    explain_singular_task(model, state, where)

@@ -1,27 +1,117 @@
 """`Robot`'s kinematics."""
 
-from typing import Literal
-
 from numpy.typing import ArrayLike
 
 from armwright.backends import native
-from armwright.mechanics import kinematics
-from armwright.robot.base import RobotBase
-from armwright.trace import Array
+from armwright.errors import SingularError
+from armwright.mechanics import dexterity, energy, kinematics
+from armwright.model.model import Model
+from armwright.robot.terms import Axes, Terms
+from armwright.trace import Array, Scalar
 
 
-class Kinematics(RobotBase):
+class Kinematics(Terms):
     @native
-    def pose(self, q: ArrayLike, frame: str | None = None) -> Array:
-        """The 4 × 4 pose of a frame in the world. The default frame is the tip."""
-        return self._call(kinematics.pose, {"q": q}, frame=frame)
+    def pose(self, q: ArrayLike, frame: str | None = None, relative_to: str | None = None) -> Array:
+        """The 4 × 4 pose of a frame, in the world or in the frame `relative_to`. The default is the tip's."""
+        return self._call(kinematics.pose, {"q": q}, frame=frame, relative_to=relative_to)
 
     @native
-    def jacobian(
-        self, q: ArrayLike, frame: str | None = None, axes: Literal["world", "local"] = "world"
-    ) -> Array:
+    def poses(self, q: ArrayLike) -> Array:
+        """The pose of every frame in the world, in the order of `frame_names`."""
+        return self._call(kinematics.poses, {"q": q})
+
+    @native
+    def jacobian(self, q: ArrayLike, frame: str | None = None, axes: Axes = "world") -> Array:
         """The 6 × dof matrix from joint velocities to the twist of a frame's origin, linear part first.
 
         The twist is in the world's axes, or in the frame's own with `axes="local"`.
         """
         return self._call(kinematics.jacobian, {"q": q}, frame=frame, axes=axes)
+
+    @native
+    def jacobian_derivative(
+        self, q: ArrayLike, qd: ArrayLike, frame: str | None = None, axes: Axes = "world"
+    ) -> Array:
+        """The time derivative of `jacobian`."""
+        return self._call(kinematics.jacobian_derivative, {"q": q, "qd": qd}, frame=frame, axes=axes)
+
+    @native
+    def velocity(self, q: ArrayLike, qd: ArrayLike, frame: str | None = None, axes: Axes = "world") -> Array:
+        """J qd: the velocity of a frame's origin, then its angular velocity."""
+        return self._call(kinematics.velocity, {"q": q, "qd": qd}, frame=frame, axes=axes)
+
+    @native
+    def acceleration(
+        self, q: ArrayLike, qd: ArrayLike, qdd: ArrayLike, frame: str | None = None, axes: Axes = "world"
+    ) -> Array:
+        """The acceleration of a frame's origin through the world, then its angular acceleration."""
+        return self._call(kinematics.acceleration, {"q": q, "qd": qd, "qdd": qdd}, frame=frame, axes=axes)
+
+    @native
+    def center_of_mass(self, q: ArrayLike, with_base: bool = False) -> Array:
+        """The centre of mass of the moving links, in the world; `with_base` counts the fixed links too."""
+        return self._call(energy.center_of_mass, {"q": q}, explain=energy.require_mass, with_base=with_base)
+
+    @native
+    def center_of_mass_jacobian(self, q: ArrayLike, with_base: bool = False) -> Array:
+        """The 3 × dof matrix from joint velocities to the velocity of `center_of_mass`."""
+        return self._call(
+            energy.center_of_mass_jacobian, {"q": q}, explain=energy.require_mass, with_base=with_base
+        )
+
+    @native
+    def manipulability(
+        self, q: ArrayLike, frame: str | None = None, axes: Axes = "world", task: str = "pose"
+    ) -> Scalar:
+        """√det(J Jᵀ): the product of the Jacobian's singular values, over the joints that move the frame.
+
+        `task` picks its rows: "pose", "position", "orientation", or directions such as "x y rz".
+        """
+        return self._call(dexterity.manipulability, {"q": q}, frame=frame, axes=axes, task=task)
+
+    @native
+    def singularity_distance(
+        self, q: ArrayLike, frame: str | None = None, axes: Axes = "world", task: str = "pose"
+    ) -> Scalar:
+        """The least of those singular values: how far the Jacobian is from one that has lost a direction."""
+        return self._call(dexterity.singularity_distance, {"q": q}, frame=frame, axes=axes, task=task)
+
+    @native
+    def wrench_torque(
+        self, q: ArrayLike, wrench: ArrayLike, frame: str | None = None, axes: Axes = "world"
+    ) -> Array:
+        """Jᵀ wrench: the joint torques that make a frame exert a force and a torque at its origin."""
+        arrays = {"q": q, "wrench": wrench}
+        return self._call(kinematics.wrench_torque, arrays, {"wrench": (6,)}, frame=frame, axes=axes)
+
+    @native
+    def resolved_rate(
+        self,
+        q: ArrayLike,
+        twist: ArrayLike,
+        frame: str | None = None,
+        axes: Axes = "world",
+        task: str = "pose",
+        damping: ArrayLike = 0.01,
+    ) -> Array:
+        """The joint velocities Jᵀ (J Jᵀ + damping² 1)⁻¹ twist, for a twist of the task's directions.
+
+        Their norm is never above |twist| / (2 damping). With no damping this is the pseudo-inverse.
+        """
+        return self._call(
+            dexterity.resolved_rate,
+            {"q": q, "twist": twist, "damping": damping},
+            {"twist": (len(dexterity.task_rows(task)),), "damping": ()},
+            explain=explain_singular_task,
+            frame=frame,
+            axes=axes,
+            task=task,
+        )
+
+
+def explain_singular_task(model: Model, state: dict[str, Array], where: str) -> None:
+    raise SingularError(
+        f"The Jacobian is singular{where}: the frame cannot move in all of the task's directions. Give a "
+        f"damping above {abs(state['damping']):g}, or a smaller task, such as 'position' or 'x y'."
+    )

@@ -1,11 +1,13 @@
 """The robot that users hold."""
 
+from armwright.robot.derivatives import Derivatives
 from armwright.robot.dynamics import Dynamics
 from armwright.robot.edits import Edits
 from armwright.robot.kinematics import Kinematics
+from armwright.robot.parameters import Parameters
 
 
-class Robot(Kinematics, Dynamics, Edits):
+class Robot(Kinematics, Dynamics, Derivatives, Parameters, Edits):
     """A fixed-base arm, or tree of joints. It is immutable, thread-safe and picklable.
 
     Every method takes one state or, on leading axes that broadcast, a batch, and compiles on first use.

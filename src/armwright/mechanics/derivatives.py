@@ -1,0 +1,133 @@
+"""Derivatives of the dynamics and of a pose, by state and by parameters. The graph's own, not new formulas.
+
+One reverse sweep through inverse dynamics gives a row of every derivative. Dry friction adds nothing to
+them: it is flat on both sides of its jump at rest.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from armwright.mechanics.dynamics import forward_dynamics, inverse_dynamics, reference_torque
+from armwright.mechanics.kinematics import body_poses, frame_pose, pose
+from armwright.mechanics.mass_solver import factorise_mass
+from armwright.mechanics.wrenches import Wrenches
+from armwright.model.model import Model
+from armwright.model.parameters import parameter_count, with_parameters
+from armwright.spatial import Transform, skew
+from armwright.trace import Array
+from armwright.trace.derivatives import Linearisation, jacobian
+from armwright.trace.stacks import Layout, stack_rows
+
+
+@dataclass(frozen=True, eq=False)
+class InverseDynamicsDerivatives:
+    """Entry [i, j] is the derivative of tau[i] by the argument's [j]."""
+
+    dq: Array
+    dqd: Array
+    dqdd: Array  # the mass matrix
+
+
+@dataclass(frozen=True, eq=False)
+class ForwardDynamicsDerivatives:
+    """Entry [i, j] is the derivative of qdd[i] by the argument's [j]."""
+
+    dq: Array
+    dqd: Array
+    dtau: Array  # the inverse mass matrix
+
+
+def inverse_dynamics_derivatives(
+    model: Model,
+    q: Array,
+    qd: Array,
+    qdd: Array,
+    wrenches: Wrenches | None = None,
+    axes: str = "world",
+    layout: Layout = "unrolled",
+) -> InverseDynamicsDerivatives:
+    torque = Linearisation(lambda q, qd, qdd: inverse_dynamics(model, q, qd, qdd, wrenches, axes), q, qd, qdd)
+    return stack_rows(lambda unit: InverseDynamicsDerivatives(*torque.pull(unit)), model.dof, layout)
+
+
+def forward_dynamics_derivatives(
+    model: Model,
+    q: Array,
+    qd: Array,
+    tau: Array,
+    wrenches: Wrenches | None = None,
+    axes: str = "world",
+    layout: Layout = "unrolled",
+) -> ForwardDynamicsDerivatives:
+    """Inverse dynamics stays at tau, so ∂qdd = -M⁻¹ ∂(inverse dynamics): a row of M⁻¹ seeds the sweep."""
+    factors, qdd = factorise_mass(model, q), forward_dynamics(model, q, qd, tau, wrenches, axes)
+    torque = Linearisation(lambda q, qd: inverse_dynamics(model, q, qd, qdd, wrenches, axes), q, qd)
+
+    def row(unit: Array) -> ForwardDynamicsDerivatives:
+        seed = factors.solve(unit)
+        dq, dqd = torque.pull(-seed)
+        return ForwardDynamicsDerivatives(dq, dqd, seed)
+
+    return stack_rows(row, model.dof, layout)
+
+
+def by_parameters(model: Model, torque: Callable[[Model], Array]) -> Callable[[Array], Array]:
+    """s ↦ Yᵀ s in O(n), for a torque Y θ that is linear in the model's parameters θ."""
+    linear = Linearisation(lambda p: torque(with_parameters(model, p)), np.zeros(parameter_count(model)))
+    return lambda weights: linear.pull(weights)[0]
+
+
+def regressor(model: Model, q: Array, qd: Array, qdd: Array, layout: Layout = "unrolled") -> Array:
+    return stack_rows(by_parameters(model, lambda m: inverse_dynamics(m, q, qd, qdd)), model.dof, layout)
+
+
+def slotine_li_regressor(
+    model: Model, q: Array, qd: Array, qd_r: Array, qdd_r: Array, layout: Layout = "unrolled"
+) -> Array:
+    return stack_rows(
+        by_parameters(model, lambda m: reference_torque(m, q, qd, qd_r, qdd_r)), model.dof, layout
+    )
+
+
+def forward_dynamics_parameter_derivatives(
+    model: Model,
+    q: Array,
+    qd: Array,
+    tau: Array,
+    wrenches: Wrenches | None = None,
+    axes: str = "world",
+    layout: Layout = "unrolled",
+) -> Array:
+    """-M⁻¹ Y."""
+    factors, qdd = factorise_mass(model, q), forward_dynamics(model, q, qd, tau, wrenches, axes)
+    pull = by_parameters(model, lambda m: inverse_dynamics(m, q, qd, qdd))
+    return stack_rows(lambda unit: pull(-factors.solve(unit)), model.dof, layout)
+
+
+def pose_derivatives(
+    model: Model, q: Array, frame: str | None = None, relative_to: str | None = None
+) -> Array:
+    """4 × 4 × dof."""
+    return jacobian(lambda q: pose(model, q, frame, relative_to), q)
+
+
+def pose_geometry_derivatives(model: Model, q: Array, frame: str | None = None) -> Array:
+    """4 × 4 × 6 for each moving joint: by shifts along, then turns about, the axes of the joint's origin."""
+    poses, T_world_frame = body_poses(model, q), frame_pose(model, q, frame)
+
+    def by_origin(i: int) -> Array:
+        body = model.bodies[i]
+        T_world_origin = poses[body.parent] @ body.placement @ model.frames[body.link].placement
+        T_origin_frame = T_world_origin.inverse() @ T_world_frame
+        return jacobian(  # 1 + [turn] is a rotation to first order
+            lambda x: (
+                T_world_origin @ (Transform(np.eye(3) + skew(x[3:]), x[:3]) @ T_origin_frame)
+            ).matrix(),
+            np.zeros(6),
+        )
+
+    chain = set(model.chain(model.frame(frame).body))
+    blocks = [by_origin(i) if i in chain else np.zeros((4, 4, 6)) for i in range(len(model.bodies))]
+    return np.concatenate([np.zeros((4, 4, 0)), *blocks], axis=2)

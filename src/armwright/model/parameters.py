@@ -1,0 +1,107 @@
+"""The parameters that the dynamics are linear in, as one vector.
+
+It holds ten for each moving link, in the link's frame and with all that is welded to it or carried by it;
+then each free joint's rotor inertia; then their damping; then their Coulomb friction.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from armwright.model.cautions import inertia_fault
+from armwright.model.description import Description, Drive, Joint, Link
+from armwright.model.model import Model
+from armwright.spatial import Inertia
+from armwright.trace import Array
+
+LINK_UNITS = {
+    "m": "kg",
+    **dict.fromkeys(["mx", "my", "mz"], "kg m"),
+    **dict.fromkeys(["Ixx", "Ixy", "Ixz", "Iyy", "Iyz", "Izz"], "kg m^2"),
+}
+DRIVE_UNITS = {  # at a revolute and at a prismatic joint
+    "rotor_inertia": ("kg m^2", "kg"),
+    "damping": ("N m s/rad", "N s/m"),
+    "friction": ("N m", "N"),
+}
+_PER_LINK = len(LINK_UNITS)
+
+
+def parameter_count(model: Model) -> int:
+    return _PER_LINK * len(model.bodies) + len(DRIVE_UNITS) * model.dof
+
+
+def parameter_names(model: Model) -> tuple[str, ...]:
+    links = (f"{body.link}.{name}" for body in model.bodies for name in LINK_UNITS)
+    return (*links, *(f"{joint}.{name}" for name in DRIVE_UNITS for joint in model.joint_names))
+
+
+def parameter_units(model: Model) -> tuple[str, ...]:
+    drives = (units[int(sliding)] for units in DRIVE_UNITS.values() for sliding in model.prismatic)
+    return (*[*LINK_UNITS.values()] * len(model.bodies), *drives)
+
+
+def split_parameters(model: Model, parameters: Array) -> tuple[Array, Array]:
+    """Links × 10, and 3 × joints."""
+    links, drives = np.split(parameters, [_PER_LINK * len(model.bodies)])
+    return links.reshape(-1, _PER_LINK), drives.reshape(len(DRIVE_UNITS), model.dof)
+
+
+def parameters_of(model: Model) -> Array:
+    # A moving link's frame differs from its body's by a rotation alone.
+    links = (b.inertia.rotated(model.frames[b.link].placement.rotation.T).parameters for b in model.bodies)
+    return np.concatenate([*links, *(getattr(model.drives, name) for name in DRIVE_UNITS)])
+
+
+def with_parameters(model: Model, parameters: Array) -> Model:
+    """The model with other parameters, which may be traced and need not be physical."""
+    links, drives = split_parameters(model, parameters)
+    inertias = {
+        i: Inertia.from_parameters(link).rotated(model.frames[body.link].placement.rotation)
+        for i, (body, link) in enumerate(zip(model.bodies, links, strict=True))
+    }
+    terms = dict(zip(DRIVE_UNITS, drives, strict=True))
+    return replace(model.with_inertias(inertias), drives=replace(model.drives, **terms))
+
+
+def describe_parameters(description: Description, model: Model, parameters: Array) -> Description:
+    """The description of `model`, changed so that it has those parameters.
+
+    A moving link takes up the whole change of its body. If that would leave it an impossible inertia, it
+    takes over the inertia of its welded links and payloads too. So does a joint with its mimics' drives.
+    """
+    (new, new_drives), (old, old_drives) = (
+        split_parameters(model, p) for p in (parameters, parameters_of(model))
+    )
+    own = {link.name: link.inertia for link in description.links}
+    inertias, emptied = {}, set()
+    for i, body in enumerate(model.bodies):
+        if (new[i] != old[i]).any():
+            inertias[body.link] = Inertia.from_parameters(own[body.link].parameters + (new[i] - old[i]))
+            if inertia_fault(inertias[body.link]) or inertias[body.link].mass <= 0:
+                inertias[body.link] = Inertia.from_parameters(new[i])
+                emptied.add(i)
+
+    def link_with(link: Link) -> Link:
+        if link.name in inertias or model.frames[link.name].body in emptied:
+            return replace(link, inertia=inertias.get(link.name, Inertia()))
+        return link
+
+    joints = {joint.name: joint for joint in description.joints}
+    for k, leader in enumerate(model.joint_names):
+        followers = [body.joint for body in model.bodies if body.coordinate == k and body.joint != leader]
+        for name, value, before in zip(DRIVE_UNITS, new_drives[:, k], old_drives[:, k], strict=True):
+            share = before - getattr(joints[leader].drive, name)  # the followers'
+            if value < share:
+                joints.update({follower: _with_term(joints[follower], name, 0.0) for follower in followers})
+            if value != before:
+                joints[leader] = _with_term(joints[leader], name, value if value < share else value - share)
+
+    payloads = {k: load for k, load in description.payloads.items() if model.frames[k].body not in emptied}
+    links = tuple(map(link_with, description.links))
+    return replace(description, links=links, joints=tuple(joints.values()), payloads=payloads)
+
+
+def _with_term(joint: Joint, name: str, value: float) -> Joint:
+    drive: Drive = replace(joint.drive, **{name: float(value)})
+    return replace(joint, drive=drive)

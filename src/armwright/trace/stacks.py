@@ -1,0 +1,66 @@
+"""Matrices that are computed a row at a time, by one function of the row's unit vector.
+
+The same function can be laid out in three ways, which give the same numbers:
+
+    unrolled   once for each row, with the unit vector's zeros folded away: the least arithmetic
+    loop       once, in a loop over the rows: the least code
+    lanes      once, with a row in each SIMD lane of a single call
+"""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+
+from armwright.trace.functions import equal, less, logical_not, minimum, where
+from armwright.trace.graph import Array, Scalar, operand
+from armwright.trace.lanes import any_lane, spread
+from armwright.trace.loops import Series, active_graph, scan
+from armwright.trace.trees import flatten, scalars_of, unflatten
+
+Layout = Literal["unrolled", "loop", "lanes"]
+_MOST_LANES = 8
+
+
+def stack_rows(row: Callable[[Array], Any], count: int, layout: Layout = "unrolled") -> Any:
+    """`row(e)` for each row e of the identity, with every array of that tree stacked on a new first axis.
+
+    In the other layouts than "unrolled", the result can only be returned from the traced function.
+    """
+    graph = active_graph.get()
+    if graph is None or layout == "unrolled" or count < 2:
+        units = np.eye(max(count, 1), count)  # with no rows, one is still needed for the shapes
+        rows, structures = zip(*(flatten(row(unit)) for unit in units), strict=True)
+        return unflatten(structures[0], [np.array(parts)[:count] for parts in zip(*rows, strict=True)])
+
+    width = 1 if layout == "loop" else min(_MOST_LANES, 1 << (count - 1).bit_length())
+    steps, made = -(-count // width), []
+
+    def step(total: Scalar, number: Scalar) -> tuple[Scalar, None, bool]:
+        if steps == 1:  # spare lanes repeat the last row
+            picks = np.minimum(np.arange(width), count - 1)
+            index, unit = spread(list(picks)), np.array([spread(list(e[picks])) for e in np.eye(count)])
+        else:
+            index = minimum(number * width + spread(range(width)), count - 1.0)
+            unit = where(equal(index, np.arange(float(count))), 1.0, 0.0)
+        leaves, structure = flatten(row(unit))
+        made.append((index, leaves, structure))
+        return total + _sum_in_pairs(scalars_of(leaves)), None, False
+
+    total: Scalar = step(0.0, 0.0)[0] if steps == 1 else scan(step, 0.0, steps)[0]
+    loop = None if steps == 1 else total.args[0]
+    witness = where(any_lane(logical_not(less(abs(total), np.inf))), np.nan, 0.0)
+    ((index, leaves, structure),) = made
+    series = [
+        Series(
+            loop, None, (count, *np.shape(x)), tuple(map(operand, scalars_of([x]))), index, operand(witness)
+        )
+        for x in leaves
+    ]
+    return unflatten(structure, series)
+
+
+def _sum_in_pairs(values: list[Scalar]) -> Scalar:
+    """Finite only if every value is, and with no long chain of additions to wait for."""
+    half = len(values) // 2
+    return _sum_in_pairs(values[:half]) + _sum_in_pairs(values[half:]) if half else sum(values, 0.0)

@@ -1,0 +1,93 @@
+"""Differentiation of the graph, against complex steps and central differences."""
+
+import numpy as np
+import pytest
+
+from armwright.backends import Compiled
+from armwright.errors import InputError
+from armwright.trace import Argument, atan2, clip, cos, rint, scan, sign, sin, sqrt, where
+from armwright.trace import derivatives as rules
+from armwright.trace.derivatives import Linearisation, jacobian, jvp, vjp
+from armwright.trace.graph import OPERATIONS
+from armwright.trace.stacks import stack_rows
+
+
+def every_operation(x):
+    a, b, c = x
+    smooth = sin(a * b) / (2.0 + cos(c)) - sqrt(a * a + 1.0) + atan2(b, c) * abs(a) + 1.0 / b
+    stepped = where(a < b, a * c, -b) + clip(c, -0.5, 0.5) * sign(a) + rint(b) * c
+    return np.array([smooth, stepped, a, 3.0, smooth])
+
+
+def central_differences(function, x, step=1e-6):
+    return np.stack(
+        [(function(x + step * e) - function(x - step * e)) / (2 * step) for e in np.eye(len(x))], -1
+    )
+
+
+def in_both_modes(_, x):
+    linear = Linearisation(every_operation, x)
+    return np.array([[linear.pull(e)[0] for e in np.eye(5)], np.array([linear.push(e) for e in np.eye(3)]).T])
+
+
+def test_every_operation_has_a_rule():
+    assert set(OPERATIONS) <= {*rules._PARTIALS, *rules._STEPWISE, "where"}
+
+
+def test_both_modes_match_differences_compiled_and_on_floats():
+    points = np.random.default_rng(0).uniform(0.2, 2, (40, 3)) * np.random.default_rng(1).choice(
+        [-1, 1], (40, 3)
+    )
+    compiled = Compiled(in_both_modes, None, [Argument("x", (3,))])(points)
+    for x, modes in zip(points, compiled, strict=True):
+        for found in *modes, *in_both_modes(None, x):
+            np.testing.assert_allclose(found, central_differences(every_operation, x), atol=1e-6)
+
+
+def test_equal_arguments_and_closures_are_kept_apart():
+    def gradients(_, x):
+        return np.array(vjp(lambda a, b: a * b * b * x[0], [x[0], x[0]], 1.0))
+
+    np.testing.assert_allclose(Compiled(gradients, None, [Argument("x", (1,))])([2.0]), [8.0, 16.0])
+
+
+def test_second_derivatives():
+    hessian = jacobian(lambda x: jacobian(lambda y: y[0] ** 3 * sin(y[1]), x), np.array([2.0, 0.5]))
+    s, c = np.sin(0.5), np.cos(0.5)
+    np.testing.assert_allclose(hessian, [[12 * s, 12 * c], [12 * c, -8 * s]])
+
+
+def test_a_nan_on_the_unused_side_of_a_where_is_harmless():
+    def slopes(_, x):
+        def function(x):
+            return where(x > 0.0, x * sqrt(x) / x, 3.0 * x)
+
+        return np.array([jvp(function, [x], [1.0]), vjp(function, [x], 1.0)[0]])
+
+    found = Compiled(slopes, None, [Argument("x", ())])([-1.0, 0.0, 4.0])
+    np.testing.assert_allclose(found, [[3, 3], [3, 3], [0.25, 0.25]])
+
+
+def test_loops_and_wrong_directions_are_refused():
+    with pytest.raises(InputError, match="loop cannot be differentiated"):
+        jvp(lambda x: scan(lambda total, _: (total + x, None, False), 0.0, 3)[0], [1.0], [1.0])
+    with pytest.raises(InputError, match="must have 2 numbers"):
+        jvp(np.sum, [np.ones(2)], [np.ones(3)])
+
+
+def outer_product(_, a, b, layout):
+    return stack_rows(lambda unit: np.array([*(b / (unit @ a)), 0.0, 2.0]), len(a), layout)
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 8, 9, 17])
+@pytest.mark.parametrize("layout", ["unrolled", "loop", "lanes"])
+def test_every_layout_of_rows_gives_the_matrix_and_notices_infinity(count, layout):
+    compiled = Compiled(outer_product, None, [Argument("a", (count,)), Argument("b", (9,))], layout=layout)
+    batch = () if layout == "lanes" else (11,)
+    a, b = (np.random.default_rng(count).uniform(1, 2, (*batch, n)) for n in (count, 9))
+    found = compiled(a, b)
+    np.testing.assert_allclose(found[..., :9], b[..., None, :] / a[..., None])
+    assert (found[..., 9:] == [0, 2]).all()
+    for row in 0, count - 1:
+        with pytest.raises(InputError, match="not finite"):
+            compiled(a * (np.arange(count) != row), b)
