@@ -19,9 +19,9 @@ from armwright.trace import (
     where,
 )
 
-_FAST = 1e-2  # a step that leaves this share of the cost is converging quadratically
+_WORTHWHILE = 0.9  # within tolerance, refining ends with a step that leaves more than this share of the cost
 _CLOSE = 1e-3  # the cost below which a start is worth more patience
-_CLOSE_PATIENCE = 4
+_CLOSE_PATIENCE = 8  # times as much
 
 
 class Descent(NamedTuple):
@@ -52,15 +52,12 @@ def descend(
     limited: bool = True,
     wraps: Scalar = False,
     refine: float = 1.0,
-    progress: float = 0.6,
-    patience: int | None = None,
     racing: Lanes = ONE,
 ) -> Descent:
     """Step from `start` until the goal is met or the cost stops falling.
 
     wraps      a joint may pass a limit and come back in a turn away
-    refine     go on to this share of the tolerance, for as long as that is quick
-    progress   the share of the cost to get below, every `patience` steps
+    refine     go on to this share of the tolerance, for as long as the steps gain
     racing     a lane that meets the goal stops the lanes above it
     """
     chain = goal.chain
@@ -95,9 +92,9 @@ def descend(
         idle = where(advanced, 0.0, state.idle + where(cost < _CLOSE, 1.0 / _CLOSE_PATIENCE, 1.0))
         finished = solved
         if refine < 1.0:
-            finished = solved & (goal.is_met(raw_error, refine) | (cost > _FAST * state.last_cost))
-        stop = finished | (idle >= (patience or method.patience)) | racing.after_first(solved)
-        milestone = where(advanced, progress * cost, state.milestone)
+            finished = solved & (goal.is_met(raw_error, refine) | (cost > _WORTHWHILE * state.last_cost))
+        stop = finished | (idle >= method.patience) | racing.after_first(solved)
+        milestone = where(advanced, method.progress * cost, state.milestone)
         return _State(best, x, memory, cost, milestone, idle, stop), None, stop
 
     start = clip(start, lower, upper)

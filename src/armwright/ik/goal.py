@@ -68,7 +68,7 @@ class Goal:
 
     @property
     def balanced(self) -> Array:
-        """Weights under which an arm of any size converges alike. Exact solutions do not depend on weights."""
+        """Weights under which arms of all sizes converge alike. A solution is one under any weights."""
         return self.counted * np.repeat([2.0 / self.chain.size, 1.0], 3)[: len(self.weights)]
 
     def linearised(self, x: Array) -> tuple[Array, Array]:
@@ -84,7 +84,7 @@ class Goal:
         return np.concatenate([offset, turn]), np.vstack([jacobian[:3], derivative @ jacobian[3:]])
 
     def _swing(self, pose: Transform, wanted: Array) -> tuple[Array, Array]:
-        """The shortest turn that takes the tool's axis to `wanted`. Spin about that axis does not change it."""
+        """The shortest turn that takes the tool's axis to `wanted`; spin about that axis is free."""
         actual = pose.rotation @ self.settings.tool_axis
         normal = cross(actual, wanted)
         angle = atan2(sqrt(normal @ normal), actual @ wanted)
@@ -95,11 +95,6 @@ class Goal:
 
     def error(self, x: Array) -> Array:
         return self.linearised(x)[0]
-
-    def cost(self, x: Array) -> Scalar:
-        """What the closest configuration makes least."""
-        weighted = self.weights * self.error(x)
-        return weighted @ weighted
 
     def squared_distances(self, error: Array) -> tuple[Scalar, Scalar]:
         """In m² and rad², over the rows that count."""

@@ -1,6 +1,6 @@
 """Checks what users pass to the solvers, and keeps each robot's compiled code."""
 
-import functools
+import contextlib
 import random
 import reprlib
 from collections.abc import Callable, Hashable
@@ -18,6 +18,7 @@ from armwright.trace import Array
 
 TOLERANCE = 1e-6  # m and rad
 MOST_RESTARTS = MOST_ITERATIONS = 100_000
+_OPTIONS_REMEMBERED = 256
 
 
 def as_target(name: str, value: Any, with_axis: bool) -> tuple[Array, tuple[int, ...]]:
@@ -56,6 +57,25 @@ def kept(robot: Robot, make: Callable[..., Any], *options: Hashable) -> Any:
         raise InputError("frame and method must each be a single name.") from None
 
 
+def remember(robot: Robot, make: Callable[..., Any], options: tuple[Any, ...]) -> Any:
+    """`make(robot, *options)`, which is then at `robot._compiled[make][options]` until many others follow."""
+    made = make(robot, *options)
+    recent: Any = robot._compiled.setdefault(make, {})  # type: ignore[arg-type]
+    if len(recent) >= _OPTIONS_REMEMBERED:
+        recent.clear()
+    with contextlib.suppress(TypeError):  # a valid option need not hash: it may be an array without axes
+        recent[options] = made
+    return made
+
+
+def as_tuple(name: str, values: Any) -> tuple[float, ...]:
+    """A list of numbers in a form that can key a cache."""
+    array = as_numbers(name, values)
+    if array.ndim != 1:
+        raise InputError(f"{name} must be one list of numbers, but its shape is {array.shape}.")
+    return tuple(array.tolist())
+
+
 def settings(
     tolerance: Any,
     rotation_tolerance: Any,
@@ -66,36 +86,7 @@ def settings(
     tool_axis: Any,
     with_axis: bool,
 ) -> Array:
-    """The packed `Settings`. Checking costs more than solving, so recent ones are remembered."""
-    if weights is not None:
-        weights = _hashable("weights", weights)
-    if tool_axis is not None:
-        tool_axis = _hashable("tool_axis", tool_axis)
-    values = (tolerance, rotation_tolerance, restarts, iterations, seed, weights, tool_axis, with_axis)
-    try:
-        return _checked_settings(*values)
-    except TypeError:  # something does not hash
-        return _checked_settings.__wrapped__(*values)
-
-
-def _hashable(name: str, values: Any) -> tuple[float, ...]:
-    array = as_numbers(name, values)
-    if array.ndim != 1:
-        raise InputError(f"{name} must be one list of numbers, but its shape is {array.shape}.")
-    return tuple(array.tolist())
-
-
-@functools.lru_cache(maxsize=256, typed=True)
-def _checked_settings(
-    tolerance: Any,
-    rotation_tolerance: Any,
-    restarts: Any,
-    iterations: Any,
-    seed: Any,
-    weights: tuple[float, ...] | None,
-    tool_axis: tuple[float, ...] | None,
-    with_axis: bool,
-) -> Array:
+    """The packed `Settings`."""
     if tool_axis is not None and not with_axis:
         raise InputError("tool_axis needs axis: the direction in the world that it must take.")
     return Settings(
@@ -104,8 +95,8 @@ def _checked_settings(
         _whole("restarts", restarts, 0, MOST_RESTARTS),
         _whole("iterations", iterations, 1, MOST_ITERATIONS),
         random.Random(_whole("seed", seed, 0, 2**64)).randrange(2**24),
-        np.ones(6) if weights is None else _weights(weights, with_axis),
-        _direction((0.0, 0.0, 1.0) if tool_axis is None else tool_axis),
+        np.ones(6) if weights is None else _weights(as_tuple("weights", weights), with_axis),
+        _direction((0.0, 0.0, 1.0) if tool_axis is None else as_tuple("tool_axis", tool_axis)),
     ).packed()
 
 

@@ -1,5 +1,6 @@
 """`ik_path`: from a sequence of targets to a continuous joint path."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,13 @@ from numpy.typing import ArrayLike
 from armwright.backends import Compiled
 from armwright.backends.arguments import as_finite, as_positive
 from armwright.errors import ArmwrightError, InputError
+from armwright.ik.branches import ik_branches
 from armwright.ik.chain import Chain
 from armwright.ik.descent import descend
 from armwright.ik.goal import SETTINGS, Goal, Settings
 from armwright.ik.inputs import TOLERANCE, as_target, kept, settings
 from armwright.ik.methods import DAMPED
-from armwright.ik.result import Cause
+from armwright.ik.result import Cause, IKResult
 from armwright.ik.solve import solve_ik
 from armwright.model.model import Model
 from armwright.robot.robot import Robot
@@ -22,6 +24,7 @@ from armwright.trace import Argument, Array, Scalar, all_of, less_equal, logical
 
 MAX_STEP = 0.25  # rad or m
 _REFINE = 1e-4  # of the tolerance, so that differences of the path are smooth
+_PATIENT = replace(DAMPED, patience=10, progress=0.9)  # there are no restarts to fall back on
 
 
 class PathError(ArmwrightError):
@@ -74,33 +77,29 @@ def ik_path(
         tolerance, rotation_tolerance, 0, DAMPED.iterations, 0, weights, tool_axis, axes is not None
     )
 
-    def solve(index: int, start: Array | None, seed: int = 0) -> Any:
-        return solve_ik(
-            robot,
-            targets[index],
-            start,
-            frame=frame,
-            axis=None if axes is None else axes[index],
-            tool_axis=tool_axis,
-            weights=weights,
-            tolerance=tolerance,
-            rotation_tolerance=rotation_tolerance,
-        )
+    options: dict[str, Any] = {
+        "frame": frame,
+        "tool_axis": tool_axis,
+        "tolerance": tolerance,
+        "rotation_tolerance": rotation_tolerance,
+    }
+
+    def solve(index: int, start: ArrayLike | None) -> IKResult:
+        direction = None if axes is None else axes[index]
+        return solve_ik(robot, targets[index], start, axis=direction, weights=weights, **options)
 
     first = solve(0, q0)
     if not first.success:
         raise PathError(0, "unreachable", first.reason, None, np.empty((0, robot.dof)))
-    starts = [first.q]
-    furthest: tuple[int, Array, bool] | None = None
-    for start in starts:
-        count, met, path = follower(table, start, numbers, bound)
-        if count == len(targets):
-            return path
-        if furthest is None or count > furthest[0]:
-            furthest = int(count), path, bool(met)
-    assert furthest
-    index, path, met = furthest
-    raise _failure(chain, path[: index + 1], met, bound, solve(index, path[index - 1]))
+    count, met, path = follower(table, first.q, numbers, bound)
+    if count < len(targets) and q0 is None and weights is None:
+        others = ik_branches(robot, targets[0], axis=None if axes is None else axes[0], **options)
+        for start in others.q[others.valid]:
+            if count < len(targets) and (tried := follower(table, start, numbers, bound))[0] > count:
+                count, met, path = tried
+    if (index := int(count)) < len(targets):
+        raise _failure(chain, path[: index + 1], met, bound, solve(index, path[max(index - 1, 0)]))
+    return path
 
 
 def _axes(axis: ArrayLike, count: int) -> Array:
@@ -135,7 +134,7 @@ def _follow(
     def advance(state: tuple[Array, Scalar, Scalar], row: Array) -> tuple[Any, Array, Scalar]:
         x, count, _ = state
         goal = Goal.of(chain, tuning, *(row if row.shape == (2, 3) else [row]))
-        found = descend(goal, x, tuning.iterations, refine=_REFINE, progress=0.9, patience=10)
+        found = descend(goal, x, tuning.iterations, method=_PATIENT, refine=_REFINE)
         followed = logical_and(found.solved, all_of(less_equal(abs(found.x - x), max_step)))
         state = (found.x, count + where(followed, 1.0, 0.0), found.solved)
         return state, chain.merged(found.x, q0), logical_not(followed)
@@ -144,7 +143,7 @@ def _follow(
     return count, met, path
 
 
-def _failure(chain: Chain, path: Array, met: bool, max_step: float, anywhere: Any) -> PathError:
+def _failure(chain: Chain, path: Array, met: float, max_step: float, anywhere: IKResult) -> PathError:
     """`path` ends with the attempt at the failing pose; `anywhere` is that pose's result with restarts."""
     names, index = chain.model.joint_names, len(path) - 1
     steps = np.abs(path[-1] - path[max(index - 1, 0)])
@@ -154,8 +153,8 @@ def _failure(chain: Chain, path: Array, met: bool, max_step: float, anywhere: An
         cause, joint = "jump", names[steps.argmax()]
         unit = "m" if chain.model.prismatic[steps.argmax()] else "rad"
         reason = (
-            f"Joint {joint!r} would move by {steps.max():.3g} {unit} in one step, and max_step is {max_step:g}. "
-            "The poses are too far apart, or pass close to a singularity."
+            f"Joint {joint!r} would move by {steps.max():.3g} {unit} in one step, and max_step is "
+            f"{max_step:g}. The poses are too far apart, or pass close to a singularity."
         )
     elif at_limit >= 0 and (anywhere.success or anywhere.cause in (Cause.JOINT_LIMIT, Cause.NOT_FOUND)):
         cause, joint = "joint_limit", names[at_limit]

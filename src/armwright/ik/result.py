@@ -1,6 +1,6 @@
-"""What the numerical solver returns."""
+"""What the solvers return."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, ClassVar
 
@@ -32,7 +32,9 @@ _REASONS = {
         "No solution within the joint limits was found, though the target can be reached without them. "
         "More restarts or iterations may find one."
     ),
-    Cause.OTHER_JOINT: "The target is met, but q0 has {joint}, which does not move the frame, outside its limits.",
+    Cause.OTHER_JOINT: (
+        "The target is met, but q0 has {joint}, which does not move the frame, outside its limits."
+    ),
 }
 
 
@@ -62,3 +64,13 @@ class IKResult:
     def __repr__(self) -> str:
         shown = ["q", "success", "position_error", "rotation_error"] + ["reason"] * (self.success is False)
         return f"IKResult({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
+
+
+@dataclass(frozen=True, eq=False)
+class Branches:
+    """For one target, `q[valid]` are its solutions. For a batch, each field has the batch axes first."""
+
+    q: Array  # (k, dof); rows that are not valid mean nothing
+    valid: Array  # (k,): meets the target by forward kinematics, is within limits, and repeats no other row
+    complete: Any  # the rows come from a closed form, and not from many starts
+    _doubtful: Any = field(repr=False)  # no row is valid, but a search might find one

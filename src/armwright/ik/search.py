@@ -1,4 +1,4 @@
-"""The numerical solver for one target: the user's start, then restarts, then the closest miss and its cause."""
+"""The numerical solver for one target: the user's start, restarts, and the closest miss with its cause."""
 
 import math
 
@@ -7,6 +7,7 @@ from armwright.ik.descent import Descent, descend
 from armwright.ik.goal import Goal, Settings
 from armwright.ik.lanes import EIGHT, ONE, Lanes
 from armwright.ik.methods import METHODS, Method
+from armwright.ik.methods.damped import SETTLING
 from armwright.ik.preferences import Preferences, improve
 from armwright.ik.result import Cause, IKResult
 from armwright.model.model import Model
@@ -24,7 +25,6 @@ from armwright.trace import (
     where,
 )
 
-_SETTLING_STEPS = 200
 _CLEARLY_CLOSER = 0.999  # of the cost; a tie goes to the configuration near the user's start
 _STARTS_WITHOUT_LIMITS, _STEPS_WITHOUT_LIMITS = 24, 60
 
@@ -114,7 +114,7 @@ def _closest(goal: Goal, start: Array, found: Descent) -> Array:
 
     def settle(best: tuple[Array, Scalar], number: Scalar) -> tuple[tuple[Array, Scalar], None, Scalar]:
         x = where(less(number, 1.0), start, found.x)
-        settled = descend(goal, x, _SETTLING_STEPS, weights=goal.weights, progress=1 - 1e-9, patience=12)
+        settled = descend(goal, x, SETTLING.iterations, method=SETTLING, weights=goal.weights)
         better = logical_or(settled.solved, less(settled.cost, _CLEARLY_CLOSER * best[1]))
         return (where(better, settled.x, best[0]), where(better, settled.cost, best[1])), None, settled.solved
 

@@ -11,7 +11,7 @@ from armwright.errors import unknown_name
 from armwright.ik import search
 from armwright.ik.chain import Chain
 from armwright.ik.goal import SETTINGS
-from armwright.ik.inputs import TOLERANCE, as_target, explain_target, kept, settings
+from armwright.ik.inputs import TOLERANCE, as_target, as_tuple, explain_target, kept, remember, settings
 from armwright.ik.methods import METHODS
 from armwright.ik.result import IKResult
 from armwright.robot.robot import Robot
@@ -57,12 +57,28 @@ def solve_ik(
     shape: tuple[int, ...] = (4, 4)
     if with_axis or type(target) is not np.ndarray or target.shape != shape:
         target, shape = as_target("target", target, with_axis)
-    solver, start, usual_iterations = kept(robot, _solver, frame, method, shape, with_axis, with_preferences)
-    if iterations is None:
-        iterations = usual_iterations
-    numbers = settings(
-        tolerance, rotation_tolerance, restarts, iterations, seed, weights, tool_axis, with_axis
+    if weights is not None:
+        weights = as_tuple("weights", weights)
+    if tool_axis is not None:
+        tool_axis = as_tuple("tool_axis", tool_axis)
+    options = (
+        frame,
+        method,
+        shape,
+        with_axis,
+        with_preferences,
+        tolerance,
+        rotation_tolerance,
+        restarts,
+        iterations,
+        seed,
+        weights,
+        tool_axis,
     )
+    try:  # checking options costs more than solving, so each robot remembers recent ones
+        solver, start, numbers = robot._compiled[_prepare][options]  # type: ignore[index]
+    except (KeyError, AttributeError, TypeError):
+        solver, start, numbers = remember(robot, _prepare, options)
 
     extras: tuple[Any, ...] = (axis,) if with_axis else ()
     if with_preferences:
@@ -74,6 +90,18 @@ def solve_ik(
     return result
 
 
+def _prepare(robot: Robot, *options: Any) -> tuple[Callable[..., IKResult], Array, Array]:
+    frame, method, shape, with_axis, with_preferences, *tuning = options
+    solver, start = kept(robot, _solver, frame, method, shape, with_axis, with_preferences)
+    tolerance, rotation_tolerance, restarts, iterations, *rest = tuning
+    iterations = METHODS[method].iterations if iterations is None else iterations
+    return (
+        solver,
+        start,
+        settings(tolerance, rotation_tolerance, restarts, iterations, *rest, with_axis=with_axis),
+    )
+
+
 def _solver(
     robot: Robot,
     frame: str | None,
@@ -81,7 +109,7 @@ def _solver(
     shape: tuple[int, ...],
     with_axis: bool,
     with_preferences: bool,
-) -> tuple[Callable[..., IKResult], Array, int]:
+) -> tuple[Callable[..., IKResult], Array]:
     if method not in METHODS:
         raise unknown_name("method", method, METHODS)
     chain = Chain(robot.model, frame)
@@ -101,7 +129,7 @@ def _solver(
         with_axis=with_axis,
         with_preferences=with_preferences,
     )
-    return compiled.fast, chain.default_start(), METHODS[method].iterations
+    return compiled.fast, chain.default_start()
 
 
 def _preference_weights(has_posture: bool, avoid: str | Sequence[str] | None) -> Array:

@@ -1,5 +1,7 @@
 """Damped least squares (Levenberg-Marquardt): the dx that minimises |J dx - e|² + λ |dx|²."""
 
+from functools import partial
+
 import numpy as np
 
 from armwright.ik.methods.method import Method
@@ -7,7 +9,6 @@ from armwright.mechanics.linear import factorise
 from armwright.trace import Array, Scalar, sqrt, where
 
 _LEAST_DAMPING = 1e-13  # above the rounding of J Jᵀ
-_RELAX, _TIGHTEN = 0.4, 4.0
 
 
 def damped_solution(jacobian: Array, error: Array, damping: Scalar) -> Array:
@@ -19,10 +20,16 @@ def damped_solution(jacobian: Array, error: Array, damping: Scalar) -> Array:
     return jacobian.T @ factors.solve(error) if rows < columns else factors.solve(jacobian.T @ error)
 
 
-def step(jacobian: Array, error: Array, gain: Scalar, improved: Scalar) -> tuple[Array, Scalar]:
+def step(
+    jacobian: Array, error: Array, gain: Scalar, improved: Scalar, relax: float, tighten: float
+) -> tuple[Array, Scalar]:
     """With λ = gain · |e|, a step is at most √(|e| / 4 gain) long: a near start stays near at any rank."""
-    gain = gain * where(improved, _RELAX, _TIGHTEN)
+    gain = gain * where(improved, relax, tighten)
     return damped_solution(jacobian, error, gain * sqrt(error @ error)), gain
 
 
-METHOD = Method(step, memory=0.3, iterations=100, patience=4)
+METHOD = Method(partial(step, relax=0.4, tighten=2.0), memory=0.3, iterations=100, patience=3, progress=0.7)
+# Slower, and steady where the error cannot reach zero.
+SETTLING = Method(
+    partial(step, relax=0.7, tighten=5.0), memory=0.5, iterations=300, patience=10, progress=1 - 1e-8
+)

@@ -13,4 +13,6 @@ class Method:
     step: Callable[[Array, Array, Scalar, Scalar], tuple[Array, Scalar]]
     memory: float  # at the first step
     iterations: int  # the default for one start
-    patience: int  # a start is given up after so many steps with little gain
+    # A start is given up after `patience` steps in which its cost did not fall to the share `progress`.
+    patience: int
+    progress: float

@@ -11,4 +11,4 @@ def step(jacobian: Array, error: Array, share: Scalar, improved: Scalar) -> tupl
     return share * least_norm_solution(jacobian, error), share
 
 
-METHOD = Method(step, memory=1.0, iterations=100, patience=8)
+METHOD = Method(step, memory=1.0, iterations=100, patience=8, progress=0.7)

@@ -45,4 +45,4 @@ def step(jacobian: Array, error: Array, memory: Scalar, improved: Scalar) -> tup
     return shortened(least_norm_solution(jacobian, error), _LONGEST_STEP), memory
 
 
-METHOD = Method(step, memory=0.0, iterations=100, patience=12)
+METHOD = Method(step, memory=0.0, iterations=100, patience=12, progress=0.7)

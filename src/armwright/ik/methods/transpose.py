@@ -15,4 +15,4 @@ def step(jacobian: Array, error: Array, previous: Scalar, improved: Scalar) -> t
     return shortened(gradient * where(less(0.0, previous), previous, best), _LONGEST_STEP), best
 
 
-METHOD = Method(step, memory=0.0, iterations=5000, patience=200)
+METHOD = Method(step, memory=0.0, iterations=5000, patience=200, progress=0.7)

@@ -1,0 +1,95 @@
+"""`ik_branches`: all the ways in which an arm can reach a target."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from armwright.backends import Compiled
+from armwright.ik import enumeration
+from armwright.ik.chain import Chain
+from armwright.ik.goal import SETTINGS
+from armwright.ik.inputs import TOLERANCE, as_target, as_tuple, explain_target, kept, remember, settings
+from armwright.ik.methods import DAMPED
+from armwright.ik.result import Branches
+from armwright.ik.solve import solve_ik
+from armwright.robot.robot import Robot
+from armwright.trace import Argument, Array
+
+RESTARTS = 255
+
+
+def ik_branches(
+    robot: Robot,
+    target: Any,
+    q0: ArrayLike | None = None,
+    *,
+    frame: str | None = None,
+    axis: ArrayLike | None = None,
+    tool_axis: ArrayLike | None = None,
+    tolerance: float = TOLERANCE,
+    rotation_tolerance: float | None = None,
+    restarts: int = RESTARTS,
+    seed: int = 0,
+) -> Branches:
+    """Each solution once, on the turn within limits that is nearest `q0`; they are `result.q[result.valid]`.
+
+    Planar arms, SCARAs, spherical wrists and arms with three parallel axes are solved in closed form, and
+    a joint that a singular pose leaves free stays at `q0` if it can. Any other arm gets up to 16 distinct
+    solutions from `restarts` starts, which may not be all. The arguments are those of `solve_ik`.
+    """
+    with_axis = axis is not None
+    shape: tuple[int, ...] = (4, 4)
+    if with_axis or type(target) is not np.ndarray or target.shape != shape:
+        target, shape = as_target("target", target, with_axis)
+    if tool_axis is not None:
+        tool_axis = as_tuple("tool_axis", tool_axis)
+    options = (frame, shape, with_axis, tolerance, rotation_tolerance, restarts, seed, tool_axis)
+    try:
+        solver, start, numbers = robot._compiled[_prepare][options]  # type: ignore[index]
+    except (KeyError, AttributeError, TypeError):
+        solver, start, numbers = remember(robot, _prepare, options)
+    if q0 is not None:
+        start = q0
+    result: Branches = solver(target, start, numbers, axis) if with_axis else solver(target, start, numbers)
+
+    # Rounding, or the value given to a free joint, may have put a joint past a limit that it need not pass.
+    if result._doubtful is not False and (stuck := np.asarray(result._doubtful)).any():
+        targets = np.broadcast_to(target, stuck.shape + shape)[stuck]
+        starts = np.broadcast_to(start, (*stuck.shape, robot.dof))[stuck]
+        found = solve_ik(
+            robot,
+            targets,
+            starts,
+            frame=frame,
+            tolerance=tolerance,
+            rotation_tolerance=rotation_tolerance,
+            seed=seed,
+        )
+        result.q[..., 0, :][stuck], result.valid[..., 0][stuck] = found.q, found.success
+    return result
+
+
+def _prepare(robot: Robot, *options: Any) -> tuple[Callable[..., Branches], Array, Array]:
+    frame, shape, with_axis, tolerance, rotation_tolerance, restarts, seed, tool_axis = options
+    numbers = settings(
+        tolerance, rotation_tolerance, restarts, DAMPED.iterations, seed, None, tool_axis, with_axis
+    )
+    return *kept(robot, _solver, frame, shape, with_axis), numbers
+
+
+def _solver(
+    robot: Robot, frame: str | None, shape: tuple[int, ...], with_axis: bool
+) -> tuple[Callable[..., Branches], Array]:
+    chain = Chain(robot.model, frame)
+    arguments = [Argument("target", shape), Argument("q0", (robot.dof,)), SETTINGS]
+    compiled = Compiled(
+        enumeration.branches_batch,
+        robot.model,
+        arguments + [Argument("axis", (3,))] * with_axis,
+        single=enumeration.branches_single,
+        explain=explain_target,
+        frame=chain.frame,
+    )
+    return compiled.fast, chain.default_start()

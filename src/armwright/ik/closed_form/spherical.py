@@ -1,0 +1,71 @@
+"""Three turning joints that place a point, alone or followed by a spherical wrist about that point."""
+
+from collections.abc import Sequence
+
+from armwright.ik.closed_form import skew
+from armwright.ik.closed_form.axes import Angles, Axis
+from armwright.ik.closed_form.family import Family
+from armwright.ik.closed_form.pairs import ROUNDING, Survey, prepare_backwards
+from armwright.spatial import Transform
+from armwright.trace import Array, Scalar
+
+_QUARTIC_ERROR = 1e-8  # at a double root
+
+
+def for_position(axes: Sequence[Axis], point: Array, survey: Survey) -> Family | None:
+    """Any further joints must not move the point."""
+    if len(axes) < 3 or any(axis.prismatic for axis in axes):
+        return None
+    first, second, third, *wrist = axes
+    if (
+        not all(survey.lies_on(point, axis) for axis in wrist)
+        or third.distance(point) < ROUNDING * survey.size
+    ):
+        return None
+    if max(first.tilt(second), first.tilt(third)) < ROUNDING:  # planar, and so redundant
+        return None
+    outer = survey.parallel(second, third)
+    inner = None if outer else survey.parallel(first, second) or survey.crossing(first, second)
+    pair = outer or inner or survey.crossing(second, third)
+    if pair is None:
+        if min(first.tilt(second), second.tilt(third)) < ROUNDING:  # two joints on one axis
+            return None
+        survey.overlooked = max(survey.overlooked, _QUARTIC_ERROR)
+
+    def solve(angles: Angles, wanted: Array, signs: Sequence[Scalar]) -> None:
+        if pair is None:
+            skew.place(angles, axes[:3], point, wanted, signs)
+        elif inner:
+            pair.prepare(angles, third, point, wanted, signs[0])
+            pair.carry(angles, third.turned(point, angles[third]), wanted, signs[1])
+        else:
+            pair.carry(
+                angles, point, prepare_backwards(pair, angles, first, point, wanted, signs[0]), signs[1]
+            )
+
+    return Family("three joints", 2, solve)
+
+
+def for_pose(axes: Sequence[Axis], tip: Array, survey: Survey) -> Family | None:
+    if len(axes) != 6:
+        return None
+    wrist, last = survey.crossing(axes[3], axes[4]), axes[5]
+    if (
+        wrist is None
+        or axes[4].tilt(last) < ROUNDING
+        or not (arm := for_position(axes, wrist.centre, survey))
+    ):
+        return None
+
+    def solve(angles: Angles, motion: Transform, signs: Sequence[Scalar]) -> None:
+        def undone(vector: Array, joints: Sequence[Axis]) -> Array:
+            vector = motion.rotation @ vector
+            for axis in joints:
+                vector = axis.rotation(-angles[axis]) @ vector
+            return vector
+
+        arm.solve(angles, motion.apply(wrist.centre), signs)
+        wrist.aim(angles, last.direction, undone(last.direction, axes[:3]), signs[2])
+        angles.align(last, last.normal(), undone(last.normal(), axes[:5]))
+
+    return Family("spherical wrist", 3, solve)
