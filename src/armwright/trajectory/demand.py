@@ -1,0 +1,146 @@
+"""What a trajectory asks of an arm, on samples that are dense enough to hold its peaks."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from armwright.errors import InputError
+from armwright.trace import Array
+from armwright.trajectory.limits import RATES, Allowance, InfeasibleError, shown
+from armwright.trajectory.polynomials import derivative, stretched, subdivide
+from armwright.trajectory.trajectory import LARGEST_GAP, REST, Trajectory
+
+MOST_SAMPLES = 20_000_000
+_SAMPLES_PER_CHANGE = 150  # of one radian in position, or of its own peak in velocity or acceleration
+_FEWEST, _MOST = 3, 512  # steps in a piece, however little or much its rates change
+_STEP = 1e-6  # of a joint's peak: a larger change of velocity or acceleration between pieces is a step
+
+
+@dataclass(frozen=True, eq=False)
+class Demand:
+    """Samples on both sides of every break, and of every reversal of a joint with dry friction."""
+
+    allowance: Allowance
+    move: Trajectory
+    t: Array
+    q: Array
+    velocity: Array
+    acceleration: Array
+
+    @staticmethod
+    def of(move: Trajectory, allowance: Allowance) -> "Demand":
+        t = _dense_times(move)
+        state = move(t)
+        columns = [t[:, None], state.q, np.where(np.abs(state.qd) > REST, state.qd, 0.0), state.qdd]
+        if allowance.robot and allowance.robot.model.drives.friction.any():
+            columns = _with_reversals(columns, allowance.robot.model.drives.friction > 0)
+        return Demand(allowance, move, columns[0][:, 0], *columns[1:])
+
+    @functools.cached_property
+    def effort(self) -> Array:
+        robot = self.allowance.robot
+        return robot.inverse_dynamics(self.q, self.velocity, self.acceleration) if robot else 0.0 * self.q
+
+    @functools.cached_property
+    def jerk(self) -> Array:
+        return Trajectory(self.move.breaks, derivative(self.move.coefficients))(self.t).qdd
+
+    def peak(self, quantity: str) -> tuple[Array, Array]:
+        """Each joint's largest magnitude, and its time. A step in a rate makes the next one infinite."""
+        values = np.abs(getattr(self, quantity))
+        peak, time = values.max(axis=0), self.t[values.argmax(axis=0)]
+        for stepping in {"velocity": (), "jerk": ("velocity", "acceleration")}.get(quantity, ("velocity",)):
+            steps = self._steps(stepping)
+            if steps.any():
+                time = np.where(steps.any(axis=0), self.move.breaks[1 + steps.argmax(axis=0)], time)
+                peak = np.where(steps.any(axis=0), np.inf, peak)
+        return peak, time
+
+    def share(self, quantity: str) -> Array:
+        """Each joint's peak over its limit; 0 where that is unknown."""
+        limit = getattr(self.allowance, quantity)
+        known = np.isfinite(limit)
+        if not known.any():
+            return np.zeros_like(limit)
+        return np.divide(self.peak(quantity)[0], limit, out=np.zeros_like(limit), where=known)
+
+    def usage(self, quantities: tuple[str, ...] = RATES) -> float:
+        """The largest share of any of those limits."""
+        return float(max(self.share(quantity).max() for quantity in quantities))
+
+    def excess(self, what: str, quantities: tuple[str, ...] = RATES, advice: str = "") -> InfeasibleError:
+        """The error that names the largest share. `what` is its subject, such as "A move of 2 s"."""
+        shares = np.array([self.share(quantity) for quantity in quantities])
+        kind, j = map(int, np.unravel_index(shares.argmax(), shares.shape))
+        quantity, allowance = quantities[kind], self.allowance
+        peak, time = (values[j] for values in self.peak(quantity))
+        unit, limit = allowance.unit(quantity, j), getattr(allowance, quantity)[j]
+        q = self.move(time).q
+        return InfeasibleError(
+            f"{what} needs {peak:.4g} {unit} of joint {allowance.name(j)!r}, whose {quantity} limit is "
+            f"{limit:.4g}, {self._place(time):.1%} of the way along, at q = {shown(q)}. {advice}".strip(),
+            allowance.name(j),
+            self._place(time),
+            q,
+        )
+
+    def require_positions(self, what: str) -> None:
+        overshoot = self.allowance.overshoot(self.q).max(axis=1)
+        if overshoot[i := overshoot.argmax()] > 0:
+            (joint, words), place = self.allowance.past_limit(self.q[i]), self._place(self.t[i])
+            raise InfeasibleError(
+                f"{what} has {words}, {place:.1%} of the way along.", joint, place, self.q[i]
+            )
+
+    def _place(self, time: float) -> float:
+        return float(time / self.move.duration) if self.move.duration else 0.0
+
+    def _steps(self, quantity: str) -> Array:
+        """Inner breaks × joints: where the velocity, or the acceleration, jumps."""
+        inner, field = self.move.breaks[1:-1], "qd" if quantity == "velocity" else "qdd"
+        if not len(inner):
+            return np.zeros((0, self.move.dof), bool)
+        before, after = getattr(self.move(np.stack([np.nextafter(inner, -np.inf), inner])), field)
+        inside = (inner > 0) & (inner < self.move.duration)
+        size = _STEP * np.abs(getattr(self, quantity)).max(axis=0) + LARGEST_GAP
+        return (np.abs(after - before) > size) & inside[:, None]
+
+
+def _dense_times(move: Trajectory) -> Array:
+    spans = np.diff(move.breaks)
+    position = move.coefficients
+    changes = []
+    for pieces in (position, velocity := derivative(position), derivative(velocity)):
+        sizes = np.abs(stretched(pieces, spans))
+        change = sizes[:, 1:].sum(axis=1)  # no smaller than the true change over the piece
+        if pieces is not position:
+            peak = np.maximum(sizes[:, 0].max(axis=0), change.max(axis=0) / 4.0 ** (sizes.shape[1] - 2))
+            change = np.minimum(change / (peak + REST), _MOST / _SAMPLES_PER_CHANGE)
+        changes.append(change.max(axis=1))
+    counts = np.maximum(np.ceil(_SAMPLES_PER_CHANGE * np.max(changes, axis=0)), _FEWEST) + 1
+    if counts.sum() > MOST_SAMPLES:
+        raise InputError(
+            f"The trajectory needs {counts.sum():.3g} samples to be checked, and the limit is "
+            f"{MOST_SAMPLES:,}. Are its positions in radians and metres?"
+        )
+    counts = counts.astype(int)
+    piece, share = subdivide(counts)
+    t = move.breaks[piece] + share * (spans * counts / (counts - 1))[piece]
+    last = np.append(np.nextafter(move.breaks[1:-1], 0.0), move.breaks[-1])
+    return np.minimum(t, np.maximum(last, move.breaks[:-1])[piece])
+
+
+def _with_reversals(columns: list[Array], rubbing: Array) -> list[Array]:
+    """The samples (t, q, qd, qdd), and two more where a joint starts, stops or turns: just before and after."""
+    qd = columns[2]
+    rows, joints = np.nonzero((np.sign(qd[:-1]) != np.sign(qd[1:])) & rubbing)
+    before, after = qd[rows, joints], qd[rows + 1, joints]
+    share = np.repeat(before / (before - after), 2)
+    rows, joints = np.repeat(rows, 2), np.repeat(joints, 2)
+    added = [x[rows] + share[:, None] * (x[rows + 1] - x[rows]) for x in columns]
+    added[2][np.arange(len(rows)), joints] = REST * np.sign(np.column_stack([before, after]).ravel())
+    order = np.argsort(rows + share, kind="stable")
+    return [
+        np.insert(x, rows[order] + 1, more[order], axis=0) for x, more in zip(columns, added, strict=True)
+    ]

@@ -1,0 +1,125 @@
+"""The limits that a trajectory is made for: the robot's, the caller's own, and a margin."""
+
+import reprlib
+from dataclasses import dataclass, fields
+from typing import TypedDict
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from armwright.backends.arguments import as_finite, as_numbers
+from armwright.errors import InputError, unknown_name
+from armwright.model.model import Limits
+from armwright.robot.robot import Robot
+from armwright.trace import Array
+from armwright.trajectory.trajectory import LARGEST_GAP
+
+RATES = ("velocity", "acceleration", "jerk", "effort")  # the limits on a magnitude
+_UNITS = {"position": "{}", "velocity": "{}/s", "acceleration": "{}/s²", "jerk": "{}/s³"}
+
+
+class LimitOptions(TypedDict, total=False):
+    """Each limit is one number or one a joint, and replaces the robot's. `margin` is the share kept back."""
+
+    max_velocity: ArrayLike | None
+    max_acceleration: ArrayLike | None
+    max_jerk: ArrayLike | None
+    max_effort: ArrayLike | None
+    margin: float
+
+
+class InfeasibleError(InputError):
+    """No motion of the kind asked for keeps within the limits.
+
+    `joint` names the joint at fault, if one is. `place` is the share of the path, from 0 to 1, at which it
+    fails, and `q` the position there.
+    """
+
+    def __init__(
+        self, message: str, joint: str | None = None, place: float | None = None, q: Array | None = None
+    ) -> None:
+        super().__init__(message)
+        self.joint, self.place, self.q = joint, place, q
+
+
+@dataclass(frozen=True, eq=False)
+class Allowance(Limits):
+    """What a trajectory may use. Torque counts only if there is a robot."""
+
+    robot: Robot | None
+
+    @staticmethod
+    def of(robot: Robot | None, dof: int, options: LimitOptions) -> "Allowance":
+        for key in options.keys() - LimitOptions.__annotations__:
+            raise unknown_name("option", key, LimitOptions.__annotations__)
+        if robot is not None and not isinstance(robot, Robot):
+            raise InputError(f"robot must be a Robot, not {reprlib.repr(robot)}.")
+        if robot and robot.dof != dof:
+            raise InputError(f"The positions have {dof} values each, but the robot has {robot.dof} joints.")
+        if robot is None and options.get("max_effort") is not None:
+            raise InputError("max_effort needs a robot, whose dynamics give the torques.")
+        margin = as_finite("margin", options.get("margin", 0.0))
+        if margin.ndim or not 0.0 <= margin < 1.0:
+            raise InputError(f"margin is the share of each limit to keep back, such as 0.1, not {margin}.")
+
+        unknown = np.full(dof, np.inf)
+        values = {f.name: getattr(robot.limits, f.name) if robot else unknown for f in fields(Limits)}
+        for name in RATES:
+            given = options.get(f"max_{name}")
+            values[name] = (1.0 - margin) * (values[name] if given is None else _limit(name, given, dof))
+        return Allowance(**values | {"lower": robot.limits.lower if robot else -unknown}, robot=robot)
+
+    def knows(self, *names: str) -> bool:
+        """Whether any joint has one of these limits."""
+        return any(np.isfinite(getattr(self, name)).any() for name in names)
+
+    def name(self, joint: int) -> str:
+        return self.robot.joint_names[joint] if self.robot else f"q[{joint}]"
+
+    def unit(self, quantity: str, joint: int) -> str:
+        slides = self.robot is not None and self.robot.model.prismatic[joint]
+        if quantity == "effort":
+            return "N" if slides else "N m"
+        return _UNITS[quantity].format("m" if slides else "rad")
+
+    def overshoot(self, q: Array) -> Array:
+        """How far each position is past its limits, beyond rounding; negative within them."""
+        return np.maximum(q - self.upper, self.lower - q) - LARGEST_GAP
+
+    def past_limit(self, q: Array) -> tuple[str, str]:
+        """The joint that is furthest past a limit at `q`, and the words that say so."""
+        j = int(self.overshoot(q).argmax())
+        side, limit = ("upper", self.upper[j]) if q[j] > self.upper[j] else ("lower", self.lower[j])
+        words = f"joint {self.name(j)!r} at {q[j]:.6g} {self.unit('position', j)}"
+        return self.name(j), f"{words}, past its {side} limit of {limit:.6g}"
+
+    def require_position(self, name: str, q: Array) -> None:
+        """Refuse a position that is past a limit, or rows of them, which are counted from 1."""
+        rows = q.reshape(-1, q.shape[-1])
+        for i in np.flatnonzero((self.overshoot(rows) > 0).any(axis=1))[:1]:
+            joint, words = self.past_limit(rows[i])
+            label = f"{name} {i + 1} of {len(rows)}" if q.ndim > 1 else name
+            raise InfeasibleError(f"{label} has {words}.", joint, q=rows[i])
+
+    def missing(self, what: str, names: tuple[str, ...], joints: Array) -> InputError:
+        """The error for work that cannot do without one of the limits `names` on the joints in a mask."""
+        listed = ", ".join(repr(self.name(j)) for j in np.flatnonzero(joints))
+        keywords, flags = (" or ".join(prefix + name for name in names) for prefix in ("max_", "--max-"))
+        return InputError(
+            f"{what} needs a limit on the {' or '.join(names)} of {listed}. Give {keywords} "
+            f"({flags}, or --limits joint_limits.yaml, on the command line)."
+        )
+
+
+def _limit(name: str, value: object, dof: int) -> Array:
+    limit = as_numbers(f"max_{name}", value).astype(float)
+    if limit.shape not in ((), (1,), (dof,)) or not (limit > 0).all():
+        raise InputError(
+            f"max_{name} must be one positive number or {dof} of them, not {reprlib.repr(value)}."
+        )
+    return np.broadcast_to(limit, dof)
+
+
+def shown(q: Array) -> str:
+    """A position, for a message."""
+    return f"[{', '.join(f'{x:.4g}' for x in np.round(q, 6) + 0.0)}]"

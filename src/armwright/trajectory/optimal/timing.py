@@ -1,0 +1,229 @@
+"""`time_optimal`: solve on a grid, check on the full model, and refine until the check passes."""
+
+import functools
+import warnings
+from collections.abc import Callable, Hashable
+from numbers import Integral
+from typing import Any, Unpack
+
+import numpy as np
+
+from armwright.backends import Compiled
+from armwright.errors import ArmwrightWarning, InputError
+from armwright.robot.robot import Robot
+from armwright.trace import Argument, Array, Scalar
+from armwright.trajectory.demand import Demand
+from armwright.trajectory.limits import Allowance, InfeasibleError, LimitOptions, shown
+from armwright.trajectory.optimal import constraints, passes
+from armwright.trajectory.optimal.constraints import FASTEST, NO_LIMIT
+from armwright.trajectory.optimal.grid import MOST_INTERVALS, Grid
+from armwright.trajectory.polynomials import composed
+from armwright.trajectory.trajectory import LARGEST_GAP, Trajectory, hold, require_single
+
+_RESERVE = 3e-4  # of each limit, for what the bounds leave out
+_MOST_ROUNDS = 40
+_MOST_RETRIES = 2  # on a finer grid, before a path counts as infeasible
+_SLIGHT_DRAG = 0.01  # of a torque limit; so little friction need not be linearised twice
+_SETTLED = 2e-3  # of the duration, from one round to the next
+_UNBOUNDED = 1e4  # rad/s or m/s
+
+
+def time_optimal(
+    robot: Robot, path: Trajectory, *, grid: int | None = None, **limits: Unpack[LimitOptions]
+) -> Trajectory:
+    """The fastest way along `path`, from rest to rest, under velocity, acceleration and torque limits.
+
+    The torque is the full model's, with payload and friction. The path's own timing is ignored, and the arm
+    stops at its corners. Acceleration steps, so jerk limits do not apply. `grid` is the number of intervals
+    to start from: fewer are quicker to solve and give a slower motion, which is still within the limits.
+    """
+    if not isinstance(robot, Robot):
+        raise InputError(f"time_optimal takes a Robot and then a path, not a {type(robot).__name__} first.")
+    require_single("path", path, robot.dof)
+    if grid is not None and not (isinstance(grid, Integral) and 2 <= grid <= MOST_INTERVALS):
+        raise InputError(f"grid must be a whole number from 2 to {MOST_INTERVALS:,}, not {grid!r}.")
+    return fastest(path, Allowance.of(robot, robot.dof, limits), grid)
+
+
+def bounds_acceleration(allowance: Allowance) -> bool:
+    """Whether any limit keeps the arm from reaching full speed at once."""
+    return allowance.knows("acceleration") or _has_torque(allowance)
+
+
+def _has_torque(allowance: Allowance) -> bool:
+    assert allowance.robot
+    return allowance.knows("effort") and any(body.inertia.mass for body in allowance.robot.model.bodies)
+
+
+def fastest(
+    path: Trajectory, allowance: Allowance, intervals: int | None = None, hasten: bool = True
+) -> Trajectory:
+    """As `time_optimal`. Unless it may `hasten`, it is nowhere faster than the path's own timing."""
+    assert allowance.robot
+    grid = Grid.of(path, intervals)
+    _require_holding(path, allowance)
+    if grid is None:
+        allowance.require_position("The path", path.start)
+        return hold(path.start)
+    solver = _Solver(path, allowance, FASTEST if hasten else path.duration**-2)
+    move = solver.solve(grid)
+    if (racing := np.abs(move.coefficients[:, 1]).max(axis=0) > _UNBOUNDED).any():
+        raise allowance.missing("The fastest timing", ("velocity", "acceleration"), racing)
+    if not bounds_acceleration(allowance):
+        warnings.warn(
+            f"{allowance.robot.name} has no acceleration limits, and no torque limits with masses, so this "
+            "timing starts and stops almost at once. Give max_acceleration before an arm follows it.",
+            ArmwrightWarning,
+            stacklevel=3,
+        )
+    return move
+
+
+class _Solver:
+    def __init__(self, path: Trajectory, allowance: Allowance, ceiling: float) -> None:
+        assert allowance.robot
+        self.path, self.allowance, self.robot, self.ceiling = path, allowance, allowance.robot, ceiling
+        self.torque = allowance.knows("effort")
+        self.kinds = tuple(kind for kind in ("acceleration", "effort") if allowance.knows(kind))
+        rows = [
+            allowance.velocity,
+            allowance.acceleration,
+            allowance.effort,
+            allowance.lower,
+            allowance.upper,
+        ]
+        self.limits = np.clip(rows, -NO_LIMIT, NO_LIMIT)
+
+    def solve(self, grid: Grid) -> Trajectory:
+        guess, previous, retries, fresh = np.zeros(len(grid.piece) + 1), np.inf, 0, True
+        for round_ in range(_MOST_ROUNDS):
+            if fresh:
+                intervals = _each(_cut_out, None, grid.pieces[grid.piece], grid.start, grid.end)
+                lengths, stops = grid.lengths, grid.stops
+            x, drag = self._speeds(intervals, lengths, stops, guess)
+            used = _each(
+                constraints.usage, self.robot, intervals, lengths, _ends(x), self.limits, torque=self.torque
+            )
+            if round_ == 0 and used.overshoot.max() > LARGEST_GAP:
+                Demand.of(self.path, self.allowance).require_positions("The path")
+            speeds = np.sqrt(x)
+            durations = 2.0 * lengths / np.maximum(speeds[:-1] + speeds[1:], 1e-30)
+            total, stalled = durations.sum(), durations > 1e4
+            settled = drag < _SLIGHT_DRAG or abs(total - previous) < _SETTLED * total
+            broken = (np.maximum(used.sampled, used.between) > 1.0) | stalled
+            if settled and not broken.any():
+                pieces = _each(_in_time, None, intervals, lengths, speeds[:-1], np.diff(x))
+                return Trajectory(np.append(0.0, np.cumsum(durations)), pieces)
+
+            coarse = broken & (used.between > used.sampled + _RESERVE / 2) & (settled | stalled.any())
+            if round_ > 3 and (settled or stalled.any()) and (broken & ~coarse).any():
+                # Either the grid is too coarse to pass a narrow place, or nothing passes it.
+                if (retries := retries + 1) > _MOST_RETRIES:
+                    break
+                coarse = np.full(len(broken), len(broken) < MOST_INTERVALS / 4) | broken
+            guess, previous, fresh = x, total, coarse.any()
+            if fresh:
+                nodes, grid = grid.nodes, grid.cut(np.where(coarse, 3, 1))
+                guess = np.interp(grid.nodes, nodes, x)
+        raise _too_heavy(self.path, self.allowance, grid.nodes[np.argmax(broken)])
+
+    def _speeds(self, intervals: Array, lengths: Array, stops: Array, guess: Array) -> tuple[Array, float]:
+        """x at each node, and the drag."""
+        beside_stop, limits = 1.0 * (stops[:-1] | stops[1:]), self.limits[:3] * (1.0 - _RESERVE)
+        found = _each(
+            constraints.bounds,
+            self.robot,
+            intervals,
+            lengths,
+            _ends(guess),
+            beside_stop,
+            limits,
+            kinds=self.kinds,
+        )
+        caps = np.minimum(found.caps[:, 0], np.append(0.0, found.caps[:-1, 1]))
+        caps = np.where(stops[:-1], 0.0, np.minimum(caps, self.ceiling))
+        backward, forward = _passes(found.ahead.shape[1:])
+        ceilings = np.append(backward(caps[::-1], found.ahead, found.behind)[-2::-1], 0.0)
+        return np.append(0.0, forward(ceilings, found.ahead)), found.drag.max()
+
+
+def _ends(x: Array) -> Array:
+    return np.column_stack([x[:-1], x[1:]])
+
+
+def _cut_out(_: None, piece: Array, start: Scalar, end: Scalar) -> Array:
+    return composed(piece, [start, end - start])
+
+
+def _in_time(_: None, interval: Array, length: Scalar, speed: Scalar, gain: Scalar) -> Array:
+    """σ = (ṡ₀ t + s̈ t² / 2) / length, where s̈ = (x₁ - x₀) / (2 length)."""
+    return composed(interval, [0.0, speed / length, 0.25 * gain / (length * length)])
+
+
+def _each(function: Callable[..., Any], robot: Robot | None, *arrays: Array, **options: Hashable) -> Any:
+    """`function` on every interval. With a robot, the last array holds the limits, which all share."""
+    shapes = [array.shape[1:] for array in arrays]
+    if robot is None:
+        return _kernel(function, tuple(shapes)).fast(*arrays)
+    names = [f"argument {i}" for i in range(len(arrays))]
+    shapes[-1] = arrays[-1].shape
+    named = (dict(zip(names, values, strict=True)) for values in (arrays, shapes))
+    return robot._call(function, *named, **options).compiled.fast(*arrays)
+
+
+@functools.cache
+def _kernel(function: Callable[..., Any], shapes: tuple[tuple[int, ...], ...]) -> Compiled:
+    return Compiled(function, None, [Argument("the path", shape) for shape in shapes])
+
+
+@functools.cache
+def _passes(lines: tuple[int, ...]) -> tuple[Compiled, Compiled]:
+    caps, ahead, behind = (Argument("the path", shape, table=True) for shape in ((), lines, lines))
+    return Compiled(passes.backward, None, [caps, ahead, behind]), Compiled(
+        passes.forward, None, [caps, ahead]
+    )
+
+
+def _require_holding(path: Trajectory, allowance: Allowance) -> None:
+    """The arm stands still before and after the motion."""
+    if allowance.robot and allowance.knows("effort"):
+        for place, q in (0.0, path.coefficients[0, 0]), (1.0, _last_position(path)):
+            torque = allowance.robot.gravity_torque(q)
+            if (np.abs(torque) > allowance.effort).any():
+                raise _overload(allowance, place, q, torque, "to hold the arm still")
+
+
+def _last_position(path: Trajectory) -> Array:
+    return np.polynomial.polynomial.polyval(path.breaks[-1] - path.breaks[-2], path.coefficients[-1])
+
+
+def _too_heavy(path: Trajectory, allowance: Allowance, place: float) -> InfeasibleError:
+    """A path along which the arm could creep is feasible, so name the worst place where it cannot."""
+    assert allowance.robot
+    demand = Demand.of(path, allowance)
+    torque = allowance.robot.inverse_dynamics(demand.q, 1e-12 * np.sign(demand.velocity), 0.0 * demand.q)
+    shares = (np.abs(torque) / allowance.effort).max(axis=1)
+    # The stretch of overload nearest to where the timing broke down.
+    heavy = shares >= min(1.0, shares.max())
+    stretch = np.cumsum(~heavy)
+    nearest = np.where(heavy, np.abs(demand.t - place * path.duration), np.inf).argmin()
+    i = np.where(heavy & (stretch == stretch[nearest]), shares, 0.0).argmax()
+    return _overload(
+        allowance,
+        demand.t[i] / path.duration,
+        demand.q[i],
+        torque[i],
+        "against gravity and dry friction alone",
+    )
+
+
+def _overload(allowance: Allowance, place: float, q: Array, torque: Array, purpose: str) -> InfeasibleError:
+    j = int((np.abs(torque) / allowance.effort).argmax())
+    return InfeasibleError(
+        f"No timing of this path is feasible. {place:.1%} of the way along, at q = {shown(q)}, joint "
+        f"{allowance.name(j)!r} needs {abs(torque[j]):.4g} {allowance.unit('effort', j)} {purpose}, and its "
+        f"limit is {allowance.effort[j]:.4g}.",
+        allowance.name(j),
+        float(place),
+        q,
+    )

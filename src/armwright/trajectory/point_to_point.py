@@ -1,0 +1,181 @@
+"""Moves from one state to another, in which all joints finish together.
+
+Each takes a `duration`, or limits, or both. The limits are those of `robot`, torque included, and the
+keywords of `LimitOptions`. Without a duration a move is the shortest of its shape within them. With one, a
+move that would break them is refused.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from armwright.backends.arguments import as_finite, batch_axes, common_batch
+from armwright.errors import InputError
+from armwright.robot.robot import Robot
+from armwright.trace import Array
+from armwright.trajectory.limits import RATES, Allowance, InfeasibleError, LimitOptions
+from armwright.trajectory.polynomials import hermite, padded
+from armwright.trajectory.shortest import ROUNDING, shortest, verified
+from armwright.trajectory.trajectory import Trajectory, hold
+
+State = tuple[Array, ...]  # q and some of its derivatives
+Planner = Callable[[State, State, float | None, Allowance], Trajectory]
+
+WITHOUT_JERK = ("velocity", "acceleration", "effort")  # for shapes whose acceleration steps
+_NAMES = ("q", "qd", "qdd")
+# The peak velocity, acceleration and jerk of a move by 1 in 1 s from rest to rest, by the length of a state.
+_UNIT_PEAKS = {2: (1.5, 6.0, 0.0), 3: (15 / 8, 10 / 3**0.5, 60.0)}
+
+
+def cubic(
+    q0: ArrayLike,
+    q1: ArrayLike,
+    duration: ArrayLike | None = None,
+    *,
+    qd0: ArrayLike = 0.0,
+    qd1: ArrayLike = 0.0,
+    robot: Robot | None = None,
+    **limits: Unpack[LimitOptions],
+) -> Trajectory:
+    """The cubic from `q0` to `q1`. Its acceleration steps at both ends, so jerk limits do not apply.
+
+    Without a `duration` it is the shortest within the limits. Leading axes, and `duration`'s, are a batch.
+    """
+    return _polynomial_move((q0, qd0), (q1, qd1), duration, robot, limits)
+
+
+def quintic(
+    q0: ArrayLike,
+    q1: ArrayLike,
+    duration: ArrayLike | None = None,
+    *,
+    qd0: ArrayLike = 0.0,
+    qd1: ArrayLike = 0.0,
+    qdd0: ArrayLike = 0.0,
+    qdd1: ArrayLike = 0.0,
+    robot: Robot | None = None,
+    **limits: Unpack[LimitOptions],
+) -> Trajectory:
+    """The minimum-jerk move from `q0` to `q1`, at rest at both ends unless their rates are given.
+
+    Without a `duration` it is the shortest within the limits. Leading axes, and `duration`'s, are a batch.
+    """
+    return _polynomial_move((q0, qd0, qdd0), (q1, qd1, qdd1), duration, robot, limits)
+
+
+def _polynomial_move(
+    start: tuple[ArrayLike, ...],
+    goal: tuple[ArrayLike, ...],
+    duration: ArrayLike | None,
+    robot: Robot | None,
+    limits: LimitOptions,
+) -> Trajectory:
+    if duration is None or robot is not None or limits:
+        return plan_each(_limited_polynomial, start, goal, duration, robot, limits)
+    first, last, T, _ = _checked(start, goal, duration)
+    assert T is not None
+    return _polynomial(first, last, T)
+
+
+def _polynomial(start: State, goal: State, T: Array | float) -> Trajectory:
+    span = np.asarray(T)
+    return Trajectory(np.stack([0 * span, span], axis=-1), hermite(span, start, goal)[..., None, :, :])
+
+
+def _limited_polynomial(start: State, goal: State, T: float | None, allowance: Allowance) -> Trajectory:
+    quantities = RATES if len(start) == 3 else WITHOUT_JERK
+    make = functools.partial(_polynomial, start, goal)
+    if T is not None:
+        return verified(make(T), allowance, quantities)
+    travel, rates = goal[0] - start[0], (allowance.velocity, allowance.acceleration, allowance.jerk)
+    if not np.any([*start[1:], *goal[1:]]):
+        peaks = enumerate(zip(_UNIT_PEAKS[len(start)], rates, strict=True), start=1)
+        least = max(np.max(peak * np.abs(travel) / limit) ** (1 / k) for k, (peak, limit) in peaks)
+        return shortest(make, allowance, "the move", least, quantities)
+    least = max(np.max(np.abs(b - a) / limit) for a, b, limit in zip(start, goal, rates, strict=False))
+    mean = 0.5 * (start[1] + goal[1])
+    coasting = travel[mean != 0] / mean[mean != 0]  # the durations at which a joint accelerates evenly
+    return shortest(make, allowance, "the move", least, quantities, windows=tuple(coasting))
+
+
+def plan_each(
+    planner: Planner,
+    start: tuple[ArrayLike, ...],
+    goal: tuple[ArrayLike, ...],
+    duration: ArrayLike | None,
+    robot: Robot | None,
+    limits: LimitOptions,
+) -> Trajectory:
+    """Check the arguments, and plan each move of their batch."""
+    first, last, durations, batch = _checked(start, goal, duration)
+    dof = first[0].shape[-1]
+    allowance = Allowance.of(robot, dof, limits)
+    if durations is None and not allowance.knows(*RATES):
+        raise InputError(
+            "Give a duration, or limits that decide it: a robot whose description has them, or max_velocity "
+            "and max_acceleration (--max-velocity and --max-acceleration on the command line)."
+        )
+    moves = []
+    for index in np.ndindex(batch):
+        a, b = (tuple(np.broadcast_to(x, (*batch, dof))[index] for x in state) for state in (first, last))
+        _require_allowed(allowance, a, "0")
+        _require_allowed(allowance, b, "1")
+        T = None if durations is None else float(np.broadcast_to(durations, batch)[index])
+        if np.array_equal(a[0], b[0]) and not np.any([*a[1:], *b[1:]]):
+            moves.append(hold(a[0], T or 0.0))
+        else:
+            moves.append(planner(a, b, T, allowance))
+    return _stacked(moves, batch) if batch else moves[0]
+
+
+def _checked(
+    start: tuple[ArrayLike, ...], goal: tuple[ArrayLike, ...], duration: ArrayLike | None
+) -> tuple[State, State, Array | None, tuple[int, ...]]:
+    """Both states and the duration as arrays, and their batch axes."""
+    if isinstance(start[0], Robot):
+        raise InputError("A move takes q0 and q1 first, and the robot as a keyword: robot=robot.")
+    given = zip(_NAMES, start, goal, strict=False)
+    arrays = {
+        name + end: as_finite(name + end, x)
+        for name, *ends in given
+        for end, x in zip("01", ends, strict=True)
+    }
+    joints = arrays["q0"].shape[-1:] or (1,)
+    if joints == (0,) or any(array.size == 0 for array in arrays.values()):
+        raise InputError("A move needs at least one joint, and a batch at least one move.")
+    for name, array in arrays.items():
+        if not array.ndim:
+            arrays[name] = np.broadcast_to(array, (1,) if name == "q1" else joints)
+    batches = {name: batch_axes(name, array, joints) for name, array in arrays.items()}
+    T = None if duration is None else as_finite("duration", duration)
+    if T is not None and (T <= 0).any():
+        raise InputError(f"duration must be positive, not {T.min():g}.")
+    values = tuple(arrays.values())
+    return values[::2], values[1::2], T, common_batch(batches | {"duration": () if T is None else T.shape})
+
+
+def _require_allowed(allowance: Allowance, state: State, end: str) -> None:
+    allowance.require_position(f"q{end}", state[0])
+    for name, quantity, values in zip(_NAMES[1:], RATES, state[1:], strict=False):
+        limit = getattr(allowance, quantity)
+        for j in np.flatnonzero(np.abs(values) > limit * (1.0 + ROUNDING))[:1]:
+            raise InfeasibleError(
+                f"{name}{end} has joint {allowance.name(j)!r} at {values[j]:.4g} "
+                f"{allowance.unit(quantity, j)}, past its {quantity} limit of {limit[j]:.4g}.",
+                allowance.name(j),
+                float(end),
+            )
+
+
+def _stacked(moves: list[Trajectory], batch: tuple[int, ...]) -> Trajectory:
+    """One batch of them, in which those with fewer pieces begin with empty ones."""
+    count, order, dof = np.max([move.coefficients.shape for move in moves], axis=0)
+    breaks, pieces = np.zeros((len(moves), count + 1)), np.zeros((len(moves), count, order, dof))
+    for i, move in enumerate(moves):
+        own = len(move.coefficients)
+        breaks[i, -own:], pieces[i, -own:] = move.breaks[1:], padded(move.coefficients, order)
+        pieces[i, :-own, 0] = move.coefficients[0, 0]
+    return Trajectory(breaks.reshape(*batch, -1), pieces.reshape(*batch, count, order, dof))

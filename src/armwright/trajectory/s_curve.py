@@ -1,0 +1,87 @@
+"""Jerk-limited moves, which Ruckig plans. It is never given waypoints, as it would send them to a server."""
+
+from typing import Any, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from armwright.robot.robot import Robot
+from armwright.trace import Array
+from armwright.trajectory.limits import Allowance, InfeasibleError, LimitOptions
+from armwright.trajectory.point_to_point import State, plan_each
+from armwright.trajectory.polynomials import taylor
+from armwright.trajectory.shortest import shortest
+from armwright.trajectory.trajectory import Trajectory
+
+_UNLIMITED = 1e4  # stands in for a limit that is unknown and not needed
+
+
+def jerk_limited(
+    q0: ArrayLike,
+    q1: ArrayLike,
+    duration: ArrayLike | None = None,
+    *,
+    qd0: ArrayLike = 0.0,
+    qd1: ArrayLike = 0.0,
+    qdd0: ArrayLike = 0.0,
+    qdd1: ArrayLike = 0.0,
+    robot: Robot | None = None,
+    **limits: Unpack[LimitOptions],
+) -> Trajectory:
+    """The fastest move from `q0` to `q1` under velocity, acceleration and jerk limits, or one of `duration`.
+
+    Where the robot's torque would not suffice, the acceleration limits are lowered until it does.
+    """
+    return plan_each(_plan, (q0, qd0, qdd0), (q1, qd1, qdd1), duration, robot, limits)
+
+
+def _plan(start: State, goal: State, T: float | None, allowance: Allowance) -> Trajectory:
+    moving = (start[0] != goal[0]) | np.any([*start[1:], *goal[1:]], axis=0)
+    for name in ("acceleration", "jerk"):
+        if (lacking := moving & np.isinf(getattr(allowance, name))).any():
+            raise allowance.missing("A jerk-limited move", (name,), lacking)
+
+    def make(slowing: float) -> Trajectory:
+        acceleration = np.max([allowance.acceleration / slowing**2, abs(start[2]), abs(goal[2])], axis=0)
+        return _ruckig(start, goal, T, allowance.velocity, acceleration, allowance.jerk)
+
+    move = shortest(make, allowance, "the move", 1.0, ("effort",), most=100.0)
+    if T is not None and move.duration > T * (1.0 + 1e-9):
+        raise InfeasibleError(
+            f"The limits do not allow this move in {T:g} s. The next duration that they allow is "
+            f"{move.duration:.6g} s."
+        )
+    return move
+
+
+def _ruckig(start: State, goal: State, T: float | None, *limits: Array) -> Trajectory:
+    import ruckig
+
+    dof = len(start[0])
+    task, result, planner = ruckig.InputParameter(dof), ruckig.Trajectory(dof), ruckig.Ruckig(dof)
+    task.current_position, task.current_velocity, task.current_acceleration = (x.tolist() for x in start)
+    task.target_position, task.target_velocity, task.target_acceleration = (x.tolist() for x in goal)
+    task.max_velocity, task.max_acceleration, task.max_jerk = (
+        np.where(np.isinf(x), _UNLIMITED, x).tolist() for x in limits
+    )
+    task.synchronization, task.minimum_duration = ruckig.Synchronization.Phase, T
+    try:
+        task.validate(True, True)  # also refuses a start from which the velocity limit cannot be kept
+        planner.calculate(task, result)
+    except ruckig.RuckigError as error:
+        cause = str(error).strip().removeprefix("[ruckig] ").splitlines()[0]
+        raise InfeasibleError(f"There is no jerk-limited move between these states: {cause}") from None
+    return _as_pieces(result)
+
+
+def _as_pieces(result: Any) -> Trajectory:
+    """Each joint's profile is seven phases of constant jerk; a piece ends wherever one of those does."""
+    profiles = result.profiles[0]
+    ends = np.cumsum([profile.t for profile in profiles], axis=1)
+    inner = np.unique(ends[(ends > 1e-12) & (ends < result.duration - 1e-12)])
+    breaks = np.concatenate([[0.0], inner[np.diff(inner, prepend=0.0) > 1e-12], [result.duration]])
+    middles = 0.5 * (breaks[:-1] + breaks[1:])
+    phases = (middles[:, None, None] > ends[:, :-1]).sum(axis=2)
+    jerk = np.array([profile.j for profile in profiles])[np.arange(len(profiles)), phases]
+    states = np.array([result.at_time(t) for t in breaks[:-1].tolist()])
+    return Trajectory(breaks, taylor(*states.swapaxes(0, 1), jerk))

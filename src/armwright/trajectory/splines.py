@@ -1,0 +1,137 @@
+"""Splines through waypoints."""
+
+from typing import Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from armwright.backends.arguments import as_finite
+from armwright.errors import InputError
+from armwright.robot.robot import Robot
+from armwright.trace import Array
+from armwright.trajectory.limits import Allowance, LimitOptions
+from armwright.trajectory.point_to_point import WITHOUT_JERK
+from armwright.trajectory.polynomials import hermite
+from armwright.trajectory.shortest import shortest, verified
+from armwright.trajectory.trajectory import Trajectory, hold, through
+
+MOST_WAYPOINTS = 1_000_000
+_SAME = 1e-9  # rad or m; waypoints that differ by less are one
+
+
+def spline(
+    waypoints: ArrayLike,
+    times: ArrayLike | None = None,
+    *,
+    robot: Robot | None = None,
+    **limits: Unpack[LimitOptions],
+) -> Trajectory:
+    """A curve with continuous acceleration through rows of joint positions, from rest to rest.
+
+    With `times` it is at each waypoint at its time, and waits at one that is repeated. Without, it is a
+    path for `time_optimal`, which stays within the range that each joint's waypoints span.
+
+    With a `robot`, it bends to stay within the position limits. Given limits and no times, it is evenly
+    sped up to the shortest duration that they allow; given both, it is refused if it breaks them.
+    """
+    points = as_waypoints(waypoints)
+    allowance = Allowance.of(robot, points.shape[1], limits)
+    if times is not None:
+        return verified(_timed(points, times, allowance), allowance, WITHOUT_JERK)
+    path = spline_path(points, allowance)
+    if path.duration == 0 or not allowance.knows(*WITHOUT_JERK):
+        return path
+    return shortest(path.rescaled, allowance, "the spline", 0.0, WITHOUT_JERK)
+
+
+def as_waypoints(waypoints: ArrayLike) -> Array:
+    if isinstance(waypoints, Robot):
+        raise InputError("A spline takes the waypoints first, and the robot as a keyword: robot=robot.")
+    points = as_finite("waypoints", waypoints)
+    if points.ndim != 2 or not points.size:
+        raise InputError(
+            f"waypoints must have one row of joint positions each, not the shape {points.shape}."
+        )
+    if len(points) > MOST_WAYPOINTS:
+        raise InputError(f"There are {len(points):,} waypoints; the limit is {MOST_WAYPOINTS:,}.")
+    return points
+
+
+def spline_path(points: Array, allowance: Allowance) -> Trajectory:
+    """Its time runs with the distance between waypoints, and is one second a waypoint on average."""
+    allowance.require_position("Waypoint", points)
+    points = points[np.append(True, ~_repeats(points))]
+    if len(points) == 1:
+        return hold(points[0])
+    distance = np.cumsum(np.append(0.0, np.linalg.norm(np.diff(points, axis=0), axis=1)))
+    bounds = (allowance.lower, allowance.upper) if allowance.robot else (points.min(0), points.max(0))
+    return _bounded(distance * ((len(points) - 1) / distance[-1]), points, *bounds)
+
+
+def _repeats(points: Array) -> Array:
+    """Whether each waypoint after the first repeats the one before it."""
+    return np.abs(np.diff(points, axis=0)).max(axis=1) <= _SAME
+
+
+def _timed(points: Array, times: ArrayLike, allowance: Allowance) -> Trajectory:
+    t = as_finite("times", times)
+    if t.shape != (len(points),):
+        raise InputError(f"times must have one value for each of {len(points)} waypoints, not {t.shape}.")
+    if t[0] < 0:
+        raise InputError(f"times must not be negative, but the first is {t[0]:g}.")
+    allowance.require_position("Waypoint", points)
+    twice = _repeats(points) & (np.diff(t) == 0)
+    for i in np.flatnonzero((np.diff(t) <= 0) & ~twice)[:1]:
+        raise InputError(
+            f"times must rise, but waypoint {i + 1} is at {t[i]:g} s and waypoint {i + 2} at {t[i + 1]:g} s."
+        )
+    t, points = t[np.append(True, ~twice)], points[np.append(True, ~twice)]
+
+    moves, end = [], 0.0
+    for run in np.split(np.arange(len(t)), np.flatnonzero(_repeats(points)) + 1):
+        if t[run[0]] > end:
+            moves.append(hold(points[run[0]], t[run[0]] - end))
+        if len(run) > 1:
+            moves.append(_bounded(t[run] - t[run[0]], points[run], allowance.lower, allowance.upper))
+        end = t[run[-1]]
+    return moves[0].then(*moves[1:]) if moves else hold(points[0])
+
+
+def cubic_rates(t: Array, points: Array, ends: str) -> tuple[Array, Array]:
+    """The cubic spline's velocity and acceleration at its knots. `ends` is SciPy's boundary condition."""
+    from scipy.interpolate import CubicSpline
+
+    curve = CubicSpline(t, points, bc_type=ends)
+    return curve(t, 1), curve(t, 2)
+
+
+def _bounded(t: Array, points: Array, lower: Array, upper: Array) -> Trajectory:
+    """The clamped cubic spline; in the joints where that leaves the bounds, quintics that do not."""
+    qd, qdd = cubic_rates(t, points, "clamped")
+    qd[[0, -1]] = 0.0
+    lower, upper = np.minimum(lower, points.min(axis=0)), np.maximum(upper, points.max(axis=0))
+    low, high = _cubic_range(np.diff(t), points, qd)
+    leaves = (low < lower - 1e-12) | (high > upper + 1e-12)
+    if not leaves.any():
+        return through(t, points, qd)
+
+    # A quintic lies between its Bézier points, of which q + h qd/5 and q + 2h qd/5 + h² qdd/20 belong to
+    # a knot. Here h is the signed length of the piece on either side, and nearly 0 where there is none.
+    spans = np.diff(t, prepend=-1e-30, append=t[-1])[:, None]
+    sides = -spans[:-1], np.maximum(spans[1:], 1e-30)
+    below, above = np.where(leaves, lower - points, -np.inf), np.where(leaves, upper - points, np.inf)
+    for h in sides:
+        qd = np.clip(0.4 * h * qd, below, above) / (0.4 * h)
+    for h in sides:
+        qdd = np.clip(qdd, (below - 0.4 * h * qd) * 20 / h**2, (above - 0.4 * h * qd) * 20 / h**2)
+    return through(t, points, qd, qdd)
+
+
+def _cubic_range(spans: Array, points: Array, qd: Array) -> tuple[Array, Array]:
+    """Each joint's lowest and highest position on the cubics, which are where the velocity is 0."""
+    q, c, b, a = hermite(spans, (points[:-1], qd[:-1]), (points[1:], qd[1:])).swapaxes(0, 1)
+    pivot = -(b + np.copysign(np.sqrt(np.maximum(b * b - 3 * a * c, 0.0)), b))
+    with np.errstate(all="ignore"):
+        x = np.clip(np.nan_to_num([pivot / (3 * a), c / pivot]), 0.0, spans[:, None])
+    values = q + x * (c + x * (b + x * a))
+    return values.min(axis=(0, 1)), values.max(axis=(0, 1))

@@ -1,0 +1,197 @@
+"""The one trajectory type: a piecewise polynomial in each joint."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from armwright.backends import Compiled
+from armwright.backends.arguments import as_finite, as_numbers, as_positive, common_batch
+from armwright.errors import InputError
+from armwright.trace import Argument, Array, Rows, Scalar, clip, length, less, rint, row, scan, where
+from armwright.trajectory.polynomials import evaluate, hermite, padded, stretched
+
+REST = 1e-9  # rad/s or m/s; rounding leaves less than this of a velocity that should be 0
+LARGEST_GAP = 1e-6  # rad or m, between two pieces that meet
+_BUCKETS_PER_PIECE = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """Where the joints should be, and how they should move."""
+
+    q: Array
+    qd: Array
+    qdd: Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trajectory:
+    """It starts at time 0, and holds still before that and after its end. It may be a batch of them."""
+
+    breaks: Array  # (..., pieces + 1), s
+    coefficients: Array  # (..., pieces, order, dof), of rising powers of the time since the piece began
+
+    def __post_init__(self) -> None:
+        breaks, pieces = as_finite("breaks", self.breaks), as_finite("coefficients", self.coefficients)
+        if pieces.ndim < 3 or 0 in pieces.shape[-3:] or breaks.shape[-1:] != (pieces.shape[-3] + 1,):
+            raise InputError(
+                "A trajectory needs breaks of shape (..., pieces + 1) and coefficients of shape "
+                f"(..., pieces, order, dof), not {breaks.shape} and {pieces.shape}."
+            )
+        if breaks[..., 0].any() or (breaks[..., 1:] < breaks[..., :-1]).any():
+            raise InputError("A trajectory's breaks must start at 0 and rise.")
+        batch = common_batch({"breaks": breaks.shape[:-1], "coefficients": pieces.shape[:-3]})
+        self.__dict__.update(breaks=breaks, coefficients=pieces, _batch=batch)
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        return self.__dict__["_batch"]
+
+    @property
+    def dof(self) -> int:
+        return self.coefficients.shape[-1]
+
+    @property
+    def duration(self) -> Any:
+        """In seconds; an array if the trajectories of a batch were given several."""
+        return self.breaks[..., -1] if self.breaks.ndim > 1 else float(self.breaks[-1])
+
+    @property
+    def start(self) -> Array:
+        """The first position."""
+        return self(0.0).q
+
+    @property
+    def end(self) -> Array:
+        """The last position."""
+        return self(self.breaks.max(initial=0.0)).q
+
+    def __call__(self, t: ArrayLike) -> Reference:
+        """The results' axes are the trajectory's batch axes, then those of `t`, then the joints."""
+        return self._sampler(t)
+
+    def then(self, *others: Trajectory) -> Trajectory:
+        """This one followed by the others, each of which must start where the one before it ends."""
+        moves = (self, *others)
+        for number, (before, move) in enumerate(zip(moves, others, strict=False), start=1):
+            if not isinstance(move, Trajectory) or move.dof != self.dof:
+                raise InputError(f"Only a trajectory of {self.dof} joints can follow this one, not {move!r}.")
+            common_batch({"one trajectory": before.batch_shape, "the next": move.batch_shape})
+            if (gaps := np.abs(move.start - before.end)).max(initial=0.0) > LARGEST_GAP:
+                raise InputError(
+                    f"Trajectory {number} ends {gaps.max():.3g} from where the next starts, in "
+                    f"q[{gaps.argmax() % self.dof}]. Put a move between them."
+                )
+        batch = common_batch({f"trajectory {i}": move.batch_shape for i, move in enumerate(moves, start=1)})
+        order = max(move.coefficients.shape[-2] for move in moves)
+        breaks, pieces = [np.zeros((*batch, 1))], []
+        for move in moves:
+            breaks.append(breaks[-1][..., -1:] + move.breaks[..., 1:])
+            own = padded(move.coefficients, order)
+            pieces.append(np.broadcast_to(own, batch + own.shape[-3:]))
+        return Trajectory(np.concatenate(breaks, axis=-1), np.concatenate(pieces, axis=-3))
+
+    def rescaled(self, duration: float) -> Trajectory:
+        """The same path, evenly sped up or slowed down to take `duration` seconds."""
+        old, new = self.breaks[..., -1:], as_positive("duration", duration)
+        shares = np.divide(self.breaks, old, out=np.zeros_like(self.breaks), where=old > 0)
+        shares[..., -1] = 1.0
+        return Trajectory(shares * new, stretched(self.coefficients, old / new))
+
+    @functools.cached_property
+    def _sampler(self) -> Callable[[ArrayLike], Reference]:
+        if self.batch_shape:
+            return functools.partial(_sample_batch, self.breaks, self.coefficients)
+        context = Rows(self.breaks), Rows(self.coefficients), Rows(_buckets(self.breaks))
+        return Compiled(_sample_one, context, [Argument("t", ())]).fast
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Trajectory, (self.breaks, self.coefficients)
+
+    def __repr__(self) -> str:
+        size = f"a batch of shape {self.batch_shape}" if self.batch_shape else f"{self.duration:.6g} s"
+        return f"<Trajectory of {self.dof} joints: {size}>"
+
+
+def hold(q: ArrayLike, duration: float = 0.0) -> Trajectory:
+    """Stand still at `q`, for example as a pause between two moves."""
+    seconds = 0.0 if np.array_equal(duration, 0) else as_positive("duration", duration)
+    return Trajectory(np.array([0.0, seconds]), np.atleast_1d(as_finite("q", q))[..., None, None, :])
+
+
+def through(times: Array, *states: Array) -> Trajectory:
+    """Cubics through rows of (q, qd), or quintics through rows of (q, qd, qdd), at rising times from 0."""
+    if len(times) == 1:
+        return hold(states[0][0])
+    starts, ends = tuple(x[:-1] for x in states), tuple(x[1:] for x in states)
+    return Trajectory(times, hermite(np.diff(times), starts, ends))
+
+
+def require_single(name: str, move: object, dof: int) -> None:
+    """Refuse all but one trajectory of `dof` joints."""
+    if not isinstance(move, Trajectory):
+        raise InputError(
+            f"{name} must be a Trajectory, such as armwright.spline(waypoints), not {type(move).__name__}."
+        )
+    if move.batch_shape:
+        raise InputError(f"{name} must be one trajectory, not a batch of shape {move.batch_shape}.")
+    if move.dof != dof:
+        raise InputError(f"{name} has {move.dof} joints, but the robot has {dof}.")
+
+
+def _buckets(breaks: Array) -> Array:
+    """For times near each of some evenly spaced ones: the first piece they can be in, and the first not."""
+    count = _BUCKETS_PER_PIECE * (len(breaks) - 1)
+    centres, reach = np.linspace(0.0, breaks[-1], count + 1), 0.501 * breaks[-1] / count
+    first, last = (np.searchsorted(breaks[1:-1], centres + side, "right") for side in (-reach, reach))
+    return np.column_stack([first, last + 1])
+
+
+def _sample_one(tables: tuple[Any, Any, Any], t: Scalar) -> Reference:
+    breaks, coefficients, buckets = tables
+    bucket = rint(t * ((length(buckets) - 1.0) / row(breaks, length(coefficients))))
+    return _sample(t, breaks, coefficients, *row(buckets, bucket))
+
+
+def _sample_any(_: None, t: Scalar, breaks: Any, coefficients: Any) -> Reference:
+    return _sample(t, breaks, coefficients, 0.0, length(coefficients))
+
+
+def _sample_batch(breaks: Array, pieces: Array, t: ArrayLike) -> Reference:
+    times = as_numbers("t", t)
+    spare = (1,) * times.ndim
+    arguments = [
+        Argument("t", ()),
+        Argument("breaks", (), table=True),
+        Argument("coefficients", pieces.shape[-2:], table=True),
+    ]
+    return Compiled(_sample_any, None, arguments)(
+        times,
+        breaks.reshape(*breaks.shape[:-1], *spare, breaks.shape[-1]),
+        pieces.reshape(*pieces.shape[:-3], *spare, *pieces.shape[-3:]),
+    )
+
+
+def _sample(t: Scalar, breaks: Any, coefficients: Any, low: Scalar, high: Scalar) -> Reference:
+    """The state at `t`, which lies in a piece from `low` up to but not including `high`."""
+
+    def bisect(bounds: tuple[Scalar, Scalar], _: Scalar) -> Any:
+        low, high = bounds
+        middle = rint((low + high) / 2 - 0.25)
+        later = row(breaks, middle) <= t
+        low, high = where(later, middle, low), where(later, high, middle)
+        return (low, high), None, high - low <= 1
+
+    (piece, _high), _none = scan(bisect, (low, high), high - low - 1)
+    end = row(breaks, length(coefficients))
+    q, qd, qdd = evaluate(row(coefficients, piece), clip(t, 0.0, end) - row(breaks, piece))
+    moving = (t >= 0.0) & (t <= end)
+    # The last velocity is made exactly 0, as dry friction would take the sign of its rounding error.
+    slowest = where(moving, where(t < end, 0.0, REST), np.inf)
+    return Reference(q, where(less(slowest, abs(qd)), qd, 0.0), where(moving, qdd, 0.0))

@@ -1,0 +1,78 @@
+"""Moves from rest to rest that accelerate evenly, cruise, and brake evenly."""
+
+import contextlib
+import functools
+from typing import Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from armwright.robot.robot import Robot
+from armwright.trace import Array
+from armwright.trajectory.demand import Demand
+from armwright.trajectory.limits import Allowance, InfeasibleError, LimitOptions
+from armwright.trajectory.point_to_point import WITHOUT_JERK, State, plan_each
+from armwright.trajectory.polynomials import taylor
+from armwright.trajectory.shortest import ROUNDING, shortest, verified
+from armwright.trajectory.trajectory import Trajectory
+
+_USUAL_RAMP, _BRIEFEST_RAMP = 1 / 3, 1e-6  # shares of the duration
+
+
+def trapezoidal(
+    q0: ArrayLike,
+    q1: ArrayLike,
+    duration: ArrayLike | None = None,
+    *,
+    robot: Robot | None = None,
+    **limits: Unpack[LimitOptions],
+) -> Trajectory:
+    """The move from `q0` to `q1` with trapezoids of velocity. Jerk limits do not apply.
+
+    Without a `duration` it is the shortest within the limits. With one, each ramp takes a third of it, if
+    the limits allow. The path is straight in joint space unless that would take longer.
+    """
+    return plan_each(_plan, (q0,), (q1,), duration, robot, limits)
+
+
+def _plan(start: State, goal: State, T: float | None, allowance: Allowance) -> Trajectory:
+    q0, travel = start[0], goal[0] - start[0]
+    coasting, squared = np.abs(travel) / allowance.velocity, np.abs(travel) / allowance.acceleration
+
+    def make(T: float, wanted: float, straight: bool) -> Trajectory:
+        # With ramps of a share r, the velocity is d / (T (1 - r)) and the acceleration d / (T² r (1 - r)).
+        longest = np.clip(1.0 - coasting / T, _BRIEFEST_RAMP, 0.5)
+        briefest = 0.5 - np.sqrt(np.maximum(0.25 - squared / T**2, 0.0))
+        if straight:
+            longest, briefest = np.full_like(q0, longest.min()), briefest.max()
+        return _trapezoids(q0, travel, T, T * np.minimum(np.maximum(wanted, briefest), longest))
+
+    if T is not None:
+        for wanted, straight in (_USUAL_RAMP, True), (0.5, True), (_USUAL_RAMP, False):
+            with contextlib.suppress(InfeasibleError):
+                return verified(make(T, wanted, straight), allowance, WITHOUT_JERK)
+        return verified(make(T, 0.5, False), allowance, WITHOUT_JERK)
+
+    if not (np.isfinite(allowance.acceleration) | np.isfinite(allowance.effort))[travel != 0].any():
+        raise allowance.missing("A trapezoid without a duration", ("acceleration",), travel != 0)
+    cruises = coasting**2 > squared
+    times = np.where(cruises, coasting + squared / np.where(cruises, coasting, 1.0), 2.0 * np.sqrt(squared))
+    if times.max() > 0:
+        line = make(times.max(), 0.5, True)
+        if Demand.of(line, allowance).usage(WITHOUT_JERK) <= 1.0 + ROUNDING:
+            return line
+    makers = (functools.partial(make, wanted=0.5, straight=straight) for straight in (True, False))
+    line, bent = (shortest(maker, allowance, "the move", times.max(), WITHOUT_JERK) for maker in makers)
+    return bent if bent.duration < line.duration * (1.0 - 1e-4) else line
+
+
+def _trapezoids(q0: Array, travel: Array, T: float, ramps: Array) -> Trajectory:
+    """Each joint accelerates for its own time, `ramps`, and brakes for as long."""
+    breaks = np.unique([0.0, T, *ramps[travel != 0], *(T - ramps[travel != 0])])
+    t, middle = breaks[:-1, None], 0.5 * (breaks[:-1, None] + breaks[1:, None])
+    cruise = travel / (T - ramps)
+    rate, left = cruise / ramps, T - t
+    phases = [middle < ramps, middle > T - ramps]
+    q = np.select(phases, [0.5 * rate * t**2, travel - 0.5 * rate * left**2], cruise * (t - 0.5 * ramps))
+    qd = np.select(phases, [rate * t, rate * left], cruise)
+    return Trajectory(breaks, taylor(q0 + q, qd, np.select(phases, [rate, -rate], 0.0)))
