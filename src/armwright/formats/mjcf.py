@@ -28,19 +28,14 @@ EXTENSION_TEXT = "armwright"  # the name of the <custom><text> that holds the ex
 
 
 def read_mjcf(root: Node, source: str, folder: str) -> Description:
-    reader = _Reader(Compiled(root, source, folder))
-    description = reader.description()
+    with np.errstate(all="ignore"):  # MuJoCo lets infinities through; links and joints refuse them by name
+        description = _Reader(Compiled(root, source, folder)).description()
     for text in root.all("custom/text"):
         if text.get("name") == EXTENSION_TEXT:
             holder = Node("mujoco")
             holder.append(parse_xml(f"<holder>{text.attribute('data')}</holder>", text.place)[0])
             description = _restore(apply_extension(description, holder), holder.elements()[0])
     return description
-
-
-def between_joints(body: str, joint: str) -> str:
-    """The name of the massless link after a joint that is not its body's last."""
-    return f"{body}_{joint}"
 
 
 class _Reader:
@@ -120,7 +115,7 @@ class _Reader:
         for j in joints:
             T_body_anchor, between = (
                 Transform(translation=model.jnt_pos[j]),
-                between_joints(name, self.joints[j]),
+                f"{self.joints[j]}_axis",
             )
             if j == joints[-1]:
                 joint = self._joint(j, parent, name, T_parent_body @ T_body_anchor)
@@ -166,12 +161,14 @@ def _pose(position: Array, quat_wxyz: Array) -> Transform:
 
 
 def _restore(description: Description, extension: Node) -> Description:
-    """The names of fixed joints, and the meshes that MuJoCo could not have opened."""
+    """The names of fixed joints, the links between joints, and the meshes that MuJoCo could not open."""
     welds: dict[str, str] = {}
     meshes: dict[str, list[Shape]] = {}
     for node in extension.elements():
         if local_name(node) == "weld":
             welds[node.attribute("child")] = node.attribute("name")
+        elif local_name(node) == "between":
+            description = _with_link_between(description, node)
         elif local_name(node) == "mesh":
             scale, collides = np.array(node.numbers("scale", 3)), node.get("use") == "collision"
             rgba = tuple(node.numbers("rgba", 4)) if "rgba" in node.attrib else None
@@ -180,3 +177,21 @@ def _restore(description: Description, extension: Node) -> Description:
     links = (replace(link, shapes=(*link.shapes, *meshes.get(link.name, ()))) for link in description.links)
     joints = (j if j.moves else replace(j, name=welds.get(j.child, j.name)) for j in description.joints)
     return replace(description, links=tuple(links), joints=tuple(joints))
+
+
+def _with_link_between(description: Description, node: Node) -> Description:
+    """Give the link after a joint, which was read with its body's axes, its own name and axes again."""
+    name, turn = node.attribute("link"), read_origin(node)
+    old = next((joint.child for joint in description.joints if joint.name == node.get("joint")), None)
+
+    def adjusted(joint: Joint) -> Joint:
+        if joint.child == old:
+            return replace(joint, child=name, origin=joint.origin @ turn, axis=joint.axis @ turn.rotation)
+        return (
+            replace(joint, parent=name, origin=turn.inverse() @ joint.origin)
+            if joint.parent == old
+            else joint
+        )
+
+    links = (replace(link, name=name) if link.name == old else link for link in description.links)
+    return replace(description, links=tuple(links), joints=tuple(map(adjusted, description.joints)))

@@ -10,7 +10,7 @@ import numpy as np
 from armwright.errors import DescriptionError
 from armwright.formats.assets import find_asset, relative_to
 from armwright.formats.extension import new_extension
-from armwright.formats.mjcf import EXTENSION_TEXT, between_joints
+from armwright.formats.mjcf import EXTENSION_TEXT
 from armwright.formats.urdf_writer import add_origin, moved_reference
 from armwright.formats.xml import MOST_MJCF_NESTING, Node, add, document, set_attributes
 from armwright.model.description import Description, Drive, Joint, JointLimits, Link, Note, Shape
@@ -99,9 +99,9 @@ class _Writer:
             return
         for joint, T_body_joint in reversed(anchors):
             _add_joint(body, joint, T_body_joint)
-            if joint is not last and joint.child != between_joints(last.child, joint.name):
-                message = f"MJCF has no massless moving bodies, so the frame {joint.child!r} is not saved."
-                self.notes.append(Note(joint.child, message))
+            if joint is not last:
+                between = add(self.extension, "armwright:between", joint=joint.name, link=joint.child)
+                add_origin(between, Transform(T_body_joint.rotation))
 
     def _fill(self, body: Node, link: Link) -> None:
         if body.tag == "body" and not link.massless:

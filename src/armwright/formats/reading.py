@@ -46,6 +46,10 @@ def read_description(
     return replace(_read(read_bytes(name), name, os.path.dirname(path), xacro_args, packages), source=path)
 
 
+def is_xacro(path: str) -> bool:
+    return ".xacro" in Path(path.lower()).suffixes
+
+
 def _built_in(name: str) -> Description:
     key = next((arm for arm in BUILT_IN_ARMS if _squeezed(arm) == _squeezed(name)), None)
     if key is None:
@@ -72,7 +76,7 @@ def _read(
     if name.lower().endswith(".toml") or (name == _TEXT and re.search(rb"^\[\[joint\]\]", raw, re.MULTILINE)):
         return read_dh(raw, name)
     root = parse_xml(data, name)
-    if xacro_args is None and ".xacro" not in Path(name.lower()).suffixes:
+    if xacro_args is None and not is_xacro(name):
         return _read_xml(root, name, folder)
     text, included = expand_xacro(data, name, folder, xacro_args or {}, packages or {})
     expanded = f"{name} (expanded)"

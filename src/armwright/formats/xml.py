@@ -21,6 +21,7 @@ MOST_ELEMENTS = 500_000
 _NUMBER = re.compile(r"[+-]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]+)?|inf(inity)?)", re.IGNORECASE)
 _COMMENT = re.compile(rb"(?<=<!--).*?(?=-->|\Z)", re.DOTALL)
 _BEFORE_DECLARATION = re.compile(rb"\A(\xef\xbb\xbf)?((?:\s|<!--.*?-->)++)(<\?xml\s[^>]*>)", re.DOTALL)
+_DECLARED_ENCODING = re.compile(rb"""<\?xml[^>]*?encoding\s*=\s*["'](?!utf-16)([\w.-]+)""", re.IGNORECASE)
 _MERGE_MARKER = re.compile(rb"^(<{7}|>{7})[ \r\n]", re.MULTILINE)
 _ENDS_EARLY = {expat.errors.XML_ERROR_NO_ELEMENTS, expat.errors.XML_ERROR_UNCLOSED_TOKEN}
 
@@ -102,8 +103,8 @@ class Node(ElementTree.Element):
 
 def parse_xml(data: bytes | str, source: str) -> Node:
     """The root element. Entities are refused, so nothing expands and nothing else is opened."""
-    parser = expat.ParserCreate("utf-8" if isinstance(data, str) else None)
-    data = _as_ros_reads_it(data.encode(errors="surrogatepass") if isinstance(data, str) else data)
+    data, encoding = _prepared(data, source)
+    parser = expat.ParserCreate(encoding)
     builder = ElementTree.TreeBuilder(Node, insert_comments=True)
     owners: list[Node | None] = [None]
     count, most_nesting = 0, MOST_NESTING
@@ -144,10 +145,20 @@ def parse_xml(data: bytes | str, source: str) -> Node:
     return _without_root_prefix(cast(Node, builder.close()))
 
 
-def _as_ros_reads_it(data: bytes) -> bytes:
-    """ROS allows '--' in comments, and space or comments before the declaration. No line moves."""
-    data = _COMMENT.sub(lambda comment: re.sub(rb"-(?=-|\Z)", b"=", comment[0]), data)
-    return _BEFORE_DECLARATION.sub(rb"\3\2", data)
+def _prepared(data: bytes | str, source: str) -> tuple[bytes, str | None]:
+    """Bytes that expat accepts where ROS would, with no line moved, and their encoding if it is settled.
+
+    ROS allows space and comments before the declaration, and '--' in comments. Expat itself decodes
+    UTF-8 and UTF-16, but not the other multi-byte encodings that a file may declare.
+    """
+    raw = data.encode(errors="surrogatepass") if isinstance(data, str) else data
+    raw, encoding = _BEFORE_DECLARATION.sub(rb"\3\2", raw), "utf-8" if isinstance(data, str) else None
+    if encoding is None and (declared := _DECLARED_ENCODING.match(raw)):
+        try:
+            raw, encoding = raw.decode(declared[1].decode()).encode(), "utf-8"
+        except (ValueError, LookupError) as error:
+            raise DescriptionError(f"{source} is not in the encoding that it declares: {error}.") from None
+    return _COMMENT.sub(lambda comment: re.sub(rb"-(?=-|\Z)", b"=", comment[0]), raw), encoding
 
 
 def _explain(error: expat.ExpatError, data: bytes) -> str:

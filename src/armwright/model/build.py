@@ -26,12 +26,9 @@ def build_model(description: Description) -> Model:
 
     bodies, frames = _place_bodies(description, tree, coupling)
     inertias = dict.fromkeys([WORLD, *range(len(bodies))], Inertia())
-    for name, inertia in [
-        *((link.name, link.inertia) for link in description.links),
-        *description.payloads.items(),
-    ]:
-        if inertia.mass or inertia.tensor.any() or inertia.moment.any():
-            inertias[frames[name].body] += inertia.transformed(frames[name].placement)
+    masses = [(link.name, link.inertia) for link in description.links if not link.massless]
+    for name, inertia in [*masses, *description.payloads.items()]:
+        inertias[frames[name].body] += inertia.transformed(frames[name].placement)
 
     limits = ([getattr(joint.limits, f.name) for joint in coupling.free] for f in fields(Limits))
     return Model(

@@ -61,7 +61,8 @@ class _Named(_Checked):
     @property
     def label(self) -> str:
         """How a message names it."""
-        return f"{self.place}{': ' if self.place else ''}{type(self).__name__} {self.name!r}"
+        kind = type(self).__name__.replace("Description", "Robot")
+        return f"{self.place}{': ' if self.place else ''}{kind} {self.name!r}"
 
     def error(self, predicate: str) -> DescriptionError:
         return DescriptionError(f"{self.label} {predicate}")
@@ -154,6 +155,9 @@ class Joint(_Named):
         super().__post_init__()
         if self.kind not in get_args(JointKind):
             raise DescriptionError(f"{self.label}: {unknown_name('type', self.kind, get_args(JointKind))}")
+        for part, kind in (self.limits, JointLimits), (self.drive, Drive), (self.mimic or Mimic(""), Mimic):
+            if not isinstance(part, kind):
+                raise self.error(f"needs a {kind.__name__} in place of {part!r}.")
         as_axis = as_direction if self.moves else lambda axis, what: as_array(axis, (3,), what)
         self._set(
             origin=as_transform(self.origin, f"{self.label}: the origin"),

@@ -1,0 +1,60 @@
+"""What `check` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from armwright.model.description import Description, Joint, Link
+from armwright.model.tree import listed
+
+Severity = Literal["error", "warning", "note"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    severity: Severity  # an error makes results wrong; a warning may; a note is for the record
+    code: str  # the kind of finding, such as "inertia"
+    subject: str  # the name of the link, joint or robot
+    message: str
+
+    @staticmethod
+    def on(part: Link | Joint | Description, severity: Severity, code: str, predicate: str) -> Finding:
+        return Finding(severity, code, part.name, f"{part.label} {predicate}")
+
+    def __str__(self) -> str:
+        return f"{self.severity} [{self.code}] {self.message}"
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    findings: tuple[Finding, ...]  # the gravest first
+
+    @staticmethod
+    def of(findings: Iterable[Finding]) -> CheckResult:
+        return CheckResult(
+            tuple(sorted(findings, key=lambda found: get_args(Severity).index(found.severity)))
+        )
+
+    @property
+    def ok(self) -> bool:
+        """Whether there is no error."""
+        return not self.count("error")
+
+    def count(self, severity: Severity) -> int:
+        return sum(finding.severity == severity for finding in self.findings)
+
+    def __str__(self) -> str:
+        counts = {severity: self.count(severity) for severity in get_args(Severity)}
+        summary = ", ".join(f"{n} {severity}{'s' * (n != 1)}" for severity, n in counts.items())
+        alike: dict[tuple[str, str], list[Finding]] = {}
+        for finding in self.findings:  # the same words about other links or joints are said once
+            alike.setdefault(
+                (finding.severity, finding.message.split(repr(finding.subject), 1)[-1]), []
+            ).append(finding)
+        lines = [
+            f"{first} Likewise {listed([finding.subject for finding in rest])}." if rest else str(first)
+            for first, *rest in alike.values()
+        ]
+        return "\n".join([*lines, f"{summary}."])

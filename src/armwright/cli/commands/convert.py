@@ -1,0 +1,65 @@
+"""Write a robot as URDF or MJCF, with any edits.
+
+The output's name gives the format: *.urdf, or *.xml or *.mjcf. A POSE is x,y,z or
+x,y,z,roll,pitch,yaw. Edits apply in the order in which they are listed below, and the payload last.
+
+example:
+  armwright convert ur5e -o ur5e.xml
+  armwright convert panda --tool 0,0,0.2 --payload 1.5 --mount 0,0,2,180deg,0,0 -o ceiling.urdf
+"""
+
+from __future__ import annotations
+
+import argparse
+from typing import TYPE_CHECKING
+
+from armwright.cli.output import print_json
+from armwright.cli.robot_options import add_robot_arguments, read_robot, with_payload
+from armwright.cli.values import numbers
+
+if TYPE_CHECKING:
+    from armwright.spatial import Transform
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_robot_arguments(parser)
+    parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the file to write")
+    parser.add_argument("--format", choices=["urdf", "mjcf"], help="(default: from the output's name)")
+    add = parser.add_argument_group("edits").add_argument
+    add("--attach", metavar="FILE", help="fix a gripper or other robot at the tip")
+    add("--attach-pose", metavar="POSE", type=_pose, default=(0, 0, 0), help="its pose in the tip's frame")
+    add("--attach-prefix", metavar="TEXT", default="", help="put before its names")
+    add("--tool", metavar="POSE", type=_pose, help="add a new tip, 'tcp', at this pose in the tip's frame")
+    add("--mount", metavar="POSE", type=_pose, help="the pose of the root link in the world")
+    add("--order", metavar="JOINT,...", help="the order of the free joints")
+
+
+def run(args: argparse.Namespace) -> int:
+    from armwright.robot.loading import save
+
+    robot = read_robot(args)
+    if args.attach:
+        robot = robot.with_attached(args.attach, pose=args.attach_pose, prefix=args.attach_prefix)
+    if args.tool:
+        robot = robot.with_tool(args.tool)
+    if args.mount:
+        robot = robot.with_base(args.mount)
+    if args.order:
+        robot = robot.with_joint_order(name.strip() for name in args.order.split(","))
+    save(with_payload(robot, args), args.output, args.format)
+    if args.json:
+        print_json({"output": args.output, "name": robot.name, "joints": robot.joint_names, "tip": robot.tip})
+    else:
+        print(f"Wrote {args.output}: {robot.name}, {robot.dof} free joints.")
+    return 0
+
+
+def _pose(text: str) -> Transform:
+    import numpy as np
+
+    from armwright.spatial import Transform, rotation_rpy
+
+    values = numbers(text)
+    if len(values) not in (3, 6):
+        raise argparse.ArgumentTypeError(f"expected x,y,z or x,y,z,roll,pitch,yaw, not {text!r}")
+    return Transform(rotation_rpy(*(values[3:] or (0.0, 0.0, 0.0))), np.array(values[:3]))

@@ -1,0 +1,195 @@
+"""URDF as people write and save it."""
+
+import locale
+import re
+import socket
+from math import inf, pi
+
+import pytest
+from support import assert_close, random_urdf
+
+import armwright as aw
+
+ARM = """<robot name="arm">
+<link name="base"/>
+<link name="bräs"><inertial><origin xyz="0.1 0 0"/><mass value="2.5"/>
+<inertia ixx="0.02" ixy="0" ixz="0" iyy="0.03" iyz="0" izz="0.04"/></inertial></link>
+<joint name="j" type="revolute"><parent link="base"/><child link="bräs"/><origin xyz="0 0 1" rpy="0 0 0"/>
+<axis xyz="0 1 0"/><limit lower="-2" upper="2" effort="30" velocity="3"/></joint>
+</robot>
+"""
+pytestmark = pytest.mark.filterwarnings("error::armwright.ArmwrightWarning")
+
+
+def plus(extra):
+    return ARM.replace("</robot>", extra + "</robot>")
+
+
+def joint(name, kind, parent, child, extra=""):
+    return (
+        f'<joint name="{name}" type="{kind}"><parent link="{parent}"/><child link="{child}"/>{extra}</joint>'
+    )
+
+
+def declared(encoding):
+    return f'<?xml version="1.0" encoding="{encoding}"?>\n{ARM}'
+
+
+VARIANTS = {
+    "utf-16": declared("UTF-16").encode("utf-16"),
+    "utf-16 undeclared": ARM.encode("utf-16"),
+    "latin-1": declared("ISO-8859-1").encode("latin-1"),
+    "windows-1252": declared("windows-1252").encode("cp1252"),
+    "gb18030": declared("GB18030").encode("gb18030"),
+    "utf8 without its hyphen": declared("utf8").encode(),
+    "text that declares an encoding": declared("ISO-8859-1"),
+    "byte-order mark": declared("utf-8").encode("utf-8-sig"),
+    "crlf": ARM.replace("\n", "\r\n").encode(),
+    "cr": ARM.replace("\n", "\r").encode(),
+    "space before the declaration": ("\n  " + declared("ISO-8859-1")).encode("latin-1"),
+    "comment before the declaration": "<!-- licence -->\n" + declared("utf-8"),
+    "hyphens in comments": plus("<!------ a -- b ------>"),
+    "spacing": ARM.replace('"0 0 1"', '" 0\t0\n 1. "').replace('"2.5"', '" +25E-1 "').replace('"', "'"),
+    "default namespace": ARM.replace("<robot", '<robot xmlns="http://www.ros.org"'),
+    "prefixed": re.sub("<(/?)", r"<\1u:", ARM).replace("<u:robot", '<u:robot xmlns:u="urn:u"'),
+    "doctype": '<!DOCTYPE robot SYSTEM "urdf.dtd">' + ARM,
+    "scaled axis": ARM.replace('"0 1 0"', '"0 7 0"'),
+    "nested joints": plus('<ros2_control><joint name="j"/></ros2_control>'),
+    "broken shape": ARM.replace('"base"/>\n', '"base"><visual><geometry/></visual></link>', 1),
+}
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_variants_give_the_same_robot(name):
+    assert aw.load(VARIANTS[name]).model == aw.load(ARM).model
+
+
+def test_a_decimal_comma_locale_changes_nothing(tmp_path):
+    expected, before = aw.load(ARM), locale.setlocale(locale.LC_ALL)
+    try:
+        locale.setlocale(locale.LC_ALL, "de_DE.UTF-8")
+    except locale.Error:
+        pytest.skip("the locale de_DE.UTF-8 is not installed")
+    try:
+        for name in "arm.urdf", "arm.xml":
+            aw.save(aw.load(ARM), tmp_path / name)
+            assert aw.diff(tmp_path / name, expected, tolerance=1e-12).same
+    finally:
+        locale.setlocale(locale.LC_ALL, before)
+
+
+BOMB = "".join(f'<!ENTITY e{i + 1} "{f"&e{i};" * 10}">' for i in range(12))
+BROKEN = {
+    "truncated": (ARM[:200], "line 5.*truncated"),
+    "empty": (b"", "empty"),
+    "merge": (ARM.replace("<axis", "<<<<<<< HEAD\n<axis"), "line 6.*merge conflict"),
+    "entities": (f'<!DOCTYPE r [<!ENTITY e0 "x">{BOMB}]>' + ARM.replace("arm", "&e12;"), "entity 'e0'"),
+    "external entity": ('<!DOCTYPE r [<!ENTITY e SYSTEM "other.txt">]>' + plus("&e;"), "entity 'e'"),
+    "nesting": (plus("<a>" * 5000), "nested 100 deep"),
+    "too many links": (plus('<link name="x"/>' * 10_001), "the limit is 10,000"),
+    "not a robot": ("<html/>", "the root is <html>"),
+    "undeclared encoding": (ARM.encode("latin-1"), "line 3.*encoding"),
+    "wrong encoding": (declared("UTF-16").encode(), "encoding.*is incorrect"),
+    "unknown encoding": (declared("klingon").encode(), "encoding"),
+    "duplicate link": (plus('<link name="base"/>'), "line 7.*'base' is a duplicate.*line 2"),
+    "duplicate joint": (plus('<link name="x"/>' + joint("j", "fixed", "base", "x")), "'j' is a duplicate"),
+    "two roots": (plus('<link name="x"/>'), "'x' is not joined to 'base'"),
+    "cycle": (plus(joint("back", "fixed", "bräs", "base")), "cycle.*'base'"),
+    "loop": (plus(joint("again", "fixed", "base", "bräs")), "'again' closes a loop"),
+    "simulator's loop": (plus('<gazebo><joint name="k"><parent>base</parent></joint></gazebo>'), "'k'.*loop"),
+    "unknown link": (ARM.replace('parent link="base"', 'parent link="bsae"'), "Did you mean 'base'"),
+    "zero axis": (ARM.replace('"0 1 0"', '"0 0 0"'), "'j': the axis is zero"),
+    "planar": (ARM.replace("revolute", "planar"), "'j': a planar joint.*two prismatic"),
+    "unknown type": (ARM.replace("revolute", "revolut"), "Did you mean 'revolute'"),
+    "floating limb": (plus('<link name="x"/>' + joint("f", "floating", "bräs", "x")), "'f' floats"),
+    "crossed limits": (ARM.replace('lower="-2"', 'lower="3"'), "no position between"),
+    "own leader": (ARM.replace("<axis", '<mimic joint="j"/><axis'), "cycle of joints that mimic"),
+    "negative damping": (ARM.replace("<axis", '<dynamics damping="-1"/><axis'), "negative damping"),
+    "no mass": (ARM.replace('<mass value="2.5"/>', ""), "'bräs'.*needs a <mass>"),
+    "short tensor": (ARM.replace('ixy="0"', ""), "needs the attribute 'ixy'"),
+    "two numbers": (ARM.replace('"0 0 1"', '"0 1"'), "must be 3 numbers"),
+    "unexpanded": (ARM.replace("2.5", "${mass}"), "xacro"),
+    "xacro tags": (plus('<xacro:include filename="more.xacro"/>'), "which is code"),
+    **{
+        f"mass {x}": (ARM.replace("2.5", x), "'bräs'")
+        for x in ("nan", "inf", "1e999", "2_5", "2.5kg", "", "２")
+    },
+}
+
+
+@pytest.mark.parametrize("name", BROKEN)
+def test_a_broken_file_is_refused_with_its_cause(name):
+    text, cause = BROKEN[name]
+    with pytest.raises(aw.DescriptionError, match=cause):
+        aw.load(text)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "told"),
+    [
+        ("inertial>", "intertial>", "Did you mean <inertial>"),
+        ('<origin xyz="0 0 1"', '<orgin xyz="0 0 1"', "Did you mean <origin>"),
+        ('rpy="0 0 0"', 'ryp="0 0 1"', "ignored: ryp"),
+        ('rpy="0 0 0"', 'rpy="0 90 0"', "look like degrees"),
+        ("<axis", '<dynamics spring_stiffness="4"/><axis', "spring_stiffness"),
+        ("<axis", '<origin xyz="1 1 1"/><axis', "repeated"),
+        ('lower="-2" upper="2"', "", "unbounded"),
+        ('lower="-2"', 'lower="2"', "'j' is locked at 2"),
+        ('"revolute"', '"floating"', "free base"),
+        ("2.5", "-2.5", "negative mass"),
+    ],
+)
+def test_the_user_is_told_what_was_ignored_or_assumed(old, new, told):
+    with pytest.warns(aw.ArmwrightWarning, match=told):
+        aw.load(ARM.replace(old, new))
+
+
+def test_a_quaternion_origin_is_honoured():
+    robot = aw.load(ARM.replace('rpy="0 0 0"', 'quat_xyzw="0 0 1 1"'))
+    assert robot.model == aw.load(ARM.replace('rpy="0 0 0"', f'rpy="0 0 {pi / 2}"')).model
+
+
+def test_limits_of_zero_are_unknown():
+    limits = aw.load(
+        ARM.replace('effort="30" velocity="3"', 'effort="0" velocity="0" drake:acceleration="8"')
+    ).limits
+    assert (*limits.effort, *limits.velocity, *limits.acceleration) == (inf, inf, 8)
+
+
+def test_drakes_rotor_is_referred_to_the_joint():
+    actuator = '<actuator><drake:gear_ratio value="100"/><drake:rotor_inertia value="2e-5"/></actuator>'
+    robot = aw.load(plus(f'<transmission><joint name="j"/>{actuator}</transmission>'))
+    assert_close(robot.mass_matrix([0]), [[0.03 + 2.5 * 0.1**2 + 0.2]])
+
+
+def test_a_chain_deeper_than_the_recursion_limit_loads():
+    assert aw.load(random_urdf(0, 1500, chain=True, kinds=["revolute"])).dof == 1500
+
+
+def test_paths_and_names_that_lead_nowhere(tmp_path):
+    for source, cause in [
+        (tmp_path / "no.urdf", "No such file"),
+        (tmp_path, "Cannot read"),
+        ("ur5", "'ur5e'"),
+        (3, "path"),
+    ]:
+        with pytest.raises(aw.InputError, match=cause):
+            aw.load(source)
+
+
+def test_no_reader_opens_the_network():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.setblocking(False)
+        url = f"http://127.0.0.1:{server.getsockname()[1]}/x"
+        mesh = f'"base"><visual><geometry><mesh filename="{url}"/></geometry></visual></link>'
+        assert aw.load(f'<!DOCTYPE robot SYSTEM "{url}">' + ARM.replace('"base"/>\n', mesh, 1)).dof == 1
+        for source in (
+            url,
+            f'<mujoco><include file="{url}"/></mujoco>',
+            f'<sdf version="1.9"><model name="m"><include><uri>{url}</uri></include></model></sdf>',
+            f'<robot xmlns:xacro="urn:x"><xacro:include filename="{url}"/></robot>',
+        ):
+            with pytest.raises(aw.DescriptionError, match=r"127\.0\.0\.1"):
+                aw.load(source, xacro_args={} if "xacro" in source else None)
+        with pytest.raises(BlockingIOError):
+            server.accept()

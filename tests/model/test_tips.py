@@ -1,0 +1,63 @@
+"""The evident tool frame."""
+
+from itertools import pairwise
+
+import pytest
+from support import URDF_PATHS, load_quietly, needs_shared
+
+import armwright as aw
+
+TIPS = {
+    "panda": "panda_hand_tcp",
+    "ur5e": "tool0",
+    "iiwa14": "iiwa_link_ee",
+    "kinova_gen3": "end_effector_link",
+    "kinova_gen3_2f85": "gen3_end_effector_link",
+    "abb_irb120": "tool0",
+    "fanuc_m900ib": "tool0",
+    "xarm6": "link_eef",
+    "so101": "gripper_frame_link",
+    "stretch3": "link_grasp_center",
+    "qarm": "END-EFFECTOR",
+    "interbotix_vx300s": "/ee_gripper_link",
+    "baxter": None,
+    "unitree_g1": None,
+}
+
+
+@needs_shared
+@pytest.mark.parametrize("name", TIPS)
+def test_real_robots(name):
+    assert load_quietly(URDF_PATHS[name]).tip == TIPS[name]
+
+
+def tree(*chains):
+    """In 'a b =c', b turns on a, and c is fixed to b."""
+    joints = [
+        aw.Joint(
+            f"to {child}", "fixed" if child[0] == "=" else "continuous", parent.lstrip("="), child.lstrip("=")
+        )
+        for chain in map(str.split, chains)
+        for parent, child in pairwise(chain)
+    ]
+    return aw.Robot(aw.Description("r", [aw.Link("a"), *(aw.Link(joint.child) for joint in joints)], joints))
+
+
+@pytest.mark.parametrize(
+    ("chains", "tips"),
+    [
+        (["a b c", "a =stand"], ("c",)),
+        (["a b c left_finger", "c right_finger"], ("c",)),
+        (["a b =camera", "b =ToolTip"], ("ToolTip",)),
+        (["a b =camera", "b =knee"], ("camera", "knee")),
+        (["a b c d e", "a pan tilt"], ("e",)),
+        (["a b c d =tcp", "a x y z"], ("tcp", "z")),
+    ],
+)
+def test_rules(chains, tips):
+    assert tree(*chains).model.tips == tips
+
+
+def test_an_ambiguous_tip_lists_the_candidates():
+    with pytest.raises(aw.InputError, match="candidates are: b, c"):
+        tree("a b", "a c").pose([0, 0])
