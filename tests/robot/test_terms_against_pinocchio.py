@@ -34,8 +34,8 @@ class Case:
 
     def run(self, algorithm, arguments, *more):
         """An algorithm's result and data, given the first `arguments` of q, v and a."""
-        data = self.model.createData()
-        return algorithm(self.model, data, *self.theirs[:arguments], *more), data
+        self.data = self.model.createData()  # kept, as results are views of it
+        return algorithm(self.model, self.data, *self.theirs[:arguments], *more), self.data
 
     def reduced(self, matrix):
         return self.G.T @ np.reshape(matrix, (self.model.nv, -1)) @ self.G

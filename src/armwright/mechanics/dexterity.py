@@ -12,7 +12,7 @@ from armwright.mechanics.linear import factorise
 from armwright.model.model import Model
 from armwright.trace import Array, Scalar, all_of, less, less_equal, minimum, scan, sqrt, where
 
-_DIRECTIONS = ("x", "y", "z", "rx", "ry", "rz")
+DIRECTIONS = ("x", "y", "z", "rx", "ry", "rz")
 _TASKS = {"pose": "x y z rx ry rz", "position": "x y z", "orientation": "rx ry rz"}
 _WORST_CONDITION = 1e12  # beyond it an inverse has under four good digits
 _TINY = 1e-150  # keeps 0 / 0 at 0
@@ -25,11 +25,11 @@ def task_rows(task: str) -> list[int]:
         raise InputError(f"task must be text such as 'position' or 'x y rz', not {task!r}.")
     words = re.findall(r"[^\s,]+", _TASKS.get(task, task)) or [task]
     for word in words:
-        if word not in _DIRECTIONS:
-            raise unknown_name("task", word, [*_TASKS, *_DIRECTIONS])
+        if word not in DIRECTIONS:
+            raise unknown_name("task", word, [*_TASKS, *DIRECTIONS])
     if len(set(words)) < len(words):
         raise InputError(f"The task {task!r} names a direction twice.")
-    return [_DIRECTIONS.index(word) for word in words]
+    return [DIRECTIONS.index(word) for word in words]
 
 
 def moving_coordinates(model: Model, frame: str | None) -> list[int]:

@@ -1,0 +1,98 @@
+"""A robot's symbolic equations, and their printed forms."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import sympy
+from sympy.printing.latex import LatexPrinter
+from sympy.printing.str import StrPrinter
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Equations:
+    """SymPy matrices of M(q) qdd + C(q, qd) qd + g(q) + friction = tau, and of a frame's Jacobian J.
+
+    Their symbols have no assumptions, so `sympy.symbols("m1 q2")` gives the same ones.
+    """
+
+    M: Any
+    C: Any
+    g: Any
+    J: Any
+    q: tuple[Any, ...]  # q1, q2, ...
+    qd: tuple[Any, ...]  # qd1, qd2, ...
+    assignments: tuple[tuple[Any, Any], ...]  # (symbol, value) in order, which the matrices use; or none
+    values: Mapping[Any, float]  # the robot's own number for each length and mass that is a symbol
+    joint_names: tuple[str, ...]
+    frame: str
+
+    def text(self) -> str:
+        """One `name = expression` a line, which is also Python once `sin` and `cos` are imported."""
+        strings = self.strings()
+        lines = [f"# {line}" for line in self._legend()]
+        lines += [f"{symbol} = {value}" for symbol, value in strings["assignments"]]
+        lines += [f"{name}{place} = {value}" for name, place, value in self._entries(strings, "_")]
+        return "\n".join(lines) + "\n"
+
+    def latex(self) -> str:
+        """An `align*` environment, for the package amsmath."""
+        strings = self.strings(latex=True)
+        rows = [f"{symbol} &= {value}" for symbol, value in strings["assignments"]]
+        rows += [f"{name}_{{{place}}} &= {value}" for name, place, value in self._entries(strings, ",")]
+        legend = [f"% {line}" for line in self._legend()]
+        body = [r"{\allowdisplaybreaks", r"\begin{align*}", " \\\\\n".join(rows), r"\end{align*}}"]
+        return "\n".join(legend + body) + "\n"
+
+    def strings(self, latex: bool = False) -> dict[str, Any]:
+        """Everything in plain lists and dicts, with each formula printed."""
+        order = "none" if self.assignments else None  # sorting the terms would take most of the time
+        if latex:
+            names = {symbol: _latex_name(symbol.name) for symbol in (*self.qd, *self.values)}
+            printed = LatexPrinter({"symbol_names": names, "order": order}).doprint
+        else:
+            printed = StrPrinter({"full_prec": False, "order": order}).doprint
+        matrices = {name: [list(map(printed, row)) for row in getattr(self, name).tolist()] for name in "MCJ"}
+        return {
+            "joints": self.joint_names,
+            "frame": self.frame,
+            "values": {symbol.name: value for symbol, value in self.values.items()},
+            "assignments": [list(map(printed, pair)) for pair in self.assignments],
+            **matrices,
+            "g": list(map(printed, self.g)),
+        }
+
+    def __str__(self) -> str:
+        return self.text()
+
+    def __repr__(self) -> str:
+        form = f"{len(self.assignments)} assignments" if self.assignments else "closed forms"
+        return f"<Equations of {len(self.q)} joints, as {form}>"
+
+    def _legend(self) -> list[str]:
+        joints = [f"{symbol}: joint {name!r}" for symbol, name in zip(self.q, self.joint_names, strict=True)]
+        numbers = [f"{symbol} = {value:.14g}" for symbol, value in self.values.items()]
+        return [*joints, f"J: frame {self.frame!r} in world axes, linear part first", *numbers]
+
+    def _entries(self, strings: dict[str, Any], separator: str) -> Iterator[tuple[str, str, str]]:
+        """Each entry with its place, counted from 1."""
+        between = separator if len(self.q) > 9 else ""
+        for name in "MCgJ":
+            for i, row in enumerate(strings[name], 1):
+                if name == "g":
+                    yield name, str(i), row
+                else:
+                    yield from ((name, f"{i}{between}{j}", value) for j, value in enumerate(row, 1))
+
+
+def _latex_name(name: str) -> str:
+    stem, index = re.split(r"(?=\d|$)", name, maxsplit=1)
+    stem = {"qd": r"\dot{q}", "Ir": r"I^{\mathrm{r}}"}.get(stem, stem)
+    return f"{{{stem}_{{{index.replace('_', ',')}}}}}" if index else stem
+
+
+def matrix(shape: tuple[int, ...], entries: Iterator[Any]) -> Any:
+    """The next entries as a matrix; a vector is a column."""
+    rows, columns = (*shape, 1)[:2]
+    return sympy.Matrix(rows, columns, [next(entries) for _ in range(rows * columns)])

@@ -1,0 +1,39 @@
+"""Print M, C, g and the Jacobian as formulas.
+
+Up to three joints give closed forms, and more give a list of assignments. The text is also Python.
+
+example:
+  armwright derive two_link --symbolic
+  armwright derive ur5e --latex -o ur5e.tex
+"""
+
+import argparse
+
+from armwright.cli.output import print_json
+from armwright.cli.robot_options import add_robot_arguments, load_robot
+from armwright.files import check_output, write_text
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_robot_arguments(parser)
+    parser.add_argument("--symbolic", action="store_true", help="lengths, masses and gravity are symbols too")
+    parser.add_argument("--latex", action="store_true", help="print LaTeX, for the package amsmath")
+    parser.add_argument("--frame", help="of the Jacobian (default: the tip)")
+    parser.add_argument("-o", "--output", metavar="FILE", help="write the formulas there")
+
+
+def run(args: argparse.Namespace) -> int:
+    from armwright.analysis.derive import derive
+
+    robot = load_robot(args)
+    if args.output:
+        check_output(args.output, robot.description.sources)
+    equations = derive(robot, args.symbolic, args.frame)
+    render = equations.latex if args.latex else equations.text
+    if args.output:
+        write_text(args.output, render(), robot.description.sources)
+    if args.json:
+        print_json(equations.strings(latex=args.latex))
+    else:
+        print(f"Wrote {args.output}.\n" if args.output else render(), end="")
+    return 0

@@ -1,0 +1,183 @@
+"""Print the terms of the equation of motion, for one state or a CSV of states.
+
+    M(q) qdd + C(q, qd) qd + g(q) + friction(qd) = tau + Jᵀ wrench
+
+terms for --show:
+  tau, qdd, mass_matrix, inverse_mass_matrix, coriolis_matrix, mass_matrix_derivative, gravity_torque,
+  friction_torque, kinetic_energy, potential_energy, joint_wrenches, task_inertia, nullspace_projector,
+  regressor, slotine_li_regressor, dtau_dq, dtau_dqd, dqdd_dq, dqdd_dqd, dqdd_dparameters
+
+example:
+  armwright dynamics two_link --q 0,90deg --qd 1,0 --qdd 0,2
+  armwright dynamics two_link --q 0,90deg --tau 20,0 --wrench tip=0,-5,0,0,0,0
+  armwright dynamics ur5e --states motion.csv -o torques.csv
+  armwright dynamics ur5e --base-parameters
+"""
+
+from __future__ import annotations
+
+import argparse
+import functools
+from typing import TYPE_CHECKING, Any
+
+from armwright.cli.output import print_json, print_table
+from armwright.cli.robot_options import add_robot_arguments, load_robot
+from armwright.cli.states import States, add_state_arguments
+from armwright.cli.terms import WRENCH, Term, add_term_arguments, show_terms
+from armwright.cli.values import number, numbers
+from armwright.errors import InputError
+
+if TYPE_CHECKING:
+    from armwright.robot.robot import Robot
+    from armwright.trace import Array
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_robot_arguments(parser)
+    add_state_arguments(parser, "q", "qd", "qdd", "tau")
+    add = parser.add_argument_group("terms").add_argument
+    add(
+        "--wrench",
+        metavar="[FRAME=]FX,FY,FZ,TX,TY,TZ",
+        type=_wrench,
+        action="append",
+        default=[],
+        help="exerted on a frame's origin; may be repeated",
+    )
+    add("--axes", choices=["world", "local"], default="world", help="of wrenches and task (default: world)")
+    add("--frame", help="of the task, and of a wrench that names none (default: the tip)")
+    add("--task", default="pose", help="its directions: pose, position, orientation, or as x,y,rz")
+    add("--damping", type=number, default=0.0, help="keeps the task's inertia finite (default: 0)")
+    add("--qd-r", metavar="X,...", type=numbers, help="the Slotine-Li reference velocities (default: qd)")
+    add("--rigid", action="store_true", help="leave out rotor inertia and friction")
+    add_term_arguments(parser)
+    add = parser.add_argument_group("in place of a state's terms").add_mutually_exclusive_group().add_argument
+    add("--parameters", action="store_true", help="list the parameters, and any link that is not physical")
+    add("--base-parameters", action="store_true", help="list the combinations that determine the torques")
+
+
+def run(args: argparse.Namespace) -> int:
+    robot = load_robot(args).rigid() if args.rigid else load_robot(args)
+    if args.parameters or args.base_parameters:
+        for name in "q", "qd", "qdd", "tau", "states", "wrench", "show", "output":
+            if getattr(args, name):
+                raise InputError(f"--{name} does not go with a list of parameters.")
+        (_print_parameters if args.parameters else _print_base_parameters)(robot, args.json)
+        return 0
+
+    states = States(args, robot)
+    motion = ["tau"] * states.has("qdd") + ["qdd"] * (
+        states.has("tau") and not (args.states and states.has("qdd"))
+    )
+    if args.states:
+        default = motion or ["tau"] * bool(args.wrench) or ["gravity_torque"]
+    else:
+        default = ["mass_matrix", "coriolis_matrix", "gravity_torque", "friction_torque"]
+        default += [*(motion or ["tau"]), "kinetic_energy", "potential_energy"]
+    show_terms(states, _terms(args, states), default)
+    return 0
+
+
+def _terms(args: argparse.Namespace, s: States) -> dict[str, Term]:
+    from armwright.mechanics.dexterity import DIRECTIONS, task_rows
+
+    robot, joints = s.robot, s.robot.joint_names
+    square, wide = (joints, joints), (joints, robot.parameter_names)
+    directions = [DIRECTIONS[row] for row in task_rows(args.task)]
+    task: dict[str, Any] = {
+        "frame": args.frame,
+        "axes": args.axes,
+        "task": args.task,
+        "damping": args.damping,
+    }
+    wrenches: dict[str, list[float]] = {}
+    for name, wrench in args.wrench:  # those on one frame add up
+        frame = robot.model.frame_name(name or args.frame)
+        wrenches[frame] = [a + b for a, b in zip(wrenches.get(frame, [0.0] * 6), wrench, strict=True)]
+    outside: dict[str, Any] = {"wrenches": wrenches, "axes": args.axes}
+
+    def driven() -> tuple[Array, Array, Array]:
+        return s["q"], s["qd"], s["tau"]
+
+    @functools.cache
+    def moving() -> tuple[Array, Array, Array]:
+        """With the accelerations that were given, or else those that the torques cause."""
+        caused = s.has("tau") and not s.has("qdd")
+        return s["q"], s["qd"], robot.forward_dynamics(*driven(), **outside) if caused else s["qdd"]
+
+    inverse = functools.cache(lambda: robot.inverse_dynamics_derivatives(*moving(), **outside))
+    forward = functools.cache(lambda: robot.forward_dynamics_derivatives(*driven(), **outside))
+    return {
+        "mass_matrix": Term("Mass matrix M", square, lambda: robot.mass_matrix(s["q"])),
+        "inverse_mass_matrix": Term("M⁻¹", square, lambda: robot.inverse_mass_matrix(s["q"])),
+        "coriolis_matrix": Term("Coriolis matrix C", square, lambda: robot.coriolis_matrix(s["q"], s["qd"])),
+        "mass_matrix_derivative": Term(
+            "dM/dt", square, lambda: robot.mass_matrix_derivative(s["q"], s["qd"])
+        ),
+        "gravity_torque": Term(
+            "Gravity torque g (N m or N)", (joints,), lambda: robot.gravity_torque(s["q"])
+        ),
+        "friction_torque": Term("Friction (N m or N)", (joints,), lambda: robot.friction_torque(s["qd"])),
+        "tau": Term("Torque tau (N m or N)", (joints,), lambda: robot.inverse_dynamics(*moving(), **outside)),
+        "qdd": Term(
+            "Acceleration qdd (rad/s² or m/s²)",
+            (joints,),
+            lambda: robot.forward_dynamics(*driven(), **outside),
+        ),
+        "kinetic_energy": Term("Kinetic energy (J)", (), lambda: robot.kinetic_energy(s["q"], s["qd"])),
+        "potential_energy": Term("Potential energy (J)", (), lambda: robot.potential_energy(s["q"])),
+        "joint_wrenches": Term(
+            f"Wrench on each joint's child link, in {args.axes} axes (N, N m)",
+            (robot.moving_joint_names, WRENCH),
+            lambda: robot.joint_wrenches(*moving(), **outside),
+        ),
+        "task_inertia": Term(
+            "Task inertia Λ", (directions, directions), lambda: robot.task_inertia(s["q"], **task)
+        ),
+        "nullspace_projector": Term(
+            "Null-space projector N", square, lambda: robot.nullspace_projector(s["q"], **task)
+        ),
+        "regressor": Term("Regressor Y", wide, lambda: robot.regressor(*moving())),
+        "slotine_li_regressor": Term(
+            "Slotine-Li regressor, with qdd as qdd_r",
+            wide,
+            lambda: robot.slotine_li_regressor(s["q"], s["qd"], args.qd_r or s["qd"], moving()[2]),
+        ),
+        "dtau_dq": Term("∂tau/∂q", square, lambda: inverse().dq),
+        "dtau_dqd": Term("∂tau/∂qd", square, lambda: inverse().dqd),
+        "dqdd_dq": Term("∂qdd/∂q", square, lambda: forward().dq),
+        "dqdd_dqd": Term("∂qdd/∂qd", square, lambda: forward().dqd),
+        "dqdd_dparameters": Term(
+            "∂qdd/∂parameters",
+            wide,
+            lambda: robot.forward_dynamics_parameter_derivatives(*driven(), **outside),
+        ),
+    }
+
+
+def _print_parameters(robot: Robot, as_json: bool) -> None:
+    columns = {"names": robot.parameter_names, "values": robot.parameters, "units": robot.parameter_units}
+    impossible = [body.link for body in robot.model.bodies if not robot.is_physical(body.link)]
+    if as_json:
+        print_json({**columns, "not_physical": impossible})
+        return
+    rows = zip(*columns.values(), strict=True)
+    print_table(["parameter", "value", "unit"], [(name, f"{x + 0.0:.6g}", unit) for name, x, unit in rows])
+    print(f"Not physical: {', '.join(impossible)}." if impossible else "Every moving link is physical.")
+
+
+def _print_base_parameters(robot: Robot, as_json: bool) -> None:
+    from armwright.analysis.base_parameters import base_parameters
+
+    base = base_parameters(robot)
+    if as_json:
+        print_json({name: getattr(base, name) for name in ("names", "values", "units", "combinations")})
+    else:
+        print(f"{len(base)} base parameters\n{base}")
+
+
+def _wrench(text: str) -> tuple[str, list[float]]:
+    frame, _, values = text.rpartition("=")
+    if len(wrench := numbers(values)) != 6:
+        raise argparse.ArgumentTypeError(f"expected a force and a torque, six numbers, not {text!r}")
+    return frame, wrench

@@ -1,0 +1,101 @@
+"""Symbolic equations, against the textbook, an Euler-Lagrange derivation and the compiled code."""
+
+import dataclasses
+import math
+
+import numpy as np
+import pytest
+import support
+import sympy
+from support import assert_close
+from sympy import Matrix, cos, sin
+
+import armwright as aw
+
+m1, m2, l1, l2, g, q1, q2, qd1, qd2 = sympy.symbols("m1 m2 l1 l2 g q1 q2 qd1 qd2")
+
+
+def is_zero(difference):
+    return all(sympy.trigsimp(sympy.expand(x)) == 0 for x in Matrix([difference]))
+
+
+def test_the_two_link_arm_is_the_textbooks():
+    found, h = aw.derive(aw.two_link(), symbolic=True), m2 * l1 * l2 * sin(q2)
+    assert found.M[0, 0] == sympy.expand((m1 + m2) * l1**2 + m2 * l2**2 + 2 * m2 * l1 * l2 * cos(q2))
+    assert Matrix([[-h * qd2, -h * (qd1 + qd2)], [h * qd1, 0]]) == found.C
+    assert is_zero(found.M.det() - m2 * l1**2 * l2**2 * (m1 + m2 * sin(q2) ** 2))
+    assert is_zero(found.J[:2, :].det() - l1 * l2 * sin(q2))
+    assert found.assignments == ()
+
+
+def test_the_two_link_arm_is_euler_and_lagranges():
+    q, qd = Matrix([q1, q2]), Matrix([qd1, qd2])
+    elbow = l1 * Matrix([cos(q1), sin(q1)])
+    masses = [(m1, elbow), (m2, elbow + l2 * Matrix([cos(q1 + q2), sin(q1 + q2)]))]
+    kinetic = sum(m * (p.jacobian(q) * qd).dot(p.jacobian(q) * qd) / 2 for m, p in masses)
+    potential = sum(m * g * p[1] for m, p in masses)
+    M = sympy.hessian(kinetic, qd)
+
+    def christoffel(i, j):
+        return sum(
+            (M[i, j].diff(q[k]) + M[i, k].diff(q[j]) - M[j, k].diff(q[i])) * qd[k] / 2 for k in range(2)
+        )
+
+    found = aw.derive(aw.two_link(2, 3, 0.5, 0.25), symbolic=True)
+    assert is_zero(found.M - M)
+    assert is_zero(found.C - Matrix(2, 2, christoffel))
+    assert is_zero(found.g - Matrix([potential]).jacobian(q).T)
+    assert found.values == {m1: 2, m2: 3, l1: 0.5, l2: 0.25, g: 9.81}
+
+
+ROBOTS = {
+    "slider": lambda: aw.load(
+        support.random_urdf(2, 2, chain=True, kinds=["prismatic", "revolute"]), tip="tip"
+    ),
+    "mimic": lambda: aw.load(support.random_urdf(3, 4, mimic=True), tip="tip").with_payload(1.0, [0, 0.1, 0]),
+    "elbow": lambda: aw.load("puma560", lock=dict.fromkeys(aw.load("puma560").joint_names[3:], 0.0)),
+    "ur5e": lambda: aw.load("ur5e"),
+    "tree": lambda: aw.load(
+        support.random_urdf(5, 14, mimic=True, kinds=["revolute", "prismatic"]), tip="tip"
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "symbolic"), [*((name, True) for name in ROBOTS), ("mimic", False), ("ur5e", False)]
+)
+def test_the_text_runs_and_gives_the_robots_numbers(name, symbolic):
+    robot = ROBOTS[name]()
+    found = aw.derive(robot, symbolic)
+    assert bool(found.assignments) == (robot.dof > 3)
+    q, qd = np.random.default_rng(0).uniform(-2, 2, (2, robot.dof))
+    given = {**found.values, **dict(zip(found.q + found.qd, [*q, *qd], strict=True))}
+    names = {"sin": math.sin, "cos": math.cos, **{symbol.name: x for symbol, x in given.items()}}
+    exec(found.text(), names)
+    between = "_" * (robot.dof > 9)
+    for letter, expected in (
+        ("M", robot.mass_matrix(q)),
+        ("C", robot.coriolis_matrix(q, qd)),
+        ("J", robot.jacobian(q)),
+    ):
+        entries = [names[f"{letter}{i + 1}{between}{j + 1}"] for i, j in np.ndindex(expected.shape)]
+        assert_close(entries, expected.ravel(), 1e-11)
+    assert_close([names[f"g{i + 1}"] for i in range(robot.dof)], robot.gravity_torque(q), 1e-11)
+
+
+def test_odd_names_stay_in_comments():
+    description = aw.two_link().description
+    joints = [dataclasses.replace(j, name=f"{j.name} \\end{{x}} $ % '관절") for j in description.joints]
+    found = aw.derive(aw.Robot(dataclasses.replace(description, joints=joints)), symbolic=True)
+    for text, comment in (found.text(), "#"), (found.latex(), "%"):
+        assert [line[0] for line in text.splitlines() if "관절" in line] == [comment] * 2
+    assert r"C_{21} &= {l_{1}} {l_{2}} {m_{2}} {\dot{q}_{1}} \sin{\left(q_{2} \right)} \\" in found.latex()
+
+
+def test_what_cannot_be_derived_is_refused():
+    with pytest.raises(aw.InputError, match="Lock some"):
+        aw.derive(aw.load(support.random_urdf(0, 41, chain=True, kinds=["revolute"])))
+    with pytest.raises(aw.InputError, match="needs a Robot"):
+        aw.derive("arm.urdf")
+    with pytest.raises(aw.InputError, match="Unknown frame"):
+        aw.derive(aw.two_link(), frame="hand")
