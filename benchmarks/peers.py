@@ -51,6 +51,7 @@ def load_arm(folder):
     model = mujoco.MjModel.from_xml_string(text)
     model.opt.integrator = mujoco.mjtIntegrator.mjINT_RK4
     model.opt.timestep = 1e-3
+    model.dof_damping = 0  # its RK4 diverges on the xArm6's; the work of a step is the same without
     model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONSTRAINT
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "arm.urdf")

@@ -1,4 +1,6 @@
+from .analysis.base_parameters import base_parameters as base_parameters
 from .analysis.check import check as check
+from .analysis.derive import derive as derive
 from .analysis.diff import diff as diff
 from .backends import get_threads as get_threads
 from .backends import set_threads as set_threads
@@ -12,6 +14,9 @@ from .errors import DescriptionError as DescriptionError
 from .errors import DivergenceError as DivergenceError
 from .errors import InputError as InputError
 from .errors import SingularError as SingularError
+from .ik import ik_branches as ik_branches
+from .ik import ik_path as ik_path
+from .ik import solve_ik as solve_ik
 from .model.description import Description as Description
 from .model.description import Drive as Drive
 from .model.description import Joint as Joint

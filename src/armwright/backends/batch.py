@@ -10,7 +10,8 @@ from armwright.backends.threads import get_threads, run_until_failure
 from armwright.trace import Array
 
 SECONDS_WORTH_A_THREAD = 1.5e-4  # waking one costs tens of microseconds
-_LONGEST_PIECE = 2e-3  # s; bounds the wait after Ctrl-C, and the memory of converted copies
+_LONGEST_PIECE = 2e-3  # s; bounds the wait after Ctrl-C
+_MOST_STATES_COPIED = 1 << 13  # at a time, by each thread
 _PIECES_PER_THREAD = 2
 
 
@@ -20,17 +21,22 @@ class _Rows:
     def __init__(self, array: Array, state_ndim: int, batch: tuple[int, ...]) -> None:
         state = array.shape[array.ndim - state_ndim :]
         self.length = state[0] if state else 0
-        self.batch = batch
-        if array.size == math.prod(state):
-            array = np.require(array.reshape(state), bool if array.dtype == bool else float, ["C", "A"])
-        self.array = array = np.broadcast_to(array, batch + state)
-        axes = [(n, stride) for n, stride in zip(batch, array.strides, strict=False) if n > 1]
-        self.stride = axes[-1][1] if axes else 0
-        evenly_spaced = all(axes[i][1] == n * stride for i, (n, stride) in enumerate(axes[1:]))
-        one = array[(0,) * len(batch) + (...,)]
-        self.in_place = evenly_spaced and one.flags.c_contiguous and array.flags.aligned
-        self.in_place &= array.dtype == float or array.dtype == bool
-        self.address = array.ctypes.data
+        self.batch, size = batch, math.prod(state)
+        plain = (array.dtype == float or array.dtype == bool) and array.flags.aligned
+        whole = plain and array.flags.c_contiguous
+        if array.size == size:  # one state for all
+            self.array = array if whole else np.array(array, float, order="C")
+            self.stride, self.in_place = 0, True
+        elif whole and array.shape == batch + state:
+            self.array, self.stride, self.in_place = array, size * array.itemsize, True
+        else:
+            self.array = array = np.broadcast_to(array, batch + state)
+            axes = [(n, stride) for n, stride in zip(batch, array.strides, strict=False) if n > 1]
+            self.stride = axes[-1][1]
+            evenly_spaced = all(axes[i][1] == n * stride for i, (n, stride) in enumerate(axes[1:]))
+            one = array[(0,) * len(batch) + (...,)]
+            self.in_place = plain and evenly_spaced and one.flags.c_contiguous
+        self.address = self.array.ctypes.data
 
     def slot(self, start: int, stop: int, copies: list[Array]) -> tuple[int, int, int]:
         if self.in_place:
@@ -55,12 +61,15 @@ def run(
     if count == 0:
         return None
     sources = [_Rows(array, state_ndim, batch) for array, state_ndim in arrays]
-    if not all(source.in_place for source in sources[len(sources) - results :]):
+    written = zip(sources[len(sources) - results :], arrays[len(arrays) - results :], strict=True)
+    if not all(rows.in_place and (rows.array is array or rows.stride) for rows, (array, _) in written):
         raise ValueError("A result array must be float64, with evenly spaced, contiguous states.")
 
     seconds = count * steps * kernel.seconds_per_state
     threads = max(1, min(get_threads(), int(seconds / SECONDS_WORTH_A_THREAD), -(-count // kernel.states)))
     pieces = max(seconds / _LONGEST_PIECE, _PIECES_PER_THREAD * threads if threads > 1 else 1)
+    if not all(source.in_place for source in sources):
+        pieces = max(pieces, count / _MOST_STATES_COPIED)
     size = kernel.states * math.ceil(count / pieces / kernel.states)
 
     def run_piece(start: int) -> int | None:

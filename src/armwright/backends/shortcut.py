@@ -64,13 +64,14 @@ class Shortcut:
     ) -> None:
         self._memories: dict[Hashable, Any] = {}
         self._plans: dict[int, Plan] = {}
-        self._state = [fallback, arrays, None, self._memories, self._plans]
+        self._state = [fallback, float(arrays), None, self._memories, self._plans]
         self.function: Callable[..., Any] = _new_builtin(_definition(name, doc), self._state, None)
 
     def add(self, plan: Plan, options: tuple[str | None, ...] = (), keywords: tuple[str, ...] = ()) -> None:
         """`options` are the arguments after the arrays, and `keywords` the names of the last of them."""
         self._plans[id(plan)] = plan  # never dropped: a call in another thread may be following it
         if options:
-            self._memories.setdefault((keywords or None, *options), plan.memory)
+            lone = len(options) == 1 and not keywords  # such as a frame's name, which then needs no tuple
+            self._memories.setdefault(options[0] if lone else (keywords or None, *options), plan.memory)
         elif self._state[2] is None:
             self._state[2] = plan.memory

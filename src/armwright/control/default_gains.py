@@ -25,9 +25,11 @@ def pid_gains(
     masses = _sampled_mass_matrices(robot)
     inertia, damping = masses.diagonal(axis1=1, axis2=2).mean(axis=0), robot.model.drives.damping
 
-    # kd = 2 I w and kp = I w² + D w put the poles at -w and -w - D/I. Dry friction asks for more stiffness.
+    # kd = 2 I w and kp = I w² + D w put the poles at -w and -w - D/I. Dry friction asks for more stiffness,
+    # and so does a light joint that heavy ones shake: it counts its whole row of M in place of I.
+    coupled = np.linalg.norm(masses, axis=2).mean(axis=0)
     dead_band = np.where(robot.model.prismatic, _DEAD_BAND[True], _DEAD_BAND[False])
-    stiffness = inertia * bandwidth**2 + damping * bandwidth + robot.model.drives.friction / dead_band
+    stiffness = coupled * bandwidth**2 + damping * bandwidth + robot.model.drives.friction / dead_band
     if kd is None:
         critical = 2 * np.sqrt((stiffness if kp is None else kp) * inertia) - damping
         kd = np.maximum(critical, 2 * inertia * bandwidth if kp is None else 0.0)

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from armwright.mechanics.joints import Placement, placements
+from armwright.mechanics.joints import Placement, felt_by_parent, placements
 from armwright.mechanics.linear import invert_pivot
+from armwright.mechanics.regrouping import regrouped_inertias
+from armwright.mechanics.twins import Twins, find_twins
 from armwright.model.model import WORLD, Body, Model
 from armwright.spatial import Inertia, cross, skew
-from armwright.spatial.inertia import symmetric
+from armwright.spatial.inertia import rotate_symmetric, symmetric
 from armwright.trace import Array, Scalar
 
 
@@ -21,10 +23,17 @@ class ArticulatedFactors:
     joints: list[Placement]
     inverses: dict[int, Scalar]  # 1 / the inertia that each joint feels, with all beyond it free
     gains: dict[int, Array]  # the wrench that a unit effort of each joint passes on to its parent
+    twins: Twins | None  # if `model` is a folded one
 
     def solve(self, efforts: Array) -> Array:
+        """For a vector, or for a matrix of columns."""
         if efforts.ndim == 2:
             return np.column_stack([self.solve(column) for column in efforts.T])
+        return (
+            self.twins.unfold(self._solve(self.twins.fold(efforts))) if self.twins else self._solve(efforts)
+        )
+
+    def _solve(self, efforts: Array) -> Array:
         bodies = list(enumerate(self.model.bodies))
 
         # Inward: what is left of each effort once the bodies beyond have pushed back.
@@ -34,7 +43,7 @@ class ArticulatedFactors:
             spare[i] = efforts[body.coordinate] - passed[i][_axis(body)]
             wrench = passed[i] + self.gains[i] * spare[i]
             passed[body.parent] = passed[body.parent] + np.concatenate(
-                self.joints[i].wrench_to_parent(wrench[:3], wrench[3:])
+                felt_by_parent(body, self.joints[i].wrench_to_parent(wrench[:3], wrench[3:]))
             )
 
         # Outward: each joint's acceleration, given its parent's.
@@ -52,8 +61,10 @@ class ArticulatedFactors:
 
 def factorise_articulated(model: Model, q: Array, diagonal: Array, floors: Array) -> ArticulatedFactors:
     """For the rigid bodies' mass matrix plus `diagonal`."""
+    if twins := find_twins(model):
+        model, q, diagonal, floors = twins.model, *map(twins.fold, (q, diagonal, floors))
     joints = placements(model, q)
-    inertias = [_spatial(body.inertia) for body in model.bodies]
+    inertias = [_spatial(inertia) for inertia in regrouped_inertias(model)]
     inverses, gains = {}, {}
     for i, body in reversed(list(enumerate(model.bodies))):
         k, added = _axis(body), diagonal[body.coordinate]
@@ -64,8 +75,8 @@ def factorise_articulated(model: Model, q: Array, diagonal: Array, floors: Array
             # The parent feels less inertia, as the joint gives way; along the axis, only the rotor's share.
             felt = np.array(inertias[i] - np.outer(gains[i], column), dtype=object)
             felt[k, :] = felt[:, k] = gains[i] * added
-            inertias[body.parent] = inertias[body.parent] + _to_parent(joints[i], felt)
-    return ArticulatedFactors(model, joints, inverses, gains)
+            inertias[body.parent] = inertias[body.parent] + felt_by_parent(body, _to_parent(joints[i], felt))
+    return ArticulatedFactors(model, joints, inverses, gains, twins)
 
 
 def _axis(body: Body) -> int:
@@ -82,7 +93,7 @@ def _to_parent(joint: Placement, inertia: Array) -> Array:
     """X I Xᵀ, where X takes wrenches to the parent, by 3 × 3 blocks."""
     mass, coupling, tensor = symmetric(inertia[:3, :3]), inertia[:3, 3:], symmetric(inertia[3:, 3:])
     for R in (joint.turn, joint.fixed):
-        mass, coupling, tensor = symmetric(R @ mass @ R.T), R @ coupling @ R.T, symmetric(R @ tensor @ R.T)
+        mass, coupling, tensor = rotate_symmetric(R, mass), R @ coupling @ R.T, rotate_symmetric(R, tensor)
     p = skew(joint.translation)
     shifted = coupling - mass @ p
     return np.block([[mass, shifted], [shifted.T, symmetric(tensor + p @ shifted - coupling.T @ p)]])

@@ -1,12 +1,14 @@
 """From the free joints' coordinates to each body's joint, and back."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from armwright.model.model import Model
+from armwright.model.model import Body, Model
 from armwright.spatial import Inertia, Transform, cross, rotation_z
-from armwright.trace import Array, Scalar
+from armwright.trace import Array, Scalar, lane
+from armwright.trace.trees import as_vector, from_vector
 
 Z = np.array([0.0, 0.0, 1.0])  # every joint's axis, in its body's frame
 
@@ -37,6 +39,17 @@ class Placement:
         return Transform(
             T_world_parent.rotation @ self.fixed @ self.turn, T_world_parent.apply(self.translation)
         )
+
+
+class TwinRoot(Body):
+    """The first of a pair of limbs that share the lanes. See `mechanics.twins`."""
+
+
+def felt_by_parent(body: Body, load: Any) -> Any:
+    """A wrench or inertia that a body passes inward; from a pair of limbs, the sum of both."""
+    if not isinstance(body, TwinRoot):
+        return load
+    return from_vector(load, (lane(x, 0) + lane(x, 1) for x in as_vector(load)))
 
 
 def placements(model: Model, q: Array) -> list[Placement]:

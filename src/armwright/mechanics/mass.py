@@ -1,37 +1,79 @@
 """The mass matrix, by the composite-rigid-body algorithm."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from armwright.mechanics.joints import Placement, Z, placements
-from armwright.model.model import WORLD, Model
-from armwright.spatial import Inertia, cross
-from armwright.trace import Array
+from armwright.mechanics.joints import Placement, Z, felt_by_parent, placements
+from armwright.mechanics.newton_euler import Wrench
+from armwright.mechanics.regrouping import regrouped_inertias
+from armwright.mechanics.twins import find_twins
+from armwright.model.model import WORLD, Body, Model
+from armwright.spatial import Inertia, Transform, cross
+from armwright.trace import Array, Scalar
+
+_DEEP = 6.5  # the mean depth of the bodies above which the methods for long chains take fewer operations
 
 
-def composite_inertias(model: Model, joints: list[Placement]) -> list[Inertia]:
+def composite_inertias(model: Model, joints: list[Placement], inertias: list[Inertia]) -> list[Inertia]:
     """Each body with all beyond it frozen on, in its own frame."""
-    composite = [body.inertia for body in model.bodies]
+    composite = list(inertias)
     for i, body in reversed(list(enumerate(model.bodies))):
         if body.parent != WORLD:
-            composite[body.parent] += joints[i].inertia_to_parent(composite[i])
+            composite[body.parent] += felt_by_parent(body, joints[i].inertia_to_parent(composite[i]))
     return composite
+
+
+def is_deep(model: Model) -> bool:
+    return sum(len(model.chain(i)) for i in range(len(model.bodies))) > _DEEP * len(model.bodies)
 
 
 def mass_matrix(model: Model, q: Array) -> Array:
     """M(q), with the rotors' inertia."""
+    if twins := find_twins(model):
+        return twins.unfold(mass_matrix(twins.model, twins.fold(q)))
     joints = placements(model, q)
+    composite = composite_inertias(model, joints, regrouped_inertias(model))
+
+    # The wrench that gives each joint unit acceleration, and what each joint on the way in feels of it.
+    wrenches = [
+        (Z * inertia.mass, cross(inertia.moment, Z))
+        if body.prismatic
+        else (cross(Z, inertia.moment), inertia.tensor[:, 2])
+        for body, inertia in zip(model.bodies, composite, strict=True)
+    ]
     matrix = np.diag(model.drives.rotor_inertia).tolist()
-    for i, (body, inertia) in enumerate(zip(model.bodies, composite_inertias(model, joints), strict=True)):
-        # The wrench that gives joint i unit acceleration, and what each joint on the way in feels of it.
-        if body.prismatic:
-            force, torque = Z * inertia.mass, cross(inertia.moment, Z)
-        else:
-            force, torque = cross(Z, inertia.moment), inertia.tensor[:, 2]
-        for j in reversed(model.chain(i)):
-            inner = model.bodies[j]
-            entry = body.multiplier * inner.multiplier * (force[2] if inner.prismatic else torque[2])
-            matrix[body.coordinate][inner.coordinate] += entry
-            if j != i:
-                matrix[inner.coordinate][body.coordinate] += entry
-            force, torque = joints[j].wrench_to_parent(force, torque)
+    for outer, inner, effort in (_felt_at_root if is_deep(model) else _felt_in_turn)(model, joints, wrenches):
+        entry = outer.multiplier * inner.multiplier * effort
+        matrix[outer.coordinate][inner.coordinate] += entry
+        if inner is not outer:
+            matrix[inner.coordinate][outer.coordinate] += entry
     return np.array(matrix).reshape(model.dof, model.dof)
+
+
+def _felt_in_turn(
+    model: Model, joints: list[Placement], wrenches: list[Wrench]
+) -> Iterator[tuple[Body, Body, Scalar]]:
+    """Carry each wrench inward, body by body."""
+    for i, (force, torque) in enumerate(wrenches):
+        for j in reversed(model.chain(i)):
+            yield model.bodies[i], model.bodies[j], force[2] if model.bodies[j].prismatic else torque[2]
+            force, torque = joints[j].wrench_to_parent(force, torque)
+
+
+def _felt_at_root(
+    model: Model, joints: list[Placement], wrenches: list[Wrench]
+) -> Iterator[tuple[Body, Body, Scalar]]:
+    """Take wrenches and axes to the frame of the chain's first body, where a pair is one dot product."""
+    poses: dict[int, Transform] = {}
+    twists = {}
+    for i, (body, (force, torque)) in enumerate(zip(model.bodies, wrenches, strict=True)):
+        T = poses[i] = Transform() if body.parent == WORLD else joints[i].after(poses[body.parent])
+        axis, force = T.rotation[:, 2], T.rotation @ force
+        twists[i] = np.concatenate(
+            [axis, np.zeros(3)] if body.prismatic else [cross(T.translation, axis), axis]
+        )
+        wrench = np.concatenate([force, T.rotation @ torque + cross(T.translation, force)])
+        yield body, body, wrenches[i][0 if body.prismatic else 1][2]
+        for j in model.chain(body.parent):
+            yield body, model.bodies[j], twists[j] @ wrench

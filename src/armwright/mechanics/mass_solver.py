@@ -4,18 +4,17 @@ import numpy as np
 
 from armwright.mechanics.articulated import ArticulatedFactors, factorise_articulated
 from armwright.mechanics.linear import Factors, factorise
-from armwright.mechanics.mass import mass_matrix
+from armwright.mechanics.mass import is_deep, mass_matrix
+from armwright.mechanics.twins import find_twins
 from armwright.model.model import WORLD, Model
 from armwright.trace import Array, Scalar
 
 _ROUNDING = 1e-13  # a pivot below this share of the inertia that went into it is rounding error
-_LONGEST_DENSE_CHAIN = 8  # mean depth of the bodies, times two, above which the O(n) method is cheaper
 
 
 def factorise_mass(model: Model, q: Array, diagonal: Array | Scalar = 0.0) -> Factors | ArticulatedFactors:
     """Factors of M(q) + diag(diagonal), whose `solve` gives NaN if it is singular."""
-    depth = sum(len(model.chain(i)) for i in range(len(model.bodies)))
-    if len(model.bodies) == model.dof and 2 * depth > (_LONGEST_DENSE_CHAIN + 1) * model.dof:
+    if len(model.bodies) == model.dof and (is_deep(model) or find_twins(model)):
         return factorise_articulated(model, q, model.drives.rotor_inertia + diagonal, pivot_floors(model))
     return factorise_joint_matrix(model, mass_matrix(model, q) + np.eye(model.dof) * diagonal)
 

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from armwright.mechanics.joints import Placement, Z, joint_rates, placements, to_coordinates
+from armwright.mechanics.joints import Placement, Z, felt_by_parent, joint_rates, placements, to_coordinates
+from armwright.mechanics.regrouping import regrouped_inertias
+from armwright.mechanics.twins import find_twins
 from armwright.model.model import WORLD, Model
 from armwright.spatial import Inertia, cross, skew
 from armwright.trace import Array
@@ -46,8 +48,11 @@ def body_motions(
 def inertial_wrench(inertia: Inertia, motion: Motion) -> Wrench:
     """Newton's and Euler's equations, about an origin that is not the centre of mass."""
     force = inertia.mass * motion.acceleration + motion.gradient @ inertia.moment
-    torque = inertia.tensor @ motion.alpha + cross(motion.omega, inertia.tensor @ motion.omega)
-    return force, torque + cross(inertia.moment, motion.acceleration)
+    # I α + ω × I ω = ∫ r × (gradient @ r) dm, which takes fewer products.
+    spin = sum(
+        cross(row, column) for row, column in zip(inertia.second_moment, motion.gradient.T, strict=True)
+    )
+    return force, spin + cross(inertia.moment, motion.acceleration)
 
 
 def carried_wrenches(model: Model, joints: list[Placement], needed: list[Wrench]) -> list[Wrench]:
@@ -55,7 +60,7 @@ def carried_wrenches(model: Model, joints: list[Placement], needed: list[Wrench]
     carried = list(needed)
     for i, body in reversed(list(enumerate(model.bodies))):
         if body.parent != WORLD:
-            force, torque = joints[i].wrench_to_parent(*carried[i])
+            force, torque = felt_by_parent(body, joints[i].wrench_to_parent(*carried[i]))
             carried[body.parent] = carried[body.parent][0] + force, carried[body.parent][1] + torque
     return carried
 
@@ -70,7 +75,9 @@ def joint_efforts(model: Model, carried: list[Wrench]) -> Array:
 
 def rigid_torque(model: Model, q: Array, qd: Array, qdd: Array) -> Array:
     """M(q) qdd + C(q, qd) qd + g(q), for the bodies without their drives."""
+    if twins := find_twins(model):
+        return twins.unfold(rigid_torque(twins.model, *map(twins.fold, (q, qd, qdd))))
     joints = placements(model, q)
     motions = body_motions(model, joints, qd, qdd, model.gravity)
-    needed = [inertial_wrench(body.inertia, motions[i]) for i, body in enumerate(model.bodies)]
+    needed = [inertial_wrench(inertia, motions[i]) for i, inertia in enumerate(regrouped_inertias(model))]
     return joint_efforts(model, carried_wrenches(model, joints, needed))

@@ -69,12 +69,13 @@ def move_table(comparison: Comparison, move: str) -> Table:
                 ]
             )
     title = f"The {move} move: {duration:.4g} s, then held until {SETTLING * duration:.4g} s"
+    title += f" (lead = RMS error of {comparison.baseline} / this one's)"
     figures = [
         "RMS error",
         "peak error",
         "peak torque",
         "of limit",
-        f"RMS ratio of {comparison.baseline} to this",
+        "lead",
     ]
     return Table(title, ["controller", "joint", *figures], rows)
 

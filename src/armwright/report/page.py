@@ -7,7 +7,8 @@ from typing import Any, NewType
 Html = NewType("Html", str)
 
 _STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #1c2430; max-width: 1200px; margin: 2em auto; padding: 0 1em }
+body { font: 15px/1.5 system-ui, sans-serif; color: #1c2430 }
+body { max-width: 1200px; margin: 2em auto; padding: 0 1em }
 h1 { font-size: 1.6em; margin-bottom: .2em }
 h2 { font-size: 1.2em; margin-top: 2em; border-bottom: 1px solid #d8dde4 }
 .verdict { font-size: 1.15em }
@@ -28,7 +29,8 @@ def page(title: str, verdict: str, parts: Iterable[Html], command: str | None = 
     return "\n".join(
         [
             '<!DOCTYPE html><html lang="en"><head><meta charset="utf-8">',
-            '<meta name="viewport" content="width=device-width, initial-scale=1"><link rel="icon" href="data:,">',
+            '<meta name="viewport" content="width=device-width, initial-scale=1">',
+            '<link rel="icon" href="data:,">',
             f"<title>{escape(title)}</title><style>{_STYLE}</style><script>{get_plotlyjs()}</script></head><body>",
             f'<h1>{escape(title)}</h1><p class="verdict">{escape(verdict)}</p>',
             *parts,

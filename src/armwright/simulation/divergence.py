@@ -28,9 +28,9 @@ def raise_divergence(
 
 
 def _likely_cause(model: Model, law: Controller | None, q: Array, dt: float) -> str:
-    too_fast = f"The arm moves too fast for a step of {dt:g} s: use a smaller dt."
+    too_fast = f"the arm moves too fast for a step of {dt:g} s. Try a smaller dt."
     if law is None:
-        return too_fast
+        return f"Likely cause: {too_fast}"
 
     # The controller's stiffness and damping about a standstill at q, by differences.
     rest = np.zeros(model.dof)
@@ -61,4 +61,4 @@ def _likely_cause(model: Model, law: Controller | None, q: Array, dt: float) -> 
             f"Likely cause: kp is too high for kd and a step of {dt:g} s (kp·dt/2 must stay below kd). "
             "Lower kp, raise kd, or use a smaller dt."
         )
-    return f"Likely causes: ki is too high, or the controller's model is far from the plant. Otherwise: {too_fast}"
+    return f"Likely cause: ki is too high, the controller's model is far from the plant, or {too_fast}"

@@ -27,12 +27,14 @@ from armwright.simulation.closed_loop import Progress, closed_loop, memory_size
 from armwright.simulation.divergence import raise_divergence
 from armwright.simulation.run import Run
 from armwright.trace import Argument, Array
-from armwright.trace.trees import flatten
+from armwright.trace.lanes import with_spare_lanes
 from armwright.trajectory import Reference, Trajectory
 
 MOST_VALUES = 500_000_000  # runs × steps × joints; q, qd and tau then take 12 GB
 _VALUES_PER_STRETCH = 1 << 21  # of each signal, over all runs
 _MOST_STEPS_PER_STRETCH = 1 << 13
+
+_PARTS = ("q", "qd", "qdd")
 
 Motion = Callable[[Array], Reference]
 
@@ -64,7 +66,8 @@ def simulate(
     q = first[0][..., 0, :] if q0 is None else as_finite("q0", q0)
     qd = first[1][..., 0, :] if qd0 is None else as_finite("qd0", qd0)
     gains = {} if law is None else law.gains
-    given = {"the reference": np.broadcast_arrays(*first)[0][..., 0, :], "q0": q, "qd0": qd, **gains}
+    given = {f"reference.{name}": x[..., 0, :] for name, x in zip(_PARTS, first, strict=True)}
+    given |= {"q0": q, "qd0": qd, **gains}
     batch = common_batch({name: batch_axes(name, array, (dof,)) for name, array in given.items()})
     runs = math.prod(batch)
     if max(runs, 1) * samples * dof > MOST_VALUES:
@@ -74,8 +77,8 @@ def simulate(
         )
 
     stacked = np.stack(np.broadcast_arrays(*gains.values()), axis=-2) if gains else np.zeros((0, dof))
-    state = Progress.start(q, qd, memory_size(_one_run(law, stacked, batch, None), dof))
-    loop = _compile(plant, law, dt, state)
+    vector = Progress.first_vector(q, qd, memory_size(_one_run(law, stacked, batch, None), dof), batch)
+    loop = _compile(plant, law, dt, vector.shape[-1])
     t = np.arange(samples) * dt
     signals = [allocate((*batch, samples, dof)) for _ in range(3)]
     q_ref = allocate((*first[0].shape[:-2], samples, dof))
@@ -84,12 +87,13 @@ def simulate(
         rows = slice(start, stop := min(start + stretch, samples))
         ref = _sample(motion, t[rows], dof)
         q_ref[..., rows, :] = ref[0]
-        _, state, speeds = loop(*ref, stacked, *flatten(state)[0], out=[x[..., rows, :] for x in signals])
-        if np.any(state.steps < stop):
-            row = np.unravel_index(np.argmin(state.steps), batch)
-            time = dt * np.min(state.steps)
+        vector = loop(*ref, stacked, vector, out=[x[..., rows, :] for x in signals])[-1]
+        state = Progress.of(vector, dof)
+        if (state.steps < stop).any():
+            row, step = np.unravel_index(np.argmin(state.steps), batch), int(state.steps.min())
+            speeds = np.maximum(np.abs(signals[1][row][step]), np.abs(state.plant.qd[row]))
             culprit = _one_run(law, stacked, batch, row)
-            raise_divergence(plant.model, culprit, state.plant.q[row], speeds[row], time, dt, in_row(row))
+            raise_divergence(plant.model, culprit, signals[0][row][step], speeds, t[step], dt, in_row(row))
         if progress:
             progress(stop / samples)
 
@@ -119,8 +123,8 @@ def _check_pairing(plant: Robot, law: Controller | None) -> None:
     ours, theirs = plant.joint_names, law.robot.joint_names
     if len(ours) != len(theirs) or any(a != b and b in ours for a, b in zip(ours, theirs, strict=True)):
         raise InputError(
-            f"The plant's joints ({', '.join(ours)}) do not line up with the controller's ({', '.join(theirs)}). "
-            "Give both the same joints in the same order."
+            f"The plant's joints ({', '.join(ours)}) do not line up with the controller's "
+            f"({', '.join(theirs)}). Give both the same joints in the same order."
         )
 
 
@@ -145,9 +149,9 @@ def _count_steps(motion: Motion, duration: float | None, dt: float) -> int:
 
 def _sample(motion: Motion, t: Array, dof: int) -> list[Array]:
     ref = motion(t)
-    if not all(hasattr(ref, name) for name in ("q", "qd", "qdd")):
+    if not all(hasattr(ref, name) for name in _PARTS):
         raise InputError(f"The reference must give an armwright.Reference, not {type(ref).__name__}.")
-    arrays = {f"reference.{name}": as_numbers(name, getattr(ref, name)) for name in ("q", "qd", "qdd")}
+    arrays = {f"reference.{name}": as_numbers(name, getattr(ref, name)) for name in _PARTS}
     for name, array in arrays.items():
         batch_axes(name, array, (dof,))
         batch_axes(name, array, (len(t), dof))
@@ -165,11 +169,10 @@ def _one_run(law: Controller | None, gains: Array, batch: tuple[int, ...], row: 
     return law.with_raw_gains(dict(zip(law.gains, own, strict=True)))
 
 
-def _compile(plant: Robot, law: Controller | None, dt: float, state: Progress) -> Compiled:
+def _compile(plant: Robot, law: Controller | None, dt: float, progress_size: int) -> Compiled:
     names = () if law is None else tuple(law.gains)
     arguments = [Argument(name, (plant.dof,), table=True) for name in ("q_ref", "qd_ref", "qdd_ref")]
     arguments.append(Argument("gains", (len(names), plant.dof)))
-    arguments += [Argument(f"state {i}", np.shape(leaf)[-1:]) for i, leaf in enumerate(flatten(state)[0])]
-    return Compiled(
-        closed_loop, (plant.model, law and law.with_raw_gains(dict.fromkeys(names)), dt), arguments
-    )
+    arguments.append(Argument("progress", (progress_size,)))
+    context = plant.model, law and law.with_raw_gains(dict.fromkeys(names)), dt
+    return Compiled(closed_loop, context, arguments, single=with_spare_lanes(closed_loop))

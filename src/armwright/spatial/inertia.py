@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from armwright.spatial.rotations import skew
 from armwright.spatial.transform import Transform
-from armwright.trace import Array, Scalar
+from armwright.trace import Array, Scalar, is_present
 
 _UPPER = np.triu_indices(3)
 _FROM_UPPER = np.array([[0, 1, 2], [1, 3, 4], [2, 4, 5]])
@@ -46,19 +45,28 @@ class Inertia:
         """The tensor about the centre of mass."""
         return self.shifted(-self.com).tensor
 
+    @property
+    def second_moment(self) -> Array:
+        """∫ r rᵀ dm."""
+        (xx, xy, xz), (_, yy, yz), (_, _, zz) = self.tensor
+        return np.array([(yy + zz - xx) / 2, -xy, -xz, (xx + zz - yy) / 2, -yz, (xx + yy - zz) / 2])[
+            _FROM_UPPER
+        ]
+
     def __add__(self, other: Inertia) -> Inertia:
         return Inertia(self.mass + other.mass, self.moment + other.moment, self.tensor + other.tensor)
 
     def rotated(self, R_new_old: Array) -> Inertia:
-        tensor = R_new_old @ self.tensor @ R_new_old.T
-        return Inertia(self.mass, R_new_old @ self.moment, symmetric(tensor))
+        return Inertia(self.mass, R_new_old @ self.moment, rotate_symmetric(R_new_old, self.tensor))
 
     def shifted(self, offset: Array) -> Inertia:
         """About a new origin, from which the old one lies at `offset`."""
-        # Parallel axes: I' = I - [p][h] - [h'][p], with h' = h + m p.
-        moment = self.moment + self.mass * offset
-        tensor = self.tensor - skew(offset) @ skew(self.moment) - skew(moment) @ skew(offset)
-        return Inertia(self.mass, moment, symmetric(tensor))
+        # Parallel axes: I' = I + 2 (p·k) 1 - p kᵀ - k pᵀ, with k = h + m p / 2.
+        k = self.moment + self.mass / 2 * offset
+        x, y, z = 2.0 * offset * k
+        spread = np.outer(offset, k)
+        growth = np.where(np.eye(3), np.diag([y + z, x + z, x + y]), -(spread + spread.T))
+        return Inertia(self.mass, self.moment + self.mass * offset, symmetric(self.tensor + growth))
 
     def transformed(self, T_new_old: Transform) -> Inertia:
         return self.rotated(T_new_old.rotation).shifted(T_new_old.translation)
@@ -67,3 +75,18 @@ class Inertia:
 def symmetric(matrix: Array) -> Array:
     """A 3 × 3 matrix's upper triangle, mirrored: exactly symmetric, and traced only once."""
     return matrix[_UPPER][_FROM_UPPER]
+
+
+def rotate_symmetric(R: Array, S: Array) -> Array:
+    """R S Rᵀ, in half the operations if R is a turn in one plane, give or take a permutation."""
+    zero = ~is_present(R)
+    axes = np.argwhere(~zero & (zero.sum(axis=0) == 2) & (zero.sum(axis=1) == 2)[:, None])
+    rotated = R @ S @ R.T
+    if len(axes) == 1:
+        (i, j), (k, m) = (np.delete(np.arange(3), axis) for axis in axes[0])
+        (p, q), (r, s) = R[np.ix_([i, j], [k, m])]
+        gap, off = S[k, k] - S[m, m], S[k, m]
+        moved = p * p * gap + 2.0 * p * q * off
+        rotated[i, i], rotated[j, j] = S[m, m] + moved, S[k, k] - moved
+        rotated[i, j] = p * r * gap + (p * s + q * r) * off
+    return symmetric(rotated)

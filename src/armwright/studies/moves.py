@@ -21,9 +21,9 @@ _GRIPPER = re.compile("finger|gripper|jaw|knuckle|thumb", re.IGNORECASE)
 def default_moves(
     robot: Robot, start: ArrayLike | None = None, goal: ArrayLike | None = None, duration: float | None = None
 ) -> dict[str, Trajectory]:
-    """Quintic moves about the middle of the joints' ranges: as fast as the limits allow, and three times slower.
+    """Quintic moves about the middle of the joints' ranges.
 
-    With a `duration` there is one move.
+    One is as fast as the limits allow, and one three times slower. With a `duration` there is one move.
     """
     lower, upper = robot.limits.lower, robot.limits.upper
     most = np.where(robot.model.prismatic, _TRAVEL[True], _TRAVEL[False])

@@ -30,6 +30,8 @@ rint = _elementwise("round")
 sin = _elementwise("sin")
 cos = _elementwise("cos")
 atan2 = _elementwise("atan2")
+exp = _elementwise("exp")
+log = _elementwise("log")
 less = _elementwise("lt")
 less_equal = _elementwise("le")
 equal = _elementwise("eq")
@@ -66,6 +68,16 @@ def clip(value: Any, lower: Any, upper: Any) -> Any:
 def sign(value: Any) -> Any:
     """-1, 0 or 1."""
     return where(less(0.0, value), 1.0, where(less(value, 0.0), -1.0, 0.0))
+
+
+def tanh(value: Any) -> Any:
+    return 1.0 - 2.0 / (exp(2.0 * minimum(value, 20.0)) + 1.0)  # it is 1 to the last digit by 20
+
+
+def is_present(value: Any) -> Any:
+    """For each element, whether it is anything but a constant 0. What is absent needs no code."""
+    array = np.asarray(value)
+    return np.array([isinstance(x, Expr) or x != 0.0 for x in array.flat], dtype=bool).reshape(array.shape)
 
 
 def any_of(conditions: Iterable[Scalar]) -> Scalar:

@@ -35,6 +35,8 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "sin": np.sin,
     "cos": np.cos,
     "atan2": np.arctan2,
+    "exp": np.exp,
+    "log": np.log,
     "lt": np.less,
     "le": np.less_equal,
     "eq": np.equal,
@@ -59,6 +61,7 @@ class Graph:
 
     def __init__(self) -> None:
         self.root = self.open_scope = Scope()
+        self.spare_lanes = False  # see `trace.lanes`
         self._count = 0
         self._shared: dict[tuple[Any, ...], Expr] = {}
 

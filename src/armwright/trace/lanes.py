@@ -4,7 +4,9 @@ Whatever is computed from a `spread` value exists once in each lane. A batch has
 so it needs a function that does without these.
 """
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from armwright.errors import InputError
 from armwright.trace.graph import Expr, Scalar, operand
@@ -29,3 +31,20 @@ def lane(value: Scalar, index: Scalar) -> Scalar:
 
 def any_lane(condition: Scalar) -> Scalar:
     return condition.graph.shared("any", condition) if isinstance(condition, Expr) else condition
+
+
+@functools.cache
+def with_spare_lanes(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function` as the `single` of a compiled call. It uses no lanes, and lets what it calls do so."""
+
+    def single(*args: Any, **options: Any) -> Any:
+        if graph := active_graph.get():
+            graph.spare_lanes = True
+        return function(*args, **options)
+
+    return single
+
+
+def lanes_are_spare() -> bool:
+    graph = active_graph.get()
+    return graph is not None and graph.spare_lanes

@@ -13,7 +13,7 @@ import numpy as np
 
 from armwright.errors import InputError
 from armwright.trace.graph import Array, Expr, Graph, Operand, Scalar, Scope, operand
-from armwright.trace.trees import Leaf, flatten, scalars_of, shaped, unflatten
+from armwright.trace.trees import Leaf, flatten, from_vector, scalars_of, shaped, unflatten
 
 Carry = TypeVar("Carry")
 
@@ -112,24 +112,20 @@ def scan(
     tables = [x for x in (over if isinstance(over, tuple) else [over]) if isinstance(x, Table)]
     count = length(tables[0]) if tables else operand(over)
 
-    def as_carry(scalars: tuple[Expr, ...]) -> Carry:
-        stream = iter(scalars)
-        return unflatten(structure, [shaped(stream, getattr(leaf, "shape", ())) for leaf in leaves])
-
     body = graph.open_scope = Scope(outer.depth + 1)
     number = graph.new("step", (), body)
     carried = tuple(graph.new("carry", (), body, i) for i in range(len(initial)))
     rows = tuple(table[number] for table in tables)
     x = rows if isinstance(over, tuple) else rows[0] if rows else number
-    carry, output, stop = step(as_carry(carried), x)
+    stepped, output, stop = step(from_vector(carry, carried), x)
     graph.open_scope = outer
 
-    updated, updated_structure = flatten(carry)
+    updated, updated_structure = flatten(stepped)
     if updated_structure != structure:
         raise InputError("A loop's step must return state of the same form and shapes as it was given.")
     loop = Loop(body, count, initial, carried, tuple(map(operand, scalars_of(updated))), operand(stop))
     node = graph.new("loop", (), outer, loop)
-    final = as_carry(tuple(graph.new("result", (node,), outer, i) for i in range(len(initial))))
+    final = from_vector(carry, [graph.new("result", (node,), outer, i) for i in range(len(initial))])
 
     outputs, output_structure = flatten(output)
     if outputs and not (tables and outer is graph.root):

@@ -89,3 +89,14 @@ def shaped(scalars: Iterator[Any], shape: tuple[int, ...]) -> Any:
     if not shape:
         return next(scalars)
     return np.fromiter(scalars, dtype=object, count=int(np.prod(shape))).reshape(shape)
+
+
+def as_vector(tree: Any) -> Any:
+    """All the numbers of a tree, in one array."""
+    return np.array(scalars_of(flatten(tree)[0]))
+
+
+def from_vector(like: Any, vector: Iterable[Any]) -> Any:
+    """The tree that is formed as `like` is, and holds these numbers."""
+    (leaves, structure), stream = flatten(like), iter(vector)
+    return unflatten(structure, [shaped(stream, getattr(leaf, "shape", ())) for leaf in leaves])

@@ -1,11 +1,11 @@
-"""Sine, cosine and arctangent as branch-free polynomials, for scalars and vectors alike."""
+"""Transcendental functions as branch-free polynomials, for scalars and vectors alike."""
 
 import math
 from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
-from armwright.backends.llvm.builder import Builder, Value
+from armwright.backends.llvm.builder import Builder, Value, constant
 
 LARGEST_ANGLE = 1e15  # rad; doubles beyond it are over 0.1 rad apart, and their sine is NaN here
 _ROUNDER = 1.5 * 2.0**52  # adding it rounds to a whole number, which the low bits then hold
@@ -24,6 +24,11 @@ _QUARTER_TURN = _split_quarter_turn()
 _SINE = [(-1) ** k / math.factorial(2 * k + 1) for k in range(1, 8)]  # |x| <= π/4
 _COSINE = [(-1) ** k / math.factorial(2 * k) for k in range(1, 9)]
 _ARCTANGENT = [(-1) ** k / (2 * k + 1) for k in range(1, 20)]  # |x| <= tan(π/8)
+_EXPONENTIAL = [1 / math.factorial(k) for k in range(1, 14)]  # in x, for |x| <= ln(2) / 2
+_AREA_TANGENT = [1 / (2 * k + 1) for k in range(1, 11)]  # |x| <= 0.172
+_LN2 = Fraction("0.69314718055994530941723212145817656807550013436026")
+_LN2_HIGH = round(_LN2 * 2**32) / 2**32  # k times it is exact
+_LN2_LOW = float(_LN2 - Fraction(_LN2_HIGH))
 
 
 def _polynomial(b: Builder, coefficients: Sequence[Any], x: Value) -> Any:
@@ -83,3 +88,38 @@ def arctangent(b: Builder, y: Value, x: Value) -> Value:
     angle = b.select(steep, b.sub(math.pi / 2, angle), angle)
     angle = b.select(b.compare("olt", x, 0.0), b.sub(math.pi, angle), angle)
     return b.intrinsic("copysign", angle, y)
+
+
+def exponential(b: Builder, x: Value) -> Value:
+    # x = k·ln 2 + r. Past ±750 the result is 0 or infinite all the same.
+    x = b.select(b.compare("ogt", b.intrinsic("fabs", x), 750.0), b.intrinsic("copysign", 750.0, x), x)
+    shifted = b.add(b.mul(x, 1 / math.log(2)), _ROUNDER)
+    k = b.sub(shifted, _ROUNDER)
+    r = b.sub(b.sub(x, b.mul(k, _LN2_HIGH)), b.mul(k, _LN2_LOW))
+    result = b.add(1.0, b.mul(r, _polynomial(b, _EXPONENTIAL, r)))
+
+    # 2^k in two factors, each of which is a normal number.
+    whole = b.integer("sub", b.cast("bitcast", shifted, "i64"), b.cast("bitcast", constant(_ROUNDER), "i64"))
+    half = b.integer("ashr", whole, 1)
+    for power in (half, b.integer("sub", whole, half)):
+        result = b.mul(
+            result, b.cast("bitcast", b.integer("shl", b.integer("add", power, 1023), 52), "double")
+        )
+    return result
+
+
+def logarithm(b: Builder, x: Value) -> Value:
+    # x = 2^k·m with m in [√½, √2), and ln m = 2 artanh((m - 1) / (m + 1)).
+    tiny = b.compare("olt", x, 1e-300)
+    bits = b.cast("bitcast", b.mul(x, b.select(tiny, 2.0**100, 1.0)), "i64")
+    power = b.integer("ashr", b.integer("sub", bits, b.cast("bitcast", constant(math.sqrt(0.5)), "i64")), 52)
+    m = b.cast("bitcast", b.integer("sub", bits, b.integer("shl", power, 52)), "double")
+    k = b.sub(b.convert(power, "double"), b.select(tiny, 100.0, 0.0))
+    t = b.div(b.sub(m, 1.0), b.add(m, 1.0))
+    square = b.mul(t, t)
+    area = b.add(t, b.mul(b.mul(t, square), _polynomial(b, _AREA_TANGENT, square)))
+    result = b.add(b.mul(k, _LN2_HIGH), b.add(b.mul(k, _LN2_LOW), b.add(area, area)))
+    result = b.select(
+        b.compare("ogt", x, 0.0), result, b.select(b.compare("oeq", x, 0.0), -math.inf, math.nan)
+    )
+    return b.select(b.compare("oeq", x, math.inf), x, result)

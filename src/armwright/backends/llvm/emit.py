@@ -38,6 +38,8 @@ _INSTRUCTIONS: dict[str, Callable[..., Value]] = {
     "abs": lambda b, x: b.intrinsic("fabs", x),
     "sqrt": lambda b, x: b.intrinsic("sqrt", x),
     "round": elementary.round_to_whole,
+    "exp": elementary.exponential,
+    "log": elementary.logarithm,
     "lt": lambda b, x, y: b.compare("olt", x, y),
     "le": lambda b, x, y: b.compare("ole", x, y),
     "eq": lambda b, x, y: b.compare("oeq", x, y),
@@ -247,6 +249,8 @@ class _Emitter:
 
     def _lane(self, node: Expr) -> Value:
         vector, index = map(self._value, node.args)
+        if not isinstance(index, Value):
+            return self.b.extract(vector, min(max(index, 0), vector.width - 1))
         return self.b.extract(vector, self._clipped_index(index, vector.width))
 
     def _row(self, node: Expr) -> Any:

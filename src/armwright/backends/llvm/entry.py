@@ -2,7 +2,7 @@
 
 This is the one unsafe corner. It is the same for every kernel, and follows a `Plan`. Whatever is not
 plainly right, a failed kernel included, goes to a Python fallback, which converts it or explains.
-Its `self` is the list [fallback, number of leading arrays, default plan or None, plans by options].
+Its `self` is the list [fallback, float(number of leading arrays), default plan or None, plans by options].
 """
 
 from __future__ import annotations
@@ -16,13 +16,13 @@ from armwright.backends.llvm.builder import Builder, Value, constant
 from armwright.backends.llvm.emit import SLOT_SIZE
 from armwright.backends.plan import HEADER, MOST_AXES, MOST_SLOTS, RECORD
 
-_SINGLE, _DECLINE = constant(-1, "i64"), constant(-2, "i64")  # in place of a number of rows
+_SINGLE = constant(-1, "i64")  # in place of a number of rows
 _NULL = Value("null", "ptr")
 
 
 def entry_source() -> str:
     """Defines `entry`, for METH_FASTCALL | METH_KEYWORDS."""
-    return "\n".join(part() for part in (_entry, _find_plan, _run, _accept, _run_batch, _wrap, _release))
+    return "\n".join(part() for part in (_entry, _find_plan, _run, _run_batch, _wrap, _release))
 
 
 def _object(value: object) -> Value:
@@ -74,7 +74,7 @@ def _entry() -> str:
     state, args, nargs, kwnames = f.parameters
     chosen = f.stack(8)
     items = f.load(state, cpython.LIST_ITEMS, "ptr")
-    leading = f.call("PyLong_AsSsize_t", f.load(items, 8, "ptr"), returns="i64")
+    leading = f.convert(f.load(f.load(items, 8, "ptr"), cpython.FLOAT_VALUE), "i64")
     f.store(f.load(items, 16, "ptr"), chosen)
     with f.when(f.logic("or", f.holds(kwnames, "ne", _NULL), f.holds(nargs, "ne", leading))):
         f.store(f.call("@find_plan", f.load(items, 24, "ptr"), args, leading, nargs, kwnames), chosen)
@@ -86,7 +86,7 @@ def _entry() -> str:
 
 
 def _find_plan() -> str:
-    """plans.get((kwnames or None, *options)), borrowed. Only strings and None are sure to hash."""
+    """plans.get(key), borrowed, with the key of `Shortcut.add`. Only strings and None are sure to hash."""
     f = _Function("find_plan", "ptr", plans="ptr", args="ptr", leading="i64", nargs="i64", kwnames="ptr")
     plans, args, leading, nargs, kwnames = f.parameters
     total, none = f.stack(8), _object(None)
@@ -101,6 +101,12 @@ def _find_plan() -> str:
         with f.when(f.holds(option, "ne", none)):
             f.leave_if(f.load(option, cpython.OBJECT_TYPE, "ptr"), "ne", _object(str), none)
 
+    def look_up(key: Value) -> Value:
+        plan = f.call("PyDict_GetItem", plans, key)
+        return f.select(f.holds(plan, "eq", _NULL), none, plan, "ptr")
+
+    with f.when(f.logic("and", f.holds(count, "eq", 1), f.holds(kwnames, "eq", _NULL))):
+        f.leave(look_up(f.load(options, kind="ptr")))
     key = f.call("PyTuple_New", f.integer("add", count, 1))
     with f.when(f.holds(key, "eq", _NULL)):
         f.call("PyErr_Clear", returns="void")
@@ -113,38 +119,47 @@ def _find_plan() -> str:
     put(0, f.select(named, kwnames, none, "ptr"))
     with f.each(count) as i:
         put(f.integer("add", i, 1), f.load(f.item(options, i), kind="ptr"))
-    plan = f.call("PyDict_GetItem", plans, key)
+    plan = look_up(key)
     f.call("Py_DecRef", key, returns="void")
-    return f.finish(f.select(f.holds(plan, "eq", _NULL), none, plan, "ptr"))
+    return f.finish(plan)
 
 
-def _accept() -> str:
-    """Fill a slot from a float, or a plain float64 array with at most one batch axis; return its rows."""
-    f = _Function("accept", "i64", object="ptr", record="ptr", slot="ptr")
-    argument, record, slot = f.parameters
+def _accept(f: _Function, argument: Value, record: Value, slot: Value, plan: Value, rows: Value) -> None:
+    """Fill a slot from a float, or a plain float64 array with at most one batch axis, or else decline.
+
+    `rows` points to the length of the batch axis, on which all arguments that have one must agree.
+    """
+    none = _object(None)
     kind, ndim = f.load(argument, cpython.OBJECT_TYPE, "ptr"), f.field(record, RECORD, "ndim")
     f.store(constant(0, "i64"), slot, 8)
     with f.when(f.holds(kind, "ne", _object(np.ndarray))):
-        f.leave_if(ndim, "ne", 0, _DECLINE)
+        f.leave_if(ndim, "ne", 0, none)
         with f.when(f.holds(kind, "ne", _object(float))):
-            f.leave_if(kind, "ne", _object(np.float64), _DECLINE)  # a subclass of float
+            f.leave_if(kind, "ne", _object(np.float64), none)  # a subclass of float
         f.store(f.offset(argument, cpython.FLOAT_VALUE), slot)
-        f.leave(_SINGLE)
 
-    dtype = f.load(argument, cpython.ARRAY_DTYPE, "ptr")
-    f.leave_if(f.load(dtype, cpython.DTYPE_CODE, "i16"), "ne", cpython.NATIVE_DOUBLE, _DECLINE)
-    layout = f.binary("and", f.load(argument, cpython.ARRAY_FLAGS, "i32"), cpython.ALIGNED_CONTIGUOUS, "i32")
-    f.leave_if(layout, "ne", cpython.ALIGNED_CONTIGUOUS, _DECLINE)
-    extra = f.integer("sub", f.cast("sext", f.load(argument, cpython.ARRAY_NDIM, "i32"), "i64"), ndim)
-    f.leave_if(extra, "ugt", 1, _DECLINE)
-    shape = f.load(argument, cpython.ARRAY_SHAPE, "ptr")
-    with f.each(ndim) as axis:
-        actual = f.load(f.item(shape, f.integer("add", axis, extra)), kind="i64")
-        f.leave_if(actual, "ne", f.field(f.item(record, axis), RECORD, "shape"), _DECLINE)
-    f.store(f.load(argument, cpython.ARRAY_DATA, "ptr"), slot)
-    f.leave_if(extra, "eq", 0, _SINGLE)
-    f.store(f.field(record, RECORD, "bytes"), slot, 8)
-    return f.finish(f.load(shape, kind="i64"))
+    with f.when(f.holds(kind, "eq", _object(np.ndarray))):
+        dtype, flags = (
+            f.load(argument, cpython.ARRAY_DTYPE, "ptr"),
+            f.load(argument, cpython.ARRAY_FLAGS, "i32"),
+        )
+        f.leave_if(f.load(dtype, cpython.DTYPE_CODE, "i16"), "ne", cpython.NATIVE_DOUBLE, none)
+        layout = f.binary("and", flags, cpython.ALIGNED_CONTIGUOUS, "i32")
+        f.leave_if(layout, "ne", cpython.ALIGNED_CONTIGUOUS, none)
+        extra = f.integer("sub", f.cast("sext", f.load(argument, cpython.ARRAY_NDIM, "i32"), "i64"), ndim)
+        f.leave_if(extra, "ugt", 1, none)
+        shape = f.load(argument, cpython.ARRAY_SHAPE, "ptr")
+        with f.each(ndim) as axis:
+            actual = f.load(f.item(shape, f.integer("add", axis, extra)), kind="i64")
+            f.leave_if(actual, "ne", f.field(f.item(record, axis), RECORD, "shape"), none)
+        f.store(f.load(argument, cpython.ARRAY_DATA, "ptr"), slot)
+        with f.when(f.holds(extra, "eq", 1)):
+            length, earlier = f.load(shape, kind="i64"), f.load(rows, kind="i64")
+            f.leave_if(length, "sgt", f.field(plan, HEADER, "most_rows"), none)
+            with f.when(f.holds(earlier, "ne", _SINGLE)):
+                f.leave_if(length, "ne", earlier, none)
+            f.store(length, rows)
+            f.store(f.field(record, RECORD, "bytes"), slot, 8)
 
 
 def _run() -> str:
@@ -162,14 +177,7 @@ def _run() -> str:
 
     f.store(_SINGLE, shape)
     with f.each(given) as i:
-        rows = f.call("@accept", f.load(f.item(args, i), kind="ptr"), *parts(i), returns="i64")
-        with f.when(f.holds(rows, "ne", _SINGLE)):
-            f.leave_if(rows, "eq", _DECLINE, none)
-            f.leave_if(rows, "sgt", f.field(plan, HEADER, "most_rows"), none)
-            earlier = f.load(shape, kind="i64")
-            with f.when(f.holds(earlier, "ne", _SINGLE)):
-                f.leave_if(rows, "ne", earlier, none)
-            f.store(rows, shape)
+        _accept(f, f.load(f.item(args, i), kind="ptr"), *parts(i), plan, shape)
     with f.each(f.integer("sub", inputs, given)) as i:
         record, slot = parts(f.integer("add", given, i))
         f.store(f.field(record, RECORD, "address"), slot)
