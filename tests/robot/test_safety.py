@@ -100,7 +100,8 @@ def test_a_million_calls_leak_nothing():
     assert [sys.getrefcount(x) for x in watched] == counts
     assert abs(sys.getrefcount(None) - nones) < 5000  # the interpreter's own caches move it a little
     assert sys.getallocatedblocks() - blocks < 200
-    assert weakref.ref(robot.pose(q))() is None  # the caller held the only reference
+    result = weakref.ref(robot.pose(q))
+    assert result() is None  # the caller held the only reference
 
 
 def test_a_robot_is_freed_but_its_methods_outlive_the_name():
