@@ -158,6 +158,13 @@ def test_a_mesh_that_exists_gives_inertia_and_survives_conversion(tmp_path):
     assert_close(*(model.geom_pos[model.geom_dataid >= 0] for model in (saved, original)), 1e-6)
 
 
+def test_a_base_of_unknown_inertia_cannot_be_attached():
+    with pytest.raises(aw.InputError, match="'base' comes from a missing mesh"):
+        aw.load("ur5e").with_attached(FEATURES)
+    whole = aw.load("ur5e").with_attached(edited('mesh="cover"/>', 'mesh="cover" mass="0"/>'))
+    assert (whole.tip, "features_base" in whole.frame_names) == ("tcp", True)
+
+
 def test_without_mujoco_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "mujoco", None)
     with pytest.raises(aw.DescriptionError, match=r"armwright\[mjcf\]"):
@@ -185,6 +192,7 @@ def test_mujoco_agrees_with_random_edited_trees(seed, tmp_path):
     assert_agrees_with_mujoco(robot, mujoco.MjModel.from_xml_path(str(tmp_path / "arm.xml")))
 
 
+@pytest.mark.filterwarnings("ignore:.*which is missing")
 def test_meshes_that_mujoco_cannot_open_come_back_in_urdf(tmp_path):
     with pytest.warns(aw.ArmwrightWarning, match="2 meshes"):
         aw.save(aw.load(FEATURES), tmp_path / "arm.xml")

@@ -104,6 +104,7 @@ def test_comments_undeclared_prefixes_and_odd_names_survive(tmp_path):
     aw.save(robot, tmp_path / "copy.urdf")
     saved = (tmp_path / "copy.urdf").read_text()
     assert "<!-- mine -->" in saved
+    assert "<!-- Expected: loads as it does in ROS" in saved
     assert '<acme:probe acme:rate="10" />' in saved
     assert_same(aw.load(tmp_path / "copy.urdf"), robot)
 

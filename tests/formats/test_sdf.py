@@ -51,7 +51,7 @@ def test_files_agree_with_libsdformat(path):
 
     model, hosts, frames = pin.Model(), {}, {}
     for joint in map(top.joint_by_index, range(top.joint_count())):
-        (_, parent), (_, child) = joint.resolve_parent_link(), joint.resolve_child_link()
+        parent, child = joint.resolve_parent_link(), joint.resolve_child_link()
         hosts[child] = index, T_world_parent = hosts.get(parent, (0, se3()))
         if joint.type() != sdformat.JointType.FIXED:
             xyz, sliding = joint.axis(0).resolve_xyz(), joint.type() == sdformat.JointType.PRISMATIC

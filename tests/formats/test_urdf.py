@@ -3,7 +3,9 @@
 import locale
 import re
 import socket
+import subprocess
 from math import inf, pi
+from pathlib import Path
 
 import pytest
 from support import assert_close, random_urdf
@@ -64,18 +66,21 @@ def test_variants_give_the_same_robot(name):
     assert aw.load(VARIANTS[name]).model == aw.load(ARM).model
 
 
-def test_a_decimal_comma_locale_changes_nothing(tmp_path):
-    expected, before = aw.load(ARM), locale.setlocale(locale.LC_ALL)
+@pytest.mark.skipif(
+    not Path("/usr/share/i18n/locales/de_DE").exists(), reason="glibc's locale sources are absent"
+)
+def test_a_decimal_comma_locale_changes_nothing(tmp_path, monkeypatch):
+    expected, before = aw.load(ARM), locale.setlocale(locale.LC_NUMERIC)
+    subprocess.run(["localedef", "-i", "de_DE", "-f", "ISO-8859-1", tmp_path / "de_DE"], check=True)
+    monkeypatch.setenv("LOCPATH", str(tmp_path))
+    locale.setlocale(locale.LC_NUMERIC, "de_DE")
     try:
-        locale.setlocale(locale.LC_ALL, "de_DE.UTF-8")
-    except locale.Error:
-        pytest.skip("the locale de_DE.UTF-8 is not installed")
-    try:
+        assert locale.localeconv()["decimal_point"] == ","
         for name in "arm.urdf", "arm.xml":
             aw.save(aw.load(ARM), tmp_path / name)
             assert aw.diff(tmp_path / name, expected, tolerance=1e-12).same
     finally:
-        locale.setlocale(locale.LC_ALL, before)
+        locale.setlocale(locale.LC_NUMERIC, before)
 
 
 BOMB = "".join(f'<!ENTITY e{i + 1} "{f"&e{i};" * 10}">' for i in range(12))

@@ -10,6 +10,7 @@ from armwright.analysis.diff_blame import Difference, Pair, axis_gap, blame, pos
 from armwright.analysis.diff_states import random_positions
 from armwright.errors import InputError
 from armwright.formats.reading import Source
+from armwright.mechanics.dynamics import inverse_dynamics
 from armwright.mechanics.kinematics import body_poses
 from armwright.model.model import WORLD, Model
 from armwright.model.tree import listed
@@ -17,7 +18,7 @@ from armwright.model.values import as_number
 from armwright.robot.robot import Robot
 from armwright.trace import Array
 
-_STATES, _POSED_STATES = 64, 8
+_STATES = 16  # few enough that running the mechanics on floats beats compiling them
 _SMALLEST_SCALE = 1e-6  # of the largest torque of all, below which a joint's torque is only rounding
 
 
@@ -67,11 +68,11 @@ def diff(a: Robot | Source, b: Robot | Source, tolerance: float = 1e-6) -> DiffR
     qd, qdd = np.random.default_rng(1).uniform(-1.0, 1.0, (2, *q.shape))
 
     def torque_error(a: Robot, b: Robot) -> float:
-        tau_a, tau_b = (r.inverse_dynamics(q @ S, qd @ S, qdd @ S) @ S.T for r, S in ((a, in_a), (b, in_b)))
+        tau_a, tau_b = _torques(a.model, in_a, (q, qd, qdd)), _torques(b.model, in_b, (q, qd, qdd))
         scale = np.maximum(np.abs(tau_a), np.abs(tau_b)).max(axis=0)
         return float(np.max(np.abs(tau_a - tau_b) / np.maximum(scale, _SMALLEST_SCALE * scale.max() or 1.0)))
 
-    gaps = [gap for state in q[:_POSED_STATES] for gap in _pose_gaps(pair, state @ in_a, state @ in_b)]
+    gaps = [gap for state in q for gap in _pose_gaps(pair, state @ in_a, state @ in_b)]
     position, rotation = np.max(gaps or [(0.0, 0.0)], axis=0).tolist()
     torque, rigid = (torque_error(a, b), torque_error(a.rigid(), b.rigid())) if joints else (0.0, 0.0)
     same = len(joints) == a.dof == b.dof and max(position, rotation, torque) <= tolerance
@@ -106,6 +107,11 @@ def _selection(robot: Robot, names: list[str]) -> Array:
     return np.equal.outer(np.array(names, dtype=object), np.array(robot.joint_names, dtype=object)).astype(
         float
     )
+
+
+def _torques(model: Model, selection: Array, states: tuple[Array, Array, Array]) -> Array:
+    rows = zip(*(values @ selection for values in states), strict=True)
+    return np.array([inverse_dynamics(model, *state) for state in rows]) @ selection.T
 
 
 def _pose_gaps(pair: Pair, q_a: Array, q_b: Array) -> Iterator[tuple[float, float]]:

@@ -60,9 +60,9 @@ class _Table:
 
     def text(self, key: str, default: str, choices: Collection[str] = ()) -> str:
         value = self.values.get(key, default)
-        if not isinstance(value, str) or (choices and value not in choices):
+        if not isinstance(value, str) or (choices and value.lower() not in choices):
             raise self.error(f"{key} must be {' or '.join(map(repr, choices)) or 'text'}, not {value!r}.")
-        return value
+        return value.lower() if choices else value
 
     def number(self, key: str, angular: bool = False) -> float:
         return as_number(self._plain(self.values.get(key, 0.0), key, angular), f"{self.place}: {key}")
@@ -139,7 +139,7 @@ def _parse(data: bytes, source: str) -> dict[str, Any]:
         raise DescriptionError(f"{source} {cause}: {error}.") from None
     if "version" not in values:
         raise DescriptionError(f"{source}: a Denavit-Hartenberg file starts with 'version = {VERSION}'.")
-    if values["version"] != VERSION:
+    if values["version"] not in (VERSION, str(VERSION)):
         raise DescriptionError(
             f"{source} has version {values['version']!r}, and only {VERSION} is known. Upgrade Armwright."
         )

@@ -32,9 +32,8 @@ def read_mjcf(root: Node, source: str, folder: str) -> Description:
         description = _Reader(Compiled(root, source, folder)).description()
     for text in root.all("custom/text"):
         if text.get("name") == EXTENSION_TEXT:
-            holder = Node("mujoco")
-            holder.append(parse_xml(f"<holder>{text.attribute('data')}</holder>", text.place)[0])
-            description = _restore(apply_extension(description, holder), holder.elements()[0])
+            holder = parse_xml(f"<holder>{text.attribute('data')}</holder>", text.place)
+            description = _restore(apply_extension(description, holder), holder)
     return description
 
 
@@ -160,11 +159,11 @@ def _pose(position: Array, quat_wxyz: Array) -> Transform:
     return Transform(rotation_quaternion(*quat_wxyz), position)
 
 
-def _restore(description: Description, extension: Node) -> Description:
+def _restore(description: Description, holder: Node) -> Description:
     """The names of fixed joints, the links between joints, and the meshes that MuJoCo could not open."""
     welds: dict[str, str] = {}
     meshes: dict[str, list[Shape]] = {}
-    for node in extension.elements():
+    for node in holder.descendants():
         if local_name(node) == "weld":
             welds[node.attribute("child")] = node.attribute("name")
         elif local_name(node) == "between":

@@ -10,7 +10,7 @@ from armwright.errors import DescriptionError
 from armwright.formats.assets import MOST_INCLUDES, find_asset, read_bytes
 from armwright.formats.common import WAYS_OUT
 from armwright.formats.xml import MOST_MJCF_NESTING, Node, parse_xml
-from armwright.model.description import Note
+from armwright.model.description import MISSING_MESH, Note
 from armwright.model.tree import OPEN_THE_LOOP, check_size, listed
 
 _NOT_FINITE = re.compile(r"(?=[-+.\de\s]*nan)(?:[-+.\de\s]|nan)*+", re.IGNORECASE)
@@ -200,6 +200,6 @@ class Compiled:
         cause = f"{self.place(geom)}: the inertia of body {name!r} comes from {path}, which is missing."
         if moving:
             raise DescriptionError(f"{cause} Put the mesh there, or give the body an <inertial>.")
-        self.notes.append(
-            Note(name, f"{cause} The body is fixed, so no torque depends on it.", False, "mass")
-        )
+        if not any(note.subject == name for note in self.notes[-1:]):
+            message = f"{cause} The body is fixed, so no torque depends on it."
+            self.notes.append(Note(name, message, warn=False, code=MISSING_MESH))

@@ -23,6 +23,7 @@ Source = str | bytes | os.PathLike[str]
 BUILT_IN_ARMS = ("two_link", "ur5e", "panda", "puma560", "scara")
 _READERS = {"robot": read_urdf, "mujoco": read_mjcf, "sdf": read_sdf}
 _TEXT = "<text>"
+_EXPANDED = " (expanded)"  # line numbers count in the expanded text
 
 
 def read_description(
@@ -31,12 +32,23 @@ def read_description(
     packages: Mapping[str, PathLike] | None = None,
 ) -> Description:
     """The root element tells the format. Only a *.xacro file, or `xacro_args`, lets xacro run."""
+    if not all(isinstance(given, Mapping | None) for given in (xacro_args, packages)):
+        raise InputError("xacro_args and packages map names to values, as in {'ur_type': 'ur5e'}.")
+    description = _read_source(source, xacro_args, packages)
+    if xacro_args and not description.place.endswith(_EXPANDED):
+        raise InputError(f"Robot {description.name!r} is not read from xacro, so it takes no arguments.")
+    return description
+
+
+def _read_source(
+    source: Source, xacro_args: Mapping[str, object] | None, packages: Mapping[str, PathLike] | None
+) -> Description:
     if isinstance(source, bytes) or (isinstance(source, str) and re.search(r"\A\ufeff?\s*<|\n", source)):
         if len(source) > MOST_BYTES:
             raise DescriptionError(f"The text is larger than the limit of {MOST_BYTES >> 20} MiB.")
         return _read(source, _TEXT, os.getcwd(), xacro_args, packages)
     if not isinstance(source, str | os.PathLike):
-        raise InputError(f"A robot is given as a path, a built-in name or a file's text, not {source!r}.")
+        raise InputError(f"Expected a path, a built-in name or a file's text, not a {type(source).__name__}.")
     name = os.path.expanduser(source)
     if "://" in name:
         raise DescriptionError(f"Cannot read {name}: only files on this disk are read. Give its path.")
@@ -79,7 +91,7 @@ def _read(
     if xacro_args is None and not is_xacro(name):
         return _read_xml(root, name, folder)
     text, included = expand_xacro(data, name, folder, xacro_args or {}, packages or {})
-    expanded = f"{name} (expanded)"
+    expanded = name + _EXPANDED
     description = _read_xml(parse_xml(text, expanded), expanded, folder)
     return replace(description, other_sources=(*description.other_sources, *included))
 

@@ -131,7 +131,7 @@ class Frames:
         self.parts[name] = Part(name, node, scope, *self.local_pose(node, scope, relative_to), attached_to)
         if attached_to is None:
             self._links[name] = name
-            check_size(node.place, len(self._links))
+        check_size(node.place, max(len(self._links) - 1, len(self.parts) // 3))
 
     def _add_model(self, model: Node, placed: Node, outer: Scope, scope: Scope) -> None:
         """`placed` holds the pose: the model itself, or the <include> that overrides it."""

@@ -1,8 +1,9 @@
 """What a URDF says about physics beyond what the reader takes from it."""
 
 import difflib
+import functools
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from armwright.formats.common import TENSOR_ENTRIES, degrees_note
 from armwright.formats.xml import Node
@@ -60,7 +61,7 @@ def _strays(parent: Node) -> Iterator[Note]:
     known = _CHILDREN[parent.tag]
     for node in parent.elements():
         if node.tag not in known:
-            meant = _near(node.tag, known)
+            meant = _near(node.tag, parent.tag)
             if meant or node.tag in _PHYSICAL:
                 advice = f" Did you mean <{meant}>?" if meant else ""
                 message = f"<{node.tag}> in <{parent.tag}> is not URDF, so it is ignored.{advice}"
@@ -75,7 +76,7 @@ def _stray_attributes(node: Node) -> Iterator[Note]:
     known = _ATTRIBUTES[node.tag]
     keys = [key for key, value in node.items() if key not in known and not _is_zero(value)]
     if keys:
-        warn = node.tag == "origin" or any(key in _SPRINGS or _near(key, known) for key in keys)
+        warn = node.tag == "origin" or any(key in _SPRINGS or _near(key, node.tag) for key in keys)
         yield node.note(f"<{node.tag}> has attributes that are ignored: {', '.join(keys)}.", warn)
     if node.content and not node.attrib:
         yield node.note(f"the text in <{node.tag}> is ignored: URDF gives values as attributes.")
@@ -100,7 +101,10 @@ def _gazebo(block: Node) -> Iterator[Note]:
             yield node.note(f"Gazebo's <{node.tag}>{target} is ignored.", warn=spring)
 
 
-def _near(word: str, known: Collection[str]) -> str:
+@functools.lru_cache(maxsize=256)
+def _near(word: str, within: str) -> str:
+    """The child or attribute of <within> that `word` may be a misspelling of."""
+    known = _CHILDREN.get(within) or _ATTRIBUTES[within]
     return "".join(difflib.get_close_matches(word.lower(), known, n=1, cutoff=0.8))
 
 

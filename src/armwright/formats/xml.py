@@ -16,7 +16,7 @@ from armwright.model.description import Note
 
 MOST_NESTING = 100
 MOST_MJCF_NESTING = 490  # its bodies nest; MuJoCo itself stops at 500
-MOST_ELEMENTS = 500_000
+MOST_ELEMENTS = 250_000
 
 _NUMBER = re.compile(r"[+-]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]+)?|inf(inity)?)", re.IGNORECASE)
 _COMMENT = re.compile(rb"(?<=<!--).*?(?=-->|\Z)", re.DOTALL)
@@ -106,6 +106,7 @@ def parse_xml(data: bytes | str, source: str) -> Node:
     data, encoding = _prepared(data, source)
     parser = expat.ParserCreate(encoding)
     builder = ElementTree.TreeBuilder(Node, insert_comments=True)
+    outside: list[Any] = []  # comments round the root, such as a licence, which saving must keep
     owners: list[Node | None] = [None]
     count, most_nesting = 0, MOST_NESTING
 
@@ -127,12 +128,18 @@ def parse_xml(data: bytes | str, source: str) -> Node:
         owners.pop()
         builder.end(tag)
 
+    def comment(text: str) -> None:
+        if len(owners) > 1:
+            builder.comment(text)
+        else:
+            outside.append(ElementTree.Comment(text))
+
     def entity(name: str, *_: Any) -> None:
         refuse(f"the XML entity {name!r} is refused, as entities can expand without bound. Write it out.")
 
     parser.buffer_text = True
     parser.StartElementHandler, parser.EndElementHandler = start, end
-    parser.CharacterDataHandler, parser.CommentHandler = builder.data, builder.comment
+    parser.CharacterDataHandler, parser.CommentHandler = builder.data, comment
     parser.EntityDeclHandler = parser.SkippedEntityHandler = entity
     try:
         parser.Parse(data, True)
@@ -142,7 +149,9 @@ def parse_xml(data: bytes | str, source: str) -> Node:
         raise DescriptionError(f"{source}, line {error.lineno}: {_explain(error, data)}") from None
     except (ValueError, LookupError) as error:
         raise DescriptionError(f"{source}: cannot read its encoding ({error}). Save it as UTF-8.") from None
-    return _without_root_prefix(cast(Node, builder.close()))
+    root = cast(Node, builder.close())
+    root[:0] = outside
+    return _without_root_prefix(root)
 
 
 def _prepared(data: bytes | str, source: str) -> tuple[bytes, str | None]:
@@ -168,7 +177,11 @@ def _explain(error: expat.ExpatError, data: bytes) -> str:
     if cause in _ENDS_EARLY:
         return "the XML ends before all its elements are closed. The file is empty or truncated."
     line = b"".join(data.splitlines()[error.lineno - 1 : error.lineno])
-    hint = "" if line.isascii() else " If it is not UTF-8, its XML declaration must name the encoding."
+    hint = (
+        ""
+        if line.isascii() or cause != expat.errors.XML_ERROR_INVALID_TOKEN
+        else " If it is not UTF-8, its XML declaration must name the encoding."
+    )
     return f"broken XML at column {error.offset + 1}: {cause}.{hint}"
 
 

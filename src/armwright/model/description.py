@@ -6,6 +6,7 @@ Each type checks what it is given and keeps read-only copies, whether a reader o
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields
 from types import MappingProxyType
@@ -30,7 +31,9 @@ from armwright.trace import Array
 
 JointKind = Literal["revolute", "continuous", "prismatic", "fixed"]
 ShapeKind = Literal["box", "cylinder", "capsule", "sphere", "mesh"]
+_UNWRITABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")  # in XML or on a terminal
 STANDARD_GRAVITY = (0.0, 0.0, -9.81)
+MISSING_MESH = "missing-mesh"  # the code of a note that a fixed link's inertia is unknown
 BUILT_IN = "built-in"  # the place of a description that comes with the package
 
 
@@ -55,8 +58,8 @@ class _Named(_Checked):
     urdf: Element | None = field(default=None, repr=False)  # what it was read from, for saving the rest
 
     def __post_init__(self) -> None:
-        if not isinstance(self.name, str) or not self.name.strip() or not self.name.isprintable():
-            raise self.error("needs a name of printable characters.")
+        if not isinstance(self.name, str) or not self.name.strip() or _UNWRITABLE.search(self.name):
+            raise self.error("needs a name that is not blank and has no control characters.")
 
     @property
     def label(self) -> str:
@@ -235,6 +238,9 @@ class Description(_Named):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        links, joints = tuple(self.links), tuple(self.joints)
+        if not (all(isinstance(x, Link) for x in links) and all(isinstance(x, Joint) for x in joints)):
+            raise self.error("needs a list of Links and then a list of Joints.")
         if not isinstance(self.locked, Mapping):
             raise DescriptionError(f"Joints to lock must map names to positions, not be {self.locked!r}.")
         locked = {name: as_number(q, f"The position to lock {name!r} at") for name, q in self.locked.items()}
@@ -242,8 +248,8 @@ class Description(_Named):
             name: as_inertia(load, f"The payload on {name!r}") for name, load in self.payloads.items()
         }
         self._set(
-            links=tuple(self.links),
-            joints=tuple(self.joints),
+            links=links,
+            joints=joints,
             gravity=as_array(self.gravity, (3,), "Gravity"),
             base=as_transform(self.base, "The base pose"),
             locked=MappingProxyType(locked),

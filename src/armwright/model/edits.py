@@ -1,7 +1,7 @@
 """Edits of a description. Each returns a new one."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from xml.etree.ElementTree import Element
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from armwright.errors import InputError
 from armwright.model.coupling import Coupling
-from armwright.model.description import Description, Drive, Joint, Link
+from armwright.model.description import MISSING_MESH, Description, Drive, Joint, Link
 from armwright.model.tips import find_tips
 from armwright.model.tree import Tree, fresh_name, listed
 from armwright.spatial import Transform
@@ -34,7 +34,12 @@ def add_frame(description: Description, name: str, parent: str, origin: Transfor
 
 def attach(host: Description, part: Description, frame: str, origin: Transform, prefix: str) -> Description:
     """`part` with its base at `origin` in the host's `frame`. The part's joints come last in q."""
-    part = _prefixed(part, prefix)
+    if unknown := [note.subject for note in part.notes if note.code == MISSING_MESH]:
+        raise InputError(
+            f"The inertia of {listed(unknown)} comes from a missing mesh, and would matter once attached. "
+            "Supply the mesh, or give the body an <inertial>."
+        )
+    part = _renamed(part, lambda name: prefix + (f"{part.name}_base" if name == "world" else name))
     clashes = [
         *({link.name for link in host.links} & {link.name for link in part.links}),
         *({joint.name for joint in host.joints} & {joint.name for joint in part.joints}),
@@ -99,25 +104,26 @@ def _free_joints(description: Description) -> list[str]:
     return [joint.name for joint in Coupling.of(description, Tree.of(description)).free]
 
 
-def _prefixed(description: Description, prefix: str) -> Description:
+def _renamed(description: Description, new: Callable[[str], str]) -> Description:
     def renamed(joint: Joint) -> Joint:
-        mimic = joint.mimic and replace(joint.mimic, leader=prefix + joint.mimic.leader)
-        ends = prefix + joint.parent, prefix + joint.child
-        return replace(joint, name=prefix + joint.name, parent=ends[0], child=ends[1], mimic=mimic)
+        mimic = joint.mimic and replace(joint.mimic, leader=new(joint.mimic.leader))
+        return replace(
+            joint, name=new(joint.name), parent=new(joint.parent), child=new(joint.child), mimic=mimic
+        )
 
     urdf, names = copy.deepcopy(description.urdf), _names(description)
     for element in () if urdf is None else urdf.iter():  # such as a transmission's joint
         for key in ("name", "reference") if element.tag != "material" else ():
             if element.get(key) in names:
-                element.set(key, prefix + element.attrib[key])
+                element.set(key, new(element.attrib[key]))
     return replace(
         description,
-        links=tuple(replace(link, name=prefix + link.name) for link in description.links),
+        links=tuple(replace(link, name=new(link.name)) for link in description.links),
         joints=tuple(map(renamed, description.joints)),
-        tip=description.tip and prefix + description.tip,
-        locked={prefix + name: position for name, position in description.locked.items()},
-        order=description.order and tuple(prefix + name for name in description.order),
-        payloads={prefix + name: load for name, load in description.payloads.items()},
+        tip=description.tip and new(description.tip),
+        locked={new(name): position for name, position in description.locked.items()},
+        order=description.order and tuple(map(new, description.order)),
+        payloads={new(name): load for name, load in description.payloads.items()},
         urdf=urdf,
     )
 

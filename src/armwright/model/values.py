@@ -1,5 +1,6 @@
 """Turning what users pass into checked, read-only copies."""
 
+import functools
 import math
 from typing import Any
 
@@ -68,14 +69,23 @@ def as_transform(pose: Any, what: str) -> Transform:
 
 
 def _as_rotation(value: Any, what: str) -> Array:
-    rotation = as_array(value, (3, 3), f"{what}: the rotation")
-    error = np.abs(rotation.T @ rotation - _IDENTITY).max()
-    if error > _FLOAT32_ROUNDING or np.linalg.det(rotation) < 0:
-        raise DescriptionError(f"{what} is not rigid: {rotation.tolist()} is not a rotation matrix.")
-    if error > _ROUNDING:
-        left, _, right = np.linalg.svd(rotation)
-        return as_array(left @ right, (3, 3), what)
+    given = as_array(value, (3, 3), f"{what}: the rotation")
+    rotation = _nearest_rotation(given.tobytes())
+    if rotation is None:
+        raise DescriptionError(f"{what} is not rigid: {given.tolist()} is not a rotation matrix.")
     return rotation
+
+
+@functools.lru_cache(maxsize=256)  # a file uses the same few over and over
+def _nearest_rotation(entries: bytes) -> Array | None:
+    matrix = np.frombuffer(entries).reshape(3, 3)  # read-only
+    error = np.abs(matrix.T @ matrix - _IDENTITY).max()
+    if error > _FLOAT32_ROUNDING or np.linalg.det(matrix) < 0:
+        return None
+    if error > _ROUNDING:
+        left, _, right = np.linalg.svd(matrix)
+        return as_array(left @ right, (3, 3), "A rotation")
+    return matrix
 
 
 def as_inertia(inertia: Any, what: str) -> Inertia:

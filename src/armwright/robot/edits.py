@@ -79,7 +79,7 @@ class Edits(RobotBase):
         added = part.description if isinstance(part, RobotBase) else read_description(part)
         origin = as_transform(pose, "The attached part's pose")
         robot = type(self)(
-            edits.attach(self.description, added, self.model.frame_name(frame), origin, prefix)
+            edits.attach(self.description, added, self.model.frame_name(frame), origin, str(prefix))
         )
         if not isinstance(part, RobotBase):
             warn_of(note for note in cautions(added) if note.code != "free-base")

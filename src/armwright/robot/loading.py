@@ -1,5 +1,6 @@
 """Robots from files, and files from robots."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from armwright.formats.reading import Source, read_description
 from armwright.formats.urdf_writer import write_urdf
 from armwright.model import edits
 from armwright.model.cautions import cautions, warn_of
+from armwright.model.description import MISSING_MESH
 from armwright.model.two_link import describe_two_link
 from armwright.model.values import as_array
 from armwright.robot.robot import Robot
@@ -54,8 +56,8 @@ def save(robot: Robot, path: PathLike, format: Literal["urdf", "mjcf"] | None = 
 
     It never overwrites a file that the robot was read from.
     """
-    if not isinstance(robot, Robot):
-        raise InputError(f"save takes a Robot and then a path, but its first argument is {robot!r}.")
+    if not isinstance(robot, Robot) or not isinstance(path, str | os.PathLike):
+        raise InputError(f"save takes a Robot and then a path, not {robot!r} and {path!r}.")
     description, target = robot.description, Path(path).expanduser()
     folder = str(check_output(target, description.sources).absolute().parent)
     match format or _FORMATS.get(target.suffix.lower()):
@@ -67,6 +69,7 @@ def save(robot: Robot, path: PathLike, format: Literal["urdf", "mjcf"] | None = 
             warn_of(notes)
         case _:
             raise InputError(f"Cannot write {path}: the formats are urdf (*.urdf) and mjcf (*.xml, *.mjcf).")
+    warn_of(replace(note, warn=True) for note in description.notes if note.code == MISSING_MESH)
 
 
 def two_link(m1: float = 1.0, m2: float = 1.0, l1: float = 1.0, l2: float = 1.0) -> Robot:
