@@ -1,24 +1,5 @@
-"""Joint motions in time."""
+"""Joint motions in time. The names are listed in `__init__.pyi`, and each is imported on first use."""
 
-from armwright.trajectory.limits import InfeasibleError
-from armwright.trajectory.optimal.timing import time_optimal
-from armwright.trajectory.point_to_point import cubic, quintic
-from armwright.trajectory.s_curve import jerk_limited
-from armwright.trajectory.series import fourier
-from armwright.trajectory.splines import spline
-from armwright.trajectory.trajectory import Reference, Trajectory, hold
-from armwright.trajectory.trapezoid import trapezoidal
+import lazy_loader
 
-__all__ = [
-    "InfeasibleError",
-    "Reference",
-    "Trajectory",
-    "cubic",
-    "fourier",
-    "hold",
-    "jerk_limited",
-    "quintic",
-    "spline",
-    "time_optimal",
-    "trapezoidal",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -116,7 +116,7 @@ def _dense_times(move: Trajectory) -> Array:
         change = sizes[:, 1:].sum(axis=1)  # no smaller than the true change over the piece
         if pieces is not position:
             peak = np.maximum(sizes[:, 0].max(axis=0), change.max(axis=0) / 4.0 ** (sizes.shape[1] - 2))
-            change = np.minimum(change / (peak + REST), _MOST / _SAMPLES_PER_CHANGE)
+            change = np.minimum(change / (peak + 1e-3 * peak.max() + 1e-5), _MOST / _SAMPLES_PER_CHANGE)
         changes.append(change.max(axis=1))
     counts = np.maximum(np.ceil(_SAMPLES_PER_CHANGE * np.max(changes, axis=0)), _FEWEST) + 1
     if counts.sum() > MOST_SAMPLES:

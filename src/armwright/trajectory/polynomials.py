@@ -9,7 +9,7 @@ from armwright.trace import Array, Scalar
 
 def evaluate(piece: Array, x: Scalar) -> tuple[Array, Array, Array]:
     """One piece's value and two derivatives, by Horner's scheme."""
-    value = slope = half_curvature = np.zeros(1)
+    value = slope = half_curvature = np.zeros(piece.shape[-1])
     for coefficient in piece[::-1]:
         value, slope, half_curvature = value * x + coefficient, slope * x + value, half_curvature * x + slope
     return value, slope, 2.0 * half_curvature

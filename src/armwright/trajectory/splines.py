@@ -73,18 +73,24 @@ def _repeats(points: Array) -> Array:
     return np.abs(np.diff(points, axis=0)).max(axis=1) <= _SAME
 
 
-def _timed(points: Array, times: ArrayLike, allowance: Allowance) -> Trajectory:
+def as_times(times: ArrayLike, count: int, repeats: Array | bool = False) -> Array:
+    """One for each waypoint. Each must be later than the last, or the same where the waypoint `repeats`."""
     t = as_finite("times", times)
-    if t.shape != (len(points),):
-        raise InputError(f"times must have one value for each of {len(points)} waypoints, not {t.shape}.")
-    if t[0] < 0:
-        raise InputError(f"times must not be negative, but the first is {t[0]:g}.")
-    allowance.require_position("Waypoint", points)
-    twice = _repeats(points) & (np.diff(t) == 0)
-    for i in np.flatnonzero((np.diff(t) <= 0) & ~twice)[:1]:
+    if t.shape != (count,):
+        raise InputError(f"times must have one value for each of {count} waypoints, not the shape {t.shape}.")
+    for i in np.flatnonzero(np.where(repeats, np.diff(t) < 0, np.diff(t) <= 0))[:1]:
         raise InputError(
             f"times must rise, but waypoint {i + 1} is at {t[i]:g} s and waypoint {i + 2} at {t[i + 1]:g} s."
         )
+    return t
+
+
+def _timed(points: Array, times: ArrayLike, allowance: Allowance) -> Trajectory:
+    t = as_times(times, len(points), _repeats(points))
+    if t[0] < 0:
+        raise InputError(f"times must not be negative, but the first is {t[0]:g}.")
+    allowance.require_position("Waypoint", points)
+    twice = np.diff(t) == 0
     t, points = t[np.append(True, ~twice)], points[np.append(True, ~twice)]
 
     moves, end = [], 0.0

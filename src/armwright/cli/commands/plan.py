@@ -1,0 +1,150 @@
+"""Plan a motion through joint or tool waypoints, within the arm's limits.
+
+Checks the motion for limits, singularities and clearance, and writes it as a CSV or a ROS JointTrajectory,
+with a page of charts. If the check fails, the exit code is 1 and only the page is written.
+
+A CSV of waypoints has the columns q1.. or the joints' names, or x,y,z with roll,pitch,yaw or qx,qy,qz,qw or
+neither. It may have a column t.
+
+examples:
+  armwright plan ur5e --start 0,-90deg,90deg,-90deg,-90deg,0 --to 1,-1,1,-1,-1,1 -o move.csv
+  armwright plan ur5e --start 0,-90deg,90deg,-90deg,-90deg,0 --tool=-0.4,0.2,0.3 --speed 0.25 -o move.yaml
+  armwright plan my_arm.urdf --waypoints points.csv --limits joint_limits.yaml --margin 0.2 -o move.csv
+"""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from armwright.cli.output import print_json, print_table
+from armwright.cli.robot_options import add_robot_arguments, load_robot
+from armwright.cli.values import number, numbers
+from armwright.errors import InputError
+from armwright.files import check_output, write_text
+
+if TYPE_CHECKING:
+    from armwright.robot.robot import Robot
+    from armwright.trajectory import Waypoints
+
+_FAILED = 1
+_LIMITS = {"velocity": "rad/s", "acceleration": "rad/s²", "jerk": "rad/s³", "effort": "N m"}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_robot_arguments(parser)
+    waypoints = parser.add_argument_group("waypoints")
+    waypoints.add_argument("--start", metavar="Q", type=numbers, help="the joint positions to start from")
+    add = waypoints.add_mutually_exclusive_group(required=True).add_argument
+    add("--to", metavar="Q", type=numbers, action="append", help="a joint waypoint; repeat it for more")
+    add(
+        "--tool",
+        metavar="X,Y,Z[,R,P,Y]",
+        type=_tool_waypoint,
+        action="append",
+        help="a tool waypoint, in m and world axes; repeat it for more",
+    )
+    add("--waypoints", metavar="CSV", help="one joint or tool waypoint a row")
+
+    timing = parser.add_argument_group("timing")
+    timing.add_argument(
+        "--method",
+        help="for joints: fastest (default), spline, or stopping at each waypoint: cubic, quintic, "
+        "trapezoidal, jerk-limited. For the tool: lines (default), arcs, spline",
+    )
+    add = timing.add_mutually_exclusive_group().add_argument
+    add("--times", metavar="T,...", type=numbers, help="of the start and each waypoint, in s")
+    add("--duration", metavar="S", type=number, help="of the whole motion (default: the shortest)")
+    add("--speed", metavar="M/S", type=number, help="the tool's top speed")
+
+    add = parser.add_argument_group("limits, each one number or one a joint").add_argument
+    add("--limits", metavar="YAML", help="a MoveIt joint_limits.yaml")
+    for name, unit in _LIMITS.items():
+        add(f"--max-{name}", metavar="X,...", type=numbers, help=f"in {unit}")
+    add("--margin", metavar="SHARE", type=number, default=0.0, help="of each limit to keep back, such as 0.2")
+
+    add = parser.add_argument_group("clearance").add_argument
+    add("--radius", metavar="M", type=number, help="of links without collision primitives (default: by size)")
+    add("--floor", metavar="Z", type=_height, default=0.0, help="the mounting plane's height, or none (0)")
+    add("--box", metavar="X,Y,Z,X,Y,Z", type=numbers, help="opposite corners of an obstacle")
+    add("--cell", metavar="X,Y,Z,X,Y,Z", type=numbers, help="opposite corners of a space to stay inside")
+
+    add = parser.add_argument_group("output").add_argument
+    add("-o", "--output", metavar="FILE", help="the trajectory: .csv, or .yaml for a JointTrajectory")
+    add("--rate", metavar="HZ", type=number, default=1000.0, help="of its rows (1000)")
+    add("--effort", action="store_true", help="put torques in the YAML too, which ROS 2 Humble rejects")
+    add("--report", metavar="PAGE", help="the charts (default: the output's name with .html)")
+    add("--force", action="store_true", help="write the trajectory even if its check fails")
+
+
+def run(args: argparse.Namespace) -> int:
+    from armwright.analysis.clearance import Clearance
+    from armwright.report import plan as report
+    from armwright.trajectory.exchange import check_trajectory_output, with_moveit_limits, write_rows
+    from armwright.trajectory.planning import plan
+
+    robot = load_robot(args)
+    if args.limits:
+        robot = with_moveit_limits(robot, args.limits)
+    inputs = [*robot.description.sources, *filter(None, [args.waypoints])]
+    page = args.report or (args.output and str(Path(args.output).with_suffix(".html")))
+    if args.output:
+        check_trajectory_output(args.output, inputs)
+    if page and check_output(page, inputs).resolve() == Path(args.output or "").resolve():
+        raise InputError("--report and --output must be two files.")
+
+    limits: Any = {f"max_{name}": getattr(args, f"max_{name}") for name in _LIMITS} | {"margin": args.margin}
+    clearance = Clearance(robot, radius=args.radius, floor=args.floor, box=args.box, cell=args.cell)
+    timing = {"duration": args.duration, "speed": args.speed, "rate": args.rate}
+    result = plan(robot, _waypoints(args, robot), args.method, clearance=clearance, **timing, **limits)
+    check = result.check
+    written = args.output if check.ok or args.force else None
+    if written:
+        write_rows(written, robot, result.move, effort=args.effort, inputs=inputs)
+    if page:
+        write_text(page, report.plan_page(result, args.command_line), inputs)
+
+    if args.json:
+        files = {"output": written, "report": page}
+        print_json({"robot": robot.name, "method": result.method, "ok": check.ok, **vars(check), **files})
+    else:
+        for title, headers, rows in report.tables(result):
+            print_table(headers, rows, title)
+        print(*check.notes, check.geometry, "", report.verdict(result), *check.problems, sep="\n")
+        if args.output:
+            print(
+                f"Wrote {written}." if written else f"{args.output} was not written; --force would write it."
+            )
+        print(f"Charts: {page}" if page else "Nothing was written: name a file with -o.")
+    return 0 if check.ok else _FAILED
+
+
+def _waypoints(args: argparse.Namespace, robot: Robot) -> Waypoints:
+    from armwright.spatial.poses import poses_from
+    from armwright.trajectory.planning import Waypoints, read_waypoints
+
+    if args.waypoints:
+        points = read_waypoints(args.waypoints, robot)
+        if points.times is not None and (args.times or args.start):
+            raise InputError(
+                f"{args.waypoints} has times, from its first row on. Leave out --times and --start."
+            )
+    elif args.start is None and len(args.to or args.tool) == 1:
+        raise InputError("A motion needs two waypoints. Give --start, the joint positions to start from.")
+    elif args.tool:
+        points = Waypoints([poses_from(x[:3], x[3:], None) if x[3:] else x for x in args.tool], tool=True)
+    else:
+        points = Waypoints(args.to)
+    return replace(points, start=args.start, times=args.times or points.times)
+
+
+def _tool_waypoint(text: str) -> list[float]:
+    if len(values := numbers(text)) not in (3, 6):
+        raise argparse.ArgumentTypeError(f"expected x,y,z or x,y,z,roll,pitch,yaw, not {text!r}")
+    return values
+
+
+def _height(text: str) -> float | None:
+    return None if text.casefold() == "none" else number(text)

@@ -1,0 +1,77 @@
+"""MoveIt's `joint_limits.yaml`."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+from armwright.errors import ArmwrightWarning, InputError, unknown_name
+from armwright.files import PathLike
+from armwright.formats.yaml_file import read_yaml, yaml_number
+from armwright.model.description import Description, Joint
+from armwright.model.tree import listed
+
+# Each key's flag, and the limit that it sets. Pilz's planner adds a deceleration, which is negative.
+_KEYS = {
+    "min_position": ("has_position_limits", "lower"),
+    "max_position": ("has_position_limits", "upper"),
+    **{
+        f"max_{name}": (f"has_{name}_limits", name) for name in ("velocity", "acceleration", "jerk", "effort")
+    },
+    "max_deceleration": ("has_deceleration_limits", "acceleration"),
+}
+_FLAGS = {flag for flag, _ in _KEYS.values()}
+_UNUSED = {
+    "angle_wraparound",
+    "has_soft_limits",
+    "k_position",
+    "k_velocity",
+    "soft_lower_limit",
+    "soft_upper_limit",
+}
+_WRAPPERS = ("/**", "ros__parameters", "robot_description_planning")  # of a parameter file
+
+
+def with_joint_limits(description: Description, path: PathLike) -> Description:
+    """The file's limits replace the description's. One that is switched off, or 0, leaves it as it was."""
+    data = read_yaml(path)
+    for wrapper in _WRAPPERS:
+        data = data.get(wrapper, data) if isinstance(data, dict) else data
+    if not isinstance(data, dict) or not isinstance(data.get("joint_limits"), dict):
+        raise InputError(f"{path} has no `joint_limits:` section that lists joints by name.")
+    entries = {str(name): entry for name, entry in data["joint_limits"].items()}
+    names = [joint.name for joint in description.joints if joint.moves]
+    if strangers := [name for name in entries if name not in names]:
+        if len(strangers) == len(entries):
+            raise InputError(f"{path}: {unknown_name('joint', strangers[0], names)}")
+        message = f"{path} has limits for {listed(strangers)}, which the robot lacks. They are not used."
+        warnings.warn(message, ArmwrightWarning, stacklevel=3)
+    joints = [
+        _limited(joint, entries[joint.name], f"{path}: joint {joint.name!r}")
+        if joint.name in entries
+        else joint
+        for joint in description.joints
+    ]
+    return replace(description, joints=tuple(joints), other_sources=(*description.other_sources, str(path)))
+
+
+def _limited(joint: Joint, entry: Any, label: str) -> Joint:
+    if not isinstance(entry, dict):
+        raise InputError(f"{label} must have keys such as max_velocity under it.")
+    for key, value in entry.items():
+        if key not in _KEYS.keys() | _FLAGS | _UNUSED:
+            raise InputError(f"{label}: {unknown_name('key', key, [*_KEYS, *sorted(_FLAGS)])}")
+        if key in _FLAGS and not isinstance(value, bool):
+            raise InputError(f"{label}: {key} must be true or false, not {value!r}.")
+    given: dict[str, float] = {}
+    for key, (flag, name) in _KEYS.items():
+        if not entry.get(flag, key in entry):
+            continue
+        value = yaml_number(entry.get(key), f"{label}: {key}")
+        if key.endswith("position"):
+            given[name] = value
+        elif value < 0 and key != "max_deceleration":
+            raise InputError(f"{label}: {key} must be positive, not {value:g}.")
+        elif value:
+            given[name] = min(abs(value), given.get(name, abs(value)))
+    kind = "revolute" if joint.kind == "continuous" and given.keys() & {"lower", "upper"} else joint.kind
+    return replace(joint, kind=kind, limits=replace(joint.limits, **given))

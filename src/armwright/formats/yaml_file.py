@@ -1,0 +1,56 @@
+"""YAML files as ROS tools write them."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from armwright.errors import InputError
+from armwright.files import PathLike
+
+MOST_BYTES = 200_000_000  # five minutes of a 7-joint trajectory at 1 kHz
+
+
+class _Loader(yaml.CSafeLoader):
+    """Knows the angle tags of ROS's description packages."""
+
+
+_Loader.add_constructor("!degrees", lambda _, node: math.radians(float(node.value)))
+_Loader.add_constructor("!radians", lambda _, node: float(node.value))
+
+
+def read_yaml(path: PathLike) -> Any:
+    """The file's one document. `ros2 topic echo` ends it with `---`, which starts an empty one."""
+    try:
+        if Path(path).stat().st_size > MOST_BYTES:
+            raise InputError(f"{path} is larger than the limit of {MOST_BYTES / 1e6:g} MB for a YAML file.")
+        with open(path, "rb") as file:
+            documents = [document for document in yaml.load_all(file, _Loader) if document is not None]
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except (yaml.YAMLError, ValueError, TypeError) as error:
+        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    if len(documents) != 1:
+        raise InputError(f"{path} must hold one YAML document, not {len(documents)}.")
+    return documents[0]
+
+
+def yaml_number(value: Any, label: str) -> float:
+    """A finite number, also where YAML 1.1 takes it for text, as it does 1e-3."""
+    try:
+        number = math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    if not math.isfinite(number):
+        shown = (
+            "nothing"
+            if value is None
+            else type(value).__name__
+            if isinstance(value, list | dict)
+            else repr(value)
+        )
+        raise InputError(f"{label} must be a finite number, not {shown}.")
+    return number

@@ -1,0 +1,150 @@
+"""A check of any trajectory against a robot."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Unpack
+
+import numpy as np
+
+from armwright.analysis.clearance import Clearance
+from armwright.errors import InputError
+from armwright.robot.robot import Robot
+from armwright.trace import Array
+from armwright.trajectory.demand import Demand
+from armwright.trajectory.limits import RATES, Allowance, LimitOptions
+from armwright.trajectory.trajectory import Trajectory, require_single
+
+TOLERANCE = 1e-4  # of a limit; a peak that exceeds it by less is at it
+_NEAR_SINGULAR = 0.01  # the Jacobian's least singular value; about a tenth of an arm's usual
+
+
+@dataclass(frozen=True, eq=False)
+class Peaks:
+    """One value a joint."""
+
+    value: Array  # the largest magnitude; for position, the one nearest to a limit
+    time: Array  # s
+    limit: Array  # infinite where unknown
+    share: Array  # of the limit, or 0 where that is unknown; for position, of the way from mid-range to it
+
+
+@dataclass(frozen=True)
+class Closest:
+    """The least value of something along the trajectory."""
+
+    value: float
+    time: float  # s
+    between: tuple[str, ...] = ()  # for a gap, the link and what it comes near
+
+
+@dataclass(frozen=True, eq=False)
+class TrajectoryCheck:
+    joint_names: tuple[str, ...]
+    duration: float
+    position: Peaks
+    velocity: Peaks
+    acceleration: Peaks
+    jerk: Peaks
+    effort: Peaks
+    rms_effort: Array
+    singularity: Closest | None  # the least singular value of the tip's Jacobian; None without a tip
+    clearance: dict[str, Closest]  # m, by kind of gap
+    geometry: str  # what the clearance is for, in words
+    problems: tuple[str, ...]  # limits that are exceeded, and overlaps
+    notes: tuple[str, ...]  # what could not be checked, and what deserves a look
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def __str__(self) -> str:
+        verdict = (
+            "The trajectory is within the known limits." if self.ok else "The trajectory fails its check."
+        )
+        return "\n".join([verdict, *self.problems, *self.notes, self.geometry])
+
+
+def check_trajectory(
+    robot: Robot, move: Trajectory, *, clearance: Clearance | None = None, **limits: Unpack[LimitOptions]
+) -> TrajectoryCheck:
+    """Peaks as shares of the limits, RMS torque, closeness to singularity, and clearance.
+
+    It looks between a trajectory's breaks too. The default `clearance` is `Clearance(robot)`.
+    """
+    if not isinstance(robot, Robot):
+        raise InputError(f"check_trajectory takes a Robot first, not a {type(robot).__name__}.")
+    require_single("move", move, robot.dof)
+    demand = Demand.of(move, Allowance.of(robot, robot.dof, limits))
+    t, clearance = demand.t, clearance or Clearance(robot)
+    peaks = {"position": _position_peaks(demand)}
+    for name in RATES:
+        peaks[name] = Peaks(*demand.peak(name), getattr(demand.allowance, name), demand.share(name))
+
+    gaps = {}
+    for kind, gap in clearance(demand.q).items():
+        i = gap.distance.argmin()
+        gaps[kind] = Closest(float(gap.distance[i]), float(t[i]), gap.pairs[gap.pair[i]])
+    singularity = None
+    if robot.tip and robot.model.frame().body >= 0:
+        least = robot.singularity_distance(demand.q)
+        singularity = Closest(float(least.min()), float(t[least.argmin()]))
+    squares = demand.effort**2
+    return TrajectoryCheck(
+        robot.joint_names,
+        move.duration,
+        **peaks,
+        rms_effort=np.sqrt(np.trapezoid(squares, t, axis=0) / t[-1] if t[-1] else squares[0]),
+        singularity=singularity,
+        clearance=gaps,
+        geometry=clearance.geometry,
+        problems=tuple(_problems(demand, peaks, gaps)),
+        notes=tuple(_notes(robot, demand, singularity)),
+    )
+
+
+def _position_peaks(demand: Demand) -> Peaks:
+    lower, upper, q = demand.allowance.lower, demand.allowance.upper, demand.q
+    bounded = np.isfinite(upper - lower)
+    free = np.isinf(lower) & np.isinf(upper)
+    rows = np.where(free, np.abs(q), demand.allowance.overshoot(q)).argmax(axis=0)
+    value = q[rows, np.arange(len(rows))]
+    limit = np.where(upper - value <= value - lower, upper, lower)
+    used = np.divide(
+        np.minimum(upper - value, value - lower),
+        0.5 * (upper - lower),
+        out=np.ones_like(value),
+        where=bounded,
+    )
+    return Peaks(value, demand.t[rows], limit, 1.0 - used)
+
+
+def _problems(demand: Demand, peaks: dict[str, Peaks], gaps: dict[str, Closest]) -> Iterator[str]:
+    allowance = demand.allowance
+    for quantity, peak in peaks.items():
+        broken = allowance.overshoot(peak.value) > 0 if quantity == "position" else peak.share > 1 + TOLERANCE
+        for j in np.flatnonzero(broken):
+            amount = f"reaches {peak.value[j]:.5g} {allowance.unit(quantity, j)}"
+            yield (
+                f"The {quantity} of joint {allowance.name(j)!r} "
+                f"{amount if np.isfinite(peak.value[j]) else 'is infinite, for a step in its motion,'} "
+                f"at {peak.time[j]:.3f} s; its limit is {peak.limit[j]:.5g}."
+            )
+    for gap in gaps.values():
+        if gap.value < 0:
+            link, other = gap.between
+            yield f"Link {link!r} overlaps {other} by {-1000 * gap.value:.3g} mm at {gap.time:.3f} s."
+
+
+def _notes(robot: Robot, demand: Demand, singularity: Closest | None) -> Iterator[str]:
+    for quantity in ("velocity", "acceleration", "effort"):
+        unknown = np.isinf(getattr(demand.allowance, quantity))
+        if unknown.any():
+            joints = ", ".join(np.array(robot.joint_names)[unknown])
+            yield f"No {quantity} limit is known{'' if unknown.all() else f' for {joints}'}, so none was checked."
+    if not any(body.inertia.mass for body in robot.model.bodies):
+        yield "The description has no masses, so the torques mean nothing."
+    for end, speeds in ("starts", demand.velocity[0]), ("ends", demand.velocity[-1]):
+        if speeds.any():
+            yield f"The trajectory {end} in motion. The step from rest is not counted."
+    if singularity and singularity.value < _NEAR_SINGULAR:
+        yield f"The arm is at or near a singularity at {singularity.time:.3f} s."

@@ -1,0 +1,108 @@
+"""Trajectories in files: a CSV table, or a ROS `JointTrajectory` in YAML."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+
+from armwright.errors import InputError
+from armwright.files import PathLike, check_output, write_text
+from armwright.formats.columns import Columns, Quantity, joint_headers
+from armwright.formats.table import format_table, read_table
+from armwright.robot.robot import Robot
+from armwright.trace import Array
+from armwright.trajectory.limits import LimitOptions
+from armwright.trajectory.resampling import RATE, resample
+from armwright.trajectory.splines import spline
+from armwright.trajectory.trajectory import Trajectory, through
+
+_STATE: tuple[Quantity, ...] = ("q", "qd", "qdd")
+
+
+def is_yaml(path: PathLike) -> bool:
+    return Path(path).suffix.lower() in (".yaml", ".yml")
+
+
+def check_trajectory_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
+    if not is_yaml(path) and Path(path).suffix.lower() != ".csv":
+        raise InputError(f"Cannot tell which format {path} should have. End its name in .csv or .yaml.")
+    check_output(path, inputs)
+
+
+def write_trajectory(
+    path: PathLike,
+    robot: Robot,
+    move: Trajectory,
+    rate: float = RATE,
+    *,
+    effort: bool = False,
+    **limits: Unpack[LimitOptions],
+) -> Trajectory:
+    """Write `resample(robot, move, rate)` to a .csv or .yaml file, and return it.
+
+    A CSV always has the torques. A `JointTrajectory` has them with `effort`, which Jazzy's controller adds
+    as feed-forward and Humble's rejects.
+    """
+    check_trajectory_output(path, robot.description.sources)
+    rows = resample(robot, move, rate, **limits)
+    write_rows(path, robot, rows, effort=effort)
+    return rows
+
+
+def write_rows(
+    path: PathLike, robot: Robot, move: Trajectory, *, effort: bool = False, inputs: Iterable[PathLike] = ()
+) -> None:
+    """One row at each break of a trajectory that `resample` made."""
+    t = np.unique(move.breaks)
+    state = move(t)
+    columns = [state.q, state.qd, state.qdd, robot.inverse_dynamics(state.q, state.qd, state.qdd)]
+    if is_yaml(path):
+        from armwright.formats.joint_trajectory import STATE_FIELDS, format_joint_trajectory
+
+        fields = dict(zip(STATE_FIELDS + ("effort",) * effort, columns, strict=False))
+        text = format_joint_trajectory(robot.joint_names, t, fields)
+    else:
+        names = [name for quantity in (*_STATE, "tau") for name in joint_headers(quantity, robot.joint_names)]
+        text = format_table(["t", *names], np.column_stack([t.round(9), *columns]))
+    write_text(path, text, [*inputs, *robot.description.sources])
+
+
+def read_trajectory(path: PathLike, robot: Robot) -> Trajectory:
+    """A CSV with a time column, or a `JointTrajectory` in YAML. Joints match by name; it starts at its first row.
+
+    Rows are joined as ROS joins them: by quintics if they have accelerations, by cubics if only velocities.
+    Positions alone get a `spline`.
+    """
+    if is_yaml(path):
+        from armwright.formats.joint_trajectory import read_joint_trajectory
+
+        t, states = read_joint_trajectory(path, robot.joint_names)
+        word, labels = "point", np.arange(1, len(t) + 1)
+    else:
+        t, states, labels = _read_csv(path, robot)
+        word = "line"
+    for i in np.flatnonzero(np.diff(t) <= 0)[:1]:
+        raise InputError(f"{path}, {word} {labels[i + 1]}: the time {t[i + 1]:g} s is not after {t[i]:g} s.")
+    return through(t - t[0], *states) if len(states) > 1 else spline(states[0], t - t[0])
+
+
+def _read_csv(path: PathLike, robot: Robot) -> tuple[Array, list[Array], Array]:
+    columns = Columns(read_table(path))
+    if (t := columns.time()) is None:
+        raise InputError(
+            f"{path} has no time column. Head one t or time, or time its rows with `armwright plan`."
+        )
+    states = [columns.require_joints(robot.joint_names, "q", robot.model.prismatic)]
+    for quantity in _STATE[1:]:
+        if (values := columns.joints(robot.joint_names, quantity, robot.model.prismatic)) is None:
+            break
+        states.append(values)
+    return t, states, columns.table.lines
+
+
+def with_moveit_limits(robot: Robot, path: PathLike) -> Robot:
+    """The robot with the limits of a MoveIt `joint_limits.yaml` in place of its own."""
+    from armwright.formats.moveit import with_joint_limits
+
+    return type(robot)(with_joint_limits(robot.description, path))

@@ -1,0 +1,223 @@
+"""From waypoints to rows that a controller can follow, with their check."""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from armwright.analysis.clearance import Clearance
+from armwright.errors import InputError, unknown_name
+from armwright.files import PathLike
+from armwright.formats.columns import Columns
+from armwright.formats.table import read_table
+from armwright.ik import solve_ik
+from armwright.ik.targets import read_targets
+from armwright.robot.robot import Robot
+from armwright.trace import Array
+from armwright.trajectory.checking import TrajectoryCheck, check_trajectory
+from armwright.trajectory.limits import Allowance, InfeasibleError, LimitOptions
+from armwright.trajectory.optimal.timing import bounds_acceleration, fastest
+from armwright.trajectory.point_to_point import WITHOUT_JERK, cubic, quintic
+from armwright.trajectory.resampling import RATE, ROUNDING, resample
+from armwright.trajectory.s_curve import jerk_limited
+from armwright.trajectory.shortest import verified
+from armwright.trajectory.splines import as_times, as_waypoints, spline, spline_path
+from armwright.trajectory.tool_paths import arc, line, tool_spline
+from armwright.trajectory.trajectory import Trajectory, hold
+from armwright.trajectory.trapezoid import trapezoidal
+
+_POINT_TO_POINT: dict[str, Callable[..., Trajectory]] = {
+    "cubic": cubic,
+    "quintic": quintic,
+    "trapezoidal": trapezoidal,
+    "jerk-limited": jerk_limited,
+}
+JOINT_METHODS = ("fastest", "spline", *_POINT_TO_POINT)
+TOOL_METHODS = ("lines", "arcs", "spline")
+_TOOL_ROUNDING = 5e-6  # rad; a few micrometres at the tool
+
+
+@dataclass(frozen=True, eq=False)
+class Waypoints:
+    """Rows of joint positions or, for the `tool`, poses or positions. The tool moves from `start`, if given."""
+
+    values: Any
+    times: ArrayLike | None = None  # s; the first is where the motion starts
+    tool: bool = False
+    start: ArrayLike | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    robot: Robot
+    method: str
+    move: Trajectory  # with a break at each row
+    check: TrajectoryCheck
+
+
+def read_waypoints(path: PathLike, robot: Robot) -> Waypoints:
+    """A CSV of joint positions, or of x, y, z and an orientation; either may have a time column."""
+    columns = Columns(read_table(path))
+    joints = columns.joints(robot.joint_names, "q", robot.model.prismatic)
+    if joints is not None:
+        return Waypoints(joints, columns.time())
+    if not columns.has("x", "px", "pos_x", "position_x"):
+        raise InputError(
+            f"{path} has the columns {', '.join(columns.table.names[:40])}. Head joint waypoints q1 to "
+            f"q{robot.dof} or with the joints' names, and tool waypoints x, y, z."
+        )
+    targets = read_targets(path)
+    if targets.axis is not None:
+        raise InputError(
+            f"{path} gives a tool axis. A plan needs roll, pitch, yaw or a quaternion, or neither."
+        )
+    return Waypoints(targets.values, targets.t, tool=True)
+
+
+def plan(
+    robot: Robot,
+    waypoints: Waypoints | ArrayLike,
+    method: str | None = None,
+    *,
+    duration: float | None = None,
+    speed: float | None = None,
+    rate: float = RATE,
+    clearance: Clearance | None = None,
+    **limits: Unpack[LimitOptions],
+) -> Plan:
+    """Time the waypoints, `resample` the motion at `rate`, and check the result.
+
+    Joint waypoints take the methods "fastest" (the default without times), "spline" (with them), or one that
+    stops at each: "cubic", "quintic", "trapezoidal", "jerk-limited". Tool waypoints take "lines" (the
+    default), "arcs" (each a via and a target) or "spline", and a top `speed` in m/s.
+    """
+    points = waypoints if isinstance(waypoints, Waypoints) else Waypoints(waypoints)
+    allowance, timed = Allowance.of(robot, robot.dof, limits), points.times is not None
+    method = method or ("lines" if points.tool else "spline" if timed else "fastest")
+    if method not in (choices := TOOL_METHODS if points.tool else JOINT_METHODS):
+        raise unknown_name(f"method for {'tool' if points.tool else 'joint'} waypoints", method, choices)
+    if timed + (duration is not None) + (speed is not None) > 1:
+        raise InputError("Give only one of the waypoints' times, a duration and a speed.")
+    if speed is not None and not points.tool:
+        raise InputError("A speed is the tool's, so it needs tool waypoints.")
+    steps_at_once = method in ("fastest", "trapezoidal") or points.tool
+    if steps_at_once and not timed and duration is None and not bounds_acceleration(allowance):
+        raise allowance.missing("A safe plan", ("acceleration",), np.ones(robot.dof, bool))
+
+    if points.tool:
+        move = _tool_motion(robot, points, method, duration, speed, limits)
+    else:
+        move = _joint_motion(allowance, points, method, duration, limits)
+    rows = resample(robot, move, rate, rounding=_TOOL_ROUNDING if points.tool else ROUNDING, **limits)
+    whole_limits = limits | {"margin": 0.0}
+    return Plan(robot, method, rows, check_trajectory(robot, rows, clearance=clearance, **whole_limits))
+
+
+def _joint_motion(
+    allowance: Allowance, points: Waypoints, method: str, duration: float | None, limits: LimitOptions
+) -> Trajectory:
+    robot = allowance.robot
+    assert robot
+    rows = [*([] if points.start is None else [points.start]), *points.values]
+    for i, q in enumerate(rows):
+        if np.shape(q) != (robot.dof,):
+            raise InputError(
+                f"Waypoint {i + 1} has {np.size(q)} values, but the robot has {robot.dof} free joints: "
+                f"{', '.join(robot.joint_names)}."
+            )
+    q = as_waypoints(rows)
+    allowance.require_position("Waypoint", q)
+    if method in _POINT_TO_POINT:
+        spans = _spans(points.times, duration, np.abs(np.diff(q, axis=0)).max(axis=1))
+        moves = []
+        for i, ((a, b), span) in enumerate(zip(itertools.pairwise(q), spans, strict=True)):
+            with _leg(i, i + 1, len(q)):
+                moves.append(_POINT_TO_POINT[method](a, b, span, robot=robot, **limits))
+        return _joined(moves, q[0])
+    if points.times is not None:
+        if method == "fastest":
+            raise InputError("The method 'fastest' chooses its own times. Leave them out, or use 'spline'.")
+        times = as_times(points.times, len(q), repeats=True)
+        return spline(q, times - times[0], robot=robot, **limits)
+    if duration is not None:
+        path = spline_path(q, allowance)
+        shape = fastest(path, allowance) if method == "fastest" and bounds_acceleration(allowance) else path
+        return verified(shape.rescaled(duration), allowance, WITHOUT_JERK)
+    if not allowance.knows(*WITHOUT_JERK):
+        raise allowance.missing(
+            "A plan without times", ("velocity", "acceleration"), np.ones(robot.dof, bool)
+        )
+    return (
+        fastest(spline_path(q, allowance), allowance)
+        if method == "fastest"
+        else spline(q, robot=robot, **limits)
+    )
+
+
+def _tool_motion(
+    robot: Robot,
+    points: Waypoints,
+    method: str,
+    duration: float | None,
+    speed: float | None,
+    limits: LimitOptions,
+) -> Trajectory:
+    """The start counts as the first waypoint. Without one, IK chooses how the arm holds the first."""
+    targets = list(points.values)
+    if points.start is None:
+        first = solve_ik(robot, targets.pop(0))
+        if not first.success:
+            raise InfeasibleError(f"Waypoint 1 cannot be reached. {first.reason}", place=0.0)
+        q0 = first.q
+    else:
+        q0 = np.asarray(points.start)
+    if method == "spline":
+        if points.times is not None:
+            raise InputError(
+                "A tool spline takes a duration or a speed, and no times. Use 'lines' for those."
+            )
+        return tool_spline(robot, q0, targets, duration, speed=speed, **limits)
+
+    count = 2 if method == "arcs" else 1
+    if len(targets) % count:
+        raise InputError(
+            f"Each arc needs a via and a target after the start, but there are {len(targets)} waypoints."
+        )
+    places = [robot.pose(q0)[:3, 3], *(np.asarray(x)[:3, 3] if np.ndim(x) == 2 else x for x in targets)]
+    sizes = np.linalg.norm(np.diff(places, axis=0), axis=1).reshape(-1, count).sum(axis=1) + 0.01
+    times = None if points.times is None else as_times(points.times, len(places))[::count]
+    follow: Callable[..., Trajectory] = arc if method == "arcs" else line
+    moves = [hold(q0)]
+    for i, span in zip(range(0, len(targets), count), _spans(times, duration, sizes), strict=True):
+        with _leg(i, i + count, len(places)):
+            moves.append(follow(robot, moves[-1].end, *targets[i : i + count], span, speed=speed, **limits))
+    return _joined(moves, q0)
+
+
+def _spans(times: ArrayLike | None, duration: float | None, sizes: Array) -> Sequence[float | None]:
+    """The duration of each leg, if it is given. A whole duration is shared out by the legs' sizes."""
+    if times is not None:
+        return np.diff(as_times(times, len(sizes) + 1)).tolist()
+    if duration is None:
+        return [None] * len(sizes)
+    weights = np.sqrt(sizes) if sizes.any() else np.ones(len(sizes))
+    return [duration * weight / weights.sum() if weight else None for weight in weights]
+
+
+def _joined(moves: list[Trajectory], start: Array) -> Trajectory:
+    first, *others = [move for move in moves if move.duration] or [hold(start)]
+    return first.then(*others)
+
+
+@contextlib.contextmanager
+def _leg(first: int, last: int, count: int) -> Iterator[None]:
+    """Says between which waypoints a path fails."""
+    try:
+        yield
+    except InfeasibleError as error:
+        message = f"From waypoint {first + 1} to {last + 1} of {count}: {error}" if count > 2 else str(error)
+        raise InfeasibleError(message, error.joint, error.place, error.q) from None

@@ -1,0 +1,121 @@
+"""Rows at an even rate that stay within the limits when a controller interpolates them.
+
+A controller joins rows of (q, qd, qdd) by quintics. Across a step in acceleration those overshoot by a
+good share of the step, so plain samples of a time-optimal motion break its limits. Instead the samples
+become the control points of a cubic B-spline. Its velocity and acceleration are averages of the original's,
+and quintics through its knots give it back exactly.
+"""
+
+import math
+import warnings
+from typing import Unpack
+
+import numpy as np
+
+from armwright.backends.arguments import as_positive
+from armwright.errors import ArmwrightWarning, InputError
+from armwright.robot.robot import Robot
+from armwright.trace import Array
+from armwright.trajectory.checking import TOLERANCE
+from armwright.trajectory.demand import Demand
+from armwright.trajectory.limits import RATES, Allowance, LimitOptions
+from armwright.trajectory.trajectory import Trajectory, hold, require_single, through
+
+RATE = 1000.0  # Hz
+ROUNDING = 1e-4  # rad or m
+MOST_ROWS = 2_000_000
+_MOST_SLOWINGS = 40
+
+
+def resample(
+    robot: Robot,
+    move: Trajectory,
+    rate: float = RATE,
+    *,
+    rounding: float = ROUNDING,
+    **limits: Unpack[LimitOptions],
+) -> Trajectory:
+    """`move` with a break every 1/`rate` seconds, continuous acceleration, and no more demand on a limit.
+
+    Steps in acceleration are smoothed, which adds a few periods. To meet jerk limits they are smoothed
+    further, until the position has moved by about `rounding`. If that is not enough, all is slowed evenly.
+    """
+    require_single("move", move, robot.dof)
+    allowance = Allowance.of(robot, robot.dof, limits)
+    period = max(round(1e9 / as_positive("rate", rate)), 1) / 1e9  # ROS counts time in nanoseconds
+    if move.duration == 0:
+        return hold(move.start)
+    if move.duration / period > MOST_ROWS:
+        raise InputError(
+            f"{move.duration:.4g} s at {rate:g} Hz is more than {MOST_ROWS:,} rows. Lower the rate."
+        )
+
+    original = Demand.of(move, allowance)
+    rests = not original.velocity[[0, -1]].any()
+    starts_abruptly = (
+        rests and allowance.knows("jerk") and np.abs(original.acceleration[[0, -1]]).max() > 1e-6
+    )
+    smooth = np.isfinite(original.peak("jerk")[0]).all() and not starts_abruptly
+    # What was too much before may stay so, for the check to report.
+    allowed = {name: np.nan_to_num(np.maximum(original.share(name), 1.0), posinf=1.0) for name in RATES}
+
+    def usage(candidate: Trajectory) -> tuple[Demand, dict[str, float]]:
+        demand = Demand.of(candidate, allowance)
+        return demand, {name: (demand.share(name) / allowed[name]).max() for name in RATES}
+
+    def fits(demand: Demand, shares: dict[str, float]) -> bool:
+        inside = allowance.overshoot(demand.q).max() <= max(allowance.overshoot(original.q).max(), 0.0)
+        return inside and max(shares.values()) <= 1.0 + TOLERANCE / 2
+
+    if smooth or not rests:
+        demand, shares = usage(_sampled(move, period, rests))
+        if fits(demand, shares):
+            return demand.move
+        if not rests:
+            raise demand.excess(
+                f"Between rows at {rate:g} Hz, this motion", advice="Raise the rate, or end it at rest."
+            )
+
+    # An average over w seconds moves the position by qdd w² / 24.
+    sharpest = np.abs(original.acceleration).max() + 1e-9
+    widest, width, slowing = math.sqrt(24.0 * as_positive("rounding", rounding) / sharpest) / period, 1, 1.0
+    for _ in range(_MOST_SLOWINGS):
+        demand, shares = usage(_smoothed(move.rescaled(slowing * move.duration), period, width))
+        if fits(demand, shares):
+            if slowing > 1.02:
+                message = (
+                    f"The motion is slowed by {slowing - 1:.0%} to keep within the limits between its rows."
+                )
+                warnings.warn(message, ArmwrightWarning, stacklevel=2)
+            return demand.move
+        if (wider := min(math.ceil(width * shares["jerk"]), int(widest * slowing))) > width:
+            width = wider
+        else:
+            slowing *= min(max(shares["jerk"] ** (1 / 3), shares["effort"] ** 0.5, 1.001), 1.5)
+            if slowing * move.duration / period > MOST_ROWS:
+                break
+    raise demand.excess(f"Between rows at {rate:g} Hz, this motion", advice="Plan it with a margin.")
+
+
+def _periods(move: Trajectory, period: float) -> int:
+    return max(math.ceil(move.duration / period - 1e-6), 1)
+
+
+def _sampled(move: Trajectory, period: float, rests: bool) -> Trajectory:
+    """Plain samples. One that ends at rest is stretched to a whole number of periods."""
+    t = period * np.arange((_periods(move, period) if rests else max(round(move.duration / period), 1)) + 1)
+    if rests:
+        move = move.rescaled(t[-1])
+    t[-1] = move.duration
+    state = move(t)
+    return through(t, state.q, state.qd, state.qdd)
+
+
+def _smoothed(move: Trajectory, period: float, width: int) -> Trajectory:
+    """The B-spline whose control points are the means of `width` samples in a row."""
+    q = move(period * np.arange(-1 - width, _periods(move, period) + width + 2)).q
+    points: Array = np.lib.stride_tricks.sliding_window_view(q - q[0], width, axis=0).mean(axis=-1)
+    steps = np.diff(points, axis=0)
+    bends = np.diff(steps, axis=0)
+    rows = q[0] + points[1:-1] + bends / 6.0, (steps[:-1] + steps[1:]) / (2.0 * period)
+    return through(period * np.arange(len(bends)), *rows)

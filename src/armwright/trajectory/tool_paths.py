@@ -1,0 +1,204 @@
+"""Straight lines, arcs and smooth curves of the tool, through path IK."""
+
+import warnings
+from typing import Any, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from armwright.backends.arguments import as_finite, as_positive
+from armwright.errors import ArmwrightWarning, InputError
+from armwright.ik import PathError, ik_path
+from armwright.robot.robot import Robot
+from armwright.trace import Array
+from armwright.trajectory import curves
+from armwright.trajectory.curves import Curve
+from armwright.trajectory.limits import Allowance, InfeasibleError, LimitOptions, shown
+from armwright.trajectory.optimal.timing import fastest
+from armwright.trajectory.point_to_point import WITHOUT_JERK
+from armwright.trajectory.polynomials import subdivide
+from armwright.trajectory.shortest import verified
+from armwright.trajectory.splines import cubic_rates
+from armwright.trajectory.trajectory import Trajectory, hold, through
+
+_POSITION_ERROR, _ROTATION_ERROR = 5e-7, 5e-6  # m and rad, between the poses that IK solved
+_IK_TOLERANCE = 1e-8
+_NOISE = 1e-7  # rad or m; a joint that moves less is held, lest its dry friction chatter
+_FIRST_STEP = 0.01  # m or rad between two poses, before any refinement
+_LARGEST_STEP = 0.1  # rad or m of a joint between two poses
+_FINEST = 1e-7  # of the curve; a step that still fails at this length is a true failure
+_MOST_POSES = 200_000
+_STRAINED = 8.0  # joints that move this many times more for each millimetre than usual are near a singularity
+
+
+def line(
+    robot: Robot,
+    q0: ArrayLike,
+    target: Any,
+    duration: float | None = None,
+    *,
+    speed: float | None = None,
+    frame: str | None = None,
+    **limits: Unpack[LimitOptions],
+) -> Trajectory:
+    """Move the tip, or `frame`, straight from where `q0` has it to `target`, from rest to rest.
+
+    To a 4 × 4 pose, the tool turns evenly about one axis. To a position, it keeps its orientation, unless
+    the arm has fewer than six joints. The timing is the fastest within the limits, and within `speed`
+    (m/s) if given. With a `duration` it is a quintic, and is refused if it breaks the limits.
+    """
+    return _move(robot, q0, curves.line, [target], duration, speed, frame, limits)
+
+
+def arc(
+    robot: Robot,
+    q0: ArrayLike,
+    via: Any,
+    target: Any,
+    duration: float | None = None,
+    *,
+    speed: float | None = None,
+    frame: str | None = None,
+    **limits: Unpack[LimitOptions],
+) -> Trajectory:
+    """As `line`, along the circle through the position `via`."""
+    return _move(robot, q0, curves.arc, [via, target], duration, speed, frame, limits)
+
+
+def tool_spline(
+    robot: Robot,
+    q0: ArrayLike,
+    targets: Any,
+    duration: float | None = None,
+    *,
+    speed: float | None = None,
+    frame: str | None = None,
+    **limits: Unpack[LimitOptions],
+) -> Trajectory:
+    """As `line`, along a smooth curve through several poses or positions, without stopping at them."""
+    return _move(robot, q0, curves.smooth, targets, duration, speed, frame, limits)
+
+
+def _move(
+    robot: Robot,
+    q0: ArrayLike,
+    shape: Any,
+    targets: Any,
+    duration: float | None,
+    speed: float | None,
+    frame: str | None,
+    limits: LimitOptions,
+) -> Trajectory:
+    if not isinstance(robot, Robot):
+        raise InputError(f"A tool path takes a Robot first, not a {type(robot).__name__}.")
+    allowance, start = Allowance.of(robot, robot.dof, limits), as_finite("q0", q0)
+    if start.shape != (robot.dof,):
+        raise InputError(f"q0 must have {robot.dof} values, but its shape is {start.shape}.")
+    if duration is not None and speed is not None:
+        raise InputError("Give a duration or a speed, not both.")
+    allowance.require_position("q0", start)
+    seconds = None if duration is None else as_positive("duration", duration)
+    top_speed = None if speed is None else as_positive("speed", speed)
+
+    poses, oriented = curves.as_poses(robot.pose(start, frame), targets)
+    curve = shape(poses)
+    if max(curve.length, curve.angle) < _IK_TOLERANCE:
+        return hold(start, seconds or 0.0)
+    joints = {robot.model.bodies[i].coordinate for i in robot.model.chain(robot.model.frame(frame).body)}
+    follower = _Follower(allowance, curve, frame, oriented or len(joints) >= 6, eased=seconds is not None)
+    path = follower.joint_path(start)
+    if seconds is not None:
+        return verified(path.rescaled(seconds), allowance, WITHOUT_JERK)
+    if top_speed is not None and curve.length > _IK_TOLERANCE:
+        move = fastest(path.rescaled(curve.length / top_speed), allowance, hasten=False)
+    else:
+        move = fastest(path, allowance)
+    follower.warn_if_strained(path)
+    return move
+
+
+class _Follower:
+    """Finds the joint path for a curve. Its time runs from 0 to 1: evenly along the curve, unless `eased`."""
+
+    def __init__(
+        self, allowance: Allowance, curve: Curve, frame: str | None, oriented: bool, eased: bool
+    ) -> None:
+        assert allowance.robot
+        self.robot, self.allowance, self.curve = allowance.robot, allowance, curve
+        self.frame, self.oriented, self.eased = frame, oriented, eased
+
+    def joint_path(self, q0: Array) -> Trajectory:
+        """Add poses wherever IK fails, or the spline through its solutions strays from the curve."""
+        count = max(self.curve.length, self.curve.angle) / _FIRST_STEP
+        t = np.linspace(0.0, 1.0, int(np.clip(count, 16, 1000)) * (1 + self.eased) + 1)
+        t = np.union1d(t, self.curve.knots) if len(self.curve.knots) > len(t) and not self.eased else t
+        while len(t) < _MOST_POSES:
+            poses, steps = self.curve.poses(self._share(t)), np.diff(t)
+            try:
+                q = ik_path(
+                    self.robot,
+                    poses if self.oriented else poses[:, :3, 3],
+                    q0,
+                    frame=self.frame,
+                    max_step=_LARGEST_STEP,
+                    tolerance=_IK_TOLERANCE,
+                )
+            except PathError as error:
+                if error.index == 0 or steps[error.index - 1] < _FINEST:
+                    last = error.q[-1] if len(error.q) else q0
+                    raise self._refusal(t[error.index], _reason(error), error.joint, last) from None
+                parts = np.where(np.arange(len(steps)) == error.index - 1, 8, 1)
+            else:
+                q[0], still = q0, np.ptp(q, axis=0) < _NOISE
+                q[:, still] = q0[still]
+                qd = cubic_rates(t, q, "clamped" if self.eased else "not-a-knot")[0]
+                path = through(t, q, qd)
+                strays = self._strays(path)
+                if not strays.any():
+                    return path
+                if (stuck := strays & (steps < _FINEST)).any():
+                    i = int(stuck.argmax())
+                    raise self._refusal(t[i], "The joints cannot follow it smoothly there.", None, q[i])
+                parts = 1 + strays
+            piece, share = subdivide(parts)
+            t = np.append(t[piece] + share * steps[piece], 1.0)
+        raise InputError(f"The {self.curve.name} needs more than {_MOST_POSES:,} poses. Plan it in parts.")
+
+    def _share(self, t: Any) -> Any:
+        return t**3 * (10.0 - 15.0 * t + 6.0 * t**2) if self.eased else t
+
+    def _strays(self, path: Trajectory) -> Array:
+        """For each piece, whether it leaves the curve or the position limits."""
+        t = (path.breaks[:-1, None] + np.diff(path.breaks)[:, None] * [0.25, 0.5, 0.75]).ravel()
+        q = path(t).q
+        error = self.robot.pose(q, self.frame) - self.curve.poses(self._share(t))
+        off = np.linalg.norm(error[:, :3, 3], axis=1) > _POSITION_ERROR
+        off |= self.oriented & (np.abs(error[:, :3, :3]).max(axis=(1, 2)) > _ROTATION_ERROR)
+        return (off | (self.allowance.overshoot(q).max(axis=1) > -5e-7)).reshape(-1, 3).any(axis=1)
+
+    def _place(self, t: float) -> str:
+        share = self._share(t)
+        position = self.curve.poses(np.array([share]))[0, :3, 3]
+        return f"{share:.1%} of the way along the {self.curve.name}, at {shown(position)} m"
+
+    def _refusal(self, t: float, reason: str, joint: str | None, q: Array) -> InfeasibleError:
+        message = f"The tool cannot pass the place {self._place(t)}. {reason}"
+        return InfeasibleError(message, joint, float(self._share(t)), q)
+
+    def warn_if_strained(self, path: Trajectory) -> None:
+        rates = np.abs(path.coefficients[:, 1])
+        i, joint = np.unravel_index(rates.argmax(), rates.shape)
+        if rates[i, joint] > _STRAINED * np.median(np.abs(path(np.linspace(0.0, 1.0, 33)).qd).max(axis=1)):
+            warnings.warn(
+                f"The tool slows down near a singularity {self._place(path.breaks[i])}, where joint "
+                f"{self.allowance.name(int(joint))!r} must move far to take it a little way.",
+                ArmwrightWarning,
+                stacklevel=4,
+            )
+
+
+def _reason(error: PathError) -> str:
+    """The steps are tiny by now, so a jump is not for want of poses."""
+    if error.cause == "jump":
+        return f"The arm meets a singularity, where joint {error.joint!r} would have to jump."
+    return error.reason.replace("The target", "The pose there").replace("this pose", "the poses beyond")
