@@ -1,6 +1,7 @@
 """`ik_branches`: all the ways in which an arm can reach a target."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,25 @@ from numpy.typing import ArrayLike
 from armwright.backends import Compiled
 from armwright.ik import enumeration
 from armwright.ik.chain import Chain
-from armwright.ik.goal import SETTINGS
-from armwright.ik.inputs import TOLERANCE, as_target, as_tuple, explain_target, kept, remember, settings
+from armwright.ik.inputs import (
+    TOLERANCE,
+    arguments,
+    as_target,
+    as_tuple,
+    explain_target,
+    kept,
+    remember,
+    settings,
+)
+from armwright.ik.lanes import EIGHT
 from armwright.ik.methods import DAMPED
 from armwright.ik.result import Branches
 from armwright.ik.solve import solve_ik
 from armwright.robot.robot import Robot
-from armwright.trace import Argument, Array
+from armwright.trace import Array
 
 RESTARTS = 255
+_IN_LANES = partial(enumeration.branches, lanes=EIGHT)
 
 
 def ik_branches(
@@ -76,19 +87,19 @@ def _prepare(robot: Robot, *options: Any) -> tuple[Callable[..., Branches], Arra
     numbers = settings(
         tolerance, rotation_tolerance, restarts, DAMPED.iterations, seed, None, tool_axis, with_axis
     )
-    return *kept(robot, _solver, frame, shape, with_axis), numbers
+    solver, start = kept(robot, _solver, frame, shape, with_axis)
+    return solver, start, numbers
 
 
 def _solver(
     robot: Robot, frame: str | None, shape: tuple[int, ...], with_axis: bool
 ) -> tuple[Callable[..., Branches], Array]:
     chain = Chain(robot.model, frame)
-    arguments = [Argument("target", shape), Argument("q0", (robot.dof,)), SETTINGS]
     compiled = Compiled(
-        enumeration.branches_batch,
+        enumeration.branches,
         robot.model,
-        arguments + [Argument("axis", (3,))] * with_axis,
-        single=enumeration.branches_single,
+        arguments(robot, shape, with_axis),
+        single=_IN_LANES,
         explain=explain_target,
         frame=chain.frame,
     )

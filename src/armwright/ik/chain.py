@@ -85,6 +85,10 @@ class Chain:
         centre = clip(start, lowest, highest)
         return self.clipped(x - self.whole_turns(x - centre))
 
+    def admitted(self, start: Array) -> Array:
+        """A user's start within limits: clipped if it is just outside, and else on another turn."""
+        return self.nearest_turn(start, start, slack=0.1)
+
     def restart(self, number: Scalar) -> Array:
         """A point of the Kronecker sequence frac(number · √prime), which fills the ranges evenly."""
         primes = (n for n in itertools.count(2) if all(n % d for d in range(2, math.isqrt(n) + 1)))

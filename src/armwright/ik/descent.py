@@ -20,6 +20,8 @@ from armwright.trace import (
 )
 
 _WORTHWHILE = 0.9  # within tolerance, refining ends with a step that leaves more than this share of the cost
+_THRIVING = 0.99  # a step that leaves less than this share of the cost is making headway
+_LATE = 3.0  # steps
 _CLOSE = 1e-3  # the cost below which a start is worth more patience
 _CLOSE_PATIENCE = 8  # times as much
 
@@ -49,22 +51,23 @@ def descend(
     *,
     method: Method = DAMPED,
     weights: Array | None = None,
-    limited: bool = True,
+    limited: Scalar = True,
     wraps: Scalar = False,
     refine: float = 1.0,
     racing: Lanes = ONE,
 ) -> Descent:
     """Step from `start` until the goal is met or the cost stops falling.
 
+    limited    the joint limits apply
     wraps      a joint may pass a limit and come back in a turn away
     refine     go on to this share of the tolerance, for as long as the steps gain
     racing     a lane that meets the goal stops the lanes above it
     """
     chain = goal.chain
     scale = goal.balanced if weights is None else weights
-    lower, upper = (chain.lower, chain.upper) if limited else (-math.inf, math.inf)
+    lower, upper = where(limited, chain.lower, -math.inf), where(limited, chain.upper, math.inf)
 
-    def step(state: _State, _: Scalar) -> tuple[_State, None, Scalar]:
+    def step(state: _State, number: Scalar) -> tuple[_State, None, Scalar]:
         raw_error, raw_jacobian = goal.linearised(state.x)
         error, jacobian = scale * raw_error, scale[:, None] * raw_jacobian
         cost = error @ error
@@ -76,15 +79,15 @@ def descend(
             *(where(better, *pair) for pair in zip((state.x, cost, solved), state.best, strict=True))
         )
 
-        # A joint that the error presses against its limit takes no part in this step.
+        # A joint at a limit sits out a step if the error presses it there. That test alone can zigzag
+        # among several such joints, so late in a descent they all sit out while the others make headway.
         pull = jacobian.T @ error
+        thriving = less(_LATE, number) & (cost < _CLOSE) & (cost < _THRIVING * state.last_cost)
         held = logical_or(
-            logical_and(less_equal(state.x, lower), less(pull, 0.0)),
-            logical_and(less_equal(upper, state.x), less(0.0, pull)),
+            logical_and(less_equal(state.x, lower), logical_or(thriving, less(pull, 0.0))),
+            logical_and(less_equal(upper, state.x), logical_or(thriving, less(0.0, pull))),
         )
-        dx, memory = method.step(
-            where(held, 0.0, jacobian) if limited else jacobian, error, state.memory, cost < state.last_cost
-        )
+        dx, memory = method.step(where(held, 0.0, jacobian), error, state.memory, cost < state.last_cost)
         x = state.x + dx
         x = clip(where(wraps, x - chain.whole_turns(x - chain.middle), x), lower, upper)
 

@@ -1,5 +1,6 @@
 """Every branch of one target: from the closed form, or as the distinct results of many starts."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,8 +9,8 @@ import numpy as np
 from armwright.ik.chain import Chain
 from armwright.ik.closed_form import ClosedForm, recognise
 from armwright.ik.descent import descend
-from armwright.ik.goal import Goal, Settings
-from armwright.ik.lanes import EIGHT, ONE, Lanes
+from armwright.ik.goal import Goal
+from armwright.ik.lanes import ONE, Lanes
 from armwright.ik.methods import DAMPED
 from armwright.ik.result import Branches
 from armwright.ik.search import attempt
@@ -36,18 +37,11 @@ _NEAR_MISS = 1000.0  # times the tolerance
 _LIMIT_SLACK = 1e-6  # rad; rounding may put a solution so far past the limit that it lies on
 
 
-def branches_batch(model: Model, *arrays: Array, frame: str) -> Branches:
-    return _branches(ONE, model, *arrays, frame=frame)
-
-
-def branches_single(model: Model, *arrays: Array, frame: str) -> Branches:
-    return _branches(EIGHT, model, *arrays, frame=frame)
-
-
-def _branches(lanes: Lanes, model: Model, *arrays: Array, frame: str) -> Branches:
-    target, q0, numbers, *axis = arrays
+def branches(
+    model: Model, target: Array, q0: Array, numbers: Array, *axis: Array, frame: str, lanes: Lanes = ONE
+) -> Branches:
     chain = Chain(model, frame)
-    goal, start = Goal.of(chain, Settings.unpacked(numbers), target, *axis), q0[chain.joints]
+    goal, start = Goal.of(chain, numbers, target, *axis), q0[chain.joints]
     form = None if axis else recognise(chain, whole_pose=goal.rotation is not None)
     rows, valid, doubtful = (
         _by_formula(goal, start, form, lanes) if form else _by_iteration(goal, start, lanes)
@@ -62,7 +56,7 @@ def _by_formula(goal: Goal, start: Array, form: ClosedForm, lanes: Lanes) -> tup
 
     def branch(number: Scalar) -> Array:
         """The joint positions, then whether they meet the goal, then whether a search might do better."""
-        x, singular = form.branch(goal, chain.clipped(start), _signs(number, form.family.choices))
+        x, singular = form.branch(goal, chain.admitted(start), _signs(number, form.family.choices))
         if not form.exact:
             x = descend(goal, x, _POLISHING_STEPS, limited=False, refine=_REFINE).x
         x = chain.nearest_turn(x, start, _LIMIT_SLACK)
@@ -89,7 +83,7 @@ def _by_formula(goal: Goal, start: Array, form: ClosedForm, lanes: Lanes) -> tup
 def _signs(number: Scalar, count: int) -> list[Scalar]:
     """1 or -1 for each binary digit of a whole number, the highest first."""
     shifted = [rint(number / 2**place - 0.49) for place in range(count, -1, -1)]
-    return [1.0 - 2.0 * (low - 2.0 * high) for high, low in zip(shifted, shifted[1:], strict=False)]
+    return [1.0 - 2.0 * (low - 2.0 * high) for high, low in itertools.pairwise(shifted)]
 
 
 def _is_new(chain: Chain, x: Array, rows: Array, valid: Sequence[Scalar] | Array, same: float) -> Scalar:
@@ -104,9 +98,10 @@ def _is_new(chain: Chain, x: Array, rows: Array, valid: Sequence[Scalar] | Array
 def _by_iteration(goal: Goal, start: Array, lanes: Lanes) -> tuple[Any, list[Scalar], Scalar]:
     """The first row is the start's own solution, if it has one."""
     chain, places = goal.chain, np.arange(float(MOST_FOUND))
+    own = chain.admitted(start)
 
     def one_round(found: tuple[Array, Scalar], number: Scalar) -> tuple[tuple[Array, Scalar], None, Scalar]:
-        tried = attempt(goal, start, number * lanes.count + lanes.index, DAMPED, ONE, _REFINE)
+        tried = attempt(goal, own, number * lanes.count + lanes.index, DAMPED, refine=_REFINE)
         nearest = chain.nearest_turn(tried.x, start, _LIMIT_SLACK)
         met = where(logical_and(tried.solved, goal.is_met(goal.error(nearest))), 1.0, 0.0)
 
@@ -122,6 +117,6 @@ def _by_iteration(goal: Goal, start: Array, lanes: Lanes) -> tuple[Any, list[Sca
         found = scan(add, found, lanes.count)[0]
         return found, None, less(MOST_FOUND - 0.5, found[1])
 
-    empty = np.array([chain.clipped(start)] * MOST_FOUND)
+    empty = np.array([own] * MOST_FOUND)
     rows, count = scan(one_round, (empty, 0.0), (goal.settings.restarts + 1.0) / lanes.count)[0]
     return rows, list(less(places, count)), False

@@ -47,7 +47,9 @@ class Goal:
     well_formed: Scalar = True
 
     @classmethod
-    def of(cls, chain: Chain, settings: Settings, target: Array, axis: Array | None = None) -> Goal:
+    def of(cls, chain: Chain, numbers: Array, target: Array, axis: Array | None = None) -> Goal:
+        """`numbers` are the packed `Settings`."""
+        settings = Settings.unpacked(numbers)
         if target.shape == (4, 4):
             pose = rigid_transform(target)
             return cls(chain, settings, pose.translation, pose.rotation, well_formed=is_rigid(target))

@@ -11,10 +11,10 @@ import numpy as np
 
 from armwright.backends.arguments import as_finite, as_numbers, as_positive
 from armwright.errors import InputError
-from armwright.ik.goal import Settings
+from armwright.ik.goal import SETTINGS, Settings
 from armwright.robot.robot import Robot
 from armwright.spatial.poses import pose_matrices, require_rigid
-from armwright.trace import Array
+from armwright.trace import Argument, Array
 
 TOLERANCE = 1e-6  # m and rad
 MOST_RESTARTS = MOST_ITERATIONS = 100_000
@@ -33,6 +33,12 @@ def as_target(name: str, value: Any, with_axis: bool) -> tuple[Array, tuple[int,
     if with_axis:
         raise InputError(f"axis goes with a position, but {name} is a whole pose, which already fixes it.")
     return array, (4, 4)
+
+
+def arguments(robot: Robot, shape: tuple[int, ...], with_axis: bool, *others: Argument) -> list[Argument]:
+    """Of a kernel that takes one target of that shape."""
+    axis = [Argument("axis", (3,))] * with_axis
+    return [Argument("target", shape), Argument("q0", (robot.dof,)), SETTINGS, *others, *axis]
 
 
 def explain_target(state: dict[str, Array], place: str) -> None:
@@ -98,6 +104,13 @@ def settings(
         np.ones(6) if weights is None else _weights(as_tuple("weights", weights), with_axis),
         _direction((0.0, 0.0, 1.0) if tool_axis is None else as_tuple("tool_axis", tool_axis)),
     ).packed()
+
+
+def require_weighted(numbers: Array, shape: tuple[int, ...], with_axis: bool) -> None:
+    if shape == (3,) and not with_axis and not Settings.unpacked(numbers).weights[:3].any():
+        raise InputError(
+            "The target is a position and its three weights are 0, so there is nothing to solve."
+        )
 
 
 def _whole(name: str, value: Any, least: int, most: int) -> int:

@@ -29,14 +29,14 @@ class Lanes:
         """Whether the condition holds in a lower lane."""
         return less(self.first(condition), self.index)
 
-    def least(self, value: Scalar) -> Scalar:
-        """The lowest of the lanes in which `value` is least."""
-        found, least = 0.0, self.scalar(value, 0.0)
-        for i in range(1, self.count):
-            candidate = lane(value, float(i))
+    def best(self, x: Array, cost: Scalar, known_x: Array, known_cost: Scalar) -> tuple[Array, Scalar]:
+        """The x of least cost, and that cost. A tie goes to the known one, and then to the lowest lane."""
+        winner, least = -1.0, known_cost
+        for i in range(self.count):
+            candidate = self.scalar(cost, float(i))
             lower = less(candidate, least)
-            found, least = where(lower, float(i), found), where(lower, candidate, least)
-        return found
+            winner, least = where(lower, float(i), winner), where(lower, candidate, least)
+        return where(less(winner, 0.0), known_x, self.vector(x, winner)), least
 
     def scalar(self, value: Scalar, index: Scalar) -> Scalar:
         return lane(value, index) if self.count > 1 else value

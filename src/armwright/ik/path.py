@@ -12,7 +12,7 @@ from armwright.errors import ArmwrightError, InputError
 from armwright.ik.branches import ik_branches
 from armwright.ik.chain import Chain
 from armwright.ik.descent import descend
-from armwright.ik.goal import SETTINGS, Goal, Settings
+from armwright.ik.goal import SETTINGS, Goal
 from armwright.ik.inputs import TOLERANCE, as_target, kept, settings
 from armwright.ik.methods import DAMPED
 from armwright.ik.result import Cause, IKResult
@@ -70,8 +70,8 @@ def ik_path(
     axes = None if axis is None else _axes(axis, len(targets))
     table = targets if axes is None else np.stack([targets, axes], axis=1)
     follower, chain = kept(robot, _follower, frame, table.shape[1:])
-    if q0 is not None and (q0 := as_finite("q0", q0)).shape != (robot.dof,):
-        raise InputError(f"q0 must have {robot.dof} values, but its shape is {q0.shape}.")
+    if q0 is not None and as_finite("q0", q0).shape != (robot.dof,):
+        raise InputError(f"q0 must have {robot.dof} values, but its shape is {np.shape(q0)}.")
     bound = as_positive("max_step", max_step)
     numbers = settings(
         tolerance, rotation_tolerance, 0, DAMPED.iterations, 0, weights, tool_axis, axes is not None
@@ -90,7 +90,9 @@ def ik_path(
 
     first = solve(0, q0)
     if not first.success:
-        raise PathError(0, "unreachable", first.reason, None, np.empty((0, robot.dof)))
+        joint = robot.joint_names[int(first.joint)] if first.joint >= 0 else None
+        cause = "joint_limit" if joint else "unreachable"
+        raise PathError(0, cause, first.reason, joint, np.empty((0, robot.dof)))
     count, met, path = follower(table, first.q, numbers, bound)
     if count < len(targets) and q0 is None and weights is None:
         others = ik_branches(robot, targets[0], axis=None if axes is None else axes[0], **options)
@@ -129,12 +131,12 @@ def _follow(
     model: Model, table: Any, q0: Array, numbers: Array, max_step: Scalar, *, frame: str
 ) -> tuple[Scalar, Scalar, Array]:
     """How many rows were followed, whether the last one tried was met, and the path up to that one."""
-    chain, tuning = Chain(model, frame), Settings.unpacked(numbers)
+    chain = Chain(model, frame)
 
     def advance(state: tuple[Array, Scalar, Scalar], row: Array) -> tuple[Any, Array, Scalar]:
         x, count, _ = state
-        goal = Goal.of(chain, tuning, *(row if row.shape == (2, 3) else [row]))
-        found = descend(goal, x, tuning.iterations, method=_PATIENT, refine=_REFINE)
+        goal = Goal.of(chain, numbers, *(row if row.shape == (2, 3) else [row]))
+        found = descend(goal, x, goal.settings.iterations, method=_PATIENT, refine=_REFINE)
         followed = logical_and(found.solved, all_of(less_equal(abs(found.x - x), max_step)))
         state = (found.x, count + where(followed, 1.0, 0.0), found.solved)
         return state, chain.merged(found.x, q0), logical_not(followed)

@@ -1,14 +1,19 @@
 """Spends an arm's spare joints: slides a solution along the target's self-motion to a better one."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
+from armwright.ik.chain import Chain
 from armwright.ik.descent import descend
 from armwright.ik.goal import Goal
 from armwright.ik.methods.damped import damped_solution
 from armwright.ik.methods.pseudo_inverse import shortened
+from armwright.ik.result import Cause, IKResult
+from armwright.ik.search import verdict
 from armwright.mechanics.linear import factorise
+from armwright.model.model import Model
 from armwright.trace import (
     Array,
     Scalar,
@@ -16,6 +21,7 @@ from armwright.trace import (
     less,
     less_equal,
     logical_and,
+    logical_not,
     logical_or,
     scan,
     sqrt,
@@ -36,23 +42,41 @@ class Preferences(NamedTuple):
     off_singularities: Scalar
 
 
-def improve(goal: Goal, x: Array, preferences: Preferences) -> Array:
-    """Projected gradient descent. A slide is kept only if it meets the goal again, at a lower cost."""
-    chain = goal.chain
+class _Slide(NamedTuple):
+    x: Array
+    cost: Scalar
+    direction: Array
+    rate: Scalar
 
-    def slide(state: tuple[Array, Scalar], _: Scalar) -> tuple[tuple[Array, Scalar], None, Scalar]:
-        x, rate = state
-        cost = _cost(goal, x, preferences)
-        downhill = -_gradient(goal, x, preferences)
-        direction = _self_motion(goal, x, downhill)
-        dx = shortened(rate * direction, _LONGEST_SLIDE)
-        moved = descend(goal, x + dx, _CORRECTIONS, refine=1e-4)
-        kept = logical_and(moved.solved, less(_cost(goal, moved.x, preferences), cost))
+
+def prefer(
+    model: Model,
+    target: Array,
+    q: Array,
+    numbers: Array,
+    posture: Array,
+    weights: Array,
+    *axis: Array,
+    frame: str,
+) -> IKResult:
+    """Projected gradient descent from a solution `q`. A slide is kept if it meets the goal at less cost."""
+    chain = Chain(model, frame)
+    goal, preferences = Goal.of(chain, numbers, target, *axis), Preferences(posture[chain.joints], *weights)
+
+    def slide(state: _Slide, _: Scalar) -> tuple[_Slide, None, Scalar]:
+        dx = shortened(state.rate * state.direction, _LONGEST_SLIDE)
+        moved = descend(goal, state.x + dx, _CORRECTIONS, refine=1e-4)
+        cost, gradient = _cost_and_gradient(goal, moved.x, preferences)
+        kept, first = logical_and(moved.solved, less(cost, state.cost)), equal(state.cost, math.inf)
         length = sqrt(dx @ dx)
-        rate = where(kept, 2.0, 0.25) * length / sqrt(direction @ direction + 1e-300)
-        return (where(kept, moved.x, x), rate), None, less(length, _SHORTEST_SLIDE)
+        rate = where(kept, 2.0, 0.25) * length / sqrt(state.direction @ state.direction + 1e-300)
+        found = (moved.x, cost, _self_motion(goal, moved.x, -gradient))
+        x, cost, direction = (where(kept, new, old) for new, old in zip(found, state, strict=False))
+        stop = where(first, logical_not(kept), less(length, _SHORTEST_SLIDE))
+        return _Slide(x, cost, direction, where(first, 1.0, rate)), None, stop
 
-    return scan(slide, (chain.clipped(x), 1.0), where(goal.is_met(goal.error(x)), float(_SLIDES), 0.0))[0][0]
+    x = scan(slide, _Slide(q[chain.joints], math.inf, np.zeros(len(chain)), 0.0), _SLIDES)[0].x
+    return verdict(goal, x, q, float(Cause.NOT_FOUND))
 
 
 def _self_motion(goal: Goal, x: Array, wanted: Array) -> Array:
@@ -73,20 +97,17 @@ def _self_motion(goal: Goal, x: Array, wanted: Array) -> Array:
     return scan(project, (wanted, np.ones(len(chain))), len(chain))[0][0]
 
 
-def _cost(goal: Goal, x: Array, preferences: Preferences) -> Scalar:
-    return _joint_terms(goal, x, preferences)[0] + preferences.off_singularities * _singularity(goal, x)
+def _cost_and_gradient(goal: Goal, x: Array, preferences: Preferences) -> tuple[Scalar, Array]:
+    places, weight = np.arange(len(x) + 1.0), preferences.off_singularities
 
+    def sample(values: Array, place: Scalar) -> tuple[Array, None, bool]:
+        """With one joint nudged, and at the last place with none."""
+        here = where(equal(places, place), 1.0, 0.0)
+        return values + here * _singularity(goal, x + _NUDGE * here[:-1]), None, False
 
-def _gradient(goal: Goal, x: Array, preferences: Preferences) -> Array:
-    count = len(goal.chain)
-
-    def add_slope(slopes: Array, joint: Scalar) -> tuple[Array, None, bool]:
-        unit = where(equal(np.arange(float(count)), joint), 1.0, 0.0)
-        slope = (_singularity(goal, x + _NUDGE * unit) - _singularity(goal, x)) / _NUDGE
-        return slopes + slope * unit, None, False
-
-    slopes = scan(add_slope, np.zeros(count), where(less(0.0, preferences.off_singularities), count, 0.0))[0]
-    return _joint_terms(goal, x, preferences)[1] + preferences.off_singularities * slopes
+    values = scan(sample, np.zeros(len(places)), where(less(0.0, weight), len(places), 0.0))[0]
+    cost, gradient = _joint_terms(goal, x, preferences)
+    return cost + weight * values[-1], gradient + (values[:-1] - values[-1]) * (weight / _NUDGE)
 
 
 def _joint_terms(goal: Goal, x: Array, preferences: Preferences) -> tuple[Scalar, Array]:

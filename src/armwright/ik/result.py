@@ -15,7 +15,7 @@ class Cause(IntEnum):
     NONE = 0
     OUT_OF_REACH = 1
     JOINT_LIMIT = 2
-    TOO_FEW_JOINTS = 3
+    ORIENTATION = 3
     NOT_FOUND = 4
     OTHER_JOINT = 5
 
@@ -23,10 +23,10 @@ class Cause(IntEnum):
 _REASONS = {
     Cause.NONE: "",
     Cause.OUT_OF_REACH: "The target is out of reach, even without joint limits.",
-    Cause.JOINT_LIMIT: "The target was reached only outside the joint limits: {joint} stops at its limit.",
-    Cause.TOO_FEW_JOINTS: (
-        "The target is out of reach, and fixes more coordinates than the arm has joints. "
-        "A position alone, or with an axis, fixes fewer."
+    Cause.JOINT_LIMIT: "The target is within reach, but {joint} stops at its limit.",
+    Cause.ORIENTATION: (
+        "The orientation is out of reach at that position, even without joint limits. "
+        "The position alone, or with an axis, asks less of the arm."
     ),
     Cause.NOT_FOUND: (
         "No solution within the joint limits was found, though the target can be reached without them. "

@@ -1,14 +1,13 @@
-"""The numerical solver for one target: the user's start, restarts, and the closest miss with its cause."""
+"""The numerical solver for one target: the user's start, then restarts, then the verdict."""
 
 import math
 
 from armwright.ik.chain import Chain
 from armwright.ik.descent import Descent, descend
-from armwright.ik.goal import Goal, Settings
-from armwright.ik.lanes import EIGHT, ONE, Lanes
+from armwright.ik.diagnosis import diagnose
+from armwright.ik.goal import Goal
+from armwright.ik.lanes import ONE, Lanes
 from armwright.ik.methods import METHODS, Method
-from armwright.ik.methods.damped import SETTLING
-from armwright.ik.preferences import Preferences, improve
 from armwright.ik.result import Cause, IKResult
 from armwright.model.model import Model
 from armwright.trace import (
@@ -18,78 +17,48 @@ from armwright.trace import (
     less,
     less_equal,
     logical_and,
-    logical_not,
     logical_or,
     scan,
     sqrt,
     where,
 )
 
-_CLEARLY_CLOSER = 0.999  # of the cost; a tie goes to the configuration near the user's start
-_STARTS_WITHOUT_LIMITS, _STEPS_WITHOUT_LIMITS = 24, 60
+_NEAR = 0.4  # rad, or as much of a distance for the arm's size
+_NEAR_RESTARTS = 7.0
+_SHAKE = 0.02  # of a joint's range, for each restart
 
 
-def solve_batch(model: Model, *arrays: Array, **options: object) -> IKResult:
-    return _solve(ONE, model, *arrays, **options)  # type: ignore[arg-type]
-
-
-def solve_single(model: Model, *arrays: Array, **options: object) -> IKResult:
-    return _solve(EIGHT, model, *arrays, **options)  # type: ignore[arg-type]
-
-
-def _solve(
-    lanes: Lanes,
+def search(
     model: Model,
     target: Array,
     q0: Array,
     numbers: Array,
-    *extras: Array,
+    *axis: Array,
     frame: str,
     method: str,
-    with_axis: bool,
-    with_preferences: bool,
+    lanes: Lanes = ONE,
 ) -> IKResult:
-    """`extras` are the axis, then the posture and the preferences' weights, where the options say so."""
-    chain = Chain(model, frame)
-    goal = Goal.of(chain, Settings.unpacked(numbers), target, extras[0] if with_axis else None)
-    start = q0[chain.joints]
-
-    found = first_solution(goal, start, METHODS[method], lanes)
-    x = _closest(goal, start, found)
-    if with_preferences:
-        x = improve(goal, x, Preferences(extras[-2][chain.joints], *extras[-1]))
-    x = chain.nearest_turn(x, start, slack=1e-9)
-
-    # The verdict rests on this forward kinematics of the very numbers that are returned.
-    error = goal.error(x)
-    met = goal.is_met(error)
-    stray = _stray_joint(chain, q0)
-    at_limit = chain.joint_at_limit(x)
-    missed = where(
-        _is_reachable_without_limits(goal, x, logical_not(met), lanes),
-        where(less(at_limit, 0.0), float(Cause.NOT_FOUND), float(Cause.JOINT_LIMIT)),
-        where(less(len(chain), _conditions(goal)), float(Cause.TOO_FEW_JOINTS), float(Cause.OUT_OF_REACH)),
-    )
-    cause = where(met, where(less(stray, 0.0), float(Cause.NONE), float(Cause.OTHER_JOINT)), missed)
-    position, rotation = goal.squared_distances(error)
-    return IKResult(
-        q=chain.merged(x, q0),
-        success=logical_and(met, less(stray, 0.0)),
-        position_error=goal.checked(sqrt(position)),
-        rotation_error=sqrt(rotation),
-        cause=cause,
-        joint=where(met, stray, where(equal(cause, float(Cause.JOINT_LIMIT)), at_limit, -1.0)),
-    )
+    """`numbers` are the packed `Settings`. The answer does not depend on the number of lanes."""
+    goal = Goal.of(Chain(model, frame), numbers, target, *axis)
+    start = goal.chain.admitted(q0[goal.chain.joints])
+    x, cause = diagnose(goal, start, first_solution(goal, start, METHODS[method], lanes), lanes)
+    return verdict(goal, goal.chain.nearest_turn(x, q0[goal.chain.joints], slack=1e-9), q0, cause)
 
 
 def attempt(
-    goal: Goal, start: Array, number: Scalar, method: Method, racing: Lanes, refine: float = 1.0
+    goal: Goal, start: Array, number: Scalar, method: Method, racing: Lanes = ONE, refine: float = 1.0
 ) -> Descent:
-    """Attempt 0 is from `start` and stays on its turn; the others are restarts."""
-    settings, restarted = goal.settings, less(0.0, number)
-    x = where(restarted, goal.chain.restart(settings.first_restart + number), start)
+    """Attempt 0 is from `start`, and so are the next few, more and more shaken, if it is near the goal.
+
+    Those stay on the start's turn. The others are from anywhere in the joints' ranges.
+    """
+    chain, settings = goal.chain, goal.settings
+    error = goal.balanced * goal.error(start)
+    afar = less(where(less(error @ error, _NEAR**2), _NEAR_RESTARTS, 0.0), number)
+    anywhere = chain.restart(settings.first_restart + number)
+    x = where(afar, anywhere, start + _SHAKE * number * (anywhere - chain.middle))
     iterations = where(less_equal(number, settings.restarts), settings.iterations, 0.0)
-    return descend(goal, x, iterations, method=method, wraps=restarted, racing=racing, refine=refine)
+    return descend(goal, x, iterations, method=method, wraps=afar, racing=racing, refine=refine)
 
 
 def first_solution(goal: Goal, start: Array, method: Method, lanes: Lanes) -> Descent:
@@ -97,44 +66,31 @@ def first_solution(goal: Goal, start: Array, method: Method, lanes: Lanes) -> De
 
     def one_round(best: Descent, number: Scalar) -> tuple[Descent, None, Scalar]:
         tried = attempt(goal, start, number * lanes.count + lanes.index, method, lanes)
+        x, cost = lanes.best(tried.x, where(tried.solved, -1.0, tried.cost), best.x, best.cost)
         solved = lanes.any(tried.solved)
-        cost = where(tried.solved, -1.0, tried.cost)
-        winner = lanes.least(cost)
-        cost = lanes.scalar(cost, winner)
-        better = less(cost, best.cost)
-        x = where(better, lanes.vector(tried.x, winner), best.x)
-        return Descent(x, where(better, cost, best.cost), solved), None, solved
+        return Descent(x, cost, solved), None, solved
 
-    rounds = (goal.settings.restarts + 1.0) / lanes.count
-    return scan(one_round, Descent(goal.chain.clipped(start), math.inf, False), rounds)[0]
+    return scan(one_round, Descent(start, math.inf, False), (goal.settings.restarts + 1.0) / lanes.count)[0]
 
 
-def _closest(goal: Goal, start: Array, found: Descent) -> Array:
-    """A solution as it is. After a miss, the least weighted error near the start or near the best attempt."""
-
-    def settle(best: tuple[Array, Scalar], number: Scalar) -> tuple[tuple[Array, Scalar], None, Scalar]:
-        x = where(less(number, 1.0), start, found.x)
-        settled = descend(goal, x, SETTLING.iterations, method=SETTLING, weights=goal.weights)
-        better = logical_or(settled.solved, less(settled.cost, _CLEARLY_CLOSER * best[1]))
-        return (where(better, settled.x, best[0]), where(better, settled.cost, best[1])), None, settled.solved
-
-    return scan(settle, (found.x, math.inf), where(found.solved, 0.0, 2.0))[0][0]
-
-
-def _is_reachable_without_limits(goal: Goal, closest: Array, asked: Scalar, lanes: Lanes) -> Scalar:
-    def one_round(_: Scalar, number: Scalar) -> tuple[Scalar, None, Scalar]:
-        number = number * lanes.count + lanes.index
-        x = where(less(0.0, number), goal.chain.restart(number), closest)
-        solved = lanes.any(descend(goal, x, _STEPS_WITHOUT_LIMITS, limited=False).solved)
-        return solved, None, solved
-
-    return scan(one_round, False, where(asked, _STARTS_WITHOUT_LIMITS / lanes.count, 0.0))[0]
-
-
-def _conditions(goal: Goal) -> Scalar:
-    """How many numbers the target fixes."""
-    counted = goal.counted
-    return sum(counted if goal.axis is None else counted[:5])
+def verdict(goal: Goal, x: Array, q0: Array, cause: Scalar) -> IKResult:
+    """Judges the very numbers that are returned, which are within limits. `cause` is for if they miss."""
+    chain, error = goal.chain, goal.error(x)
+    met, stray, at_limit = goal.is_met(error), _stray_joint(chain, q0), chain.joint_at_limit(x)
+    limited = logical_and(equal(cause, float(Cause.NOT_FOUND)), less_equal(0.0, at_limit))
+    position, rotation = goal.squared_distances(error)
+    return IKResult(
+        q=chain.merged(x, q0),
+        success=logical_and(met, less(stray, 0.0)),
+        position_error=goal.checked(sqrt(position)),
+        rotation_error=sqrt(rotation),
+        cause=where(
+            met,
+            where(less(stray, 0.0), float(Cause.NONE), float(Cause.OTHER_JOINT)),
+            where(limited, float(Cause.JOINT_LIMIT), cause),
+        ),
+        joint=where(met, stray, where(limited, at_limit, -1.0)),
+    )
 
 
 def _stray_joint(chain: Chain, q0: Array) -> Scalar:

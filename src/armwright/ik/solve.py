@@ -1,23 +1,37 @@
 """`solve_ik`: numerical inverse kinematics for one target or a batch."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.backends import Compiled
+from armwright.backends.arguments import as_finite, batch_axes
 from armwright.errors import unknown_name
-from armwright.ik import search
 from armwright.ik.chain import Chain
-from armwright.ik.goal import SETTINGS
-from armwright.ik.inputs import TOLERANCE, as_target, as_tuple, explain_target, kept, remember, settings
+from armwright.ik.inputs import (
+    TOLERANCE,
+    arguments,
+    as_target,
+    as_tuple,
+    explain_target,
+    kept,
+    remember,
+    require_weighted,
+    settings,
+)
+from armwright.ik.lanes import EIGHT
 from armwright.ik.methods import METHODS
+from armwright.ik.preferences import prefer
 from armwright.ik.result import IKResult
+from armwright.ik.search import search
 from armwright.robot.robot import Robot
 from armwright.trace import Argument, Array
 
-RESTARTS = 500
+RESTARTS = 199
+_IN_LANES = partial(search, lanes=EIGHT)
 _AVOIDABLE = ("limits", "singularities")
 
 
@@ -53,7 +67,7 @@ def solve_ik(
     tolerance   in m; also in rad, unless `rotation_tolerance` is given
     restarts    how many other starts, chosen by `seed`, are tried if `q0` fails; each gets `iterations` steps
     """
-    with_axis, with_preferences = axis is not None, posture is not None or avoid is not None
+    with_axis = axis is not None
     shape: tuple[int, ...] = (4, 4)
     if with_axis or type(target) is not np.ndarray or target.shape != shape:
         target, shape = as_target("target", target, with_axis)
@@ -66,7 +80,6 @@ def solve_ik(
         method,
         shape,
         with_axis,
-        with_preferences,
         tolerance,
         rotation_tolerance,
         restarts,
@@ -80,56 +93,67 @@ def solve_ik(
     except (KeyError, AttributeError, TypeError):
         solver, start, numbers = remember(robot, _prepare, options)
 
-    extras: tuple[Any, ...] = (axis,) if with_axis else ()
-    if with_preferences:
-        start = start if posture is None else posture
-        extras += (start, _preference_weights(posture is not None, avoid))
-    result: IKResult = solver(target, start if q0 is None else q0, numbers, *extras)
+    if q0 is not None:
+        start = q0
+    elif posture is not None:
+        start = as_finite("posture", posture)
+        batch_axes("posture", start, (robot.dof,))
+    result: IKResult = solver(target, start, numbers, axis) if with_axis else solver(target, start, numbers)
+    if posture is not None or avoid is not None:
+        improver = kept(robot, _improver, frame, shape, with_axis)
+        wishes = (result.q if posture is None else posture, _preference_weights(posture is not None, avoid))
+        result = _if_solved(result, improver(target, result.q, numbers, *wishes, *[axis] * with_axis))
     if result.success is not True:
         vars(result)["_joint_names"] = robot.joint_names
     return result
 
 
 def _prepare(robot: Robot, *options: Any) -> tuple[Callable[..., IKResult], Array, Array]:
-    frame, method, shape, with_axis, with_preferences, *tuning = options
-    solver, start = kept(robot, _solver, frame, method, shape, with_axis, with_preferences)
-    tolerance, rotation_tolerance, restarts, iterations, *rest = tuning
+    frame, method, shape, with_axis, *tuning = options
+    solver, start = kept(robot, _solver, frame, method, shape, with_axis)
+    tolerance, rotation_tolerance, restarts, iterations, seed, weights, tool_axis = tuning
     iterations = METHODS[method].iterations if iterations is None else iterations
-    return (
-        solver,
-        start,
-        settings(tolerance, rotation_tolerance, restarts, iterations, *rest, with_axis=with_axis),
+    numbers = settings(
+        tolerance, rotation_tolerance, restarts, iterations, seed, weights, tool_axis, with_axis
     )
+    require_weighted(numbers, shape, with_axis)
+    return solver, start, numbers
 
 
 def _solver(
-    robot: Robot,
-    frame: str | None,
-    method: str,
-    shape: tuple[int, ...],
-    with_axis: bool,
-    with_preferences: bool,
+    robot: Robot, frame: str | None, method: str, shape: tuple[int, ...], with_axis: bool
 ) -> tuple[Callable[..., IKResult], Array]:
     if method not in METHODS:
         raise unknown_name("method", method, METHODS)
-    chain = Chain(robot.model, frame)
-    arguments = [Argument("target", shape), Argument("q0", (robot.dof,)), SETTINGS]
-    if with_axis:
-        arguments.append(Argument("axis", (3,)))
-    if with_preferences:
-        arguments += [Argument("posture", (robot.dof,)), Argument("preferences", (3,), shared=True)]
+    chain, listed = Chain(robot.model, frame), arguments(robot, shape, with_axis)
     compiled = Compiled(
-        search.solve_batch,
+        search,
         robot.model,
-        arguments,
-        single=search.solve_single,
+        listed,
+        single=_IN_LANES,
         explain=explain_target,
         frame=chain.frame,
         method=method,
-        with_axis=with_axis,
-        with_preferences=with_preferences,
     )
     return compiled.fast, chain.default_start()
+
+
+def _improver(
+    robot: Robot, frame: str | None, shape: tuple[int, ...], with_axis: bool
+) -> Callable[..., IKResult]:
+    wishes = Argument("posture", (robot.dof,)), Argument("preferences", (3,), shared=True)
+    listed = arguments(robot, shape, with_axis, *wishes)
+    return Compiled(prefer, robot.model, listed, frame=robot.model.frame_name(frame)).fast
+
+
+def _if_solved(result: IKResult, improved: IKResult) -> IKResult:
+    """`improved` where it succeeds. A miss keeps its closest configuration and its cause."""
+    if improved.q.ndim == 1:
+        return improved if improved.success else result
+    missed = ~improved.success
+    for name, values in vars(improved).items():
+        values[missed] = np.broadcast_to(getattr(result, name), values.shape)[missed]
+    return improved
 
 
 def _preference_weights(has_posture: bool, avoid: str | Sequence[str] | None) -> Array:

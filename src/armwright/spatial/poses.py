@@ -27,6 +27,19 @@ def pose_matrices(value: Any) -> Any:
     return matrices
 
 
+def poses_from(positions: Array, rpy: Array | None = None, quat_xyzw: Array | None = None) -> Array:
+    """4 × 4 poses, from quaternions or from turns about the fixed x, y and z axes, as in URDF."""
+    from scipy.spatial.transform import RigidTransform, Rotation
+
+    rotation = Rotation.from_euler("xyz", rpy) if quat_xyzw is None else Rotation.from_quat(quat_xyzw)
+    return RigidTransform.from_components(positions, rotation).as_matrix()
+
+
+def is_unit_quaternion(quaternions: Array) -> Array:
+    """But for rounding to two decimals. Any other length is a mistake, which normalising would hide."""
+    return np.abs(np.linalg.norm(quaternions, axis=-1) - 1.0) < 0.02
+
+
 def _defects(pose: Array) -> tuple[Scalar, Scalar, Scalar]:
     """The squared errors of the last row and of RᵀR = I, and det R. Batch axes, if any, come last."""
     x, y, z = (pose[:3, i] for i in range(3))

@@ -129,6 +129,6 @@ class Angles:
         u, k = outer.direction, inner.direction
         height, twist, share = u @ wanted, float(u @ k), k @ vector
         lever = outer.across(wanted)
-        # This form of the gap does not cancel when `wanted` lies along the outer axis, as at a straight wrist.
+        # This form of the gap does not cancel when `wanted` is along the outer axis, as at a straight wrist.
         gap = (1.0 - twist**2) * (lever @ lever) - (share - twist * height) ** 2
         self.project(inner, vector, u, height, sign, gap)

@@ -1,5 +1,6 @@
-"""Two neighbouring axes in one plane. They cannot change a point's height, or its distance from their crossing.
+"""Two neighbouring axes in one plane.
 
+They cannot change a point's height, if parallel, or else its distance from their crossing.
 So a third joint must get that right on its own, and then the pair can do the rest.
 """
 

@@ -28,7 +28,7 @@ def _parts(axes: Sequence[Axis], survey: Survey) -> tuple[ParallelPair, list[Axi
     ):
         return None
     pair = survey.parallel(*turning[:2])
-    return pair and (pair, turning, sliding)
+    return (pair, turning, sliding) if pair else None
 
 
 def _slide(angles: Angles, sliding: Sequence[Axis], point: Array, wanted: Array) -> None:

@@ -1,4 +1,4 @@
-"""Three turning joints that place a point, where no two neighbouring axes share a plane (Pieper's quartic)."""
+"""Three turning joints that place a point, with no neighbouring axes in one plane (Pieper's quartic)."""
 
 from collections.abc import Sequence
 
@@ -43,7 +43,7 @@ def place(angles: Angles, axes: Sequence[Axis], point: Array, wanted: Array, sig
 
 
 def _line_of(conic: Array, sign: Scalar) -> Array:
-    """One of two lines that cross the unit circle just where the conic does. Its upper 2 × 2 must be constant.
+    """One of two lines that cross the unit circle just where a conic of constant upper 2 × 2 does.
 
     In its principal axes, and on the circle, the conic is A (c² - s²) + 2 B c + 2 C s + D. Adding
     (c² + s² - 1) times some shift makes it a difference of two squares; the shift is between -A and A.

@@ -42,7 +42,7 @@ def for_pose(axes: Sequence[Axis], tip: Array, survey: Survey) -> Family | None:
 def _keep_in_reach(
     angles: Angles, arm: ParallelPair, point: Array, fifth: Axis, last: Axis, rest: Transform
 ) -> None:
-    """At a straight wrist the last joint is free, but swings `point`. Turn it no further than the arm needs."""
+    """At a straight wrist the last joint is free, but swings `point`. Turn it only as the arm needs."""
     upper_arm, forearm = arm.first.distance(arm.second.point), arm.second.distance(point)
     to_tool = rest.inverse()
     offset = last.across(fifth.turned(point, -angles[fifth]) - last.point)

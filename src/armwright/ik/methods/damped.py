@@ -21,15 +21,22 @@ def damped_solution(jacobian: Array, error: Array, damping: Scalar) -> Array:
 
 
 def step(
-    jacobian: Array, error: Array, gain: Scalar, improved: Scalar, relax: float, tighten: float
+    jacobian: Array, error: Array, gain: Scalar, improved: Scalar, relax: Scalar, tighten: Scalar
 ) -> tuple[Array, Scalar]:
     """With λ = gain · |e|, a step is at most √(|e| / 4 gain) long: a near start stays near at any rank."""
     gain = gain * where(improved, relax, tighten)
     return damped_solution(jacobian, error, gain * sqrt(error @ error)), gain
 
 
-METHOD = Method(partial(step, relax=0.4, tighten=2.0), memory=0.3, iterations=100, patience=3, progress=0.7)
-# Slower, and steady where the error cannot reach zero.
-SETTLING = Method(
-    partial(step, relax=0.7, tighten=5.0), memory=0.5, iterations=300, patience=10, progress=1 - 1e-8
-)
+def tuned(settles: Scalar) -> Method:
+    """Quick to reach a solution or give up; or, if it `settles`, steady where the error cannot reach zero."""
+    return Method(
+        partial(step, relax=where(settles, 0.7, 0.4), tighten=where(settles, 5.0, 2.0)),
+        memory=0.3,
+        iterations=where(settles, 300, 100),
+        patience=where(settles, 10, 3),
+        progress=where(settles, 1 - 1e-8, 0.7),
+    )
+
+
+METHOD = tuned(settles=False)

@@ -12,7 +12,7 @@ class Method:
 
     step: Callable[[Array, Array, Scalar, Scalar], tuple[Array, Scalar]]
     memory: float  # at the first step
-    iterations: int  # the default for one start
+    iterations: Scalar  # the default for one start
     # A start is given up after `patience` steps in which its cost did not fall to the share `progress`.
-    patience: int
-    progress: float
+    patience: Scalar
+    progress: Scalar

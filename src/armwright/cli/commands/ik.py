@@ -1,0 +1,225 @@
+"""Find the joint positions that put the tip on a target.
+
+A CSV of targets has the columns x,y,z, and for an orientation roll,pitch,yaw or qx,qy,qz,qw or
+axis_x,axis_y,axis_z. The exit code is 1 if a target is not met.
+
+example:
+  armwright ik panda --position 0.4,0.1,0.3 --rpy 180deg,0,0
+  armwright ik ur5e --position 0.4,0.1,0.3 --rpy 180deg,0,0 --all
+  armwright ik ur5e --targets seam.csv --path -o joints.csv
+"""
+
+from __future__ import annotations
+
+import argparse
+import math
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from armwright.cli.output import print_json, print_table
+from armwright.cli.robot_options import add_robot_arguments, load_robot
+from armwright.cli.values import number, numbers
+from armwright.errors import InputError
+from armwright.files import check_output
+
+if TYPE_CHECKING:
+    from armwright.ik.targets import Targets
+    from armwright.robot.robot import Robot
+    from armwright.trace import Array
+
+_NOT_MET = 1
+_ROWS_SHOWN = 20
+_SHARED = ("q0", "axis", "tool_axis", "tolerance", "rotation_tolerance")
+# The options that each way of solving takes, beside the shared ones.
+_OPTIONS = {
+    "one solution a target": ("weights", "posture", "avoid", "method", "restarts", "iterations", "seed"),
+    "--all": ("restarts", "seed"),
+    "--path": ("weights", "max_step"),
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_robot_arguments(parser)
+    target = parser.add_argument_group("target")
+    add = target.add_mutually_exclusive_group(required=True).add_argument
+    add("--position", metavar="X,Y,Z", type=_exactly(3), help="in m and world axes")
+    add("--targets", metavar="CSV", help="one target a row")
+    add = target.add_mutually_exclusive_group().add_argument
+    add("--rpy", metavar="R,P,Y", type=_exactly(3), help="the orientation, as in URDF (default: free)")
+    add("--quat-xyzw", metavar="X,Y,Z,W", type=_exactly(4), help="the orientation, as a quaternion")
+    add("--axis", metavar="X,Y,Z", type=_exactly(3), help="where the tool's axis must point")
+    add = target.add_argument
+    add("--tool-axis", metavar="X,Y,Z", type=_exactly(3), help="that axis, in the tip's frame (default: z)")
+    add("--weights", metavar="X,Y,Z,RX,RY,RZ", type=numbers, help="of the errors; 0 frees a coordinate")
+    add("--tolerance", metavar="M", type=number, help="(default: 1e-6)")
+    add("--rotation-tolerance", metavar="RAD", type=number, help="(default: the same number)")
+
+    solving = parser.add_argument_group("solving")
+    add = solving.add_mutually_exclusive_group().add_argument
+    add("--all", action="store_true", help="list every branch")
+    add("--path", action="store_true", help="join the targets by a continuous joint path")
+    add = solving.add_argument
+    add("--q0", metavar="Q,...", type=numbers, help="the start (default: the middle of each range)")
+    add("--max-step", metavar="RAD", type=number, help="the most a joint moves between rows (default: 0.25)")
+    add("--posture", metavar="Q,...", type=numbers, help="for spare joints to stay near")
+    add("--avoid", action="append", choices=["limits", "singularities"], help="with spare joints")
+    add("--method", choices=["dls", "newton", "pinv", "transpose"], help="(default: dls)")
+    add("--restarts", metavar="N", type=int, help="the most starts to try after the first")
+    add("--iterations", metavar="N", type=int, help="the most steps from one start")
+    add("--seed", metavar="N", type=int, help="chooses the restarts (default: 0)")
+    parser.add_argument("-o", "--output", metavar="CSV", help="write the joint positions")
+
+
+def run(args: argparse.Namespace) -> int:
+    mode = "--all" if args.all else "--path" if args.path else "one solution a target"
+    tuning = {name for names in _OPTIONS.values() for name in names}
+    options = {name: value for name in (*_SHARED, *tuning) if (value := getattr(args, name)) is not None}
+    if unused := sorted((tuning & set(options)) - set(_OPTIONS[mode])):
+        raise InputError(f"--{unused[0].replace('_', '-')} does not go with {mode}.")
+    if args.output:
+        check_output(args.output, _inputs(args))
+    robot = load_robot(args)
+    if args.targets is None:
+        if args.path:
+            raise InputError("--path needs --targets, a CSV of the poses to pass through.")
+        return (_branches if args.all else _one)(args, robot, _typed_target(args), options)
+
+    from armwright.ik.targets import read_targets
+
+    if args.all or args.rpy or args.quat_xyzw:
+        raise InputError("--all, --rpy and --quat-xyzw go with --position, and not with --targets.")
+    targets = read_targets(args.targets)
+    if targets.axis is not None and options.setdefault("axis", targets.axis) is not targets.axis:
+        raise InputError(f"{args.targets} has axis columns, so leave out --axis.")
+    return (_path if args.path else _many)(args, robot, targets, options)
+
+
+def _typed_target(args: argparse.Namespace) -> Any:
+    from armwright.spatial.poses import is_unit_quaternion, poses_from
+
+    if args.quat_xyzw and not is_unit_quaternion(args.quat_xyzw):
+        raise InputError(f"--quat-xyzw must have length 1, not {math.hypot(*args.quat_xyzw):.3g}.")
+    return (
+        poses_from(args.position, args.rpy, args.quat_xyzw) if args.rpy or args.quat_xyzw else args.position
+    )
+
+
+def _one(args: argparse.Namespace, robot: Robot, target: Any, options: dict[str, Any]) -> int:
+    from armwright.ik import solve_ik
+
+    result = solve_ik(robot, target, **options)
+    if result.success:
+        _write(args, robot, result.q[None])
+    if args.json:
+        print_json(_report(robot, result))
+    else:
+        rows = [
+            (name, f"{q:.7f}", "m" if slides else "rad", "" if slides else f"{math.degrees(q):.2f}")
+            for name, q, slides in zip(robot.joint_names, result.q, robot.model.prismatic, strict=True)
+        ]
+        title = "Solution" if result.success else f"Not solved. {result.reason}\nThe closest configuration"
+        print_table(["joint", "position", "unit", "degrees"], rows, title)
+        print(f"Error: {result.position_error:.3g} m, {result.rotation_error:.3g} rad")
+    return 0 if result.success else _NOT_MET
+
+
+def _branches(args: argparse.Namespace, robot: Robot, target: Any, options: dict[str, Any]) -> int:
+    from armwright.ik import ik_branches, solve_ik
+
+    branches = ik_branches(robot, target, **options)
+    q = branches.q[branches.valid]
+    reason = "" if len(q) else solve_ik(robot, target, **options).reason
+    if len(q):
+        _write(args, robot, q)
+    if args.json:
+        print_json({"joints": robot.joint_names, "q": q, "complete": branches.complete, "reason": reason})
+    elif len(q):
+        how = "in closed form" if branches.complete else "from many starts; there may be more"
+        _print_rows(robot, "branch", range(1, len(q) + 1), q, f"Solutions within limits: {len(q)}, {how}")
+    else:
+        print(f"No solution. {reason}")
+    return 0 if len(q) else _NOT_MET
+
+
+def _many(args: argparse.Namespace, robot: Robot, targets: Targets, options: dict[str, Any]) -> int:
+    from armwright.ik import solve_ik
+
+    result = solve_ik(robot, targets.values, **options)
+    extra = {name: getattr(result, name) for name in ("success", "position_error", "rotation_error")}
+    _write(args, robot, result.q, t=targets.t, **extra)
+    solved = result.success
+    if args.json:
+        print_json(_report(robot, result))
+    else:
+        if solved.any() and not args.output:
+            _print_rows(robot, "line", targets.lines[solved], result.q[solved], "Solutions")
+        if not solved.all():
+            columns = (targets.lines, result.position_error, result.rotation_error, result.reason)
+            rows = zip(*(column[~solved][:_ROWS_SHOWN] for column in columns), strict=True)
+            print_table(["line", "error (m)", "error (rad)", "reason"], rows, "Not solved")
+        print(f"Solved {solved.sum()} of {len(solved)} targets.{_wrote(args)}")
+    return 0 if solved.all() else _NOT_MET
+
+
+def _path(args: argparse.Namespace, robot: Robot, targets: Targets, options: dict[str, Any]) -> int:
+    from armwright.ik import PathError, ik_path
+
+    try:
+        q = ik_path(robot, targets.values, **options)
+    except PathError as error:
+        line = targets.lines[error.index]
+        if args.json:
+            fields = {name: getattr(error, name) for name in ("index", "cause", "joint", "reason")}
+            print_json({"success": False, "line": line, **fields})
+        else:
+            print(f"The path fails at {args.targets}, line {line}. {error.reason}", file=sys.stderr)
+        return _NOT_MET
+    _write(args, robot, q, t=targets.t)
+    if args.json:
+        print_json({"joints": robot.joint_names, "q": q, "success": True})
+    else:
+        if not args.output:
+            _print_rows(robot, "line", targets.lines, q, "Joint path")
+        print(f"Followed all {len(q)} targets.{_wrote(args)}")
+    return 0
+
+
+def _report(robot: Robot, result: Any) -> dict[str, Any]:
+    names = ("q", "success", "position_error", "rotation_error", "reason")
+    return {"joints": robot.joint_names, **{name: getattr(result, name) for name in names}}
+
+
+def _print_rows(robot: Robot, heading: str, labels: Any, q: Array, title: str) -> None:
+    rows = [(label, *(f"{x:.7f}" for x in row)) for label, row in zip(labels, q[:_ROWS_SHOWN], strict=False)]
+    cut = f" (the first {_ROWS_SHOWN}; -o and --json give all)" if len(q) > _ROWS_SHOWN else ""
+    print_table([heading, *robot.joint_names], rows, title + cut)
+
+
+def _write(args: argparse.Namespace, robot: Robot, q: Array, t: Array | None = None, **extra: Array) -> None:
+    import numpy as np
+
+    from armwright.formats.columns import joint_headers
+    from armwright.formats.table import write_table
+
+    if args.output:
+        columns = {} if t is None else {"t": t}
+        columns |= dict(zip(joint_headers("q", robot.joint_names), q.T, strict=True)) | extra
+        write_table(args.output, list(columns), np.column_stack(list(columns.values())), _inputs(args))
+
+
+def _wrote(args: argparse.Namespace) -> str:
+    return f" Wrote {args.output}." if args.output else ""
+
+
+def _inputs(args: argparse.Namespace) -> list[str]:
+    return [path for path in (args.robot, args.targets) if path]
+
+
+def _exactly(count: int) -> Callable[[str], list[float]]:
+    def parse(text: str) -> list[float]:
+        if len(values := numbers(text)) != count:
+            raise argparse.ArgumentTypeError(f"expected {count} numbers, not {text!r}")
+        return values
+
+    return parse

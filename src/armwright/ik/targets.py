@@ -1,0 +1,76 @@
+"""Targets from a CSV table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from armwright.errors import InputError
+from armwright.files import PathLike
+from armwright.formats.columns import Columns
+from armwright.formats.table import read_table
+from armwright.model.tree import listed
+from armwright.spatial.poses import is_unit_quaternion, poses_from
+from armwright.trace import Array
+
+# The names that each column of a group may have; the first is the one that messages use.
+_POSITION = [(c, f"p{c}", f"pos_{c}", f"position_{c}") for c in "xyz"]
+_RPY = [("roll",), ("pitch",), ("yaw",)]
+_QUATERNION = [(f"q{c}", f"quat_{c}", f"quaternion_{c}", f"orientation_{c}") for c in "xyzw"]
+_AXIS = [(f"axis_{c}",) for c in "xyz"]
+_LAYOUT = (
+    "Head the columns x,y,z, and for an orientation roll,pitch,yaw or qx,qy,qz,qw or axis_x,axis_y,axis_z."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    values: Array  # (n, 4, 4) poses, or (n, 3) positions
+    axis: Array | None  # (n, 3), with positions
+    t: Array | None  # s
+    lines: Array  # of the file
+
+
+def read_targets(path: PathLike) -> Targets:
+    """Positions, with an orientation or a tool axis and with times if the table has those columns."""
+    table = read_table(path)
+    if not table.names:
+        if table.values.shape[1] != 3:
+            raise InputError(f"{path} has {table.values.shape[1]} columns and no header. {_LAYOUT}")
+        return Targets(table.numbers(), None, None, table.lines)
+
+    columns = Columns(table)
+    positions, t = _group(columns, _POSITION, "m"), columns.time()
+    rpy, quaternions, axis = (
+        _group(columns, _RPY, "rad"),
+        _group(columns, _QUATERNION),
+        _group(columns, _AXIS),
+    )
+    orientations = sum(group is not None for group in (rpy, quaternions, axis))
+    spare = np.isfinite(table.values).any(axis=0).sum() - 3 - (t is not None)
+    if orientations > 1:
+        raise InputError(f"{path} gives the orientation in more than one way. Keep one.")
+    if positions is None or (not orientations and spare >= 3):  # those may be an orientation by other names
+        raise InputError(f"{path} has the columns {listed(table.names, 40)}. {_LAYOUT}")
+
+    def require(good: Array, fault: str) -> None:
+        if not good.all():
+            raise InputError(f"{path}, line {table.lines[good.argmin()]}: {fault}.")
+
+    if quaternions is not None:
+        require(is_unit_quaternion(quaternions), "the quaternion does not have length 1")
+    if axis is not None:
+        require(np.linalg.norm(axis, axis=1) > 0, "the axis is zero, so it has no direction")
+    whole_poses = orientations and axis is None
+    return Targets(
+        poses_from(positions, rpy, quaternions) if whole_poses else positions, axis, t, table.lines
+    )
+
+
+def _group(columns: Columns, names: Sequence[tuple[str, ...]], unit: str | None = None) -> Array | None:
+    """All of some columns, side by side, or None if the table has none of them."""
+    found = [column for choices in names if (column := columns.named(*choices, unit=unit)) is not None]
+    if 0 < len(found) < len(names):
+        missing = [choices[0] for choices in names if not columns.has(*choices)]
+        raise InputError(f"{columns.table.source} has no column for {listed(missing)}. {_LAYOUT}")
+    return np.column_stack(found) if found else None

@@ -1,0 +1,90 @@
+"""Paths are continuous, or fail at the right pose for the right reason."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import armwright as aw
+from armwright.ik import PathError, ik_path
+
+BENT = np.array([0.3, -1.2, 1.5, -1.0, 0.8, 0.2])
+
+
+def failure(*arguments, **options):
+    with pytest.raises(PathError) as caught:
+        ik_path(*arguments, **options)
+    return pickle.loads(pickle.dumps(caught.value))
+
+
+def test_a_path_keeps_its_branch_past_half_a_turn_and_through_a_singular_wrist(ur5e):
+    q = np.linspace(BENT, BENT + np.array([4.5, 0.3, -0.4, 0.5, -1.6, -5]), 201)
+    assert abs(q[100, 4]) < 1e-12
+    path = ik_path(ur5e.robot, ur5e.poses(q), BENT + 0.05)
+    ur5e.assert_solves(path, ur5e.poses(q))
+    np.testing.assert_allclose(np.delete(path - q, 100, axis=0), 0, atol=1e-6)
+    np.testing.assert_allclose(path[100], q[100], atol=0.05)
+
+
+def test_a_redundant_arm_moves_smoothly_even_between_poses_closer_than_the_tolerance(panda):
+    start = np.array([0, -0.4, 0, -2, 0, 1.8, 0.7])
+    for length in (0.3, 1e-4):
+        poses = np.repeat(panda.poses(start[None]), 1000, axis=0)
+        poses[:, 1, 3] += np.linspace(0, length, 1000)
+        path = ik_path(panda.robot, poses, start)
+        panda.assert_solves(path, poses, 1e-9)
+        assert np.abs(np.diff(path, 2, axis=0)).max() < 0.01 * np.abs(np.diff(path, axis=0)).max()
+
+
+def test_positions_with_an_axis(panda):
+    positions = np.linspace([0.4, -0.2, 0.3], [0.4, 0.2, 0.3], 30)
+    reached = panda.poses(ik_path(panda.robot, positions, axis=[0, 0, -1]))
+    np.testing.assert_allclose(reached[:, :3, 3], positions, atol=1e-6)
+    np.testing.assert_allclose(reached[:, 2, 2], -1, atol=1e-9)
+
+
+def test_leaving_the_workspace():
+    positions = np.linspace([1.505, 0, 0], [2.505, 0, 0], 101)
+    error = failure(aw.two_link(), positions, [-0.7, 1.4])
+    assert (error.index, error.cause, error.q.shape) == (50, "unreachable", (50, 2))
+    assert "pose 50" in str(error) and "out of reach" in str(error)
+    assert failure(aw.two_link(), positions[::-1]).index == 0
+
+
+def test_passing_close_to_a_singularity_is_a_jump():
+    robot, positions = aw.two_link(), np.linspace([0.505, 0.002, 0], [-0.495, 0.002, 0], 101)
+    error = failure(robot, positions, [-1.3, 2.6])
+    assert (error.index, error.cause, error.joint) == (51, "jump", robot.joint_names[0])
+    assert np.abs(np.diff(ik_path(robot, positions, [-1.3, 2.6], max_step=3), axis=0)).max() > 2
+
+
+def test_a_joint_limit_stops_the_path_and_is_not_wrapped_round(ur5e):
+    q = np.linspace(BENT, BENT + np.eye(6)[5] * 7, 71)
+    error = failure(ur5e.robot, ur5e.poses(q), BENT)
+    assert (error.cause, error.joint) == ("joint_limit", ur5e.robot.joint_names[5])
+    assert error.index == np.argmax(q[:, 5] > ur5e.upper[5])
+
+
+def test_without_a_start_a_branch_that_lasts_is_chosen(get_arm):
+    arm = get_arm("built-in scara")
+    for side in (1, -1):
+        q = np.linspace([0, side * 1.0, 0.1, 0], [-side * 0.95 * arm.upper[0], side * 1.0, 0.1, 0], 50)
+        for path in (q, q * [-1, 1, 1, 1]):
+            arm.assert_solves(ik_path(arm.robot, arm.poses(path)), arm.poses(path))
+
+
+@pytest.mark.parametrize(
+    ("poses", "options", "message"),
+    [
+        (np.eye(4), {}, r"\(n, 4, 4\)"),
+        (np.empty((0, 3)), {}, "n > 0"),
+        ([np.eye(4), np.diag([-1, 1, 1, 1])], {}, r"poses\[1\].*reflection"),
+        ([[0.3, 0, 0.3], [0.3, np.nan, 0.3]], {}, r"poses\[1, 1\] is nan"),
+        ([[0.3, 0, 0.3]], {"max_step": 0}, "max_step"),
+        ([[0.3, 0, 0.3]], {"axis": [[0, 0, 0]]}, r"axis\[0\] is zero"),
+        ([[0.3, 0, 0.3]], {"q0": np.zeros((2, 6))}, "q0 must have 6"),
+    ],
+)
+def test_bad_input_is_refused(ur5e, poses, options, message):
+    with pytest.raises(aw.InputError, match=message):
+        ik_path(ur5e.robot, poses, **options)
