@@ -29,7 +29,8 @@ OTHERS = {
     "inverse_mass_matrix(q)": "pin.computeMinverse(model, data, q)",
     "kinetic_energy(q, v)": "pin.computeKineticEnergy(model, data, q, v)",
     "inverse_dynamics(q, v, a, wrenches=push)": "pin.rnea(model, data, q, v, a, forces)",
-    "singularity_distance(q)": "np.linalg.svd(pin.computeFrameJacobian(model, data, q, tip, WORLD), False, False)",
+    "singularity_distance(q)": "J = pin.computeFrameJacobian(model, data, q, tip, WORLD); "
+    "np.linalg.svd(J, compute_uv=False)",
     "resolved_rate(q, w)": "J = pin.computeFrameJacobian(model, data, q, tip, WORLD); "
     "J.T @ np.linalg.solve(J @ J.T + ridge, w)",
     "task_inertia(q)": "J = pin.computeFrameJacobian(model, data, q, tip, WORLD); "
@@ -38,14 +39,9 @@ OTHERS = {
 
 
 def run():
-    threads = aw.get_threads()
-    aw.set_threads(1)
-    try:
-        for folder in "ur5e", "panda", "iiwa14", "kinova_gen3", "unitree_g1":
-            yield from _against_pinocchio(folder)
-        yield from _growth()
-    finally:
-        aw.set_threads(threads)
+    for folder in "ur5e", "panda", "iiwa14", "kinova_gen3", "unitree_g1":
+        yield from _against_pinocchio(folder)
+    yield from _growth()
     yield from _tools()
 
 
@@ -67,11 +63,8 @@ def _against_pinocchio(folder):
         names["shape"] = np.shape(result if isinstance(result, np.ndarray) else [*vars(result).values()])
         one, peer, many, fill = race([f"robot.{ours}", f"pin.{theirs}", batch, "np.ones(shape)"], names)
         yield Row(f"{folder} {method}, one call", one, "Pinocchio", peer, target * is_arm)
-        at_memory_speed = many < 1.25 * fill
-        yield Row(
-            "    per state in a batch", many / BATCH, "Pinocchio", peer, 10 * is_arm * (not at_memory_speed)
-        )
-        if peer / (many / BATCH) < 10 and is_arm:
+        yield Row("    per state in a batch", many / BATCH, "Pinocchio", peer, 10 * is_arm)
+        if method == "regressor":  # its result is so wide that memory is the limit
             yield Row("    the same", many / BATCH, "filling the result", fill / BATCH)
     if folder == "panda":
         for ours, theirs in OTHERS.items():

@@ -36,6 +36,8 @@ def read(tmp_path):
         ",shoulder.position,pos_elbow,qd1\n0,0.5,-1.25,n/a\n1,2,0.003,\n",
         "q[1] (mm),q2_cm\n500,-125\n2000,0.3\n",
         "q1,q2\nmm,[rad]\n500,-1.25\n2000,0.003\n",
+        "q1,q2\n-,-\n0.5,-1.25\n2,0.003\n",
+        "q2,q1\n,mm\n# first run\n-1.25,500\n0.003,2000\n",
         "Joint 1,Joint 2\r0.5,-1.25\r2,0.003\r",
     ],
 )
@@ -58,6 +60,7 @@ def test_units_in_the_header_are_converted(read):
     [
         ("q1,q2\n1,2\n\n3,\n", r"line 4, column 2 \('q2'\): the cell is empty"),
         ("q1,q2\n1,nan\n3,4\n5,6\n", "line 2, column 2 .*'nan' is not a finite number"),
+        ("q2 (deg),q1 (deg)\nFirst run\n1,2\n", "line 2, column"),
         ("x,2\n3,4\n5,6\n", "line 1, column 1: 'x'"),
         ("q1,q2\n1,2\n1_0,1e999\n", "line 3, column 1"),
         ("q1,q2\n1,2\n#N/A,#N/A\n", "line 3, column 1"),

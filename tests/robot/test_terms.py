@@ -11,8 +11,10 @@ from support import assert_close
 
 import armwright as aw
 from armwright.backends import Compiled
+from armwright.mechanics.dynamics import reference_torque
 from armwright.spatial import Transform
 from armwright.trace import Argument
+from armwright.trace.lanes import with_spare_lanes
 
 
 def with_rotors(robot):
@@ -277,6 +279,19 @@ def test_methods_can_be_traced_into_other_code(robot):
         q, qd
     )
     assert_close(found, robot.inverse_dynamics(q, qd, q) + robot.coriolis_matrix(q, qd) @ q)
+
+
+@support.needs_shared
+def test_derivatives_can_be_traced_beside_twin_limbs_in_lanes():
+    robot = support.load_quietly(support.URDF_PATHS["baxter"])
+    q, qd = states(robot, 2)[:, 0]
+
+    def both(robot, q, qd):
+        return reference_torque(robot.model, q, qd, qd, q) + robot.inverse_dynamics(q, qd, q)
+
+    arguments = [Argument(name, (robot.dof,)) for name in ("q", "qd")]
+    found = Compiled(both, robot, arguments, single=with_spare_lanes(both))(q, qd)
+    assert_close(found, 2 * robot.inverse_dynamics(q, qd, q))
 
 
 def test_a_robot_with_no_free_joints():

@@ -5,7 +5,7 @@ import pytest
 
 from armwright.backends import Compiled
 from armwright.errors import InputError
-from armwright.trace import Argument, atan2, clip, cos, rint, scan, sign, sin, sqrt, where
+from armwright.trace import Argument, atan2, clip, cos, exp, log, rint, scan, sign, sin, sqrt, where
 from armwright.trace import derivatives as rules
 from armwright.trace.derivatives import Linearisation, jacobian, jvp, vjp
 from armwright.trace.graph import OPERATIONS
@@ -16,7 +16,7 @@ def every_operation(x):
     a, b, c = x
     smooth = sin(a * b) / (2.0 + cos(c)) - sqrt(a * a + 1.0) + atan2(b, c) * abs(a) + 1.0 / b
     stepped = where(a < b, a * c, -b) + clip(c, -0.5, 0.5) * sign(a) + rint(b) * c
-    return np.array([smooth, stepped, a, 3.0, smooth])
+    return np.array([smooth, stepped, a, 3.0, smooth + exp(a) * log(b * b)])
 
 
 def central_differences(function, x, step=1e-6):

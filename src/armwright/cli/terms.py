@@ -67,7 +67,11 @@ def show_terms(states: States, terms: Mapping[str, Term], default: Sequence[str]
             if name in names:
                 raise
             print(f"warning: {name} is left out. {error}", file=sys.stderr)
-    times = columns.time() if columns else None
+    try:
+        times = columns.time() if columns else None
+    except InputError as error:  # nothing is computed from them
+        times = None
+        print(f"warning: the times are left out. {error}", file=sys.stderr)
 
     if args.output:
         from armwright.formats.table import write_table

@@ -136,16 +136,18 @@ def _find_header(head: list[Row], source: str) -> tuple[list[str], int]:
     above = [[cell.strip() for cell in cells] for _, cells in head[:start]]
     for cells in above:  # NumPy writes its header as a comment
         cells[:1] = [] if cells[0] == "#" and len(cells) > max(typical) + 1 else [cells[0].removeprefix("# ")]
-    units = above.pop() if len(above) > 1 and _are_units(above[-1]) else []
-    if not above or sum(map(bool, above[-1])) < min(2, len(typical)):  # nothing, or just a title
+    wide = [i for i, cells in enumerate(above) if sum(map(bool, cells)) >= min(2, len(typical))]
+    if not wide:  # nothing, or just titles
         return [], start
-    pairs = itertools.zip_longest(above[-1], (unit.strip("[]()- ") for unit in units), fillvalue="")
-    return [f"{name} [{unit}]" if unit else name for name, unit in pairs], start
+    header = wide[-2] if len(wide) > 1 and _are_units(above[wide[-1]]) else wide[-1]
+    units = above[header + 1] if header + 1 < start and _are_units(above[header + 1]) else []
+    pairs = itertools.zip_longest(above[header], (unit.strip("[]()- ") for unit in units), fillvalue="")
+    return [f"{name} [{unit}]" if unit else name for name, unit in pairs], header + 1 + bool(units)
 
 
 def _are_units(cells: list[str]) -> bool:
-    given = [cell for cell in cells if cell.strip("-")]
-    return 2 * sum(is_unit(cell.strip("[]()")) for cell in given) > len(given)
+    given = [text for cell in cells if (text := cell.strip("[]()- "))]
+    return not given or 2 * sum(map(is_unit, given)) > len(given)
 
 
 def _read_body(rows: Iterator[Row], names: list[str], separator: str, source: str) -> NumericTable:
@@ -156,7 +158,7 @@ def _read_body(rows: Iterator[Row], names: list[str], separator: str, source: st
     cells_read = _Cells(separator)
     values, lines = array.array("d"), array.array("q")
     for line, cells in itertools.chain([first], rows):
-        numbers = cells_read.at_once(cells) if len(cells) == width else None
+        numbers = None if cells_read.faulty or len(cells) != width else cells_read.at_once(cells)
         if numbers is None:
             opening = next(filter(None, map(str.strip, cells)))
             if _is_comment(opening) or opening.casefold().rstrip(":") in _TOTALS:
@@ -166,8 +168,7 @@ def _read_body(rows: Iterator[Row], names: list[str], separator: str, source: st
                     f"{source}, line {line}: {len(cells)} cells, where the "
                     f"{'header' if names else 'first row'} has {width}."
                 )
-            cells += [""] * (width - len(cells))
-            numbers = [cells_read.one(cell, line, column) for column, cell in enumerate(cells)]
+            numbers = cells_read.with_care(cells + [""] * (width - len(cells)), line)
         values.extend(numbers)
         lines.append(line)
     if not lines:
@@ -191,7 +192,7 @@ class _Cells:
 
     def __init__(self, separator: str) -> None:
         self.worded: set[int] = set()  # the columns with text in some cell
-        self._faults: dict[int, tuple[int, str]] = {}
+        self.faulty: dict[int, tuple[int, str]] = {}  # each column's first cell that is no number
         self._commas: dict[int, tuple[int, str]] = {}  # each column's first number with a comma
         self._has_points = False
         self._commas_are_decimal = separator == ";"
@@ -217,7 +218,16 @@ class _Cells:
     def _has_new_comma(self, cells: list[str]) -> bool:
         return any("," in cell and column not in self._commas for column, cell in enumerate(cells))
 
-    def one(self, cell: str, line: int, column: int) -> float:
+    def with_care(self, cells: list[str], line: int) -> list[float]:
+        """Any row. Only the columns known for faults, such as labels, go cell by cell if the rest allow."""
+        numbers = self.at_once(["0" if column in self.faulty else cell for column, cell in enumerate(cells)])
+        if numbers is None:
+            return [self._one(cell, line, column) for column, cell in enumerate(cells)]
+        for column in self.faulty:
+            numbers[column] = self._one(cells[column], line, column)
+        return numbers
+
+    def _one(self, cell: str, line: int, column: int) -> float:
         text = _plain(cell)
         if _NUMBER.fullmatch(text) and math.isfinite(number := float(text.replace(",", "."))):
             self._has_points = self._has_points or "." in text
@@ -227,8 +237,8 @@ class _Cells:
             return number
         if text:
             self.worded.add(column)
-        if column not in self._faults:
-            self._faults[column] = (
+        if column not in self.faulty:
+            self.faulty[column] = (
                 line,
                 f"{text[:40]!r} is not a finite number" if text else "the cell is empty",
             )
@@ -237,10 +247,10 @@ class _Cells:
     def faults(self) -> dict[int, tuple[int, str]]:
         """Where it is not clear that commas are decimal marks, a number with one is a fault too."""
         if self._commas_are_decimal and not self._has_points:
-            return self._faults
+            return self.faulty
         advice = "Use one decimal mark throughout, and no thousands separators"
         unclear = {
             column: (line, f"the comma in {text!r} could mark decimals or thousands. {advice}")
             for column, (line, text) in self._commas.items()
         }
-        return unclear | self._faults
+        return unclear | self.faulty

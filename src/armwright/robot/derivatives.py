@@ -27,7 +27,7 @@ class Derivatives(Terms):
         """
         state = {"q": q, "qd": qd, "qdd": qdd}
         return self._term(
-            derivatives.inverse_dynamics_derivatives, state, wrenches, parameters, by_rows=True, axes=axes
+            derivatives.inverse_dynamics_derivatives, state, wrenches, parameters, rows="sparse", axes=axes
         )
 
     @native
@@ -44,7 +44,7 @@ class Derivatives(Terms):
         """`.dq`, `.dqd` and `.dtau` of `forward_dynamics`."""
         term, state = derivatives.forward_dynamics_derivatives, {"q": q, "qd": qd, "tau": tau}
         return self._term(
-            term, state, wrenches, parameters, by_rows=True, explain=explain_singular_mass, axes=axes
+            term, state, wrenches, parameters, rows="dense", explain=explain_singular_mass, axes=axes
         )
 
     @native
@@ -61,7 +61,7 @@ class Derivatives(Terms):
         """The dof × parameters derivative of `forward_dynamics` by `parameters`."""
         term, state = derivatives.forward_dynamics_parameter_derivatives, {"q": q, "qd": qd, "tau": tau}
         return self._term(
-            term, state, wrenches, parameters, by_rows=True, explain=explain_singular_mass, axes=axes
+            term, state, wrenches, parameters, rows="dense", explain=explain_singular_mass, axes=axes
         )
 
     @native

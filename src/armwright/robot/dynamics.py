@@ -61,14 +61,14 @@ class Dynamics(Terms):
             dynamics.inverse_mass_matrix,
             {"q": q},
             parameters=parameters,
-            by_rows=True,
+            rows="sparse",
             explain=explain_singular_mass,
         )
 
     @native
     def coriolis_matrix(self, q: ArrayLike, qd: ArrayLike, *, parameters: ArrayLike | None = None) -> Array:
         """C(q, qd) from the Christoffel symbols, so that dM/dt - 2 C is skew-symmetric."""
-        return self._term(dynamics.coriolis_matrix, {"q": q, "qd": qd}, parameters=parameters, by_rows=True)
+        return self._term(dynamics.coriolis_matrix, {"q": q, "qd": qd}, parameters=parameters, rows="sparse")
 
     @native
     def mass_matrix_derivative(
@@ -76,7 +76,7 @@ class Dynamics(Terms):
     ) -> Array:
         """dM/dt."""
         return self._term(
-            dynamics.mass_matrix_derivative, {"q": q, "qd": qd}, parameters=parameters, by_rows=True
+            dynamics.mass_matrix_derivative, {"q": q, "qd": qd}, parameters=parameters, rows="sparse"
         )
 
     @native
@@ -129,10 +129,11 @@ class Dynamics(Terms):
 
         With no damping, a singularity raises `SingularError`.
         """
-        return self._term(
+        return self._damped(
             task_space.task_inertia,
-            {"q": q, "damping": damping},
-            shapes={"damping": ()},
+            {"q": q},
+            damping,
+            0.0,
             explain=_explain_singular,
             frame=frame,
             axes=axes,
@@ -149,11 +150,12 @@ class Dynamics(Terms):
         damping: ArrayLike = 0.0,
     ) -> Array:
         """N = 1 - Jᵀ Λ J M⁻¹. A torque N τ does not accelerate the task, nor a velocity Nᵀ qd move it."""
-        return self._term(
+        return self._damped(
             task_space.nullspace_projector,
-            {"q": q, "damping": damping},
-            shapes={"damping": ()},
-            by_rows=True,
+            {"q": q},
+            damping,
+            0.0,
+            rows="sparse",
             explain=_explain_singular,
             frame=frame,
             axes=axes,

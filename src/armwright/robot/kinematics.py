@@ -9,6 +9,8 @@ from armwright.model.model import Model
 from armwright.robot.terms import Axes, Terms
 from armwright.trace import Array, Scalar
 
+_DAMPING = 0.01
+
 
 class Kinematics(Terms):
     @native
@@ -93,16 +95,18 @@ class Kinematics(Terms):
         frame: str | None = None,
         axes: Axes = "world",
         task: str = "pose",
-        damping: ArrayLike = 0.01,
+        damping: ArrayLike = _DAMPING,
     ) -> Array:
         """The joint velocities Jᵀ (J Jᵀ + damping² 1)⁻¹ twist, for a twist of the task's directions.
 
         Their norm is never above |twist| / (2 damping). With no damping this is the pseudo-inverse.
         """
-        return self._call(
+        return self._damped(
             dexterity.resolved_rate,
-            {"q": q, "twist": twist, "damping": damping},
-            {"twist": (len(dexterity.task_rows(task)),), "damping": ()},
+            {"q": q, "twist": twist},
+            damping,
+            _DAMPING,
+            shapes={"twist": (len(dexterity.task_rows(task)),)},
             explain=explain_singular_task,
             frame=frame,
             axes=axes,
@@ -113,5 +117,5 @@ class Kinematics(Terms):
 def explain_singular_task(model: Model, state: dict[str, Array], where: str) -> None:
     raise SingularError(
         f"The Jacobian is singular{where}: the frame cannot move in all of the task's directions. Give a "
-        f"damping above {abs(state['damping']):g}, or a smaller task, such as 'position' or 'x y'."
+        "larger damping, or a smaller task, such as 'position' or 'x y'."
     )

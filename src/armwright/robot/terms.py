@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
+from armwright.backends import Call
 from armwright.errors import InputError
 from armwright.mechanics.kinematics import check_axes
 from armwright.mechanics.singularity import require_regular_mass
@@ -12,11 +13,13 @@ from armwright.model.model import Model
 from armwright.model.parameters import parameter_count, with_parameters
 from armwright.robot.base import RobotBase
 from armwright.trace import Array, is_tracing
+from armwright.trace.lanes import with_spare_lanes
 
 Axes = Literal["world", "local"]
 WrenchesLike = Mapping[str, ArrayLike] | None
 
-_MOST_ROWS_UNROLLED = 8  # in a batch; a loop over the rows is a little slower, and compiles in O(n)
+# Pairs of a joint and a body that it moves. Above it a batch loops over the rows, which compiles in O(n).
+_MOST_PAIRS_UNROLLED = 60
 
 
 class Terms(RobotBase):
@@ -32,36 +35,63 @@ class Terms(RobotBase):
         wrenches: WrenchesLike = None,
         parameters: ArrayLike | None = None,
         shapes: Mapping[str, tuple[int, ...]] | None = None,
-        by_rows: bool = False,
+        rows: Literal["sparse", "dense"] | None = None,
         explain: Callable[[Model, dict[str, Array], str], None] | None = None,
         **options: Any,
     ) -> Any:
-        """As `_call`, with wrenches and parameters as further inputs. `by_rows`: `term` takes a layout."""
-        arrays, shapes = dict(arrays), dict(shapes or {})
-        frames: tuple[str, ...] = ()
-        if "axes" in options:
-            check_axes(options["axes"])  # also where no wrench makes use of them
+        """As `_call`, with wrenches and parameters as further inputs.
+
+        A term with `rows` takes a layout; they are sparse if a row involves just one joint's own branch.
+        """
+        values = tuple(arrays.values())
         if wrenches is not None:
             if not isinstance(wrenches, Mapping):
                 raise InputError("wrenches must map frame names to wrenches, as in {robot.tip: wrench}.")
-            frames = tuple(map(self.model.frame_name, wrenches))
-            for frame, wrench in wrenches.items():
-                arrays[f"wrenches[{frame!r}]"], shapes[f"wrenches[{frame!r}]"] = wrench, (6,)
+            values += tuple(wrenches.values())
         if parameters is not None:
-            arrays["parameters"], shapes["parameters"] = parameters, (parameter_count(self.model),)
-        if by_rows:
-            options["layout"] = "unrolled" if self.dof <= _MOST_ROWS_UNROLLED or is_tracing() else "loop"
-        return self._call(
+            values += (parameters,)
+        key = (term, len(arrays), tuple(wrenches or ()), parameters is None, is_tracing(), *options.values())
+        try:
+            return Call(self._compiled[key], values)
+        except (KeyError, TypeError):  # `_call` says which option does not hash
+            pass
+
+        if "axes" in options:
+            check_axes(options["axes"])  # also where no wrench makes use of them
+        extras: dict[str, tuple[int, ...]] = {f"wrenches[{frame!r}]": (6,) for frame in wrenches or ()}
+        if parameters is not None:
+            extras["parameters"] = (parameter_count(self.model),)
+        if rows:
+            pairs = sum(len(self.model.chain(i)) for i in range(len(self.model.bodies)))
+            unrolled = is_tracing() or (rows == "sparse" and pairs <= _MOST_PAIRS_UNROLLED)
+            options["layout"] = "unrolled" if unrolled else "loop"
+        call = self._call(
             _evaluate,
-            arrays,
-            shapes,
+            dict(zip([*arrays, *extras], values, strict=True)),
+            {**(shapes or {}), **extras},
             explain=explain,
-            single=_evaluate_in_lanes if by_rows else None,
+            single=_evaluate_in_lanes if rows else with_spare_lanes(_evaluate),
             term=term,
-            frames=frames,
+            frames=tuple(map(self.model.frame_name, wrenches or ())),
             has_parameters=parameters is not None,
             **options,
         )
+        self._compiled[key] = call.compiled
+        return call
+
+    def _damped(
+        self,
+        term: Callable[..., Any],
+        arrays: dict[str, Any],
+        damping: ArrayLike,
+        default: float,
+        **more: Any,
+    ) -> Any:
+        """The default damping is compiled in, which spares the call all Python. Any other is an input."""
+        if type(damping) is float and damping == default:
+            return self._term(term, arrays, damping=default, **more)
+        shapes = {**more.pop("shapes", {}), "damping": ()}
+        return self._term(term, {**arrays, "damping": damping}, shapes=shapes, **more)
 
 
 def explain_singular_mass(model: Model, state: dict[str, Array], where: str) -> None:

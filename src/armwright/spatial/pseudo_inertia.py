@@ -10,9 +10,8 @@ _ROUNDING = 1e-12
 
 def pseudo_inertia(inertia: Inertia) -> Array:
     """4 × 4, and linear in the inertia's parameters."""
-    second_moment = np.eye(3) * (0.5 * np.trace(inertia.tensor)) - inertia.tensor
     return np.vstack(
-        [np.column_stack([second_moment, inertia.moment]), np.array([*inertia.moment, inertia.mass])]
+        [np.column_stack([inertia.second_moment, inertia.moment]), np.array([*inertia.moment, inertia.mass])]
     )
 
 

@@ -33,12 +33,20 @@ _PARTIALS: dict[str, Callable[..., tuple[Scalar, ...]]] = {
     "div": lambda z, a, b: (_over(1.0, b), -z * _over(1.0, b)),
     "abs": lambda z, a: (operand(sign(a)),),
     "sqrt": lambda z, a: (_over(0.5, z),),
+    "exp": lambda z, a: (z,),
+    "log": lambda z, a: (_over(1.0, a),),
     "sin": lambda z, a: (apply("cos", a),),
     "cos": lambda z, a: (-apply("sin", a),),
     "atan2": lambda z, y, x: (_over(x, x * x + y * y), -_over(y, x * x + y * y)),
 }
 _STEPWISE = CONDITIONS | {"round", "row", "element"}  # flat between their jumps
-_PARTLY_UNDEFINED = {"div", "sqrt", "atan2"}  # the value or a partial derivative can be NaN or infinite
+_PARTLY_UNDEFINED = {
+    "div",
+    "sqrt",
+    "exp",
+    "log",
+    "atan2",
+}  # the value or a partial derivative can be NaN or infinite
 _ARITHMETIC: dict[str, Callable[..., Scalar]] = {  # quicker than `apply`
     "neg": operator.neg,
     "add": operator.add,
@@ -61,12 +69,14 @@ class Linearisation:
         points = list(map(operand, scalars_of(leaves)))
         # The function runs on stand-ins, as the real arguments may be constants, or equal to each other.
         self._variables = [graph.new("variable", (), scope) for _ in points]
-        token = active_graph.set(graph)
+        token, spare = active_graph.set(graph), graph.spare_lanes
+        graph.spare_lanes = False  # lanes cannot be differentiated
         try:
             with np.errstate(all="ignore"):
                 result = function(*_tree(self._argument_structure, self._variables))
         finally:
             active_graph.reset(token)
+            graph.spare_lanes = spare
         leaves, self._result_structure = flatten(result)
         self._results = list(map(operand, scalars_of(leaves)))
 
