@@ -161,8 +161,8 @@ def test_a_mesh_that_exists_gives_inertia_and_survives_conversion(tmp_path):
 def test_a_base_of_unknown_inertia_cannot_be_attached():
     with pytest.raises(aw.InputError, match="'base' comes from a missing mesh"):
         aw.load("ur5e").with_attached(FEATURES)
-    whole = aw.load("ur5e").with_attached(edited('mesh="cover"/>', 'mesh="cover" mass="0"/>'))
-    assert (whole.tip, "features_base" in whole.frame_names) == ("tcp", True)
+    whole = aw.load("ur5e").with_attached(edited('mesh="cover"/>', 'mesh="cover" mass="0"/>'), prefix="a_")
+    assert (whole.tip, "a_features_base" in whole.frame_names) == ("a_tcp", True)
 
 
 def test_without_mujoco_the_error_says_what_to_install(monkeypatch):
