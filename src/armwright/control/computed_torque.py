@@ -2,35 +2,60 @@
 
 from dataclasses import KW_ONLY, dataclass
 
-from armwright.backends.arguments import as_positive
-from armwright.control.controller import Controller, Gains, Memory, State, gain
-from armwright.control.default_gains import BANDWIDTH
+import numpy as np
+
+from armwright.control.controller import Gains, Memory, State, gain
+from armwright.control.tuned import Tuned
+from armwright.errors import InputError
 from armwright.mechanics.dynamics import frictionless_torque
-from armwright.mechanics.friction import friction_compensation
-from armwright.trace import Array, Scalar
+from armwright.trace import Array, Scalar, any_of, less, logical_and, where
 from armwright.trajectory import Reference
 
 
 @dataclass(frozen=True, eq=False)
-class ComputedTorque(Controller):
+class ComputedTorque(Tuned):
     """Cancel the modelled dynamics, leaving e'' + kd e' + kp e = 0 in every joint.
 
-    Gains that are left out make that critically damped: at `bandwidth`, or around the other gain.
+    Gains that are left out make that critically damped: at `bandwidth`, or around the other gain. `ki` adds
+    the term ki ∫e, and `integral=True` picks it.
     """
 
     kp: Gains = gain()  # 1/s^2
     kd: Gains = gain()  # 1/s
     _: KW_ONLY
-    bandwidth: float = BANDWIDTH  # rad/s
+    ki: Gains = gain(optional=True)  # 1/s^3
+    integral: bool = False
+
+    def __post_init__(self) -> None:
+        self._require_flags("integral")
+        super().__post_init__()
+        if self.integral and self.ki is None:  # the most that leaves critically damped gains real poles
+            vars(self)["ki"] = (
+                2 / 27 * self.kp * np.minimum(self.kd, 2 * self.kp / np.maximum(self.kd / 2, 1e-9))
+            )
+            super().__post_init__()
+        if self.ki is not None and ((self.ki >= self.kp * self.kd) & (self.ki > 0)).any():
+            raise InputError("ki must be below kp · kd, or the error grows without bound.")
+
+    def initial_memory(self, state: State) -> Memory:
+        return {"integral": np.zeros(self.robot.dof)} if "ki" in self.gains else None
 
     def step(self, memory: Memory, state: State, ref: Reference, dt: Scalar) -> tuple[Array, Memory]:
-        model = self.robot.model
-        qdd = ref.qdd + self.kd * (ref.qd - state.qd) + self.kp * (ref.q - state.q)
+        error = ref.q - state.q
+        qdd = ref.qdd + self.kd * (ref.qd - state.qd) + self.kp * error
+        if memory is not None:
+            qdd = qdd + self.ki * memory["integral"]
         # Friction is that of the velocity which the step should reach, so a stuck joint breaks away.
-        friction = friction_compensation(model.drives, state.qd + dt * qdd)
-        return frictionless_torque(model, state.q, state.qd, qdd) + friction, memory
+        load = frictionless_torque(self.robot.model, state.q, state.qd, qdd)
+        tau = self._compensated(load, state.q, state.qd + dt * qdd)
+        if memory is not None:  # one joint at its limit disturbs all, so then every integral may only shrink
+            before, saturated = memory["integral"], any_of(less(self.robot.limits.effort, abs(tau)))
+            after = before + dt * error
+            memory = {"integral": where(logical_and(saturated, less(abs(before), abs(after))), before, after)}
+        return tau, memory
 
     def _complete_gains(self, **given: Array) -> dict[str, Gains]:
-        frequency = given["kd"] / 2 if "kd" in given else as_positive("bandwidth", self.bandwidth)
-        kp = given.get("kp", frequency**2)
-        return {"kp": kp, "kd": given.get("kd", 2 * kp**0.5)}
+        if "kp" in given:
+            return {"kd": 2 * given["kp"] ** 0.5}
+        frequency = given["kd"] / 2 if "kd" in given else self._frequency()
+        return {"kp": frequency**2, "kd": 2 * frequency}

@@ -10,6 +10,7 @@ BANDWIDTH = 15.0  # rad/s; computed torque then has kp = 225 and kd = 30
 PERIOD = 1e-3  # s
 _GAIN_MARGIN = 2.5  # how many times longer the control period can be before the loop is unstable
 _DEAD_BAND = {False: 5e-3, True: 1e-3}  # rad, m: the error at which kp alone overcomes dry friction
+_NOTABLY = 0.9  # a gain counts as lowered below this share of what the bandwidth asks for
 _POSES = 256
 
 
@@ -20,10 +21,15 @@ def pid_gains(
     kp: Array | None = None,
     ki: Array | None = None,
     kd: Array | None = None,
-) -> dict[str, Array]:
-    """Each joint is taken as I e'' + (kd + D) e' + kp e = 0, with its mean inertia I and its damping D."""
-    masses = _sampled_mass_matrices(robot)
+    lag: Array | float = 0.0,
+) -> tuple[dict[str, Array], Array]:
+    """The gains, and for each joint whether `period`, or a filter's `lag` on the velocity, lowered them.
+
+    Each joint is taken as I e'' + (kd + D) e' + kp e = 0, with its mean inertia I and its damping D.
+    """
+    masses = sampled_poses(robot)[1]
     inertia, damping = masses.diagonal(axis1=1, axis2=2).mean(axis=0), robot.model.drives.damping
+    lowered = np.zeros(robot.dof, dtype=bool)
 
     # kd = 2 I w and kp = I w² + D w put the poles at -w and -w - D/I. Dry friction asks for more stiffness,
     # and so does a light joint that heavy ones shake: it counts its whole row of M in place of I.
@@ -32,18 +38,23 @@ def pid_gains(
     stiffness = coupled * bandwidth**2 + damping * bandwidth + robot.model.drives.friction / dead_band
     if kd is None:
         critical = 2 * np.sqrt((stiffness if kp is None else kp) * inertia) - damping
-        kd = np.maximum(critical, 2 * inertia * bandwidth if kp is None else 0.0)
-        kd = _stable_when_sampled(kd, masses + np.diag(damping * period / 2), period * _GAIN_MARGIN)
+        wanted = np.maximum(critical, 2 * inertia * bandwidth if kp is None else 0.0)
+        kd = _stable_when_sampled(wanted, masses + np.diag(damping * period / 2), period * _GAIN_MARGIN)
+        lowered = kd < _NOTABLY * np.minimum(wanted, 2 * inertia * bandwidth)
     total = kd + damping
     if kp is None:  # a damping ratio of at least 0.5, which the hold's delay of half a period leaves intact
-        kp = np.minimum(stiffness, np.minimum(total**2 / inertia, 0.2 * total / period))
+        kp = np.minimum(stiffness, np.minimum(total**2 / inertia, 0.2 * total / (period + lag)))
+        lowered = lowered | (kp < _NOTABLY * inertia * bandwidth**2)
     if ki is None:  # its pole is at a tenth of the joint's own frequency, or lower if that is underdamped
         ki = 0.2 * kp * np.minimum(kp / np.where(total > 0, total, np.inf), total / (4 * inertia))
-    return {"kp": kp, "ki": ki, "kd": kd}
+    return {"kp": kp, "ki": ki, "kd": kd}, lowered
 
 
-def _sampled_mass_matrices(robot: Robot) -> Array:
-    """Joints are at zero in many of the poses: that is where axes line up and inertias are smallest."""
+def sampled_poses(robot: Robot) -> tuple[Array, Array]:
+    """Poses all over the joints' ranges, and their mass matrices.
+
+    Joints are at zero in many of them: that is where axes line up and inertias are smallest.
+    """
     lower, upper = robot.limits.lower, robot.limits.upper
     home, reach = np.clip(0.0, lower, upper), np.where(robot.model.prismatic, 0.5, np.pi)
     rng = np.random.default_rng(0)
@@ -52,7 +63,7 @@ def _sampled_mass_matrices(robot: Robot) -> Array:
     masses = robot.mass_matrix(poses)
     weakest = np.argmin(np.linalg.eigvalsh(masses).min(axis=1, initial=np.inf))
     require_regular_mass(robot.model, poses[weakest], " in some poses" if masses[0].diagonal().all() else "")
-    return masses
+    return poses, masses
 
 
 def _stable_when_sampled(kd: Array, masses: Array, period: float) -> Array:

@@ -4,17 +4,18 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from armwright.backends.arguments import as_positive
-from armwright.control.controller import Controller, Gains, Memory, State, gain
-from armwright.control.default_gains import BANDWIDTH, PERIOD, pid_gains
+from armwright.control.controller import Gains, Memory, State, gain
+from armwright.control.default_gains import pid_gains
+from armwright.control.tuned import Tuned
 from armwright.mechanics.dynamics import gravity_torque
-from armwright.trace import Array, Scalar, less, logical_and, where
+from armwright.mechanics.friction import friction_compensation
+from armwright.trace import Array, Scalar, exp
 from armwright.trajectory import Reference
 
 
 @dataclass(frozen=True, eq=False)
-class PID(Controller):
-    """tau = kp e + ki ∫e + kd e' + g(q), on the measured velocity as it is.
+class PID(Tuned):
+    """tau = kp e + ki ∫e + kd e' + g(q). A `derivative_filter` puts e' through a first-order low-pass.
 
     Gains that are left out follow from `bandwidth`, the others, and the arm's inertia, damping and friction.
     They are lowered where a control period of `period` could not hold them.
@@ -24,23 +25,31 @@ class PID(Controller):
     kp: Gains = gain()  # N m/rad, or N/m
     ki: Gains = gain()  # N m/(rad s)
     kd: Gains = gain()  # N m s/rad
-    gravity: bool = True
-    bandwidth: float = BANDWIDTH  # rad/s
-    period: float = PERIOD  # s
+    derivative_filter: Gains = gain(optional=True)  # its cut-off, in rad/s
+    friction: bool = False  # at the reference's velocity
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require_positive("derivative_filter")
 
     def initial_memory(self, state: State) -> Memory:
-        return np.zeros(self.robot.dof)  # ∫e
+        names = ("integral", "rate") if "derivative_filter" in self.gains else ("integral",)
+        return {name: np.zeros(self.robot.dof) for name in names}
 
     def step(self, memory: Memory, state: State, ref: Reference, dt: Scalar) -> tuple[Array, Memory]:
-        error = ref.q - state.q
-        integral = memory + dt * error
-        tau = self.kp * error + self.ki * integral + self.kd * (ref.qd - state.qd)
+        model, error, rate, filtered = self.robot.model, ref.q - state.q, ref.qd - state.qd, {}
+        if "rate" in memory:
+            rate = filtered["rate"] = rate + exp(-dt * self.derivative_filter) * (memory["rate"] - rate)
+        integral = memory["integral"] + dt * error
+        tau = self.kp * error + self.ki * integral + self.kd * rate
         if self.gravity:
-            tau = tau + gravity_torque(self.robot.model, state.q)
-        # The integral waits while it would only push further past the torque limit.
-        winding_up = logical_and(less(self.robot.limits.effort, abs(tau)), less(0.0, tau * error))
-        return tau, where(winding_up, memory, integral)
+            tau = tau + gravity_torque(model, state.q)
+        if self.friction:
+            tau = tau + friction_compensation(model.drives, ref.qd, gravity_torque(model, state.q))
+        return tau, {"integral": self._unwound(memory["integral"], integral, tau), **filtered}
 
     def _complete_gains(self, **given: Array) -> dict[str, Gains]:
-        bandwidth, period = as_positive("bandwidth", self.bandwidth), as_positive("period", self.period)
-        return pid_gains(self.robot, bandwidth, period, **given)
+        lag = 1 / np.maximum(given.pop("derivative_filter", np.inf), 1e-9)
+        gains, lowered = pid_gains(self.robot, self.bandwidth, self.period, **given, lag=lag)
+        self._note_lowered(lowered)
+        return gains

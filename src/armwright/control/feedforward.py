@@ -1,0 +1,37 @@
+"""PD control with inverse-dynamics feed-forward."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+
+import numpy as np
+
+from armwright.control.controller import Gains, Memory, State, gain
+from armwright.control.default_gains import pid_gains
+from armwright.control.tuned import Tuned
+from armwright.mechanics.dynamics import frictionless_torque, gravity_torque
+from armwright.trace import Array, Scalar
+from armwright.trajectory import Reference
+
+
+@dataclass(frozen=True, eq=False)
+class Feedforward(Tuned):
+    """tau = kp e + kd e' + the torque that the reference needs. The default gains are those of `PID`.
+
+    Gravity alone is taken at the measured position: at the reference's, soft gains would let the arm topple.
+    """
+
+    _: KW_ONLY
+    kp: Gains = gain()  # N m/rad, or N/m
+    kd: Gains = gain()  # N m s/rad
+
+    def step(self, memory: Memory, state: State, ref: Reference, dt: Scalar) -> tuple[Array, Memory]:
+        model = self.robot.model
+        inertial = frictionless_torque(replace(model, gravity=np.zeros(3)), ref.q, ref.qd, ref.qdd)
+        load = inertial + gravity_torque(model, state.q)
+        feedback = self.kp * (ref.q - state.q) + self.kd * (ref.qd - state.qd)
+        return feedback + self._compensated(load, state.q, ref.qd), memory
+
+    def _complete_gains(self, **given: Array) -> dict[str, Gains]:
+        kp, kd = given.get("kp"), given.get("kd")
+        gains, lowered = pid_gains(self.robot, self.bandwidth, self.period, kp=kp, kd=kd)
+        self._note_lowered(lowered)
+        return gains

@@ -1,0 +1,92 @@
+"""Keeps any controller's reference within the joints' position and velocity limits."""
+
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+
+from armwright.control.controller import Gains, Memory, State, gain
+from armwright.control.wrapper import Wrapper
+from armwright.trace import Array, Scalar, clip, equal, less_equal, maximum, minimum, sqrt, where
+from armwright.trace.functions import logical_and
+from armwright.trajectory import Reference
+
+_ACCELERATION = {False: 20.0, True: 5.0}  # rad/s^2, m/s^2; for a joint with no limit of its own
+_SLACK = 1e-9  # a reference that rounding took this share past the velocity limit is within it
+
+
+@dataclass(frozen=True, eq=False)
+class Limiter(Wrapper):
+    """Runs a law on a reference that starts at the arm and stays within the limits: the signal "reference".
+
+    A reference that does so already passes unchanged. Any other is followed as closely as the limits allow,
+    braking in time for the ends of the range, with a velocity and an acceleration that fit its position.
+    """
+
+    _: KW_ONLY
+    margin: Gains = gain(default=0.0)  # rad or m, kept from each end of the range
+    velocity: Gains = gain(optional=True)  # rad/s or m/s, where it should be below the robot's limit
+    acceleration: Gains = gain()  # for braking and catching up
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require_positive("velocity", "acceleration")
+
+    def initial_memory(self, state: State) -> Memory:
+        rest = np.zeros(self.robot.dof)
+        own = {"q": state.q, "qd": state.qd, "qdd": rest, "reference": state.q}
+        return {"law": self.law.initial_memory(state), **own}
+
+    def signals(self, memory: Memory) -> dict[str, Array]:
+        return {**super().signals(memory), "reference": memory["reference"]}
+
+    def step(self, memory: Memory, state: State, ref: Reference, dt: Scalar) -> tuple[Array, Memory]:
+        (lower, upper), most = self._range(), self.acceleration
+        target = clip(ref.q, lower, upper)
+        inside = equal(target, ref.q)
+        slowest, fastest = self._allowed_speeds(ref.q, dt, most)
+
+        # The reference passes if it is allowed, and where the last step led but for its own acceleration.
+        leeway = (most + abs(ref.qdd) + abs(memory["qdd"])) * dt
+        passes = logical_and(inside, less_equal(abs(ref.q - memory["q"]), leeway * dt))
+        passes = logical_and(passes, less_equal(abs(ref.qd - memory["qd"]), leeway))
+        passes = logical_and(passes, equal(clip(ref.qd, slowest, fastest), ref.qd))
+
+        q, qd = where(passes, ref.q, memory["q"]), where(passes, ref.qd, memory["qd"])
+        lead = where(inside, ref.qdd, 0.0)
+        closing = _approach(target - q, 0.5 * most, minimum(2.0 * self.bandwidth, 0.25 / dt))
+        wanted = qd + lead * dt + clip(where(inside, ref.qd, 0.0) + closing - qd, -most * dt, most * dt)
+        allowed = clip(wanted, *self._allowed_speeds(q + qd * dt, dt, most))
+        # An arm that starts too fast, or out of its range, is brought back without a jolt.
+        hardest = 2.0 * most + abs(lead)
+        qdd = where(passes, ref.qdd, clip((allowed - qd) / dt, -hardest, hardest))
+        reached = where(passes, allowed, qd + qdd * dt)
+
+        tau, inner = self.law.command(memory["law"], state, Reference(q, qd, qdd), dt)
+        ahead = clip(q + (qd + reached) * (0.5 * dt), minimum(q, lower), maximum(q, upper))
+        return tau, {"law": inner, "q": ahead, "qd": reached, "qdd": qdd, "reference": q}
+
+    def _range(self) -> tuple[Array, Array]:
+        lower, upper = self.robot.limits.lower, self.robot.limits.upper
+        margin = minimum(self.margin, (upper - lower) / 2)
+        return where(np.isfinite(lower), lower + margin, lower), where(
+            np.isfinite(upper), upper - margin, upper
+        )
+
+    def _allowed_speeds(self, q: Array, dt: Scalar, braking: Array) -> tuple[Array, Array]:
+        """The least and the greatest velocity from which a joint at `q` can still stop in its range."""
+        limits, (lower, upper) = self.robot.limits, self._range()
+        top = minimum(self.velocity, limits.velocity) if "velocity" in self.gains else limits.velocity
+        top = top * (1 + _SLACK)
+        down, up = (clip(_approach(end - q, braking, 0.5 / dt), -top, top) for end in (lower, upper))
+        return where(np.isfinite(limits.lower), down, -top), where(np.isfinite(limits.upper), up, top)
+
+    def _complete_gains(self, **given: Array) -> dict[str, Gains]:
+        known = self.robot.limits.acceleration
+        usual = np.where(self.robot.model.prismatic, _ACCELERATION[True], _ACCELERATION[False])
+        return {"acceleration": np.where(np.isfinite(known), known, usual), "margin": 0.0}
+
+
+def _approach(gap: Array, braking: Array, rate: Scalar) -> Array:
+    """The velocity that closes a gap: √(2 · braking · gap) from afar, and rate · gap at the end."""
+    knee = braking / rate
+    return 2.0 * braking * gap / (sqrt(2.0 * braking * abs(gap) + knee * knee) + knee)

@@ -1,0 +1,90 @@
+"""Sliding-mode control with a boundary layer."""
+
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+
+from armwright.backends.arguments import as_positive
+from armwright.control.controller import Gains, Memory, State, gain
+from armwright.control.default_gains import sampled_poses
+from armwright.control.tuned import Tuned
+from armwright.errors import InputError
+from armwright.mechanics.dynamics import frictionless_torque
+from armwright.model.parameters import LINK_UNITS
+from armwright.trace import Array, Scalar, clip
+from armwright.trajectory import Reference
+
+# The motions that the default gains are made for, where the arm's limits are no lower; for rad and for m.
+_SPEED = {False: 2.0, True: 0.5}
+_ACCELERATION = {False: 10.0, True: 2.5}
+_LAYER_BANDWIDTHS = 10.0  # how many times faster than `bandwidth` s settles inside the layer
+_SLOPE_SHARE = 0.2  # of that rate
+
+
+@dataclass(frozen=True, eq=False)
+class SlidingMode(Tuned):
+    """Drive s = e' + slope e to 0 by s' = -switching · sat(s / boundary), on top of the modelled dynamics.
+
+    While the model's error accelerates no joint by more than `switching`, s stays within ±`boundary`, and so
+    the error within `error_bound`. The default `switching` covers `model_error`; see `disturbance`.
+    """
+
+    _: KW_ONLY
+    slope: Gains = gain()  # 1/s
+    switching: Gains = gain()  # rad/s^2, or m/s^2
+    boundary: Gains = gain()  # rad/s
+    model_error: float = 0.2  # the share by which each link's inertia and each drive's terms may be off
+
+    def __post_init__(self) -> None:
+        vars(self)["model_error"] = as_positive("model_error", self.model_error)
+        if self.model_error >= 1:
+            raise InputError(f"model_error is a share below 1, such as 0.2, not {self.model_error:g}.")
+        super().__post_init__()
+        self._require_positive("slope", "boundary")
+
+    @property
+    def error_bound(self) -> Array:
+        """For each joint, in rad or m. It holds from a start on the reference, within the torque limits."""
+        return self.boundary / self.slope
+
+    def disturbance(self, ref: Reference) -> Array:
+        """The most that `model_error` can accelerate each joint by at these states, to first order."""
+        robot, size = self.robot, len(LINK_UNITS)
+        inverse, count = robot.inverse_mass_matrix(ref.q), size * len(robot.model.bodies)
+        parts = inverse @ (robot.regressor(ref.q, ref.qd, ref.qdd) * robot.parameters)
+        links = parts[..., :count].reshape(*parts.shape[:-1], -1, size).sum(axis=-1)
+        drives = np.abs(parts[..., count:]).sum(axis=-1)
+        worst = (np.abs(links).sum(axis=-1) + drives) * self.model_error / (1 - self.model_error)
+        if self.friction:
+            return worst
+        return worst + (np.abs(inverse) @ np.abs(robot.friction_torque(ref.qd))[..., None])[..., 0]
+
+    def step(self, memory: Memory, state: State, ref: Reference, dt: Scalar) -> tuple[Array, Memory]:
+        qd_r = ref.qd + self.slope * (ref.q - state.q)
+        push = self.switching * clip((qd_r - state.qd) / self.boundary, -1.0, 1.0)
+        qdd = ref.qdd + self.slope * (ref.qd - state.qd) + push
+        # Friction at qd_r can only brake s, even if the model overstates it.
+        load = frictionless_torque(self.robot.model, state.q, state.qd, qdd)
+        return self._compensated(load, state.q, qd_r), memory
+
+    def _complete_gains(self, **given: Array) -> dict[str, Gains]:
+        rate = self._frequency(_LAYER_BANDWIDTHS)
+        if "switching" in given:
+            switching = given["switching"]
+        else:
+            switching = self.disturbance(self._usual_motions()).max(axis=0)
+            if "boundary" in given:  # a layer that is too thin for it would chatter
+                most = given["boundary"] * self._frequency(np.inf)
+                self._note_lowered(most < switching)
+                switching = np.minimum(switching, most)
+        return {"slope": _SLOPE_SHARE * rate, "switching": switching, "boundary": switching / rate}
+
+    def _usual_motions(self) -> Reference:
+        """In each sampled pose, every joint at its full speed and acceleration, one way or the other."""
+        poses, limits = sampled_poses(self.robot)[0], self.robot.limits
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (2, *poses.shape))
+        speed, acceleration = (
+            np.minimum(limit, np.where(self.robot.model.prismatic, usual[True], usual[False]))
+            for limit, usual in ((limits.velocity, _SPEED), (limits.acceleration, _ACCELERATION))
+        )
+        return Reference(poses, signs[0] * speed, signs[1] * acceleration)

@@ -1,0 +1,68 @@
+"""What the built-in laws share: their options, and the terms that those switch."""
+
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+
+from armwright.backends.arguments import as_positive
+from armwright.control.controller import Controller
+from armwright.control.default_gains import BANDWIDTH, PERIOD
+from armwright.errors import InputError
+from armwright.mechanics.dynamics import frictionless_torque, gravity_torque
+from armwright.mechanics.friction import friction_compensation
+from armwright.model.model import Model
+from armwright.trace import Array, less, logical_and, where
+from armwright.trace.derivatives import Linearisation
+
+_FASTEST = 0.2  # rad a period; a critically damped loop this fast still bears a period of delay
+
+
+@dataclass(frozen=True, eq=False)
+class Tuned(Controller):
+    """A controller whose gains follow from `bandwidth` and `period` where they are left out."""
+
+    _: KW_ONLY
+    bandwidth: float = BANDWIDTH  # rad/s
+    period: float = PERIOD  # s
+    gravity: bool = True  # False for an arm that adds g(q) itself
+    friction: bool = True  # whether to compensate it
+
+    def __post_init__(self) -> None:
+        for name in ("bandwidth", "period"):
+            vars(self)[name] = as_positive(name, getattr(self, name))
+        self._require_flags("gravity", "friction")
+        super().__post_init__()
+
+    def _require_flags(self, *names: str) -> None:
+        for name in names:
+            if not isinstance(getattr(self, name), bool | np.bool_):
+                raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}.")
+
+    def _require_positive(self, *names: str) -> None:
+        for name in names:
+            if name in self.gains and not self.gains[name].all():
+                raise InputError(f"{name} must be above 0.")
+
+    def _frequency(self, multiple: float = 1.0) -> float:
+        """That multiple of the bandwidth, or as much of it as the period allows."""
+        wanted, fastest = multiple * self.bandwidth, _FASTEST / self.period
+        if wanted > fastest:
+            self._note_lowered(True)
+        return min(wanted, fastest)
+
+    def _compensated(self, load: Array, q: Array, qd: Array) -> Array:
+        """From the frictionless torque with gravity: with friction at the speeds `qd`, and the switches."""
+        model = self.robot.model
+        tau = load + friction_compensation(model.drives, qd, load) if self.friction else load
+        return tau if self.gravity else tau - gravity_torque(model, q)
+
+    def _unwound(self, before: Array, after: Array, tau: Array) -> Array:
+        """An integral waits while it would only push further past the torque limit."""
+        winding_up = logical_and(less(self.robot.limits.effort, abs(tau)), less(0.0, tau * (after - before)))
+        return where(winding_up, before, after)
+
+
+def passive_torque(model: Model, q: Array, qd: Array, qd_r: Array, qdd_r: Array) -> Array:
+    """M(q) qdd_r + C(q, qd) qd_r + g(q)."""
+    at_qd = Linearisation(lambda qd: frictionless_torque(model, q, qd, qdd_r), qd)  # its slope is 2 C
+    return at_qd.value + at_qd.push(0.5 * (qd_r - qd))

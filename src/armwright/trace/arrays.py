@@ -1,0 +1,139 @@
+"""Lets code that is written in ordinary NumPy run on traced values.
+
+NumPy does arithmetic on arrays of objects by itself. What it cannot do (compare, choose, solve, take a sine)
+it hands to `TracedArray`, and while `call_with_numpy` runs, to `Expr` too.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import threading
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+from armwright.errors import InputError
+from armwright.trace.graph import Array, Expr
+from armwright.trace.numpy_rules import ELEMENTWISE, FUNCTIONS
+from armwright.trace.trees import flatten, unflatten
+
+_in_numpy_code: ContextVar[bool] = ContextVar("in_numpy_code", default=False)
+_extending = threading.RLock()
+
+
+class TracedArray(np.ndarray[Any, Any]):
+    """An array of floats and traced scalars, on which NumPy's functions record their work."""
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return _apply_ufunc(self, ufunc, method, *inputs, **options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        if function in FUNCTIONS:
+            return _wrap_result(FUNCTIONS[function](*map(_plain, args), **options))
+        if function.__module__ in ("numpy.linalg", "numpy.fft"):
+            raise InputError(f"{function.__module__}.{function.__name__} has no traced form.")
+        return _wrap_result(super().__array_function__(function, (TracedArray,), args, options))
+
+    def astype(self, dtype: Any, *args: Any, **options: Any) -> Any:
+        """Traced values are floats already."""
+        return self.copy() if np.dtype(dtype).kind == "f" else super().astype(dtype, *args, **options)
+
+
+def call_with_numpy(function: Callable[..., Any], *arguments: Any) -> Any:
+    """`function` on copies of some trees, whose arrays NumPy can work on. The result has plain arrays."""
+    with _numpy_code(True), _extended_scalars():
+        return _map_arrays(_plain, function(*map(wrapped, arguments)))
+
+
+def call_from_numpy(function: Callable[..., Any], *arguments: Any) -> Any:
+    """The other way: traced code of ours, whose caller may be running under `call_with_numpy`."""
+    if not _in_numpy_code.get():
+        return function(*arguments)
+    with _numpy_code(False):
+        result = function(*map(_plain, arguments))
+    return wrapped(result)
+
+
+def wrapped(tree: Any) -> Any:
+    """With a `TracedArray` in place of each array of objects."""
+    return _map_arrays(lambda x: x.copy().view(TracedArray) if x.dtype == object else x, tree)
+
+
+def _map_arrays(change: Callable[[Array], Any], tree: Any) -> Any:
+    leaves, structure = flatten(tree)
+    return unflatten(structure, [change(x) if isinstance(x, np.ndarray) else x for x in leaves])
+
+
+def _plain(value: Any) -> Any:
+    return value.view(np.ndarray) if isinstance(value, TracedArray) else value
+
+
+def _boxed(value: Any) -> Any:
+    """A traced scalar as an array of no axes, so that NumPy does not hand it back to us."""
+    if isinstance(value, list | tuple):
+        return type(value)(map(_boxed, value))
+    return np.array(value, dtype=object).view(TracedArray) if isinstance(value, Expr) else value
+
+
+def _wrap_result(result: Any) -> Any:
+    if type(result) in (list, tuple):
+        return type(result)(map(_wrap_result, result))
+    if not isinstance(result, np.ndarray) or result.dtype != object:
+        return result
+    if not result.ndim:
+        return result[()]
+    return result.view(TracedArray) if _in_numpy_code.get() else _plain(result)
+
+
+def _apply_ufunc(_: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+    (out,) = options.pop("out", (None,))
+    options.pop("dtype", None)
+    if method == "__call__" and options.get("where", True) is not True:
+        raise InputError(f"numpy.{ufunc.__name__} has no traced form with where=. Use numpy.where.")
+    arrays = [np.asarray(x, dtype=object) for x in inputs]
+    if rule := ELEMENTWISE.get(ufunc.__name__):
+        ufunc = np.frompyfunc(rule, ufunc.nin, 1, identity=ufunc.identity)
+    with np.errstate(all="ignore"):
+        result = getattr(ufunc, method)(*arrays, **options)
+    if out is not None and out.dtype == object:
+        _plain(out)[...] = result
+        return out
+    if out is not None:  # `floats += traced` takes the new array; any other use of the old one is wrong
+        out[...] = np.nan
+    return _wrap_result(result)
+
+
+def _apply_function(_: Any, function: Any, types: Any, args: Any, options: Any) -> Any:
+    receiver = np.empty(0, dtype=object).view(TracedArray)
+    return receiver.__array_function__(function, types, _boxed(args), options)
+
+
+@contextlib.contextmanager
+def _numpy_code(active: bool) -> Iterator[None]:
+    token = _in_numpy_code.set(active)
+    try:
+        yield
+    finally:
+        _in_numpy_code.reset(token)
+
+
+@contextlib.contextmanager
+def _extended_scalars() -> Iterator[None]:
+    """Only for a while, as NumPy's protocols on `Expr` would slow every other trace down."""
+    # On a plain array of objects, np.sin calls each element's method `sin`.
+    methods = {name: rule for name, rule in ELEMENTWISE.items() if name.startswith(("arc", "sin", "cos"))}
+    methods |= {name: ELEMENTWISE[name] for name in ("sqrt", "exp", "log", "tan", "tanh", "hypot")}
+    methods |= {"__array_ufunc__": _apply_ufunc, "__array_function__": _apply_function}
+    methods["__mod__"] = ELEMENTWISE["remainder"]
+    with _extending:
+        added = [name for name in methods if not hasattr(Expr, name)]
+        for name in added:
+            setattr(Expr, name, functools.partialmethod(methods[name]))
+        try:
+            yield
+        finally:
+            for name in added:
+                delattr(Expr, name)
