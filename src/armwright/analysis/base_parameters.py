@@ -18,7 +18,7 @@ from armwright.trace import Array
 
 MOST_MOVING_JOINTS = 150
 _ROUNDED_ANGLE = 5e-3  # rad; 3.14 is π, and 1.57 is π/2
-_LEAST_SINGULAR_VALUE = 1e-4  # of the scaled regressor, whose real ones are above 1e-3
+_LEAST_SINGULAR_VALUE = 1e-4  # of the scaled regressor; those of real arms are above 1e-2
 _STATES = 120
 # Which parameter of a link stays, and takes in others: as in Gautier and Khalil's rules, Iyy, mz and m go.
 _PREFERENCE = ("Izz", "Ixx", "Ixy", "Ixz", "Iyz", "mx", "my", "Iyy", "mz", "m")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from armwright.mechanics.friction import friction_torque
+from armwright.mechanics.friction import friction_torque, rotor_torque, transmitted_torque
 from armwright.mechanics.mass_solver import factorise_mass
 from armwright.mechanics.newton_euler import rigid_torque
 from armwright.mechanics.wrenches import Wrenches, external_torque
@@ -14,7 +14,7 @@ from armwright.trace.stacks import Layout, stack_rows
 
 def frictionless_torque(model: Model, q: Array, qd: Array, qdd: Array) -> Array:
     """M(q) qdd + C(q, qd) qd + g(q), with the rotors' inertia."""
-    return rigid_torque(model, q, qd, qdd) + model.drives.rotor_inertia * qdd
+    return rigid_torque(model, q, qd, qdd) + rotor_torque(model.drives, qdd)
 
 
 def bias_torque(model: Model, q: Array, qd: Array) -> Array:
@@ -33,16 +33,15 @@ def joint_friction(model: Model, qd: Array) -> Array:
 def inverse_dynamics(
     model: Model, q: Array, qd: Array, qdd: Array, wrenches: Wrenches | None = None, axes: str = "world"
 ) -> Array:
-    tau = frictionless_torque(model, q, qd, qdd) + friction_torque(model.drives, qd)
-    return tau - external_torque(model, q, wrenches, axes)
+    load = frictionless_torque(model, q, qd, qdd) - external_torque(model, q, wrenches, axes)
+    return load + friction_torque(model.drives, qd, load)
 
 
 def forward_dynamics(
     model: Model, q: Array, qd: Array, tau: Array, wrenches: Wrenches | None = None, axes: str = "world"
 ) -> Array:
-    return factorise_mass(model, q).solve(
-        tau - inverse_dynamics(model, q, qd, np.zeros(model.dof), wrenches, axes)
-    )
+    load = transmitted_torque(model.drives, qd, tau) + external_torque(model, q, wrenches, axes)
+    return factorise_mass(model, q).solve(load - bias_torque(model, q, qd))
 
 
 def inverse_mass_matrix(model: Model, q: Array, layout: Layout = "unrolled") -> Array:
