@@ -26,6 +26,17 @@ def test_a_path_keeps_its_branch_past_half_a_turn_and_through_a_singular_wrist(u
     np.testing.assert_allclose(path[100], q[100], atol=0.05)
 
 
+def test_a_path_crosses_a_stretched_elbow_without_a_kink(ur5e):
+    q = np.linspace(BENT, BENT + np.array([0.5, 0.3, -2.777, 0.5, 0.2, 0]), 200)
+    np.testing.assert_allclose(ik_path(ur5e.robot, ur5e.poses(q), BENT), q, atol=1e-6)
+
+
+def test_a_path_that_stops_at_a_singularity_holds_still(ur5e):
+    q = np.linspace(BENT, BENT + np.array([0, 0, 0, 0.5, -0.8, -0.5]), 50)
+    path = ik_path(ur5e.robot, ur5e.poses(np.concatenate([q, [q[-1]] * 50])), BENT)
+    assert np.ptp(path[49:], axis=0).max() < 1e-6
+
+
 def test_a_redundant_arm_moves_smoothly_even_between_poses_closer_than_the_tolerance(panda):
     start = np.array([0, -0.4, 0, -2, 0, 1.8, 0.7])
     for length in (0.3, 1e-4):
@@ -55,7 +66,7 @@ def test_passing_close_to_a_singularity_is_a_jump():
     robot, positions = aw.two_link(), np.linspace([0.505, 0.002, 0], [-0.495, 0.002, 0], 101)
     error = failure(robot, positions, [-1.3, 2.6])
     assert (error.index, error.cause, error.joint) == (51, "jump", robot.joint_names[0])
-    assert np.abs(np.diff(ik_path(robot, positions, [-1.3, 2.6], max_step=3), axis=0)).max() > 2
+    assert np.abs(np.diff(ik_path(robot, positions, [-1.3, 2.6], max_step=1), axis=0)).max() > 0.25
 
 
 def test_a_joint_limit_stops_the_path_and_is_not_wrapped_round(ur5e):

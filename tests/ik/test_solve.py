@@ -100,6 +100,7 @@ def test_a_joint_off_the_chain_that_is_outside_its_limits_is_no_success(panda):
     result = solve_ik(panda.robot, panda.robot.pose(q, frame), q, frame=frame)
     assert (result.success, result.q[6], result.cause) == (False, 5.0, Cause.OTHER_JOINT)
     assert panda.robot.joint_names[6] in result.reason
+    assert not aw.ik_branches(panda.robot, panda.robot.pose(q, frame), q, frame=frame).valid.any()
 
 
 def test_a_base_pose_and_a_tool(panda):

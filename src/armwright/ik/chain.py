@@ -102,3 +102,11 @@ class Chain:
             free = less(self.lower[i], x[i]) & less(x[i], self.upper[i])
             index = where(free, index, float(self.joints[i]))
         return index
+
+    def stray_joint(self, q: Array) -> Scalar:
+        """The index of the first joint off the chain that is outside its limits, or -1."""
+        limits, index = self.model.limits, -1.0
+        for joint in reversed(self.others):
+            outside = less(q[joint], limits.lower[joint]) | less(limits.upper[joint], q[joint])
+            index = where(outside, float(joint), index)
+        return index

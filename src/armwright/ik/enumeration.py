@@ -46,6 +46,7 @@ def branches(
     rows, valid, doubtful = (
         _by_formula(goal, start, form, lanes) if form else _by_iteration(goal, start, lanes)
     )
+    valid = [logical_and(row, less(chain.stray_joint(q0), 0.0)) for row in valid]
     q = np.array([chain.merged(x, q0) for x in rows])
     q[0, chain.joints[0]] = goal.checked(q[0, chain.joints[0]])
     return Branches(q, np.array(valid), form is not None, logical_and(doubtful, logical_not(any_of(valid))))

@@ -1,7 +1,7 @@
 """`ik_path`: from a sequence of targets to a continuous joint path."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,10 +20,22 @@ from armwright.ik.solve import solve_ik
 from armwright.model.model import Model
 from armwright.robot.robot import Robot
 from armwright.spatial.poses import require_rigid
-from armwright.trace import Argument, Array, Scalar, all_of, less_equal, logical_and, logical_not, scan, where
+from armwright.trace import (
+    Argument,
+    Array,
+    Scalar,
+    all_of,
+    less,
+    less_equal,
+    logical_and,
+    logical_not,
+    scan,
+    where,
+)
 
 MAX_STEP = 0.25  # rad or m
 _REFINE = 1e-4  # of the tolerance, so that differences of the path are smooth
+_ROUNDING = 1e-9  # m or rad
 _PATIENT = replace(DAMPED, patience=10, progress=0.9)  # there are no restarts to fall back on
 
 
@@ -127,22 +139,40 @@ def _follower(robot: Robot, frame: str | None, row_shape: tuple[int, ...]) -> tu
     return Compiled(_follow, robot.model, arguments, frame=chain.frame), chain
 
 
+class _Progress(NamedTuple):
+    x: Array
+    step: Array
+    rows: Scalar  # followed so far
+    met: Scalar  # by the last row that was tried
+
+
 def _follow(
     model: Model, table: Any, q0: Array, numbers: Array, max_step: Scalar, *, frame: str
 ) -> tuple[Scalar, Scalar, Array]:
     """How many rows were followed, whether the last one tried was met, and the path up to that one."""
     chain = Chain(model, frame)
 
-    def advance(state: tuple[Array, Scalar, Scalar], row: Array) -> tuple[Any, Array, Scalar]:
-        x, count, _ = state
+    def advance(state: _Progress, row: Array) -> tuple[_Progress, Array, Scalar]:
         goal = Goal.of(chain, numbers, *(row if row.shape == (2, 3) else [row]))
-        found = descend(goal, x, goal.settings.iterations, method=_PATIENT, refine=_REFINE)
-        followed = logical_and(found.solved, all_of(less_equal(abs(found.x - x), max_step)))
-        state = (found.x, count + where(followed, 1.0, 0.0), found.solved)
+        found = descend(goal, _guess(goal, state), goal.settings.iterations, method=_PATIENT, refine=_REFINE)
+        step = found.x - state.x
+        followed = logical_and(found.solved, all_of(less_equal(abs(step), max_step)))
+        state = _Progress(found.x, step, state.rows + where(followed, 1.0, 0.0), found.solved)
         return state, chain.merged(found.x, q0), logical_not(followed)
 
-    (_, count, met), path = scan(advance, (q0[chain.joints], 0.0, False), table)
-    return count, met, path
+    last, path = scan(advance, _Progress(q0[chain.joints], np.zeros(len(chain)), 0.0, False), table)
+    return last.rows, last.met, path
+
+
+def _guess(goal: Goal, state: _Progress) -> Array:
+    """The last step once more, if that is clearly closer, so that a path crosses a singularity smoothly.
+
+    Spare joints would drift on like this for ever, so an arm that has some starts from where it is.
+    """
+    here, ahead = (goal.balanced * goal.error(x) for x in (state.x, state.x + state.step))
+    closer = less(ahead @ ahead + _ROUNDING**2, 0.25 * (here @ here))
+    conditions = sum(goal.counted if goal.axis is None else goal.counted[:5])
+    return where(logical_and(closer, less_equal(len(state.x), conditions)), state.x + state.step, state.x)
 
 
 def _failure(chain: Chain, path: Array, met: float, max_step: float, anywhere: IKResult) -> PathError:

@@ -17,7 +17,6 @@ from armwright.trace import (
     less,
     less_equal,
     logical_and,
-    logical_or,
     scan,
     sqrt,
     where,
@@ -76,7 +75,7 @@ def first_solution(goal: Goal, start: Array, method: Method, lanes: Lanes) -> De
 def verdict(goal: Goal, x: Array, q0: Array, cause: Scalar) -> IKResult:
     """Judges the very numbers that are returned, which are within limits. `cause` is for if they miss."""
     chain, error = goal.chain, goal.error(x)
-    met, stray, at_limit = goal.is_met(error), _stray_joint(chain, q0), chain.joint_at_limit(x)
+    met, stray, at_limit = goal.is_met(error), chain.stray_joint(q0), chain.joint_at_limit(x)
     limited = logical_and(equal(cause, float(Cause.NOT_FOUND)), less_equal(0.0, at_limit))
     position, rotation = goal.squared_distances(error)
     return IKResult(
@@ -91,12 +90,3 @@ def verdict(goal: Goal, x: Array, q0: Array, cause: Scalar) -> IKResult:
         ),
         joint=where(met, stray, where(limited, at_limit, -1.0)),
     )
-
-
-def _stray_joint(chain: Chain, q0: Array) -> Scalar:
-    """The index of the first joint off the chain that is outside its limits, or -1."""
-    limits, index = chain.model.limits, -1.0
-    for joint in reversed(chain.others):
-        outside = logical_or(less(q0[joint], limits.lower[joint]), less(limits.upper[joint], q0[joint]))
-        index = where(outside, float(joint), index)
-    return index

@@ -96,13 +96,20 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _typed_target(args: argparse.Namespace) -> Any:
-    from armwright.spatial.poses import is_unit_quaternion, poses_from
+    import numpy as np
 
-    if args.quat_xyzw and not is_unit_quaternion(args.quat_xyzw):
+    from armwright.formats.common import rotation_quaternion
+    from armwright.spatial import Transform, rotation_rpy
+    from armwright.spatial.poses import is_unit_quaternion
+
+    if args.rpy:
+        return Transform(rotation_rpy(*args.rpy), np.array(args.position))
+    if not args.quat_xyzw:
+        return args.position
+    if not is_unit_quaternion(args.quat_xyzw):
         raise InputError(f"--quat-xyzw must have length 1, not {math.hypot(*args.quat_xyzw):.3g}.")
-    return (
-        poses_from(args.position, args.rpy, args.quat_xyzw) if args.rpy or args.quat_xyzw else args.position
-    )
+    x, y, z, w = args.quat_xyzw
+    return Transform(rotation_quaternion(w, x, y, z), np.array(args.position))
 
 
 def _one(args: argparse.Namespace, robot: Robot, target: Any, options: dict[str, Any]) -> int:
