@@ -6,6 +6,7 @@ BIN := $(VENV)/bin
 
 demo: $(VENV)/.base
 	$(BIN)/armwright compare -o two_link.html
+	$(BIN)/armwright compare panda -o panda.html
 
 test: $(VENV)/.dev
 	$(BIN)/ruff check .

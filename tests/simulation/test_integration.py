@@ -1,35 +1,15 @@
 """The plant against SciPy's solvers on Pinocchio's dynamics, and against closed forms."""
 
 import itertools
-from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from rigs import push, slider
 from scipy.integrate import solve_ivp
 from support import Reference, assert_close, random_urdf
 
 import armwright as aw
 from armwright.simulation.sticking import sliding_velocity
-
-
-@dataclass(frozen=True, eq=False)
-class Constant(aw.Controller):
-    tau: np.ndarray
-
-    def step(self, memory, state, ref, dt):
-        return self.tau, memory
-
-
-def slider(mass=2.0, damping=0.0, friction=0.0, effort=np.inf):
-    drive, limits = aw.Drive(damping=damping, friction=friction), aw.JointLimits(effort=effort)
-    joint = aw.Joint("x", "prismatic", "rail", "cart", axis=np.array([1.0, 0, 0]), drive=drive, limits=limits)
-    return aw.Robot(aw.Description("slider", (aw.Link("rail"), aw.Link("cart", aw.Inertia(mass))), (joint,)))
-
-
-def push(robot, force, duration, dt=1e-3, **start):
-    return aw.simulate(
-        robot, Constant(robot, np.atleast_1d(force)), np.zeros(robot.dof), duration, dt, **start
-    )
 
 
 def final_errors(text, steps):
@@ -114,10 +94,12 @@ def test_coupled_friction_finds_the_one_consistent_set_of_modes(seed):
         if (v * modes >= 0).all() and (np.abs(momentum - A @ v) <= h * f)[~free].all():
             consistent.append(v)
     (expected,) = consistent
-    assert_close(sliding_velocity(robot.model, q, qd, net, h, rng.choice([-1.0, 0.0, 1.0], 4))[0], expected)
+    assert_close(
+        sliding_velocity(robot.model, A, momentum, h * f, rng.choice([-1.0, 0.0, 1.0], 4))[0], expected
+    )
 
 
 def test_torque_is_limited_and_the_run_says_so():
-    run = push(slider(effort=4.0), 10.0, 1.0)
+    run = push(slider(limits=aw.JointLimits(effort=4.0)), 10.0, 1.0)
     assert (run.peak_torque, run.saturation, run.q[-1]) == (4.0, 1.0, pytest.approx(1.0))
-    assert push(slider(effort=4.0), 3.9, 1.0).saturation == 0.0
+    assert push(slider(limits=aw.JointLimits(effort=4.0)), 3.9, 1.0).saturation == 0.0

@@ -12,12 +12,13 @@ import numpy as np
 from armwright.errors import DescriptionError, unknown_name
 from armwright.formats.common import LARGEST_RADIANS, TENSOR_ENTRIES, connect, describe, mount
 from armwright.model.description import STANDARD_GRAVITY, Description, Drive, Joint, JointLimits, Link
+from armwright.model.drive import TERMS
 from armwright.model.tree import check_size
 from armwright.model.values import as_array, as_body, as_bound, as_number
 from armwright.spatial import Inertia, Transform, rotation_rpy, rotation_z
 
 VERSION = 1
-_LIMITS, _DRIVE = ([field.name for field in fields(group)] for group in (JointLimits, Drive))
+_LIMITS = [field.name for field in fields(JointLimits)]
 _FILE_KEYS = ("version", "name", "convention", "gravity", "base", "joint", "tool")
 _FRAME_KEYS = ("name", "xyz", "rpy")
 _JOINT_KEYS = (
@@ -32,7 +33,7 @@ _JOINT_KEYS = (
     "com",
     "inertia",
     *_LIMITS,
-    *_DRIVE,
+    *TERMS,
 )
 _DEGREES = re.compile(r"\s*([+-]?[0-9]+\.?[0-9]*)\s*(deg|°)\s*")
 
@@ -153,7 +154,7 @@ def _joint(row: _Table, name: str, parent: str, child: str, origin: Transform) -
     }
     if kind == "revolute" and not limits.keys() & {"lower", "upper"}:
         kind = "continuous"
-    drive = Drive(**{key: row.number(key) for key in _DRIVE})
+    drive = Drive(**{key: row.number(key) for key in TERMS if key in row.values})
     return Joint(
         name, kind, parent, child, origin, limits=JointLimits(**limits), drive=drive, place=row.place
     )

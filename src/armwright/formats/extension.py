@@ -15,6 +15,7 @@ NAMESPACE = "urn:armwright:description"
 VERSION = 1
 _GROUPS = {"limits": JointLimits, "drive": Drive}
 _JOINT_KEYS = ["name", *(field.name for group in _GROUPS.values() for field in fields(group))]
+_JOINT_KEYS.remove("coupling")  # which has elements of its own
 
 
 def is_extension(node: Element, root: Element) -> bool:
@@ -41,6 +42,8 @@ def new_extension(wanted: Description, said: Description) -> Node:
     for joint in wanted.joints:
         if unsaid := {key: value for key, value in _values(joint).items() if value != plain[joint.name][key]}:
             add(extension, "armwright:joint", name=joint.name, **unsaid)
+        for other, share in joint.drive.coupling:
+            add(extension, "armwright:coupling", drive=joint.name, joint=other, share=share)
     return extension
 
 
@@ -58,7 +61,6 @@ def apply_extension(description: Description, root: Node) -> Description:
 
 def _applied(description: Description, entries: Iterable[Node]) -> Description:
     joints, order = {joint.name: joint for joint in description.joints}, []
-    changed: dict[str, Joint] = {}
     for node in entries:
         match local_name(node):
             case "tip":
@@ -68,23 +70,36 @@ def _applied(description: Description, entries: Iterable[Node]) -> Description:
             case "order":
                 order.append(node.attribute("joint"))
             case "joint":
-                name = node.attribute("name")
-                if name not in joints:
-                    raise node.error(str(unknown_name("joint", name, joints)))
-                changed[name] = _with_values(joints[name], node)
-    updated = tuple(changed.get(joint.name, joint) for joint in description.joints)
+                joint = _named_joint(node, "name", joints)
+                joints[joint.name] = _with_values(joint, node)
+            case "coupling":
+                joint = _named_joint(node, "drive", joints)
+                coupling = (*joint.drive.coupling, (node.attribute("joint"), node.number("share")))
+                joints[joint.name] = replace(joint, drive=replace(joint.drive, coupling=coupling))
+    updated = tuple(joints[joint.name] for joint in description.joints)
     return replace(description, joints=updated, order=tuple(order) or None)
 
 
+def _named_joint(node: Node, key: str, joints: dict[str, Joint]) -> Joint:
+    if (name := node.attribute(key)) not in joints:
+        raise node.error(str(unknown_name("joint", name, joints)))
+    return joints[name]
+
+
 def _values(joint: Joint) -> dict[str, float]:
-    return {key: value for group in _GROUPS for key, value in vars(getattr(joint, group)).items()}
+    return {
+        key: value
+        for group in _GROUPS
+        for key, value in vars(getattr(joint, group)).items()
+        if key in _JOINT_KEYS
+    }
 
 
 def _with_values(joint: Joint, node: Node) -> Joint:
     for key in node.attrib.keys() - _JOINT_KEYS:
         raise node.error(str(unknown_name("attribute", key, _JOINT_KEYS)))
     groups: dict[str, Any] = {
-        name: group(**{key: node.number(key, old) for key, old in vars(getattr(joint, name)).items()})
-        for name, group in _GROUPS.items()
+        name: replace(part, **{key: node.number(key) for key in node.attrib if hasattr(part, key)})
+        for name, part in (("limits", joint.limits), ("drive", joint.drive))
     }
     return replace(joint, **groups)

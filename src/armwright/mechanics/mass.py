@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from armwright.mechanics.friction import rotor_matrix
 from armwright.mechanics.joints import Placement, Z, felt_by_parent, placements
 from armwright.mechanics.newton_euler import Wrench
 from armwright.mechanics.regrouping import regrouped_inertias
@@ -42,7 +43,7 @@ def mass_matrix(model: Model, q: Array) -> Array:
         else (cross(Z, inertia.moment), inertia.tensor[:, 2])
         for body, inertia in zip(model.bodies, composite, strict=True)
     ]
-    matrix = np.diag(model.drives.rotor_inertia).tolist()
+    matrix = rotor_matrix(model.drives).tolist()
     for outer, inner, effort in (_felt_at_root if is_deep(model) else _felt_in_turn)(model, joints, wrenches):
         entry = outer.multiplier * inner.multiplier * effort
         matrix[outer.coordinate][inner.coordinate] += entry

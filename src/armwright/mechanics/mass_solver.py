@@ -14,7 +14,7 @@ _ROUNDING = 1e-13  # a pivot below this share of the inertia that went into it i
 
 def factorise_mass(model: Model, q: Array, diagonal: Array | Scalar = 0.0) -> Factors | ArticulatedFactors:
     """Factors of M(q) + diag(diagonal), whose `solve` gives NaN if it is singular."""
-    if len(model.bodies) == model.dof and (is_deep(model) or find_twins(model)):
+    if model.independent and (is_deep(model) or find_twins(model)):
         return factorise_articulated(model, q, model.drives.rotor_inertia + diagonal, pivot_floors(model))
     return factorise_joint_matrix(model, mass_matrix(model, q) + np.eye(model.dof) * diagonal)
 
@@ -27,6 +27,11 @@ def factorise_joint_matrix(model: Model, matrix: Array, held: Array | None = Non
 
 def pivot_floors(model: Model) -> Array:
     """For each joint, the inertia below which it counts as having none."""
+    return _ROUNDING * inertia_scales(model)
+
+
+def inertia_scales(model: Model) -> Array:
+    """For each joint, roughly the most inertia that it can have to move."""
     masses = [body.inertia.mass for body in model.bodies]
     moments = [np.trace(body.inertia.tensor) for body in model.bodies]
     scales = [0.0] * model.dof
@@ -35,4 +40,4 @@ def pivot_floors(model: Model) -> Array:
         if body.parent != WORLD:
             masses[body.parent] += masses[i]
             moments[body.parent] += moments[i] + masses[i] * np.sum(body.placement.translation**2)
-    return _ROUNDING * np.array(scales)
+    return np.array(scales) + model.drives.rotor_inertia

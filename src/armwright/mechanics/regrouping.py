@@ -7,16 +7,17 @@ from armwright.spatial import Inertia
 from armwright.trace import is_traced
 
 
-def regrouped_inertias(model: Model) -> list[Inertia]:
+def regrouped_inertias(model: Model, traced_too: bool = False) -> list[Inertia]:
     """Mass on a revolute joint's axis does not move with the joint, so it may as well be the parent's.
 
     That leaves each body with no mass, and no first or second moment along z, which folds away a fifth of
     the arithmetic. The joints' efforts are the same; the rest of the wrenches that they carry is not.
+    For traced inertias it pays only outside a loop.
     """
     inertias = [body.inertia for body in model.bodies]
     for i, body in reversed(list(enumerate(model.bodies))):
         own = inertias[i]
-        if body.prismatic or is_traced(own.parameters):
+        if body.prismatic or (is_traced(own.parameters) and not traced_too):
             continue
         (xx, _, _), (_, yy, _), (_, _, zz) = own.tensor
         along = (xx + yy - zz) / 2  # ∫ z² dm

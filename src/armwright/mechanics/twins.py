@@ -40,8 +40,8 @@ class Twins:
 
 
 def find_twins(model: Model) -> Twins | None:
-    """None unless this is a single call with lanes to spare, and the model has enough pairs and no mimics."""
-    if not lanes_are_spare() or len(model.bodies) != model.dof:
+    """None unless this is a single call with lanes to spare, and the model has enough pairs, all independent."""
+    if not lanes_are_spare() or not model.independent:
         return None
     pairs = _pair_up(model)
     if len(model.bodies) - len(pairs) < _LEAST_PAIRS:
@@ -58,7 +58,8 @@ def find_twins(model: Model) -> Twins | None:
         placement, inertia = _in_lanes((a.placement, inertias[left]), (b.placement, inertias[right]))
         bodies.append(kind(a.link, a.joint, place[a.parent], a.prismatic, placement, inertia, i))
     twins = Twins(model, [(model.bodies[a].coordinate, model.bodies[b].coordinate) for a, b in pairs])
-    drives = replace(model.drives, rotor_inertia=twins.fold(model.drives.rotor_inertia))
+    rotors, uncoupled = twins.fold(model.drives.rotor_inertia), np.eye(len(pairs))
+    drives = replace(model.drives, rotor_inertia=rotors, coupling=uncoupled)
     names = tuple(body.joint for body in bodies)
     return replace(twins, model=replace(model, bodies=tuple(bodies), joint_names=names, drives=drives))
 

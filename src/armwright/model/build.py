@@ -1,18 +1,21 @@
 """From a description to the model that the algorithms run on."""
 
+from collections.abc import Sequence
 from dataclasses import fields, replace
 
 import numpy as np
 
-from armwright.errors import unknown_name
+from armwright.errors import DescriptionError, unknown_name
 from armwright.model.coupling import Coupling
-from armwright.model.description import Description
+from armwright.model.description import Description, Joint
+from armwright.model.drive import TERMS
 from armwright.model.model import WORLD, Body, Drives, Frame, Limits, Model
 from armwright.model.tips import find_tips
 from armwright.model.tree import Tree
 from armwright.spatial import Inertia, Transform, rotation_z_to
 from armwright.trace import Array
 
+_WORST_COUPLING = 1e8  # condition number
 _DUST = 4e-15  # relative to a quantity's largest entry: what a few roundings leave of a zero
 
 
@@ -36,7 +39,7 @@ def build_model(description: Description) -> Model:
         frames=frames,
         joint_names=tuple(joint.name for joint in coupling.free),
         limits=Limits(*map(_read_only, limits)),
-        drives=_lump_drives(tree, bodies, len(coupling.free)),
+        drives=_lump_drives(tree, bodies, coupling.free),
         gravity=description.gravity,
         base_inertia=_dusted(inertias[WORLD]),
         tips=find_tips(tree) if description.tip is None else (description.tip,),
@@ -75,17 +78,41 @@ def _place_bodies(
     return bodies, frames
 
 
-def _lump_drives(tree: Tree, bodies: list[Body], dof: int) -> Drives:
+def _lump_drives(tree: Tree, bodies: list[Body], free: Sequence[Joint]) -> Drives:
     """A follower moves k times as fast as its leader, and its torque counts k times."""
-    terms = np.zeros((3, dof))
+    terms = {name: np.array([getattr(joint.drive, name) for joint in free]) for name in TERMS}
     for body in bodies:
-        drive, k = tree.joint_to[body.link].drive, body.multiplier
-        terms[:, body.coordinate] += (
-            k * k * drive.rotor_inertia,
-            k * k * drive.damping,
-            abs(k) * drive.friction,
-        )
-    return Drives(*map(_read_only, terms))
+        joint, k = tree.joint_to[body.link], body.multiplier
+        if joint.name == free[body.coordinate].name:
+            continue
+        shares = {
+            "rotor_inertia": k * k,
+            "damping": k * k,
+            "friction": abs(k),
+            "root_friction": abs(k) ** 1.5,
+            "offset": k,
+        }
+        for name, value in vars(joint.drive).items():
+            if name in shares:
+                terms[name][body.coordinate] += shares[name] * value
+            elif value and name not in ("gear_ratio", "stribeck_velocity"):
+                raise joint.error(f"is a mimic joint, so it cannot have {name}. Give that to its leader.")
+    return Drives(**{name: _read_only(x) for name, x in terms.items()}, coupling=_coupling_matrix(tree, free))
+
+
+def _coupling_matrix(tree: Tree, free: Sequence[Joint]) -> Array:
+    """A joint that is locked does not move, so it drops out."""
+    index, matrix = {joint.name: i for i, joint in enumerate(free)}, np.eye(len(free))
+    for joint in free:
+        for name, share in joint.drive.coupling:
+            others = {j.name: j for j in tree.joints if j.moves and not j.mimic and j is not joint}
+            if name not in others:
+                raise joint.error(f"is coupled wrongly. {unknown_name('other joint', name, others)}")
+            if name in index:
+                matrix[index[joint.name], index[name]] += share
+    if np.count_nonzero(matrix) > len(free) and np.linalg.cond(matrix) > _WORST_COUPLING:
+        raise DescriptionError("The drives are coupled so that some motion of the joints turns no motor.")
+    return _read_only(matrix)
 
 
 def _dusted(inertia: Inertia) -> Inertia:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field, fields
+from dataclasses import KW_ONLY, dataclass, field
 from types import MappingProxyType
 from typing import Any, Literal, get_args
 from xml.etree.ElementTree import Element
@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.errors import DescriptionError, unknown_name
+from armwright.model.drive import Drive as Drive
 from armwright.model.values import (
     as_array,
     as_body,
@@ -124,15 +125,6 @@ class JointLimits:
 
 
 @dataclass(frozen=True)
-class Drive:
-    """What a joint's motor and gearbox add to the rigid body, seen from the joint side."""
-
-    rotor_inertia: float = 0.0  # kg m^2 or kg, already times the gear ratio squared
-    damping: float = 0.0  # N m s/rad or N s/m
-    friction: float = 0.0  # Coulomb, N m or N
-
-
-@dataclass(frozen=True)
 class Mimic:
     """position = multiplier · the leader's position + offset."""
 
@@ -166,7 +158,7 @@ class Joint(_Named):
             origin=as_transform(self.origin, f"{self.label}: the origin"),
             axis=as_axis(self.axis, f"{self.label}: the axis"),
             limits=self._checked_limits() if self.moves else JointLimits(),
-            drive=self._checked_drive() if self.moves else Drive(),
+            drive=self.drive.checked(self.label) if self.moves else Drive(),
             mimic=self._checked_mimic() if self.moves else None,
         )
 
@@ -191,15 +183,6 @@ class Joint(_Named):
         if lower > upper or lower == math.inf or upper == -math.inf:
             raise self.error(f"has no position between its lower limit {lower:g} and upper limit {upper:g}.")
         return JointLimits(lower, upper, **{key: v if v > 0 else math.inf for key, v in given.items()})
-
-    def _checked_drive(self) -> Drive:
-        terms = {
-            f.name: as_number(getattr(self.drive, f.name), f"{self.label}: {f.name}") for f in fields(Drive)
-        }
-        for term, value in terms.items():
-            if value < 0:
-                raise self.error(f"has a negative {term}, {value:g}, which would create energy.")
-        return Drive(**terms)
 
     def _checked_mimic(self) -> Mimic | None:
         if self.mimic is None:

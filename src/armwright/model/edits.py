@@ -107,9 +107,9 @@ def _free_joints(description: Description) -> list[str]:
 def _renamed(description: Description, new: Callable[[str], str]) -> Description:
     def renamed(joint: Joint) -> Joint:
         mimic = joint.mimic and replace(joint.mimic, leader=new(joint.mimic.leader))
-        return replace(
-            joint, name=new(joint.name), parent=new(joint.parent), child=new(joint.child), mimic=mimic
-        )
+        drive = replace(joint.drive, coupling=tuple((new(name), k) for name, k in joint.drive.coupling))
+        parent, child = new(joint.parent), new(joint.child)
+        return replace(joint, name=new(joint.name), parent=parent, child=child, mimic=mimic, drive=drive)
 
     urdf, names = copy.deepcopy(description.urdf), _names(description)
     for element in () if urdf is None else urdf.iter():  # such as a transmission's joint

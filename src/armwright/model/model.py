@@ -10,8 +10,8 @@ from dataclasses import astuple, dataclass, replace
 import numpy as np
 
 from armwright.errors import InputError, unknown_name
-from armwright.spatial import Inertia, Transform
-from armwright.trace import Array
+from armwright.spatial import Inertia, Transform, snap
+from armwright.trace import Array, is_present
 
 WORLD = -1  # the index of the fixed base among bodies
 
@@ -54,11 +54,37 @@ class Limits:
 
 @dataclass(frozen=True, eq=False)
 class Drives:
-    """One value a joint, with its mimic joints' share included."""
+    """`Drive`'s terms, one value a free joint, with its mimic joints' share included."""
 
     rotor_inertia: Array
     damping: Array
     friction: Array
+    stiction: Array
+    stribeck_velocity: Array
+    root_friction: Array
+    load_friction: Array
+    offset: Array
+    presliding: Array
+    bristle_stiffness: Array
+    bristle_damping: Array
+    stiffness: Array
+    spring_damping: Array
+    backlash: Array
+    gear_ratio: Array
+    coupling: Array  # the drives' coordinates are coupling @ q; its diagonal is 1
+
+    @property
+    def coupled(self) -> bool:
+        return np.count_nonzero(self.coupling) > len(self.coupling)
+
+    @functools.cached_property
+    def uncoupling(self) -> Array:
+        """The inverse of `coupling`."""
+        return snap(np.linalg.inv(self.coupling)) if self.coupled else self.coupling
+
+    def has(self, *terms: str) -> bool:
+        """Whether any drive has any of these terms."""
+        return any(is_present(getattr(self, term)).any() for term in terms)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +104,11 @@ class Model:
     @property
     def dof(self) -> int:
         return len(self.joint_names)
+
+    @property
+    def independent(self) -> bool:
+        """Whether each joint has a coordinate and a drive to itself."""
+        return len(self.bodies) == self.dof and not self.drives.coupled
 
     @property
     def prismatic(self) -> Array:

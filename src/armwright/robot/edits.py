@@ -8,11 +8,12 @@ from numpy.typing import ArrayLike
 
 from armwright.errors import InputError
 from armwright.formats.reading import Source, read_description
-from armwright.model import edits
+from armwright.model import drive_edits, edits
 from armwright.model.cautions import cautions, inertia_fault, lock_notes, warn_of
 from armwright.model.values import as_array, as_body, as_transform
 from armwright.robot.base import RobotBase
 from armwright.spatial import Transform
+from armwright.trace import Array
 
 Pose = ArrayLike | Transform  # 4 × 4, SciPy's RigidTransform, or a position alone
 _ORIGIN = (0.0, 0.0, 0.0)
@@ -20,8 +21,32 @@ _ORIGIN = (0.0, 0.0, 0.0)
 
 class Edits(RobotBase):
     def rigid(self) -> Self:
-        """The rigid bodies alone: no rotor inertia, damping or friction."""
+        """The rigid bodies alone: no rotor inertia, friction or other term of a drive."""
         return type(self)(edits.rigid(self.description))
+
+    def with_drives(self, joints: Iterable[str] | None = None, **terms: ArrayLike) -> Self:
+        """With these of `Drive`'s terms set on some free joints, by default all. Other terms stay.
+
+        Each is one value, or one for each of the joints, as seen from the joint side.
+        """
+        names = self.joint_names if joints is None else [joints] if isinstance(joints, str) else list(joints)
+        return type(self)(drive_edits.set_terms(self.description, self.joint_names, names, terms))
+
+    def with_gear_ratio(self, ratio: ArrayLike) -> Self:
+        """With the same motors behind other gearboxes: one ratio, or one a joint.
+
+        Rotor inertia and friction are taken to be the motor's, and scale with the ratio. Limits stay.
+        """
+        return type(self)(drive_edits.regear(self.description, self.joint_names, ratio))
+
+    def with_transmission(self, matrix: ArrayLike) -> Self:
+        """With motor angles = matrix @ q, which sets gear ratios and couplings. Joint-side terms stay."""
+        return type(self)(drive_edits.set_transmission(self.description, self.joint_names, matrix))
+
+    @property
+    def transmission(self) -> Array:
+        """The matrix for which motor angles = transmission @ q."""
+        return self.model.drives.gear_ratio[:, None] * self.model.drives.coupling
 
     def with_gravity(self, vector: ArrayLike) -> Self:
         """Under another gravity, in m/s² and world axes."""

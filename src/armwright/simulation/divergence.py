@@ -9,6 +9,8 @@ from armwright.errors import DivergenceError
 from armwright.mechanics.mass import mass_matrix
 from armwright.mechanics.singularity import require_regular_mass
 from armwright.model.model import Model
+from armwright.simulation.closed_loop import Loop
+from armwright.simulation.rig import Rig
 from armwright.trace import Array
 from armwright.trajectory import Reference
 
@@ -16,31 +18,35 @@ _NUDGE = 1e-6  # rad, or rad/s
 
 
 def raise_divergence(
-    model: Model, law: Controller | None, q: Array, speeds: Array, t: float, dt: float, where: str
+    rig: Rig, model: Model, law: Controller | None, q0: Array, loop: Loop, where: str
 ) -> NoReturn:
-    """`q` is the last sound position, `speeds` those of the step that failed, and `where` names the run."""
-    require_regular_mass(model, q, f" at t = {t:g} s{where}")
-    joint = model.joint_names[np.argmax(speeds)]
-    raise DivergenceError(
-        f"The simulation diverged at t = {t:g} s{where}, in joint {joint!r}, whose speed reached "
-        f"{speeds.max():.3g}. {_likely_cause(model, law, q, dt)}"
-    )
+    """`loop` is the run's state after the step that failed, and `where` names the run."""
+    t, dof = loop.totals.steps * rig.dt, model.dof
+    require_regular_mass(model, q0, where)
+    speeds = np.abs(rig.plant.at_motors(loop.plant.velocity)) + np.abs(loop.plant.velocity[:dof])
+    # A state that is not finite has been set to 0, and then the errors so far point to the joint.
+    joint = model.joint_names[np.argmax(speeds if speeds.any() else loop.totals.peak_error)]
+    period, lag = rig.dt * (rig.period or 1.0), rig.dt * rig.delay
+    cause = _likely_cause(model, law, q0, period, lag + period * (rig.queue_length - 1))
+    raise DivergenceError(f"The simulation diverged at t = {t:g} s{where}, in joint {joint!r}. {cause}")
 
 
-def _likely_cause(model: Model, law: Controller | None, q: Array, dt: float) -> str:
-    too_fast = f"the arm moves too fast for a step of {dt:g} s. Try a smaller dt."
+def _likely_cause(model: Model, law: Controller | None, q: Array, period: float, delay: float) -> str:
+    too_fast = "the arm moves too fast for the step. Try a smaller dt."
     if law is None:
-        return f"Likely cause: {too_fast}"
+        return (
+            f"Likely cause: the torques are unstable, the mass matrix is singular on the way, or {too_fast}"
+        )
 
     # The controller's stiffness and damping about a standstill at q, by differences.
     rest = np.zeros(model.dof)
-    memory = law.initial_memory(State(q, rest))
+    wrench = np.zeros(6) if law.sensed_frame else None
+    memory = law.initial_memory(State(q, rest, wrench))
 
     def torque(dq: Array, dqd: Array) -> Array:
         with np.errstate(all="ignore"):
-            return np.asarray(
-                law.step(memory, State(q + dq, dqd), Reference(q, rest, rest), dt)[0], dtype=float
-            )
+            tau, _ = law.step(memory, State(q + dq, dqd, wrench), Reference(q, rest, rest), period)
+        return np.asarray(tau, dtype=float)
 
     nudges, still = np.eye(model.dof) * _NUDGE, torque(rest, rest)
     kp = np.array([still - torque(nudge, rest) for nudge in nudges]).T / _NUDGE
@@ -48,17 +54,16 @@ def _likely_cause(model: Model, law: Controller | None, q: Array, dt: float) -> 
     if not (np.isfinite(kp).all() and np.isfinite(kd).all()):
         return "The controller's torque is not finite there."
 
-    # A torque held over dt needs kd dt / M < 2, and kp dt / 2 < kd to outweigh the delay.
-    inertia = mass_matrix(model, q) + np.diag(model.drives.damping) * dt / 2
-    damping = np.linalg.eigvals(np.linalg.solve(inertia, kd)).real.max() * dt
-    if damping > 2:
+    # A torque that is held for T and comes d late needs kd (T + 2d) / M < 2, and kp (T/2 + d) < kd.
+    lag, drives = period / 2 + delay, model.drives
+    timing = f"a control period of {period:g} s" + (f" and a delay of {delay:g} s" if delay else "")
+    inertia = mass_matrix(model, q).astype(float) + np.diag(drives.damping) * lag
+    damping = np.linalg.eigvals(np.linalg.solve(inertia, kd)).real.max() * lag
+    if damping > 1:
         return (
-            f"Likely cause: kd is too high for the inertia and a step of {dt:g} s (kd·dt/inertia is "
-            f"{damping:.3g}, and must stay below 2). Lower the gains, or use a smaller dt."
+            f"Likely cause: kd is too high for the inertia, by {damping:.3g} times, at {timing}. "
+            "Lower the gains, or shorten the period."
         )
-    if (kp.diagonal() * dt / 2 > kd.diagonal() + model.drives.damping).any():
-        return (
-            f"Likely cause: kp is too high for kd and a step of {dt:g} s (kp·dt/2 must stay below kd). "
-            "Lower kp, raise kd, or use a smaller dt."
-        )
+    if (kp.diagonal() * lag > kd.diagonal() + drives.damping).any():
+        return f"Likely cause: kp is too high for kd at {timing}. Lower kp, raise kd, or shorten the period."
     return f"Likely cause: ki is too high, the controller's model is far from the plant, or {too_fast}"

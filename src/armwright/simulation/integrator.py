@@ -1,30 +1,22 @@
-"""One step of the plant under a held torque.
+"""One step of the plant under a held command.
 
 A plant without damping or friction gets the classical RK4. Otherwise the same four stages follow a
-semi-implicit pair of tableaux: M(q) and the bias torque are taken from the explicit one, while friction
-and the change of position use the velocity of the implicit one. That is L-stable and of third order, and
+semi-implicit pair of tableaux: inertia, springs and the bias torque are taken from the explicit one, while
+friction and the change of position come from the implicit one. That is L-stable and of third order, and
 a stuck joint has no velocity in any stage, so it does not creep.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from armwright.mechanics.dynamics import bias_torque
-from armwright.mechanics.mass_solver import factorise_mass
-from armwright.model.model import Model
-from armwright.simulation.sticking import sliding_velocity, stuck_joints
-from armwright.trace import Array, Scalar, scan, where
+from armwright.simulation.plant import Plant, PlantState
+from armwright.simulation.stage import Inputs, rates
+from armwright.simulation.stops import Restraint
+from armwright.trace import Array, Scalar, equal, logical_and, scan, where
 
 _STAGES = 4
-
-
-@dataclass(frozen=True)
-class Plant:
-    q: Array
-    qd: Array
-    slip: Array  # dry friction's mode: ±1 sliding, 0 stuck
 
 
 @dataclass(frozen=True)
@@ -56,46 +48,53 @@ def _semi_implicit() -> Tableaux:
     return Tableaux(explicit, implicit, g, np.array([0.0, b2, b3, g]))
 
 
-def advance(model: Model, plant: Plant, tau: Array, dt: Scalar) -> Plant:
-    stiff = model.drives.damping.any() or model.drives.friction.any()
-    method = _semi_implicit() if stiff else _classical()
-    start = np.array([plant.q, plant.qd])
-    remembered = 3 if stiff else 1  # how many earlier stages a stage can draw on
+def advance(plant: Plant, state: PlantState, inputs: Inputs, dt: Scalar) -> PlantState:
+    method, dof = _semi_implicit() if plant.stiff else _classical(), plant.model.dof
+    remembered = 3 if plant.stiff else 1  # how many earlier stages a stage can draw on
+    start, restraint = _integrated(state), Restraint.of(plant, state, dt)
 
-    def stage(carry: tuple[Array, Array, Array], number: Scalar) -> Any:
-        changes, total, slip = carry  # dt · (qd, qdd) of the latest stages, newest first; their weighted sum
-
-        def drawn(tableau: Array) -> Array:
-            by_age = (np.append(np.zeros(age), tableau.diagonal(-age)) for age in range(1, remembered + 1))
-            return start + sum(_pick(number, column) * x for column, x in zip(by_age, changes, strict=True))
-
-        q, qd = drawn(method.explicit)
-        known = drawn(method.implicit)[1]
-        net_torque = tau - bias_torque(model, q, qd)
-        velocity, qdd, slip = _implicit_stage(model, q, known, net_torque, method.diagonal * dt, slip)
-        change = dt * np.array([velocity, qdd])
-        return (
-            (np.array([change, *changes[:-1]]), total + _pick(number, method.weights) * change, slip),
-            None,
-            False,
+    def stage(carry: tuple[Array, Array, Array, Array], number: Scalar) -> Any:
+        changes, total, slip, load = (
+            carry  # dt · rates of the latest stages, newest first; their weighted sum
         )
 
-    nothing = np.zeros((remembered, *start.shape))
-    (_, total, slip), _ = scan(stage, (nothing, nothing[0], plant.slip), _STAGES)
-    q, qd = start + total
-    return Plant(q, where(stuck_joints(model, slip), 0.0, qd), slip)
+        def drawn(tableau: Array) -> PlantState:
+            by_age = (np.append(np.zeros(age), tableau.diagonal(-age)) for age in range(1, remembered + 1))
+            change = sum(_pick(number, column) * x for column, x in zip(by_age, changes, strict=True))
+            return _with_integrated(replace(state, slip=slip, load=load), start + change)
+
+        at, known, h = drawn(method.explicit), drawn(method.implicit), method.diagonal * dt
+        # The explicit tableau's own positions are as accurate, but would slowly feed an undamped spring.
+        at = replace(at, position=known.position + h * at.velocity)
+        found = rates(plant, at, known, h, inputs, restraint)
+        change = dt * _integrated(found)
+        total = total + _pick(number, method.weights) * change
+        return (np.array([change, *changes[:-1]]), total, found.slip, found.load), None, False
+
+    nothing = np.zeros((remembered, len(start)))
+    (_, total, slip, load), _ = scan(stage, (nothing, nothing[0], state.slip, state.load), _STAGES)
+    moved = _with_integrated(replace(state, slip=slip, load=load), start + total)
+    if plant.stops is not None:
+        mean_acceleration = _with_integrated(state, total).velocity[:dof] * (1.0 / dt)
+        moved = replace(moved, stop=restraint.still_pressing(mean_acceleration))
+    return replace(moved, velocity=_stilled(plant, moved)) if plant.sticky.any() else moved
 
 
-def _implicit_stage(
-    model: Model, q: Array, known: Array, net_torque: Array, h: Scalar, slip: Array
-) -> tuple[Array, Array, Array]:
-    """The velocity v = known + h qdd and the acceleration, with M qdd = net_torque - friction(v)."""
-    if model.drives.friction.any():
-        velocity, slip = sliding_velocity(model, q, known, net_torque, h, slip)
-        return velocity, (velocity - known) * (1.0 / h), slip
-    damping = model.drives.damping
-    qdd = factorise_mass(model, q, h * damping).solve(net_torque - damping * known)
-    return known + h * qdd, qdd, slip
+def _integrated(state: PlantState) -> Array:
+    return np.concatenate([state.position, state.velocity, state.bristles])
+
+
+def _with_integrated(state: PlantState, values: Array) -> PlantState:
+    position, velocity, bristles = np.split(values, [state.position.size, 2 * state.position.size])
+    return replace(state, position=position, velocity=velocity, bristles=bristles)
+
+
+def _stilled(plant: Plant, state: PlantState) -> Array:
+    """The velocities, rid of what rounding leaves in a drive that is stuck."""
+    drives, dof = plant.drives, plant.model.dof
+    stuck = logical_and(plant.sticky, equal(state.slip, 0.0))
+    links = where(logical_and(~plant.elastic, stuck), 0.0, drives.coupling @ state.velocity[:dof])
+    return np.concatenate([drives.uncoupling @ links, where(stuck[plant.elastic], 0.0, state.velocity[dof:])])
 
 
 def _pick(number: Scalar, values: Array) -> Scalar:

@@ -1,7 +1,9 @@
 """The result of a simulation."""
 
 from dataclasses import dataclass
+from typing import Any
 
+from armwright.control import State
 from armwright.trace import Array
 
 
@@ -10,15 +12,22 @@ class Run:
     """Signals have the axes (batch..., time, joint), and summaries (batch..., joint)."""
 
     joint_names: tuple[str, ...]
-    t: Array  # s, from 0 to the duration, inclusive
-    q: Array
+    t: Array  # s, from 0 to the duration, inclusive; empty, as all signals are, if nothing was recorded
+    q: Array  # of the links
     qd: Array
-    tau: Array  # applied from each time to the next, within the plant's limits
+    tau: Array  # that the motors give from each time on, within the plant's limits
     q_ref: Array
+    q_motor: Array  # on the motors' side of elastic drives; `q` itself for rigid ones
+    measured: State  # what the controller was last told
+    signals: dict[str, Array]  # what the controller shows of its memory
+    memory: Any  # the controller's, at the end
     rms_error: Array
     peak_error: Array
+    rms_torque: Array
     peak_torque: Array
-    saturation: Array  # the share of steps in which the controller asked for more than the torque limit
+    saturation: Array  # the share of steps that asked for more than the torque limit
+    at_stop: Array  # the share of steps that a joint pressed on a stop
+    diverged: Any  # for each run; its errors are then infinite, and its signals NaN from there on
 
     @property
     def error(self) -> Array:
@@ -27,4 +36,5 @@ class Run:
 
     def __repr__(self) -> str:
         batch = f", batch {self.q.shape[:-2]}" if self.q.ndim > 2 else ""
-        return f"<Run of {self.t[-1]:g} s in {len(self.t) - 1} steps, {len(self.joint_names)} joints{batch}>"
+        span = f"of {self.t[-1]:g} s in {len(self.t) - 1} steps" if len(self.t) else "without signals"
+        return f"<Run {span}, {len(self.joint_names)} joints{batch}>"

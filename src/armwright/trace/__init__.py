@@ -27,7 +27,7 @@ from armwright.trace.functions import (
 )
 from armwright.trace.graph import Array, Expr, Scalar
 from armwright.trace.lanes import any_lane, lane, spread
-from armwright.trace.loops import Rows, Table, is_tracing, length, row, scan
+from armwright.trace.loops import Rows, Table, is_tracing, length, row, scan, when
 from armwright.trace.program import Argument, Program, trace
 
 __all__ = [
@@ -68,5 +68,6 @@ __all__ = [
     "sqrt",
     "tanh",
     "trace",
+    "when",
     "where",
 ]

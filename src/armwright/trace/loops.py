@@ -148,3 +148,10 @@ def _scan_floats(step: Callable[[Carry, Any], Any], carry: Carry, over: Any) -> 
         if stop:
             break
     return carry, unflatten(structure, map(np.array, zip(*rows, strict=True)))
+
+
+def when(condition: Scalar, change: Callable[[Carry], Carry], carry: Carry) -> Carry:
+    """`change(carry)` if the condition holds, else `carry`. Unlike `where`, it skips the work."""
+    if not isinstance(condition, Expr):
+        return change(carry) if condition else carry
+    return scan(lambda value, _: (change(value), None, False), carry, condition)[0]

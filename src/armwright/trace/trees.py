@@ -7,6 +7,7 @@ A class can choose its own parts with `tree_flatten(self) -> (children, static)`
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Iterable, Iterator
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -93,10 +94,15 @@ def shaped(scalars: Iterator[Any], shape: tuple[int, ...]) -> Any:
 
 def as_vector(tree: Any) -> Any:
     """All the numbers of a tree, in one array."""
-    return np.array(scalars_of(flatten(tree)[0]))
+    return np.concatenate([np.zeros(0), *flatten(tree)[0]], axis=None)
 
 
 def from_vector(like: Any, vector: Iterable[Any]) -> Any:
-    """The tree that is formed as `like` is, and holds these numbers."""
-    (leaves, structure), stream = flatten(like), iter(vector)
-    return unflatten(structure, [shaped(stream, getattr(leaf, "shape", ())) for leaf in leaves])
+    """The tree that is formed as `like` is, and holds these numbers. An array's leading axes lead each leaf."""
+    values = vector if isinstance(vector, np.ndarray) else np.fromiter(vector, dtype=object)
+    (leaves, structure), parts, start = flatten(like), [], 0
+    for shape in (getattr(leaf, "shape", ()) for leaf in leaves):
+        stop = start + math.prod(shape)
+        parts.append(values[..., start:stop].reshape(values.shape[:-1] + shape)[()])
+        start = stop
+    return unflatten(structure, parts)

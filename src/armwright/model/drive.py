@@ -1,0 +1,98 @@
+"""What a joint's motor and gearbox add to the rigid bodies: the one drive model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from typing import Any
+
+from armwright.errors import DescriptionError
+from armwright.model.values import as_number
+
+
+@dataclass(frozen=True)
+class Drive:
+    """All is seen from the joint side, in rad and N m, or m and N. A term that is 0 is absent.
+
+    At a steady velocity v, while it carries the torque `load`, the drive loses
+
+        damping·v + root_friction·sign(v)·√|v| + offset + sign(v)·level,
+        level = friction + stiction·exp(-(v / stribeck_velocity)²) + load_friction·|load|.
+
+    The terms from `presliding` to `backlash` have hidden state, and act in simulation alone.
+    """
+
+    rotor_inertia: float = 0.0  # already times the gear ratio squared
+    damping: float = 0.0
+    friction: float = 0.0  # Coulomb
+    _: KW_ONLY
+    stiction: float = 0.0  # what breaking away takes beyond `friction`
+    stribeck_velocity: float = 0.01
+    root_friction: float = 0.0
+    load_friction: float = 0.0  # a share of the load, below 1
+    offset: float = 0.0  # of either sign: friction that differs with direction, or a sensor's bias
+    presliding: float = 0.0  # Dahl: the distance over which dry friction builds up
+    bristle_stiffness: float = 0.0  # LuGre's σ0
+    bristle_damping: float = 0.0  # LuGre's σ1
+    stiffness: float = 0.0  # between the rotor and the link; 0 is rigid
+    spring_damping: float = 0.0
+    backlash: float = 0.0  # the whole gap
+    gear_ratio: float = 1.0  # motor turns for one of the joint
+    # The drive moves by its own joint plus these shares of others, as in a coupled wrist. A dict is taken.
+    coupling: tuple[tuple[str, float], ...] = ()
+
+    def checked(self, label: str) -> Drive:
+        """With plain floats. `label` names the joint in errors."""
+        terms: dict[str, Any] = {name: as_number(getattr(self, name), f"{label}: {name}") for name in TERMS}
+        for name, value in terms.items():
+            if value < 0 and name not in ("offset", "gear_ratio"):
+                raise DescriptionError(
+                    f"{label} has a negative {name}, {value:g}, which would create energy."
+                )
+        pairs = self.coupling.items() if isinstance(self.coupling, Mapping) else self.coupling
+        shares = ((joint, as_number(share, f"{label}: the coupling to {joint!r}")) for joint, share in pairs)
+        drive = Drive(**terms, coupling=tuple((joint, share) for joint, share in shares if share))
+        if fault := drive._fault():
+            raise DescriptionError(f"{label} {fault}.")
+        return drive
+
+    def regeared(self, gear_ratio: float) -> Drive:
+        """The same motor behind another gearbox, with all inertia and friction taken to be the motor's."""
+        k = abs(gear_ratio / self.gear_ratio)
+        scaled: dict[str, Any] = {name: getattr(self, name) * k**power for name, power in _GEARING.items()}
+        return replace(self, **scaled, gear_ratio=gear_ratio)
+
+    def _fault(self) -> str | None:
+        rules = {
+            "needs a gear_ratio other than 0": self.gear_ratio == 0,
+            "needs a stribeck_velocity above 0": self.stribeck_velocity == 0,
+            "needs a load_friction below 1, or its gears lock": self.load_friction >= 1,
+            "has both Dahl's presliding and LuGre's bristle_stiffness; give one": bool(
+                self.presliding and self.bristle_stiffness
+            ),
+            "has LuGre's bristle_stiffness, which needs friction": self.bristle_stiffness
+            and not self.friction,
+            "has bristle_damping, which needs bristle_stiffness or presliding": self.bristle_damping
+            and not (self.bristle_stiffness or self.presliding),
+            "has stiffness or backlash, which need a rotor_inertia": (self.stiffness or self.backlash)
+            and not self.rotor_inertia,
+            "has spring_damping, which needs stiffness": self.spring_damping and not self.stiffness,
+        }
+        return next((fault for fault, broken in rules.items() if broken), None)
+
+
+TERMS = tuple(field.name for field in fields(Drive) if field.name != "coupling")
+
+# How each term goes with the ratio k, when velocities at the motor are k times and torques 1/k times as large.
+_GEARING = {
+    "rotor_inertia": 2,
+    "damping": 2,
+    "friction": 1,
+    "stiction": 1,
+    "stribeck_velocity": -1,
+    "root_friction": 1.5,
+    "offset": 1,
+    "presliding": -1,
+    "bristle_stiffness": 2,
+    "bristle_damping": 2,
+}

@@ -1,0 +1,65 @@
+"""Edits of a description's drives. `free` names its free joints, in the order of q."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from armwright.errors import InputError, unknown_name
+from armwright.model.description import Description
+from armwright.model.drive import TERMS, Drive
+from armwright.model.values import as_array
+from armwright.trace import Array
+
+
+def set_terms(
+    description: Description, free: Sequence[str], joints: Sequence[str], terms: Mapping[str, ArrayLike]
+) -> Description:
+    for kind, names, choices in (("free joint", joints, free), ("drive term", terms, TERMS)):
+        for name in names:
+            if name not in choices:
+                raise unknown_name(kind, name, choices)
+    values: dict[str, Any] = {term: _one_each(term, value, len(joints)) for term, value in terms.items()}
+    drives = _drives(description)
+    changed = {
+        name: replace(drives[name], **{t: x[i] for t, x in values.items()}) for i, name in enumerate(joints)
+    }
+    return _with_drives(description, changed)
+
+
+def regear(description: Description, free: Sequence[str], ratio: ArrayLike) -> Description:
+    ratios, drives = _one_each("The gear ratio", ratio, len(free)), _drives(description)
+    if not ratios.all():
+        raise InputError("A gear ratio cannot be 0.")
+    return _with_drives(
+        description, {name: drives[name].regeared(x) for name, x in zip(free, ratios, strict=True)}
+    )
+
+
+def set_transmission(description: Description, free: Sequence[str], matrix: ArrayLike) -> Description:
+    R, drives = as_array(matrix, (len(free),) * 2, "The transmission"), _drives(description)
+    for i, name in enumerate(free):
+        if R[i, i] == 0:
+            raise InputError(
+                f"The transmission's row {i} must be the motor of {name!r}, but does not turn with it."
+            )
+        coupling = tuple((other, R[i, j] / R[i, i]) for j, other in enumerate(free) if j != i)
+        drives[name] = replace(drives[name], gear_ratio=R[i, i], coupling=coupling)
+    return _with_drives(description, drives)
+
+
+def _one_each(what: str, value: ArrayLike, count: int) -> Array:
+    return (
+        np.full(count, as_array(value, (), what)) if np.isscalar(value) else as_array(value, (count,), what)
+    )
+
+
+def _drives(description: Description) -> dict[str, Drive]:
+    return {joint.name: joint.drive for joint in description.joints}
+
+
+def _with_drives(description: Description, drives: Mapping[str, Drive]) -> Description:
+    joints = tuple(replace(joint, drive=drives.get(joint.name, joint.drive)) for joint in description.joints)
+    return replace(description, joints=joints)

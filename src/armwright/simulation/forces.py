@@ -1,0 +1,78 @@
+"""What the motors, the springs, the bristles and the surroundings exert."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from armwright.mechanics.dynamics import gravity_torque
+from armwright.mechanics.kinematics import frame_pose, velocity
+from armwright.simulation.plant import Plant
+from armwright.spatial import cross
+from armwright.trace import Array, Scalar, clip, less, maximum, minimum, where
+
+_LEAST_REACH = 1e-300
+
+
+def demanded_torque(plant: Plant, command: Array, position: Array, speed: Array) -> Array:
+    """Before the limits. `command` has a row of torques and, for a servo, rows of positions and velocities."""
+    tau = command[0]
+    if plant.servo is not None:
+        target_speed = command[2] if plant.servo.tracks_velocity else 0.0
+        tau = tau + plant.servo.kp * (command[1] - plant.at_motors(position))
+        tau = tau + plant.servo.kd * (target_speed - plant.at_motors(speed))
+    if plant.holding is not None:
+        tau = tau + gravity_torque(plant.holding, plant.at_motors(position))
+    return tau
+
+
+def limited(plant: Plant, tau: Array) -> Array:
+    return clip(tau, -plant.model.limits.effort, plant.model.limits.effort)
+
+
+def spring_torque(plant: Plant, position: Array, speed: Array) -> Array:
+    """What each drive's rotor passes to its link; 0 for a rigid drive."""
+    dof, drives, (stiffness, damping) = plant.model.dof, plant.drives, plant.spring
+    twist, rate = (plant.at_drives(x) - drives.coupling @ x[:dof] for x in (position, speed))
+    wound = twist - clip(twist, -drives.backlash / 2, drives.backlash / 2)
+    teeth = stiffness * wound + damping * rate  # which can push but not pull
+    teeth = where(less(0.0, wound), maximum(teeth, 0.0), where(less(wound, 0.0), minimum(teeth, 0.0), 0.0))
+    return where(drives.backlash > 0, teeth, stiffness * twist + damping * rate)
+
+
+def bristle_friction(plant: Plant, known: Array, v: Array, level: Array, h: Scalar) -> tuple[Array, Array]:
+    """The friction, and z' = v - |v| z / reach at z = known + h z'. That is stiff while sliding fast.
+
+    LuGre's bristles have a fixed stiffness, and Dahl's a fixed reach. Either way the steady force is `level`.
+    """
+    drives, lugre = plant.drives, plant.drives.bristle_stiffness > 0
+    presliding = np.where(drives.presliding > 0, drives.presliding, 1.0)
+    stiffness = where(lugre, drives.bristle_stiffness, level / presliding)
+    reach = where(
+        lugre, maximum(level, _LEAST_REACH) / np.where(lugre, drives.bristle_stiffness, 1.0), presliding
+    )
+    rate = where(plant.bristled, (v * reach - abs(v) * known) / (reach + h * abs(v)), 0.0)
+    return where(plant.bristled, stiffness * (known + h * rate) + drives.bristle_damping * rate, 0.0), rate
+
+
+def outside_wrenches(plant: Plant, applied: Mapping[str, Array], q: Array, qd: Array) -> dict[str, Array]:
+    """By frame: the applied wrenches, and the planes' push."""
+    wrenches = dict(applied)
+    for plane in plant.planes:
+        frame = plant.model.frame_name(plane.frame)
+        depth = plane.normal @ (plane.point - frame_pose(plant.model, q, frame).translation)
+        push = plane.stiffness * depth - plane.damping * (
+            plane.normal @ velocity(plant.model, q, qd, frame)[:3]
+        )
+        force = plane.normal * where(less(0.0, depth), maximum(push, 0.0), 0.0)
+        wrenches[frame] = wrenches.get(frame, 0.0) + np.concatenate([force, np.zeros(3)])
+    return wrenches
+
+
+def sensed_wrench(plant: Plant, wrenches: Mapping[str, Array], q: Array, frame: str) -> Array:
+    """What an ideal sensor reads of the wrenches on a frame's body and beyond: at its origin, in world axes."""
+    model, total = plant.model, np.zeros(6)
+    for name, wrench in wrenches.items():
+        if model.frame(frame).body in model.chain(model.frame(name).body):
+            lever = frame_pose(model, q, name).translation - frame_pose(model, q, frame).translation
+            total = total + np.concatenate([wrench[:3], wrench[3:] + cross(lever, wrench[:3])])
+    return total

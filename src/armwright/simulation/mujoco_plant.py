@@ -1,0 +1,90 @@
+"""MuJoCo as the plant."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from armwright.errors import InputError, unknown_name
+from armwright.files import PathLike
+from armwright.formats.assets import read_bytes
+from armwright.formats.mjcf_source import Compiled, import_mujoco
+from armwright.formats.mjcf_writer import write_mjcf
+from armwright.formats.xml import parse_xml
+from armwright.model.drive import Drive
+from armwright.robot.robot import Robot
+from armwright.trace import Array
+
+_IN_MUJOCO = ("rotor_inertia", "damping", "friction", "gear_ratio", "stribeck_velocity")
+
+
+class MujocoPlant:
+    """Give this to `simulate` in place of a robot, and MuJoCo moves the arm.
+
+    Torques act on the joints directly, and the model's own actuators are off. Joints match by name.
+    """
+
+    def __init__(self, robot: Robot, model: Any = None) -> None:
+        """`model` is a `mujoco.MjModel` or an MJCF file, such as a scene. By default it is made from `robot`."""
+        self._mujoco, self.robot = import_mujoco(), robot
+        if not isinstance(robot, Robot):
+            raise InputError(f"MujocoPlant's first argument is a Robot, not {type(robot).__name__}.")
+        if model is None:
+            model = self._model_of(robot)
+        elif isinstance(model, str | os.PathLike):
+            model = _compile_file(model)
+        elif not isinstance(model, self._mujoco.MjModel):
+            raise InputError(f"model must be a mujoco.MjModel or an MJCF file, not {type(model).__name__}.")
+        self.model = model
+        names = [model.joint(i).name for i in range(model.njnt)]
+        for name in set(robot.joint_names) - set(names):
+            raise unknown_name("MuJoCo joint", name, names)
+        self._bodies = [body for body in robot.model.bodies if body.joint in names]
+
+    def start(self, q: Array, qd: Array, dt: float, stops: bool) -> Callable[[Array], tuple[Array, Array]]:
+        """A function that holds a torque for `dt`, and gives the new position and velocity."""
+        mujoco, model = self._mujoco, self.model.__copy__()
+        substeps = max(1, int(np.ceil(dt / model.opt.timestep - 1e-9)))
+        model.opt.timestep = dt / substeps
+        off = mujoco.mjtDisableBit
+        model.opt.disableflags |= off.mjDSBL_ACTUATION | off.mjDSBL_AUTORESET
+        model.opt.disableflags |= 0 if stops else int(off.mjDSBL_LIMIT)
+        data = mujoco.MjData(model)
+        for body in self._bodies:
+            joint = data.joint(body.joint)
+            joint.qpos = body.multiplier * q[body.coordinate] + body.offset
+            joint.qvel = body.multiplier * qd[body.coordinate]
+        joints = [model.joint(name) for name in self.robot.joint_names]
+        positions, velocities = np.concatenate([[j.qposadr, j.dofadr] for j in joints], axis=1)
+
+        def move(tau: Array) -> tuple[Array, Array]:
+            data.qfrc_applied[velocities] = tau
+            mujoco.mj_step(model, data, substeps)
+            return data.qpos[positions], data.qvel[velocities]
+
+        return move
+
+    def _model_of(self, robot: Robot) -> Any:
+        for joint in robot.description.joints:
+            for term, value in vars(joint.drive).items():
+                if term not in _IN_MUJOCO and value != getattr(Drive, term):
+                    raise InputError(f"Joint {joint.name!r} has {term}, which cannot be given to MuJoCo.")
+        bare = tuple(replace(link, shapes=()) for link in robot.description.links)
+        text, _ = write_mjcf(replace(robot.description, links=bare), os.curdir)
+        try:
+            model = self._mujoco.MjModel.from_xml_string(text)
+        except ValueError as error:
+            raise InputError(f"MuJoCo refuses {robot.name!r}: {' '.join(str(error).split())}") from None
+        integrators, drives = self._mujoco.mjtIntegrator, robot.model.drives
+        stiff = drives.has("damping", "friction")
+        model.opt.integrator = integrators.mjINT_IMPLICITFAST if stiff else integrators.mjINT_RK4
+        return model
+
+
+def _compile_file(path: PathLike) -> Any:
+    source = os.fspath(path)
+    return Compiled(parse_xml(read_bytes(source), source), source, os.path.dirname(source)).model

@@ -1,0 +1,91 @@
+"""Collects a simulation's stretches into a `Run`."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from armwright.backends.arguments import allocate
+from armwright.control import State
+from armwright.errors import InputError
+from armwright.simulation.closed_loop import Loop, Row, Sample
+from armwright.simulation.rig import Rig
+from armwright.simulation.run import Run
+from armwright.trace import Array
+from armwright.trace.trees import as_vector, flatten, from_vector, unflatten
+
+MOST_RECORDED = 1_500_000_000  # values: 12 GB
+MOST_STEPS = 10_000_000_000
+
+
+class Recording:
+    def __init__(self, rig: Rig, batch: tuple[int, ...], samples: int) -> None:
+        self._rig, self._batch, self._samples = rig, batch, samples
+        # One run's start, with ones for all numbers, shows the form of the loop's state and of a sample.
+        ones = np.ones(rig.plant.model.dof)
+        with np.errstate(all="ignore"):
+            like = rig.for_run(ones, np.ones(sum(rig.gain_sizes)), np.ones(len(rig.varied)))
+            self.loop_like = Loop.start(like, ones, ones)
+            self.sample_like = Sample.of(like, self.loop_like.plant, self.loop_like.electronics, ones)
+        self.vector = np.zeros((*batch, as_vector(self.loop_like).size))
+
+        leaves, self._structure = flatten(self.sample_like)
+        kept, runs = samples if rig.record else 0, math.prod(batch)
+        if samples > MOST_STEPS or max(runs, 1) * kept * sum(map(np.size, leaves)) > MOST_RECORDED:
+            raise InputError(
+                f"{runs:,} run(s) of {samples - 1:,} steps are more than the limit of {MOST_RECORDED:,} recorded "
+                f"values or {MOST_STEPS:,} steps. Use a larger dt, a shorter duration, or record=False."
+            )
+        self._signals = [allocate((*batch, kept, *np.shape(leaf))) for leaf in leaves]
+        self._q_ref = np.zeros((0, len(ones)))
+
+    def take(self, loop: Any, given: tuple[Array, ...], rows: Row, steps: slice) -> None:
+        """Run one stretch."""
+        out = []
+        if self._rig.record:
+            out = [signal[(*(slice(None),) * len(self._batch), steps)] for signal in self._signals]
+            if steps.start == 0:
+                self._q_ref = allocate(
+                    (*rows.q_ref.shape[:-2], self._samples, rows.q_ref.shape[-1]), zeroed=True
+                )
+            self._q_ref[..., steps, :] = rows.q_ref
+        self.vector = loop(*given, self.vector, *rows, out=out)[1]
+
+    def loop(self, row: tuple[Any, ...] = ()) -> Loop:
+        return from_vector(self.loop_like, self.vector[row])
+
+    def run(self, joint_names: tuple[str, ...]) -> Run:
+        loop = self.loop()
+        totals, diverged = loop.totals, np.asarray(loop.totals.diverged) > 0
+        for row in map(tuple, np.argwhere(diverged)):
+            for signal in self._signals:
+                signal[row][int(np.asarray(totals.steps)[row]) + 1 :] = np.nan
+        sample: Sample = unflatten(self._structure, self._signals)
+        steps = (totals.steps + diverged)[..., None]
+
+        def unless_diverged(errors: Array) -> Array:
+            return np.where(diverged[..., None], np.inf, errors)
+
+        return Run(
+            joint_names,
+            t=np.arange(self._samples if self._rig.record else 0) * self._rig.dt,
+            q=sample.q,
+            qd=sample.qd,
+            tau=sample.tau,
+            q_ref=self._q_ref
+            if self._q_ref.shape == sample.q.shape
+            else np.broadcast_to(self._q_ref, sample.q.shape),
+            q_motor=sample.q if sample.q_motor is None else sample.q_motor,
+            measured=sample.measured or State(sample.q, sample.qd),
+            signals=sample.signals,
+            memory=loop.electronics.memory,
+            rms_error=unless_diverged(np.sqrt(totals.squared_error / steps)),
+            peak_error=unless_diverged(totals.peak_error),
+            rms_torque=np.sqrt(totals.squared_torque / steps),
+            peak_torque=totals.peak_torque,
+            saturation=totals.saturated / steps,
+            at_stop=totals.stopped / steps,
+            diverged=diverged if diverged.ndim else bool(diverged),
+        )

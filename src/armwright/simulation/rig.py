@@ -1,0 +1,140 @@
+"""A plant, a controller and a setup, checked against each other and put in the form that is compiled."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from armwright.control import Controller
+from armwright.errors import InputError
+from armwright.mechanics.regrouping import regrouped_inertias
+from armwright.model.model import Model
+from armwright.model.parameters import with_parameters
+from armwright.robot.robot import Robot
+from armwright.simulation.plant import Plant
+from armwright.simulation.setup import Servo, Setup
+from armwright.simulation.step_size import count_substeps
+from armwright.trace import Array, maximum, minimum
+
+MOST_DELAYED_COMMANDS = 100  # control periods
+
+
+@dataclass(frozen=True, eq=False)
+class Rig:
+    """Its floats and arrays are inputs of the code. All else, a None included, decides what code there is."""
+
+    plant: Plant  # without its stops, which depend on the start
+    law: Controller | None  # without its gains, which may be a batch
+    gain_sizes: tuple[int, ...]
+    varied: tuple[bool, ...]  # with parameters as an input: which of them are not 0 in every run
+    dt: float
+    substeps: float | None  # of the integrator in each step
+    period: float | None  # steps from one command to the next; None if every step has one, and at once
+    delay: float  # steps, beyond the whole periods that the queue holds
+    queue_length: int
+    encoder_step: Array | None
+    link_encoder: bool
+    noisy: bool
+    frames: tuple[str, ...]  # on which wrenches act
+    stops: bool
+    record: bool
+    external: bool  # something else moves the plant
+    relayed: bool = False  # something else decides the command
+
+    @property
+    def keeps_readings(self) -> bool:
+        """Whether what the controller is told differs from the plant's state, or has to be passed on."""
+        sensors = self.noisy or self.encoder_step is not None or bool(self.law and self.law.sensed_frame)
+        return sensors or self.period is not None or self.relayed or bool(self.plant.elastic.any())
+
+    @staticmethod
+    def of(
+        robot: Robot, law: Controller | None, setup: Setup, dt: float, record: bool, external: bool
+    ) -> Rig:
+        _check_pairing(robot, law, setup)
+        model = robot.model
+        period = _whole_steps("control_period", setup.control_period or dt, dt)
+        queued, delay = divmod(_whole_steps("delay", setup.delay, dt), period)
+        if queued > MOST_DELAYED_COMMANDS:
+            raise InputError(
+                f"A delay of {setup.delay:g} s is {queued} control periods, and the limit is "
+                f"{MOST_DELAYED_COMMANDS}. Give a longer control_period."
+            )
+        servo = setup.servo and Servo(
+            per_joint("The servo's kp", setup.servo.kp, robot.dof),
+            per_joint("The servo's kd", setup.servo.kd, robot.dof),
+            bool(setup.servo.tracks_velocity),
+        )
+        holding = (law.robot if law else robot).model if setup.holds_gravity else None
+        plant, gains = Plant(model, servo, tuple(setup.planes), holding, None), law.gains if law else {}
+        return Rig(
+            plant,
+            law and law.with_raw_gains(dict.fromkeys(gains)),
+            gain_sizes=tuple(gain.shape[-1] for gain in gains.values()),
+            varied=(),
+            dt=dt,
+            substeps=None if external else count_substeps(robot, plant, dt),
+            period=float(period) if period > 1 else None,
+            delay=float(delay),
+            queue_length=queued + 1,
+            encoder_step=per_joint("encoder_step", setup.encoder_step, robot.dof)
+            if setup.encoder_step.any()
+            else None,
+            link_encoder=setup.encoder == "link",
+            noisy=bool(setup.position_noise.any() or setup.velocity_noise.any()),
+            frames=tuple(map(model.frame_name, setup.wrenches)),
+            stops=bool(
+                setup.stops and not external and np.isfinite([model.limits.lower, model.limits.upper]).any()
+            ),
+            record=bool(record),
+            external=external,
+        )
+
+    def for_run(self, q0: Array, gains: Array, parameters: Array) -> Rig:
+        """With one run's own numbers in place. A joint that starts past a stop finds the stop there."""
+        model, law = self.model_with(parameters), self.law
+        stops = (minimum(q0, model.limits.lower), maximum(q0, model.limits.upper)) if self.stops else None
+        if self.varied:
+            model = model.with_inertias(dict(enumerate(regrouped_inertias(model, traced_too=True))))
+        if law is not None and self.gain_sizes:
+            parts = np.split(gains, np.cumsum(self.gain_sizes)[:-1])
+            law = law.with_raw_gains(dict(zip(law.gains, parts, strict=True)))
+        return replace(self, plant=replace(self.plant, model=model, stops=stops), law=law)
+
+    def model_with(self, parameters: Array) -> Model:
+        model = self.plant.model
+        return (
+            with_parameters(model, parameters * np.array(self.varied, dtype=float)) if self.varied else model
+        )
+
+
+def per_joint(name: str, values: Array, dof: int) -> Array:
+    if values.shape not in ((), (1,), (dof,)):
+        raise InputError(f"{name} must be one value, or one for each of the {dof} joints, not {values.size}.")
+    return values + np.zeros(dof)
+
+
+def _whole_steps(name: str, seconds: float, dt: float) -> int:
+    steps = round(min(seconds / dt, 1e15))
+    if abs(seconds / dt - steps) > 1e-6 * max(steps, 1) or (seconds and not steps):
+        raise InputError(f"{name} is {seconds:g} s, which is not a whole number of steps of dt = {dt:g} s.")
+    return steps
+
+
+def _check_pairing(robot: Robot, law: Controller | None, setup: Setup) -> None:
+    if robot.dof == 0:
+        raise InputError(f"{robot.name!r} has no free joints to simulate.")
+    if law is None:
+        return
+    ours, theirs = robot.joint_names, law.robot.joint_names
+    if len(ours) != len(theirs) or any(a != b and b in ours for a, b in zip(ours, theirs, strict=True)):
+        raise InputError(
+            f"The plant's joints ({', '.join(ours)}) do not line up with the controller's "
+            f"({', '.join(theirs)}). Give both the same joints in the same order."
+        )
+    if setup.holds_gravity and law.adds_gravity:
+        raise InputError(
+            "The arm holds itself up and the controller adds gravity too, so it would be added twice. "
+            "Give the controller gravity=False."
+        )

@@ -1,0 +1,86 @@
+"""What a simulation is given at each step: the reference, the noise and the applied wrenches."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from armwright.backends.arguments import as_finite, as_numbers, as_positive, batch_axes, require_finite
+from armwright.errors import InputError
+from armwright.simulation.closed_loop import Row
+from armwright.simulation.rig import per_joint
+from armwright.simulation.setup import Setup
+from armwright.trace import Array
+from armwright.trajectory import Reference, Trajectory
+
+Motion = Callable[[Array], Reference]
+_PARTS = ("q", "qd", "qdd")
+
+
+class Schedule:
+    """Makes the rows a stretch at a time, in order. Each array's axes are (batch..., time, ...)."""
+
+    def __init__(self, reference: Motion | ArrayLike, setup: Setup, dof: int) -> None:
+        self._motion = reference if callable(reference) else _standing_at(reference)
+        self._setup, self._dof = setup, dof
+        self.first = self._reference(np.zeros(1))
+        self.batches = {f"reference.{name}": x.shape[:-2] for name, x in zip(_PARTS, self.first, strict=True)}
+        self._noise = np.array(
+            [per_joint(x, getattr(setup, x), dof) for x in ("position_noise", "velocity_noise")]
+        )
+        # A stream for each seed, so that a run's noise does not depend on the batch that it is in.
+        self._streams = [np.random.default_rng(seed) for seed in setup.seed.flat if self._noise.any()]
+        self.batches["seed"] = setup.seed.shape
+
+    def count_steps(self, duration: float | None, dt: float) -> int:
+        if duration is None:
+            if not isinstance(self._motion, Trajectory):
+                raise InputError("Give a duration: only a trajectory has one of its own.")
+            duration = np.max(self._motion.duration, initial=dt)
+        steps = as_positive("duration", duration) / dt
+        return max(1, math.ceil(min(steps, 1e18) - 1e-6))  # 3.2 / 5e-4 is 6400, whichever way it rounds
+
+    def rows(self, t: Array) -> Row:
+        noise = np.zeros((len(t), 0, self._dof))
+        if self._noise.any():
+            noise = np.empty((*self._setup.seed.shape, len(t), 2, self._dof))
+            for stream, block in zip(self._streams, noise.reshape(-1, len(t), 2, self._dof), strict=True):
+                stream.standard_normal(out=block)
+            noise *= self._noise
+        wrenches = np.empty((len(t), len(self._setup.wrenches), 6))
+        for i, (frame, wrench) in enumerate(self._setup.wrenches.items()):
+            values = as_finite(f"The wrench on {frame!r}", wrench(t) if callable(wrench) else wrench)
+            if values.shape != (6,) and not (callable(wrench) and values.shape == (len(t), 6)):
+                raise InputError(
+                    f"The wrench on {frame!r} must be 6 values, or a function that gives 6 for each of an array "
+                    f"of times, but its shape is {values.shape}."
+                )
+            wrenches[:, i] = values
+        q, qd, qdd = self._reference(t)
+        return Row(q, qd, qdd, noise, wrenches)
+
+    def _reference(self, t: Array) -> list[Array]:
+        ref: Any = self._motion(t)
+        if not all(hasattr(ref, name) for name in _PARTS):
+            raise InputError(f"The reference must give an armwright.Reference, not {type(ref).__name__}.")
+        arrays = {f"reference.{name}": as_numbers(name, getattr(ref, name)) for name in _PARTS}
+        for name, array in arrays.items():
+            batch_axes(name, array, (self._dof,))
+            batch_axes(name, array, (len(t), self._dof))
+            if not isinstance(self._motion, Trajectory):
+                require_finite(f"From t = {t[0]:g} s, {name}", array)
+        return list(arrays.values())
+
+
+def _standing_at(position: ArrayLike) -> Motion:
+    q = np.atleast_1d(as_finite("reference", position))[..., None, :]
+
+    def motion(t: Array) -> Reference:
+        rest = np.zeros((len(t), q.shape[-1]))
+        return Reference(q + rest, rest, rest)
+
+    return motion

@@ -1,0 +1,64 @@
+"""How finely the integrator must divide a step. Friction is implicit; springs and servos set the pace."""
+
+import math
+
+import numpy as np
+
+from armwright.errors import InputError
+from armwright.mechanics.friction import rotor_matrix
+from armwright.mechanics.singularity import require_regular_mass
+from armwright.model.sampling import sampled_poses
+from armwright.robot.robot import Robot
+from armwright.simulation.plant import Plant
+from armwright.trace import Array
+
+MOST_SUBSTEPS = 10_000
+_RADIANS_PER_SUBSTEP = 0.4  # of the fastest oscillation; the method is stable to 2
+_DECAY_PER_SUBSTEP = 1.0  # of the fastest damper
+
+
+def count_substeps(robot: Robot, plant: Plant, dt: float) -> float | None:
+    """None for a plant with nothing springy."""
+    if not (plant.elastic.any() or plant.bristled.any() or plant.servo or plant.planes):
+        return None
+    poses, dof, drives = sampled_poses(robot.model), robot.dof, plant.drives
+    size = dof + plant.elastic.sum()
+
+    # In the state's coordinates, each spring and damper adds its rate times rowᵀ row.
+    at_links = np.eye(dof, size)
+    at_drives = np.column_stack([plant.at_drives(unit) for unit in np.eye(size)])
+    most_friction = drives.friction + drives.stiction + drives.load_friction * _largest_loads(robot, poses)
+    dahl = np.divide(most_friction, drives.presliding, out=np.zeros(dof), where=drives.presliding > 0)
+    elements = [
+        (at_drives - drives.coupling @ at_links, *plant.spring),
+        (at_drives, drives.bristle_stiffness + 2 * dahl, 2 * drives.bristle_damping),  # twice, on reversal
+    ]
+    if plant.servo:
+        elements.append((drives.uncoupling @ at_drives, plant.servo.kp, plant.servo.kd))
+    for plane in plant.planes:
+        row = (plane.normal @ robot.jacobian(poses, plane.frame)[:, :3] @ at_links)[:, None]
+        elements.append((row, np.array([plane.stiffness]), np.array([plane.damping])))
+
+    links = robot.mass_matrix(poses) - rotor_matrix(drives) + rotor_matrix(plant.links.drives)
+    require_regular_mass(plant.links, poses[np.argmin(np.linalg.eigvalsh(links)[:, 0])])
+    mass = at_links.T @ links @ at_links + np.diag(
+        np.append(np.zeros(dof), drives.rotor_inertia[plant.elastic])
+    )
+
+    def fastest(part: int) -> float:
+        matrix = sum(e[0].swapaxes(-1, -2) @ (e[part][:, None] * e[0]) for e in elements)
+        return np.abs(np.linalg.eigvals(np.linalg.solve(mass, matrix))).max()
+
+    rate = max(math.sqrt(fastest(1)) / _RADIANS_PER_SUBSTEP, fastest(2) / _DECAY_PER_SUBSTEP)
+    if rate * dt > MOST_SUBSTEPS:
+        raise InputError(
+            f"The plant's springs and dampers are so stiff for its inertia that a step of {dt:g} s needs "
+            f"{rate * dt:.3g} substeps, and the limit is {MOST_SUBSTEPS}. Check their units, or use a smaller dt."
+        )
+    return float(max(1, math.ceil(rate * dt)))
+
+
+def _largest_loads(robot: Robot, poses: Array) -> Array:
+    if not robot.model.drives.has("load_friction"):
+        return np.zeros(robot.dof)
+    return 2 * np.abs(robot.gravity_torque(poses)).max(axis=0)

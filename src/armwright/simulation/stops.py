@@ -1,0 +1,47 @@
+"""Hard, inelastic joint stops.
+
+A joint that would pass a stop gets, for one step, a huge virtual inertia and the force that gives it just
+the acceleration it needs. That costs a diagonal term, and the other joints feel the impact as they should.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from armwright.mechanics.mass_solver import inertia_scales
+from armwright.simulation.plant import Plant, PlantState
+from armwright.trace import Array, Scalar, less, logical_and, logical_or, maximum, minimum, where
+
+_HEAVIER = 1e6  # than all that the joint moves
+_MARGIN = 1e-7  # rad/s or m/s; rounding alone does not catch a joint that has just been let go
+_RECOVERY = 0.1  # the share of an overshoot that is taken back each step
+
+
+@dataclass(frozen=True)
+class Restraint:
+    side: Array  # ±1 at the upper or lower stop; 0 for a free joint
+    inertia: Array
+    acceleration: Array
+
+    @staticmethod
+    def of(plant: Plant, state: PlantState, h: Scalar) -> "Restraint":
+        dof = plant.model.dof
+        if plant.stops is None:
+            return Restraint(*np.zeros((3, dof)))
+        q, qd, limits = state.position[:dof], state.velocity[:dof], plant.model.limits
+        side, acceleration = np.zeros(dof), np.zeros(dof)
+        for direction, stop, limit in zip(
+            (-1.0, 1.0), plant.stops, (limits.lower, limits.upper), strict=True
+        ):
+            # With v' = gap / h - v / 2 it comes to rest on the stop in two steps.
+            gap, speed = direction * (stop - q) * (1.0 / h), direction * qd
+            allowed = maximum(gap - speed / 2, 0.0) + _RECOVERY * minimum(gap, 0.0)
+            caught = logical_or(less(0.0, direction * state.stop), less(allowed + _MARGIN, speed))
+            caught = logical_and(np.isfinite(limit), caught)
+            side = where(caught, direction, side)
+            acceleration = where(caught, direction * (allowed - speed) * (1.0 / h), acceleration)
+        return Restraint(side, abs(side) * (_HEAVIER * inertia_scales(plant.model)), acceleration)
+
+    def still_pressing(self, mean_acceleration: Array) -> Array:
+        """`side` where the stop had to push, and 0 where it would have had to pull."""
+        return where(less(0.0, self.side * (mean_acceleration - self.acceleration)), self.side, 0.0)
