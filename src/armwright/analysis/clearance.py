@@ -117,8 +117,8 @@ class Clearance:
         if not against:
             return "Clearance was not checked: the links have no geometry that could meet anything."
         return (
-            f"Clearance is for {' and '.join(used)}, against {' and '.join(against)}. Meshes and the payload's "
-            "shape are not used, and parts that are neighbours or overlap in every position are left out."
+            f"Clearance is for {' and '.join(used)}, against {' and '.join(against)}. Meshes and the "
+            "payload's shape are not used. Parts that are neighbours, or always overlap, are left out."
         )
 
     def _add(

@@ -79,10 +79,19 @@ def _bones(description: Description, model: Model) -> list[tuple[str, int, Array
 
 
 def separable_pairs(model: Model, capsules: list[Capsule]) -> Array:
-    """Rows of two capsules' indices, without those so near along the arm that they overlap by design."""
+    """Rows of two capsules' indices, without neighbours along the arm, or a gripper's fingers."""
     middle = 0.5 * (np.clip(model.limits.lower, -np.pi, np.pi) + np.clip(model.limits.upper, -np.pi, np.pi))
     origins = {i: pose.translation for i, pose in body_poses(model, middle).items()}
     chains = {capsule.body: model.chain(capsule.body) for capsule in capsules}
+
+    hands = {model.frames[tip].body for tip in model.tips}
+
+    def are_fingers(a: int, b: int) -> bool:
+        """They are meant to meet: both lie beyond the tip, or one joint drives them."""
+        if WORLD in (a, b):
+            return False
+        beyond = hands & set(chains[a][:-1]) & set(chains[b][:-1])
+        return bool(beyond) or model.bodies[a].coordinate == model.bodies[b].coordinate
 
     def between(a: int, b: int) -> float:
         """The length of arm from the first joint to the last, on the way from one body to the other."""
@@ -96,7 +105,9 @@ def separable_pairs(model: Model, capsules: list[Capsule]) -> Array:
         )
 
     index = {body: i for i, body in enumerate(chains)}
-    lengths = np.array([[between(a, b) for a in chains] for b in chains]).reshape(len(chains), len(chains))
+    lengths = np.array(
+        [[0.0 if are_fingers(a, b) else between(a, b) for a in chains] for b in chains]
+    ).reshape(len(chains), len(chains))
     bodies = np.array([index[capsule.body] for capsule in capsules], dtype=int)
     radii = np.array([capsule.radius for capsule in capsules])
     # Bent in a half circle, that length must be able to hold both radii.

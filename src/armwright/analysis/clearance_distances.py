@@ -10,7 +10,7 @@ _HALVINGS = 24
 
 
 def to_segment(a: Array, b: Array) -> Scalar:
-    """Take the lines' nearest point on `a`; then the nearest to that on `b`; then the nearest on `a` again."""
+    """From the lines' nearest point on `a`, go to the nearest on `b`, and back to the nearest on `a`."""
     u, v, w = a[1] - a[0], b[1] - b[0], a[0] - b[0]
     uu, uv, vv, uw, vw = u @ u, u @ v, v @ v, u @ w, v @ w
     s = clip((uv * vw - vv * uw) / maximum(uu * vv - uv * uv, _TINY), 0.0, 1.0)

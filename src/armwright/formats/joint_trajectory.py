@@ -21,7 +21,7 @@ header:
 
 
 def format_joint_trajectory(joint_names: Sequence[str], t: Array, fields: Mapping[str, Array]) -> str:
-    """`fields` holds rows × joints for `positions` and the other arrays of a point. PyYAML is 20 times slower."""
+    """`fields` holds rows × joints for `positions` and a point's other arrays. PyYAML is too slow here."""
     lines = [f"joint_names: {json.dumps(list(joint_names), ensure_ascii=False)}", "points:"]
     columns = {name: (values + 0.0).tolist() for name, values in fields.items()}
     for i, nanoseconds in enumerate(np.rint(t * 1e9).astype(np.int64).tolist()):

@@ -30,10 +30,9 @@ def verdict(plan: Plan) -> str:
         label: getattr(check, name).share for name, label in _quantities(plan).items() if name != "position"
     }
     label = max(shares, key=lambda name: shares[name].max())
-    if not shares[label].any():
-        return f"{opening}, and is within the known limits."
-    joint = check.joint_names[shares[label].argmax()]
-    return f"{opening}, and is within the known limits. The nearest is the {label} of {joint}, at {shares[label].max():.1%}."
+    joint, share = check.joint_names[shares[label].argmax()], shares[label].max()
+    nearest = f" The nearest is the {label} of {joint}, at {share:.1%}." if share else ""
+    return f"{opening}, and is within the known limits.{nearest}"
 
 
 def _quantities(plan: Plan) -> dict[str, str]:
@@ -51,7 +50,7 @@ def tables(plan: Plan) -> list[Table]:
         [joint, *(cell(getattr(check, name), j) for name in quantities), round(float(check.rms_effort[j]), 6)]
         for j, joint in enumerate(check.joint_names)
     ]
-    closest = [
+    closest: list[list[Any]] = [
         [
             f"gap {_GAPS[kind]}",
             f"{1000 * gap.value:.1f} mm",
@@ -62,14 +61,9 @@ def tables(plan: Plan) -> list[Table]:
     ]
     if least := check.singularity:
         closest.append(["singular value of the Jacobian", f"{least.value:.4f}", f"{least.time:.3f} s", ""])
-    peaks = (
-        "Peaks, in SI units and as shares of the limits",
-        ["joint", *quantities.values(), "RMS torque"],
-        rows,
-    )
-    return [peaks, ("Closest approaches", ["smallest", "value", "time", "links"], closest)][
-        : 1 + bool(closest)
-    ]
+    headers = ["joint", *quantities.values(), "RMS torque"]
+    approaches = [("Closest approaches", ["smallest", "value", "time", "links"], closest)] if closest else []
+    return [("Peaks, in SI units and as shares of the limits", headers, rows), *approaches]
 
 
 def plan_page(plan: Plan, command: str | None = None) -> str:

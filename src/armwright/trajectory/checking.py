@@ -122,7 +122,7 @@ def _problems(demand: Demand, peaks: dict[str, Peaks], gaps: dict[str, Closest])
     allowance = demand.allowance
     for quantity, peak in peaks.items():
         broken = allowance.overshoot(peak.value) > 0 if quantity == "position" else peak.share > 1 + TOLERANCE
-        for j in np.flatnonzero(broken):
+        for j in np.flatnonzero(broken).tolist():
             amount = f"reaches {peak.value[j]:.5g} {allowance.unit(quantity, j)}"
             yield (
                 f"The {quantity} of joint {allowance.name(j)!r} "
@@ -139,9 +139,9 @@ def _notes(robot: Robot, demand: Demand, singularity: Closest | None) -> Iterato
     for quantity in ("velocity", "acceleration", "effort"):
         unknown = np.isinf(getattr(demand.allowance, quantity))
         if unknown.any():
-            joints = ", ".join(np.array(robot.joint_names)[unknown])
-            yield f"No {quantity} limit is known{'' if unknown.all() else f' for {joints}'}, so none was checked."
-    if not any(body.inertia.mass for body in robot.model.bodies):
+            joints = "" if unknown.all() else f" for {', '.join(np.array(robot.joint_names)[unknown])}"
+            yield f"No {quantity} limit is known{joints}, so none was checked."
+    if not demand.allowance.has_mass:
         yield "The description has no masses, so the torques mean nothing."
     for end, speeds in ("starts", demand.velocity[0]), ("ends", demand.velocity[-1]):
         if speeds.any():

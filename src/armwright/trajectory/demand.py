@@ -14,7 +14,7 @@ from armwright.trajectory.trajectory import LARGEST_GAP, REST, Trajectory
 MOST_SAMPLES = 20_000_000
 _SAMPLES_PER_CHANGE = 150  # of one radian in position, or of its own peak in velocity or acceleration
 _FEWEST, _MOST = 3, 512  # steps in a piece, however little or much its rates change
-_STEP = 1e-6  # of a joint's peak: a larger change of velocity or acceleration between pieces is a step
+_STEP = 1e-6  # of the largest: a larger change of velocity or acceleration between pieces is a step
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,13 +48,13 @@ class Demand:
 
     def peak(self, quantity: str) -> tuple[Array, Array]:
         """Each joint's largest magnitude, and its time. A step in a rate makes the next one infinite."""
-        values = np.abs(getattr(self, quantity))
-        peak, time = values.max(axis=0), self.t[values.argmax(axis=0)]
-        for stepping in {"velocity": (), "jerk": ("velocity", "acceleration")}.get(quantity, ("velocity",)):
-            steps = self._steps(stepping)
-            if steps.any():
-                time = np.where(steps.any(axis=0), self.move.breaks[1 + steps.argmax(axis=0)], time)
-                peak = np.where(steps.any(axis=0), np.inf, peak)
+        values = np.abs(getattr(self, quantity).T, order="C")
+        peak, time = values.max(axis=1), self.t[values.argmax(axis=1)]
+        if quantity != "velocity" and len(self.move.breaks) > 2:
+            steps = self._steps[: 2 if quantity == "jerk" else 1].any(axis=0)
+            stepping = steps.any(axis=0)
+            time = np.where(stepping, self.move.breaks[1 + steps.argmax(axis=0)], time)
+            peak = np.where(stepping, np.inf, peak)
         return peak, time
 
     def share(self, quantity: str) -> Array:
@@ -86,8 +86,9 @@ class Demand:
         )
 
     def require_positions(self, what: str) -> None:
-        overshoot = self.allowance.overshoot(self.q).max(axis=1)
-        if overshoot[i := overshoot.argmax()] > 0:
+        overshoot = self.allowance.overshoot(self.q)
+        if overshoot.max() > 0:
+            i = overshoot.argmax() // self.move.dof
             (joint, words), place = self.allowance.past_limit(self.q[i]), self._place(self.t[i])
             raise InfeasibleError(
                 f"{what} has {words}, {place:.1%} of the way along.", joint, place, self.q[i]
@@ -96,15 +97,15 @@ class Demand:
     def _place(self, time: float) -> float:
         return float(time / self.move.duration) if self.move.duration else 0.0
 
-    def _steps(self, quantity: str) -> Array:
-        """Inner breaks × joints: where the velocity, or the acceleration, jumps."""
-        inner, field = self.move.breaks[1:-1], "qd" if quantity == "velocity" else "qdd"
-        if not len(inner):
-            return np.zeros((0, self.move.dof), bool)
-        before, after = getattr(self.move(np.stack([np.nextafter(inner, -np.inf), inner])), field)
+    @functools.cached_property
+    def _steps(self) -> Array:
+        """For velocity and for acceleration, inner breaks × joints: whether it jumps there."""
+        inner = self.move.breaks[1:-1]
+        sides = self.move(np.stack([np.nextafter(inner, -np.inf), inner]))
+        rates = np.array([sides.qd, sides.qdd])
+        least = _STEP * np.abs(rates).max(axis=(1, 2, 3), keepdims=True)[:, 0] + LARGEST_GAP
         inside = (inner > 0) & (inner < self.move.duration)
-        size = _STEP * np.abs(getattr(self, quantity)).max(axis=0) + LARGEST_GAP
-        return (np.abs(after - before) > size) & inside[:, None]
+        return (np.abs(rates[:, 1] - rates[:, 0]) > least) & inside[:, None]
 
 
 def _dense_times(move: Trajectory) -> Array:
@@ -132,7 +133,7 @@ def _dense_times(move: Trajectory) -> Array:
 
 
 def _with_reversals(columns: list[Array], rubbing: Array) -> list[Array]:
-    """The samples (t, q, qd, qdd), and two more where a joint starts, stops or turns: just before and after."""
+    """The samples (t, q, qd, qdd), with one more on each side of where a joint starts, stops or turns."""
     qd = columns[2]
     rows, joints = np.nonzero((np.sign(qd[:-1]) != np.sign(qd[1:])) & rubbing)
     before, after = qd[rows, joints], qd[rows + 1, joints]

@@ -69,7 +69,7 @@ def write_rows(
 
 
 def read_trajectory(path: PathLike, robot: Robot) -> Trajectory:
-    """A CSV with a time column, or a `JointTrajectory` in YAML. Joints match by name; it starts at its first row.
+    """A CSV with a time column, or a `JointTrajectory` in YAML. Joints match by name; time 0 is row 1.
 
     Rows are joined as ROS joins them: by quintics if they have accelerations, by cubics if only velocities.
     Positions alone get a `spline`.

@@ -73,6 +73,15 @@ class Allowance(Limits):
         """Whether any joint has one of these limits."""
         return any(np.isfinite(getattr(self, name)).any() for name in names)
 
+    @property
+    def has_mass(self) -> bool:
+        return self.robot is not None and any(body.inertia.mass for body in self.robot.model.bodies)
+
+    @property
+    def bounds_acceleration(self) -> bool:
+        """Whether any limit keeps the arm from reaching full speed at once."""
+        return self.knows("acceleration") or (self.knows("effort") and self.has_mass)
+
     def name(self, joint: int) -> str:
         return self.robot.joint_names[joint] if self.robot else f"q[{joint}]"
 
@@ -103,7 +112,7 @@ class Allowance(Limits):
 
     def missing(self, what: str, names: tuple[str, ...], joints: Array) -> InputError:
         """The error for work that cannot do without one of the limits `names` on the joints in a mask."""
-        listed = ", ".join(repr(self.name(j)) for j in np.flatnonzero(joints))
+        listed = ", ".join(repr(self.name(j)) for j in np.flatnonzero(joints).tolist())
         keywords, flags = (" or ".join(prefix + name for name in names) for prefix in ("max_", "--max-"))
         return InputError(
             f"{what} needs a limit on the {' or '.join(names)} of {listed}. Give {keywords} "

@@ -20,7 +20,7 @@ from armwright.robot.robot import Robot
 from armwright.trace import Array
 from armwright.trajectory.checking import TrajectoryCheck, check_trajectory
 from armwright.trajectory.limits import Allowance, InfeasibleError, LimitOptions
-from armwright.trajectory.optimal.timing import bounds_acceleration, fastest
+from armwright.trajectory.optimal.timing import fastest
 from armwright.trajectory.point_to_point import WITHOUT_JERK, cubic, quintic
 from armwright.trajectory.resampling import RATE, ROUNDING, resample
 from armwright.trajectory.s_curve import jerk_limited
@@ -43,7 +43,7 @@ _TOOL_ROUNDING = 5e-6  # rad; a few micrometres at the tool
 
 @dataclass(frozen=True, eq=False)
 class Waypoints:
-    """Rows of joint positions or, for the `tool`, poses or positions. The tool moves from `start`, if given."""
+    """Rows of joint positions or, for the `tool`, poses or positions. `start` comes before them."""
 
     values: Any
     times: ArrayLike | None = None  # s; the first is where the motion starts
@@ -105,7 +105,7 @@ def plan(
     if speed is not None and not points.tool:
         raise InputError("A speed is the tool's, so it needs tool waypoints.")
     steps_at_once = method in ("fastest", "trapezoidal") or points.tool
-    if steps_at_once and not timed and duration is None and not bounds_acceleration(allowance):
+    if steps_at_once and not timed and duration is None and not allowance.bounds_acceleration:
         raise allowance.missing("A safe plan", ("acceleration",), np.ones(robot.dof, bool))
 
     if points.tool:
@@ -122,7 +122,7 @@ def _joint_motion(
 ) -> Trajectory:
     robot = allowance.robot
     assert robot
-    rows = [*([] if points.start is None else [points.start]), *points.values]
+    rows: Any = [*([] if points.start is None else [points.start]), *points.values]
     for i, q in enumerate(rows):
         if np.shape(q) != (robot.dof,):
             raise InputError(
@@ -145,7 +145,7 @@ def _joint_motion(
         return spline(q, times - times[0], robot=robot, **limits)
     if duration is not None:
         path = spline_path(q, allowance)
-        shape = fastest(path, allowance) if method == "fastest" and bounds_acceleration(allowance) else path
+        shape = fastest(path, allowance) if method == "fastest" and allowance.bounds_acceleration else path
         return verified(shape.rescaled(duration), allowance, WITHOUT_JERK)
     if not allowance.knows(*WITHOUT_JERK):
         raise allowance.missing(

@@ -70,6 +70,6 @@ def hermite(span: Array, start: tuple[Array, ...], end: tuple[Array, ...]) -> Ar
 
 
 def subdivide(counts: Array) -> tuple[Array, Array]:
-    """For pieces cut into `counts` equal parts: each part's piece, and the share of it where the part starts."""
+    """For pieces cut into `counts` equal parts: each part's piece, and the share at which it starts."""
     piece = np.repeat(np.arange(len(counts)), counts)
     return piece, (np.arange(len(piece)) - (np.cumsum(counts) - counts)[piece]) / counts[piece]

@@ -19,6 +19,7 @@ from armwright.trace import Array
 from armwright.trajectory.checking import TOLERANCE
 from armwright.trajectory.demand import Demand
 from armwright.trajectory.limits import RATES, Allowance, LimitOptions
+from armwright.trajectory.polynomials import taylor
 from armwright.trajectory.trajectory import Trajectory, hold, require_single, through
 
 RATE = 1000.0  # Hz
@@ -51,37 +52,39 @@ def resample(
         )
 
     original = Demand.of(move, allowance)
-    rests = not original.velocity[[0, -1]].any()
-    starts_abruptly = (
-        rests and allowance.knows("jerk") and np.abs(original.acceleration[[0, -1]]).max() > 1e-6
-    )
-    smooth = np.isfinite(original.peak("jerk")[0]).all() and not starts_abruptly
     # What was too much before may stay so, for the check to report.
     allowed = {name: np.nan_to_num(np.maximum(original.share(name), 1.0), posinf=1.0) for name in RATES}
+    overshoot = max(allowance.overshoot(original.q).max(), 0.0)
 
-    def usage(candidate: Trajectory) -> tuple[Demand, dict[str, float]]:
+    def usage(candidate: Trajectory) -> tuple[Demand, dict[str, float], bool]:
         demand = Demand.of(candidate, allowance)
-        return demand, {name: (demand.share(name) / allowed[name]).max() for name in RATES}
+        shares = {name: (demand.share(name) / allowed[name]).max() for name in RATES}
+        inside = allowance.overshoot(demand.q).max() <= overshoot
+        return demand, shares, inside and max(shares.values()) <= 1.0 + TOLERANCE / 2
 
-    def fits(demand: Demand, shares: dict[str, float]) -> bool:
-        inside = allowance.overshoot(demand.q).max() <= max(allowance.overshoot(original.q).max(), 0.0)
-        return inside and max(shares.values()) <= 1.0 + TOLERANCE / 2
-
-    if smooth or not rests:
-        demand, shares = usage(_sampled(move, period, rests))
-        if fits(demand, shares):
+    count = _periods(move, period)
+    smooth = np.isfinite(original.peak("jerk")[0]).all()
+    if original.velocity[[0, -1]].any():  # slowing it would change the states at its ends
+        period = max(round(1e9 * move.duration / count), 1) / 1e9
+        whole = move.rescaled(count * period)
+        demand, _, fits = usage(_sampled(whole, count))
+        if not (fits and smooth):
+            demand, _, fits = usage(_b_spline(_continued(whole, count), period))
+        if not fits:
+            raise demand.excess(f"Between rows at {rate:g} Hz, this motion", advice="Plan it with a margin.")
+        return demand.move
+    if smooth and not (allowance.knows("jerk") and np.abs(original.acceleration[[0, -1]]).max() > 1e-6):
+        demand, _, fits = usage(_sampled(move.rescaled(count * period), count))
+        if fits:
             return demand.move
-        if not rests:
-            raise demand.excess(
-                f"Between rows at {rate:g} Hz, this motion", advice="Raise the rate, or end it at rest."
-            )
 
     # An average over w seconds moves the position by qdd w² / 24.
     sharpest = np.abs(original.acceleration).max() + 1e-9
     widest, width, slowing = math.sqrt(24.0 * as_positive("rounding", rounding) / sharpest) / period, 1, 1.0
     for _ in range(_MOST_SLOWINGS):
-        demand, shares = usage(_smoothed(move.rescaled(slowing * move.duration), period, width))
-        if fits(demand, shares):
+        points = _averaged(move.rescaled(slowing * move.duration), period, width)
+        demand, shares, fits = usage(_b_spline(points, period))
+        if fits:
             if slowing > 1.02:
                 message = (
                     f"The motion is slowed by {slowing - 1:.0%} to keep within the limits between its rows."
@@ -101,21 +104,30 @@ def _periods(move: Trajectory, period: float) -> int:
     return max(math.ceil(move.duration / period - 1e-6), 1)
 
 
-def _sampled(move: Trajectory, period: float, rests: bool) -> Trajectory:
-    """Plain samples. One that ends at rest is stretched to a whole number of periods."""
-    t = period * np.arange((_periods(move, period) if rests else max(round(move.duration / period), 1)) + 1)
-    if rests:
-        move = move.rescaled(t[-1])
-    t[-1] = move.duration
+def _sampled(move: Trajectory, count: int) -> Trajectory:
+    t = np.linspace(0.0, move.duration, count + 1)
     state = move(t)
     return through(t, state.q, state.qd, state.qdd)
 
 
-def _smoothed(move: Trajectory, period: float, width: int) -> Trajectory:
-    """The B-spline whose control points are the means of `width` samples in a row."""
+def _continued(move: Trajectory, count: int) -> Array:
+    """Samples, and one beyond each end, as if the motion went on."""
+    state, h = move(np.linspace(0.0, move.duration, count + 1)), move.duration / count
+    before, after = (
+        state.q[i] + step * state.qd[i] + 0.5 * h * h * state.qdd[i] for i, step in [(0, -h), (-1, h)]
+    )
+    return np.vstack([before, state.q, after])
+
+
+def _averaged(move: Trajectory, period: float, width: int) -> Array:
+    """The means of `width` samples in a row, of which the first three and the last three are at rest."""
     q = move(period * np.arange(-1 - width, _periods(move, period) + width + 2)).q
-    points: Array = np.lib.stride_tricks.sliding_window_view(q - q[0], width, axis=0).mean(axis=-1)
+    return q[0] + np.lib.stride_tricks.sliding_window_view(q - q[0], width, axis=0).mean(axis=-1)
+
+
+def _b_spline(points: Array, period: float) -> Trajectory:
     steps = np.diff(points, axis=0)
-    bends = np.diff(steps, axis=0)
-    rows = q[0] + points[1:-1] + bends / 6.0, (steps[:-1] + steps[1:]) / (2.0 * period)
-    return through(period * np.arange(len(bends)), *rows)
+    bends = np.diff(steps, axis=0) / period**2
+    q, qd = points[1:-1] + bends * (period**2 / 6.0), (steps[:-1] + steps[1:]) / (2.0 * period)
+    pieces = taylor(q[:-1], qd[:-1], bends[:-1], np.diff(bends, axis=0) / period)
+    return Trajectory(period * np.arange(len(q)), pieces)

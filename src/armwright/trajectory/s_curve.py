@@ -45,7 +45,9 @@ def _plan(start: State, goal: State, T: float | None, allowance: Allowance) -> T
         acceleration = np.max([allowance.acceleration / slowing**2, abs(start[2]), abs(goal[2])], axis=0)
         return _ruckig(start, goal, T, allowance.velocity, acceleration, allowance.jerk)
 
-    move = shortest(make, allowance, "the move", 1.0, ("effort",), most=100.0)
+    move = (
+        shortest(make, allowance, "the move", 1.0, ("effort",), most=100.0) if allowance.robot else make(1.0)
+    )
     if T is not None and move.duration > T * (1.0 + 1e-9):
         raise InfeasibleError(
             f"The limits do not allow this move in {T:g} s. The next duration that they allow is "

@@ -43,8 +43,8 @@ def shortest(
         # No share falls faster than jerk's, which goes with 1/T³.
         growth = min(1.0 + excess(high), 1e9) ** (1 / 3)
         growth = max(growth, 1.3) if windows is None else min(max(growth, _FINE_GROWTH), 1.15)
-        low, high = high, min([high * growth, *(T for T in windows or () if T > high)])
-    if high == _BRIEFEST and (speeds := np.abs(demand(high).velocity).max(axis=0)).max() > 1.0:
+        low, high = high, min([high * growth, *(T for T in windows or () if high < T)])
+    if high <= _BRIEFEST and (speeds := np.abs(demand(high).velocity).max(axis=0)).max() > 1.0:
         raise allowance.missing("A move without a duration", ("velocity", "acceleration"), speeds > 1.0)
     if low < high:
         high = _first_feasible(excess, low, high)

@@ -201,4 +201,6 @@ def _reason(error: PathError) -> str:
     """The steps are tiny by now, so a jump is not for want of poses."""
     if error.cause == "jump":
         return f"The arm meets a singularity, where joint {error.joint!r} would have to jump."
-    return error.reason.replace("The target", "The pose there").replace("this pose", "the poses beyond")
+    if error.cause == "unreachable":
+        return "The pose there is out of reach."
+    return error.reason.replace("this pose", "the poses beyond")

@@ -9,14 +9,14 @@ from numpy.typing import ArrayLike
 
 from armwright.robot.robot import Robot
 from armwright.trace import Array
-from armwright.trajectory.demand import Demand
 from armwright.trajectory.limits import Allowance, InfeasibleError, LimitOptions
 from armwright.trajectory.point_to_point import WITHOUT_JERK, State, plan_each
 from armwright.trajectory.polynomials import taylor
-from armwright.trajectory.shortest import ROUNDING, shortest, verified
+from armwright.trajectory.shortest import shortest, verified
 from armwright.trajectory.trajectory import Trajectory
 
 _USUAL_RAMP, _BRIEFEST_RAMP = 1 / 3, 1e-6  # shares of the duration
+_WORTH_BENDING = 1e-3  # the least share of the duration for which a move leaves the straight line
 
 
 def trapezoidal(
@@ -53,17 +53,21 @@ def _plan(start: State, goal: State, T: float | None, allowance: Allowance) -> T
                 return verified(make(T, wanted, straight), allowance, WITHOUT_JERK)
         return verified(make(T, 0.5, False), allowance, WITHOUT_JERK)
 
-    if not (np.isfinite(allowance.acceleration) | np.isfinite(allowance.effort))[travel != 0].any():
+    if not allowance.bounds_acceleration:
         raise allowance.missing("A trapezoid without a duration", ("acceleration",), travel != 0)
     cruises = coasting**2 > squared
     times = np.where(cruises, coasting + squared / np.where(cruises, coasting, 1.0), 2.0 * np.sqrt(squared))
-    if times.max() > 0:
-        line = make(times.max(), 0.5, True)
-        if Demand.of(line, allowance).usage(WITHOUT_JERK) <= 1.0 + ROUNDING:
-            return line
-    makers = (functools.partial(make, wanted=0.5, straight=straight) for straight in (True, False))
-    line, bent = (shortest(maker, allowance, "the move", times.max(), WITHOUT_JERK) for maker in makers)
-    return bent if bent.duration < line.duration * (1.0 - 1e-4) else line
+
+    def search(straight: bool) -> Trajectory:
+        """Its ramps keep each velocity within its limit, at any duration from `times.max()` up."""
+        family = functools.partial(make, wanted=0.5, straight=straight)
+        return shortest(family, allowance, "the move", times.max(), ("acceleration", "effort"))
+
+    line = search(straight=True)
+    if line.duration <= times.max() * (1.0 + _WORTH_BENDING):
+        return line
+    bent = search(straight=False)
+    return bent if bent.duration * (1.0 + _WORTH_BENDING) < line.duration else line
 
 
 def _trapezoids(q0: Array, travel: Array, T: float, ramps: Array) -> Trajectory:

@@ -137,7 +137,8 @@ def _as_bounds(squared_tangents: list[Array], velocity: Array, rows: list[Any], 
     ratio = clip(caps[1] / caps[0], 0.5, 2.0)
     crowding = list(maximum(middle - 0.5 * first, 0.0) + ratio * maximum(middle - 0.5 * last, 0.0))
 
-    ahead, behind = [], []
+    ahead: list[list[Scalar]] = []
+    behind: list[list[Scalar]] = []
     for alpha, beta, c, width in rows:
         flip = where(less(beta - alpha, 0.0), -1.0, 1.0)
         alpha, beta, c = -flip * alpha, flip * beta, flip * c  # now |β x₁ - α x₀ + c| ≤ w

@@ -14,6 +14,7 @@ from armwright.trajectory.trajectory import LARGEST_GAP, Trajectory
 USUAL_INTERVALS = 1_000
 MOST_INTERVALS = 1_000_000
 _INTERVALS_PER_BEND = 40  # of one radian, in a joint's position or in the path's direction
+_FEWEST_PER_BEND = 5  # with fewer, a few samples of an interval would not show its peaks
 _GRADING = np.array([0.0, 1 / 64, 1 / 16, 1 / 4])  # cuts beside a stop, where a short way takes long
 _CORNER = 1e-6  # a relative step in the path's derivative that is larger makes a corner
 _STILL = 1e-13  # rad or m; a piece that moves less is a pause
@@ -52,7 +53,8 @@ class Grid:
         steps = np.abs(tangents[1:, 0] / spans[1:, None] - tangents[:-1, -1] / spans[:-1, None]).max(axis=1)
         corners = np.concatenate([[True], steps > _CORNER * (sizes / spans)[1:], [True]])
         bends = sizes + np.abs(np.diff(tangents, axis=1)).max(axis=2).sum(axis=1) / sizes
-        wanted = intervals or max(USUAL_INTERVALS, _INTERVALS_PER_BEND * bends.sum())
+        per_bend = _FEWEST_PER_BEND if intervals else _INTERVALS_PER_BEND
+        wanted = max(intervals or USUAL_INTERVALS, per_bend * bends.sum())
         counts = np.maximum(np.rint(bends * (wanted / bends.sum())), 2.0 * (corners[:-1] & corners[1:]))
         if np.maximum(counts, 1).sum() > MOST_INTERVALS:
             raise InputError(

@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from numbers import Integral
 from typing import Any, Unpack
 
@@ -45,16 +45,6 @@ def time_optimal(
     return fastest(path, Allowance.of(robot, robot.dof, limits), grid)
 
 
-def bounds_acceleration(allowance: Allowance) -> bool:
-    """Whether any limit keeps the arm from reaching full speed at once."""
-    return allowance.knows("acceleration") or _has_torque(allowance)
-
-
-def _has_torque(allowance: Allowance) -> bool:
-    assert allowance.robot
-    return allowance.knows("effort") and any(body.inertia.mass for body in allowance.robot.model.bodies)
-
-
 def fastest(
     path: Trajectory, allowance: Allowance, intervals: int | None = None, hasten: bool = True
 ) -> Trajectory:
@@ -69,7 +59,7 @@ def fastest(
     move = solver.solve(grid)
     if (racing := np.abs(move.coefficients[:, 1]).max(axis=0) > _UNBOUNDED).any():
         raise allowance.missing("The fastest timing", ("velocity", "acceleration"), racing)
-    if not bounds_acceleration(allowance):
+    if not allowance.bounds_acceleration:
         warnings.warn(
             f"{allowance.robot.name} has no acceleration limits, and no torque limits with masses, so this "
             "timing starts and stops almost at once. Give max_acceleration before an arm follows it.",
@@ -160,15 +150,16 @@ def _in_time(_: None, interval: Array, length: Scalar, speed: Scalar, gain: Scal
     return composed(interval, [0.0, speed / length, 0.25 * gain / (length * length)])
 
 
-def _each(function: Callable[..., Any], robot: Robot | None, *arrays: Array, **options: Hashable) -> Any:
+def _each(function: Callable[..., Any], robot: Robot | None, *arrays: Array, **options: Any) -> Any:
     """`function` on every interval. With a robot, the last array holds the limits, which all share."""
     shapes = [array.shape[1:] for array in arrays]
     if robot is None:
         return _kernel(function, tuple(shapes)).fast(*arrays)
-    names = [f"argument {i}" for i in range(len(arrays))]
     shapes[-1] = arrays[-1].shape
-    named = (dict(zip(names, values, strict=True)) for values in (arrays, shapes))
-    return robot._call(function, *named, **options).compiled.fast(*arrays)
+    named = {f"argument {i}": array for i, array in enumerate(arrays)}
+    return robot._call(function, named, dict(zip(named, shapes, strict=True)), **options).compiled.fast(
+        *arrays
+    )
 
 
 @functools.cache

@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+import support
+from scipy.optimize import lsq_linear
+
+import armwright as aw
+from armwright.analysis import clearance_distances as distances
+
+
+@pytest.mark.parametrize("kind", ["general", "parallel", "point", "points"])
+def test_segment_and_box_distances_match_bounded_least_squares(kind):
+    rng = np.random.default_rng(0)
+    for a, b, corners in rng.normal(size=(40, 3, 2, 3)):
+        if kind != "general":
+            b[1] = b[0] + (a[1] - a[0]) * (rng.normal() if kind == "parallel" else 0.0)
+        if kind == "points":
+            a[1] = a[0]
+        fit = lsq_linear(np.column_stack([a[1] - a[0], b[0] - b[1]]), b[0] - a[0], (0, 1), "bvls")
+        assert distances.to_segment(a, b) == pytest.approx(np.sqrt(2 * fit.cost), abs=1e-7)
+        assert distances.to_segment(b, a) == pytest.approx(np.sqrt(2 * fit.cost), abs=1e-7)
+        low, high = np.sort(corners, axis=0)
+        fit = lsq_linear(np.column_stack([a[0] - a[1], np.eye(3)]), a[0], ([0, *low], [1, *high]), "bvls")
+        assert distances.to_box(a, np.array([low, high])) == pytest.approx(np.sqrt(2 * fit.cost), abs=1e-6)
+
+
+def crane(last_link=""):
+    """A post of 1 m, then three links of 1 m that turn in the x-z plane, and a tip."""
+    joints = "".join(
+        f'<joint name="j{i}" type="continuous"><parent link="l{i}"/><child link="l{i + 1}"/>'
+        f'<origin xyz="{"1 0 0" if i else "0 0 1"}"/><axis xyz="0 1 0"/></joint><link name="l{i}"/>'
+        for i in range(3)
+    )
+    return support.load_quietly(
+        f'<robot name="crane">{joints}<link name="l3">{last_link}</link><link name="tip"/><joint name="t" '
+        'type="fixed"><parent link="l3"/><child link="tip"/><origin xyz="1 0 0"/></joint></robot>'
+    )
+
+
+def test_gaps_of_a_folded_arm():
+    clearance = aw.Clearance(crane(), radius=0.1, box=[2, -1, 0, 1.5, 1, 3], cell=[[-3, -0.5, -1], [3, 3, 9]])
+    gaps = clearance([[0, -np.pi / 2, -np.pi / 2], [0, -2.5, -2.5], [np.pi / 2, 0, 0]])
+    assert gaps["links"].distance[:2] == pytest.approx([0.8, -0.2])
+    assert set(gaps["links"].pairs[gaps["links"].pair[1]]) == {"l1", "l3"}
+    assert gaps["floor"].distance[[0, 2]] == pytest.approx([0.9, -2.1])
+    assert gaps["box"].distance[0] == pytest.approx(0.4)
+    assert gaps["cell"].distance[0] == pytest.approx(0.4)
+    assert clearance.smallest([0, -np.pi / 2, -np.pi / 2]) == pytest.approx(0.4)
+    assert "4 capsules of radius 100 mm from joint to joint" in clearance.geometry
+    assert "floor" not in aw.Clearance(crane(), floor=None)(np.zeros(3))
+
+
+def test_collision_primitives_replace_the_assumed_capsule_and_the_plane_follows_the_base():
+    ball = '<collision><origin xyz="0.5 0 0"/><geometry><sphere radius="0.3"/></geometry></collision>'
+    upside_down = np.diag([1.0, -1.0, -1.0, 1.0])
+    upside_down[2, 3] = 5.0
+    for robot in (crane(ball), crane(ball).with_base(upside_down)):
+        clearance = aw.Clearance(robot, radius=0.1, floor=0.05)
+        assert clearance([0, 0, np.pi / 2])["floor"].distance == pytest.approx(0.15)
+        assert "round the description's collision primitives" in clearance.geometry
+
+
+@pytest.mark.parametrize("path", support.URDFS)
+def test_real_robots_are_clear_in_most_positions(path):
+    robot = support.load_quietly(path)
+    lower, upper = np.clip([robot.limits.lower, robot.limits.upper], -np.pi, np.pi)
+    gaps = aw.Clearance(robot, floor=None).smallest(
+        np.random.default_rng(1).uniform(lower, upper, (200, robot.dof))
+    )
+    assert (gaps > 0).mean() > 0.25
+
+
+@support.needs_shared
+def test_a_closed_gripper_is_no_collision():
+    robot = support.load_quietly(support.URDF_PATHS["panda"])
+    assert aw.Clearance(robot).smallest([0, -0.8, 0, -2.3, 0, 1.6, 0.8, 0.0]) > 0

@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+from support import assert_close
+
+import armwright as aw
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_peaks_and_rms_match_pinocchio(arm, seed):
+    points = 0.7 * arm.waypoints(np.random.default_rng(seed), 5)
+    move = aw.spline(points, [0, 1, 2.5, 3, 5])
+    check = aw.check_trajectory(arm.robot, move, max_acceleration=9.0)
+    t = np.linspace(0, 5, 10001)
+    state = move(t)
+    torque = arm.torque(state)
+    assert_close(check.position.share, abs(state.q).max(axis=0) / 2.5, 1e-4)
+    assert_close(check.velocity.share, abs(state.qd).max(axis=0) / 3, 1e-4)
+    assert_close(check.acceleration.share, abs(state.qdd).max(axis=0) / 9, 1e-4)
+    assert_close(check.effort.share, abs(torque).max(axis=0) / 70, 1e-3)
+    assert_close(check.rms_effort, np.sqrt((torque**2).mean(axis=0)), 1e-3)
+    assert_close(check.velocity.time, t[abs(state.qd).argmax(axis=0)], 2e-3)
+    least = min(np.linalg.svd(arm.reference.jacobian(q, "tip"))[1][-1] for q in state.q[::10])
+    assert check.singularity.value == pytest.approx(least, rel=1e-2)
+
+
+def test_problems_name_the_joint_and_the_time(ur5e):
+    q0 = np.array([0, -1.5, 1.0, 0, 1, 0])
+    check = aw.check_trajectory(ur5e, aw.quintic(q0, q0 + [0, 0, 0, 0, 0, 2], 1.0))
+    assert not check.ok
+    assert check.problems[0].startswith("The velocity of joint 'wrist_3_joint' reaches 3.75 rad/s at 0.")
+    assert "No acceleration limit is known" in str(check)
+    down = aw.check_trajectory(ur5e, aw.quintic(q0, q0 + [0, 2, 0, 0, 0, 0], 5.0))
+    assert len(down.problems) == 1 and "overlaps the mounting plane" in down.problems[0]
+
+
+def test_a_step_in_velocity_is_an_infinite_acceleration(arm):
+    corner = aw.Trajectory([0, 1, 2], np.array([[0, 0.1], [0.1, -0.1]])[..., None] * np.ones(4))
+    check = aw.check_trajectory(arm.robot, corner)
+    assert np.isinf(check.acceleration.value).all() and (check.effort.time == 1).all() and not check.ok
+    assert aw.check_trajectory(arm.robot, aw.hold(np.ones(4))).rms_effort == pytest.approx(
+        abs(arm.reference.inverse_dynamics(np.ones(4), np.zeros(4), np.zeros(4)))
+    )
