@@ -137,6 +137,36 @@ def test_derivatives_with_drives_and_wrenches_match_differences(robot):
     )
 
 
+def test_further_friction_terms_and_coupled_drives_are_in_the_regressor_and_the_derivatives():
+    description = aw.two_link().description
+    terms = {
+        "stiction": 0.3,
+        "stribeck_velocity": 0.5,
+        "root_friction": 0.2,
+        "load_friction": 0.1,
+        "offset": -0.4,
+    }
+    drives = (
+        aw.Drive(0.1, 0.2, 0.3, **terms),
+        aw.Drive(0.2, 0.1, 0.1, **terms, coupling={"joint1": 0.5}),
+        aw.Drive(),
+    )
+    joints = [dataclasses.replace(j, drive=d) for j, d in zip(description.joints, drives, strict=True)]
+    robot = aw.Robot(dataclasses.replace(description, joints=joints))
+    q, qd, u = states(robot)
+    tau, base = robot.inverse_dynamics(q, qd, u), aw.base_parameters(robot)
+    assert_close(robot.regressor(q, qd, u) @ robot.parameters, tau)
+    assert_close(base.regressor(q, qd, u) @ base.values, tau)
+    assert_close(robot.with_parameters(1.5 * robot.parameters).parameters, 1.5 * robot.parameters)
+
+    expected = differences(lambda x: robot.forward_dynamics(*np.split(x, 3, axis=-1)), np.hstack([q, qd, u]))
+    assert_close(
+        np.concatenate(dataclasses.astuple(robot.forward_dynamics_derivatives(q, qd, u)), -1), expected, 1e-6
+    )
+    expected = differences(lambda p: robot.forward_dynamics(q, qd, u, parameters=p), robot.parameters)
+    assert_close(robot.forward_dynamics_parameter_derivatives(q, qd, u), expected, 1e-6)
+
+
 def test_dry_friction_adds_nothing_to_a_derivative_at_rest():
     robot, rest = aw.two_link().with_parameters({"joint1.friction": 2, "joint1.damping": 0.5}), np.zeros(2)
     assert_close(robot.inverse_dynamics_derivatives([0, 1], rest, rest).dqd, [[0.5, 0], [0, 0]])

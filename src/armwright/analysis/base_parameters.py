@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from armwright.errors import InputError
 from armwright.model.model import WORLD
-from armwright.model.parameters import DRIVE_UNITS, LINK_UNITS, split_parameters
+from armwright.model.parameters import LINK_UNITS, split_parameters
 from armwright.robot.robot import Robot
 from armwright.spatial import Transform, cross
 from armwright.trace import Array
@@ -119,7 +119,7 @@ def _sample(robot: Robot, scales: Array | None = None) -> tuple[Array, Array]:
         # A column may be small only because it should be zero, so none is scaled up past its unit's size.
         lever = {"kg": length**2, "kg m": length, "kg m^2": 1.0}
         least = np.tile([rate**2 * lever[unit] for unit in LINK_UNITS.values()], len(model.bodies))
-        least = np.pad(least, (0, len(DRIVE_UNITS) * model.dof))
+        least = np.pad(least, (0, energies.shape[-1] - len(least)))
         scales = np.maximum(np.linalg.norm(triangle, axis=0), least)
     return triangle / scales, scales
 

@@ -9,12 +9,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from armwright.mechanics.dynamics import forward_dynamics, inverse_dynamics, reference_torque
+from armwright.mechanics.dynamics import (
+    forward_dynamics,
+    frictionless_torque,
+    inverse_dynamics,
+    reference_torque,
+)
+from armwright.mechanics.friction import friction_torque, transmitted_torque
 from armwright.mechanics.kinematics import body_poses, frame_pose, pose
 from armwright.mechanics.mass_solver import factorise_mass
-from armwright.mechanics.wrenches import Wrenches
+from armwright.mechanics.wrenches import Wrenches, external_torque
 from armwright.model.model import Model
-from armwright.model.parameters import parameter_count, with_parameters
+from armwright.model.parameters import parameters_of, with_parameters
 from armwright.spatial import Transform, skew
 from armwright.trace import Array
 from armwright.trace.derivatives import Linearisation, jacobian
@@ -27,7 +33,7 @@ class InverseDynamicsDerivatives:
 
     dq: Array
     dqd: Array
-    dqdd: Array  # the mass matrix
+    dqdd: Array  # the mass matrix, unless friction depends on the load
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +42,7 @@ class ForwardDynamicsDerivatives:
 
     dq: Array
     dqd: Array
-    dtau: Array  # the inverse mass matrix
+    dtau: Array  # the inverse mass matrix, likewise
 
 
 def inverse_dynamics_derivatives(
@@ -61,26 +67,37 @@ def forward_dynamics_derivatives(
     axes: str = "world",
     layout: Layout = "unrolled",
 ) -> ForwardDynamicsDerivatives:
-    """Inverse dynamics stays at tau, so ∂qdd = -M⁻¹ ∂(inverse dynamics): a row of M⁻¹ seeds the sweep."""
+    """The imbalance stays 0, so ∂qdd = -M⁻¹ ∂(imbalance): a row of M⁻¹ seeds the sweep."""
     factors, qdd = factorise_mass(model, q), forward_dynamics(model, q, qd, tau, wrenches, axes)
-    torque = Linearisation(lambda q, qd: inverse_dynamics(model, q, qd, qdd, wrenches, axes), q, qd)
+    imbalance = Linearisation(
+        lambda q, qd, tau: _imbalance(model, q, qd, qdd, tau) - external_torque(model, q, wrenches, axes),
+        q,
+        qd,
+        tau,
+    )
+    return stack_rows(
+        lambda unit: ForwardDynamicsDerivatives(*imbalance.pull(-factors.solve(unit))), model.dof, layout
+    )
 
-    def row(unit: Array) -> ForwardDynamicsDerivatives:
-        seed = factors.solve(unit)
-        dq, dqd = torque.pull(-seed)
-        return ForwardDynamicsDerivatives(dq, dqd, seed)
 
-    return stack_rows(row, model.dof, layout)
+def _imbalance(model: Model, q: Array, qd: Array, qdd: Array, tau: Array) -> Array:
+    """What the motion takes, less what friction leaves of tau. Its slope by qdd is always M."""
+    return frictionless_torque(model, q, qd, qdd) - transmitted_torque(model.drives, qd, tau)
 
 
 def by_parameters(model: Model, torque: Callable[[Model], Array]) -> Callable[[Array], Array]:
-    """s ↦ Yᵀ s in O(n), for a torque Y θ that is linear in the model's parameters θ."""
-    linear = Linearisation(lambda p: torque(with_parameters(model, p)), np.zeros(parameter_count(model)))
+    """s ↦ Yᵀ s in O(n), where Y is a torque's derivative by the model's parameters."""
+    linear = Linearisation(lambda p: torque(with_parameters(model, p)), parameters_of(model))
     return lambda weights: linear.pull(weights)[0]
 
 
 def regressor(model: Model, q: Array, qd: Array, qdd: Array, layout: Layout = "unrolled") -> Array:
-    return stack_rows(by_parameters(model, lambda m: inverse_dynamics(m, q, qd, qdd)), model.dof, layout)
+    """Load-dependent friction is linear only for a known load, which is taken from the model as it is."""
+    load = frictionless_torque(model, q, qd, qdd)
+    pull = by_parameters(
+        model, lambda m: frictionless_torque(m, q, qd, qdd) + friction_torque(m.drives, qd, load)
+    )
+    return stack_rows(pull, model.dof, layout)
 
 
 def slotine_li_regressor(
@@ -100,9 +117,9 @@ def forward_dynamics_parameter_derivatives(
     axes: str = "world",
     layout: Layout = "unrolled",
 ) -> Array:
-    """-M⁻¹ Y."""
+    """-M⁻¹ Y, where friction does not depend on the load."""
     factors, qdd = factorise_mass(model, q), forward_dynamics(model, q, qd, tau, wrenches, axes)
-    pull = by_parameters(model, lambda m: inverse_dynamics(m, q, qd, qdd))
+    pull = by_parameters(model, lambda m: _imbalance(m, q, qd, qdd, tau))
     return stack_rows(lambda unit: pull(-factors.solve(unit)), model.dof, layout)
 
 

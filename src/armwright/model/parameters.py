@@ -1,15 +1,17 @@
 """The parameters that the dynamics are linear in, as one vector.
 
 It holds ten for each moving link, in the link's frame and with all that is welded to it or carried by it;
-then each free joint's rotor inertia; then their damping; then their Coulomb friction.
+then each free joint's rotor inertia; then their damping; then their Coulomb friction; then each further
+term of steady friction that the robot has.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from armwright.model.cautions import inertia_fault
-from armwright.model.description import Description, Drive, Joint, Link
+from armwright.model.description import Description, Joint, Link
 from armwright.model.model import Model
 from armwright.spatial import Inertia
 from armwright.trace import Array
@@ -24,33 +26,44 @@ DRIVE_UNITS = {  # at a revolute and at a prismatic joint
     "damping": ("N m s/rad", "N s/m"),
     "friction": ("N m", "N"),
 }
+_FURTHER_UNITS = {
+    "stiction": ("N m", "N"),
+    "root_friction": ("N m (s/rad)^0.5", "N (s/m)^0.5"),
+    "load_friction": ("1", "1"),
+    "offset": ("N m", "N"),
+}
 _PER_LINK = len(LINK_UNITS)
 
 
+def drive_units(model: Model) -> dict[str, tuple[str, str]]:
+    """The drive terms that are among a model's parameters."""
+    return DRIVE_UNITS | {name: units for name, units in _FURTHER_UNITS.items() if model.drives.has(name)}
+
+
 def parameter_count(model: Model) -> int:
-    return _PER_LINK * len(model.bodies) + len(DRIVE_UNITS) * model.dof
+    return _PER_LINK * len(model.bodies) + len(drive_units(model)) * model.dof
 
 
 def parameter_names(model: Model) -> tuple[str, ...]:
     links = (f"{body.link}.{name}" for body in model.bodies for name in LINK_UNITS)
-    return (*links, *(f"{joint}.{name}" for name in DRIVE_UNITS for joint in model.joint_names))
+    return (*links, *(f"{joint}.{name}" for name in drive_units(model) for joint in model.joint_names))
 
 
 def parameter_units(model: Model) -> tuple[str, ...]:
-    drives = (units[int(sliding)] for units in DRIVE_UNITS.values() for sliding in model.prismatic)
+    drives = (units[int(sliding)] for units in drive_units(model).values() for sliding in model.prismatic)
     return (*[*LINK_UNITS.values()] * len(model.bodies), *drives)
 
 
 def split_parameters(model: Model, parameters: Array) -> tuple[Array, Array]:
-    """Links × 10, and 3 × joints."""
+    """Links × 10, and drive terms × joints."""
     links, drives = np.split(parameters, [_PER_LINK * len(model.bodies)])
-    return links.reshape(-1, _PER_LINK), drives.reshape(len(DRIVE_UNITS), model.dof)
+    return links.reshape(-1, _PER_LINK), drives.reshape(len(drive_units(model)), model.dof)
 
 
 def parameters_of(model: Model) -> Array:
     # A moving link's frame differs from its body's by a rotation alone.
     links = (b.inertia.rotated(model.frames[b.link].placement.rotation.T).parameters for b in model.bodies)
-    return np.concatenate([*links, *(getattr(model.drives, name) for name in DRIVE_UNITS)])
+    return np.concatenate([*links, *(getattr(model.drives, name) for name in drive_units(model))])
 
 
 def with_parameters(model: Model, parameters: Array) -> Model:
@@ -60,7 +73,7 @@ def with_parameters(model: Model, parameters: Array) -> Model:
         i: Inertia.from_parameters(link).rotated(model.frames[body.link].placement.rotation)
         for i, (body, link) in enumerate(zip(model.bodies, links, strict=True))
     }
-    terms = dict(zip(DRIVE_UNITS, drives, strict=True))
+    terms = dict(zip(drive_units(model), drives, strict=True))
     return replace(model.with_inertias(inertias), drives=replace(model.drives, **terms))
 
 
@@ -90,7 +103,7 @@ def describe_parameters(description: Description, model: Model, parameters: Arra
     joints = {joint.name: joint for joint in description.joints}
     for k, leader in enumerate(model.joint_names):
         followers = [body.joint for body in model.bodies if body.coordinate == k and body.joint != leader]
-        for name, value, before in zip(DRIVE_UNITS, new_drives[:, k], old_drives[:, k], strict=True):
+        for name, value, before in zip(drive_units(model), new_drives[:, k], old_drives[:, k], strict=True):
             share = before - getattr(joints[leader].drive, name)  # the followers'
             if value < share:
                 joints.update({follower: _with_term(joints[follower], name, 0.0) for follower in followers})
@@ -103,5 +116,5 @@ def describe_parameters(description: Description, model: Model, parameters: Arra
 
 
 def _with_term(joint: Joint, name: str, value: float) -> Joint:
-    drive: Drive = replace(joint.drive, **{name: float(value)})
-    return replace(joint, drive=drive)
+    term: dict[str, Any] = {name: float(value)}
+    return replace(joint, drive=replace(joint.drive, **term))
