@@ -122,7 +122,7 @@ def test_drives_that_were_dropped_stay_dropped(tmp_path):
     )
     robot = aw.load(random_urdf(0, drives=True).replace("</robot>", f"{transmission}</robot>")).rigid()
     aw.save(robot, tmp_path / "copy.urdf")
-    assert not np.any(astuple(aw.load(tmp_path / "copy.urdf").model.drives))
+    assert {joint.drive for joint in aw.load(tmp_path / "copy.urdf").description.joints} == {aw.Drive()}
 
 
 def test_mujoco_loads_our_urdf_with_its_extension(tmp_path):

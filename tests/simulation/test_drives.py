@@ -53,12 +53,12 @@ def test_friction_grows_with_the_load_when_lifting_and_lowering(force, accelerat
         assert_close(hoist.inverse_dynamics([0], run.qd[-1], [acceleration]), [force])
 
 
-def test_dahl_friction_creeps_like_a_spring_and_then_slides():
+@pytest.mark.parametrize("force", [0.5, 3.0])
+def test_dahl_friction_creeps_like_a_spring_and_then_slides(force):
     robot = slider(friction=1.0, presliding=1e-3, damping=2.0)
-    for force in (0.5, 3.0):
-        run = push(robot, force, 1.0)
-        exact = radau(lambda x, v, f: (v, (force - f - 2 * v) / 2, (v - abs(v) * f) / 1e-3), [0, 0, 0], run.t)
-        assert_close(run.q[:, 0], exact[0], 1e-3)
+    run = push(robot, force, 1.0)
+    exact = radau(lambda x, v, f: (v, (force - f - 2 * v) / 2, (v - abs(v) * f) / 1e-3), [0, 0, 0], run.t)
+    assert_close(run.q[:, 0], exact[0], 1e-3)
 
 
 @pytest.mark.parametrize("force", [1.2, 1.6, 30.0])
@@ -138,9 +138,10 @@ def test_a_coupled_drive_has_its_inertia_and_friction_on_the_sum_of_its_joints()
     q, qd, qdd = np.array([[0.3, 0.8], [1.0, -0.4], [0.5, 2.0]])
     motor = 0.4 * qdd.sum() + 0.5 * qd.sum() + 2.0
     assert_close(
-        robot.inverse_dynamics(q, qd, qdd), rigid.inverse_dynamics(q, qd, qdd) + [0.2 * 0.5 + motor, motor]
+        robot.inverse_dynamics(q, qd, qdd),
+        rigid.inverse_dynamics(q, qd, qdd) + np.array([0.2 * 0.5 + motor, motor]),
     )
-    assert_close(robot.mass_matrix(q), rigid.mass_matrix(q) + [[0.6, 0.4], [0.4, 0.4]])
+    assert_close(robot.mass_matrix(q), rigid.mass_matrix(q) + np.array([[0.6, 0.4], [0.4, 0.4]]))
 
     run = push(robot, [1.0, 0.0], 1.0, q0=q)  # too weak to turn motor 2, so the forearm keeps its direction
     assert run.q[-1, 0] > 0.45

@@ -13,6 +13,7 @@ from typing import Literal
 import numpy as np
 
 from armwright.mechanics.kinematics import body_poses
+from armwright.model.drive import TERMS
 from armwright.model.model import WORLD, Body, Model
 from armwright.model.tree import Tree
 from armwright.robot.robot import Robot
@@ -70,8 +71,20 @@ def blame(pair: Pair) -> Iterator[Difference]:
     if not np.allclose(a.gravity, b.gravity, rtol=pair.tolerance, atol=pair.tolerance):
         yield Difference("gravity", "world", f"{a.gravity.tolist()} against {b.gravity.tolist()} m/s²")
     yield from _Walk(pair).differences()
-    yield from _joint_values(pair, "drive", vars(a.model.drives), vars(b.model.drives))
+    yield from _joint_values(pair, "drive", *_drive_terms(pair))
     yield from _joint_values(pair, "limits", vars(a.limits), vars(b.limits))
+
+
+def _drive_terms(pair: Pair) -> list[dict[str, np.ndarray]]:
+    """Of both robots. A gear ratio is left out, as it changes no torque."""
+    sides = []
+    for robot, names in ((pair.a, pair.joints.keys()), (pair.b, pair.joints.values())):
+        drives = robot.model.drives
+        terms = {term: getattr(drives, term) for term in TERMS if term != "gear_ratio"}
+        for label, name in zip(pair.joints, names, strict=True):
+            terms[f"coupling to {label}"] = drives.coupling[:, robot.joint_names.index(name)]
+        sides.append(terms)
+    return sides
 
 
 def _joint_values(

@@ -154,7 +154,8 @@ def _joint(row: _Table, name: str, parent: str, child: str, origin: Transform) -
     }
     if kind == "revolute" and not limits.keys() & {"lower", "upper"}:
         kind = "continuous"
-    drive = Drive(**{key: row.number(key) for key in TERMS if key in row.values})
+    terms: dict[str, Any] = {key: row.number(key) for key in TERMS if key in row.values}
+    drive = Drive(**terms)
     return Joint(
         name, kind, parent, child, origin, limits=JointLimits(**limits), drive=drive, place=row.place
     )

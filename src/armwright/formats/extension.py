@@ -98,8 +98,9 @@ def _values(joint: Joint) -> dict[str, float]:
 def _with_values(joint: Joint, node: Node) -> Joint:
     for key in node.attrib.keys() - _JOINT_KEYS:
         raise node.error(str(unknown_name("attribute", key, _JOINT_KEYS)))
-    groups: dict[str, Any] = {
+    parts: dict[str, Any] = {name: getattr(joint, name) for name in _GROUPS}
+    groups = {
         name: replace(part, **{key: node.number(key) for key in node.attrib if hasattr(part, key)})
-        for name, part in (("limits", joint.limits), ("drive", joint.drive))
+        for name, part in parts.items()
     }
     return replace(joint, **groups)

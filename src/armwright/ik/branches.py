@@ -58,7 +58,7 @@ def ik_branches(
         tool_axis = as_tuple("tool_axis", tool_axis)
     options = (frame, shape, with_axis, tolerance, rotation_tolerance, restarts, seed, tool_axis)
     try:
-        solver, start, numbers = robot._compiled[_prepare][options]  # type: ignore[index]
+        solver, start, numbers = robot._compiled[_prepare][options]
     except (KeyError, AttributeError, TypeError):
         solver, start, numbers = remember(robot, _prepare, options)
     if q0 is not None:

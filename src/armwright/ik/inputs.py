@@ -66,7 +66,7 @@ def kept(robot: Robot, make: Callable[..., Any], *options: Hashable) -> Any:
 def remember(robot: Robot, make: Callable[..., Any], options: tuple[Any, ...]) -> Any:
     """`make(robot, *options)`, which is then at `robot._compiled[make][options]` until many others follow."""
     made = make(robot, *options)
-    recent: Any = robot._compiled.setdefault(make, {})  # type: ignore[arg-type]
+    recent: Any = robot._compiled.setdefault(make, {})
     if len(recent) >= _OPTIONS_REMEMBERED:
         recent.clear()
     with contextlib.suppress(TypeError):  # a valid option need not hash: it may be an array without axes

@@ -89,7 +89,7 @@ def solve_ik(
         tool_axis,
     )
     try:  # checking options costs more than solving, so each robot remembers recent ones
-        solver, start, numbers = robot._compiled[_prepare][options]  # type: ignore[index]
+        solver, start, numbers = robot._compiled[_prepare][options]
     except (KeyError, AttributeError, TypeError):
         solver, start, numbers = remember(robot, _prepare, options)
 

@@ -40,7 +40,7 @@ class Twins:
 
 
 def find_twins(model: Model) -> Twins | None:
-    """None unless this is a single call with lanes to spare, and the model has enough pairs, all independent."""
+    """None but in a single call with lanes to spare, for independent joints with enough pairs."""
     if not lanes_are_spare() or not model.independent:
         return None
     pairs = _pair_up(model)

@@ -143,7 +143,7 @@ class Joint(_Named):
     origin: Transform = field(default_factory=Transform)  # T_parent_child
     axis: Array = field(default_factory=lambda: np.array([0.0, 0.0, 1.0]))  # in the child's frame
     limits: JointLimits = JointLimits()
-    drive: Drive = Drive()
+    drive: Drive = field(default_factory=Drive)
     mimic: Mimic | None = None
 
     def __post_init__(self) -> None:

@@ -83,7 +83,7 @@ class Drive:
 
 TERMS = tuple(field.name for field in fields(Drive) if field.name != "coupling")
 
-# How each term goes with the ratio k, when velocities at the motor are k times and torques 1/k times as large.
+# The power of k by which each term grows when the motor turns k times as fast for the same motion.
 _GEARING = {
     "rotor_inertia": 2,
     "damping": 2,

@@ -75,7 +75,7 @@ class Drives:
 
     @property
     def coupled(self) -> bool:
-        return np.count_nonzero(self.coupling) > len(self.coupling)
+        return bool(np.count_nonzero(self.coupling) > len(self.coupling))
 
     @functools.cached_property
     def uncoupling(self) -> Array:

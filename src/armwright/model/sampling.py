@@ -7,7 +7,7 @@ from armwright.trace import Array
 
 
 def sampled_poses(model: Model, count: int = 256) -> Array:
-    """Seeded, and within the limits. Joints are at zero in many: there axes line up and inertias are least."""
+    """Seeded, and within limits. Joints are at zero in many: there axes line up and inertias are least."""
     lower, upper = model.limits.lower, model.limits.upper
     home, reach = np.clip(0.0, lower, upper), np.where(model.prismatic, 0.5, np.pi)
     rng = np.random.default_rng(0)

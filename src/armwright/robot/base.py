@@ -18,7 +18,7 @@ from armwright.trace import Argument, Array
 class RobotBase:
     description: Description
     model: Model
-    _compiled: dict[Hashable, Compiled]
+    _compiled: dict[Hashable, Any]  # compiled code, and solvers built of it
 
     def __init__(self, description: Description) -> None:
         if not isinstance(description, Description):

@@ -162,7 +162,7 @@ def step(rig: Rig, loop: Loop, row: Row) -> tuple[Loop, Sample]:
         moved = advance(plant, state, inputs, rig.dt)
 
     demand = demanded_torque(plant, command, state.position, state.velocity)
-    q, qd, tau = state.position[:dof], state.velocity[:dof], limited(plant, demand)
+    q, tau = state.position[:dof], limited(plant, demand)
     finite = less(abs(as_vector((electronics.memory, electronics.queue[0]))), np.inf)
     sound = all_of(
         [loop.totals.diverged == 0.0, *less_equal(abs(moved.velocity), LARGEST_STEP / rig.dt), *finite]

@@ -14,7 +14,7 @@ _LEAST_REACH = 1e-300
 
 
 def demanded_torque(plant: Plant, command: Array, position: Array, speed: Array) -> Array:
-    """Before the limits. `command` has a row of torques and, for a servo, rows of positions and velocities."""
+    """Before the limits. `command` has rows of torque and, for a servo, of position and velocity."""
     tau = command[0]
     if plant.servo is not None:
         target_speed = command[2] if plant.servo.tracks_velocity else 0.0
@@ -69,7 +69,7 @@ def outside_wrenches(plant: Plant, applied: Mapping[str, Array], q: Array, qd: A
 
 
 def sensed_wrench(plant: Plant, wrenches: Mapping[str, Array], q: Array, frame: str) -> Array:
-    """What an ideal sensor reads of the wrenches on a frame's body and beyond: at its origin, in world axes."""
+    """The sum of the wrenches on a frame's body and beyond: at its origin, in world axes."""
     model, total = plant.model, np.zeros(6)
     for name, wrench in wrenches.items():
         if model.frame(frame).body in model.chain(model.frame(name).body):

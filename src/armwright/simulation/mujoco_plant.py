@@ -29,7 +29,7 @@ class MujocoPlant:
     """
 
     def __init__(self, robot: Robot, model: Any = None) -> None:
-        """`model` is a `mujoco.MjModel` or an MJCF file, such as a scene. By default it is made from `robot`."""
+        """`model` is a `mujoco.MjModel` or an MJCF file, such as a scene; by default, `robot`'s."""
         self._mujoco, self.robot = import_mujoco(), robot
         if not isinstance(robot, Robot):
             raise InputError(f"MujocoPlant's first argument is a Robot, not {type(robot).__name__}.")

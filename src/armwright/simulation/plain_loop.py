@@ -152,9 +152,8 @@ class PlainLoop:
         }
 
     def _decide(self, law: Controller, reading: Array, row: tuple[Array, ...], first: bool) -> None:
-        measured = State(
-            *np.split(reading[: 2 * len(self._tau)], 2), reading[-6:] if law.sensed_frame else None
-        )
+        q, qd, wrench = np.split(reading, [len(self._tau), 2 * len(self._tau)])
+        measured = State(q, qd, wrench if wrench.size else None)
         if first:
             self.memory = law.initial_memory(measured)
         ref = Reference(*map(np.array, row[:3]))

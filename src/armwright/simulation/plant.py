@@ -60,7 +60,7 @@ class Plant:
     @functools.cached_property
     def stiff(self) -> bool:
         """Whether there is anything to treat implicitly."""
-        return self.sticky.any() or self.bristled.any() or self.drives.has("damping", "root_friction")
+        return bool((self.sticky | self.bristled).any()) or self.drives.has("damping", "root_friction")
 
     @functools.cached_property
     def links(self) -> Model:

@@ -35,8 +35,8 @@ class Recording:
         kept, runs = samples if rig.record else 0, math.prod(batch)
         if samples > MOST_STEPS or max(runs, 1) * kept * sum(map(np.size, leaves)) > MOST_RECORDED:
             raise InputError(
-                f"{runs:,} run(s) of {samples - 1:,} steps are more than the limit of {MOST_RECORDED:,} recorded "
-                f"values or {MOST_STEPS:,} steps. Use a larger dt, a shorter duration, or record=False."
+                f"{runs:,} run(s) of {samples - 1:,} steps are more than the limit of {MOST_RECORDED:,} "
+                f"recorded values or {MOST_STEPS:,} steps. Use a larger dt, a shorter run, or record=False."
             )
         self._signals = [allocate((*batch, kept, *np.shape(leaf))) for leaf in leaves]
         self._q_ref = np.zeros((0, len(ones)))

@@ -56,8 +56,8 @@ class Schedule:
             values = as_finite(f"The wrench on {frame!r}", wrench(t) if callable(wrench) else wrench)
             if values.shape != (6,) and not (callable(wrench) and values.shape == (len(t), 6)):
                 raise InputError(
-                    f"The wrench on {frame!r} must be 6 values, or a function that gives 6 for each of an array "
-                    f"of times, but its shape is {values.shape}."
+                    f"The wrench on {frame!r} must be 6 values, or a function that gives 6 for each of "
+                    f"an array of times, but its shape is {values.shape}."
                 )
             wrenches[:, i] = values
         q, qd, qdd = self._reference(t)

@@ -128,7 +128,7 @@ def _varying(rig: Rig, parameters: Array) -> Rig:
     if rig.external:
         raise InputError("parameters cannot be given to MuJoCo. Use robot.with_parameters first.")
     rows = parameters.reshape(-1, parameters.shape[-1])
-    links, drives = split_parameters(rig.plant.model, rows.any(axis=0))
+    links, drives = split_parameters(rig.plant.model, np.count_nonzero(rows, axis=0) > 0)
     return replace(rig, varied=(True,) * links.size + tuple(drives.ravel().tolist()))
 
 

@@ -59,7 +59,9 @@ def rates(
     links = _move_links(
         plant, q, known, net, where(elastic, 0.0, slope), where(elastic, 0.0, grip), h, restraint
     )
-    rotors = _move_rotors(plant, known.velocity[dof:], *(x[elastic] for x in (push - spring, slope, grip)), h)
+    rotors = _move_rotors(
+        plant, known.velocity[dof:], (push - spring)[elastic], slope[elastic], grip[elastic], h
+    )
 
     velocity, acceleration = (np.concatenate([a, b]) for a, b in zip(links[:2], rotors[:2], strict=True))
     slip, lost = (np.array(x, dtype=object) for x in links[2:])

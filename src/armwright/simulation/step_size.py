@@ -53,7 +53,7 @@ def count_substeps(robot: Robot, plant: Plant, dt: float) -> float | None:
     if rate * dt > MOST_SUBSTEPS:
         raise InputError(
             f"The plant's springs and dampers are so stiff for its inertia that a step of {dt:g} s needs "
-            f"{rate * dt:.3g} substeps, and the limit is {MOST_SUBSTEPS}. Check their units, or use a smaller dt."
+            f"{rate * dt:.3g} substeps, and the limit is {MOST_SUBSTEPS}. Check their units, or lower dt."
         )
     return float(max(1, math.ceil(rate * dt)))
 

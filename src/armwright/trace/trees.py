@@ -98,7 +98,7 @@ def as_vector(tree: Any) -> Any:
 
 
 def from_vector(like: Any, vector: Iterable[Any]) -> Any:
-    """The tree that is formed as `like` is, and holds these numbers. An array's leading axes lead each leaf."""
+    """The tree of the form of `like` that holds these numbers. An array's leading axes lead each leaf."""
     values = vector if isinstance(vector, np.ndarray) else np.fromiter(vector, dtype=object)
     (leaves, structure), parts, start = flatten(like), [], 0
     for shape in (getattr(leaf, "shape", ()) for leaf in leaves):
