@@ -6,9 +6,9 @@ import numpy as np
 
 from armwright.backends.arguments import as_finite, as_positive
 from armwright.control.controller import Gains, Memory, State, gain
-from armwright.control.default_gains import sampled_poses
+from armwright.control.default_gains import sampled_masses
 from armwright.control.link_estimates import as_factor, as_inertia, first_estimates, natural_step
-from armwright.control.tuned import Tuned, passive_torque
+from armwright.control.tuned import Tuned, passive_torque, sticking_band
 from armwright.mechanics.dynamics import frictionless_torque, joint_friction
 from armwright.mechanics.joints import placements
 from armwright.mechanics.newton_euler import body_motions
@@ -44,7 +44,7 @@ class Adaptive(Tuned):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        model, masses = self.robot.model, sampled_poses(self.robot)[1]
+        model, masses = self.robot.model, sampled_masses(self.robot)
         payload = sum(body.inertia.mass for body in model.bodies)
         if self.max_payload is not None:
             payload = vars(self)["max_payload"] = as_positive("max_payload", self.max_payload)
@@ -72,7 +72,8 @@ class Adaptive(Tuned):
         s, moving = qd_r - qd, where(less(abs(ref.qd), REST), 0.0, ref.qd)
         inertias, drives = np.array([as_inertia(x).parameters for x in memory["links"]]), memory["drives"]
         believed = self._believed(inertias, drives)
-        tau = self._compensated(passive_torque(believed, q, qd, qd_r, qdd_r + self.kd * s), q, qd_r)
+        load = passive_torque(believed, q, qd, qd_r, qdd_r + self.kd * s)
+        tau = self._compensated(load, q, qd_r, band=self.slope * sticking_band(model))
         if self.friction:  # what is learnt acts at the reference's velocity, so it cannot chatter at rest
             tau = tau + (joint_friction(believed, moving) - joint_friction(model, moving))
 
@@ -117,4 +118,4 @@ class Adaptive(Tuned):
 
     def _complete_gains(self, **given: Array) -> dict[str, Gains]:
         frequency = self._frequency(2.0) / 2
-        return {"slope": frequency, "kd": frequency, "adaptation": 0.5 * given.get("kd", frequency) ** 2}
+        return {"slope": frequency, "kd": frequency, "adaptation": given.get("kd", frequency) ** 2}

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 import numpy as np
 
 from armwright.control.controller import Gains, Memory, State, gain
-from armwright.control.default_gains import sampled_poses
+from armwright.control.default_gains import sampled_masses
 from armwright.control.tuned import Tuned
 from armwright.errors import InputError
 from armwright.mechanics import kinematics
@@ -13,6 +13,7 @@ from armwright.mechanics.dexterity import moving_coordinates, task_rows
 from armwright.mechanics.dynamics import frictionless_torque
 from armwright.mechanics.linear import factorise
 from armwright.mechanics.mass_solver import factorise_mass
+from armwright.model.sampling import sampled_poses
 from armwright.robot.robot import Robot
 from armwright.robot.terms import Axes
 from armwright.spatial.poses import rotation_log
@@ -22,6 +23,7 @@ from armwright.trajectory import Reference
 _SINGULAR = 0.01  # a direction with under this share of the usual mobility is left to the posture
 _ROUNDING = 1e-6  # keeps the pivots positive, in single precision too
 _DAMPER_PERIODS = 3.0  # a damper takes at most 2/3 of a direction's speed in one period
+_HELD = np.repeat([1.0, 4.0], 3)  # a frame is this much heavier to turn while its position is held
 _STIFFEST = 0.05  # (rad a period)², of the default spring on the lightest direction
 
 
@@ -112,7 +114,7 @@ class CartesianImpedance(Tuned):
 
     def _complete_gains(self, **given: Array) -> dict[str, Gains]:
         least, frequency = self._measure_frame(), self._frequency()
-        inertia = given.get("inertia", self.usual_inertia)
+        inertia = given.get("inertia", self.usual_inertia * _HELD)
         wanted, stiffest = inertia * frequency**2, given.get("inertia", least) * _STIFFEST / self.period**2
         stiffness = given.get("stiffness", np.minimum(wanted, stiffest))
         if "stiffness" not in given and (stiffness < wanted).any() and not self.lowered:
@@ -149,7 +151,7 @@ def _sampled_damper(damping: Array, inverse_inertia: Array, rate: Array, dt: Sca
 
 def _frame_inertias(robot: Robot, frame: str) -> tuple[Array, Array]:
     """The usual and the least inertia that the frame shows to a force, and to a torque, as six values."""
-    poses, masses = sampled_poses(robot)
+    poses, masses = sampled_poses(robot.model), sampled_masses(robot)
     J = robot.jacobian(poses, frame).reshape(len(poses), 2, 3, robot.dof)
     mobilities = np.linalg.eigvalsh(J @ np.linalg.inv(masses)[:, None] @ J.swapaxes(-1, -2))
     # Directions in which the frame cannot move do not count. A frame with none gets a unit inertia.

@@ -167,7 +167,7 @@ class Controller(ABC):
     def _note_lowered(self, joints: Array | bool) -> None:
         """`joints` holds a flag for each, perhaps with batch axes."""
         flags = (joints | np.zeros((1, self.robot.dof), dtype=bool)).reshape(-1, self.robot.dof).any(axis=0)
-        vars(self)["_lowered"] = tuple(itertools.compress(self.robot.joint_names, flags))
+        vars(self)["_lowered"] = tuple(itertools.compress(self.robot.joint_names, np.ravel(flags)))
 
     def _checked(self, name: str, value: Gains, size: int | None) -> Array:
         array, size = as_finite(name, value), self.robot.dof if size is None else size

@@ -3,6 +3,7 @@
 import numpy as np
 
 from armwright.mechanics.singularity import require_regular_mass
+from armwright.model.sampling import sampled_poses
 from armwright.robot.robot import Robot
 from armwright.trace import Array
 
@@ -11,7 +12,6 @@ PERIOD = 1e-3  # s
 _GAIN_MARGIN = 2.5  # how many times longer the control period can be before the loop is unstable
 _DEAD_BAND = {False: 5e-3, True: 1e-3}  # rad, m: the error at which kp alone overcomes dry friction
 _NOTABLY = 0.9  # a gain counts as lowered below this share of what the bandwidth asks for
-_POSES = 256
 
 
 def pid_gains(
@@ -27,7 +27,7 @@ def pid_gains(
 
     Each joint is taken as I e'' + (kd + D) e' + kp e = 0, with its mean inertia I and its damping D.
     """
-    masses = sampled_poses(robot)[1]
+    masses = sampled_masses(robot)
     inertia, damping = masses.diagonal(axis1=1, axis2=2).mean(axis=0), robot.model.drives.damping
     lowered = np.zeros(robot.dof, dtype=bool)
 
@@ -50,20 +50,13 @@ def pid_gains(
     return {"kp": kp, "ki": ki, "kd": kd}, lowered
 
 
-def sampled_poses(robot: Robot) -> tuple[Array, Array]:
-    """Poses all over the joints' ranges, and their mass matrices.
-
-    Joints are at zero in many of them: that is where axes line up and inertias are smallest.
-    """
-    lower, upper = robot.limits.lower, robot.limits.upper
-    home, reach = np.clip(0.0, lower, upper), np.where(robot.model.prismatic, 0.5, np.pi)
-    rng = np.random.default_rng(0)
-    poses = rng.uniform(np.maximum(lower, home - reach), np.minimum(upper, home + reach), (_POSES, robot.dof))
-    poses = np.where(rng.random(poses.shape) < np.linspace(-1.0, 1.0, _POSES)[:, None], home, poses)
+def sampled_masses(robot: Robot) -> Array:
+    """The mass matrix in each of the `sampled_poses`."""
+    poses = sampled_poses(robot.model)
     masses = robot.mass_matrix(poses)
     weakest = np.argmin(np.linalg.eigvalsh(masses).min(axis=1, initial=np.inf))
     require_regular_mass(robot.model, poses[weakest], " in some poses" if masses[0].diagonal().all() else "")
-    return poses, masses
+    return masses
 
 
 def _stable_when_sampled(kd: Array, masses: Array, period: float) -> Array:

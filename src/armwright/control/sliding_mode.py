@@ -6,12 +6,13 @@ import numpy as np
 
 from armwright.backends.arguments import as_positive
 from armwright.control.controller import Gains, Memory, State, gain
-from armwright.control.default_gains import sampled_poses
-from armwright.control.tuned import Tuned
+from armwright.control.default_gains import sampled_masses
+from armwright.control.tuned import Tuned, sticking_band
 from armwright.errors import InputError
 from armwright.mechanics.dynamics import frictionless_torque
 from armwright.model.parameters import LINK_UNITS
-from armwright.trace import Array, Scalar, clip
+from armwright.model.sampling import sampled_poses
+from armwright.trace import Array, Scalar, clip, minimum
 from armwright.trajectory import Reference
 
 # The motions that the default gains are made for, where the arm's limits are no lower; for rad and for m.
@@ -27,12 +28,14 @@ class SlidingMode(Tuned):
 
     While the model's error accelerates no joint by more than `switching`, s stays within ±`boundary`, and so
     the error within `error_bound`. The default `switching` covers `model_error`; see `disturbance`.
+    Beyond the layer `reaching` pulls too, so that a greater error in the model still meets a spring.
     """
 
     _: KW_ONLY
     slope: Gains = gain()  # 1/s
     switching: Gains = gain()  # rad/s^2, or m/s^2
     boundary: Gains = gain()  # rad/s
+    reaching: Gains = gain()  # 1/s, on the part of s that is beyond the layer
     model_error: float = 0.2  # the share by which each link's inertia and each drive's terms may be off
 
     def __post_init__(self) -> None:
@@ -61,13 +64,17 @@ class SlidingMode(Tuned):
 
     def step(self, memory: Memory, state: State, ref: Reference, dt: Scalar) -> tuple[Array, Memory]:
         qd_r = ref.qd + self.slope * (ref.q - state.q)
-        push = self.switching * clip((qd_r - state.qd) / self.boundary, -1.0, 1.0)
+        s = qd_r - state.qd
+        within = clip(s, -self.boundary, self.boundary)
+        push = self.switching * within / self.boundary + self.reaching * (s - within)
         qdd = ref.qdd + self.slope * (ref.qd - state.qd) + push
         # Friction at qd_r can only brake s, even if the model overstates it.
         load = frictionless_torque(self.robot.model, state.q, state.qd, qdd)
-        return self._compensated(load, state.q, qd_r), memory
+        band = minimum(self.boundary, self.slope * sticking_band(self.robot.model))
+        return self._compensated(load, state.q, qd_r, band), memory
 
     def _complete_gains(self, **given: Array) -> dict[str, Gains]:
+        sampled_masses(self.robot)  # which refuses an arm that has none
         rate = self._frequency(_LAYER_BANDWIDTHS)
         if "switching" in given:
             switching = given["switching"]
@@ -77,11 +84,12 @@ class SlidingMode(Tuned):
                 most = given["boundary"] * self._frequency(np.inf)
                 self._note_lowered(most < switching)
                 switching = np.minimum(switching, most)
-        return {"slope": _SLOPE_SHARE * rate, "switching": switching, "boundary": switching / rate}
+        slope = _SLOPE_SHARE * rate
+        return {"slope": slope, "reaching": slope, "switching": switching, "boundary": switching / rate}
 
     def _usual_motions(self) -> Reference:
         """In each sampled pose, every joint at its full speed and acceleration, one way or the other."""
-        poses, limits = sampled_poses(self.robot)[0], self.robot.limits
+        poses, limits = sampled_poses(self.robot.model), self.robot.limits
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (2, *poses.shape))
         speed, acceleration = (
             np.minimum(limit, np.where(self.robot.model.prismatic, usual[True], usual[False]))

@@ -11,10 +11,12 @@ from armwright.errors import InputError
 from armwright.mechanics.dynamics import frictionless_torque, gravity_torque
 from armwright.mechanics.friction import friction_compensation
 from armwright.model.model import Model
-from armwright.trace import Array, less, logical_and, where
+from armwright.trace import Array, less, logical_and, minimum, where
 from armwright.trace.derivatives import Linearisation
 
 _FASTEST = 0.2  # rad a period; a critically damped loop this fast still bears a period of delay
+_STICKING_BAND = {False: 1e-3, True: 2e-4}  # rad, m
+_TINY = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,16 +52,29 @@ class Tuned(Controller):
             self._note_lowered(True)
         return min(wanted, fastest)
 
-    def _compensated(self, load: Array, q: Array, qd: Array) -> Array:
-        """From the frictionless torque with gravity: with friction at the speeds `qd`, and the switches."""
-        model = self.robot.model
-        tau = load + friction_compensation(model.drives, qd, load) if self.friction else load
+    def _compensated(self, load: Array, q: Array, qd: Array, band: Array | None = None) -> Array:
+        """From the frictionless torque with gravity: with friction at the speeds `qd`, and the switches.
+
+        Friction fades out below the speeds `band`.
+        """
+        model, tau = self.robot.model, load
+        if self.friction:
+            friction = friction_compensation(model.drives, qd, load)
+            if band is not None:
+                still = friction_compensation(model.drives, np.zeros(model.dof), load)
+                friction = still + (friction - still) * minimum(abs(qd) / (band + _TINY), 1.0)
+            tau = load + friction
         return tau if self.gravity else tau - gravity_torque(model, q)
 
     def _unwound(self, before: Array, after: Array, tau: Array) -> Array:
         """An integral waits while it would only push further past the torque limit."""
         winding_up = logical_and(less(self.robot.limits.effort, abs(tau)), less(0.0, tau * (after - before)))
         return where(winding_up, before, after)
+
+
+def sticking_band(model: Model) -> Array:
+    """The error below which friction is not fully compensated: switching on its sign alone would chatter."""
+    return np.where(model.prismatic, _STICKING_BAND[True], _STICKING_BAND[False])
 
 
 def passive_torque(model: Model, q: Array, qd: Array, qd_r: Array, qdd_r: Array) -> Array:
