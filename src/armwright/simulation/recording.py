@@ -14,23 +14,34 @@ from armwright.simulation.closed_loop import Loop, Row, Sample
 from armwright.simulation.rig import Rig
 from armwright.simulation.run import Run
 from armwright.trace import Array
-from armwright.trace.trees import as_vector, flatten, from_vector, unflatten
+from armwright.trace.trees import Structure, as_vector, flatten, from_vector, unflatten
 
 MOST_RECORDED = 1_500_000_000  # values: 12 GB
 MOST_STEPS = 10_000_000_000
+_FORMS_KEPT = 256
+_known_forms: dict[Structure, tuple[Loop, Sample, int]] = {}
+
+
+def _forms(structure: Structure, rig: Rig) -> tuple[Loop, Sample, int]:
+    """One run's start, with ones for all numbers, shows the form of the loop's state and of a sample."""
+    forms = _known_forms.get(structure)
+    if forms is None:
+        ones = np.ones(rig.plant.model.dof)
+        with np.errstate(all="ignore"):
+            like = rig.for_run(ones, np.ones(sum(rig.gain_sizes)), np.ones(len(rig.varied)))
+            loop = Loop.start(like, ones, ones)
+            forms = loop, Sample.of(like, loop.plant, loop.electronics, ones), as_vector(loop).size
+        if len(_known_forms) >= _FORMS_KEPT:
+            _known_forms.clear()
+        _known_forms[structure] = forms
+    return forms
 
 
 class Recording:
     def __init__(self, rig: Rig, batch: tuple[int, ...], samples: int) -> None:
         self._rig, self._batch, self._samples = rig, batch, samples
-        # One run's start, with ones for all numbers, shows the form of the loop's state and of a sample.
-        ones = np.ones(rig.plant.model.dof)
-        with np.errstate(all="ignore"):
-            like = rig.for_run(ones, np.ones(sum(rig.gain_sizes)), np.ones(len(rig.varied)))
-            self.loop_like = Loop.start(like, ones, ones)
-            self.sample_like = Sample.of(like, self.loop_like.plant, self.loop_like.electronics, ones)
-        self.vector = np.zeros((*batch, as_vector(self.loop_like).size))
-
+        self.loop_like, self.sample_like, size = _forms(flatten(rig, static_integers=True)[1], rig)
+        self.vector = np.zeros((*batch, size))
         leaves, self._structure = flatten(self.sample_like)
         kept, runs = samples if rig.record else 0, math.prod(batch)
         if samples > MOST_STEPS or max(runs, 1) * kept * sum(map(np.size, leaves)) > MOST_RECORDED:
@@ -39,7 +50,7 @@ class Recording:
                 f"recorded values or {MOST_STEPS:,} steps. Use a larger dt, a shorter run, or record=False."
             )
         self._signals = [allocate((*batch, kept, *np.shape(leaf))) for leaf in leaves]
-        self._q_ref = np.zeros((0, len(ones)))
+        self._q_ref = np.zeros((0, rig.plant.model.dof))
 
     def take(self, loop: Any, given: tuple[Array, ...], rows: Row, steps: slice) -> None:
         """Run one stretch."""
@@ -59,7 +70,7 @@ class Recording:
     def run(self, joint_names: tuple[str, ...]) -> Run:
         loop = self.loop()
         totals, diverged = loop.totals, np.asarray(loop.totals.diverged) > 0
-        for row in map(tuple, np.argwhere(diverged)):
+        for row in map(tuple, np.argwhere(diverged) if diverged.any() else []):
             for signal in self._signals:
                 signal[row][int(np.asarray(totals.steps)[row]) + 1 :] = np.nan
         sample: Sample = unflatten(self._structure, self._signals)

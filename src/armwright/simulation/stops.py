@@ -4,13 +4,15 @@ A joint that would pass a stop gets, for one step, a huge virtual inertia and th
 the acceleration it needs. That costs a diagonal term, and the other joints feel the impact as they should.
 """
 
+import functools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from armwright.mechanics.mass_solver import inertia_scales
 from armwright.simulation.plant import Plant, PlantState
-from armwright.trace import Array, Scalar, less, logical_and, logical_or, maximum, minimum, where
+from armwright.trace import Array, Scalar, less, logical_and, logical_or, maximum, minimum, when, where
 
 _HEAVIER = 1e6  # than all that the joint moves
 _MARGIN = 1e-7  # rad/s or m/s; rounding alone does not catch a joint that has just been let go
@@ -26,13 +28,28 @@ class Restraint:
     @staticmethod
     def of(plant: Plant, state: PlantState, h: Scalar) -> "Restraint":
         dof = plant.model.dof
+        free = Restraint(*np.zeros((3, dof)))
         if plant.stops is None:
-            return Restraint(*np.zeros((3, dof)))
+            return free
+        # Most steps are far from every stop, and skip the rest.
+        ahead, limits = state.position[:dof] + 2.0 * h * state.velocity[:dof], plant.model.limits
+        beyond = [
+            *(plant.stops[0] - ahead)[np.isfinite(limits.lower)],
+            *(ahead - plant.stops[1])[np.isfinite(limits.upper)],
+            state.stop @ state.stop,
+        ]
+        return when(
+            functools.reduce(maximum, beyond) > 0.0,
+            lambda _: Restraint._near(plant, plant.stops, state, h),
+            free,
+        )
+
+    @staticmethod
+    def _near(plant: Plant, stops: Any, state: PlantState, h: Scalar) -> "Restraint":
+        dof = plant.model.dof
         q, qd, limits = state.position[:dof], state.velocity[:dof], plant.model.limits
         side, acceleration = np.zeros(dof), np.zeros(dof)
-        for direction, stop, limit in zip(
-            (-1.0, 1.0), plant.stops, (limits.lower, limits.upper), strict=True
-        ):
+        for direction, stop, limit in zip((-1.0, 1.0), stops, (limits.lower, limits.upper), strict=True):
             # With v' = gap / h - v / 2 it comes to rest on the stop in two steps.
             gap, speed = direction * (stop - q) * (1.0 / h), direction * qd
             allowed = maximum(gap - speed / 2, 0.0) + _RECOVERY * minimum(gap, 0.0)

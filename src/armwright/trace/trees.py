@@ -7,6 +7,7 @@ A class can choose its own parts with `tree_flatten(self) -> (children, static)`
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from collections.abc import Iterable, Iterator
 from numbers import Integral, Real
@@ -36,25 +37,38 @@ def flatten(tree: Any, static_integers: bool = False) -> tuple[list[Any], Struct
     leaves: list[Any] = []
 
     def visit(node: Any) -> Structure:
-        if static_integers and isinstance(node, Integral | np.bool_):
+        kind = type(node)
+        role, static = _role(kind)
+        if role == "static" or (role == "integer" and static_integers):
             return Structure("static", node)
-        if isinstance(node, np.ndarray | float | Expr | Leaf | Real | np.bool_):
+        if role in ("leaf", "integer"):
             leaves.append(node)
             return Structure("leaf", getattr(node, "shape", ()))
-        if hasattr(node, "tree_flatten"):
+        if role == "custom":
             children, static = node.tree_flatten()
-        elif isinstance(node, tuple | list):
-            children, static = node, None
-        elif isinstance(node, dict):
+        elif role == "dict":
             children, static = node.values(), tuple(node)
-        elif dataclasses.is_dataclass(node) and not isinstance(node, type):
-            static = tuple(field.name for field in dataclasses.fields(node))
-            children = [getattr(node, name) for name in static]
         else:
-            return Structure("static", node)
-        return Structure(type(node), static, tuple(map(visit, children)))
+            children = node if role == "sequence" else [getattr(node, name) for name in static]
+        return Structure(kind, static, tuple(map(visit, children)))
 
     return leaves, visit(tree)
+
+
+@functools.lru_cache(maxsize=1024)
+def _role(kind: type) -> tuple[str, Any]:
+    """How objects of a class take part in a tree; for a dataclass, with the names of its fields."""
+    if issubclass(kind, Integral | np.bool_):
+        return "integer", None
+    if issubclass(kind, np.ndarray | Expr | Leaf | Real):
+        return "leaf", None
+    if hasattr(kind, "tree_flatten"):
+        return "custom", None
+    if issubclass(kind, tuple | list | dict):
+        return "dict" if issubclass(kind, dict) else "sequence", None
+    if dataclasses.is_dataclass(kind):
+        return "fields", tuple(field.name for field in dataclasses.fields(kind))
+    return "static", None
 
 
 def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
@@ -67,12 +81,12 @@ def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
         return next(leaves)
     if kind == "static":
         return static
-    children = tuple(_build(part, leaves) for part in parts)
-    if hasattr(kind, "tree_unflatten"):
+    children, (role, _) = tuple([_build(part, leaves) for part in parts]), _role(kind)
+    if role == "custom":
         return kind.tree_unflatten(static, children)
-    if issubclass(kind, tuple | list):
+    if role == "sequence":
         return getattr(kind, "_make", kind)(children)
-    if issubclass(kind, dict):
+    if role == "dict":
         return dict(zip(static, children, strict=True))
     instance = object.__new__(kind)  # a constructor's checks are for users' numbers, not traced ones
     for name, child in zip(static, children, strict=True):
