@@ -11,7 +11,7 @@ import pinocchio as pin
 import armwright as aw
 from armwright.backends.llvm.jit import current_target
 from benchmarks.harness import Row, fresh_process, race, urdf
-from benchmarks.peers import ARMS, load_arm
+from benchmarks.peers import ARMS, load_arm, without_constraints
 
 BATCH = 4096
 # Ours, the least ratio to Pinocchio, Pinocchio's call, and the other peers' calls.
@@ -81,7 +81,7 @@ def _arm(folder):
         "pool": pin.ModelPool(model, 1),
         "dynibo": arm.dynibo,
         "mujoco": mujoco,
-        "mj_model": arm.mujoco,
+        "mj_model": without_constraints(arm.mujoco),
         "mj_data": mj_data,
     }
     batch = names | dict(zip(("q", "qd", "x"), states, strict=True)) | {"columns": [x.T for x in states]}

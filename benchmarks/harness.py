@@ -47,14 +47,14 @@ class Row:
         return f"{value / scale:.4g} {unit}"
 
 
-def race(statements, names):
+def race(statements, names, rounds=_ROUNDS):
     """Seconds for one run of each statement: the best of several rounds, in which they take turns."""
     timers = [timeit.Timer(statement, globals=names) for statement in statements]
     for timer in timers:
         timer.timeit(2)  # compiles
     counts = [max(1, int(_SECONDS_PER_ROUND / (timer.timeit(3) / 3))) for timer in timers]
-    rounds = [[timer.timeit(n) / n for timer, n in zip(timers, counts, strict=True)] for _ in range(_ROUNDS)]
-    return [min(column) for column in zip(*rounds, strict=True)]
+    times = [[timer.timeit(n) / n for timer, n in zip(timers, counts, strict=True)] for _ in range(rounds)]
+    return [min(column) for column in zip(*times, strict=True)]
 
 
 def fresh_process(*arguments, runs=5):

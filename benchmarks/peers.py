@@ -1,5 +1,6 @@
 """The arms that the dynamics benchmarks use, as each library loads them."""
 
+import copy
 import tempfile
 import xml.etree.ElementTree as ET
 from dataclasses import dataclass
@@ -26,8 +27,15 @@ ARMS = {  # folder: tip, and joints to weld
 class Arm:
     robot: aw.Robot  # with its drives
     pinocchio: pin.Model
-    mujoco: mujoco.MjModel  # RK4, with constraints off
+    mujoco: mujoco.MjModel  # RK4
     dynibo: dynibo.Robot
+
+
+def without_constraints(model):
+    """MuJoCo at its fastest: no limits, dry friction or contacts."""
+    bare = copy.copy(model)
+    bare.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONSTRAINT
+    return bare
 
 
 def load_arm(folder):
@@ -52,7 +60,6 @@ def load_arm(folder):
     model.opt.integrator = mujoco.mjtIntegrator.mjINT_RK4
     model.opt.timestep = 1e-3
     model.dof_damping = 0  # its RK4 diverges on the xArm6's; the work of a step is the same without
-    model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONSTRAINT
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "arm.urdf")
         path.write_text(text, encoding="utf-8")

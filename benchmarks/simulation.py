@@ -1,40 +1,79 @@
 """A closed-loop step of computed torque beside MuJoCo's bare RK4 step, and the compare command."""
 
+import copy
 import tempfile
 import time
 from pathlib import Path
 
 import mujoco
 import numpy as np
+from mujoco import rollout
 
 import armwright as aw
 from benchmarks.harness import Row, fresh_process, race, urdf
-from benchmarks.peers import ARMS, load_arm
+from benchmarks.peers import ARMS, load_arm, without_constraints
 
-STEPS, RUNS = 2000, 256
+STEPS, RUNS, TRIALS = 2000, 256, 1000
 # MuJoCo is called once a step, as a controller would need, and its arm falls for only a quarter of a second.
 _MUJOCO_STEPS = 250
-_MUJOCO = f"mujoco.mj_resetData(model, data)\nfor _ in range({_MUJOCO_STEPS}): mujoco.mj_step(model, data)"
+_MUJOCO = f"""
+mujoco.mj_resetData(model, data)
+data.qpos = q0
+for _ in range({_MUJOCO_STEPS}): mujoco.mj_step(model, data)
+"""
 
 
 def run():
     for folder in ARMS:
         arm = load_arm(folder)
-        yield from _steps(f"{folder}, rigid", arm.robot.rigid(), arm.mujoco, (8, 25))
-        if arm.robot.model.drives.damping.any():
-            yield from _steps(f"{folder}, with its friction", arm.robot, arm.mujoco, (None, None))
+        yield from _steps(f"{folder}, rigid", arm.robot.rigid(), without_constraints(arm.mujoco), (8, 25))
+        if arm.robot.dof < 10:
+            yield from _with_friction(folder, arm)
     with tempfile.TemporaryDirectory() as scratch:
         command = ("-m", "armwright", "compare", "-o", Path(scratch, "page.html"))
         yield Row("armwright compare", fresh_process(*command, runs=3))
-        yield Row("armwright compare panda.urdf", fresh_process(*command, urdf("panda"), runs=3))
+        yield Row("armwright compare panda.urdf", fresh_process(*command, urdf("panda"), runs=3), target=3.0)
+
+
+def _with_friction(folder, arm):
+    """The same rotors, damping, dry friction and joint limits in both, mild enough for MuJoCo's RK4."""
+    robot, model = arm.robot.with_drives(rotor_inertia=0.1, damping=1.0, friction=0.5), copy.copy(arm.mujoco)
+    model.dof_armature, model.dof_damping, model.dof_frictionloss = 0.1, 1.0, 0.5
+    yield from _steps(f"{folder}, friction and limits", robot, model, (5, None))
+    if folder != "panda":
+        return
+
+    # Trials whose link and drive parameters all differ, beside open-loop rollouts of one model.
+    parameters = robot.parameters * np.random.default_rng(0).uniform(0.8, 1.2, (TRIALS, 1))
+    start = np.zeros((TRIALS, mujoco.mj_stateSize(model, mujoco.mjtState.mjSTATE_FULLPHYSICS)))
+    start[:, 1 : 1 + robot.dof] = _move(robot)(0.0).q
+    for threads in (1, None):
+        aw.set_threads(threads)
+        names = {
+            "aw": aw,
+            "robot": robot,
+            "law": aw.ComputedTorque(robot),
+            "move": _move(robot),
+            "p": parameters,
+        }
+        (ours,) = race(["aw.simulate(robot, law, move, parameters=p)"], names, rounds=3)
+        data, begun = [mujoco.MjData(model) for _ in range(aw.get_threads())], time.perf_counter()
+        rollout.rollout(model, data, start, nstep=STEPS)
+        case = f"{folder}: {TRIALS:,} trials of 2 s, {len(data)} thread(s)"
+        yield Row(case, ours, "mujoco.rollout", time.perf_counter() - begun, 20)
+    aw.set_threads(1)
+
+
+def _move(robot):
+    rest = np.clip(0.0, robot.limits.lower + 0.1, robot.limits.upper - 0.3)
+    return aw.quintic(rest, rest + 0.2, STEPS * 1e-3)
 
 
 def _steps(case, robot, model, targets):
-    rest = np.clip(0.0, robot.limits.lower + 0.1, robot.limits.upper - 0.3)
     sweep = np.linspace(100.0, 400.0, RUNS)[:, None]
-    names = {"aw": aw, "robot": robot, "move": aw.quintic(rest, rest + 0.2, STEPS * 1e-3)}
+    names = {"aw": aw, "robot": robot, "move": _move(robot)}
     names |= {"one": aw.ComputedTorque(robot), "many": aw.ComputedTorque(robot, kp=sweep)}
-    names |= {"mujoco": mujoco, "model": model, "data": mujoco.MjData(model)}
+    names |= {"mujoco": mujoco, "model": model, "data": mujoco.MjData(model)} | {"q0": names["move"](0.0).q}
     if robot.dof > 10:
         for law in ("one", "many"):
             start = time.perf_counter()

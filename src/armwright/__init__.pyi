@@ -8,8 +8,15 @@ from .analysis.diff import diff as diff
 from .backends import get_threads as get_threads
 from .backends import set_threads as set_threads
 from .control import PID as PID
+from .control import Adaptive as Adaptive
+from .control import CartesianImpedance as CartesianImpedance
 from .control import ComputedTorque as ComputedTorque
 from .control import Controller as Controller
+from .control import Feedforward as Feedforward
+from .control import JointImpedance as JointImpedance
+from .control import Limiter as Limiter
+from .control import MomentumObserver as MomentumObserver
+from .control import SlidingMode as SlidingMode
 from .control import State as State
 from .control.controller import gain as gain
 from .errors import ArmwrightError as ArmwrightError

@@ -24,6 +24,7 @@ from armwright.backends.plan import Plan
 from armwright.backends.shortcut import Shortcut
 from armwright.errors import InputError
 from armwright.trace import Argument, Array, is_tracing
+from armwright.trace.arrays import call_from_numpy
 from armwright.trace.loops import Rows
 from armwright.trace.trees import flatten, unflatten
 
@@ -61,7 +62,9 @@ class Compiled:
         """`out` may give the float64 array to fill for each of the first leaves of the result."""
         if is_tracing():
             traced = [np.asarray(v) if isinstance(v, list | tuple) else v for v in values]
-            return self._functions[True](self._context, *traced, **self._options)
+            return call_from_numpy(
+                functools.partial(self._functions[True], self._context, **self._options), *traced
+            )
 
         arrays = [as_numbers(a.name, value) for a, value in zip(self.arguments, values, strict=True)]
         shapes = [self._state_shape(a, array) for a, array in zip(self.arguments, arrays, strict=True)]

@@ -37,7 +37,7 @@ def flatten(tree: Any, static_integers: bool = False) -> tuple[list[Any], Struct
     leaves: list[Any] = []
 
     def visit(node: Any) -> Structure:
-        kind = type(node)
+        kind: Any = type(node)
         role, static = _role(kind)
         if role == "static" or (role == "integer" and static_integers):
             return Structure("static", node)
