@@ -80,7 +80,7 @@ def outer_product(_, a, b, layout):
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 8, 9, 17])
-@pytest.mark.parametrize("layout", ["unrolled", "loop", "lanes"])
+@pytest.mark.parametrize("layout", ["unrolled", "direct", "loop", "lanes"])
 def test_every_layout_of_rows_gives_the_matrix_and_notices_infinity(count, layout):
     compiled = Compiled(outer_product, None, [Argument("a", (count,)), Argument("b", (9,))], layout=layout)
     batch = () if layout == "lanes" else (11,)
@@ -89,5 +89,7 @@ def test_every_layout_of_rows_gives_the_matrix_and_notices_infinity(count, layou
     np.testing.assert_allclose(found[..., :9], b[..., None, :] / a[..., None])
     assert (found[..., 9:] == [0, 2]).all()
     for row in 0, count - 1:
-        with pytest.raises(InputError, match="not finite"):
-            compiled(a * (np.arange(count) != row), b)
+        broken = a.copy()
+        broken[(5, row) if batch else row] = 0.0
+        with pytest.raises(InputError, match="not finite.*row 5" if batch else "not finite"):
+            compiled(broken, b)

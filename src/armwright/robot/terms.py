@@ -63,8 +63,8 @@ class Terms(RobotBase):
             extras["parameters"] = (parameter_count(self.model),)
         if rows:
             pairs = sum(len(self.model.chain(i)) for i in range(len(self.model.bodies)))
-            unrolled = is_tracing() or (rows == "sparse" and pairs <= _MOST_PAIRS_UNROLLED)
-            options["layout"] = "unrolled" if unrolled else "loop"
+            small = rows == "sparse" and pairs <= _MOST_PAIRS_UNROLLED
+            options["layout"] = "unrolled" if is_tracing() else "direct" if small else "loop"
         call = self._call(
             _evaluate,
             dict(zip([*arrays, *extras], values, strict=True)),

@@ -1,8 +1,9 @@
 """Matrices that are computed a row at a time, by one function of the row's unit vector.
 
-The same function can be laid out in three ways, which give the same numbers:
+The same function can be laid out in four ways, which give the same numbers:
 
     unrolled   once for each row, with the unit vector's zeros folded away: the least arithmetic
+    direct     the same, and written straight to the caller's array
     loop       once, in a loop over the rows: the least code
     lanes      once, with a row in each SIMD lane of a single call
 """
@@ -13,13 +14,14 @@ from typing import Any, Literal
 import numpy as np
 
 from armwright.trace.functions import equal, less, logical_not, minimum, where
-from armwright.trace.graph import Array, Scalar, operand
+from armwright.trace.graph import Array, Operand, Scalar, operand
 from armwright.trace.lanes import any_lane, spread
 from armwright.trace.loops import Series, active_graph, scan
 from armwright.trace.trees import flatten, scalars_of, unflatten
 
-Layout = Literal["unrolled", "loop", "lanes"]
+Layout = Literal["unrolled", "direct", "loop", "lanes"]
 _MOST_LANES = 8
+_MOST_WRITTEN_DIRECTLY = 1024  # entries; the code for it grows with them
 
 
 def stack_rows(row: Callable[[Array], Any], count: int, layout: Layout = "unrolled") -> Any:
@@ -28,10 +30,13 @@ def stack_rows(row: Callable[[Array], Any], count: int, layout: Layout = "unroll
     In the other layouts than "unrolled", the result can only be returned from the traced function.
     """
     graph = active_graph.get()
-    if graph is None or layout == "unrolled" or count < 2:
+    if graph is None or layout in ("unrolled", "direct") or count < 2:
         units = np.eye(max(count, 1), count)  # with no rows, one is still needed for the shapes
         rows, structures = zip(*(flatten(row(unit)) for unit in units), strict=True)
-        return unflatten(structures[0], [np.array(parts)[:count] for parts in zip(*rows, strict=True)])
+        matrices = [np.array(parts)[:count] for parts in zip(*rows, strict=True)]
+        return unflatten(
+            structures[0], map(_written_directly, matrices) if graph and layout == "direct" else matrices
+        )
 
     width = 1 if layout == "loop" else min(_MOST_LANES, 1 << (count - 1).bit_length())
     steps, made = -(-count // width), []
@@ -48,16 +53,28 @@ def stack_rows(row: Callable[[Array], Any], count: int, layout: Layout = "unroll
         return total + _sum_in_pairs(scalars_of(leaves)), None, False
 
     total: Scalar = step(0.0, 0.0)[0] if steps == 1 else scan(step, 0.0, steps)[0]
-    loop = None if steps == 1 else total.args[0]
-    witness = where(any_lane(logical_not(less(abs(total), np.inf))), np.nan, 0.0)
+    loop, witness = None if steps == 1 else total.args[0], _witness(total, width > 1)
     ((index, leaves, structure),) = made
-    series = [
-        Series(
-            loop, None, (count, *np.shape(x)), tuple(map(operand, scalars_of([x]))), index, operand(witness)
-        )
-        for x in leaves
-    ]
-    return unflatten(structure, series)
+    return unflatten(
+        structure, [Series(loop, None, (count, *np.shape(x)), _values(x), index, witness) for x in leaves]
+    )
+
+
+def _written_directly(matrix: Array) -> Any:
+    """As a stack of one long row, which goes to the result without a stop in a batch's scratch memory."""
+    if not 0 < matrix.size <= _MOST_WRITTEN_DIRECTLY:
+        return matrix
+    return Series(None, None, matrix.shape, _values(matrix), 0.0, _witness(_sum_in_pairs(list(matrix.flat))))
+
+
+def _values(leaf: Any) -> tuple[Operand, ...]:
+    return tuple(map(operand, scalars_of([leaf])))
+
+
+def _witness(total: Scalar, rows_in_lanes: bool = False) -> Operand:
+    """NaN unless `total` is finite. The lanes of a batch are states, each of which keeps its own."""
+    wrong = logical_not(less(abs(total), np.inf))
+    return operand(where(any_lane(wrong) if rows_in_lanes else wrong, np.nan, 0.0))
 
 
 def _sum_in_pairs(values: list[Scalar]) -> Scalar:
