@@ -8,8 +8,8 @@ from armwright.backends.arguments import as_finite, as_positive
 from armwright.control.controller import Gains, Memory, State, gain
 from armwright.control.default_gains import sampled_masses
 from armwright.control.link_estimates import as_factor, as_inertia, first_estimates, natural_step
-from armwright.control.tuned import Tuned, passive_torque, sticking_band
-from armwright.mechanics.dynamics import frictionless_torque, joint_friction
+from armwright.control.tuned import Tuned, sticking_band
+from armwright.mechanics.dynamics import frictionless_torque, joint_friction, passive_torque
 from armwright.mechanics.joints import placements
 from armwright.mechanics.newton_euler import body_motions
 from armwright.model.model import Model

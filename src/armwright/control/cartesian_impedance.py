@@ -20,7 +20,8 @@ from armwright.spatial.poses import rotation_log
 from armwright.trace import Array, Scalar, minimum, sqrt
 from armwright.trajectory import Reference
 
-_SINGULAR = 0.01  # a direction with under this share of the usual mobility is left to the posture
+_SINGULAR = 0.025  # a direction with well under this share of the usual mobility is left to the posture
+_REFINEMENTS = 5
 _ROUNDING = 1e-6  # keeps the pivots positive, in single precision too
 _DAMPER_PERIODS = 3.0  # a damper takes at most 2/3 of a direction's speed in one period
 _HELD = np.repeat([1.0, 4.0], 3)  # a frame is this much heavier to turn while its position is held
@@ -129,12 +130,14 @@ class CartesianImpedance(Tuned):
 def _force_for(acceleration: Array, inverse_inertia: Array, floor: Array) -> Array:
     """Λ acceleration, fading to 0 in directions whose mobility is below `floor`.
 
-    Damped least squares, refined once: away from a singularity that squares the damping's error.
+    Damped least squares, refined: each round leaves floor / (mobility + floor) of the damping's error.
     """
     floor = floor + _ROUNDING * inverse_inertia.diagonal()
     factors = factorise(inverse_inertia + np.diag(floor), np.zeros(len(floor)))
-    first = factors.solve(acceleration)
-    return first + factors.solve(floor * first)
+    force = factors.solve(acceleration)
+    for _ in range(_REFINEMENTS):
+        force = factors.solve(acceleration + floor * force)
+    return force
 
 
 def _sampled_damper(damping: Array, inverse_inertia: Array, rate: Array, dt: Scalar) -> Array:

@@ -129,7 +129,7 @@ class Controller(ABC):
         """By name. Those of a controller that a field holds are named `field.gain`."""
         found = {}
         for field in dataclasses.fields(self):
-            value = getattr(self, field.name)
+            value = getattr(self, field.name, None)
             if "gain" in field.metadata and field.name not in vars(self).get("_unused", ()):
                 found[field.name] = value
             elif isinstance(value, Controller):

@@ -1,6 +1,7 @@
 """What a user's `step` can read besides its arguments, so that compiled code is never stale."""
 
 import contextlib
+import dis
 import functools
 import sys
 import sysconfig
@@ -38,8 +39,8 @@ def fingerprint(value: Any) -> Hashable:
             return None
         seen[id(x)] = x
         if isinstance(x, types.FunctionType) and not _is_library(x.__globals__.get("__name__")):
-            names = frozenset(_names(x.__code__))
-            return x.__code__, tuple(visit(item, names) for item in _surroundings(x, names))
+            names, global_names = _names(x.__code__)
+            return x.__code__, tuple(visit(item, names) for item in _surroundings(x, global_names))
         return tuple(map(visit, _parts(x))) or id(x if callable(x) else type(x))
 
     return visit(value)
@@ -86,11 +87,12 @@ def _surroundings(function: types.FunctionType, names: frozenset[str]) -> Iterat
             yield cell.cell_contents
 
 
-def _names(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _names(constant)
+@functools.lru_cache(maxsize=1024)
+def _names(code: types.CodeType) -> tuple[frozenset[str], frozenset[str]]:
+    """All the names that some code uses, attributes included; and those that are globals."""
+    inner = [_names(constant) for constant in code.co_consts if isinstance(constant, types.CodeType)]
+    own = frozenset(x.argval for x in dis.get_instructions(code) if x.opname.endswith("_GLOBAL"))
+    return frozenset(code.co_names).union(*(x[0] for x in inner)), own.union(*(x[1] for x in inner))
 
 
 @functools.cache

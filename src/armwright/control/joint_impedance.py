@@ -4,7 +4,8 @@ from dataclasses import KW_ONLY, dataclass
 
 from armwright.control.controller import Gains, Memory, State, gain
 from armwright.control.default_gains import pid_gains
-from armwright.control.tuned import Tuned, passive_torque
+from armwright.control.tuned import Tuned
+from armwright.mechanics.dynamics import passive_torque
 from armwright.trace import Array, Scalar
 from armwright.trajectory import Reference
 

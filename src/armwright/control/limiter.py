@@ -6,11 +6,12 @@ import numpy as np
 
 from armwright.control.controller import Gains, Memory, State, gain
 from armwright.control.wrapper import Wrapper
-from armwright.trace import Array, Scalar, clip, equal, less_equal, maximum, minimum, sqrt, where
-from armwright.trace.functions import logical_and
+from armwright.model.sampling import sampled_poses
+from armwright.trace import Array, Scalar, clip, equal, less_equal, logical_and, maximum, minimum, sqrt, where
 from armwright.trajectory import Reference
 
 _ACCELERATION = {False: 20.0, True: 5.0}  # rad/s^2, m/s^2; for a joint with no limit of its own
+_LEAST_SPARE = 0.1  # of the torque limit, taken to be left even where gravity needs it all
 _SLACK = 1e-9  # a reference that rounding took this share past the velocity limit is within it
 
 
@@ -52,13 +53,12 @@ class Limiter(Wrapper):
         passes = logical_and(passes, equal(clip(ref.qd, slowest, fastest), ref.qd))
 
         q, qd = where(passes, ref.q, memory["q"]), where(passes, ref.qd, memory["qd"])
-        lead = where(inside, ref.qdd, 0.0)
         closing = _approach(target - q, 0.5 * most, minimum(2.0 * self.bandwidth, 0.25 / dt))
-        wanted = qd + lead * dt + clip(where(inside, ref.qd, 0.0) + closing - qd, -most * dt, most * dt)
+        change = where(inside, ref.qd + ref.qdd * dt, 0.0) + closing - qd
+        wanted = qd + where(passes, change, clip(change, -most * dt, most * dt))
         allowed = clip(wanted, *self._allowed_speeds(q + qd * dt, dt, most))
         # An arm that starts too fast, or out of its range, is brought back without a jolt.
-        hardest = 2.0 * most + abs(lead)
-        qdd = where(passes, ref.qdd, clip((allowed - qd) / dt, -hardest, hardest))
+        qdd = where(passes, ref.qdd, clip((allowed - qd) / dt, -2.0 * most, 2.0 * most))
         reached = where(passes, allowed, qd + qdd * dt)
 
         tau, inner = self.law.command(memory["law"], state, Reference(q, qd, qdd), dt)
@@ -77,13 +77,18 @@ class Limiter(Wrapper):
         limits, (lower, upper) = self.robot.limits, self._range()
         top = minimum(self.velocity, limits.velocity) if "velocity" in self.gains else limits.velocity
         top = top * (1 + _SLACK)
-        down, up = (clip(_approach(end - q, braking, 0.5 / dt), -top, top) for end in (lower, upper))
+        gaps = where(np.isfinite([limits.lower, limits.upper]), np.array([lower, upper]) - q, 0.0)
+        down, up = clip(_approach(gaps, braking, 0.5 / dt), -top, top)
         return where(np.isfinite(limits.lower), down, -top), where(np.isfinite(limits.upper), up, top)
 
     def _complete_gains(self, **given: Array) -> dict[str, Gains]:
-        known = self.robot.limits.acceleration
-        usual = np.where(self.robot.model.prismatic, _ACCELERATION[True], _ACCELERATION[False])
-        return {"acceleration": np.where(np.isfinite(known), known, usual), "margin": 0.0}
+        """The acceleration is also what the motors can give in any pose, so that the arm keeps up."""
+        robot, limits, poses = self.robot, self.robot.limits, sampled_poses(self.robot.model)
+        spare = np.maximum(limits.effort - np.abs(robot.gravity_torque(poses)), _LEAST_SPARE * limits.effort)
+        possible = (spare / (np.linalg.norm(robot.mass_matrix(poses), axis=2) + 1e-12)).min(axis=0)
+        usual = np.where(robot.model.prismatic, _ACCELERATION[True], _ACCELERATION[False])
+        allowed = np.where(np.isfinite(limits.acceleration), limits.acceleration, usual)
+        return {"acceleration": np.minimum(allowed, possible), "margin": 0.0}
 
 
 def _approach(gap: Array, braking: Array, rate: Scalar) -> Array:

@@ -8,11 +8,10 @@ from armwright.backends.arguments import as_positive
 from armwright.control.controller import Controller
 from armwright.control.default_gains import BANDWIDTH, PERIOD
 from armwright.errors import InputError
-from armwright.mechanics.dynamics import frictionless_torque, gravity_torque
+from armwright.mechanics.dynamics import gravity_torque
 from armwright.mechanics.friction import friction_compensation
 from armwright.model.model import Model
 from armwright.trace import Array, less, logical_and, minimum, where
-from armwright.trace.derivatives import Linearisation
 
 _FASTEST = 0.2  # rad a period; a critically damped loop this fast still bears a period of delay
 _STICKING_BAND = {False: 1e-3, True: 2e-4}  # rad, m
@@ -75,9 +74,3 @@ class Tuned(Controller):
 def sticking_band(model: Model) -> Array:
     """The error below which friction is not fully compensated: switching on its sign alone would chatter."""
     return np.where(model.prismatic, _STICKING_BAND[True], _STICKING_BAND[False])
-
-
-def passive_torque(model: Model, q: Array, qd: Array, qd_r: Array, qdd_r: Array) -> Array:
-    """M(q) qdd_r + C(q, qd) qd_r + g(q)."""
-    at_qd = Linearisation(lambda qd: frictionless_torque(model, q, qd, qdd_r), qd)  # its slope is 2 C
-    return at_qd.value + at_qd.push(0.5 * (qd_r - qd))

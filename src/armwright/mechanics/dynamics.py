@@ -48,10 +48,15 @@ def inverse_mass_matrix(model: Model, q: Array, layout: Layout = "unrolled") -> 
     return stack_rows(factorise_mass(model, q).solve, model.dof, layout)
 
 
-def reference_torque(model: Model, q: Array, qd: Array, qd_r: Array, qdd_r: Array) -> Array:
-    """Slotine and Li's M(q) qdd_r + C(q, qd) qd_r + g(q) + friction(qd)."""
+def passive_torque(model: Model, q: Array, qd: Array, qd_r: Array, qdd_r: Array) -> Array:
+    """M(q) qdd_r + C(q, qd) qd_r + g(q)."""
     at_qd = Linearisation(lambda qd: frictionless_torque(model, q, qd, qdd_r), qd)  # its slope is 2 C
-    return at_qd.value + at_qd.push(0.5 * (qd_r - qd)) + friction_torque(model.drives, qd)
+    return at_qd.value + at_qd.push(0.5 * (qd_r - qd))
+
+
+def reference_torque(model: Model, q: Array, qd: Array, qd_r: Array, qdd_r: Array) -> Array:
+    """Slotine and Li's: the same, with friction(qd)."""
+    return passive_torque(model, q, qd, qd_r, qdd_r) + friction_torque(model.drives, qd)
 
 
 def coriolis_matrix(model: Model, q: Array, qd: Array, layout: Layout = "unrolled") -> Array:

@@ -93,7 +93,7 @@ def _apply_ufunc(_: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: 
     options.pop("dtype", None)
     if method == "__call__" and options.get("where", True) is not True:
         raise InputError(f"numpy.{ufunc.__name__} has no traced form with where=. Use numpy.where.")
-    arrays = [np.asarray(x, dtype=object) for x in inputs]
+    arrays = [np.asarray(x).astype(object, copy=False) for x in inputs]  # NumPy's scalars become Python's
     if rule := ELEMENTWISE.get(ufunc.__name__):
         ufunc = np.frompyfunc(rule, ufunc.nin, 1, identity=ufunc.identity)
     with np.errstate(all="ignore"):
