@@ -56,6 +56,22 @@ def test_a_path_from_a_table_with_units(capsys, tmp_path):
     )
 
 
+def test_angles_beyond_a_turn_need_a_unit(capsys, tmp_path):
+    assert main(["ik", "ur5e", *DOWN[:3], "180,0,90"]) == 2
+    assert "90deg" in capsys.readouterr().err
+    targets = table(tmp_path, "x,y,z,roll,pitch,yaw [rad]", [(0.4, -0.1, 0.3, np.pi, 0, 4.5 * np.pi)])
+    q = run_json(capsys, "ik", "ur5e", "--targets", targets)["q"]
+    np.testing.assert_allclose(aw.load("ur5e").pose(q), [POSE], atol=1e-6)
+
+
+def test_a_path_starts_at_q0_unless_a_first_move_is_allowed(capsys, tmp_path):
+    command = ["ik", "two_link", "--targets", table(tmp_path, "x,y,z", [(1, 1, 0)]), "--path", "--q0", "0,1"]
+    assert main(command) == 1
+    assert "from q0" in capsys.readouterr().err
+    q = run_json(capsys, *command, "--max-first-step", "1")["q"]
+    np.testing.assert_allclose(q, [[0, np.pi / 2]], atol=1e-6)
+
+
 def test_quaternion_columns_go_by_name(capsys, tmp_path):
     targets = table(tmp_path, "x,y,z,qw,qx,qy,qz", [(0.4, -0.1, 0.3, 0, 0.7071, 0.7071, 0)])
     q = run_json(capsys, "ik", "ur5e", "--targets", targets)["q"]
@@ -77,6 +93,8 @@ def test_failing_rows_are_named_by_line(capsys, tmp_path):
     [
         ("x,y,z,rx,ry,rz", [1] * 6, [], "roll,pitch,yaw"),
         ("x,y,z,yaw", [1] * 4, [], "no column for"),
+        ("x,y,z,roll,pitch,yaw", [1, 1, 1, 180, 0, 0], [], "line 2: an angle is beyond a full turn"),
+        ("x,y,z,roll [deg],pitch,yaw", [1, 1, 1, 180, 0, -90], [], "has no unit"),
         ("", [1] * 6, [], "no header"),
         ("x,y,z,qx,qy,qz,qw", [1] * 7, [], "line 2: the quaternion"),
         ("x,y,z", [1] * 3, ["--path", "--seed", "1"], "--seed does not go with --path"),

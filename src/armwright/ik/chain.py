@@ -70,6 +70,11 @@ class Chain:
     def clipped(self, x: Array) -> Array:
         return clip(x, self.lower, self.upper)
 
+    def off_centre(self, x: Array) -> Array:
+        """From -1 to 1 over a joint's range; 0 for a joint that lacks a limit, or any range."""
+        width = self.upper - self.lower
+        return (x - self.middle) * np.divide(2.0, width, out=np.zeros(len(self)), where=width > 0)
+
     def whole_turns(self, difference: Array) -> Array:
         """The whole turns nearest to a difference of positions; 0 for joints that are not periodic."""
         return rint(difference * (self.periodic / TURN)) * TURN

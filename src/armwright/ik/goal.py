@@ -35,6 +35,11 @@ class Settings(NamedTuple):
         return cls._make([*numbers[:5], numbers[5:11], numbers[11:]])
 
 
+def is_direction(length: Scalar) -> Scalar:
+    """Whether a vector of that length can be normalised. One that overflows would become zero."""
+    return logical_and(less(1e-12, length), less(length, math.inf))
+
+
 @dataclass(frozen=True)
 class Goal:
     """A position, alone or with an orientation or with a direction for the tool's axis. All in world axes."""
@@ -56,7 +61,7 @@ class Goal:
         if axis is None:
             return cls(chain, settings, target)
         length = sqrt(axis @ axis)
-        return cls(chain, settings, target, axis=axis * (1.0 / length), well_formed=less(1e-12, length))
+        return cls(chain, settings, target, axis=axis * (1.0 / length), well_formed=is_direction(length))
 
     @property
     def weights(self) -> Array:

@@ -11,12 +11,13 @@ import numpy as np
 
 from armwright.backends.arguments import as_finite, as_numbers, as_positive
 from armwright.errors import InputError
-from armwright.ik.goal import SETTINGS, Settings
+from armwright.ik.goal import SETTINGS, Settings, is_direction
 from armwright.robot.robot import Robot
 from armwright.spatial.poses import pose_matrices, require_rigid
 from armwright.trace import Argument, Array
 
 TOLERANCE = 1e-6  # m and rad
+LEAST_TOLERANCE = 1e-14
 MOST_RESTARTS = MOST_ITERATIONS = 100_000
 _OPTIONS_REMEMBERED = 256
 
@@ -45,8 +46,19 @@ def explain_target(state: dict[str, Array], place: str) -> None:
     """Say why a kernel refused its target."""
     if state["target"].shape == (4, 4):
         require_rigid("target", state["target"], place)
-    if "axis" in state and np.linalg.norm(state["axis"]) <= 1e-12:
-        raise InputError(f"axis{place} is zero, so it has no direction.")
+    if "axis" in state:
+        require_direction(state["axis"], place)
+
+
+def require_direction(axes: Array, place: str = "") -> None:
+    """Of one axis, which is from `place`, or of a list of them."""
+    with np.errstate(over="ignore"):
+        lengths = np.linalg.norm(axes, axis=-1).ravel()
+    if not (good := np.asarray(is_direction(lengths))).all():
+        fault = (
+            "is zero, so it has no direction" if lengths[good.argmin()] < 1 else "is too long to normalise"
+        )
+        raise InputError(f"axis{f'[{good.argmin()}]' if axes.ndim > 1 else place} {fault}.")
 
 
 def kept(robot: Robot, make: Callable[..., Any], *options: Hashable) -> Any:
@@ -96,8 +108,8 @@ def settings(
     if tool_axis is not None and not with_axis:
         raise InputError("tool_axis needs axis: the direction in the world that it must take.")
     return Settings(
-        as_positive("tolerance", tolerance),
-        as_positive("rotation_tolerance", tolerance if rotation_tolerance is None else rotation_tolerance),
+        _tolerance("tolerance", tolerance),
+        _tolerance("rotation_tolerance", tolerance if rotation_tolerance is None else rotation_tolerance),
         _whole("restarts", restarts, 0, MOST_RESTARTS),
         _whole("iterations", iterations, 1, MOST_ITERATIONS),
         random.Random(_whole("seed", seed, 0, 2**64)).randrange(2**24),
@@ -111,6 +123,14 @@ def require_weighted(numbers: Array, shape: tuple[int, ...], with_axis: bool) ->
         raise InputError(
             "The target is a position and its three weights are 0, so there is nothing to solve."
         )
+
+
+def _tolerance(name: str, value: Any) -> float:
+    if (tolerance := as_positive(name, value)) < LEAST_TOLERANCE:
+        raise InputError(
+            f"{name} must be at least {LEAST_TOLERANCE:g}, not {tolerance:g}, or rounding decides."
+        )
+    return tolerance
 
 
 def _whole(name: str, value: Any, least: int, most: int) -> int:

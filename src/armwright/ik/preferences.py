@@ -70,7 +70,7 @@ def prefer(
         kept, first = logical_and(moved.solved, less(cost, state.cost)), equal(state.cost, math.inf)
         length = sqrt(dx @ dx)
         rate = where(kept, 2.0, 0.25) * length / sqrt(state.direction @ state.direction + 1e-300)
-        found = (moved.x, cost, _self_motion(goal, moved.x, -gradient))
+        found = (moved.x, cost, self_motion(goal, moved.x, -gradient))
         x, cost, direction = (where(kept, new, old) for new, old in zip(found, state, strict=False))
         stop = where(first, logical_not(kept), less(length, _SHORTEST_SLIDE))
         return _Slide(x, cost, direction, where(first, 1.0, rate)), None, stop
@@ -79,7 +79,7 @@ def prefer(
     return verdict(goal, x, q, float(Cause.NOT_FOUND))
 
 
-def _self_motion(goal: Goal, x: Array, wanted: Array) -> Array:
+def self_motion(goal: Goal, x: Array, wanted: Array) -> Array:
     """The part of `wanted` that leaves the goal met and takes no joint past a limit that it is at."""
     chain = goal.chain
     jacobian = goal.balanced[:, None] * goal.linearised(x)[1]
@@ -115,8 +115,7 @@ def _joint_terms(goal: Goal, x: Array, preferences: Preferences) -> tuple[Scalar
     chain = goal.chain
     offset = x - preferences.posture
     offset = offset - chain.whole_turns(offset) * np.isinf(chain.upper - chain.lower)
-    per_half_range = 2.0 / (chain.upper - chain.lower)
-    u = (x - chain.middle) * per_half_range
+    u, per_half_range = chain.off_centre(x), chain.off_centre(chain.middle + 1.0)
     cost = preferences.near_posture * 0.5 * (offset @ offset) + preferences.off_limits * sum(u**4)
     return cost, preferences.near_posture * offset + preferences.off_limits * 4.0 * u**3 * per_half_range
 

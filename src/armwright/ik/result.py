@@ -46,15 +46,29 @@ class IKResult:
     success: Any  # within tolerance by forward kinematics, and within limits
     position_error: Any  # m
     rotation_error: Any  # rad
-    cause: Any  # the value of a `Cause`
-    joint: Any  # the index of the joint that the cause is about, or -1
+    _cause: Any  # compiled code gives these two as floats
+    _joint: Any
 
     _joint_names: ClassVar[tuple[str, ...]] = ()  # set on results that may have a failure to explain
+
+    def __bool__(self) -> bool:
+        """`success`, so that `if solve_ik(...)` does not pass a miss. For a batch, whether all succeed."""
+        return bool(np.all(self.success))
+
+    @property
+    def cause(self) -> Any:
+        """A `Cause`. For a batch, an array of their values."""
+        return self._cause.astype(int) if np.ndim(self._cause) else Cause(int(self._cause))
+
+    @property
+    def joint(self) -> Any:
+        """The index of the joint that the cause is about, or -1."""
+        return self._joint.astype(int) if np.ndim(self._joint) else int(self._joint)
 
     @property
     def reason(self) -> Any:
         """Why the target was not met, or "" if it was. For a batch, an array of these."""
-        return np.frompyfunc(self._sentence, 2, 1)(self.cause, self.joint)
+        return np.frompyfunc(self._sentence, 2, 1)(self._cause, self._joint)
 
     def _sentence(self, cause: float, joint: float) -> str:
         index = int(joint)
@@ -74,3 +88,7 @@ class Branches:
     valid: Array  # (k,): meets the target by forward kinematics, is within limits, and repeats no other row
     complete: Any  # the rows come from a closed form, and not from many starts
     _doubtful: Any = field(repr=False)  # no row is valid, but a search might find one
+
+    def __bool__(self) -> bool:
+        """Whether there is a solution. For a batch, whether each target has one."""
+        return bool(self.valid.any(axis=-1).all())

@@ -83,10 +83,10 @@ def verdict(goal: Goal, x: Array, q0: Array, cause: Scalar) -> IKResult:
         success=logical_and(met, less(stray, 0.0)),
         position_error=goal.checked(sqrt(position)),
         rotation_error=sqrt(rotation),
-        cause=where(
+        _cause=where(
             met,
             where(less(stray, 0.0), float(Cause.NONE), float(Cause.OTHER_JOINT)),
             where(limited, float(Cause.JOINT_LIMIT), cause),
         ),
-        joint=where(met, stray, where(limited, at_limit, -1.0)),
+        _joint=where(met, stray, where(limited, at_limit, -1.0)),
     )

@@ -10,7 +10,7 @@ from armwright.files import PathLike
 from armwright.formats.columns import Columns
 from armwright.formats.table import read_table
 from armwright.model.tree import listed
-from armwright.spatial.poses import is_unit_quaternion, poses_from
+from armwright.spatial.poses import is_unit_quaternion, looks_like_degrees, poses_from
 from armwright.trace import Array
 
 # The names that each column of a group may have; the first is the one that messages use.
@@ -57,6 +57,12 @@ def read_targets(path: PathLike) -> Targets:
         if not good.all():
             raise InputError(f"{path}, line {table.lines[good.argmin()]}: {fault}.")
 
+    if rpy is not None:
+        bare = [not (place and place[1]) for place in map(columns._locate, _RPY)]
+        fault = (
+            "an angle is beyond a full turn, and has no unit. Head its column as in yaw [deg] or yaw [rad]"
+        )
+        require(~looks_like_degrees(rpy * bare), fault)
     if quaternions is not None:
         require(is_unit_quaternion(quaternions), "the quaternion does not have length 1")
     if axis is not None:

@@ -14,7 +14,16 @@ _TINY = 1e-150  # keeps 0/0 away, and its square is still a normal number
 
 
 def pose_matrices(value: Any) -> Any:
-    """The 4 × 4 form of a `Transform` or of SciPy's `RigidTransform`; anything else as it is."""
+    """The 4 × 4 form of a `Transform` or of SciPy's `RigidTransform`; anything else as it is.
+
+    A list of them gives a list.
+    """
+    if (
+        isinstance(value, list | tuple)
+        and value
+        and (isinstance(value[0], Transform) or hasattr(value[0], "as_matrix"))
+    ):
+        return [pose_matrices(item) for item in value]
     if isinstance(value, Transform):
         return value.matrix()
     if not hasattr(value, "as_matrix"):
@@ -33,6 +42,11 @@ def poses_from(positions: Array, rpy: Array | None = None, quat_xyzw: Array | No
 
     rotation = Rotation.from_euler("xyz", rpy) if quat_xyzw is None else Rotation.from_quat(quat_xyzw)
     return RigidTransform.from_components(positions, rotation).as_matrix()
+
+
+def looks_like_degrees(angles: Array) -> Array:
+    """For each roll, pitch and yaw, whether one is beyond a full turn, if it is taken to be in rad."""
+    return np.abs(angles).max(axis=-1) > 6.3
 
 
 def is_unit_quaternion(quaternions: Array) -> Array:

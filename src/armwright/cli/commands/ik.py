@@ -35,7 +35,7 @@ _SHARED = ("q0", "axis", "tool_axis", "tolerance", "rotation_tolerance")
 _OPTIONS = {
     "one solution a target": ("weights", "posture", "avoid", "method", "restarts", "iterations", "seed"),
     "--all": ("restarts", "seed"),
-    "--path": ("weights", "max_step"),
+    "--path": ("weights", "max_step", "max_first_step"),
 }
 
 
@@ -62,6 +62,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = solving.add_argument
     add("--q0", metavar="Q,...", type=numbers, help="the start (default: the middle of each range)")
     add("--max-step", metavar="RAD", type=number, help="the most a joint moves between rows (default: 0.25)")
+    add("--max-first-step", metavar="RAD", type=number, help="and from --q0 to the first (default: the same)")
     add("--posture", metavar="Q,...", type=numbers, help="for spare joints to stay near")
     add("--avoid", action="append", choices=["limits", "singularities"], help="with spare joints")
     add("--method", choices=["dls", "newton", "pinv", "transpose"], help="(default: dls)")
@@ -100,9 +101,11 @@ def _typed_target(args: argparse.Namespace) -> Any:
 
     from armwright.formats.common import rotation_quaternion
     from armwright.spatial import Transform, rotation_rpy
-    from armwright.spatial.poses import is_unit_quaternion
+    from armwright.spatial.poses import is_unit_quaternion, looks_like_degrees
 
     if args.rpy:
+        if looks_like_degrees(args.rpy):
+            raise InputError("--rpy has an angle beyond a full turn. It is in rad; for degrees, write 90deg.")
         return Transform(rotation_rpy(*args.rpy), np.array(args.position))
     if not args.quat_xyzw:
         return args.position

@@ -1,0 +1,129 @@
+"""Follows a table of targets from one start, each from the solution of the one before."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from armwright.backends import Compiled
+from armwright.ik.chain import Chain
+from armwright.ik.descent import descend
+from armwright.ik.goal import SETTINGS, Goal, Settings
+from armwright.ik.inputs import kept
+from armwright.ik.methods import DAMPED
+from armwright.ik.methods.pseudo_inverse import shortened
+from armwright.ik.preferences import self_motion
+from armwright.model.model import Model
+from armwright.robot.robot import Robot
+from armwright.trace import (
+    Argument,
+    Array,
+    Scalar,
+    all_of,
+    less,
+    less_equal,
+    logical_and,
+    logical_not,
+    scan,
+    where,
+)
+
+_REFINE = 1e-4  # of the tolerance, so that differences of the path are smooth
+_ROUNDING = 1e-9  # m or rad
+_PATIENT = replace(DAMPED, patience=10, progress=0.9)  # there are no restarts to fall back on
+
+
+class Run(NamedTuple):
+    followed: int  # rows
+    met: bool  # by the last row of `q`, which may yet be a jump away
+    q: Array  # the rows that were followed, then the attempt at the next one if there is one
+
+
+@dataclass(frozen=True, eq=False)
+class Follower:
+    robot: Robot
+    chain: Chain
+    table: Array  # a row is a pose, a position, or a position above a unit axis
+    numbers: Array  # the packed `Settings`
+    max_step: float
+
+    @property
+    def has_spare_joints(self) -> bool:
+        settings = Settings.unpacked(self.numbers)
+        kind = self.table.shape[1:], tuple(settings.weights > 0), tuple(settings.tool_axis)
+        return bool(kept(self.robot, _has_spare_joints, self.chain.frame, *kind))
+
+    def finishes(self, run: Run) -> bool:
+        return run.followed == len(self.table)
+
+    def run(self, start: Array, steering: Array | None = None, first: int = 0) -> Run:
+        """From `start` at the row `first`, which the result counts from. See `_slide` for `steering`."""
+        tables = [self.table[first:]] if steering is None else [self.table[first:], steering[first:]]
+        kernel = kept(self.robot, _compiled, self.chain.frame, *(table.shape[1:] for table in tables))
+        followed, met, q = kernel(start, self.numbers, self.max_step, float(self.has_spare_joints), *tables)
+        return Run(int(followed), bool(met), q[: int(followed) + 1])
+
+
+def _goal(chain: Chain, numbers: Array, row: Array) -> Goal:
+    return Goal.of(chain, numbers, *(row if row.shape == (2, 3) else [row]))
+
+
+def _has_spare_joints(
+    robot: Robot, frame: str, shape: tuple[int, ...], counted: tuple[bool, ...], tool_axis: tuple[float, ...]
+) -> bool:
+    """By the Jacobian's rank at an arbitrary place: a planar arm meets some conditions at no cost."""
+    chain = Chain(robot.model, frame)
+    x = chain.restart(1.0)
+    pose = chain.pose(x)
+    reached = pose.matrix() if shape == (4, 4) else np.array([pose.translation, pose.rotation @ tool_axis])
+    numbers = Settings(0, 0, 0, 0, 0, np.array(counted), np.array(tool_axis)).packed()
+    goal = _goal(chain, numbers, reached[0] if shape == (3,) else reached)
+    jacobian = goal.balanced[:, None] * goal.linearised(x)[1]
+    return bool(np.linalg.matrix_rank(jacobian.astype(float), rtol=1e-9) < len(chain))
+
+
+def _compiled(robot: Robot, frame: str, *row_shapes: tuple[int, ...]) -> Compiled:
+    arguments = [Argument("q0", (robot.dof,)), SETTINGS, Argument("max_step", ()), Argument("spare", ())]
+    for name, shape in zip(("poses", "steering"), row_shapes, strict=False):
+        arguments.append(Argument(name, shape, table=True))
+    return Compiled(_follow, robot.model, arguments, frame=frame)
+
+
+class _Progress(NamedTuple):
+    x: Array
+    step: Array
+    rows: Scalar  # followed so far
+    met: Scalar  # by the last row that was tried
+
+
+def _follow(
+    model: Model, q0: Array, numbers: Array, max_step: Scalar, spare: Scalar, *tables: Any, frame: str
+) -> tuple[Scalar, Scalar, Array]:
+    """The fields of a `Run`."""
+    chain = Chain(model, frame)
+
+    def advance(state: _Progress, rows: tuple[Array, ...]) -> tuple[_Progress, Array, Scalar]:
+        goal = _goal(chain, numbers, rows[0])
+        if len(rows) == 2:
+            lead = shortened(_slide(goal, state.x, rows[1]), 0.5 * max_step)
+        else:  # spare joints would drift on for ever if they repeated their steps
+            lead = where(logical_and(_repeats(goal, state), less(spare, 0.5)), state.step, 0.0)
+        found = descend(goal, state.x + lead, goal.settings.iterations, method=_PATIENT, refine=_REFINE)
+        step = found.x - state.x
+        followed = logical_and(found.solved, all_of(less_equal(abs(step), max_step)))
+        state = _Progress(found.x, step, state.rows + where(followed, 1.0, 0.0), found.solved)
+        return state, chain.merged(found.x, q0), logical_not(followed)
+
+    last, path = scan(advance, _Progress(q0[chain.joints], np.zeros(len(chain)), 0.0, False), tables)
+    return last.rows, last.met, path
+
+
+def _repeats(goal: Goal, state: _Progress) -> Scalar:
+    """Whether the last step once more is clearly closer. Taking it crosses a singularity smoothly."""
+    here, ahead = (goal.balanced * goal.error(x) for x in (state.x, state.x + state.step))
+    return less(ahead @ ahead + _ROUNDING**2, 0.25 * (here @ here))
+
+
+def _slide(goal: Goal, x: Array, steering: Array) -> Array:
+    """A move of the spare joints. `steering` is a wish for each joint, then a push away from the limits."""
+    return self_motion(goal, x, steering[:-1] - steering[-1] * goal.chain.off_centre(x) ** 5)
