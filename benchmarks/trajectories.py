@@ -147,7 +147,8 @@ def sampling(robot):
         if name == "time-optimal":
             cases["a million, shuffled"] = rng.permutation(even)
         for label, t in cases.items():
-            ours, peers = race(["move(t)", "curve(t), curve(t, 1), curve(t, 2)"], locals())
+            names = {"move": move, "curve": curve, "t": t}
+            ours, peers = race(["move(t)", "curve(t), curve(t, 1), curve(t, 2)"], names)
             yield Row(f"sample a {name} at {label}", ours, "SciPy PPoly", peers, 1)
 
 

@@ -25,11 +25,11 @@ def test_peaks_and_rms_match_pinocchio(arm, seed):
 
 def test_problems_name_the_joint_and_the_time(ur5e):
     q0 = np.array([0, -1.5, 1.0, 0, 1, 0])
-    check = aw.check_trajectory(ur5e, aw.quintic(q0, q0 + [0, 0, 0, 0, 0, 2], 1.0))
+    check = aw.check_trajectory(ur5e, aw.quintic(q0, q0 + 2 * np.eye(6)[5], 1.0))
     assert not check.ok
     assert check.problems[0].startswith("The velocity of joint 'wrist_3_joint' reaches 3.75 rad/s at 0.")
     assert "No acceleration limit is known" in str(check)
-    down = aw.check_trajectory(ur5e, aw.quintic(q0, q0 + [0, 2, 0, 0, 0, 0], 5.0))
+    down = aw.check_trajectory(ur5e, aw.quintic(q0, q0 + 2 * np.eye(6)[1], 5.0))
     assert len(down.problems) == 1 and "overlaps the mounting plane" in down.problems[0]
 
 

@@ -105,9 +105,12 @@ def test_a_broken_file_is_named(arm, tmp_path, name, text, words):
 def test_moveit_limits(arm, tmp_path):
     (tmp_path / "l.yaml").write_text(
         "default_velocity_scaling_factor: 0.1\njoint_limits:\n"
-        "  j1: {has_velocity_limits: true, max_velocity: !degrees 90, has_acceleration_limits: false, max_acceleration: 0}\n"
-        "  j2: {has_acceleration_limits: true, max_acceleration: 1e1, has_deceleration_limits: true, max_deceleration: -7}\n"
-        "  j3: {has_velocity_limits: false, max_velocity: 9, has_position_limits: true, min_position: -1, max_position: 0}\n"
+        "  j1: {has_velocity_limits: true, max_velocity: !degrees 90,"
+        " has_acceleration_limits: false, max_acceleration: 0}\n"
+        "  j2: {has_acceleration_limits: true, max_acceleration: 1e1,"
+        " has_deceleration_limits: true, max_deceleration: -7}\n"
+        "  j3: {has_velocity_limits: false, max_velocity: 9,"
+        " has_position_limits: true, min_position: -1, max_position: 0}\n"
         "  finger: {max_jerk: 1}\n"
     )
     with pytest.warns(aw.ArmwrightWarning, match="'finger'"):

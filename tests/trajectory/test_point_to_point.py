@@ -76,12 +76,14 @@ def test_a_zero_length_move_stands_still(arm, planner):
 
 @pytest.mark.parametrize("planner", PLANNERS)
 def test_a_goal_past_a_limit_is_named(arm, planner):
-    with pytest.raises(aw.InfeasibleError, match="q1 has joint 'j3' at 2.6 rad, past its upper limit of 2.5"):
+    with pytest.raises(
+        aw.InfeasibleError, match=r"q1 has joint 'j3' at 2.6 rad, past its upper limit of 2.5"
+    ):
         planner(np.zeros(4), [0, 0, 2.6, 0], robot=arm.robot)
 
 
 def test_a_move_that_swings_past_a_limit_or_is_too_heavy_is_refused(arm, pendulum):
-    with pytest.raises(aw.InfeasibleError, match="'j1' at 2.6.* past its upper limit"):
+    with pytest.raises(aw.InfeasibleError, match=r"'j1' at 2.6.* past its upper limit"):
         aw.cubic([2.4, 0, 0, 0], [2.4, 0, 0, 0], 2.0, qd0=[0.8, 0, 0, 0], robot=arm.robot)
-    with pytest.raises(aw.InfeasibleError, match="However long it takes.*'pivot'"):
+    with pytest.raises(aw.InfeasibleError, match=r"However long it takes.*'pivot'"):
         aw.quintic([0], [1.5], robot=pendulum, max_effort=5.0)

@@ -109,7 +109,7 @@ def test_momentum_carries_the_arm_through_a_place_where_it_could_not_stand(pendu
     move = aw.time_optimal(pendulum, path, max_effort=1.005 * least)
     state = move(np.linspace(0, move.duration, 20000))
     assert least < 6 and abs(state.qdd + 9.81 * np.sin(state.q)).max() <= 1.005 * least
-    with pytest.raises(aw.InfeasibleError, match="joint 'pivot' needs 9.81 N m") as caught:
+    with pytest.raises(aw.InfeasibleError, match=r"joint 'pivot' needs 9.81 N m") as caught:
         aw.time_optimal(pendulum, path, max_effort=0.995 * least)
     assert caught.value.joint == "pivot"
     assert caught.value.q[0] == pytest.approx(np.pi / 2, abs=0.02)
@@ -123,12 +123,12 @@ def test_the_payload_counts(arm):
     state = move(np.linspace(0, move.duration, 20000))
     assert move.duration > 1.01 * bare.duration
     assert 69.9 < abs(loaded.inverse_dynamics(state.q, state.qd, state.qdd)).max() < 70.07
-    with pytest.raises(aw.InfeasibleError, match="0.0% of the way along.*to hold the arm still"):
+    with pytest.raises(aw.InfeasibleError, match=r"0.0% of the way along.*to hold the arm still"):
         aw.time_optimal(arm.robot.with_payload(500.0), path)
 
 
 def test_a_path_past_a_position_limit_is_named(arm):
-    with pytest.raises(aw.InfeasibleError, match="'j2' at -2.7 rad, past its lower limit of -2.5, 50.0% of"):
+    with pytest.raises(aw.InfeasibleError, match=r"'j2' at -2.7 rad, past its lower limit of -2.5, 50.0% of"):
         aw.time_optimal(arm.robot, aw.spline([[0, 0, 0, 0], [0, -2.7, 0, 0], [0, 0, 0, 0]]))
     with pytest.raises(aw.InfeasibleError, match="Waypoint 2 of 2 has joint 'j2'"):
         aw.spline([[0, 0, 0, 0], [0, -2.7, 0, 0]], robot=arm.robot)
@@ -148,3 +148,23 @@ def test_unknown_limits_are_not_zero():
         aw.time_optimal(robot, path)
     with pytest.raises(aw.InputError, match="must be a Trajectory"):
         aw.time_optimal(robot, np.zeros((3, 2)))
+
+
+@pytest.mark.parametrize(
+    ("terms", "coupling"),
+    [
+        ({"stiction": 3.0, "stribeck_velocity": 0.1, "root_friction": 1.0, "offset": 2.0}, 0.0),
+        ({"load_friction": 0.2}, 0.0),
+        ({"rotor_inertia": 0.5, "friction": 3.0}, 1.0),
+        ({"rotor_inertia": 0.5, "load_friction": 0.05}, 1.0),
+    ],
+    ids=str,
+)
+def test_every_steady_drive_term_counts(arm, terms, coupling):
+    robot = arm.robot.with_drives(**terms).with_transmission(np.eye(4) + np.diag([0, 0, coupling], -1))
+    move = aw.time_optimal(robot, aw.spline(arm.waypoints(np.random.default_rng(2), 4)), max_velocity=np.inf)
+    state = move(np.linspace(0, move.duration, 100_000))
+    torque = abs(robot.inverse_dynamics(state.q, state.qd, state.qdd))
+    least = 60 if coupling and "load_friction" in terms else 69  # that friction is taken at its worst
+    assert torque.max() < 70.07 and np.quantile(torque.max(axis=1), 0.3) > least
+    assert_close(aw.check_trajectory(robot, move).effort.value, torque.max(axis=0), 2e-3)

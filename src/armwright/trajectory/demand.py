@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from armwright.errors import InputError
+from armwright.model.model import Drives
 from armwright.trace import Array
 from armwright.trajectory.limits import RATES, Allowance, InfeasibleError, shown
 from armwright.trajectory.polynomials import derivative, stretched, subdivide
@@ -19,7 +20,7 @@ _STEP = 1e-6  # of the largest: a larger change of velocity or acceleration betw
 
 @dataclass(frozen=True, eq=False)
 class Demand:
-    """Samples on both sides of every break, and of every reversal of a joint with dry friction."""
+    """Samples on both sides of every break, and of every reversal of a drive with dry friction."""
 
     allowance: Allowance
     move: Trajectory
@@ -33,8 +34,8 @@ class Demand:
         t = _dense_times(move)
         state = move(t)
         columns = [t[:, None], state.q, np.where(np.abs(state.qd) > REST, state.qd, 0.0), state.qdd]
-        if allowance.robot and allowance.robot.model.drives.friction.any():
-            columns = _with_reversals(columns, allowance.robot.model.drives.friction > 0)
+        if allowance.robot and allowance.robot.model.drives.has("friction", "stiction", "load_friction"):
+            columns = _with_reversals(columns, allowance.robot.model.drives)
         return Demand(allowance, move, columns[0][:, 0], *columns[1:])
 
     @functools.cached_property
@@ -132,15 +133,17 @@ def _dense_times(move: Trajectory) -> Array:
     return np.minimum(t, np.maximum(last, move.breaks[:-1])[piece])
 
 
-def _with_reversals(columns: list[Array], rubbing: Array) -> list[Array]:
-    """The samples (t, q, qd, qdd), with one more on each side of where a joint starts, stops or turns."""
-    qd = columns[2]
-    rows, joints = np.nonzero((np.sign(qd[:-1]) != np.sign(qd[1:])) & rubbing)
-    before, after = qd[rows, joints], qd[rows + 1, joints]
+def _with_reversals(columns: list[Array], drives: Drives) -> list[Array]:
+    """The samples (t, q, qd, qdd), with one more on each side of where a drive starts, stops or turns."""
+    v = columns[2] @ drives.coupling.T
+    rows, turning = np.nonzero(np.sign(v[:-1]) != np.sign(v[1:]))
+    before, after = v[rows, turning], v[rows + 1, turning]
     share = np.repeat(before / (before - after), 2)
-    rows, joints = np.repeat(rows, 2), np.repeat(joints, 2)
+    rows, turning = np.repeat(rows, 2), np.repeat(turning, 2)
     added = [x[rows] + share[:, None] * (x[rows + 1] - x[rows]) for x in columns]
-    added[2][np.arange(len(rows)), joints] = REST * np.sign(np.column_stack([before, after]).ravel())
+    creep = REST * np.sign(np.column_stack([before, after]).ravel())
+    error = (added[2] * drives.coupling[turning]).sum(axis=1) - creep
+    added[2] -= error[:, None] * drives.uncoupling.T[turning]
     order = np.argsort(rows + share, kind="stable")
     return [
         np.insert(x, rows[order] + 1, more[order], axis=0) for x, more in zip(columns, added, strict=True)

@@ -8,7 +8,7 @@ neither. It may have a column t.
 
 examples:
   armwright plan ur5e --start 0,-90deg,90deg,-90deg,-90deg,0 --to 1,-1,1,-1,-1,1 -o move.csv
-  armwright plan ur5e --start 0,-90deg,90deg,-90deg,-90deg,0 --tool=-0.4,0.2,0.3 --speed 0.25 -o move.yaml
+  armwright plan ur5e --start 0,-90deg,90deg,-90deg,-90deg,0 --tool 0.4,-0.2,0.3 --speed 0.25 -o move.yaml
   armwright plan my_arm.urdf --waypoints points.csv --limits joint_limits.yaml --margin 0.2 -o move.csv
 """
 

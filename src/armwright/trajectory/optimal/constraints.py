@@ -8,16 +8,17 @@ Functions here are traced. In them an interval is its polynomial in σ, which ru
 """
 
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from armwright.mechanics.dynamics import frictionless_torque, gravity_torque, inverse_dynamics
-from armwright.mechanics.friction import friction_torque
+from armwright.mechanics.dynamics import inverse_dynamics
 from armwright.model.model import Model
 from armwright.trace import Array, Scalar, clip, less, logical_and, maximum, minimum, scan, sign, sqrt, where
+from armwright.trajectory.optimal.torque import SHARES, bezier, torque_bands
 from armwright.trajectory.polynomials import evaluate
+from armwright.trajectory.trajectory import REST
 
 FASTEST = 1e12  # x for the whole path in a microsecond
 NO_LIMIT = 1e30  # stands in for an unknown limit
@@ -55,75 +56,27 @@ def bounds(
 
     Friction is linearised about the (x₀, x₁) of `guess`. `stops` is positive if the arm rests at an end.
     """
-    shares = (0.0, 0.5, 1.0)
-    points = [evaluate(interval, share) for share in shares]
+    points = [evaluate(interval, share) for share in SHARES]
     tangents = [slope / length for _, slope, _ in points]
-    curvatures = [curvature / (length * length) for _, _, curvature in points]
 
-    def bands(push: list[Array], pull: list[Array], rest: list[Array], width: Array) -> list[Any]:
-        """|push · s̈ + pull · x + rest| ≤ width, as rows (α, β, c, w) of |α x₀ + β x₁ + c| ≤ w."""
-        terms = [
-            np.array([b * (1.0 - share) - a * (0.5 / length), b * share + a * (0.5 / length), c])
-            for share, a, b, c in zip(shares, push, pull, rest, strict=True)
-        ]
-        return [(*point[:, j], width[j]) for point in _bezier(terms) for j in range(model.dof)]
-
-    rows, drag = [], 0.0
+    bands, drag = [], 0.0
     if "acceleration" in kinds:
-        rows += bands(tangents, curvatures, [np.zeros(model.dof)] * 3, limits[1])
+        curvatures = [curvature / (length * length) for _, _, curvature in points]
+        terms = [np.array([a, b, np.zeros(model.dof)]) for a, b in zip(tangents, curvatures, strict=True)]
+        bands.append((terms, limits[1]))
     if "effort" in kinds:
-        *terms, width, drag = _torque_terms(model, interval, length, tangents, guess, stops, limits[2])
-        rows += bands(terms[0], terms[1], terms[2], width)
+        torques, drag = torque_bands(model, interval, length, tangents, guess, stops, limits[2])
+        bands += torques
+
+    # With s̈ = (x₁ - x₀) / (2 length), each becomes rows (α, β, c, w) of |α x₀ + β x₁ + c| ≤ w.
+    rows = []
+    for terms, width in bands:
+        by_ends = [
+            np.array([b * (1.0 - share) - a * (0.5 / length), b * share + a * (0.5 / length), c])
+            for share, (a, b, c) in zip(SHARES, terms, strict=True)
+        ]
+        rows += [(*point[:, j], width[j]) for point in bezier(by_ends) for j in range(model.dof)]
     return _as_bounds([tangent * tangent for tangent in tangents], limits[0], rows, drag)
-
-
-def _bezier(values: list[Array]) -> list[Array]:
-    first, middle, last = values
-    return [first, 2.0 * middle - 0.5 * (first + last), last]
-
-
-def _torque_terms(
-    model: Model,
-    interval: Array,
-    length: Scalar,
-    tangents: list[Array],
-    guess: Array,
-    stops: Scalar,
-    limit: Array,
-) -> tuple[list[Array], list[Array], list[Array], Array, Scalar]:
-    """τ = a s̈ + b x + c at the three points, the room for it, and the drag."""
-    still, dry = np.zeros(model.dof), model.drives.friction
-    weightless = replace(model, gravity=np.zeros(3))
-
-    def add_point(earlier: tuple[Array, ...], step: Scalar) -> Any:
-        q, slope, curvature = evaluate(interval, 0.5 * step)
-        tangent, c = slope / length, gravity_torque(model, q)
-        a = frictionless_torque(weightless, q, still, tangent)
-        b = frictionless_torque(weightless, q, tangent, curvature / (length * length))
-        return (*earlier[1:], np.array([a, b, c])), None, False
-
-    terms, _ = scan(add_point, (np.zeros((3, model.dof)),) * 3, 3)
-
-    # Where a joint may reverse or stop, its dry friction could act either way, and takes from both sides.
-    hull = _bezier(tangents)
-    lowest, highest = functools.reduce(minimum, hull), functools.reduce(maximum, hull)
-    direction = where(less(0.0, stops), 0.0, where(less(0.0, lowest * highest), sign(lowest), 0.0))
-    width = limit - dry * (sign(highest - lowest + abs(highest)) - abs(direction))
-
-    pushes, pulls, rests, drag = [], [], [], 0.0
-    guesses = guess[0], 0.5 * (guess[0] + guess[1]), guess[1]
-    for (a, b, c), tangent, x in zip(terms, tangents, guesses, strict=True):
-        # The rest of the friction becomes a line through its guessed value. That is the tangent of a
-        # viscous term, which goes with √x, unless the tangent would leave no torque to creep with.
-        qd, c = tangent * sqrt(x), c + dry * direction
-        sliding = friction_torque(model.drives, qd) - dry * sign(qd)
-        room = 0.75 * maximum(width - c * sign(qd), 0.0)
-        at_rest = clip(0.5 * sliding, -room, room)
-        pushes.append(a)
-        pulls.append(b + (sliding - at_rest) / maximum(x, _TINY))
-        rests.append(c + at_rest)
-        drag = maximum(drag, _largest(abs(sliding) / limit))
-    return pushes, pulls, rests, width, drag
 
 
 def _as_bounds(squared_tangents: list[Array], velocity: Array, rows: list[Any], drag: Scalar) -> Bounds:
@@ -167,6 +120,7 @@ def usage(model: Model, interval: Array, length: Scalar, x: Array, limits: Array
         q, slope, curvature = evaluate(interval, share)
         squared = x[0] * (1.0 - share) + x[1] * share
         qd = slope * (sqrt(squared) / length)
+        qd = where(less(REST, abs(qd)), qd, 0.0)
         qdd = slope * (acceleration / length) + curvature * (squared / (length * length))
         demands = [qd, qdd, inverse_dynamics(model, q, qd, qdd)] if torque else [qd, qdd]
         used = _largest(

@@ -179,7 +179,7 @@ def _require_holding(path: Trajectory, allowance: Allowance) -> None:
     """The arm stands still before and after the motion."""
     if allowance.robot and allowance.knows("effort"):
         for place, q in (0.0, path.coefficients[0, 0]), (1.0, _last_position(path)):
-            torque = allowance.robot.gravity_torque(q)
+            torque = allowance.robot.inverse_dynamics(q, 0.0 * q, 0.0 * q)
             if (np.abs(torque) > allowance.effort).any():
                 raise _overload(allowance, place, q, torque, "to hold the arm still")
 
@@ -192,7 +192,7 @@ def _too_heavy(path: Trajectory, allowance: Allowance, place: float) -> Infeasib
     """A path along which the arm could creep is feasible, so name the worst place where it cannot."""
     assert allowance.robot
     demand = Demand.of(path, allowance)
-    torque = allowance.robot.inverse_dynamics(demand.q, 1e-12 * np.sign(demand.velocity), 0.0 * demand.q)
+    torque = allowance.robot.inverse_dynamics(demand.q, 1e-12 * demand.velocity, 0.0 * demand.q)
     shares = (np.abs(torque) / allowance.effort).max(axis=1)
     # The stretch of overload nearest to where the timing broke down.
     heavy = shares >= min(1.0, shares.max())
@@ -210,10 +210,11 @@ def _too_heavy(path: Trajectory, allowance: Allowance, place: float) -> Infeasib
 
 def _overload(allowance: Allowance, place: float, q: Array, torque: Array, purpose: str) -> InfeasibleError:
     j = int((np.abs(torque) / allowance.effort).argmax())
+    verdict = "more than" if abs(torque[j]) > allowance.effort[j] else "which leaves too little of"
     return InfeasibleError(
         f"No timing of this path is feasible. {place:.1%} of the way along, at q = {shown(q)}, joint "
-        f"{allowance.name(j)!r} needs {abs(torque[j]):.4g} {allowance.unit('effort', j)} {purpose}, and its "
-        f"limit is {allowance.effort[j]:.4g}.",
+        f"{allowance.name(j)!r} needs {abs(torque[j]):.4g} {allowance.unit('effort', j)} {purpose}, "
+        f"{verdict} its limit of {allowance.effort[j]:.4g}.",
         allowance.name(j),
         float(place),
         q,
