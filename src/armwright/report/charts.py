@@ -1,4 +1,4 @@
-"""Grids of time charts that zoom together, drawn by plotly."""
+"""Grids of charts that zoom together, drawn by plotly."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,17 +10,31 @@ import numpy as np
 from armwright.report.page import Html
 from armwright.trace import Array
 
-_COLOURS = ("#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # safe for colour-blind eyes
+POINTS = 160_000  # on a page; beside plotly's own 5 MB they keep it under 10 MB
+# The first six are safe for colour-blind eyes.
+_COLOURS = (
+    "#d55e00",
+    "#0072b2",
+    "#009e73",
+    "#cc79a7",
+    "#e69f00",
+    "#56b4e9",
+    "#222222",
+    "#882255",
+    "#999933",
+    "#7a4fd0",
+)
 _GREY = "#6b7480"
-_BUCKETS = 400  # a line keeps the lowest and highest sample of each
+_FEWEST_BUCKETS, _MOST_BUCKETS = 10, 400  # a line keeps the lowest and highest sample of each
+_LEGEND_LINE = 130  # characters, about
 _ROW, _GAP = 130, 55  # px
-_DECADES = 7  # that a logarithmic axis shows
+_DECADES = 7  # that a logarithmic axis shows at most
 
 
 @dataclass(frozen=True)
 class Line:
     label: str  # lines with one label share a colour, and an entry in the legend
-    t: Array  # s
+    t: Array  # s, unless the grid has another `Axis`
     values: Array
     guide: bool = False  # drawn grey and dashed, as for a reference
 
@@ -34,38 +48,57 @@ class Panel:
     log: bool = False
 
 
-def chart_grid(rows: Sequence[Sequence[Panel]]) -> Html:
+@dataclass(frozen=True)
+class Axis:
+    """The horizontal one, which all panels share."""
+
+    title: str
+    log: bool = False
+
+
+_TIME = Axis("time (s)")
+
+
+def chart_grid(
+    rows: Sequence[Sequence[Panel]], across: Axis = _TIME, points: int = POINTS, height: int = _ROW
+) -> Html:
+    """Lines are thinned to about `points` in all. `height` is a panel's, in px."""
     from plotly.io import to_html
 
+    lines = sum(len(panel.lines) for row in rows for panel in row)
+    buckets = min(_MOST_BUCKETS, max(_FEWEST_BUCKETS, points // (2 * lines)))
     labels = dict.fromkeys(line.label for row in rows for p in row for line in p.lines if not line.guide)
     colours = {label: _COLOURS[i % len(_COLOURS)] for i, label in enumerate(labels)}
-    height = len(rows) * (_ROW + _GAP) - _GAP
+    whole = len(rows) * (height + _GAP) - _GAP
+    legend = 20 * (sum(len(label) + 10 for label in labels) // _LEGEND_LINE)  # px, for its further lines
     layout: dict[str, Any] = {
-        "height": height + 120,
-        "margin": {"t": 70, "b": 50, "l": 70, "r": 10},
+        "height": whole + 120 + legend,
+        "margin": {"t": 70 + legend, "b": 50, "l": 70, "r": 10},
         "font": {"family": "system-ui, sans-serif", "size": 12},
-        "legend": {"orientation": "h", "x": 0, "y": 1 + 30 / height, "yanchor": "bottom"},
+        "legend": {"orientation": "h", "x": 0, "y": 1 + 30 / whole, "yanchor": "bottom"},
         "hovermode": "x",
         "annotations": [],
     }
     traces: list[dict[str, Any]] = []
     in_legend: set[str] = set()
-    cells = [(r, c, len(row), panel) for r, row in enumerate(rows) for c, panel in enumerate(row)]
-    for number, (r, c, columns, panel) in enumerate(cells, start=1):
-        axis, last = str(number) if number > 1 else "", r == len(rows) - 1
-        left, top = c * 1.075 / columns, 1 - r * (_ROW + _GAP) / height
+    columns = max(map(len, rows))
+    cells = [(r, c, panel) for r, row in enumerate(rows) for c, panel in enumerate(row)]
+    for number, (r, c, panel) in enumerate(cells, start=1):
+        axis, last = str(number) if number > 1 else "", r == len(rows) - 1 or c >= len(rows[r + 1])
+        left, top = c * 1.075 / columns, 1 - r * (height + _GAP) / whole
         frame = {"gridcolor": "#e8ebef", "zeroline": False, "showline": True, "linecolor": "#b8c0ca"}
         layout[f"xaxis{axis}"] = frame | {
             "domain": [left, min(1.0, left + 1.075 / columns - 0.075)],
             "anchor": f"y{axis}",
             **({"matches": "x"} if axis else {}),
-            **({"title": {"text": "time (s)"}} if last else {}),
+            **({"title": {"text": _as_text(across.title), "standoff": 6}} if last else {}),
+            **({"type": "log", "dtick": "D2"} if across.log else {}),
         }
         layout[f"yaxis{axis}"] = (
             frame
             | _value_axis(panel)
             | {
-                "domain": [max(0.0, top - _ROW / height), top],
+                "domain": [max(0.0, top - height / whole), top],
                 "anchor": f"x{axis}",
             }
         )
@@ -79,7 +112,7 @@ def chart_grid(rows: Sequence[Sequence[Panel]]) -> Html:
         }
         layout["annotations"].append({"text": _as_text(panel.title), "showarrow": False, **placement})
         for line in (*panel.lines, *_limit_lines(panel)):
-            trace = _trace(line, colours.get(line.label, _GREY), panel.log)
+            trace = _trace(line, colours.get(line.label, _GREY), panel.log, buckets)
             traces.append(
                 trace | {"xaxis": f"x{axis}", "yaxis": f"y{axis}", "showlegend": line.label not in in_legend}
             )
@@ -95,7 +128,9 @@ def _value_axis(panel: Panel) -> dict[str, Any]:
     axis: dict[str, Any] = {"title": {"text": _as_text(panel.unit), "standoff": 4}, "exponentformat": "e"}
     if panel.log:
         top = np.ceil(np.log10(max(1e-12, *(line.values.max() for line in panel.lines))))
-        axis |= {"type": "log", "range": [top - _DECADES, top + 0.2], "dtick": 2}
+        least = np.floor(np.log10(max(1e-30, min(line.values.min() for line in panel.lines))))
+        decades = np.clip(top - least, 1, _DECADES)
+        axis |= {"type": "log", "range": [top - decades, top + 0.2], "dtick": 2 if decades > 4 else 1}
     return axis
 
 
@@ -103,7 +138,8 @@ def _limit_lines(panel: Panel) -> list[Line]:
     """A limit that is far from the data would flatten it, so it is left out."""
     low = min(line.values.min() for line in panel.lines)
     high = max(line.values.max() for line in panel.lines)
-    reach, span = 0.75 * max(high - low, abs(low), abs(high)), panel.lines[0].t[[0, -1]]
+    reach = 0.75 * max(high - low, abs(low), abs(high))
+    span = max((line.t for line in panel.lines), key=len)[[0, -1]]
     return [
         Line("limit", span, np.full(2, x), guide=True)
         for x in panel.limits
@@ -111,8 +147,8 @@ def _limit_lines(panel: Panel) -> list[Line]:
     ]
 
 
-def _trace(line: Line, colour: str, log: bool) -> dict[str, Any]:
-    kept = _extremes(line.values)
+def _trace(line: Line, colour: str, log: bool, buckets: int) -> dict[str, Any]:
+    kept = _extremes(line.values, buckets)
     values = np.maximum(line.values[kept], 1e-30) if log else line.values[kept]
     style = {"color": colour, "width": 1.6}
     if line.guide:
@@ -128,9 +164,9 @@ def _trace(line: Line, colour: str, log: bool) -> dict[str, Any]:
     }
 
 
-def _extremes(values: Array) -> Array:
+def _extremes(values: Array, count: int) -> Array:
     """The indices of a thinned line that keeps its ends and every peak."""
-    size = -(-len(values) // _BUCKETS)
+    size = -(-len(values) // count)
     buckets = np.pad(values, (0, -len(values) % size), mode="edge").reshape(-1, size)
     starts = np.arange(len(buckets)) * size
     return np.unique(

@@ -1,14 +1,18 @@
-"""A comparison of controllers in words and tables, for the terminal and the page alike, and the page."""
+"""A comparison of controllers in tables, for the terminal and the page alike, and the page."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from armwright.report import page
-from armwright.report.charts import Line, Panel, chart_grid
-from armwright.studies.comparison import SETTLING, Comparison
+from armwright.report import findings, page
+from armwright.report.charts import POINTS, Axis, Line, Panel, chart_grid
+from armwright.report.findings import factor, percent, span
+from armwright.studies import Comparison
+from armwright.studies.moves import SETTLING
 
 _UNITS = {False: ("rad", "N m"), True: ("m", "N")}  # by whether the joint slides
+_WIDTH = 100  # characters of a terminal
+_GAP = 3  # between columns
 
 
 class Table(NamedTuple):
@@ -17,123 +21,168 @@ class Table(NamedTuple):
     rows: list[list[Any]]
 
 
-def verdict(comparison: Comparison) -> str:
-    """The second controller against the first, over the joints that move."""
-    baseline, *others = comparison.controllers
-    if not others or not comparison.moving.any():
-        return f"{', '.join(comparison.controllers)} on {comparison.plant.name}."
-    leads = np.array([comparison.lead(move, others[0])[comparison.moving] for move in comparison.moves])
-    low, high = _factor(leads.min()), _factor(leads.max())
-    span = low if low == high else f"{low} to {high}"
-    return (
-        f"On {comparison.plant.name}, the RMS error of {baseline} is {span} times that of {others[0]}, "
-        "in the joints that move. The simulated arm is ideal: no noise, delay or flexing."
-    )
-
-
-def saturation_notes(comparison: Comparison) -> list[str]:
-    notes = []
-    for move, runs in comparison.runs.items():
-        for controller, run in runs.items():
-            shares = zip(run.joint_names, run.saturation, strict=True)
-            if hit := [f"{joint} ({100 * share:.2g}% of the time)" for joint, share in shares if share]:
-                notes.append(f"{controller} hit the torque limit on the {move} move: {', '.join(hit)}.")
-    return notes
-
-
-def limit_summary(comparison: Comparison) -> list[str]:
-    """What there is to say about torque limits when none was hit."""
-    known = np.isfinite(comparison.plant.limits.effort)
-    if not known.any():
-        return ["The description gives no torque limits, so none were applied."]
-    return [] if saturation_notes(comparison) else ["No torque limit was hit."]
+def tables(comparison: Comparison) -> list[Table]:
+    """From the details to the ranking, which a terminal then leaves in view."""
+    found = [move_table(comparison, move) for move in comparison.moves] + degradation_tables(comparison)
+    return found + [trial_table(comparison, move) for move in comparison.trials] + summary_tables(comparison)
 
 
 def move_table(comparison: Comparison, move: str) -> Table:
     plant, duration = comparison.plant, comparison.moves[move].duration
-    rows = []
+    headers, rows = ["", "RMS error", "peak error", "peak torque", "of limit", "lead"], []
     for controller, run in comparison.runs[move].items():
-        for i, joint in enumerate(plant.joint_names):
-            length, effort = _UNITS[plant.model.prismatic[i]]
-            limit = plant.limits.effort[i]
+        rows.append([controller, "diverged" if run.diverged else "", "", "", "", ""])
+        for i, joint in enumerate(() if run.diverged else plant.joint_names):
+            (length, effort), limit = _UNITS[plant.model.prismatic[i]], plant.limits.effort[i]
             compared = controller != comparison.baseline and comparison.moving[i]
             rows.append(
                 [
-                    controller if i == 0 else "",
-                    joint if comparison.moving[i] else f"{joint} (held)",
-                    f"{run.rms_error[i]:.4g} {length:<3}",
-                    f"{run.peak_error[i]:.4g} {length:<3}",
-                    f"{run.peak_torque[i]:.4g} {effort:<3}",
+                    f"  {joint}" if comparison.moving[i] else f"  {joint} (held)",
+                    _amount(run.rms_error[i], length),
+                    _amount(run.peak_error[i], length),
+                    _amount(run.peak_torque[i], effort),
                     f"{run.peak_torque[i] / limit:.0%}" if np.isfinite(limit) else "",
-                    _factor(comparison.lead(move, controller)[i]) if compared else "",
+                    factor(comparison.lead(move, controller)[i]) if compared else "",
                 ]
             )
-    title = f"The {move} move: {duration:.4g} s, then held until {SETTLING * duration:.4g} s"
-    title += f" (lead = RMS error of {comparison.baseline} / this one's)"
-    figures = [
-        "RMS error",
-        "peak error",
-        "peak torque",
-        "of limit",
-        "lead",
-    ]
-    return Table(title, ["controller", "joint", *figures], rows)
+    title = f"The {move} move: {duration:.4g} s, held until {SETTLING * duration:.4g} s"
+    return Table(f"{title} (lead = RMS error of {comparison.baseline} / this one's)", headers, rows)
+
+
+def trial_table(comparison: Comparison, move: str) -> Table:
+    plant, rows = comparison.plant, []
+    for controller, trials in comparison.trials[move].items():
+        rows.append([controller, "", "", "", percent(trials.failed_share)])
+        spread, beyond = trials.spread(), (trials.peak_error > trials.tolerance).mean(axis=0)
+        for i in np.flatnonzero(comparison.moving | (beyond > 0)):
+            errors = (_amount(error, _UNITS[plant.model.prismatic[i]][0]) for error in spread[:, i])
+            rows.append([f"  {plant.joint_names[i]}", *errors, percent(beyond[i]) if beyond[i] else ""])
+    pairs = zip(trials.tolerance, plant.model.prismatic, strict=True)
+    bounds = dict.fromkeys(f"{bound:.3g} {_UNITS[sliding][0]}" for bound, sliding in pairs)
+    title = f"RMS error over {len(trials.failed):,} trials of the {move} move"
+    title += f" (a trial fails past an error of {' or '.join(bounds)})"
+    return Table(title, ["", "5th percentile", "median", "95th percentile", "failed"], rows)
 
 
 def degradation_tables(comparison: Comparison) -> list[Table]:
-    """One table, or none if there is a single move."""
+    """None for a single move, and more than one if the controllers do not fit side by side."""
     first, *later = comparison.moves
-    factors = [comparison.degradation(controller) for controller in comparison.controllers]
-    rows = [
-        [comparison.plant.joint_names[i], *(_factor(column[i]) for column in factors)]
-        for i in np.flatnonzero(comparison.moving)
+    moving = np.flatnonzero(comparison.moving)
+    joints = [comparison.plant.joint_names[i] for i in moving]
+    groups: list[list[str]] = []
+    for name in comparison.controllers if later and joints else ():
+        if not groups or sum(len(x) + _GAP for x in (*groups[-1], name)) + max(map(len, joints)) > _WIDTH:
+            groups.append([])
+        groups[-1].append(name)
+
+    def column(name: str) -> list[str]:
+        diverged = any(law == name for _, law in comparison.divergences)
+        return ["diverged" if diverged else factor(x) for x in comparison.degradation(name)[moving]]
+
+    return [
+        Table(
+            f"How many times the RMS error grows from the {first} move to the {later[-1]} one",
+            ["joint", *group],
+            [list(row) for row in zip(joints, *map(column, group), strict=True)],
+        )
+        for group in groups
     ]
-    title = "How many times the RMS error grows from the {} move to the {} one"
-    return [Table(title.format(first, last), ["joint", *comparison.controllers], rows) for last in later[-1:]]
 
 
-def _factor(value: float) -> str:
-    return "∞" if np.isinf(value) else f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+def summary_tables(comparison: Comparison) -> list[Table]:
+    return [*_tuning_tables(comparison), _ranking_table(comparison)]
+
+
+def _ranking_table(comparison: Comparison) -> Table:
+    best, rows = comparison.ranking[0], []
+    for name in comparison.ranking:
+        row = [name, factor(comparison.typical_ratio(name, best)), span(comparison.error_ratios(name, best))]
+        if np.isinf(comparison.errors(name)).any():
+            row[1:] = "diverged", ""
+        if trials := [by_controller[name] for by_controller in comparison.trials.values()]:
+            events = [(x.diverged, x.saturation.any(axis=1), x.at_stop.any(axis=1)) for x in trials]
+            row += map(percent, (comparison.failed_share(name), *np.any(events, axis=0).mean(axis=1)))
+        rows.append(row)
+    shares = ["failed", "diverged", "saturated", "at a stop"] if comparison.trials else []
+    title = f"Ranking: {'median ' * bool(comparison.trials)}RMS error over the first's, by joint and move"
+    return Table(f"{title} (typical = geometric mean)", ["controller", "typical", "range", *shares], rows)
+
+
+def _tuning_tables(comparison: Comparison) -> list[Table]:
+    rows = [
+        [
+            name,
+            factor(x.improvement),
+            *(f"{used:.0%}" for used in (x.torque_used, x.noise_used, x.margin_used)),
+        ]
+        for name, x in comparison.tunings.items()
+    ]
+    title = "Tuning: how many times smaller the error became, and the share of each budget that is used"
+    return [Table(title, ["controller", "improvement", "torque", "noise", "margin"], rows)] if rows else []
+
+
+def _amount(value: float, unit: str) -> str:
+    return f"{value:.4g} {unit:<3}" if np.isfinite(value) else "diverged"
 
 
 def comparison_page(comparison: Comparison, command: str | None = None) -> str:
-    parts = [
-        *map(page.warning, saturation_notes(comparison)),
-        *map(page.paragraph, limit_summary(comparison)),
+    def shown(table: Table, *charts: page.Html) -> list[page.Html]:
+        return [page.heading(table.title), *charts, page.table(table.headers, table.rows)]
+
+    parts = [page.paragraph(" ".join(findings.conditions(comparison)))]
+    parts += map(page.warning, findings.cautions(comparison))
+    for table in reversed(summary_tables(comparison)):
+        parts += shown(table)
+    points = POINTS // (len(comparison.moves) + len(comparison.trials))
+    for move in comparison.trials:
+        parts += shown(trial_table(comparison, move), _trial_charts(comparison, move, points))
+    for move, runs in comparison.runs.items():
+        charts = [_charts(comparison, move, points)] if len(runs[comparison.baseline].t) else []
+        parts += shown(move_table(comparison, move), *charts)
+    for table in [*degradation_tables(comparison), _gains_table(comparison)]:
+        parts += shown(table)
+    return page.page(
+        f"Controllers compared on {comparison.plant.name}", findings.verdict(comparison), parts, command
+    )
+
+
+def _gains_table(comparison: Comparison) -> Table:
+    rows = [
+        [f"{label}: {name}", ", ".join(f"{value:.4g}" for value in values)]
+        for label, law in comparison.controllers.items()
+        for name, values in law.gains.items()
     ]
-    for move in comparison.moves:
-        title, headers, rows = move_table(comparison, move)
-        parts += [page.heading(title), _charts(comparison, move), page.table(headers, rows)]
-    for title, headers, rows in degradation_tables(comparison):
-        parts += [page.heading(title), page.table(headers, rows)]
-    parts += [
-        page.heading(f"Gains, at a control period of {1000 * comparison.dt:g} ms"),
-        _gains_table(comparison),
-    ]
-    return page.page(f"Controllers compared on {comparison.plant.name}", verdict(comparison), parts, command)
+    return Table("Gains", ["gain", "values, in the order of the joints or of a frame's axes"], rows)
 
 
-def _gains_table(comparison: Comparison) -> page.Html:
-    laws = comparison.controllers.items()
-    columns = {f"{label}: {name}": values for label, law in laws for name, values in law.gains.items()}
-    return page.table(["joint", *columns], zip(comparison.plant.joint_names, *columns.values(), strict=True))
+def _shown_joints(comparison: Comparison) -> list[tuple[int, str, str, str]]:
+    """Each one's index, name, and units of length and effort."""
+    plant, shown = comparison.plant, np.flatnonzero(comparison.moving | ~comparison.moving.any())
+    return [(int(i), plant.joint_names[i], *_UNITS[plant.model.prismatic[i]]) for i in shown]
 
 
-def _charts(comparison: Comparison, move: str) -> page.Html:
-    plant, runs = comparison.plant, comparison.runs[move]
-    first = runs[comparison.baseline]
-    errors = {name: np.abs(run.error) for name, run in runs.items()}
-    rows = []
-    for i in np.flatnonzero(comparison.moving | ~comparison.moving.any()):
-        joint, (length, effort), limit = (
-            plant.joint_names[i],
-            _UNITS[plant.model.prismatic[i]],
-            plant.limits.effort[i],
+def _charts(comparison: Comparison, move: str, points: int) -> page.Html:
+    runs, rows = comparison.runs[move], []
+    t = runs[comparison.baseline].t
+    reference = comparison.moves[move](t).q
+    # A run that diverged is drawn only while it is near the move, or it would flatten the others.
+    reach = 2 * max(1.0, np.ptp(reference, axis=0).max())
+    ends = {
+        name: max(
+            1, np.argmin(np.abs(run.q - reference).max(axis=1) < reach) or np.isfinite(run.q[:, 0]).sum()
         )
-        positions = [Line(name, run.t, run.q[:, i]) for name, run in runs.items()]
-        positions.append(Line("reference", first.t, first.q_ref[:, i], guide=True))
-        misses = [Line(name, first.t, error[:, i]) for name, error in errors.items()]
-        torques = [Line(name, run.t, run.tau[:, i]) for name, run in runs.items()]
+        if run.diverged
+        else len(t)
+        for name, run in runs.items()
+    }
+    for i, joint, length, effort in _shown_joints(comparison):
+        limit, positions, misses, torques = comparison.plant.limits.effort[i], [], [], []
+        for name, run in runs.items():
+            kept = slice(ends[name])
+            positions.append(Line(name, t[kept], run.q[kept, i]))
+            misses.append(Line(name, t[kept], np.abs(run.q[kept, i] - reference[kept, i])))
+            torques.append(Line(name, t[kept], np.nan_to_num(run.tau[kept, i])))
+        positions.append(Line("reference", t, reference[:, i], guide=True))
         rows.append(
             [
                 Panel(f"{joint}: position", length, positions),
@@ -141,4 +190,17 @@ def _charts(comparison: Comparison, move: str) -> page.Html:
                 Panel(f"{joint}: {'force' if length == 'm' else 'torque'}", effort, torques, (-limit, limit)),
             ]
         )
-    return chart_grid(rows)
+    return chart_grid(rows, points=points)
+
+
+def _trial_charts(comparison: Comparison, move: str, points: int) -> page.Html:
+    """Each line ends where the trials that diverged begin."""
+    shares = np.linspace(0.0, 100.0, 101)
+    spreads = {name: trials.spread(shares) for name, trials in comparison.trials[move].items()}
+    panels = []
+    for i, joint, length, _ in _shown_joints(comparison):
+        finite = {name: spread[np.isfinite(spread[:, i]), i] for name, spread in spreads.items()}
+        if lines := [Line(name, shares[: len(x)], x) for name, x in finite.items() if len(x)]:
+            panels.append(Panel(f"{joint}: RMS error", length, lines, log=True))
+    rows = [panels[i : i + 3] for i in range(0, len(panels), 3)]
+    return chart_grid(rows, Axis("percentile of the trials"), points) if rows else page.Html("")

@@ -16,7 +16,7 @@ h2 { font-size: 1.2em; margin-top: 2em; border-bottom: 1px solid #d8dde4 }
 .table { overflow-x: auto }
 table { border-collapse: collapse; margin: 1em 0; font-variant-numeric: tabular-nums }
 th, td { padding: .2em .8em; text-align: right; border-bottom: 1px solid #e8ebef; white-space: nowrap }
-th:first-child, td:first-child { text-align: left }
+th:first-child, td:first-child { text-align: left; white-space: pre }
 pre { background: #f4f6f8; padding: .6em .8em; overflow-x: auto }
 """
 

@@ -1,5 +1,31 @@
 """Studies made of several simulations."""
 
 from armwright.studies.comparison import Comparison, compare, published_comparison
+from armwright.studies.contenders import named_controllers
+from armwright.studies.gearing import geared
+from armwright.studies.model_errors import perturbed_parameters
+from armwright.studies.moves import default_moves
+from armwright.studies.scenario import Scenario
+from armwright.studies.scenario_file import read_scenario
+from armwright.studies.sweeps import Summary, sweep
+from armwright.studies.trials import Trials, monte_carlo
+from armwright.studies.tuning import Budget, Tuning, tune
 
-__all__ = ["Comparison", "compare", "published_comparison"]
+__all__ = [
+    "Budget",
+    "Comparison",
+    "Scenario",
+    "Summary",
+    "Trials",
+    "Tuning",
+    "compare",
+    "default_moves",
+    "geared",
+    "monte_carlo",
+    "named_controllers",
+    "perturbed_parameters",
+    "published_comparison",
+    "read_scenario",
+    "sweep",
+    "tune",
+]

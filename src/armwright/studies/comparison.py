@@ -3,47 +3,62 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from armwright.control import PID, ComputedTorque, Controller
-from armwright.control.default_gains import BANDWIDTH, PERIOD
+from armwright.control.default_gains import PERIOD
 from armwright.errors import DivergenceError, InputError
 from armwright.robot.loading import two_link
 from armwright.robot.robot import Robot
-from armwright.simulation import Run, simulate
-from armwright.studies.moves import default_moves
+from armwright.simulation import MujocoPlant, Run, Setup, simulate
+from armwright.studies import tuning
+from armwright.studies.contenders import named_controllers
+from armwright.studies.model_errors import checked_samples
+from armwright.studies.moves import NEGLIGIBLE, SETTLING, default_moves, moving_joints, rehearsal
+from armwright.studies.sweeps import IDEAL
+from armwright.studies.trials import Trials, error_tolerance, monte_carlo, require_single
+from armwright.studies.tuning import Budget, Tuning
+from armwright.studies.work import Progress, part_of, run_all
 from armwright.trace import Array
 from armwright.trajectory import Trajectory, quintic
 
-SETTLING = 1.6  # a run lasts this many times its move, so that errors include the hold at the end
-_NEGLIGIBLE = 1e-12  # rad or m: an error below it is rounding, and makes no ratio
+_TUNING_PLANTS = 4  # of the trials' plants
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
-    """Every figure is per joint, so metres and radians are never pooled."""
+    """Every figure is per joint, or a ratio of such, so metres and radians are never pooled."""
 
     plant: Robot
-    controllers: Mapping[str, Controller]  # the first is the baseline
+    controllers: Mapping[str, Controller]  # with their tuned gains; the first is the baseline
     moves: Mapping[str, Trajectory]
     dt: float
+    setup: Setup
     runs: Mapping[str, Mapping[str, Run]]  # by move, then by controller
+    divergences: Mapping[tuple[str, str], str]  # when, where and why, by move and controller
+    trials: Mapping[str, Mapping[str, Trials]]  # as `runs`, or empty
+    tunings: Mapping[str, Tuning]  # by controller, or empty
+    mujoco: bool = False
+    conditions: tuple[str, ...] = ()  # how the arm and its model were made, in sentences
 
     @property
     def baseline(self) -> str:
         return next(iter(self.controllers))
 
-    @property
+    @cached_property
     def moving(self) -> Array:
         """Which joints any of the moves turns or slides."""
-        travel = [np.ptp(runs[self.baseline].q_ref, axis=0) for runs in self.runs.values()]
-        return np.max(travel, axis=0) > _NEGLIGIBLE
+        return moving_joints(self.moves.values())
 
     def lead(self, move: str, controller: str) -> Array:
-        """The baseline's RMS error over this controller's. It is infinite where that has none."""
+        """The baseline's RMS error over this controller's: infinite if that has none, 0 if it diverged."""
         return _ratio(self.runs[move][self.baseline].rms_error, self.runs[move][controller].rms_error)
 
     def degradation(self, controller: str) -> Array:
@@ -51,56 +66,145 @@ class Comparison:
         runs = [by_controller[controller] for by_controller in self.runs.values()]
         return _ratio(runs[-1].rms_error, runs[0].rms_error)
 
+    def errors(self, controller: str) -> Array:
+        """What it is ranked by: its RMS error, or the trials' median, by move and by joint that moves."""
+        if self.trials:
+            errors = [trials[controller].spread(50) for trials in self.trials.values()]
+        else:
+            errors = [runs[controller].rms_error for runs in self.runs.values()]
+        return np.array(errors)[:, self.moving | ~self.moving.any()]
+
+    def error_ratios(self, controller: str, other: str) -> Array:
+        """Its `errors` over the other's."""
+        return _ratio(self.errors(controller), self.errors(other))
+
+    def typical_ratio(self, controller: str, other: str) -> float:
+        """The geometric mean of `error_ratios`, which does not depend on the joints' units."""
+        own, theirs = self._log_error(controller), self._log_error(other)
+        return 1.0 if own == theirs else math.exp(own - theirs)
+
+    def failed_share(self, controller: str) -> float:
+        """Of the trials, those that failed on any move. Without trials, 1 if it diverged and else 0."""
+        if self.trials:
+            return float(np.any([x[controller].failed for x in self.trials.values()], axis=0).mean())
+        return float(any(name == controller for _, name in self.divergences))
+
+    @cached_property
+    def ranking(self) -> tuple[str, ...]:
+        """Best first: those tuned within the budget, then by the share that failed, then by error."""
+
+        def standing(name: str) -> tuple[bool, bool, float, float]:
+            error, over = self._log_error(name), name in self.tunings and not self.tunings[name].within_budget
+            return math.isinf(error), over, self.failed_share(name), error
+
+        return tuple(sorted(self.controllers, key=standing))
+
+    def _log_error(self, controller: str) -> float:
+        return float(np.log(np.maximum(self.errors(controller), NEGLIGIBLE)).mean())
+
+    def __repr__(self) -> str:
+        return f"<Comparison on {self.plant.name!r}, best first: {', '.join(self.ranking)}>"
+
 
 def _ratio(errors: Array, others: Array) -> Array:
-    fallback = np.where(errors > _NEGLIGIBLE, np.inf, 1.0)
-    return np.divide(errors, others, out=fallback, where=others > _NEGLIGIBLE)
-
-
-def default_controllers(
-    robot: Robot, bandwidth: float = BANDWIDTH, dt: float = PERIOD
-) -> dict[str, Controller]:
-    return {
-        "PID + gravity": PID(robot, bandwidth=bandwidth, period=dt),
-        "computed torque": ComputedTorque(robot, bandwidth=bandwidth),
-    }
+    """Two errors that are both negligible, or both infinite, are equal."""
+    fallback = np.where((errors > NEGLIGIBLE) & (errors != others), np.inf, 1.0)
+    return np.divide(errors, others, out=fallback, where=(others > NEGLIGIBLE) & (errors != others))
 
 
 def compare(
-    plant: Robot,
+    plant: Robot | MujocoPlant,
     controllers: Mapping[str, Controller] | None = None,
     moves: Mapping[str, Trajectory] | None = None,
     dt: float = PERIOD,
-    progress: Callable[[float], None] | None = None,
+    *,
+    setup: Setup = IDEAL,
+    tune: Budget | bool = False,
+    parameters: ArrayLike | None = None,
+    tolerance: ArrayLike | None = None,
+    record: bool = True,
+    executor: Executor | None = None,
+    progress: Progress = None,
 ) -> Comparison:
     """Simulate each named controller on each named move, and on a hold of 0.6 times its duration after it.
 
     The defaults are PID with gravity compensation against computed torque, on a slow and a fast move.
+    `tune` first tunes each under one budget, on another move. Rows of `parameters` add Monte Carlo trials,
+    the same for every controller, which fail past `tolerance`. A controller that diverges is ranked last.
     """
-    controllers = default_controllers(plant, dt=dt) if controllers is None else controllers
-    moves = default_moves(plant) if moves is None else moves
-    for name, items, kind in (("controllers", controllers, Controller), ("moves", moves, Trajectory)):
+    mujoco = isinstance(plant, MujocoPlant)
+    robot = plant.robot if isinstance(plant, MujocoPlant) else plant
+    for name, value, kind in (
+        ("plant", robot, Robot),
+        ("setup", setup, Setup),
+        ("tune", tune, Budget | bool),
+    ):
+        if not isinstance(value, kind):
+            raise InputError(f"{name} cannot be a {type(value).__name__}.")
+    laws = named_controllers(robot, dt=dt, setup=setup) if controllers is None else controllers
+    moves = default_moves(robot) if moves is None else moves
+    _check_entries(robot, laws, moves, setup)
+    if mujoco and parameters is not None:
+        raise InputError("Monte Carlo trials run as batches, which MuJoCo as the plant cannot do.")
+    rows = None if parameters is None else checked_samples(robot, parameters)
+    bound = error_tolerance(robot, tolerance)
+    stages = ["tuning"] * bool(tune) + ["runs"] + ["trials"] * (rows is not None)
+    told = {stage: part_of(progress, i, len(stages)) for i, stage in enumerate(stages)}
+    shared: dict[str, Any] = {"dt": dt, "setup": setup, "executor": executor}
+
+    tunings = {}
+    if tune:
+        budget, practice = tune if isinstance(tune, Budget) else None, rehearsal(moves.values())
+        some = None if rows is None else rows[-_TUNING_PLANTS:]
+        for i, (name, law) in enumerate(laws.items()):
+            part = part_of(told["tuning"], i, len(laws))
+            tunings[name] = tuning.tune(
+                robot, law, practice, budget=budget, parameters=some, progress=part, **shared
+            )
+        laws = {name: result.law for name, result in tunings.items()}
+
+    pairs = [(move, law) for move in moves for law in laws]
+    tasks = [partial(_run, plant, laws[law], moves[move], dt, setup, record) for move, law in pairs]
+    results = dict(zip(pairs, run_all(tasks, None if mujoco else executor, told["runs"]), strict=True))
+    runs = {move: {law: results[move, law][0] for law in laws} for move in moves}
+    divergences = {pair: cause for pair, (_, cause) in results.items() if cause}
+
+    trials: dict[str, dict[str, Trials]] = {}
+    if rows is not None:
+        for i, (move, name) in enumerate(pairs):
+            part, duration = part_of(told["trials"], i, len(pairs)), SETTLING * moves[move].duration
+            trials.setdefault(move, {})[name] = monte_carlo(
+                robot, laws[name], moves[move], rows, duration, tolerance=bound, progress=part, **shared
+            )
+    return Comparison(robot, dict(laws), dict(moves), dt, setup, runs, divergences, trials, tunings, mujoco)
+
+
+def _check_entries(robot: Robot, laws: Any, moves: Any, setup: Setup) -> None:
+    for name, items, kind in (("controllers", laws, Controller), ("moves", moves, Trajectory)):
         if not (isinstance(items, Mapping) and items and all(isinstance(x, kind) for x in items.values())):
             raise InputError(f"{name} must be a dict from names to at least one {kind.__name__}.")
+    for name, move in moves.items():
+        if move.dof != robot.dof:
+            raise InputError(f"The move {name!r} has {move.dof} joints, and the plant has {robot.dof}.")
+        for law in laws.values():
+            require_single(law, move, setup)
 
-    runs: dict[str, dict[str, Run]] = {name: {} for name in moves}
-    pairs = [(move, law) for move in moves for law in controllers]
-    for done, (move, law) in enumerate(pairs):
 
-        def report(share: float, done: int = done) -> None:
-            if progress:
-                progress((done + share) / len(pairs))
-
-        duration = SETTLING * np.max(moves[move].duration)
-        try:
-            run = runs[move][law] = simulate(
-                plant, controllers[law], moves[move], duration, dt, progress=report
-            )
-        except DivergenceError as error:
-            raise DivergenceError(f"With {law}, on the {move} move: {error}") from None
-        if run.q.ndim > 2:
-            raise InputError(f"{law!r} on {move!r} is a batch. Use `simulate` for batches.")
-    return Comparison(plant, dict(controllers), dict(moves), dt, runs)
+def _run(
+    plant: Robot | MujocoPlant,
+    law: Controller,
+    move: Trajectory,
+    dt: float,
+    setup: Setup,
+    record: bool,
+    progress: Progress = None,
+) -> tuple[Run, str]:
+    """The run and, if it diverged, the explanation."""
+    run = partial(simulate, plant, law, move, SETTLING * move.duration, dt, setup=setup, record=record)
+    try:
+        return run(progress=progress), ""
+    except DivergenceError as error:
+        return run(on_divergence="mark"), str(error)
 
 
 def published_comparison() -> Comparison:

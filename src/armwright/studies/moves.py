@@ -1,6 +1,7 @@
 """A slow and a fast test move that suit an arm."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +12,9 @@ from armwright.robot.robot import Robot
 from armwright.trace import Array
 from armwright.trajectory import Trajectory, quintic
 
+SETTLING = 1.6  # a run lasts this many times its move, so that errors include the hold at the end
+NEGLIGIBLE = 1e-12  # rad or m: rounding
+_QUINTIC_PEAK = 1.875  # of its speed, over the mean
 _TRAVEL = {False: 1.0, True: 0.3}  # rad, m; at most, and at most half of the joint's range
 _SHARE = 0.7  # of each limit that the fast move may use, which leaves room for feedback
 _DURATIONS = np.array([0.4, 0.5, 0.6, 0.8, 1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10, 15, 20, 30, 60])  # s
@@ -39,6 +43,28 @@ def default_moves(
         return {"given": quintic(q0, q1, duration)}
     shortest = _shortest_duration(robot, q0, q1)
     return {"slow": quintic(q0, q1, _SLOWER * shortest), "fast": quintic(q0, q1, shortest)}
+
+
+def moving_joints(moves: Iterable[Trajectory]) -> Array:
+    """Which joints any of the moves turns or slides."""
+    return np.max([np.ptp(move(_times(move)).q, axis=0) for move in moves], axis=0) > NEGLIGIBLE
+
+
+def rehearsal(moves: Iterable[Trajectory]) -> Trajectory:
+    """Another move to tune on: across the same ranges, at most as fast, with every other joint reversed."""
+    samples = [move(_times(move)) for move in moves]
+    q, speed = np.vstack([x.q for x in samples]), np.abs(np.vstack([x.qd for x in samples])).max(axis=0)
+    low, high = q.min(axis=0), q.max(axis=0)
+    moving = (high - low > NEGLIGIBLE) & (speed > 0)
+    if not moving.any():
+        raise InputError("Tuning needs a move in which some joint moves.")
+    downwards = (q[-1] >= q[0]) == (np.cumsum(moving) % 2 == 1)
+    duration = _QUINTIC_PEAK * ((high - low)[moving] / speed[moving]).max()
+    return quintic(np.where(downwards, high, low), np.where(downwards, low, high), duration)
+
+
+def _times(move: Trajectory) -> Array:
+    return np.union1d(move.breaks, np.linspace(0.0, move.duration, 201))
 
 
 def _arm_joints(robot: Robot) -> Array:

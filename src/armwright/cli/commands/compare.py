@@ -1,106 +1,95 @@
-"""Compare PID with gravity compensation against computed torque on an arm.
+"""Find out which controller an arm should use.
 
-Simulates both along a slow and a fast move, prints errors and torques per joint, and writes a page of
-charts. With no robot, it runs a published experiment on a planar two-link arm.
+Simulates each controller along a slow and a fast move, prints errors and torques per joint, ranks the
+controllers, and writes a page of charts. With no robot, it runs a published experiment on a two-link arm.
+It exits with 1 if every controller diverged.
+
+The controllers are pid and computed-torque (the default), pid-friction, feedforward,
+computed-torque-integral, joint-impedance, cartesian-impedance, adaptive, sliding-mode, servo, or all.
+Where a value is per joint, give one for all or one for each.
 
 examples:
   armwright compare
-  armwright compare panda
-  armwright compare my_arm.urdf --goal 0,-45deg,30deg,0,1,0 --duration 1.5 -o my_arm.html
+  armwright compare panda --controllers all --plant-payload 2
+  armwright compare ur5e --gear-ratio 100 --rotor-inertia 1e-4 --delay 0.002 --tune
+  armwright compare my_arm.urdf --follow plan.csv --model-error 20% --trials 500
+  armwright compare --scenario cell.toml --seed 3
 """
 
 from __future__ import annotations
 
 import argparse
-from typing import TYPE_CHECKING, Any
+import contextlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from armwright.cli.output import print_json, print_table, progress
-from armwright.cli.robot_options import add_robot_arguments, load_robot
-from armwright.cli.values import number, numbers
+from armwright.cli.scenario_options import add_scenario_options, given_settings
 from armwright.errors import InputError
 from armwright.files import check_output, write_text
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     from armwright.studies import Comparison
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_robot_arguments(parser, optional=True)
-    parser.add_argument("--start", type=numbers, metavar="Q", help="where the move starts")
-    parser.add_argument("--goal", type=numbers, metavar="Q", help="where the move ends")
-    parser.add_argument("--duration", type=number, metavar="S", help="run one move, of this many seconds")
-    parser.add_argument("--bandwidth", type=number, metavar="W", help="of both controllers, in rad/s (15)")
-    parser.add_argument("--dt", type=number, metavar="S", help="the control period and time step (0.001)")
-    parser.add_argument(
-        "-o", "--output", default="armwright-compare.html", metavar="PAGE", help="(%(default)s)"
-    )
+    add = parser.add_argument
+    add("--scenario", metavar="TOML", help="a file of these options, which those given here override")
+    add("-o", "--output", default="armwright-compare.html", metavar="PAGE", help="(%(default)s)")
+    add("--dask", metavar="ADDRESS", help="run on the Dask scheduler at this address")
+    add_scenario_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     from armwright.report import comparison as report
+    from armwright.report import findings
+    from armwright.report.comparison_data import comparison_data
 
-    inputs = [args.robot] if args.robot else []
-    check_output(args.output, inputs)
-    comparison = _compare(args)
+    comparison, inputs = _compare(args)
     write_text(args.output, report.comparison_page(comparison, args.command_line), inputs)
-
     if args.json:
-        print_json(_as_json(comparison) | {"report": args.output})
-        return 0
-    tables = [report.move_table(comparison, move) for move in comparison.moves]
-    for title, headers, rows in tables + report.degradation_tables(comparison):
-        print_table(headers, rows, title)
-    notes = [*report.saturation_notes(comparison), *report.limit_summary(comparison)]
-    print(report.verdict(comparison), *notes, f"Charts: {args.output}", sep="\n")
-    return 0
+        print_json(comparison_data(comparison) | {"report": args.output})
+    else:
+        for title, headers, rows in report.tables(comparison):
+            print_table(headers, rows, title)
+        notes = [*findings.conditions(comparison), *findings.cautions(comparison)]
+        print(*notes, "", findings.verdict(comparison), f"Charts: {args.output}", sep="\n")
+    return int(len(comparison.divergences) == len(comparison.moves) * len(comparison.controllers))
 
 
-def _compare(args: argparse.Namespace) -> Comparison:
-    from armwright.studies.comparison import compare, default_controllers, published_comparison
-    from armwright.studies.moves import default_moves
+def _compare(args: argparse.Namespace) -> tuple[Comparison, list[str]]:
+    """The comparison, and the files that it read."""
+    from armwright.studies import Scenario, published_comparison, read_scenario
 
-    if args.robot is None:
-        bare = argparse.ArgumentParser()
-        configure(bare)
-        given = [name for name, value in vars(bare.parse_args([])).items() if getattr(args, name) != value]
-        if given := [name for name in given if name != "output"]:
-            raise InputError(
-                f"--{given[0]} needs a robot, as the published experiment is fixed. Try two_link."
-            )
-        return published_comparison()
+    settings, inputs = given_settings(args), [args.scenario] if args.scenario else []
+    check_output(args.output, inputs)
+    if args.scenario is None and args.robot is None:
+        for name in [*settings, *["dask"] * bool(args.dask)]:
+            option = name.replace("_", "-").replace("gains", "gain")
+            raise InputError(f"--{option} needs a robot, as the published experiment is fixed. Try two_link.")
+        return published_comparison(), inputs
 
-    robot = load_robot(args)
-    step = {} if args.dt is None else {"dt": args.dt}
-    bandwidth = {} if args.bandwidth is None else {"bandwidth": args.bandwidth}
-    controllers = default_controllers(robot, **bandwidth, **step)
-    moves = default_moves(robot, args.start, args.goal, args.duration)
-    with progress("Simulating") as advance:
-        return compare(robot, controllers, moves, **step, progress=advance)
+    study = (read_scenario(args.scenario, **settings) if args.scenario else Scenario(**settings)).prepare()
+    inputs += study.inputs
+    check_output(args.output, inputs)
+    with _executor(args.dask) as executor, progress("Simulating") as advance:
+        return study.run(executor, advance), inputs
 
 
-def _as_json(comparison: Comparison) -> dict[str, Any]:
-    def figures(move: str, controller: str) -> dict[str, Any]:
-        run = comparison.runs[move][controller]
-        names = ("rms_error", "peak_error", "peak_torque", "saturation")
-        return {name: getattr(run, name) for name in names} | {"lead": comparison.lead(move, controller)}
-
-    return {
-        "robot": comparison.plant.name,
-        "joints": comparison.plant.joint_names,
-        "units": ["m" if sliding else "rad" for sliding in comparison.plant.model.prismatic],
-        "moving": comparison.moving,
-        "dt": comparison.dt,
-        "gains": {name: law.gains for name, law in comparison.controllers.items()},
-        "moves": {
-            name: {
-                "duration": move.duration,
-                "start": move(0.0).q,
-                "goal": move(move.duration).q,
-                "controllers": {
-                    controller: figures(name, controller) for controller in comparison.controllers
-                },
-            }
-            for name, move in comparison.moves.items()
-        },
-        "degradation": {name: comparison.degradation(name) for name in comparison.controllers},
-    }
+@contextlib.contextmanager
+def _executor(address: str | None) -> Iterator[Executor | None]:
+    if address is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("--dask needs Dask. Install it with: pip install 'armwright[dask]'") from None
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
+    with client:
+        yield client.get_executor()

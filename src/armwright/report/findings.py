@@ -1,0 +1,171 @@
+"""What a comparison found, and under which conditions, in sentences."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from armwright.simulation import Run
+from armwright.studies import Comparison
+from armwright.studies.tuning import ASSUMED_NOISE, HEADROOM
+from armwright.trace import Array
+
+_ALIKE = 1.25  # errors within this factor do not decide between two controllers
+_MOST_JOINTS_NAMED = 8
+
+
+def factor(value: float) -> str:
+    return "∞" if np.isinf(value) else f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def percent(share: float) -> str:
+    """Never rounded to none or to all."""
+    return f"{100 * share:.2g}%" if share < 0.1 else f"{min(100 * share, 99 + (share >= 1)):.0f}%"
+
+
+def span(ratios: Array) -> str:
+    low, high = factor(ratios.min()), factor(ratios.max())
+    return low if low == high else f"{low} to {high}"
+
+
+def verdict(comparison: Comparison) -> str:
+    """One sentence: which controller is best, by how much, and on what that rests."""
+    best, *others = comparison.ranking
+    opening = f"On {comparison.plant.name}, with {'tuned' if comparison.tunings else 'untuned'} gains"
+    if comparison.trials:
+        opening += f" and over {_trial_count(comparison):,} trials"
+    elif all(_is_ideal(comparison, name) for name in comparison.controllers):
+        opening += ", an exact model and ideal sensors"
+    if _is_lost(comparison, best):
+        return f"{opening}, {'every controller' if others else best} diverged."
+    if not others:
+        return f"{opening}, {best} alone was run, so nothing is ranked{_reservations(comparison, best)}."
+    return f"{opening}, {_against(comparison, best, others[0])}{_reservations(comparison, best)}."
+
+
+def _against(comparison: Comparison, best: str, second: str) -> str:
+    if _is_lost(comparison, second):
+        return f"only {best} did not diverge"
+    ratios, typical = comparison.error_ratios(second, best), comparison.typical_ratio(second, best)
+    figure = f"{span(ratios)} times its {'median ' * bool(comparison.trials)}RMS error"
+    if _is_over_budget(comparison, second) and not _is_over_budget(comparison, best):
+        return f"only {best} could be tuned within the budget, and {second} has {figure}"
+    if (fails := comparison.failed_share(second)) > comparison.failed_share(best):
+        return f"{best} fails least: the next, {second}, fails in {percent(fails)} of them and has {figure}"
+    if typical < _ALIKE:
+        return f"{best} and {second} track about equally well (the second has {span(ratios)} times the error)"
+    text = f"{best} tracks best{' on the whole' * bool(ratios.min() < 1)}: "
+    baseline = comparison.baseline
+    if baseline in (best, second) or _is_lost(comparison, baseline):
+        return f"{text}{second} has {figure}, by joint and move"
+    return (
+        f"{text}{second} has {figure}, and {baseline} {span(comparison.error_ratios(baseline, best))} times"
+    )
+
+
+def _reservations(comparison: Comparison, name: str) -> str:
+    runs, share = [runs[name] for runs in comparison.runs.values()], comparison.failed_share(name)
+    faults = {
+        f"fails in {percent(share)} of the trials": bool(comparison.trials and share),
+        "is over the tuning budget": _is_over_budget(comparison, name),
+        "hits a torque limit": any(run.saturation.any() for run in runs),
+        "hits a joint stop": any(_at_stop(comparison, run).any() for run in runs),
+    }
+    said = [fault for fault, found in faults.items() if found]
+    return f"; but {name} {' and '.join(said)}" if said else ""
+
+
+def _is_lost(comparison: Comparison, name: str) -> bool:
+    return bool(np.isinf(comparison.errors(name)).any())
+
+
+def _is_over_budget(comparison: Comparison, name: str) -> bool:
+    return name in comparison.tunings and not comparison.tunings[name].within_budget
+
+
+def _is_ideal(comparison: Comparison, name: str) -> bool:
+    believed, plant = comparison.controllers[name].robot, comparison.plant
+    exact = believed.model == plant.model and np.array_equal(believed.parameters, plant.parameters)
+    hidden = plant.model.drives.has("stiffness", "backlash", "presliding", "bristle_stiffness")
+    return exact and not (hidden or comparison.mujoco or _electronics(comparison))
+
+
+def _trial_count(comparison: Comparison) -> int:
+    return len(next(iter(comparison.trials.values()))[comparison.baseline].failed)
+
+
+def _electronics(comparison: Comparison) -> list[str]:
+    setup = comparison.setup
+    found = {
+        f"a delay of {1000 * setup.delay:g} ms": setup.delay,
+        "encoder steps": setup.encoder_step.any(),
+        "sensor noise": setup.position_noise.any() or setup.velocity_noise.any(),
+        "a position servo of its own, to which each controller's torque is added": setup.servo,
+        "outside forces": setup.wrenches or setup.planes,
+    }
+    return [text for text, present in found.items() if present]
+
+
+def conditions(comparison: Comparison) -> list[str]:
+    """What was simulated, and what did not go wrong."""
+    period = 1000 * (comparison.setup.control_period or comparison.dt)
+    has = ", ".join(_electronics(comparison)) or "no delay or sensor noise"
+    notes = [*comparison.conditions, f"The arm is controlled every {period:g} ms and has {has}."]
+    if comparison.setup.holds_gravity:
+        notes.append("The arm compensates gravity itself, from the controllers' model.")
+    notes += _budget(comparison)
+    if not np.isfinite(comparison.plant.limits.effort).any():
+        notes.append("The description gives no torque limits, so none were applied.")
+    elif not any(run.saturation.any() for runs in comparison.runs.values() for run in runs.values()):
+        notes.append(f"No torque limit was hit{' outside the trials' * bool(comparison.trials)}.")
+    return notes
+
+
+def _budget(comparison: Comparison) -> Iterator[str]:
+    for tuning in list(comparison.tunings.values())[:1]:
+        yield (
+            "Gains were tuned on another move, under one budget: in each joint, a peak torque of "
+            f"{100 * tuning.budget.torque:g}% of the limit, torque noise of "
+            f"{100 * tuning.budget.noise:g}% of it, and settling with twice the loop's lag."
+        )
+        if not np.isfinite(comparison.plant.limits.effort).all():
+            yield f"Where a joint has no torque limit, {HEADROOM:g} times what that move needs stood in."
+        if tuning.assumed_noise:
+            position, velocity = ASSUMED_NOISE
+            yield (
+                f"As no sensor noise was given, tuning assumed {position:g} rad or m in position and "
+                f"{velocity:g} a second in velocity."
+            )
+
+
+def cautions(comparison: Comparison) -> list[str]:
+    """Divergences, limits that were hit, and gains that are not what was asked for."""
+    notes = [f"{name}, on the {move} move: {why}" for (move, name), why in comparison.divergences.items()]
+    for move, runs in comparison.runs.items():
+        for name, run in runs.items():
+            for what, shares in (("the torque limit", run.saturation), ("a stop", _at_stop(comparison, run))):
+                pairs = zip(run.joint_names, shares, strict=True)
+                if hit := [f"{joint} ({percent(share)} of the time)" for joint, share in pairs if share]:
+                    notes.append(f"{name} hit {what} on the {move} move: {_some(hit)}.")
+    for name, law in comparison.controllers.items():
+        if _is_over_budget(comparison, name):
+            notes.append(f"No gains were found that keep {name} within the budget. It ran with the nearest.")
+        if law.lowered and not comparison.tunings:
+            joints = "every joint" if len(law.lowered) == law.robot.dof else _some(list(law.lowered))
+            notes.append(
+                f"The default gains of {name} had to be lowered in {joints}, to be stable at this period "
+                "and delay."
+            )
+    return notes
+
+
+def _at_stop(comparison: Comparison, run: Run) -> Array:
+    """MuJoCo's stops are soft, so a joint that presses on one is past it."""
+    if not (comparison.mujoco and len(run.t)):
+        return run.at_stop
+    limits = comparison.plant.limits
+    return ((run.q < limits.lower) | (run.q > limits.upper)).mean(axis=0)
+
+
+def _some(items: list[str]) -> str:
+    more = len(items) - _MOST_JOINTS_NAMED
+    return ", ".join(items[:_MOST_JOINTS_NAMED]) + (f" and {more} more" if more > 0 else "")

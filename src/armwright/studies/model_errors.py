@@ -1,0 +1,108 @@
+"""Ways in which a real arm differs from its model, as rows of `robot.parameters`."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from armwright.backends.arguments import as_finite
+from armwright.errors import InputError, unknown_name
+from armwright.files import PathLike
+from armwright.formats.table import read_table
+from armwright.model.parameters import LINK_UNITS, drive_units, split_parameters
+from armwright.model.values import as_number
+from armwright.robot.robot import Robot
+from armwright.spatial import Inertia
+from armwright.spatial.pseudo_inertia import from_pseudo_inertia, pseudo_inertia
+from armwright.studies.work import as_count, as_seed
+from armwright.trace import Array
+
+MOST_TRIALS = 1_000_000
+_LARGEST_ERROR = 4  # a greater number is more likely a percentage
+_DRAWS_PER_LINK = 13  # its mass, a shift, and a 3 × 3 distortion
+_MOST_LOAD_FRICTION = 0.99  # gears lock at 1
+
+
+def perturbed_parameters(robot: Robot, error: float, count: int, seed: int = 0) -> Array:
+    """`count` rows of parameters, each of an arm that could be built. More rows leave the first unchanged.
+
+    Each link's mass and each drive term is off by up to the share `error`, uniformly. A link's matter is
+    also moved, by up to half that share of its RMS distance from the link's origin, and distorted about its
+    centre. As that only moves matter about, every inertia stays physical.
+    """
+    if not 0 <= (error := as_number(error, "The model error")) < 1:
+        raise InputError(f"The model error is a share from 0 to below 1, such as 0.2, not {error:g}.")
+    count = as_count("trials", count, 1, MOST_TRIALS)
+    links, drives = split_parameters(robot.model, robot.parameters)
+    size = (count, len(links) * _DRAWS_PER_LINK + drives.size)
+    draws = error * np.random.default_rng(as_seed(seed)).uniform(-1.0, 1.0, size)
+    *by_link, by_drive = np.split(draws, _DRAWS_PER_LINK * np.arange(1, len(links) + 1), axis=1)
+    terms = drives * (1.0 + by_drive.reshape(count, *drives.shape))
+    for i, name in enumerate(drive_units(robot.model)):
+        if name == "load_friction":
+            terms[:, i] = np.minimum(terms[:, i], np.maximum(drives[i], _MOST_LOAD_FRICTION))
+    return np.hstack([*map(_perturbed_link, links, by_link), terms.reshape(count, -1)])
+
+
+def _perturbed_link(parameters: Array, draws: Array) -> Array:
+    """The map r → A r + b of its matter takes the pseudo-inertia J to T J Tᵀ, with T = [A b; 0 1]."""
+    J, mass = pseudo_inertia(Inertia.from_parameters(parameters)), parameters[0]
+    centre, size = (J[:3, 3] / mass, np.sqrt(abs(np.trace(J[:3, :3])) / mass)) if mass else (np.zeros(3), 0.0)
+    distortion = draws[:, 4:].reshape(-1, 3, 3) / 4
+    T = np.tile(np.eye(4), (len(draws), 1, 1))
+    T[:, :3, :3] += distortion
+    T[:, :3, 3] = draws[:, 1:4] * size / (2 * np.sqrt(3)) - distortion @ centre
+    moved = (1.0 + draws[:, :1, None]) * (T @ J @ T.swapaxes(1, 2))
+    return np.einsum("nij,ijk->nk", moved, _TO_PARAMETERS)
+
+
+def _linear_map() -> Array:
+    units = np.eye(16).reshape(16, 4, 4)
+    return np.array([from_pseudo_inertia((x + x.T) / 2).parameters for x in units]).reshape(4, 4, -1)
+
+
+_TO_PARAMETERS = _linear_map()
+
+
+def error_factors(robot: Robot, mass: float = 0.0, friction: float = 0.0) -> Array:
+    """On each parameter, for links that are heavier and friction that is greater by these shares."""
+    for name, share in (("mass_error", mass), ("friction_error", friction)):
+        if not -1 < as_number(share, name) <= _LARGEST_ERROR:
+            raise InputError(
+                f"{name} is a share above -1 and up to {_LARGEST_ERROR}, such as 0.2 for 20%, not {share:g}."
+            )
+    drives = [1.0 if name == "rotor_inertia" else 1.0 + friction for name in drive_units(robot.model)]
+    links = np.full(len(robot.model.bodies) * len(LINK_UNITS), 1.0 + mass)
+    return np.append(links, np.repeat(drives, robot.dof))
+
+
+def checked_samples(robot: Robot, parameters: ArrayLike) -> Array:
+    """Rows of parameters, once they are known to fit the robot and to create no energy."""
+    rows, names = as_finite("parameters", parameters), robot.parameter_names
+    if rows.ndim != 2 or rows.shape[1] != len(names) or not 0 < len(rows) <= MOST_TRIALS:
+        raise InputError(
+            f"parameters must be 1 to {MOST_TRIALS:,} rows of {len(names)} values, not of shape {rows.shape}."
+        )
+    signed = {*LINK_UNITS, "offset"} - {"m"}
+    unsigned = [name.rpartition(".")[2] not in signed for name in names]
+    for row, column in np.argwhere((rows < 0) & unsigned)[:1]:
+        raise InputError(f"Sample {row + 1} has a negative {names[column]}, {rows[row, column]:g}.")
+    return rows
+
+
+def read_samples(path: PathLike, robot: Robot) -> Array:
+    """A table with a row a trial, headed by some of `robot.parameter_names`. The others keep their values."""
+    table, names = read_table(path), robot.parameter_names
+    if not table.names:
+        raise InputError(f"{path} needs a header of parameter names, such as {names[0]}.")
+    places = {name.casefold(): i for i, name in enumerate(names)}
+    columns: list[int] = []
+    for header in table.names:
+        if (place := places.get(header.casefold())) is None:
+            raise InputError(f"{path}: {unknown_name('parameter', header, names)}")
+        if place in columns:
+            raise InputError(f"{path} has two columns for {names[place]}.")
+        columns.append(place)
+    rows = np.tile(robot.parameters, (len(table.lines), 1))
+    rows[:, columns] = table.numbers()
+    return checked_samples(robot, rows)

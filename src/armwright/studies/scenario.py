@@ -1,0 +1,319 @@
+"""A whole comparison as plain data: what the command's options and a scenario file both hold."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from armwright.control.default_gains import BANDWIDTH, PERIOD
+from armwright.errors import ArmwrightWarning, InputError, unknown_name
+from armwright.formats.reading import is_xacro
+from armwright.model.parameters import describe_parameters
+from armwright.robot.loading import load
+from armwright.robot.robot import Robot
+from armwright.simulation import MujocoPlant, Servo, Setup
+from armwright.studies.comparison import Comparison, compare
+from armwright.studies.contenders import named_controllers
+from armwright.studies.gearing import geared
+from armwright.studies.model_errors import error_factors, perturbed_parameters, read_samples
+from armwright.studies.moves import default_moves
+from armwright.studies.tuning import Budget
+from armwright.studies.work import Progress, as_seed
+from armwright.trace import Array
+from armwright.trajectory import Trajectory, read_trajectory
+
+Values = float | Sequence[float]  # one for all joints, or one for each
+
+# Settings that mean nothing without one of some others.
+_NEEDS = {
+    "servo_kp": ("servo_kd",),
+    "servo_kd": ("servo_kp",),
+    "servo_tracks_velocity": ("servo_kp",),
+    "torque_budget": ("tune",),
+    "noise_budget": ("tune",),
+    "trials": ("model_error", "samples", "position_noise", "velocity_noise"),
+    "tolerance": ("trials", "samples"),
+}
+_EXCLUDES = {"follow": ("start", "goal", "duration"), "samples": ("model_error",)}
+_PLANT_EDITS = (
+    *("lock", "gravity", "payload", "gear_ratio", "rotor_inertia", "motor", "drive", "plant_drive"),
+    *("plant_payload", "mass_error", "friction_error", "model_error"),
+)
+
+
+def _table() -> Any:
+    return field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scenario:
+    """The fields are `armwright compare`'s options, in SI units. Their types tell how a file spells them."""
+
+    # The arm, as both the controllers and the plant have it.
+    robot: Path | str
+    tip: str | None = None
+    lock: Mapping[str, float] = _table()
+    gravity: Values | None = None
+    payload: Values | None = None
+    arg: Mapping[str, str] = _table()
+    package: Mapping[str, Path | str] = _table()
+    gear_ratio: Values | None = None
+    rotor_inertia: Values | None = None  # at the motor's shaft
+    motor: Mapping[str, Values] = _table()
+    drive: Mapping[str, Values] = _table()
+
+    # What the controllers do not know.
+    plant: Path | str | None = None
+    mujoco: bool = False
+    plant_payload: Values | None = None
+    plant_drive: Mapping[str, Values] = _table()
+    mass_error: float = 0.0
+    friction_error: float = 0.0
+    model_error: float = 0.0
+
+    # The electronics.
+    dt: float = PERIOD
+    control_period: float | None = None
+    delay: float = 0.0
+    encoder: str = "motor"
+    encoder_step: Values = 0.0
+    position_noise: Values = 0.0
+    velocity_noise: Values = 0.0
+    servo_kp: Values | None = None
+    servo_kd: Values | None = None
+    servo_tracks_velocity: bool = False
+    holds_gravity: bool = False
+
+    start: Values | None = None
+    goal: Values | None = None
+    duration: float | None = None
+    follow: Path | str | None = None
+
+    controllers: Sequence[str] | None = None
+    bandwidth: float = BANDWIDTH
+    gains: Mapping[str, Mapping[str, Values]] = _table()
+    tune: bool = False
+    torque_budget: float = Budget.torque
+    noise_budget: float = Budget.noise
+
+    trials: int | None = None
+    samples: Path | str | None = None
+    tolerance: Values | None = None
+    seed: int = 0
+
+    def overridden(self, changes: Mapping[str, Any]) -> Scenario:
+        """Tables are merged. A change also clears the settings that it excludes or that depend on it."""
+        blank, cleared = Scenario(robot=""), set()
+        for name in changes:
+            if name not in vars(self):
+                raise unknown_name("setting", name, vars(self))
+            cleared |= {*_EXCLUDES.get(name, ()), *(key for key, x in _EXCLUDES.items() if name in x)}
+            cleared |= {key for key, x in _NEEDS.items() if x == (name,) and changes[name] is False}
+        values = {name: getattr(blank, name) for name in cleared}
+        return replace(self, **values | _merged({name: getattr(self, name) for name in changes}, changes))
+
+    def prepare(self) -> Study:
+        """Read and check every input, but simulate nothing."""
+        self._check_combinations()
+        model, arm, inputs, conditions = self._arms()
+        known = arm.with_drives(**_spread(self.plant_drive)) if self.plant_drive else arm
+        plant, factors = known, error_factors(known, self.mass_error, self.friction_error)
+        if self.mass_error or self.friction_error:
+            plant = _with_parameters(known, known.parameters * factors)
+        plant = _loaded(plant, self.plant_payload)
+        parameters = self._trial_parameters(known, plant)
+        if self.model_error:
+            plant = _with_parameters(plant, perturbed_parameters(plant, self.model_error, 1, self.seed)[0])
+
+        setup = self._setup()
+        laws = named_controllers(
+            model, self.controllers, bandwidth=self.bandwidth, dt=self.dt, setup=setup, gains=self.gains
+        )
+        moves: dict[str, Trajectory]
+        if self.follow is None:
+            moves = default_moves(model, self.start, self.goal, self.duration)
+        else:
+            moves = {"followed": read_trajectory(self.follow, model)}
+        own_file = self.plant is not None and self._is_mjcf_as_it_stands(arm)
+        options = {
+            "plant": MujocoPlant(plant, self.plant if own_file else None) if self.mujoco else plant,
+            "controllers": laws,
+            "moves": moves,
+            "dt": self.dt,
+            "setup": setup,
+            "tune": self.tune and Budget(self.torque_budget, self.noise_budget),
+            "parameters": parameters,
+            "tolerance": self.tolerance,
+        }
+        inputs += [os.fspath(path) for path in (self.follow, self.samples) if path is not None]
+        return Study(options, tuple(inputs), (*conditions, *self._differences(own_file)))
+
+    def run(self, executor: Executor | None = None, progress: Progress = None) -> Comparison:
+        return self.prepare().run(executor, progress)
+
+    def _given(self, name: str) -> bool:
+        return not np.array_equal(getattr(self, name), getattr(Scenario(robot=""), name))
+
+    def _check_combinations(self) -> None:
+        for name, others in _NEEDS.items():
+            if self._given(name) and not any(map(self._given, others)):
+                raise InputError(f"{_option(name)} needs {' or '.join(map(_option, others))}.")
+        for name, others in _EXCLUDES.items():
+            for other in filter(self._given, others if self._given(name) else ()):
+                raise InputError(f"Give {_option(name)} or {_option(other)}, not both.")
+        if self.rotor_inertia is not None and "rotor_inertia" in self.motor:
+            raise InputError("The motors' rotor inertia is given twice.")
+
+    def _arms(self) -> tuple[Robot, Robot, list[str], list[str]]:
+        """The controllers' model, the plant before its errors, the files read, and notes."""
+        sources = [self.robot] if self.plant is None else [self.robot, self.plant]
+        xacro = [is_xacro(os.fspath(source)) for source in sources]
+        arms = [
+            load(
+                source,
+                tip=self.tip if i == 0 else None,
+                lock=self.lock if len(sources) == 1 else None,
+                gravity=self.gravity,
+                xacro_args=(self.arg or None) if xacro[i] or not any(xacro) else None,
+                packages=self.package,
+            )
+            for i, source in enumerate(sources)
+        ]
+        inputs = [path for arm in arms for path in arm.description.sources]
+        if self.plant is not None:
+            arms = _matched(arms[0], arms[1], self.lock)
+        motor = dict(self.motor) | (
+            {} if self.rotor_inertia is None else {"rotor_inertia": self.rotor_inertia}
+        )
+        notes: list[str] = []
+        for i, arm in enumerate(arms):
+            arm, said = geared(_loaded(arm, self.payload), self.gear_ratio, motor)
+            arms[i] = arm.with_drives(**_spread(self.drive)) if self.drive else arm
+            notes += [note for note in said if note not in notes]
+        for note in notes:
+            warnings.warn(note, ArmwrightWarning, stacklevel=3)
+        return arms[0], arms[-1], inputs, notes
+
+    def _trial_parameters(self, known: Robot, plant: Robot) -> Array | None:
+        """A file describes the arm before the errors and the payload that only the plant has."""
+        if self.samples is not None:
+            rows = read_samples(self.samples, known)
+            if not 0 < (count := len(rows) if self.trials is None else self.trials) <= len(rows):
+                raise InputError(f"{self.samples} has {len(rows)} samples, so it cannot give {count} trials.")
+            added = _loaded(known, self.plant_payload).parameters - known.parameters
+            return rows[:count] * error_factors(known, self.mass_error, self.friction_error) + added
+        if self.trials is None:
+            return None
+        return perturbed_parameters(plant, self.model_error, self.trials, self.seed)
+
+    def _setup(self) -> Setup:
+        same = {field.name for field in fields(Setup)} & vars(self).keys()
+        servo = (
+            None if self.servo_kp is None else Servo(self.servo_kp, self.servo_kd, self.servo_tracks_velocity)
+        )
+        as_seed(self.seed)
+        return Setup(**{name: getattr(self, name) for name in same}, servo=servo)
+
+    def _is_mjcf_as_it_stands(self, arm: Robot) -> bool:
+        suffix = Path(arm.description.source or "").suffix.lower()
+        return self.mujoco and suffix in (".xml", ".mjcf") and not any(map(self._given, _PLANT_EDITS))
+
+    def _differences(self, own_file: bool) -> list[str]:
+        engine = "as it stands" if own_file else "from the arm's joints and inertias, without its shapes"
+        drives = ", ".join(f"{name} {_shown(value)}" for name, value in self.plant_drive.items())
+        draws = "one draw; " + ("each trial is another" if self.trials else "--trials shows the spread")
+        differences = {
+            "plant": f"is read from {self.plant}",
+            "mujoco": f"is moved by MuJoCo, {engine}",
+            "plant_drive": f"has drives with {drives}",
+            "mass_error": f"has {100 * self.mass_error:+g}% mass",
+            "friction_error": f"has {100 * self.friction_error:+g}% friction",
+            "plant_payload": f"carries {_shown(np.ravel(self.plant_payload or 0)[0])} kg more",
+            "model_error": f"is off at random by up to {100 * self.model_error:g}% ({draws})",
+            "samples": f"takes its parameters from {self.samples} in the trials",
+        }
+        said = [text for name, text in differences.items() if self._given(name)]
+        return [f"Unknown to the controllers, the plant {'; '.join(said)}."] if said else []
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """A scenario that is ready to run."""
+
+    options: Mapping[str, Any]  # of `compare`
+    inputs: tuple[str, ...]  # the files that were read
+    conditions: tuple[str, ...]
+
+    def run(self, executor: Executor | None = None, progress: Progress = None) -> Comparison:
+        return replace(
+            compare(**self.options, executor=executor, progress=progress), conditions=self.conditions
+        )
+
+
+def _matched(model: Robot, plant: Robot, lock: Mapping[str, float]) -> list[Robot]:
+    """Both with the same free joints, in the model's order. A lock holds in whichever has the joint."""
+    joints = [{joint.name for joint in arm.description.joints} for arm in (model, plant)]
+    for name in sorted(lock.keys() - joints[0] - joints[1]):
+        raise unknown_name("joint", name, sorted(joints[0] | joints[1]))
+    model, plant = (
+        arm.with_locked({name: q for name, q in lock.items() if name in own})
+        for arm, own in zip((model, plant), joints, strict=True)
+    )
+    lone = {
+        side: [name for name in ours.joint_names if name not in theirs.joint_names]
+        for side, ours, theirs in (("robot", model, plant), ("plant", plant, model))
+    }
+    if said := [f"only the {side} has {', '.join(names)}" for side, names in lone.items() if names]:
+        raise InputError(
+            f"Joints are matched by name, but {' and '.join(said)}. Rename them, or --lock them."
+        )
+    plant = plant.with_joint_order(model.joint_names)
+    for i in np.flatnonzero(model.model.prismatic != plant.model.prismatic):
+        raise InputError(
+            f"Joint {model.joint_names[i]!r} turns in one of the two files and slides in the other."
+        )
+    return [model, plant.with_tip(model.tip) if model.tip and model.tip in plant.frame_names else plant]
+
+
+def _loaded(arm: Robot, payload: Values | None) -> Robot:
+    """With a mass at the tip, or a mass and its offset, beside any payload that is there."""
+    if payload is None:
+        return arm
+    mass, *centre = np.ravel(payload)
+    if len(centre) not in (0, 3):
+        raise InputError(f"A payload is a mass, or a mass and the x, y and z of its centre, not {payload}.")
+    if arm.model.frame_name() in arm.description.payloads:
+        name = f"{arm.tip}_unknown_payload"
+        return arm.with_tool((0, 0, 0), name).with_payload(mass, centre or (0, 0, 0)).with_tip(str(arm.tip))
+    return arm.with_payload(mass, centre or (0, 0, 0))
+
+
+def _with_parameters(arm: Robot, parameters: Array) -> Robot:
+    """Errors keep a physical link physical. One that the file got wrong has been warned of already."""
+    return Robot(describe_parameters(arm.description, arm.model, parameters))
+
+
+def _spread(terms: Mapping[str, Values]) -> dict[str, Any]:
+    """A list of one stands for all joints."""
+    return {name: np.ravel(x).item() if np.size(x) == 1 else x for name, x in terms.items()}
+
+
+def _merged(old: Any, new: Any) -> Any:
+    if not (isinstance(old, Mapping) and isinstance(new, Mapping)):
+        return new
+    return {**old, **{key: _merged(old.get(key), value) for key, value in new.items()}}
+
+
+def _option(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _shown(values: Values) -> str:
+    return ",".join(f"{value:g}" for value in np.ravel(values))

@@ -1,0 +1,111 @@
+"""Large batches of runs, of which only summary figures are kept, cut into chunks for any executor."""
+
+from __future__ import annotations
+
+import math
+from concurrent.futures import Executor
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from armwright.backends.arguments import as_finite, batch_axes, common_batch
+from armwright.control import Controller
+from armwright.errors import InputError
+from armwright.robot.robot import Robot
+from armwright.simulation import Setup, simulate
+from armwright.studies.work import Progress, as_count, run_all
+from armwright.trace import Array
+from armwright.trajectory import Trajectory
+
+MOST_RUNS = 10_000_000
+IDEAL = Setup()
+_CHUNK = 512  # runs
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Summary:
+    """A `Run`'s summary figures, with the axes (batch..., joint). A run that diverged has infinite errors."""
+
+    rms_error: Array
+    peak_error: Array
+    rms_torque: Array
+    peak_torque: Array
+    saturation: Array
+    at_stop: Array
+    diverged: Array  # (batch...)
+
+    def __repr__(self) -> str:
+        return f"<Summary of {self.diverged.shape} runs, {self.diverged.sum()} diverged>"
+
+
+def sweep(
+    plant: Robot,
+    law: Controller,
+    reference: Trajectory,
+    duration: float | None = None,
+    dt: float = 1e-3,
+    *,
+    setup: Setup = IDEAL,
+    parameters: ArrayLike | None = None,
+    executor: Executor | None = None,
+    chunk: int = _CHUNK,
+    progress: Progress = None,
+) -> Summary:
+    """`simulate` for every run that the batch axes of the gains, reference, parameters and seed make.
+
+    The runs go to `executor` in tasks of `chunk`. The figures are the same to the last bit for any chunk
+    size, executor and number of threads, on CPUs of one kind. A run that diverges is marked.
+    """
+    require_batchable(plant, law, setup, "A sweep")
+    if not isinstance(reference, Trajectory):
+        raise InputError(f"A sweep follows a Trajectory, not {type(reference).__name__}.")
+    chunk = as_count("chunk", chunk, 1, MOST_RUNS)
+    duration = np.max(reference.duration, initial=dt) if duration is None else duration
+    batches = {name: gain.shape[:-1] for name, gain in law.gains.items()}
+    batches |= {"reference": reference.batch_shape, "seed": setup.seed.shape}
+    varied = None if parameters is None else as_finite("parameters", parameters)
+    if varied is not None:
+        batches["parameters"] = batch_axes("parameters", varied, plant.parameters.shape)
+    batch = common_batch(batches)
+    count = as_count("The number of runs", math.prod(batch), 1, MOST_RUNS)
+    present = None if varied is None else np.abs(varied).reshape(-1, varied.shape[-1]).max(axis=0)
+
+    def rows(array: Array, own_axes: int, runs: Array) -> Array:
+        whole = np.broadcast_to(array, (batch or (1,)) + array.shape[array.ndim - own_axes :])
+        return whole[np.unravel_index(runs, batch or (1,))]
+
+    def task(runs: Array) -> partial[Summary]:
+        kept, own = len(runs), None if varied is None else rows(varied, 1, runs)
+        if own is not None and present is not None and (lacking := (present > 0) & ~own.any(axis=0)).any():
+            # A drive term that is 0 in a whole chunk would select other code, so a spare run carries it.
+            runs, own = np.append(runs, runs[0]), np.vstack([own, np.where(lacking, present, own[0])])
+        gains = {name: rows(gain, 1, runs) if gain.ndim > 1 else gain for name, gain in law.gains.items()}
+        move = reference
+        if reference.batch_shape:
+            move = Trajectory(rows(reference.breaks, 1, runs), rows(reference.coefficients, 3, runs))
+        # The seeds always have a batch axis, so that a lone run takes the batch kernel too.
+        seeded = replace(setup, seed=rows(setup.seed, 0, runs))
+        arguments = plant, law.with_raw_gains(gains), move, duration, dt
+        return partial(_summarise, kept, *arguments, setup=seeded, parameters=own)
+
+    tasks = [task(np.arange(start, min(start + chunk, count))) for start in range(0, count, chunk)]
+    parts = run_all(tasks, executor, progress)
+    joined = (np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Summary))
+    return Summary(*(figure.reshape(batch + figure.shape[1:]) for figure in joined))
+
+
+def require_batchable(plant: object, law: object, setup: object, what: str) -> None:
+    if not isinstance(plant, Robot):
+        raise InputError(f"{what} runs batches, so its plant must be a Robot, not {type(plant).__name__}.")
+    if not (isinstance(law, Controller) and law.traced):
+        raise InputError(f"{what} runs batches, so it needs a traced Controller, not {type(law).__name__}.")
+    if not isinstance(setup, Setup):
+        raise InputError(f"setup must be an armwright.Setup, not {type(setup).__name__}.")
+
+
+def _summarise(kept: int, *arguments: Any, **options: Any) -> Summary:
+    run = simulate(*arguments, **options, record=False, on_divergence="mark")
+    return Summary(*(getattr(run, field.name)[:kept] for field in fields(Summary)))
