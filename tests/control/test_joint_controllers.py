@@ -180,3 +180,11 @@ def test_a_batch_of_gains_gives_each_run_its_own(kind):
 def test_bad_options_are_named(kind, options, message):
     with pytest.raises(aw.InputError, match=message):
         kind(ARM, **options)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_default_gains_track_through_coupled_drives_with_every_kind_of_steady_friction(kind):
+    terms = {"friction": 0.5, "stiction": 0.2, "root_friction": 0.2, "load_friction": 0.05, "offset": 0.1}
+    arm = ARM.with_drives(rotor_inertia=0.3, damping=1.0, **terms).with_transmission([[1, 0], [1, 1]])
+    run = aw.simulate(arm, kind(arm, friction=True), aw.quintic([0.2, 0.5], [0.8, 1.2], 2.0), 3.0)
+    assert run.peak_error.max() < (0.01 if kind is aw.PID else 1e-3)

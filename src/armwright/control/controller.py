@@ -127,7 +127,7 @@ class Controller(ABC):
     @property
     def gains(self) -> dict[str, Array]:
         """By name. Those of a controller that a field holds are named `field.gain`."""
-        found = {}
+        found: dict[str, Any] = {}
         for field in dataclasses.fields(self):
             value = getattr(self, field.name, None)
             if "gain" in field.metadata and field.name not in vars(self).get("_unused", ()):

@@ -13,6 +13,7 @@ from armwright.mechanics.dynamics import frictionless_torque
 from armwright.model.parameters import LINK_UNITS
 from armwright.model.sampling import sampled_poses
 from armwright.trace import Array, Scalar, clip, minimum
+from armwright.trace.derivatives import Linearisation
 from armwright.trajectory import Reference
 
 # The motions that the default gains are made for, where the arm's limits are no lower; for rad and for m.
@@ -67,10 +68,11 @@ class SlidingMode(Tuned):
         s = qd_r - state.qd
         within = clip(s, -self.boundary, self.boundary)
         push = self.switching * within / self.boundary + self.reaching * (s - within)
-        qdd = ref.qdd + self.slope * (ref.qd - state.qd) + push
+        model, qdd = self.robot.model, self.slope * (ref.qd - state.qd) + push
+        needed = Linearisation(lambda qdd: frictionless_torque(model, state.q, state.qd, qdd), ref.qdd)
+        load = self._within_effort(needed.value, needed.push(qdd))
         # Friction at qd_r can only brake s, even if the model overstates it.
-        load = frictionless_torque(self.robot.model, state.q, state.qd, qdd)
-        band = minimum(self.boundary, self.slope * sticking_band(self.robot.model))
+        band = minimum(self.boundary, self.slope * sticking_band(model))
         return self._compensated(load, state.q, qd_r, band), memory
 
     def _complete_gains(self, **given: Array) -> dict[str, Gains]:

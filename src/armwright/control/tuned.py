@@ -11,10 +11,12 @@ from armwright.errors import InputError
 from armwright.mechanics.dynamics import gravity_torque
 from armwright.mechanics.friction import friction_compensation
 from armwright.model.model import Model
-from armwright.trace import Array, less, logical_and, minimum, where
+from armwright.trace import Array, less, logical_and, maximum, minimum, sign, where
 
 _FASTEST = 0.2  # rad a period; a critically damped loop this fast still bears a period of delay
 _STICKING_BAND = {False: 1e-3, True: 2e-4}  # rad, m
+_OVERSHOOT = 1.001  # of the torque limit, so that a joint which is held back counts as saturated
+_LEAST_ROOM = 0.1  # of the torque limit, for feedback on a joint that has none left
 _TINY = 1e-12
 
 
@@ -64,6 +66,17 @@ class Tuned(Controller):
                 friction = still + (friction - still) * minimum(abs(qd) / (band + _TINY), 1.0)
             tau = load + friction
         return tau if self.gravity else tau - gravity_torque(model, q)
+
+    def _within_effort(self, base: Array, feedback: Array) -> Array:
+        """base + feedback, with the feedback of all joints scaled alike to fit the torque limits.
+
+        Feedback through M counts on every joint's share; clipping only one would fling the light ones about.
+        """
+        share, effort = 1.0, self.robot.limits.effort
+        for i in np.flatnonzero(np.isfinite(effort)):
+            room = maximum(_OVERSHOOT * effort[i] - sign(feedback[i]) * base[i], _LEAST_ROOM * effort[i])
+            share = minimum(share, room / (abs(feedback[i]) + _TINY))
+        return base + feedback * share
 
     def _unwound(self, before: Array, after: Array, tau: Array) -> Array:
         """An integral waits while it would only push further past the torque limit."""
