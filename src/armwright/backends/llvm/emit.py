@@ -27,6 +27,7 @@ from armwright.trace.graph import Operand, Scope
 SLOT_SIZE = 24
 _ALIGNMENT = 64  # bytes: a cache line, and the widest vector
 _MOST_ZEROS_STORED_SINGLY = 16
+_NODES_PER_BLOCK = 2000  # LLVM's schedulers take time quadratic in a block's length
 _CHECK_SUMS = 4  # independent sums, so that the finiteness check is not one long chain
 
 _INSTRUCTIONS: dict[str, Callable[..., Value]] = {
@@ -198,7 +199,9 @@ class _Emitter:
         return self.values[operand.number] if isinstance(operand, Expr) else operand
 
     def _scope(self, scope: Scope) -> None:
-        for group in self.schedule.groups(scope):
+        for done, group in enumerate(self.schedule.groups(scope), start=1):
+            if done % _NODES_PER_BLOCK == 0:
+                self._split_block()
             node = group[0]
             if node.op in _INSTRUCTIONS:
                 self.values[node.number] = _INSTRUCTIONS[node.op](self.b, *map(self._value, node.args))
@@ -211,6 +214,11 @@ class _Emitter:
                     self._check(self.values[node.number])
                     for slot, element in self.stores[node.number]:
                         self._store(self.values[node.number], self.blocks[slot], element)
+
+    def _split_block(self) -> None:
+        """By a branch that is never taken, which LLVM cannot know."""
+        with self.b.when(self.b.compare("slt", Value("%count", "i64"), 0, "i64")):
+            self.b.leave(constant(0, "i64"))
 
     def _transcendental(self, nodes: Sequence[Expr]) -> None:
         """One vector node, or scalar nodes of one family that go through vectors together."""
