@@ -7,7 +7,7 @@ Names match whatever their letter case, spaces and punctuation. A unit may follo
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Literal
 
 import numpy as np
@@ -18,25 +18,42 @@ from armwright.formats.units import find_unit, is_unit
 from armwright.model.tree import listed
 from armwright.trace import Array
 
-Quantity = Literal["q", "qd", "qdd", "tau"]
+Quantity = Literal["q", "qd", "qdd", "tau", "q_motor", "tau_motor", "current"]
 
-TIME_NAMES = ("t", "time", "timestamp", "time_from_start")
+TIME_NAMES = ("t", "time", "timestamp", "time_from_start", "stamp", "datetime", "elapsed")
+_POSITION = ("q", "pos", "position", "angle", "theta")
+_VELOCITY = ("qd", "dq", "qdot", "v", "vel", "velocity", "speed")
+_TORQUE = ("tau", "torque", "effort", "trq")
+_CURRENT = ("current", "curr", "cur", "i", "iq", "motor_current")
+
+
+def _qualified(words: Sequence[str], qualifiers: Sequence[str]) -> tuple[str, ...]:
+    return tuple(text for word in words for x in qualifiers for text in (f"{word}_{x}", f"{x}_{word}"))
+
+
+def _measured(words: Sequence[str], *more: str) -> tuple[str, ...]:
+    return (*words, *_qualified(words, ("actual", "act", "measured", "meas", *more)))
+
+
 # For each quantity: the words for it, and its SI units at a revolute and at a prismatic joint.
-_QUANTITIES = {
-    "q": (("q", "", "pos", "position", "angle", "theta", "joint", "j"), ("rad", "m")),
-    "qd": (("qd", "dq", "qdot", "v", "vel", "velocity"), ("rad/s", "m/s")),
+QUANTITIES = {
+    "q": ((*_measured(_POSITION, "link"), "", "joint", "j"), ("rad", "m")),
+    "qd": (_measured(_VELOCITY), ("rad/s", "m/s")),
     "qdd": (("qdd", "ddq", "qddot", "acc", "accel", "acceleration"), ("rad/s2", "m/s2")),
-    "tau": (("tau", "torque", "effort"), ("N m", "N")),
+    "tau": ((*_measured(_TORQUE), "tau_j"), ("N m", "N")),
+    "q_motor": (_qualified(_POSITION, ["motor"]), ("rad", "rad")),
+    "tau_motor": (_qualified(_TORQUE, ["motor"]), ("N m", "N m")),
+    "current": (_measured(_CURRENT), ("A", "A")),
 }
 _BRACKETED_UNIT = re.compile(r"(.+)[(\[]([^\d()\[\]][^()\[\]]*)[)\]]")
 _TRAILING_UNIT = re.compile(r"(.+?)(?:[_ ]+(?:in )?| */ *|(?=°))([^_ ]+)")
 
 
 class Columns:
-    """Looks up a table's columns by name."""
+    """Looks up a table's columns by name. `units`, by quantity, are for headers that state none."""
 
-    def __init__(self, table: NumericTable) -> None:
-        self.table = table
+    def __init__(self, table: NumericTable, units: Mapping[str, str] | None = None) -> None:
+        self.table, self._units = table, units or {}
         self._found: dict[str, dict[int, str]] = defaultdict(dict)  # by key: columns, each with its unit
         for column, name in enumerate(table.names):
             name = unicodedata.normalize("NFKC", name)
@@ -56,6 +73,24 @@ class Columns:
     def time(self) -> Array | None:
         return self.named(*TIME_NAMES, unit="s")
 
+    def place(self, *names: str | int) -> tuple[int, str]:
+        """The column with one of these names, or a number from 1, and the unit in its header."""
+        name, width = names[0], self.table.values.shape[1]
+        if isinstance(name, int) and 1 <= name <= width:
+            units = (found[name - 1] for found in self._found.values() if name - 1 in found)
+            return name - 1, max(units, default="")
+        if isinstance(name, str) and name in self.table.names:
+            return self.place(1 + self.table.names.index(name))
+        if isinstance(name, str) and (place := self._locate(list(map(str, names)))):
+            return place
+        has = f"Its columns are {listed(self.table.names, 40)}" if self.table.names else f"It has {width}"
+        raise InputError(f"{self.table.source} has no column {name!r}. {has}.")
+
+    def chosen(self, names: Sequence[str | int], quantity: Quantity, prismatic: Array) -> Array:
+        """Rows × joints of a quantity, from the columns that the caller names."""
+        kinds = [[QUANTITIES[quantity][1][int(slides)]] for slides in prismatic]
+        return self._read([self.place(name) for name in names], kinds, quantity)
+
     def joints(
         self, joint_names: Sequence[str], quantity: Quantity = "q", prismatic: Array | None = None
     ) -> Array | None:
@@ -66,7 +101,7 @@ class Columns:
         """
         if not self.table.names:
             return self._without_header(joint_names) if quantity == "q" else None
-        words, units = _QUANTITIES[quantity]
+        words, units = QUANTITIES[quantity]
         keys = Counter(map(_key, joint_names))  # joints may differ in nothing but case or punctuation
         places = [
             (self._locate if keys[_key(name)] == 1 else self._locate_exactly)(
@@ -91,7 +126,7 @@ class Columns:
         kinds = (
             [units] * len(places) if prismatic is None else [units[int(p) : int(p) + 1] for p in prismatic]
         )
-        return self._read([place for place in places if place], kinds)
+        return self._read([place for place in places if place], kinds, quantity)
 
     def require_joints(
         self, joint_names: Sequence[str], quantity: Quantity = "q", prismatic: Array | None = None
@@ -111,7 +146,15 @@ class Columns:
 
     def _numbered(self, words: Sequence[str], count: int) -> tuple[list[tuple[int, str] | None], list[str]]:
         def locate(number: int) -> tuple[int, str] | None:
-            forms = ("{w}{n}", "{w}_joint{n}", "joint{n}_{w}", "{w}_j{n}", "j{n}_{w}")
+            forms = (
+                "{w}{n}",
+                "{w}_joint{n}",
+                "joint{n}_{w}",
+                "{w}_j{n}",
+                "j{n}_{w}",
+                "axis{n}_{w}",
+                "a{n}_{w}",
+            )
             return self._locate([form.format(w=word, n=number) for word in words for form in forms])
 
         first = 0 if locate(0) else 1
@@ -145,11 +188,14 @@ class Columns:
     def _locate_exactly(self, names: Sequence[str]) -> tuple[int, str] | None:
         return next(((self.table.names.index(name), "") for name in names if name in self.table.names), None)
 
-    def _read(self, places: Sequence[tuple[int, str]], kinds: Sequence[Collection[str]]) -> Array:
+    def _read(
+        self, places: Sequence[tuple[int, str]], kinds: Sequence[Collection[str]], quantity: str = ""
+    ) -> Array:
         factors = []
         for (column, text), allowed in zip(places, kinds, strict=True):
+            text = text.strip("- ") or self._units.get(quantity, "")
             unit = find_unit(text)
-            if text.strip("- ") and (unit is None or (allowed and unit.si not in allowed)):
+            if text and (unit is None or (allowed and unit.si not in allowed)):
                 wanted = f" to {' or '.join(allowed)}" if allowed else ""
                 raise InputError(
                     f"{self.table.source}, {self.table.label(column)}: cannot convert {text!r}{wanted}."

@@ -5,13 +5,14 @@ from __future__ import annotations
 import array
 import collections
 import csv
+import datetime
 import io
 import itertools
 import math
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from armwright.trace import Array
 MOST_BYTES = 2_000_000_000  # an hour of 7 joints at 1 kHz is a quarter of this
 MOST_COLUMNS = 5_000
 _LINES_SAMPLED = 300  # the header must be among them
+_BYTES_AT_ONCE = 1 << 20
 _SEPARATORS = "\t;, "  # in order of preference
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d+|\.)?|\.\d+)(?:[eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
@@ -40,6 +42,7 @@ class NumericTable:
     values: Array  # rows × columns, NaN where a cell is not a finite number
     lines: Array  # the line of the file that each row is on
     faults: dict[int, tuple[int, str]]  # by column: the line of its first such cell, and what is wrong
+    clocks: dict[int, Array] = field(default_factory=dict)  # columns of ISO dates or times of day, in s
 
     def numbers(self, columns: Iterable[int] | None = None) -> Array:
         """Those columns, or all, as they are written. Each of their cells must be a finite number."""
@@ -54,21 +57,31 @@ class NumericTable:
         return f"column {column + 1}" + (f" ({self.names[column]!r})" if self.names else "")
 
 
-def read_table(path: PathLike) -> NumericTable:
+def read_table(path: PathLike, progress: Callable[[float], None] | None = None) -> NumericTable:
     """Read a table parted by commas, semicolons, tabs or spaces, with decimal points or decimal commas.
 
     The header is optional. Titles above it, empty rows and columns, `#` comments and totals are left out.
     """
     try:
-        if os.path.getsize(path) > MOST_BYTES:
+        if (size := os.path.getsize(path)) > MOST_BYTES:
             raise InputError(f"{path} is larger than the limit of {MOST_BYTES / 1e9:g} GB for a table.")
         with open(path, encoding="utf-8-sig", errors="replace", newline="") as file:
             sample = list(itertools.islice(file, _LINES_SAMPLED))
             separator = max(_SEPARATORS, key=lambda candidate: _count_numbers(sample, candidate))
-            rows = _rows(itertools.chain(sample, file), separator)
-            head = list(itertools.islice(rows, _LINES_SAMPLED))
+            head = list(itertools.islice(_rows(itertools.chain(sample, file), separator), _LINES_SAMPLED))
             names, start = _find_header(head, str(path))
-            return _read_body(itertools.chain(head[start:], rows), names, separator, str(path))
+            body = _Body(names, len(names) or len(head[start][1]), separator, str(path))
+            body.add_rows(head[start:])
+            done = head[-1][0]  # the head's rows take up the whole sample, or the whole file
+            while lines := file.readlines(_BYTES_AT_ONCE):
+                if any('"' in line for line in lines):  # a quoted cell may run on into the next batch
+                    body.add_rows(_rows(itertools.chain(lines, file), separator, done))
+                elif not body.add_plain(lines, done):
+                    body.add_rows(_rows(lines, separator, done))
+                done += len(lines)
+                if progress and size:  # a pipe has none
+                    progress(file.buffer.tell() / size)
+            return body.table()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except csv.Error as error:
@@ -88,18 +101,27 @@ def write_table(path: PathLike, names: Sequence[str], values: Array, inputs: Ite
     write_text(path, format_table(names, values), inputs)
 
 
-def _rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
+def _rows(lines: Iterable[str], separator: str, before: int = 0) -> Iterator[Row]:
     """The rows that hold anything, without their trailing empty cells."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     for cells in reader:
         while cells and not cells[-1].strip():
             cells.pop()
         if cells:
-            yield reader.line_num, cells
+            yield before + reader.line_num, cells
 
 
 def _plain(cell: str) -> str:
     return cell.strip().replace("\N{MINUS SIGN}", "-")
+
+
+def _clock(text: str) -> float | None:
+    """Seconds, of an ISO 8601 date and time or a time of day. No time zone is UTC."""
+    try:
+        moment = datetime.datetime.fromisoformat(f"1970-01-01T{text}" if text[2:3] == ":" else text)
+    except ValueError:
+        return None
+    return moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()
 
 
 def _is_comment(cell: str) -> bool:
@@ -150,41 +172,59 @@ def _are_units(cells: list[str]) -> bool:
     return not given or 2 * sum(map(is_unit, given)) > len(given)
 
 
-def _read_body(rows: Iterator[Row], names: list[str], separator: str, source: str) -> NumericTable:
-    first = next(rows)
-    width = len(names) or len(first[1])
-    if width > MOST_COLUMNS:
-        raise InputError(f"{source} has {width:,} columns; the limit is {MOST_COLUMNS:,}.")
-    cells_read = _Cells(separator)
-    values, lines = array.array("d"), array.array("q")
-    for line, cells in itertools.chain([first], rows):
-        numbers = None if cells_read.faulty or len(cells) != width else cells_read.at_once(cells)
-        if numbers is None:
-            opening = next(filter(None, map(str.strip, cells)))
-            if _is_comment(opening) or opening.casefold().rstrip(":") in _TOTALS:
-                continue
-            if len(cells) > width:
-                raise InputError(
-                    f"{source}, line {line}: {len(cells)} cells, where the "
-                    f"{'header' if names else 'first row'} has {width}."
-                )
-            numbers = cells_read.with_care(cells + [""] * (width - len(cells)), line)
-        values.extend(numbers)
-        lines.append(line)
-    if not lines:
-        raise InputError(f"{source} has no row of numbers.")
+class _Body:
+    """The rows below the header, as they are read."""
 
-    table = np.frombuffer(values).reshape(-1, width)
-    faults = cells_read.faults()
-    blank = [i for i in faults if not (names and names[i]) and np.isnan(table[:, i]).all()]
-    kept = [i for i in range(width) if i not in blank or i in cells_read.worded]
-    return NumericTable(
-        source,
-        tuple(names[i] for i in kept) if names else (),
-        table if len(kept) == width else table[:, kept],
-        np.frombuffer(lines, dtype=np.int64),
-        {new: faults[old] for new, old in enumerate(kept) if old in faults},
-    )
+    def __init__(self, names: list[str], width: int, separator: str, source: str) -> None:
+        if width > MOST_COLUMNS:
+            raise InputError(f"{source} has {width:,} columns; the limit is {MOST_COLUMNS:,}.")
+        self._names, self._width, self._separator, self._source = names, width, separator, source
+        self._cells = _Cells(separator)
+        self._values, self._lines = array.array("d"), array.array("q")
+
+    def add_plain(self, lines: list[str], before: int) -> bool:
+        """Many lines in one step, if they are all full of numbers in the manner of those before them."""
+        if self._cells.faulty or not lines[0].strip():
+            return False
+        numbers = self._cells.many(lines, self._separator)
+        if numbers is None or numbers.shape != (len(lines), self._width):
+            return False
+        self._values.frombytes(numbers.tobytes())
+        self._lines.extend(range(before + 1, before + 1 + len(lines)))
+        return True
+
+    def add_rows(self, rows: Iterable[Row]) -> None:
+        reader, width = self._cells, self._width
+        for line, cells in rows:
+            numbers = None if reader.faulty or len(cells) != width else reader.at_once(cells)
+            if numbers is None:
+                opening = next(filter(None, map(str.strip, cells)))
+                if _is_comment(opening) or opening.casefold().rstrip(":") in _TOTALS:
+                    continue
+                if len(cells) > width:
+                    raise InputError(
+                        f"{self._source}, line {line}: {len(cells)} cells, where the "
+                        f"{'header' if self._names else 'first row'} has {width}."
+                    )
+                numbers = reader.with_care(cells + [""] * (width - len(cells)), line)
+            self._values.extend(numbers)
+            self._lines.append(line)
+
+    def table(self) -> NumericTable:
+        names, lines, faults = self._names, self._lines, self._cells.faults()
+        if not lines:
+            raise InputError(f"{self._source} has no row of numbers.")
+        table = np.frombuffer(self._values).reshape(-1, self._width)
+        blank = [i for i in faults if not (names and names[i]) and np.isnan(table[:, i]).all()]
+        kept = [i for i in range(self._width) if i not in blank or i in self._cells.worded]
+        return NumericTable(
+            self._source,
+            tuple(names[i] for i in kept) if names else (),
+            table if len(kept) == self._width else table[:, kept],
+            np.frombuffer(lines, dtype=np.int64),
+            {new: faults[old] for new, old in enumerate(kept) if old in faults},
+            {kept.index(i): np.frombuffer(x) for i, x in self._cells.clocks.items() if len(x) == len(lines)},
+        )
 
 
 class _Cells:
@@ -193,6 +233,7 @@ class _Cells:
     def __init__(self, separator: str) -> None:
         self.worded: set[int] = set()  # the columns with text in some cell
         self.faulty: dict[int, tuple[int, str]] = {}  # each column's first cell that is no number
+        self.clocks: dict[int, array.array[float]] = collections.defaultdict(lambda: array.array("d"))
         self._commas: dict[int, tuple[int, str]] = {}  # each column's first number with a comma
         self._has_points = False
         self._commas_are_decimal = separator == ";"
@@ -214,6 +255,21 @@ class _Cells:
             return None
         self._has_points = self._has_points or "." in text
         return numbers if math.isfinite(sum(numbers)) else None
+
+    def many(self, lines: list[str], separator: str) -> Array | None:
+        """As `at_once`, for whole lines."""
+        text = "".join(lines)
+        points = "." in text
+        if separator != "," and "," in text:
+            if points or self._has_points or not (self._commas_are_decimal and self._commas):
+                return None
+            lines = [line.replace(",", ".") for line in lines]
+        try:
+            numbers = np.loadtxt(lines, delimiter=separator.strip(" ") or None, comments=None, ndmin=2)
+        except ValueError:
+            return None
+        self._has_points = self._has_points or points
+        return numbers if np.isfinite(numbers).all() else None
 
     def _has_new_comma(self, cells: list[str]) -> bool:
         return any("," in cell and column not in self._commas for column, cell in enumerate(cells))
@@ -237,6 +293,8 @@ class _Cells:
             return number
         if text:
             self.worded.add(column)
+        if ":" in text and (seconds := _clock(text)) is not None:
+            self.clocks[column].append(seconds)
         if column not in self.faulty:
             self.faulty[column] = (
                 line,
@@ -254,3 +312,10 @@ class _Cells:
             for column, (line, text) in self._commas.items()
         }
         return unclear | self.faulty
+
+
+def table_of(source: str, names: Sequence[str], values: Array) -> NumericTable:
+    """Rows that are numbers already. A row's line is its number, from 1."""
+    firsts = ((i, np.flatnonzero(~np.isfinite(column))) for i, column in enumerate(values.T))
+    faults = {i: (int(rows[0]) + 1, "the value is missing or not finite") for i, rows in firsts if len(rows)}
+    return NumericTable(source, tuple(names), values, np.arange(len(values)) + 1, faults)

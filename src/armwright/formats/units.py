@@ -30,7 +30,10 @@ _UNITS = {
     **dict.fromkeys(["us", "μs"], Unit("s", 1e-6)),
     "ns": Unit("s", 1e-9),
     "nm": Unit("N m", 1.0),
+    "mnm": Unit("N m", 1e-3),
     "n": Unit("N", 1.0),
+    "a": Unit("A", 1.0),
+    "ma": Unit("A", 1e-3),
 }
 
 

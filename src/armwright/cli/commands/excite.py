@@ -1,0 +1,84 @@
+"""Design a motion to log for `identify`.
+
+It is a Fourier series that starts and ends at rest, and makes the base regressor well conditioned. It keeps
+within a share of the position, velocity, acceleration and torque limits, and its links keep clear of each
+other, of the mounting plane and of an optional box. Move the arm to the start that is printed before running it.
+
+examples:
+  armwright excite panda -o excitation.csv
+  armwright excite ur5e --start 0,-90deg,90deg,-90deg,-90deg,0 --share 0.3 --cycles 3 -o excitation.yaml
+  armwright excite my_arm.urdf --limits joint_limits.yaml --seed 1 -o validation_motion.csv
+"""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+from armwright.cli.motion_options import (
+    add_clearance_options,
+    add_trajectory_outputs,
+    checked_page,
+    clearance_of,
+)
+from armwright.cli.output import print_json, print_table, progress
+from armwright.cli.robot_options import add_robot_arguments, load_robot
+from armwright.cli.values import number, numbers
+from armwright.files import write_text
+
+_LIMITS = {"velocity": "rad/s", "acceleration": "rad/s²", "effort": "N m"}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_robot_arguments(parser)
+    add = parser.add_argument_group("motion").add_argument
+    add("--start", metavar="Q", type=numbers, help="where it starts and ends (default: chosen)")
+    add("--period", metavar="S", type=number, default=10.0, help="of the series (10)")
+    add("--harmonics", metavar="N", type=int, default=5, help="of the series (5)")
+    add("--cycles", metavar="N", type=int, default=1, help="periods to run (1)")
+    add("--seed", metavar="N", type=int, default=0, help="another gives another motion, as for validation")
+
+    add = parser.add_argument_group("limits, each one number or one a joint").add_argument
+    add("--share", type=number, default=0.5, help="of each range and limit to use (0.5)")
+    add("--limits", metavar="YAML", help="a MoveIt joint_limits.yaml")
+    for name, unit in _LIMITS.items():
+        add(f"--max-{name}", metavar="X,...", type=numbers, help=f"in {unit}")
+    add_clearance_options(parser)
+    add_trajectory_outputs(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from armwright.identification import excite
+    from armwright.report import excitation as report
+    from armwright.report.plan import tables
+    from armwright.trajectory.exchange import with_moveit_limits, write_trajectory
+
+    robot = load_robot(args)
+    if args.limits:
+        robot = with_moveit_limits(robot, args.limits)
+    inputs = list(robot.description.sources)
+    page = checked_page(args, inputs)
+    limits: dict[str, Any] = {f"max_{name}": getattr(args, f"max_{name}") for name in _LIMITS}
+    options = {
+        name: getattr(args, name) for name in ("start", "period", "harmonics", "cycles", "seed", "share")
+    }
+    with progress("Designing") as show:
+        found = excite(robot, clearance=clearance_of(args, robot), progress=show, **options, **limits)
+    if args.output:
+        write_trajectory(args.output, robot, found.move, args.rate, effort=args.effort, **limits)
+    if page:
+        write_text(page, report.excitation_page(found, args.command_line), inputs)
+
+    if args.json:
+        own = {name: value for name, value in vars(found).items() if name not in ("robot", "move")}
+        print_json(
+            {"robot": robot.name, "start": found.move.start, **own, "output": args.output, "report": page}
+        )
+        return 0
+    for title, headers, rows in tables(report.as_plan(found)):
+        print_table(headers, rows, title)
+    print(*found.check.notes, found.check.geometry, "", report.verdict(found), report.start(found), sep="\n")
+    if args.output:
+        print(f"Wrote {args.output}.")
+    print(f"Charts: {page}" if page else "Nothing was written: name a file with -o.")
+    return 0

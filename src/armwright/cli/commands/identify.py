@@ -1,0 +1,179 @@
+"""Fit an arm's links and drives to a log of positions and torques.
+
+A log is a CSV or TSV table, a NumPy .npz archive or a ROS bag. A table has a time column, q1.. and tau1.., or
+columns named after the joints. The filters and the shape of friction are chosen from the log. -o writes the
+model, with its uncertainty and a report beside it. If the log looks wrong, as with a flipped sign, the exit
+code is 1 and only the report is written.
+
+examples:
+  armwright identify robot.urdf train.csv --validate validation.csv -o identified.urdf
+  armwright identify robot.urdf run1.mcap run2.mcap --couple "joint_6=1*joint_5" -o identified.urdf
+  armwright identify robot.urdf motors.csv --rate 5000 --transmission 32,32,45 --torque-constant 0.4
+  armwright identify identified.urdf loaded.csv --only payload
+"""
+
+from __future__ import annotations
+
+import argparse
+import re
+import warnings
+from typing import TYPE_CHECKING, Any
+
+from armwright.cli.motion_options import report_path
+from armwright.cli.output import print_json, print_table, progress
+from armwright.cli.robot_options import add_robot_arguments, load_robot
+from armwright.cli.values import number, numbers
+from armwright.errors import ArmwrightWarning, InputError, unknown_name
+from armwright.files import check_output, write_text
+
+if TYPE_CHECKING:
+    from armwright.robot.robot import Robot
+
+_FAILED = 1
+_MODELS = (".urdf", ".xml", ".mjcf")
+_READING = 0.4  # its share of the time, for a long log
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_robot_arguments(parser)
+    parser.add_argument("logs", nargs="+", metavar="log", help="one or more runs to fit")
+    add = parser.add_argument_group("fit").add_argument
+    add("--validate", metavar="LOG", action="append", help="another motion, on which to measure the error")
+    add("--only", choices=["payload", "friction"], action="append", help="keep all else; repeat it for both")
+    add(
+        "--method",
+        choices=["consistent", "wls", "ols"],
+        default="consistent",
+        help="wls and ols are plain least squares on the base parameters, for comparison",
+    )
+    add("--cutoff", metavar="HZ", type=number, help="of the position filter (default: chosen from the log)")
+
+    add = parser.add_argument_group("transmission").add_argument
+    add(
+        "--transmission",
+        metavar="R",
+        type=_rows,
+        help="motor angles = R q: one ratio a joint, or the matrix, with ; between rows or all in one",
+    )
+    add(
+        "--couple",
+        metavar="JOINT=K*OTHER",
+        type=_coupling,
+        action="append",
+        default=[],
+        help="JOINT's motor turns with JOINT + K times OTHER",
+    )
+    add("--torque-constant", metavar="K,...", type=numbers, help="N m/A at the motor, for a log of currents")
+    add("--zero", metavar="Q", type=numbers, default=0.0, help="the joint positions where motor angles are 0")
+
+    add = parser.add_argument_group("reading").add_argument
+    add(
+        "--column",
+        metavar="WHAT=NAMES",
+        type=_setting,
+        action="append",
+        default=[],
+        help="where time, run, q, qd, tau, q_motor, tau_motor or current is: names or numbers parted by "
+        "commas, or a pattern with {n}, {n0} or {joint}",
+    )
+    add("--unit", metavar="WHAT=UNIT", type=_setting, action="append", default=[], help="as q=deg, time=ms")
+    add("--rate", metavar="HZ", type=number, help="of the rows, in place of a time column")
+    add("--topic", help="of JointState in a bag (default: the only one, or /joint_states)")
+
+    add = parser.add_argument_group("output").add_argument
+    add("-o", "--output", metavar="FILE", help="the identified model: .urdf, or .xml for MJCF")
+    add("--report", metavar="PAGE", help="the report (default: the output's name with .html)")
+    add("--parameters", action="store_true", help="print every base parameter too")
+    add("--force", action="store_true", help="write the model even if the log looks wrong")
+
+
+def run(args: argparse.Namespace) -> int:
+    from armwright.identification import identify, read_log
+    from armwright.report import identification as report
+
+    robot = _with_transmission(load_robot(args), args)
+    inputs = [*robot.description.sources, *args.logs, *(args.validate or [])]
+    page = _check_outputs(args, inputs)
+    options: dict[str, Any] = {
+        name: getattr(args, name) for name in ("rate", "torque_constant", "zero", "topic")
+    }
+    options |= {"columns": {key: _names(text) for key, text in args.column}, "units": dict(args.unit)}
+    with progress("Identifying") as show, warnings.catch_warnings():
+        warnings.simplefilter("ignore", ArmwrightWarning)  # the fit's own are printed below
+        log = read_log(args.logs, robot, progress=lambda share: show(_READING * share), **options)
+        fit = identify(
+            robot,
+            log,
+            validation=args.validate and read_log(args.validate, robot, **options),
+            only=args.only,
+            method=args.method,
+            cutoff=args.cutoff,
+            progress=lambda share: show(_READING + (0.9 - _READING) * share),
+        )
+        data = report.as_data(fit)
+
+    written = args.output if args.force or not fit.problems else None
+    if page:
+        write_text(page, report.identification_page(fit, args.command_line), inputs)
+    if written:
+        fit.save(written, force=True, inputs=inputs)
+    if args.json:
+        print_json(data | {"output": written, "report": page})
+    else:
+        for title, headers, rows in report.tables(fit, args.parameters):
+            print_table(headers, rows, title)
+        warned = (f"warning: {text}" for text in (*fit.notes, *fit.problems))
+        print(*report.summary(fit), "", report.verdict(fit), *warned, sep="\n")
+        if args.output:
+            print(
+                f"Wrote {written}." if written else f"{args.output} was not written; --force would write it."
+            )
+        print(f"Report: {page}" if page else "Nothing was written: name a file with -o.")
+    return _FAILED if fit.problems else 0
+
+
+def _check_outputs(args: argparse.Namespace, inputs: list[str]) -> str | None:
+    """The report's path."""
+    if args.output and check_output(args.output, inputs).suffix.lower() not in _MODELS:
+        raise InputError(
+            f"Cannot tell which format {args.output} should have. End its name in .urdf or .xml."
+        )
+    return report_path(args, inputs)
+
+
+def _with_transmission(robot: Robot, args: argparse.Namespace) -> Robot:
+    from armwright.identification.reading import as_transmission
+
+    if not (args.transmission or args.couple):
+        return robot
+    R, names = as_transmission(robot, args.transmission or robot.transmission), robot.joint_names
+    for joint, share, other in args.couple:
+        for name in (name for name in (joint, other) if name not in names):
+            raise unknown_name("free joint", name, names)
+        if joint == other:
+            raise InputError(f"--couple needs two different joints, not {joint!r} twice.")
+        i = names.index(joint)
+        R[i, names.index(other)] = share * R[i, i]
+    return robot.with_transmission(R)
+
+
+def _rows(text: str) -> list[float]:
+    return numbers(re.sub(r"[\[\]]", "", text).strip("; ").replace(";", ","))
+
+
+def _coupling(text: str) -> tuple[str, float, str]:
+    if not (match := re.fullmatch(r"(.+?)=(?:([^*]+)\*)?(.+)", text)):
+        raise argparse.ArgumentTypeError(f"expected JOINT=K*OTHER, as in joint_6=1*joint_5, not {text!r}")
+    return match[1], number(match[2] or "1"), match[3]
+
+
+def _setting(text: str) -> tuple[str, str]:
+    key, _, value = text.partition("=")
+    if not value:
+        raise argparse.ArgumentTypeError(f"expected WHAT=VALUE, not {text!r}")
+    return key.strip().lower(), value
+
+
+def _names(text: str) -> Any:
+    names = [int(name) if name.isdecimal() else name for name in map(str.strip, text.split(","))]
+    return names if len(names) > 1 else names[0]

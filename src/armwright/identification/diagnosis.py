@@ -1,0 +1,197 @@
+"""Mistakes in a log, and couplings that the robot does not declare.
+
+Every possible mistake is tried on a small model of each joint: the file's torque with a free gain, rotor
+inertia, and viscous and Coulomb friction. The few that help are then confirmed on the whole model.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from armwright.errors import ArmwrightError
+from armwright.identification.filters import low_pass
+from armwright.identification.prior import has_mass
+from armwright.identification.problem import Problem
+from armwright.identification.segments import BAND, inner
+from armwright.identification.torque_model import Motion, TorqueModel
+from armwright.trace import Array
+
+_SAMPLES = 600
+_PROMISING, _CONFIRMED = np.log(1.5), np.log(2.0)  # the fall of the log of the error, summed over the joints
+_MOST_TRIED, _MOST_FOUND = 3, 4
+_GAINS = (0.2, 5.0, 100.0)  # of the file's torque: too small; too large; and so even for a loaded wrist
+
+
+@dataclass(frozen=True, eq=False)
+class _Mistake:
+    """The right positions and torques are the logged ones times these matrices."""
+
+    words: str
+    q: Array
+    tau: Array
+
+    def undone(self, problem: Problem) -> Problem:
+        segments = [
+            replace(x, q=x.q @ self.q, tau=x.tau @ self.tau, qd=None)
+            if x.q_motor is None
+            else replace(x, q=x.q @ self.q, tau=x.tau @ self.tau, qd=None, q_motor=x.q_motor @ self.q)
+            for x in problem.segments
+        ]
+        return replace(problem, segments=segments)
+
+
+@dataclass(frozen=True, eq=False)
+class _Sample:
+    q: Array
+    qd: Array
+    qdd: Array
+    tau: Array
+
+    @staticmethod
+    def of(problem: Problem) -> _Sample:
+        parts = [
+            np.array([*low_pass(x.q, x.rate, BAND / 2, 2), *low_pass(x.tau, x.rate, BAND / 2)])[:, inner(x)]
+            for x in problem.segments
+        ]
+        whole = np.concatenate(parts, axis=1)
+        return _Sample(*whole[:, np.random.default_rng(0).permutation(whole.shape[1])[:_SAMPLES]])
+
+    def normal(self, model: TorqueModel, values: Array) -> Array:
+        """Drives × 5 × 5, for the centred columns: the links' torque, three drive terms, the logged torque."""
+        coupling, uncoupling = model.drives.coupling, model.drives.uncoupling
+        speed, acceleration = self.qd @ coupling.T, self.qdd @ coupling.T
+        motion = Motion(self.q, self.qd, self.qdd, speed, acceleration, np.sign(speed), speed == 0)
+        links = model.link_torque(motion, values) @ uncoupling
+        columns = np.array([links, acceleration, speed, motion.direction, self.tau @ uncoupling])
+        columns = np.transpose(columns - columns.mean(axis=1, keepdims=True), (2, 0, 1))
+        return columns @ np.swapaxes(columns, 1, 2) / len(self.q)
+
+
+def find_mistakes(problem: Problem) -> list[str]:
+    """`problem` must hold the prior's values, which no mistake has bent."""
+    found = []
+    for _ in range(_MOST_FOUND):
+        if not (mistake := _worst_mistake(problem)):
+            break
+        found.append(mistake.words)
+        problem = mistake.undone(problem)
+    return [*found, *_wrong_scales(problem)]
+
+
+def suggest_coupling(problem: Problem) -> list[str]:
+    """A drive that also turns with another joint loads that joint with its own friction and inertia."""
+    model, names = problem.model, problem.model.robot.joint_names
+    sample = _Sample.of(problem)
+    options, trials = [], []
+    for drive, joint in itertools.permutations(range(model.dof), 2):
+        joints = [model.robot.model.bodies[i].coordinate for i in range(len(model.robot.model.bodies))]
+        if abs(joints.index(drive) - joints.index(joint)) > 2 or model.drives.coupling[drive, joint]:
+            continue
+        for share in 1.0, -1.0:
+            coupling = model.drives.coupling.copy()
+            coupling[drive, joint] = share
+            if abs(np.linalg.det(coupling)) > 0.1:
+                trial = TorqueModel(model.robot, model.elastic)
+                trial.bare, trial.drives = model.bare, replace(model.drives, coupling=coupling)
+                options.append((drive, joint, share, coupling))
+                trials.append(sample.normal(trial, problem.values))
+    if not options:
+        return []
+    errors = _small_errors(np.array([sample.normal(model, problem.values), *trials]), model)
+    if errors[0] - errors[1:].min() < _PROMISING:
+        return []
+    drive, joint, share, coupling = options[errors[1:].argmin()]
+    coupled = TorqueModel(model.robot.with_transmission(coupling), model.elastic)
+    if _whole_error(problem) - _whole_error(replace(problem, model=coupled)) < _CONFIRMED:
+        return []
+    return [
+        f"The residual points to a coupling: the motor of {names[drive]!r} seems to turn with "
+        f"{names[drive]} {'+' if share > 0 else '-'} {names[joint]}. If so, declare it with transmission= "
+        f"(--couple {names[drive]}={share:g}*{names[joint]})."
+    ]
+
+
+def _worst_mistake(problem: Problem) -> _Mistake | None:
+    model, sample = problem.model, _Sample.of(problem)
+    mistakes = list(_possible_mistakes(model))
+    samples = (
+        _Sample(sample.q @ x.q, sample.qd @ x.q, sample.qdd @ x.q, sample.tau @ x.tau) for x in mistakes
+    )
+    errors = _small_errors(np.array([x.normal(model, problem.values) for x in (sample, *samples)]), model)
+    gains = errors[0] - errors[1:]
+    tried = [mistakes[i] for i in np.argsort(-gains, kind="stable")[:_MOST_TRIED] if gains[i] > _PROMISING]
+    if not tried:
+        return None
+    after = [_whole_error(mistake.undone(problem)) for mistake in tried]
+    return tried[int(np.argmin(after))] if min(after) < _whole_error(problem) - _CONFIRMED else None
+
+
+def _possible_mistakes(model: TorqueModel) -> Iterator[_Mistake]:
+    names, same, prismatic = model.robot.joint_names, np.eye(model.dof), model.robot.model.prismatic
+
+    def each_kind(change: Array, words: str) -> Iterator[_Mistake]:
+        yield _Mistake(words.format("torques"), same, change)
+        yield _Mistake(words.format("positions"), change, same)
+        yield _Mistake(words.format("positions and torques"), change, change)
+
+    quoted = [repr(name).replace("{", "{{").replace("}", "}}") for name in names]
+    small = np.where(prismatic, 1e-3, np.pi / 180)
+    advice = "Put the unit in the header, or give units= (--unit q=deg)."
+    words = "degrees or mm" if prismatic.any() else "degrees"
+    yield _Mistake(f"The positions seem to be in {words}. {advice}", np.diag(small), same)
+    yield from each_kind(-same, "The {} of all joints seem to have the wrong sign.")
+    for j in range(model.dof):
+        only = np.arange(model.dof) == j
+        yield from each_kind(
+            np.diag(np.where(only, -1.0, 1.0)), f"The {{}} of {quoted[j]} seem to have the wrong sign."
+        )
+        words = f"The positions of {names[j]!r} seem to be in {'mm' if prismatic[j] else 'degrees'}. {advice}"
+        yield _Mistake(words, np.diag(np.where(only, small, 1.0)), same)
+    for i, j in itertools.combinations(range(model.dof), 2):
+        swap = same.copy()
+        swap[[i, j]] = swap[[j, i]]
+        yield from each_kind(swap, f"The {{}} of {quoted[i]} and {quoted[j]} seem to be swapped.")
+
+
+def _small_errors(normal: Array, model: TorqueModel) -> Array:
+    """Σ log RMS residual for each trial, by bounded least squares: no term may give energy."""
+    least, most = (0.5, 10.0) if has_mass(model) else (0.0, np.inf)
+    x = np.zeros(normal.shape[:-1])
+    x[..., -1] = -1.0
+    for k in list(range(4)) * 30:
+        step = np.sum(normal[..., k, :] * x, axis=-1) / (normal[..., k, k] + 1e-300)
+        x[..., k] = np.clip(x[..., k] - step, *((least, most) if k == 0 else (0.0, np.inf)))
+    squares = np.einsum("...i,...ij,...j", x, normal, x)
+    floor = 1e-4 * normal[..., -1, -1] + 1e-10 * normal[..., -1, -1].max() + 1e-300
+    return 0.5 * np.log(np.maximum(squares, 0.0) + floor).sum(axis=-1)
+
+
+def _whole_error(problem: Problem) -> float:
+    """Errors under 1% of a joint's torque are all alike here: no mistake is that small."""
+    solution = problem.solve()
+    sizes = solution.equations.mean_squares()[: problem.model.dof, -1]
+    try:
+        return float(0.5 * np.log(solution.residual(physical=True) ** 2 + 1e-4 * sizes).sum())
+    except ArmwrightError:  # nothing physical comes near
+        return np.inf
+
+
+def _wrong_scales(problem: Problem) -> Iterator[str]:
+    model, sample = problem.model, _Sample.of(problem)
+    normal, limits = sample.normal(model, problem.values), model.robot.limits.effort
+    heaviest, rms = normal[:, 0, 0].argmax(), np.sqrt(np.mean(sample.tau**2, axis=0))
+    advice = "Are they in N m, and on the joint's side of the gearbox?"
+    for j, name in enumerate(model.robot.joint_names):
+        H, g, total = normal[j, :4, :4], normal[j, :4, 4], normal[j, 4, 4]
+        x, rest = np.linalg.lstsq(H, g)[0], np.linalg.lstsq(H[1:, 1:], g[1:])[0]
+        evident = has_mass(model) and total - g @ x < 0.25 * (total - g[1:] @ rest) and g @ x > 0.9 * total
+        if not sample.tau[:, j].any() and normal[j, 0, 0] > 1e-6 * normal[heaviest, 0, 0]:
+            yield f"The torques of {name!r} are all 0."
+        elif evident and x[0] > 0 and not _GAINS[0] < x[0] < _GAINS[1 if j == heaviest else 2]:
+            yield f"The torques of {name!r} are {x[0]:.3g} times what the file's masses need. {advice}"
+        elif rms[j] > 5 * limits[j]:
+            yield f"The torques of {name!r} are {rms[j]:.3g} RMS, but its limit is {limits[j]:.3g}. {advice}"

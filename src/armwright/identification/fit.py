@@ -1,0 +1,234 @@
+"""The result of an identification."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from armwright.analysis.base_parameters import base_parameters
+from armwright.errors import InputError
+from armwright.files import PathLike, check_output
+from armwright.identification.account import Errors, held_out_errors, validation_errors
+from armwright.identification.log import Log
+from armwright.identification.prediction import predict
+from armwright.identification.prior import PER_LINK
+from armwright.identification.problem import FOLDS, Problem, Solution
+from armwright.identification.segments import Segment, usable_segments
+from armwright.identification.torque_model import FURTHER_TERMS, TERMS
+from armwright.identification.uncertainty import Estimate, Spread, Uncertainty, uncertainty_path
+from armwright.model.parameters import DRIVE_UNITS, drive_units
+from armwright.robot.loading import save
+from armwright.robot.robot import Robot
+from armwright.spatial import Inertia
+from armwright.trace import Array
+
+_CLEAR = 3.0  # deviations by which a spring's compliance must differ from 0 to be kept
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """Whatever takes work, such as `errors` and `base_parameters`, is worked out when it is first asked for."""
+
+    method: str
+    fitted: tuple[str, ...]  # among links, payload and friction
+    problems: tuple[str, ...]  # signs that the log is wrong
+    cautions: tuple[str, ...]  # what deserves a look
+    _log: Log
+    _solution: Solution
+    _validation: tuple[Log, list[Segment]] | None
+
+    @property
+    def nominal(self) -> Robot:
+        """The robot that the fit started from."""
+        return self._problem.model.robot
+
+    @property
+    def cutoff(self) -> float:
+        """Of the position filter, in Hz."""
+        return self._problem.settings.cutoff
+
+    @property
+    def delay(self) -> float:
+        """By which the logged torques lag the logged positions, in s."""
+        return self._problem.settings.delay
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What was chosen from the training log."""
+        problem = self._problem
+        return {
+            "cutoff": self.cutoff,
+            "delay": self.delay,
+            "presliding": problem.settings.presliding,
+            "measured_velocity": problem.settings.measured_velocity,
+            "drive_terms": [term for term in TERMS if term in problem.terms],
+            "prior_strength": problem.strength,
+        }
+
+    @property
+    def validated(self) -> bool:
+        """Whether `errors` are of a validation log, rather than of left-out parts of the training log."""
+        return self._validation is not None
+
+    @functools.cached_property
+    def robot(self) -> Robot:
+        """With all that was identified."""
+        model, values, settings = self._problem.model, self._problem.values, self._problem.settings
+        robot, named = model.robot, dict(zip(model.names, values.tolist(), strict=False))
+        terms = {term: values[model.place(term)] for term in TERMS if term in self._problem.terms}
+        if negative := [name for name in model.names[model.links : -model.dof] if named[name] < 0]:
+            raise InputError(
+                f"This {self.method} fit has a negative {negative[0]}, which no robot can have. "
+                "It can predict torques, for comparison; the default method gives a robot."
+            )
+        if "friction" in self.fitted:
+            terms |= {term: values[model.place(term)] for term in FURTHER_TERMS}
+            dry = sum(terms[term] for term in ("friction", "stiction", "load_friction")) > 0
+            stribeck = np.where(
+                terms["stiction"] > 0, settings.stribeck_velocity, model.drives.stribeck_velocity
+            )
+            terms |= {"presliding": dry * settings.presliding, "stribeck_velocity": stribeck}
+            terms |= dict.fromkeys(["bristle_stiffness", "bristle_damping"], np.zeros(model.dof))
+        if "rotor_inertia" in terms:  # a spring or a gap needs a rotor behind it
+            sprung = (model.drives.stiffness > 0) | (model.drives.backlash > 0)
+            terms["rotor_inertia"] = np.maximum(
+                terms["rotor_inertia"], 1e-3 * sprung * model.drives.rotor_inertia
+            )
+            names = (f"{joint}.rotor_inertia" for joint in robot.joint_names)
+            named |= zip(names, terms["rotor_inertia"].tolist(), strict=True)
+        robot = robot.with_drives(None, **terms)
+        if self.payload:
+            load = self.payload
+            robot = robot.with_payload(load.mass, load.com, load.central_tensor)
+        first = model.links if self.payload else 0
+        robot = robot.with_parameters({name: named[name] for name in robot.parameter_names[first:]})
+        for joint, (stiffness, damping) in self._springs.items():
+            robot = robot.with_drives([joint], stiffness=stiffness.value, spring_damping=damping.value)
+        return robot
+
+    def predict(self, t: ArrayLike, q: ArrayLike) -> Array:
+        """The torques along logged positions, as this arm would log them."""
+        return predict(self._problem.model, self._problem.settings, self._problem.values, t, q)
+
+    @functools.cached_property
+    def errors(self) -> Errors:
+        """On data that the fit did not use."""
+        if self._validation:
+            return validation_errors(self._problem, *self._validation)
+        return held_out_errors(self._problem, self._log, self._solution.without_each(FOLDS, physical=True))
+
+    def errors_on(self, log: Log) -> Errors:
+        """On any other log."""
+        log = Log.join([log])
+        return validation_errors(self._problem, log, usable_segments(log, self.nominal))
+
+    @functools.cached_property
+    def base_parameters(self) -> tuple[Estimate, ...]:
+        """The links' and drives' base parameters, and then the further terms of friction."""
+        model = self._problem.model
+        base = base_parameters(model.bare, drives=True)
+        slopes = np.pad(base.matrix, ((0, 0), (0, model.size - base.matrix.shape[1])))
+        found = list(map(self._estimate, base.names, base.units, slopes, base.formulas))
+        all_terms = model.robot.with_drives(None, **dict.fromkeys(FURTHER_TERMS, 0.5))
+        for term, units in drive_units(all_terms.model).items():
+            if term not in DRIVE_UNITS and term in self._problem.terms:
+                for place, slides in zip(model.place(term), model.robot.model.prismatic, strict=True):
+                    found.append(self._unknown(model.names[place], units[int(slides)], place))
+        return tuple(found)
+
+    @functools.cached_property
+    def masses(self) -> tuple[Estimate, ...]:
+        """Of each moving link with all that it carries. Torques determine few of them."""
+        model = self._problem.model
+        return tuple(self._unknown(model.names[i], "kg", i) for i in range(0, model.links, PER_LINK))
+
+    @functools.cached_property
+    def payload(self) -> Inertia | None:
+        """In the tip's frame, if it was fitted."""
+        if "payload" not in self.fitted:
+            return None
+        (body,), tree = self._problem.bodies, self.nominal.model
+        added = Inertia.from_parameters(self._problem.values[body.place] - body.fixed)
+        in_body = added.rotated(tree.frames[tree.bodies[body.index].link].placement.rotation)
+        return in_body.transformed(tree.frame().placement.inverse())
+
+    @property
+    def payload_mass(self) -> Estimate | None:
+        if not self.payload:
+            return None
+        slope = np.eye(self._problem.model.size)[self._problem.bodies[0].place.start]
+        return self._spread.estimate("payload.m", "kg", slope, 0.0, self.payload.mass)
+
+    @property
+    def springs(self) -> tuple[Estimate, ...]:
+        """The stiffness and damping of each joint whose twist the log shows clearly."""
+        return tuple(estimate for pair in self._springs.values() for estimate in pair)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """`cautions`, and what the fit itself has to add."""
+        rigid = [name for name in self.nominal.joint_names if name not in self._springs]
+        if not (self._problem.model.elastic and rigid):
+            return self.cautions
+        return (
+            *self.cautions,
+            f"The log does not show the stiffness of {', '.join(rigid)}, which is left as it was.",
+        )
+
+    @functools.cached_property
+    def uncertainty(self) -> Uncertainty:
+        if self.method != "consistent":
+            raise InputError("Only the default method's fit is physical, and has plants to draw.")
+        return Uncertainty.of(self._solution, self._spread, self.robot)
+
+    def save(self, path: PathLike, force: bool = False, inputs: Iterable[PathLike] = ()) -> None:
+        """Write `robot`, and its uncertainty beside it. A fit with `problems` needs `force`."""
+        if self.problems and not force:
+            raise InputError(f"Will not save this fit without force=True. {' '.join(self.problems)}")
+        inputs = list(inputs)
+        beside = check_output(uncertainty_path(check_output(path, inputs)), inputs)
+        save(self.robot, path)
+        if self.method == "consistent":
+            self.uncertainty.save(beside)
+
+    def __repr__(self) -> str:
+        return f"<Fit of {self.nominal.name!r}: {', '.join(self.fitted)}, {self.method}>"
+
+    @functools.cached_property
+    def _problem(self) -> Problem:
+        return self._solution.advanced(physical=True)
+
+    @functools.cached_property
+    def _spread(self) -> Spread:
+        return Spread.of(self._solution)
+
+    def _estimate(self, name: str, unit: str, slope: Array, formula: str = "") -> Estimate:
+        own, values = self._problem.model.own, self._problem.values
+        return self._spread.estimate(name, unit, slope, slope @ own, slope @ values, formula)
+
+    def _unknown(self, name: str, unit: str, place: int) -> Estimate:
+        return self._estimate(name, unit, 1.0 * (np.arange(self._problem.model.size) == place))
+
+    @functools.cached_property
+    def _springs(self) -> dict[str, tuple[Estimate, Estimate]]:
+        """Stiffness is 1 / compliance, and damping is lag / compliance²."""
+        model, values, found = self._problem.model, self._problem.values, {}
+        unit = np.eye(model.size)
+        for j, joint in enumerate(model.robot.joint_names if model.elastic else ()):
+            i, k, rotor = (model.place(term)[j] for term in ("compliance", "lag", "rotor_inertia"))
+            c, lag = values[i], values[k]
+            if c > _CLEAR * np.linalg.norm(self._spread.error[i]) and values[rotor] > 0:
+                units = ("N/m", "N s/m") if model.robot.model.prismatic[j] else ("N m/rad", "N m s/rad")
+                slopes = -unit[i] / c**2, unit[k] / c**2 - 2 * lag * unit[i] / c**3
+                terms = zip(("stiffness", "spring_damping"), units, slopes, (1 / c, lag / c**2), strict=True)
+                stiffness, damping = (
+                    self._spread.estimate(f"{joint}.{term}", si, slope, getattr(model.drives, term)[j], value)
+                    for term, si, slope, value in terms
+                )
+                found[joint] = stiffness, damping
+        return found

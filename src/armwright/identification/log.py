@@ -1,0 +1,65 @@
+"""What was measured on an arm: times, positions and torques, on the joint side and in SI units."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+
+from armwright.backends.arguments import as_finite
+from armwright.errors import InputError
+from armwright.trace import Array
+
+SIGNALS = ("q", "tau", "qd", "q_motor")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Log:
+    """One row a sample, and one column a joint. The clock may be uneven, repeat a stamp, jump or restart."""
+
+    t: Array  # s
+    q: Array
+    tau: Array
+    _: KW_ONLY
+    qd: Array | None = None  # as measured
+    q_motor: Array | None = None  # the motors' own encoders, as joint positions, where `q` is the links'
+    starts: Sequence[int] = ()  # rows at which another run begins
+    transmission: Array | None = None  # with which motor-side columns were converted
+    source: str = "The log"
+
+    def __post_init__(self) -> None:
+        t = as_finite("t", self.t)
+        signals = {name: as_finite(name, x) for name in SIGNALS if (x := getattr(self, name)) is not None}
+        q = signals.get("q", np.zeros(0))
+        if t.ndim != 1 or q.ndim != 2 or len(q) != len(t) or "tau" not in signals:
+            raise InputError(
+                f"A log needs t of shape (samples,), and q and tau of shape (samples, joints), "
+                f"but t is {t.shape} and q is {q.shape}."
+            )
+        for name, x in signals.items():
+            if x.shape != q.shape:
+                raise InputError(f"{name} must have the shape of q, {q.shape}, not {x.shape}.")
+        vars(self).update(signals, t=t, starts=tuple(map(int, self.starts)))
+
+    @staticmethod
+    def join(logs: Sequence[Log]) -> Log:
+        """Several runs as one log. It has the signals that all of them have."""
+        if not logs or not all(isinstance(log, Log) for log in logs):
+            raise InputError("Expected a Log, or a list of them. To read a file, use armwright.read_log.")
+        if len(logs) == 1:
+            return logs[0]
+        if len({log.q.shape[1] for log in logs}) > 1:
+            raise InputError("These logs have different numbers of joints.")
+        shared = [name for name in ("t", *SIGNALS) if all(getattr(log, name) is not None for log in logs)]
+        firsts = np.cumsum([0, *(len(log.t) for log in logs[:-1])])
+        return Log(
+            **{name: np.concatenate([getattr(log, name) for log in logs]) for name in shared},
+            starts=[first + row for first, log in zip(firsts, logs, strict=True) for row in (0, *log.starts)],
+            transmission=logs[0].transmission,
+            source=", ".join(log.source for log in logs),
+        )
+
+    def __repr__(self) -> str:
+        signals = ", ".join(name for name in SIGNALS if getattr(self, name) is not None)
+        return f"<Log of {len(self.t):,} samples of {self.q.shape[1]} joints: {signals}>"

@@ -1,0 +1,42 @@
+"""Torques from times and positions alone."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from armwright.backends.arguments import as_finite, as_positive
+from armwright.errors import InputError
+from armwright.identification.log import Log
+from armwright.identification.segments import FEWEST_SAMPLES, split
+from armwright.identification.torque_model import Settings, TorqueModel, own_settings
+from armwright.robot.robot import Robot
+from armwright.trace import Array
+
+
+def predict_torques(
+    robot: Robot, t: ArrayLike, q: ArrayLike, cutoff: float = 20.0, delay: float = 0.0
+) -> Array:
+    """The torques that a robot needs along logged positions, with Dahl's friction if it has that.
+
+    The positions are filtered at `cutoff` (Hz), and the torques delayed by `delay` (s).
+    """
+    if not isinstance(robot, Robot):
+        raise InputError(f"predict_torques takes a Robot first, not {robot!r}.")
+    own, model = own_settings(robot, as_positive("cutoff", cutoff)), TorqueModel(robot)
+    settings = Settings(own.cutoff, own.presliding, own.stribeck_velocity, float(as_finite("delay", delay)))
+    return predict(model, settings, model.own, t, q)
+
+
+def predict(model: TorqueModel, settings: Settings, values: Array, t: ArrayLike, q: ArrayLike) -> Array:
+    positions = as_finite("q", q)
+    log = Log(as_finite("t", t), positions, positions, source="q")
+    tau = np.full(positions.shape, np.nan)
+    for segment in split(log, model.robot.model.prismatic):
+        even = model.torque(model.motion(segment, settings), settings, values)
+        for j in range(model.dof):
+            tau[segment.rows, j] = np.interp(log.t[segment.rows] - settings.delay, segment.t, even[:, j])
+    for row in np.flatnonzero(np.isnan(tau[:, 0]))[:1]:
+        raise InputError(
+            f"The samples from t = {log.t[row]:g} s lie between gaps, and are fewer than the {FEWEST_SAMPLES} "
+            "that an acceleration needs. Leave them out."
+        )
+    return tau

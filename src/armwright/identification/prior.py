@@ -1,0 +1,155 @@
+"""What is believed before the log is seen: the file's values, and how far each may plausibly be off."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from armwright.identification.equations import Equations
+from armwright.identification.torque_model import FURTHER_TERMS, SPRING, TERMS, TorqueModel
+from armwright.model.model import WORLD, Model
+from armwright.model.parameters import LINK_UNITS
+from armwright.spatial import Inertia
+from armwright.spatial.pseudo_inertia import from_pseudo_inertia, pseudo_inertia
+from armwright.trace import Array
+
+PER_LINK = len(LINK_UNITS)
+LINK_SPREAD = 0.25  # of a link's pseudo-inertia, relative to itself
+_GUESS_SPREAD = 1.0  # the same, where the file gives no mass
+_PAYLOAD_SPREAD = 10.0  # relative to a typical link
+_FURTHER_SPREAD = 0.3  # of a joint's RMS torque, as the effect of a further friction term; others get 1
+_DELAY_SPREAD = 0.005  # s
+_GIRTH = 0.03  # of the arm's length: the least radius of gyration that a link is taken to have
+_LEAST_SHARE = 0.1  # of the mean link's mass, which is taken to be spread at that radius
+
+
+def _symmetric_basis() -> Array:
+    """Orthonormal, in the order of Clarabel's triangle."""
+    basis = np.zeros((PER_LINK, 4, 4))
+    for k, (i, j) in enumerate(zip(*np.tril_indices(4), strict=True)):
+        basis[k, i, j] = basis[k, j, i] = 1.0 if i == j else np.sqrt(0.5)
+    return basis
+
+
+SYMMETRIC = _symmetric_basis()
+
+
+@dataclass(frozen=True, eq=False)
+class Bounds:
+    """Unknowns are physical if `matrix @ unknowns + margins` is not negative in its first `scalars` entries,
+    and each ten after those are the triangle of a positive semidefinite matrix."""
+
+    matrix: Array
+    margins: Array
+    scalars: int
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """The unknowns are centre + spread @ x, with x standard normal. Those without a spread are fixed."""
+
+    centre: Array
+    spread: Array
+    bounds: Bounds
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    """The prior of one link, or of the payload on it, as pseudo-inertias."""
+
+    index: int
+    centre: Array
+    shape: Array  # positive definite; deviations count as shape^-½ (J - centre) shape^-½
+    spread: float
+    fixed: Array  # the ten parameters that it is added to
+
+    @functools.cached_property
+    def basis(self) -> Array:
+        """The parameters of unit deviations."""
+        root = np.linalg.cholesky(self.shape)
+        return np.column_stack([from_pseudo_inertia(root @ unit @ root.T).parameters for unit in SYMMETRIC])
+
+    @property
+    def place(self) -> slice:
+        return slice(PER_LINK * self.index, PER_LINK * (self.index + 1))
+
+
+def link_priors(model: TorqueModel, typical_mass: float) -> list[Body]:
+    """A massless link is guessed at. A point or a rod is given some girth, in which it may then differ."""
+    tree, bodies = model.robot.model, []
+    girth, known = _GIRTH * arm_length(tree), has_mass(model)
+    for i, own in enumerate(model.own[: model.links].reshape(-1, PER_LINK)):
+        J, spread = pseudo_inertia(Inertia.from_parameters(own)), LINK_SPREAD
+        if own[0] <= 0:
+            J, spread = typical_mass * (_LEAST_SHARE if known else 1.0) * guessed_link(tree, i), _GUESS_SPREAD
+        mass, centre = J[3, 3], J[:, 3] / J[3, 3]
+        point = mass * np.outer(centre, centre)
+        sizes, axes = np.linalg.eigh((J - point)[:3, :3])
+        J = point + np.pad((axes * np.maximum(sizes, 0.0)) @ axes.T, (0, 1))
+        floor = max(mass, _LEAST_SHARE * typical_mass) * girth**2
+        bodies.append(Body(i, J, J + np.diag([floor, floor, floor, 0.0]), spread, np.zeros(PER_LINK)))
+    return bodies
+
+
+def payload_prior(model: TorqueModel, typical_mass: float) -> Body:
+    tree = model.robot.model
+    index, radius = tree.frame().body, 3 * _GIRTH * arm_length(tree)
+    to_link = tree.frames[tree.bodies[index].link].placement.rotation.T
+    tip = np.append(to_link @ tree.frame().placement.translation, 1.0)
+    shape = typical_mass * (np.outer(tip, tip) + np.diag([radius**2] * 3 + [0.0]))
+    fixed = model.own[PER_LINK * index : PER_LINK * (index + 1)]
+    return Body(index, np.zeros((4, 4)), shape, _PAYLOAD_SPREAD, fixed)
+
+
+def has_mass(model: TorqueModel) -> bool:
+    return bool((model.own[: model.links : PER_LINK] > 0).any())
+
+
+def arm_length(tree: Model) -> float:
+    reaches = [body.placement.translation for body in tree.bodies if body.parent != WORLD]
+    reaches = reaches or [frame.placement.translation for frame in tree.frames.values() if frame.body >= 0]
+    return float(np.linalg.norm(reaches, axis=1).sum()) or 1.0
+
+
+def guessed_link(tree: Model, index: int) -> Array:
+    """The pseudo-inertia of 1 kg, as a thick rod from the joint to the furthest that the link carries."""
+    ends = [body.placement.translation for body in tree.bodies if body.parent == index]
+    ends += [frame.placement.translation for frame in tree.frames.values() if frame.body == index]
+    end = tree.frames[tree.bodies[index].link].placement.rotation.T @ max(ends, key=lambda x: x @ x)
+    middle, radius = np.append(end / 2, 1.0), 2 * _GIRTH * arm_length(tree)
+    return np.outer(middle, middle) + np.pad(np.outer(end, end) / 12 + radius**2 * np.eye(3), (0, 1))
+
+
+def build_prior(
+    model: TorqueModel, bodies: list[Body], terms: Collection[str], equations: Equations, kept: Array
+) -> Prior:
+    """`bodies` and `terms` are free, and all else stays as in `kept`. "delay" counts as a term."""
+    centre, unit = kept.copy(), np.eye(model.size)
+    sizes = np.sqrt(equations.mean_squares())
+    spreads, bounds, margins = [np.zeros((model.size, 0))], [np.zeros((0, model.size))], [np.zeros(0)]
+    for term in (term for term in (*TERMS, *SPRING * model.elastic) if term in terms or term in SPRING):
+        place, channels = model.place(term), np.arange(model.dof) + model.dof * (term in SPRING)
+        effect = sizes[channels, place]
+        floor = 0.0 if term in SPRING else 0.05 * effect.max()  # a drive that stands still is not set free
+        scale = np.maximum(sizes[channels, -1], 1e-9) / np.maximum(effect, max(floor, 1e-9))
+        if term in FURTHER_TERMS:
+            scale = _FURTHER_SPREAD * (np.minimum(scale, 1.0) if term == "load_friction" else scale)
+        spreads.append(unit[:, place] * scale)
+        if term not in ("offset", "zero"):
+            bounds.append(unit[place] / scale[:, None])
+            margins.append(np.zeros(model.dof))
+        if term == "load_friction":  # from 1 up, the gears would lock
+            bounds.append(-unit[place])
+            margins.append(np.full(model.dof, 0.9))
+    if "delay" in terms:
+        spreads.append(_DELAY_SPREAD * unit[:, [model.delay]])
+    scalars = sum(map(len, margins))
+    for body in bodies:
+        centre[body.place] = body.fixed + from_pseudo_inertia(body.centre).parameters
+        spreads.append(body.spread * unit[:, body.place] @ body.basis)
+        bounds.append(np.linalg.solve(body.basis, unit[body.place]))
+        margins.append(-bounds[-1][:, body.place] @ body.fixed)
+    return Prior(centre, np.hstack(spreads), Bounds(np.vstack(bounds), np.concatenate(margins), scalars))

@@ -1,0 +1,156 @@
+"""Chooses the filter, the shape of friction and the pull of the prior, from the training log alone."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from armwright.identification.prior import (
+    PER_LINK,
+    build_prior,
+    guessed_link,
+    has_mass,
+    link_priors,
+    payload_prior,
+)
+from armwright.identification.problem import Problem, Solution, typical, with_memory
+from armwright.identification.segments import BAND, Segment, inner
+from armwright.identification.torque_model import FURTHER_TERMS, TERMS, Settings, TorqueModel, own_settings
+from armwright.spatial.pseudo_inertia import from_pseudo_inertia
+from armwright.trace import Array
+
+_EXCERPT, _PIECES = 12_000, 8  # samples on which settings are compared, and the stretches they come in
+_CUTOFFS = (40.0, 28.0, 20.0, 14.0, 10.0, 7.0, 5.0, 3.5, 2.5, 1.8, 1.25)  # Hz
+_PRESLIDING = (0.0, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2)  # rad, or a tenth as many m
+_STRIBECK = 0.05  # of a drive's RMS speed
+_STRENGTHS = (1e-4, 1e-2, 0.1, 10.0, 100.0, 1e3)
+_AS_GOOD = 1.05  # errors within this ratio are not told apart
+_CLEARLY_BETTER = 1.15
+_SIGNIFICANT = 4.0  # the χ² for each joint that a term must explain; chance gives 1
+
+
+def excerpt(segments: Sequence[Segment]) -> list[Segment]:
+    """Of a long log, stretches that are evenly spread over those in which it moves."""
+    if sum(len(segment.t) for segment in segments) <= _EXCERPT:
+        return list(segments)
+    pieces = [
+        segment.part(rows[0], rows[-1] + 1)
+        for segment in segments
+        for rows in np.array_split(np.arange(len(segment.t)), -(-len(segment.t) * _PIECES // _EXCERPT))
+    ]
+    travel = np.cumsum([len(piece.t) * (np.ptp(piece.q, axis=0).sum() + 1e-9) for piece in pieces])
+    count = round(len(pieces) * _EXCERPT / sum(len(piece.t) for piece in pieces))
+    return [
+        pieces[i] for i in np.unique(np.searchsorted(travel, (np.arange(count) + 0.5) / count * travel[-1]))
+    ]
+
+
+def first_problem(model: TorqueModel, segments: Sequence[Segment], free: Collection[str]) -> Problem:
+    """With middling settings and the prior's values. `free` is among links, payload and friction."""
+    settings, kept = own_settings(model.robot, BAND), model.own.copy()
+    terms: tuple[str, ...] = ("delay", "rotor_inertia") if "links" in free else ("delay",)
+    if "friction" in free:
+        speeds = np.concatenate([model.motion(x, settings).speed for x in segments])
+        stribeck = np.maximum(_STRIBECK * np.sqrt(np.mean(speeds**2, axis=0)), 1e-3)
+        own = model.drives.stiction > 0
+        settings = replace(settings, stribeck_velocity=np.where(own, settings.stribeck_velocity, stribeck))
+        terms += TERMS[1:]
+    mass = _typical_mass(model, segments, settings)
+    bodies = link_priors(model, mass) if "links" in free else []
+    bodies += [payload_prior(model, mass)] if "payload" in free else []
+    values = kept.copy()
+    for body in bodies:
+        values[body.place] = body.fixed + from_pseudo_inertia(body.centre).parameters
+    memory = np.ones(model.dof * (1 + model.elastic))
+    return with_memory(Problem(model, segments, settings, bodies, terms, kept, values, memory))
+
+
+def choose(problem: Problem, cutoff: float | None) -> Problem:
+    """One setting after another, each from a short list: a wider search would fit the noise."""
+    problem = with_memory(problem.solve().advanced())
+    problem = with_memory(_choose_cutoff(problem, cutoff).advanced())
+    if "friction" in problem.terms:
+        problem = _choose_presliding(problem).advanced()
+    solution = with_memory(problem).solve()
+    if all(segment.qd is not None for segment in problem.segments):
+        measured = _with(solution.problem, measured_velocity=True).solve()
+        solution = min(solution, measured, key=lambda x: typical(x.residual()))
+    return with_memory(_without_idle_terms(solution).advanced())
+
+
+def with_strength(solution: Solution) -> Solution:
+    """The prior's own spreads stand, unless left-out folds clearly ask for a firmer or a looser pull."""
+    errors = {strength: typical(solution.held_out(strength)) for strength in (1.0, *_STRENGTHS)}
+    enough = [x for x, error in errors.items() if error <= _CLEARLY_BETTER * min(errors.values())]
+    strength = min(enough, key=lambda x: abs(np.log(x)))
+    return (
+        solution
+        if strength == solution.problem.strength
+        else replace(solution, problem=replace(solution.problem, strength=strength))
+    )
+
+
+def _with(problem: Problem, **changes: Any) -> Problem:
+    return replace(problem, settings=replace(problem.settings, **changes))
+
+
+def _choose_cutoff(problem: Problem, given: float | None) -> Solution:
+    """Twice the band, unless another is clearly better: then the highest that is about as good as the best.
+
+    A low filter must earn its place, since another motion may be faster than this one.
+    """
+    highest = min(segment.rate for segment in problem.segments) / 4
+    if given:
+        return _with(problem, cutoff=given).solve()
+    errors: dict[float, float] = {}
+    for cutoff in np.unique(np.minimum(_CUTOFFS, highest))[::-1].tolist():
+        errors[cutoff] = typical(_with(problem, cutoff=cutoff).solve().held_out())
+        if cutoff < BAND and errors[cutoff] > _CLEARLY_BETTER * min(errors.values()):
+            break  # the filter has begun to cut into the motion
+    least, usual = min(errors.values()), min(errors, key=lambda cutoff: abs(cutoff - 2 * BAND))
+    good = max(cutoff for cutoff, error in errors.items() if error <= _AS_GOOD * least)
+    return _with(problem, cutoff=good if errors[usual] > _CLEARLY_BETTER * least else usual).solve()
+
+
+def _choose_presliding(problem: Problem) -> Solution:
+    """Only Dahl's friction remembers its direction at rest, so the plain sign must be clearly better."""
+    unit = np.where(problem.model.robot.model.prismatic, 0.1, 1.0)
+    solutions = (_with(problem, presliding=distance * unit).solve() for distance in _PRESLIDING)
+
+    def error(solution: Solution) -> float:
+        handicap = 1.0 if solution.problem.settings.presliding.any() else _CLEARLY_BETTER
+        return handicap * typical(solution.residual())
+
+    return min(solutions, key=error)
+
+
+def _without_idle_terms(solution: Solution) -> Solution:
+    """A further term of friction stays only if it explains more than chance would, by Wald's test."""
+    while True:
+        problem, model = solution.problem, solution.problem.model
+        evidence = {}
+        for term in (term for term in FURTHER_TERMS if term in problem.terms):
+            found, root = solution.free[model.place(term)], solution.root[model.place(term)]
+            allowed = found if term == "offset" else np.maximum(found, 0.0)
+            evidence[term] = np.mean(allowed**2 / np.sum(root**2, axis=1))
+        if not evidence or min(evidence.values()) > _SIGNIFICANT:
+            return solution
+        idle, kept = min(evidence, key=lambda term: evidence[term]), problem.kept.copy()
+        kept[model.place(idle)] = 0.0
+        problem = replace(problem, terms=tuple(term for term in problem.terms if term != idle), kept=kept)
+        prior = build_prior(model, problem.bodies, problem.terms, solution.equations, kept)
+        solution = replace(solution, problem=problem, prior=prior)
+
+
+def _typical_mass(model: TorqueModel, segments: Sequence[Segment], settings: Settings) -> float:
+    """Of a link: the file's mean or, if it has none, what would need about half the logged torques."""
+    if has_mass(model):
+        return float(model.own[: model.links : PER_LINK].mean())
+    tree = model.robot.model
+    links = [from_pseudo_inertia(guessed_link(tree, i)).parameters for i in range(len(tree.bodies))]
+    needed = [model.link_torque(model.motion(x, settings)[inner(x)], np.concatenate(links)) for x in segments]
+    logged: Array = np.concatenate([x.tau[inner(x)] for x in segments])
+    return float(0.5 * np.linalg.norm(logged) / max(np.linalg.norm(np.concatenate(needed)), 1e-9))

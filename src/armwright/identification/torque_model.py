@@ -1,0 +1,160 @@
+"""The drive model along a measured motion: its torques, and their slopes in the parameters.
+
+The vector of unknowns holds ten for each link; then each of `TERMS` for every drive; then the logged
+torque's delay; then, for an elastic arm, each of `SPRING` for every drive.
+"""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from armwright.backends import Compiled
+from armwright.identification.filters import low_pass
+from armwright.identification.segments import Segment
+from armwright.mechanics.friction import dry_level, viscous_slope
+from armwright.model.model import Drives
+from armwright.model.parameters import DRIVE_UNITS, LINK_UNITS
+from armwright.robot.robot import Robot
+from armwright.trace import Argument, Array, exp, scan, sign
+
+FURTHER_TERMS = ("stiction", "root_friction", "load_friction", "offset")
+TERMS = (*DRIVE_UNITS, *FURTHER_TERMS)
+# A spring's twist is compliance · load - lag · d(load)/dt + zero, with load the torque on its link.
+SPRING = ("compliance", "lag", "zero")
+_REST = 0.01  # of a drive's fastest speed
+_LEAST_SPEED = 2e-3  # rad/s or m/s
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """What the torques depend on, but not linearly."""
+
+    cutoff: float  # Hz, of the position filter
+    presliding: Array  # Dahl's distance for each drive, or 0 for the sign of its velocity
+    stribeck_velocity: Array
+    delay: float = 0.0  # s, by which the logged torque lags the logged position
+    measured_velocity: bool = False  # whether the log's own velocities are used, where it has them
+
+
+@dataclass(frozen=True, eq=False)
+class Motion:
+    """Samples × joints. All but the first three are in the drives' coordinates."""
+
+    q: Array
+    qd: Array
+    qdd: Array
+    speed: Array
+    acceleration: Array
+    direction: Array  # of dry friction, from -1 to 1
+    resting: Array
+
+    def __getitem__(self, rows: Any) -> Motion:
+        return Motion(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+
+class TorqueModel:
+    def __init__(self, robot: Robot, elastic: bool = False) -> None:
+        self.robot, self.elastic, self.dof = robot, elastic, robot.dof
+        self.drives = robot.model.drives
+        self.links = len(LINK_UNITS) * len(robot.model.bodies)
+        self.delay = self.links + len(TERMS) * self.dof  # its place among the unknowns
+        self.size = self.delay + 1 + elastic * len(SPRING) * self.dof
+
+    @functools.cached_property
+    def bare(self) -> Robot:
+        """The links and the couplings alone. Its parameters are the first of the unknowns."""
+        rigid = self.robot.rigid()
+        return rigid.with_transmission(self.drives.coupling) if self.drives.coupled else rigid
+
+    @functools.cached_property
+    def own(self) -> Array:
+        """The robot's own values."""
+        terms = [getattr(self.drives, name) for name in TERMS]
+        return np.concatenate([self.robot.parameters[: self.links], *terms, np.zeros(self.size - self.delay)])
+
+    @property
+    def names(self) -> list[str]:
+        """Of the unknowns that are parameters of a robot."""
+        terms = (f"{joint}.{term}" for term in TERMS for joint in self.robot.joint_names)
+        return [*self.robot.parameter_names[: self.links], *terms]
+
+    def place(self, term: str) -> Array:
+        """The indices of one of `TERMS` or `SPRING`."""
+        first, names = (self.links, TERMS) if term in TERMS else (self.delay + 1, SPRING)
+        return first + names.index(term) * self.dof + np.arange(self.dof)
+
+    def motion(self, segment: Segment, settings: Settings) -> Motion:
+        rate, coupling = segment.rate, self.drives.coupling
+        cutoff = min(settings.cutoff, rate / 4)
+        q, qd, qdd = rotors = low_pass(segment.q, rate, cutoff, 2)
+        if segment.q_motor is not None:
+            rotors = low_pass(segment.q_motor, rate, cutoff, 2)
+        elif settings.measured_velocity and segment.qd is not None:
+            q, qd, qdd = rotors = [q, *low_pass(segment.qd, rate, cutoff, 1)]
+        travel, speed, acceleration = (x @ coupling.T for x in rotors)
+        resting = np.abs(speed) < np.maximum(_REST * np.abs(speed).max(axis=0), _LEAST_SPEED)
+        direction = np.clip(speed / _LEAST_SPEED, -1.0, 1.0)
+        if (dahl := settings.presliding > 0).any():
+            steps = np.diff(travel, axis=0, prepend=travel[:1]) / np.where(dahl, settings.presliding, 1.0)
+            start = np.where(resting[0], 0.0, direction[0])
+            direction = np.where(dahl, _bristles(self.dof)(start, steps), direction)
+        return Motion(q, qd, qdd, speed, acceleration, direction, resting)
+
+    def link_torque(self, motion: Motion, values: Array) -> Array:
+        parameters = np.pad(values[: self.links], (0, len(DRIVE_UNITS) * self.dof))
+        return self.bare.inverse_dynamics(motion.q, motion.qd, motion.qdd, parameters=parameters)
+
+    def torque(self, motion: Motion, settings: Settings, values: Array) -> Array:
+        links = self.link_torque(motion, values)
+        drives = self._drives(settings, **{term: values[self.place(term)] for term in TERMS})
+        return links + _efforts(drives, motion, self._load(motion, links, values)) @ self.drives.coupling
+
+    def regressor(self, motion: Motion, settings: Settings, values: Array) -> tuple[Array, Array]:
+        """Samples × joints × the links' unknowns, and samples × `TERMS` × drives of each drive's effort.
+
+        Load-dependent friction is linear for a known load, which is taken from `values`.
+        """
+        links = self.bare.regressor(motion.q, motion.qd, motion.qdd)[..., : self.links]
+        load = self._load(motion, self.link_torque(motion, values), values)
+        units = (self._drives(settings, **{term: np.ones(self.dof)}) for term in TERMS)
+        return links, np.stack([_efforts(drives, motion, load) for drives in units], axis=1)
+
+    def _load(self, motion: Motion, links: Array, values: Array) -> Array:
+        return links @ self.drives.uncoupling + values[self.place("rotor_inertia")] * motion.acceleration
+
+    def _drives(self, settings: Settings, **terms: Array) -> Drives:
+        zeros = {term: np.zeros(self.dof) for term in TERMS}
+        return replace(self.drives, **zeros | terms, stribeck_velocity=settings.stribeck_velocity)
+
+
+def own_settings(robot: Robot, cutoff: float) -> Settings:
+    """With the robot's own shapes of friction. LuGre's bristles count as Dahl's of the same reach."""
+    drives = robot.model.drives
+    lugre = drives.bristle_stiffness > 0
+    reach = np.divide(drives.friction, drives.bristle_stiffness, out=drives.presliding.copy(), where=lugre)
+    return Settings(cutoff, reach, drives.stribeck_velocity)
+
+
+def _efforts(drives: Drives, motion: Motion, load: Array) -> Array:
+    v = motion.speed
+    friction = viscous_slope(drives, v) * v + dry_level(drives, v, load) * motion.direction + drives.offset
+    return drives.rotor_inertia * motion.acceleration + friction
+
+
+@functools.cache
+def _bristles(dof: int) -> Compiled:
+    return Compiled(_dahl, None, [Argument("start", (dof,)), Argument("steps", (dof,), table=True)])
+
+
+def _dahl(_: None, start: Array, steps: Any) -> Any:
+    """The simulator's dz/dx = 1 - z sign(dx), with x in presliding distances, solved exactly over a step."""
+
+    def advance(z: Array, step: Array) -> Any:
+        z = sign(step) + (z - sign(step)) * exp(-abs(step))
+        return z, z, False
+
+    return scan(advance, start, steps)[1]

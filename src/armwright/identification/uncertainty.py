@@ -1,0 +1,140 @@
+"""How far a fit may be off: for each quantity, and as plants to draw."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from numbers import Integral
+from pathlib import Path
+
+import numpy as np
+
+from armwright.errors import InputError
+from armwright.files import PathLike, write_text
+from armwright.identification.prior import Bounds
+from armwright.identification.problem import Solution
+from armwright.identification.solver import nearest_physical
+from armwright.robot.robot import Robot
+from armwright.trace import Array
+
+PARTS = 16  # that the jackknife leaves out in turn
+STUDENT_95 = 2.131  # with 15 degrees of freedom
+MOST_DRAWS = 100_000
+_FORMAT, _VERSION = "armwright-uncertainty", 1
+_BY_DATA, _BY_PRIOR = 0.3, 0.8  # the share of the prior's deviation that the data leave
+
+
+@dataclass(frozen=True)
+class Estimate:
+    name: str
+    unit: str
+    before: float  # in the file
+    value: float
+    deviation: float  # standard, allowing for correlated residuals
+    interval: tuple[float, float]  # 95%
+    source: str  # "data", "partly data", "prior", or "fixed" if it was not fitted
+    formula: str = ""  # of a base parameter
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """Each matrix takes standard normal numbers to errors of the unknowns."""
+
+    error: Array
+    posterior: Array
+    prior: Array
+
+    @staticmethod
+    def of(solution: Solution) -> Spread:
+        """The scatter is a jackknife's over parts of the joint space, and the bias that of the prior's pull.
+
+        Residuals within a part may be correlated in any way: in time, across joints, and between repeats.
+        """
+        left_out, strength = solution.without_each(PARTS), solution.problem.strength
+        scatter = np.sqrt((PARTS - 1) / PARTS) * (left_out - left_out.mean(axis=0)).T
+        sizes = np.maximum(np.linalg.eigvalsh(solution.whole[0]), 0.0)
+        bias = solution.root * np.sqrt(strength * max(strength, 1.0) / (sizes + strength))
+        prior = solution.prior.spread / np.sqrt(strength)
+        return Spread(np.hstack([scatter, bias]), solution.root, prior)
+
+    def estimate(
+        self, name: str, unit: str, slope: Array, before: float, value: float, formula: str = ""
+    ) -> Estimate:
+        """Of a quantity with that slope in the unknowns."""
+        deviation, left, prior = (
+            float(np.linalg.norm(slope @ x)) for x in (self.error, self.posterior, self.prior)
+        )
+        source = "data" if left < _BY_DATA * prior else "partly data" if left < _BY_PRIOR * prior else "prior"
+        value, reach = float(value), STUDENT_95 * deviation
+        interval = value - reach, value + reach
+        return Estimate(
+            name, unit, float(before), value, deviation, interval, source if prior else "fixed", formula
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Uncertainty:
+    """A normal distribution of a fitted robot's parameters, and the bounds that keep them physical."""
+
+    names: tuple[str, ...]
+    values: Array
+    root: Array  # of the covariance
+    bounds: Bounds
+
+    @staticmethod
+    def of(solution: Solution, spread: Spread, robot: Robot) -> Uncertainty:
+        """The jackknife has too few parts to span every direction, so it is averaged with the posterior."""
+        names, bounds = solution.problem.model.names, solution.prior.bounds
+        kept = [names.index(name) for name in robot.parameter_names]
+        root = np.linalg.qr(np.hstack([spread.error, spread.posterior])[kept].T / np.sqrt(2), mode="r").T
+        rows = bounds.matrix[:, kept].any(axis=1)
+        own = Bounds(bounds.matrix[rows][:, kept], bounds.margins[rows], int(rows[: bounds.scalars].sum()))
+        return Uncertainty(robot.parameter_names, solution.values[kept], root, own)
+
+    def sample(self, robot: Robot, count: int, seed: int = 0) -> Array:
+        """`count` physically consistent `parameters` for the fitted robot, which may have gained a payload.
+
+        A draw that is not physical is moved to the nearest that is, as measured by the covariance.
+        """
+        if not isinstance(robot, Robot) or robot.parameter_names != self.names:
+            raise InputError("This uncertainty is of another robot. Use the one that was saved with it.")
+        if not isinstance(count, Integral) or not 1 <= count <= MOST_DRAWS:
+            raise InputError(f"count must be a whole number from 1 to {MOST_DRAWS:,}, not {count!r}.")
+        own, steps = robot.parameters, np.random.default_rng(seed).normal(size=(count, self.root.shape[1]))
+        return np.array([nearest_physical(self.bounds, own + self.root @ x, self.root) for x in steps])
+
+    def save(self, path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
+        arrays = {"values": self.values, "root": self.root, "bounds": self.bounds.matrix}
+        content = {
+            "format": _FORMAT,
+            "version": _VERSION,
+            "names": self.names,
+            "scalars": self.bounds.scalars,
+        }
+        content |= {name: x.tolist() for name, x in (arrays | {"margins": self.bounds.margins}).items()}
+        write_text(path, json.dumps(content, separators=(",", ":")), inputs)
+
+
+def uncertainty_path(model: PathLike) -> Path:
+    """Where the uncertainty of a saved model is."""
+    return Path(model).with_suffix(".uncertainty.json")
+
+
+def read_uncertainty(path: PathLike) -> Uncertainty:
+    """Read what `Fit.save` wrote beside a model, given that file's path or the model's."""
+    path = Path(path) if Path(path).suffix.lower() == ".json" else uncertainty_path(path)
+    try:
+        content = json.loads(path.read_bytes())
+        known = (content["format"], content["version"]) == (_FORMAT, _VERSION)
+        names, scalars = tuple(content["names"]), int(content["scalars"])
+        values, margins = (np.array(content[key], float).ravel() for key in ("values", "margins"))
+        root = np.array(content["root"], float).reshape(len(names), -1)
+        matrix = np.array(content["bounds"], float).reshape(len(margins), len(names))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except (ValueError, KeyError, TypeError):
+        known = False
+    if not known:
+        raise InputError(f"{path} is not an uncertainty file of version {_VERSION}, as `identify` writes it.")
+    return Uncertainty(names, values, root, Bounds(matrix, margins, scalars))

@@ -1,0 +1,70 @@
+"""Simulated experiments for identification, which its tests and its benchmark share."""
+
+import functools
+
+import numpy as np
+
+import armwright as aw
+from armwright.identification import Log, excite
+from armwright.spatial.pseudo_inertia import from_pseudo_inertia
+
+
+@functools.cache
+def designed(name, period=10.0, cycles=1):
+    """A built-in arm and its excitation."""
+    robot = aw.load(name)
+    return robot, excite(robot, period=period, cycles=cycles)
+
+
+def wander(robot, seed=0, period=10.0, size=0.25, cycles=1):
+    """A random Fourier motion about the middle of the range, for tests that need no design."""
+    sines, cosines = size * np.random.default_rng(seed).normal(size=(2, 5, robot.dof))
+    middle = (np.clip(robot.limits.lower, -3, 3) + np.clip(robot.limits.upper, -3, 3)) / 2
+    return aw.fourier(middle, sines, cosines, period, cycles)
+
+
+def perturbed(robot, seed=0, size=0.15, **terms):
+    """A plant whose links are each stretched and reweighed, and whose drives suit its torque limits."""
+    rng, links = np.random.default_rng(seed), []
+    for body in robot.model.bodies:
+        sizes, axes = np.linalg.eigh(robot.pseudo_inertia(body.link))
+        root = axes * np.sqrt(np.maximum(sizes, 0.0)) @ (np.eye(4) + 0.5 * size * rng.normal(size=(4, 4)))
+        links.append(from_pseudo_inertia(root @ root.T).parameters)
+    plant = robot.with_parameters(np.concatenate([*links, robot.parameters[10 * len(links) :]]))
+    effort = np.where(np.isfinite(robot.limits.effort), robot.limits.effort, 50.0)
+    shares = {"rotor_inertia": 0.004, "damping": 0.02, "friction": 0.02}
+    drives = {term: share * effort * rng.uniform(0.6, 1.4, robot.dof) for term, share in shares.items()}
+    return plant.with_drives(**drives | terms)
+
+
+def exact_log(plant, move, rate=500.0, seconds=None):
+    """The torques of the steady model along a motion."""
+    t = np.arange(0.0, seconds or move.duration, 1 / rate)
+    state = move(t)
+    return Log(t, state.q, plant.inverse_dynamics(state.q, state.qd, state.qdd))
+
+
+def noisy(log, seed=0, torque=0.02, position=2e-5, colour=1):
+    """With torque noise as a share of each joint's RMS, correlated over `colour` samples."""
+    rng = np.random.default_rng(seed)
+    white = rng.normal(size=(len(log.t) + colour - 1, log.q.shape[1]))
+    noise = np.column_stack([np.convolve(x, np.ones(colour), "valid") for x in white.T]) / np.sqrt(colour)
+    q, q_motor = (x if x is None else x + position * rng.normal(size=x.shape) for x in (log.q, log.q_motor))
+    return Log(log.t, q, log.tau + torque * np.sqrt(np.mean(log.tau**2, axis=0)) * noise, q_motor=q_motor)
+
+
+def simulated_log(plant, model, move, seed=0, elastic=False, dt=1e-3):
+    """The plant under computed torque on `model`, through noisy sensors."""
+    setup = aw.Setup(position_noise=1e-5, velocity_noise=1e-3, seed=seed)
+    law = aw.PID(model) if elastic else aw.ComputedTorque(model, kp=900, kd=60)
+    run = aw.simulate(plant, law, move, dt=dt, setup=setup)
+    return noisy(Log(run.t, run.q, run.tau, q_motor=run.q_motor if elastic else None), seed, position=1e-5)
+
+
+def csv_text(log, names=None, separator=","):
+    numbers = range(1, log.q.shape[1] + 1)
+    names = names or ["time", *(f"q{i}" for i in numbers), *(f"tau{i}" for i in numbers)]
+    rows = np.column_stack([log.t, log.q, log.tau])
+    return (
+        "\n".join([separator.join(names), *(separator.join(f"{x:.9f}" for x in row) for row in rows)]) + "\n"
+    )
