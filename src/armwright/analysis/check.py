@@ -6,10 +6,10 @@ import numpy as np
 
 from armwright.analysis.check_links import link_findings, reach_of
 from armwright.analysis.check_result import CheckResult, Finding
-from armwright.analysis.diff_states import random_positions
 from armwright.formats.reading import Source, read_description
 from armwright.model.cautions import lock_notes
 from armwright.model.description import Joint
+from armwright.model.sampling import sampled_poses
 from armwright.model.tree import Tree
 from armwright.robot.robot import Robot
 
@@ -78,7 +78,7 @@ def _weak_joints(robot: Robot, tree: Tree) -> Iterator[Finding]:
     """Torque limits against gravity, over poses spread through the joints' ranges."""
     if not np.isfinite(robot.limits.effort).any():
         return
-    needed = np.abs(robot.gravity_torque(random_positions(robot.model, _POSES)))
+    needed = np.abs(robot.gravity_torque(sampled_poses(robot.model, _POSES, homing=False)))
     joints = {joint.name: joint for joint in tree.joints}
     for name, torques, limit in zip(robot.joint_names, needed.T, robot.limits.effort, strict=True):
         if share := float(np.mean(torques > limit)):

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from armwright.analysis.check import as_robot
-from armwright.analysis.diff_blame import Difference, Pair, axis_gap, blame, pose_gap
-from armwright.analysis.diff_states import random_positions
+from armwright.analysis.diff_blame import Difference, Pair, axis_gap, blame, drive_differences, pose_gap
 from armwright.errors import InputError
 from armwright.formats.reading import Source
 from armwright.mechanics.dynamics import inverse_dynamics
 from armwright.mechanics.kinematics import body_poses
+from armwright.model.drive import HIDDEN_TERMS
 from armwright.model.model import WORLD, Model
+from armwright.model.sampling import sampled_poses
 from armwright.model.tree import listed
 from armwright.model.values import as_number
 from armwright.robot.robot import Robot
@@ -20,20 +21,22 @@ from armwright.trace import Array
 
 _STATES = 16  # few enough that running the mechanics on floats beats compiling them
 _SMALLEST_SCALE = 1e-6  # of the largest torque of all, below which a joint's torque is only rounding
+# These give torques only near rest, or through hidden state, so random states do not show them.
+_UNSEEN_TERMS = ("stiction", "stribeck_velocity", *HIDDEN_TERMS)
 
 
 @dataclass(frozen=True)
 class DiffResult:
     """The errors are the largest over random states."""
 
-    same: bool  # the same free joints, and poses and torques within the tolerance
+    same: bool  # the same free joints, and poses, torques and drives within the tolerance
     position_error: float  # m
     rotation_error: float  # rad
     torque_error: float  # as a share of the joint's largest torque
-    rigid_torque_error: float  # the same without rotor inertia, damping and friction
+    rigid_torque_error: float  # the same without the drives
     joints: dict[str, str]  # the first robot's joints, and what they were matched with
     frames: dict[str, str]  # the frames that were compared, likewise
-    differences: tuple[Difference, ...]  # what is to blame, and any limits that differ
+    differences: tuple[Difference, ...]  # what is to blame, and any limits or gearing that differ
 
     def __str__(self) -> str:
         by_order = "" if all(a == b for a, b in self.joints.items()) else " (matched in order)"
@@ -64,7 +67,7 @@ def diff(a: Robot | Source, b: Robot | Source, tolerance: float = 1e-6) -> DiffR
     joints = _match_joints(a, b)
     pair = Pair(a, b, joints, _match_frames(a.model, b.model), tolerance)
     in_a, in_b = _selection(a, list(joints)), _selection(b, list(joints.values()))
-    q = random_positions(a.model, _STATES) @ in_a.T
+    q = sampled_poses(a.model, _STATES, homing=False) @ in_a.T
     qd, qdd = np.random.default_rng(1).uniform(-1.0, 1.0, (2, *q.shape))
 
     def torque_error(a: Robot, b: Robot) -> float:
@@ -76,7 +79,8 @@ def diff(a: Robot | Source, b: Robot | Source, tolerance: float = 1e-6) -> DiffR
     position, rotation = np.max(gaps or [(0.0, 0.0)], axis=0).tolist()
     torque, rigid = (torque_error(a, b), torque_error(a.rigid(), b.rigid())) if joints else (0.0, 0.0)
     same = len(joints) == a.dof == b.dof and max(position, rotation, torque) <= tolerance
-    differences = tuple(found for found in blame(pair) if not same or found.kind == "limits")
+    same = same and not any(drive_differences(pair, _UNSEEN_TERMS))
+    differences = tuple(found for found in blame(pair) if not same or found.kind in ("gearing", "limits"))
     return DiffResult(same, position, rotation, torque, rigid, joints, pair.frames, differences)
 
 

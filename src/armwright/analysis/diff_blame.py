@@ -6,7 +6,7 @@ misplaced, the second robot is realigned from there on, so that the fault is nam
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -19,7 +19,7 @@ from armwright.model.tree import Tree
 from armwright.robot.robot import Robot
 from armwright.spatial import Inertia, Transform, cross
 
-Kind = Literal["structure", "geometry", "inertia", "drive", "gravity", "limits"]
+Kind = Literal["structure", "geometry", "inertia", "drive", "gearing", "gravity", "limits"]
 
 
 @dataclass(frozen=True)
@@ -71,19 +71,29 @@ def blame(pair: Pair) -> Iterator[Difference]:
     if not np.allclose(a.gravity, b.gravity, rtol=pair.tolerance, atol=pair.tolerance):
         yield Difference("gravity", "world", f"{a.gravity.tolist()} against {b.gravity.tolist()} m/s²")
     yield from _Walk(pair).differences()
-    yield from _joint_values(pair, "drive", *_drive_terms(pair))
+    yield from drive_differences(pair, [term for term in TERMS if term != "gear_ratio"])
+    yield from _joint_values(pair, "gearing", *_gearing(pair))
     yield from _joint_values(pair, "limits", vars(a.limits), vars(b.limits))
 
 
-def _drive_terms(pair: Pair) -> list[dict[str, np.ndarray]]:
-    """Of both robots. A gear ratio is left out, as it changes no torque."""
+def drive_differences(pair: Pair, terms: Sequence[str]) -> Iterator[Difference]:
     sides = []
-    for robot, names in ((pair.a, pair.joints.keys()), (pair.b, pair.joints.values())):
+    for drives in pair.a.model.drives, pair.b.model.drives:
+        # A Stribeck velocity means nothing without stiction.
+        values = {**vars(drives), "stribeck_velocity": drives.stribeck_velocity * (drives.stiction > 0)}
+        sides.append({term: values[term] for term in terms})
+    return _joint_values(pair, "drive", *sides)
+
+
+def _gearing(pair: Pair) -> list[dict[str, np.ndarray]]:
+    """Of both robots."""
+    coupled = pair.a.model.drives.coupled or pair.b.model.drives.coupled
+    sides = []
+    for robot, names in (pair.a, pair.joints.keys()), (pair.b, pair.joints.values()):
         drives = robot.model.drives
-        terms = {term: getattr(drives, term) for term in TERMS if term != "gear_ratio"}
-        for label, name in zip(pair.joints, names, strict=True):
-            terms[f"coupling to {label}"] = drives.coupling[:, robot.joint_names.index(name)]
-        sides.append(terms)
+        columns = dict(zip(robot.joint_names, drives.coupling.T, strict=True))
+        shares = {f"coupling to {x}": columns[name] for x, name in zip(pair.joints, names, strict=True)}
+        sides.append({"gear_ratio": drives.gear_ratio, **(shares if coupled else {})})
     return sides
 
 

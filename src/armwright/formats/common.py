@@ -10,7 +10,7 @@ import numpy as np
 from armwright.formats.xml import Node
 from armwright.model.description import Description, Joint, JointKind, Link, Note
 from armwright.model.tree import Tree, fresh_name
-from armwright.model.values import LARGEST
+from armwright.model.values import LARGEST, placed
 from armwright.spatial import Inertia, Transform, cross, rotation_rpy, rotation_z, skew
 from armwright.trace import Array
 
@@ -128,7 +128,7 @@ def pose_of(node: Node, xyz: Sequence[float], turn: Sequence[float]) -> Transfor
 def central_inertia(node: Node, mass: float, entries: Sequence[float], T_link_centre: Transform) -> Inertia:
     """From ixx, ixy, ixz, iyy, iyz and izz, about the centre of mass and in the axes of its frame."""
     _check_finite(node, [mass, *entries])
-    return Inertia.from_parameters(np.array([mass, 0.0, 0.0, 0.0, *entries])).transformed(T_link_centre)
+    return placed(Inertia.from_parameters(np.array([mass, 0.0, 0.0, 0.0, *entries])), T_link_centre)
 
 
 def _check_finite(node: Node, values: Sequence[float]) -> None:

@@ -34,8 +34,10 @@ _JOINT_KEYS = (
     "inertia",
     *_LIMITS,
     *TERMS,
+    "coupling",
 )
-_DEGREES = re.compile(r"\s*([+-]?[0-9]+\.?[0-9]*)\s*(deg|°)\s*")
+_ANGULAR_TERMS = ("backlash", "presliding", "stribeck_velocity")
+_DEGREES = re.compile(r"\s*([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))\s*(deg|°)\s*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -154,8 +156,12 @@ def _joint(row: _Table, name: str, parent: str, child: str, origin: Transform) -
     }
     if kind == "revolute" and not limits.keys() & {"lower", "upper"}:
         kind = "continuous"
-    terms: dict[str, Any] = {key: row.number(key) for key in TERMS if key in row.values}
-    drive = Drive(**terms)
+    terms: dict[str, Any] = {
+        key: row.number(key, angular=kind != "prismatic" and key in _ANGULAR_TERMS)
+        for key in TERMS
+        if key in row.values
+    }
+    drive = Drive(**terms, coupling=row.values.get("coupling", ()))
     return Joint(
         name, kind, parent, child, origin, limits=JointLimits(**limits), drive=drive, place=row.place
     )

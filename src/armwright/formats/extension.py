@@ -13,6 +13,7 @@ from armwright.model.description import Description, Drive, Joint, JointLimits
 
 NAMESPACE = "urn:armwright:description"
 VERSION = 1
+_ENTRIES = ("tip", "gravity", "order", "joint", "coupling", "weld", "between", "mesh")  # the last: MJCF's
 _GROUPS = {"limits": JointLimits, "drive": Drive}
 _JOINT_KEYS = ["name", *(field.name for group in _GROUPS.values() for field in fields(group))]
 _JOINT_KEYS.remove("coupling")  # which has elements of its own
@@ -38,12 +39,14 @@ def new_extension(wanted: Description, said: Description) -> Node:
         add(extension, "armwright:gravity", xyz=wanted.gravity)
     for name in wanted.order or ():
         add(extension, "armwright:order", joint=name)
-    plain = {joint.name: _values(joint) for joint in said.joints}
+    plain = {joint.name: joint for joint in said.joints}
     for joint in wanted.joints:
-        if unsaid := {key: value for key, value in _values(joint).items() if value != plain[joint.name][key]}:
+        values, shares = _values(plain[joint.name]), dict(plain[joint.name].drive.coupling)
+        if unsaid := {key: value for key, value in _values(joint).items() if value != values[key]}:
             add(extension, "armwright:joint", name=joint.name, **unsaid)
-        for other, share in joint.drive.coupling:
-            add(extension, "armwright:coupling", drive=joint.name, joint=other, share=share)
+        for other, share in {**dict.fromkeys(shares, 0.0), **dict(joint.drive.coupling)}.items():
+            if share != shares.get(other):  # a share of 0 undoes the file's own
+                add(extension, "armwright:coupling", drive=joint.name, joint=other, share=share)
     return extension
 
 
@@ -74,8 +77,10 @@ def _applied(description: Description, entries: Iterable[Node]) -> Description:
                 joints[joint.name] = _with_values(joint, node)
             case "coupling":
                 joint = _named_joint(node, "drive", joints)
-                coupling = (*joint.drive.coupling, (node.attribute("joint"), node.number("share")))
-                joints[joint.name] = replace(joint, drive=replace(joint.drive, coupling=coupling))
+                shares = {**dict(joint.drive.coupling), node.attribute("joint"): node.number("share")}
+                joints[joint.name] = joint.with_drive(replace(joint.drive, coupling=tuple(shares.items())))
+            case name if name not in _ENTRIES:
+                raise node.error(str(unknown_name("element", name, _ENTRIES)))
     updated = tuple(joints[joint.name] for joint in description.joints)
     return replace(description, joints=updated, order=tuple(order) or None)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from armwright.errors import DescriptionError
 from armwright.formats.mjcf_source import Compiled
+from armwright.model.build import is_regular
 from armwright.model.description import Drive, JointLimits, Mimic, Note
 
 
@@ -25,6 +26,10 @@ class JointFacts:
             model.dof_armature[model.jnt_dofadr],
             model.dof_damping[model.jnt_dofadr],
         )
+        self.friction = model.dof_frictionloss[model.jnt_dofadr]
+        self.gears: list[set[float]] = [set() for _ in names]  # of the actuators on each joint
+        self.couplings: dict[int, tuple[tuple[str, float], ...]] = {}
+        self.tendon_terms = np.array([model.tendon_armature, model.tendon_damping, model.tendon_frictionloss])
         self.effort = np.zeros(model.njnt)  # 0 until something drives the joint
         self.mimics: dict[int, Mimic] = {}
         self.locked: dict[str, float] = {}
@@ -36,27 +41,35 @@ class JointFacts:
                 and self._enabled("EQUALITY")
             ):
                 self._couple(equality)
+        self._add_tendons()
 
     def limits(self, joint: int) -> JointLimits:
         lower, upper = self.range[joint].tolist()
         return JointLimits(lower, upper, effort=float(self.effort[joint]))
 
     def drive(self, joint: int) -> Drive:
-        friction = self.model.dof_frictionloss[self.model.jnt_dofadr[joint]] * self._enabled("FRICTIONLOSS")
-        return Drive(self.armature[joint], self.damping[joint] * self._enabled("DAMPER"), friction)
+        gears = self.gears[joint] - {0.0}
+        return Drive(
+            self.armature[joint],
+            self.damping[joint] * self._enabled("DAMPER"),
+            self.friction[joint] * self._enabled("FRICTIONLOSS"),
+            gear_ratio=gears.pop() if len(gears) == 1 else 1.0,
+            coupling=self.couplings.get(joint, ()),
+        )
 
     def ignored(self) -> Iterator[Note]:
         """The passive forces that a description has no place for."""
         model, spec = self.model, self.compiled.spec
+        armature, damping, friction = self.tendon_terms
         forces = [
             ("joint", spec.joints, "spring", (model.jnt_stiffness, model.jnt_stiffnesspoly)),
             ("joint", spec.joints, "nonlinear damping", (model.dof_dampingpoly[model.jnt_dofadr],)),
             ("actuator", spec.actuators, "nonlinear damping", (model.actuator_dampingpoly,)),
             ("body", spec.bodies, "gravity compensation", (model.body_gravcomp,)),
             ("tendon", spec.tendons, "spring", (model.tendon_stiffness, model.tendon_stiffnesspoly)),
-            ("tendon", spec.tendons, "damping", (model.tendon_damping, model.tendon_dampingpoly)),
-            ("tendon", spec.tendons, "friction", (model.tendon_frictionloss,)),
-            ("tendon", spec.tendons, "armature", (model.tendon_armature,)),
+            ("tendon", spec.tendons, "damping", (damping, model.tendon_dampingpoly)),
+            ("tendon", spec.tendons, "friction", (friction,)),
+            ("tendon", spec.tendons, "armature", (armature,)),
             ("tendon", spec.tendons, "range", (model.tendon_limited,)),
         ]
         for kind, elements, force, columns in forces:
@@ -85,6 +98,7 @@ class JointFacts:
         for actuator in self.compiled.spec.actuators:
             gear, target = float(actuator.gear[0]), model.actuator_trnid[actuator.id, 0]
             if self._on_joint(actuator.id):
+                self.gears[target].add(gear)
                 self.armature[target] += gear * gear * model.actuator_armature[actuator.id]
                 self.damping[target] += gear * gear * model.actuator_damping[actuator.id]
             for joint, arm in self._moment_arms(actuator.id, target):
@@ -99,9 +113,37 @@ class JointFacts:
             return [(target, 1.0)]
         if model.actuator_trntype[actuator] != self.mujoco.mjtTrn.mjTRN_TENDON:
             return []
-        wraps = model.tendon_adr[target] + np.arange(model.tendon_num[target])
+        return self._tendon_arms(target)
+
+    def _tendon_arms(self, tendon: int) -> list[tuple[int, float]]:
+        """The joints of a fixed tendon, with their coefficients. A spatial tendon has none."""
+        model = self.model
+        wraps = model.tendon_adr[tendon] + np.arange(model.tendon_num[tendon])
         on_joints = wraps[model.wrap_type[wraps] == self.mujoco.mjtWrap.mjWRAP_JOINT.value]
         return list(zip(model.wrap_objid[on_joints], model.wrap_prm[on_joints], strict=True))
+
+    def _add_tendons(self) -> None:
+        """A fixed tendon's armature, damping and friction are the coupled drive of a joint that has none."""
+        coupling = np.eye(len(self.names)) if self.tendon_terms.any() else np.eye(0)
+        own = self.armature, self.damping, self.friction
+        bound = {*self.locked, *(self.names[j] for j in self.mimics)}
+        laden = {rule.leader for j, rule in self.mimics.items() if any(terms[j] for terms in own)}
+        for tendon in np.flatnonzero(self.tendon_terms.any(axis=0)).tolist():
+            arms = [(j, arm) for j, arm in self._tendon_arms(tendon) if arm]
+            if len(dict(arms)) < len(arms) or any(self.names[j] in bound for j, _ in arms):
+                continue
+            for joint, arm in arms:
+                if self.names[joint] in laden or any(terms[joint] for terms in own):
+                    continue
+                trial = coupling.copy()
+                trial[joint, [j for j, _ in arms]] = [other / arm for _, other in arms]
+                if is_regular(trial):
+                    coupling, scales = trial, (arm * arm, arm * arm, abs(arm))
+                    for terms, scale, value in zip(own, scales, self.tendon_terms[:, tendon], strict=True):
+                        terms[joint] = scale * value
+                    self.couplings[joint] = tuple((self.names[j], x / arm) for j, x in arms if j != joint)
+                    self.tendon_terms[:, tendon] = 0.0  # nothing of it is ignored
+                    break
 
     def _largest_force(self, actuator: Any) -> float:
         """A motor's control range bounds its force too; a servo's is a range of set points."""

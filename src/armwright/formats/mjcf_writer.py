@@ -1,5 +1,6 @@
 """Writing MJCF, with every inertia explicit and none invented."""
 
+import itertools
 import math
 from dataclasses import replace
 from typing import Any
@@ -23,6 +24,7 @@ from armwright.trace import Array
 _LEAST = 1e-15  # MuJoCo's least mass and moment for a moving body
 _ROUNDING = 1e-13
 _MESH_TYPES = (".stl", ".obj", ".msh")
+_DRIVE_ATTRIBUTES = {"rotor_inertia": "armature", "damping": "damping", "friction": "frictionloss"}
 _WAY_OUT = "Correct its inertia, or save the robot as URDF."
 
 
@@ -47,6 +49,7 @@ class _Writer:
         self.assets = add(self.root, "asset")
         self._add_bodies(add(self.root, "worldbody"))
         self._add_couplings_and_motors()
+        self._note_unfelt_terms(flat)
         if len(self.extension):
             data = ElementTree.tostring(self.extension, encoding="unicode")
             add(add(self.root, "custom"), "text", name=EXTENSION_TEXT, data=data)
@@ -180,29 +183,59 @@ class _Writer:
         return self.meshes[key]
 
     def _add_couplings_and_motors(self) -> None:
-        equalities, actuators = add(self.root, "equality"), add(self.root, "actuator")
+        tendons, equalities, actuators = (add(self.root, tag) for tag in ("tendon", "equality", "actuator"))
         for joint in self.tree.joints:
+            if _said_drive(joint).coupling:  # a fixed tendon's length is the drive's coordinate
+                tendon = add(tendons, "fixed", name=joint.name, **_drive_attributes(joint.drive))
+                for name, share in (joint.name, 1.0), *joint.drive.coupling:
+                    add(tendon, "joint", joint=name, coef=share)
             if joint.mimic:
                 line = [joint.mimic.offset, joint.mimic.multiplier, 0, 0, 0]
                 add(equalities, "joint", joint1=joint.name, joint2=joint.mimic.leader, polycoef=line)
             elif joint.moves:
                 add(actuators, "motor", name=joint.name, joint=joint.name)
 
+    def _note_unfelt_terms(self, flat: Description) -> None:
+        unfelt: dict[str, list[str]] = {}
+        for joint in flat.joints:
+            terms = [term for term in joint.drive.acting if term not in _DRIVE_ATTRIBUTES]
+            if joint.drive.rotor_inertia and joint.drive.coupling and not self._on_one_chain(joint):
+                terms.append("rotor_inertia across branches")
+            for term in terms:
+                unfelt.setdefault(term, []).append(joint.name)
+        if unfelt:
+            told = "; ".join(f"the {term} of {listed(names)}" for term, names in unfelt.items())
+            self.notes.append(Note(flat.name, f"MuJoCo will not feel {told}. It is saved for Armwright."))
+
+    def _on_one_chain(self, joint: Joint) -> bool:
+        """MuJoCo's mass matrix has entries only between a joint and those that carry it."""
+        names = {joint.name, *dict(joint.drive.coupling)}
+        group = [x for x in self.tree.joints if x.name in names]  # depth first
+        return all(outer in self.tree.below(inner.child) for inner, outer in itertools.pairwise(group))
+
 
 def _add_joint(body: Node, joint: Joint, T_body_joint: Transform) -> None:
     kind, limits = "slide" if joint.kind == "prismatic" else "hinge", _said_limits(joint)
     node = add(body, "joint", name=joint.name, type=kind, axis=T_body_joint.rotation @ joint.axis)
-    optional: dict[str, Any] = {
-        "pos": T_body_joint.translation,
-        "armature": joint.drive.rotor_inertia,
-        "damping": joint.drive.damping,
-        "frictionloss": joint.drive.friction,
-    }
-    set_attributes(node, **{key: value for key, value in optional.items() if np.any(value)})
+    if T_body_joint.translation.any():
+        set_attributes(node, pos=T_body_joint.translation)
+    if not joint.drive.coupling:
+        set_attributes(node, **_drive_attributes(joint.drive))
     if math.isfinite(limits.lower) or math.isfinite(limits.upper):
         set_attributes(node, range=[limits.lower, limits.upper])
     if math.isfinite(limits.effort):
         set_attributes(node, actuatorfrcrange=[-limits.effort, limits.effort])
+
+
+def _drive_attributes(drive: Drive) -> dict[str, float]:
+    return {key: getattr(drive, term) for term, key in _DRIVE_ATTRIBUTES.items() if getattr(drive, term)}
+
+
+def _said_drive(joint: Joint) -> Drive:
+    """Motors get no gear, so that a control is the joint's torque."""
+    drive = joint.drive
+    coupling = drive.coupling if _drive_attributes(drive) else ()
+    return Drive(drive.rotor_inertia, drive.damping, drive.friction, coupling=coupling)
 
 
 def _said_limits(joint: Joint) -> JointLimits:
@@ -213,8 +246,7 @@ def _said_limits(joint: Joint) -> JointLimits:
 
 def _as_mjcf_says_it(flat: Description) -> Description:
     def said(joint: Joint) -> Joint:
-        drive = Drive(joint.drive.rotor_inertia, joint.drive.damping, joint.drive.friction)
-        return replace(joint, limits=_said_limits(joint), drive=drive)
+        return replace(joint, limits=_said_limits(joint), drive=_said_drive(joint))
 
     return replace(flat, joints=tuple(map(said, flat.joints)), tip=None)
 

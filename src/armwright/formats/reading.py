@@ -23,6 +23,7 @@ Source = str | bytes | os.PathLike[str]
 BUILT_IN_ARMS = ("two_link", "ur5e", "panda", "puma560", "scara")
 _READERS = {"robot": read_urdf, "mujoco": read_mjcf, "sdf": read_sdf}
 _TEXT = "<text>"
+_DH_ROW = re.compile(rb"^[ \t]*\[\[ *joint *\]\]", re.MULTILINE)
 _EXPANDED = " (expanded)"  # line numbers count in the expanded text
 
 
@@ -85,7 +86,7 @@ def _read(
     packages: Mapping[str, PathLike] | None,
 ) -> Description:
     raw = data.encode(errors="replace") if isinstance(data, str) else data
-    if name.lower().endswith(".toml") or (name == _TEXT and re.search(rb"^\[\[joint\]\]", raw, re.MULTILINE)):
+    if name.lower().endswith(".toml") or (name == _TEXT and _DH_ROW.search(raw)):
         return read_dh(raw, name)
     root = parse_xml(data, name)
     if xacro_args is None and not is_xacro(name):

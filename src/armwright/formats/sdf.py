@@ -19,6 +19,7 @@ from armwright.formats.common import (
     round_size,
 )
 from armwright.formats.sdf_frames import WORLD, Frames, Part, is_true, minor_version, text_at
+from armwright.formats.transmissions import with_transmissions
 from armwright.formats.xml import Node
 from armwright.model.description import (
     STANDARD_GRAVITY,
@@ -65,7 +66,7 @@ def read_sdf(sdf: Node, source: str, folder: str) -> Description:
         base = frames.pose(root, model)
         if not is_true(text_at(model, "static")):
             notes.append(free_base_note(root, f"{source}: Link {root!r}, which no joint ties to the world,"))
-    return describe(
+    description = describe(
         model.get("name", ""),
         parts,
         gravity=STANDARD_GRAVITY if world is None else _gravity(world),
@@ -74,6 +75,7 @@ def read_sdf(sdf: Node, source: str, folder: str) -> Description:
         notes=tuple(notes),
         place=source,
     )
+    return with_transmissions(description, model)
 
 
 def _only_model(sdf: Node) -> Node:
@@ -215,6 +217,7 @@ def _motion(joint: Part, frames: Frames) -> dict[str, Any]:
         rotor_inertia=_number(node, "drake:rotor_inertia", 0.0) * ratio * ratio,
         damping=_number(node, "axis/dynamics/damping", 0.0),
         friction=_number(node, "axis/dynamics/friction", 0.0),
+        gear_ratio=ratio or 1.0,
     )
     return {"axis": axis, "limits": JointLimits(**limits), "drive": drive, "mimic": _mimic(joint)}
 

@@ -1,8 +1,6 @@
 """Reading URDF."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +17,7 @@ from armwright.formats.common import (
     weld_free_base,
 )
 from armwright.formats.extension import apply_extension
+from armwright.formats.transmissions import with_transmissions, without_settled_notes
 from armwright.formats.urdf_ignored import ignored_in
 from armwright.formats.xml import Node
 from armwright.model.description import Description, Drive, Joint, JointLimits, Link, Mimic, Note, Shape
@@ -43,9 +42,10 @@ def read_urdf(robot: Node, source: str, folder: str) -> Description:
             message = f"{joint.label} has no lower and upper limit, so it is unbounded."
             notes.append(Note(joint.name, message, code="limits"))
     notes += ignored_in(robot)
-    parts: list[Link | Joint] = [*links, *_with_rotors(robot, joints)]
+    parts: list[Link | Joint] = [*links, *joints]
     description = describe(robot.get("name", ""), parts, notes=tuple(notes), place=source, urdf=robot)
-    return apply_extension(weld_free_base(description, floating), robot)
+    description = with_transmissions(weld_free_base(description, floating), robot)
+    return without_settled_notes(apply_extension(description, robot))
 
 
 def read_origin(parent: Node) -> Transform:
@@ -138,21 +138,3 @@ def _limits(joint: Node, bounded: bool) -> JointLimits:
     if bounded and _has_range(joint):
         values.update(lower=limit.number("lower", 0.0), upper=limit.number("upper", 0.0))
     return JointLimits(**values)
-
-
-def _with_rotors(robot: Node, joints: list[Joint]) -> Iterator[Joint]:
-    """Drake's tags give a rotor's inertia, which the joint feels times the gear ratio squared."""
-    rotors = {}
-    for transmission in robot.all("transmission"):
-        rotor = transmission.optional("actuator/drake:rotor_inertia")
-        if rotor is not None:
-            gear = transmission.optional("actuator/drake:gear_ratio")
-            ratio = 1.0 if gear is None else gear.number("value")
-            rotors[transmission.one("joint").attribute("name")] = rotor.number("value") * ratio * ratio
-    for joint in joints:
-        rotor_inertia = rotors.get(joint.name)
-        yield (
-            replace(joint, drive=replace(joint.drive, rotor_inertia=rotor_inertia))
-            if rotor_inertia
-            else joint
-        )

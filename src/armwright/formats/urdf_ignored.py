@@ -2,7 +2,6 @@
 
 import difflib
 import functools
-import re
 from collections.abc import Iterator
 
 from armwright.formats.common import TENSOR_ENTRIES, degrees_note
@@ -39,8 +38,7 @@ def ignored_in(robot: Node) -> Iterator[Note]:
             yield node.note(f"<{path}> is ignored, and with it the forces that it adds.")
     for node in robot.all("joint/safety_controller"):
         yield node.note("<safety_controller> is ignored: the limits are those of <limit>.", warn=False)
-    for node in robot.all("transmission"):
-        yield from _transmission(node)
+    yield from _controlled_mimics(robot)
     for block in robot.all("gazebo"):
         yield from _gazebo(block)
 
@@ -82,12 +80,11 @@ def _stray_attributes(node: Node) -> Iterator[Note]:
         yield node.note(f"the text in <{node.tag}> is ignored: URDF gives values as attributes.")
 
 
-def _transmission(node: Node) -> Iterator[Note]:
-    if len(node.all("joint")) > 1:
-        yield node.note("the coupling of joints is ignored: torques are those at the joints.", warn=False)
-    ratios = [part.content for part in node.descendants() if part.tag == "mechanicalReduction"]
-    if not all(re.fullmatch(r"1(\.0*)?", ratio) for ratio in ratios):
-        yield node.note("<mechanicalReduction> is ignored: torques are those at the joints.", warn=False)
+def _controlled_mimics(robot: Node) -> Iterator[Note]:
+    followers = {joint.get("name") for joint in robot.all("joint") if joint.all("mimic")}
+    for joint in robot.all("ros2_control/joint"):
+        if joint.get("name") not in followers and any(x.get("name") == "mimic" for x in joint.all("param")):
+            yield joint.note("ros2_control's mimic is ignored, so the joint is free. Give it a <mimic>.")
 
 
 def _gazebo(block: Node) -> Iterator[Note]:

@@ -49,10 +49,9 @@ class Node(ElementTree.Element):
 
     def all(self, path: str) -> list[Node]:
         """The elements at a path of tags, such as 'axis/limit'."""
-        found = [self]
-        for tag in path.split("/"):
-            found = [cast(Node, child) for parent in found for child in parent if child.tag == tag]
-        return found
+        tag, _, rest = path.partition("/")
+        found: list[Any] = self.findall(tag)  # a single tag is matched as it is, prefix and all
+        return [node for child in found for node in child.all(rest)] if rest else found
 
     def optional(self, path: str) -> Node | None:
         """The first element at a path: the one that ROS and Gazebo read where a file repeats it."""

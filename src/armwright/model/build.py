@@ -1,17 +1,19 @@
 """From a description to the model that the algorithms run on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import fields, replace
 
 import numpy as np
 
 from armwright.errors import DescriptionError, unknown_name
 from armwright.model.coupling import Coupling
-from armwright.model.description import Description, Joint
-from armwright.model.drive import TERMS
+from armwright.model.description import Description
+from armwright.model.drive import TERMS, Drive
+from armwright.model.drive_lumping import lumped_drives
 from armwright.model.model import WORLD, Body, Drives, Frame, Limits, Model
 from armwright.model.tips import find_tips
-from armwright.model.tree import Tree
+from armwright.model.tree import Tree, listed
+from armwright.model.values import placed
 from armwright.spatial import Inertia, Transform, rotation_z_to
 from armwright.trace import Array
 
@@ -31,7 +33,7 @@ def build_model(description: Description) -> Model:
     inertias = dict.fromkeys([WORLD, *range(len(bodies))], Inertia())
     masses = [(link.name, link.inertia) for link in description.links if not link.massless]
     for name, inertia in [*masses, *description.payloads.items()]:
-        inertias[frames[name].body] += inertia.transformed(frames[name].placement)
+        inertias[frames[name].body] += placed(inertia, frames[name].placement)
 
     limits = ([getattr(joint.limits, f.name) for joint in coupling.free] for f in fields(Limits))
     return Model(
@@ -39,7 +41,7 @@ def build_model(description: Description) -> Model:
         frames=frames,
         joint_names=tuple(joint.name for joint in coupling.free),
         limits=Limits(*map(_read_only, limits)),
-        drives=_lump_drives(tree, bodies, coupling.free),
+        drives=_drive_arrays(lumped_drives(tree, coupling)),
         gravity=description.gravity,
         base_inertia=_dusted(inertias[WORLD]),
         tips=find_tips(tree) if description.tip is None else (description.tip,),
@@ -78,41 +80,22 @@ def _place_bodies(
     return bodies, frames
 
 
-def _lump_drives(tree: Tree, bodies: list[Body], free: Sequence[Joint]) -> Drives:
-    """A follower moves k times as fast as its leader, and its torque counts k times."""
-    terms = {name: np.array([getattr(joint.drive, name) for joint in free]) for name in TERMS}
-    for body in bodies:
-        joint, k = tree.joint_to[body.link], body.multiplier
-        if joint.name == free[body.coordinate].name:
-            continue
-        shares = {
-            "rotor_inertia": k * k,
-            "damping": k * k,
-            "friction": abs(k),
-            "root_friction": abs(k) ** 1.5,
-            "offset": k,
-        }
-        for name, value in vars(joint.drive).items():
-            if name in shares:
-                terms[name][body.coordinate] += shares[name] * value
-            elif value and name not in ("gear_ratio", "stribeck_velocity"):
-                raise joint.error(f"is a mimic joint, so it cannot have {name}. Give that to its leader.")
-    return Drives(**{name: _read_only(x) for name, x in terms.items()}, coupling=_coupling_matrix(tree, free))
+def _drive_arrays(drives: Mapping[str, Drive]) -> Drives:
+    index, matrix = {name: i for i, name in enumerate(drives)}, np.eye(len(drives))
+    for name, drive in drives.items():
+        for other, share in drive.coupling:
+            matrix[index[name], index[other]] = share
+    if np.count_nonzero(matrix) > len(drives) and not is_regular(matrix):
+        coupled = listed([name for name, drive in drives.items() if drive.coupling])
+        raise DescriptionError(
+            f"The drives of {coupled} are coupled so that some motion of the joints turns no motor."
+        )
+    terms = {term: _read_only([getattr(drive, term) for drive in drives.values()]) for term in TERMS}
+    return Drives(**terms, coupling=_read_only(matrix))
 
 
-def _coupling_matrix(tree: Tree, free: Sequence[Joint]) -> Array:
-    """A joint that is locked does not move, so it drops out."""
-    index, matrix = {joint.name: i for i, joint in enumerate(free)}, np.eye(len(free))
-    for joint in free:
-        for name, share in joint.drive.coupling:
-            others = {j.name: j for j in tree.joints if j.moves and not j.mimic and j is not joint}
-            if name not in others:
-                raise joint.error(f"is coupled wrongly. {unknown_name('other joint', name, others)}")
-            if name in index:
-                matrix[index[joint.name], index[name]] += share
-    if np.count_nonzero(matrix) > len(free) and np.linalg.cond(matrix) > _WORST_COUPLING:
-        raise DescriptionError("The drives are coupled so that some motion of the joints turns no motor.")
-    return _read_only(matrix)
+def is_regular(coupling: Array) -> bool:
+    return bool(np.linalg.cond(coupling) <= _WORST_COUPLING)
 
 
 def _dusted(inertia: Inertia) -> Inertia:

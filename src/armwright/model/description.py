@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from types import MappingProxyType
 from typing import Any, Literal, get_args
 from xml.etree.ElementTree import Element
@@ -31,6 +31,7 @@ from armwright.spatial import Inertia, Transform, rotation_z, rotation_z_to
 from armwright.trace import Array
 
 JointKind = Literal["revolute", "continuous", "prismatic", "fixed"]
+_JOINT_KINDS = get_args(JointKind)
 ShapeKind = Literal["box", "cylinder", "capsule", "sphere", "mesh"]
 _UNWRITABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")  # in XML or on a terminal
 STANDARD_GRAVITY = (0.0, 0.0, -9.81)
@@ -148,8 +149,8 @@ class Joint(_Named):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.kind not in get_args(JointKind):
-            raise DescriptionError(f"{self.label}: {unknown_name('type', self.kind, get_args(JointKind))}")
+        if self.kind not in _JOINT_KINDS:
+            raise DescriptionError(f"{self.label}: {unknown_name('type', self.kind, _JOINT_KINDS)}")
         for part, kind in (self.limits, JointLimits), (self.drive, Drive), (self.mimic or Mimic(""), Mimic):
             if not isinstance(part, kind):
                 raise self.error(f"needs a {kind.__name__} in place of {part!r}.")
@@ -166,6 +167,14 @@ class Joint(_Named):
     def moves(self) -> bool:
         return self.kind != "fixed"
 
+    def with_drive(self, drive: Drive) -> Joint:
+        """Only the drive is checked anew."""
+        if drive is self.drive or not self.moves:
+            return self
+        joint = object.__new__(Joint)
+        joint._set(**{**vars(self), "drive": drive.checked(self.label)})
+        return joint
+
     def transform(self, position: float) -> Transform:
         """T_parent_child with the joint at `position`."""
         if position == 0.0:
@@ -176,7 +185,8 @@ class Joint(_Named):
         return self.origin @ Transform(turn @ rotation_z(position) @ turn.T)
 
     def _checked_limits(self) -> JointLimits:
-        given = {key: as_bound(v, f"{self.label}: the limit {key!r}") for key, v in vars(self.limits).items()}
+        label = self.label
+        given = {key: as_bound(v, f"{label}: the limit {key!r}") for key, v in vars(self.limits).items()}
         lower, upper = given.pop("lower"), given.pop("upper")
         if self.kind == "continuous":
             lower, upper = -math.inf, math.inf
@@ -239,6 +249,11 @@ class Description(_Named):
             order=None if self.order is None else tuple(self.order),
             payloads=MappingProxyType(payloads),
         )
+
+    def with_drives(self, drives: Mapping[str, Drive]) -> Description:
+        """With other drives on the joints that are named."""
+        joints = (joint.with_drive(drives.get(joint.name, joint.drive)) for joint in self.joints)
+        return replace(self, joints=tuple(joints))
 
     @property
     def sources(self) -> tuple[str, ...]:

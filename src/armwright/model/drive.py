@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any
 
@@ -41,17 +40,22 @@ class Drive:
     # The drive moves by its own joint plus these shares of others, as in a coupled wrist. A dict is taken.
     coupling: tuple[tuple[str, float], ...] = ()
 
+    @property
+    def acting(self) -> list[str]:
+        """The terms that are present and give a torque. The others only shape those."""
+        return [name for name in TERMS if getattr(self, name) and name not in _SHAPING]
+
     def checked(self, label: str) -> Drive:
-        """With plain floats. `label` names the joint in errors."""
-        terms: dict[str, Any] = {name: as_number(getattr(self, name), f"{label}: {name}") for name in TERMS}
-        for name, value in terms.items():
-            if value < 0 and name not in ("offset", "gear_ratio"):
-                raise DescriptionError(
-                    f"{label} has a negative {name}, {value:g}, which would create energy."
-                )
-        pairs = self.coupling.items() if isinstance(self.coupling, Mapping) else self.coupling
-        shares = ((joint, as_number(share, f"{label}: the coupling to {joint!r}")) for joint, share in pairs)
-        drive = Drive(**terms, coupling=tuple((joint, share) for joint, share in shares if share))
+        """With plain floats, and the coupling sorted by joint. `label` names the joint in errors."""
+        terms: dict[str, Any] = {}
+        for name in TERMS:
+            if (value := getattr(self, name)) is not getattr(Drive, name):  # most are the defaults
+                terms[name] = value = as_number(value, f"{label}: {name}")
+                if value < 0 and name not in ("offset", "gear_ratio"):
+                    raise DescriptionError(
+                        f"{label} has a negative {name}, {value:g}, which would create energy."
+                    )
+        drive = Drive(**terms, coupling=_checked_coupling(self.coupling, label))
         if fault := drive._fault():
             raise DescriptionError(f"{label} {fault}.")
         return drive
@@ -82,6 +86,8 @@ class Drive:
 
 
 TERMS = tuple(field.name for field in fields(Drive) if field.name != "coupling")
+HIDDEN_TERMS = TERMS[TERMS.index("presliding") : TERMS.index("backlash") + 1]
+_SHAPING = ("gear_ratio", "stribeck_velocity")
 
 # The power of k by which each term grows when the motor turns k times as fast for the same motion.
 _GEARING = {
@@ -96,3 +102,17 @@ _GEARING = {
     "bristle_stiffness": 2,
     "bristle_damping": 2,
 }
+
+
+def _checked_coupling(given: Any, label: str) -> tuple[tuple[str, float], ...]:
+    try:
+        shares = dict(given)
+        valid = len(shares) == len(given) and all(isinstance(joint, str) for joint in shares)
+    except (TypeError, ValueError):
+        valid = False
+    if not valid:
+        raise DescriptionError(
+            f"{label}: the coupling must give each other joint's name a share, once, not be {given!r}."
+        )
+    numbers = {joint: as_number(x, f"{label}: the coupling to {joint!r}") for joint, x in shares.items()}
+    return tuple((joint, share) for joint, share in sorted(numbers.items()) if share)

@@ -26,15 +26,15 @@ def set_terms(
     changed = {
         name: replace(drives[name], **{t: x[i] for t, x in values.items()}) for i, name in enumerate(joints)
     }
-    return _with_drives(description, changed)
+    return description.with_drives(changed)
 
 
 def regear(description: Description, free: Sequence[str], ratio: ArrayLike) -> Description:
     ratios, drives = _one_each("The gear ratio", ratio, len(free)), _drives(description)
     if not ratios.all():
         raise InputError("A gear ratio cannot be 0.")
-    return _with_drives(
-        description, {name: drives[name].regeared(x) for name, x in zip(free, ratios, strict=True)}
+    return description.with_drives(
+        {name: drives[name].regeared(x) for name, x in zip(free, ratios, strict=True)}
     )
 
 
@@ -47,19 +47,13 @@ def set_transmission(description: Description, free: Sequence[str], matrix: Arra
             )
         coupling = tuple((other, R[i, j] / R[i, i]) for j, other in enumerate(free) if j != i)
         drives[name] = replace(drives[name], gear_ratio=R[i, i], coupling=coupling)
-    return _with_drives(description, drives)
+    return description.with_drives(drives)
 
 
 def _one_each(what: str, value: ArrayLike, count: int) -> Array:
-    return (
-        np.full(count, as_array(value, (), what)) if np.isscalar(value) else as_array(value, (count,), what)
-    )
+    single = np.isscalar(value) or getattr(value, "shape", None) == ()
+    return np.full(count, as_array(value, (), what)) if single else as_array(value, (count,), what)
 
 
 def _drives(description: Description) -> dict[str, Drive]:
     return {joint.name: joint.drive for joint in description.joints}
-
-
-def _with_drives(description: Description, drives: Mapping[str, Drive]) -> Description:
-    joints = tuple(replace(joint, drive=drives.get(joint.name, joint.drive)) for joint in description.joints)
-    return replace(description, joints=joints)

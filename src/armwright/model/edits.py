@@ -10,13 +10,14 @@ import numpy as np
 from armwright.errors import InputError
 from armwright.model.coupling import Coupling
 from armwright.model.description import MISSING_MESH, Description, Drive, Joint, Link
+from armwright.model.drive_lumping import lumped_drives
 from armwright.model.tips import find_tips
 from armwright.model.tree import Tree, fresh_name, listed
 from armwright.spatial import Transform
 
 
 def rigid(description: Description) -> Description:
-    return replace(description, joints=tuple(replace(joint, drive=Drive()) for joint in description.joints))
+    return description.with_drives({joint.name: Drive() for joint in description.joints})
 
 
 def lock(description: Description, positions: Mapping[str, float]) -> Description:
@@ -69,7 +70,11 @@ def attach(host: Description, part: Description, frame: str, origin: Transform, 
 def flatten(description: Description, weld_equal_limits: bool = False) -> Description:
     """The same robot in plain links and joints, with its locks, payloads and base pose built in."""
     tree = Tree.of(description)
-    held = Coupling.of(description, tree).held if description.locked or weld_equal_limits else {}
+    held: Mapping[str, float] = {}
+    if description.locked or weld_equal_limits:
+        coupling = Coupling.of(description, tree)
+        held = coupling.held
+        description = description.with_drives(lumped_drives(tree, coupling, followers=False))
     joints = [
         replace(joint, kind="fixed", origin=joint.transform(held[joint.name]))
         if joint.name in held

@@ -6,10 +6,14 @@ from armwright.model.model import Model
 from armwright.trace import Array
 
 
-def sampled_poses(model: Model, count: int = 256) -> Array:
-    """Seeded, and within limits. Joints are at zero in many: there axes line up and inertias are least."""
+def sampled_poses(model: Model, count: int = 256, homing: bool = True) -> Array:
+    """Seeded, and uniform within the limits and within a turn, or a metre, of each other.
+
+    With `homing`, joints are at zero in many: there axes line up and inertias are least.
+    """
     lower, upper = model.limits.lower, model.limits.upper
-    home, reach = np.clip(0.0, lower, upper), np.where(model.prismatic, 0.5, np.pi)
+    width = np.minimum(upper - lower, np.where(model.prismatic, 1.0, 2 * np.pi))
     rng = np.random.default_rng(0)
-    poses = rng.uniform(np.maximum(lower, home - reach), np.minimum(upper, home + reach), (count, model.dof))
-    return np.where(rng.random(poses.shape) < np.linspace(-1.0, 1.0, count)[:, None], home, poses)
+    poses = np.clip(-width / 2, lower, upper - width) + width * rng.random((count, model.dof))
+    at_home = homing & (rng.random(poses.shape) < np.linspace(-1.0, 1.0, count)[:, None])
+    return np.where(at_home, np.clip(0.0, lower, upper), poses)

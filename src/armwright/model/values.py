@@ -25,8 +25,9 @@ def as_array(value: Any, shape: tuple[int, ...], what: str) -> Array:
     if array is None or array.shape != shape:
         expected = " × ".join(map(str, shape)) + " numbers" if shape else "a number"
         raise DescriptionError(f"{what} must be {expected}, not {value!r}.")
-    if not all(abs(entry) < LARGEST for entry in array.ravel().tolist()):
-        raise DescriptionError(f"{what} must be finite and below {LARGEST:g}, not {array.tolist()}.")
+    for entry in array.ravel().tolist():
+        if not -LARGEST < entry < LARGEST:
+            raise DescriptionError(f"{what} must be finite and below {LARGEST:g}, not {array.tolist()}.")
     array.flags.writeable = False
     return array
 
@@ -46,7 +47,7 @@ def as_bound(value: Any, what: str) -> float:
 
 def as_direction(value: Any, what: str) -> Array:
     vector = as_array(value, (3,), what)
-    length = math.hypot(*vector)
+    length = math.hypot(*vector.tolist())
     if length < 1e-12:
         raise DescriptionError(f"{what} is zero, so it has no direction.")
     return vector if abs(length - 1.0) < _ROUNDING else as_array(vector / length, (3,), what)
@@ -116,3 +117,10 @@ def as_tensor(value: Any, what: str) -> Array:
     if np.abs(tensor - tensor.T).max() > _FLOAT32_ROUNDING * np.abs(tensor).max():
         raise DescriptionError(f"{what} must be symmetric, not {tensor.tolist()}.")
     return as_array((tensor + tensor.T) / 2, (3, 3), what)
+
+
+def placed(inertia: Inertia, T_new_old: Transform) -> Inertia:
+    """`Inertia.transformed` for plain floats, without the steps that would change nothing."""
+    if T_new_old.rotation.tobytes() != _IDENTITY.tobytes():
+        inertia = inertia.rotated(T_new_old.rotation)
+    return inertia.shifted(T_new_old.translation) if T_new_old.translation.any() else inertia

@@ -56,9 +56,7 @@ def run(args: argparse.Namespace) -> int:
             ),
         )
         if joints:
-            print_table(
-                [key.replace("_", " ") for key in joints[0]], (list(joint.values()) for joint in joints)
-            )
+            _print_joints(joints)
         print(result)
     return 0 if passed else 1
 
@@ -72,13 +70,34 @@ def _links(tree: Tree) -> list[dict[str, Any]]:
 
 
 def _joints(robot: Robot, tree: Tree) -> list[dict[str, Any]]:
+    from armwright.model.drive import TERMS
+
     kinds = {joint.name: joint.kind for joint in tree.joints}
     limits = {key: getattr(robot.limits, key) for key in ("lower", "upper", "velocity", "effort")}
-    drives = {key: getattr(robot.model.drives, key) for key in ("rotor_inertia", "damping", "friction")}
+    drives = {key: getattr(robot.model.drives, key) for key in TERMS}
+    names, shares = robot.joint_names, robot.model.drives.coupling
     return [
-        {"name": name, "type": kinds[name], **{key: float(x[i]) for key, x in {**limits, **drives}.items()}}
-        for i, name in enumerate(robot.joint_names)
+        {
+            "name": name,
+            "type": kinds[name],
+            **{key: float(x[i]) for key, x in {**limits, **drives}.items()},
+            "coupling": {names[j]: float(shares[i, j]) for j in shares[i].nonzero()[0] if j != i},
+        }
+        for i, name in enumerate(names)
     ]
+
+
+def _print_joints(joints: list[dict[str, Any]]) -> None:
+    """A drive's term gets a column if any joint has it."""
+    from armwright.model.drive import Drive
+
+    plain = {**vars(Drive()), "coupling": {}}
+    keys = [key for key in joints[0] if any(joint[key] != plain.get(key) for joint in joints)]
+    rows = (
+        {**joint, "coupling": " ".join(f"{k:+.4g} × {name}" for name, k in joint["coupling"].items())}
+        for joint in joints
+    )
+    print_table([key.replace("_", " ") for key in keys], ([row[key] for key in keys] for row in rows))
 
 
 def _motion(tree: Tree, link: dict[str, Any]) -> str:

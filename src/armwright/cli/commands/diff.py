@@ -22,7 +22,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--tolerance", type=number, default=1e-6, help="in m and rad for poses, relative for torques (1e-6)"
     )
-    parser.add_argument("--rigid", action="store_true", help="leave out rotor inertia, damping and friction")
+    parser.add_argument(
+        "--rigid", action="store_true", help="leave out the drives: rotors, friction and gearing"
+    )
     add_robot_options(parser)
 
 
