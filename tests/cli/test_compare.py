@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from support import URDF_PATHS, URDFS, WITHOUT_INERTIAS, load_quietly, needs_shared, random_urdf, run_json
 
+import armwright as aw
 from armwright.cli.main import main
 
 PID, COMPUTED, MISTAKEN = "PID + gravity", "computed torque", "computed torque believing m2 = 1.2"
@@ -89,7 +90,22 @@ def test_names_stay_text_in_the_page(capsys, tmp_path):
         (["arm.urdf", "-o", "nowhere/page.html"], "does not exist"),
         (["arm.urdf", "--goal", "-170deg,0"], "puts 'j1' at -2.96706, outside its limits"),
         (["arm.urdf", "--start", "1"], "needs 2 values"),
-        (["arm.urdf", "--bandwidth", "3000"], "diverged"),
+        (["arm.urdf", "--controllers", "adaptve"], "Did you mean 'adaptive'"),
+        (["arm.urdf", "--controllers", "servo"], "give its gains"),
+        (["arm.urdf", "--gain", "pid.kq=1"], "Unknown gain of pid"),
+        (["arm.urdf", "--gain", "adaptive.kd=1"], "not among those compared"),
+        (["arm.urdf", "--trials", "10"], "--trials needs --model-error"),
+        (["arm.urdf", "--trials", "0", "--model-error", "0.1"], "trials must be"),
+        (["arm.urdf", "--model-error", "20"], "such as 0.2"),
+        (["arm.urdf", "--mass-error", "20"], "such as 0.2"),
+        (["arm.urdf", "--noise-budget", "2%"], "needs --tune"),
+        (["arm.urdf", "--follow", "a.csv", "--duration", "1"], "not both"),
+        (["arm.urdf", "--drive", "fricton=1"], "Did you mean 'friction'"),
+        (["arm.urdf", "--gear-ratio", "1,2,3"], "each of the 2 joints"),
+        (["arm.urdf", "--delay", "0.0015"], "whole number of steps"),
+        (["arm.urdf", "--seed", "-1"], "seed must be"),
+        (["arm.urdf", "--mujoco", "--model-error", "0.1", "--trials", "5"], "MuJoCo"),
+        (["two_link", "--plant", "arm.urdf"], "matched by name"),
         (["--dt", "0.01"], "--dt needs a robot"),
     ],
 )
@@ -100,3 +116,82 @@ def test_bad_input_gets_one_message_and_no_file(arguments, message, capsys, tmp_
     assert (output.out, len(output.err.splitlines())) == ("", 1)
     assert message in output.err
     assert [path.read_text() for path in tmp_path.iterdir()] == [text]
+
+
+def rms(result, controller, move="given"):
+    return np.array(result["moves"][move]["controllers"][controller]["rms_error"])
+
+
+def test_one_diverging_controller_is_a_finding(capsys):
+    unstable = ["compare", "two_link", "--gain", "pid.kd=5000"]
+    assert main(unstable) == 0
+    output = capsys.readouterr().out
+    assert "only computed torque did not diverge" in output
+    assert "kd is too high" in output
+    assert "nan" not in output
+    assert main([*unstable, "--gain", "computed-torque.kd=5000"]) == 1
+    assert "every controller diverged" in capsys.readouterr().out
+
+
+def test_all_controllers_fit_a_terminal_and_adaptive_learns_a_payload(capsys):
+    assert main(["compare", "two_link", "--controllers", "all", "--plant-payload", "0.3"]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert max(len(line) for line in lines if "─" in line) <= 100
+    ranking = [
+        line.split("  ")[0] for line in lines[next(i for i, x in enumerate(lines) if "Ranking" in x) :]
+    ]
+    assert ranking.index("adaptive") < ranking.index(COMPUTED)
+
+
+def test_an_arm_that_holds_itself_up_gets_gravity_once(capsys):
+    usual, held = (
+        run_json(capsys, "compare", "two_link", "--duration", 2, *x) for x in ([], ["--holds-gravity"])
+    )
+    np.testing.assert_allclose(rms(held, PID), rms(usual, PID), rtol=0.05)
+
+
+def test_mujoco_as_the_plant_agrees(capsys):
+    command = ["compare", "ur5e", "--duration", 1, "--plant-payload", 1, "--delay", 0.002]
+    ours, theirs = run_json(capsys, *command), run_json(capsys, *command, "--mujoco")
+    np.testing.assert_allclose(rms(theirs, COMPUTED), rms(ours, COMPUTED), rtol=1e-3)
+    assert "MuJoCo" in " ".join(theirs["conditions"])
+
+
+def test_a_servo_is_the_baseline(capsys):
+    """Alone, it sags by g(q) / kp."""
+    hold = ["--start", "0,0", "--goal", "0,0", "--duration", 3]
+    result = run_json(capsys, "compare", "two_link", *hold, "--servo-kp", 1e4, "--servo-kd", 400)
+    np.testing.assert_allclose(rms(result, "servo alone"), np.array([3, 1]) * 9.81 / 1e4, rtol=0.02)
+    assert result["ranking"][-1] == "servo alone"
+
+
+def test_stops_lowered_gains_and_idle_gears_are_reported(capsys, tmp_path):
+    (tmp_path / "arm.urdf").write_text(random_urdf(1, 2, kinds=["revolute"]))
+    (tmp_path / "far.csv").write_text("t,j1,j2\n0,2,0\n1,2.8,0\n")
+    assert main(["compare", "arm.urdf", "--follow", "far.csv", "--delay", "0.02", "--gear-ratio", "50"]) == 0
+    output = capsys.readouterr().out
+    assert "computed torque hit a stop on the followed move: j1" in output
+    assert "default gains of computed torque had to be lowered" in output
+    assert "gear ratio changes nothing" in output
+
+
+def test_a_scenario_equals_its_options_and_no_input_is_overwritten(capsys, tmp_path):
+    (folder := tmp_path / "cell").mkdir()
+    arm = aw.two_link()
+    aw.save(arm, folder / "arm.urdf")
+    aw.save(aw.two_link(m2=1.1), folder / "real.urdf")
+    aw.write_trajectory(folder / "plan.csv", arm, aw.quintic([0, 0], [1, 1], 1.0))
+    (folder / "s.toml").write_text(
+        'version = 1\nrobot = "arm.urdf"\nplant = "real.urdf"\nfollow = "plan.csv"\ndelay = 0.005\n'
+        "velocity_noise = 0.01\nseed = 4\n[gains.pid]\nkp = [900, 400]\n"
+    )
+    typed = ["cell/arm.urdf", "--plant", "cell/real.urdf", "--follow", "cell/plan.csv", "--delay", 0.001]
+    typed += ["--velocity-noise", 0.01, "--seed", 4, "--gain", "pid.kp=900,400"]
+    result = run_json(capsys, "compare", "--scenario", "cell/s.toml", "--delay", 0.001)
+    assert result == run_json(capsys, "compare", *typed)
+    assert result["gains"][PID]["kp"] == [900, 400]
+    for path in list(folder.iterdir()):
+        before = path.read_bytes()
+        assert main(["compare", "--scenario", "cell/s.toml", "-o", str(path)]) == 2
+        assert "it is an input" in capsys.readouterr().err
+        assert path.read_bytes() == before

@@ -153,7 +153,7 @@ class Scenario:
             "tolerance": self.tolerance,
         }
         inputs += [os.fspath(path) for path in (self.follow, self.samples) if path is not None]
-        return Study(options, tuple(inputs), (*conditions, *self._differences(own_file)))
+        return Study(options, tuple(inputs), (*self._edits(), *conditions, *self._differences(own_file)))
 
     def run(self, executor: Executor | None = None, progress: Progress = None) -> Comparison:
         return self.prepare().run(executor, progress)
@@ -224,6 +224,17 @@ class Scenario:
     def _is_mjcf_as_it_stands(self, arm: Robot) -> bool:
         suffix = Path(arm.description.source or "").suffix.lower()
         return self.mujoco and suffix in (".xml", ".mjcf") and not any(map(self._given, _PLANT_EDITS))
+
+    def _edits(self) -> list[str]:
+        amounts = {
+            "payload": self.payload,
+            "gear ratio": self.gear_ratio,
+            "motor rotor_inertia": self.rotor_inertia,
+            **{f"motor {term}": values for term, values in self.motor.items()},
+            **{f"joint {term}": values for term, values in self.drive.items()},
+        }
+        said = [f"{name} {_shown(values)}" for name, values in amounts.items() if values is not None]
+        return [f"Known to the controllers: {'; '.join(said)}."] if said else []
 
     def _differences(self, own_file: bool) -> list[str]:
         engine = "as it stands" if own_file else "from the arm's joints and inertias, without its shapes"

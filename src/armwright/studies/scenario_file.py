@@ -38,7 +38,8 @@ def read_scenario(path: PathLike, **overrides: Any) -> Scenario:
             raise InputError('the scenario needs a robot, as in robot = "arm.urdf".')
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
-    return Scenario(**{"robot": ""} | settings).overridden(overrides)
+    settings.setdefault("robot", "")
+    return Scenario(**settings).overridden(overrides)
 
 
 def _parse(source: str) -> dict[str, Any]:

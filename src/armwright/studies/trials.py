@@ -32,7 +32,7 @@ class Trials(Summary):
     @property
     def failed(self) -> Array:
         """Which trials diverged or left the tolerance. Limits keep most unstable arms from diverging."""
-        return (self.peak_error > self.tolerance).any(axis=-1)
+        return np.asarray((self.peak_error > self.tolerance).any(axis=-1))
 
     @property
     def failed_share(self) -> float:

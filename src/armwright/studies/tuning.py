@@ -32,7 +32,8 @@ HEADROOM = 2.0  # a joint with no torque limit may use this many times what the 
 ROUNDS, CANDIDATES = 12, 48
 _BANDWIDTHS = 2.0 ** np.arange(-3, 4.1, 0.5)  # of the first round, over the controller's own
 _WIDEST, _NARROWEST = 0.5, 0.1  # the search's steps in log(gain), first and last
-_RINGING = 3.0  # noise budgets by which the torque at rest may change with twice the lag
+# With twice the lag, the torque at rest may swing by this many times its noise, plus this share of its limit.
+_RINGING, _CALM = 2.0, 0.002
 _RESOLUTION = 1e-7  # rad or m; a smaller error earns nothing
 _VALUES_PER_TASK = 1 << 21  # of each recorded signal
 
@@ -97,11 +98,11 @@ def tune(
     plants = 1 if rows is None else len(rows)
     setup = replace(setup, seed=random.integers(2**62, size=(1, plants)))  # not the noise it is judged with
     limit = _torque_scale(plant, move)
-    trial = _Trial(plant, move, dt, setup, rows, moving, budget.torque * limit, budget.noise * limit)
+    trial = _Trial(plant, move, dt, setup, rows, moving, budget, limit)
     size = max(1, int(_VALUES_PER_TASK * dt / (SETTLING * move.duration * plant.dof * plants)))
 
     best, start, kept = law.gains, 0.0, np.zeros(4)
-    widths = np.geomspace(_WIDEST, _NARROWEST, ROUNDS - 1) if best else []
+    widths = np.geomspace(_WIDEST, _NARROWEST, ROUNDS - 1 if best else 0)
     for number, width in enumerate([None, *widths]):
         gains = _ladder(law) if width is None else _neighbours(best, width, moving, random)
         count = max(map(len, gains.values()), default=1)
@@ -123,8 +124,8 @@ class _Trial:
     setup: Setup
     parameters: Array | None
     moving: Array
-    torque: Array  # the budgets, in N m or N
-    noise: Array
+    budget: Budget
+    limit: Array
 
     def judge(self, law: Controller, progress: Progress = None) -> Array:
         """For each candidate: its mean log error, and the shares it uses of torque, noise and margin."""
@@ -138,9 +139,10 @@ class _Trial:
         # White noise of variance v has second differences of variance 6 v. A smooth torque has next to none.
         jitter = _rms(np.diff(usual.tau[..., :: round(period / dt), :], 2, axis=-2)) / math.sqrt(6)
         at_rest = np.s_[..., -max(1, len(usual.t) // 5) :, :]
-        ringing = _rms(late.tau[at_rest] - usual.tau[at_rest])
+        ringing = (late.tau[at_rest] - usual.tau[at_rest]).std(axis=-2)
         peak = usual.peak_torque * (1.0 + usual.saturation)  # which a limit would otherwise hide
-        used = np.array([peak / self.torque, jitter / self.noise, ringing / (_RINGING * self.noise)])
+        torque, noise = self.budget.torque * self.limit, self.budget.noise * self.limit
+        used = np.array([peak / torque, jitter / noise, ringing / (_RINGING * jitter + _CALM * self.limit)])
         error = np.log(usual.rms_error[..., self.moving] + _RESOLUTION).mean(axis=(1, 2))
         figures = np.column_stack([error, *used.max(axis=(2, 3))])
         return np.where(np.isnan(figures), np.inf, figures)
