@@ -1,0 +1,150 @@
+"""Write a controller as plain C, as a ros2_control package, or as gains for ROS 2's stock controller.
+
+  c     a C99 source, header and self-test. With --function or --move and no --controller, just those
+  ros2  a colcon package, named after its folder, with a plugin that MoveIt can drive
+  jtc   gains for joint_trajectory_controller, and each --move with feed-forward effort for Jazzy
+
+A file that Armwright did not write, or that has been edited since, is never replaced.
+
+examples:
+  armwright export c panda -o out --gain kp=400
+  armwright export c ur5e -o out --name ur --float --function pose,jacobian,gravity_torque
+  armwright export ros2 my_arm.urdf -o ws/src/my_controller --controller my_law.py --limits joint_limits.yaml
+  armwright export jtc ur5e -o config --move pick.csv
+"""
+
+from __future__ import annotations
+
+import argparse
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from armwright.cli.output import print_json, print_table
+from armwright.cli.robot_options import add_robot_arguments, load_robot
+from armwright.cli.values import number, numbers
+from armwright.errors import InputError
+
+if TYPE_CHECKING:
+    from armwright.control import Controller
+    from armwright.robot.robot import Robot
+
+_PER_JOINT = {
+    "max_effort": "in N m or N",
+    "max_velocity": "in rad/s or m/s",
+    "min_position": "in rad or m",
+    "max_position": "in rad or m",
+    "position_margin": "how far past a limit is still no fault (0.05 rad, 0.005 m)",
+    "max_error": "the tracking error that is a fault (none)",
+    "fault_damping": "of the safe torque, in N m s/rad (from the arm's inertia)",
+}
+_SAFETY = (*_PER_JOINT, "max_dt", "holds_gravity", "period")
+_OF_A_LAW = ("controller", "gain", "bandwidth", "observer", "limiter", "holds_gravity", "period")
+_NOT_FOR = {
+    "c": ("rate",),
+    "ros2": ("float", "function", "move", "rate"),
+    "jtc": ("float", "function", "max_dt", *(key for key in _PER_JOINT if key != "max_effort")),
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("target", choices=tuple(_NOT_FOR), help="what to write")
+    add_robot_arguments(parser)
+    parser.add_argument("-o", "--output", metavar="FOLDER", required=True, help="where to write it")
+    parser.add_argument("--name", help="of the C files (ctl), the package, or the stock controller")
+
+    add = parser.add_argument_group("controller").add_argument
+    add(
+        "--controller",
+        metavar="NAME",
+        help="a name as for compare, such as pid or adaptive, or your own as FILE.py or FILE.py:NAME "
+        "(computed-torque; for jtc, pid)",
+    )
+    add("--gain", metavar="NAME=X,...", type=_gain, action="append", help="one number, or one a joint")
+    add("--bandwidth", metavar="W", type=number, help="for the gains that are left out, in rad/s (15)")
+    add("--period", metavar="S", type=number, help="of the control loop (0.001)")
+    add("--holds-gravity", action="store_true", default=None, help="the arm adds g(q) by itself")
+    add("--observer", action="store_true", default=None, help="estimate the external torque too")
+    add("--limiter", action="store_true", default=None, help="keep the reference within the limits")
+
+    add = parser.add_argument_group("limits, each one number or one a joint").add_argument
+    add("--limits", metavar="YAML", help="a MoveIt joint_limits.yaml")
+    for name, words in _PER_JOINT.items():
+        add(f"--{name.replace('_', '-')}", metavar="X,...", type=numbers, help=words)
+    add("--max-dt", metavar="S", type=number, help="the longest step that is no fault (50 periods)")
+
+    add = parser.add_argument_group("contents").add_argument
+    add("--float", action="store_true", default=None, help="single precision, for a microcontroller")
+    add("--function", metavar="NAME,...", action="append", help="the robot's, such as pose or mass_matrix")
+    add("--move", metavar="FILE", action="append", help="a trajectory from `armwright plan`")
+    add("--rate", metavar="HZ", type=number, help="of a move's points, for jtc (1000)")
+
+
+def run(args: argparse.Namespace) -> int:
+    from armwright import export
+    from armwright.trajectory import with_moveit_limits
+
+    for option in _given(args, *_NOT_FOR[args.target]):
+        raise InputError(f"--{option.replace('_', '-')} does not apply to `export {args.target}`.")
+    robot = load_robot(args)
+    if args.limits:
+        robot = with_moveit_limits(robot, args.limits)
+    alone = args.target == "c" and (args.function or args.move) and not _given(args, *_OF_A_LAW)
+    law: Any = robot if alone else _law(args, robot)
+
+    options = _given(args, "name", "rate", *(["max_effort"] if args.target == "jtc" else _SAFETY))
+    if args.move:
+        options["moves"] = _moves(args.move, robot)
+    if args.function:
+        options["functions"] = re.split(r"[,\s]+", ",".join(args.function).replace("-", "_").strip(", "))
+    if args.float:
+        options["precision"] = "float"
+    done = getattr(export, f"export_{args.target}")(law, args.output, **options)
+
+    gains = {} if alone else law.gains
+    if args.json:
+        files = {"files": list(map(str, done.files)), "kept": list(map(str, done.kept))}
+        kind = None if alone else type(law).__name__
+        print_json(
+            {"robot": robot.name, "joints": robot.joint_names, "controller": kind, "gains": gains} | files
+        )
+        return 0
+    if gains:
+        width = max(value.size for value in gains.values())
+        rows = [[name, *value.tolist(), *[""] * (width - value.size)] for name, value in gains.items()]
+        print_table(["gain", *map(str, range(width))], rows, f"{type(law).__name__} for {robot.name}")
+    for path in done.files:
+        print(f"Kept your edits to {path}" if path in done.kept else f"Wrote {path}")
+    return 0
+
+
+def _given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+
+
+def _law(args: argparse.Namespace, robot: Robot) -> Controller:
+    from armwright.control import Limiter, MomentumObserver
+    from armwright.export.choosing import chosen_controller
+
+    name = args.controller or ("pid" if args.target == "jtc" else "computed-torque")
+    options = _given(args, "bandwidth", "period") | ({"gravity": False} if args.holds_gravity else {})
+    law = chosen_controller(robot, name, dict(args.gain or ()), options)
+    law = MomentumObserver(law) if args.observer else law  # type: ignore[arg-type]
+    return Limiter(law) if args.limiter else law  # type: ignore[arg-type]
+
+
+def _moves(paths: list[str], robot: Robot) -> dict[str, Any]:
+    """Each is named after its file."""
+    from armwright.trajectory import read_trajectory
+
+    named = {re.sub(r"[\W_]+", "_", Path(path).stem).strip("_"): path for path in paths}
+    if len(named) < len(set(paths)):
+        raise InputError("Each --move is named after its file, so the files need different names.")
+    return {name: read_trajectory(path, robot) for name, path in named.items()}
+
+
+def _gain(text: str) -> tuple[str, list[float]]:
+    name, equals, values = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"expected NAME=X, such as kp=400, not {text!r}")
+    return name.strip(), numbers(values)

@@ -1,0 +1,96 @@
+"""One C99 source and header, and a self-test."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, Unpack
+
+import numpy as np
+
+from armwright.backends.c import Precision, precision_named
+from armwright.control import Controller
+from armwright.errors import InputError
+from armwright.export import vectors
+from armwright.export.envelope import SafetyOptions
+from armwright.export.folder import Export, write_folder
+from armwright.export.functions import DEFAULT_FUNCTIONS, ExportedFunction, Functions, exported_functions
+from armwright.export.law import ExportedLaw, exported_law
+from armwright.export.provenance import model_facts
+from armwright.export.rendering import render
+from armwright.export.text import require_name
+from armwright.files import PathLike
+from armwright.robot.robot import Robot
+from armwright.trace import Array
+from armwright.trajectory import Trajectory
+
+
+def export_c(
+    law: Controller | Robot,
+    folder: PathLike,
+    name: str = "ctl",
+    *,
+    precision: Literal["double", "float"] = "double",
+    functions: Functions | None = None,
+    moves: Mapping[str, Trajectory] | None = None,
+    **safety: Unpack[SafetyOptions],
+) -> Export:
+    """Write `name`.h, `name`.c and the self-test `name`_test.c, for a controller or for a robot alone.
+
+    `functions` lists methods of the robot, or maps names to functions of joint arrays. A robot alone has the
+    usual ones by default. `moves` maps names to trajectories. The controller's torque is clamped, and a bad
+    input latches a fault; `safety` gives the limits that the robot lacks, and changes those bounds.
+    """
+    require_name("name", name)
+    real = precision_named(precision)
+    if isinstance(law, Robot):
+        if given := [key for key, value in safety.items() if value is not None]:
+            raise InputError(f"{given[0]} is for a controller, and a robot alone was given.")
+        robot, exported = law, None
+        if functions is None and not moves:
+            functions = DEFAULT_FUNCTIONS
+    else:
+        exported = exported_law(law, real, safety)
+        robot = exported.controller.robot
+    chosen = exported_functions(robot, () if functions is None else functions, moves or {}, real)
+    if robot.dof == 0 or not (exported or chosen):
+        raise InputError("There is nothing to export: it takes a free joint, and a controller or a function.")
+    return write_folder(folder, c_files(name, robot, exported, chosen, real))
+
+
+def c_files(
+    name: str,
+    robot: Robot,
+    law: ExportedLaw | None,
+    functions: Sequence[ExportedFunction],
+    precision: Precision,
+) -> dict[str, str]:
+    values = {
+        "name": name,
+        "NAME": name.upper(),
+        "precision": precision,
+        "real": precision.name,
+        "number": precision.literal,
+        "robot": robot,
+        "facts": model_facts(robot),
+        "law": law,
+        "functions": functions,
+        "tolerance": vectors.tolerance(precision),
+        "calls": [vectors.function_calls(function, robot.model, precision) for function in functions],
+    }
+    if law:
+        values["title"] = _title(law.controller)
+        values["effort"] = _rounded_down(law.envelope.limits.effort, precision)
+        values["steps"] = vectors.law_steps(law, precision)
+    templates = {f"{name}.h": "header.h", f"{name}.c": "source.c", f"{name}_test.c": "self_test.c"}
+    return {file: render(f"c/{template}", **values) for file, template in templates.items()}
+
+
+def _title(law: Controller) -> list[str]:
+    """The law's class, and those of the laws inside it."""
+    inner = [name for x in vars(law).values() if isinstance(x, Controller) for name in _title(x)]
+    return [type(law).__name__, *inner]
+
+
+def _rounded_down(limits: Array, precision: Precision) -> Array:
+    nearest = np.minimum(limits, np.finfo(precision.dtype).max).astype(precision.dtype)
+    return np.where(nearest > limits, np.nextafter(nearest, precision.dtype(0)), nearest)

@@ -1,0 +1,89 @@
+"""The controller that a command line names: a built-in one, or one from a user's Python file."""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib.util
+import inspect
+import re
+import sys
+import traceback
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from armwright.control import Controller
+from armwright.errors import InputError, unknown_name
+from armwright.robot.robot import Robot
+from armwright.studies.contenders import CONTROLLERS
+
+_MODULE = "_own_controller"
+
+
+def chosen_controller(
+    robot: Robot, choice: str, gains: Mapping[str, ArrayLike], options: Mapping[str, Any]
+) -> Controller:
+    """`choice` is a built-in's name, FILE.py, or FILE.py:NAME for a class or a function of the robot.
+
+    Of the `options`, `period` and `gravity` are dropped if it does not take them: the export has its own.
+    """
+    fixed: dict[str, Any] = {}
+    if own := re.fullmatch(r"(.+\.py)(?::(.*))?", choice, re.IGNORECASE):
+        make = _from_file(Path(own[1]), own[2])
+    else:
+        names = [name for name in CONTROLLERS if name != "servo"]
+        if (name := re.sub("[ _]+", "-", choice.strip().casefold())) not in names:
+            raise unknown_name("controller", choice, [*names, "FILE.py"])
+        _, make, fixed = CONTROLLERS[name]
+
+    taken = list(inspect.signature(make).parameters)[1:]
+    known = taken
+    if dataclasses.is_dataclass(make):
+        known = [field.name for field in dataclasses.fields(make) if "gain" in field.metadata]
+    for name in sorted(gains.keys() - set(known)):
+        raise unknown_name("gain", name, known)
+    if "bandwidth" in options and "bandwidth" not in taken:
+        raise InputError(f"{make.__name__} has no bandwidth. Give its gains instead.")
+    keywords = {**fixed, **{key: value for key, value in options.items() if key in taken}, **gains}
+    try:
+        inspect.signature(make).bind(robot, **keywords)
+    except TypeError as error:
+        raise InputError(f"{make.__name__} cannot be made from the robot and these gains: {error}.") from None
+    law = make(robot, **keywords)
+    if not isinstance(law, Controller):
+        raise InputError(f"{make.__name__}(robot) must return a controller, not {type(law).__name__}.")
+    return law
+
+
+def _from_file(path: Path, name: str | None) -> Any:
+    """Runs the file as Python imports it: it can import the files beside it."""
+    spec = importlib.util.spec_from_file_location(_MODULE, path)
+    if not path.is_file() or spec is None or spec.loader is None:
+        raise InputError(f"Cannot read {path}: there is no such Python file.")
+    module = sys.modules[_MODULE] = importlib.util.module_from_spec(spec)
+    sys.path.insert(0, folder := str(path.resolve().parent))
+    try:
+        spec.loader.exec_module(module)
+    except Exception as error:
+        lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == spec.origin]
+        where = f", line {lines[-1]}" if lines else ""
+        raise InputError(f"{path}{where}: {type(error).__name__}: {error}") from error
+    finally:
+        sys.path.remove(folder)
+
+    own = {
+        key: x for key, x in vars(module).items() if callable(x) and getattr(x, "__module__", "") == _MODULE
+    }
+    if name:
+        if not callable(getattr(module, name, None)):
+            raise unknown_name(f"class or function in {path}:", name, own)
+        return getattr(module, name)
+    classes = [key for key, x in own.items() if inspect.isclass(x) and issubclass(x, Controller)]
+    if len(classes) != 1:
+        raise InputError(
+            f"{path} defines {len(classes)} controller classes. Name a class, or a function of the robot "
+            f"that returns a controller, as in {path}:{(classes or list(own) or ['NAME'])[0]}."
+        )
+    return own[classes[0]]

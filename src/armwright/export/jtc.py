@@ -1,0 +1,83 @@
+"""Gains and trajectories for ROS 2's stock joint_trajectory_controller."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from armwright.control import PID, Feedforward, JointImpedance
+from armwright.errors import InputError
+from armwright.export.envelope import endless_joints
+from armwright.export.folder import Export, write_folder
+from armwright.export.law import require_exportable
+from armwright.export.rendering import render
+from armwright.export.text import require_name
+from armwright.files import PathLike
+from armwright.formats.joint_trajectory import STATE_FIELDS, format_joint_trajectory
+from armwright.robot.robot import Robot
+from armwright.trace import Array
+from armwright.trajectory import Trajectory, resample
+from armwright.trajectory.limits import Allowance
+from armwright.trajectory.resampling import RATE
+
+# The gains of each law that are in the stock controller's units.
+_AS_PID = {
+    PID: {"p": "kp", "i": "ki", "d": "kd"},
+    Feedforward: {"p": "kp", "i": "ki", "d": "kd"},
+    JointImpedance: {"p": "stiffness", "d": "damping"},
+}
+
+
+def export_jtc(
+    law: PID | Feedforward | JointImpedance,
+    folder: PathLike,
+    name: str = "joint_trajectory_controller",
+    *,
+    moves: Mapping[str, Trajectory] | None = None,
+    rate: float = RATE,
+    max_effort: ArrayLike | None = None,
+) -> Export:
+    """Write the law's gains as humble.yaml and jazzy.yaml, for the stock controller called `name`.
+
+    Each move is written for both too, with `rate` points a second. Jazzy's carries the inverse dynamics as
+    feed-forward effort, without the arm's weight if the law has `gravity=False`.
+    """
+    require_name("name", name)
+    if type(require_exportable(law)) not in _AS_PID:
+        raise InputError(
+            f"The stock controller is a PID, and cannot run {type(law).__name__}. Export a PID, Feedforward "
+            "or JointImpedance for it, or this law as a plugin of its own."
+        )
+    if "derivative_filter" in law.gains:
+        raise InputError("The stock controller has no derivative_filter. Give a PID without one.")
+    if not isinstance(moves or {}, Mapping):
+        raise InputError("moves must map names to trajectories, as in {'pick': move}.")
+    robot, zeros = law.robot, np.zeros(law.robot.dof)
+    allowance = Allowance.of(robot, robot.dof, {"max_effort": max_effort})
+    if (unknown := np.isinf(allowance.effort)).any():
+        raise allowance.missing("A gains file", ("effort",), unknown)
+
+    gains = dict.fromkeys("pid", zeros) | {k: law.gains.get(x, zeros) for k, x in _AS_PID[type(law)].items()}
+    values = {"name": name, "robot": robot, "law": law, "gains": gains, "effort": allowance.effort}
+    values |= {"endless": endless_joints(robot), "rate": max(round(1 / law.period), 1)}
+    files = {f"{d}.yaml": render("jtc/gains.yaml", distribution=d, **values) for d in ("humble", "jazzy")}
+    for label, move in (moves or {}).items():
+        require_name("A move's name", label)
+        rows = resample(robot, move, rate, max_effort=max_effort)
+        t = np.unique(rows.breaks)
+        state = rows(t)
+        allowance.require_position(f"The move {label!r}: point", state.q)
+        fields = dict(zip(STATE_FIELDS, (state.q, state.qd, state.qdd), strict=True))
+        files[f"{label}.humble.yaml"] = format_joint_trajectory(robot.joint_names, t, fields)
+        fields["effort"] = _feed_forward(robot, state.q, state.qd, state.qdd, law.gravity)
+        files[f"{label}.jazzy.yaml"] = format_joint_trajectory(robot.joint_names, t, fields)
+    return write_folder(folder, files)
+
+
+def _feed_forward(robot: Robot, q: Array, qd: Array, qdd: Array, gravity: bool) -> Array:
+    """The controller repeats the last point for ever, so that one's effort only holds the arm still."""
+    moving = np.arange(len(q))[:, None] < len(q) - 1
+    tau = robot.inverse_dynamics(q, qd * moving, qdd * moving)
+    return tau if gravity else tau - robot.gravity_torque(q)

@@ -1,0 +1,146 @@
+"""A controller as C functions: its first memory, its step, its signals, and the weight for a fault."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import functools
+import reprlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from armwright.backends.c import Precision
+from armwright.control import Controller, State
+from armwright.errors import InputError
+from armwright.export.envelope import Envelope, SafetyOptions, envelope_of
+from armwright.export.routines import Port, Routine, renamed, routine
+from armwright.export.text import identifiers
+from armwright.mechanics.dynamics import gravity_torque
+from armwright.robot.robot import Robot
+from armwright.trace import Array
+from armwright.trace.trees import as_vector, from_vector
+from armwright.trajectory import Reference
+
+
+@dataclass(frozen=True, eq=False)
+class Gain:
+    name: str  # in Python
+    member: str  # of the C struct
+    values: Array
+    positive: bool  # 0 is not allowed
+
+
+@dataclass(frozen=True, eq=False)
+class ExportedLaw:
+    controller: Controller  # with the limits that the export enforces
+    envelope: Envelope
+    gains: tuple[Gain, ...]
+    memory_size: int
+    start: Routine
+    step: Routine
+    signals: Routine
+    signal_names: tuple[str, ...]
+    weight: Routine
+
+    @property
+    def senses(self) -> bool:
+        return self.controller.sensed_frame is not None
+
+
+def require_exportable(law: object) -> Controller:
+    if not isinstance(law, Controller):
+        raise InputError(f"law must be a controller, such as armwright.PID(robot), not {reprlib.repr(law)}.")
+    if not law.traced:
+        raise InputError(f"{type(law).__name__} runs as plain Python (traced = False), so it has no C form.")
+    if law.robot.dof == 0:
+        raise InputError("The robot has no free joint to control.")
+    for name, value in law.gains.items():
+        if value.ndim > 1:
+            raise InputError(
+                f"{name} holds a batch of gains, of shape {value.shape}. Export one set of them."
+            )
+    return law
+
+
+def exported_law(given: Controller, precision: Precision, options: SafetyOptions) -> ExportedLaw:
+    envelope = envelope_of(require_exportable(given), precision, options)
+    changed = {k: x for k, x in vars(envelope.limits).items() if (x != getattr(given.robot.limits, k)).any()}
+    law, dof = _with_limits(given, changed) if changed else given, given.robot.dof
+    gains = tuple(
+        Gain(name, member, values, _must_be_positive(given, name))
+        for (name, values), member in zip(law.gains.items(), identifiers(law.gains), strict=True)
+    )
+    for gain in gains:
+        if gain.values.max(initial=0.0) > np.finfo(precision.dtype).max:
+            raise InputError(f"{gain.name} is too large for a {precision.name}.")
+    middle = np.clip(0.0, envelope.limits.lower, envelope.limits.upper)
+    like = law.initial_memory(State(middle, np.zeros(dof), np.zeros(6) if law.sensed_frame else None))
+    signal_names = tuple(law.signals(like))
+
+    def state(q: Array, qd: Array, wrench: Array) -> State:
+        return State(q, qd, wrench if law.sensed_frame else None)
+
+    def start(law: Controller, *measured: Array) -> Array:
+        return as_vector(law.initial_memory(state(*measured)))
+
+    def step(law: Controller, memory: Array, *values: Any) -> tuple[Array, Array]:
+        measured, ref, dt = state(*values[:3]), Reference(*values[3:6]), values[6]
+        tau, following = law.command(from_vector(like, memory), measured, ref, dt)
+        return tau, as_vector(following)
+
+    def signals(law: Controller, memory: Array) -> list[Array]:
+        found = law.signals(from_vector(like, memory))
+        return [np.ravel(found[name]) for name in signal_names]
+
+    def traced(function: Callable[..., Any], inputs: Sequence[Port], *outputs: str) -> Routine:
+        """The gains are inputs too, so that they can change at run time."""
+
+        def with_gains(law: Controller, *values: Any) -> Any:
+            own = dict(zip((gain.name for gain in gains), values[len(inputs) :], strict=True))
+            return function(law.with_raw_gains(own), *values[: len(inputs)])
+
+        members = renamed([Port(gain.member, gain.values.shape) for gain in gains], "gains")
+        return routine(with_gains, law, [*inputs, *members], lambda _: outputs, precision)
+
+    memory = Port("memory", as_vector(like).shape)
+    measured = [Port("q", (dof,)), Port("qd", (dof,)), Port("wrench", (6,))]
+    reference = [Port(f"{name}_ref", (dof,)) for name in ("q", "qd", "qdd")]
+    weight = functools.partial(gravity_torque, law.robot.model)
+    return ExportedLaw(
+        law,
+        envelope,
+        gains,
+        memory.size,
+        start=traced(start, measured, "memory"),
+        step=traced(step, [memory, *measured, *reference, Port("dt", ())], "tau", "next"),
+        signals=traced(signals, [memory], *(f"signals->{name}" for name in identifiers(signal_names))),
+        signal_names=signal_names,
+        weight=routine(lambda _, q: weight(q), None, measured[:1], lambda _: ["tau"], precision),
+    )
+
+
+def _with_limits(law: Controller, limits: dict[str, Array]) -> Controller:
+    """A law must know the limits that clamp it, or its integrals would wind up."""
+    other, robot = copy.copy(law), object.__new__(Robot)
+    model = dataclasses.replace(law.robot.model, limits=dataclasses.replace(law.robot.limits, **limits))
+    vars(robot).update(description=law.robot.description, model=model, _compiled={})
+    inner = {name: _with_limits(x, limits) for name, x in vars(law).items() if isinstance(x, Controller)}
+    vars(other).update(inner, robot=robot)
+    return other
+
+
+def _must_be_positive(law: Controller, path: str) -> bool:
+    """Whether the law's own constructor refuses 0 for this gain."""
+    name, _, inner = path.partition(".")
+    if inner:
+        return _must_be_positive(getattr(law, name), inner)
+    if not law.gains[name].all():
+        return False
+    try:
+        dataclasses.replace(law, **{name: 0.0})  # type: ignore[arg-type]
+    except (ValueError, ArithmeticError):
+        return True
+    return False

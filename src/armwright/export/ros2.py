@@ -1,0 +1,69 @@
+"""A colcon package with a ros2_control plugin, for Humble and Jazzy."""
+
+from __future__ import annotations
+
+import re
+from typing import Unpack
+
+import numpy as np
+
+from armwright.backends.c import DOUBLE
+from armwright.control import Controller
+from armwright.errors import InputError
+from armwright.export.c import c_files
+from armwright.export.envelope import SafetyOptions, endless_joints
+from armwright.export.folder import Export, as_folder, write_folder
+from armwright.export.law import exported_law, require_exportable
+from armwright.export.rendering import render
+from armwright.export.text import require_name
+from armwright.files import PathLike
+
+_SOURCES = (
+    *("CMakeLists.txt", "package.xml", "plugin.xml", "README.md"),
+    *("config/controllers.yaml", "config/moveit_controllers.yaml", "launch/controller.launch.py"),
+    *(f"src/core/{name}.hpp" for name in ("arm", "mailbox", "messages", "path", "loop", "goals", "desk")),
+    *(f"src/core/{name}.cpp" for name in ("path", "loop", "goals", "desk")),
+    *("src/conversions.hpp", "src/parameters.hpp", "src/controller.cpp"),
+)
+# Packages and namespaces that the plugin uses, and what its sources call their own things.
+_TAKEN = re.compile(
+    r"rclcpp\w*|rcl|rcutils|ament_cmake|pluginlib|class_loader|(controller|hardware)_interface|controller_manager"
+    r"|(control|trajectory|std|action|lifecycle)_(msgs|srvs)|(builtin|rcl)_interfaces|launch(_ros)?|xacro"
+    r"|joint_state_broadcaster|robot_state_publisher|test|all|install|clean|help|core|law"
+)
+# In rad and in m.
+_TOLERANCES = {"trajectory": (0.2, 0.05), "goal": (0.02, 0.005), "start": (0.05, 0.005)}
+
+
+def export_ros2(
+    law: Controller, folder: PathLike, name: str | None = None, **safety: Unpack[SafetyOptions]
+) -> Export:
+    """Write the package into `folder`, whose last part names it unless `name` does.
+
+    The plugin `name`/Controller follows `JointTrajectory` messages and `FollowJointTrajectory` goals.
+    `safety` is as for `export_c`.
+    """
+    kind = "name" if name is not None else "The package is named after its folder unless name is given. That"
+    name = require_name(kind, as_folder(folder).resolve().name if name is None else name, "[a-z]")
+    if _TAKEN.fullmatch(name):
+        raise InputError(f"{kind} cannot be {name!r}, which ROS or the build needs for something else.")
+    if frame := require_exportable(law).sensed_frame:
+        raise InputError(
+            f"{type(law).__name__} needs the wrench on {frame!r}, but the plugin reads only positions and "
+            "velocities. Export it as C, or use a law that needs no sensor."
+        )
+    exported = exported_law(law, DOUBLE, safety)
+    robot = exported.controller.robot
+    values = {
+        "name": name,
+        "NAME": name.upper(),
+        "precision": DOUBLE,
+        "robot": robot,
+        "law": exported,
+        "rate": max(round(1 / exported.envelope.period), 1),
+        "endless": endless_joints(robot),
+        "tolerances": {key: np.where(robot.model.prismatic, m, rad) for key, (rad, m) in _TOLERANCES.items()},
+    }
+    files = {path: render(f"ros2/{path}", **values) for path in _SOURCES}
+    files |= {f"src/law/{path}": text for path, text in c_files(name, robot, exported, (), DOUBLE).items()}
+    return write_folder(folder, files)

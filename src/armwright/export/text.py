@@ -1,0 +1,82 @@
+"""Users' names as identifiers, and as text that stays text in each kind of file."""
+
+import html
+import math
+import re
+from collections.abc import Iterable
+
+import yaml
+
+from armwright.errors import InputError
+
+_LONGEST_NAME = 40
+_KEYWORDS = """
+alignas alignof and and_eq asm auto bitand bitor bool break case catch char class compl concept const
+const_cast consteval constexpr constinit continue decltype default delete do double dynamic_cast else enum
+explicit export extern false float for friend goto if inline int long mutable namespace new noexcept not
+not_eq nullptr operator or or_eq private protected public register reinterpret_cast requires restrict return
+short signed sizeof static static_assert static_cast struct switch template this thread_local throw true try
+typedef typeid typename typeof union unsigned using virtual void volatile wchar_t while xor xor_eq
+"""
+# Headers that a file of the same name would hide, and the macros and functions that the code can see.
+_LIBRARY = """
+assert complex ctype errno features limits linux locale math signal stdarg stdbool stddef stdint stdio stdlib
+string time unix main std NULL NAN INFINITY EOF atan2 cos exp fabs fmax fmin isfinite log rint sin sqrt
+"""
+_RESERVED = frozenset((_KEYWORDS + _LIBRARY).split())
+_LOCAL = re.compile(r"([cinrsv]|table)\d+")  # the names in generated statements
+
+
+def require_name(kind: str, name: object, pattern: str = "[A-Za-z]", taken: Iterable[str] = ()) -> str:
+    """A name that goes into identifiers and file names as it is. `pattern` is the letters it may have."""
+    rule = rf"{pattern}(_?({pattern}|[0-9]))*"
+    if not isinstance(name, str) or len(name) > _LONGEST_NAME or not re.fullmatch(rule, name):
+        case = "" if "A" in pattern else "lower-case "
+        raise InputError(
+            f"{kind} must be up to {_LONGEST_NAME} {case}letters, digits and single underscores between "
+            f"them, starting with a letter, such as my_arm, not {name!r}."
+        )
+    if name in _RESERVED or name.lower() in _RESERVED or name in taken:
+        raise InputError(f"{kind} cannot be {name!r}, which the generated code needs for something else.")
+    return name
+
+
+def identifiers(names: Iterable[object], taken: Iterable[str] = ()) -> list[str]:
+    """A distinct identifier for each name, valid in C and C++, and as like it as can be."""
+    made, avoided = [], set(taken)
+    for name in names:
+        word = re.sub("[^A-Za-z0-9]+", "_", str(name)).strip("_")
+        word = word if word[:1].isalpha() else f"x{word}"
+        while word in _RESERVED or word in avoided or _LOCAL.fullmatch(word):
+            word += "x" if word.endswith("_") else "_"
+        avoided.add(word)
+        made.append(word)
+    return made
+
+
+def comment(text: object) -> str:
+    """On one line, and unable to end or open a comment of C, or form a trigraph. Quoted, unless plain."""
+    if re.fullmatch(r"[\w.-]+", str(text)):
+        return str(text)
+    return re.sub(r"(?<=/)\*|\*(?=/)|(?<=\?)\?", lambda found: f"\\x{ord(found[0]):x}", repr(str(text)))
+
+
+def c_string(text: str) -> str:
+    """A literal of the UTF-8 bytes, in ASCII."""
+    plain = re.compile(r"[\w .,:;/()+-]", re.ASCII)
+    encoded = text.encode(errors="replace")
+    return '"{}"'.format("".join(chr(b) if plain.match(chr(b)) else f"\\{b:03o}" for b in encoded))
+
+
+def xml_text(text: str) -> str:
+    """XML cannot hold control characters even as references, so those are spelt out as in a comment."""
+    return html.escape(comment(text))
+
+
+def yaml_value(value: object) -> str:
+    """Text always has quotes: ROS would take a bare `y` for a flag, and `1e3` for a number."""
+    if isinstance(value, str):
+        return yaml.safe_dump(value, default_style='"', allow_unicode=True, width=math.inf).strip()
+    if isinstance(value, Iterable):
+        return f"[{', '.join(map(yaml_value, value))}]"
+    return yaml.safe_dump(float(value)).partition("\n")[0]  # type: ignore[arg-type]

@@ -1,0 +1,96 @@
+"""Inputs, and Python's results for them, which the generated self-test replays on the user's target."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from armwright.backends.c import DOUBLE, Precision
+from armwright.control import State
+from armwright.errors import InputError
+from armwright.export.functions import ExportedFunction
+from armwright.export.law import ExportedLaw
+from armwright.model.model import Model
+from armwright.model.sampling import sampled_poses
+from armwright.trace import Array
+from armwright.trace.trees import as_vector
+from armwright.trajectory import Reference
+
+_RUNS, _STEPS, _CALLS = 3, 8, 4
+_ERROR = 1e-3  # rad or m; small, as a torque at its limit would hide a mistake
+
+
+def tolerance(precision: Precision) -> float:
+    """Of a result, as a share of the largest of its array, or of 1."""
+    return 1e-10 if precision is DOUBLE else 2e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    q: Array
+    qd: Array
+    reference: Array  # q, qd and qdd
+    wrench: Array
+    tau: Array
+    restart: bool = False
+    status: str = "OK"
+
+
+def law_steps(exported: ExportedLaw, precision: Precision) -> list[Step]:
+    """Short runs near a smooth reference, so that the memory counts; then a fault, and its latch."""
+    law, envelope, rng = exported.controller, exported.envelope, np.random.default_rng(0)
+    robot, dt, steps = law.robot, float(precision.dtype(envelope.period)), []
+    top = np.minimum(envelope.limits.velocity, 0.02 * (envelope.highest - envelope.lowest) / (_STEPS * dt))
+    error = np.minimum(
+        np.minimum(_ERROR, 0.25 * envelope.max_error), 0.01 * (envelope.highest - envelope.lowest)
+    )
+    for start in _poses(robot.model, _RUNS):
+        speed = np.minimum(top, 2.0) * rng.uniform(0.1, 0.3, robot.dof) * rng.choice([-1, 1], robot.dof)
+        rate, offset = speed * rng.uniform(-1, 1, robot.dof), rng.uniform(-1, 1, (2, robot.dof))
+        for k in range(_STEPS):
+            ref = np.array([start + speed * k * dt + 0.5 * rate * (k * dt) ** 2, speed + rate * k * dt, rate])
+            values = ref[0] + error * offset[0], ref[1] * (1 + 0.05 * offset[1]), ref, rng.normal(size=6)
+            q, qd, ref, wrench = (_rounded(x, precision) for x in values)
+            state = State(q, qd, wrench if exported.senses else None)
+            if k == 0:
+                memory = law.initial_memory(state)
+            tau, memory = law.command(memory, state, Reference(*ref), dt)
+            if not (np.isfinite(tau).all() and np.isfinite(as_vector(memory)).all()):
+                raise InputError(
+                    f"{type(law).__name__} gives a torque or memory that is not finite at q = {q}."
+                )
+            tau = np.clip(tau, -envelope.limits.effort, envelope.limits.effort)
+            steps.append(Step(q, qd, ref, wrench, tau, restart=k == 0))
+
+    last = steps[-1]
+    for q in (np.concatenate([[np.nan], last.q[1:]]), last.q):
+        steps.append(replace(last, q=q, tau=envelope.safe_torque(robot, q, last.qd), status="BAD_STATE"))
+    return [*steps, steps[0]]
+
+
+def function_calls(function: ExportedFunction, model: Model, precision: Precision) -> list[Array]:
+    """For each call, its inputs and then its outputs, in one row."""
+    rng, rows = np.random.default_rng(0), []
+    for i, q in enumerate(_poses(model, _CALLS)):
+        if function.duration is None:
+            inputs = [
+                q if port.name == "q" else rng.uniform(0.1, 1, model.dof) for port in function.code.inputs
+            ]
+        else:
+            inputs = [np.array(function.duration * (0.377 * i - 0.05))]
+        inputs = [_rounded(x, precision) for x in inputs]
+        rows.append(as_vector([inputs, function.python(*inputs)]))
+        if not np.isfinite(rows[-1]).all():
+            raise InputError(f"The function {function.name!r} gives a result that is not finite at q = {q}.")
+    return rows
+
+
+def _poses(model: Model, count: int) -> Array:
+    """Clear of the limits, and of the poses where axes line up."""
+    poses = sampled_poses(model)
+    return 0.8 * poses[:count] + 0.2 * poses[: len(poses) // 2].mean(axis=0)
+
+
+def _rounded(values: Array, precision: Precision) -> Array:
+    return values.astype(precision.dtype).astype(float)
