@@ -47,6 +47,7 @@ def found(description):
         (with_link("forearm", com=1000), ("error", "centre-of-mass", "forearm")),
         (with_link("forearm", tensor=100), ("warning", "gyration", "forearm")),
         (with_link("forearm", tensor=1e6), ("error", "gyration", "forearm")),
+        (with_link("upper_arm", mass=6, tensor=6), ("warning", "mass", "upper_arm")),
         (with_link("shoulder", mass=6), ("warning", "gyration", "shoulder")),
         (with_link("all", mass=1000, tensor=1000), ("error", "grams", "ur5e")),
         (with_joint("elbow_joint", origin=[425, 0, 0]), ("error", "millimetres", "elbow_joint")),

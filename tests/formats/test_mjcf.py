@@ -206,3 +206,46 @@ def test_meshes_that_mujoco_cannot_open_come_back_in_urdf(tmp_path):
 def test_inertias_that_mujoco_refuses_are_not_repaired(name, cause, tmp_path):
     with pytest.raises(aw.DescriptionError, match=f"{cause}.*URDF"):
         aw.save(aw.load(name), tmp_path / "arm.xml")
+
+
+def three_joints(rest):
+    bodies = "".join(f'<body pos="0.2 0 0"><joint name="{name}"/><geom size="0.1"/>' for name in "xyz")
+    return f"<mujoco><worldbody>{bodies}</body></body></body></worldbody>{rest}</mujoco>"
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_limits_pass_up_a_chain_of_equalities_in_any_order(order):
+    rules = [
+        '<joint joint1="y" joint2="x" polycoef="0 2"/>',
+        '<joint joint1="z" joint2="y" polycoef="0 -3"/>',
+    ]
+    motor = '<actuator><motor joint="z" forcerange="-1 1"/></actuator>'
+    text = three_joints(f'<compiler angle="radian"/><equality>{"".join(rules[::order])}</equality>{motor}')
+    limits = aw.load(text.replace('name="z"', 'name="z" range="-6 12"')).limits
+    assert_close([*limits.lower, *limits.upper, *limits.effort], [-2, 1, 6])
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        '<option actuatorgroupdisable="1"/><actuator><motor joint="x" forcerange="-5 5"/>'
+        '<motor joint="x" group="1" forcerange="-50 50"/></actuator>',
+        '<tendon><fixed name="t" actuatorfrclimited="true" actuatorfrcrange="-2 2">'
+        '<joint joint="x" coef="3"/>'
+        '</fixed></tendon><actuator><motor tendon="t" forcerange="-9 9"/><motor tendon="t"/></actuator>',
+    ],
+)
+def test_the_effort_limit_is_what_mujocos_actuators_can_give(rest):
+    data = mujoco.MjData(model := mujoco.MjModel.from_xml_string(three_joints(rest)))
+    data.ctrl = 1e6
+    mujoco.mj_forward(model, data)
+    assert_close(aw.load(three_joints(rest)).limits.effort[0], data.qfrc_actuator[0])
+
+
+def test_a_motors_own_friction_is_told_and_a_tendon_equality_refused():
+    motor = '<actuator><dcmotor joint="x" motorconst="0.05" resistance="2" cogging="0.1 3 0"/></actuator>'
+    with pytest.warns(aw.ArmwrightWarning, match="cogging"):
+        aw.load(three_joints(motor))
+    tendon = '<tendon><fixed name="t"><joint joint="x" coef="1"/><joint joint="y" coef="1"/></fixed></tendon>'
+    with pytest.raises(aw.DescriptionError, match="Write it as <joint> equalities"):
+        aw.load(three_joints(f'{tendon}<equality><tendon tendon1="t"/></equality>'))

@@ -198,3 +198,28 @@ def test_no_reader_opens_the_network():
                 aw.load(source, xacro_args={} if "xacro" in source else None)
         with pytest.raises(BlockingIOError):
             server.accept()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "named"),
+    [
+        ('<origin xyz="0.1 0 0"/>', "<pose>0.1 0 0 0 0 0</pose>", "<pose>"),
+        ('<origin xyz="0 0 1"', '<pose xyz="0 0 1"', "<pose>"),
+        ('value="2.5"', 'value="2.5" unit="g"', "unit"),
+        ("<axis ", '<axis rpy="1 0 0" ', "rpy"),
+        ("</joint>", '<dynamics armature="1"/></joint>', "armature"),
+        ("</joint>", '<dynamics K="7000" coulomb="1"/></joint>', "coulomb"),
+        ("</joint>", "<damping>3</damping></joint>", "<damping>"),
+        ("</joint>", "<drake:rotor_inertia>3</drake:rotor_inertia></joint>", "rotor_inertia"),
+        ("</robot>", '<include filename="hand.urdf"/></robot>', "<include>"),
+    ],
+)
+def test_physics_in_another_formats_words_is_not_lost_silently(old, new, named):
+    with pytest.warns(aw.ArmwrightWarning, match=named):
+        aw.load(ARM.replace(old, new))
+
+
+def test_check_lists_the_settings_with_which_mujoco_would_change_the_physics():
+    settings = '<compiler boundmass="3" balanceinertia="false"/><default><joint armature="1"/></default>'
+    findings = aw.check(aw.load(plus(f"<mujoco>{settings}</mujoco>"))).findings
+    assert [finding.message.rpartition(": ")[2] for finding in findings] == ["boundmass.", "armature."]

@@ -1,6 +1,7 @@
 """Masses and inertias that no real link has."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,6 +15,7 @@ from armwright.robot.robot import Robot
 
 _DENSEST = 22_600.0  # kg/m^3, osmium
 _PLACEHOLDER = 0.011  # kg; files give frames a token mass up to this
+_OUTSIZED = 3.0  # times the next heaviest; a UR5e's upper arm, at 2.1, is about the most in real arms
 _SHORTEST = 0.1  # of the reach: the size granted to a link whose joints coincide, as in a wrist
 
 
@@ -29,6 +31,7 @@ def reach_of(tree: Tree) -> float:
 
 def link_findings(robot: Robot, tree: Tree) -> Iterator[Finding]:
     yield from _missing_masses(robot, tree)
+    yield from _outsized_masses(robot, tree)
     sizes = _body_sizes(robot, tree)
     for link in tree.links.values():
         frame = robot.model.frames[link.name]
@@ -67,6 +70,27 @@ def _missing_masses(robot: Robot, tree: Tree) -> Iterator[Finding]:
         gimbal = not link.shapes and not any(joint.origin.translation.any() for joint in welded)
         severity: Severity = "note" if gimbal and carried[i] else "error"
         yield Finding.on(link, severity, "mass", "moves but has no mass.")
+
+
+def _outsized_masses(robot: Robot, tree: Tree) -> Iterator[Finding]:
+    """A link within a chain that far outweighs all before and beyond it. A base, torso or tool may do so."""
+    bodies = robot.model.bodies
+    masses, children = [body.inertia.mass for body in bodies], Counter(body.parent for body in bodies)
+    before, beyond = (dict.fromkeys(range(WORLD, len(bodies)), 0.0) for _ in range(2))
+    for i, body in enumerate(bodies):
+        if body.parent != WORLD:
+            before[i] = max(before[body.parent], masses[body.parent])
+    for i, body in reversed(list(enumerate(bodies))):
+        beyond[body.parent] = max(beyond[body.parent], beyond[i], masses[i])
+    for link in tree.links.values():
+        i = robot.model.frames[link.name].body
+        inner = children[i] == 1 and min(before[i], beyond[i]) > _PLACEHOLDER
+        if inner and link.inertia.mass > _OUTSIZED * (rival := max(before[i], beyond[i])):
+            message = (
+                f"has {link.inertia.mass:.4g} kg, {link.inertia.mass / rival:.2g} times as much as any "
+                "moving link before or beyond it."
+            )
+            yield Finding.on(link, "warning", "mass", message)
 
 
 def _body_sizes(robot: Robot, tree: Tree) -> list[float]:

@@ -1,6 +1,7 @@
 """The limits, drives and couplings of the joints of a compiled MuJoCo model."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -41,6 +42,7 @@ class JointFacts:
                 and self._enabled("EQUALITY")
             ):
                 self._couple(equality)
+        self._pass_limits_to_leaders()
         self._add_tendons()
 
     def limits(self, joint: int) -> JointLimits:
@@ -83,6 +85,9 @@ class JointFacts:
                 yield Note(
                     actuator.name, f"{place}: the armature and damping of {actuator.name!r} are ignored."
                 )
+        for motor in self.compiled.root.descendants():
+            if motor.tag == "dcmotor" and (keys := [k for k in ("cogging", "lugre") if k in motor.attrib]):
+                yield motor.note(f"<dcmotor> has attributes that are ignored: {', '.join(keys)}.")
         if model.opt.density or model.opt.viscosity:
             yield Note("", f"{self.compiled.source}: the density and viscosity of the medium are ignored.")
 
@@ -94,33 +99,34 @@ class JointFacts:
         return int(self.model.actuator_trntype[actuator]) in (kinds.mjTRN_JOINT, kinds.mjTRN_JOINTINPARENT)
 
     def _add_actuators(self) -> None:
-        model = self.model
+        model, pulls = self.model, np.zeros(self.model.ntendon)
         for actuator in self.compiled.spec.actuators:
             gear, target = float(actuator.gear[0]), model.actuator_trnid[actuator.id, 0]
             if self._on_joint(actuator.id):
                 self.gears[target].add(gear)
                 self.armature[target] += gear * gear * model.actuator_armature[actuator.id]
                 self.damping[target] += gear * gear * model.actuator_damping[actuator.id]
-            for joint, arm in self._moment_arms(actuator.id, target):
-                if gear and arm:
-                    self.effort[joint] += abs(gear * arm) * self._largest_force(actuator)
+            if gear and not (0 <= actuator.group <= 30 and model.opt.disableactuator >> actuator.group & 1):
+                force = abs(gear) * self._largest_force(actuator)
+                if self._on_joint(actuator.id):
+                    self.effort[target] += force
+                elif model.actuator_trntype[actuator.id] == self.mujoco.mjtTrn.mjTRN_TENDON:
+                    pulls[target] += force
+        for tendon in np.flatnonzero(pulls).tolist():
+            most = (
+                _bound(model.tendon_actfrcrange[tendon]) if model.tendon_actfrclimited[tendon] else math.inf
+            )
+            for joint, arm in self._tendon_arms(tendon):
+                self.effort[joint] += abs(arm) * min(pulls[tendon], most)
         for joint in np.flatnonzero(model.jnt_actfrclimited).tolist():
             self.effort[joint] = min(self.effort[joint] or math.inf, _bound(model.jnt_actfrcrange[joint]))
-
-    def _moment_arms(self, actuator: int, target: int) -> list[tuple[int, float]]:
-        model = self.model
-        if self._on_joint(actuator):
-            return [(target, 1.0)]
-        if model.actuator_trntype[actuator] != self.mujoco.mjtTrn.mjTRN_TENDON:
-            return []
-        return self._tendon_arms(target)
 
     def _tendon_arms(self, tendon: int) -> list[tuple[int, float]]:
         """The joints of a fixed tendon, with their coefficients. A spatial tendon has none."""
         model = self.model
         wraps = model.tendon_adr[tendon] + np.arange(model.tendon_num[tendon])
         on_joints = wraps[model.wrap_type[wraps] == self.mujoco.mjtWrap.mjWRAP_JOINT.value]
-        return list(zip(model.wrap_objid[on_joints], model.wrap_prm[on_joints], strict=True))
+        return [(model.wrap_objid[i], model.wrap_prm[i]) for i in on_joints if model.wrap_prm[i]]
 
     def _add_tendons(self) -> None:
         """A fixed tendon's armature, damping and friction are the coupled drive of a joint that has none."""
@@ -129,7 +135,7 @@ class JointFacts:
         bound = {*self.locked, *(self.names[j] for j in self.mimics)}
         laden = {rule.leader for j, rule in self.mimics.items() if any(terms[j] for terms in own)}
         for tendon in np.flatnonzero(self.tendon_terms.any(axis=0)).tolist():
-            arms = [(j, arm) for j, arm in self._tendon_arms(tendon) if arm]
+            arms = self._tendon_arms(tendon)
             if len(dict(arms)) < len(arms) or any(self.names[j] in bound for j, _ in arms):
                 continue
             for joint, arm in arms:
@@ -179,11 +185,23 @@ class JointFacts:
             )
         offset = self.reference[y] + a0 - a1 * self.reference[x]
         self.mimics[y] = Mimic(self.names[x], a1, offset)
-        if a1:  # the follower's actuator drives the leader, and its stops stop the leader
-            self.effort[x] += abs(a1) * self.effort[y]
-            self.effort[y] = 0.0
-            lower, upper = sorted((self.range[y] - offset) / a1)
-            self.range[x] = max(self.range[x, 0], lower), min(self.range[x, 1], upper)
+
+    def _pass_limits_to_leaders(self) -> None:
+        """A follower's actuator drives its leader, and its stops stop it. A chain is taken from its end."""
+        index = {name: i for i, name in enumerate(self.names)}
+        followers = Counter(index[mimic.leader] for mimic in self.mimics.values())
+        ready = [y for y in self.mimics if not followers[y]]
+        while ready:
+            mimic = self.mimics[y := ready.pop()]
+            x = index[mimic.leader]
+            if mimic.multiplier:
+                self.effort[x] += abs(mimic.multiplier) * self.effort[y]
+                self.effort[y] = 0.0
+                lower, upper = sorted((self.range[y] - mimic.offset) / mimic.multiplier)
+                self.range[x] = max(self.range[x, 0], lower), min(self.range[x, 1], upper)
+            followers[x] -= 1
+            if x in self.mimics and not followers[x]:
+                ready.append(x)
 
 
 def _bound(interval: Any) -> float:

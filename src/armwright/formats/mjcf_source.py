@@ -135,6 +135,8 @@ class Compiled:
             what = (
                 f"{self.place(equality)}: the <{equality.type.name[5:].lower()}> equality on {listed(ends)}"
             )
+            if equality.active and equality.type == kinds.mjEQ_TENDON:
+                raise DescriptionError(f"{what} cannot be modelled. Write it as <joint> equalities.")
             if equality.active and not targets.intersection(ends):
                 raise DescriptionError(f"{what} closes a loop, which cannot be modelled. {OPEN_THE_LOOP}")
             self.notes.append(Note(equality.name, f"{what} is ignored.", warn=bool(equality.active)))

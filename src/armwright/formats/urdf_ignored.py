@@ -17,12 +17,24 @@ _CHILDREN = {
 }
 _ATTRIBUTES = {
     "origin": {"xyz", "rpy", "quat_xyzw"},
+    "mass": {"value"},
+    "axis": {"xyz"},
     "inertia": set(TENSOR_ENTRIES),
     "limit": {"lower", "upper", "effort", "velocity", "acceleration", "jerk", "drake:acceleration"},
     "dynamics": {"damping", "friction"},
     "mimic": {"joint", "multiplier", "offset"},
 }
-_PHYSICAL = {"gravity", "mass", "inertia", "inertial", "origin", "axis", "limit", "dynamics", "mimic"}
+_PHYSICAL = {
+    *("gravity", "mass", "inertia", "inertial", "origin", "axis", "limit", "dynamics", "mimic"),
+    *("pose", "damping", "friction", "armature", "include", "drake:rotor_inertia"),
+}
+# Franka's files give every joint the same four numbers, with no unit or meaning.
+_FRANKA_DYNAMICS = {"K", "D", "mu_coulomb", "mu_viscous"}
+_MUJOCO_SETTINGS = {  # with which MuJoCo changes a URDF's physics
+    "compiler": ("settotalmass", "boundmass", "boundinertia", "balanceinertia", "inertiafromgeom"),
+    "option": ("gravity",),
+    "default/joint": ("armature", "damping", "frictionloss", "stiffness"),
+}
 _SPRINGS = {"spring_stiffness", "springStiffness", "stiffness"}
 _LOOPS = ("loop_joint", "constraint", "drake:ball_constraint", "mujoco/equality/connect", "gazebo/joint")
 _FORCES = ("drake:joint", "drake:linear_bushing_rpy", "drake:linear_spring_damper", "mujoco/equality/joint")
@@ -39,6 +51,10 @@ def ignored_in(robot: Node) -> Iterator[Note]:
     for node in robot.all("joint/safety_controller"):
         yield node.note("<safety_controller> is ignored: the limits are those of <limit>.", warn=False)
     yield from _controlled_mimics(robot)
+    for path, keys in _MUJOCO_SETTINGS.items():
+        for node in robot.all(f"mujoco/{path}"):
+            if given := [key for key in keys if node.get(key, "false") != "false"]:
+                yield node.note(f"MuJoCo's settings are ignored: {', '.join(given)}.", warn=False)
     for block in robot.all("gazebo"):
         yield from _gazebo(block)
 
@@ -63,7 +79,8 @@ def _strays(parent: Node) -> Iterator[Note]:
             if meant or node.tag in _PHYSICAL:
                 advice = f" Did you mean <{meant}>?" if meant else ""
                 message = f"<{node.tag}> in <{parent.tag}> is not URDF, so it is ignored.{advice}"
-                yield node.note(message, warn=len(node) > 0 or not all(map(_is_zero, node.attrib.values())))
+                values = (node.content, *node.attrib.values())
+                yield node.note(message, warn=len(node) > 0 or not all(map(_is_zero, values)))
         elif node.tag in _ATTRIBUTES:
             yield from _stray_attributes(node)
             if node.tag == "origin" and "rpy" in node.attrib:
@@ -74,7 +91,9 @@ def _stray_attributes(node: Node) -> Iterator[Note]:
     known = _ATTRIBUTES[node.tag]
     keys = [key for key, value in node.items() if key not in known and not _is_zero(value)]
     if keys:
-        warn = node.tag == "origin" or any(key in _SPRINGS or _near(key, node.tag) for key in keys)
+        warn = any(_near(key, node.tag) for key in keys) or (
+            node.tag != "limit" and not _FRANKA_DYNAMICS.issuperset(keys)
+        )
         yield node.note(f"<{node.tag}> has attributes that are ignored: {', '.join(keys)}.", warn)
     if node.content and not node.attrib:
         yield node.note(f"the text in <{node.tag}> is ignored: URDF gives values as attributes.")
