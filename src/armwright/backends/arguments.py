@@ -3,10 +3,12 @@
 import math
 import reprlib
 from collections.abc import Mapping
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from armwright.backends.foreign import is_foreign
 from armwright.errors import InputError
 from armwright.trace import Array
 
@@ -19,7 +21,12 @@ def as_numbers(name: str, value: Any) -> Array:
         array = np.asarray(value)
         if array.dtype == object and None not in array.flat:
             array = array.astype(float)
-    except (TypeError, ValueError, OverflowError) as error:
+    except (TypeError, ValueError, OverflowError, RuntimeError) as error:
+        if any(map(is_foreign, value if isinstance(value, list | tuple) else [value])):
+            raise InputError(
+                f"{name} would have to become a NumPy array here, and lose its gradient or device. Stack a "
+                "list into one tensor for a Robot's methods; for anything else, detach it and move it to the CPU."
+            ) from error
         raise InputError(
             f"{name} must be a rectangular array of numbers, not {reprlib.repr(value)}."
         ) from error
@@ -41,6 +48,14 @@ def as_positive(name: str, value: Any) -> float:
     if number.ndim or number <= 0:
         raise InputError(f"{name} must be one positive number, not {reprlib.repr(value)}.")
     return float(number)
+
+
+def as_whole(name: str, value: Any, least: int, most: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise InputError(
+            f"{name} must be a whole number from {least} to {most:,}, not {reprlib.repr(value)}."
+        )
+    return int(value)
 
 
 def require_finite(name: str, array: Array, row: tuple[int, ...] = ()) -> None:

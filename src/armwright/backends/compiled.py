@@ -17,6 +17,7 @@ from armwright.backends.arguments import (
     in_row,
     require_finite,
 )
+from armwright.backends.foreign import handler
 from armwright.backends.kernel import Kernel, shared_kernel
 from armwright.backends.llvm.elementary import LARGEST_ANGLE
 from armwright.backends.llvm.jit import compile_lock, current_target
@@ -53,9 +54,10 @@ class Compiled:
     ) -> None:
         """`single` stands in for `function` in calls without batch axes, and may use lanes."""
         self._functions = {True: function, False: single or function}
-        self._context, self._options, self._explain = context, options, explain
+        self.context, self._options, self._explain = context, options, explain
         self.arguments = tuple(arguments)
         self.plan: Plan | None = None
+        self.operation: Any = None  # see `backends.operation`
         self._kernels: dict[bool, Kernel] = {}
 
     def __call__(self, *values: Any, out: Sequence[Array | None] = ()) -> Any:
@@ -63,19 +65,38 @@ class Compiled:
         if is_tracing():
             traced = [np.asarray(v) if isinstance(v, list | tuple) else v for v in values]
             return call_from_numpy(
-                functools.partial(self._functions[True], self._context, **self._options), *traced
+                functools.partial(self._functions[True], self.context, **self._options), *traced
             )
 
-        arrays = [as_numbers(a.name, value) for a, value in zip(self.arguments, values, strict=True)]
-        shapes = [self._state_shape(a, array) for a, array in zip(self.arguments, arrays, strict=True)]
-        named = zip(self.arguments, arrays, shapes, strict=True)
-        batch = common_batch({a.name: batch_axes(a.name, array, shape) for a, array, shape in named})
+        if foreign := handler(values):
+            return foreign(self, values)
+
+        arrays, shapes, batch = self._checked(values)
         kernel = self._kernels.get(bool(batch)) or self._compile(bool(batch))
         if self.plan and not batch and not out:
             result = self._strict(*[array.astype(float, order="C") for array in arrays])
             if result is not None:
                 return result
         return self._run(kernel, arrays, shapes, batch, out)
+
+    def _checked(self, values: Sequence[Any]) -> tuple[list[Array], list[tuple[int, ...]], tuple[int, ...]]:
+        """The arguments as arrays, the shape of one state of each, and the batch axes."""
+        arrays = [as_numbers(a.name, value) for a, value in zip(self.arguments, values, strict=True)]
+        shapes = [self._state_shape(a, array) for a, array in zip(self.arguments, arrays, strict=True)]
+        named = zip(self.arguments, arrays, shapes, strict=True)
+        return arrays, shapes, common_batch({a.name: batch_axes(a.name, x, shape) for a, x, shape in named})
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        """All that decides a batch's program: function, options, structure, all arguments, how many are own."""
+        _, hidden, structure = self._bound
+        options = tuple(self._options.items())
+        return self._functions[True], options, structure, self.arguments + hidden, len(self.arguments)
+
+    @property
+    def hidden(self) -> list[Array]:
+        """The values of the program's arguments that come from the context."""
+        return self._bound[0]
 
     @functools.cached_property
     def fast(self) -> Callable[..., Any]:
@@ -90,7 +111,7 @@ class Compiled:
     @functools.cached_property
     def _bound(self) -> tuple[list[Array], tuple[Argument, ...], Any]:
         """The context's leaves, their places among the kernel's arguments, and its structure."""
-        leaves, structure = flatten(self._context, static_integers=True)
+        leaves, structure = flatten(self.context, static_integers=True)
         arrays = [
             np.array(leaf.array if isinstance(leaf, Rows) else leaf, float, order="C") for leaf in leaves
         ]

@@ -29,6 +29,10 @@ def native(method: Method) -> Method:
     return cast(Method, _NativeMethod(method))
 
 
+def native_methods(owner: type) -> dict[str, Callable[..., Any]]:
+    return dict(inspect.getmembers(owner, lambda member: isinstance(member, _NativeMethod)))
+
+
 class _NativeMethod:
     def __init__(self, method: Callable[..., Call]) -> None:
         self._method = method

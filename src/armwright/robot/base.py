@@ -8,7 +8,6 @@ from typing import Any, NoReturn, Self
 
 from armwright.backends import Call, Compiled
 from armwright.errors import InputError
-from armwright.mechanics.singularity import require_regular_mass
 from armwright.model.build import build_model
 from armwright.model.description import Description
 from armwright.model.model import Limits, Model
@@ -62,7 +61,6 @@ class RobotBase:
         function: Callable[..., Any],
         arrays: Mapping[str, Any],
         shapes: Mapping[str, tuple[int, ...]] | None = None,
-        inverts_mass: bool = False,
         explain: Callable[[Model, dict[str, Array], str], None] | None = None,
         single: Callable[..., Any] | None = None,
         **options: Hashable,
@@ -79,7 +77,6 @@ class RobotBase:
             raise InputError(f"These options must each be a single name or value: {options}.") from None
         if compiled is None:
             arguments = [Argument(name, (shapes or {}).get(name, (self.dof,))) for name in arrays]
-            explain = _explain_singular_mass if inverts_mass else explain
             bound = functools.partial(explain, self.model) if explain else None
             compiled = Compiled(function, self.model, arguments, explain=bound, single=single, **options)
             compiled = self._compiled.setdefault(key, compiled)
@@ -105,7 +102,3 @@ class RobotBase:
 
     def __repr__(self) -> str:
         return f"<Robot {self.name!r}: {self.dof} joints{f', tip {self.tip!r}' if self.tip else ''}>"
-
-
-def _explain_singular_mass(model: Model, state: dict[str, Array], where: str) -> None:
-    require_regular_mass(model, state["q"], where)

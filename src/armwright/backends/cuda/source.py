@@ -1,0 +1,115 @@
+"""A traced program as a CUDA kernel, in which each thread computes one state.
+
+The kernel's one parameter holds the count of states, a `Slot` for each of the caller's arguments and each
+result, and then the context's numbers. Those lie in constant memory, so a launch allocates nothing.
+"""
+
+import math
+
+from armwright.backends.c import FLOAT, Precision, Slot, statements
+from armwright.errors import InputError
+from armwright.trace import Program
+
+NAME = "armwright_kernel"
+BLOCK = 128  # threads
+_MOST_PARAMETER_BYTES = 4096  # on every GPU
+
+_COMMON = """\
+#define INFINITY __int_as_float(0x7f800000)
+#define NAN __int_as_float(0x7fc00000)
+struct Slot {
+    void *data;
+    long long varies;  // 0 if all states share the first one's numbers
+    long long rows;  // of a table
+};
+"""
+
+# CUDA's own sinf and cosf each carry a slow path for huge angles, which keeps them from sharing any work.
+# Here x = k π + r, and polynomials in r give both to about 1e-7. Past 1e6 a float is no angle, and gives NaN.
+_SINGLE_SINES = """\
+struct Reduced { float r, squared; unsigned sign; };
+__device__ __forceinline__ Reduced reduce_angle(float x) {
+    const float shifted = fmaf(x, 0.318309886f, 12582912.0f), k = shifted - 12582912.0f;
+    const float r = fabsf(x) < 1e6f ? fmaf(k, 8.74227766e-8f, fmaf(k, -3.14159274f, x)) : NAN;
+    return {r, r * r, __float_as_uint(shifted) << 31};
+}
+__device__ __forceinline__ float short_sin(float x) {
+    const Reduced a = reduce_angle(x);
+    float p = 2.58154178e-06f;
+    p = fmaf(p, a.squared, -0.000197977105f);
+    p = fmaf(p, a.squared, 0.00833288547f);
+    p = fmaf(p, a.squared, -0.166666513f);
+    return __uint_as_float(__float_as_uint(fmaf(a.r * a.squared, p, a.r)) ^ a.sign);
+}
+__device__ __forceinline__ float short_cos(float x) {
+    const Reduced a = reduce_angle(x);
+    float p = -2.59049784e-07f;
+    p = fmaf(p, a.squared, 2.47519751e-05f);
+    p = fmaf(p, a.squared, -0.00138882086f);
+    p = fmaf(p, a.squared, 0.0416666258f);
+    p = fmaf(p, a.squared, -0.499999992f);
+    return __uint_as_float(__float_as_uint(fmaf(a.squared, p, 1.0f)) ^ a.sign);
+}
+#define sinf short_sin
+#define cosf short_cos
+"""
+
+
+def kernel_source(program: Program, own: int, precision: Precision) -> str:
+    """The first `own` arguments are the caller's, and the others the context's."""
+    real, hidden = precision.name, program.arguments[own:]
+    numbers, slots = sum(a.size for a in hidden), own + len(program.results)
+    if (
+        any(a.table for a in hidden)
+        or 8 + 24 * slots + precision.dtype().nbytes * numbers > _MOST_PARAMETER_BYTES
+    ):
+        raise InputError(
+            f"On a GPU, payloads and a controller's own numbers must fit in {_MOST_PARAMETER_BYTES} bytes, "
+            f"and hold no table. These are {numbers} numbers."
+        )
+
+    head, checks, tail, arguments, results = [], [], [], [], []
+    for i, argument in enumerate(program.arguments[:own]):
+        rows = f"call.slots[{i}].rows" if argument.table else ""
+        start = f"state * call.slots[{i}].varies * {argument.size}{f' * {rows}' if rows else ''}"
+        head.append(f"const {real} *__restrict__ in{i} = (const {real} *)call.slots[{i}].data + {start};")
+        arguments.append(Slot(f"in{i}", rows))
+        checks += (
+            [] if rows else [f"spoilt += in{i}[{k}] * {precision.literal(0)};" for k in range(argument.size)]
+        )
+    offset = 0
+    for argument in hidden:
+        arguments.append(Slot(f"(call.context + {offset})"))
+        offset += argument.size
+    for i, result in enumerate(program.results):
+        kind, size = "bool" if result.boolean else real, math.prod(result.shape)
+        tabled = result.series is not None and result.series.table is not None
+        start = f"state * {size}{f' * call.slots[{own + i}].rows' if tabled else ''}"
+        head.append(f"{kind} *__restrict__ out{i} = ({kind} *)call.slots[{own + i}].data + {start};")
+        results.append(Slot(f"out{i}"))
+        if not tabled:
+            tail.append(
+                f"    for (int k = 0; k < {size}; ++k) out{i}[k] = {'false' if result.boolean else 'NAN'};"
+            )
+
+    body = [
+        f"const long long state = (long long)blockIdx.x * {BLOCK} + threadIdx.x;",
+        "if (state >= call.count) return;",
+        *head,
+        f"{real} spoilt = 0;  // NaN if an argument is not finite, even one that the result hides or ignores",
+        *checks,
+        "if (spoilt != 0) {",
+        *tail,
+        "    return;",
+        "}",
+        *statements(program, arguments, results, precision),
+    ]
+    return "\n".join(
+        [
+            _COMMON + (_SINGLE_SINES if precision is FLOAT else ""),
+            f"struct Call {{ long long count; Slot slots[{slots}]; {real} context[{max(numbers, 1)}]; }};",
+            f'extern "C" __global__ void __launch_bounds__({BLOCK}) {NAME}(const Call call) {{',
+            *(f"    {line}" for line in body),
+            "}\n",
+        ]
+    )

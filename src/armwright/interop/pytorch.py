@@ -1,0 +1,173 @@
+"""Compiled calls on PyTorch tensors. A call is one node of autograd, and its backward is one more kernel."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import itertools
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from armwright.backends import Compiled
+from armwright.backends.arguments import as_numbers
+from armwright.backends.methods import native_methods
+from armwright.backends.operation import Operation
+from armwright.errors import InputError
+from armwright.interop.device import Library, run_on_device
+
+Owner = TypeVar("Owner")
+_PLAIN = {Tensor, torch.nn.Parameter}
+_recorded: dict[str, Operation] = {}  # those that a graph names
+
+
+def call(compiled: Compiled, values: Sequence[Any]) -> Any:
+    """`compiled(*values)`, in the dtype that the tensors among them promote to and on their device."""
+    return (_shielded_call if "torch._dynamo" in sys.modules else _call)(compiled, values)
+
+
+def _call(compiled: Compiled, values: Sequence[Any]) -> Any:
+    operation = Operation.of(compiled)
+    return operation.tree(_apply(operation, True, _alike(operation, values)))
+
+
+# Dynamo must not trace our NumPy code. This form of `torch.compiler.disable` does not import it.
+_shielded_call: Callable[..., Any] = torch._disable_dynamo(_call)
+
+
+def allow_in_graph(robot: Owner) -> Owner:
+    """Lets `torch.compile` put this robot's methods in its graphs, without a break. Returns the robot."""
+    for name, method in native_methods(type(robot)).items():
+        if not dataclasses.is_dataclass(inspect.signature(method).return_annotation):
+            torch.compiler.allow_in_graph(getattr(robot, name))
+    return robot
+
+
+def _alike(operation: Operation, values: Sequence[Any]) -> Sequence[Tensor]:
+    """All as tensors of one floating dtype on one device."""
+    given = [x for x in values if isinstance(x, Tensor)]
+    dtype, device = given[0].dtype, given[0].device
+    if len(given) == len(values) and dtype.is_floating_point:
+        if all(x.dtype is dtype and x.device == device for x in given[1:]):
+            return given
+    named = [(a.name, x) for a, x in zip(operation.arguments, values, strict=True) if isinstance(x, Tensor)]
+    for name, x in named:
+        if x.is_complex() or x.dtype is torch.bool:
+            raise InputError(f"{name} must hold real numbers, not {x.dtype}.")
+        if x.device != device:
+            raise InputError(
+                f"{named[0][0]} is on {device} and {name} on {x.device}. Move them to one device."
+            )
+        dtype = torch.promote_types(dtype, x.dtype)
+    dtype = dtype if dtype.is_floating_point else torch.get_default_dtype()
+    return [
+        x.to(dtype) if isinstance(x, Tensor) else _from_host(a.name, x, dtype, device)
+        for a, x in zip(operation.arguments, values, strict=True)
+    ]
+
+
+def _from_host(name: str, value: Any, dtype: torch.dtype, device: torch.device) -> Tensor:
+    numbers = value if type(value) is float else as_numbers(name, value).astype(float)
+    return torch.tensor(numbers, dtype=dtype).to(device, non_blocking=True)
+
+
+def _apply(operation: Operation, raises: bool, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+    if (
+        (torch.is_grad_enabled() and any(x.requires_grad for x in tensors))
+        or torch._C._are_functorch_transforms_active()
+        or forward_ad._current_level >= 0
+    ):
+        return _Differentiable.apply(operation, raises, *tensors)
+    return _dispatch(operation, raises, tensors)
+
+
+class _Differentiable(torch.autograd.Function):
+    """Derivatives never raise for what is not finite: a gradient scaler relies on seeing it."""
+
+    @staticmethod
+    def forward(operation: Operation, raises: bool, *tensors: Tensor) -> tuple[Tensor, ...]:
+        return tuple(_dispatch(operation, raises, [x.detach() for x in tensors]))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.operation, _, *tensors = inputs
+        ctx.save_for_backward(*tensors)
+        ctx.save_for_forward(*tensors)
+
+    @staticmethod
+    def backward(ctx: Any, *cotangents: Tensor) -> tuple[Tensor | None, ...]:
+        tensors, wanted = ctx.saved_tensors, ctx.needs_input_grad[2:]
+        rows = iter(_apply(ctx.operation.pullback(wanted), False, [*tensors, *cotangents]))
+        summed = (
+            next(rows).sum_to_size(x.shape) if w else None for x, w in zip(tensors, wanted, strict=True)
+        )
+        return None, None, *summed
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Tensor | None) -> tuple[Tensor, ...]:
+        wanted = tuple(x is not None for x in tangents[2:])
+        given = [*ctx.saved_tensors, *itertools.compress(tangents[2:], wanted)]
+        return tuple(_apply(ctx.operation.pushforward(wanted), False, given))
+
+    @staticmethod
+    def vmap(_: Any, axes: Sequence[int | None], operation: Operation, raises: bool, *tensors: Tensor) -> Any:
+        """The mapped axis becomes the first batch axis."""
+        moved = [x[None] if i is None else x.movedim(i, 0) for x, i in zip(tensors, axes[2:], strict=True)]
+        ranks = [x.ndim - len(a.shape) for x, a in zip(moved, operation.arguments, strict=True)]
+        operation.batch([x.new_empty(x.shape[1:], device="meta") for x in moved])  # checks the shapes
+        aligned = [x[:, *[None] * (max(ranks) - rank)] for x, rank in zip(moved, ranks, strict=True)]
+        results = tuple(_apply(operation, raises, aligned))
+        return results, (0,) * len(results)
+
+
+def _dispatch(operation: Operation, raises: bool, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+    """Whatever records a graph sees a custom operator. Eager calls are spared its overhead."""
+    recording = torch._C._len_torch_dispatch_stack() or torch._C._is_tracing()
+    if not recording and _PLAIN.issuperset(map(type, tensors)) and not tensors[0].is_meta:
+        return _run(operation, raises, tensors)
+    key = f"{id(operation)} {operation.results}"  # Inductor's disk cache must see the results' shapes
+    _recorded[key] = operation
+    return _operator(key, raises, list(tensors))
+
+
+@torch.library.custom_op("armwright::call", mutates_args=())
+def _operator(key: str, raises: bool, tensors: list[Tensor]) -> list[Tensor]:
+    return _run(_recorded[key], raises, tensors)
+
+
+@_operator.register_fake
+def _result_shapes(key: str, raises: bool, tensors: list[Tensor]) -> list[Tensor]:
+    operation = _recorded[key]
+    pairs = list(zip(operation.arguments, tensors, strict=True))
+    if any(x.shape[max(0, x.ndim - len(a.shape)) :] != a.shape for a, x in pairs):
+        operation.batch(tensors)  # raises; otherwise it would pin sizes that are symbolic
+    batch = torch.broadcast_shapes(*(x.shape[: x.ndim - len(a.shape)] for a, x in pairs))
+    return [_empty(tensors[0], (*batch, *shape), boolean) for shape, boolean in operation.results]
+
+
+def _run(operation: Operation, raises: bool, tensors: Sequence[Tensor]) -> list[Tensor]:
+    first = tensors[0]
+    if first.is_cuda and not torch.version.hip:
+        if first.element_size() >= 4:
+            return run_on_device(operation, _LIBRARY, tensors)
+        results = run_on_device(operation, _LIBRARY, [x.float() for x in tensors])
+    else:
+        arrays = [x.cpu().double().numpy(force=True) for x in tensors]
+        results = list(map(torch.from_numpy, operation.run(arrays, raises)))
+    return [x.to(first.device, x.dtype if x.dtype is torch.bool else first.dtype) for x in results]
+
+
+def _empty(like: Tensor, shape: tuple[int, ...], boolean: bool) -> Tensor:
+    return like.new_empty(shape, dtype=torch.bool) if boolean else like.new_empty(shape)
+
+
+def _place(x: Tensor) -> tuple[int, int]:
+    index = x.get_device()
+    return index, torch._C._cuda_getCurrentRawStream(index)
+
+
+_LIBRARY = Library(_place, Tensor.data_ptr, Tensor.contiguous, torch.broadcast_to, _empty)

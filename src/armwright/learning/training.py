@@ -1,0 +1,102 @@
+"""Trains the network through the differentiable pose. There is no data set: targets are drawn as it goes."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from armwright.backends.arguments import as_positive, as_whole
+from armwright.errors import InputError
+from armwright.learning.network import PASSES, Network
+from armwright.learning.solver import LearnedIK, new_network
+from armwright.robot.robot import Robot
+
+MINUTES = 5.0
+_COHORT = 48  # targets that enter at each step, and stay for all their passes
+_RATE, _WARM_UP = 4e-3, 0.02  # Adam's highest learning rate, and the share of the time taken to reach it
+_FINE = 0.1  # above this error the loss grows as its logarithm, so that hopeless starts do not rule it
+_GUIDANCE = 3.0
+_SHORT_STEPS = 0.05  # the weight of a step's length: starts then keep to their own solutions
+
+
+def train_ik(
+    robot: Robot,
+    frame: str | None = None,
+    *,
+    minutes: float | None = None,
+    steps: int | None = None,
+    seed: int = 0,
+    progress: Callable[[float], None] | None = None,
+) -> LearnedIK:
+    """A solver for poses of a frame, by default the tip.
+
+    It trains for `minutes` by the clock, 5 by default, or for a number of `steps`, which is repeatable.
+    `progress` is told the share done; by default a bar is drawn on a terminal or in a notebook.
+    """
+    if minutes is not None and steps is not None:
+        raise InputError("Give minutes or steps, not both.")
+    seconds = 60.0 * as_positive("minutes", MINUTES if minutes is None else minutes)
+    steps = None if steps is None else as_whole("steps", steps, 1, 10**9)
+    seed = as_whole("seed", seed, 0, 2**32 - 1)
+    network = new_network(robot, frame, seed)
+    if progress is not None:
+        return _train(network, seconds, steps, seed, progress)
+
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with Progress(
+        console=console, transient=True, disable=not (console.is_terminal or console.is_jupyter)
+    ) as bar:
+        task = bar.add_task("Training", total=1.0)
+        return _train(network, seconds, steps, seed, lambda share: bar.update(task, completed=share))
+
+
+@torch.enable_grad()  # type: ignore[untyped-decorator]
+def _train(
+    network: Network, seconds: float, steps: int | None, seed: int, progress: Callable[[float], None]
+) -> LearnedIK:
+    """Each step makes one pass on a queue of cohorts, so the network learns on its own earlier outputs."""
+    generator = torch.Generator().manual_seed(seed)
+    optimiser = torch.optim.Adam(network.parameters(), betas=(0.9, 0.99), fused=True)
+    x, target = (
+        torch.zeros(0, len(network.chain), dtype=torch.float32),
+        torch.zeros(0, 4, 4, dtype=torch.float32),
+    )
+    known = x
+    start, done = time.monotonic(), 0.0
+    for step in itertools.count(1):
+        starts, solutions = network.sample((2, _COHORT), generator)
+        x = torch.cat([starts, x])[: PASSES * _COHORT]
+        known = torch.cat([solutions, known])[: len(x)]
+        target = torch.cat([network.pose(solutions), target])[: len(x)]
+
+        moved = network(x, network.error(x, target))
+        optimiser.zero_grad()
+        _loss(network, x, moved, target, known).backward()
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
+        optimiser.param_groups[0]["lr"] = _RATE * min(done / _WARM_UP + 0.01, 1.0 - done)
+        optimiser.step()
+        x = network.admitted(moved.detach())
+
+        done = min(1.0, step / steps if steps else (time.monotonic() - start) / seconds)
+        progress(done)
+        if done == 1.0:
+            break
+    return LearnedIK(network, step)
+
+
+def _loss(network: Network, x: Tensor, moved: Tensor, target: Tensor, known: Tensor) -> Tensor:
+    admitted = network.admitted(moved)
+    error = (network.error(admitted, target) * network.balance).norm(dim=-1)
+    beyond, stride, astray = (
+        (moved - other).div(network.span).norm(dim=-1) for other in (admitted, x, known)
+    )
+    # The error alone would leave a start stuck at a joint limit, so while it is large a known solution pulls.
+    pull = _GUIDANCE * error.detach().tanh()
+    return (torch.log(error + _FINE) + beyond + _SHORT_STEPS * stride + pull * astray).mean()

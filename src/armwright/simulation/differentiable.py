@@ -1,0 +1,72 @@
+"""One step of the simulator as a function of state, torque and parameters, which has gradients."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from armwright.backends.arguments import as_positive
+from armwright.errors import InputError
+from armwright.mechanics.friction import drive_efforts, dry_level, transmitted_torque
+from armwright.mechanics.wrenches import Wrenches
+from armwright.model.model import Model
+from armwright.robot.robot import Robot
+from armwright.robot.terms import WrenchesLike, explain_singular_mass
+from armwright.simulation.forces import limited
+from armwright.simulation.integrator import advance
+from armwright.simulation.plant import Plant
+from armwright.simulation.stage import Inputs
+from armwright.trace import Array, Scalar, sqrt
+from armwright.trace.stacks import Layout
+
+_DRY = ("friction", "stiction", "load_friction")
+_HIDDEN = ("presliding", "bristle_stiffness", "bristle_damping", "stiffness", "spring_damping", "backlash")
+
+
+def stepper(robot: Robot, dt: float = 1e-3, *, creep: float = 1e-3) -> Callable[..., tuple[Any, Any]]:
+    """The function `q, qd = step(q, qd, tau, wrenches=None, parameters=None)`, which advances by `dt`.
+
+    It takes and gives arrays as a `Robot`'s methods do. The torque is held, and clipped to the effort limits.
+    Drives are rigid and there are no stops. Dry friction does not stick: it fades out below the speed `creep`.
+    """
+    if not isinstance(robot, Robot):
+        raise InputError(f"robot must be a Robot, not {type(robot).__name__}.")
+    dt, creep = as_positive("dt", dt), as_positive("creep", creep)
+    shapes: dict[str, tuple[int, ...]] = {"dt": (), "creep": ()}
+
+    def step(q: Any, qd: Any, tau: Any, *, wrenches: WrenchesLike = None, parameters: Any = None) -> Any:
+        arrays = {"q": q, "qd": qd, "tau": tau, "dt": dt, "creep": creep}
+        compiled, values = robot._term(
+            stepped, arrays, wrenches, parameters, shapes, explain=explain_singular_mass, layout="loop"
+        )
+        return compiled(*values)
+
+    return step
+
+
+def stepped(
+    model: Model,
+    q: Array,
+    qd: Array,
+    tau: Array,
+    dt: Scalar,
+    creep: Scalar,
+    layout: Layout,
+    wrenches: Wrenches | None = None,
+) -> tuple[Array, Array]:
+    """Dry friction acts as the damping that gives its force at the step's first speed.
+
+    The integrator takes damping implicitly, so that is stable however small `creep` is.
+    """
+    drives = model.drives
+    applied = limited(Plant(model, None, (), None, None), tau)
+    v, load = drives.coupling @ qd, drive_efforts(drives, transmitted_torque(drives, qd, applied))
+    damping = drives.damping + dry_level(drives, v, load) / sqrt(v * v + creep * creep)
+    absent: dict[str, Any] = dict.fromkeys(_DRY + _HIDDEN, np.zeros(model.dof))
+    plant = Plant(replace(model, drives=replace(drives, damping=damping, **absent)), None, (), None, None)
+    inputs = Inputs(np.array([tau]), {model.frame_name(k): w for k, w in (wrenches or {}).items()})
+    moved = advance(plant, plant.start(q, qd), inputs, dt, unrolled=layout == "unrolled")
+    return moved.position, moved.velocity
