@@ -102,6 +102,8 @@ def _ranking_table(comparison: Comparison) -> Table:
         if trials := [by_controller[name] for by_controller in comparison.trials.values()]:
             events = [(x.diverged, x.saturation.any(axis=1), x.at_stop.any(axis=1)) for x in trials]
             row += map(percent, (comparison.failed_share(name), *np.any(events, axis=0).mean(axis=1)))
+        if name in comparison.tunings and not comparison.tunings[name].within_budget:
+            row[0] += " (over budget)"
         rows.append(row)
     shares = ["failed", "diverged", "saturated", "at a stop"] if comparison.trials else []
     title = f"Ranking: {'median ' * bool(comparison.trials)}RMS error over the first's, by joint and move"

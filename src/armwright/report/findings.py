@@ -10,6 +10,7 @@ from armwright.studies.tuning import ASSUMED_NOISE, HEADROOM
 from armwright.trace import Array
 
 _ALIKE = 1.25  # errors within this factor do not decide between two controllers
+_ALIKE_WHEN_TUNED = 1.5  # a search stops about this far short of the best gains
 _MOST_JOINTS_NAMED = 8
 
 
@@ -51,7 +52,7 @@ def _against(comparison: Comparison, best: str, second: str) -> str:
         return f"only {best} could be tuned within the budget, and {second} has {figure}"
     if (fails := comparison.failed_share(second)) > comparison.failed_share(best):
         return f"{best} fails least: the next, {second}, fails in {percent(fails)} of them and has {figure}"
-    if typical < _ALIKE:
+    if typical < (_ALIKE_WHEN_TUNED if comparison.tunings else _ALIKE):
         return f"{best} and {second} track about equally well (the second has {span(ratios)} times the error)"
     text = f"{best} tracks best{' on the whole' * bool(ratios.min() < 1)}: "
     baseline = comparison.baseline
@@ -71,7 +72,13 @@ def _reservations(comparison: Comparison, name: str) -> str:
         "hits a joint stop": any(_at_stop(comparison, run).any() for run in runs),
     }
     said = [fault for fault, found in faults.items() if found]
-    return f"; but {name} {' and '.join(said)}" if said else ""
+    clauses = [f"{name} {' and '.join(said)}"] if said else []
+    for other in comparison.ranking[2:]:  # which the ranking put back for its failures or its spending
+        if comparison.typical_ratio(name, other) > _ALIKE:
+            why = "over the budget" if _is_over_budget(comparison, other) else "with more failures"
+            clauses.append(f"{other} has smaller errors, {why}")
+            break
+    return f"; but {', and '.join(clauses)}" if clauses else ""
 
 
 def _is_lost(comparison: Comparison, name: str) -> bool:
@@ -108,7 +115,7 @@ def _electronics(comparison: Comparison) -> list[str]:
 def conditions(comparison: Comparison) -> list[str]:
     """What was simulated, and what did not go wrong."""
     period = 1000 * (comparison.setup.control_period or comparison.dt)
-    has = ", ".join(_electronics(comparison)) or "no delay or sensor noise"
+    has = " and ".join(_electronics(comparison)) or "no delay or sensor noise"
     notes = [*comparison.conditions, f"The arm is controlled every {period:g} ms and has {has}."]
     if comparison.setup.holds_gravity:
         notes.append("The arm compensates gravity itself, from the controllers' model.")
@@ -127,6 +134,8 @@ def _budget(comparison: Comparison) -> Iterator[str]:
             f"{100 * tuning.budget.torque:g}% of the limit, torque noise of "
             f"{100 * tuning.budget.noise:g}% of it, and settling with twice the loop's lag."
         )
+        if fixed := [name for name in comparison.controllers if name not in comparison.tunings]:
+            yield f"There were no gains to tune in: {', '.join(fixed)}."
         if not np.isfinite(comparison.plant.limits.effort).all():
             yield f"Where a joint has no torque limit, {HEADROOM:g} times what that move needs stood in."
         if tuning.assumed_noise:

@@ -44,7 +44,7 @@ class Comparison:
     runs: Mapping[str, Mapping[str, Run]]  # by move, then by controller
     divergences: Mapping[tuple[str, str], str]  # when, where and why, by move and controller
     trials: Mapping[str, Mapping[str, Trials]]  # as `runs`, or empty
-    tunings: Mapping[str, Tuning]  # by controller, or empty
+    tunings: Mapping[str, Tuning]  # of each controller that was tuned
     mujoco: bool = False
     conditions: tuple[str, ...] = ()  # how the arm and its model were made, in sentences
 
@@ -156,12 +156,13 @@ def compare(
     if tune:
         budget, practice = tune if isinstance(tune, Budget) else None, rehearsal(moves.values())
         some = None if rows is None else rows[-_TUNING_PLANTS:]
-        for i, (name, law) in enumerate(laws.items()):
-            part = part_of(told["tuning"], i, len(laws))
+        tunable = {name: law for name, law in laws.items() if law.gains}
+        for i, (name, law) in enumerate(tunable.items()):
+            part = part_of(told["tuning"], i, len(tunable))
             tunings[name] = tuning.tune(
                 robot, law, practice, budget=budget, parameters=some, progress=part, **shared
             )
-        laws = {name: result.law for name, result in tunings.items()}
+        laws = {**laws, **{name: result.law for name, result in tunings.items()}}
 
     pairs = [(move, law) for move in moves for law in laws]
     tasks = [partial(_run, plant, laws[law], moves[move], dt, setup, record) for move, law in pairs]

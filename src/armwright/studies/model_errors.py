@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import warnings
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.backends.arguments import as_finite
-from armwright.errors import InputError, unknown_name
+from armwright.errors import ArmwrightWarning, InputError, unknown_name
 from armwright.files import PathLike
 from armwright.formats.table import read_table
 from armwright.model.parameters import LINK_UNITS, drive_units, split_parameters
@@ -17,7 +19,7 @@ from armwright.spatial.pseudo_inertia import from_pseudo_inertia, pseudo_inertia
 from armwright.studies.work import as_count, as_seed
 from armwright.trace import Array
 
-MOST_TRIALS = 1_000_000
+MOST_TRIALS = 100_000
 _LARGEST_ERROR = 4  # a greater number is more likely a percentage
 _DRAWS_PER_LINK = 13  # its mass, a shift, and a 3 × 3 distortion
 _MOST_LOAD_FRICTION = 0.99  # gears lock at 1
@@ -93,16 +95,20 @@ def checked_samples(robot: Robot, parameters: ArrayLike) -> Array:
 def read_samples(path: PathLike, robot: Robot) -> Array:
     """A table with a row a trial, headed by some of `robot.parameter_names`. The others keep their values."""
     table, names = read_table(path), robot.parameter_names
-    if not table.names:
-        raise InputError(f"{path} needs a header of parameter names, such as {names[0]}.")
     places = {name.casefold(): i for i, name in enumerate(names)}
-    columns: list[int] = []
-    for header in table.names:
+    columns: dict[int, int] = {}
+    for column, header in enumerate(table.names):
+        if "." not in header:  # a remark, or the trial's number
+            continue
         if (place := places.get(header.casefold())) is None:
             raise InputError(f"{path}: {unknown_name('parameter', header, names)}")
-        if place in columns:
+        if columns.setdefault(place, column) != column:
             raise InputError(f"{path} has two columns for {names[place]}.")
-        columns.append(place)
+    if not columns:
+        raise InputError(f"{path} needs a header of parameter names, such as {names[0]}.")
+    if others := [name for name in table.names if "." not in name]:
+        message = f"{path}: these columns are not parameters, and are ignored: {', '.join(others)}."
+        warnings.warn(message, ArmwrightWarning, stacklevel=2)
     rows = np.tile(robot.parameters, (len(table.lines), 1))
-    rows[:, columns] = table.numbers()
+    rows[:, list(columns)] = table.numbers(columns.values())
     return checked_samples(robot, rows)

@@ -29,7 +29,7 @@ from armwright.trajectory import Trajectory
 
 ASSUMED_NOISE = (1e-5, 2e-3)  # rad or m, and per second; for a setup with perfect sensors
 HEADROOM = 2.0  # a joint with no torque limit may use this many times what the move needs
-ROUNDS, CANDIDATES = 12, 48
+ROUNDS, CANDIDATES = 30, 48
 _BANDWIDTHS = 2.0 ** np.arange(-3, 4.1, 0.5)  # of the first round, over the controller's own
 _WIDEST, _NARROWEST = 0.5, 0.1  # the search's steps in log(gain), first and last
 # With twice the lag, the torque at rest may swing by this many times its noise, plus this share of its limit.
@@ -90,6 +90,8 @@ def tune(
     if not isinstance(move, Trajectory) or not (moving := moving_joints([move])).any():
         raise InputError("Tuning needs a Trajectory in which some joint moves.")
     require_single(law, move, setup)
+    if not law.gains:
+        raise InputError(f"{type(law).__name__} has no gains to tune. Declare them with armwright.gain().")
     budget, random = budget or Budget(), np.random.default_rng([as_seed(setup.seed.item()), 1])
     perfect = not (setup.position_noise.any() or setup.velocity_noise.any() or setup.encoder_step.any())
     if perfect:
@@ -102,10 +104,10 @@ def tune(
     size = max(1, int(_VALUES_PER_TASK * dt / (SETTLING * move.duration * plant.dof * plants)))
 
     best, start, kept = law.gains, 0.0, np.zeros(4)
-    widths = np.geomspace(_WIDEST, _NARROWEST, ROUNDS - 1 if best else 0)
+    widths = np.geomspace(_WIDEST, _NARROWEST, ROUNDS - 1)
     for number, width in enumerate([None, *widths]):
         gains = _ladder(law) if width is None else _neighbours(best, width, moving, random)
-        count = max(map(len, gains.values()), default=1)
+        count = max(map(len, gains.values()))
         chunks = ({name: x[i : i + size, None] for name, x in gains.items()} for i in range(0, count, size))
         tasks = [partial(trial.judge, law.with_raw_gains(chunk)) for chunk in chunks]
         figures = np.vstack(run_all(tasks, executor, part_of(progress, number, ROUNDS)))
