@@ -38,7 +38,7 @@ def _number(value: float) -> str:
 
 def read_joint_trajectory(path: PathLike, joint_names: Sequence[str]) -> tuple[Array, list[Array]]:
     """The times, and rows × joints of the positions and of as many derivatives as every point has."""
-    message = read_yaml(path)
+    message = read_yaml(path, as_text=True)
     if isinstance(message, dict):
         message = message.get("trajectory", message.get("joint_trajectory", message))  # in a goal or a plan
     if not isinstance(message, dict) or not all(

@@ -2,14 +2,14 @@
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import yaml
 
 from armwright.errors import InputError
 from armwright.files import PathLike
 
-MOST_BYTES = 200_000_000  # five minutes of a 7-joint trajectory at 1 kHz
+MOST_BYTES = 200_000_000  # six minutes of a 7-joint trajectory at 1 kHz
 
 
 class _Loader(yaml.CSafeLoader):
@@ -20,22 +20,48 @@ _Loader.add_constructor("!degrees", lambda _, node: math.radians(float(node.valu
 _Loader.add_constructor("!radians", lambda _, node: float(node.value))
 
 
-def read_yaml(path: PathLike) -> Any:
-    """The file's one document. `ros2 topic echo` ends it with `---`, which starts an empty one."""
+def read_yaml(path: PathLike, as_text: bool = False) -> Any:
+    """The file's one document. `ros2 topic echo` ends it with `---`, which starts an empty one.
+
+    With `as_text` every scalar stays a string, which takes a tenth of the time and memory.
+    """
     try:
         if Path(path).stat().st_size > MOST_BYTES:
             raise InputError(f"{path} is larger than the limit of {MOST_BYTES / 1e6:g} MB for a YAML file.")
         with open(path, "rb") as file:
-            documents = [document for document in yaml.load_all(file, _Loader) if document is not None]
+            documents = list(filter(None, _texts(file) if as_text else yaml.load_all(file, _Loader)))
     except InputError:
         raise
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    except (yaml.YAMLError, ValueError, TypeError) as error:
+    except (yaml.YAMLError, ValueError, TypeError, KeyError) as error:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     if len(documents) != 1:
         raise InputError(f"{path} must hold one YAML document, not {len(documents)}.")
     return documents[0]
+
+
+def _texts(file: BinaryIO) -> list[Any]:
+    """The documents as lists, dicts and strings, straight from the parser's events."""
+    opened: list[tuple[str | None, list[Any]]] = [(None, [])]  # each open collection's anchor and items
+    anchors: dict[str | None, Any] = {}
+    value: Any
+    for event in yaml.parse(file, _Loader):
+        if isinstance(event, yaml.ScalarEvent):
+            anchor, value = event.anchor, event.value
+        elif isinstance(event, yaml.AliasEvent):
+            anchor, value = None, anchors[event.anchor]
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, items = opened.pop()
+            is_list = isinstance(event, yaml.SequenceEndEvent)
+            value = items if is_list else dict(zip(items[::2], items[1::2], strict=True))
+        else:
+            if isinstance(event, yaml.CollectionStartEvent):
+                opened.append((event.anchor, []))
+            continue
+        anchors[anchor] = value
+        opened[-1][1].append(value)
+    return opened[0][1]
 
 
 def yaml_number(value: Any, label: str) -> float:

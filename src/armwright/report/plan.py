@@ -43,8 +43,8 @@ def tables(plan: Plan) -> list[Table]:
     check, quantities = plan.check, _quantities(plan)
 
     def cell(peaks: Peaks, j: int) -> str:
-        share = f"{peaks.share[j]:.0%}" if np.isfinite(peaks.limit[j]) else "-"
-        return f"{round(peaks.value[j], 6) + 0.0:.4g} {share:>5}"
+        share = f"({peaks.share[j]:.0%})" if np.isfinite(peaks.limit[j]) else "(-)"
+        return f"{round(peaks.value[j], 6) + 0.0:.4g} {share:>6}"
 
     rows = [
         [joint, *(cell(getattr(check, name), j) for name in quantities), round(float(check.rms_effort[j]), 6)]

@@ -38,7 +38,9 @@ class Curve:
 def as_poses(start: Array, targets: Any) -> tuple[Array, bool]:
     """`start` and the targets, and whether any has an orientation. A position keeps the one before it."""
     poses, oriented = [start], False
-    for target in pose_matrices(targets):
+    if not np.iterable(targets := pose_matrices(targets)):
+        raise InputError(f"targets must be a list of poses or positions, not {targets!r}.")
+    for target in targets:
         value = as_finite("target", pose_matrices(target))
         if value.shape == (4, 4):
             require_rigid("target", value)

@@ -12,9 +12,9 @@ from armwright.trajectory.limits import RATES, Allowance, InfeasibleError, shown
 from armwright.trajectory.polynomials import derivative, stretched, subdivide
 from armwright.trajectory.trajectory import LARGEST_GAP, REST, Trajectory
 
-MOST_SAMPLES = 20_000_000
+MOST_SAMPLES = 10_000_000
 _SAMPLES_PER_CHANGE = 150  # of one radian in position, or of its own peak in velocity or acceleration
-_FEWEST, _MOST = 3, 512  # steps in a piece, however little or much its rates change
+_FEWEST, _MOST = 2, 512  # steps in a piece, however little or much its rates change
 _STEP = 1e-6  # of the largest: a larger change of velocity or acceleration between pieces is a step
 
 

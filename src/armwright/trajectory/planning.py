@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Unpack
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.analysis.clearance import Clearance
-from armwright.errors import InputError, unknown_name
+from armwright.errors import ArmwrightWarning, InputError, unknown_name
 from armwright.files import PathLike
 from armwright.formats.columns import Columns
 from armwright.formats.table import read_table
@@ -19,6 +20,7 @@ from armwright.ik.targets import read_targets
 from armwright.robot.robot import Robot
 from armwright.trace import Array
 from armwright.trajectory.checking import TrajectoryCheck, check_trajectory
+from armwright.trajectory.curves import as_poses
 from armwright.trajectory.limits import Allowance, InfeasibleError, LimitOptions
 from armwright.trajectory.optimal.timing import fastest
 from armwright.trajectory.point_to_point import WITHOUT_JERK, cubic, quintic
@@ -64,7 +66,11 @@ def read_waypoints(path: PathLike, robot: Robot) -> Waypoints:
     columns = Columns(read_table(path))
     joints = columns.joints(robot.joint_names, "q", robot.model.prismatic)
     if joints is not None:
-        return Waypoints(joints, columns.time())
+        times = columns.time()
+        if times is None and np.isfinite(columns.table.values).all(axis=0).sum() > robot.dof:
+            message = f"{path} has spare columns, which are not used. If one holds times, head it t or time."
+            warnings.warn(message, ArmwrightWarning, stacklevel=2)
+        return Waypoints(joints, times)
     if not columns.has("x", "px", "pos_x", "position_x"):
         raise InputError(
             f"{path} has the columns {', '.join(columns.table.names[:40])}. Head joint waypoints q1 to "
@@ -96,6 +102,8 @@ def plan(
     default), "arcs" (each a via and a target) or "spline", and a top `speed` in m/s.
     """
     points = waypoints if isinstance(waypoints, Waypoints) else Waypoints(waypoints)
+    if not np.iterable(points.values) or not list(points.values):
+        raise InputError(f"A plan needs a list of at least one waypoint, not {points.values!r}.")
     allowance, timed = Allowance.of(robot, robot.dof, limits), points.times is not None
     method = method or ("lines" if points.tool else "spline" if timed else "fastest")
     if method not in (choices := TOOL_METHODS if points.tool else JOINT_METHODS):
@@ -187,7 +195,7 @@ def _tool_motion(
         raise InputError(
             f"Each arc needs a via and a target after the start, but there are {len(targets)} waypoints."
         )
-    places = [robot.pose(q0)[:3, 3], *(np.asarray(x)[:3, 3] if np.ndim(x) == 2 else x for x in targets)]
+    places = as_poses(robot.pose(q0), targets)[0][:, :3, 3]
     sizes = np.linalg.norm(np.diff(places, axis=0), axis=1).reshape(-1, count).sum(axis=1) + 0.01
     times = None if points.times is None else as_times(points.times, len(places))[::count]
     follow: Callable[..., Trajectory] = arc if method == "arcs" else line

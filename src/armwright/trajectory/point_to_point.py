@@ -151,8 +151,8 @@ def _checked(
             arrays[name] = np.broadcast_to(array, (1,) if name == "q1" else joints)
     batches = {name: batch_axes(name, array, joints) for name, array in arrays.items()}
     T = None if duration is None else as_finite("duration", duration)
-    if T is not None and (T <= 0).any():
-        raise InputError(f"duration must be positive, not {T.min():g}.")
+    if T is not None and (T < 1e-9).any():
+        raise InputError(f"duration must be positive, and 1e-9 s at least, not {T.min():g}.")
     values = tuple(arrays.values())
     return values[::2], values[1::2], T, common_batch(batches | {"duration": () if T is None else T.shape})
 

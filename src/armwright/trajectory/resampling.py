@@ -24,7 +24,7 @@ from armwright.trajectory.trajectory import Trajectory, hold, require_single, th
 
 RATE = 1000.0  # Hz
 ROUNDING = 1e-4  # rad or m
-MOST_ROWS = 2_000_000
+MOST_ROWS = 1_000_000
 _MOST_SLOWINGS = 40
 
 
