@@ -24,12 +24,16 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
 
 def write_text(path: PathLike, text: str, inputs: Iterable[PathLike] = ()) -> None:
     """Replace `path` by `text`, as UTF-8, in one step."""
+    write_bytes(path, text.encode("utf-8"), inputs)
+
+
+def write_bytes(path: PathLike, data: bytes, inputs: Iterable[PathLike] = ()) -> None:
     target = check_output(path, inputs).resolve()
     if target.exists() and not target.is_file():
         raise InputError(f"Cannot write {path}: it is not a regular file.")
     draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
     try:
-        draft.write_text(text, encoding="utf-8", newline="\n")
+        draft.write_bytes(data)
         draft.replace(target)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 import inspect
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar, cast
 
 from armwright.backends.compiled import Compiled
-from armwright.backends.shortcut import Shortcut, builtin_doc
+from armwright.backends.shortcut import Shortcut, builtin_doc, split_options
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -23,8 +24,8 @@ class Call(NamedTuple):
 def native(method: Method) -> Method:
     """Decorates a method of an immutable object that returns a `Call`; callers get that call's result.
 
-    When the method's required arguments went into the call unchanged, and the others were strings or None,
-    later calls with those options skip the method and go straight to the kernel.
+    When every argument but strings and None went into the call unchanged and in order, a dict as its values,
+    later calls with those strings and dict keys skip the method and go straight to the kernel.
     """
     return cast(Method, _NativeMethod(method))
 
@@ -56,17 +57,19 @@ class _NativeMethod:
         def fallback(*args: Any, **keywords: Any) -> Any:
             compiled, arrays = self._method(instance, *args, **keywords)
             result = compiled.fast(*arrays)
-            options = (*args[required:], *keywords.values())
+            options, optional = split_options((*args[required:], *keywords.values()))
+            given = (*args[:required], *optional)
             if (
                 compiled.plan
-                and len(arrays) == required <= len(args)
-                and all(a is b for a, b in zip(arrays, args, strict=False))
-                and all(option is None or type(option) is str for option in options)
+                and required <= len(args)
+                and len(arrays) == len(given)
+                and all(map(operator.is_, arrays, given))
             ):
                 shortcut.add(compiled.plan, options, tuple(keywords))
             return result
 
         shortcut = Shortcut(fallback, *self._signature)
+        shortcut.function.__module__ = self._method.__module__  # torch.compile asks for it
         if getattr(type(instance), name) is self:  # not if a subclass overrides it and came here by super()
             instance.__dict__[name] = shortcut.function
         return shortcut.function

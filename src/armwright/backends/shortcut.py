@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import inspect
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 from armwright.backends.cpython import verify_layout
@@ -56,6 +56,21 @@ def builtin_doc(method: Callable[..., Any]) -> str:
     return f"{method.__name__}{bare}\n--\n\n{inspect.getdoc(method)}"
 
 
+def split_options(options: Iterable[Any]) -> tuple[tuple[Hashable, ...], list[Any]]:
+    """What tells plans apart, and the arrays among the options. A dict holds arrays by name."""
+    parts, arrays = list[Hashable](), list[Any]()
+    for option in options:
+        if option is None or type(option) is str:
+            parts.append(option)
+        elif type(option) is dict:
+            parts.append(tuple(option))
+            arrays += option.values()
+        else:
+            parts.append(...)
+            arrays.append(option)
+    return tuple(parts), arrays
+
+
 class Shortcut:
     """`function(*arrays, *options)` follows the plan added for those options, or calls `fallback`."""
 
@@ -67,11 +82,11 @@ class Shortcut:
         self._state = [fallback, float(arrays), None, self._memories, self._plans]
         self.function: Callable[..., Any] = _new_builtin(_definition(name, doc), self._state, None)
 
-    def add(self, plan: Plan, options: tuple[str | None, ...] = (), keywords: tuple[str, ...] = ()) -> None:
-        """`options` are the arguments after the arrays, and `keywords` the names of the last of them."""
+    def add(self, plan: Plan, options: tuple[Hashable, ...] = (), keywords: tuple[str, ...] = ()) -> None:
+        """`options` are from `split_options`, and `keywords` are the names of the last of them."""
         self._plans[id(plan)] = plan  # never dropped: a call in another thread may be following it
         if options:
-            lone = len(options) == 1 and not keywords  # such as a frame's name, which then needs no tuple
+            lone = len(options) == 1 and not keywords and type(options[0]) is str  # it needs no tuple
             self._memories.setdefault(options[0] if lone else (keywords or None, *options), plan.memory)
         elif self._state[2] is None:
             self._state[2] = plan.memory

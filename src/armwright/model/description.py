@@ -33,7 +33,7 @@ from armwright.trace import Array
 JointKind = Literal["revolute", "continuous", "prismatic", "fixed"]
 _JOINT_KINDS = get_args(JointKind)
 ShapeKind = Literal["box", "cylinder", "capsule", "sphere", "mesh"]
-_UNWRITABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")  # in XML or on a terminal
+_UNWRITABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")  # in XML or on a terminal
 STANDARD_GRAVITY = (0.0, 0.0, -9.81)
 MISSING_MESH = "missing-mesh"  # the code of a note that a fixed link's inertia is unknown
 BUILT_IN = "built-in"  # the place of a description that comes with the package

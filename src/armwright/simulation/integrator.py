@@ -48,7 +48,10 @@ def _semi_implicit() -> Tableaux:
     return Tableaux(explicit, implicit, g, np.array([0.0, b2, b3, g]))
 
 
-def advance(plant: Plant, state: PlantState, inputs: Inputs, dt: Scalar) -> PlantState:
+def advance(
+    plant: Plant, state: PlantState, inputs: Inputs, dt: Scalar, unrolled: bool = False
+) -> PlantState:
+    """`unrolled` writes the stages out, as a loop cannot be differentiated."""
     method, dof = _semi_implicit() if plant.stiff else _classical(), plant.model.dof
     remembered = 3 if plant.stiff else 1  # how many earlier stages a stage can draw on
     start, restraint = _integrated(state), Restraint.of(plant, state, dt)
@@ -72,7 +75,13 @@ def advance(plant: Plant, state: PlantState, inputs: Inputs, dt: Scalar) -> Plan
         return (np.array([change, *changes[:-1]]), total, found.slip, found.load), None, False
 
     nothing = np.zeros((remembered, len(start)))
-    (_, total, slip, load), _ = scan(stage, (nothing, nothing[0], state.slip, state.load), _STAGES)
+    carry = nothing, nothing[0], state.slip, state.load
+    if unrolled:
+        for number in range(_STAGES):
+            carry = stage(carry, float(number))[0]
+    else:
+        carry = scan(stage, carry, _STAGES)[0]
+    _, total, slip, load = carry
     moved = _with_integrated(replace(state, slip=slip, load=load), start + total)
     if plant.stops is not None:
         mean_acceleration = _with_integrated(state, total).velocity[:dof] * (1.0 / dt)

@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike
 
 from armwright.backends import Compiled
 from armwright.backends.arguments import as_finite, as_positive, batch_axes, common_batch, in_row
+from armwright.backends.cuda import Gpu, as_gpu
+from armwright.backends.cuda.offloaded import Offloaded
 from armwright.control import Controller
 from armwright.errors import InputError, unknown_name
 from armwright.model.parameters import parameter_count, split_parameters
@@ -30,6 +32,8 @@ from armwright.trace.lanes import with_spare_lanes
 
 _VALUES_PER_STRETCH = 1 << 21  # of each signal, over all runs
 _MOST_STEPS_PER_STRETCH = 1 << 13
+_GPU_STRETCH = 32  # times as many values, as the state goes to the device and back each time
+_MOST_FLOAT32_STEPS = 1 << 24  # that a float32 can count
 _ON_DIVERGENCE = ("raise", "mark")
 _IDEAL = Setup()
 
@@ -48,6 +52,7 @@ def simulate(
     record: bool = True,
     on_divergence: Literal["raise", "mark"] = "raise",
     progress: Callable[[float], None] | None = None,
+    device: Gpu | str | None = None,
 ) -> Run:
     """Let `law` drive `plant` along `reference`, in steps of `dt` seconds.
 
@@ -56,9 +61,10 @@ def simulate(
     it, unless `q0` or `qd0` is given, and lasts as long as it, unless `duration` is. `parameters` stands in
     for the plant's own. Gains, references, start states, parameters and the setup's seed may carry batch
     axes, which broadcast. With `record=False` only summaries are kept. `progress` is told the share done.
+    With `device="cuda"` or a `Gpu`, each run is one thread of that GPU.
     """
     robot, law = _checked(plant, law, setup, on_divergence)
-    dof, dt = robot.dof, as_positive("dt", dt)
+    dof, dt, gpu = robot.dof, as_positive("dt", dt), as_gpu(device)
     rig = relayed(Rig.of(robot, law, setup, dt, record, external=isinstance(plant, MujocoPlant)))
     schedule = Schedule(reference, setup, dof)
     samples = schedule.count_steps(duration, dt) + 1
@@ -81,13 +87,22 @@ def simulate(
     if isinstance(plant, MujocoPlant) or (law and not law.traced):
         if batch:
             raise InputError("A plain Python controller, or MuJoCo, takes one run at a time, not a batch.")
+        if gpu:
+            raise InputError("A plain Python controller, or MuJoCo, cannot run on a GPU.")
         move = plant.start(q, qd, dt, setup.stops) if isinstance(plant, MujocoPlant) else None
         loop = PlainLoop(rig, law, arguments, recording, move)
+    elif gpu:
+        if gpu.dtype == "float32" and samples > _MOST_FLOAT32_STEPS:
+            raise InputError(f"In float32 a run has at most {_MOST_FLOAT32_STEPS:,} steps, not {samples:,}.")
+        loop = Offloaded(Compiled(stretch, rig, arguments), gpu)
     else:
         loop = Compiled(stretch, rig, arguments, single=with_spare_lanes(stretch))
 
     given = q, qd, _joined(list(gains.values())), varied
     work = max(1, math.prod(batch) * dof)
+    if gpu:  # only what differs between runs at every step fills a stretch
+        per_step = record or rig.noisy or any(x.ndim > 2 for x in schedule.first)
+        work = max(1, work // _GPU_STRETCH) if per_step else dof
     length = max(1, min(int(_MOST_STEPS_PER_STRETCH / (rig.substeps or 1)), _VALUES_PER_STRETCH // work))
     for start in range(0, samples, length):
         stop = min(start + length, samples)

@@ -33,6 +33,8 @@ def sliding_velocity(
     time (Murty's rule) ends after finitely many rounds, and with the last step's modes mostly after one.
     """
     dry = is_present(grip)
+    if not dry.any():
+        return factorise_joint_matrix(model, matrix).solve(momentum), slip
 
     def attempt(carry: tuple[Array, Array, Scalar], _: Scalar) -> Any:
         slip = carry[1]

@@ -22,7 +22,7 @@ _NULL = Value("null", "ptr")
 
 def entry_source() -> str:
     """Defines `entry`, for METH_FASTCALL | METH_KEYWORDS."""
-    return "\n".join(part() for part in (_entry, _find_plan, _run, _run_batch, _wrap, _release))
+    return "\n".join(part() for part in (_entry, _find_plan, _key_part, _run, _run_batch, _wrap, _release))
 
 
 def _object(value: object) -> Value:
@@ -72,56 +72,103 @@ class _Function(Builder):
 def _entry() -> str:
     f = _Function("entry", "ptr", state="ptr", args="ptr", nargs="i64", kwnames="ptr")
     state, args, nargs, kwnames = f.parameters
-    chosen = f.stack(8)
+    chosen, source, gathered, filled = f.stack(8), f.stack(8), f.stack(8 * MOST_SLOTS), f.stack(8)
     items = f.load(state, cpython.LIST_ITEMS, "ptr")
     leading = f.convert(f.load(f.load(items, 8, "ptr"), cpython.FLOAT_VALUE), "i64")
     f.store(f.load(items, 16, "ptr"), chosen)
+    f.store(args, source)
+    f.store(leading, filled)
+
+    def release() -> None:
+        """Optional arrays are held until here, as another thread may take one out of its dict."""
+        count = f.integer("sub", f.load(filled, kind="i64"), leading)
+        with f.when(f.holds(count, "ne", 0)):
+            f.call("@release", f.item(gathered, leading), count, _NULL)
+
     with f.when(f.logic("or", f.holds(kwnames, "ne", _NULL), f.holds(nargs, "ne", leading))):
-        f.store(f.call("@find_plan", f.load(items, 24, "ptr"), args, leading, nargs, kwnames), chosen)
+        plans = f.load(items, 24, "ptr")
+        f.store(f.call("@find_plan", plans, args, leading, nargs, kwnames, gathered, filled), chosen)
+        f.store(gathered, source)
     plan = f.load(chosen, kind="ptr")
     with f.when(f.holds(plan, "ne", _object(None))):
-        result = f.call("@run", f.load(plan, cpython.ARRAY_DATA, "ptr"), args)
-        f.leave_if(result, "ne", _object(None), result)
+        result = f.call("@run", f.load(plan, cpython.ARRAY_DATA, "ptr"), f.load(source, kind="ptr"))
+        with f.when(f.holds(result, "ne", _object(None))):
+            release()
+            f.leave(result)
+    release()
     return f.finish(f.call("PyObject_Vectorcall", f.load(items, kind="ptr"), args, nargs, kwnames))
 
 
 def _find_plan() -> str:
-    """plans.get(key), borrowed, with the key of `Shortcut.add`. Only strings and None are sure to hash."""
-    f = _Function("find_plan", "ptr", plans="ptr", args="ptr", leading="i64", nargs="i64", kwnames="ptr")
-    plans, args, leading, nargs, kwnames = f.parameters
+    """plans.get(key), borrowed, with the key of `Shortcut.add`. All of the call's arrays go to `gathered`."""
+    call = {"args": "ptr", "leading": "i64", "nargs": "i64", "kwnames": "ptr"}
+    f = _Function("find_plan", "ptr", plans="ptr", **call, gathered="ptr", filled="ptr")
+    plans, args, leading, nargs, kwnames, gathered, filled = f.parameters
     total, none = f.stack(8), _object(None)
     f.leave_if(nargs, "slt", leading, none)
+    f.leave_if(leading, "sgt", MOST_SLOTS, none)
+    with f.each(leading) as i:
+        f.store(f.load(f.item(args, i), kind="ptr"), f.item(gathered, i))
     f.store(nargs, total)
     named = f.holds(kwnames, "ne", _NULL)
     with f.when(named):
         f.store(f.integer("add", nargs, f.call("PyTuple_Size", kwnames, returns="i64")), total)
     options, count = f.item(args, leading), f.integer("sub", f.load(total, kind="i64"), leading)
-    with f.each(count) as i:
-        option = f.load(f.item(options, i), kind="ptr")
-        with f.when(f.holds(option, "ne", none)):
-            f.leave_if(f.load(option, cpython.OBJECT_TYPE, "ptr"), "ne", _object(str), none)
 
     def look_up(key: Value) -> Value:
         plan = f.call("PyDict_GetItem", plans, key)
         return f.select(f.holds(plan, "eq", _NULL), none, plan, "ptr")
 
     with f.when(f.logic("and", f.holds(count, "eq", 1), f.holds(kwnames, "eq", _NULL))):
-        f.leave(look_up(f.load(options, kind="ptr")))
+        lone = f.load(options, kind="ptr")
+        with f.when(f.holds(f.load(lone, cpython.OBJECT_TYPE, "ptr"), "eq", _object(str))):
+            f.leave(look_up(lone))
     key = f.call("PyTuple_New", f.integer("add", count, 1))
     with f.when(f.holds(key, "eq", _NULL)):
         f.call("PyErr_Clear", returns="void")
         f.leave(none)
-
-    def put(index: Any, item: Value) -> None:
-        f.call("Py_IncRef", item, returns="void")
-        f.call("PyTuple_SetItem", key, index, item, returns="i32")
-
-    put(0, f.select(named, kwnames, none, "ptr"))
+    names = f.select(named, kwnames, none, "ptr")
+    f.call("Py_IncRef", names, returns="void")
+    f.call("PyTuple_SetItem", key, 0, names, returns="i32")
     with f.each(count) as i:
-        put(f.integer("add", i, 1), f.load(f.item(options, i), kind="ptr"))
+        part = f.call("@key_part", f.load(f.item(options, i), kind="ptr"), gathered, filled)
+        with f.when(f.holds(part, "eq", _NULL)):
+            f.call("PyErr_Clear", returns="void")
+            f.call("Py_DecRef", key, returns="void")
+            f.leave(none)
+        f.call("PyTuple_SetItem", key, f.integer("add", i, 1), part, returns="i32")
     plan = look_up(key)
     f.call("Py_DecRef", key, returns="void")
     return f.finish(plan)
+
+
+def _key_part() -> str:
+    """As `split_options`, for one: a new reference, or null to decline. Only strings are sure to hash."""
+    f = _Function("key_part", "ptr", option="ptr", gathered="ptr", filled="ptr")
+    option, gathered, filled = f.parameters
+    position, name, value = f.stack(8), f.stack(8), f.stack(8)
+    kind = f.load(option, cpython.OBJECT_TYPE, "ptr")
+
+    def gather(array: Value) -> None:
+        count = f.load(filled, kind="i64")
+        f.leave_if(count, "sge", MOST_SLOTS, _NULL)
+        f.call("Py_IncRef", array, returns="void")
+        f.store(array, f.item(gathered, count))
+        f.store(f.integer("add", count, 1), filled)
+
+    with f.when(f.logic("or", f.holds(option, "eq", _object(None)), f.holds(kind, "eq", _object(str)))):
+        f.call("Py_IncRef", option, returns="void")
+        f.leave(option)
+    with f.when(f.holds(kind, "ne", _object(dict))):
+        gather(option)
+        f.call("Py_IncRef", _object(...), returns="void")
+        f.leave(_object(...))
+    f.store(constant(0, "i64"), position)
+    with f.each(f.call("PyDict_Size", option, returns="i64")):
+        f.call("PyDict_Next", option, position, name, value, returns="i32")
+        f.leave_if(f.load(f.load(name, kind="ptr"), cpython.OBJECT_TYPE, "ptr"), "ne", _object(str), _NULL)
+        gather(f.load(value, kind="ptr"))
+    return f.finish(f.call("PySequence_Tuple", option))
 
 
 def _accept(f: _Function, argument: Value, record: Value, slot: Value, plan: Value, rows: Value) -> None:
