@@ -1,5 +1,6 @@
 """A comparison of controllers in tables, for the terminal and the page alike, and the page."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from armwright.report import findings, page
 from armwright.report.charts import POINTS, Axis, Line, Panel, chart_grid
 from armwright.report.findings import factor, percent, span
+from armwright.simulation import Run
 from armwright.studies import Comparison
 from armwright.studies.moves import SETTLING
 
@@ -167,16 +169,7 @@ def _charts(comparison: Comparison, move: str, points: int) -> page.Html:
     runs, rows = comparison.runs[move], []
     t = runs[comparison.baseline].t
     reference = comparison.moves[move](t).q
-    # A run that diverged is drawn only while it is near the move, or it would flatten the others.
-    reach = 2 * max(1.0, np.ptp(reference, axis=0).max())
-    ends = {
-        name: max(
-            1, np.argmin(np.abs(run.q - reference).max(axis=1) < reach) or np.isfinite(run.q[:, 0]).sum()
-        )
-        if run.diverged
-        else len(t)
-        for name, run in runs.items()
-    }
+    ends = {name: _drawn_steps(run, runs.values()) for name, run in runs.items()}
     for i, joint, length, effort in _shown_joints(comparison):
         limit, positions, misses, torques = comparison.plant.limits.effort[i], [], [], []
         for name, run in runs.items():
@@ -193,6 +186,14 @@ def _charts(comparison: Comparison, move: str, points: int) -> page.Html:
             ]
         )
     return chart_grid(rows, points=points)
+
+
+def _drawn_steps(run: Run, runs: Iterable[Run]) -> int:
+    """A run that diverged ends where its torques would flatten the lines of those that did not."""
+    if not run.diverged:
+        return len(run.t)
+    most = 3 * max((other.peak_torque.max() for other in runs if not other.diverged), default=np.inf)
+    return max(1, int(np.argmin(np.append(np.abs(run.tau).max(axis=1) <= most, False))))
 
 
 def _trial_charts(comparison: Comparison, move: str, points: int) -> page.Html:

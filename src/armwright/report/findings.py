@@ -11,6 +11,7 @@ from armwright.trace import Array
 
 _ALIKE = 1.25  # errors within this factor do not decide between two controllers
 _ALIKE_WHEN_TUNED = 1.5  # a search stops about this far short of the best gains
+_UNMEASURABLE = 1e-6  # rad or m; below an encoder's step, a ratio of errors decides nothing
 _MOST_JOINTS_NAMED = 8
 
 
@@ -52,6 +53,8 @@ def _against(comparison: Comparison, best: str, second: str) -> str:
         return f"only {best} could be tuned within the budget, and {second} has {figure}"
     if (fails := comparison.failed_share(second)) > comparison.failed_share(best):
         return f"{best} fails least: the next, {second}, fails in {percent(fails)} of them and has {figure}"
+    if max(comparison.errors(name).max() for name in (best, second)) < _UNMEASURABLE:
+        return f"{best} and {second} both keep their RMS errors under {_UNMEASURABLE:g} rad or m"
     if typical < (_ALIKE_WHEN_TUNED if comparison.tunings else _ALIKE):
         return f"{best} and {second} track about equally well (the second has {span(ratios)} times the error)"
     text = f"{best} tracks best{' on the whole' * bool(ratios.min() < 1)}: "
@@ -120,6 +123,8 @@ def conditions(comparison: Comparison) -> list[str]:
     if comparison.setup.holds_gravity:
         notes.append("The arm compensates gravity itself, from the controllers' model.")
     notes += _budget(comparison)
+    if len(comparison.controllers) > 1 and not comparison.tunings:
+        notes.append("Untuned gains need not spend equal torque or noise. Tuning (--tune) sets one budget.")
     if not np.isfinite(comparison.plant.limits.effort).any():
         notes.append("The description gives no torque limits, so none were applied.")
     elif not any(run.saturation.any() for runs in comparison.runs.values() for run in runs.values()):
