@@ -29,6 +29,7 @@ OTHERS = {
     "inverse_mass_matrix(q)": "pin.computeMinverse(model, data, q)",
     "kinetic_energy(q, v)": "pin.computeKineticEnergy(model, data, q, v)",
     "inverse_dynamics(q, v, a, wrenches=push)": "pin.rnea(model, data, q, v, a, forces)",
+    "inverse_dynamics(q, v, a, parameters=p)": "pin.rnea(model, data, q, v, a)",
     "singularity_distance(q)": "J = pin.computeFrameJacobian(model, data, q, tip, WORLD); "
     "np.linalg.svd(J, compute_uv=False)",
     "resolved_rate(q, w)": "J = pin.computeFrameJacobian(model, data, q, tip, WORLD); "
@@ -54,7 +55,7 @@ def _against_pinocchio(folder):
     names = {"np": np, "pin": pin, "robot": robot, "model": model, "data": model.createData()}
     names |= {"q": Q[0], "v": V[0], "a": A[0], "Q": Q, "V": V, "A": A, "w": np.ones(6), "forces": forces}
     names |= {"tip": model.getFrameId(robot.tip), "WORLD": pin.LOCAL_WORLD_ALIGNED}
-    names |= {"push": {robot.tip: np.ones(6)}, "ridge": 1e-4 * np.eye(6)}
+    names |= {"push": {robot.tip: np.ones(6)}, "p": robot.parameters, "ridge": 1e-4 * np.eye(6)}
 
     for ours, (theirs, target) in TARGETS.items():
         method, arguments = ours.split("(")

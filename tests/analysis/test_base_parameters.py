@@ -55,6 +55,30 @@ def test_random_trees_have_as_many_as_the_regressors_rank(seed):
     torques_match(robot, base, 1e-9)
 
 
+@pytest.mark.parametrize("multiplier", [0.5, -0.02])
+def test_a_slow_mimic_joint_has_as_many_as_a_fast_one(multiplier):
+    joint = '<joint name="j2" type="revolute">'
+    text = support.random_urdf(3, 3, chain=True, kinds=["revolute"])
+    robot = aw.load(text.replace(joint, f'{joint}<mimic joint="j1" multiplier="{multiplier}"/>'))
+    base = aw.base_parameters(robot)
+    assert len(base) == 16
+    torques_match(robot, base, 1e-9)
+
+
+@pytest.mark.parametrize("speed", [1e-5, 0.01, 2.0])
+def test_stiction_counts_however_slow_its_range(speed):
+    robot = aw.two_link().with_drives(friction=1, stiction=0.5, stribeck_velocity=speed)
+    robot = robot.with_transmission([[1, 0], [0.5, 1]])
+    base, (q, qd, qdd) = aw.base_parameters(robot), np.random.default_rng(0).normal(size=(3, 9, 2))
+    assert base.formulas[-2:] == ("joint1.stiction", "joint2.stiction")
+    assert_close(base.regressor(q, speed * qd, qdd) @ base.values, robot.inverse_dynamics(q, speed * qd, qdd))
+
+
+def test_load_friction_with_no_load_is_no_base_parameter():
+    names = aw.base_parameters(aw.two_link(1, 0).with_drives(load_friction=0.1)).names
+    assert "joint1.load_friction" in names and "joint2.load_friction" not in names
+
+
 @pytest.mark.parametrize("length", [0.002, 0.5, 40.0])
 def test_the_two_link_arms_read_as_in_the_textbook_at_any_size(length):
     base = aw.base_parameters(aw.two_link(2, 3, length, length))

@@ -2,6 +2,8 @@
 
 import dataclasses
 import math
+import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -89,7 +91,25 @@ def test_odd_names_stay_in_comments():
     found = aw.derive(aw.Robot(dataclasses.replace(description, joints=joints)), symbolic=True)
     for text, comment in (found.text(), "#"), (found.latex(), "%"):
         assert [line[0] for line in text.splitlines() if "관절" in line] == [comment] * 2
-    assert r"C_{21} &= {l_{1}} {l_{2}} {m_{2}} {\dot{q}_{1}} \sin{\left(q_{2} \right)} \\" in found.latex()
+    assert r"C_{21} &= l_{1} l_{2} m_{2} \dot{q}_{1} \sin{(q_{2} )} \\" in found.latex()
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+@pytest.mark.parametrize(("name", "symbolic"), [("slider", True), ("elbow", False), ("ur5e", False)])
+def test_the_latex_typesets_within_the_page(name, symbolic, tmp_path):
+    body = aw.derive(ROBOTS[name](), symbolic).latex()
+    page = f"\\documentclass{{article}}\\usepackage{{amsmath}}\\begin{{document}}\n{body}\\end{{document}}"
+    (tmp_path / "page.tex").write_text(page, encoding="utf-8")
+    command = ["pdflatex", "-interaction=nonstopmode", "-draftmode", "page.tex"]
+    assert "Overfull" not in subprocess.check_output(command, cwd=tmp_path, text=True)
+
+
+def test_breaking_lines_loses_no_term():
+    found = aw.derive(ROBOTS["slider"](), symbolic=True)
+    joined = found.latex().replace(" \\\\\n&\\quad", "")
+    assert joined != found.latex()
+    for formula in np.ravel(found.strings(latex=True)["C"]):
+        assert formula.replace("\\left", "").replace("\\right", "") in joined
 
 
 def test_what_cannot_be_derived_is_refused():

@@ -49,6 +49,24 @@ def test_dynamics_of_one_state(capsys):
     assert_close(answer(capsys, "dynamics two_link --tau 9.81,0", *pushes)["qdd"], [0, 0])
 
 
+def test_the_printed_terms_add_up_under_load_friction(capsys):
+    aw.save(aw.two_link().with_drives(friction=1, load_friction=0.1), "geared.urdf")
+    found = answer(capsys, "dynamics geared.urdf --q 0,90deg --qd 1,0")
+    assert_close(found["friction_torque"], [1 + 0.1 * 19.62, 0])
+    assert_close(found["tau"], [1 + 1.1 * 19.62, 1])
+
+
+def test_zero_torques_of_a_file_without_inertias_are_explained(capsys):
+    aw.save(aw.two_link(0, 0), "bare.urdf")
+    assert exit_code("dynamics bare.urdf --show tau") == 0
+    assert "no moving link has an inertia" in capsys.readouterr().err
+
+
+def test_a_twist_must_fit_the_task(capsys):
+    assert exit_code("fk two_link --twist 1,0") != 0
+    assert "--task pose has 6 directions" in capsys.readouterr().err
+
+
 def test_a_table_of_states(capsys):
     assert exit_code("fk two_link --states states.csv -o poses.csv") == 0
     table = read_table("poses.csv")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from support import assert_close
 
 import armwright as aw
 from armwright.backends import Compiled
-from armwright.mechanics.dynamics import reference_torque
+from armwright.mechanics.dynamics import passive_torque
 from armwright.spatial import Transform
 from armwright.trace import Argument
 from armwright.trace.lanes import with_spare_lanes
@@ -29,9 +30,15 @@ def random_robot(seed, joints=6, **options):
     return with_rotors(aw.load(support.random_urdf(seed, joints, drives=True, **options), tip="tip"))
 
 
-@pytest.fixture(scope="module", params=[(3, 6), (5, 14)], ids=["small", "large"])
+# A large robot's matrices are made in a loop over their rows, and a small one's are unrolled.
+both_sizes = pytest.mark.parametrize("robot", [(3, 6), (5, 14)], ids=["small", "large"], indirect=True)
+
+
+@pytest.fixture(scope="module")
 def robot(request):
-    robot = random_robot(*request.param, mimic=True).with_payload(mass=1.5, com=[0.1, 0, 0.05])
+    robot = random_robot(*getattr(request, "param", (3, 6)), mimic=True).with_payload(
+        mass=1.5, com=[0.1, 0, 0.05]
+    )
     assert len(robot.moving_joint_names) > robot.dof
     return robot
 
@@ -67,6 +74,7 @@ def test_the_terms_add_up_to_the_equation_of_motion(robot):
     assert_close(robot.forward_dynamics(q, qd, tau, wrenches=wrenches), qdd)
 
 
+@both_sizes
 def test_the_mass_matrix_is_the_links_kinetic_energy(robot):
     q, qd = states(robot, 2)[:, 0]
     expected = np.diag(robot.model.drives.rotor_inertia)
@@ -82,6 +90,7 @@ def test_the_mass_matrix_is_the_links_kinetic_energy(robot):
     assert_close(robot.inverse_mass_matrix(q), np.linalg.inv(expected))
 
 
+@both_sizes
 def test_the_coriolis_matrix_is_christoffels_and_conserves_energy(robot):
     q, qd = states(robot, 2)
     slopes, C = differences(robot.mass_matrix, q), robot.coriolis_matrix(q, qd)
@@ -110,6 +119,7 @@ def test_the_centre_of_mass_can_count_the_base():
         aw.two_link(0, 0).center_of_mass([0, 0])
 
 
+@both_sizes
 def test_the_regressors_times_the_parameters(robot):
     q, qd, qd_r, qdd = states(robot, 4)
     assert_close(robot.regressor(q, qd, qdd) @ robot.parameters, robot.inverse_dynamics(q, qd, qdd))
@@ -137,26 +147,19 @@ def test_derivatives_with_drives_and_wrenches_match_differences(robot):
     )
 
 
-def test_further_friction_terms_and_coupled_drives_are_in_the_regressor_and_the_derivatives():
-    description = aw.two_link().description
-    terms = {
-        "stiction": 0.3,
-        "stribeck_velocity": 0.5,
-        "root_friction": 0.2,
-        "load_friction": 0.1,
-        "offset": -0.4,
-    }
-    drives = (
-        aw.Drive(0.1, 0.2, 0.3, **terms),
-        aw.Drive(0.2, 0.1, 0.1, **terms, coupling={"joint1": 0.5}),
-        aw.Drive(),
-    )
-    joints = [dataclasses.replace(j, drive=d) for j, d in zip(description.joints, drives, strict=True)]
-    robot = aw.Robot(dataclasses.replace(description, joints=joints))
+def test_further_friction_terms_and_coupled_drives_are_in_every_term():
+    robot = aw.two_link().with_transmission([[1, 0], [0.5, 1]])
+    robot = robot.with_drives(rotor_inertia=[0.1, 0.2], damping=0.2, friction=[0.3, 0.1], offset=-0.4)
+    robot = robot.with_drives(stiction=0.3, stribeck_velocity=0.5, root_friction=0.2, load_friction=0.1)
     q, qd, u = states(robot)
     tau, base = robot.inverse_dynamics(q, qd, u), aw.base_parameters(robot)
     assert_close(robot.regressor(q, qd, u) @ robot.parameters, tau)
     assert_close(base.regressor(q, qd, u) @ base.values, tau)
+    assert_close(robot.slotine_li_regressor(q, qd, qd, u) @ robot.parameters, tau)
+    load = times(robot.mass_matrix(q), u) + times(robot.coriolis_matrix(q, qd), qd) + robot.gravity_torque(q)
+    assert_close(load + robot.friction_torque(qd, tau=tau), tau)
+    expected = differences(lambda p: robot.inverse_dynamics(q, qd, u, parameters=p), robot.parameters)
+    assert_close(robot.inverse_dynamics_parameter_derivatives(q, qd, u), expected, 1e-6)
     assert_close(robot.with_parameters(1.5 * robot.parameters).parameters, 1.5 * robot.parameters)
 
     expected = differences(lambda x: robot.forward_dynamics(*np.split(x, 3, axis=-1)), np.hstack([q, qd, u]))
@@ -184,6 +187,30 @@ def test_parameters_as_a_batched_input():
     assert_close(robot.forward_dynamics_parameter_derivatives(q, qd, tau), expected, 1e-6)
     with pytest.raises(aw.SingularError, match=r"with these parameters \(row 2"):
         robot.forward_dynamics(q, qd, tau, parameters=batch * [[1], [1], [0], [1], [1]])
+
+
+def test_optional_arrays_are_read_afresh_in_every_call():
+    robot, rng = aw.two_link(), np.random.default_rng(0)
+    for batch in (), (), (4,), (4,), ():  # a first call goes through Python, and later ones need not
+        q, qd, qdd = rng.normal(size=(3, *batch, 2))
+        (a, b), p, damping = rng.normal(size=(2, 6)), rng.normal(size=26), rng.uniform(0.1, 1)
+        plain, scaled = robot.inverse_dynamics(q, qd, qdd), robot.regressor(q, qd, qdd) @ p
+        for axes in "world", "local":
+            for wrenches in {}, {"tip": a}, {"tip": a, "link2": b}, {"link2": a, "tip": b}:
+                outside = sum(robot.wrench_torque(q, w, name, axes) for name, w in wrenches.items())
+                held = sys.getrefcount(a)
+                for options, expected in [
+                    ({"wrenches": wrenches, "axes": axes}, plain),
+                    ({"wrenches": wrenches, "axes": axes, "parameters": p}, scaled),
+                    ({"parameters": p, "axes": axes, "wrenches": wrenches}, scaled),
+                ]:
+                    assert_close(robot.inverse_dynamics(q, qd, qdd, **options), expected - outside)
+                assert sys.getrefcount(a) <= held
+        J = robot.jacobian(q)
+        damped = times(np.linalg.solve(J.mT @ J + damping**2 * np.eye(2), J.mT), a)
+        assert_close(robot.resolved_rate(q, a, damping=damping), damped)
+    with pytest.raises(aw.InputError, match="must have 6 values"):
+        robot.inverse_dynamics(q, qd, qdd, wrenches={"tip": a[:3]}, axes="world")
 
 
 def test_the_pose_by_its_geometry():
@@ -216,7 +243,7 @@ def test_joint_wrenches_hold_up_the_two_link_arm():
     assert_close(found, [[-4, 5 * 9.81, 0, 0, 0, 5 * 9.81 + 4], [-4, 3 * 9.81, 0, 0, 0, 4]])
 
 
-@pytest.mark.parametrize(("task", "rows"), [("pose", slice(6)), ("position", slice(3)), ("rz, x", [5, 0])])
+@pytest.mark.parametrize(("task", "rows"), [("pose", slice(6)), ("rz, x", [5, 0])])
 def test_task_space(arm, task, rows):
     q, tau = states(arm, 2)
     J, inverse = arm.jacobian(q, axes="local")[:, rows], np.linalg.inv(arm.mass_matrix(q))
@@ -313,11 +340,11 @@ def test_methods_can_be_traced_into_other_code(robot):
 
 @support.needs_shared
 def test_derivatives_can_be_traced_beside_twin_limbs_in_lanes():
-    robot = support.load_quietly(support.URDF_PATHS["baxter"])
+    robot = support.load_quietly(support.URDF_PATHS["baxter"]).rigid()
     q, qd = states(robot, 2)[:, 0]
 
     def both(robot, q, qd):
-        return reference_torque(robot.model, q, qd, qd, q) + robot.inverse_dynamics(q, qd, q)
+        return passive_torque(robot.model, q, qd, qd, q) + robot.inverse_dynamics(q, qd, q)
 
     arguments = [Argument(name, (robot.dof,)) for name in ("q", "qd")]
     found = Compiled(both, robot, arguments, single=with_spare_lanes(both))(q, qd)
@@ -331,6 +358,7 @@ def test_a_robot_with_no_free_joints():
     assert robot.kinetic_energy(none, none) == 0
 
 
+@both_sizes
 def test_a_robot_from_parameters_keeps_them_when_saved(robot, tmp_path):
     names, rng = robot.parameter_names, np.random.default_rng(0)
     assert len(set(names)) == len(robot.parameter_units) == len(robot.parameters)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.errors import InputError
-from armwright.model.model import WORLD
+from armwright.model.model import WORLD, Model
 from armwright.model.parameters import LINK_UNITS, split_parameters
 from armwright.robot.robot import Robot
 from armwright.spatial import Transform, cross
@@ -19,7 +19,9 @@ from armwright.trace import Array
 MOST_MOVING_JOINTS = 150
 _ROUNDED_ANGLE = 5e-3  # rad; 3.14 is π, and 1.57 is π/2
 _LEAST_SINGULAR_VALUE = 1e-4  # of the scaled regressor; those of real arms are above 1e-2
+_NOTHING = 1e-13  # beside the largest column, one of rounding errors
 _STATES = 120
+_MOST_TURNS = 1e3
 # Which parameter of a link stays, and takes in others: as in Gautier and Khalil's rules, Iyy, mz and m go.
 _PREFERENCE = ("Izz", "Ixx", "Ixy", "Ixz", "Iyz", "mx", "my", "Iyy", "mz", "m")
 
@@ -113,7 +115,11 @@ def _sample(robot: Robot, scales: Array | None = None) -> tuple[Array, Array]:
     rate = np.sqrt((np.linalg.norm(model.gravity) or 1.0) / length)  # 1/s
     travel = np.where(model.prismatic, length, 1.0)  # m or rad
     q, qd, qdd = np.random.default_rng(0).normal(size=(3, _STATES, model.dof)) * travel
-    energies = robot.regressor(2.0 * q, rate * qd, rate**2 * qdd) * travel[:, None]
+    qd = rate * qd
+    if model.drives.has("stiction"):  # which shows only in a drive that creeps
+        creeping = qd[::4] / (rate * travel) * model.drives.stribeck_velocity
+        qd[::4] = creeping @ model.drives.uncoupling.T
+    energies = robot.regressor(2.0 * _sweeps(model) * q, qd, rate**2 * qdd) * travel[:, None]
     triangle = np.linalg.qr(energies.reshape(_STATES * model.dof, -1) / np.sqrt(_STATES), mode="r")
     if scales is None:
         # A column may be small only because it should be zero, so none is scaled up past its unit's size.
@@ -121,7 +127,18 @@ def _sample(robot: Robot, scales: Array | None = None) -> tuple[Array, Array]:
         least = np.tile([rate**2 * lever[unit] for unit in LINK_UNITS.values()], len(model.bodies))
         least = np.pad(least, (0, energies.shape[-1] - len(least)))
         scales = np.maximum(np.linalg.norm(triangle, axis=0), least)
+        scales[scales < _NOTHING * scales.max()] = scales.max()  # such as load friction with no load
     return triangle / scales, scales
+
+
+def _sweeps(model: Model) -> Array:
+    """The turns of each free joint for one of its slowest mimic joint; 1 if any of them slides."""
+    sweeps = np.ones(model.dof)
+    for body in model.bodies:
+        if body.multiplier:
+            sweeps[body.coordinate] = max(sweeps[body.coordinate], 1.0 / abs(body.multiplier))
+    sweeps[[body.coordinate for body in model.bodies if body.prismatic]] = 1.0
+    return np.minimum(sweeps, _MOST_TURNS)
 
 
 def _squared(robot: Robot) -> Robot:

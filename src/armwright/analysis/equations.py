@@ -9,6 +9,10 @@ import sympy
 from sympy.printing.latex import LatexPrinter
 from sympy.printing.str import StrPrinter
 
+_NEW_ROW = " \\\\\n"
+_MOST_ROWS = 200  # in one environment, which TeX must hold in memory as a whole
+_WIDEST_LINE = 48  # printed characters; an article's page holds about 60
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Equations:
@@ -37,20 +41,21 @@ class Equations:
         return "\n".join(lines) + "\n"
 
     def latex(self) -> str:
-        """An `align*` environment, for the package amsmath."""
+        """`align*` environments, for the package amsmath. Long formulas are broken to fit a page."""
         strings = self.strings(latex=True)
-        rows = [f"{symbol} &= {value}" for symbol, value in strings["assignments"]]
-        rows += [f"{name}_{{{place}}} &= {value}" for name, place, value in self._entries(strings, ",")]
-        legend = [f"% {line}" for line in self._legend()]
-        body = [r"{\allowdisplaybreaks", r"\begin{align*}", " \\\\\n".join(rows), r"\end{align*}}"]
-        return "\n".join(legend + body) + "\n"
+        rows = [f"{symbol} &= {_broken(value)}" for symbol, value in strings["assignments"]]
+        rows += [f"{name}_{{{place}}} &= {_broken(x)}" for name, place, x in self._entries(strings, ",")]
+        lines = [*(f"% {line}" for line in self._legend()), r"{\allowdisplaybreaks"]
+        for start in range(0, len(rows), _MOST_ROWS):
+            lines += [r"\begin{align*}", _NEW_ROW.join(rows[start : start + _MOST_ROWS]), r"\end{align*}"]
+        return "\n".join(lines) + "\n}\n"
 
     def strings(self, latex: bool = False) -> dict[str, Any]:
         """Everything in plain lists and dicts, with each formula printed."""
         order = "none" if self.assignments else None  # sorting the terms would take most of the time
         if latex:
             names = {symbol: _latex_name(symbol.name) for symbol in (*self.qd, *self.values)}
-            printed = LatexPrinter({"symbol_names": names, "order": order}).doprint
+            printed = LatexPrinter({"symbol_names": names, "order": order, "long_frac_ratio": 4}).doprint
         else:
             printed = StrPrinter({"full_prec": False, "order": order}).doprint
         matrices = {name: [list(map(printed, row)) for row in getattr(self, name).tolist()] for name in "MCJ"}
@@ -73,7 +78,8 @@ class Equations:
     def _legend(self) -> list[str]:
         joints = [f"{symbol}: joint {name!r}" for symbol, name in zip(self.q, self.joint_names, strict=True)]
         numbers = [f"{symbol} = {value:.14g}" for symbol, value in self.values.items()]
-        return [*joints, f"J: frame {self.frame!r} in world axes, linear part first", *numbers]
+        law = "M qdd + C qd + g = tau - friction; the drives' friction is not among these formulas"
+        return [law, *joints, f"J: frame {self.frame!r} in world axes, linear part first", *numbers]
 
     def _entries(self, strings: dict[str, Any], separator: str) -> Iterator[tuple[str, str, str]]:
         """Each entry with its place, counted from 1."""
@@ -86,10 +92,35 @@ class Equations:
                     yield from ((name, f"{i}{between}{j}", value) for j, value in enumerate(row, 1))
 
 
+def _broken(formula: str) -> str:
+    """In lines that break before a sign. Brackets are plain, as sized ones cannot span lines."""
+    lines = [""]
+    for term in _summands(re.sub(r"\\(left|right)\b", "", formula), "{}", "()"):
+        for piece in _summands(term, "{}") if _printed_width(term) > _WIDEST_LINE else [term]:
+            if lines[-1] and _printed_width(lines[-1] + piece) > _WIDEST_LINE:
+                lines.append("")
+            lines[-1] += piece
+    return (_NEW_ROW + r"&\quad").join(lines)
+
+
+def _summands(formula: str, *brackets: str) -> Iterator[str]:
+    """Cut before each sign that is outside those brackets."""
+    term = ""
+    for piece in re.split(r"(?= [-+] )", formula):
+        term += piece
+        if all(term.count(pair[0]) == term.count(pair[1]) for pair in brackets):
+            yield term
+            term = ""
+
+
+def _printed_width(formula: str) -> int:
+    return len(re.sub(r"\\(frac|dot|mathrm)|[\\{}_^ ]", "", formula))
+
+
 def _latex_name(name: str) -> str:
     stem, index = re.split(r"(?=\d|$)", name, maxsplit=1)
     stem = {"qd": r"\dot{q}", "Ir": r"I^{\mathrm{r}}"}.get(stem, stem)
-    return f"{{{stem}_{{{index.replace('_', ',')}}}}}" if index else stem
+    return f"{stem}_{{{index.replace('_', ',')}}}" if index else stem
 
 
 def matrix(shape: tuple[int, ...], entries: Iterator[Any]) -> Any:

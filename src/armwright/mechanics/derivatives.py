@@ -13,7 +13,7 @@ from armwright.mechanics.dynamics import (
     forward_dynamics,
     frictionless_torque,
     inverse_dynamics,
-    reference_torque,
+    passive_torque,
 )
 from armwright.mechanics.friction import friction_torque, transmitted_torque
 from armwright.mechanics.kinematics import body_poses, frame_pose, pose
@@ -92,20 +92,34 @@ def by_parameters(model: Model, torque: Callable[[Model], Array]) -> Callable[[A
 
 
 def regressor(model: Model, q: Array, qd: Array, qdd: Array, layout: Layout = "unrolled") -> Array:
-    """Load-dependent friction is linear only for a known load, which is taken from the model as it is."""
-    load = frictionless_torque(model, q, qd, qdd)
-    pull = by_parameters(
-        model, lambda m: frictionless_torque(m, q, qd, qdd) + friction_torque(m.drives, qd, load)
-    )
-    return stack_rows(pull, model.dof, layout)
+    return _regressor(model, lambda m: frictionless_torque(m, q, qd, qdd), qd, layout)
 
 
 def slotine_li_regressor(
     model: Model, q: Array, qd: Array, qd_r: Array, qdd_r: Array, layout: Layout = "unrolled"
 ) -> Array:
-    return stack_rows(
-        by_parameters(model, lambda m: reference_torque(m, q, qd, qd_r, qdd_r)), model.dof, layout
-    )
+    return _regressor(model, lambda m: passive_torque(m, q, qd, qd_r, qdd_r), qd, layout)
+
+
+def _regressor(model: Model, frictionless: Callable[[Model], Array], qd: Array, layout: Layout) -> Array:
+    """Load-dependent friction is linear only for a known load, which is taken from the model as it is."""
+    load = frictionless(model) if model.drives.has("load_friction") else 0.0
+    pull = by_parameters(model, lambda m: frictionless(m) + friction_torque(m.drives, qd, load))
+    return stack_rows(pull, model.dof, layout)
+
+
+def inverse_dynamics_parameter_derivatives(
+    model: Model,
+    q: Array,
+    qd: Array,
+    qdd: Array,
+    wrenches: Wrenches | None = None,
+    axes: str = "world",
+    layout: Layout = "unrolled",
+) -> Array:
+    """The regressor, where friction does not depend on the load."""
+    pull = by_parameters(model, lambda m: inverse_dynamics(m, q, qd, qdd, wrenches, axes))
+    return stack_rows(pull, model.dof, layout)
 
 
 def forward_dynamics_parameter_derivatives(

@@ -26,8 +26,10 @@ def gravity_torque(model: Model, q: Array) -> Array:
     return bias_torque(model, q, np.zeros(model.dof))
 
 
-def joint_friction(model: Model, qd: Array) -> Array:
-    return friction_torque(model.drives, qd)
+def joint_friction(model: Model, qd: Array, tau: Array | None = None) -> Array:
+    """While the drives give `tau`, or else while they carry no load."""
+    load = 0.0 if tau is None else transmitted_torque(model.drives, qd, tau)
+    return friction_torque(model.drives, qd, load)
 
 
 def inverse_dynamics(
@@ -52,11 +54,6 @@ def passive_torque(model: Model, q: Array, qd: Array, qd_r: Array, qdd_r: Array)
     """M(q) qdd_r + C(q, qd) qd_r + g(q)."""
     at_qd = Linearisation(lambda qd: frictionless_torque(model, q, qd, qdd_r), qd)  # its slope is 2 C
     return at_qd.value + at_qd.push(0.5 * (qd_r - qd))
-
-
-def reference_torque(model: Model, q: Array, qd: Array, qd_r: Array, qdd_r: Array) -> Array:
-    """Slotine and Li's: the same, with friction(qd)."""
-    return passive_torque(model, q, qd, qd_r, qdd_r) + friction_torque(model.drives, qd)
 
 
 def coriolis_matrix(model: Model, q: Array, qd: Array, layout: Layout = "unrolled") -> Array:

@@ -21,7 +21,7 @@ class Derivatives(Terms):
         axes: Axes = "world",
         parameters: ArrayLike | None = None,
     ) -> InverseDynamicsDerivatives:
-        """`.dq`, `.dqd` and `.dqdd` of `inverse_dynamics`. Its derivative by the parameters is `regressor`.
+        """`.dq`, `.dqd` and `.dqdd` of `inverse_dynamics`.
 
         Dry friction adds nothing, even at its jump at rest.
         """
@@ -29,6 +29,21 @@ class Derivatives(Terms):
         return self._term(
             derivatives.inverse_dynamics_derivatives, state, wrenches, parameters, rows="sparse", axes=axes
         )
+
+    @native
+    def inverse_dynamics_parameter_derivatives(
+        self,
+        q: ArrayLike,
+        qd: ArrayLike,
+        qdd: ArrayLike,
+        *,
+        wrenches: WrenchesLike = None,
+        axes: Axes = "world",
+        parameters: ArrayLike | None = None,
+    ) -> Array:
+        """The derivative of `inverse_dynamics` by `parameters`: `regressor`, but for `load_friction`."""
+        term, state = derivatives.inverse_dynamics_parameter_derivatives, {"q": q, "qd": qd, "qdd": qdd}
+        return self._term(term, state, wrenches, parameters, rows="sparse", axes=axes)
 
     @native
     def forward_dynamics_derivatives(

@@ -10,6 +10,8 @@ from armwright.robot.kinematics import explain_singular_task
 from armwright.robot.terms import Axes, Terms, WrenchesLike, explain_singular_mass
 from armwright.trace import Array, Scalar
 
+_UNDAMPED = 0.0
+
 
 class Dynamics(Terms):
     @native
@@ -85,9 +87,15 @@ class Dynamics(Terms):
         return self._term(dynamics.gravity_torque, {"q": q}, parameters=parameters)
 
     @native
-    def friction_torque(self, qd: ArrayLike, *, parameters: ArrayLike | None = None) -> Array:
-        """Viscous and Coulomb friction in steady sliding; the latter is 0 at rest."""
-        return self._term(dynamics.joint_friction, {"qd": qd}, parameters=parameters)
+    def friction_torque(
+        self, qd: ArrayLike, *, tau: ArrayLike | None = None, parameters: ArrayLike | None = None
+    ) -> Array:
+        """The drives' friction in steady sliding. Dry friction is 0 at rest.
+
+        `load_friction` depends on the torques `tau` that the drives give. Without them there is no load.
+        """
+        state = {"qd": qd} if tau is None else {"qd": qd, "tau": tau}
+        return self._term(dynamics.joint_friction, state, parameters=parameters)
 
     @native
     def kinetic_energy(self, q: ArrayLike, qd: ArrayLike, *, parameters: ArrayLike | None = None) -> Scalar:
@@ -123,7 +131,7 @@ class Dynamics(Terms):
         frame: str | None = None,
         axes: Axes = "world",
         task: str = "pose",
-        damping: ArrayLike = 0.0,
+        damping: ArrayLike = _UNDAMPED,
     ) -> Array:
         """Λ = (J M⁻¹ Jᵀ + damping² 1)⁻¹: the inertia that a frame shows in the task's directions.
 
@@ -133,7 +141,7 @@ class Dynamics(Terms):
             task_space.task_inertia,
             {"q": q},
             damping,
-            0.0,
+            _UNDAMPED,
             explain=_explain_singular,
             frame=frame,
             axes=axes,
@@ -147,14 +155,14 @@ class Dynamics(Terms):
         frame: str | None = None,
         axes: Axes = "world",
         task: str = "pose",
-        damping: ArrayLike = 0.0,
+        damping: ArrayLike = _UNDAMPED,
     ) -> Array:
         """N = 1 - Jᵀ Λ J M⁻¹. A torque N τ does not accelerate the task, nor a velocity Nᵀ qd move it."""
         return self._damped(
             task_space.nullspace_projector,
             {"q": q},
             damping,
-            0.0,
+            _UNDAMPED,
             rows="sparse",
             explain=_explain_singular,
             frame=frame,

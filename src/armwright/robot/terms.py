@@ -87,8 +87,8 @@ class Terms(RobotBase):
         default: float,
         **more: Any,
     ) -> Any:
-        """The default damping is compiled in, which spares the call all Python. Any other is an input."""
-        if type(damping) is float and damping == default:
+        """Left out, the damping is compiled in, which spares the call all Python. Given, it is an input."""
+        if damping is default:
             return self._term(term, arrays, damping=default, **more)
         shapes = {**more.pop("shapes", {}), "damping": ()}
         return self._term(term, {**arrays, "damping": damping}, shapes=shapes, **more)

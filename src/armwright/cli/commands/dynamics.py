@@ -5,7 +5,8 @@
 terms for --show:
   tau, qdd, mass_matrix, inverse_mass_matrix, coriolis_matrix, mass_matrix_derivative, gravity_torque,
   friction_torque, kinetic_energy, potential_energy, joint_wrenches, task_inertia, nullspace_projector,
-  regressor, slotine_li_regressor, dtau_dq, dtau_dqd, dqdd_dq, dqdd_dqd, dqdd_dparameters
+  regressor, slotine_li_regressor, dtau_dq, dtau_dqd, dtau_dparameters, dqdd_dq, dqdd_dqd,
+  dqdd_dparameters
 
 example:
   armwright dynamics two_link --q 0,90deg --qd 1,0 --qdd 0,2
@@ -18,6 +19,7 @@ from __future__ import annotations
 
 import argparse
 import functools
+import sys
 from typing import TYPE_CHECKING, Any
 
 from armwright.cli.output import print_json, print_table
@@ -66,6 +68,10 @@ def run(args: argparse.Namespace) -> int:
         return 0
 
     states = States(args, robot)
+    if robot.dof and not any(body.inertia.parameters.any() for body in robot.model.bodies):
+        print(
+            "warning: no moving link has an inertia, so the links add nothing to any term.", file=sys.stderr
+        )
     motion = ["tau"] * states.has("qdd") + ["qdd"] * (
         states.has("tau") and not (args.states and states.has("qdd"))
     )
@@ -105,6 +111,13 @@ def _terms(args: argparse.Namespace, s: States) -> dict[str, Term]:
         caused = s.has("tau") and not s.has("qdd")
         return s["q"], s["qd"], robot.forward_dynamics(*driven(), **outside) if caused else s["qdd"]
 
+    def torque() -> Array:
+        return robot.inverse_dynamics(*moving(), **outside)
+
+    def friction() -> Array:
+        loaded = robot.model.drives.has("load_friction")  # or else the velocities are all that it needs
+        return robot.friction_torque(s["qd"], tau=torque() if loaded else None)
+
     inverse = functools.cache(lambda: robot.inverse_dynamics_derivatives(*moving(), **outside))
     forward = functools.cache(lambda: robot.forward_dynamics_derivatives(*driven(), **outside))
     return {
@@ -117,8 +130,8 @@ def _terms(args: argparse.Namespace, s: States) -> dict[str, Term]:
         "gravity_torque": Term(
             "Gravity torque g (N m or N)", (joints,), lambda: robot.gravity_torque(s["q"])
         ),
-        "friction_torque": Term("Friction (N m or N)", (joints,), lambda: robot.friction_torque(s["qd"])),
-        "tau": Term("Torque tau (N m or N)", (joints,), lambda: robot.inverse_dynamics(*moving(), **outside)),
+        "friction_torque": Term("Friction (N m or N)", (joints,), friction),
+        "tau": Term("Torque tau (N m or N)", (joints,), torque),
         "qdd": Term(
             "Acceleration qdd (rad/s² or m/s²)",
             (joints,),
@@ -145,6 +158,11 @@ def _terms(args: argparse.Namespace, s: States) -> dict[str, Term]:
         ),
         "dtau_dq": Term("∂tau/∂q", square, lambda: inverse().dq),
         "dtau_dqd": Term("∂tau/∂qd", square, lambda: inverse().dqd),
+        "dtau_dparameters": Term(
+            "∂tau/∂parameters",
+            wide,
+            lambda: robot.inverse_dynamics_parameter_derivatives(*moving(), **outside),
+        ),
         "dqdd_dq": Term("∂qdd/∂q", square, lambda: forward().dq),
         "dqdd_dqd": Term("∂qdd/∂qd", square, lambda: forward().dqd),
         "dqdd_dparameters": Term(

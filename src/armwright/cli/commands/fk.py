@@ -45,9 +45,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from armwright.mechanics.dexterity import task_rows
+
     robot = load_robot(args)
     frame = robot.tip if args.frame is None else robot.model.frame_name(args.frame)
     states = States(args, robot)
+    if args.twist and len(args.twist) != (count := len(task_rows(args.task))):
+        raise InputError(
+            f"--twist has {len(args.twist)} values, but --task {args.task} has {count} directions."
+        )
     if args.states or args.output:
         default = ["pose"] * (args.json and not args.output) + ["position", "quat_xyzw"]
     else:
