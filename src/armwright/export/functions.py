@@ -13,13 +13,13 @@ import numpy as np
 from armwright.backends.c import Precision
 from armwright.errors import InputError, unknown_name
 from armwright.export.routines import Port, Routine, routine
-from armwright.export.text import identifiers, require_name
+from armwright.export.text import identifiers, require_word
 from armwright.robot.robot import Robot
 from armwright.trace import Program, Rows
 from armwright.trace.arrays import call_with_numpy
 from armwright.trajectory import Trajectory
 from armwright.trajectory.limits import Allowance
-from armwright.trajectory.trajectory import _sample_any, require_single
+from armwright.trajectory.trajectory import require_single, sample_tables
 
 Functions = Iterable[str] | Mapping[str, Callable[..., Any]]
 
@@ -99,7 +99,7 @@ def _of_model(robot: Robot, name: str, precision: Precision) -> ExportedFunction
 
 
 def _own(robot: Robot, name: str, function: Callable[..., Any], precision: Precision) -> ExportedFunction:
-    require_name("A function's name", name)
+    require_word("A function's name", name)
     if not callable(function):
         raise InputError(f"functions[{name!r}] must be a function of arrays with one value a joint.")
     inputs = _joint_inputs(robot, function)
@@ -112,13 +112,13 @@ def _own(robot: Robot, name: str, function: Callable[..., Any], precision: Preci
 
 
 def _of_move(robot: Robot, name: str, move: Trajectory, precision: Precision) -> ExportedFunction:
-    require_name("A move's name", name)
+    require_word("A move's name", name)
     require_single(f"moves[{name!r}]", move, robot.dof)
     allowance = Allowance.of(robot, robot.dof, {})
     q = move(np.union1d(move.breaks, np.linspace(0.0, move.duration, 1001))).q
     allowance.require_position(f"The move {name!r}", q[allowance.overshoot(q).max(axis=1).argmax()])
     code = routine(
-        lambda tables, t: _sample_any(None, t, *tables),
+        lambda tables, t: sample_tables(None, t, *tables),
         (Rows(move.breaks), Rows(move.coefficients)),
         [Port("t", ())],
         lambda _: ["q_ref", "qd_ref", "qdd_ref"],

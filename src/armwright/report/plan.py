@@ -67,12 +67,15 @@ def tables(plan: Plan) -> list[Table]:
 
 
 def plan_page(plan: Plan, command: str | None = None) -> str:
+    return page.page(f"Plan for {plan.robot.name}", verdict(plan), plan_parts(plan), command)
+
+
+def plan_parts(plan: Plan) -> list[page.Html]:
     check = plan.check
     parts = [*map(page.warning, check.problems), *map(page.paragraph, (*check.notes, check.geometry))]
     for title, headers, rows in tables(plan):
         parts += [page.heading(title), page.table(headers, rows)]
-    parts += [page.heading("The motion"), _charts(plan)]
-    return page.page(f"Plan for {plan.robot.name}", verdict(plan), parts, command)
+    return [*parts, page.heading("The motion"), _charts(plan)]
 
 
 def _charts(plan: Plan) -> page.Html:

@@ -159,7 +159,8 @@ def _sample_one(tables: tuple[Any, Any, Any], t: Scalar) -> Reference:
     return _sample(t, breaks, coefficients, *row(buckets, bucket))
 
 
-def _sample_any(_: None, t: Scalar, breaks: Any, coefficients: Any) -> Reference:
+def sample_tables(_: None, t: Scalar, breaks: Any, coefficients: Any) -> Reference:
+    """The state at `t` of a trajectory that is given as traced tables."""
     return _sample(t, breaks, coefficients, 0.0, length(coefficients))
 
 
@@ -171,7 +172,7 @@ def _sample_batch(breaks: Array, pieces: Array, t: ArrayLike) -> Reference:
         Argument("breaks", (), table=True),
         Argument("coefficients", pieces.shape[-2:], table=True),
     ]
-    return Compiled(_sample_any, None, arguments)(
+    return Compiled(sample_tables, None, arguments)(
         times,
         breaks.reshape(*breaks.shape[:-1], *spare, breaks.shape[-1]),
         pieces.reshape(*pieces.shape[:-3], *spare, *pieces.shape[-3:]),

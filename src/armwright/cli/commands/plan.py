@@ -16,14 +16,19 @@ from __future__ import annotations
 
 import argparse
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from armwright.cli.motion_options import (
+    add_clearance_options,
+    add_trajectory_outputs,
+    checked_page,
+    clearance_of,
+)
 from armwright.cli.output import print_json, print_table
 from armwright.cli.robot_options import add_robot_arguments, load_robot
 from armwright.cli.values import number, numbers
 from armwright.errors import InputError
-from armwright.files import check_output, write_text
+from armwright.files import write_text
 
 if TYPE_CHECKING:
     from armwright.robot.robot import Robot
@@ -65,38 +70,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
         add(f"--max-{name}", metavar="X,...", type=numbers, help=f"in {unit}")
     add("--margin", metavar="SHARE", type=number, default=0.0, help="of each limit to keep back, such as 0.2")
 
-    add = parser.add_argument_group("clearance").add_argument
-    add("--radius", metavar="M", type=number, help="of links without collision primitives (default: by size)")
-    add("--floor", metavar="Z", type=_height, default=0.0, help="the mounting plane's height, or none (0)")
-    add("--box", metavar="X,Y,Z,X,Y,Z", type=numbers, help="opposite corners of an obstacle")
-    add("--cell", metavar="X,Y,Z,X,Y,Z", type=numbers, help="opposite corners of a space to stay inside")
-
-    add = parser.add_argument_group("output").add_argument
-    add("-o", "--output", metavar="FILE", help="the trajectory: .csv, or .yaml for a JointTrajectory")
-    add("--rate", metavar="HZ", type=number, default=1000.0, help="of its rows (1000)")
-    add("--effort", action="store_true", help="put torques in the YAML too, which ROS 2 Humble rejects")
-    add("--report", metavar="PAGE", help="the charts (default: the output's name with .html)")
+    add_clearance_options(parser)
+    add = add_trajectory_outputs(parser).add_argument
     add("--force", action="store_true", help="write the trajectory even if its check fails")
 
 
 def run(args: argparse.Namespace) -> int:
-    from armwright.analysis.clearance import Clearance
     from armwright.report import plan as report
-    from armwright.trajectory.exchange import check_trajectory_output, with_moveit_limits, write_rows
+    from armwright.trajectory.exchange import with_moveit_limits, write_rows
     from armwright.trajectory.planning import plan
 
     robot = load_robot(args)
     if args.limits:
         robot = with_moveit_limits(robot, args.limits)
     inputs = [*robot.description.sources, *filter(None, [args.waypoints])]
-    page = args.report or (args.output and str(Path(args.output).with_suffix(".html")))
-    if args.output:
-        check_trajectory_output(args.output, inputs)
-    if page and check_output(page, inputs).resolve() == Path(args.output or "").resolve():
-        raise InputError("--report and --output must be two files.")
+    page = checked_page(args, inputs)
 
     limits: Any = {f"max_{name}": getattr(args, f"max_{name}") for name in _LIMITS} | {"margin": args.margin}
-    clearance = Clearance(robot, radius=args.radius, floor=args.floor, box=args.box, cell=args.cell)
+    clearance = clearance_of(args, robot)
     timing = {"duration": args.duration, "speed": args.speed, "rate": args.rate}
     result = plan(robot, _waypoints(args, robot), args.method, clearance=clearance, **timing, **limits)
     check = result.check
@@ -144,7 +135,3 @@ def _tool_waypoint(text: str) -> list[float]:
     if len(values := numbers(text)) not in (3, 6):
         raise argparse.ArgumentTypeError(f"expected x,y,z or x,y,z,roll,pitch,yaw, not {text!r}")
     return values
-
-
-def _height(text: str) -> float | None:
-    return None if text.casefold() == "none" else number(text)
