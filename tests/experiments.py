@@ -1,12 +1,44 @@
-"""Simulated experiments for identification, which its tests and its benchmark share."""
+"""Experiments for identification, which its tests and its benchmark share."""
 
 import functools
+import warnings
 
 import numpy as np
 
 import armwright as aw
 from armwright.identification import Log, excite
 from armwright.spatial.pseudo_inertia import from_pseudo_inertia
+
+REAL_LOGS = {"staubli_tx40": 7.0, "kuka_lwr4": 4.8, "double_pendulum": 33.0}  # the most error in %
+TX40_TRANSMISSION = np.diag([32.0, 32, 45, -48, 45, 32])
+TX40_TRANSMISSION[5, 4] = 32
+
+
+@functools.cache
+def real_fit(folder):
+    """The fit with default settings, and the validation log."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", aw.ArmwrightWarning)
+        robot = aw.load(folder / "robot.urdf")
+    train, validation = (aw.read_log(folder / name, robot) for name in ("train.csv", "validation.csv"))
+    R = TX40_TRANSMISSION if folder.name == "staubli_tx40" else None
+    return aw.identify(robot, train, transmission=R, validation=validation), validation
+
+
+def ten_hertz_error(log, predicted):
+    """In %, by SciPy's filter and with 0.25 s left out at each end."""
+    from scipy import signal
+
+    t = np.linspace(log.t[0], log.t[-1], len(log.t))
+    sections, kept = (
+        signal.butter(4, 10, fs=1 / (t[1] - t[0]), output="sos"),
+        (t >= t[0] + 0.25) & (t <= t[-1] - 0.25),
+    )
+    error, torque = (
+        np.linalg.norm([signal.sosfiltfilt(sections, np.interp(t, log.t, column))[kept] for column in x.T])
+        for x in (log.tau - predicted, log.tau)
+    )
+    return 100 * error / torque
 
 
 @functools.cache

@@ -59,7 +59,7 @@ class Columns:
             name = unicodedata.normalize("NFKC", name)
             self._found[_key(name)][column] = ""
             match = _BRACKETED_UNIT.fullmatch(name) or _TRAILING_UNIT.fullmatch(name)
-            if match and (match.re is _BRACKETED_UNIT or is_unit(match[2])):
+            if match and (match.re is _BRACKETED_UNIT or _ends_in_unit(match[1], match[2])):
                 self._found[_key(match[1])][column] = match[2]
 
     def has(self, *names: str) -> bool:
@@ -208,6 +208,11 @@ class Columns:
 def joint_headers(quantity: str, joint_names: Sequence[str]) -> list[str]:
     """Column names that `Columns.joints` reads back."""
     return [f"{quantity}_{name}" for name in joint_names]
+
+
+def _ends_in_unit(stem: str, ending: str) -> bool:
+    """The a of `load_a` is a label, and that of `current1_a` amperes."""
+    return is_unit(ending) and (ending.casefold() != "a" or "cur" in stem.casefold())
 
 
 def _key(name: str) -> str:

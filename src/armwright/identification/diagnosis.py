@@ -15,14 +15,16 @@ import numpy as np
 from armwright.errors import ArmwrightError
 from armwright.identification.filters import low_pass
 from armwright.identification.prior import has_mass
-from armwright.identification.problem import Problem
+from armwright.identification.problem import NEGLIGIBLE, Problem
 from armwright.identification.segments import BAND, inner
 from armwright.identification.torque_model import Motion, TorqueModel
 from armwright.trace import Array
 
 _SAMPLES = 600
-_PROMISING, _CONFIRMED = np.log(1.5), np.log(2.0)  # the fall of the log of the error, summed over the joints
+_PROMISING, _CONFIRMED = np.log(1.5), np.log(3.0)  # the fall of the log of the error, summed over the joints
 _MOST_TRIED, _MOST_FOUND = 3, 4
+_FEW_JOINTS = 2  # up to which every mistake is tried on the whole model
+_ADVICE = "Are they in N m, and on the joint's side of the gearbox?"
 _GAINS = (0.2, 5.0, 100.0)  # of the file's torque: too small; too large; and so even for a loaded wrist
 
 
@@ -61,7 +63,7 @@ class _Sample:
         return _Sample(*whole[:, np.random.default_rng(0).permutation(whole.shape[1])[:_SAMPLES]])
 
     def normal(self, model: TorqueModel, values: Array) -> Array:
-        """Drives × 5 × 5, for the centred columns: the links' torque, three drive terms, the logged torque."""
+        """Drives × 5 × 5, of centred columns: the links' torque, three drive terms, the logged torque."""
         coupling, uncoupling = model.drives.coupling, model.drives.uncoupling
         speed, acceleration = self.qd @ coupling.T, self.qdd @ coupling.T
         motion = Motion(self.q, self.qd, self.qdd, speed, acceleration, np.sign(speed), speed == 0)
@@ -73,7 +75,7 @@ class _Sample:
 
 def find_mistakes(problem: Problem) -> list[str]:
     """`problem` must hold the prior's values, which no mistake has bent."""
-    found = []
+    found, problem = [], replace(problem, settings=replace(problem.settings, cutoff=BAND / 2))
     for _ in range(_MOST_FOUND):
         if not (mistake := _worst_mistake(problem)):
             break
@@ -117,17 +119,26 @@ def suggest_coupling(problem: Problem) -> list[str]:
 
 def _worst_mistake(problem: Problem) -> _Mistake | None:
     model, sample = problem.model, _Sample.of(problem)
-    mistakes = list(_possible_mistakes(model))
+    mistakes = [*_wrong_unit(problem, sample), *_possible_mistakes(model)]
     samples = (
         _Sample(sample.q @ x.q, sample.qd @ x.q, sample.qdd @ x.q, sample.tau @ x.tau) for x in mistakes
     )
     errors = _small_errors(np.array([x.normal(model, problem.values) for x in (sample, *samples)]), model)
     gains = errors[0] - errors[1:]
-    tried = [mistakes[i] for i in np.argsort(-gains, kind="stable")[:_MOST_TRIED] if gains[i] > _PROMISING]
+    best = [i for i in np.argsort(-gains, kind="stable")[:_MOST_TRIED] if gains[i] > _PROMISING]
+    tried = mistakes if model.dof <= _FEW_JOINTS else [mistakes[i] for i in best]
     if not tried:
         return None
     after = [_whole_error(mistake.undone(problem)) for mistake in tried]
     return tried[int(np.argmin(after))] if min(after) < _whole_error(problem) - _CONFIRMED else None
+
+
+def _wrong_unit(problem: Problem, sample: _Sample) -> Iterator[_Mistake]:
+    model, normal = problem.model, sample.normal(problem.model, problem.values)
+    ratio = np.sqrt(normal[:, -1, -1].sum() / (normal[:, 0, 0].sum() + 1e-300))
+    if has_mass(model) and ratio and not _GAINS[0] / 2 < ratio < 4 * _GAINS[1]:
+        words = f"The torques are about {ratio:.2g} times what the file's masses need. {_ADVICE}"
+        yield _Mistake(words, np.eye(model.dof), np.eye(model.dof) / ratio)
 
 
 def _possible_mistakes(model: TorqueModel) -> Iterator[_Mistake]:
@@ -158,7 +169,7 @@ def _possible_mistakes(model: TorqueModel) -> Iterator[_Mistake]:
 
 
 def _small_errors(normal: Array, model: TorqueModel) -> Array:
-    """Σ log RMS residual for each trial, by bounded least squares: no term may give energy."""
+    """Σ log(residual / torque) for each trial, by bounded least squares: no term may give energy."""
     least, most = (0.5, 10.0) if has_mass(model) else (0.0, np.inf)
     x = np.zeros(normal.shape[:-1])
     x[..., -1] = -1.0
@@ -166,16 +177,16 @@ def _small_errors(normal: Array, model: TorqueModel) -> Array:
         step = np.sum(normal[..., k, :] * x, axis=-1) / (normal[..., k, k] + 1e-300)
         x[..., k] = np.clip(x[..., k] - step, *((least, most) if k == 0 else (0.0, np.inf)))
     squares = np.einsum("...i,...ij,...j", x, normal, x)
-    floor = 1e-4 * normal[..., -1, -1] + 1e-10 * normal[..., -1, -1].max() + 1e-300
-    return 0.5 * np.log(np.maximum(squares, 0.0) + floor).sum(axis=-1)
+    torque = normal[..., -1, -1] + 1e-8 * normal[..., -1, -1].max(axis=-1, keepdims=True) + 1e-300
+    return 0.5 * np.log(np.maximum(squares, 0.0) / torque + NEGLIGIBLE**2).sum(axis=-1)
 
 
 def _whole_error(problem: Problem) -> float:
-    """Errors under 1% of a joint's torque are all alike here: no mistake is that small."""
+    """Σ log(residual / torque), of the physical fit."""
     solution = problem.solve()
-    sizes = solution.equations.mean_squares()[: problem.model.dof, -1]
+    torque = solution.torque() + 1e-4 * solution.torque().max()
     try:
-        return float(0.5 * np.log(solution.residual(physical=True) ** 2 + 1e-4 * sizes).sum())
+        return float(np.log(np.hypot(solution.residual(physical=True) / torque, NEGLIGIBLE)).sum())
     except ArmwrightError:  # nothing physical comes near
         return np.inf
 
@@ -184,7 +195,6 @@ def _wrong_scales(problem: Problem) -> Iterator[str]:
     model, sample = problem.model, _Sample.of(problem)
     normal, limits = sample.normal(model, problem.values), model.robot.limits.effort
     heaviest, rms = normal[:, 0, 0].argmax(), np.sqrt(np.mean(sample.tau**2, axis=0))
-    advice = "Are they in N m, and on the joint's side of the gearbox?"
     for j, name in enumerate(model.robot.joint_names):
         H, g, total = normal[j, :4, :4], normal[j, :4, 4], normal[j, 4, 4]
         x, rest = np.linalg.lstsq(H, g)[0], np.linalg.lstsq(H[1:, 1:], g[1:])[0]
@@ -192,6 +202,6 @@ def _wrong_scales(problem: Problem) -> Iterator[str]:
         if not sample.tau[:, j].any() and normal[j, 0, 0] > 1e-6 * normal[heaviest, 0, 0]:
             yield f"The torques of {name!r} are all 0."
         elif evident and x[0] > 0 and not _GAINS[0] < x[0] < _GAINS[1 if j == heaviest else 2]:
-            yield f"The torques of {name!r} are {x[0]:.3g} times what the file's masses need. {advice}"
+            yield f"The torques of {name!r} are {x[0]:.3g} times what the file's masses need. {_ADVICE}"
         elif rms[j] > 5 * limits[j]:
-            yield f"The torques of {name!r} are {rms[j]:.3g} RMS, but its limit is {limits[j]:.3g}. {advice}"
+            yield f"The torques of {name!r} are {rms[j]:.3g} RMS, but its limit is {limits[j]:.3g}. {_ADVICE}"

@@ -22,6 +22,7 @@ from armwright.trajectory.limits import Allowance, InfeasibleError, LimitOptions
 MOST_JOINTS, MOST_HARMONICS = 16, 20
 _RANDOM_MOTIONS = 25
 _PENALTIES = (30.0, 1000.0)  # one for each round of the search
+_STARTS = 3  # of the search: the best of the random motions
 _STEPS = 150  # in a round
 _NUDGE = 1e-6  # of a state, for finite differences
 _POWER = 4  # of the norms that stand in for the largest and least eigenvalue
@@ -90,8 +91,11 @@ def excite(
 
     randoms = [space.random(rng) for _ in range(_RANDOM_MOTIONS)]
     conditions = list(map(condition, randoms))
-    first = randoms[int(np.argmin(conditions))]
-    found = (_search(space, base, first, progress or (lambda _: None)), first)
+    found = [randoms[i] for i in np.argsort(conditions)[:_STARTS]]
+    for number in range(_STARTS):
+        found.append(_search(space, base, found[number]))
+        if progress:
+            progress((number + 1) / _STARTS)
     best = min((space.shrunk(x, lambda x: space.passes(x, limits)) for x in found), key=condition)
     if not best[1:].any():
         raise InfeasibleError(
@@ -103,11 +107,11 @@ def excite(
     return Excitation(robot, move, space.period, share, *space.series(best), *figures, check)
 
 
-def _search(space: Space, base: BaseParameters, x: Array, progress: Callable[[float], None]) -> Array:
+def _search(space: Space, base: BaseParameters, x: Array) -> Array:
     """L-BFGS on the log of a smooth condition number, plus a penalty for each sample past a limit."""
     from scipy.optimize import minimize
 
-    dof, calls = space.robot.dof, [0]
+    dof = space.robot.dof
     nudges = _NUDGE * np.eye(3 * dof).reshape(-1, 3, 1, dof)
     signs = [i for i, name in enumerate(base.names) if name.endswith(".friction")]
 
@@ -133,8 +137,6 @@ def _search(space: Space, base: BaseParameters, x: Array, progress: Callable[[fl
         excess = space.excess(*state)
         slopes = np.array(effects[1:]) - effects[0] + penalty * (space.excess(*nudged) - excess) / len(excess)
         by_state = np.swapaxes(slopes.reshape(3, dof, -1), 1, 2) / _NUDGE
-        calls[0] += 1
-        progress(min(1.0, calls[0] / (_STEPS * len(_PENALTIES))))
         return (top - (1 + _REWARD) * bottom) / 2 + penalty * excess.mean(), space.pull(by_state).ravel()
 
     for penalty in _PENALTIES:

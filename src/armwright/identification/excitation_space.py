@@ -48,7 +48,7 @@ class Space:
         start: Array | None,
         rng: np.random.Generator,
     ) -> Space:
-        """A joint's range counts as at most two turns. The share of it lies about its middle, or the start."""
+        """A joint's range counts as at most two turns. Its share lies about its middle, or the start."""
         robot, lower, upper = allowance.robot, allowance.lower, allowance.upper
         assert robot is not None
         if (endless := np.isinf(upper - lower) & robot.model.prismatic).any():
@@ -72,9 +72,10 @@ class Space:
                 pair = min(clearance(poses[gaps.argmax()]).values(), key=lambda gap: gap.distance)
                 raise InfeasibleError(f"{where} is clear: {' meets '.join(pair.pairs[pair.pair])}.")
             load = loads[gaps > 0][loads[gaps > 0].max(axis=1).argmin()]
+            joint = allowance.name(int(load.argmax()))
             raise InfeasibleError(
-                f"{where} can be held with {share:.0%} of the torque limits: {allowance.name(int(load.argmax()))!r} "
-                f"needs {share * load.max():.0%}. Give a larger share."
+                f"{where} can be held with {share:.0%} of the torque limits: {joint!r} needs "
+                f"{share * load.max():.0%}. Give a larger share."
             )
         offsets = np.linalg.norm((poses - centre) / reach, axis=1) / np.sqrt(robot.dof)
         merit = np.minimum(gaps / (3 * _GAP), 1.0) - offsets - np.maximum(loads.max(axis=1), 0.6)

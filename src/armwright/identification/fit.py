@@ -32,7 +32,7 @@ _CLEAR = 3.0  # deviations by which a spring's compliance must differ from 0 to 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit:
-    """Whatever takes work, such as `errors` and `base_parameters`, is worked out when it is first asked for."""
+    """Whatever takes work, such as `errors` and `base_parameters`, is worked out on first use."""
 
     method: str
     fitted: tuple[str, ...]  # among links, payload and friction

@@ -76,6 +76,10 @@ def identify(
     except ArmwrightError as error:
         raise (InputError(" ".join(problems)) if problems else error) from None
 
+    if problem.unknown_tool and has_mass(model):
+        cautions.append(
+            "The arm seems to carry a tool or load that the file lacks. Its last link takes that in."
+        )
     if checking and (share := repeated_share(solution.problem, checking[1])) > _REPEAT:
         cautions.append(
             f"The validation log repeats the training motion ({share:.0%} of its states), so its error says "
@@ -132,6 +136,8 @@ def _about_the_log(
         yield f"The log has too little motion of {names}, whose friction and inertia it cannot show."
     if (used := sum(x.rows.stop - x.rows.start for x in segments) / len(log.t)) < 0.9:
         yield f"{1 - used:.0%} of the log lies in stretches between gaps that are too short to use."
+    if glitches := sum(segment.glitches for segment in segments):
+        yield f"Lone values that leap away from both their neighbours were replaced: {glitches} of them."
     if not has_mass(model):
         yield "The file has no masses. The torques are fitted, but how mass is shared among links is a guess."
 

@@ -36,7 +36,7 @@ def predict(model: TorqueModel, settings: Settings, values: Array, t: ArrayLike,
             tau[segment.rows, j] = np.interp(log.t[segment.rows] - settings.delay, segment.t, even[:, j])
     for row in np.flatnonzero(np.isnan(tau[:, 0]))[:1]:
         raise InputError(
-            f"The samples from t = {log.t[row]:g} s lie between gaps, and are fewer than the {FEWEST_SAMPLES} "
-            "that an acceleration needs. Leave them out."
+            f"The samples from t = {log.t[row]:g} s lie between gaps, and are fewer than the "
+            f"{FEWEST_SAMPLES} that an acceleration needs. Leave them out."
         )
     return tau

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -95,13 +95,24 @@ def link_priors(model: TorqueModel, typical_mass: float) -> list[Body]:
 
 
 def payload_prior(model: TorqueModel, typical_mass: float) -> Body:
+    """At the tip or, if none is evident, on the last link."""
     tree = model.robot.model
-    index, radius = tree.frame().body, 3 * _GIRTH * arm_length(tree)
+    moves = len(tree.tips) == 1 and tree.frame().body != WORLD
+    frame = tree.frame(None if moves else tree.bodies[-1].link)
+    index, radius = frame.body, 3 * _GIRTH * arm_length(tree)
     to_link = tree.frames[tree.bodies[index].link].placement.rotation.T
-    tip = np.append(to_link @ tree.frame().placement.translation, 1.0)
+    tip = np.append(to_link @ frame.placement.translation, 1.0)
     shape = typical_mass * (np.outer(tip, tip) + np.diag([radius**2] * 3 + [0.0]))
     fixed = model.own[PER_LINK * index : PER_LINK * (index + 1)]
     return Body(index, np.zeros((4, 4)), shape, _PAYLOAD_SPREAD, fixed)
+
+
+def with_unknown_tool(model: TorqueModel, bodies: list[Body]) -> list[Body]:
+    """The links' priors, where the last may carry a tool about as heavy as a link."""
+    tool = payload_prior(model, float(np.mean([body.centre[3, 3] for body in bodies])))
+    return [
+        replace(x, shape=x.shape + tool.shape, spread=1.0) if x.index == tool.index else x for x in bodies
+    ]
 
 
 def has_mass(model: TorqueModel) -> bool:
@@ -135,7 +146,7 @@ def build_prior(
         effect = sizes[channels, place]
         floor = 0.0 if term in SPRING else 0.05 * effect.max()  # a drive that stands still is not set free
         scale = np.maximum(sizes[channels, -1], 1e-9) / np.maximum(effect, max(floor, 1e-9))
-        if term in FURTHER_TERMS:
+        if term in FURTHER_TERMS and term != "offset":
             scale = _FURTHER_SPREAD * (np.minimum(scale, 1.0) if term == "load_friction" else scale)
         spreads.append(unit[:, place] * scale)
         if term not in ("offset", "zero"):

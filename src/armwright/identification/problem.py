@@ -16,6 +16,7 @@ from armwright.identification.torque_model import Settings, TorqueModel
 from armwright.trace import Array
 
 FOLDS = 4
+NEGLIGIBLE = 0.01  # of a joint's RMS torque: errors below it are no reason to change anything
 _FINEST = 1e-4  # of a joint's RMS torque: no residual is trusted to be smaller
 _FINEST_OF_ALL = 1e-6  # the same, of the largest joint's
 
@@ -31,8 +32,9 @@ class Problem:
     terms: tuple[str, ...]
     kept: Array  # the values of what is not fitted, and the prior of the drives' terms
     values: Array
-    memory: Array  # for each channel, how many rows in a row share one error
+    memory: Array  # (moving, resting) × channels: how many rows in a row share one error
     strength: float = 1.0  # of the pull towards the prior, where 1 is what its spreads say
+    unknown_tool: bool = False  # whether the last link's prior allows for one
 
     def solve(self, parts: int = FOLDS, progress: Progress | None = None) -> Solution:
         equations = accumulate(self.model, self.segments, self.settings, self.values, parts, progress)
@@ -86,15 +88,19 @@ class Solution:
         return found
 
     def held_out(self, strength: float | None = None) -> Array:
-        """Each joint's RMS residual, with every fold predicted by a fit to the others."""
+        """Each joint's RMS residual, with every fold predicted by a fit to the others. Rests count less."""
         equations, found = self.equations, self.without_each(FOLDS, strength=strength)
         folds = zip(np.split(equations.normal, FOLDS), np.split(equations.counts, FOLDS), found, strict=True)
-        squares = sum(Equations(normal, counts).squares(x).sum(axis=(0, 1)) for normal, counts, x in folds)
-        return self._rms(squares)
+        squares = sum(Equations(normal, counts).squares(x).sum(axis=0) for normal, counts, x in folds)
+        return self._rms(squares, self.weights)
 
     def residual(self, physical: bool = False) -> Array:
         """Each joint's RMS residual."""
-        return self._rms(self.equations.squares(self.values if physical else self.free).sum(axis=(0, 1)))
+        return self._rms(self.equations.squares(self.values if physical else self.free).sum(axis=0), 1.0)
+
+    def torque(self) -> Array:
+        """Each joint's RMS torque."""
+        return np.sqrt(self.equations.mean_squares()[: self.problem.model.dof, -1])
 
     def advanced(self, physical: bool = False) -> Problem:
         """The problem, made linear about this solution."""
@@ -102,22 +108,28 @@ class Solution:
         settings = replace(problem.settings, delay=float(values[problem.model.delay]))
         return replace(problem, values=values, settings=settings)
 
-    def _rms(self, squares: Array) -> Array:
-        variance = squares / self.equations.counts.sum(axis=(0, 1)) + _least_variance(
-            self.problem, self.equations
+    def _rms(self, squares: Array, weights: Array | float) -> Array:
+        variance = np.sum(weights * squares, axis=0) / np.sum(
+            weights * self.equations.counts.sum(axis=0), axis=0
         )
-        return np.sqrt(variance[: self.problem.model.dof])
+        return np.sqrt(variance + _least_variance(self.problem, self.equations))[: self.problem.model.dof]
 
 
 def with_memory(problem: Problem) -> Problem:
-    """With the integrated autocorrelation time of each joint's residual, summed until it turns negative."""
+    """In motion it is the residual's autocorrelation time, summed until the correlation turns negative.
+
+    At rest, dry friction is anywhere within its level, and stays there for as long as the rest lasts.
+    """
     rows = [residuals(problem.model, x, problem.settings, problem.values) for x in problem.segments]
     residual = np.concatenate([np.where(resting, 0.0, x) for x, resting in rows])
     power = np.abs(np.fft.rfft(residual, 2 * len(residual), axis=0)) ** 2
     covariance = np.fft.irfft(power, axis=0)[: len(residual)]
     correlation = covariance[1:] / np.maximum(covariance[0], 1e-300)
     memory = 1 + 2 * (correlation * np.logical_and.accumulate(correlation > 0)).sum(axis=0)
-    return replace(problem, memory=np.resize(memory, len(problem.memory)))
+    edges = np.diff(np.concatenate([resting for _, resting in rows]).T, prepend=0, append=0)
+    rests = [np.flatnonzero(x < 0) - np.flatnonzero(x > 0) for x in edges]
+    lasting = np.maximum(memory, [x @ x / max(x.sum(), 1) for x in rests])
+    return replace(problem, memory=np.tile([memory, lasting], 1 + problem.model.elastic))
 
 
 def typical(errors: Array) -> float:
@@ -131,11 +143,11 @@ def _least_variance(problem: Problem, equations: Equations) -> Array:
 
 
 def _weights(problem: Problem, equations: Equations, values: Array) -> Array:
-    """At rest, dry friction is anywhere within its level, and stays so for as long as the rest lasts."""
-    model, counts = problem.model, equations.counts.sum(axis=0)
-    squares, enough = equations.squares(values).sum(axis=0), counts[0] > 0.1 * counts.sum(axis=0)
-    moving = np.where(enough, squares[0] / np.maximum(counts[0], 1), squares.sum(axis=0) / counts.sum(axis=0))
-    variance = (moving + _least_variance(problem, equations)) * problem.memory
-    level = sum(np.abs(values[model.place(term)]) for term in ("friction", "stiction"))
-    doubt = np.resize(level**2 @ model.drives.coupling**2, len(variance))
-    return 1 / np.stack([variance, variance + doubt * problem.memory])
+    """A row at rest never counts for more than one in motion."""
+    counts, squares = equations.counts.sum(axis=0), equations.squares(values).sum(axis=0)
+    variance, pooled = squares / np.maximum(counts, 1), squares.sum(axis=0) / counts.sum(axis=0)
+    moving = np.where(counts[0] > 0.1 * counts.sum(axis=0), variance[0], pooled)
+    return 1 / (
+        (np.array([moving, np.maximum(variance[1], moving)]) + _least_variance(problem, equations))
+        * problem.memory
+    )

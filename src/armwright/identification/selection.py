@@ -15,8 +15,9 @@ from armwright.identification.prior import (
     has_mass,
     link_priors,
     payload_prior,
+    with_unknown_tool,
 )
-from armwright.identification.problem import Problem, Solution, typical, with_memory
+from armwright.identification.problem import NEGLIGIBLE, Problem, Solution, typical, with_memory
 from armwright.identification.segments import BAND, Segment, inner
 from armwright.identification.torque_model import FURTHER_TERMS, TERMS, Settings, TorqueModel, own_settings
 from armwright.spatial.pseudo_inertia import from_pseudo_inertia
@@ -64,16 +65,19 @@ def first_problem(model: TorqueModel, segments: Sequence[Segment], free: Collect
     values = kept.copy()
     for body in bodies:
         values[body.place] = body.fixed + from_pseudo_inertia(body.centre).parameters
-    memory = np.ones(model.dof * (1 + model.elastic))
+    memory = np.ones((2, model.dof * (1 + model.elastic)))
     return with_memory(Problem(model, segments, settings, bodies, terms, kept, values, memory))
 
 
 def choose(problem: Problem, cutoff: float | None) -> Problem:
     """One setting after another, each from a short list: a wider search would fit the noise."""
-    problem = with_memory(problem.solve().advanced())
-    problem = with_memory(_choose_cutoff(problem, cutoff).advanced())
-    if "friction" in problem.terms:
-        problem = _choose_presliding(problem).advanced()
+    problem = with_memory(with_strength(_choose_tool(problem)).advanced())
+    # A low filter smooths friction as presliding does, so presliding has the first try at explaining that.
+    problem = _choose_presliding(_with(problem, cutoff=cutoff or 2 * BAND)).advanced(physical=True)
+    if not cutoff:
+        problem = with_memory(_choose_cutoff(problem).advanced())
+    if not cutoff and problem.settings.cutoff != 2 * BAND:
+        problem = _choose_presliding(problem).advanced(physical=True)
     solution = with_memory(problem).solve()
     if all(segment.qd is not None for segment in problem.segments):
         measured = _with(solution.problem, measured_velocity=True).solve()
@@ -97,17 +101,27 @@ def _with(problem: Problem, **changes: Any) -> Problem:
     return replace(problem, settings=replace(problem.settings, **changes))
 
 
-def _choose_cutoff(problem: Problem, given: float | None) -> Solution:
+def _choose_tool(problem: Problem) -> Solution:
+    """A gripper that the file lacks is far outside the last link's prior, and would bend all the others."""
+    solution = problem.solve()
+    if "rotor_inertia" not in problem.terms:
+        return solution
+    loaded = replace(problem, bodies=with_unknown_tool(problem.model, problem.bodies), unknown_tool=True)
+    other = Solution.reweighted(replace(loaded, values=solution.free), solution.equations)
+    solution = Solution.reweighted(replace(problem, values=solution.free), solution.equations)
+    return other if _CLEARLY_BETTER * typical(other.held_out()) < typical(solution.held_out()) else solution
+
+
+def _choose_cutoff(problem: Problem) -> Solution:
     """Twice the band, unless another is clearly better: then the highest that is about as good as the best.
 
     A low filter must earn its place, since another motion may be faster than this one.
     """
     highest = min(segment.rate for segment in problem.segments) / 4
-    if given:
-        return _with(problem, cutoff=given).solve()
     errors: dict[float, float] = {}
     for cutoff in np.unique(np.minimum(_CUTOFFS, highest))[::-1].tolist():
-        errors[cutoff] = typical(_with(problem, cutoff=cutoff).solve().held_out())
+        solution = _with(problem, cutoff=cutoff).solve()
+        errors[cutoff] = typical(np.hypot(solution.held_out(), NEGLIGIBLE * solution.torque()))
         if cutoff < BAND and errors[cutoff] > _CLEARLY_BETTER * min(errors.values()):
             break  # the filter has begun to cut into the motion
     least, usual = min(errors.values()), min(errors, key=lambda cutoff: abs(cutoff - 2 * BAND))
@@ -117,25 +131,27 @@ def _choose_cutoff(problem: Problem, given: float | None) -> Solution:
 
 def _choose_presliding(problem: Problem) -> Solution:
     """Only Dahl's friction remembers its direction at rest, so the plain sign must be clearly better."""
+    if "friction" not in problem.terms:
+        return problem.solve()
     unit = np.where(problem.model.robot.model.prismatic, 0.1, 1.0)
     solutions = (_with(problem, presliding=distance * unit).solve() for distance in _PRESLIDING)
 
     def error(solution: Solution) -> float:
         handicap = 1.0 if solution.problem.settings.presliding.any() else _CLEARLY_BETTER
-        return handicap * typical(solution.residual())
+        return handicap * typical(solution.residual(physical=True))
 
     return min(solutions, key=error)
 
 
 def _without_idle_terms(solution: Solution) -> Solution:
-    """A further term of friction stays only if it explains more than chance would, by Wald's test."""
+    """Real drives have every further term, so one goes only if white noise would explain as much."""
     while True:
         problem, model = solution.problem, solution.problem.model
         evidence = {}
         for term in (term for term in FURTHER_TERMS if term in problem.terms):
             found, root = solution.free[model.place(term)], solution.root[model.place(term)]
             allowed = found if term == "offset" else np.maximum(found, 0.0)
-            evidence[term] = np.mean(allowed**2 / np.sum(root**2, axis=1))
+            evidence[term] = np.mean(problem.memory[0, : model.dof] * allowed**2 / np.sum(root**2, axis=1))
         if not evidence or min(evidence.values()) > _SIGNIFICANT:
             return solution
         idle, kept = min(evidence, key=lambda term: evidence[term]), problem.kept.copy()

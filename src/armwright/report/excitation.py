@@ -12,8 +12,9 @@ def as_plan(excitation: Excitation) -> Plan:
 def verdict(excitation: Excitation) -> str:
     ours, random = excitation.condition_number, excitation.random_condition_number
     return (
-        f"The motion takes {excitation.move.duration:g} s, within {excitation.share:.0%} of the limits. Its base "
-        f"regressor's condition number is {ours:.4g}, against {random:.4g} for the median random motion."
+        f"The motion takes {excitation.move.duration:g} s, within {excitation.share:.0%} of the limits. "
+        f"Its base regressor's condition number is {ours:.4g}, against {random:.4g} for the median random "
+        "motion."
     )
 
 

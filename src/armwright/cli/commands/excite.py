@@ -2,7 +2,7 @@
 
 It is a Fourier series that starts and ends at rest, and makes the base regressor well conditioned. It keeps
 within a share of the position, velocity, acceleration and torque limits, and its links keep clear of each
-other, of the mounting plane and of an optional box. Move the arm to the start that is printed before running it.
+other, of the mounting plane and of an optional box. Move the arm to the printed start before running it.
 
 examples:
   armwright excite panda -o excitation.csv

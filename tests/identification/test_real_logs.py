@@ -1,0 +1,44 @@
+"""Logs that were measured on real arms."""
+
+import numpy as np
+import pinocchio as pin
+import pytest
+import support
+from experiments import REAL_LOGS, real_fit, ten_hertz_error
+
+import armwright as aw
+
+
+@support.needs_shared
+@pytest.mark.parametrize("name", REAL_LOGS)
+def test_validation_error_and_plausible_links(name, tmp_path):
+    fit, validation = real_fit(support.SHARED / "logs" / name)
+    error = ten_hertz_error(validation, predicted := fit.predict(validation.t, validation.q))
+    assert error <= REAL_LOGS[name]
+    assert fit.errors.percent == pytest.approx(error, rel=0.02)
+    assert not fit.problems and not fit.notes
+    assert fit.robot.is_physical()
+    assert all(0.5 < mass.value / mass.before < 2 for mass in fit.masses)
+
+    fit.save(path := tmp_path / "identified.urdf")
+    again = support.load_quietly(path)
+    support.assert_close(
+        aw.predict_torques(again, validation.t, validation.q, fit.cutoff, fit.delay), predicted
+    )
+    masses = [inertia.mass for inertia in pin.buildModelFromUrdf(str(path)).inertias][1:]
+    np.testing.assert_allclose(masses, [mass.value for mass in fit.masses])
+
+
+@support.needs_shared
+def test_motor_side_columns_give_the_converted_log(tmp_path):
+    folder = support.SHARED / "logs" / "staubli_tx40"
+    fit, _ = real_fit(folder)
+    raw = [
+        np.loadtxt(folder / "raw" / name, delimiter=",", skiprows=1)
+        for name in ("pos_read_data.csv", "curr_data.csv")
+    ]
+    np.savez(tmp_path / "raw.npz", motor_angle=raw[0], motor_torque=raw[1])
+    log = aw.read_log(tmp_path / "raw.npz", fit.robot, rate=5000, zero=[0, -np.pi / 2, np.pi / 2, 0, 0, 0])
+    converted = aw.read_log(folder / "train.csv", fit.robot)
+    np.testing.assert_allclose(log.q[:25000], converted.q, atol=1e-6)
+    np.testing.assert_allclose(log.tau[:25000], converted.tau, atol=1e-3)
