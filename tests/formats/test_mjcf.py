@@ -167,7 +167,7 @@ def test_a_base_of_unknown_inertia_cannot_be_attached():
 
 def test_without_mujoco_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "mujoco", None)
-    with pytest.raises(aw.DescriptionError, match=r"armwright\[mjcf\]"):
+    with pytest.raises(aw.ArmwrightError, match=r'pip install "\.\[mjcf\]"'):
         aw.load(FEATURES)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from armwright.errors import DescriptionError
+from armwright.extras import import_extra
 from armwright.formats.assets import MOST_INCLUDES, find_asset, read_bytes
 from armwright.formats.common import WAYS_OUT
 from armwright.formats.xml import MOST_MJCF_NESTING, Node, parse_xml
@@ -18,13 +19,7 @@ _NO_BEARING = ("sensor", "contact", "keyframe", "visual", "size", "statistic")
 
 
 def import_mujoco() -> Any:
-    try:
-        import mujoco
-    except ImportError:
-        raise DescriptionError(
-            "Reading MJCF needs MuJoCo. Install it: pip install 'armwright[mjcf]'"
-        ) from None
-    return mujoco
+    return import_extra("mujoco", "mjcf", "Reading MJCF, or simulating in MuJoCo,")
 
 
 @dataclass
