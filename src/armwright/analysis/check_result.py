@@ -14,6 +14,8 @@ Severity = Literal["error", "warning", "note"]
 
 @dataclass(frozen=True)
 class Finding:
+    """One thing that `check` has to say."""
+
     severity: Severity  # an error makes results wrong; a warning may; a note is for the record
     code: str  # the kind of finding, such as "inertia"
     subject: str  # the name of the link, joint or robot
@@ -29,10 +31,13 @@ class Finding:
 
 @dataclass(frozen=True)
 class CheckResult:
+    """What `check` found. Printed, it says each finding and counts them."""
+
     findings: tuple[Finding, ...]  # the gravest first
 
     @staticmethod
     def of(findings: Iterable[Finding]) -> CheckResult:
+        """The findings, sorted with the gravest first."""
         return CheckResult(
             tuple(sorted(findings, key=lambda found: get_args(Severity).index(found.severity)))
         )
@@ -43,6 +48,7 @@ class CheckResult:
         return not self.count("error")
 
     def count(self, severity: Severity) -> int:
+        """The number of findings that are an "error", a "warning" or a "note"."""
         return sum(finding.severity == severity for finding in self.findings)
 
     def __str__(self) -> str:

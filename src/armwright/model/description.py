@@ -70,6 +70,7 @@ class _Named(_Checked):
         return f"{self.place}{': ' if self.place else ''}{kind} {self.name!r}"
 
     def error(self, predicate: str) -> DescriptionError:
+        """An error whose sentence starts with this part's label."""
         return DescriptionError(f"{self.label} {predicate}")
 
 
@@ -103,6 +104,7 @@ class Link(_Named):
 
     @property
     def massless(self) -> bool:
+        """Whether its mass, first moment and tensor are all zero."""
         return not (self.inertia.mass or self.inertia.tensor.any() or self.inertia.moment.any())
 
     @staticmethod
@@ -165,6 +167,7 @@ class Joint(_Named):
 
     @property
     def moves(self) -> bool:
+        """Whether it is not fixed."""
         return self.kind != "fixed"
 
     def with_drive(self, drive: Drive) -> Joint:

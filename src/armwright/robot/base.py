@@ -26,6 +26,7 @@ class RobotBase:
 
     @property
     def name(self) -> str:
+        """As the description gives it."""
         return self.description.name
 
     @property
@@ -40,6 +41,7 @@ class RobotBase:
 
     @property
     def frame_names(self) -> tuple[str, ...]:
+        """Every name that a `frame` argument takes."""
         return tuple(self.model.frames)
 
     @property
@@ -49,6 +51,7 @@ class RobotBase:
 
     @property
     def limits(self) -> Limits:
+        """`lower`, `upper`, `velocity`, `acceleration`, `jerk` and `effort` by joint; infinite if unknown."""
         return self.model.limits
 
     @property

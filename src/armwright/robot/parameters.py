@@ -43,6 +43,7 @@ class Parameters(Terms):
 
     @property
     def parameter_units(self) -> tuple[str, ...]:
+        """The SI unit of each of `parameters`."""
         return parameter_units(self.model)
 
     @native

@@ -28,6 +28,7 @@ class Inertia:
 
     @staticmethod
     def from_parameters(parameters: Array) -> Inertia:
+        """From ten values, in the order of `parameters`."""
         return Inertia(parameters[0], parameters[1:4], parameters[4:][_FROM_UPPER])
 
     @property
@@ -57,6 +58,7 @@ class Inertia:
         return Inertia(self.mass + other.mass, self.moment + other.moment, self.tensor + other.tensor)
 
     def rotated(self, R_new_old: Array) -> Inertia:
+        """In new axes, about the same origin."""
         return Inertia(self.mass, R_new_old @ self.moment, rotate_symmetric(R_new_old, self.tensor))
 
     def shifted(self, offset: Array) -> Inertia:
@@ -69,6 +71,7 @@ class Inertia:
         return Inertia(self.mass, self.moment + self.mass * offset, symmetric(self.tensor + growth))
 
     def transformed(self, T_new_old: Transform) -> Inertia:
+        """In a new frame's axes and about its origin."""
         return self.rotated(T_new_old.rotation).shifted(T_new_old.translation)
 
 

@@ -21,9 +21,11 @@ class Transform:
         return Transform(self.rotation @ other.rotation, self.apply(other.translation))
 
     def apply(self, point: Array) -> Array:
+        """A point's coordinates in a, from those in b."""
         return self.rotation @ point + self.translation
 
     def inverse(self) -> Transform:
+        """`T_b_a`."""
         return Transform(self.rotation.T, -(self.rotation.T @ self.translation))
 
     def matrix(self) -> Array:
@@ -31,4 +33,5 @@ class Transform:
         return np.vstack([np.column_stack([self.rotation, self.translation]), [0.0, 0.0, 0.0, 1.0]])
 
     def snapped(self) -> Transform:
+        """With entries that miss 0 or ±1 only by rounding made exact."""
         return Transform(snap(self.rotation), snap(self.translation))
