@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from armwright.errors import ArmwrightError, InputError
 
 # By an array's class, or a base of it: the module whose `call(compiled, values)` takes that kind.
@@ -28,6 +30,11 @@ def _handler_of(kind: type) -> Callable[..., Any] | None:
 
 def is_foreign(value: object) -> bool:
     return _handler_of(type(value)) is not None  # type: ignore[arg-type]
+
+
+def on_host(value: Any) -> Any:
+    """Another library's array as NumPy's, for figures that have no gradient. Anything else as it is."""
+    return np.array(value.tolist()) if is_foreign(value) else value
 
 
 def handler(values: Sequence[Any]) -> Callable[..., Any] | None:

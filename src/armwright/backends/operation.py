@@ -85,7 +85,14 @@ class Operation:
             more = [Argument(f"direction {i}", shape) for i, shape in enumerate(shapes, len(self.arguments))]
             listed = [*self.arguments, *more]
             compiled = Compiled(mode, self.compiled.context, listed, of=(function, options), wanted=wanted)
-            self._derivatives[mode, wanted] = Operation(compiled, (self, wanted) if mode is _pushed else None)
+            try:
+                derivative = Operation(compiled, (self, wanted) if mode is _pushed else None)
+            except InputError as error:
+                raise InputError(
+                    "A result that is found by iteration, such as solve_ik's or singularity_distance, has no "
+                    "gradient. Detach its arguments, or use manipulability or LearnedIK.propose."
+                ) from error
+            self._derivatives[mode, wanted] = derivative
         return self._derivatives[mode, wanted]
 
     def run(self, arrays: Sequence[Array], raises: bool) -> list[Array]:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from armwright.backends.foreign import on_host
 from armwright.trace import Array
 
 
@@ -53,22 +54,22 @@ class IKResult:
 
     def __bool__(self) -> bool:
         """`success`, so that `if solve_ik(...)` does not pass a miss. For a batch, whether all succeed."""
-        return bool(np.all(self.success))
+        return bool(np.all(on_host(self.success)))
 
     @property
     def cause(self) -> Any:
         """A `Cause`. For a batch, an array of their values."""
-        return self._cause.astype(int) if np.ndim(self._cause) else Cause(int(self._cause))
+        return on_host(self._cause).astype(int) if np.ndim(self._cause) else Cause(int(self._cause))
 
     @property
     def joint(self) -> Any:
         """The index of the joint that the cause is about, or -1."""
-        return self._joint.astype(int) if np.ndim(self._joint) else int(self._joint)
+        return on_host(self._joint).astype(int) if np.ndim(self._joint) else int(self._joint)
 
     @property
     def reason(self) -> Any:
         """Why the target was not met, or "" if it was. For a batch, an array of these."""
-        return np.frompyfunc(self._sentence, 2, 1)(self._cause, self._joint)
+        return np.frompyfunc(self._sentence, 2, 1)(on_host(self._cause), on_host(self._joint))
 
     def _sentence(self, cause: float, joint: float) -> str:
         index = int(joint)

@@ -9,8 +9,12 @@ from numpy.typing import ArrayLike
 
 from armwright.backends import Compiled
 from armwright.backends.arguments import as_finite, batch_axes
-from armwright.errors import unknown_name
+from armwright.backends.cuda import Gpu, as_gpu
+from armwright.backends.cuda.offloaded import Offloaded
+from armwright.backends.foreign import is_foreign
+from armwright.errors import InputError, unknown_name
 from armwright.ik.chain import Chain
+from armwright.ik.goal import Settings
 from armwright.ik.inputs import (
     TOLERANCE,
     arguments,
@@ -31,6 +35,8 @@ from armwright.robot.robot import Robot
 from armwright.trace import Argument, Array
 
 RESTARTS = 199
+_FLOAT32_TOLERANCE = 1e-5
+_FLOAT32_SEQUENCES = 1024  # a restart with a much higher number would lose its digits
 _IN_LANES = partial(search, lanes=EIGHT)
 _AVOIDABLE = ("limits", "singularities")
 
@@ -47,11 +53,12 @@ def solve_ik(
     posture: ArrayLike | None = None,
     avoid: str | Sequence[str] | None = None,
     method: Literal["dls", "newton", "pinv", "transpose"] = "dls",
-    tolerance: float = TOLERANCE,
+    tolerance: float | None = None,
     rotation_tolerance: float | None = None,
     restarts: int = RESTARTS,
     iterations: int | None = None,
     seed: int = 0,
+    device: Gpu | str | None = None,
 ) -> IKResult:
     """Joint positions within limits that put a frame (by default the tip) on a target.
 
@@ -64,12 +71,19 @@ def solve_ik(
     posture     a configuration that spare joints should stay near, and the default start
     avoid       what spare joints should keep away from: "limits", "singularities", or both in a list
     method      damped least squares, Newton-Raphson, the pseudo-inverse or the Jacobian transpose
-    tolerance   in m; also in rad, unless `rotation_tolerance` is given
+    tolerance   in m, by default 1e-6, or 1e-5 in float32; also in rad, unless `rotation_tolerance` is given
     restarts    how many other starts, chosen by `seed`, are tried if `q0` fails; each gets `iterations` steps
+    device      "cuda" or a `Gpu`, for NumPy targets. Tensors are solved where they are, and give tensors
     """
     with_axis = axis is not None
     shape: tuple[int, ...] = (4, 4)
-    if with_axis or type(target) is not np.ndarray or target.shape != shape:
+    in_float32 = False
+    if type(target) is not np.ndarray and is_foreign(target):
+        if not (device is None and posture is None and avoid is None):
+            raise InputError("device, posture and avoid go with NumPy targets, and not with tensors.")
+        shape = as_target("target", np.broadcast_to(0.0, target.shape), with_axis)[1]
+        in_float32 = target.dtype.itemsize < 8
+    elif with_axis or type(target) is not np.ndarray or target.shape != shape:
         target, shape = as_target("target", target, with_axis)
     if weights is not None:
         weights = as_tuple("weights", weights)
@@ -80,6 +94,8 @@ def solve_ik(
         method,
         shape,
         with_axis,
+        device,
+        in_float32,
         tolerance,
         rotation_tolerance,
         restarts,
@@ -109,19 +125,26 @@ def solve_ik(
 
 
 def _prepare(robot: Robot, *options: Any) -> tuple[Callable[..., IKResult], Array, Array]:
-    frame, method, shape, with_axis, *tuning = options
-    solver, start = kept(robot, _solver, frame, method, shape, with_axis)
+    frame, method, shape, with_axis, device, in_float32, *tuning = options
+    gpu = as_gpu(device)
+    in_float32 = in_float32 or (gpu is not None and gpu.dtype == "float32")
+    solver, start = kept(robot, _solver, frame, method, shape, with_axis, gpu)
     tolerance, rotation_tolerance, restarts, iterations, seed, weights, tool_axis = tuning
+    if tolerance is None:
+        tolerance = _FLOAT32_TOLERANCE if in_float32 else TOLERANCE
     iterations = METHODS[method].iterations if iterations is None else iterations
     numbers = settings(
         tolerance, rotation_tolerance, restarts, iterations, seed, weights, tool_axis, with_axis
     )
     require_weighted(numbers, shape, with_axis)
+    if in_float32:
+        chosen = Settings.unpacked(numbers)
+        numbers = chosen._replace(first_restart=chosen.first_restart % _FLOAT32_SEQUENCES).packed()
     return solver, start, numbers
 
 
 def _solver(
-    robot: Robot, frame: str | None, method: str, shape: tuple[int, ...], with_axis: bool
+    robot: Robot, frame: str | None, method: str, shape: tuple[int, ...], with_axis: bool, gpu: Gpu | None
 ) -> tuple[Callable[..., IKResult], Array]:
     if method not in METHODS:
         raise unknown_name("method", method, METHODS)
@@ -135,7 +158,14 @@ def _solver(
         frame=chain.frame,
         method=method,
     )
-    return compiled.fast, chain.default_start()
+    return partial(_on_gpu, chain, Offloaded(compiled, gpu)) if gpu else compiled.fast, chain.default_start()
+
+
+def _on_gpu(chain: Chain, solver: Offloaded, *values: Any) -> IKResult:
+    """A limit that is rounded to float32 may lie just outside the true one."""
+    result: IKResult = solver(*values)
+    result.q[..., chain.joints] = np.clip(result.q[..., chain.joints], chain.lower, chain.upper)
+    return result
 
 
 def _improver(

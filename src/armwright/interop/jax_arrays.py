@@ -42,9 +42,13 @@ def call(compiled: Compiled, values: Sequence[Any]) -> Any:
     batch = operation.batch(arrays)
     arrays = [jnp.broadcast_to(x, batch + a.shape) for a, x in zip(operation.arguments, arrays, strict=True)]
     _register(operation.program.structure)
-    if jax.default_backend() != "cpu" and can_replay(operation):
+    if not _on_cpu() and can_replay(operation):
         return operation.tree(replay(operation, *arrays))
     return operation.tree(_primitive.bind(*arrays, operation=operation))
+
+
+def _on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
 
 
 @functools.cache
@@ -82,7 +86,7 @@ def _staged(*arrays: Any, operation: Operation) -> list[Any]:
             np.asarray(buffer)[...] = result
 
     shapes = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in _results(*arrays, operation=operation)]
-    if jax.default_backend() == "cpu":  # XLA's own buffers, with no JAX arrays made of them
+    if _on_cpu():  # XLA's own buffers, with no JAX arrays made of them
         return buffer_callback(fill, shapes)(*arrays)
     return jax.pure_callback(functools.partial(_on_host, operation=operation), shapes, *arrays)
 

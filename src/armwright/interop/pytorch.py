@@ -71,8 +71,11 @@ def _alike(operation: Operation, values: Sequence[Any]) -> Sequence[Tensor]:
 
 
 def _from_host(name: str, value: Any, dtype: torch.dtype, device: torch.device) -> Tensor:
-    numbers = value if type(value) is float else as_numbers(name, value).astype(float)
-    return torch.tensor(numbers, dtype=dtype).to(device, non_blocking=True)
+    if type(value) is float:  # with no transfer, so that a CUDA graph can capture it
+        return torch.full((), value, dtype=dtype, device=device)
+    return torch.tensor(as_numbers(name, value).astype(float), dtype=dtype, device="cpu").to(
+        device, non_blocking=True
+    )
 
 
 def _apply(operation: Operation, raises: bool, tensors: Sequence[Tensor]) -> Sequence[Tensor]:

@@ -19,7 +19,7 @@ MINUTES = 5.0
 _COHORT = 48  # targets that enter at each step, and stay for all their passes
 _RATE, _WARM_UP = 4e-3, 0.02  # Adam's highest learning rate, and the share of the time taken to reach it
 _FINE = 0.1  # above this error the loss grows as its logarithm, so that hopeless starts do not rule it
-_GUIDANCE = 3.0
+_GUIDANCE = 7.0  # the weight of the distance from a known solution; more makes proposals less diverse
 _SHORT_STEPS = 0.05  # the weight of a step's length: starts then keep to their own solutions
 
 

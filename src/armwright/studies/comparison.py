@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from armwright.backends.cuda import Gpu, as_gpu, driver
 from armwright.control import PID, ComputedTorque, Controller
 from armwright.control.default_gains import PERIOD
 from armwright.errors import DivergenceError, InputError
@@ -125,12 +126,14 @@ def compare(
     record: bool = True,
     executor: Executor | None = None,
     progress: Progress = None,
+    device: Gpu | str | None = None,
 ) -> Comparison:
     """Simulate each named controller on each named move, and on a hold of 0.6 times its duration after it.
 
     The defaults are PID with gravity compensation against computed torque, on a slow and a fast move.
     `tune` first tunes each under one budget, on another move. Rows of `parameters` add Monte Carlo trials,
     the same for every controller, which fail past `tolerance`. A controller that diverges is ranked last.
+    With `device="cuda"` or a `Gpu`, the trials run there.
     """
     mujoco = isinstance(plant, MujocoPlant)
     robot = plant.robot if isinstance(plant, MujocoPlant) else plant
@@ -148,6 +151,10 @@ def compare(
         raise InputError("Monte Carlo trials run as batches, which MuJoCo as the plant cannot do.")
     rows = None if parameters is None else checked_samples(robot, parameters)
     bound = error_tolerance(robot, tolerance)
+    if (gpu := as_gpu(device)) and rows is None:
+        raise InputError("Only Monte Carlo trials run on a GPU, and none were asked for.")
+    if gpu and executor is None:
+        driver.device(gpu.index)  # a missing one is reported before the long work
     stages = ["tuning"] * bool(tune) + ["runs"] + ["trials"] * (rows is not None)
     told = {stage: part_of(progress, i, len(stages)) for i, stage in enumerate(stages)}
     shared: dict[str, Any] = {"dt": dt, "setup": setup, "executor": executor}
@@ -175,7 +182,15 @@ def compare(
         for i, (move, name) in enumerate(pairs):
             part, duration = part_of(told["trials"], i, len(pairs)), SETTLING * moves[move].duration
             trials.setdefault(move, {})[name] = monte_carlo(
-                robot, laws[name], moves[move], rows, duration, tolerance=bound, progress=part, **shared
+                robot,
+                laws[name],
+                moves[move],
+                rows,
+                duration,
+                tolerance=bound,
+                progress=part,
+                device=gpu,
+                **shared,
             )
     return Comparison(robot, dict(laws), dict(moves), dt, setup, runs, divergences, trials, tunings, mujoco)
 

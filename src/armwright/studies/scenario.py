@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from armwright.backends.cuda import Gpu
 from armwright.control.default_gains import BANDWIDTH, PERIOD
 from armwright.errors import ArmwrightWarning, InputError, unknown_name
 from armwright.formats.reading import is_xacro
@@ -155,8 +156,10 @@ class Scenario:
         inputs += [os.fspath(path) for path in (self.follow, self.samples) if path is not None]
         return Study(options, tuple(inputs), (*self._edits(), *conditions, *self._differences(own_file)))
 
-    def run(self, executor: Executor | None = None, progress: Progress = None) -> Comparison:
-        return self.prepare().run(executor, progress)
+    def run(
+        self, executor: Executor | None = None, progress: Progress = None, device: Gpu | str | None = None
+    ) -> Comparison:
+        return self.prepare().run(executor, progress, device)
 
     def _given(self, name: str) -> bool:
         return not np.array_equal(getattr(self, name), getattr(Scenario(robot=""), name))
@@ -262,9 +265,12 @@ class Study:
     inputs: tuple[str, ...]  # the files that were read
     conditions: tuple[str, ...]
 
-    def run(self, executor: Executor | None = None, progress: Progress = None) -> Comparison:
+    def run(
+        self, executor: Executor | None = None, progress: Progress = None, device: Gpu | str | None = None
+    ) -> Comparison:
         return replace(
-            compare(**self.options, executor=executor, progress=progress), conditions=self.conditions
+            compare(**self.options, executor=executor, progress=progress, device=device),
+            conditions=self.conditions,
         )
 
 

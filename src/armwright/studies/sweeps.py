@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.backends.arguments import as_finite, batch_axes, common_batch
+from armwright.backends.cuda import Gpu, as_gpu
 from armwright.control import Controller
 from armwright.errors import InputError
 from armwright.robot.robot import Robot
@@ -22,7 +23,7 @@ from armwright.trajectory import Trajectory
 
 MOST_RUNS = 10_000_000
 IDEAL = Setup()
-_CHUNK = 512  # runs
+_CHUNK, _GPU_CHUNK = 512, 1 << 17  # runs
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,8 +52,9 @@ def sweep(
     setup: Setup = IDEAL,
     parameters: ArrayLike | None = None,
     executor: Executor | None = None,
-    chunk: int = _CHUNK,
+    chunk: int | None = None,
     progress: Progress = None,
+    device: Gpu | str | None = None,
 ) -> Summary:
     """`simulate` for every run that the batch axes of the gains, reference, parameters and seed make.
 
@@ -62,6 +64,8 @@ def sweep(
     require_batchable(plant, law, setup, "A sweep")
     if not isinstance(reference, Trajectory):
         raise InputError(f"A sweep follows a Trajectory, not {type(reference).__name__}.")
+    gpu = as_gpu(device)
+    chunk = (_GPU_CHUNK if gpu else _CHUNK) if chunk is None else chunk
     chunk = as_count("chunk", chunk, 1, MOST_RUNS)
     duration = np.max(reference.duration, initial=dt) if duration is None else duration
     batches = {name: gain.shape[:-1] for name, gain in law.gains.items()}
@@ -89,7 +93,7 @@ def sweep(
         # The seeds always have a batch axis, so that a lone run takes the batch kernel too.
         seeded = replace(setup, seed=rows(setup.seed, 0, runs))
         arguments = plant, law.with_raw_gains(gains), move, duration, dt
-        return partial(_summarise, kept, *arguments, setup=seeded, parameters=own)
+        return partial(_summarise, kept, *arguments, setup=seeded, parameters=own, device=gpu)
 
     tasks = [task(np.arange(start, min(start + chunk, count))) for start in range(0, count, chunk)]
     parts = run_all(tasks, executor, progress)

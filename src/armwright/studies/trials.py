@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.backends.arguments import as_finite
+from armwright.backends.cuda import Gpu
 from armwright.control import Controller
 from armwright.errors import InputError
 from armwright.robot.robot import Robot
@@ -58,6 +59,7 @@ def monte_carlo(
     tolerance: ArrayLike | None = None,
     executor: Executor | None = None,
     progress: Progress = None,
+    device: Gpu | str | None = None,
 ) -> Trials:
     """One trial for each row of `parameters`, such as `perturbed_parameters` gives, or draws from a fit.
 
@@ -78,6 +80,7 @@ def monte_carlo(
         parameters=rows,
         executor=executor,
         progress=progress,
+        device=device,
     )
     return Trials(**vars(summary), tolerance=bound)
 

@@ -39,6 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--scenario", metavar="TOML", help="a file of these options, which those given here override")
     add("-o", "--output", default="armwright-compare.html", metavar="PAGE", help="(%(default)s)")
     add("--dask", metavar="ADDRESS", help="run on the Dask scheduler at this address")
+    add("--device", metavar="cuda[:N]", help="run the trials on this GPU")
     add_scenario_options(parser)
 
 
@@ -66,7 +67,7 @@ def _compare(args: argparse.Namespace) -> tuple[Comparison, list[str]]:
     settings, inputs = given_settings(args), [args.scenario] if args.scenario else []
     check_output(args.output, inputs)
     if args.scenario is None and args.robot is None:
-        for name in [*settings, *["dask"] * bool(args.dask)]:
+        for name in [*settings, *["dask"] * bool(args.dask), *["device"] * bool(args.device)]:
             option = name.replace("_", "-").replace("gains", "gain")
             raise InputError(f"--{option} needs a robot, as the published experiment is fixed. Try two_link.")
         return published_comparison(), inputs
@@ -75,7 +76,7 @@ def _compare(args: argparse.Namespace) -> tuple[Comparison, list[str]]:
     inputs += study.inputs
     check_output(args.output, inputs)
     with _executor(args.dask) as executor, progress("Simulating") as advance:
-        return study.run(executor, advance), inputs
+        return study.run(executor, advance, args.device), inputs
 
 
 @contextlib.contextmanager
