@@ -106,11 +106,3 @@ def test_sliding_mode_reaches_its_layer_and_then_does_not_chatter():
     run = aw.simulate(scaled(PANDA, np.full(28, 0.8)), law := aw.SlidingMode(PANDA), HOME, 2.0, q0=HOME + 0.2)
     assert (np.abs(run.error[-500:]) <= law.error_bound).all()
     assert np.abs(np.diff(run.tau[-500:], axis=0)).max() < 1e-6
-
-
-def test_sliding_mode_keeps_the_direction_of_its_feedback_at_the_torque_limit():
-    law, rest, error = aw.SlidingMode(PANDA, switching=20), 0 * HOME, 0.5 * (-1) ** np.arange(7)
-    tau, _ = law.command(None, aw.State(HOME, rest), aw.Reference(HOME + error, rest, rest), 1e-3)
-    assert np.max(np.abs(tau) / PANDA.limits.effort) == pytest.approx(1, abs=0.002)
-    shares = PANDA.forward_dynamics(HOME, rest, tau) / error
-    assert_close(shares, np.full(7, shares[0]))

@@ -5,29 +5,30 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 import numpy as np
 
 from armwright.backends.arguments import as_finite, as_positive
+from armwright.control.cancelling import Cancelling
 from armwright.control.controller import Gains, Memory, State, gain
 from armwright.control.default_gains import sampled_masses
 from armwright.control.link_estimates import as_factor, as_inertia, first_estimates, natural_step
-from armwright.control.tuned import Tuned, sticking_band
 from armwright.mechanics.dynamics import frictionless_torque, joint_friction, passive_torque
 from armwright.mechanics.joints import placements
 from armwright.mechanics.newton_euler import body_motions
 from armwright.model.model import Model
 from armwright.model.parameters import DRIVE_UNITS, parameters_of
 from armwright.spatial import Inertia
-from armwright.trace import Array, Scalar, any_of, clip, less, maximum, where
+from armwright.trace import Array, Scalar, clip, less, maximum, where
 from armwright.trace.derivatives import vjp
 from armwright.trajectory import Reference
 from armwright.trajectory.trajectory import REST
 
 _G = 9.81  # m/s^2: the acceleration at which `adaptation` is stated, whatever the gravity
 _HEADROOM = 4.0  # a link's step shrinks once its ∫ a² dm is this many times its weight's
+_TRUSTED = 1.0  # rad/s: a velocity error beyond this comes from a step or from chatter, and misleads
 _USUAL_MOTION = np.array([[10.0], [1.0], [1.0]])  # of what each drive term multiplies: qdd, qd, sign(qd)
 _DRIVE_GROWTH = np.array([[5.0], [30.0], [30.0]])  # the most each may gain, over the joint's least inertia
 
 
 @dataclass(frozen=True, eq=False)
-class Adaptive(Tuned):
+class Adaptive(Cancelling):
     """tau = M (qdd_r + kd s) + C qd_r + g, of an estimated model that moves along Yᵀ s.
 
     Here qd_r = qd_ref + slope e and s = qd_r - qd. Each link's inertia is estimated, and each joint's rotor
@@ -73,9 +74,10 @@ class Adaptive(Tuned):
         inertias, drives = np.array([as_inertia(x).parameters for x in memory["links"]]), memory["drives"]
         believed = self._believed(inertias, drives)
         load = passive_torque(believed, q, qd, qd_r, qdd_r + self.kd * s)
-        tau = self._compensated(load, q, qd_r, band=self.slope * sticking_band(model))
-        if self.friction:  # what is learnt acts at the reference's velocity, so it cannot chatter at rest
-            tau = tau + (joint_friction(believed, moving) - joint_friction(model, moving))
+        modelled = self._friction_law(state, ref, dt, ref.q - q, self.slope)
+        # What is learnt acts at the reference's velocity, so it cannot chatter at rest.
+        learnt = joint_friction(believed, moving) - joint_friction(model, moving) if self.friction else 0.0
+        tau, saturated = self._within_effort(believed, q, load, lambda load: modelled(load) + learnt)
 
         def drive_torque(drives: Array) -> Array:
             """On the reference, as noise in both factors of Yᵀ s would make the estimates drift."""
@@ -87,8 +89,9 @@ class Adaptive(Tuned):
             lambda x: passive_torque(self._believed(x, drives), q, qd, qd_r, qdd_r), [inertias], s
         )
         (by_drive,) = vjp(drive_torque, [drives], s)
-        size = where(any_of(less(self.robot.limits.effort, abs(tau))), 0.0, dt * self.adaptation[0])
-        return tau, {
+        unrest = np.sum((ref.qd - qd) ** 2) / _TRUSTED**2
+        size = where(saturated, 0.0, dt * self.adaptation[0] / (1.0 + unrest))
+        return self._sent(tau, q), {
             "links": self._learn_links(memory["links"], by_link, size, state, qdd_r),
             "drives": self._learn_drives(drives, by_drive, size, ref),
         }

@@ -1,12 +1,13 @@
 """Impedance control of a frame, with a posture in the null space."""
 
+import functools
 from dataclasses import KW_ONLY, dataclass, field
 
 import numpy as np
 
+from armwright.control.cancelling import Cancelling, settling_rate
 from armwright.control.controller import Gains, Memory, State, gain
 from armwright.control.default_gains import sampled_masses
-from armwright.control.tuned import Tuned
 from armwright.errors import InputError
 from armwright.mechanics import kinematics
 from armwright.mechanics.dexterity import moving_coordinates, task_rows
@@ -17,7 +18,7 @@ from armwright.model.sampling import sampled_poses
 from armwright.robot.robot import Robot
 from armwright.robot.terms import Axes
 from armwright.spatial.poses import rotation_log
-from armwright.trace import Array, Scalar, minimum, sqrt
+from armwright.trace import Array, Scalar, maximum, minimum, sqrt
 from armwright.trajectory import Reference
 
 _SINGULAR = 0.025  # a direction with well under this share of the usual mobility is left to the posture
@@ -29,7 +30,7 @@ _STIFFEST = 0.05  # (rad a period)², of the default spring on the lightest dire
 
 
 @dataclass(frozen=True, eq=False)
-class CartesianImpedance(Tuned):
+class CartesianImpedance(Cancelling):
     """A spring and a damper from a frame to its reference: Λ e'' + damping e' + stiffness e = -wrench.
 
     Λ is the arm's own inertia at the frame, unless `inertia` is given, which takes a measured wrench. These
@@ -86,23 +87,40 @@ class CartesianImpedance(Tuned):
             - kinematics.acceleration(model, q, qd, qdd, self.frame)
         )
         usual, external = self.usual_inertia[rows], np.zeros(model.dof)
-        if self.sensed_frame is None or state.wrench is None:
+        sensing = self.sensed_frame is not None
+        wrench = in_task(state.wrench) if sensing and state.wrench is not None else np.zeros(len(rows))
+        if not sensing:
             force = spring + _sampled_damper(self.damping[rows], inverse_inertia, rate, dt)
             force = force + _force_for(lacking, inverse_inertia, _SINGULAR / usual)
         else:
             inertia = self.inertia[rows]
             damper = _sampled_damper(self.damping[rows], np.diag(1.0 / inertia), rate, dt)
-            lacking = lacking + (spring + damper + in_task(state.wrench)) / inertia
+            lacking = lacking + (spring + damper + wrench) / inertia
             # In proportion to 1 / inertia, so that an arm with few joints acts as that body on a guide.
-            share, *others = inertia / usual
-            for other in others:
-                share = minimum(share, other)
+            share = functools.reduce(minimum, inertia / usual)
             force = _force_for(lacking, inverse_inertia, _SINGULAR * share / inertia)
-            external = in_task(state.wrench) @ J
+            external = wrench @ J
 
-        qdd = qdd + force @ mobility
-        load = frictionless_torque(model, q, qd, qdd) - external
-        return self._compensated(load, q, qd + dt * qdd), memory
+        def in_joints(motion: Array) -> Array:
+            return _force_for(motion, inverse_inertia, _SINGULAR / usual) @ mobility
+
+        # The gap that friction compensation helps to close must vanish where the frame should rest, or it
+        # would add to the stiffness. Only a sensor tells where that is: without one, damping is left.
+        slope = settling_rate(self.posture_kp, self.posture_kd)
+        posture = ref.q - q - in_joints(J @ (ref.q - q))
+        drag = maximum(
+            self.damping[rows], (self.stiffness[rows] + usual * self.bandwidth**2) / (2 * self.bandwidth)
+        )
+        gap = posture + in_joints((spring + wrench) / (drag * self.bandwidth))
+        if sensing:
+            decay = functools.reduce(minimum, self.damping[rows] / self.inertia[rows], self.posture_kd)
+            friction = self._friction_law(state, ref, dt, gap, slope, decay)
+        else:
+            friction = self._friction_law(state, ref, dt, gap, slope, viscous_gap=posture)
+
+        load = frictionless_torque(model, q, qd, qdd + force @ mobility) - external
+        tau, _ = self._within_effort(model, q, load, friction)
+        return self._sent(tau, q), memory
 
     def _measure_frame(self) -> Array:
         """Settles the frame and its usual inertia, and gives its least inertia."""

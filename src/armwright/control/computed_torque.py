@@ -4,16 +4,17 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
+from armwright.control.cancelling import Cancelling, settling_rate
 from armwright.control.controller import Gains, Memory, State, gain
-from armwright.control.tuned import Tuned
+from armwright.control.tuned import require_flags
 from armwright.errors import InputError
 from armwright.mechanics.dynamics import frictionless_torque
-from armwright.trace import Array, Scalar, any_of, less, logical_and, where
+from armwright.trace import Array, Scalar, less, logical_and, where
 from armwright.trajectory import Reference
 
 
 @dataclass(frozen=True, eq=False)
-class ComputedTorque(Tuned):
+class ComputedTorque(Cancelling):
     """Cancel the modelled dynamics, leaving e'' + kd e' + kp e = 0 in every joint.
 
     Gains that are left out make that critically damped: at `bandwidth`, or around the other gain. `ki` adds
@@ -27,7 +28,7 @@ class ComputedTorque(Tuned):
     integral: bool = False
 
     def __post_init__(self) -> None:
-        self._require_flags("integral")
+        require_flags(self, "integral")
         super().__post_init__()
         if self.integral and self.ki is None:  # the most that leaves critically damped gains real poles
             vars(self)["ki"] = (
@@ -41,18 +42,17 @@ class ComputedTorque(Tuned):
         return {"integral": np.zeros(self.robot.dof)} if "ki" in self.gains else None
 
     def step(self, memory: Memory, state: State, ref: Reference, dt: Scalar) -> tuple[Array, Memory]:
-        error = ref.q - state.q
+        model, error = self.robot.model, ref.q - state.q
         qdd = ref.qdd + self.kd * (ref.qd - state.qd) + self.kp * error
         if memory is not None:
             qdd = qdd + self.ki * memory["integral"]
-        # Friction is that of the velocity which the step should reach, so a stuck joint breaks away.
-        load = frictionless_torque(self.robot.model, state.q, state.qd, qdd)
-        tau = self._compensated(load, state.q, state.qd + dt * qdd)
+        friction = self._friction_law(state, ref, dt, error, settling_rate(self.kp, self.kd), self.kd)
+        load = frictionless_torque(model, state.q, state.qd, qdd)
+        tau, saturated = self._within_effort(model, state.q, load, friction)
         if memory is not None:  # one joint at its limit disturbs all, so then every integral may only shrink
-            before, saturated = memory["integral"], any_of(less(self.robot.limits.effort, abs(tau)))
-            after = before + dt * error
+            before, after = memory["integral"], memory["integral"] + dt * error
             memory = {"integral": where(logical_and(saturated, less(abs(before), abs(after))), before, after)}
-        return tau, memory
+        return self._sent(tau, state.q), memory
 
     def _complete_gains(self, **given: Array) -> dict[str, Gains]:
         if "kp" in given:

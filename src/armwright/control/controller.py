@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 import functools
 import itertools
@@ -70,6 +69,8 @@ class Controller(ABC):
     def __post_init__(self) -> None:
         if not isinstance(self.robot, Robot):
             raise InputError(f"A controller's first argument is a Robot, not {type(self.robot).__name__}.")
+        if self.robot.dof == 0:
+            raise InputError(f"{self.robot.name!r} has no free joints to control.")
         declared = {f.name: f.metadata for f in dataclasses.fields(self) if "gain" in f.metadata}
 
         def checked(values: Mapping[str, Gains]) -> dict[str, Array]:
@@ -128,17 +129,18 @@ class Controller(ABC):
     def gains(self) -> dict[str, Array]:
         """By name. Those of a controller that a field holds are named `field.gain`."""
         found: dict[str, Any] = {}
-        for field in dataclasses.fields(self):
-            value = getattr(self, field.name, None)
-            if "gain" in field.metadata and field.name not in vars(self).get("_unused", ()):
-                found[field.name] = value
+        for name, is_gain in _fields(type(self)):
+            value = getattr(self, name, None)
+            if is_gain and name not in vars(self).get("_unused", ()):
+                found[name] = value
             elif isinstance(value, Controller):
-                found |= {f"{field.name}.{name}": inner for name, inner in value.gains.items()}
+                found |= {f"{name}.{path}": inner for path, inner in value.gains.items()}
         return found
 
     def with_raw_gains(self, gains: Mapping[str, Any]) -> Self:
         """A copy that holds these very values, which may be traced, with no checks or defaults."""
-        other = copy.copy(self)
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
         for path, value in gains.items():
             name, _, inner = path.partition(".")
             vars(other)[name] = getattr(other, name).with_raw_gains({inner: value}) if inner else value
@@ -177,6 +179,12 @@ class Controller(ABC):
         if (array < 0).any():
             raise InputError(f"{name} must not be negative, but holds {array.min():g}.")
         return array
+
+
+@functools.lru_cache(maxsize=256)
+def _fields(kind: Any) -> tuple[tuple[str, bool], ...]:
+    """Each field's name, and whether it is a gain."""
+    return tuple((field.name, "gain" in field.metadata) for field in dataclasses.fields(kind))
 
 
 def _class_attributes(kind: type) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from armwright.control.controller import Gains, Memory, State, gain
+from armwright.control.tuned import require_flags
 from armwright.control.wrapper import Wrapper
 from armwright.mechanics.dynamics import frictionless_torque, gravity_torque
 from armwright.mechanics.friction import friction_compensation
@@ -29,7 +30,7 @@ class MomentumObserver(Wrapper):
     compensate: bool = False
 
     def __post_init__(self) -> None:
-        self._require_flags("compensate")
+        require_flags(self, "compensate")
         super().__post_init__()
 
     def initial_memory(self, state: State) -> Memory:

@@ -5,15 +5,14 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from armwright.backends.arguments import as_positive
+from armwright.control.cancelling import Cancelling
 from armwright.control.controller import Gains, Memory, State, gain
 from armwright.control.default_gains import sampled_masses
-from armwright.control.tuned import Tuned, sticking_band
 from armwright.errors import InputError
 from armwright.mechanics.dynamics import frictionless_torque
 from armwright.model.parameters import LINK_UNITS
 from armwright.model.sampling import sampled_poses
-from armwright.trace import Array, Scalar, clip, minimum
-from armwright.trace.derivatives import Linearisation
+from armwright.trace import Array, Scalar, clip
 from armwright.trajectory import Reference
 
 # The motions that the default gains are made for, where the arm's limits are no lower; for rad and for m.
@@ -24,7 +23,7 @@ _SLOPE_SHARE = 0.2  # of that rate
 
 
 @dataclass(frozen=True, eq=False)
-class SlidingMode(Tuned):
+class SlidingMode(Cancelling):
     """Drive s = e' + slope e to 0 by s' = -switching · sat(s / boundary), on top of the modelled dynamics.
 
     While the model's error accelerates no joint by more than `switching`, s stays within ±`boundary`, and so
@@ -68,12 +67,11 @@ class SlidingMode(Tuned):
         s = qd_r - state.qd
         within = clip(s, -self.boundary, self.boundary)
         push = self.switching * within / self.boundary + self.reaching * (s - within)
-        model, qdd = self.robot.model, self.slope * (ref.qd - state.qd) + push
-        needed = Linearisation(lambda qdd: frictionless_torque(model, state.q, state.qd, qdd), ref.qdd)
-        load = self._within_effort(needed.value, needed.push(qdd))
-        # Friction at qd_r can only brake s, even if the model overstates it.
-        band = minimum(self.boundary, self.slope * sticking_band(model))
-        return self._compensated(load, state.q, qd_r, band), memory
+        model, qdd = self.robot.model, ref.qdd + self.slope * (ref.qd - state.qd) + push
+        friction = self._friction_law(state, ref, dt, ref.q - state.q, self.slope)
+        load = frictionless_torque(model, state.q, state.qd, qdd)
+        tau, _ = self._within_effort(model, state.q, load, friction)
+        return self._sent(tau, state.q), memory
 
     def _complete_gains(self, **given: Array) -> dict[str, Gains]:
         sampled_masses(self.robot)  # which refuses an arm that has none

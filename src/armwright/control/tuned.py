@@ -10,14 +10,9 @@ from armwright.control.default_gains import BANDWIDTH, PERIOD
 from armwright.errors import InputError
 from armwright.mechanics.dynamics import gravity_torque
 from armwright.mechanics.friction import friction_compensation
-from armwright.model.model import Model
-from armwright.trace import Array, less, logical_and, maximum, minimum, sign, where
+from armwright.trace import Array, less, logical_and, where
 
 _FASTEST = 0.2  # rad a period; a critically damped loop this fast still bears a period of delay
-_STICKING_BAND = {False: 1e-3, True: 2e-4}  # rad, m
-_OVERSHOOT = 1.001  # of the torque limit, so that a joint which is held back counts as saturated
-_LEAST_ROOM = 0.1  # of the torque limit, for feedback on a joint that has none left
-_TINY = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,13 +28,8 @@ class Tuned(Controller):
     def __post_init__(self) -> None:
         for name in ("bandwidth", "period"):
             vars(self)[name] = as_positive(name, getattr(self, name))
-        self._require_flags("gravity", "friction")
+        require_flags(self, "gravity", "friction")
         super().__post_init__()
-
-    def _require_flags(self, *names: str) -> None:
-        for name in names:
-            if not isinstance(getattr(self, name), bool | np.bool_):
-                raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}.")
 
     def _require_positive(self, *names: str) -> None:
         for name in names:
@@ -53,30 +43,14 @@ class Tuned(Controller):
             self._note_lowered(True)
         return min(wanted, fastest)
 
-    def _compensated(self, load: Array, q: Array, qd: Array, band: Array | None = None) -> Array:
-        """From the frictionless torque with gravity: with friction at the speeds `qd`, and the switches.
+    def _compensated(self, load: Array, q: Array, qd: Array) -> Array:
+        """From the frictionless torque with gravity: with friction at the speeds `qd`, and the switches."""
+        friction = friction_compensation(self.robot.model.drives, qd, load) if self.friction else 0.0
+        return self._sent(load + friction, q)
 
-        Friction fades out below the speeds `band`.
-        """
-        model, tau = self.robot.model, load
-        if self.friction:
-            friction = friction_compensation(model.drives, qd, load)
-            if band is not None:
-                still = friction_compensation(model.drives, np.zeros(model.dof), load)
-                friction = still + (friction - still) * minimum(abs(qd) / (band + _TINY), 1.0)
-            tau = load + friction
-        return tau if self.gravity else tau - gravity_torque(model, q)
-
-    def _within_effort(self, base: Array, feedback: Array) -> Array:
-        """base + feedback, with the feedback of all joints scaled alike to fit the torque limits.
-
-        Feedback through M counts on every joint's share; clipping only one would fling the light ones about.
-        """
-        share, effort = 1.0, self.robot.limits.effort
-        for i in np.flatnonzero(np.isfinite(effort)):
-            room = maximum(_OVERSHOOT * effort[i] - sign(feedback[i]) * base[i], _LEAST_ROOM * effort[i])
-            share = minimum(share, room / (abs(feedback[i]) + _TINY))
-        return base + feedback * share
+    def _sent(self, tau: Array, q: Array) -> Array:
+        """What to send for the motors to give `tau`."""
+        return tau if self.gravity else tau - gravity_torque(self.robot.model, q)
 
     def _unwound(self, before: Array, after: Array, tau: Array) -> Array:
         """An integral waits while it would only push further past the torque limit."""
@@ -84,6 +58,7 @@ class Tuned(Controller):
         return where(winding_up, before, after)
 
 
-def sticking_band(model: Model) -> Array:
-    """The error below which friction is not fully compensated: switching on its sign alone would chatter."""
-    return np.where(model.prismatic, _STICKING_BAND[True], _STICKING_BAND[False])
+def require_flags(owner: object, *names: str) -> None:
+    for name in names:
+        if not isinstance(getattr(owner, name), bool | np.bool_):
+            raise InputError(f"{name} must be True or False, not {getattr(owner, name)!r}.")

@@ -37,13 +37,17 @@ def viscous_slope(drives: Drives, v: Array) -> Array:
 def friction_torque(drives: Drives, qd: Array, load: Array | float = 0.0) -> Array:
     """At the joints, while they carry the frictionless torque `load`. Dry friction is 0 at rest."""
     v = drives.coupling @ qd
-    return _friction(drives, v, sign(v), load)
+    return friction_along(drives, v, sign(v), load)
 
 
 def friction_compensation(drives: Drives, qd: Array, load: Array | float = 0.0) -> Array:
     """The same, but fading out below a creeping speed, so that it does not chatter on rounding errors."""
     v = drives.coupling @ qd
-    return _friction(drives, v, clip(v / _CREEP, -1.0, 1.0), load)
+    return friction_along(drives, v, creeping_sign(v), load)
+
+
+def creeping_sign(v: Array) -> Array:
+    return clip(v / _CREEP, -1.0, 1.0)
 
 
 def transmitted_torque(drives: Drives, qd: Array, tau: Array) -> Array:
@@ -60,6 +64,7 @@ def load_gains(drives: Drives, qd: Array, load: Array) -> Array:
     return 1.0 + drives.load_friction * sign(drives.coupling @ qd) * sign(drive_efforts(drives, load))
 
 
-def _friction(drives: Drives, v: Array, direction: Array, load: Array | float) -> Array:
+def friction_along(drives: Drives, v: Array, direction: Array, load: Array | float) -> Array:
+    """At the joints, from each drive's own velocity and the signed share of its dry friction that acts."""
     dry = dry_level(drives, v, drive_efforts(drives, load + np.zeros(len(v))))
     return drives.coupling.T @ (viscous_slope(drives, v) * v + dry * direction + drives.offset)

@@ -28,6 +28,8 @@ def raise_divergence(
     joint = model.joint_names[np.argmax(speeds if speeds.any() else loop.totals.peak_error)]
     period, lag = rig.dt * (rig.period or 1.0), rig.dt * rig.delay
     cause = _likely_cause(model, law, q0, period, lag + period * (rig.queue_length - 1))
+    if rig.frames:
+        cause += " An applied wrench that is too large does the same."
     raise DivergenceError(f"The simulation diverged at t = {t:g} s{where}, in joint {joint!r}. {cause}")
 
 

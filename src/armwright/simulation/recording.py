@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,23 +15,35 @@ from armwright.simulation.closed_loop import Loop, Row, Sample
 from armwright.simulation.rig import Rig
 from armwright.simulation.run import Run
 from armwright.trace import Array
-from armwright.trace.trees import Structure, as_vector, flatten, from_vector, unflatten
+from armwright.trace.trees import Structure, as_vector, flatten, unflatten, vector_reader
 
 MOST_RECORDED = 1_500_000_000  # values: 12 GB
 MOST_STEPS = 10_000_000_000
 _FORMS_KEPT = 256
-_known_forms: dict[Structure, tuple[Loop, Sample, int]] = {}
 
 
-def _forms(structure: Structure, rig: Rig) -> tuple[Loop, Sample, int]:
+class _Forms(NamedTuple):
+    read_loop: Callable[[Array], Loop]
+    loop_size: int
+    sample: Sample
+    sample_leaves: list[Any]
+    sample_structure: Structure
+
+
+_known_forms: dict[Structure, _Forms] = {}
+
+
+def _forms(rig: Rig) -> _Forms:
     """One run's start, with ones for all numbers, shows the form of the loop's state and of a sample."""
+    structure = rig.tree_flatten()[1]
     forms = _known_forms.get(structure)
     if forms is None:
         ones = np.ones(rig.plant.model.dof)
         with np.errstate(all="ignore"):
             like = rig.for_run(ones, np.ones(sum(rig.gain_sizes)), np.ones(len(rig.varied)))
             loop = Loop.start(like, ones, ones)
-            forms = loop, Sample.of(like, loop.plant, loop.electronics, ones), as_vector(loop).size
+            sample = Sample.of(like, loop.plant, loop.electronics, ones)
+        forms = _Forms(vector_reader(loop), as_vector(loop).size, sample, *flatten(sample))
         if len(_known_forms) >= _FORMS_KEPT:
             _known_forms.clear()
         _known_forms[structure] = forms
@@ -40,9 +53,8 @@ def _forms(structure: Structure, rig: Rig) -> tuple[Loop, Sample, int]:
 class Recording:
     def __init__(self, rig: Rig, batch: tuple[int, ...], samples: int) -> None:
         self._rig, self._batch, self._samples = rig, batch, samples
-        self.loop_like, self.sample_like, size = _forms(flatten(rig, static_integers=True)[1], rig)
+        self._read_loop, size, self.sample_like, leaves, self._structure = _forms(rig)
         self.vector = np.zeros((*batch, size))
-        leaves, self._structure = flatten(self.sample_like)
         kept, runs = samples if rig.record else 0, math.prod(batch)
         if samples > MOST_STEPS or max(runs, 1) * kept * sum(map(np.size, leaves)) > MOST_RECORDED:
             raise InputError(
@@ -57,15 +69,16 @@ class Recording:
         out = []
         if self._rig.record:
             out = [signal[(*(slice(None),) * len(self._batch), steps)] for signal in self._signals]
-            if steps.start == 0:
-                self._q_ref = allocate(
-                    (*rows.q_ref.shape[:-2], self._samples, rows.q_ref.shape[-1]), zeroed=True
-                )
-            self._q_ref[..., steps, :] = rows.q_ref
+            self.keep_reference(rows, steps)
         self.vector = loop(*given, self.vector, *rows, out=out)[1]
 
+    def keep_reference(self, rows: Row, steps: slice) -> None:
+        if steps.start == 0:
+            self._q_ref = allocate((*rows.q_ref.shape[:-2], self._samples, rows.q_ref.shape[-1]))
+        self._q_ref[..., steps, :] = rows.q_ref
+
     def loop(self, row: tuple[Any, ...] = ()) -> Loop:
-        return from_vector(self.loop_like, self.vector[row])
+        return self._read_loop(self.vector[row])
 
     def run(self, joint_names: tuple[str, ...]) -> Run:
         loop = self.loop()

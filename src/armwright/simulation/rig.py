@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from armwright.simulation.plant import Plant
 from armwright.simulation.setup import Servo, Setup
 from armwright.simulation.step_size import count_substeps
 from armwright.trace import Array, maximum, minimum
+from armwright.trace.trees import Structure, flatten, unflatten
 
 MOST_DELAYED_COMMANDS = 100  # control periods
 
@@ -47,6 +50,25 @@ class Rig:
         """Whether what the controller is told differs from the plant's state, or has to be passed on."""
         sensors = self.noisy or self.encoder_step is not None or bool(self.law and self.law.sensed_frame)
         return sensors or self.period is not None or self.relayed or bool(self.plant.elastic.any())
+
+    @property
+    def parameter_size(self) -> int:
+        """A run's own parameters are followed by its own number of substeps, if the plant has any."""
+        return len(self.varied) + bool(self.varied and self.substeps is not None)
+
+    def tree_flatten(self) -> tuple[list[Any], Structure]:
+        return self._flat
+
+    @functools.cached_property
+    def _flat(self) -> tuple[list[Any], Structure]:
+        """A rig serves one call, so this cannot go stale."""
+        return flatten(
+            {name: getattr(self, name) for name in self.__dataclass_fields__}, static_integers=True
+        )
+
+    @staticmethod
+    def tree_unflatten(structure: Structure, leaves: tuple[Any, ...]) -> Rig:
+        return Rig(**unflatten(structure, leaves))
 
     @staticmethod
     def of(
@@ -100,13 +122,14 @@ class Rig:
         if law is not None and self.gain_sizes:
             parts = np.split(gains, np.cumsum(self.gain_sizes)[:-1])
             law = law.with_raw_gains(dict(zip(law.gains, parts, strict=True)))
-        return replace(self, plant=replace(self.plant, model=model, stops=stops), law=law)
+        substeps = parameters[-1] if len(parameters) > len(self.varied) else self.substeps
+        return replace(self, plant=replace(self.plant, model=model, stops=stops), law=law, substeps=substeps)
 
     def model_with(self, parameters: Array) -> Model:
-        model = self.plant.model
-        return (
-            with_parameters(model, parameters * np.array(self.varied, dtype=float)) if self.varied else model
-        )
+        if not self.varied:
+            return self.plant.model
+        present = np.array(self.varied, dtype=float)
+        return with_parameters(self.plant.model, parameters[: len(present)] * present)
 
 
 def per_joint(name: str, values: Array, dof: int) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.backends.arguments import as_finite, as_numbers, as_positive
+from armwright.control.tuned import require_flags
 from armwright.errors import InputError, unknown_name
 
 _ENCODERS = ("motor", "link")
@@ -27,6 +28,7 @@ class Servo:
     tracks_velocity: bool = False  # kd acts on the velocity's error instead, as in industrial drives
 
     def __post_init__(self) -> None:
+        require_flags(self, "tracks_velocity")
         vars(self).update(kp=_amounts("The servo's kp", self.kp), kd=_amounts("The servo's kd", self.kd))
 
 
@@ -70,6 +72,7 @@ class Setup:
     def __post_init__(self) -> None:
         if self.encoder not in _ENCODERS:
             raise unknown_name("encoder", self.encoder, _ENCODERS)
+        require_flags(self, "stops", "holds_gravity")
         seed = as_numbers("seed", self.seed)
         if seed.dtype.kind == "f" or (seed < 0).any():
             raise InputError(f"seed must be a whole number that is not negative, not {self.seed!r}.")

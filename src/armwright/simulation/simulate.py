@@ -16,17 +16,19 @@ from armwright.backends.cuda import Gpu, as_gpu
 from armwright.backends.cuda.offloaded import Offloaded
 from armwright.control import Controller
 from armwright.errors import InputError, unknown_name
-from armwright.model.parameters import parameter_count, split_parameters
+from armwright.model.parameters import drive_units, parameter_count, parameter_names, split_parameters
 from armwright.robot.robot import Robot
 from armwright.simulation.closed_loop import Row, stretch
 from armwright.simulation.divergence import raise_divergence
 from armwright.simulation.mujoco_plant import MujocoPlant
 from armwright.simulation.plain_loop import PlainLaw, PlainLoop, Policy, relayed
+from armwright.simulation.plant import Plant
 from armwright.simulation.recording import Recording
 from armwright.simulation.rig import Rig
 from armwright.simulation.run import Run
 from armwright.simulation.schedule import Motion, Schedule
 from armwright.simulation.setup import Setup
+from armwright.simulation.step_size import substeps_of_runs
 from armwright.trace import Argument, Array
 from armwright.trace.lanes import with_spare_lanes
 
@@ -74,11 +76,14 @@ def simulate(
     gains = law.gains if law else {}
     batches = schedule.batches | {"q0": batch_axes("q0", q, (dof,)), "qd0": batch_axes("qd0", qd, (dof,))}
     batches |= {name: gain.shape[:-1] for name, gain in gains.items()}
-    varied = np.zeros(0)
+    varied, substeps = np.zeros(0), rig.substeps or 1.0
     if parameters is not None:
         varied = as_finite("parameters", parameters)
         batches["parameters"] = batch_axes("parameters", varied, (parameter_count(robot.model),))
         rig = _varying(rig, varied)
+        if rig.substeps is not None:
+            own = substeps_of_runs(robot, rig.plant, rig.substeps, varied)
+            varied, substeps = np.concatenate([varied, own[..., None]], axis=-1), own.max(initial=1.0)
     batch = common_batch(batches)
 
     recording = Recording(rig, batch, samples)
@@ -103,16 +108,22 @@ def simulate(
     if gpu:  # only what differs between runs at every step fills a stretch
         per_step = record or rig.noisy or any(x.ndim > 2 for x in schedule.first)
         work = max(1, work // _GPU_STRETCH) if per_step else dof
-    length = max(1, min(int(_MOST_STEPS_PER_STRETCH / (rig.substeps or 1)), _VALUES_PER_STRETCH // work))
+    length = max(1, min(int(_MOST_STEPS_PER_STRETCH / substeps), _VALUES_PER_STRETCH // work))
+    moving = True
     for start in range(0, samples, length):
         stop = min(start + length, samples)
-        recording.take(loop, given, schedule.rows(np.arange(start, stop) * dt), slice(start, stop))
+        rows, steps = schedule.rows(np.arange(start, stop) * dt), slice(start, stop)
+        if moving:
+            recording.take(loop, given, rows, steps)
+        else:
+            recording.keep_reference(rows, steps)
         diverged = recording.vector[..., 1] > 0
         if on_divergence == "raise" and diverged.any():
             _explain(rig, law, recording, given)
         if progress:
             progress(stop / samples)
-        if diverged.all():
+        moving = not diverged.all()
+        if not (moving or rig.record):
             break
     run = recording.run(robot.joint_names)
     return (
@@ -142,9 +153,27 @@ def _varying(rig: Rig, parameters: Array) -> Rig:
     """Drive terms that are 0 in every run need no code."""
     if rig.external:
         raise InputError("parameters cannot be given to MuJoCo. Use robot.with_parameters first.")
+    _check_drives(rig.plant, parameters)
     rows = parameters.reshape(-1, parameters.shape[-1])
     links, drives = split_parameters(rig.plant.model, np.count_nonzero(rows, axis=0) > 0)
     return replace(rig, varied=(True,) * links.size + tuple(drives.ravel().tolist()))
+
+
+def _check_drives(plant: Plant, parameters: Array) -> None:
+    """Drive terms must be those that a robot could have. Links need only add up to a regular mass matrix."""
+    model = plant.model
+    terms = np.repeat(list(drive_units(model)), model.dof)
+    values, elastic = parameters[..., -len(terms) :], np.resize(plant.elastic, len(terms))
+    faults = {
+        "must not be negative, which would create energy": (values < 0) & (terms != "offset"),
+        "must be below 1, or the gears lock": (values >= 1) & (terms == "load_friction"),
+        "must be above 0, as the drive is elastic": (values == 0) & (terms == "rotor_inertia") & elastic,
+    }
+    for fault, broken in faults.items():
+        if broken.any():
+            *row, column = place = tuple(np.argwhere(broken)[0])
+            name = parameter_names(model)[column - len(terms)]
+            raise InputError(f"In parameters, {name} is {values[place]:g}{in_row(tuple(row))}. It {fault}.")
 
 
 def _joined(gains: list[Array]) -> Array:
@@ -159,7 +188,7 @@ def _arguments(rig: Rig, vector_size: int) -> list[Argument]:
         "q0": dof,
         "qd0": dof,
         "gains": sum(rig.gain_sizes),
-        "parameters": len(rig.varied),
+        "parameters": rig.parameter_size,
         "state": vector_size,
     }
     rows = [(dof,)] * 3 + [(2 * rig.noisy, dof), (len(rig.frames), 6)]

@@ -7,6 +7,7 @@ import numpy as np
 from armwright.errors import InputError
 from armwright.mechanics.friction import rotor_matrix
 from armwright.mechanics.singularity import require_regular_mass
+from armwright.model.parameters import LINK_UNITS
 from armwright.model.sampling import sampled_poses
 from armwright.robot.robot import Robot
 from armwright.simulation.plant import Plant
@@ -15,6 +16,8 @@ from armwright.trace import Array
 MOST_SUBSTEPS = 10_000
 _RADIANS_PER_SUBSTEP = 0.4  # of the fastest oscillation; the method is stable to 2
 _DECAY_PER_SUBSTEP = 1.0  # of the fastest damper
+_LIGHTEST_SHARE = 0.5  # of the robot's own inertia, for which its substeps are still enough
+_POSES_PER_RUN = 8
 
 
 def count_substeps(robot: Robot, plant: Plant, dt: float) -> float | None:
@@ -56,6 +59,22 @@ def count_substeps(robot: Robot, plant: Plant, dt: float) -> float | None:
             f"{rate * dt:.3g} substeps, and the limit is {MOST_SUBSTEPS}. Check their units, or lower dt."
         )
     return float(max(1, math.ceil(rate * dt)))
+
+
+def substeps_of_runs(robot: Robot, plant: Plant, substeps: float, parameters: Array) -> Array:
+    """Each run's own count, which is more than the robot's where its parameters make it much lighter."""
+    elastic, poses = plant.elastic, sampled_poses(robot.model)[:_POSES_PER_RUN]
+    rotors = len(LINK_UNITS) * len(robot.model.bodies) + np.flatnonzero(elastic)  # among the parameters
+    linked = ~np.isin(range(parameters.shape[-1]), rotors)
+    root = np.linalg.inv(np.linalg.cholesky(robot.mass_matrix(poses, parameters=robot.parameters * linked)))
+    rows = parameters.reshape(-1, parameters.shape[-1])
+    shares = (rows[:, rotors] / plant.drives.rotor_inertia[elastic]).min(axis=1, initial=1.0)
+    for pose, scale in zip(poses, root, strict=True):
+        masses = robot.mass_matrix(pose, parameters=rows * linked)
+        shares = np.minimum(shares, np.linalg.eigvalsh(scale @ masses @ scale.T)[:, 0])
+    # A run with no positive inertia fails in its first step, and is explained then.
+    needed = substeps * np.maximum(1.0, _LIGHTEST_SHARE / np.where(shares > 0, shares, 1.0))
+    return np.minimum(np.ceil(needed), MOST_SUBSTEPS).reshape(parameters.shape[:-1])
 
 
 def _largest_loads(robot: Robot, poses: Array) -> Array:

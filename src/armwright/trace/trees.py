@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -32,6 +33,9 @@ class Structure(NamedTuple):
     children: tuple[Structure, ...] = ()
 
 
+_structure = functools.partial(tuple.__new__, Structure)  # twice as fast as its constructor
+
+
 def flatten(tree: Any, static_integers: bool = False) -> tuple[list[Any], Structure]:
     """The arrays and scalars of a tree, and the rest of it. Flags and counts can go with the rest."""
     leaves: list[Any] = []
@@ -40,17 +44,17 @@ def flatten(tree: Any, static_integers: bool = False) -> tuple[list[Any], Struct
         kind: Any = type(node)
         role, static = _role(kind)
         if role == "static" or (role == "integer" and static_integers):
-            return Structure("static", node)
+            return _structure(("static", node, ()))
         if role in ("leaf", "integer"):
             leaves.append(node)
-            return Structure("leaf", getattr(node, "shape", ()))
+            return _structure(("leaf", getattr(node, "shape", ()), ()))
         if role == "custom":
             children, static = node.tree_flatten()
         elif role == "dict":
             children, static = node.values(), tuple(node)
         else:
             children = node if role == "sequence" else [getattr(node, name) for name in static]
-        return Structure(kind, static, tuple(map(visit, children)))
+        return _structure((kind, static, tuple(map(visit, children))))
 
     return leaves, visit(tree)
 
@@ -113,10 +117,21 @@ def as_vector(tree: Any) -> Any:
 
 def from_vector(like: Any, vector: Iterable[Any]) -> Any:
     """The tree of the form of `like` that holds these numbers. An array's leading axes lead each leaf."""
-    values = vector if isinstance(vector, np.ndarray) else np.fromiter(vector, dtype=object)
-    (leaves, structure), parts, start = flatten(like), [], 0
-    for shape in (getattr(leaf, "shape", ()) for leaf in leaves):
-        stop = start + math.prod(shape)
-        parts.append(values[..., start:stop].reshape(values.shape[:-1] + shape)[()])
-        start = stop
-    return unflatten(structure, parts)
+    return vector_reader(like)(vector)
+
+
+def vector_reader(like: Any) -> Callable[[Iterable[Any]], Any]:
+    """`from_vector` for one form, which is then taken apart only once."""
+    leaves, structure = flatten(like)
+    shapes = [getattr(leaf, "shape", ()) for leaf in leaves]
+    edges = itertools.accumulate(map(math.prod, shapes), initial=0)
+    places = [
+        ((..., slice(*pair)), shape) for pair, shape in zip(itertools.pairwise(edges), shapes, strict=True)
+    ]
+
+    def read(vector: Iterable[Any]) -> Any:
+        values = vector if isinstance(vector, np.ndarray) else np.fromiter(vector, dtype=object)
+        batch = values.shape[:-1]
+        return unflatten(structure, [values[place].reshape(batch + shape)[()] for place, shape in places])
+
+    return read
