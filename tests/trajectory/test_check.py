@@ -40,3 +40,28 @@ def test_a_step_in_velocity_is_an_infinite_acceleration(arm):
     assert aw.check_trajectory(arm.robot, aw.hold(np.ones(4))).rms_effort == pytest.approx(
         abs(arm.reference.inverse_dynamics(np.ones(4), np.zeros(4), np.zeros(4)))
     )
+
+
+@pytest.mark.parametrize("step", [1e-4, 0.5])
+def test_a_jump_in_position_fails_the_check_and_cannot_be_timed_or_written(ur5e, step):
+    home = np.radians([0, -90, 90, -90, -90, 0])
+    move = aw.Trajectory([0, 1, 2], np.array([home, home + step * np.eye(6)[2]])[:, None])
+    assert aw.check_trajectory(ur5e, move).problems == (
+        f"The trajectory jumps by {step:g} in q[2] at its time 1.",
+    )
+    for function in aw.resample, aw.time_optimal:
+        with pytest.raises(aw.InputError, match="jumps by"):
+            function(ur5e, move)
+
+
+def test_whatever_needs_a_robot_or_a_clearance_says_so(ur5e):
+    move = aw.hold(np.zeros(6))
+    calls = [(aw.Clearance, "ur5e"), (aw.line, "ur5e", move.start, [0, 0, 0])]
+    calls += [(f, "ur5e", move) for f in (aw.plan, aw.resample, aw.check_trajectory, aw.time_optimal)]
+    calls += [(f, ur5e.name, "a.csv") for f in (aw.read_waypoints, aw.read_trajectory, aw.with_moveit_limits)]
+    for function, *arguments in [*calls, (aw.write_trajectory, "a.csv", move, ur5e)]:
+        with pytest.raises(aw.InputError, match="takes a Robot"):
+            function(*arguments)
+    for clearance in 0.1, False:
+        with pytest.raises(aw.InputError, match="clearance must be"):
+            aw.check_trajectory(ur5e, move, clearance=clearance)

@@ -136,3 +136,12 @@ def test_universal_robots_own_limits_file(ur5e):
         ur5e, support.ROBOTS / "ur_description/config/ur10e/joint_limits.yaml"
     ).limits
     assert_close(np.degrees(limits.velocity), [120, 120, 180, 180, 180, 180])
+
+
+@pytest.mark.parametrize("name", ["a\u2028 b", "a\u2029", "a\x85b", 'q: "x" #', "null", "épaule"])
+def test_any_joint_name_survives_the_yaml(pendulum, tmp_path, name):
+    joints = [replace(joint, name=name) for joint in pendulum.description.joints]
+    robot = aw.Robot(replace(pendulum.description, joints=joints))
+    aw.write_trajectory(tmp_path / "a.yaml", robot, aw.quintic([0.0], [1.0], 1.0), 10)
+    assert yaml.safe_load((tmp_path / "a.yaml").read_bytes())["joint_names"] == [name]
+    assert_close(aw.read_trajectory(tmp_path / "a.yaml", robot).end, [1.0])

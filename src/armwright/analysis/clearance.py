@@ -15,6 +15,7 @@ from armwright.backends.arguments import as_finite, as_positive, batch_axes
 from armwright.errors import InputError
 from armwright.mechanics.kinematics import body_poses
 from armwright.model.model import WORLD, Model
+from armwright.model.tree import listed
 from armwright.robot.robot import Robot
 from armwright.trace import Argument, Array, Rows, Scalar, less, row, scan, where
 
@@ -34,10 +35,10 @@ class Gap:
 class Clearance:
     """Capsules round a robot's links. Call it on positions for the narrowest gap of each kind.
 
-    Collision primitives in the description are used as they are. Meshes are not read: their links get
-    capsules of `radius` (m) from joint to joint. `floor` is the height of the mounting plane in the base's
-    frame, or None for no plane. `box` is an obstacle and `cell` a space to stay inside; each is two opposite
-    corners, in world axes.
+    They enclose the description's collision primitives and meshes. Links with neither, or whose mesh cannot
+    be read, get capsules of `radius` (m) from joint to joint. `floor` is the height of the mounting plane in
+    the base's frame, or None for no plane. `box` is an obstacle and `cell` a space to stay inside; each is
+    two opposite corners, in world axes.
     """
 
     def __init__(
@@ -49,10 +50,11 @@ class Clearance:
         box: ArrayLike | None = None,
         cell: ArrayLike | None = None,
     ) -> None:
+        require_robot("Clearance", robot)
         description, model = robot.description, robot.model
         self.robot = robot
         self.radius = default_radius(description, model) if radius is None else as_positive("radius", radius)
-        self.capsules = link_capsules(description, model, self.radius)
+        self.capsules, self._unread = link_capsules(description, model, self.radius)
         self._radii = np.array([capsule.radius for capsule in self.capsules])
         ends = np.array([capsule.ends for capsule in self.capsules])
         bodies = tuple(capsule.body for capsule in self.capsules)
@@ -107,7 +109,7 @@ class Clearance:
         """What is checked, in words."""
         assumed = sum(capsule.assumed for capsule in self.capsules)
         shapes = [
-            f"{len(self.capsules) - assumed} capsules round the description's collision primitives",
+            f"{len(self.capsules) - assumed} capsules round the description's collision shapes",
             f"{assumed} capsules of radius {1000 * self.radius:.3g} mm from joint to joint",
         ]
         used = [text for text, n in zip(shapes, (len(self.capsules) - assumed, assumed), strict=True) if n]
@@ -116,9 +118,11 @@ class Clearance:
         ]
         if not against:
             return "Clearance was not checked: the links have no geometry that could meet anything."
+        unread = f"The meshes of {listed(self._unread)} are missing or unreadable. " if self._unread else ""
+        guessed = "Capsules from joint to joint miss what stands off that line. " if assumed else ""
         return (
-            f"Clearance is for {' and '.join(used)}, against {' and '.join(against)}. Meshes and the "
-            "payload's shape are not used. Parts that are neighbours, or always overlap, are left out."
+            f"Clearance is for {' and '.join(used)}, against {' and '.join(against)}. {unread}{guessed}The "
+            "payload has no shape. Parts that are neighbours, or always overlap, are left out."
         )
 
     def _add(
@@ -135,6 +139,11 @@ class Clearance:
             segments = Argument("segments", (2, 3), table=True)
             names = tuple((self.capsules[i[0]].link, name or self.capsules[i[-1]].link) for i in pairs)
             self._kinds[kind] = Compiled(_narrowest, (table, other), [segments], distance=distance), names
+
+
+def require_robot(what: str, robot: object) -> None:
+    if not isinstance(robot, Robot):
+        raise InputError(f"{what} takes a Robot, as armwright.load returns, not a {type(robot).__name__}.")
 
 
 def _height(floor: float) -> float:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from armwright.analysis.clearance_distances import to_segment
+from armwright.analysis.clearance_meshes import Fit, mesh_capsules
 from armwright.mechanics.kinematics import body_poses
 from armwright.model.description import Description, Shape
 from armwright.model.model import WORLD, Model
@@ -24,21 +26,30 @@ class Capsule:
     assumed: bool  # it is drawn between joints, and not round a shape that the description gives
 
 
-def link_capsules(description: Description, model: Model, radius: float) -> list[Capsule]:
-    """One round each collision primitive; and for links that have none, one from each joint to the next."""
-    capsules, meshed = [], set()
+def link_capsules(description: Description, model: Model, radius: float) -> tuple[list[Capsule], list[str]]:
+    """Capsules round the collision shapes, and the links that have a mesh which could not be read.
+
+    Those links, and links with no shapes, get one of `radius` from each joint to the next. So does a tip
+    that stands clear of its body's shapes, as a tool's does.
+    """
+    capsules, unread = [], []
     for link in description.links:
         frame = model.frames[link.name]
         for shape in (shape for shape in link.shapes if shape.collision):
-            if shape.kind == "mesh":
-                meshed.add(frame.body)
-                continue
-            half_axis, size = _enclosing(shape)
-            ends = [(frame.placement @ shape.origin).apply(sign * half_axis) for sign in (-1, 1)]
-            capsules.append(Capsule(link.name, frame.body, np.array(ends), size, assumed=False))
-    covered = {capsule.body for capsule in capsules} - meshed
-    bones = (bone for bone in _bones(description, model) if bone[1] not in covered)
-    return capsules + [Capsule(link, body, ends, radius, assumed=True) for link, body, ends in bones]
+            fits = mesh_capsules(shape, link.folder) if shape.kind == "mesh" else (_enclosing(shape),)
+            if not fits and link.name not in unread:
+                unread.append(link.name)
+            for ends, size in fits:
+                placed = [(frame.placement @ shape.origin).apply(end) for end in ends]
+                capsules.append(Capsule(link.name, frame.body, np.array(placed), size, assumed=False))
+    covered = {capsule.body for capsule in capsules} - {model.frames[name].body for name in unread}
+    bones = [bone for bone in _bones(description, model) if bone[1] not in covered]
+    for tip in model.tips:
+        body, point = model.frames[tip].body, model.frames[tip].placement.translation
+        gaps = (to_segment(np.array([point, point]), c.ends) - c.radius for c in capsules if c.body == body)
+        if body in covered - {WORLD} and min(gaps) > radius:
+            bones.append((tip, body, np.array([np.zeros(3), point])))
+    return capsules + [Capsule(link, body, ends, radius, assumed=True) for link, body, ends in bones], unread
 
 
 def default_radius(description: Description, model: Model) -> float:
@@ -50,14 +61,14 @@ def default_radius(description: Description, model: Model) -> float:
     return round(RADIUS_PER_LENGTH * longest, 3)
 
 
-def _enclosing(shape: Shape) -> tuple[Array, float]:
-    """Half the segment, and the radius, of a capsule that holds a primitive."""
-    half = 0.5 * shape.size
+def _enclosing(shape: Shape) -> Fit:
+    """A capsule that holds a primitive."""
+    half, sides = 0.5 * shape.size, np.array([[-1.0], [1.0]])
     if shape.kind == "box":
         axis = np.eye(3)[half.argmax()]
-        return half * axis, float(np.linalg.norm(half * (1.0 - axis)))
+        return sides * half * axis, float(np.linalg.norm(half * (1.0 - axis)))
     radius = float(half.max() if shape.kind == "sphere" else half[:2].max())
-    return np.array([0.0, 0.0, half[2] if shape.kind == "cylinder" else max(half[2] - radius, 0.0)]), radius
+    return sides * [0.0, 0.0, half[2] if shape.kind == "cylinder" else max(half[2] - radius, 0.0)], radius
 
 
 def _bones(description: Description, model: Model) -> list[tuple[str, int, Array]]:

@@ -1,10 +1,11 @@
 """ROS's `trajectory_msgs/JointTrajectory`, as the YAML that `ros2 topic pub` takes and `echo` prints."""
 
-import json
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import yaml
 
 from armwright.errors import InputError
 from armwright.files import PathLike
@@ -22,7 +23,10 @@ header:
 
 def format_joint_trajectory(joint_names: Sequence[str], t: Array, fields: Mapping[str, Array]) -> str:
     """`fields` holds rows × joints for `positions` and a point's other arrays. PyYAML is too slow here."""
-    lines = [f"joint_names: {json.dumps(list(joint_names), ensure_ascii=False)}", "points:"]
+    names = yaml.safe_dump(
+        list(joint_names), default_style='"', default_flow_style=True, allow_unicode=True, width=math.inf
+    )
+    lines = [f"joint_names: {names.strip()}", "points:"]
     columns = {name: (values + 0.0).tolist() for name, values in fields.items()}
     for i, nanoseconds in enumerate(np.rint(t * 1e9).astype(np.int64).tolist()):
         lines.append("- time_from_start: {{sec: {}, nanosec: {}}}".format(*divmod(nanoseconds, 10**9)))

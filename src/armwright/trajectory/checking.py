@@ -6,13 +6,13 @@ from typing import Unpack
 
 import numpy as np
 
-from armwright.analysis.clearance import Clearance
+from armwright.analysis.clearance import Clearance, require_robot
 from armwright.errors import InputError
 from armwright.robot.robot import Robot
 from armwright.trace import Array
 from armwright.trajectory.demand import Demand
 from armwright.trajectory.limits import RATES, Allowance, LimitOptions
-from armwright.trajectory.trajectory import Trajectory, require_single
+from armwright.trajectory.trajectory import Trajectory, describe_jump, require_single
 
 TOLERANCE = 1e-4  # of a limit; a peak that exceeds it by less is at it
 _NEAR_SINGULAR = 0.01  # the Jacobian's least singular value; about a tenth of an arm's usual
@@ -71,8 +71,9 @@ def check_trajectory(
 
     It looks between a trajectory's breaks too. The default `clearance` is `Clearance(robot)`.
     """
-    if not isinstance(robot, Robot):
-        raise InputError(f"check_trajectory takes a Robot first, not a {type(robot).__name__}.")
+    require_robot("check_trajectory", robot)
+    if not isinstance(clearance, Clearance | None):
+        raise InputError(f"clearance must be an armwright.Clearance(robot, ...), not {clearance!r}.")
     require_single("move", move, robot.dof)
     demand = Demand.of(move, Allowance.of(robot, robot.dof, limits))
     t, clearance = demand.t, clearance or Clearance(robot)
@@ -129,6 +130,8 @@ def _problems(demand: Demand, peaks: dict[str, Peaks], gaps: dict[str, Closest])
                 f"{amount if np.isfinite(peak.value[j]) else 'is infinite, for a step in its motion,'} "
                 f"at {peak.time[j]:.3f} s; its limit is {peak.limit[j]:.5g}."
             )
+    if jump := describe_jump(demand.move):
+        yield f"The trajectory {jump}."
     for gap in gaps.values():
         if gap.value < 0:
             link, other = gap.between

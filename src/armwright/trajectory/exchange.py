@@ -6,6 +6,7 @@ from typing import Unpack
 
 import numpy as np
 
+from armwright.analysis.clearance import require_robot
 from armwright.errors import InputError
 from armwright.files import PathLike, check_output, write_text
 from armwright.formats.columns import Columns, Quantity, joint_headers
@@ -44,6 +45,7 @@ def write_trajectory(
     A CSV always has the torques. A `JointTrajectory` has them with `effort`, which Jazzy's controller adds
     as feed-forward and Humble's rejects.
     """
+    require_robot("write_trajectory", robot)
     check_trajectory_output(path, robot.description.sources)
     rows = resample(robot, move, rate, **limits)
     write_rows(path, robot, rows, effort=effort)
@@ -74,6 +76,7 @@ def read_trajectory(path: PathLike, robot: Robot) -> Trajectory:
     Rows are joined as ROS joins them: by quintics if they have accelerations, by cubics if only velocities.
     Positions alone get a `spline`.
     """
+    require_robot("read_trajectory", robot)
     if is_yaml(path):
         from armwright.formats.joint_trajectory import read_joint_trajectory
 
@@ -105,4 +108,5 @@ def with_moveit_limits(robot: Robot, path: PathLike) -> Robot:
     """The robot with the limits of a MoveIt `joint_limits.yaml` in place of its own."""
     from armwright.formats.moveit import with_joint_limits
 
+    require_robot("with_moveit_limits", robot)
     return type(robot)(with_joint_limits(robot.description, path))

@@ -126,7 +126,7 @@ def _limit(name: str, value: object, dof: int) -> Array:
         raise InputError(
             f"max_{name} must be one positive number or {dof} of them, not {reprlib.repr(value)}."
         )
-    return np.broadcast_to(limit, dof)
+    return np.full(dof, limit)
 
 
 def shown(q: Array) -> str:

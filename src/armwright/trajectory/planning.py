@@ -10,7 +10,7 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.analysis.clearance import Clearance
+from armwright.analysis.clearance import Clearance, require_robot
 from armwright.errors import ArmwrightWarning, InputError, unknown_name
 from armwright.files import PathLike
 from armwright.formats.columns import Columns
@@ -24,7 +24,7 @@ from armwright.trajectory.curves import as_poses
 from armwright.trajectory.limits import Allowance, InfeasibleError, LimitOptions
 from armwright.trajectory.optimal.timing import fastest
 from armwright.trajectory.point_to_point import WITHOUT_JERK, cubic, quintic
-from armwright.trajectory.resampling import RATE, ROUNDING, resample
+from armwright.trajectory.resampling import RATE, ROUNDING, resample, smoothable_acceleration
 from armwright.trajectory.s_curve import jerk_limited
 from armwright.trajectory.shortest import verified
 from armwright.trajectory.splines import as_times, as_waypoints, spline, spline_path
@@ -63,6 +63,7 @@ class Plan:
 
 def read_waypoints(path: PathLike, robot: Robot) -> Waypoints:
     """A CSV of joint positions, or of x, y, z and an orientation; either may have a time column."""
+    require_robot("read_waypoints", robot)
     columns = Columns(read_table(path))
     joints = columns.joints(robot.joint_names, "q", robot.model.prismatic)
     if joints is not None:
@@ -101,6 +102,7 @@ def plan(
     stops at each: "cubic", "quintic", "trapezoidal", "jerk-limited". Tool waypoints take "lines" (the
     default), "arcs" (each a via and a target) or "spline", and a top `speed` in m/s.
     """
+    require_robot("plan", robot)
     points = waypoints if isinstance(waypoints, Waypoints) else Waypoints(waypoints)
     if not np.iterable(points.values) or not list(points.values):
         raise InputError(f"A plan needs a list of at least one waypoint, not {points.values!r}.")
@@ -113,14 +115,24 @@ def plan(
     if speed is not None and not points.tool:
         raise InputError("A speed is the tool's, so it needs tool waypoints.")
     steps_at_once = method in ("fastest", "trapezoidal") or points.tool
-    if steps_at_once and not timed and duration is None and not allowance.bounds_acceleration:
+    on_time, rounding = timed or duration is not None, _TOOL_ROUNDING if points.tool else ROUNDING
+    own = limits  # those that the planner gets
+    if steps_at_once and not on_time and allowance.knows("jerk"):
+        gentler = smoothable_acceleration(allowance, rounding) / (1.0 - limits.get("margin", 0.0))
+        own = limits | {"max_acceleration": gentler}
+        allowance = Allowance.of(robot, robot.dof, own)
+    if steps_at_once and not on_time and not allowance.bounds_acceleration:
         raise allowance.missing("A safe plan", ("acceleration",), np.ones(robot.dof, bool))
 
     if points.tool:
-        move = _tool_motion(robot, points, method, duration, speed, limits)
+        move = _tool_motion(robot, points, method, duration, speed, own)
     else:
-        move = _joint_motion(allowance, points, method, duration, limits)
-    rows = resample(robot, move, rate, rounding=_TOOL_ROUNDING if points.tool else ROUNDING, **limits)
+        move = _joint_motion(allowance, points, method, duration, own)
+    rows = resample(robot, move, rate, rounding=rounding, keep_time=on_time, **limits)
+    cut = np.abs(rows.coefficients[:, 2:3]).max(initial=0.0) / (3.0 * rate**2)  # qdd / (6 rate²)
+    if points.tool and rate < RATE and cut > ROUNDING:
+        message = f"At {rate:g} Hz the rows leave the tool's path by up to {cut:.2g} rad. Raise the rate."
+        warnings.warn(message, ArmwrightWarning, stacklevel=2)
     whole_limits = limits | {"margin": 0.0}
     return Plan(robot, method, rows, check_trajectory(robot, rows, clearance=clearance, **whole_limits))
 
@@ -209,7 +221,7 @@ def _tool_motion(
 def _spans(times: ArrayLike | None, duration: float | None, sizes: Array) -> Sequence[float | None]:
     """The duration of each leg, if it is given. A whole duration is shared out by the legs' sizes."""
     if times is not None:
-        return np.diff(as_times(times, len(sizes) + 1)).tolist()
+        return [span or None for span in np.diff(as_times(times, len(sizes) + 1, sizes == 0)).tolist()]
     if duration is None:
         return [None] * len(sizes)
     weights = np.sqrt(sizes) if sizes.any() else np.ones(len(sizes))

@@ -118,17 +118,22 @@ def plan_each(
             "Give a duration, or limits that decide it: a robot whose description has them, or max_velocity "
             "and max_acceleration (--max-velocity and --max-acceleration on the command line)."
         )
+
+    def one(a: State, b: State, T: Array | None) -> Trajectory:
+        _require_allowed(allowance, a, "0")
+        _require_allowed(allowance, b, "1")
+        seconds = None if T is None else float(T)
+        if (a[0] == b[0]).all() and not np.any([*a[1:], *b[1:]]):
+            return hold(a[0], seconds or 0.0)
+        return planner(a, b, seconds, allowance)
+
+    if not batch:
+        return one(first, last, durations)
     moves = []
     for index in np.ndindex(batch):
         a, b = (tuple(np.broadcast_to(x, (*batch, dof))[index] for x in state) for state in (first, last))
-        _require_allowed(allowance, a, "0")
-        _require_allowed(allowance, b, "1")
-        T = None if durations is None else float(np.broadcast_to(durations, batch)[index])
-        if np.array_equal(a[0], b[0]) and not np.any([*a[1:], *b[1:]]):
-            moves.append(hold(a[0], T or 0.0))
-        else:
-            moves.append(planner(a, b, T, allowance))
-    return _stacked(moves, batch) if batch else moves[0]
+        moves.append(one(a, b, None if durations is None else np.broadcast_to(durations, batch)[index]))
+    return _stacked(moves, batch)
 
 
 def _checked(
@@ -148,7 +153,7 @@ def _checked(
         raise InputError("A move needs at least one joint, and a batch at least one move.")
     for name, array in arrays.items():
         if not array.ndim:
-            arrays[name] = np.broadcast_to(array, (1,) if name == "q1" else joints)
+            arrays[name] = np.full((1,) if name == "q1" else joints, array)
     batches = {name: batch_axes(name, array, joints) for name, array in arrays.items()}
     T = None if duration is None else as_finite("duration", duration)
     if T is not None and (T < 1e-9).any():
@@ -158,8 +163,11 @@ def _checked(
 
 
 def _require_allowed(allowance: Allowance, state: State, end: str) -> None:
-    allowance.require_position(f"q{end}", state[0])
+    if allowance.robot:
+        allowance.require_position(f"q{end}", state[0])
     for name, quantity, values in zip(_NAMES[1:], RATES, state[1:], strict=False):
+        if not np.count_nonzero(values):
+            continue
         limit = getattr(allowance, quantity)
         for j in np.flatnonzero(np.abs(values) > limit * (1.0 + ROUNDING))[:1]:
             raise InfeasibleError(

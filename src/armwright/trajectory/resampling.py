@@ -12,6 +12,7 @@ from typing import Unpack
 
 import numpy as np
 
+from armwright.analysis.clearance import require_robot
 from armwright.backends.arguments import as_positive
 from armwright.errors import ArmwrightWarning, InputError
 from armwright.robot.robot import Robot
@@ -20,12 +21,14 @@ from armwright.trajectory.checking import TOLERANCE
 from armwright.trajectory.demand import Demand
 from armwright.trajectory.limits import RATES, Allowance, LimitOptions
 from armwright.trajectory.polynomials import taylor
-from armwright.trajectory.trajectory import Trajectory, hold, require_single, through
+from armwright.trajectory.trajectory import Trajectory, describe_jump, hold, require_single, through
 
 RATE = 1000.0  # Hz
 ROUNDING = 1e-4  # rad or m
 MOST_ROWS = 1_000_000
 _MOST_SLOWINGS = 40
+_NOTICEABLE = 1.02  # a factor on the duration
+_SMOOTHABLE = 0.9  # of the bound, as the width is a whole number of periods
 
 
 def resample(
@@ -34,14 +37,19 @@ def resample(
     rate: float = RATE,
     *,
     rounding: float = ROUNDING,
+    keep_time: bool = False,
     **limits: Unpack[LimitOptions],
 ) -> Trajectory:
     """`move` with a break every 1/`rate` seconds, continuous acceleration, and no more demand on a limit.
 
     Steps in acceleration are smoothed, which adds a few periods. To meet jerk limits they are smoothed
-    further, until the position has moved by about `rounding`. If that is not enough, all is slowed evenly.
+    further, until the position has moved by about `rounding`. If that is not enough, all is slowed evenly;
+    with `keep_time`, a motion that needs slowing by over 2% is refused.
     """
+    require_robot("resample", robot)
     require_single("move", move, robot.dof)
+    if jump := describe_jump(move):
+        raise InputError(f"The trajectory {jump}. Put a move there.")
     allowance = Allowance.of(robot, robot.dof, limits)
     period = max(round(1e9 / as_positive("rate", rate)), 1) / 1e9  # ROS counts time in nanoseconds
     if move.duration == 0:
@@ -85,7 +93,7 @@ def resample(
         points = _averaged(move.rescaled(slowing * move.duration), period, width)
         demand, shares, fits = usage(_b_spline(points, period))
         if fits:
-            if slowing > 1.02:
+            if slowing > _NOTICEABLE:
                 message = (
                     f"The motion is slowed by {slowing - 1:.0%} to keep within the limits between its rows."
                 )
@@ -95,9 +103,24 @@ def resample(
             width = wider
         else:
             slowing *= min(max(shares["jerk"] ** (1 / 3), shares["effort"] ** 0.5, 1.001), 1.5)
+            if keep_time and slowing > _NOTICEABLE:
+                advice = "Give it more time, or choose a smoother method such as quintic."
+                raise demand.excess(f"Kept to {move.duration:.4g} s, this motion", advice=advice)
             if slowing * move.duration / period > MOST_ROWS:
                 break
     raise demand.excess(f"Between rows at {rate:g} Hz, this motion", advice="Plan it with a margin.")
+
+
+def smoothable_acceleration(allowance: Allowance, rounding: float) -> Array:
+    """Acceleration limits whose steps `resample` can smooth to the jerk limits without slowing the motion.
+
+    A reversal of a takes w = 2a / jerk to smooth, which moves the position by a w² / 24. The joints share w.
+    """
+    jerk = allowance.jerk
+    if not allowance.knows("jerk"):
+        return allowance.acceleration
+    width = np.cbrt(48.0 * rounding / jerk[np.isfinite(jerk)].max())
+    return np.minimum(allowance.acceleration, _SMOOTHABLE * 0.5 * width * jerk)
 
 
 def _periods(move: Trajectory, period: float) -> int:

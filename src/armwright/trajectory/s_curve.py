@@ -9,10 +9,10 @@ from armwright.robot.robot import Robot
 from armwright.trace import Array
 from armwright.trajectory.limits import Allowance, InfeasibleError, LimitOptions
 from armwright.trajectory.point_to_point import State, plan_each
-from armwright.trajectory.polynomials import taylor
 from armwright.trajectory.shortest import shortest
 from armwright.trajectory.trajectory import Trajectory
 
+_FACTORIALS = np.array([[1.0], [1.0], [2.0], [6.0]])
 _UNLIMITED = 1e4  # stands in for a limit that is unknown and not needed
 
 
@@ -36,13 +36,15 @@ def jerk_limited(
 
 
 def _plan(start: State, goal: State, T: float | None, allowance: Allowance) -> Trajectory:
-    moving = (start[0] != goal[0]) | np.any([*start[1:], *goal[1:]], axis=0)
     for name in ("acceleration", "jerk"):
-        if (lacking := moving & np.isinf(getattr(allowance, name))).any():
-            raise allowance.missing("A jerk-limited move", (name,), lacking)
+        if np.count_nonzero(unknown := np.isinf(getattr(allowance, name))):
+            moving = (start[0] != goal[0]) | np.any([*start[1:], *goal[1:]], axis=0)
+            if (moving & unknown).any():
+                raise allowance.missing("A jerk-limited move", (name,), moving & unknown)
+    at_ends = np.maximum(abs(start[2]), abs(goal[2]))
 
     def make(slowing: float) -> Trajectory:
-        acceleration = np.max([allowance.acceleration / slowing**2, abs(start[2]), abs(goal[2])], axis=0)
+        acceleration = np.maximum(allowance.acceleration / slowing**2, at_ends)
         return _ruckig(start, goal, T, allowance.velocity, acceleration, allowance.jerk)
 
     move = (
@@ -79,11 +81,11 @@ def _ruckig(start: State, goal: State, T: float | None, *limits: Array) -> Traje
 def _as_pieces(result: Any) -> Trajectory:
     """Each joint's profile is seven phases of constant jerk; a piece ends wherever one of those does."""
     profiles = result.profiles[0]
-    ends = np.cumsum([profile.t for profile in profiles], axis=1)
-    inner = np.unique(ends[(ends > 1e-12) & (ends < result.duration - 1e-12)])
-    breaks = np.concatenate([[0.0], inner[np.diff(inner, prepend=0.0) > 1e-12], [result.duration]])
+    ends = np.array([profile.t for profile in profiles]).cumsum(axis=1)
+    times = np.sort(np.append(0.0, ends[ends < result.duration - 1e-12]))
+    breaks = np.concatenate([[0.0], times[1:][times[1:] - times[:-1] > 1e-12], [result.duration]])
     middles = 0.5 * (breaks[:-1] + breaks[1:])
     phases = (middles[:, None, None] > ends[:, :-1]).sum(axis=2)
     jerk = np.array([profile.j for profile in profiles])[np.arange(len(profiles)), phases]
-    states = np.array([result.at_time(t) for t in breaks[:-1].tolist()])
-    return Trajectory(breaks, taylor(*states.swapaxes(0, 1), jerk))
+    starts = zip(breaks[:-1].tolist(), jerk.tolist(), strict=True)
+    return Trajectory(breaks, np.array([(*result.at_time(t), own) for t, own in starts]) / _FACTORIALS)

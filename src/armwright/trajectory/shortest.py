@@ -56,16 +56,16 @@ def _first_feasible(excess: Callable[[float], float], low: float, high: float) -
     """The feasible end of a narrow bracket round the root."""
     from scipy.optimize import brentq
 
-    feasible = [high]
+    feasible, ends = [high], {math.log(T): T for T in (low, high)}
 
     def tried(log_T: float) -> float:
-        T = math.exp(log_T)
+        """A share goes nearly with a power of T, so its logarithm is nearly straight."""
+        T = ends.get(log_T) or math.exp(log_T)
         if (value := excess(T)) <= 0:
             feasible.append(T)
-        return min(value, 1e9)
+        return math.log1p(min(max(value, -0.999), 1e9))
 
-    if tried(math.log(low)) > 0 >= tried(math.log(high)):
-        brentq(tried, math.log(low), math.log(high), xtol=_PRECISION, disp=False)
+    brentq(tried, math.log(low), math.log(high), xtol=_PRECISION, disp=False)
     return min(feasible)
 
 

@@ -98,7 +98,8 @@ def _timed(points: Array, times: ArrayLike, allowance: Allowance) -> Trajectory:
         if t[run[0]] > end:
             moves.append(hold(points[run[0]], t[run[0]] - end))
         if len(run) > 1:
-            moves.append(_bounded(t[run] - t[run[0]], points[run], allowance.lower, allowance.upper))
+            bounds = allowance.lower, allowance.upper
+            moves.append(_bounded(t[run] - t[run[0]], points[run], *bounds, gentle=allowance.knows("jerk")))
         end = t[run[-1]]
     return moves[0].then(*moves[1:]) if moves else hold(points[0])
 
@@ -111,13 +112,18 @@ def cubic_rates(t: Array, points: Array, ends: str) -> tuple[Array, Array]:
     return curve(t, 1), curve(t, 2)
 
 
-def _bounded(t: Array, points: Array, lower: Array, upper: Array) -> Trajectory:
-    """The clamped cubic spline; in the joints where that leaves the bounds, quintics that do not."""
+def _bounded(t: Array, points: Array, lower: Array, upper: Array, gentle: bool = False) -> Trajectory:
+    """The clamped cubic spline; in the joints where that leaves the bounds, quintics that do not.
+
+    A `gentle` one also starts and ends with no acceleration, so its jerk is finite.
+    """
     qd, qdd = cubic_rates(t, points, "clamped")
     qd[[0, -1]] = 0.0
+    if gentle:
+        qdd[[0, -1]] = 0.0
     lower, upper = np.minimum(lower, points.min(axis=0)), np.maximum(upper, points.max(axis=0))
     low, high = _cubic_range(np.diff(t), points, qd)
-    leaves = (low < lower - 1e-12) | (high > upper + 1e-12)
+    leaves = (low < lower - 1e-12) | (high > upper + 1e-12) | gentle
     if not leaves.any():
         return through(t, points, qd)
 

@@ -6,6 +6,7 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
+from armwright.analysis.clearance import require_robot
 from armwright.backends.arguments import as_finite, as_positive
 from armwright.errors import ArmwrightWarning, InputError
 from armwright.ik import PathError, ik_path
@@ -27,6 +28,7 @@ _NOISE = 1e-7  # rad or m; a joint that moves less is held, lest its dry frictio
 _FIRST_STEP = 0.01  # m or rad between two poses, before any refinement
 _LARGEST_STEP = 0.1  # rad or m of a joint between two poses
 _FINEST = 1e-7  # of the curve; a step that still fails at this length is a true failure
+_RANK_FLOOR = 1e-4  # a smaller singular value comes from a file's rounded angles
 _MOST_POSES = 200_000
 _STRAINED = 8.0  # joints that move this many times more for each millimetre than usual are near a singularity
 
@@ -44,7 +46,7 @@ def line(
     """Move the tip, or `frame`, straight from where `q0` has it to `target`, from rest to rest.
 
     To a 4 × 4 pose, the tool turns evenly about one axis. To a position, it keeps its orientation, unless
-    the arm has fewer than six joints. The timing is the fastest within the limits, and within `speed`
+    the tool has fewer than six freedoms. The timing is the fastest within the limits, and within `speed`
     (m/s) if given. With a `duration` it is a quintic, and is refused if it breaks the limits.
     """
     return _move(robot, q0, curves.line, [target], duration, speed, frame, limits)
@@ -89,8 +91,7 @@ def _move(
     frame: str | None,
     limits: LimitOptions,
 ) -> Trajectory:
-    if not isinstance(robot, Robot):
-        raise InputError(f"A tool path takes a Robot first, not a {type(robot).__name__}.")
+    require_robot("A tool path", robot)
     allowance, start = Allowance.of(robot, robot.dof, limits), as_finite("q0", q0)
     if start.shape != (robot.dof,):
         raise InputError(f"q0 must have {robot.dof} values, but its shape is {start.shape}.")
@@ -104,8 +105,7 @@ def _move(
     curve = shape(poses)
     if max(curve.length, curve.angle) < _IK_TOLERANCE:
         return hold(start, seconds or 0.0)
-    joints = {robot.model.bodies[i].coordinate for i in robot.model.chain(robot.model.frame(frame).body)}
-    follower = _Follower(allowance, curve, frame, oriented or len(joints) >= 6, eased=seconds is not None)
+    follower = _Follower(allowance, curve, frame, oriented, eased=seconds is not None)
     path = follower.joint_path(start)
     if seconds is not None:
         return verified(path.rescaled(seconds), allowance, WITHOUT_JERK)
@@ -125,7 +125,10 @@ class _Follower:
     ) -> None:
         assert allowance.robot
         self.robot, self.allowance, self.curve = allowance.robot, allowance, curve
-        self.frame, self.oriented, self.eased = frame, oriented, eased
+        # The Jacobian's rank away from singularities. A telescope's many joints count once.
+        anywhere = np.random.default_rng(0).uniform(-1.0, 1.0, (2, self.robot.dof))
+        self.freedoms = int(np.linalg.matrix_rank(self.robot.jacobian(anywhere, frame), _RANK_FLOOR).max())
+        self.frame, self.oriented, self.eased = frame, oriented or self.freedoms == 6, eased
 
     def joint_path(self, q0: Array) -> Trajectory:
         """Add poses wherever IK fails, or the spline through its solutions strays from the curve."""
@@ -146,7 +149,7 @@ class _Follower:
             except PathError as error:
                 if error.index == 0 or steps[error.index - 1] < _FINEST:
                     last = error.q[-1] if len(error.q) else q0
-                    raise self._refusal(t[error.index], _reason(error), error.joint, last) from None
+                    raise self._refusal(t[error.index], self._reason(error), error.joint, last) from None
                 parts = np.where(np.arange(len(steps)) == error.index - 1, 8, 1)
             else:
                 q[0], still = q0, np.ptp(q, axis=0) < _NOISE
@@ -196,11 +199,15 @@ class _Follower:
                 stacklevel=4,
             )
 
-
-def _reason(error: PathError) -> str:
-    """The steps are tiny by now, so a jump is not for want of poses."""
-    if error.cause == "jump":
-        return f"The arm meets a singularity, where joint {error.joint!r} would have to jump."
-    if error.cause == "unreachable":
-        return "The pose there is out of reach."
-    return error.reason.replace("this pose", "the poses beyond")
+    def _reason(self, error: PathError) -> str:
+        """The steps are tiny by now, so a jump is not for want of poses."""
+        if error.cause == "jump":
+            return f"The arm meets a singularity, where joint {error.joint!r} would have to jump."
+        if self.oriented and self.freedoms < 6 and error.cause != "joint_limit":
+            return (
+                f"The pose there is out of reach: the tool has only {self.freedoms} of a pose's 6 freedoms. "
+                "A position as the target leaves the orientation free."
+            )
+        if error.cause == "unreachable":
+            return "The pose there is out of reach."
+        return error.reason.replace("this pose", "the poses beyond")

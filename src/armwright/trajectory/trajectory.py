@@ -145,6 +145,16 @@ def require_single(name: str, move: object, dof: int) -> None:
         raise InputError(f"{name} has {move.dof} joints, but the robot has {dof}.")
 
 
+def describe_jump(move: Trajectory) -> str | None:
+    """The largest step in position from one piece to the next, in words; None if they all meet."""
+    ends = stretched(move.coefficients[:-1], np.diff(move.breaks[:-1])).sum(axis=1)
+    gaps = np.abs(move.coefficients[1:, 0] - ends)
+    if gaps.max(initial=0.0) <= LARGEST_GAP:
+        return None
+    piece, joint = np.unravel_index(gaps.argmax(), gaps.shape)
+    return f"jumps by {gaps.max():.3g} in q[{joint}] at its time {move.breaks[piece + 1]:g}"
+
+
 def _buckets(breaks: Array) -> Array:
     """For times near each of some evenly spaced ones: the first piece they can be in, and the first not."""
     count = _BUCKETS_PER_PIECE * (len(breaks) - 1)

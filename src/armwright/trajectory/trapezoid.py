@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from armwright.robot.robot import Robot
 from armwright.trace import Array
+from armwright.trajectory.demand import Demand
 from armwright.trajectory.limits import Allowance, InfeasibleError, LimitOptions
 from armwright.trajectory.point_to_point import WITHOUT_JERK, State, plan_each
 from armwright.trajectory.polynomials import taylor
@@ -16,6 +17,7 @@ from armwright.trajectory.shortest import shortest, verified
 from armwright.trajectory.trajectory import Trajectory
 
 _USUAL_RAMP, _BRIEFEST_RAMP = 1 / 3, 1e-6  # shares of the duration
+_SEARCHED = ("acceleration", "effort")
 _WORTH_BENDING = 1e-3  # the least share of the duration for which a move leaves the straight line
 
 
@@ -61,13 +63,13 @@ def _plan(start: State, goal: State, T: float | None, allowance: Allowance) -> T
     def search(straight: bool) -> Trajectory:
         """Its ramps keep each velocity within its limit, at any duration from `times.max()` up."""
         family = functools.partial(make, wanted=0.5, straight=straight)
-        return shortest(family, allowance, "the move", times.max(), ("acceleration", "effort"))
+        return shortest(family, allowance, "the move", times.max(), _SEARCHED)
 
     line = search(straight=True)
-    if line.duration <= times.max() * (1.0 + _WORTH_BENDING):
+    to_beat = line.duration / (1.0 + _WORTH_BENDING)
+    if to_beat <= times.max() or Demand.of(make(to_beat, 0.5, False), allowance).usage(_SEARCHED) > 1.0:
         return line
-    bent = search(straight=False)
-    return bent if bent.duration * (1.0 + _WORTH_BENDING) < line.duration else line
+    return min(line, search(straight=False), key=lambda move: move.duration)
 
 
 def _trapezoids(q0: Array, travel: Array, T: float, ramps: Array) -> Trajectory:

@@ -9,7 +9,7 @@ import numpy as np
 from armwright.errors import InputError
 from armwright.trace import Array
 from armwright.trajectory.polynomials import stretched, subdivide
-from armwright.trajectory.trajectory import LARGEST_GAP, Trajectory
+from armwright.trajectory.trajectory import Trajectory, describe_jump
 
 USUAL_INTERVALS = 1_000
 MOST_INTERVALS = 1_000_000
@@ -37,10 +37,8 @@ class Grid:
         """About that many intervals, or as many as the path's bends need. None if it does not move."""
         spans = np.diff(path.breaks)
         pieces = stretched(path.coefficients, spans)
-        gaps = np.abs(pieces[1:, 0] - pieces[:-1].sum(axis=1))
-        if gaps.max(initial=0.0) > LARGEST_GAP:
-            time = path.breaks[1 + gaps.max(axis=1).argmax()]
-            raise InputError(f"The path jumps by {gaps.max():.3g} at its time {time:g}.")
+        if jump := describe_jump(path):
+            raise InputError(f"The path {jump}.")
         moving = np.abs(pieces[:, 1:]).max(axis=(1, 2), initial=0.0) > _STILL
         if not moving.any():
             return None

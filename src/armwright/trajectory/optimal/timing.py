@@ -8,6 +8,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from armwright.analysis.clearance import require_robot
 from armwright.backends import Compiled
 from armwright.errors import ArmwrightWarning, InputError
 from armwright.robot.robot import Robot
@@ -37,8 +38,7 @@ def time_optimal(
     stops at its corners. Acceleration steps, so jerk limits do not apply. `grid` is the number of intervals
     to start from: fewer are quicker to solve and give a slower motion, which is still within the limits.
     """
-    if not isinstance(robot, Robot):
-        raise InputError(f"time_optimal takes a Robot and then a path, not a {type(robot).__name__} first.")
+    require_robot("time_optimal", robot)
     require_single("path", path, robot.dof)
     if grid is not None and not (isinstance(grid, Integral) and 2 <= grid <= MOST_INTERVALS):
         raise InputError(f"grid must be a whole number from 2 to {MOST_INTERVALS:,}, not {grid!r}.")
