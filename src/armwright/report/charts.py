@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from armwright.report.page import Html
+from armwright.report.page import Html, chart
 from armwright.trace import Array
 
 POINTS = 160_000  # on a page; beside plotly's own 5 MB they keep it under 10 MB
@@ -121,7 +121,7 @@ def chart_grid(
         {"data": traces, "layout": layout},
         {"displaylogo": False, "responsive": True, "showSendToCloud": False},
     )
-    return Html(to_html(figure, config, include_plotlyjs=False, full_html=False, validate=False))
+    return chart(to_html(figure, config, include_plotlyjs=False, full_html=False, validate=False))
 
 
 def _value_axis(panel: Panel) -> dict[str, Any]:
@@ -152,7 +152,7 @@ def _trace(line: Line, colour: str, log: bool, buckets: int) -> dict[str, Any]:
     values = np.maximum(line.values[kept], 1e-30) if log else line.values[kept]
     style = {"color": colour, "width": 1.6}
     if line.guide:
-        style = {"color": "#c0392b" if line.label == "limit" else _GREY, "width": 1.2, "dash": "dash"}
+        style = {"color": "#1c2430" if line.label == "limit" else _GREY, "width": 1.2, "dash": "dash"}
     return {
         "x": [float(f"{x:.9g}") for x in line.t[kept]],
         "y": [float(f"{y:.6g}") for y in values],

@@ -7,12 +7,14 @@ import numpy as np
 
 from armwright.report import findings, page
 from armwright.report.charts import POINTS, Axis, Line, Panel, chart_grid
+from armwright.report.clips import Clip
 from armwright.report.findings import factor, percent, span
+from armwright.report.page import UNITS, amount
+from armwright.report.playback import Playback
 from armwright.simulation import Run
 from armwright.studies import Comparison
 from armwright.studies.moves import SETTLING
 
-_UNITS = {False: ("rad", "N m"), True: ("m", "N")}  # by whether the joint slides
 _WIDTH = 100  # characters of a terminal
 _GAP = 3  # between columns
 
@@ -35,14 +37,14 @@ def move_table(comparison: Comparison, move: str) -> Table:
     for controller, run in comparison.runs[move].items():
         rows.append([controller, "diverged" if run.diverged else "", "", "", "", ""])
         for i, joint in enumerate(() if run.diverged else plant.joint_names):
-            (length, effort), limit = _UNITS[plant.model.prismatic[i]], plant.limits.effort[i]
+            (length, effort), limit = UNITS[plant.model.prismatic[i]], plant.limits.effort[i]
             compared = controller != comparison.baseline and comparison.moving[i]
             rows.append(
                 [
                     f"  {joint}" if comparison.moving[i] else f"  {joint} (held)",
-                    _amount(run.rms_error[i], length),
-                    _amount(run.peak_error[i], length),
-                    _amount(run.peak_torque[i], effort),
+                    amount(run.rms_error[i], length),
+                    amount(run.peak_error[i], length),
+                    amount(run.peak_torque[i], effort),
                     f"{run.peak_torque[i] / limit:.0%}" if np.isfinite(limit) else "",
                     factor(comparison.lead(move, controller)[i]) if compared else "",
                 ]
@@ -57,10 +59,10 @@ def trial_table(comparison: Comparison, move: str) -> Table:
         rows.append([controller, "", "", "", percent(trials.failed_share)])
         spread, beyond = trials.spread(), (trials.peak_error > trials.tolerance).mean(axis=0)
         for i in np.flatnonzero(comparison.moving | (beyond > 0)):
-            errors = (_amount(error, _UNITS[plant.model.prismatic[i]][0]) for error in spread[:, i])
+            errors = (amount(error, UNITS[plant.model.prismatic[i]][0]) for error in spread[:, i])
             rows.append([f"  {plant.joint_names[i]}", *errors, percent(beyond[i]) if beyond[i] else ""])
     pairs = zip(trials.tolerance, plant.model.prismatic, strict=True)
-    bounds = dict.fromkeys(f"{bound:.3g} {_UNITS[sliding][0]}" for bound, sliding in pairs)
+    bounds = dict.fromkeys(f"{bound:.3g} {UNITS[sliding][0]}" for bound, sliding in pairs)
     title = f"RMS error over {len(trials.failed):,} trials of the {move} move"
     title += f" (a trial fails past an error of {' or '.join(bounds)})"
     return Table(title, ["", "5th percentile", "median", "95th percentile", "failed"], rows)
@@ -125,10 +127,6 @@ def _tuning_tables(comparison: Comparison) -> list[Table]:
     return [Table(title, ["controller", "improvement", "torque", "noise", "margin"], rows)] if rows else []
 
 
-def _amount(value: float, unit: str) -> str:
-    return f"{value:.4g} {unit:<3}" if np.isfinite(value) else "diverged"
-
-
 def comparison_page(comparison: Comparison, command: str | None = None) -> str:
     def shown(table: Table, *charts: page.Html) -> list[page.Html]:
         return [page.heading(table.title), *charts, page.table(table.headers, table.rows)]
@@ -140,9 +138,13 @@ def comparison_page(comparison: Comparison, command: str | None = None) -> str:
     points = POINTS // (len(comparison.moves) + len(comparison.trials))
     for move in comparison.trials:
         parts += shown(trial_table(comparison, move), _trial_charts(comparison, move, points))
+    playback = Playback(comparison.plant, len(comparison.moves))
+    parts.append(playback.assets)
     for move, runs in comparison.runs.items():
-        charts = [_charts(comparison, move, points)] if len(runs[comparison.baseline].t) else []
-        parts += shown(move_table(comparison, move), *charts)
+        players = []
+        if len(runs[comparison.baseline].t):
+            players.append(playback.player(Clip.of_runs(runs), _charts(comparison, move, points)))
+        parts += shown(move_table(comparison, move), *players)
     for table in [*degradation_tables(comparison), _gains_table(comparison)]:
         parts += shown(table)
     return page.page(
@@ -162,7 +164,7 @@ def _gains_table(comparison: Comparison) -> Table:
 def _shown_joints(comparison: Comparison) -> list[tuple[int, str, str, str]]:
     """Each one's index, name, and units of length and effort."""
     plant, shown = comparison.plant, np.flatnonzero(comparison.moving | ~comparison.moving.any())
-    return [(int(i), plant.joint_names[i], *_UNITS[plant.model.prismatic[i]]) for i in shown]
+    return [(int(i), plant.joint_names[i], *UNITS[plant.model.prismatic[i]]) for i in shown]
 
 
 def _charts(comparison: Comparison, move: str, points: int) -> page.Html:

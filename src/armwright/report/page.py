@@ -1,43 +1,45 @@
 """One offline HTML page. Every text that goes into it is escaped."""
 
+import math
 from collections.abc import Iterable, Sequence
 from html import escape
+from importlib.resources import files
 from typing import Any, NewType
 
 Html = NewType("Html", str)
 
-_STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #1c2430 }
-body { max-width: 1200px; margin: 2em auto; padding: 0 1em }
-h1 { font-size: 1.6em; margin-bottom: .2em }
-h2 { font-size: 1.2em; margin-top: 2em; border-bottom: 1px solid #d8dde4 }
-.verdict { font-size: 1.15em }
-.warning { background: #fff4e0; border-left: 4px solid #e69f00; padding: .4em .8em }
-.table { overflow-x: auto }
-table { border-collapse: collapse; margin: 1em 0; font-variant-numeric: tabular-nums }
-th, td { padding: .2em .8em; text-align: right; border-bottom: 1px solid #e8ebef; white-space: nowrap }
-th:first-child, td:first-child { text-align: left; white-space: pre }
-pre { background: #f4f6f8; padding: .6em .8em; overflow-x: auto }
-"""
+UNITS = {False: ("rad", "N m"), True: ("m", "N")}  # by whether the joint slides
+
+# The browser itself then refuses every request. Plotly makes its pictures from blobs.
+_POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
+_CHART = '<div class="chart">'
 
 
-def page(title: str, verdict: str, parts: Iterable[Html], command: str | None = None) -> str:
-    """The page opens with `verdict`, and ends with the `command` that reproduces it."""
-    from plotly.offline import get_plotlyjs
+def page(title: str, verdict: str, parts: Iterable[Html], command: str | None = None, ok: bool = True) -> str:
+    """The page opens with `verdict`, in red unless `ok`, and ends with the `command` that reproduces it."""
+    body, library = "\n".join(parts), ""
+    if _CHART in body:
+        from plotly.offline import get_plotlyjs
 
+        library = f"<script>{get_plotlyjs()}</script>"
     ending = [heading("To reproduce"), f"<pre>{escape(command)}</pre>"] if command else []
     return "\n".join(
         [
             '<!DOCTYPE html><html lang="en"><head><meta charset="utf-8">',
+            f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
             '<meta name="viewport" content="width=device-width, initial-scale=1">',
             '<link rel="icon" href="data:,">',
-            f"<title>{escape(title)}</title><style>{_STYLE}</style><script>{get_plotlyjs()}</script></head><body>",
-            f'<h1>{escape(title)}</h1><p class="verdict">{escape(verdict)}</p>',
-            *parts,
+            f"<title>{escape(title)}</title><style>{static('page.css')}</style>{library}</head><body>",
+            f'<h1>{escape(title)}</h1><p class="verdict{"" if ok else " bad"}">{escape(verdict)}</p>',
+            body,
             *ending,
             "</body></html>",
         ]
     )
+
+
+def static(name: str) -> str:
+    return (files("armwright.report") / "static" / name).read_text(encoding="utf-8")
 
 
 def heading(text: str) -> Html:
@@ -48,14 +50,33 @@ def paragraph(text: str) -> Html:
     return Html(f"<p>{escape(text)}</p>")
 
 
+def note(text: str) -> Html:
+    return Html(f'<p class="note">{escape(text)}</p>')
+
+
 def warning(text: str) -> Html:
     return Html(f'<p class="warning">{escape(text)}</p>')
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> Html:
-    def line(tag: str, cells: Sequence[Any]) -> str:
-        texts = (f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells)
-        return "<tr>" + "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts) + "</tr>"
+def chart(markup: str) -> Html:
+    """Plotly's markup. Only a page that has some carries the library."""
+    return Html(f"{_CHART}{markup}</div>")
 
-    body = "".join(line("td", row) for row in rows)
+
+def amount(value: float, unit: str) -> str:
+    return f"{value:.4g} {unit:<3}" if math.isfinite(value) else "diverged"
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> Html:
+    """Columns of words are aligned to the left. A row heads a group if the next one is indented under it."""
+    texts = [[f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in row] for row in rows]
+    numeric = {i for row in texts for i, text in enumerate(row) if text.lstrip("+-")[:1].isdigit()}
+    indented = [row[0].startswith(" ") for row in texts] + [False]
+
+    def line(tag: str, cells: Sequence[str], group: bool = False) -> str:
+        kinds = ("" if i in numeric else ' class="words"' for i in range(len(cells)))
+        inner = "".join(f"<{tag}{kind}>{escape(x)}</{tag}>" for kind, x in zip(kinds, cells, strict=True))
+        return f'<tr class="group">{inner}</tr>' if group else f"<tr>{inner}</tr>"
+
+    body = "".join(line("td", row, indented[i + 1] and not indented[i]) for i, row in enumerate(texts))
     return Html(f'<div class="table"><table>{line("th", headers)}{body}</table></div>')

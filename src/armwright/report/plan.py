@@ -6,6 +6,8 @@ import numpy as np
 
 from armwright.report import page
 from armwright.report.charts import Line, Panel, chart_grid
+from armwright.report.clips import Clip, Track, sample_times
+from armwright.report.playback import Playback
 from armwright.trajectory import Plan
 from armwright.trajectory.checking import Peaks
 from armwright.trajectory.limits import Allowance
@@ -67,19 +69,21 @@ def tables(plan: Plan) -> list[Table]:
 
 
 def plan_page(plan: Plan, command: str | None = None) -> str:
-    return page.page(f"Plan for {plan.robot.name}", verdict(plan), plan_parts(plan), command)
+    return page.page(f"Plan for {plan.robot.name}", verdict(plan), plan_parts(plan), command, plan.check.ok)
 
 
 def plan_parts(plan: Plan) -> list[page.Html]:
     check = plan.check
-    parts = [*map(page.warning, check.problems), *map(page.paragraph, (*check.notes, check.geometry))]
+    parts = [*map(page.warning, check.problems), *map(page.paragraph, check.notes)]
     for title, headers, rows in tables(plan):
         parts += [page.heading(title), page.table(headers, rows)]
-    return [*parts, page.heading("The motion"), _charts(plan)]
+    playback = Playback(plan.robot)
+    player = playback.player(Clip({"": Track.of(plan.move)}), _charts(plan))
+    return [*parts, page.note(check.geometry), page.heading("The motion"), playback.assets, player]
 
 
 def _charts(plan: Plan) -> page.Html:
-    robot, t = plan.robot, plan.move.breaks
+    robot, t = plan.robot, sample_times(plan.move)
     state, units = plan.move(t), Allowance.of(robot, robot.dof, {})
     series = [state.q, state.qd, state.qdd, robot.inverse_dynamics(state.q, state.qd, state.qdd)]
     rows: list[list[Panel]] = []

@@ -1,5 +1,6 @@
 """The robot that users hold."""
 
+from armwright.results import Shown
 from armwright.robot.derivatives import Derivatives
 from armwright.robot.dynamics import Dynamics
 from armwright.robot.edits import Edits
@@ -7,7 +8,7 @@ from armwright.robot.kinematics import Kinematics
 from armwright.robot.parameters import Parameters
 
 
-class Robot(Kinematics, Dynamics, Derivatives, Parameters, Edits):
+class Robot(Kinematics, Dynamics, Derivatives, Parameters, Edits, Shown):
     """A fixed-base arm, or tree of joints. It is immutable, thread-safe and picklable.
 
     Every method takes one state or, on leading axes that broadcast, a batch, and compiles on first use.

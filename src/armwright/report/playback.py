@@ -1,0 +1,117 @@
+"""3-D playback in a page: the data that `static/player.js` draws, and its controls."""
+
+import base64
+import json
+from collections.abc import Sequence
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from armwright.report.clips import Clip, Track
+from armwright.report.page import Html, static
+from armwright.report.scene import GHOST, TOOL, Scene, scene_of
+from armwright.report.solids import Solid
+from armwright.robot.robot import Robot
+from armwright.trace import Array
+
+_POSITIONS = 100_000  # on a page; 0.5 MB
+_FACES = 60_000  # so that 16 bits nearly always number a solid's vertices; 0.8 MB
+_MESH_BYTES = 8e6  # of files, which take about 0.1 s a MB to read
+_RATE = 200  # frames a second, at most
+SPEEDS = (0.1, 0.25, 0.5, 1, 2, 5, 20)
+_STEPS = 2**16 - 1  # across a solid
+
+
+class Playback:
+    """Makes a page's players. Their `assets` go into the page once."""
+
+    def __init__(self, robot: Robot, players: int = 1) -> None:
+        self._scene, self._players = scene_of(robot, _FACES, _MESH_BYTES), players
+
+    @property
+    def assets(self) -> Html:
+        script = static("stage.js") + static("player.js")
+        return Html(f"{_data('scene', _scene_data(self._scene))}<script>{script}</script>")
+
+    def player(self, clip: Clip, *beside: Html) -> Html:
+        """It stays in view next to `beside`, whose charts over time share its cursor."""
+        hints = ["Drag to turn, pinch or Ctrl+scroll to zoom."]
+        hints += ["Point at a chart to go to that time."] * bool(beside and clip.duration)
+        hints += ["The green ghost is the reference."] * bool(clip.reference)
+        return Html(
+            '<section class="motion"><figure class="player"><canvas role="img" aria-label="The arm"></canvas>'
+            f"{_controls(clip)}<figcaption>{escape(' '.join([*hints, *self._scene.notes]))}</figcaption>"
+            f"{_data('clip', self._clip_data(clip))}</figure>"
+            f'<div class="beside">{"".join(beside)}</div></section>'
+        )
+
+    def _clip_data(self, clip: Clip) -> dict[str, Any]:
+        bodies = self._scene.robot.model.bodies
+        most = _POSITIONS // (self._players * len(clip.every) * max(len(bodies), 1))
+        t = np.linspace(0.0, clip.duration, max(2, min(most, int(_RATE * clip.duration) + 1)))
+
+        def positions(track: Track) -> str:
+            q = track.at(t)[:, [body.coordinate for body in bodies]]
+            return _packed(q * [x.multiplier for x in bodies] + [x.offset for x in bodies], "<f4")
+
+        return {
+            "duration": clip.duration,
+            "frames": len(t),
+            "tracks": list(map(positions, clip.tracks.values())),
+            "reference": clip.reference and positions(clip.reference),
+            "camera": vars(self._scene.camera(clip.lead.at(t))),
+        }
+
+
+def _controls(clip: Clip) -> str:
+    def menu(name: str, options: Sequence[tuple[float, str]], chosen: float, hidden: bool = False) -> str:
+        items = (f'<option value="{x}"{" selected" * (x == chosen)}>{escape(y)}</option>' for x, y in options)
+        return f'<select class="{name}" aria-label="{name}"{" hidden" * hidden}>{"".join(items)}</select>'
+
+    return (
+        f'<div class="controls"{" hidden" * (not clip.duration)}><button class="play">Play</button>'
+        f'<input type="range" aria-label="time" min="0" max="{clip.duration}" step="any" value="0">'
+        f"<output></output>{menu('speed', [(x, f'{x}×') for x in SPEEDS], 1)}"
+        f"{menu('track', list(enumerate(clip.tracks)), 0, hidden=len(clip.tracks) == 1)}</div>"
+    )
+
+
+def _scene_data(scene: Scene) -> dict[str, Any]:
+    model = scene.robot.model
+    tip = model.frame() if scene.robot.tip else None
+    return {
+        "bodies": [
+            {"parent": x.parent, "slides": x.prismatic, "placement": x.placement.matrix().T.ravel()}
+            for x in model.bodies
+        ],
+        "parts": [{"body": body, **_solid_data(solid)} for body, solid in scene.parts],
+        "tip": tip and {"body": tip.body, "point": tip.placement.translation},
+        "base": scene.robot.description.base.translation,
+        "colours": {"ghost": GHOST, "path": TOOL},
+    }
+
+
+def _solid_data(solid: Solid) -> dict[str, Any]:
+    used, faces = np.unique(solid.faces, return_inverse=True)
+    vertices, wide = solid.vertices[used], len(used) > _STEPS
+    low, step = vertices.min(axis=0), (np.ptp(vertices, axis=0).max() or 1.0) / _STEPS
+    return {
+        "low": low,
+        "step": step,
+        "vertices": _packed(np.rint((vertices - low) / step), "<u2"),
+        "faces": _packed(faces, "<u4" if wide else "<u2"),
+        "wide": wide,
+        "smooth": solid.smooth,
+        "colour": solid.colour,
+    }
+
+
+def _packed(values: Array, dtype: str) -> str:
+    return base64.b64encode(values.astype(dtype).tobytes()).decode()
+
+
+def _data(kind: str, data: dict[str, Any]) -> str:
+    """It holds only numbers and base64, and no text of the user's."""
+    text = json.dumps(data, default=lambda x: x.tolist(), separators=(",", ":"))
+    return f'<script type="application/json" class="{kind}">{text}</script>'

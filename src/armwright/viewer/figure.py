@@ -1,0 +1,114 @@
+"""A robot's nodes in viser's scene. Their names hold numbers, as a link's name may hold a slash."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from armwright.mechanics.kinematics import body_poses
+from armwright.model.model import WORLD
+from armwright.report import solids
+from armwright.report.scene import GHOST, Scene
+from armwright.spatial import Inertia, Transform
+from armwright.trace import Array
+
+if TYPE_CHECKING:
+    from viser import SceneApi
+
+_MASS, _ELLIPSOID = (0.85, 0.1, 0.15), (0.9, 0.62, 0.0)
+_SEEN_THROUGH = 0.3  # the opacity of a ghost, and of links with something inside them
+_THINNEST = 1e-3  # m, a semi-axis
+
+
+class Figure:
+    """One node a body, which carries all that is drawn on it."""
+
+    def __init__(self, api: SceneApi, name: str, scene: Scene, ghost: bool = False) -> None:
+        self._api, self._scene = api, scene
+        self.root = api.add_frame(f"/{name}", show_axes=False, visible=not ghost)
+        bodies = range(WORLD, len(scene.robot.model.bodies))
+        self.bodies = {i: api.add_frame(f"/{name}/{i}", show_axes=False) for i in bodies}
+        self._skin = [
+            self._add(body, f"part{i}", *((x.painted(GHOST), _SEEN_THROUGH) if ghost else (x, None)))
+            for i, (body, x) in enumerate(scene.parts)
+        ]
+
+    def move(self, q: Array) -> None:
+        for i, pose in body_poses(self._scene.robot.model, q).items():
+            place(self.bodies[i], pose)
+
+    def see_through(self, wanted: bool) -> None:
+        for part in self._skin:
+            part.opacity = _SEEN_THROUGH if wanted else None
+
+    def add_frames(self, size: float) -> list[Any]:
+        return [
+            self._api.add_frame(
+                f"{self.bodies[frame.body].name}/frame{i}",
+                axes_length=0.12 * size,
+                axes_radius=0.004 * size,
+                **pose_of(frame.placement),
+            )
+            for i, frame in enumerate(self._scene.robot.model.frames.values())
+        ]
+
+    def add_names(self) -> list[Any]:
+        return [
+            self._api.add_label(f"{self.bodies[x.body].name}/name{i}", name, position=x.placement.translation)
+            for i, (name, x) in enumerate(self._scene.robot.model.frames.items())
+        ]
+
+    def add_centres(self, size: float) -> list[Any]:
+        """A ball's volume goes with the mass."""
+        masses = self._masses()
+        most = max((x.mass for x in masses.values()), default=0.0)
+        balls = {i: solids.capsule(0.04 * size * np.cbrt(x.mass / most)) for i, x in masses.items()}
+        return [
+            self._add(i, "centre", ball.placed(Transform(translation=masses[i].com)).painted(_MASS))
+            for i, ball in balls.items()
+        ]
+
+    def add_ellipsoids(self) -> list[Any]:
+        return [
+            self._add(i, "ellipsoid", ellipsoid(x).painted(_ELLIPSOID), 0.45)
+            for i, x in self._masses().items()
+        ]
+
+    def _masses(self) -> dict[int, Inertia]:
+        model = self._scene.robot.model
+        inertias = enumerate([model.base_inertia, *(body.inertia for body in model.bodies)], start=WORLD)
+        return {i: inertia for i, inertia in inertias if inertia.mass > 0}
+
+    def _add(self, body: int, name: str, solid: solids.Solid, opacity: float | None = None) -> Any:
+        return self._api.add_mesh_simple(
+            f"{self.bodies[body].name}/{name}",
+            solid.vertices,
+            solid.faces,
+            color=np.array(solid.colour),
+            opacity=opacity,
+            flat_shading=not solid.smooth,
+            cast_shadow=opacity is None,
+            receive_shadow=False,
+        )
+
+
+def ellipsoid(inertia: Inertia) -> solids.Solid:
+    """The uniform solid one with the same mass and inertia: along a semi-axis a, ∫ x² dm = m a² / 5."""
+    spreads, axes = np.linalg.eigh(inertia.shifted(-inertia.com).second_moment)
+    semi_axes = np.sqrt(np.maximum(5 * spreads / inertia.mass, _THINNEST**2))
+    return solids.capsule(1.0).scaled(semi_axes).placed(Transform(axes * np.linalg.det(axes), inertia.com))
+
+
+def pose_of(pose: Transform) -> dict[str, Any]:
+    wxyz = Rotation.from_matrix(np.array(pose.rotation)).as_quat(scalar_first=True)
+    return {"wxyz": wxyz, "position": pose.translation}
+
+
+def place(node: Any, pose: Transform) -> None:
+    node.wxyz, node.position = pose_of(pose).values()
+
+
+def transform_of(node: Any) -> Transform:
+    return Transform(Rotation.from_quat(node.wxyz, scalar_first=True).as_matrix(), np.array(node.position))

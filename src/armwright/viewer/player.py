@@ -1,0 +1,110 @@
+"""The viewer's playback controls."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from armwright.report.clips import Clip
+from armwright.report.playback import SPEEDS
+from armwright.report.scene import TOOL, Scene
+from armwright.trace import Array
+from armwright.viewer.figure import Figure
+
+if TYPE_CHECKING:
+    from viser import ViserServer
+
+_FRAME = 1 / 30  # s
+_PATH_POINTS = 2000
+
+
+class Player:
+    """`show` puts the arm in a pose. Whatever moves the arm holds `lock`."""
+
+    def __init__(
+        self,
+        server: ViserServer,
+        scene: Scene,
+        clips: Mapping[str, Clip],
+        show: Callable[[Array], None],
+        lock: threading.RLock,
+    ) -> None:
+        self._server, self._robot, self._clips, self._show, self._lock = (
+            server,
+            scene.robot,
+            clips,
+            show,
+            lock,
+        )
+        self._time, self._playing, self._closed = 0.0, False, threading.Event()
+        ghosted = any(clip.reference for clip in clips.values())
+        self._ghost = Figure(server.scene, "ghost", scene, ghost=True) if ghosted else None
+        gui = server.gui
+        with gui.add_folder("Playback"):
+            self._choice = gui.add_dropdown("Motion", list(clips), visible=len(clips) > 1)
+            self._button = gui.add_button("Play")
+            self._scrubber = gui.add_slider("Time (s)", 0.0, 1.0, 0.001, 0.0)
+            self._speed = gui.add_dropdown("Speed", [f"{x}×" for x in SPEEDS], initial_value="1×")
+            self._haunted = gui.add_checkbox("Reference", True, visible=ghosted, hint="As a green ghost")
+        self._choice.on_update(lambda _: self._load())
+        self._button.on_click(lambda _: self.play(not self._playing))
+        self._scrubber.on_update(self._scrubbed)
+        self._haunted.on_update(lambda _: self.seek(self._time))
+        self._load()
+        self._thread = threading.Thread(target=self._tick, daemon=True)
+        self._thread.start()
+
+    @property
+    def _clip(self) -> Clip:
+        return self._clips[self._choice.value]
+
+    def play(self, playing: bool = True) -> None:
+        with self._lock:
+            self._playing, self._button.label = playing, "Pause" if playing else "Play"
+            if playing and self._time >= self._clip.duration:
+                self.seek(0.0)
+
+    def seek(self, t: float) -> None:
+        with self._lock, self._server.atomic():
+            clip = self._clip
+            self._time = min(max(t, 0.0), clip.duration)
+            self._scrubber.value = round(self._time, 3)
+            self._show(clip.every[0].at(self._time))
+            if self._ghost and clip.reference:
+                self._ghost.move(clip.reference.at(self._time))
+                self._ghost.root.visible = self._haunted.value
+
+    def close(self) -> None:
+        self._closed.set()
+        self._thread.join()
+
+    def _scrubbed(self, event: Any) -> None:
+        if event.client:  # and not `seek` itself
+            self.play(False)
+            self.seek(self._scrubber.value)
+
+    def _load(self) -> None:
+        clip = self._clip
+        self._scrubber.max = max(round(clip.duration, 3), 0.001)
+        if self._robot.tip:
+            q = clip.every[0].at(np.linspace(0.0, clip.duration, _PATH_POINTS))
+            path = self._robot.pose(q)[:, :3, 3]
+            segments = np.stack([path[:-1], path[1:]], axis=1)
+            self._server.scene.add_line_segments(
+                "/path", segments, np.array(TOOL), thickness=2.0, thickness_units="screen"
+            )
+        self.seek(self._time)
+
+    def _tick(self) -> None:
+        now = time.monotonic()
+        while not self._closed.wait(_FRAME):
+            before, now = now, time.monotonic()
+            with self._lock:
+                if self._playing:
+                    self.seek(self._time + float(self._speed.value.removesuffix("×")) * (now - before))
+                    if self._time >= self._clip.duration:
+                        self.play(False)

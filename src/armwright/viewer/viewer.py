@@ -1,0 +1,220 @@
+"""`view`: joint sliders, a target to drag, overlays and playback."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+import threading
+from collections.abc import Callable, Mapping
+from html import escape
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from armwright.backends.arguments import as_finite
+from armwright.errors import InputError
+from armwright.ik import solve_ik
+from armwright.mechanics.kinematics import frame_pose
+from armwright.report.clips import Clip
+from armwright.report.scene import Camera, home, scene_of, travel
+from armwright.robot.robot import Robot
+from armwright.trace import Array
+from armwright.viewer.figure import Figure, place, transform_of
+from armwright.viewer.player import Player
+from armwright.viewer.server import HOST, start_server
+from armwright.viewer.sources import Motion, clips_of, robot_and_motion
+
+_FACES = 1_000_000
+_FIELD_OF_VIEW = 0.7  # rad
+_POSE_JOINTS = 6  # an arm with fewer cannot hold its tool's orientation while it moves it
+
+
+def view(
+    robot: Any,
+    motion: Motion | None = None,
+    *,
+    reference: Motion | None = None,
+    q: ArrayLike | None = None,
+    port: int = 8080,
+) -> Viewer:
+    """Serve a 3-D view on 127.0.0.1, at `port` or the next free one, and return at once.
+
+    robot       a `Robot`; or a `Plan`, `Excitation`, `Run` or `Comparison`, which is then the motion too
+    motion      one of those results, a `Trajectory`, a `Log`, or a .csv, .yaml or .npz file
+    reference   a motion to show as a ghost, in place of a run's own reference
+    q           the pose to start in
+    """
+    robot, motion = robot_and_motion(robot, motion)
+    if motion is None and reference is not None:
+        raise InputError("A reference needs a motion to be shown beside.")
+    clips = {} if motion is None else clips_of(robot, motion, reference)
+    return Viewer(robot, clips, None if q is None else _as_pose(robot, q), port)
+
+
+def _as_pose(robot: Robot, q: ArrayLike) -> Array:
+    if (pose := as_finite("q", q)).shape != (robot.dof,):
+        raise InputError(f"q must be {robot.dof} positions, but its shape is {pose.shape}.")
+    return pose.copy()
+
+
+class Viewer:
+    """It serves until it is closed or the program ends. `server` is viser's, for adding to the scene."""
+
+    def __init__(self, robot: Robot, clips: Mapping[str, Clip], q: Array | None, port: int) -> None:
+        self.robot, scene = robot, scene_of(robot, _FACES)
+        self.notes = scene.notes
+        self._q = home(robot) if q is None else q
+        self._lock, self._closed = threading.RLock(), threading.Event()
+        self._player: Player | None = None
+        self.server = start_server(port, robot.name)
+        self.url = f"http://{HOST}:{self.server.get_port()}"
+
+        camera = scene.camera(next(iter(clips.values())).lead.q if clips else self._q[None])
+        self._set_stage(camera)
+        self._figure = Figure(self.server.scene, "arm", scene)
+        self._sliders: list[Any] = []
+        self._target: Any = None
+        if clips:
+            self._player = Player(self.server, scene, clips, self._show, self._lock)
+        self._add_sliders()
+        if robot.tip:
+            self._add_target(camera.radius, shown=not clips)
+        self._add_overlays(camera.radius)
+        for note in scene.notes:
+            self.server.gui.add_html(_small(note))
+        self._show(self._q if q is None else q)
+
+    @property
+    def q(self) -> Array:
+        """The pose on show. Setting it pauses playback."""
+        return self._q.copy()
+
+    @q.setter
+    def q(self, q: ArrayLike) -> None:
+        with self._lock:
+            self._pause()
+            self._show(_as_pose(self.robot, q))
+
+    def wait(self) -> None:
+        """Block until Ctrl+C or `close`, as a script must, and then close."""
+        with self, contextlib.suppress(KeyboardInterrupt):
+            while not self._closed.wait(0.5):  # Windows cannot interrupt an endless wait
+                pass
+
+    def close(self) -> None:
+        if not self._closed.is_set():
+            self._closed.set()
+            if self._player:
+                self._player.close()
+            self.server.stop()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Viewer of {self.robot.name!r} at {self.url}>"
+
+    def _repr_html_(self) -> str:
+        return f'<iframe src="{self.url}" style="width: 100%; height: 600px; border: 0"></iframe>'
+
+    def _set_stage(self, camera: Camera) -> None:
+        api, eye = self.server.scene, self.server.initial_camera
+        api.set_up_direction(camera.up)
+        eye.up, eye.look_at, eye.fov = camera.up, camera.centre, _FIELD_OF_VIEW
+        eye.position = camera.centre + camera.toward * 1.2 * camera.radius / math.sin(_FIELD_OF_VIEW / 2)
+        cell = 10.0 ** round(math.log10(camera.radius / 5))
+        plane: Any = "xyz".replace("xyz"[np.abs(camera.up).argmax()], "")
+        size, base = 2 * cell * math.ceil(2 * camera.radius / cell), self.robot.description.base.translation
+        api.add_grid("/grid", size, size, plane=plane, cell_size=cell, section_size=5 * cell, position=base)
+
+    def _add_sliders(self) -> None:
+        joints = zip(self.robot.joint_names, *travel(self.robot), strict=True)
+        with self.server.gui.add_folder("Joints (rad or m)"):
+            for j, (name, lower, upper) in enumerate(joints):
+                step = 10.0 ** min(math.floor(math.log10((upper - lower) / 1000)), -3)
+                ends = math.ceil(lower / step) * step, math.floor(upper / step) * step
+                lower, upper = (round(x, 12) for x in ends)
+                self._sliders.append(self.server.gui.add_slider(name, lower, upper, step, lower))
+                self._sliders[j].on_update(functools.partial(self._slid, j))
+
+    def _slid(self, j: int, event: Any) -> None:
+        if event.client:  # and not `_show`
+            with self._lock:
+                self.q = np.where(np.arange(self.robot.dof) == j, event.target.value, self._q)
+
+    def _add_target(self, size: float, shown: bool) -> None:
+        gui, model = self.server.gui, self.robot.model
+        self._target = self.server.scene.add_transform_controls(
+            "/target", scale=0.3 * size, depth_test=False, visible=shown
+        )
+        with gui.add_folder("Tool"):
+            draggable = gui.add_checkbox("Target", shown, hint="Drag it, and the arm follows")
+            self._turned = gui.add_checkbox(
+                "Orientation", len(model.chain(model.frame().body)) >= _POSE_JOINTS
+            )
+            self._status = gui.add_html("")
+        draggable.on_update(lambda _: setattr(self._target, "visible", draggable.value))
+        self._target.on_update(lambda _: self._reach())
+
+    def _reach(self) -> None:
+        """There are no restarts, so the arm never jumps to another branch."""
+        with self._lock:
+            self._pause()
+            goal = transform_of(self._target)
+            target = goal.matrix() if self._turned.value else goal.translation
+            start = np.clip(self._q, self.robot.limits.lower, self.robot.limits.upper)
+            found = solve_ik(self.robot, target, start, restarts=0)
+            miss = f"It misses by {1000 * found.position_error:.1f} mm"
+            miss += f" and {math.degrees(found.rotation_error):.1f}°" * self._turned.value
+            self._show(found.q, "On target." if found else f"{miss}. {found.reason}")
+
+    def _add_overlays(self, size: float) -> None:
+        figure = self._figure
+        makers: dict[str, Callable[[], list[Any]]] = {
+            "Frames": functools.partial(figure.add_frames, size),
+            "Frame names": figure.add_names,
+            "Centres of mass": functools.partial(figure.add_centres, size),
+            "Inertia ellipsoids": figure.add_ellipsoids,
+        }
+        with self.server.gui.add_folder("Show"):
+            boxes = {label: self.server.gui.add_checkbox(label, False) for label in makers}
+        nodes: dict[str, list[Any]] = {}
+
+        def update(_: Any) -> None:
+            with self._lock:
+                for label, box in boxes.items():
+                    if box.value and label not in nodes:
+                        nodes[label] = makers[label]()
+                    for node in nodes.get(label, ()):
+                        node.visible = box.value
+                figure.see_through(any(box.value for box in boxes.values()))
+
+        for box in boxes.values():
+            box.on_update(update)
+
+    def _pause(self) -> None:
+        if self._player:
+            self._player.play(False)
+
+    def _show(self, q: Array, dragged: str = "") -> None:
+        """The target goes with the tool, unless the arm was `dragged`, which says how that went."""
+        with self._lock, self.server.atomic():
+            self._q = q
+            self._figure.move(q)
+            for slider, position in zip(self._sliders, q.tolist(), strict=False):
+                slider.value = round(position, 4)
+            if self._target:
+                tool = frame_pose(self.robot.model, q)
+                where = ", ".join(f"{round(x, 3) + 0.0:.3f}" for x in tool.translation)
+                self._status.content = _small(f"{self.robot.tip} is at ({where}) m. {dragged}")
+                if not dragged:
+                    place(self._target, tool)
+
+
+def _small(text: str) -> str:
+    return f'<p style="font-size: .8em; margin: .2em .9em .6em; overflow-wrap: anywhere">{escape(text)}</p>'
