@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from armwright.robot.robot import Robot
-from armwright.trace import Expr
+from armwright.trace import Expr, Table
 
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
@@ -28,6 +28,8 @@ def fingerprint(value: Any) -> Hashable:
     def visit(x: Any, names: frozenset[str] = frozenset()) -> Hashable:
         if isinstance(x, Expr):
             return "traced", x.number
+        if isinstance(x, Table):
+            return "table", x.argument
         if x is None or isinstance(x, int | float | str | bytes | np.generic):
             return repr(x)
         if isinstance(x, np.ndarray):
