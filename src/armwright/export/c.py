@@ -11,9 +11,15 @@ from armwright.backends.c import Precision, precision_named
 from armwright.control import Controller
 from armwright.errors import InputError
 from armwright.export import vectors
-from armwright.export.envelope import SafetyOptions
+from armwright.export.envelope import SafetyOptions, nested
 from armwright.export.folder import Export, write_folder
-from armwright.export.functions import DEFAULT_FUNCTIONS, ExportedFunction, Functions, exported_functions
+from armwright.export.functions import (
+    DEFAULT_FUNCTIONS,
+    PUBLIC_NAMES,
+    ExportedFunction,
+    Functions,
+    exported_functions,
+)
 from armwright.export.law import ExportedLaw, exported_law
 from armwright.export.provenance import model_facts
 from armwright.export.rendering import render
@@ -22,6 +28,12 @@ from armwright.files import PathLike
 from armwright.robot.robot import Robot
 from armwright.trace import Array
 from armwright.trajectory import Trajectory
+
+# What the templates call their own things, where that could be a prefix and a public name.
+_PRIVATE = {
+    *("all_finite", "checked_step", "control_law", "exported_gains", "fault_damping", "first_memory"),
+    *("gains_are_valid", "joint_status", "largest_error", "safe_torque", "signals_of", "test_controller"),
+}
 
 
 def export_c(
@@ -64,6 +76,9 @@ def c_files(
     functions: Sequence[ExportedFunction],
     precision: Precision,
 ) -> dict[str, str]:
+    private = _PRIVATE | {f"{stem}_{f.name}" for stem in ("compute", "test_function") for f in functions}
+    if clash := private & {f"{name}_{x}" for x in (*PUBLIC_NAMES, *(f.name for f in functions))}:
+        raise InputError(f"The name {name!r} makes {min(clash)}, which the C file needs for something else.")
     values = {
         "name": name,
         "NAME": name.upper(),
@@ -78,17 +93,11 @@ def c_files(
         "calls": [vectors.function_calls(function, robot.model, precision) for function in functions],
     }
     if law:
-        values["title"] = _title(law.controller)
+        values["title"] = [type(part).__name__ for part in nested(law.controller)]
         values["effort"] = _rounded_down(law.envelope.limits.effort, precision)
         values["steps"] = vectors.law_steps(law, precision)
     templates = {f"{name}.h": "header.h", f"{name}.c": "source.c", f"{name}_test.c": "self_test.c"}
     return {file: render(f"c/{template}", **values) for file, template in templates.items()}
-
-
-def _title(law: Controller) -> list[str]:
-    """The law's class, and those of the laws inside it."""
-    inner = [name for x in vars(law).values() if isinstance(x, Controller) for name in _title(x)]
-    return [type(law).__name__, *inner]
 
 
 def _rounded_down(limits: Array, precision: Precision) -> Array:

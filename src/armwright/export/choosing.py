@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import importlib.util
 import inspect
 import re
 import sys
 import traceback
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -51,10 +52,23 @@ def chosen_controller(
         inspect.signature(make).bind(robot, **keywords)
     except TypeError as error:
         raise InputError(f"{make.__name__} cannot be made from the robot and these gains: {error}.") from None
-    law = make(robot, **keywords)
+    with _blaming(Path(own[1])) if own else contextlib.nullcontext():
+        law = make(robot, **keywords)
     if not isinstance(law, Controller):
         raise InputError(f"{make.__name__}(robot) must return a controller, not {type(law).__name__}.")
     return law
+
+
+@contextlib.contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    """Turns whatever the user's code raises into one message, with its line."""
+    try:
+        yield
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if Path(frame.filename).resolve() == path.resolve()]
+        where = f", line {lines[-1]}" if lines else ""
+        raise InputError(f"{path}{where}: {type(error).__name__}: {error}") from error
 
 
 def _from_file(path: Path, name: str | None) -> Any:
@@ -65,11 +79,8 @@ def _from_file(path: Path, name: str | None) -> Any:
     module = sys.modules[_MODULE] = importlib.util.module_from_spec(spec)
     sys.path.insert(0, folder := str(path.resolve().parent))
     try:
-        spec.loader.exec_module(module)
-    except Exception as error:
-        lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == spec.origin]
-        where = f", line {lines[-1]}" if lines else ""
-        raise InputError(f"{path}{where}: {type(error).__name__}: {error}") from error
+        with _blaming(path):
+            spec.loader.exec_module(module)
     finally:
         sys.path.remove(folder)
 

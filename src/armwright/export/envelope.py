@@ -13,6 +13,7 @@ from armwright.backends.arguments import as_numbers, as_positive
 from armwright.backends.c import FLOAT, Precision
 from armwright.control import Controller, State
 from armwright.control.default_gains import PERIOD, sampled_masses
+from armwright.control.fingerprint import is_ours
 from armwright.errors import InputError, unknown_name
 from armwright.model.model import Limits
 from armwright.model.sampling import sampled_poses
@@ -61,6 +62,11 @@ class Envelope:
         weight = robot.gravity_torque(q) if self.gravity and np.isfinite(q).all() else 0.0
         speed = np.where(np.isfinite(qd), np.clip(qd, -self.fastest, self.fastest), 0.0)
         return np.clip(weight - self.damping * speed, -self.limits.effort, self.limits.effort)
+
+
+def nested(law: Controller) -> list[Controller]:
+    """The law, and then the laws inside it."""
+    return [law, *(part for x in vars(law).values() if isinstance(x, Controller) for part in nested(x))]
 
 
 def endless_joints(robot: Robot) -> Array:
@@ -158,7 +164,8 @@ def _fault_holds_weight(law: Controller, period: float, holds_gravity: object) -
     """By default the safe torque has g(q) exactly if the law has: an arm never gets its weight twice."""
     if holds_gravity is not None and not isinstance(holds_gravity, bool | np.bool_):
         raise InputError(f"holds_gravity must be True or False, not {holds_gravity!r}.")
-    adds = law.adds_gravity or (not hasattr(law, "gravity") and _carries_weight(law, period))
+    own = not all(is_ours(type(part)) for part in nested(law))
+    adds = law.adds_gravity or (own and _carries_weight(law, period))
     if holds_gravity and adds:
         raise InputError(
             "The arm holds itself up and the controller adds gravity too, so it would get its weight twice. "

@@ -53,7 +53,7 @@ DEFAULT_FUNCTIONS = (
     "gravity_torque",
 )
 _HELPERS = ("all_finite", "fill", "status")  # what the C around a routine calls its own things
-_TAKEN = (
+PUBLIC_NAMES = (
     *("init", "step", "reset", "stop", "set_gains", "read_signals", "self_test", "joint_name", "status_text"),
     *("state", "gains", "signals", "real"),
 )
@@ -81,7 +81,7 @@ def exported_functions(
     else:
         raise InputError("functions must list names of the robot's methods, or map names to functions.")
     made += [_of_move(robot, name, move, precision) for name, move in moves.items()]
-    taken = list(_TAKEN)
+    taken = list(PUBLIC_NAMES)
     for function in made:
         if function.name.lower() in taken:
             raise InputError(f"The name {function.name!r} is taken by another part of the export.")

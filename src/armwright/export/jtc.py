@@ -13,7 +13,7 @@ from armwright.export.envelope import endless_joints
 from armwright.export.folder import Export, write_folder
 from armwright.export.law import require_exportable
 from armwright.export.rendering import render
-from armwright.export.text import require_name
+from armwright.export.text import require_word
 from armwright.files import PathLike
 from armwright.formats.joint_trajectory import STATE_FIELDS, format_joint_trajectory
 from armwright.robot.robot import Robot
@@ -44,7 +44,7 @@ def export_jtc(
     Each move is written for both too, with `rate` points a second. Jazzy's carries the inverse dynamics as
     feed-forward effort, without the arm's weight if the law has `gravity=False`.
     """
-    require_name("name", name)
+    require_word("name", name)
     if type(require_exportable(law)) not in _AS_PID:
         raise InputError(
             f"The stock controller is a PID, and cannot run {type(law).__name__}. Export a PID, Feedforward "
@@ -64,7 +64,7 @@ def export_jtc(
     values |= {"endless": endless_joints(robot), "rate": max(round(1 / law.period), 1)}
     files = {f"{d}.yaml": render("jtc/gains.yaml", distribution=d, **values) for d in ("humble", "jazzy")}
     for label, move in (moves or {}).items():
-        require_name("A move's name", label)
+        require_word("A move's name", label)
         rows = resample(robot, move, rate, max_effort=max_effort)
         t = np.unique(rows.breaks)
         state = rows(t)

@@ -143,4 +143,6 @@ def _must_be_positive(law: Controller, path: str) -> bool:
         dataclasses.replace(law, **{name: 0.0})  # type: ignore[arg-type]
     except (ValueError, ArithmeticError):
         return True
+    except TypeError:  # a constructor of the user's own, which does not take its fields
+        return False
     return False

@@ -44,7 +44,7 @@ def export_ros2(
     `safety` is as for `export_c`.
     """
     kind = "name" if name is not None else "The package is named after its folder unless name is given. That"
-    name = require_name(kind, as_folder(folder).resolve().name if name is None else name, "[a-z]")
+    name = require_name(kind, as_folder(folder).resolve().name if name is None else name, "a-z")
     if _TAKEN.fullmatch(name):
         raise InputError(f"{kind} cannot be {name!r}, which ROS or the build needs for something else.")
     if frame := require_exportable(law).sensed_frame:

@@ -14,7 +14,7 @@ from armwright.export.rendering import c_array
 from armwright.trace import Argument, Program, Rows, trace
 from armwright.trace.trees import flatten, unflatten
 
-MOST_TABLE_NUMBERS = 5_000_000
+MOST_TABLE_NUMBERS = 2_000_000
 
 
 @dataclass(frozen=True)

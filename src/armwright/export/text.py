@@ -27,18 +27,24 @@ _RESERVED = frozenset((_KEYWORDS + _LIBRARY).split())
 _LOCAL = re.compile(r"([cinrsv]|table)\d+")  # the names in generated statements
 
 
-def require_name(kind: str, name: object, pattern: str = "[A-Za-z]", taken: Iterable[str] = ()) -> str:
-    """A name that goes into identifiers and file names as it is. `pattern` is the letters it may have."""
-    rule = rf"{pattern}(_?({pattern}|[0-9]))*"
+def require_word(kind: str, name: object, letters: str = "A-Za-z") -> str:
+    """A name that can be part of an identifier or a file's name as it is."""
+    rule = rf"[{letters}](_?[{letters}0-9])*"
     if not isinstance(name, str) or len(name) > _LONGEST_NAME or not re.fullmatch(rule, name):
-        case = "" if "A" in pattern else "lower-case "
+        case = "" if "A" in letters else "lower-case "
         raise InputError(
             f"{kind} must be up to {_LONGEST_NAME} {case}letters, digits and single underscores between "
             f"them, starting with a letter, such as my_arm, not {name!r}."
         )
-    if name in _RESERVED or name.lower() in _RESERVED or name in taken:
-        raise InputError(f"{kind} cannot be {name!r}, which the generated code needs for something else.")
     return name
+
+
+def require_name(kind: str, name: object, letters: str = "A-Za-z") -> str:
+    """A word that can be the whole of an identifier or a header's name."""
+    word = require_word(kind, name, letters)
+    if word.lower() in _RESERVED:
+        raise InputError(f"{kind} cannot be {word!r}, which C or C++ needs for something else.")
+    return word
 
 
 def identifiers(names: Iterable[object], taken: Iterable[str] = ()) -> list[str]:

@@ -1,0 +1,346 @@
+// Drives the exported core, which needs no ROS, against a simulated arm.
+#include <mutex>
+#include <thread>
+
+#include "core/desk.hpp"
+#include "core/loop.hpp"
+#include "rig.hpp"
+
+using namespace odd_arm;
+
+struct Bench {
+  Link link;
+  Loop loop{link};
+  Desk desk{link};
+  Arm arm;
+  double worst_error = 0.0;
+
+  explicit Bench(const Vector & q = kHome)
+  {
+    arm.q = q;
+    CHECK(forbidden_calls([&] { CHECK(loop.activate(arm.q, arm.qd) == 0); }) == 0);
+  }
+
+  int update(const Vector & q, const Vector & qd, double period = kDt)
+  {
+    int fault = 0;
+    CHECK(forbidden_calls([&] { fault = loop.update(q, qd, period); }) == 0);
+    arm.move(loop.effort());
+    return fault;
+  }
+
+  void run(double seconds)
+  {
+    for (int i = 0; i < std::lround(seconds / kDt); ++i) {
+      update(arm.q, arm.qd);
+      worst_error = std::max(worst_error, gap(desk.status().desired.q, desk.status().actual.q));
+    }
+  }
+
+  Request to(const Vector & q, double seconds)
+  {
+    Request request;
+    request.joint_names = desk.settings.joints;
+    request.points.push_back({seconds, {q.begin(), q.end()}, {0, 0, 0}, {0, 0, 0}, {}});
+    return request;
+  }
+
+  void start(const Request & request) { CHECK(desk.submit(request).code == Verdict::ok); }
+  bool ended(Verdict::Code code, const char * words)
+  {
+    const auto result = desk.result();
+    return result && result->code == code && result->reason.find(words) != std::string::npos;
+  }
+};
+
+SCENARIO(the_watch_sees_allocations_and_locks)
+{
+  std::mutex mutex;
+  CHECK(forbidden_calls([] { std::string(100, 'x').at(0); }) == 2);
+  CHECK(forbidden_calls([&] { std::lock_guard<std::mutex> lock(mutex); }) >= 1);
+}
+
+SCENARIO(activation_holds_position)
+{
+  Bench b;
+  CHECK(gap(b.loop.effort(), b.arm.weight()) < 1e-9);
+  b.arm.qd = {0.3, 0.1, -0.3};
+  b.run(1.5);
+  CHECK(gap(b.arm.q, kHome) < 1e-6);
+}
+
+SCENARIO(activation_refuses_a_bad_state)
+{
+  Link link;
+  Loop loop(link);
+  CHECK(loop.activate({0.0, 0.1, NAN}, {}) == ODD_ARM_BAD_STATE);
+  CHECK(loop.activate({2.2, 0.1, 0.0}, {}) == ODD_ARM_POSITION_LIMIT);
+  CHECK(loop.update(kHome, {}, kDt) == 0 && gap(loop.effort(), {}) == 0 && !Desk(link).active());
+  CHECK(loop.activate(kHome, {}) == 0);
+}
+
+SCENARIO(an_arm_just_past_its_limit_can_only_come_back)
+{
+  Bench b({2.02, 0.1, 0.0});
+  b.run(0.1);
+  CHECK(b.desk.check(b.to({2.04, 0.1, 0.0}, 1.0)).code == Verdict::invalid_goal);
+  b.start(b.to({1.5, 0.1, 0.0}, 1.0));
+  b.run(1.1);
+  CHECK(b.ended(Verdict::ok, "reached"));
+}
+
+SCENARIO(a_goal_is_followed_with_joints_by_name)
+{
+  Bench b;
+  Request request = b.to(kAway, 1.0);
+  std::swap(request.joint_names[0], request.joint_names[2]);
+  std::swap(request.points[0].positions[0], request.points[0].positions[2]);
+  b.start(request);
+  b.run(0.99);
+  CHECK(!b.desk.result());
+  b.run(0.5);
+  CHECK(b.ended(Verdict::ok, "reached") && b.worst_error < 1e-3 && gap(b.arm.q, kAway) < 1e-5);
+}
+
+SCENARIO(a_partial_goal_holds_the_other_joints)
+{
+  Bench b;
+  b.desk.settings.allow_partial_joints = true;
+  b.start({{b.desk.settings.joints[1]}, {{1.0, {0.2}, {0.0}, {}, {}}}, 0.0, {}, {}, 0.0});
+  b.run(1.5);
+  CHECK(gap(b.arm.q, {kHome[0], 0.2, kHome[2]}) < 1e-5);
+}
+
+SCENARIO(stamps_delay_a_trajectory_or_join_it_late)
+{
+  Bench b;
+  Request request = b.to(kHome, 0.0);
+  request.points.push_back(b.to(kAway, 1.0).points[0]);
+  request.delay = -0.5;
+  CHECK(b.desk.check(request).reason.find("cannot reach the start") != std::string::npos);
+  request.delay = -0.01;
+  CHECK(b.desk.check(request).code == Verdict::ok);
+  request.delay = 0.5;
+  b.start(request);
+  b.run(0.5);
+  CHECK(gap(b.arm.q, kHome) < 1e-6);
+  b.run(1.1);
+  CHECK(b.ended(Verdict::ok, "reached"));
+}
+
+SCENARIO(preemption_keeps_the_reference_smooth)
+{
+  Bench b;
+  b.start(b.to(kAway, 1.0));
+  b.run(0.5);
+  const Sample before = b.desk.status().desired;
+  b.start(b.to(kHome, 1.5));
+  b.run(kDt);
+  CHECK(gap(b.desk.status().desired.q, before.q) < 2e-3 && gap(b.desk.status().desired.qd, before.qd) < 1e-3);
+  b.run(1.4);
+  CHECK(!b.desk.result());
+  b.run(0.6);
+  CHECK(b.ended(Verdict::ok, "reached") && b.worst_error < 1e-3 && gap(b.arm.q, kHome) < 1e-5);
+}
+
+SCENARIO(cancellation_brakes_and_holds)
+{
+  Bench b;
+  b.start(b.to(kAway, 1.0));
+  b.run(0.5);
+  Vector rest = b.arm.q;
+  for (std::size_t j = 0; j < kDof; ++j) rest[j] += 0.05 * b.arm.qd[j];
+  b.desk.cancel();
+  CHECK(b.ended(Verdict::invalid_goal, "stopped"));
+  b.run(1.0);
+  CHECK(gap(b.arm.q, rest) < 2e-3 && gap(b.arm.qd, {}) < 1e-5 && b.worst_error < 2e-3);
+}
+
+SCENARIO(braking_stops_short_of_a_limit)
+{
+  Bench b({1.4, 0.1, 0.0});
+  b.desk.settings.stop_time = 5.0;
+  b.start(b.to({1.99, 0.1, 0.0}, 1.0));
+  b.run(0.5);
+  b.desk.cancel();
+  b.run(2.0);
+  CHECK(std::abs(b.arm.q[0] - 2.0) < 1e-4 && b.desk.fault().empty());
+}
+
+SCENARIO(a_blocked_arm_violates_the_path_tolerance)
+{
+  Bench b;
+  Request request = b.to(kAway, 1.0);
+  request.path_tolerance.push_back({request.joint_names[2], 0.01, 0.0});
+  b.start(request);
+  b.arm.blocked = true;
+  b.run(0.3);
+  CHECK(b.ended(Verdict::off_path, request.joint_names[2].c_str()) && b.worst_error <= 0.01);
+  CHECK(gap(b.loop.effort(), b.arm.weight()) < 1e-9);  // it has stopped pushing
+}
+
+SCENARIO(a_blocked_arm_misses_the_goal_tolerance)
+{
+  Bench b;
+  Request request = b.to(kAway, 1.0);
+  for (const auto & name : request.joint_names) request.path_tolerance.push_back({name, -1.0, 0.0});
+  request.goal_time_tolerance = 0.2;
+  b.start(request);
+  b.arm.blocked = true;
+  b.run(1.19);
+  CHECK(!b.desk.result());
+  b.run(0.02);
+  CHECK(b.ended(Verdict::missed_goal, "not met") && gap(b.desk.status().desired.q, kHome) == 0);
+}
+
+SCENARIO(malformed_trajectories_leave_the_motion_alone)
+{
+  Bench b;
+  b.start(b.to(kAway, 1.0));
+  b.run(0.1);
+  const auto refused = [&](Verdict::Code code, const char * words, void (*spoil)(Request &)) {
+    Request request = b.to(kHome, 1.0);
+    request.points.push_back(b.to(kAway, 2.0).points[0]);
+    CHECK(b.desk.check(request).code == Verdict::ok);
+    spoil(request);
+    const Verdict verdict = b.desk.submit(request);
+    std::puts(verdict.reason.c_str());
+    CHECK(verdict.code == code && verdict.reason.find(words) != std::string::npos);
+  };
+  const auto goal = Verdict::invalid_goal, joints = Verdict::invalid_joints;
+  refused(joints, "unknown joint 'x'", [](Request & r) { r.joint_names[0] = "x"; });
+  refused(joints, "twice", [](Request & r) { r.joint_names[0] = r.joint_names[1]; });
+  refused(joints, "missing", [](Request & r) { r.joint_names.pop_back(); });
+  refused(joints, "no joint", [](Request & r) { r.joint_names.clear(); });
+  refused(joints, "unknown", [](Request & r) { r.goal_tolerance.push_back({"x", 0.1, 0.0}); });
+  refused(goal, "no points", [](Request & r) { r.points.clear(); });
+  refused(goal, "point 2: positions must have", [](Request & r) { r.points[1].positions.clear(); });
+  refused(goal, "velocities must have", [](Request & r) { r.points[1].velocities.push_back(0.0); });
+  refused(goal, "positions must be finite", [](Request & r) { r.points[0].positions[2] = NAN; });
+  refused(goal, "accelerations must be finite", [](Request & r) { r.points[1].accelerations[0] = INFINITY; });
+  refused(goal, "passes its", [](Request & r) { r.points[1].accelerations[2] = 1e308; });
+  refused(goal, "after that", [](Request & r) { r.points[1].time = 1.0; });
+  refused(goal, "not negative", [](Request & r) { r.points[0].time = -1.0; });
+  refused(goal, "past its position limit", [](Request & r) { r.points[1].positions[0] = 2.1; });
+  refused(goal, "velocity limit", [](Request & r) { r.points[1].time = 1.05; });
+  refused(goal, "cannot reach the start", [](Request & r) { r.points[0].time = 0.0, r.points[0].positions[0] = 1.0; });
+  refused(goal, "cannot reach the start", [](Request & r) { r.points[0].time = 0.1, r.points[0].positions[0] = 1.0; });
+  refused(goal, "not at rest", [](Request & r) { r.points[1].velocities[0] = 0.1; });
+  refused(goal, "tolerance", [](Request & r) { r.goal_time_tolerance = -2.0; });
+  refused(Verdict::old_stamp, "past", [](Request & r) { r.delay = -2.5; });
+  b.run(1.0);
+  CHECK(b.ended(Verdict::ok, "reached"));
+}
+
+SCENARIO(a_start_that_went_out_of_reach_is_not_jumped_to)
+{
+  Bench b;
+  b.start(b.to(kHome, 0.0));
+  b.arm.q = kAway;
+  b.loop.deactivate();
+  b.loop.activate(b.arm.q, b.arm.qd);
+  b.run(0.1);
+  CHECK(b.ended(Verdict::invalid_goal, "deactivated") && gap(b.arm.q, kAway) < 1e-9);
+
+  Order late;
+  CHECK(prepare(b.to(kAway, 0.0), b.desk.settings, b.desk.status(), late).code == Verdict::ok);
+  late.session = b.link.session;
+  b.start(b.to(kHome, 1.0));
+  b.run(1.5);
+  b.link.orders.post(late);
+  b.run(0.1);
+  CHECK(b.desk.status().outcome == Outcome::unreachable && gap(b.arm.q, kHome) < 1e-5);
+}
+
+SCENARIO(a_sensor_nan_latches_until_reset)
+{
+  Bench b;
+  b.start(b.to(kAway, 1.0));
+  b.run(0.5);
+  CHECK(b.update({b.arm.q[0], NAN, b.arm.q[2]}, {}) == ODD_ARM_BAD_STATE && gap(b.loop.effort(), {}) == 0);
+  CHECK(b.ended(Verdict::off_path, "not finite"));
+  b.run(3.0);  // the safe torque floats the arm to rest
+  const Vector rest = b.arm.q;
+  CHECK(gap(b.arm.qd, {}) < 1e-4 && gap(b.loop.effort(), b.arm.weight()) < 1e-3);
+  CHECK(b.desk.submit(b.to(kHome, 1.0)).reason.find("fault") != std::string::npos);
+  CHECK(b.desk.reset_fault());
+  b.run(0.5);
+  CHECK(b.desk.fault().empty() && !b.desk.reset_fault() && gap(b.arm.q, rest) < 1e-4);
+  b.start(b.to(kHome, 1.0));
+  b.run(1.1);
+  CHECK(b.ended(Verdict::ok, "reached"));
+}
+
+SCENARIO(periods)
+{
+  for (double period : {-kDt, double(NAN), 1.0}) {
+    Bench b;
+    CHECK(b.update(kHome, {}, period) == 0);  // the first one means nothing
+    CHECK(b.update(kHome, {}, 0.0) == 0 && b.update(kHome, {}, 20 * kDt) == 0);
+    CHECK(b.update(kHome, {}, period) == ODD_ARM_BAD_DT);
+  }
+  Bench b;
+  for (int i = 0; i < 20; ++i) b.update(kHome, {}, 10 * kDt);
+  CHECK(b.desk.fault().find("slower") != std::string::npos);
+}
+
+SCENARIO(a_continuous_joint_wraps_round)
+{
+  Bench b({0.3, 0.1, 3.0});
+  b.start(b.to({0.3, 0.1, -3.0}, 1.0));
+  for (int i = 0; i < 1500; ++i) CHECK(!b.update({b.arm.q[0], b.arm.q[1], std::remainder(b.arm.q[2], kTurn)}, b.arm.qd));
+  CHECK(b.ended(Verdict::ok, "reached") && std::abs(b.arm.q[2] - (kTurn - 3.0)) < 1e-5);
+}
+
+SCENARIO(joints_can_be_renamed_but_not_reordered)
+{
+  Settings settings;
+  for (auto & name : settings.joints) name = "left_" + name;
+  CHECK(settings.problem().empty());
+  std::swap(settings.joints[0], settings.joints[1]);
+  CHECK(settings.problem().find("order") != std::string::npos);
+  settings.joints = {"a", "b", "b"};
+  CHECK(settings.problem().find("different") != std::string::npos);
+}
+
+SCENARIO(the_mailbox_never_tears_a_value)
+{
+  Mailbox<std::vector<int>> box;
+  constexpr int kLast = 20000;
+  std::thread writer([&] {
+    for (int i = 1; i <= kLast; ++i) box.post(std::vector<int>(8, i));
+  });
+  for (int seen = 0; seen < kLast; std::this_thread::yield()) {
+    bool fresh = false;
+    CHECK(forbidden_calls([&] { fresh = box.collect(); }) == 0);
+    if (!fresh) continue;
+    CHECK(box.latest().front() > seen && box.latest().front() == box.latest().back());
+    seen = box.latest().front();
+  }
+  writer.join();
+}
+
+// Reads points as rows of t, q, qd and qdd, and prints the reference and the position at each update.
+SCENARIO(replay)
+{
+  int derivatives = 0;
+  CHECK(std::scanf("%d", &derivatives) == 1);
+  Bench b;
+  Request request = b.to(kHome, 0.0);
+  request.points.clear();
+  for (Point point; std::scanf("%lf", &point.time) == 1; point = {}) {
+    std::vector<double> * fields[] = {&point.positions, &point.velocities, &point.accelerations};
+    for (int i = 0; i < 3 * (derivatives + 1); ++i) CHECK(std::scanf("%lf", &fields[i / 3]->emplace_back()) == 1);
+    request.points.push_back(point);
+  }
+  b.start(request);
+  while (!b.desk.result()) {
+    b.run(kDt);
+    const Status & s = b.desk.status();
+    for (const auto & values : {s.desired.q, s.desired.qd, s.desired.qdd, s.actual.q}) {
+      for (double x : values) std::printf("%.17g ", x);
+    }
+    std::printf("%.17g\n", s.elapsed);
+  }
+  CHECK(b.ended(Verdict::ok, "reached"));
+}

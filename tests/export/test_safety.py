@@ -1,0 +1,264 @@
+"""The guard around the law, called as firmware would call it."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from c_support import needs, run
+from export_support import JOINT_NAMES, Exported, odd_arm, with_limits
+
+import armwright as aw
+from armwright.export import export_c
+from armwright.trace import Rows, row
+
+pytestmark = needs("gcc")
+
+ARM = odd_arm()
+Q, QD, REST = np.array([0.3, 0.1, -0.5]), np.array([0.2, -0.1, 0.3]), np.zeros(3)
+GOOD = {"q": Q, "qd": QD, "q_ref": Q + 0.01, "qd_ref": QD, "qdd_ref": REST}
+
+
+def exported(folder, law, dtype=np.float64, **options):
+    export_c(law, folder, precision="double" if dtype is np.float64 else "float", **options)
+    return Exported(folder, law.robot.dof, dtype).init()
+
+
+def documented_damping(folder):
+    rows = re.findall(r"^ \* +\d+ (?:rad|m) +(?:\S+ +){4}(\S+)", (folder / "ctl.h").read_text(), re.MULTILINE)
+    return np.array(rows, dtype=float)
+
+
+@pytest.fixture(scope="module", params=[np.float64, np.float32])
+def built(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pid")
+    return exported(folder, aw.PID(ARM, derivative_filter=500.0), request.param), documented_damping(folder)
+
+
+@pytest.fixture
+def c(built):
+    return built[0].init()
+
+
+def changed(name, joint, value):
+    return GOOD | {name: np.where(np.arange(3) == joint, value, GOOD[name])}
+
+
+BAD = [
+    *[(changed(name, 1, x), "not finite") for name in GOOD for x in (np.nan, np.inf, -np.inf)],
+    *[(GOOD | {name: None}, "null") for name in GOOD],
+    *[(GOOD | {"dt": dt}, "time step") for dt in (0.0, -1e-3, np.nan, np.inf)],
+    (changed("q", 0, 2.06), "position limit"),
+    (changed("q", 1, -0.006), "position limit"),
+    (changed("q", 2, 1e10), "position limit"),
+    (changed("qd", 0, -3.8), "velocity limit"),
+    (changed("qd", 2, 1e30), "velocity limit"),
+]
+
+
+def test_each_fault_latches_and_gives_the_documented_torque(built):
+    c, damping = built
+
+    def safe(q, qd):
+        weight = ARM.gravity_torque(q) if q is not None and np.isfinite(q).all() else 0.0
+        speed = np.zeros(3) if qd is None else np.where(np.isfinite(qd), qd, 0.0).clip(-3.75, 3.75)
+        return np.clip(weight - damping * speed, -ARM.limits.effort, ARM.limits.effort)
+
+    for inputs, words in BAD:
+        _, first = c.init().step(**GOOD)
+        status, tau = c.step(**inputs)
+        assert words in status
+        if inputs["q"] is None or not abs(inputs["q"][2]) > 1e9:
+            np.testing.assert_allclose(tau, safe(inputs["q"], inputs["qd"]), rtol=1e-4, atol=1e-4)
+        latched, tau = c.step(Q + 0.1, -QD, Q, QD, REST)
+        assert latched == status
+        np.testing.assert_allclose(tau, safe(Q + 0.1, -QD), rtol=1e-4, atol=1e-4)
+        c.call("reset", c.state)
+        status, tau = c.step(**GOOD)
+        assert status == "ok"
+        np.testing.assert_array_equal(tau, first)  # the integral starts afresh
+
+
+def test_any_input_gives_a_finite_torque_within_the_limits(c):
+    rng = np.random.default_rng(0)
+    extremes = [np.nan, np.inf, -np.inf, 0.0, 1e-40, *(np.finfo(c.dtype).max * np.array([-1.0, 1.0, 1e-3]))]
+    statuses = set()
+    for _ in range(2000):
+        values = np.append(list(GOOD.values()), 1e-3)
+        values[rng.integers(16, size=rng.integers(3))] = rng.choice(extremes)
+        if rng.random() < 0.7:
+            c.call("reset", c.state)
+        status, tau = c.step(*values[:15].reshape(5, 3), values[15])
+        assert (np.abs(tau) <= ARM.limits.effort).all()
+        statuses.add(status)
+    assert {"ok", "a result is not finite"} <= statuses
+
+
+def test_a_reference_that_jumps_is_clamped_or_a_fault_on_request(c, tmp_path):
+    jump = changed("q_ref", 2, 50.0)
+    status, tau = c.step(**jump)
+    assert (status, tau[2]) == ("ok", 20.0)
+    watching = exported(tmp_path, aw.PID(ARM), c.dtype, max_error=0.1)
+    assert watching.step(**GOOD)[0] == "ok"
+    assert "too far" in watching.step(**jump)[0]
+
+
+def test_a_state_just_past_a_limit_or_many_turns_on_is_no_fault(c):
+    for joint, q in [(0, 2.04), (1, -0.004), (2, 900.0)]:
+        assert c.step(**changed("q", joint, q))[0] == "ok"
+    assert (c.step(**changed("q", 2, 1e6))[0] == "ok") == (c.dtype is np.float64)
+
+
+def test_gains_change_at_run_time_and_bad_ones_do_not(c):
+    gains = c.state.view(c.dtype)[:12].copy()  # kp, ki, kd, derivative_filter
+    for index, value in [(0, -1.0), (4, np.nan), (8, np.inf), (9, 0.0)]:
+        assert c.call("set_gains", c.state, np.where(np.arange(12) == index, value, gains).astype(c.dtype))
+    assert c.call("set_gains", c.state, None) and c.call("set_gains", None, gains)
+    np.testing.assert_array_equal(c.state.view(c.dtype)[:12], gains)
+
+    gains[:9] = np.repeat([300.0, 0.0, 0.0], 3)
+    assert c.call("set_gains", c.state, gains) == 0
+    c.call("reset", c.state)
+    np.testing.assert_allclose(c.step(**GOOD)[1], 3.0 + ARM.gravity_torque(Q), rtol=1e-5)
+    c.state.view(c.dtype)[0] = -300.0
+    assert "gain" in c.step(**GOOD)[0]
+
+
+def test_misuse_of_the_state(c):
+    c.call("stop", c.state)
+    assert "stopped" in c.step(**GOOD)[0]
+    state = c.state
+    for garbage in (0.0, np.nan):
+        state[:] = garbage
+        assert "not initialised" in c.step(**GOOD)[0]
+    try:
+        c.state = None
+        c.init().call("reset", None)
+        c.call("stop", None)
+        status, tau = c.step(**GOOD | {"qd": REST})
+    finally:
+        c.state = state
+    assert "null" in status
+    np.testing.assert_allclose(tau, ARM.gravity_torque(Q), rtol=1e-5)
+
+
+@pytest.mark.parametrize(("period", "left"), [(1e-3, 1e-3), (0.015, 1.0)])
+def test_the_safe_torque_stops_an_arm_and_stays_stable_in_a_slow_loop(tmp_path, period, left):
+    robot, start = aw.load("panda"), np.array([0.0, -0.4, 0.0, -2.0, 0.0, 1.7, 0.7])
+    c = exported(tmp_path, aw.JointImpedance(robot))
+    c.call("stop", c.state)
+    setup = aw.Setup(control_period=period, delay=1e-3)
+
+    def policy(t, state, ref):
+        return c.step(state.q, state.qd, ref.q, ref.qd, ref.qdd, period)[1]
+
+    run = aw.simulate(robot, policy, start, 3.0, qd0=np.full(7, 0.1), setup=setup)
+    energy = robot.kinetic_energy(run.q, run.qd)
+    assert energy[-500:].max() < left * energy[0]
+
+
+@dataclass(frozen=True)
+class Own(aw.Controller):
+    """Has a memory that starts from the state, a table, a signal, and gains with names that C refuses."""
+
+    register: np.ndarray = aw.gain(default=40.0)
+    이득: np.ndarray = aw.gain(1, default=2.0)
+    weight: bool = True
+    schedule: Rows = None
+
+    def initial_memory(self, state):
+        return {"last": state.q, "count": 0}
+
+    def signals(self, memory):
+        return {"steps */": memory["count"], "last": memory["last"]}
+
+    def step(self, memory, state, ref, dt):
+        tau = self.register * np.tanh(ref.q - state.q) - self.이득 * (state.q - memory["last"]) / dt
+        if self.schedule is not None:
+            tau = tau * row(self.schedule, memory["count"])
+        if self.weight:
+            tau = tau + self.robot.gravity_torque(state.q)
+        return tau, {"last": state.q, "count": memory["count"] + 1}
+
+
+def test_a_users_own_controller(tmp_path):
+    c = exported(tmp_path, Own(ARM, schedule=Rows(np.array([1.0, 0.5]))))
+    spring, signals = 40.0 * np.tanh(0.01), np.ones(4)
+    for share in (1.0, 0.5, 0.5):
+        np.testing.assert_allclose(c.step(**GOOD)[1], share * spring + ARM.gravity_torque(Q), atol=1e-12)
+    assert c.call("read_signals", c.state, signals) == 0
+    assert list(signals) == [3.0, *Q]
+    assert tuple(c.c.ctl_joint_name(i).decode() for i in range(-1, 4)) == ("unknown", *JOINT_NAMES, "unknown")
+    run("g++", "-Wall", "-Werror", "-fsyntax-only", "-x", "c++", tmp_path / "ctl.h")
+
+
+@pytest.mark.parametrize(
+    ("law", "holds_gravity", "weight"),
+    [
+        (aw.PID(ARM, gravity=False), None, 0.0),
+        (aw.PID(ARM, gravity=False), False, 1.0),
+        (Own(ARM), None, 1.0),
+        (Own(ARM, weight=False), None, 0.0),
+        (aw.Limiter(Own(ARM, weight=False)), True, 0.0),
+        (aw.Limiter(Own(ARM)), None, 1.0),
+    ],
+)
+def test_an_arm_never_gets_its_weight_twice(tmp_path, law, holds_gravity, weight):
+    c = exported(tmp_path, law, holds_gravity=holds_gravity)
+    c.call("stop", c.state)
+    np.testing.assert_allclose(c.step(Q, REST, Q, REST, REST)[1], weight * ARM.gravity_torque(Q), atol=1e-12)
+
+
+def test_a_measured_wrench_is_a_further_argument(tmp_path):
+    law = aw.CartesianImpedance(ARM, inertia=2.0, task="position")
+    c, wrench = exported(tmp_path, law), np.array([1.0, 0.0, -2.0, 0.0, 0.1, 0.0])
+    tau, _ = law.command(None, aw.State(Q, QD, wrench), aw.Reference(Q + 0.01, QD, REST), 1e-3)
+    np.testing.assert_allclose(c.step(**GOOD, wrench=wrench)[1], tau, atol=1e-10)
+    assert "not finite" in c.step(**GOOD, wrench=wrench * np.nan)[0]
+    assert "null" in c.init().step(**GOOD)[0]
+
+
+def test_given_limits_stop_the_integral_too(tmp_path):
+    robot, rest = aw.two_link(), np.zeros(2)
+    c = exported(tmp_path, aw.PID(robot), max_effort=[40.0, 20.0], max_velocity=2.0)
+    for _ in range(200):
+        assert list(c.step(rest, rest, rest + 1.0, rest, rest)[1]) == [40.0, 20.0]
+    np.testing.assert_allclose(c.step(*[rest] * 5)[1], robot.gravity_torque(rest))
+
+
+def test_fast_math_does_not_compile(tmp_path):
+    export_c(aw.PID(ARM), tmp_path)
+    run("gcc", "-Ofast", "-fsyntax-only", tmp_path / "ctl.c", status=1)
+
+
+@dataclass(frozen=True)
+class Plain(Own):
+    traced = False
+
+
+@pytest.mark.parametrize(
+    ("law", "options", "words"),
+    [
+        (aw.PID(aw.two_link()), {}, "effort of 'joint1', 'joint2'. Give max_effort"),
+        (aw.PID(aw.two_link()), {"max_effort": 9.0, "max_velocity": [1.0, np.inf]}, "velocity of 'joint2'"),
+        (aw.PID(with_limits(ARM, upper=np.inf)), {}, "position of .* Give max_position"),
+        (aw.PID(ARM), {"min_position": 3.0}, "below max_position"),
+        (aw.PID(ARM), {"position_margin": np.nan}, "position_margin must"),
+        (aw.PID(ARM), {"fault_damping": -1.0}, "fault_damping must"),
+        (aw.PID(ARM), {"max_dt": 1e-4}, "would be a fault"),
+        (aw.PID(ARM), {"max_torque": 1.0}, "Unknown option 'max_torque'"),
+        (aw.PID(ARM), {"holds_gravity": True}, "weight twice"),
+        (Own(ARM), {"holds_gravity": True}, "weight twice"),
+        (aw.PID(ARM), {"precision": "half"}, "double, float"),
+        (aw.PID(ARM), {"name": "../ctl"}, "name must be"),
+        (aw.PID(ARM), {"name": "checked"}, "makes checked_step"),
+        (aw.PID(ARM, kp=np.ones((2, 3))), {}, "batch"),
+        (Plain(ARM), {}, "plain Python"),
+        (aw.PID, {}, "must be a controller"),
+        (ARM, {"max_effort": 1.0}, "is for a controller"),
+    ],
+)
+def test_refusals(tmp_path, law, options, words):
+    with pytest.raises(aw.InputError, match=words):
+        export_c(law, tmp_path / "out", **options)
+    assert not list(tmp_path.iterdir())
