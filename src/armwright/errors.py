@@ -30,12 +30,17 @@ class ArmwrightWarning(UserWarning):
     """The work went on, but the user should know how."""
 
 
+def did_you_mean(name: object, choices: Iterable[str], most: int = 3) -> str:
+    """A sentence with the near matches, to follow another; empty if there are none."""
+    spelling = {choice.casefold(): choice for choice in choices}
+    near = [spelling[match] for match in difflib.get_close_matches(str(name).casefold(), spelling, most)]
+    return f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
+
+
 def unknown_name(kind: str, name: object, choices: Iterable[str]) -> InputError:
     """The error for a name that is not among `choices`, with near matches and the valid names."""
     names = list(choices)
-    spelling = {choice.casefold(): choice for choice in names}
-    near = [spelling[match] for match in difflib.get_close_matches(str(name).casefold(), spelling)]
-    hint = f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
+    hint = did_you_mean(name, names)
     listed = ", ".join(names[:_MOST_CHOICES_LISTED]) or "none"
     if len(names) > _MOST_CHOICES_LISTED:
         listed += f" and {len(names) - _MOST_CHOICES_LISTED} more"

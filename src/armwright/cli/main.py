@@ -9,10 +9,10 @@ import shlex
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from armwright.cli import commands
-from armwright.errors import ArmwrightError, ArmwrightWarning
+from armwright.errors import ArmwrightError, ArmwrightWarning, did_you_mean, unknown_name
 
 _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 
@@ -22,6 +22,24 @@ class _Parser(argparse.ArgumentParser):
         super().__init__(*args, **keywords)
         self.formatter_class = argparse.RawDescriptionHelpFormatter
         self._negative_number_matcher = re.compile(r"-\.?\d")  # -90deg and -1,2 are values, not options
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """Refuses what is left over here, where the command's own options are known."""
+        parsed, unknown = super().parse_known_args(args, namespace)
+        if unknown:
+            hint = did_you_mean(unknown[0].partition("=")[0], self._option_string_actions, most=1)
+            self.error(f"{shlex.join(unknown)} is not expected.{hint}")
+        return parsed, unknown
+
+    def error(self, message: str) -> NoReturn:
+        """One line, where argparse would put a screen of usage first."""
+        end = "" if message.endswith((".", "?")) else "."
+        self.exit(_BAD_INPUT, f"error: {message}{end} See {self.prog} --help.\n")
+
+    def _check_value(self, action: argparse.Action, value: Any) -> None:
+        if action.choices is not None and value not in action.choices:
+            kind = "/".join(action.option_strings) or str(action.metavar or action.dest).lower()
+            self.error(str(unknown_name(kind, value, map(str, action.choices))))
 
 
 class _Version(argparse.Action):
@@ -48,7 +66,10 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
-    args = _parser().parse_args(argv)
+    parser = _parser()
+    if not argv:
+        parser.exit(_BAD_INPUT, parser.format_help())
+    args = parser.parse_args(argv)
     args.command_line = shlex.join(["armwright", *argv])
     with warnings.catch_warnings():
         warnings.simplefilter("default", ArmwrightWarning)
@@ -63,8 +84,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         except KeyboardInterrupt:
             print("Interrupted.", file=sys.stderr)
             return _INTERRUPTED
-        except (
-            BrokenPipeError
-        ):  # as in `armwright ... | head`; the interpreter's last flush must not fail too
+        except BrokenPipeError:
+            # As in `armwright ... | head`; the interpreter's last flush must not fail too.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return _PIPE_CLOSED
