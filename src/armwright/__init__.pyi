@@ -46,7 +46,6 @@ from .ik import PathError as PathError
 from .ik import ik_branches as ik_branches
 from .ik import ik_path as ik_path
 from .ik import solve_ik as solve_ik
-from .learning import LearnedIK as LearnedIK
 from .learning import load_ik as load_ik
 from .learning import train_ik as train_ik
 from .model.description import Description as Description
@@ -105,3 +104,5 @@ from .trajectory import tool_spline as tool_spline
 from .trajectory import trapezoidal as trapezoidal
 from .trajectory import with_moveit_limits as with_moveit_limits
 from .trajectory import write_trajectory as write_trajectory
+from .viewer import Viewer as Viewer
+from .viewer import view as view
