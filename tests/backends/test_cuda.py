@@ -176,7 +176,7 @@ def test_bad_devices_are_named():
 
 
 @needs_emulation
-@pytest.mark.parametrize(("hide", "message"), [("", "No NVIDIA GPU"), ("cuda", "armwright[cuda]")])
+@pytest.mark.parametrize(("hide", "message"), [("", "No NVIDIA GPU"), ("cuda", ".[cuda]")])
 def test_a_missing_driver_or_extra_is_named(hide, message):
     code = f"import sys; sys.modules[{hide!r}] = None; import armwright as aw; "
     code += "aw.solve_ik(aw.two_link(), [1, 0, 0], device='cuda')"

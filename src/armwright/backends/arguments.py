@@ -24,8 +24,8 @@ def as_numbers(name: str, value: Any) -> Array:
     except (TypeError, ValueError, OverflowError, RuntimeError) as error:
         if any(map(is_foreign, value if isinstance(value, list | tuple) else [value])):
             raise InputError(
-                f"{name} would have to become a NumPy array here, and lose its gradient or device. Stack a "
-                "list into one tensor for a Robot's methods; for anything else, detach it and move it to the CPU."
+                f"{name} would have to become a NumPy array here, and lose its gradient or device. A Robot's "
+                "methods take one stacked tensor. For anything else, detach it and move it to the CPU."
             ) from error
         raise InputError(
             f"{name} must be a rectangular array of numbers, not {reprlib.repr(value)}."

@@ -88,7 +88,7 @@ class Compiled:
 
     @property
     def key(self) -> tuple[Any, ...]:
-        """All that decides a batch's program: function, options, structure, all arguments, how many are own."""
+        """What decides a batch's program: function, options, structure, arguments, and how many are own."""
         _, hidden, structure = self._bound
         options = tuple(self._options.items())
         return self._functions[True], options, structure, self.arguments + hidden, len(self.arguments)

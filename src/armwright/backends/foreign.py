@@ -3,12 +3,11 @@
 import functools
 import importlib
 from collections.abc import Callable, Sequence
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from armwright.errors import ArmwrightError, InputError
+from armwright.errors import InputError
 
 # By an array's class, or a base of it: the module whose `call(compiled, values)` takes that kind.
 _HANDLERS = {
@@ -45,13 +44,3 @@ def handler(values: Sequence[Any]) -> Callable[..., Any] | None:
         kinds = sorted({type(value).__module__.partition(".")[0] for value in values if is_foreign(value)})
         raise InputError(f"The arguments mix arrays of {' and '.join(kinds)}. Convert them to one kind.")
     return found.pop() if found else None
-
-
-def import_extra(module: str, extra: str, feature: str) -> ModuleType:
-    """An optional dependency, or the error that says how to install it."""
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise ArmwrightError(
-            f"{feature} needs {module}. Install it: pip install 'armwright[{extra}]'"
-        ) from error

@@ -50,7 +50,7 @@ def run_on_device(operation: Operation, library: Library, arrays: Sequence[Any])
 def _layouts(
     operation: Operation, *shapes: tuple[int, ...]
 ) -> tuple[tuple[int, ...], int, list[tuple[bool, tuple[int, ...] | None]]]:
-    """The batch and its size; for each argument, whether states differ in it and any shape to spread it to."""
+    """The batch and its size; for each argument, whether it varies and any shape to spread it to."""
     batch = operation.batch([np.broadcast_to(0.0, shape) for shape in shapes])
     layouts = []
     for argument, shape in zip(operation.arguments, shapes, strict=True):

@@ -51,9 +51,9 @@ def _alike(operation: Operation, values: Sequence[Any]) -> Sequence[Tensor]:
     """All as tensors of one floating dtype on one device."""
     given = [x for x in values if isinstance(x, Tensor)]
     dtype, device = given[0].dtype, given[0].device
-    if len(given) == len(values) and dtype.is_floating_point:
-        if all(x.dtype is dtype and x.device == device for x in given[1:]):
-            return given
+    alike = [x for x in given if x.dtype is dtype and x.device == device]
+    if len(alike) == len(values) and dtype.is_floating_point:
+        return alike
     named = [(a.name, x) for a, x in zip(operation.arguments, values, strict=True) if isinstance(x, Tensor)]
     for name, x in named:
         if x.is_complex() or x.dtype is torch.bool:

@@ -1,11 +1,5 @@
-"""Learned inverse kinematics. It needs the `learn` extra."""
+"""Learned inverse kinematics. Calling either function needs the `learn` extra; importing them does not."""
 
-from armwright.backends.foreign import import_extra
+from armwright.learning.functions import load_ik, train_ik
 
-for _module in ("torch", "safetensors"):
-    import_extra(_module, "learn", "Learned inverse kinematics")
-
-from armwright.learning.solver import Accuracy, LearnedIK, load_ik  # noqa: E402
-from armwright.learning.training import train_ik  # noqa: E402
-
-__all__ = ["Accuracy", "LearnedIK", "load_ik", "train_ik"]
+__all__ = ["load_ik", "train_ik"]

@@ -83,7 +83,10 @@ class Network(nn.Module):
         return x + self.last(hidden) * size.tanh() * self.span / (2 * math.pi)
 
     def error(self, x: Tensor, target: Tensor) -> Tensor:
-        arrays = {"q": self.whole(x), "target": target}
+        return self.whole_error(self.whole(x), target)
+
+    def whole_error(self, q: Any, target: Any) -> Any:
+        arrays = {"q": q, "target": target}
         compiled, values = self.robot._call(pose_error, arrays, {"target": (4, 4)}, frame=self.chain.frame)
         return compiled(*values)
 
@@ -106,3 +109,9 @@ class Network(nn.Module):
         for _ in range(PASSES):
             x = self.admitted(self(x, self.error(x, target)))
         return x
+
+
+def new_network(robot: Robot, frame: str | None, seed: int = 0) -> Network:
+    with torch.random.fork_rng(devices=[]):  # the caller's random stream is left as it was
+        torch.default_generator.manual_seed(seed)
+        return Network(robot, frame)

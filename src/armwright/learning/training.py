@@ -9,13 +9,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from armwright.backends.arguments import as_positive, as_whole
-from armwright.errors import InputError
 from armwright.learning.network import PASSES, Network
-from armwright.learning.solver import LearnedIK, new_network
-from armwright.robot.robot import Robot
+from armwright.learning.solver import LearnedIK
 
-MINUTES = 5.0
 _COHORT = 48  # targets that enter at each step, and stay for all their passes
 _RATE, _WARM_UP = 4e-3, 0.02  # Adam's highest learning rate, and the share of the time taken to reach it
 _FINE = 0.1  # above this error the loss grows as its logarithm, so that hopeless starts do not rule it
@@ -23,42 +19,8 @@ _GUIDANCE = 7.0  # the weight of the distance from a known solution; more makes 
 _SHORT_STEPS = 0.05  # the weight of a step's length: starts then keep to their own solutions
 
 
-def train_ik(
-    robot: Robot,
-    frame: str | None = None,
-    *,
-    minutes: float | None = None,
-    steps: int | None = None,
-    seed: int = 0,
-    progress: Callable[[float], None] | None = None,
-) -> LearnedIK:
-    """A solver for poses of a frame, by default the tip.
-
-    It trains for `minutes` by the clock, 5 by default, or for a number of `steps`, which is repeatable.
-    `progress` is told the share done; by default a bar is drawn on a terminal or in a notebook.
-    """
-    if minutes is not None and steps is not None:
-        raise InputError("Give minutes or steps, not both.")
-    seconds = 60.0 * as_positive("minutes", MINUTES if minutes is None else minutes)
-    steps = None if steps is None else as_whole("steps", steps, 1, 10**9)
-    seed = as_whole("seed", seed, 0, 2**32 - 1)
-    network = new_network(robot, frame, seed)
-    if progress is not None:
-        return _train(network, seconds, steps, seed, progress)
-
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    with Progress(
-        console=console, transient=True, disable=not (console.is_terminal or console.is_jupyter)
-    ) as bar:
-        task = bar.add_task("Training", total=1.0)
-        return _train(network, seconds, steps, seed, lambda share: bar.update(task, completed=share))
-
-
 @torch.enable_grad()  # type: ignore[untyped-decorator]
-def _train(
+def train(
     network: Network, seconds: float, steps: int | None, seed: int, progress: Callable[[float], None]
 ) -> LearnedIK:
     """Each step makes one pass on a queue of cohorts, so the network learns on its own earlier outputs."""

@@ -29,8 +29,8 @@ _HIDDEN = ("presliding", "bristle_stiffness", "bristle_damping", "stiffness", "s
 def stepper(robot: Robot, dt: float = 1e-3, *, creep: float = 1e-3) -> Callable[..., tuple[Any, Any]]:
     """The function `q, qd = step(q, qd, tau, wrenches=None, parameters=None)`, which advances by `dt`.
 
-    It takes and gives arrays as a `Robot`'s methods do. The torque is held, and clipped to the effort limits.
-    Drives are rigid and there are no stops. Dry friction does not stick: it fades out below the speed `creep`.
+    It takes and gives arrays as a `Robot`'s methods do. The torque is clipped to the effort limits.
+    Drives are rigid and there are no stops. Dry friction fades out below the speed `creep`, and never sticks.
     """
     if not isinstance(robot, Robot):
         raise InputError(f"robot must be a Robot, not {type(robot).__name__}.")

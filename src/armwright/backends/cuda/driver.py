@@ -8,10 +8,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from armwright.backends.cuda.source import BLOCK, NAME
-from armwright.backends.foreign import import_extra
 from armwright.errors import ArmwrightError
-
-_INSTALL = "pip install 'armwright[cuda]'"
+from armwright.extras import import_extra, missing_extra
 
 
 def _checked(status: Any, *values: Any) -> Any:
@@ -26,7 +24,7 @@ def compile_source(source: str, architecture: int) -> bytes:
     try:
         program = _checked(*nvrtc.nvrtcCreateProgram(source.encode(), b"armwright.cu", 0, [], []))
     except RuntimeError as error:
-        raise ArmwrightError(f"The GPU needs the NVRTC library. Install it: {_INSTALL}") from error
+        raise ArmwrightError(missing_extra("cuda", "Compiling for the GPU")) from error
     try:
         options = [f"--gpu-architecture=sm_{architecture}".encode()]
         if nvrtc.nvrtcCompileProgram(program, len(options), options)[0]:

@@ -35,6 +35,6 @@ def as_gpu(device: Gpu | str | None) -> Gpu | None:
         return device
     if not (match := re.fullmatch(r"(cpu)|cuda(?::(\d{1,4}))?", str(device).strip().lower())):
         raise InputError(
-            f"device must be 'cpu', 'cuda', 'cuda:1' and so on, or an armwright.Gpu, not {reprlib.repr(device)}."
+            f"device must be 'cpu', 'cuda', 'cuda:N' or an armwright.Gpu, not {reprlib.repr(device)}."
         )
     return None if match[1] else Gpu(int(match[2] or 0))

@@ -36,6 +36,7 @@ _OPTIONS = {
     "one solution a target": ("weights", "posture", "avoid", "method", "restarts", "iterations", "seed"),
     "--all": ("restarts", "seed"),
     "--path": ("weights", "max_step", "max_first_step"),
+    "--learned": ("seed",),
 }
 
 
@@ -59,6 +60,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = solving.add_mutually_exclusive_group().add_argument
     add("--all", action="store_true", help="list every branch")
     add("--path", action="store_true", help="join the targets by a continuous joint path")
+    add("--learned", metavar="FILE", help="polish the proposals of weights from `armwright learn`")
     add = solving.add_argument
     add("--q0", metavar="Q,...", type=numbers, help="the start (default: the middle of each range)")
     add("--max-step", metavar="RAD", type=number, help="the most a joint moves between rows (default: 0.25)")
@@ -74,8 +76,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     mode = "--all" if args.all else "--path" if args.path else "one solution a target"
+    mode = "--learned" if args.learned else mode
     tuning = {name for names in _OPTIONS.values() for name in names}
     options = {name: value for name in (*_SHARED, *tuning) if (value := getattr(args, name)) is not None}
+    tuning |= set(_SHARED) - {"tolerance"} if args.learned else set()
     if unused := sorted((tuning & set(options)) - set(_OPTIONS[mode])):
         raise InputError(f"--{unused[0].replace('_', '-')} does not go with {mode}.")
     if args.output:
@@ -84,7 +88,8 @@ def run(args: argparse.Namespace) -> int:
     if args.targets is None:
         if args.path:
             raise InputError("--path needs --targets, a CSV of the poses to pass through.")
-        return (_branches if args.all else _one)(args, robot, _typed_target(args), options)
+        solve = _proposals if args.learned else _branches if args.all else _one
+        return solve(args, robot, _typed_target(args), options)
 
     from armwright.ik.targets import read_targets
 
@@ -152,10 +157,42 @@ def _branches(args: argparse.Namespace, robot: Robot, target: Any, options: dict
     return 0 if len(q) else _NOT_MET
 
 
+def _proposals(args: argparse.Namespace, robot: Robot, target: Any, options: dict[str, Any]) -> int:
+    solver = _learned(args, robot, bool(args.rpy or args.quat_xyzw))
+    found = solver.solutions(target, **options)
+    q = found.q[found.success]
+    reason = "" if len(q) else solver.solve(target, **options).reason
+    if len(q):
+        _write(args, robot, q)
+    if args.json:
+        print_json({"joints": robot.joint_names, "q": q, "reason": reason})
+    elif len(q):
+        _print_rows(
+            robot, "proposal", range(1, len(q) + 1), q, f"Solved {len(q)} of {len(found.q)} proposals"
+        )
+    else:
+        print(f"No solution. {reason}")
+    return 0 if len(q) else _NOT_MET
+
+
+def _learned(args: argparse.Namespace, robot: Robot, whole_poses: bool) -> Any:
+    from armwright.learning import load_ik
+
+    if not whole_poses:
+        raise InputError("--learned takes whole poses. Give the orientation too, as angles or a quaternion.")
+    solver = load_ik(args.learned, robot)
+    if solver.frame != robot.tip:
+        raise InputError(f"{args.learned} was trained for the frame {solver.frame!r}. Name it with --tip.")
+    return solver
+
+
 def _many(args: argparse.Namespace, robot: Robot, targets: Targets, options: dict[str, Any]) -> int:
     from armwright.ik import solve_ik
 
-    result = solve_ik(robot, targets.values, **options)
+    if args.learned:
+        result = _learned(args, robot, targets.values.ndim == 3).solve(targets.values, **options)
+    else:
+        result = solve_ik(robot, targets.values, **options)
     extra = {name: getattr(result, name) for name in ("success", "position_error", "rotation_error")}
     _write(args, robot, result.q, t=targets.t, **extra)
     solved = result.success
@@ -223,7 +260,7 @@ def _wrote(args: argparse.Namespace) -> str:
 
 
 def _inputs(args: argparse.Namespace) -> list[str]:
-    return [path for path in (args.robot, args.targets) if path]
+    return [path for path in (args.robot, args.targets, args.learned) if path]
 
 
 def _exactly(count: int) -> Callable[[str], list[float]]:

@@ -1,0 +1,65 @@
+"""The differentiable step, against the simulator and SciPy."""
+
+import numpy as np
+import pytest
+from scipy.integrate import solve_ivp
+from support import assert_close
+
+import armwright as aw
+from armwright.backends.operation import Operation
+
+Q, QD, TAU = np.array([0.3, -0.5]), np.array([1.0, 2.0]), np.array([25.0, 9.0])
+
+
+def rollout(robot, steps, dt, q=Q, qd=QD, tau=TAU, **options):
+    step = aw.stepper(robot, dt)
+    for _ in range(steps):
+        q, qd = step(q, qd, tau, **options)
+    return np.array([q, qd])
+
+
+@pytest.mark.parametrize("damping", [0.0, 2.0])
+def test_without_dry_friction_it_is_the_simulator(damping):
+    arm = aw.two_link().with_drives(damping=damping)
+    run = aw.simulate(arm, lambda *_: TAU, Q, 0.1, q0=Q, qd0=QD)
+    assert_close(rollout(arm, 100, 1e-3), [run.q[-1], run.qd[-1]], 1e-12)
+
+
+def test_it_integrates_forward_dynamics_with_friction_wrenches_and_parameters():
+    arm = aw.two_link().with_drives(
+        friction=1.0, damping=0.5, load_friction=0.05, stiffness=1e3, rotor_inertia=0.1
+    )
+    options = {"wrenches": {arm.tip: [1, 2, 0, 0, 0, 0.5]}, "parameters": 1.1 * arm.parameters}
+
+    def rates(_, x):
+        return [*x[2:], *arm.forward_dynamics(x[:2], x[2:], TAU, **options)]
+
+    expected = solve_ivp(rates, (0, 0.1), [*Q, *QD], rtol=1e-10, atol=1e-12).y[:, -1].reshape(2, 2)
+    assert_close(rollout(arm, 1000, 1e-4, **options), expected, 1e-4)
+
+
+def test_a_joint_that_would_stick_creeps_and_does_not_chatter():
+    arm = aw.two_link().with_gravity([0, 0, 0]).with_drives(friction=10.0)
+    _, qd = rollout(arm, 200, 0.01, qd=np.zeros(2), tau=np.array([6.0, -6.0]))
+    assert_close(qd, [0.75e-3, -0.75e-3], 1e-3)  # 10 v / √(v² + creep²) = 6
+
+
+def test_coupled_drives_with_friction_have_a_gradient():
+    arm = aw.two_link().with_drives(friction=1.0, damping=0.5).with_transmission([[1, 0], [1, 1]])
+    step = aw.stepper(arm, 0.01)
+    step(Q, QD, TAU)
+    (compiled,) = set(arm._compiled.values())
+    pullback = Operation.of(compiled).pullback((False, True, False, False, False))
+    (gradient,) = pullback.run([Q, QD, TAU, 0.01, 1e-3, np.zeros(2), np.ones(2)], raises=True)
+    nudged = [(step(Q, QD + d, TAU)[1] - step(Q, QD - d, TAU)[1]).sum() / 2e-6 for d in 1e-6 * np.eye(2)]
+    assert_close(gradient, nudged, 1e-7)
+
+
+def test_the_torque_is_limited_and_bad_arguments_are_named():
+    robot, rest = aw.load("ur5e"), np.zeros(6)
+    step = aw.stepper(robot)
+    assert_close(step(rest, rest, rest + 1e4), step(rest, rest, robot.limits.effort))
+    with pytest.raises(aw.InputError, match="dt must be one positive"):
+        aw.stepper(robot, 0)
+    with pytest.raises(aw.InputError, match="tau must have 6"):
+        step(rest, rest, [0])
