@@ -24,6 +24,7 @@ class Signals:
     """Samples × joints, below 10 Hz. Segments follow each other without gaps in `t`."""
 
     t: Array
+    q: Array  # as logged
     measured: Array
     before: Array
     after: Array
@@ -107,10 +108,10 @@ def _errors(
         measured, before, smooth = (low_pass(x, segment.rate, BAND)[0] for x in (segment.tau, before, after))
         above = low_pass(segment.tau - after, segment.rate, 3 * BAND)[0] - (measured - smooth)
         clock = start + segment.t - segment.t[0]
-        columns.append([x[span] for x in (clock, measured, before, smooth, above, motion.resting)])
+        columns.append([x[span] for x in (clock, segment.q, measured, before, smooth, above, motion.resting)])
         start = clock[-1]
 
-    t, measured, before, after, above, resting = map(np.concatenate, zip(*columns, strict=True))
+    t, q, measured, before, after, above, resting = map(np.concatenate, zip(*columns, strict=True))
     error, all_rows = measured - after, np.ones_like(resting)
 
     def rms(x: Array, rows: Array = all_rows) -> Array:
@@ -133,5 +134,5 @@ def _errors(
         percent=percent(error),
         percent_moving=percent(error, ~resting),
         percent_raw=float(100 * np.sqrt(raw[0].sum() / max(raw[1].sum(), 1e-300))),
-        signals=Signals(t, measured, before, after),
+        signals=Signals(t, q, measured, before, after),
     )

@@ -14,6 +14,7 @@ from armwright.analysis.clearance import Clearance
 from armwright.backends.arguments import as_finite, as_positive
 from armwright.errors import InputError
 from armwright.identification.excitation_space import Space
+from armwright.results import Result
 from armwright.robot.robot import Robot
 from armwright.trace import Array
 from armwright.trajectory import Trajectory, TrajectoryCheck, check_trajectory
@@ -30,7 +31,7 @@ _REWARD = 0.3  # for the size of the least singular value: of two motions as wel
 
 
 @dataclass(frozen=True, eq=False)
-class Excitation:
+class Excitation(Result):
     robot: Robot
     move: Trajectory  # at rest, with no acceleration, at both ends of every period
     period: float  # s

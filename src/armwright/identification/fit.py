@@ -22,6 +22,7 @@ from armwright.identification.segments import Segment, usable_segments
 from armwright.identification.torque_model import FURTHER_TERMS, TERMS
 from armwright.identification.uncertainty import Estimate, Spread, Uncertainty, uncertainty_path
 from armwright.model.parameters import DRIVE_UNITS, drive_units
+from armwright.results import Result
 from armwright.robot.loading import save
 from armwright.robot.robot import Robot
 from armwright.spatial import Inertia
@@ -31,7 +32,7 @@ _CLEAR = 3.0  # deviations by which a spring's compliance must differ from 0 to 
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(Result):
     """Whatever takes work, such as `errors` and `base_parameters`, is worked out on first use."""
 
     method: str
@@ -46,6 +47,12 @@ class Fit:
     def nominal(self) -> Robot:
         """The robot that the fit started from."""
         return self._problem.model.robot
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """The files of its robot and its logs."""
+        validation = self._validation[0].files if self._validation else ()
+        return (*self.nominal.description.sources, *self._log.files, *validation)
 
     @property
     def cutoff(self) -> float:

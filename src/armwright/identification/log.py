@@ -27,6 +27,7 @@ class Log:
     starts: Sequence[int] = ()  # rows at which another run begins
     transmission: Array | None = None  # with which motor-side columns were converted
     source: str = "The log"
+    files: tuple[str, ...] = ()  # that it was read from
 
     def __post_init__(self) -> None:
         t = as_finite("t", self.t)
@@ -58,6 +59,7 @@ class Log:
             starts=[first + row for first, log in zip(firsts, logs, strict=True) for row in (0, *log.starts)],
             transmission=logs[0].transmission,
             source=", ".join(log.source for log in logs),
+            files=tuple(file for log in logs for file in log.files),
         )
 
     def __repr__(self) -> str:

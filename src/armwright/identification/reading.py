@@ -85,6 +85,7 @@ def read_log(
             starts=file.starts(),
             transmission=None if transmission is None else R,
             source=table.source,
+            files=(str(Path(source).absolute()),),
         )
 
     return Log.join([read(*entry) for entry in enumerate(paths)])

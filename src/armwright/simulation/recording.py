@@ -11,6 +11,7 @@ import numpy as np
 from armwright.backends.arguments import allocate
 from armwright.control import State
 from armwright.errors import InputError
+from armwright.robot.robot import Robot
 from armwright.simulation.closed_loop import Loop, Row, Sample
 from armwright.simulation.rig import Rig
 from armwright.simulation.run import Run
@@ -80,7 +81,7 @@ class Recording:
     def loop(self, row: tuple[Any, ...] = ()) -> Loop:
         return self._read_loop(self.vector[row])
 
-    def run(self, joint_names: tuple[str, ...]) -> Run:
+    def run(self, plant: Robot) -> Run:
         loop = self.loop()
         totals, diverged = loop.totals, np.asarray(loop.totals.diverged) > 0
         for row in map(tuple, np.argwhere(diverged) if diverged.any() else []):
@@ -93,7 +94,7 @@ class Recording:
             return np.where(diverged[..., None], np.inf, errors)
 
         return Run(
-            joint_names,
+            plant,
             t=np.arange(self._samples if self._rig.record else 0) * self._rig.dt,
             q=sample.q,
             qd=sample.qd,

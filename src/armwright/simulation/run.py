@@ -4,14 +4,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from armwright.control import State
+from armwright.results import Result
+from armwright.robot.robot import Robot
 from armwright.trace import Array
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Run:
+class Run(Result):
     """Signals have the axes (batch..., time, joint), and summaries (batch..., joint)."""
 
-    joint_names: tuple[str, ...]
+    plant: Robot  # the arm that was simulated
     t: Array  # s, from 0 to the duration, inclusive; empty, as all signals are, if nothing was recorded
     q: Array  # of the links
     qd: Array
@@ -28,6 +30,10 @@ class Run:
     saturation: Array  # the share of steps that asked for more than the torque limit
     at_stop: Array  # the share of steps that a joint pressed on a stop
     diverged: Any  # for each run; its errors are then infinite, and its signals NaN from there on
+
+    @property
+    def joint_names(self) -> tuple[str, ...]:
+        return self.plant.joint_names
 
     @property
     def error(self) -> Array:

@@ -125,7 +125,7 @@ def simulate(
         moving = not diverged.all()
         if not (moving or rig.record):
             break
-    run = recording.run(robot.joint_names)
+    run = recording.run(robot)
     return (
         replace(run, memory=loop.memory, signals=loop.signals(len(run.t))) if law and not law.traced else run
     )

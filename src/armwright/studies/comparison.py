@@ -16,6 +16,7 @@ from armwright.backends.cuda import Gpu, as_gpu, driver
 from armwright.control import PID, ComputedTorque, Controller
 from armwright.control.default_gains import PERIOD
 from armwright.errors import DivergenceError, InputError
+from armwright.results import Result
 from armwright.robot.loading import two_link
 from armwright.robot.robot import Robot
 from armwright.simulation import MujocoPlant, Run, Setup, simulate
@@ -34,7 +35,7 @@ _TUNING_PLANTS = 4  # of the trials' plants
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Result):
     """Every figure is per joint, or a ratio of such, so metres and radians are never pooled."""
 
     plant: Robot

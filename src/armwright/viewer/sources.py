@@ -62,7 +62,7 @@ def _clip(robot: Robot, motion: object) -> Clip:
         raise InputError(f"Cannot play a {type(motion).__name__}. Give a trajectory, run, log or file.")
     if motion.q.shape[1:] != (robot.dof,) or not len(motion.t):
         raise InputError(
-            f"Playback needs one recorded run of {robot.dof} joints, but its q has the shape {motion.q.shape}."
+            f"Playback needs one recorded run of {robot.dof} joints, but q has the shape {motion.q.shape}."
         )
     if isinstance(motion, Log):
         return Clip({"": Track(_steady(motion.t), motion.q)})

@@ -60,14 +60,17 @@ def _as_pose(robot: Robot, q: ArrayLike) -> Array:
 
 
 class Viewer:
-    """It serves until it is closed or the program ends. `server` is viser's, for adding to the scene."""
+    """It serves until it is closed or the program ends.
+
+    `server` is viser's, for adding to the scene. With a motion, `player` has `play()` and `seek(t)`.
+    """
 
     def __init__(self, robot: Robot, clips: Mapping[str, Clip], q: Array | None, port: int) -> None:
         self.robot, scene = robot, scene_of(robot, _FACES)
         self.notes = scene.notes
         self._q = home(robot) if q is None else q
         self._lock, self._closed = threading.RLock(), threading.Event()
-        self._player: Player | None = None
+        self.player: Player | None = None
         self.server = start_server(port, robot.name)
         self.url = f"http://{HOST}:{self.server.get_port()}"
 
@@ -77,7 +80,7 @@ class Viewer:
         self._sliders: list[Any] = []
         self._target: Any = None
         if clips:
-            self._player = Player(self.server, scene, clips, self._show, self._lock)
+            self.player = Player(self.server, scene, clips, self._show, self._lock)
         self._add_sliders()
         if robot.tip:
             self._add_target(camera.radius, shown=not clips)
@@ -106,8 +109,8 @@ class Viewer:
     def close(self) -> None:
         if not self._closed.is_set():
             self._closed.set()
-            if self._player:
-                self._player.close()
+            if self.player:
+                self.player.close()
             self.server.stop()
 
     def __enter__(self) -> Self:
@@ -125,6 +128,8 @@ class Viewer:
     def _set_stage(self, camera: Camera) -> None:
         api, eye = self.server.scene, self.server.initial_camera
         api.set_up_direction(camera.up)
+        api.configure_environment_map(None)  # plain lights load at once
+        api.add_light_ambient("/ambient", intensity=1.2)
         eye.up, eye.look_at, eye.fov = camera.up, camera.centre, _FIELD_OF_VIEW
         eye.position = camera.centre + camera.toward * 1.2 * camera.radius / math.sin(_FIELD_OF_VIEW / 2)
         cell = 10.0 ** round(math.log10(camera.radius / 5))
@@ -198,8 +203,8 @@ class Viewer:
             box.on_update(update)
 
     def _pause(self) -> None:
-        if self._player:
-            self._player.play(False)
+        if self.player:
+            self.player.play(False)
 
     def _show(self, q: Array, dragged: str = "") -> None:
         """The target goes with the tool, unless the arm was `dragged`, which says how that went."""
