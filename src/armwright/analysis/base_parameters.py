@@ -40,15 +40,18 @@ class BaseParameters:
 
     @property
     def names(self) -> tuple[str, ...]:
+        """One for each base parameter, after the parameter that leads it."""
         return tuple(self.combinations)
 
     @property
     def units(self) -> tuple[str, ...]:
+        """The SI unit of each."""
         units = self.robot.parameter_units
         return tuple(units[i] for i in self.indices)
 
     @property
     def values(self) -> Array:
+        """The robot's own: `matrix @ robot.parameters`."""
         return self.matrix @ self.robot.parameters
 
     @property

@@ -99,6 +99,7 @@ class Controller(ABC):
         return checked_result(kind.__name__, result, memory, self.robot.dof)
 
     def initial_memory(self, state: State) -> Memory:
+        """What `step` starts from, given the first measured state; None for a law with no memory."""
         return None
 
     def signals(self, memory: Memory) -> dict[str, Array]:

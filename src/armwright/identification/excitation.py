@@ -32,6 +32,8 @@ _REWARD = 0.3  # for the size of the least singular value: of two motions as wel
 
 @dataclass(frozen=True, eq=False)
 class Excitation(Result):
+    """What `excite` designed: the motion, its check, and how well it conditions the fit."""
+
     robot: Robot
     move: Trajectory  # at rest, with no acceleration, at both ends of every period
     period: float  # s

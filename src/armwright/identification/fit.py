@@ -166,6 +166,7 @@ class Fit(Result):
 
     @property
     def payload_mass(self) -> Estimate | None:
+        """The mass of `payload` with its deviation, or None if no payload was fitted."""
         if not self.payload:
             return None
         slope = np.eye(self._problem.model.size)[self._problem.bodies[0].place.start]
@@ -189,6 +190,7 @@ class Fit(Result):
 
     @functools.cached_property
     def uncertainty(self) -> Uncertainty:
+        """Draws plants that agree with the log. Only the default method has one."""
         if self.method != "consistent":
             raise InputError("Only the default method's fit is physical, and has plants to draw.")
         return Uncertainty.of(self._solution, self._spread, self.robot)

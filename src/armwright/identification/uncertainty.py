@@ -27,6 +27,8 @@ _BY_DATA, _BY_PRIOR = 0.3, 0.8  # the share of the prior's deviation that the da
 
 @dataclass(frozen=True)
 class Estimate:
+    """A fitted quantity, with how well the log determines it."""
+
     name: str
     unit: str
     before: float  # in the file
@@ -105,6 +107,7 @@ class Uncertainty:
         return np.array([nearest_physical(self.bounds, own + self.root @ x, self.root) for x in steps])
 
     def save(self, path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
+        """Write it as JSON, for `read_uncertainty`, and never over one of `inputs`."""
         arrays = {"values": self.values, "root": self.root, "bounds": self.bounds.matrix}
         content = {
             "format": _FORMAT,

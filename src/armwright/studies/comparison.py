@@ -52,6 +52,7 @@ class Comparison(Result):
 
     @property
     def baseline(self) -> str:
+        """The first controller's name. The others' leads are over it."""
         return next(iter(self.controllers))
 
     @cached_property

@@ -159,6 +159,7 @@ class Scenario:
     def run(
         self, executor: Executor | None = None, progress: Progress = None, device: Gpu | str | None = None
     ) -> Comparison:
+        """Prepare the study, and run it."""
         return self.prepare().run(executor, progress, device)
 
     def _given(self, name: str) -> bool:
@@ -268,6 +269,7 @@ class Study:
     def run(
         self, executor: Executor | None = None, progress: Progress = None, device: Gpu | str | None = None
     ) -> Comparison:
+        """`compare` on these options."""
         return replace(
             compare(**self.options, executor=executor, progress=progress, device=device),
             conditions=self.conditions,

@@ -37,6 +37,7 @@ class Trials(Summary):
 
     @property
     def failed_share(self) -> float:
+        """The share of the trials that failed, from 0 to 1."""
         return float(self.failed.mean())
 
     def spread(self, percentiles: ArrayLike = (5, 50, 95), figure: str = "rms_error") -> Array:

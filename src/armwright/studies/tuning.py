@@ -66,6 +66,7 @@ class Tuning:
 
     @property
     def within_budget(self) -> bool:
+        """Whether the gains keep to the budgets of torque, noise and stability margin."""
         return max(self.torque_used, self.noise_used, self.margin_used) <= 1
 
 

@@ -39,6 +39,8 @@ class Closest:
 
 @dataclass(frozen=True, eq=False)
 class TrajectoryCheck:
+    """How near a motion comes to each limit, to a singularity and to a collision."""
+
     joint_names: tuple[str, ...]
     duration: float
     position: Peaks
@@ -55,6 +57,7 @@ class TrajectoryCheck:
 
     @property
     def ok(self) -> bool:
+        """Whether there are no `problems`."""
         return not self.problems
 
     def __str__(self) -> str:

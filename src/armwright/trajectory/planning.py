@@ -55,6 +55,8 @@ class Waypoints:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
+    """What `plan` made: the motion, resampled into rows, and its check."""
+
     robot: Robot
     method: str
     move: Trajectory  # with a break at each row

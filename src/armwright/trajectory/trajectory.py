@@ -51,10 +51,12 @@ class Trajectory:
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
+        """The leading axes of a batch of motions; () for a single one."""
         return self.__dict__["_batch"]
 
     @property
     def dof(self) -> int:
+        """The number of joints."""
         return self.coefficients.shape[-1]
 
     @property

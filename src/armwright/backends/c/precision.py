@@ -10,6 +10,8 @@ from armwright.errors import unknown_name
 
 @dataclass(frozen=True)
 class Precision:
+    """A floating-point type, as C and NumPy name it."""
+
     name: str  # of the C type
     suffix: str  # of its constants, and of its functions in <math.h>
     dtype: type[np.float64] | type[np.float32]

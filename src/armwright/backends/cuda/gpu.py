@@ -26,6 +26,7 @@ class Gpu:
 
     @property
     def precision(self) -> Precision:
+        """The C type of `dtype`."""
         return _PRECISIONS[self.dtype]
 
 
