@@ -167,5 +167,5 @@ def test_broken_files_and_a_missing_extra(tmp_path, monkeypatch):
         with pytest.raises(aw.ArmwrightError, match=r"Cannot read|needs rosbags"):
             aw.read_log(tmp_path / name, ROBOT)
     monkeypatch.setitem(sys.modules, "rosbags.highlevel", None)
-    with pytest.raises(aw.ArmwrightError, match=r"pip install 'armwright\[bags\]'"):
+    with pytest.raises(aw.ArmwrightError, match=r'pip install "\.\[bags\]"'):
         aw.read_log(tmp_path / "a.bag", ROBOT)

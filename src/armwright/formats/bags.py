@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from armwright.errors import ArmwrightError, InputError, unknown_name
+from armwright.extras import missing_extra
 from armwright.files import PathLike
 from armwright.formats.table import NumericTable, table_of
 from armwright.model.tree import listed
@@ -34,7 +35,7 @@ def read_bag(
         from rosbags.highlevel import AnyReader
         from rosbags.typesys import Stores, get_typestore
     except ImportError:
-        raise ArmwrightError("Reading ROS bags needs rosbags: pip install 'armwright[bags]'") from None
+        raise ArmwrightError(missing_extra("bags", "Reading a ROS bag")) from None
 
     try:
         with AnyReader([Path(path)], default_typestore=get_typestore(Stores.ROS2_HUMBLE)) as reader:

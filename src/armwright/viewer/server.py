@@ -7,7 +7,8 @@ import io
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
-from armwright.errors import InputError
+from armwright.errors import ArmwrightError, InputError
+from armwright.extras import missing_extra
 
 if TYPE_CHECKING:
     from viser import ViserServer
@@ -23,7 +24,7 @@ def start_server(port: int, label: str) -> ViserServer:
     try:
         from viser import ViserServer
     except ImportError:
-        raise InputError("The viewer needs viser. Install it with: pip install 'armwright[view]'") from None
+        raise ArmwrightError(missing_extra("view", "The viewer")) from None
 
     class LocalServer(ViserServer):
         def request_share_url(self, *_: Any, **__: Any) -> None:

@@ -26,6 +26,7 @@ from typing import TYPE_CHECKING
 from armwright.cli.output import print_json, print_table, progress
 from armwright.cli.scenario_options import add_scenario_options, given_settings
 from armwright.errors import InputError
+from armwright.extras import import_extra
 from armwright.files import check_output, write_text
 
 if TYPE_CHECKING:
@@ -84,12 +85,9 @@ def _executor(address: str | None) -> Iterator[Executor | None]:
     if address is None:
         yield None
         return
+    distributed = import_extra("distributed", "dask", "--dask")
     try:
-        from distributed import Client
-    except ImportError:
-        raise InputError("--dask needs Dask. Install it with: pip install 'armwright[dask]'") from None
-    try:
-        client = Client(address, timeout=10, set_as_default=False)
+        client = distributed.Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
     with client:

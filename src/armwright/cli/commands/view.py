@@ -2,7 +2,7 @@
 
 It has a slider for each joint, a tool target to drag, frames, centres of mass and inertia ellipsoids. It
 plays a file from `plan` or `excite`, a saved run or a log. It serves this machine alone, until Ctrl+C.
-It needs: pip install 'armwright[view]'
+It needs the view extra.
 
 examples:
   armwright view panda
