@@ -109,3 +109,15 @@ def test_adaptive_keeps_the_further_friction_terms_in_their_places():
 def test_a_robot_without_joints_is_refused(kind):
     with pytest.raises(aw.InputError, match="no free joints"):
         kind(ARM.with_locked(dict.fromkeys(ARM.joint_names, 0.0)))
+
+
+@needs_shared
+def test_with_many_joints_all_but_the_weight_is_scaled_to_fit():
+    robot = load_quietly(URDF_PATHS["unitree_g1"]).rigid()
+    rest, error = np.zeros(robot.dof), (-1.0) ** np.arange(robot.dof)
+    tau, _ = aw.ComputedTorque(robot).command(
+        None, aw.State(rest, rest), aw.Reference(error, rest, rest), 1e-3
+    )
+    assert np.max(np.abs(tau) / robot.limits.effort) == pytest.approx(1, abs=0.002)
+    shares = robot.forward_dynamics(rest, rest, tau) / error
+    assert_close(shares, np.full(robot.dof, shares[0]), 1e-7)

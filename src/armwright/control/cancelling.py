@@ -9,6 +9,7 @@ from armwright.control.controller import State
 from armwright.control.default_gains import sampled_masses
 from armwright.control.tuned import Tuned
 from armwright.mechanics.complementarity import solve_with_grip
+from armwright.mechanics.dynamics import gravity_torque
 from armwright.mechanics.friction import creeping_sign, friction_along
 from armwright.mechanics.mass import mass_matrix
 from armwright.model.model import Model
@@ -34,6 +35,8 @@ _LEAD = 2.0  # periods by which that spring looks ahead, which damps it through 
 _CANCELLED = 0.5  # the share of the law's own damping that it may stake on the model's
 _OVERSHOOT = 1.001  # of the torque limit, so that a joint which is held back counts as saturated
 _ROUNDS = 4  # for each joint, of the search for those that saturate; this bounds a step's time
+_MOST_SEARCHED = 20  # joints
+_LEAST_ROOM = 0.1  # of the torque limit, for a joint whose weight leaves none
 _UNLIMITED = 1e30
 _TINY = 1e-12
 
@@ -93,7 +96,8 @@ class Cancelling(Tuned):
 
         A joint at its limit falls short of its acceleration by some δ, and the others must not be given the
         coupling torque M δ, which would fling the light ones about. So the arm gets the acceleration nearest
-        to the one asked for, in the metric of M, that the motors can give.
+        to the one asked for, in the metric of M, that the motors can give. For many joints that search
+        takes too long to compile, and all but the weight is scaled alike instead.
         """
         effort, asked = self.robot.limits.effort, load + friction(load)
         if not np.isfinite(effort).any():
@@ -108,8 +112,16 @@ class Cancelling(Tuned):
             change = mass @ lack
             return load - where(logical_and(settled, less(abs(change), np.inf)), change, 0.0)
 
+        def scaled(load: Array) -> Array:
+            weight, share = gravity_torque(believed, q), 1.0
+            for most, held, rest in zip(_OVERSHOOT * effort, weight, load - weight, strict=True):
+                if np.isfinite(most):
+                    room = maximum(most - sign(rest) * held, _LEAST_ROOM * most)
+                    share = minimum(share, room / (abs(rest) + _TINY))
+            return weight + share * (load - weight)
+
         saturated = any_of(less(effort, abs(asked)))
-        load = when(saturated, feasible, load)
+        load = when(saturated, feasible if len(q) <= _MOST_SEARCHED else scaled, load)
         return load + friction(load), saturated
 
     def _lightest_drives(self) -> Array:
