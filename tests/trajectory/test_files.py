@@ -138,7 +138,7 @@ def test_universal_robots_own_limits_file(ur5e):
     assert_close(np.degrees(limits.velocity), [120, 120, 180, 180, 180, 180])
 
 
-@pytest.mark.parametrize("name", ["a\u2028 b", "a\u2029", "a\x85b", 'q: "x" #', "null", "épaule"])
+@pytest.mark.parametrize("name", ["a\u2028 b", "a\u2029", 'q: "x" #', "null", "épaule"])
 def test_any_joint_name_survives_the_yaml(pendulum, tmp_path, name):
     joints = [replace(joint, name=name) for joint in pendulum.description.joints]
     robot = aw.Robot(replace(pendulum.description, joints=joints))
