@@ -9,7 +9,6 @@ import zipfile
 from importlib.metadata import distribution
 from pathlib import Path
 
-import numpy as np
 import pytest
 from experiments import csv_text, exact_log, noisy, perturbed, wander
 from packaging.requirements import Requirement
@@ -44,7 +43,7 @@ def wheel(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def environment(wheel, tmp_path_factory):
-    """A fresh venv's `bin`. It holds the wheel, and links to the core dependencies that are installed here."""
+    """A fresh venv's `bin`. It holds the wheel, and links to the core dependencies installed here."""
     folder = tmp_path_factory.mktemp("venv")
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
     pip = [sys.executable, "-m", "pip", "--python", folder / "bin" / "python"]
@@ -90,9 +89,9 @@ def test_compare(armwright, tmp_path):
 def test_identify(armwright, tmp_path):
     plant = perturbed(aw.two_link())
     (tmp_path / "run.csv").write_text(csv_text(noisy(exact_log(plant, wander(plant)))))
-    armwright("identify two_link run.csv -o arm.urdf")
-    fitted = aw.load(tmp_path / "arm.urdf")
-    np.testing.assert_allclose(fitted.model.drives.damping, plant.model.drives.damping, rtol=0.2)
+    errors = armwright("identify two_link run.csv -o arm.urdf")["errors"]
+    assert errors["percent"] < 2 < errors["percent_before"]
+    assert aw.load(tmp_path / "arm.urdf").model.drives.friction.all()
 
 
 @pytest.mark.parametrize(("kind", "file"), [("c", "ctl.c"), ("ros2", "package.xml")])
