@@ -147,7 +147,7 @@ def test_the_safe_torque_stops_an_arm_and_stays_stable_in_a_slow_loop(tmp_path, 
     robot, start = aw.load("panda"), np.array([0.0, -0.4, 0.0, -2.0, 0.0, 1.7, 0.7])
     c = exported(tmp_path, aw.JointImpedance(robot))
     c.call("stop", c.state)
-    setup = aw.Setup(control_period=period, delay=1e-3)
+    setup = aw.Setup(control_period=period, delay=2e-3)
 
     def policy(t, state, ref):
         return c.step(state.q, state.qd, ref.q, ref.qd, ref.qdd, period)[1]

@@ -26,7 +26,7 @@ from armwright.trajectory.limits import Allowance
 _MARGIN = {False: 0.05, True: 0.005}  # rad, m; an arm that rests on its stop can read a little past it
 _OVERSPEED = 1.25  # a motion that is planned at the velocity limit overshoots it a little
 _LONGEST_PERIODS = 50.0
-_BRAKING = 0.2  # the most of any mode's speed that the fault's damping takes in one period
+_BRAKING = 0.4  # the most of any mode's speed that the fault's damping takes in one period
 _FARTHEST = {False: 1e9, True: 1e3}  # rad, for double and float: up to it, angles resolve 1e-4 rad
 
 
@@ -148,7 +148,7 @@ def _limits(robot: Robot, options: SafetyOptions) -> Limits:
 
 
 def _damping(robot: Robot, period: float) -> Array:
-    """In proportion to each joint's least inertia, and weak enough to be stable with a period of delay."""
+    """In proportion to each joint's least inertia, and weak enough to be stable with two periods of delay."""
     try:
         mobility = np.linalg.inv(sampled_masses(robot))
     except InputError as error:
