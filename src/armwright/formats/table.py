@@ -80,7 +80,7 @@ def read_table(path: PathLike, progress: Callable[[float], None] | None = None) 
                     body.add_rows(_rows(lines, separator, done))
                 done += len(lines)
                 if progress and size:  # a pipe has none
-                    progress(file.buffer.tell() / size)
+                    progress(os.lseek(file.fileno(), 0, os.SEEK_CUR) / size)
             return body.table()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None

@@ -8,12 +8,14 @@ from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.optimize import minimize
 
 from armwright.analysis.base_parameters import BaseParameters, base_parameters
 from armwright.analysis.clearance import Clearance
 from armwright.backends.arguments import as_finite, as_positive
 from armwright.errors import InputError
 from armwright.identification.excitation_space import Space
+from armwright.identification.threads import serial_blas
 from armwright.results import Result
 from armwright.robot.robot import Robot
 from armwright.trace import Array
@@ -46,6 +48,7 @@ class Excitation(Result):
     check: TrajectoryCheck  # against the whole limits
 
 
+@serial_blas
 def excite(
     robot: Robot,
     *,
@@ -112,8 +115,6 @@ def excite(
 
 def _search(space: Space, base: BaseParameters, x: Array) -> Array:
     """L-BFGS on the log of a smooth condition number, plus a penalty for each sample past a limit."""
-    from scipy.optimize import minimize
-
     dof = space.robot.dof
     nudges = _NUDGE * np.eye(3 * dof).reshape(-1, 3, 1, dof)
     signs = [i for i, name in enumerate(base.names) if name.endswith(".friction")]

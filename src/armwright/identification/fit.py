@@ -19,6 +19,7 @@ from armwright.identification.prediction import predict
 from armwright.identification.prior import PER_LINK
 from armwright.identification.problem import FOLDS, Problem, Solution
 from armwright.identification.segments import Segment, usable_segments
+from armwright.identification.threads import serial_blas
 from armwright.identification.torque_model import FURTHER_TERMS, TERMS
 from armwright.identification.uncertainty import Estimate, Spread, Uncertainty, uncertainty_path
 from armwright.model.parameters import DRIVE_UNITS, drive_units
@@ -123,18 +124,21 @@ class Fit(Result):
         return predict(self._problem.model, self._problem.settings, self._problem.values, t, q)
 
     @functools.cached_property
+    @serial_blas
     def errors(self) -> Errors:
         """On data that the fit did not use."""
         if self._validation:
             return validation_errors(self._problem, *self._validation)
         return held_out_errors(self._problem, self._log, self._solution.without_each(FOLDS, physical=True))
 
+    @serial_blas
     def errors_on(self, log: Log) -> Errors:
         """On any other log."""
         log = Log.join([log])
         return validation_errors(self._problem, log, usable_segments(log, self.nominal))
 
     @functools.cached_property
+    @serial_blas
     def base_parameters(self) -> tuple[Estimate, ...]:
         """The links' and drives' base parameters, and then the further terms of friction."""
         model = self._problem.model
@@ -189,6 +193,7 @@ class Fit(Result):
         )
 
     @functools.cached_property
+    @serial_blas
     def uncertainty(self) -> Uncertainty:
         """Draws plants that agree with the log. Only the default method has one."""
         if self.method != "consistent":
@@ -213,12 +218,13 @@ class Fit(Result):
         return self._solution.advanced(physical=True)
 
     @functools.cached_property
+    @serial_blas
     def _spread(self) -> Spread:
         return Spread.of(self._solution)
 
     def _estimate(self, name: str, unit: str, slope: Array, formula: str = "") -> Estimate:
         own, values = self._problem.model.own, self._problem.values
-        return self._spread.estimate(name, unit, slope, slope @ own, slope @ values, formula)
+        return self._spread.estimate(name, unit, slope, float(slope @ own), float(slope @ values), formula)
 
     def _unknown(self, name: str, unit: str, place: int) -> Estimate:
         return self._estimate(name, unit, 1.0 * (np.arange(self._problem.model.size) == place))

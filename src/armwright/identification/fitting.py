@@ -23,6 +23,7 @@ from armwright.identification.prior import Bounds, Prior, has_mass
 from armwright.identification.problem import Solution, with_memory
 from armwright.identification.reading import as_transmission
 from armwright.identification.segments import Segment, usable_segments
+from armwright.identification.threads import serial_blas
 from armwright.identification.torque_model import TorqueModel
 from armwright.identification.uncertainty import PARTS
 from armwright.model.tree import listed
@@ -36,6 +37,7 @@ _REPEAT = 0.8  # the share of repeated states from which a validation tells noth
 _NO_PULL = 1e4  # spreads so much wider than the prior's leave plain least squares, and keep it solvable
 
 
+@serial_blas
 def identify(
     robot: Robot,
     log: Log | Sequence[Log],

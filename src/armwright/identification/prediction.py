@@ -7,6 +7,7 @@ from armwright.backends.arguments import as_finite, as_positive
 from armwright.errors import InputError
 from armwright.identification.log import Log
 from armwright.identification.segments import FEWEST_SAMPLES, split
+from armwright.identification.threads import serial_blas
 from armwright.identification.torque_model import Settings, TorqueModel, own_settings
 from armwright.robot.robot import Robot
 from armwright.trace import Array
@@ -26,6 +27,7 @@ def predict_torques(
     return predict(model, settings, model.own, t, q)
 
 
+@serial_blas
 def predict(model: TorqueModel, settings: Settings, values: Array, t: ArrayLike, q: ArrayLike) -> Array:
     positions = as_finite("q", q)
     log = Log(as_finite("t", t), positions, positions, source="q")

@@ -140,7 +140,8 @@ def build_prior(
     """`bodies` and `terms` are free, and all else stays as in `kept`. "delay" counts as a term."""
     centre, unit = kept.copy(), np.eye(model.size)
     sizes = np.sqrt(equations.mean_squares())
-    spreads, bounds, margins = [np.zeros((model.size, 0))], [np.zeros((0, model.size))], [np.zeros(0)]
+    bounds: list[Array] = [np.zeros((0, model.size))]
+    spreads, margins = [np.zeros((model.size, 0))], [np.zeros(0)]
     for term in (term for term in (*TERMS, *SPRING * model.elastic) if term in terms or term in SPRING):
         place, channels = model.place(term), np.arange(model.dof) + model.dof * (term in SPRING)
         effect = sizes[channels, place]

@@ -92,7 +92,7 @@ class Solution:
         equations, found = self.equations, self.without_each(FOLDS, strength=strength)
         folds = zip(np.split(equations.normal, FOLDS), np.split(equations.counts, FOLDS), found, strict=True)
         squares = sum(Equations(normal, counts).squares(x).sum(axis=0) for normal, counts, x in folds)
-        return self._rms(squares, self.weights)
+        return self._rms(np.asarray(squares), self.weights)
 
     def residual(self, physical: bool = False) -> Array:
         """Each joint's RMS residual."""

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import clarabel
 import numpy as np
+import scipy.linalg  # noqa: F401  Clarabel uses its BLAS, which must be loaded before its threads are limited
+from scipy import sparse
 
 from armwright.errors import ArmwrightError
 from armwright.identification.prior import PER_LINK, SYMMETRIC, Bounds, Prior
@@ -41,9 +44,6 @@ def nearest_physical(bounds: Bounds, values: Array, root: Array) -> Array:
     slack = bounds.matrix @ values + bounds.margins - _INSIDE * inside
     if _least(bounds, slack) >= 0:
         return values
-
-    import clarabel
-    from scipy import sparse
 
     slopes = bounds.matrix @ root
     sizes = np.maximum(np.linalg.norm(slopes, axis=1), 1e-12)

@@ -15,6 +15,7 @@ from armwright.files import PathLike, write_text
 from armwright.identification.prior import Bounds
 from armwright.identification.problem import Solution
 from armwright.identification.solver import nearest_physical
+from armwright.identification.threads import serial_blas
 from armwright.robot.robot import Robot
 from armwright.trace import Array
 
@@ -89,11 +90,14 @@ class Uncertainty:
         """The jackknife has too few parts to span every direction, so it is averaged with the posterior."""
         names, bounds = solution.problem.model.names, solution.prior.bounds
         kept = [names.index(name) for name in robot.parameter_names]
-        root = np.linalg.qr(np.hstack([spread.error, spread.posterior])[kept].T / np.sqrt(2), mode="r").T
-        rows = bounds.matrix[:, kept].any(axis=1)
+        root = np.linalg.qr(np.hstack([spread.error, spread.posterior])[kept].T / np.sqrt(2), mode="reduced")[
+            1
+        ].T
+        rows = np.count_nonzero(bounds.matrix[:, kept], axis=1) > 0
         own = Bounds(bounds.matrix[rows][:, kept], bounds.margins[rows], int(rows[: bounds.scalars].sum()))
         return Uncertainty(robot.parameter_names, solution.values[kept], root, own)
 
+    @serial_blas
     def sample(self, robot: Robot, count: int, seed: int = 0) -> Array:
         """`count` physically consistent `parameters` for the fitted robot, which may have gained a payload.
 
