@@ -17,6 +17,7 @@ from armwright.formats.columns import Columns
 from armwright.formats.table import read_table
 from armwright.ik import solve_ik
 from armwright.ik.targets import read_targets
+from armwright.results import Result
 from armwright.robot.robot import Robot
 from armwright.trace import Array
 from armwright.trajectory.checking import TrajectoryCheck, check_trajectory
@@ -54,7 +55,7 @@ class Waypoints:
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class Plan(Result):
     """What `plan` made: the motion, resampled into rows, and its check."""
 
     robot: Robot

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from armwright.backends import Compiled
 from armwright.backends.arguments import as_finite, as_numbers, as_positive, common_batch
 from armwright.errors import InputError
+from armwright.results import Result
 from armwright.trace import Argument, Array, Rows, Scalar, clip, length, less, rint, row, scan, where
 from armwright.trajectory.polynomials import evaluate, hermite, padded, stretched
 
@@ -31,7 +32,7 @@ class Reference:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Trajectory:
+class Trajectory(Result):
     """It starts at time 0, and holds still before that and after its end. It may be a batch of them."""
 
     breaks: Array  # (..., pieces + 1), s
