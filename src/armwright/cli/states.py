@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import math
+import warnings
 from typing import TYPE_CHECKING
 
 from armwright.cli.values import numbers
-from armwright.errors import InputError
+from armwright.errors import ArmwrightWarning, InputError
 
 if TYPE_CHECKING:
     from armwright.formats.columns import Quantity
@@ -66,4 +68,17 @@ class States:
                 f"--{name} has {len(typed)} values, but the robot has {robot.dof} free joints: "
                 f"{', '.join(robot.joint_names)}."
             )
+        if name == "q":
+            _warn_of_degrees(robot, typed)
         return typed
+
+
+def _warn_of_degrees(robot: Robot, q: list[float]) -> None:
+    """Any position can be computed, but one beyond both a whole turn and its limit was hardly meant."""
+    limits = robot.limits
+    for i, name in enumerate(robot.joint_names):
+        if abs(q[i]) > math.tau and not limits.lower[i] <= q[i] <= limits.upper[i]:
+            hint = "It is in m." if robot.model.prismatic[i] else f"For degrees, write {q[i]:g}deg."
+            warnings.warn(
+                f"{q[i]:g} is far past the limits of {name}. {hint}", ArmwrightWarning, stacklevel=2
+            )

@@ -22,6 +22,7 @@ Source = str | bytes | os.PathLike[str]
 
 BUILT_IN_ARMS = ("two_link", "ur5e", "panda", "puma560", "scara")
 _READERS = {"robot": read_urdf, "mujoco": read_mjcf, "sdf": read_sdf}
+_DATA_SUFFIXES = (".csv", ".tsv", ".npz", ".yaml", ".yml", ".bag", ".db3", ".mcap")
 _TEXT = "<text>"
 _DH_ROW = re.compile(rb"^[ \t]*\[\[ *joint *\]\]", re.MULTILINE)
 _EXPANDED = " (expanded)"  # line numbers count in the expanded text
@@ -55,6 +56,8 @@ def _read_source(
         raise DescriptionError(f"Cannot read {name}: only files on this disk are read. Give its path.")
     if not os.path.isfile(name) and re.fullmatch(r"[\w -]*", name):
         return _built_in(name)
+    if Path(name).suffix.lower() in _DATA_SUFFIXES:
+        raise DescriptionError(f"{name} is named as data. A robot is a URDF, xacro, MJCF, SDF or DH file.")
     path = os.path.abspath(name)
     return replace(_read(read_bytes(name), name, os.path.dirname(path), xacro_args, packages), source=path)
 

@@ -62,7 +62,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--path", action="store_true", help="join the targets by a continuous joint path")
     add("--learned", metavar="FILE", help="polish the proposals of weights from `armwright learn`")
     add = solving.add_argument
-    add("--q0", metavar="Q,...", type=numbers, help="the start (default: the middle of each range)")
+    add(
+        "--q0", "--start", metavar="Q,...", type=numbers, help="the start (default: the middle of each range)"
+    )
     add("--max-step", metavar="RAD", type=number, help="the most a joint moves between rows (default: 0.25)")
     add("--max-first-step", metavar="RAD", type=number, help="and from --q0 to the first (default: the same)")
     add("--posture", metavar="Q,...", type=numbers, help="for spare joints to stay near")

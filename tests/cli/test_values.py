@@ -1,0 +1,45 @@
+"""Values as they are typed, and slips in typing them."""
+
+import argparse
+import math
+
+import pytest
+
+from armwright.cli.main import main
+from armwright.cli.values import number, seconds, share
+
+
+@pytest.mark.parametrize(
+    ("parse", "text", "value"),
+    [
+        (number, "-90DEG", -math.pi / 2),
+        (number, "180°", math.pi),
+        (seconds, "2ms", 0.002),
+        (seconds, "250 µs", 0.00025),
+        (seconds, "1.5s", 1.5),
+        (seconds, "1e-3", 0.001),
+        (share, "20 %", 0.2),
+        (share, "0.2", 0.2),
+    ],
+)
+def test_units(parse, text, value):
+    assert parse(text) == value
+
+
+@pytest.mark.parametrize(
+    ("parse", "text"), [(number, "2ms"), (number, "nan"), (seconds, "90deg"), (seconds, "ms"), (share, "1s")]
+)
+def test_another_quantity_is_refused(parse, text):
+    with pytest.raises(argparse.ArgumentTypeError, match=text):
+        parse(text)
+
+
+@pytest.mark.parametrize(("q", "warned"), [("0,90,0,0,0,0", True), ("0,90deg,0,0,0,0", False)])
+def test_degrees_typed_as_radians(capsys, q, warned):
+    assert main(["fk", "ur5e", "--q", q]) == 0
+    assert ("write 90deg" in capsys.readouterr().err) == warned
+
+
+def test_a_log_in_the_place_of_the_robot(capsys):
+    assert main(["identify", "run.CSV", "ur5e"]) == 2
+    assert "run.CSV is named as data" in capsys.readouterr().err
