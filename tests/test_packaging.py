@@ -111,6 +111,12 @@ def test_a_missing_extra_is_named(armwright, tmp_path, line, extra):
     assert f'pip install ".[{extra}]"' in armwright(line, code=2)
 
 
+def test_the_manual_lists_every_extra():
+    table = (ROOT / "docs" / "limits.md").read_text("utf-8").partition("| Extra |")[2].partition("\n\n")[0]
+    listed = re.findall(r"`(\w+)`", " ".join(row.split("|")[1] for row in table.splitlines()))
+    assert sorted(listed) == sorted(PROJECT["optional-dependencies"])
+
+
 def test_nothing_installs_armwright_by_its_bare_name():
     """It is on no index, so that would fetch whatever someone else put there."""
     files = [
