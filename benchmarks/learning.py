@@ -18,8 +18,8 @@ import torch
 
 import armwright as aw
 from armwright.backends.operation import Operation
-from armwright.interop.jax_replay import replay
 from benchmarks.harness import Row, load, race, urdf
+from benchmarks.jax_replay import replay
 
 BATCH = 4096
 GRID = {256: (48e-6, 2), 65_536: (608e-6, 20)}  # seconds on an H100, and the target

@@ -1,7 +1,10 @@
-"""Robot methods on JAX arrays, through our kernels and, as on an accelerator, as JAX operations."""
+"""Robot methods on JAX arrays."""
+
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from gpu_support import counter, gpu, needs_emulation  # noqa: F401
 from support import assert_close
 
 import armwright as aw
@@ -19,9 +22,8 @@ def double_precision():
         yield
 
 
-@pytest.fixture(params=["kernels", "replayed"])
-def arm(request, monkeypatch):
-    monkeypatch.setattr(jax_arrays, "_on_cpu", lambda: request.param == "kernels")
+@pytest.fixture
+def arm():
     arm = aw.two_link().with_payload(0.5, [0.1, 0, 0])
     return arm.with_parameters({f"{arm.joint_names[0]}.friction": 0.3})
 
@@ -86,6 +88,33 @@ def test_inverse_kinematics_under_jit(arm):
     result = jax.jit(lambda target: aw.solve_ik(arm, target))(jnp.array([1.0, 0.5, 0.0]))
     assert result
     assert_close(arm.pose(result.q)[:3, 3], [1.0, 0.5, 0.0], 1e-6)
+
+
+def test_it_lowers_for_cuda(arm):
+    traced = jax.jit(jax.grad(arm.potential_energy)).trace(jnp.zeros(2, jnp.bfloat16))
+    assert "xla_buffer_python_gpu_callback" in traced.lower(lowering_platforms=("cuda",)).as_text()
+
+
+@needs_emulation
+@pytest.mark.usefixtures("gpu")
+def test_the_device_path_on_the_emulation(arm, monkeypatch):
+    """XLA's CPU buffers stand in for device ones, on a made-up stream."""
+
+    def on_device(buffer):
+        interface = {"__cuda_array_interface__": {"data": (np.asarray(buffer).ctypes.data, False)}}
+        same = {name: getattr(buffer, name) for name in ("shape", "dtype", "__dlpack_device__")}
+        return SimpleNamespace(**interface, **same)
+
+    def fill(operation, _, results, *given):
+        buffers = list(map(on_device, results)), *map(on_device, given)
+        jax_arrays._fill_on_gpu(operation, SimpleNamespace(stream=77), *buffers)
+
+    monkeypatch.setattr(jax_arrays, "_fill_on_cpu", fill)
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    (q,) = arrays((3, 50, 2))
+    gradient = jax.grad(lambda q: arm.potential_energy(q).sum())(q)
+    assert_close(gradient, arm.gravity_torque(np.asarray(q)), 1e-10)
+    assert counter("last_stream") == 77
 
 
 def test_bad_arrays_are_named():

@@ -24,18 +24,23 @@ class Library(NamedTuple):
     empty: Callable[[Any, tuple[int, ...], bool], Any]  # like an array, of a shape, and maybe of booleans
 
 
+def kernel_on(operation: Operation, device: int, itemsize: int) -> DeviceKernel:
+    kernel = operation.device_kernels.get((device, itemsize))
+    if kernel is None:
+        kernel = DeviceKernel(operation.compiled, device, FLOAT if itemsize == 4 else DOUBLE)
+        operation.device_kernels[device, itemsize] = kernel
+    return kernel
+
+
 def run_on_device(operation: Operation, library: Library, arrays: Sequence[Any]) -> list[Any]:
     """`arrays` are on one device, and all float32 or all float64."""
     first = arrays[0]
     device, stream = library.place(first)
-    kernel = operation.device_kernels.get((device, first.itemsize))
-    if kernel is None:
-        kernel = DeviceKernel(operation.compiled, device, FLOAT if first.itemsize == 4 else DOUBLE)
-        operation.device_kernels[device, first.itemsize] = kernel
-
+    kernel = kernel_on(operation, device, first.itemsize)
     batch, count, layouts = _layouts(operation, *[x.shape for x in arrays])
     # A copy is freed on return. Both libraries reuse memory only on its own stream, so after the kernel.
-    kept, slots = [], []
+    kept = []
+    slots: list[int] = []
     for array, (varies, spread) in zip(arrays, layouts, strict=True):
         kept.append(library.contiguous(library.broadcast(array, spread) if spread else array))
         slots += library.address(kept[-1]), varies, 0

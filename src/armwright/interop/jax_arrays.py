@@ -1,7 +1,7 @@
 """Compiled calls on JAX arrays, under any of its transformations.
 
-On the CPU a call is one primitive, which calls back into our kernels. On an accelerator a callback would
-go through the host, so there the graph is replayed as JAX operations.
+A call is one primitive, which runs our kernels on XLA's own buffers. Emitting the graph as JAX operations
+instead is slower by orders of magnitude, to compile and to run: see `benchmarks/learning.py`.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -23,7 +24,7 @@ from armwright.backends import Compiled
 from armwright.backends.arguments import as_numbers
 from armwright.backends.operation import Operation
 from armwright.errors import InputError
-from armwright.interop.jax_replay import can_replay, replay
+from armwright.interop.device import kernel_on
 from armwright.trace.trees import Structure
 
 _primitive = Primitive("armwright")  # its operands all have the same batch axes
@@ -42,13 +43,7 @@ def call(compiled: Compiled, values: Sequence[Any]) -> Any:
     batch = operation.batch(arrays)
     arrays = [jnp.broadcast_to(x, batch + a.shape) for a, x in zip(operation.arguments, arrays, strict=True)]
     _register(operation.program.structure)
-    if not _on_cpu() and can_replay(operation):
-        return operation.tree(replay(operation, *arrays))
     return operation.tree(_primitive.bind(*arrays, operation=operation))
-
-
-def _on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
 
 
 @functools.cache
@@ -76,19 +71,36 @@ def _on_host(*arrays: Any, operation: Operation) -> list[Any]:
 
 
 def _eager(*arrays: Any, operation: Operation) -> list[Any]:
-    return [jnp.asarray(x) for x in _on_host(*arrays, operation=operation)]
+    if jax.default_backend() == "cpu":
+        return [jnp.asarray(x) for x in _on_host(*arrays, operation=operation)]
+    with jax.disable_jit(False):
+        return _jitted(*arrays, operation=operation)
 
 
-def _staged(*arrays: Any, operation: Operation) -> list[Any]:
-    def fill(_: Any, buffers: list[Any], *given: Any) -> None:
-        results = _on_host(*map(np.asarray, given), operation=operation)
-        for buffer, result in zip(buffers, results, strict=True):
-            np.asarray(buffer)[...] = result
+_jitted = jax.jit(_primitive.bind, static_argnames="operation")
 
+
+def _fill_on_cpu(operation: Operation, _: Any, results: list[Any], *given: Any) -> None:
+    for buffer, result in zip(results, _on_host(*given, operation=operation), strict=True):
+        np.asarray(buffer)[...] = result
+
+
+def _fill_on_gpu(operation: Operation, context: Any, results: list[Any], *given: Any) -> None:
+    kernel = kernel_on(operation, given[0].__dlpack_device__()[1], given[0].dtype.itemsize)
+    slots = [n for x in (*given, *results) for n in (x.__cuda_array_interface__["data"][0], 1, 0)]
+    kernel.launch(math.prod(given[0].shape) // operation.arguments[0].size, slots, context.stream)
+
+
+def _staged(platform: str | None, *arrays: Any, operation: Operation) -> list[Any]:
+    dtype = arrays[0].dtype
+    arrays = tuple(x.astype(jnp.promote_types(dtype, jnp.float32)) for x in arrays)
     shapes = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in _results(*arrays, operation=operation)]
-    if _on_cpu():  # XLA's own buffers, with no JAX arrays made of them
-        return buffer_callback(fill, shapes)(*arrays)
-    return jax.pure_callback(functools.partial(_on_host, operation=operation), shapes, *arrays)
+    if platform is None:  # any other accelerator goes through the host
+        results = jax.pure_callback(functools.partial(_on_host, operation=operation), shapes, *arrays)
+    else:
+        fill = _fill_on_gpu if platform == "cuda" else _fill_on_cpu
+        results = buffer_callback(functools.partial(fill, operation), shapes)(*arrays)
+    return [x if x.dtype == bool else x.astype(dtype) for x in results]
 
 
 def _jvp(arrays: Sequence[Any], tangents: Sequence[Any], *, operation: Operation) -> tuple[Any, Any]:
@@ -119,7 +131,9 @@ def _vmap(arrays: Sequence[Any], axes: Sequence[int | None], *, operation: Opera
 
 _primitive.def_impl(_eager)
 _primitive.def_abstract_eval(_results)
-mlir.register_lowering(_primitive, mlir.lower_fun(_staged, multiple_results=True))
+for _platform in (None, "cpu", "cuda"):
+    _lowering = mlir.lower_fun(functools.partial(_staged, _platform), multiple_results=True)
+    mlir.register_lowering(_primitive, _lowering, _platform)
 ad.primitive_jvps[_primitive] = _jvp
 ad.primitive_transposes[_primitive] = _transpose
 batching.primitive_batchers[_primitive] = _vmap

@@ -36,7 +36,7 @@ def _call(compiled: Compiled, values: Sequence[Any]) -> Any:
 
 
 # Dynamo must not trace our NumPy code. This form of `torch.compiler.disable` does not import it.
-_shielded_call: Callable[..., Any] = torch._disable_dynamo(_call)
+_shielded_call: Callable[..., Any] = torch._disable_dynamo(_call)  # type: ignore[attr-defined]
 
 
 def allow_in_graph(robot: Owner) -> Owner:
@@ -111,7 +111,7 @@ class _Differentiable(torch.autograd.Function):
         return None, None, *summed
 
     @staticmethod
-    def jvp(ctx: Any, *tangents: Tensor | None) -> tuple[Tensor, ...]:
+    def jvp(ctx: Any, *tangents: Any) -> tuple[Tensor, ...]:
         wanted = tuple(x is not None for x in tangents[2:])
         given = [*ctx.saved_tensors, *itertools.compress(tangents[2:], wanted)]
         return tuple(_apply(ctx.operation.pushforward(wanted), False, given))

@@ -19,7 +19,7 @@ _GUIDANCE = 7.0  # the weight of the distance from a known solution; more makes 
 _SHORT_STEPS = 0.05  # the weight of a step's length: starts then keep to their own solutions
 
 
-@torch.enable_grad()  # type: ignore[untyped-decorator]
+@torch.enable_grad()
 def train(
     network: Network, seconds: float, steps: int | None, seed: int, progress: Callable[[float], None]
 ) -> LearnedIK:

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from armwright.backends.arguments import as_positive
-from armwright.errors import InputError
 from armwright.mechanics.friction import drive_efforts, dry_level, transmitted_torque
 from armwright.mechanics.wrenches import Wrenches
 from armwright.model.model import Model
-from armwright.robot.robot import Robot
+from armwright.robot.robot import Robot, require_robot
 from armwright.robot.terms import WrenchesLike, explain_singular_mass
 from armwright.simulation.forces import limited
 from armwright.simulation.integrator import advance
@@ -32,8 +31,7 @@ def stepper(robot: Robot, dt: float = 1e-3, *, creep: float = 1e-3) -> Callable[
     It takes and gives arrays as a `Robot`'s methods do. The torque is clipped to the effort limits.
     Drives are rigid and there are no stops. Dry friction fades out below the speed `creep`, and never sticks.
     """
-    if not isinstance(robot, Robot):
-        raise InputError(f"robot must be a Robot, not {type(robot).__name__}.")
+    require_robot("stepper", robot)
     dt, creep = as_positive("dt", dt), as_positive("creep", creep)
     shapes: dict[str, tuple[int, ...]] = {"dt": (), "creep": ()}
 

@@ -1,4 +1,4 @@
-"""An operation's graph as JAX operations, which XLA compiles for any device and JAX differentiates."""
+"""An operation's graph as JAX operations, the design that calling our kernels is measured against."""
 
 import functools
 import math
@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from armwright.backends.operation import Operation, traced
-from armwright.trace import Expr, Program
+from armwright.trace import Expr
 from armwright.trace.graph import OPERATIONS
 
 # NumPy's names for the operations are JAX's too.
@@ -18,21 +18,10 @@ _IN_JAX: dict[str, Callable[..., Any]] = {
 }
 
 
-def _program(operation: Operation) -> Program:
-    return traced(*operation.unrolled_key)
-
-
-@functools.lru_cache(maxsize=256)
-def can_replay(operation: Operation) -> bool:
-    """It must have no loop."""
-    program = _program(operation)
-    return all(node.op == "input" or node.op in _IN_JAX for node in program.nodes(program.root))
-
-
 @functools.partial(jax.jit, static_argnums=0)
 def replay(operation: Operation, *arrays: Any) -> list[Any]:
     """The arrays have one dtype, and the same batch axes."""
-    program, dtype = _program(operation), arrays[0].dtype
+    program, dtype = traced(*operation.unrolled_key), arrays[0].dtype
     batch = operation.batch(arrays)
     sources = [x.reshape(*batch, a.size) for a, x in zip(operation.arguments, arrays, strict=True)]
     sources += [jnp.asarray(x.ravel(), dtype) for x in operation.compiled.hidden]
