@@ -115,7 +115,7 @@ def test_breaking_lines_loses_no_term():
 def test_what_cannot_be_derived_is_refused():
     with pytest.raises(aw.InputError, match="Lock some"):
         aw.derive(aw.load(support.random_urdf(0, 41, chain=True, kinds=["revolute"])))
-    with pytest.raises(aw.InputError, match="needs a Robot"):
+    with pytest.raises(aw.InputError, match="takes a Robot"):
         aw.derive("arm.urdf")
     with pytest.raises(aw.InputError, match="Unknown frame"):
         aw.derive(aw.two_link(), frame="hand")

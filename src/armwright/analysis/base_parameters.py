@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from armwright.errors import InputError
 from armwright.model.model import WORLD, Model
 from armwright.model.parameters import LINK_UNITS, split_parameters
-from armwright.robot.robot import Robot
+from armwright.robot.robot import Robot, require_robot
 from armwright.spatial import Transform, cross
 from armwright.trace import Array
 
@@ -74,8 +74,7 @@ def base_parameters(robot: Robot, drives: bool | None = None) -> BaseParameters:
     `drives` says whether rotor inertia, damping and friction count; by default, they do if the robot has any.
     Axes within 0.3° of parallel or perpendicular count as exactly so: a file's rounding adds no parameter.
     """
-    if not isinstance(robot, Robot):
-        raise InputError(f"base_parameters needs a Robot, not {robot!r}. To read a file, use armwright.load.")
+    require_robot("base_parameters", robot)
     model, names = robot.model, robot.parameter_names
     if len(model.bodies) > MOST_MOVING_JOINTS:
         raise InputError(f"Base parameters are limited to {MOST_MOVING_JOINTS} moving joints. Lock some.")

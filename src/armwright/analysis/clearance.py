@@ -16,7 +16,7 @@ from armwright.errors import InputError
 from armwright.mechanics.kinematics import body_poses
 from armwright.model.model import WORLD, Model
 from armwright.model.tree import listed
-from armwright.robot.robot import Robot
+from armwright.robot.robot import Robot, require_robot
 from armwright.trace import Argument, Array, Rows, Scalar, less, row, scan, where
 
 _TRIALS = 64  # random positions; what overlaps in all of them does so by design
@@ -139,11 +139,6 @@ class Clearance:
             segments = Argument("segments", (2, 3), table=True)
             names = tuple((self.capsules[i[0]].link, name or self.capsules[i[-1]].link) for i in pairs)
             self._kinds[kind] = Compiled(_narrowest, (table, other), [segments], distance=distance), names
-
-
-def require_robot(what: str, robot: object) -> None:
-    if not isinstance(robot, Robot):
-        raise InputError(f"{what} takes a Robot, as armwright.load returns, not a {type(robot).__name__}.")
 
 
 def _height(floor: float) -> float:

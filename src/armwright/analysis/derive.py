@@ -10,7 +10,7 @@ from armwright.mechanics.dynamics import coriolis_matrix, gravity_torque
 from armwright.mechanics.kinematics import jacobian
 from armwright.mechanics.mass import mass_matrix
 from armwright.model.model import WORLD, Model
-from armwright.robot.robot import Robot
+from armwright.robot.robot import Robot, require_robot
 from armwright.trace import Argument, Array, trace
 
 if TYPE_CHECKING:
@@ -32,8 +32,7 @@ def derive(robot: Robot, symbolic: bool = False, frame: str | None = None) -> Eq
     from armwright.analysis.equations import Equations, matrix
     from armwright.analysis.expressions import assignments
 
-    if not isinstance(robot, Robot):
-        raise InputError(f"derive needs a Robot, not {robot!r}. To read a file, use armwright.load.")
+    require_robot("derive", robot)
     model, tip = robot.model, robot.model.frame_name(frame)
     if len(model.bodies) > MOST_MOVING_JOINTS:
         raise InputError(

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def add_clearance_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("clearance").add_argument
-    add("--radius", metavar="M", type=number, help="of links without collision primitives (default: by size)")
+    add("--radius", metavar="M", type=number, help="of links without collision shapes (default: by size)")
     add("--floor", metavar="Z", type=_height, default=0.0, help="the mounting plane's height, or none (0)")
     add("--box", metavar="X,Y,Z,X,Y,Z", type=numbers, help="opposite corners of an obstacle")
     add("--cell", metavar="X,Y,Z,X,Y,Z", type=numbers, help="opposite corners of a space to stay inside")

@@ -17,7 +17,7 @@ from armwright.backends.arguments import as_finite, batch_axes, common_batch
 from armwright.control.fingerprint import fingerprint, is_ours
 from armwright.control.user_code import call_method, checked_result
 from armwright.errors import InputError
-from armwright.robot.robot import Robot
+from armwright.robot.robot import Robot, require_robot
 from armwright.trace import Array, Scalar, is_tracing
 from armwright.trace.trees import Structure, flatten
 from armwright.trajectory import Reference
@@ -67,8 +67,7 @@ class Controller(ABC):
                 setattr(cls, name, _as_user_code(vars(cls)[name]))
 
     def __post_init__(self) -> None:
-        if not isinstance(self.robot, Robot):
-            raise InputError(f"A controller's first argument is a Robot, not {type(self.robot).__name__}.")
+        require_robot("A controller", self.robot)
         if self.robot.dof == 0:
             raise InputError(f"{self.robot.name!r} has no free joints to control.")
         declared = {f.name: f.metadata for f in dataclasses.fields(self) if "gain" in f.metadata}

@@ -1,5 +1,8 @@
 """The robot that users hold."""
 
+import reprlib
+
+from armwright.errors import InputError
 from armwright.results import Shown
 from armwright.robot.derivatives import Derivatives
 from armwright.robot.dynamics import Dynamics
@@ -13,3 +16,9 @@ class Robot(Kinematics, Dynamics, Derivatives, Parameters, Edits, Shown):
 
     Every method takes one state or, on leading axes that broadcast, a batch, and compiles on first use.
     """
+
+
+def require_robot(what: str, robot: object) -> None:
+    """`what` names the function that was given it."""
+    if not isinstance(robot, Robot):
+        raise InputError(f"{what} takes a Robot, as armwright.load returns, not {reprlib.repr(robot)}.")

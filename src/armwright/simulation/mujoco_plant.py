@@ -16,7 +16,7 @@ from armwright.formats.mjcf_source import Compiled, import_mujoco
 from armwright.formats.mjcf_writer import write_mjcf
 from armwright.formats.xml import parse_xml
 from armwright.model.drive import Drive
-from armwright.robot.robot import Robot
+from armwright.robot.robot import Robot, require_robot
 from armwright.trace import Array
 
 _IN_MUJOCO = ("rotor_inertia", "damping", "friction", "gear_ratio", "stribeck_velocity")
@@ -31,8 +31,7 @@ class MujocoPlant:
     def __init__(self, robot: Robot, model: Any = None) -> None:
         """`model` is a `mujoco.MjModel` or an MJCF file, such as a scene; by default, `robot`'s."""
         self._mujoco, self.robot = import_mujoco(), robot
-        if not isinstance(robot, Robot):
-            raise InputError(f"MujocoPlant's first argument is a Robot, not {type(robot).__name__}.")
+        require_robot("MujocoPlant", robot)
         if model is None:
             model = self._model_of(robot)
         elif isinstance(model, str | os.PathLike):

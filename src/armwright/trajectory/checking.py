@@ -6,9 +6,9 @@ from typing import Unpack
 
 import numpy as np
 
-from armwright.analysis.clearance import Clearance, require_robot
+from armwright.analysis.clearance import Clearance
 from armwright.errors import InputError
-from armwright.robot.robot import Robot
+from armwright.robot.robot import Robot, require_robot
 from armwright.trace import Array
 from armwright.trajectory.demand import Demand
 from armwright.trajectory.limits import RATES, Allowance, LimitOptions

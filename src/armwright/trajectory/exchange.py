@@ -6,12 +6,11 @@ from typing import Unpack
 
 import numpy as np
 
-from armwright.analysis.clearance import require_robot
 from armwright.errors import InputError
 from armwright.files import PathLike, check_output, write_text
 from armwright.formats.columns import Columns, Quantity, joint_headers
 from armwright.formats.table import format_table, read_table
-from armwright.robot.robot import Robot
+from armwright.robot.robot import Robot, require_robot
 from armwright.trace import Array
 from armwright.trajectory.limits import LimitOptions
 from armwright.trajectory.resampling import RATE, resample

@@ -10,7 +10,7 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.analysis.clearance import Clearance, require_robot
+from armwright.analysis.clearance import Clearance
 from armwright.errors import ArmwrightWarning, InputError, unknown_name
 from armwright.files import PathLike
 from armwright.formats.columns import Columns
@@ -18,7 +18,7 @@ from armwright.formats.table import read_table
 from armwright.ik import solve_ik
 from armwright.ik.targets import read_targets
 from armwright.results import Result
-from armwright.robot.robot import Robot
+from armwright.robot.robot import Robot, require_robot
 from armwright.trace import Array
 from armwright.trajectory.checking import TrajectoryCheck, check_trajectory
 from armwright.trajectory.curves import as_poses

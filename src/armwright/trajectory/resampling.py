@@ -12,10 +12,9 @@ from typing import Unpack
 
 import numpy as np
 
-from armwright.analysis.clearance import require_robot
 from armwright.backends.arguments import as_positive
 from armwright.errors import ArmwrightWarning, InputError
-from armwright.robot.robot import Robot
+from armwright.robot.robot import Robot, require_robot
 from armwright.trace import Array
 from armwright.trajectory.checking import TOLERANCE
 from armwright.trajectory.demand import Demand

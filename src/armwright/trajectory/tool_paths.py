@@ -6,11 +6,10 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.analysis.clearance import require_robot
 from armwright.backends.arguments import as_finite, as_positive
 from armwright.errors import ArmwrightWarning, InputError
 from armwright.ik import PathError, ik_path
-from armwright.robot.robot import Robot
+from armwright.robot.robot import Robot, require_robot
 from armwright.trace import Array
 from armwright.trajectory import curves
 from armwright.trajectory.curves import Curve

@@ -26,7 +26,7 @@ from armwright.cli.motion_options import (
 )
 from armwright.cli.output import print_json, print_table
 from armwright.cli.robot_options import add_robot_arguments, load_robot
-from armwright.cli.values import number, numbers
+from armwright.cli.values import number, numbers, seconds, share
 from armwright.errors import InputError
 from armwright.files import write_text
 
@@ -61,14 +61,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add = timing.add_mutually_exclusive_group().add_argument
     add("--times", metavar="T,...", type=numbers, help="of the start and each waypoint, in s")
-    add("--duration", metavar="S", type=number, help="of the whole motion (default: the shortest)")
+    add("--duration", metavar="S", type=seconds, help="of the whole motion (default: the shortest)")
     add("--speed", metavar="M/S", type=number, help="the tool's top speed")
 
     add = parser.add_argument_group("limits, each one number or one a joint").add_argument
     add("--limits", metavar="YAML", help="a MoveIt joint_limits.yaml")
     for name, unit in _LIMITS.items():
         add(f"--max-{name}", metavar="X,...", type=numbers, help=f"in {unit}")
-    add("--margin", metavar="SHARE", type=number, default=0.0, help="of each limit to keep back, such as 0.2")
+    add("--margin", metavar="SHARE", type=share, default=0.0, help="of each limit to keep back, such as 20%%")
 
     add_clearance_options(parser)
     add = add_trajectory_outputs(parser).add_argument

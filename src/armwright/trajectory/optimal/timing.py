@@ -8,10 +8,9 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from armwright.analysis.clearance import require_robot
 from armwright.backends import Compiled
 from armwright.errors import ArmwrightWarning, InputError
-from armwright.robot.robot import Robot
+from armwright.robot.robot import Robot, require_robot
 from armwright.trace import Argument, Array, Scalar
 from armwright.trajectory.demand import Demand
 from armwright.trajectory.limits import Allowance, InfeasibleError, LimitOptions, shown
