@@ -5,7 +5,8 @@ import os
 
 import numpy as np
 
-from armwright.formats.assets import MOST_BYTES, find_asset
+from armwright.formats.assets import find_asset
+from armwright.formats.meshes import read_meshes
 from armwright.model.description import Shape
 from armwright.trace import Array
 
@@ -18,23 +19,15 @@ _THINNEST = 1e-4  # m; a segment with no radius would never count as inside a bo
 def mesh_capsules(shape: Shape, folder: str) -> tuple[Fit, ...]:
     """In the shape's frame. There are none if its file is missing, too large or unreadable."""
     path = find_asset(shape.mesh, folder)
-    if path is None or not os.path.isfile(path) or os.path.getsize(path) > MOST_BYTES:
+    if path is None or not os.path.isfile(path):
         return ()
     return _of_file(path, tuple(shape.size), os.stat(path).st_mtime_ns)
 
 
 @functools.lru_cache(256)
 def _of_file(path: str, scale: tuple[float, ...], _version: int) -> tuple[Fit, ...]:
-    import trimesh
-
-    try:
-        scene = trimesh.load_scene(path, process=False, skip_materials=True)
-        if path.lower().endswith(".dae"):  # the one format here that states its unit
-            scene = scene.convert_units("meters")
-        triangles = np.asarray(scene.triangles) * scale
-    except Exception:  # each format's parser fails in its own ways; `Clearance.geometry` names the link
-        return ()
-    return _covering(triangles, _HALVINGS) if triangles.size and np.isfinite(triangles).all() else ()
+    triangles = [mesh.triangles for mesh in read_meshes(path)]
+    return _covering(np.concatenate(triangles) * scale, _HALVINGS) if triangles else ()
 
 
 def _covering(triangles: Array, halvings: int) -> tuple[Fit, ...]:
