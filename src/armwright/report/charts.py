@@ -27,7 +27,8 @@ _COLOURS = (
 _GREY = "#6b7480"
 _FEWEST_BUCKETS, _MOST_BUCKETS = 10, 400  # a line keeps the lowest and highest sample of each
 _LEGEND_LINE = 130  # characters, about
-_ROW, _GAP = 130, 55  # px
+_ROW, _GAP = 125, 72  # px
+_BETWEEN = 0.06  # of the width, between columns
 _DECADES = 7  # that a logarithmic axis shows at most
 
 
@@ -72,10 +73,10 @@ def chart_grid(
     whole = len(rows) * (height + _GAP) - _GAP
     legend = 20 * (sum(len(label) + 10 for label in labels) // _LEGEND_LINE)  # px, for its further lines
     layout: dict[str, Any] = {
-        "height": whole + 120 + legend,
-        "margin": {"t": 70 + legend, "b": 50, "l": 70, "r": 10},
+        "height": whole + 135 + legend,
+        "margin": {"t": 85 + legend, "b": 50, "l": 55, "r": 15},
         "font": {"family": "system-ui, sans-serif", "size": 12},
-        "legend": {"orientation": "h", "x": 0, "y": 1 + 30 / whole, "yanchor": "bottom"},
+        "legend": {"orientation": "h", "x": 0, "y": 1 + 45 / whole, "yanchor": "bottom"},
         "hovermode": "x",
         "annotations": [],
     }
@@ -85,10 +86,10 @@ def chart_grid(
     cells = [(r, c, panel) for r, row in enumerate(rows) for c, panel in enumerate(row)]
     for number, (r, c, panel) in enumerate(cells, start=1):
         axis, last = str(number) if number > 1 else "", r == len(rows) - 1 or c >= len(rows[r + 1])
-        left, top = c * 1.075 / columns, 1 - r * (height + _GAP) / whole
+        left, top = c * (1 + _BETWEEN) / columns, 1 - r * (height + _GAP) / whole
         frame = {"gridcolor": "#e8ebef", "zeroline": False, "showline": True, "linecolor": "#b8c0ca"}
         layout[f"xaxis{axis}"] = frame | {
-            "domain": [left, min(1.0, left + 1.075 / columns - 0.075)],
+            "domain": [left, min(1.0, left + (1 + _BETWEEN) / columns - _BETWEEN)],
             "anchor": f"y{axis}",
             **({"matches": "x"} if axis else {}),
             **({"title": {"text": _as_text(across.title), "standoff": 6}} if last else {}),
@@ -109,8 +110,9 @@ def chart_grid(
             "yref": "paper",
             "xanchor": "left",
             "yanchor": "bottom",
+            "align": "left",
         }
-        layout["annotations"].append({"text": _as_text(panel.title), "showarrow": False, **placement})
+        layout["annotations"].append({"text": _title(rows[r], c), "showarrow": False, **placement})
         for line in (*panel.lines, *_limit_lines(panel)):
             trace = _trace(line, colours.get(line.label, _GREY), panel.log, buckets)
             traces.append(
@@ -124,8 +126,16 @@ def chart_grid(
     return chart(to_html(figure, config, include_plotlyjs=False, full_html=False, validate=False))
 
 
+def _title(row: Sequence[Panel], column: int) -> str:
+    """A subject that the whole row shares, as in "elbow: torque", heads the row once."""
+    subjects, panel = [x.title.rpartition(": ")[0] for x in row], row[column]
+    title = _as_text(f"{panel.title.rpartition(': ')[2]} ({panel.unit})")
+    repeated = column and len(set(subjects)) == 1
+    return title if repeated or not subjects[column] else f"<b>{_as_text(subjects[column])}</b><br>{title}"
+
+
 def _value_axis(panel: Panel) -> dict[str, Any]:
-    axis: dict[str, Any] = {"title": {"text": _as_text(panel.unit), "standoff": 4}, "exponentformat": "e"}
+    axis: dict[str, Any] = {"exponentformat": "e"}
     if panel.log:
         top = np.ceil(np.log10(max(1e-12, *(line.values.max() for line in panel.lines))))
         least = np.floor(np.log10(max(1e-30, min(line.values.min() for line in panel.lines))))

@@ -26,7 +26,7 @@ class Track:
     def __post_init__(self) -> None:
         """A run that diverged stops where it did."""
         sound = (np.abs(self.q) < _FARTHEST).all(axis=1)
-        end = len(sound) if sound.all() else max(1, int(sound.argmin()))
+        end = len(self.q) if sound.all() else max(1, int(sound.argmin()))
         vars(self).update(t=self.t[:end], q=self.q[:end])
 
     @staticmethod

@@ -17,7 +17,7 @@ from armwright.trace import Array
 
 _POSITIONS = 100_000  # on a page; 0.5 MB
 _FACES = 60_000  # so that 16 bits nearly always number a solid's vertices; 0.8 MB
-_MESH_BYTES = 8e6  # of files, which take about 0.1 s a MB to read
+_MESH_BYTES = 16e6  # of files, which take under a second to read
 _RATE = 200  # frames a second, at most
 SPEEDS = (0.1, 0.25, 0.5, 1, 2, 5, 20)
 _STEPS = 2**16 - 1  # across a solid
@@ -93,8 +93,9 @@ def _scene_data(scene: Scene) -> dict[str, Any]:
 
 
 def _solid_data(solid: Solid) -> dict[str, Any]:
-    used, faces = np.unique(solid.faces, return_inverse=True)
-    vertices, wide = solid.vertices[used], len(used) > _STEPS
+    if not solid.smooth:  # an STL file repeats a vertex for each triangle
+        solid = solid.coarsened((np.ptp(solid.vertices, axis=0).max() or 1.0) / _STEPS)
+    vertices, faces, wide = solid.vertices, solid.faces, len(solid.vertices) > _STEPS
     low, step = vertices.min(axis=0), (np.ptp(vertices, axis=0).max() or 1.0) / _STEPS
     return {
         "low": low,

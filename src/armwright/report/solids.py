@@ -40,17 +40,13 @@ class Solid:
     def coarsened(self, cell: float) -> Solid:
         """The vertices in each cube of that size become one, and triangles with no area left are dropped."""
         cubes = np.floor((self.vertices - self.vertices.min(axis=0)) / cell).astype(np.int64)
-        _, merged, counts = np.unique(_keys(cubes), return_inverse=True, return_counts=True)
+        keys = np.ravel_multi_index(tuple(cubes.T), cubes.max(axis=0) + 1)
+        _, merged, counts = np.unique(keys, return_inverse=True, return_counts=True)
         vertices = np.column_stack([np.bincount(merged, x) / counts for x in self.vertices.T])
         faces = merged[self.faces]
         faces = faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)]
-        distinct = np.unique(_keys(np.sort(faces, axis=1)), return_index=True)[1]
+        distinct = np.unique(np.sort(faces, axis=1), axis=0, return_index=True)[1]
         return replace(self, vertices=vertices, faces=faces[distinct], smooth=False)
-
-
-def _keys(triples: Array) -> Array:
-    """One number for three below 2²¹."""
-    return triples @ (1 << np.array([0, 21, 42], dtype=np.int64))
 
 
 def of_file(path: str) -> list[Solid]:

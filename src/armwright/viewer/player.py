@@ -47,7 +47,7 @@ class Player:
         with gui.add_folder("Playback"):
             self._choice = gui.add_dropdown("Motion", list(clips), visible=len(clips) > 1)
             self._button = gui.add_button("Play")
-            self._scrubber = gui.add_slider("Time (s)", 0.0, 1.0, 0.001, 0.0)
+            self._scrubber: Any = gui.add_slider("Time (s)", 0.0, 1.0, 0.001, 0.0)
             self._speed = gui.add_dropdown("Speed", [f"{x}×" for x in SPEEDS], initial_value="1×")
             self._haunted = gui.add_checkbox("Reference", True, visible=ghosted, hint="As a green ghost")
         self._choice.on_update(lambda _: self._load())

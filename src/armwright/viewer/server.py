@@ -36,9 +36,8 @@ def start_server(port: int, label: str) -> ViserServer:
 
     with _quiet():
         server = LocalServer(HOST, int(port), label, verbose=False)
-    server.gui.configure_theme(
-        control_layout="fixed", control_width="large", show_logo=False, show_share_button=False
-    )
+    server.gui.configure_theme(control_width="large", show_logo=False, show_share_button=False)
+    server.gui.main_panel.dock_right()
     return server
 
 

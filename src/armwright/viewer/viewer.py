@@ -131,7 +131,7 @@ class Viewer:
         api.configure_environment_map(None)  # plain lights load at once
         api.add_light_ambient("/ambient", intensity=1.2)
         eye.up, eye.look_at, eye.fov = camera.up, camera.centre, _FIELD_OF_VIEW
-        eye.position = camera.centre + camera.toward * 1.2 * camera.radius / math.sin(_FIELD_OF_VIEW / 2)
+        eye.position = camera.centre + camera.toward * 1.35 * camera.radius / math.sin(_FIELD_OF_VIEW / 2)
         cell = 10.0 ** round(math.log10(camera.radius / 5))
         plane: Any = "xyz".replace("xyz"[np.abs(camera.up).argmax()], "")
         size, base = 2 * cell * math.ceil(2 * camera.radius / cell), self.robot.description.base.translation

@@ -22,7 +22,7 @@ class Player {
     this.charts = [...this.beside.querySelectorAll(".js-plotly-plot")];
     for (const chart of this.charts) {
       chart.on("plotly_hover", ({ xvals, points }) => this.playing || this.seek(xvals?.[0] ?? points[0].x));
-      chart.on("plotly_afterplot", () => this.refresh());
+      for (const event of ["plotly_afterplot", "plotly_relayout"]) chart.on(event, () => this.refresh());
     }
     new ResizeObserver(() => this.refresh()).observe(this.canvas);
   }
