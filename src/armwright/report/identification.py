@@ -135,7 +135,7 @@ def _estimates(title: str, estimates: Iterable[Estimate], formulas: bool = False
     for x in estimates:
         others = x.formula.removeprefix(x.name).strip()
         rows.append([x.name, x.unit, _shown(x.before), _shown(x.value), f"{x.deviation:.2g}", x.source])
-        rows[-1] += [others if len(others) < 60 else others[:60].rpartition(" ")[0] + " …"] * formulas
+        rows[-1] += [others if len(others) < 44 else others[:44].rpartition(" ")[0] + " …"] * formulas
     return title, ["name", "unit", "file", "fitted", "deviation", "from", *["takes in"] * formulas], rows
 
 
