@@ -1,11 +1,12 @@
 """The guard around the law, called as firmware would call it."""
 
+import ctypes
 import re
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from c_support import needs, run
+from c_support import needs, pointer, run
 from export_support import JOINT_NAMES, Exported, odd_arm, with_limits
 
 import armwright as aw
@@ -226,6 +227,39 @@ def test_given_limits_stop_the_integral_too(tmp_path):
     np.testing.assert_allclose(c.step(*[rest] * 5)[1], robot.gravity_torque(rest))
 
 
+def test_a_stop_that_interrupts_a_step_stays_latched(tmp_path):
+    export_c(aw.ComputedTorque(ARM), tmp_path)
+    (tmp_path / "main.c").write_text("""
+        #include <math.h>
+        #include "ctl.h"
+        static ctl_state state;
+        #define sin(x) (ctl_stop(&state), sin(x))
+        #include "ctl.c"
+        int main(void) {
+            double q[3] = {0}, tau[3];
+            ctl_init(&state);
+            ctl_step(&state, q, q, q, q, q, 1e-3, tau);
+            return state.fault != CTL_STOPPED;
+        }
+    """)
+    run("gcc", tmp_path / "main.c", "-lm", "-o", tmp_path / "main")
+    run(tmp_path / "main")
+
+
+@pytest.mark.parametrize(("law", "period"), [(aw.PID(ARM, period=0.004), 0.002), (Own(ARM), 0.01)])
+def test_a_faster_loop_or_an_untuned_law_takes_the_given_period(tmp_path, law, period):
+    export_c(law, tmp_path, period=period)
+    assert f"CTL_PERIOD {period} " in (tmp_path / "ctl.h").read_text()
+
+
+def test_a_move_that_fails_is_no_reference(tmp_path):
+    c = exported(tmp_path, aw.PID(ARM), moves={"stay": aw.hold(Q)})
+    for t, words in [(0.0, "ok"), (np.nan, "reference is not finite"), (np.inf, "reference is not finite")]:
+        ref = np.ones((3, 3))
+        c.c.ctl_stay(ctypes.c_double(t), *map(pointer, ref))
+        assert words in c.init().step(Q, REST, *ref)[0]
+
+
 def test_fast_math_does_not_compile(tmp_path):
     export_c(aw.PID(ARM), tmp_path)
     run("gcc", "-Ofast", "-fsyntax-only", tmp_path / "ctl.c", status=1)
@@ -246,6 +280,8 @@ class Plain(Own):
         (aw.PID(ARM), {"position_margin": np.nan}, "position_margin must"),
         (aw.PID(ARM), {"fault_damping": -1.0}, "fault_damping must"),
         (aw.PID(ARM), {"max_dt": 1e-4}, "would be a fault"),
+        (aw.PID(ARM), {"period": 0.01}, "tuned for a period of 0.001 s"),
+        (aw.Limiter(aw.PID(ARM), period=0.01), {"period": 0.01}, "tuned for a period of 0.001 s"),
         (aw.PID(ARM), {"max_torque": 1.0}, "Unknown option 'max_torque'"),
         (aw.PID(ARM), {"holds_gravity": True}, "weight twice"),
         (Own(ARM), {"holds_gravity": True}, "weight twice"),

@@ -14,6 +14,7 @@ from armwright.backends.c import FLOAT, Precision
 from armwright.control import Controller, State
 from armwright.control.default_gains import PERIOD, sampled_masses
 from armwright.control.fingerprint import is_ours
+from armwright.control.tuned import Tuned
 from armwright.errors import InputError, unknown_name
 from armwright.model.model import Limits
 from armwright.model.sampling import sampled_poses
@@ -78,7 +79,7 @@ def envelope_of(law: Controller, precision: Precision, options: SafetyOptions) -
     for key in options.keys() - SafetyOptions.__annotations__:
         raise unknown_name("option", key, SafetyOptions.__annotations__)
     robot, limits = law.robot, _limits(law.robot, options)
-    period = as_positive("period", _given(options.get("period"), getattr(law, "period", PERIOD)))
+    period = _period(law, options.get("period"))
     max_dt = as_positive("max_dt", _given(options.get("max_dt"), _LONGEST_PERIODS * period))
     if max_dt < period:
         raise InputError(f"max_dt is {max_dt:g} s, so a step of the period, {period:g} s, would be a fault.")
@@ -106,6 +107,18 @@ def envelope_of(law: Controller, precision: Precision, options: SafetyOptions) -
 
 def _given(value: ArrayLike | None, default: ArrayLike) -> ArrayLike:
     return default if value is None else value
+
+
+def _period(law: Controller, given: float | None) -> float:
+    """Gains that were chosen for a shorter period can be unstable, and the export does not choose again."""
+    own = min((x.period for x in nested(law) if isinstance(x, Tuned)), default=None)
+    period = as_positive("period", _given(given, own or getattr(law, "period", PERIOD)))
+    if own and period > own * (1 + 1e-9):
+        raise InputError(
+            f"The controller is tuned for a period of {own:g} s, and may be unstable at {period:g} s. Make "
+            f"it with that period, as in PID(robot, period={period:g}), and simulate it again."
+        )
+    return period
 
 
 def _per_joint(name: str, value: ArrayLike, robot: Robot, least: float = -np.inf) -> Array:

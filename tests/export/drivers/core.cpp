@@ -143,6 +143,91 @@ SCENARIO(preemption_keeps_the_reference_smooth)
   CHECK(b.ended(Verdict::ok, "reached") && b.worst_error < 1e-3 && gap(b.arm.q, kHome) < 1e-5);
 }
 
+SCENARIO(a_slow_goal_does_not_swing_with_the_acceleration_that_it_interrupts)
+{
+  for (bool cancelled : {false, true}) {
+    for (double seconds : {2.0, 8.0}) {
+      Bench b;
+      b.start(b.to(kAway, 1.0));
+      b.run(cancelled ? 0.5 : 0.02);
+      if (cancelled) b.desk.cancel(), b.run(0.098);
+      const Vector here = b.arm.q;
+      b.start(b.to(here, seconds));
+      for (double t = 0.0; t < seconds + 0.1; t += 0.1) {
+        b.run(0.1);
+        CHECK(gap(b.arm.q, here) < 0.01 * seconds + 0.02);  // what its speed alone carries it
+      }
+      CHECK(b.ended(Verdict::ok, "reached"));
+    }
+  }
+}
+
+SCENARIO(a_start_that_is_near_in_time_and_place_does_not_jolt)
+{
+  for (double delay : {0.0, 0.004, 0.01, 0.02, 0.05}) {
+    for (double offset : {0.001, 0.004, 0.02}) {
+      Bench b;
+      Request request = b.to({kHome[0] + offset, kHome[1], kHome[2]}, 0.0);
+      request.points.push_back(b.to(kAway, 2.0).points[0]);
+      request.delay = delay;
+      b.start(request);
+      for (int i = 0; i < 100; ++i) {
+        b.run(kDt);
+        CHECK(gap(b.desk.status().desired.qdd, {}) <= 61.0);
+      }
+    }
+  }
+}
+
+SCENARIO(streamed_points_keep_their_speed_even_if_they_are_rough)
+{
+  for (double noise : {0.0, 0.003}) {
+    Bench b;
+    b.desk.settings.allow_final_velocity = true;
+    for (int i = 1; i <= 50; ++i) {
+      Request request = b.to({kHome[0] + 0.005 * i + noise * (i % 2), kHome[1], kHome[2]}, 0.0105);
+      request.points[0].velocities[0] = 0.5;
+      b.start(request);
+      b.run(0.01);
+      CHECK(std::abs(b.desk.status().desired.qd[0] - 0.5) < 0.1);
+    }
+  }
+}
+
+SCENARIO(a_joint_on_its_limit_does_not_stop_the_others_dead)
+{
+  for (const auto & [from, to] : {std::pair{-2e-4, -5e-4}, std::pair{0.4, 0.4003}}) {
+    Bench b({kHome[0], from, kHome[2]});
+    b.start(b.to({kAway[0], to, kAway[2]}, 1.0));
+    b.run(0.5);
+    const double speed = b.arm.qd[0];
+    b.desk.cancel();
+    b.run(0.051);
+    CHECK(std::abs(b.desk.status().desired.qd[0] - 0.5 * speed) < 0.02);
+  }
+}
+
+SCENARIO(a_wild_reading_of_a_continuous_joint_is_a_fault_that_can_be_reset)
+{
+  for (double reading : {1e12, -1e20, 1e300, double(INFINITY)}) {
+    Bench b;
+    CHECK(b.update({kHome[0], kHome[1], reading}, {}) != 0);
+    b.run(0.1);
+    CHECK(b.desk.reset_fault());
+    b.run(0.1);
+    CHECK(b.desk.fault().empty() && gap(b.desk.status().actual.q, b.arm.q) < 1e-3);
+  }
+}
+
+SCENARIO(a_fault_can_be_told_after_the_deactivation_that_it_caused)
+{
+  Bench b;
+  b.update({NAN, 0.1, 0.0}, {});
+  b.loop.deactivate();
+  CHECK(b.desk.fault().find("not finite") != std::string::npos && !b.desk.reset_fault());
+  CHECK(b.loop.activate(kHome, {}) == 0 && b.desk.fault().empty());
+}
+
 SCENARIO(cancellation_brakes_and_holds)
 {
   Bench b;
@@ -279,9 +364,11 @@ SCENARIO(periods)
     CHECK(b.update(kHome, {}, 0.0) == 0 && b.update(kHome, {}, 20 * kDt) == 0);
     CHECK(b.update(kHome, {}, period) == ODD_ARM_BAD_DT);
   }
-  Bench b;
-  for (int i = 0; i < 20; ++i) b.update(kHome, {}, 10 * kDt);
-  CHECK(b.desk.fault().find("slower") != std::string::npos);
+  for (double periods : {2.0, 2.6, 10.0}) {
+    Bench b;
+    for (int i = 0; i < 2000 / (periods * periods); ++i) b.update(kHome, {}, periods * kDt);
+    CHECK((b.desk.fault().find("slower") != std::string::npos) == (periods > 2.5));
+  }
 }
 
 SCENARIO(a_continuous_joint_wraps_round)

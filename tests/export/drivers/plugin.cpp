@@ -212,6 +212,26 @@ SCENARIO(deactivation_commands_zero_and_aborts_the_goal)
   CHECK(m.plugin->on_shutdown({}) == kSuccess && gap(m.effort, {}) == 0 && !m.server());
 }
 
+SCENARIO(a_deactivation_that_leaves_a_torque_is_an_error)
+{
+  Manager m;
+  m.start();
+  m.writing_fails = true;
+  CHECK(m.plugin->on_deactivate({}) == (mock::kJazzy ? CallbackReturn::ERROR : kSuccess));
+  m.writing_fails = false;
+  CHECK(m.plugin->on_error({}) == kSuccess && gap(m.effort, {}) == 0);
+}
+
+SCENARIO(a_running_controller_takes_only_the_parameters_that_it_applies)
+{
+  Manager m;
+  m.start();
+  for (const auto & [name, value] : m.node.declared) CHECK(m.set(name, value) == (name.rfind("gains.", 0) == 0));
+  CHECK(m.set("use_sim_time", true));
+  m.plugin->on_deactivate({});
+  CHECK(m.set("stop_time", 0.2));
+}
+
 SCENARIO(gains_change_at_run_time)
 {
   using Values = std::vector<double>;
