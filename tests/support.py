@@ -6,7 +6,6 @@ import xml.etree.ElementTree as ET
 from pathlib import Path
 
 import numpy as np
-import pinocchio as pin
 import pytest
 
 import armwright as aw
@@ -22,6 +21,18 @@ URDFS = [pytest.param(path, id=name) for name, path in URDF_PATHS.items()] or [
     pytest.param(None, marks=needs_shared, id="shared")
 ]
 WITHOUT_INERTIAS = {"kuka_kr6_r900", "fanuc_m900ib"}
+
+
+class _Pinocchio:
+    """Skips a test on first use where Pinocchio has no build, as on the newest Python."""
+
+    def __getattr__(self, name):
+        if name.startswith("_"):  # pytest probes every global
+            raise AttributeError(name)
+        return getattr(pytest.importorskip("pinocchio"), name)
+
+
+pin = _Pinocchio()
 
 
 def load_quietly(source, **options):

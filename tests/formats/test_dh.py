@@ -1,9 +1,8 @@
 """Denavit-Hartenberg tables, and the built-in arms that are written as such."""
 
 import numpy as np
-import pinocchio as pin
 import pytest
-from support import ROBOTS, URDF_PATHS, assert_close, needs_shared
+from support import ROBOTS, URDF_PATHS, assert_close, needs_shared, pin
 
 import armwright as aw
 

@@ -4,9 +4,8 @@ from math import inf, pi
 from pathlib import Path
 
 import numpy as np
-import pinocchio as pin
 import pytest
-from support import ROBOTS, URDF_PATHS, Reference, assert_close, load_quietly, needs_shared
+from support import ROBOTS, URDF_PATHS, Reference, assert_close, load_quietly, needs_shared, pin
 
 import armwright as aw
 

@@ -1,10 +1,10 @@
 """Logs that were measured on real arms."""
 
 import numpy as np
-import pinocchio as pin
 import pytest
 import support
 from experiments import REAL_LOGS, real_fit, ten_hertz_error
+from support import pin
 
 import armwright as aw
 

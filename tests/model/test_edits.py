@@ -1,9 +1,8 @@
 """Edits, against Pinocchio and against first principles."""
 
 import numpy as np
-import pinocchio as pin
 import pytest
-from support import URDF_PATHS, Reference, assert_close, load_quietly, needs_shared, random_urdf
+from support import URDF_PATHS, Reference, assert_close, load_quietly, needs_shared, pin, random_urdf
 
 import armwright as aw
 

@@ -1,10 +1,9 @@
 """Every kinematic and dynamic term, and its derivatives, on real files and random trees."""
 
 import numpy as np
-import pinocchio as pin
 import pytest
 import support
-from support import assert_close
+from support import assert_close, pin
 
 TREES = [
     pytest.param(support.random_urdf(seed, joints, mimic=seed % 2), id=f"tree{seed}")
