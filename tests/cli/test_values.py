@@ -4,6 +4,7 @@ import argparse
 import math
 
 import pytest
+import support
 
 from armwright.cli.main import main
 from armwright.cli.values import number, seconds, share
@@ -43,3 +44,18 @@ def test_degrees_typed_as_radians(capsys, q, warned):
 def test_a_log_in_the_place_of_the_robot(capsys):
     assert main(["identify", "run.CSV", "ur5e"]) == 2
     assert "run.CSV is named as data" in capsys.readouterr().err
+
+
+def test_export_takes_the_options_as_compare_spells_them(capsys, tmp_path):
+    options = [
+        "--controller",
+        "computed-torque",
+        "--gain",
+        "computed-torque.kp=400",
+        "--control-period",
+        "2ms",
+    ]
+    assert (
+        support.run_json(capsys, "export", "c", "ur5e", *options, "-o", tmp_path)["gains"]["kp"] == [400] * 6
+    )
+    assert main(["export", "c", "ur5e", "--gain", "pid.kp=400", "-o", str(tmp_path)]) == 2

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import argparse
-import re
 from typing import Any
 
 from armwright.cli.robot_options import add_robot_arguments
-from armwright.cli.values import number, numbers
+from armwright.cli.values import named_numbers, number, numbers, seconds, share
 
 
 def add_scenario_options(parser: argparse.ArgumentParser) -> None:
     add_robot_arguments(parser, optional=True)
     flag: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
-    terms: dict[str, Any] = {"type": _term, "action": "append", "metavar": "TERM=X"}
+    terms: dict[str, Any] = {"type": named_numbers, "action": "append", "metavar": "TERM=X"}
 
     add = parser.add_argument_group("controllers").add_argument
     add(
@@ -26,13 +25,13 @@ def add_scenario_options(parser: argparse.ArgumentParser) -> None:
     add("--bandwidth", type=number, metavar="W", help="of the default gains, in rad/s (15)")
     add("--gain", dest="gains", type=_gain, action="append", metavar="NAME.GAIN=X", help="as in pid.kp=400")
     add("--tune", **flag, help="tune each controller under the same budget")
-    add("--torque-budget", type=_share, metavar="SHARE", help="peak torque, of each limit (0.9)")
-    add("--noise-budget", type=_share, metavar="SHARE", help="RMS torque noise, of each limit (0.01)")
+    add("--torque-budget", type=share, metavar="SHARE", help="peak torque, of each limit (0.9)")
+    add("--noise-budget", type=share, metavar="SHARE", help="RMS torque noise, of each limit (0.01)")
 
     add = parser.add_argument_group("the move").add_argument
     add("--start", type=numbers, metavar="Q", help="where the move starts")
     add("--goal", type=numbers, metavar="Q", help="where the move ends")
-    add("--duration", type=number, metavar="S", help="run one move, of this many seconds")
+    add("--duration", type=seconds, metavar="S", help="run one move, of this many seconds")
     add("--follow", metavar="FILE", help="a trajectory, such as `armwright plan` writes")
 
     add = parser.add_argument_group("drives, which the controllers know of").add_argument
@@ -46,14 +45,14 @@ def add_scenario_options(parser: argparse.ArgumentParser) -> None:
     add("--mujoco", **flag, help="let MuJoCo move the plant")
     add("--plant-payload", type=numbers, metavar="KG[,X,Y,Z]", help="a mass at, or offset from, the tip")
     add("--plant-drive", **terms, help="any drive term at the joint, as in backlash=0.1deg")
-    add("--mass-error", type=_share, metavar="SHARE", help="all links are this much heavier, as in 20%%")
-    add("--friction-error", type=_share, metavar="SHARE", help="all friction is this much greater")
-    add("--model-error", type=_share, metavar="SHARE", help="links and drives are off at random, up to this")
+    add("--mass-error", type=share, metavar="SHARE", help="all links are this much heavier, as in 20%%")
+    add("--friction-error", type=share, metavar="SHARE", help="all friction is this much greater")
+    add("--model-error", type=share, metavar="SHARE", help="links and drives are off at random, up to this")
 
     add = parser.add_argument_group("electronics").add_argument
-    add("--dt", type=number, metavar="S", help="the time step (0.001)")
-    add("--control-period", type=number, metavar="S", help="a whole number of steps (one)")
-    add("--delay", type=number, metavar="S", help="from a measurement until its command acts")
+    add("--dt", type=seconds, metavar="S", help="the time step (0.001)")
+    add("--control-period", type=seconds, metavar="S", help="a whole number of steps (one)")
+    add("--delay", type=seconds, metavar="S", help="from a measurement until its command acts")
     add("--encoder", choices=("motor", "link"), help="on which side of an elastic drive it is (motor)")
     add("--encoder-step", type=numbers, metavar="Q", help="velocity is then a difference of readings")
     add("--position-noise", type=numbers, metavar="Q", help="its standard deviation")
@@ -83,24 +82,12 @@ def given_settings(args: argparse.Namespace) -> dict[str, Any]:
     return given
 
 
-def _share(text: str) -> float:
-    digits, percent = re.subn(r"%\s*$", "", text)
-    return number(digits) / (100 if percent else 1)
-
-
 def _names(text: str) -> list[str]:
     return [name for name in text.split(",") if name.strip()]
 
 
-def _term(text: str) -> tuple[str, list[float]]:
-    name, equals, values = text.partition("=")
-    if not equals:
-        raise argparse.ArgumentTypeError(f"expected a name and values, as in friction=2, not {text!r}")
-    return name.strip().lower().replace("-", "_"), numbers(values)
-
-
 def _gain(text: str) -> tuple[str, str, list[float]]:
-    name, values = _term(text)
+    name, values = named_numbers(text)
     controller, dot, gain = name.partition(".")
     if not dot:
         raise argparse.ArgumentTypeError(f"expected a controller and a gain, as in pid.kp=400, not {text!r}")

@@ -23,7 +23,7 @@ from armwright.cli.motion_options import (
 )
 from armwright.cli.output import print_json, print_table, progress
 from armwright.cli.robot_options import add_robot_arguments, load_robot
-from armwright.cli.values import number, numbers
+from armwright.cli.values import numbers, seconds, share
 from armwright.files import write_text
 
 _LIMITS = {"velocity": "rad/s", "acceleration": "rad/s²", "effort": "N m"}
@@ -33,13 +33,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_robot_arguments(parser)
     add = parser.add_argument_group("motion").add_argument
     add("--start", metavar="Q", type=numbers, help="where it starts and ends (default: chosen)")
-    add("--period", metavar="S", type=number, default=10.0, help="of the series (10)")
+    add("--period", metavar="S", type=seconds, default=10.0, help="of the series (10)")
     add("--harmonics", metavar="N", type=int, default=5, help="of the series (5)")
     add("--cycles", metavar="N", type=int, default=1, help="periods to run (1)")
     add("--seed", metavar="N", type=int, default=0, help="another gives another motion, as for validation")
 
     add = parser.add_argument_group("limits, each one number or one a joint").add_argument
-    add("--share", type=number, default=0.5, help="of each range and limit to use (0.5)")
+    add("--share", type=share, default=0.5, help="of each range and limit to use (0.5)")
     add("--limits", metavar="YAML", help="a MoveIt joint_limits.yaml")
     for name, unit in _LIMITS.items():
         add(f"--max-{name}", metavar="X,...", type=numbers, help=f"in {unit}")

@@ -22,7 +22,7 @@ from typing import TYPE_CHECKING, Any
 
 from armwright.cli.output import print_json, print_table
 from armwright.cli.robot_options import add_robot_arguments, load_robot
-from armwright.cli.values import number, numbers
+from armwright.cli.values import named_numbers, number, numbers, seconds
 from armwright.errors import InputError
 
 if TYPE_CHECKING:
@@ -60,9 +60,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="a name as for compare, such as pid or adaptive, or your own as FILE.py or FILE.py:NAME "
         "(computed-torque; for jtc, pid)",
     )
-    add("--gain", metavar="NAME=X,...", type=_gain, action="append", help="one number, or one a joint")
+    add(
+        "--gain", metavar="NAME=X,...", type=named_numbers, action="append", help="one number, or one a joint"
+    )
     add("--bandwidth", metavar="W", type=number, help="for the gains that are left out, in rad/s (15)")
-    add("--period", metavar="S", type=number, help="of the control loop (0.001)")
+    add("--period", "--control-period", metavar="S", type=seconds, help="of the control loop (0.001)")
     add("--holds-gravity", action="store_true", default=None, help="the arm adds g(q) by itself")
     add("--observer", action="store_true", default=None, help="estimate the external torque too")
     add("--limiter", action="store_true", default=None, help="keep the reference within the limits")
@@ -71,7 +73,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--limits", metavar="YAML", help="a MoveIt joint_limits.yaml")
     for name, words in _PER_JOINT.items():
         add(f"--{name.replace('_', '-')}", metavar="X,...", type=numbers, help=words)
-    add("--max-dt", metavar="S", type=number, help="the longest step that is no fault (50 periods)")
+    add("--max-dt", metavar="S", type=seconds, help="the longest step that is no fault (50 periods)")
 
     add = parser.add_argument_group("contents").add_argument
     add("--float", action="store_true", default=None, help="single precision, for a microcontroller")
@@ -128,7 +130,9 @@ def _law(args: argparse.Namespace, robot: Robot) -> Controller:
 
     name = args.controller or ("pid" if args.target == "jtc" else "computed-torque")
     options = _given(args, "bandwidth", "period") | ({"gravity": False} if args.holds_gravity else {})
-    law = chosen_controller(robot, name, dict(args.gain or ()), options)
+    prefix = f"{name.lower().replace('-', '_')}."  # compare's spelling, as in pid.kp
+    gains = {gain.removeprefix(prefix): values for gain, values in args.gain or ()}
+    law = chosen_controller(robot, name, gains, options)
     law = MomentumObserver(law) if args.observer else law  # type: ignore[arg-type]
     return Limiter(law) if args.limiter else law  # type: ignore[arg-type]
 
@@ -141,10 +145,3 @@ def _moves(paths: list[str], robot: Robot) -> dict[str, Any]:
     if len(named) < len(set(paths)):
         raise InputError("Each --move is named after its file, so the files need different names.")
     return {name: read_trajectory(path, robot) for name, path in named.items()}
-
-
-def _gain(text: str) -> tuple[str, list[float]]:
-    name, equals, values = text.partition("=")
-    if not equals:
-        raise argparse.ArgumentTypeError(f"expected NAME=X, such as kp=400, not {text!r}")
-    return name.strip(), numbers(values)
