@@ -88,6 +88,7 @@ class LearnedIK:
         return result
 
     def accuracy(self, poses: int = 1000, count: int = PROPOSALS, *, seed: int = 0) -> Accuracy:
+        """How well it does on `poses` random reachable targets, with `count` proposals for each."""
         chain, poses = self.network.chain, as_whole("poses", poses, 1, 1_000_000)
         unit = np.random.default_rng(as_whole("seed", seed, 0, 2**32 - 1)).uniform(
             -0.5, 0.5, (poses, len(chain))

@@ -33,6 +33,7 @@ class Run(Result):
 
     @property
     def joint_names(self) -> tuple[str, ...]:
+        """The plant's free joints, in the order of the signals' last axis."""
         return self.plant.joint_names
 
     @property

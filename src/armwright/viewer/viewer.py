@@ -107,6 +107,7 @@ class Viewer:
                 pass
 
     def close(self) -> None:
+        """Stop playback and the server. A second call does nothing."""
         if not self._closed.is_set():
             self._closed.set()
             if self.player:
