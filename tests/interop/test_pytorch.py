@@ -117,6 +117,9 @@ def test_inverse_kinematics_takes_and_gives_tensors():
     assert result.q.dtype == torch.float32 and result.success.tolist() == [True, False] and not result
     assert "out of reach" in result.reason[1] and result.cause[1] == aw.Cause.OUT_OF_REACH
     assert_close(arm.pose(result.q[0])[:3, 3].numpy(), [1.0, 0.5, 0.0], 1e-5)
+    assert aw.solve_ik(arm, [1.0, 0.5, 0.0], result.q[0]).success.item()
+    with pytest.raises(aw.InputError, match="not with tensors"):
+        aw.solve_ik(arm, [1.0, 0.5, 0.0], result.q[0], avoid="limits")
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -78,11 +78,12 @@ def solve_ik(
     with_axis = axis is not None
     shape: tuple[int, ...] = (4, 4)
     in_float32 = False
-    if type(target) is not np.ndarray and is_foreign(target):
+    if (type(target) is not np.ndarray and is_foreign(target)) or (
+        q0 is not None and type(q0) is not np.ndarray and is_foreign(q0)
+    ):
         if not (device is None and posture is None and avoid is None):
-            raise InputError("device, posture and avoid go with NumPy targets, and not with tensors.")
-        shape = as_target("target", np.broadcast_to(0.0, target.shape), with_axis)[1]
-        in_float32 = target.dtype.itemsize < 8
+            raise InputError("device, posture and avoid go with NumPy arrays, and not with tensors.")
+        target, shape, in_float32 = _among_tensors(target, q0, with_axis)
     elif with_axis or type(target) is not np.ndarray or target.shape != shape:
         target, shape = as_target("target", target, with_axis)
     if weights is not None:
@@ -122,6 +123,14 @@ def solve_ik(
     if result.success is not True:
         vars(result)["_joint_names"] = robot.joint_names
     return result
+
+
+def _among_tensors(target: Any, q0: Any, with_axis: bool) -> tuple[Any, tuple[int, ...], bool]:
+    """As `as_target`, but a tensor stays one; and whether the tensors are all narrower than float64."""
+    narrow = all(x.dtype.itemsize < 8 for x in (target, q0) if is_foreign(x))
+    if not is_foreign(target):
+        return *as_target("target", target, with_axis), narrow
+    return target, as_target("target", np.broadcast_to(0.0, target.shape), with_axis)[1], narrow
 
 
 def _prepare(robot: Robot, *options: Any) -> tuple[Callable[..., IKResult], Array, Array]:
