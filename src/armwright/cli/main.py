@@ -65,6 +65,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    # Our matrices are small: BLAS's threads only spin, and starve ours. NumPy reads this as it loads.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     argv = sys.argv[1:] if argv is None else argv
     parser = _parser()
     if not argv:
