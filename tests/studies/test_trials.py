@@ -31,6 +31,11 @@ def test_perturbed_arms_could_be_built(seed, error):
     np.testing.assert_allclose(perturbed_parameters(robot, 0.0, 1)[0], robot.parameters, atol=1e-15)
 
 
+def test_a_name_is_no_robot():
+    with pytest.raises(aw.InputError, match="perturbed_parameters takes a Robot"):
+        aw.perturbed_parameters("ur5e", 0.1, 3)
+
+
 def test_the_spread_follows_a_closed_form():
     """At rest with links heavier by the share s, computed torque sags by e = s M⁻¹ g / kp."""
     shares, pose = np.linspace(0.001, 0.02, 20), np.array([0.3, 0.8])

@@ -13,7 +13,7 @@ from armwright.files import PathLike
 from armwright.formats.table import read_table
 from armwright.model.parameters import LINK_UNITS, drive_units, split_parameters
 from armwright.model.values import as_number
-from armwright.robot.robot import Robot
+from armwright.robot.robot import Robot, require_robot
 from armwright.spatial import Inertia
 from armwright.spatial.pseudo_inertia import from_pseudo_inertia, pseudo_inertia
 from armwright.studies.work import as_count, as_seed
@@ -32,6 +32,7 @@ def perturbed_parameters(robot: Robot, error: float, count: int, seed: int = 0) 
     also moved, by up to half that share of its RMS distance from the link's origin, and distorted about its
     centre. As that only moves matter about, every inertia stays physical.
     """
+    require_robot("perturbed_parameters", robot)
     if not 0 <= (error := as_number(error, "The model error")) < 1:
         raise InputError(f"The model error is a share from 0 to below 1, such as 0.2, not {error:g}.")
     count = as_count("trials", count, 1, MOST_TRIALS)
