@@ -116,11 +116,16 @@ def _fields(owner: griffe.Object) -> Iterator[str]:
             yield f"| {' | '.join(cells)} |"
 
 
+def _paragraph(text: str) -> str:
+    """Text that is laid out in columns keeps its lines."""
+    return f"```text\n{text}\n```" if re.search(r"\S {2,}\S|^  ", text, re.MULTILINE) else text
+
+
 def _entry(found: griffe.Object, public: set[str]) -> Iterator[str]:
     yield f"### `{found.name}`"
     if found in exported() and len(found.parameters) + found.is_function:
         yield f"`aw.{_signature(found)}`"
-    yield docstring(found)
+    yield from map(_paragraph, docstring(found).split("\n\n"))
     bases = [base for base in found.mro() if base.path in public] if found.is_class else []
     if bases:
         yield f"A kind of [`{bases[0].name}`](#{bases[0].name.lower()})."
