@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 from armwright.control import Controller
 from armwright.errors import InputError, unknown_name
 from armwright.robot.robot import Robot
-from armwright.studies.contenders import CONTROLLERS
+from armwright.studies.contenders import CONTROLLERS, controller_key
 
 _MODULE = "_own_controller"
 
@@ -35,7 +35,7 @@ def chosen_controller(
         make = _from_file(Path(own[1]), own[2])
     else:
         names = [name for name in CONTROLLERS if name != "servo"]
-        if (name := re.sub("[ _]+", "-", choice.strip().casefold())) not in names:
+        if (name := controller_key(choice)) not in names:
             raise unknown_name("controller", choice, [*names, "FILE.py"])
         _, make, fixed = CONTROLLERS[name]
 

@@ -60,7 +60,7 @@ def named_controllers(
     the setup's period and delay. `gains` gives others, by the controller's name.
     """
     chosen = _chosen(robot, [names] if isinstance(names, str) else names, setup)
-    given = {_spelt(name): values for name, values in (gains or {}).items()}
+    given = {controller_key(name): values for name, values in (gains or {}).items()}
     for name in sorted(given.keys() - set(chosen)):
         raise InputError(
             f"There are gains for {name!r}, which is not among those compared: {', '.join(chosen)}."
@@ -88,7 +88,7 @@ def _chosen(robot: Robot, names: Iterable[str] | None, setup: Setup) -> list[str
         "pid-friction": not robot.model.drives.has("damping", "friction"),
     }
     chosen: list[str] = []
-    for name in map(_spelt, names):
+    for name in map(controller_key, names):
         if name not in CONTROLLERS and name != "all":
             raise unknown_name("controller", name, [*CONTROLLERS, "all"])
         chosen += (
@@ -99,5 +99,5 @@ def _chosen(robot: Robot, names: Iterable[str] | None, setup: Setup) -> list[str
     return list(dict.fromkeys(chosen))
 
 
-def _spelt(name: str) -> str:
+def controller_key(name: str) -> str:
     return re.sub("[ _]+", "-", str(name).strip().casefold())
