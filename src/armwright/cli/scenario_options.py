@@ -63,8 +63,13 @@ def add_scenario_options(parser: argparse.ArgumentParser) -> None:
     add("--holds-gravity", **flag, help="the arm compensates gravity itself")
 
     add = parser.add_argument_group("Monte Carlo").add_argument
-    add("--trials", type=int, metavar="N", help="how many plants to draw within --model-error")
+    add("--trials", type=int, metavar="N", help="how many plants to draw, by --model-error or --uncertainty")
     add("--samples", metavar="FILE", help="the plants instead: a table with parameter names as its header")
+    add(
+        "--uncertainty",
+        metavar="FILE",
+        help="draw the plants (100) from a fit: the model that identify wrote",
+    )
     add("--tolerance", type=numbers, metavar="Q", help="a trial fails past this error (0.1 rad, 0.03 m)")
     add("--seed", type=int, metavar="N", help="of noise, model errors and tuning (0)")
 

@@ -9,3 +9,4 @@ from .reading import read_log as read_log
 from .uncertainty import Estimate as Estimate
 from .uncertainty import Uncertainty as Uncertainty
 from .uncertainty import read_uncertainty as read_uncertainty
+from .uncertainty import uncertainty_path as uncertainty_path

@@ -12,7 +12,7 @@ import numpy as np
 
 from armwright.errors import InputError
 from armwright.files import PathLike, write_text
-from armwright.identification.prior import Bounds
+from armwright.identification.prior import PER_LINK, Bounds
 from armwright.identification.problem import Solution
 from armwright.identification.solver import nearest_physical
 from armwright.identification.threads import serial_blas
@@ -103,12 +103,23 @@ class Uncertainty:
 
         A draw that is not physical is moved to the nearest that is, as measured by the covariance.
         """
-        if not isinstance(robot, Robot) or robot.parameter_names != self.names:
-            raise InputError("This uncertainty is of another robot. Use the one that was saved with it.")
+        if not isinstance(robot, Robot) or not self._is_of(robot):
+            raise InputError(
+                "This uncertainty is of another robot. Use the identified model that was saved with it, "
+                "with the same free joints and the same kinds of drive term."
+            )
         if not isinstance(count, Integral) or not 1 <= count <= MOST_DRAWS:
             raise InputError(f"count must be a whole number from 1 to {MOST_DRAWS:,}, not {count!r}.")
         own, steps = robot.parameters, np.random.default_rng(seed).normal(size=(count, self.root.shape[1]))
         return np.array([nearest_physical(self.bounds, own + self.root @ x, self.root) for x in steps])
+
+    def _is_of(self, robot: Robot) -> bool:
+        """The file that the fit started from may have the same names. A payload changes one link alone."""
+        if robot.parameter_names != self.names:
+            return False
+        ours, theirs = (x[: PER_LINK * len(robot.model.bodies)] for x in (self.values, robot.parameters))
+        same = np.isclose(ours, theirs, rtol=1e-4, atol=1e-6).reshape(-1, PER_LINK).all(axis=1)
+        return bool(np.sum(~same) <= max(1, len(robot.description.payloads)))
 
     def save(self, path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
         """Write it as JSON, for `read_uncertainty`, and never over one of `inputs`."""
@@ -124,13 +135,14 @@ class Uncertainty:
 
 
 def uncertainty_path(model: PathLike) -> Path:
-    """Where the uncertainty of a saved model is."""
-    return Path(model).with_suffix(".uncertainty.json")
+    """Where the uncertainty of a saved model is. The path of that file itself is kept."""
+    path = Path(model).expanduser()
+    return path if path.suffix.lower() == ".json" else path.parent / f"{path.stem}.uncertainty.json"
 
 
 def read_uncertainty(path: PathLike) -> Uncertainty:
     """Read what `Fit.save` wrote beside a model, given that file's path or the model's."""
-    path = Path(path) if Path(path).suffix.lower() == ".json" else uncertainty_path(path)
+    path = uncertainty_path(path)
     try:
         content = json.loads(path.read_bytes())
         known = (content["format"], content["version"]) == (_FORMAT, _VERSION)

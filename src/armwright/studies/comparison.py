@@ -12,17 +12,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from armwright import identification
 from armwright.backends.cuda import Gpu, as_gpu, driver
 from armwright.control import PID, ComputedTorque, Controller
 from armwright.control.default_gains import PERIOD
 from armwright.errors import DivergenceError, InputError
+from armwright.files import PathLike
 from armwright.results import Result
 from armwright.robot.loading import two_link
 from armwright.robot.robot import Robot
 from armwright.simulation import MujocoPlant, Run, Setup, simulate
 from armwright.studies import tuning
 from armwright.studies.contenders import named_controllers
-from armwright.studies.model_errors import checked_samples
+from armwright.studies.model_errors import checked_samples, fitted_parameters
 from armwright.studies.moves import NEGLIGIBLE, SETTLING, default_moves, moving_joints, rehearsal
 from armwright.studies.sweeps import IDEAL
 from armwright.studies.trials import Trials, error_tolerance, monte_carlo, require_single
@@ -124,6 +126,8 @@ def compare(
     setup: Setup = IDEAL,
     tune: Budget | bool = False,
     parameters: ArrayLike | None = None,
+    uncertainty: identification.Uncertainty | PathLike | None = None,
+    trials: int | None = None,
     tolerance: ArrayLike | None = None,
     record: bool = True,
     executor: Executor | None = None,
@@ -135,6 +139,7 @@ def compare(
     The defaults are PID with gravity compensation against computed torque, on a slow and a fast move.
     `tune` first tunes each under one budget, on another move. Rows of `parameters` add Monte Carlo trials,
     the same for every controller, which fail past `tolerance`. A controller that diverges is ranked last.
+    A fit's `uncertainty`, or its file, gives the rows instead: `trials` (100) draws, from the setup's seed.
     With `device="cuda"` or a `Gpu`, the trials run there.
     """
     mujoco = isinstance(plant, MujocoPlant)
@@ -149,6 +154,12 @@ def compare(
     laws = named_controllers(robot, dt=dt, setup=setup) if controllers is None else controllers
     moves = default_moves(robot) if moves is None else moves
     _check_entries(robot, laws, moves, setup)
+    if uncertainty is not None:
+        if parameters is not None:
+            raise InputError("Give parameters or uncertainty, not both.")
+        parameters = fitted_parameters(robot, uncertainty, trials, int(np.ravel(setup.seed)[0]))
+    elif trials is not None:
+        raise InputError("trials counts the draws from an uncertainty, and none was given.")
     if mujoco and parameters is not None:
         raise InputError("Monte Carlo trials run as batches, which MuJoCo as the plant cannot do.")
     rows = None if parameters is None else checked_samples(robot, parameters)
@@ -179,11 +190,11 @@ def compare(
     runs = {move: {law: results[move, law][0] for law in laws} for move in moves}
     divergences = {pair: cause for pair, (_, cause) in results.items() if cause}
 
-    trials: dict[str, dict[str, Trials]] = {}
+    tried: dict[str, dict[str, Trials]] = {}
     if rows is not None:
         for i, (move, name) in enumerate(pairs):
             part, duration = part_of(told["trials"], i, len(pairs)), SETTLING * moves[move].duration
-            trials.setdefault(move, {})[name] = monte_carlo(
+            tried.setdefault(move, {})[name] = monte_carlo(
                 robot,
                 laws[name],
                 moves[move],
@@ -194,7 +205,7 @@ def compare(
                 device=gpu,
                 **shared,
             )
-    return Comparison(robot, dict(laws), dict(moves), dt, setup, runs, divergences, trials, tunings, mujoco)
+    return Comparison(robot, dict(laws), dict(moves), dt, setup, runs, divergences, tried, tunings, mujoco)
 
 
 def _check_entries(robot: Robot, laws: Any, moves: Any, setup: Setup) -> None:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import warnings
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from armwright import identification
 from armwright.backends.arguments import as_finite
 from armwright.errors import ArmwrightWarning, InputError, unknown_name
 from armwright.files import PathLike
@@ -20,6 +22,7 @@ from armwright.studies.work import as_count, as_seed
 from armwright.trace import Array
 
 MOST_TRIALS = 100_000
+_USUAL_TRIALS = 100
 _LARGEST_ERROR = 4  # a greater number is more likely a percentage
 _DRAWS_PER_LINK = 13  # its mass, a shift, and a 3 × 3 distortion
 _MOST_LOAD_FRICTION = 0.99  # gears lock at 1
@@ -45,6 +48,20 @@ def perturbed_parameters(robot: Robot, error: float, count: int, seed: int = 0) 
         if name == "load_friction":
             terms[:, i] = np.minimum(terms[:, i], np.maximum(drives[i], _MOST_LOAD_FRICTION))
     return np.hstack([*map(_perturbed_link, links, by_link), terms.reshape(count, -1)])
+
+
+def fitted_parameters(
+    robot: Robot, uncertainty: identification.Uncertainty | PathLike, count: int | None, seed: int
+) -> Array:
+    """Rows of parameters that are drawn from the uncertainty of the fit that gave this robot."""
+    count = as_count("trials", _USUAL_TRIALS if count is None else count, 1, MOST_TRIALS)
+    if isinstance(uncertainty, str | os.PathLike):
+        uncertainty = identification.read_uncertainty(uncertainty)
+    if not isinstance(uncertainty, identification.Uncertainty):
+        raise InputError(
+            f"uncertainty must be `fit.uncertainty` or a path, not a {type(uncertainty).__name__}."
+        )
+    return uncertainty.sample(robot, count, as_seed(seed))
 
 
 def _perturbed_link(parameters: Array, draws: Array) -> Array:

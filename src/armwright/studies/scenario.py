@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from armwright import identification
 from armwright.backends.cuda import Gpu
 from armwright.control.default_gains import BANDWIDTH, PERIOD
 from armwright.errors import ArmwrightWarning, InputError, unknown_name
@@ -23,7 +24,12 @@ from armwright.simulation import MujocoPlant, Servo, Setup
 from armwright.studies.comparison import Comparison, compare
 from armwright.studies.contenders import named_controllers
 from armwright.studies.gearing import geared
-from armwright.studies.model_errors import error_factors, perturbed_parameters, read_samples
+from armwright.studies.model_errors import (
+    error_factors,
+    fitted_parameters,
+    perturbed_parameters,
+    read_samples,
+)
 from armwright.studies.moves import default_moves
 from armwright.studies.tuning import Budget
 from armwright.studies.work import Progress, as_seed
@@ -39,10 +45,14 @@ _NEEDS = {
     "servo_tracks_velocity": ("servo_kp",),
     "torque_budget": ("tune",),
     "noise_budget": ("tune",),
-    "trials": ("model_error", "samples", "position_noise", "velocity_noise"),
-    "tolerance": ("trials", "samples"),
+    "trials": ("model_error", "samples", "uncertainty", "position_noise", "velocity_noise"),
+    "tolerance": ("trials", "samples", "uncertainty"),
 }
-_EXCLUDES = {"follow": ("start", "goal", "duration"), "samples": ("model_error",)}
+_EXCLUDES = {
+    "follow": ("start", "goal", "duration"),
+    "samples": ("model_error",),
+    "uncertainty": ("model_error", "samples"),
+}
 _PLANT_EDITS = (
     *("lock", "gravity", "payload", "gear_ratio", "rotor_inertia", "motor", "drive", "plant_drive"),
     *("plant_payload", "mass_error", "friction_error", "model_error"),
@@ -106,6 +116,7 @@ class Scenario:
 
     trials: int | None = None
     samples: Path | str | None = None
+    uncertainty: Path | str | None = None
     tolerance: Values | None = None
     seed: int = 0
 
@@ -154,6 +165,9 @@ class Scenario:
             "tolerance": self.tolerance,
         }
         inputs += [os.fspath(path) for path in (self.follow, self.samples) if path is not None]
+        inputs += (
+            [] if self.uncertainty is None else [os.fspath(identification.uncertainty_path(self.uncertainty))]
+        )
         return Study(options, tuple(inputs), (*self._edits(), *conditions, *self._differences(own_file)))
 
     def run(
@@ -211,11 +225,15 @@ class Scenario:
             rows = read_samples(self.samples, known)
             if not 0 < (count := len(rows) if self.trials is None else self.trials) <= len(rows):
                 raise InputError(f"{self.samples} has {len(rows)} samples, so it cannot give {count} trials.")
-            added = _loaded(known, self.plant_payload).parameters - known.parameters
-            return rows[:count] * error_factors(known, self.mass_error, self.friction_error) + added
-        if self.trials is None:
+            rows = rows[:count]
+        elif self.uncertainty is not None:
+            rows = fitted_parameters(known, self.uncertainty, self.trials, self.seed)
+        elif self.trials is None:
             return None
-        return perturbed_parameters(plant, self.model_error, self.trials, self.seed)
+        else:
+            return perturbed_parameters(plant, self.model_error, self.trials, self.seed)
+        added = _loaded(known, self.plant_payload).parameters - known.parameters
+        return rows * error_factors(known, self.mass_error, self.friction_error) + added
 
     def _setup(self) -> Setup:
         same = {field.name for field in fields(Setup)} & vars(self).keys()
@@ -253,6 +271,7 @@ class Scenario:
             "plant_payload": f"carries {_shown(np.ravel(self.plant_payload or 0)[0])} kg more",
             "model_error": f"is off at random by up to {100 * self.model_error:g}% ({draws})",
             "samples": f"takes its parameters from {self.samples} in the trials",
+            "uncertainty": f"is drawn from the fit's uncertainty, {self.uncertainty}, in the trials",
         }
         said = [text for name, text in differences.items() if self._given(name)]
         return [f"Unknown to the controllers, the plant {'; '.join(said)}."] if said else []
