@@ -147,9 +147,12 @@ def comparison_page(comparison: Comparison, command: str | None = None) -> str:
         parts += shown(move_table(comparison, move), *players)
     for table in [*degradation_tables(comparison), _gains_table(comparison)]:
         parts += shown(table)
-    return page.page(
-        f"Controllers compared on {comparison.plant.name}", findings.verdict(comparison), parts, command
-    )
+    title, ok = f"Controllers compared on {comparison.plant.name}", not all_diverged(comparison)
+    return page.page(title, findings.verdict(comparison), parts, command, ok)
+
+
+def all_diverged(comparison: Comparison) -> bool:
+    return len(comparison.divergences) == len(comparison.moves) * len(comparison.controllers)
 
 
 def _gains_table(comparison: Comparison) -> Table:

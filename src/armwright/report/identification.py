@@ -9,7 +9,9 @@ from typing import Any
 from armwright.identification import Estimate, Fit
 from armwright.report import page
 from armwright.report.charts import Line, Panel, chart_grid
+from armwright.report.clips import Clip, Track
 from armwright.report.plan import Table
+from armwright.report.playback import Playback
 
 _CHARTED = 60.0  # s
 _SOURCES = (
@@ -110,8 +112,8 @@ def identification_page(fit: Fit, command: str | None = None) -> str:
         parts += [page.heading(title), page.table(headers, rows)]
         if number == 0:
             parts += _charts(fit)
-    parts.append(page.paragraph(_SOURCES))
-    return page.page(f"Identification of {fit.nominal.name}", verdict(fit), parts, command)
+    parts.append(page.note(_SOURCES))
+    return page.page(f"Identification of {fit.nominal.name}", verdict(fit), parts, command, not fit.problems)
 
 
 def _charts(fit: Fit) -> list[page.Html]:
@@ -127,7 +129,8 @@ def _charts(fit: Fit) -> list[page.Html]:
         errors = [Line("file", t, measured - before), Line("identified", t, measured - after)]
         rows.append([Panel(f"{joint}: torque", unit, torques), Panel(f"{joint}: error", unit, errors)])
     title = "Torques below 10 Hz" + ("" if shown.all() else f", in the first {_CHARTED:g} s")
-    return [page.heading(title), chart_grid(rows)]
+    playback, clip = Playback(fit.nominal), Clip({"": Track(t, signals.q[shown])})
+    return [page.heading(title), playback.assets, playback.player(clip, chart_grid(rows))]
 
 
 def _estimates(title: str, estimates: Iterable[Estimate], formulas: bool = False) -> Table:

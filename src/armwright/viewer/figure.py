@@ -33,6 +33,7 @@ class Figure:
         self._skin = [
             self._add(body, f"part{i}", *((x.painted(GHOST), _SEEN_THROUGH) if ghost else (x, None)))
             for i, (body, x) in enumerate(scene.parts)
+            if not (ghost and body == WORLD)
         ]
 
     def move(self, q: Array) -> None:

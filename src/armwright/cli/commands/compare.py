@@ -13,6 +13,7 @@ examples:
   armwright compare panda --controllers all --plant-payload 2
   armwright compare ur5e --gear-ratio 100 --rotor-inertia 1e-4 --delay 0.002 --tune
   armwright compare my_arm.urdf --follow plan.csv --model-error 20% --trials 500
+  armwright compare identified.urdf --uncertainty identified.uncertainty.json
   armwright compare --scenario cell.toml --seed 3
 """
 
@@ -38,7 +39,7 @@ if TYPE_CHECKING:
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--scenario", metavar="TOML", help="a file of these options, which those given here override")
-    add("-o", "--output", default="armwright-compare.html", metavar="PAGE", help="(%(default)s)")
+    add("-o", "--output", "--report", default="armwright-compare.html", metavar="PAGE", help="(%(default)s)")
     add("--dask", metavar="ADDRESS", help="run on the Dask scheduler at this address")
     add("--device", metavar="cuda[:N]", help="run the trials on this GPU")
     add_scenario_options(parser)
@@ -58,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
             print_table(headers, rows, title)
         notes = [*findings.conditions(comparison), *findings.cautions(comparison)]
         print(*notes, "", findings.verdict(comparison), f"Charts: {args.output}", sep="\n")
-    return int(len(comparison.divergences) == len(comparison.moves) * len(comparison.controllers))
+    return int(report.all_diverged(comparison))
 
 
 def _compare(args: argparse.Namespace) -> tuple[Comparison, list[str]]:
