@@ -1,4 +1,5 @@
 import os
 
-# Before NumPy loads: beside parallel test workers, BLAS's threads only spin.
+# Before NumPy and PyTorch load: beside parallel test workers, their threads only spin.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
