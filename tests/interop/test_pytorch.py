@@ -1,5 +1,7 @@
 """Robot methods on tensors."""
 
+import itertools
+
 import numpy as np
 import pytest
 from gpu_support import counter, gpu, needs_emulation, needs_gpu  # noqa: F401
@@ -162,6 +164,50 @@ def test_the_device_path_on_the_emulation(tree, monkeypatch, dtype, tolerance):
     qd[1, 0] = np.nan
     assert tree.friction_torque(qd).isnan().all(dim=1).tolist() == [False, True, False]
     assert tree.velocity(qd[:2, None], qd).shape == (2, 3, 6)
+
+
+@needs_emulation
+@pytest.mark.usefixtures("gpu")
+@pytest.mark.parametrize("on_device", [False, True])
+def test_tensors_whose_values_are_not_in_memory(monkeypatch, on_device):
+    """The gradient of `sgn` is a tensor of zeros at address 0, and `conj().imag` only notes its sign."""
+    if on_device:
+        library = pytorch._LIBRARY._replace(place=lambda _: (0, 0))
+        monkeypatch.setattr(pytorch, "_run", lambda operation, _, x: run_on_device(operation, library, x))
+    arm, (q,) = aw.two_link(), tensors((3, 2))
+    (gradient,) = torch.autograd.grad(arm.gravity_torque(q).sgn().sum(), q)
+    assert not gradient.any()
+    negated = torch._neg_view(q.detach())
+    assert_close(arm.pose(negated).numpy(), arm.pose(-q.detach().numpy()))
+
+
+def test_the_old_vmap_is_refused_with_the_way_round():
+    arm, (q,), functional = aw.two_link(), tensors((2,)), torch.autograd.functional
+    for call in (
+        lambda: functional.jacobian(arm.gravity_torque, q, vectorize=True),
+        lambda: functional.jacobian(arm.gravity_torque, q, vectorize=True, strategy="forward-mode"),
+        lambda: functional.hessian(arm.potential_energy, q, vectorize=True),
+    ):
+        with pytest.raises(aw.InputError, match=r"torch\.func\.jacrev"):
+            call()
+
+
+def test_second_derivatives_agree_in_every_order_of_modes():
+    arm, (q,) = aw.two_link(), tensors((2,))
+    rest = np.zeros(2)
+    expected = arm.inverse_dynamics_derivatives(q.detach().numpy(), rest, rest).dq
+    for outer, inner in itertools.product([torch.func.jacrev, torch.func.jacfwd], repeat=2):
+        assert_close(outer(inner(arm.potential_energy))(q).detach().numpy(), expected)
+
+
+def test_the_step_heeds_parameters_that_the_robot_lacks_and_has_a_gradient_at_rest():
+    arm, (q, qd, tau) = aw.two_link(), tensors(*[(2,)] * 3)
+    other = arm.with_parameters(dict.fromkeys(arm.parameter_names[20:], 0.3))
+    parameters = torch.tensor(other.parameters, requires_grad=True)
+    step = aw.stepper(arm, 0.01)
+    torch.testing.assert_close(step(q, qd, tau, parameters=parameters), aw.stepper(other, 0.01)(q, qd, tau))
+    at_rest = [q, *torch.zeros(2, 2, dtype=q.dtype, requires_grad=True), parameters]
+    assert gradcheck(lambda q, qd, tau, p: step(q, qd, tau, parameters=p), at_rest)
 
 
 @needs_gpu

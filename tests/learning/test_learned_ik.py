@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -62,6 +63,41 @@ def test_proposals_of_a_tensor_have_a_gradient(solver):
     assert (q.dtype, q.shape) == (torch.float64, (4, 3, 7))
     q.sum().backward()
     assert target.grad.isfinite().all() and target.grad[:, :3].abs().min() > 0
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32])
+def test_tensors_give_tensors_within_limits(solver, dtype):
+    targets = torch.tensor(TARGETS[:40], dtype=dtype)
+    q = solver.propose(targets).double().numpy()
+    assert np.isclose(q, PANDA.limits.upper).any() and np.isclose(q, PANDA.limits.lower).any()
+    assert ((PANDA.limits.lower <= q) & (q <= PANDA.limits.upper)).all()
+    assert solver.solutions(targets[:3], 5).q.dtype == dtype
+    for given in targets[:5], targets[0], targets[:0]:
+        result = solver.solve(given)
+        assert result.success.all()
+        torch.testing.assert_close(PANDA.pose(result.q), given, atol=2e-5, rtol=0)
+
+
+def test_one_arm_described_in_two_ways_gets_the_same_proposals(tmp_path):
+    """The elbow's origin slides along its own axis, which changes no pose."""
+
+    def arm(slide):
+        (path := tmp_path / f"{slide}.urdf").write_text(f"""<robot name="arm">
+            <link name="base"/><link name="upper"/><link name="fore"/><link name="tool"/>
+            <joint name="shoulder" type="continuous"><parent link="base"/><child link="upper"/>
+                <axis xyz="0 0 1"/></joint>
+            <joint name="elbow" type="continuous"><parent link="upper"/><child link="fore"/>
+                <origin xyz="0.4 0 {slide}"/><axis xyz="0 0 1"/></joint>
+            <joint name="mount" type="fixed"><parent link="fore"/><child link="tool"/>
+                <origin xyz="0.3 0 {-slide}"/></joint></robot>""")
+        with warnings.catch_warnings(action="ignore"):  # it has no mass
+            return aw.load(path)
+
+    trained = aw.train_ik(arm(0.0), steps=5)
+    trained.save(tmp_path / "arm.safetensors")
+    target = arm(0.0).pose([0.3, 1.0])
+    loaded = aw.load_ik(tmp_path / "arm.safetensors", arm(0.5))
+    assert_close(loaded.propose(target), trained.propose(target), 1e-4)
 
 
 def test_training_repeats_and_leaves_the_callers_random_stream():

@@ -73,12 +73,16 @@ def _alike(operation: Operation, values: Sequence[Any]) -> Sequence[Tensor]:
 def _from_host(name: str, value: Any, dtype: torch.dtype, device: torch.device) -> Tensor:
     if type(value) is float:  # with no transfer, so that a CUDA graph can capture it
         return torch.full((), value, dtype=dtype, device=device)
-    return torch.tensor(as_numbers(name, value).astype(float), dtype=dtype, device="cpu").to(
-        device, non_blocking=True
-    )
+    host = torch.tensor(as_numbers(name, value).astype(float), dtype=dtype, device="cpu")
+    return host.to(device, non_blocking=device.type == "cuda")  # CUDA has read `host` before it returns
 
 
 def _apply(operation: Operation, raises: bool, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+    if not raises and any(map(torch._C._functorch.is_legacy_batchedtensor, tensors)):
+        raise InputError(
+            "vectorize=True and is_grads_batched=True use PyTorch's old vmap, which cannot run these "
+            "kernels. Use torch.func.jacrev, jacfwd or hessian, or leave the option out."
+        )
     if (
         (torch.is_grad_enabled() and any(x.requires_grad for x in tensors))
         or torch._C._are_functorch_transforms_active()
@@ -168,9 +172,14 @@ def _empty(like: Tensor, shape: tuple[int, ...], boolean: bool) -> Tensor:
     return like.new_empty(shape, dtype=torch.bool) if boolean else like.new_empty(shape)
 
 
+def _stored(x: Tensor) -> Tensor:
+    """With its values in memory, in order. Autograd's zeros may have none, and a negation may be lazy."""
+    return x.new_zeros(x.shape) if x._is_zerotensor() else x.resolve_neg().contiguous()
+
+
 def _place(x: Tensor) -> tuple[int, int]:
     index = x.get_device()
     return index, torch._C._cuda_getCurrentRawStream(index)
 
 
-_LIBRARY = Library(_place, Tensor.data_ptr, Tensor.contiguous, torch.broadcast_to, _empty)
+_LIBRARY = Library(_place, Tensor.data_ptr, _stored, torch.broadcast_to, _empty)

@@ -56,8 +56,9 @@ class Network(nn.Module):
             "rest": chain.default_start() * (1.0 - placing.sum(axis=0)),
             "placing": placing,
         }
+        # `balance` is saved with the weights: files of one arm differ in where a joint lies along its axis.
         for name, values in fixed.items():
-            self.register_buffer(name, torch.tensor(values, dtype=torch.float32), persistent=False)
+            self.register_buffer(name, torch.tensor(values, dtype=torch.float32), name == "balance")
         self.first = nn.Linear(3 * len(chain) + 13, _WIDTH, dtype=torch.float32)
         self.gates = nn.ModuleList(nn.Linear(_WIDTH, 2 * _WIDTH, dtype=torch.float32) for _ in range(_BLOCKS))
         self.mixes = nn.ModuleList(nn.Linear(_WIDTH, _WIDTH, dtype=torch.float32) for _ in range(_BLOCKS))

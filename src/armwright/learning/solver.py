@@ -11,12 +11,13 @@ import torch
 from torch import Tensor
 
 from armwright.backends.arguments import as_finite, as_whole, batch_axes
+from armwright.backends.foreign import on_host
 from armwright.files import PathLike
 from armwright.ik import IKResult, solve_ik
-from armwright.ik.inputs import TOLERANCE
 from armwright.learning.network import Network
 from armwright.learning.weights import write_weights
 from armwright.spatial.poses import pose_matrices, require_rigid
+from armwright.trace import Array
 
 PROPOSALS = 16
 MOST_PROPOSALS = 100_000_000  # over all targets
@@ -60,30 +61,35 @@ class LearnedIK:
         pieces = torch.arange(len(starts), device=rows.device).split(_ROWS_AT_ONCE)
         x = torch.cat([network.propose(starts[i], rows[i // count]) for i in pieces])
         q = network.whole(x).reshape(*batch, count, chain.model.dof)
+        lower, upper = self.robot.limits.lower, self.robot.limits.upper
         if given:
-            return q.to(target.device, target.dtype if target.is_floating_point() else q.dtype)
-        return np.clip(q.cpu().numpy().astype(float), self.robot.limits.lower, self.robot.limits.upper)
+            q = q.to(target.device, target.dtype if target.is_floating_point() else q.dtype)
+            return q.clamp(-_rounded_down(-lower, q), _rounded_down(upper, q))
+        return np.clip(q.cpu().numpy().astype(float), lower, upper)
 
     def solutions(
-        self, target: Any, count: int = PROPOSALS, *, tolerance: float = TOLERANCE, seed: int = 0
+        self, target: Any, count: int = PROPOSALS, *, tolerance: float | None = None, seed: int = 0
     ) -> IKResult:
-        """Every proposal, polished by `solve_ik` with no restarts. The axes are (batch..., count)."""
-        poses = as_finite("target", pose_matrices(target))
+        """Every proposal, polished by `solve_ik` with no restarts. The axes are (batch..., count).
+
+        A tensor gives tensors, which have no gradient.
+        """
+        poses = target if isinstance(target, Tensor) else as_finite("target", pose_matrices(target))
         starts = self.propose(poses, count, seed=seed)
         return solve_ik(
             self.robot, poses[..., None, :, :], starts, frame=self.frame, tolerance=tolerance, restarts=0
         )
 
     def solve(
-        self, target: Any, count: int = PROPOSALS, *, tolerance: float = TOLERANCE, seed: int = 0
+        self, target: Any, count: int = PROPOSALS, *, tolerance: float | None = None, seed: int = 0
     ) -> IKResult:
         """The first of `solutions` that succeeds, or else the closest."""
         found = self.solutions(target, count, tolerance=tolerance, seed=seed)
         miss = found.position_error * (2.0 / self.network.chain.size) + found.rotation_error
-        best = np.where(found.success, -1.0, miss).argmin(axis=-1)
+        best = np.where(on_host(found.success), -1.0, on_host(miss)).reshape(miss.shape).argmin(axis=-1)
         rows = (*np.indices(best.shape, sparse=True), best)
         picked = (getattr(found, field.name)[rows] for field in fields(found))
-        result = IKResult(*(x if x.ndim else x.item() for x in picked))
+        result = IKResult(*(x.item() if isinstance(x, np.generic) else x for x in picked))
         vars(result)["_joint_names"] = self.robot.joint_names
         return result
 
@@ -110,3 +116,11 @@ class LearnedIK:
 
     def __repr__(self) -> str:
         return f"<LearnedIK for {self.frame!r} of {self.robot.name!r}, trained for {self.steps:,} steps>"
+
+
+def _rounded_down(values: Array, like: Tensor) -> Tensor:
+    """In the dtype and on the device of `like`. The nearest number may lie beyond a limit."""
+    exact = torch.tensor(values, device="cpu")
+    nearest = exact.to(like.dtype)
+    below = nearest.nextafter(torch.full_like(nearest, -math.inf))
+    return torch.where(nearest > exact, below, nearest).to(like.device)
