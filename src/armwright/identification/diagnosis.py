@@ -14,6 +14,7 @@ import numpy as np
 
 from armwright.errors import ArmwrightError
 from armwright.identification.filters import low_pass
+from armwright.identification.log import Log
 from armwright.identification.prior import has_mass
 from armwright.identification.problem import NEGLIGIBLE, Problem
 from armwright.identification.segments import BAND, inner
@@ -21,26 +22,35 @@ from armwright.identification.torque_model import Motion, TorqueModel
 from armwright.trace import Array
 
 _SAMPLES = 600
+_MOVING = 0.05  # of the arm's top speed
 _PROMISING, _CONFIRMED = np.log(1.5), np.log(3.0)  # the fall of the log of the error, summed over the joints
 _MOST_TRIED, _MOST_FOUND = 3, 4
 _FEW_JOINTS = 2  # up to which every mistake is tried on the whole model
-_ADVICE = "Are they in N m, and on the joint's side of the gearbox?"
+_OVERLOAD = 5.0  # times a torque limit, which no drive gives as an RMS
+_ADVICE = "Are they in N m, and on the joint's side of the gearbox? If so, the file is what is wrong."
+_UNIT_ADVICE = "Put the unit in the header, or give units= (--unit q=deg)."
+_FAR = 3.0  # times a joint's range
 _GAINS = (0.2, 5.0, 100.0)  # of the file's torque: too small; too large; and so even for a loaded wrist
 
 
 @dataclass(frozen=True, eq=False)
 class _Mistake:
-    """The right positions and torques are the logged ones times these matrices."""
+    """The right positions and torques are the logged ones times these matrices, and plus `zero`."""
 
     words: str
     q: Array
     tau: Array
+    zero: Array | float = 0.0
 
     def undone(self, problem: Problem) -> Problem:
         segments = [
-            replace(x, q=x.q @ self.q, tau=x.tau @ self.tau, qd=None)
-            if x.q_motor is None
-            else replace(x, q=x.q @ self.q, tau=x.tau @ self.tau, qd=None, q_motor=x.q_motor @ self.q)
+            replace(
+                x,
+                q=x.q @ self.q + self.zero,
+                tau=x.tau @ self.tau,
+                qd=None,
+                q_motor=None if x.q_motor is None else x.q_motor @ self.q + self.zero,
+            )
             for x in problem.segments
         ]
         return replace(problem, segments=segments)
@@ -60,6 +70,8 @@ class _Sample:
             for x in problem.segments
         ]
         whole = np.concatenate(parts, axis=1)
+        speed = np.abs(whole[1]).max(axis=1)
+        whole = whole[:, speed >= _MOVING * np.quantile(speed, 0.99)]  # at rest, dry friction is anywhere
         return _Sample(*whole[:, np.random.default_rng(0).permutation(whole.shape[1])[:_SAMPLES]])
 
     def normal(self, model: TorqueModel, values: Array) -> Array:
@@ -73,8 +85,10 @@ class _Sample:
         return columns @ np.swapaxes(columns, 1, 2) / len(self.q)
 
 
-def find_mistakes(problem: Problem) -> list[str]:
+def find_mistakes(problem: Problem, log: Log) -> list[str]:
     """`problem` must hold the prior's values, which no mistake has bent."""
+    if beyond := _beyond_reach(problem.model, log):
+        return beyond
     found, problem = [], replace(problem, settings=replace(problem.settings, cutoff=BAND / 2))
     for _ in range(_MOST_FOUND):
         if not (mistake := _worst_mistake(problem)):
@@ -117,11 +131,24 @@ def suggest_coupling(problem: Problem) -> list[str]:
     ]
 
 
+def _beyond_reach(model: TorqueModel, log: Log) -> list[str]:
+    """Positions that span several times a joint's range. This needs no masses, as the other tests do."""
+    limits, names, slides = model.robot.limits, model.robot.joint_names, model.robot.model.prismatic
+    travel = np.ptp(np.quantile(log.q[:: 1 + len(log.q) // 50_000], [0.01, 0.99], axis=0), axis=0)
+    allowed = np.maximum(limits.upper - limits.lower, np.where(slides, 0.5, 2 * np.pi))
+    return [
+        f"The positions of {names[j]!r} span {travel[j]:.3g}, far more than its range. They seem to be in "
+        f"{'mm' if slides[j] else 'degrees'}, or to be the motor's. {_UNIT_ADVICE}"
+        for j in np.flatnonzero(travel > _FAR * allowed)[:1]
+    ]
+
+
 def _worst_mistake(problem: Problem) -> _Mistake | None:
     model, sample = problem.model, _Sample.of(problem)
     mistakes = [*_wrong_unit(problem, sample), *_possible_mistakes(model)]
     samples = (
-        _Sample(sample.q @ x.q, sample.qd @ x.q, sample.qdd @ x.q, sample.tau @ x.tau) for x in mistakes
+        _Sample(sample.q @ x.q + x.zero, sample.qd @ x.q, sample.qdd @ x.q, sample.tau @ x.tau)
+        for x in mistakes
     )
     errors = _small_errors(np.array([x.normal(model, problem.values) for x in (sample, *samples)]), model)
     gains = errors[0] - errors[1:]
@@ -151,17 +178,20 @@ def _possible_mistakes(model: TorqueModel) -> Iterator[_Mistake]:
 
     quoted = [repr(name).replace("{", "{{").replace("}", "}}") for name in names]
     small = np.where(prismatic, 1e-3, np.pi / 180)
-    advice = "Put the unit in the header, or give units= (--unit q=deg)."
     words = "degrees or mm" if prismatic.any() else "degrees"
-    yield _Mistake(f"The positions seem to be in {words}. {advice}", np.diag(small), same)
+    yield _Mistake(f"The positions seem to be in {words}. {_UNIT_ADVICE}", np.diag(small), same)
     yield from each_kind(-same, "The {} of all joints seem to have the wrong sign.")
     for j in range(model.dof):
         only = np.arange(model.dof) == j
         yield from each_kind(
             np.diag(np.where(only, -1.0, 1.0)), f"The {{}} of {quoted[j]} seem to have the wrong sign."
         )
-        words = f"The positions of {names[j]!r} seem to be in {'mm' if prismatic[j] else 'degrees'}. {advice}"
+        unit = "mm" if prismatic[j] else "degrees"
+        words = f"The positions of {names[j]!r} seem to be in {unit}. {_UNIT_ADVICE}"
         yield _Mistake(words, np.diag(np.where(only, small, 1.0)), same)
+        for turn in () if prismatic[j] else (90, -90, 180):
+            words = f"The positions of {names[j]!r} seem to count from another zero: add {turn}° to them."
+            yield _Mistake(words, same, same, only * np.radians(turn))
     for i, j in itertools.combinations(range(model.dof), 2):
         swap = same.copy()
         swap[[i, j]] = swap[[j, i]]
@@ -195,6 +225,11 @@ def _wrong_scales(problem: Problem) -> Iterator[str]:
     model, sample = problem.model, _Sample.of(problem)
     normal, limits = sample.normal(model, problem.values), model.robot.limits.effort
     heaviest, rms = normal[:, 0, 0].argmax(), np.sqrt(np.mean(sample.tau**2, axis=0))
+    # Limits say nothing if they are one number for every joint, or less than the file's own links need.
+    if (model.dof > _FEW_JOINTS and (limits == limits[0]).all()) or (
+        has_mass(model) and (np.sqrt(normal[:, 0, 0]) > _OVERLOAD / 2 * limits).any()
+    ):
+        limits = np.full(model.dof, np.inf)
     for j, name in enumerate(model.robot.joint_names):
         H, g, total = normal[j, :4, :4], normal[j, :4, 4], normal[j, 4, 4]
         x, rest = np.linalg.lstsq(H, g)[0], np.linalg.lstsq(H[1:, 1:], g[1:])[0]
@@ -203,5 +238,5 @@ def _wrong_scales(problem: Problem) -> Iterator[str]:
             yield f"The torques of {name!r} are all 0."
         elif evident and x[0] > 0 and not _GAINS[0] < x[0] < _GAINS[1 if j == heaviest else 2]:
             yield f"The torques of {name!r} are {x[0]:.3g} times what the file's masses need. {_ADVICE}"
-        elif rms[j] > 5 * limits[j]:
+        elif rms[j] > _OVERLOAD * limits[j]:
             yield f"The torques of {name!r} are {rms[j]:.3g} RMS, but its limit is {limits[j]:.3g}. {_ADVICE}"

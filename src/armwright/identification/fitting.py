@@ -19,8 +19,8 @@ from armwright.identification.diagnosis import find_mistakes, suggest_coupling
 from armwright.identification.equations import Progress
 from armwright.identification.fit import Fit
 from armwright.identification.log import Log
-from armwright.identification.prior import Bounds, Prior, has_mass
-from armwright.identification.problem import Solution, with_memory
+from armwright.identification.prior import PER_LINK, Bounds, Prior, has_mass, has_placeholders, payload_prior
+from armwright.identification.problem import Problem, Solution, with_memory
 from armwright.identification.reading import as_transmission
 from armwright.identification.segments import Segment, usable_segments
 from armwright.identification.threads import serial_blas
@@ -34,6 +34,8 @@ METHODS = ("consistent", "wls", "ols")
 _PARTIAL = ("payload", "friction")
 _LEAST_TRAVEL = 0.05  # rad, or a tenth as many m
 _REPEAT = 0.8  # the share of repeated states from which a validation tells nothing new
+_IMPLAUSIBLE = 3.0  # the factor on a link's mass that deserves a word
+_POOR = 0.4  # of the RMS torque, as the residual
 _NO_PULL = 1e4  # spreads so much wider than the prior's leave plain least squares, and keep it solvable
 
 
@@ -64,7 +66,7 @@ def identify(
     cautions = list(_about_the_log(model, log, segments, free))
 
     problem = selection.first_problem(model, selection.excerpt(segments), free)
-    problems = find_mistakes(problem)
+    problems = find_mistakes(problem, log)
     report(0.1)
     try:
         cautions += [] if problems else suggest_coupling(problem)
@@ -72,6 +74,8 @@ def identify(
         problem = with_memory(selection.with_strength(problem.solve()).advanced(physical=True))
         report(0.2)
         whole = replace(problem, segments=segments, strength=1.0)
+        if sum(len(x.t) for x in problem.segments) < sum(len(x.t) for x in segments):
+            whole = with_memory(whole)  # an excerpt cuts rests short, and they would then count for too much
         solution = whole.solve(PARTS, lambda share: report(0.2 + 0.8 * share))
         solution = selection.with_strength(solution) if method == "consistent" else _plain(solution, method)
         solution.advanced(physical=True)
@@ -81,6 +85,13 @@ def identify(
     if problem.unknown_tool and has_mass(model):
         cautions.append(
             "The arm seems to carry a tool or load that the file lacks. Its last link takes that in."
+        )
+    if method == "consistent" and "links" in free and has_mass(model):
+        cautions += _about_the_masses(solution.advanced(physical=True))
+    if not problems and (left := _unexplained(solution)) > _POOR:
+        cautions.append(
+            f"The fit leaves {left:.0%} of the torques that it was fitted to, so do not rely on it. Check "
+            "the log's units, zeros and order of joints, the direction of gravity, and for contacts."
         )
     if checking and (share := repeated_share(solution.problem, checking[1])) > _REPEAT:
         cautions.append(
@@ -138,10 +149,40 @@ def _about_the_log(
         yield f"The log has too little motion of {names}, whose friction and inertia it cannot show."
     if (used := sum(x.rows.stop - x.rows.start for x in segments) / len(log.t)) < 0.9:
         yield f"{1 - used:.0%} of the log lies in stretches between gaps that are too short to use."
+    if (over := np.sqrt(np.mean(log.tau**2, axis=0)) > robot.limits.effort).any():
+        names = listed([name for name, above in zip(robot.joint_names, over, strict=True) if above])
+        yield f"The RMS torques of {names} are above the file's limits. Check their unit, and those limits."
     if glitches := sum(segment.glitches for segment in segments):
         yield f"Lone values that leap away from both their neighbours were replaced: {glitches} of them."
-    if not has_mass(model):
-        yield "The file has no masses. The torques are fitted, but how mass is shared among links is a guess."
+    if "links" in free and not has_mass(model):
+        lack = (
+            "'s masses look like placeholders, and are ignored"
+            if has_placeholders(model)
+            else " has no masses"
+        )
+        yield f"The file{lack}. The torques are fitted, but how mass is shared among links is a guess."
+    elif has_placeholders(model):
+        yield "The file's masses look like placeholders, and this fit keeps them. Identify the links first."
+
+
+def _unexplained(solution: Solution) -> float:
+    return float(np.linalg.norm(solution.residual(physical=True)) / np.linalg.norm(solution.torque()))
+
+
+def _about_the_masses(problem: Problem) -> Iterator[str]:
+    model = problem.model
+    bodies, tool = model.robot.model.bodies, payload_prior(model, 1.0).index if problem.unknown_tool else None
+    before, after = (x[: model.links : PER_LINK] for x in (model.own, problem.values))
+    changed = [
+        f"{body.link} from {old:.3g} to {new:.3g} kg"
+        for i, (body, old, new) in enumerate(zip(bodies, before, after, strict=True))
+        if old > 0 and i != tool and not 1 / _IMPLAUSIBLE < new / old < _IMPLAUSIBLE
+    ]
+    if changed:
+        yield (
+            f"The fit moves {', '.join(changed)}. Either the file is far off, or the links stand in for what "
+            "the model lacks, such as a balancing spring, a wrong zero or a wrong torque constant."
+        )
 
 
 def _plain(solution: Solution, method: str) -> Solution:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
@@ -83,7 +84,7 @@ def link_priors(model: TorqueModel, typical_mass: float) -> list[Body]:
     girth, known = _GIRTH * arm_length(tree), has_mass(model)
     for i, own in enumerate(model.own[: model.links].reshape(-1, PER_LINK)):
         J, spread = pseudo_inertia(Inertia.from_parameters(own)), LINK_SPREAD
-        if own[0] <= 0:
+        if own[0] <= 0 or not known:
             J, spread = typical_mass * (_LEAST_SHARE if known else 1.0) * guessed_link(tree, i), _GUESS_SPREAD
         mass, centre = J[3, 3], J[:, 3] / J[3, 3]
         point = mass * np.outer(centre, centre)
@@ -116,7 +117,26 @@ def with_unknown_tool(model: TorqueModel, bodies: list[Body]) -> list[Body]:
 
 
 def has_mass(model: TorqueModel) -> bool:
-    return bool((model.own[: model.links : PER_LINK] > 0).any())
+    """Whether the file says anything about the links' masses."""
+    return bool((model.own[: model.links : PER_LINK] > 0).any()) and not has_placeholders(model)
+
+
+def has_placeholders(model: TorqueModel) -> bool:
+    """Whether most links have one and the same mass and moments, as typed to make a simulator load a file.
+
+    A chain of equal rods or point masses is real, and shows it by centres that are off the joints.
+    """
+    links = [Inertia.from_parameters(x) for x in model.own[: model.links].reshape(-1, PER_LINK) if x[0] > 0]
+    shapeless = Counter(
+        round(float(x.mass), 9)
+        for x in links
+        if np.allclose(x.com, 0.0) or (x.central_tensor[0, 0] > 1e-9 and _is_round(x.central_tensor))
+    )
+    return max(shapeless.values(), default=0) > max(2, len(links) / 2)
+
+
+def _is_round(tensor: Array) -> bool:
+    return bool(np.allclose(tensor / tensor[0, 0], np.eye(3)))
 
 
 def arm_length(tree: Model) -> float:

@@ -17,6 +17,7 @@ from armwright.trace import Array
 
 FOLDS = 4
 NEGLIGIBLE = 0.01  # of a joint's RMS torque: errors below it are no reason to change anything
+_ENOUGH_ROWS = 100  # in motion, to be weighted by their own residual however long the rests are
 _FINEST = 1e-4  # of a joint's RMS torque: no residual is trusted to be smaller
 _FINEST_OF_ALL = 1e-6  # the same, of the largest joint's
 
@@ -94,9 +95,10 @@ class Solution:
         squares = sum(Equations(normal, counts).squares(x).sum(axis=0) for normal, counts, x in folds)
         return self._rms(np.asarray(squares), self.weights)
 
-    def residual(self, physical: bool = False) -> Array:
-        """Each joint's RMS residual."""
-        return self._rms(self.equations.squares(self.values if physical else self.free).sum(axis=0), 1.0)
+    def residual(self, physical: bool = False, weighted: bool = True) -> Array:
+        """Each joint's RMS residual. Unweighted, the friction at rests can hide what the motion shows."""
+        squares = self.equations.squares(self.values if physical else self.free)
+        return self._rms(squares.sum(axis=0), self.weights if weighted else 1.0)
 
     def torque(self) -> Array:
         """Each joint's RMS torque."""
@@ -146,7 +148,7 @@ def _weights(problem: Problem, equations: Equations, values: Array) -> Array:
     """A row at rest never counts for more than one in motion."""
     counts, squares = equations.counts.sum(axis=0), equations.squares(values).sum(axis=0)
     variance, pooled = squares / np.maximum(counts, 1), squares.sum(axis=0) / counts.sum(axis=0)
-    moving = np.where(counts[0] > 0.1 * counts.sum(axis=0), variance[0], pooled)
+    moving = np.where(counts[0] > np.minimum(0.1 * counts.sum(axis=0), _ENOUGH_ROWS), variance[0], pooled)
     return 1 / (
         (np.array([moving, np.maximum(variance[1], moving)]) + _least_variance(problem, equations))
         * problem.memory

@@ -25,7 +25,7 @@ from armwright.trace import Array
 
 _EXCERPT, _PIECES = 12_000, 8  # samples on which settings are compared, and the stretches they come in
 _CUTOFFS = (40.0, 28.0, 20.0, 14.0, 10.0, 7.0, 5.0, 3.5, 2.5, 1.8, 1.25)  # Hz
-_PRESLIDING = (0.0, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2)  # rad, or a tenth as many m
+_PRESLIDING = (1e-4, 3e-4, 1e-3, 3e-3, 1e-2)  # rad, or a tenth as many m
 _STRIBECK = 0.05  # of a drive's RMS speed
 _STRENGTHS = (1e-4, 1e-2, 0.1, 10.0, 100.0, 1e3)
 _AS_GOOD = 1.05  # errors within this ratio are not told apart
@@ -130,17 +130,23 @@ def _choose_cutoff(problem: Problem) -> Solution:
 
 
 def _choose_presliding(problem: Problem) -> Solution:
-    """Only Dahl's friction remembers its direction at rest, so the plain sign must be clearly better."""
+    """Only Dahl's friction remembers its direction at rest, so the plain sign must be clearly better.
+
+    The distance is judged in motion: a long one that forgets at rest would blur every reversal.
+    """
     if "friction" not in problem.terms:
         return problem.solve()
     unit = np.where(problem.model.robot.model.prismatic, 0.1, 1.0)
-    solutions = (_with(problem, presliding=distance * unit).solve() for distance in _PRESLIDING)
 
-    def error(solution: Solution) -> float:
-        handicap = 1.0 if solution.problem.settings.presliding.any() else _CLEARLY_BETTER
-        return handicap * typical(solution.residual(physical=True))
+    def error(solution: Solution, weighted: bool = True) -> float:
+        return typical(solution.residual(physical=True, weighted=weighted))
 
-    return min(solutions, key=error)
+    plain = _with(problem, presliding=0 * unit).solve()
+    dahl = min((_with(problem, presliding=distance * unit).solve() for distance in _PRESLIDING), key=error)
+    better_at_rest = error(plain) < _AS_GOOD * error(dahl) and _AS_GOOD * error(plain, False) < error(
+        dahl, False
+    )
+    return plain if better_at_rest or _CLEARLY_BETTER * error(plain) < error(dahl) else dahl
 
 
 def _without_idle_terms(solution: Solution) -> Solution:
