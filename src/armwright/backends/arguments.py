@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from armwright.backends.foreign import is_foreign
+from armwright.backends.foreign import as_numpy
 from armwright.errors import InputError
 from armwright.trace import Array
 
@@ -18,15 +18,12 @@ def as_numbers(name: str, value: Any) -> Array:
     if isinstance(value, np.ndarray) and type(value) is not np.ndarray and np.ma.is_masked(value):
         raise InputError(f"{name} has masked values. Fill or remove them.")
     try:
-        array = np.asarray(value)
+        array: Array = as_numpy(name, value)
         if array.dtype == object and None not in array.flat:
             array = array.astype(float)
+    except InputError:
+        raise
     except (TypeError, ValueError, OverflowError, RuntimeError) as error:
-        if any(map(is_foreign, value if isinstance(value, list | tuple) else [value])):
-            raise InputError(
-                f"{name} would have to become a NumPy array here, and lose its gradient or device. A Robot's "
-                "methods take one stacked tensor. For anything else, detach it and move it to the CPU."
-            ) from error
         raise InputError(
             f"{name} must be a rectangular array of numbers, not {reprlib.repr(value)}."
         ) from error

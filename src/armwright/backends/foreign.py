@@ -2,7 +2,8 @@
 
 import functools
 import importlib
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,38 @@ def _handler_of(kind: type) -> Callable[..., Any] | None:
 
 def is_foreign(value: object) -> bool:
     return _handler_of(type(value)) is not None  # type: ignore[arg-type]
+
+
+def as_numpy(name: str, value: Any, dtype: type | None = None) -> Any:
+    """`np.asarray`, which refuses to drop the derivative or the device of another library's array."""
+    try:
+        array = np.asarray(value, dtype)
+    except (TypeError, RuntimeError) as error:
+        if any(True for _ in _foreign_within(value)):
+            raise _would_lose(name) from error
+        raise
+    forward = sys.modules.get("torch.autograd.forward_ad")  # PyTorch itself guards reverse mode only
+    if forward and forward._current_level >= 0:
+        tensors = (x for x in _foreign_within(value) if isinstance(x, forward.torch.Tensor))
+        if any(forward.unpack_dual(x).tangent is not None for x in tensors):
+            raise _would_lose(name)
+    return array
+
+
+def _foreign_within(value: Any) -> Iterator[Any]:
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from _foreign_within(item)
+    elif is_foreign(value):
+        yield value
+
+
+def _would_lose(name: str) -> InputError:
+    return InputError(
+        f"{name} would have to become a NumPy array here, and lose its gradient or device. A Robot's "
+        "methods take one stacked tensor, and inertias as `parameters`. For anything else, detach it and "
+        "move it to the CPU."
+    )
 
 
 def on_host(value: Any) -> Any:

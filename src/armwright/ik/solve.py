@@ -1,6 +1,7 @@
 """`solve_ik`: numerical inverse kinematics for one target or a batch."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -31,6 +32,7 @@ from armwright.ik.methods import METHODS
 from armwright.ik.preferences import prefer
 from armwright.ik.result import IKResult
 from armwright.ik.search import search
+from armwright.model.model import Model
 from armwright.robot.robot import Robot
 from armwright.trace import Argument, Array
 
@@ -137,7 +139,7 @@ def _prepare(robot: Robot, *options: Any) -> tuple[Callable[..., IKResult], Arra
     frame, method, shape, with_axis, device, in_float32, *tuning = options
     gpu = as_gpu(device)
     in_float32 = in_float32 or (gpu is not None and gpu.dtype == "float32")
-    solver, start = kept(robot, _solver, frame, method, shape, with_axis, gpu)
+    solver, start = kept(robot, _solver, frame, method, shape, with_axis, gpu, in_float32)
     tolerance, rotation_tolerance, restarts, iterations, seed, weights, tool_axis = tuning
     if tolerance is None:
         tolerance = _FLOAT32_TOLERANCE if in_float32 else TOLERANCE
@@ -153,14 +155,20 @@ def _prepare(robot: Robot, *options: Any) -> tuple[Callable[..., IKResult], Arra
 
 
 def _solver(
-    robot: Robot, frame: str | None, method: str, shape: tuple[int, ...], with_axis: bool, gpu: Gpu | None
+    robot: Robot,
+    frame: str | None,
+    method: str,
+    shape: tuple[int, ...],
+    with_axis: bool,
+    gpu: Gpu | None,
+    in_float32: bool,
 ) -> tuple[Callable[..., IKResult], Array]:
     if method not in METHODS:
         raise unknown_name("method", method, METHODS)
     chain, listed = Chain(robot.model, frame), arguments(robot, shape, with_axis)
     compiled = Compiled(
         search,
-        robot.model,
+        _with_float32_limits(chain) if in_float32 else robot.model,
         listed,
         single=_IN_LANES,
         explain=explain_target,
@@ -168,6 +176,17 @@ def _solver(
         method=method,
     )
     return partial(_on_gpu, chain, Offloaded(compiled, gpu)) if gpu else compiled.fast, chain.default_start()
+
+
+def _with_float32_limits(chain: Chain) -> Model:
+    """The chain's limits rounded inwards, so that a solution on one is still within it as a float32."""
+    limits = chain.model.limits
+    bounds = np.array([-limits.lower, limits.upper])
+    nearest = bounds.astype(np.float32)
+    inner = np.where(nearest > bounds, np.nextafter(nearest, np.float32(-np.inf)), nearest)
+    moved = np.isin(range(chain.model.dof), chain.joints) & (-inner[0] <= inner[1])
+    lower, upper = np.where(moved, inner, bounds) * [[-1.0], [1.0]]
+    return replace(chain.model, limits=replace(limits, lower=lower, upper=upper))
 
 
 def _on_gpu(chain: Chain, solver: Offloaded, *values: Any) -> IKResult:

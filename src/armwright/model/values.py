@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from armwright.errors import DescriptionError
+from armwright.backends.foreign import as_numpy
+from armwright.errors import DescriptionError, InputError
 from armwright.spatial import Inertia, Transform
 from armwright.trace import Array
 
@@ -19,7 +20,9 @@ _IDENTITY = np.eye(3)
 def as_array(value: Any, shape: tuple[int, ...], what: str) -> Array:
     """A read-only copy of `value`, once it is known to hold finite numbers in that shape."""
     try:
-        array = np.array(value, dtype=float)
+        array = np.array(as_numpy(what, value, float))
+    except InputError:
+        raise
     except (TypeError, ValueError, OverflowError):
         array = None
     if array is None or array.shape != shape:
