@@ -74,13 +74,28 @@ def test_in_a_browser(chromium, run, tmp_path):  # noqa: F811
             scale = box["height"] / 2 / np.tan(camera.fov / 2) / z
             return box["x"] + box["width"] / 2 + scale * x, box["y"] + box["height"] / 2 + scale * y
 
-        grip = start[:3, 3] + 0.75 * viewer._target.scale * start[:3, 0]
-        page.mouse.move(*on_screen(grip))
-        page.mouse.down()
-        page.mouse.move(*on_screen(grip - 0.1 * start[:3, 0]), steps=2)
-        page.mouse.up()
-        goal = start[:3, 3] - 0.1 * start[:3, 0]
-        eventually(page, lambda: np.allclose(ARM.pose(viewer.q)[:3, 3], goal, atol=0.02))
+        grip, goal = (
+            start[:3, 3] + 0.75 * viewer._target.scale * start[:3, 0],
+            start[:3, 3] - 0.1 * start[:3, 0],
+        )
+
+        def dragged():
+            """On a busy machine the handle may not be drawn yet, so a drag that misses it is tried again."""
+            viewer.q = [-0.5, 1.0]
+            for act in (
+                lambda: page.mouse.move(*on_screen(grip)),
+                page.mouse.down,
+                lambda: page.mouse.move(*on_screen(grip - 0.1 * start[:3, 0]), steps=2),
+                page.mouse.up,
+            ):
+                page.evaluate(
+                    "new Promise(drawn => requestAnimationFrame(() => requestAnimationFrame(drawn)))"
+                )
+                act()
+            page.wait_for_timeout(500)
+            return np.allclose(ARM.pose(viewer.q)[:3, 3], goal, atol=0.02)
+
+        eventually(page, dragged)
         page.get_by_text("On target.").wait_for()
 
 

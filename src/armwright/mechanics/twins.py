@@ -43,6 +43,8 @@ def find_twins(model: Model) -> Twins | None:
     """None but in a single call with lanes to spare, for independent joints with enough pairs."""
     if not lanes_are_spare() or not model.independent:
         return None
+    if any(isinstance(body, TwinRoot) for body in model.bodies):  # it is folded, and its lanes are taken
+        return None
     pairs = _pair_up(model)
     if len(model.bodies) - len(pairs) < _LEAST_PAIRS:
         return None

@@ -67,7 +67,7 @@ def amount(value: float, unit: str) -> str:
     return f"{value:.4g} {unit:<3}" if math.isfinite(value) else "diverged"
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> Html:
+def table(headers: Sequence[Any], rows: Iterable[Sequence[Any]]) -> Html:
     """Columns of words are aligned to the left. A row heads a group if the next one is indented under it."""
     texts = [[f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in row] for row in rows]
     numeric = {i for row in texts for i, text in enumerate(row) if text.lstrip("+-")[:1].isdigit()}
@@ -79,4 +79,4 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> Html:
         return f'<tr class="group">{inner}</tr>' if group else f"<tr>{inner}</tr>"
 
     body = "".join(line("td", row, indented[i + 1] and not indented[i]) for i, row in enumerate(texts))
-    return Html(f'<div class="table"><table>{line("th", headers)}{body}</table></div>')
+    return Html(f'<div class="table"><table>{line("th", list(map(str, headers)))}{body}</table></div>')
