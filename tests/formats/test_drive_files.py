@@ -264,3 +264,13 @@ def test_diff_and_check_show_a_coupling(capsys, tmp_path):
     output = capsys.readouterr().out
     assert all(text in output for text in ("backlash", "-0.25 × j3"))
     assert "stiction" not in output
+
+
+def test_drakes_tags_are_read_under_any_prefix():
+    robot = aw.load("""<robot name="r" xmlns:ns0="http://drake.mit.edu"><link name="a"/><link name="b"/>
+        <joint name="j" type="continuous"><parent link="a"/><child link="b"/>
+        <limit effort="1" velocity="1" ns0:acceleration="7"/></joint>
+        <transmission name="t"><joint name="j"/><actuator name="m">
+        <ns0:gear_ratio value="100"/><ns0:rotor_inertia value="1e-5"/></actuator></transmission></robot>""")
+    assert robot.mass_matrix([0.0])[0, 0] == pytest.approx(0.1)
+    assert robot.limits.acceleration.tolist() == [7.0]

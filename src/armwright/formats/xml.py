@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Sequence
 from copy import copy as shallow_copy
@@ -22,6 +23,7 @@ _NUMBER = re.compile(r"[+-]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]+)?|inf(ini
 _COMMENT = re.compile(rb"(?<=<!--).*?(?=-->|\Z)", re.DOTALL)
 _BEFORE_DECLARATION = re.compile(rb"\A(\xef\xbb\xbf)?((?:\s|<!--.*?-->)++)(<\?xml\s[^>]*>)", re.DOTALL)
 _DECLARED_ENCODING = re.compile(rb"""<\?xml[^>]*?encoding\s*=\s*["'](?!utf-16)([\w.-]+)""", re.IGNORECASE)
+_DRAKE_NAMESPACE = "http://drake.mit.edu"
 _MERGE_MARKER = re.compile(rb"^(<{7}|>{7})[ \r\n]", re.MULTILINE)
 _ENDS_EARLY = {expat.errors.XML_ERROR_NO_ELEMENTS, expat.errors.XML_ERROR_UNCLOSED_TOKEN}
 
@@ -150,7 +152,7 @@ def parse_xml(data: bytes | str, source: str) -> Node:
         raise DescriptionError(f"{source}: cannot read its encoding ({error}). Save it as UTF-8.") from None
     root = cast(Node, builder.close())
     root[:0] = outside
-    return _without_root_prefix(root)
+    return _with_usual_drake_prefix(_without_root_prefix(root))
 
 
 def _prepared(data: bytes | str, source: str) -> tuple[bytes, str | None]:
@@ -190,6 +192,18 @@ def _without_root_prefix(root: Node) -> Node:
     if prefix:
         for node in root.descendants():
             node.tag = node.tag.removeprefix(prefix)
+    return root
+
+
+def _with_usual_drake_prefix(root: Node) -> Node:
+    """Tools that rewrite XML rename prefixes, as ElementTree does `drake` to `ns0`."""
+    for declaration, uri in list(root.attrib.items()):
+        prefix = declaration.removeprefix("xmlns:")
+        if uri == _DRAKE_NAMESPACE and prefix not in (declaration, "drake"):
+            usual = functools.partial(re.compile(f"^{re.escape(prefix)}:").sub, "drake:")
+            root.set("xmlns:drake", root.attrib.pop(declaration))
+            for node in root.descendants():
+                node.tag, node.attrib = usual(node.tag), {usual(key): value for key, value in node.items()}
     return root
 
 

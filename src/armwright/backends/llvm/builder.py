@@ -176,9 +176,12 @@ class Builder:
 
     def zero(self, pointer: Value, count: int) -> None:
         """Clear `count` doubles, at least 16. Not by memset: llvmlite aborts on an outside symbol."""
-        with self.each(-(-count // 16)) as i:
-            start = self.intrinsic("smin", self.integer("mul", i, 8 * 16), 8 * (count - 16), kind="i64")
-            self.store(constant(0.0, width=16), pointer, start)
+        zeros, last = constant(0.0, width=16), 8 * (count - 16)
+        self.store(zeros, pointer)
+        aligned = self.integer("and", self.integer("sub", 0, self.cast("ptrtoint", pointer, "i64")), 63)
+        with self.each(-(-count // 16)) as i:  # whole cache lines, but for the ends
+            start = self.integer("add", aligned, self.integer("mul", i, 8 * 16))
+            self.store(zeros, pointer, self.intrinsic("smin", start, last, kind="i64"))
 
     # Control flow
 
