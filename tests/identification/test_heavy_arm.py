@@ -98,7 +98,7 @@ def test_wrong_positions_are_named_without_masses(load, scale, zero, words):
 def test_what_the_model_cannot_hold_is_not_passed_in_silence(load):
     plant = load("true")
     log = logged(plant)
-    balanced = aw.Log(log.t, log.q, log.tau - 5000 * np.sin(log.q) * np.eye(6)[1])
+    balanced = aw.Log(log.t, log.q, log.tau - 2000 * np.sin(log.q) * np.eye(6)[1])
     assert any("balancing spring" in note for note in aw.identify(plant, balanced, R).notes)
     unrelated = aw.identify(load("massless"), aw.Log(log.t, log.q, log.tau[::-1]), R)
-    assert unrelated.problems or any("do not rely on it" in note for note in unrelated.notes)
+    assert unrelated.problems or any("not noise" in note for note in unrelated.notes)

@@ -35,7 +35,8 @@ _PARTIAL = ("payload", "friction")
 _LEAST_TRAVEL = 0.05  # rad, or a tenth as many m
 _REPEAT = 0.8  # the share of repeated states from which a validation tells nothing new
 _IMPLAUSIBLE = 3.0  # the factor on a link's mass that deserves a word
-_POOR = 0.4  # of the RMS torque, as the residual
+_POOR = 0.1  # of the RMS torque, as the residual
+_SLOW = 10  # windows, or 0.5 s, for which a residual stays correlated
 _NO_PULL = 1e4  # spreads so much wider than the prior's leave plain least squares, and keep it solvable
 
 
@@ -90,8 +91,8 @@ def identify(
         cautions += _about_the_masses(solution.advanced(physical=True))
     if not problems and (left := _unexplained(solution)) > _POOR:
         cautions.append(
-            f"The fit leaves {left:.0%} of the torques that it was fitted to, so do not rely on it. Check "
-            "the log's units, zeros and order of joints, the direction of gravity, and for contacts."
+            f"The fit leaves {left:.0%} of the torque unexplained, and that is not noise. Look for a "
+            "balancing spring, a contact, a tilted base, or wrong units, zeros or order of joints."
         )
     if checking and (share := repeated_share(solution.problem, checking[1])) > _REPEAT:
         cautions.append(
@@ -166,7 +167,9 @@ def _about_the_log(
 
 
 def _unexplained(solution: Solution) -> float:
-    return float(np.linalg.norm(solution.residual(physical=True)) / np.linalg.norm(solution.torque()))
+    """The share of the torque that is left in joints whose residual is too slow to be noise."""
+    slow = solution.problem.memory[0, : solution.problem.model.dof] > _SLOW
+    return float(np.linalg.norm(slow * solution.residual(physical=True)) / np.linalg.norm(solution.torque()))
 
 
 def _about_the_masses(problem: Problem) -> Iterator[str]:
