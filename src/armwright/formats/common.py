@@ -96,8 +96,8 @@ def repeats(parts: Iterable[Node], paths: Sequence[str]) -> Iterator[Note]:
     """A note for each element that links or joints should hold once, and hold again."""
     for part in parts:
         for path in paths:
-            for again in part.all(path)[1:2]:
-                yield again.note(f"<{path}> is repeated. The first is used.")
+            if len(found := part.all(path)) > 1:
+                yield found[1].note(f"<{path}> is repeated. The first is used.")
 
 
 def rotation_quaternion(w: float, x: float, y: float, z: float) -> Array:
@@ -128,7 +128,9 @@ def pose_of(node: Node, xyz: Sequence[float], turn: Sequence[float]) -> Transfor
 def central_inertia(node: Node, mass: float, entries: Sequence[float], T_link_centre: Transform) -> Inertia:
     """From ixx, ixy, ixz, iyy, iyz and izz, about the centre of mass and in the axes of its frame."""
     _check_finite(node, [mass, *entries])
-    return placed(Inertia.from_parameters(np.array([mass, 0.0, 0.0, 0.0, *entries])), T_link_centre)
+    xx, xy, xz, yy, yz, zz = entries
+    tensor = np.array([[xx, xy, xz], [xy, yy, yz], [xz, yz, zz]], float)
+    return placed(Inertia(mass, tensor=tensor), T_link_centre)
 
 
 def _check_finite(node: Node, values: Sequence[float]) -> None:

@@ -89,7 +89,7 @@ def _read(
     packages: Mapping[str, PathLike] | None,
 ) -> Description:
     raw = data.encode(errors="replace") if isinstance(data, str) else data
-    if name.lower().endswith(".toml") or (name == _TEXT and _DH_ROW.search(raw)):
+    if name.lower().endswith(".toml") or (name == _TEXT and b"[[" in raw and _DH_ROW.search(raw)):
         return read_dh(raw, name)
     root = parse_xml(data, name)
     if xacro_args is None and not is_xacro(name):

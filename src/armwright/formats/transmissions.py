@@ -16,10 +16,13 @@ _PAIRED = ("DifferentialTransmission", "FourBarLinkageTransmission")
 
 def with_transmissions(description: Description, root: Node) -> Description:
     """A transmission that cannot be read changes no torque at the joints, so it is noted, not refused."""
+    transmissions = [*root.all("transmission"), *root.all("ros2_control/transmission")]
+    if not transmissions:
+        return description
     joints = {joint.name: joint for joint in description.joints if joint.moves}
     drives: dict[str, Drive] = {}
     notes = list(description.notes)
-    for node in (*root.all("transmission"), *root.all("ros2_control/transmission")):
+    for node in transmissions:
         try:
             read = _read(node, joints, drives)
         except DescriptionError as error:
@@ -42,7 +45,7 @@ def without_settled_notes(description: Description) -> Description:
     """Our extension may give the coupling that a transmission could not."""
     coupled = {joint.name for joint in description.joints if joint.drive.coupling}
     notes = [n for n in description.notes if n.code != _FRICTION_AT_JOINTS or n.subject not in coupled]
-    return replace(description, notes=tuple(notes))
+    return replace(description, notes=tuple(notes)) if coupled else description
 
 
 def update_rotors(robot: Node, joints: Sequence[Joint]) -> None:

@@ -82,7 +82,8 @@ def _strays(parent: Node) -> Iterator[Note]:
                 values = (node.content, *node.attrib.values())
                 yield node.note(message, warn=len(node) > 0 or not all(map(_is_zero, values)))
         elif node.tag in _ATTRIBUTES:
-            yield from _stray_attributes(node)
+            if not node.attrib or not _ATTRIBUTES[node.tag].issuperset(node.attrib):
+                yield from _stray_attributes(node)
             if node.tag == "origin" and "rpy" in node.attrib:
                 yield from degrees_note(node, node.numbers("rpy", 3))
 
@@ -95,7 +96,7 @@ def _stray_attributes(node: Node) -> Iterator[Note]:
             node.tag != "limit" and not _FRANKA_DYNAMICS.issuperset(keys)
         )
         yield node.note(f"<{node.tag}> has attributes that are ignored: {', '.join(keys)}.", warn)
-    if node.content and not node.attrib:
+    if not node.attrib and node.content:
         yield node.note(f"the text in <{node.tag}> is ignored: URDF gives values as attributes.")
 
 

@@ -19,8 +19,9 @@ MOST_NESTING = 100
 MOST_MJCF_NESTING = 490  # its bodies nest; MuJoCo itself stops at 500
 MOST_ELEMENTS = 250_000
 
-_NUMBER = re.compile(r"[+-]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]+)?|inf(inity)?)", re.IGNORECASE)
-_COMMENT = re.compile(rb"(?<=<!--).*?(?=-->|\Z)", re.DOTALL)
+_NUMBER = re.compile(r"[+-]?+(?:(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]+)?|(?ai:inf|infinity))")
+_COMMENT = re.compile(rb"<!--(.*?)(?=-->|\Z)", re.DOTALL)
+_DOUBLE_DASH = re.compile(rb"-(?=-|\Z)")
 _BEFORE_DECLARATION = re.compile(rb"\A(\xef\xbb\xbf)?((?:\s|<!--.*?-->)++)(<\?xml\s[^>]*>)", re.DOTALL)
 _DECLARED_ENCODING = re.compile(rb"""<\?xml[^>]*?encoding\s*=\s*["'](?!utf-16)([\w.-]+)""", re.IGNORECASE)
 _DRAKE_NAMESPACE = "http://drake.mit.edu"
@@ -32,32 +33,36 @@ class Node(ElementTree.Element):
     """An element that knows where it stands. Tags keep their prefixes, declared or not."""
 
     place = ""
-    owner: Node | None = None  # the nearest enclosing element that has a name
+    owner: tuple[str, str] | None = None  # the tag and name of the nearest enclosing element that has one
 
     def error(self, message: str) -> DescriptionError:
         """An error that names the file, the line, and the link or joint."""
         return DescriptionError(self.located(message))
 
     def note(self, message: str, warn: bool = True, code: str = "ignored") -> Note:
-        return Note(self._named().get("name", ""), self.located(message), warn, code)
+        named = self._named()
+        return Note(named[1] if named else "", self.located(message), warn, code)
 
     def located(self, message: str) -> str:
         named = self._named()
-        within = f", in {named.tag} {named.get('name')!r}" if "name" in named.attrib else ""
+        within = f", in {named[0]} {named[1]!r}" if named else ""
         return f"{self.place}{within}: {message}"
 
-    def _named(self) -> Node:
-        return self if "name" in self.attrib or self.owner is None else self.owner
+    def _named(self) -> tuple[str, str] | None:
+        return (self.tag, self.attrib["name"]) if "name" in self.attrib else self.owner
 
     def all(self, path: str) -> list[Node]:
         """The elements at a path of tags, such as 'axis/limit'."""
+        if "/" not in path:
+            found: list[Any] = self.findall(path)  # a single tag is matched as it is, prefix and all
+            return found
         tag, _, rest = path.partition("/")
-        found: list[Any] = self.findall(tag)  # a single tag is matched as it is, prefix and all
-        return [node for child in found for node in child.all(rest)] if rest else found
+        return [node for child in self.all(tag) for node in child.all(rest)]
 
     def optional(self, path: str) -> Node | None:
         """The first element at a path: the one that ROS and Gazebo read where a file repeats it."""
-        return next(iter(self.all(path)), None)
+        found = self.all(path)
+        return found[0] if found else None
 
     def one(self, path: str) -> Node:
         found = self.optional(path)
@@ -80,17 +85,22 @@ class Node(ElementTree.Element):
 
     def attribute(self, key: str) -> str:
         if key not in self.attrib:
-            raise self.error(f"<{self.tag}> needs the attribute {key!r}.")
+            raise self._lacks(key)
         return self.attrib[key]
+
+    def _lacks(self, key: str | None) -> DescriptionError:
+        return self.error(f"<{self.tag}> needs the attribute {key!r}.")
 
     def numbers(self, key: str | None, count: int, default: Sequence[float] | None = None) -> list[float]:
         """The numbers in an attribute, or in the text if `key` is None."""
-        if key is not None and key not in self.attrib and default is not None:
+        text = self.content if key is None else self.get(key)
+        if text is None:
+            if default is None:
+                raise self._lacks(key)
             return list(default)
-        text = self.content if key is None else self.attribute(key)
         words = text.split()
         if len(words) == count and all(map(_NUMBER.fullmatch, words)):
-            return [float(word) for word in words]
+            return list(map(float, words))
         hint = " Write a decimal point, and spaces between numbers." if "," in text else ""
         if "${" in text or "$(" in text:
             hint = " This is xacro: name the file *.xacro to have it expanded."
@@ -99,7 +109,10 @@ class Node(ElementTree.Element):
         raise self.error(f'{what} must be {expected}, not "{text[:80]}".{hint}')
 
     def number(self, key: str | None, default: float | None = None) -> float:
-        return self.numbers(key, 1, None if default is None else [default])[0]
+        text = self.content if key is None else self.get(key)
+        if text is None and default is not None:
+            return default
+        return float(text) if text and _NUMBER.fullmatch(text) else self.numbers(key, 1)[0]
 
 
 def parse_xml(data: bytes | str, source: str) -> Node:
@@ -108,7 +121,7 @@ def parse_xml(data: bytes | str, source: str) -> Node:
     parser = expat.ParserCreate(encoding)
     builder = ElementTree.TreeBuilder(Node, insert_comments=True)
     outside: list[Any] = []  # comments round the root, such as a licence, which saving must keep
-    owners: list[Node | None] = [None]
+    owners: list[tuple[str, str] | None] = [None]
     count, most_nesting = 0, MOST_NESTING
 
     def refuse(cause: str) -> NoReturn:
@@ -121,9 +134,9 @@ def parse_xml(data: bytes | str, source: str) -> Node:
             most_nesting = MOST_MJCF_NESTING
         if len(owners) > most_nesting or count > MOST_ELEMENTS:
             refuse(f"the limits are {MOST_ELEMENTS:,} elements, nested {most_nesting} deep.")
-        node = cast(Node, builder.start(tag, attributes))
+        node: Any = builder.start(tag, attributes)
         node.place, node.owner = f"{source}, line {parser.CurrentLineNumber}", owners[-1]
-        owners.append(node if "name" in attributes and len(owners) > 1 else owners[-1])
+        owners.append((tag, attributes["name"]) if "name" in attributes and count > 1 else owners[-1])
 
     def end(tag: str) -> None:
         owners.pop()
@@ -150,6 +163,8 @@ def parse_xml(data: bytes | str, source: str) -> Node:
         raise DescriptionError(f"{source}, line {error.lineno}: {_explain(error, data)}") from None
     except (ValueError, LookupError) as error:
         raise DescriptionError(f"{source}: cannot read its encoding ({error}). Save it as UTF-8.") from None
+    # These refer to the parser, and such a cycle would keep the whole tree in memory.
+    parser.StartElementHandler = parser.EntityDeclHandler = parser.SkippedEntityHandler = None
     root = cast(Node, builder.close())
     root[:0] = outside
     return _with_usual_drake_prefix(_without_root_prefix(root))
@@ -168,7 +183,7 @@ def _prepared(data: bytes | str, source: str) -> tuple[bytes, str | None]:
             raw, encoding = raw.decode(declared[1].decode()).encode(), "utf-8"
         except (ValueError, LookupError) as error:
             raise DescriptionError(f"{source} is not in the encoding that it declares: {error}.") from None
-    return _COMMENT.sub(lambda comment: re.sub(rb"-(?=-|\Z)", b"=", comment[0]), raw), encoding
+    return _COMMENT.sub(lambda comment: b"<!--" + _DOUBLE_DASH.sub(b"=", comment[1]), raw), encoding
 
 
 def _explain(error: expat.ExpatError, data: bytes) -> str:
@@ -192,6 +207,7 @@ def _without_root_prefix(root: Node) -> Node:
     if prefix:
         for node in root.descendants():
             node.tag = node.tag.removeprefix(prefix)
+            node.owner = node.owner and (node.owner[0].removeprefix(prefix), node.owner[1])
     return root
 
 

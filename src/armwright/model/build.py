@@ -18,6 +18,7 @@ from armwright.spatial import Inertia, Transform, rotation_z_to
 from armwright.trace import Array
 
 _WORST_COUPLING = 1e8  # condition number
+_NO_MASS = Inertia()
 _DUST = 4e-15  # relative to a quantity's largest entry: what a few roundings leave of a zero
 
 
@@ -30,7 +31,7 @@ def build_model(description: Description) -> Model:
             raise unknown_name("frame", name, tree.links)
 
     bodies, frames = _place_bodies(description, tree, coupling)
-    inertias = dict.fromkeys([WORLD, *range(len(bodies))], Inertia())
+    inertias = dict.fromkeys([WORLD, *range(len(bodies))], _NO_MASS)
     masses = [(link.name, link.inertia) for link in description.links if not link.massless]
     for name, inertia in [*masses, *description.payloads.items()]:
         inertias[frames[name].body] += placed(inertia, frames[name].placement)
@@ -54,6 +55,7 @@ def _place_bodies(
 ) -> tuple[list[Body], dict[str, Frame]]:
     coordinates = {joint.name: i for i, joint in enumerate(coupling.free)}
     bodies: list[Body] = []
+    turns: dict[bytes, tuple[Array, Transform]] = {}  # by axis, which most joints share
     frames = {tree.root: Frame(WORLD, description.base.snapped())}
     for joint in tree.joints:
         parent = frames[joint.parent]
@@ -62,16 +64,20 @@ def _place_bodies(
         if rule is None:
             frames[joint.child] = Frame(parent.body, T_body_child.snapped())
             continue
-        R_child_new = rotation_z_to(joint.axis)
-        frames[joint.child] = Frame(len(bodies), Transform(R_child_new.T).snapped())
+        if (axis := joint.axis.tobytes()) not in turns:
+            R_child_new = rotation_z_to(joint.axis)
+            turns[axis] = R_child_new, Transform(R_child_new.T).snapped()
+        R_child_new, T_new_child = turns[axis]
+        T_body_new = Transform(T_body_child.rotation.dot(R_child_new), T_body_child.translation)
+        frames[joint.child] = Frame(len(bodies), T_new_child)
         bodies.append(
             Body(
                 link=joint.child,
                 joint=joint.name,
                 parent=parent.body,
                 prismatic=joint.kind == "prismatic",
-                placement=(T_body_child @ Transform(R_child_new)).snapped(),
-                inertia=Inertia(),
+                placement=T_body_new.snapped(),
+                inertia=_NO_MASS,
                 coordinate=coordinates[rule.leader],
                 multiplier=rule.multiplier,
                 offset=rule.offset,
@@ -100,14 +106,16 @@ def is_regular(coupling: Array) -> bool:
 
 def _dusted(inertia: Inertia) -> Inertia:
     """Restore the exact zeros that rounding has blurred, so that the tracer folds them."""
-    moment, tensor = (
-        _read_only(np.where(np.abs(part) > _DUST * np.abs(part).max(), part, 0.0))
-        for part in (inertia.moment, inertia.tensor)
-    )
-    return Inertia(inertia.mass, moment, tensor)
+    return Inertia(inertia.mass, _without_dust(inertia.moment), _without_dust(inertia.tensor))
+
+
+def _without_dust(values: Array) -> Array:
+    entries = values.ravel().tolist()
+    dust = _DUST * max(map(abs, entries))
+    return _read_only([x if abs(x) > dust else 0.0 for x in entries]).reshape(values.shape)
 
 
 def _read_only(values: Array | list[float]) -> Array:
     array = np.array(values, dtype=float)
-    array.flags.writeable = False
+    array.setflags(write=False)
     return array

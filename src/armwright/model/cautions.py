@@ -31,10 +31,11 @@ def inertia_fault(inertia: Inertia) -> str | None:
     """Why no real body has this inertia, if none has."""
     if inertia.mass < 0:
         return f"has a negative mass, {inertia.mass:g} kg"
-    if not inertia.tensor.any() and not inertia.moment.any():
+    if not np.count_nonzero(inertia.tensor) and not np.count_nonzero(inertia.moment):
         return None
-    least, middle, most = np.linalg.eigvalsh(inertia.central_tensor)
-    if most - least - middle <= _PRINTED_DIGITS * most + _ROUNDING * np.abs(inertia.tensor).max():
+    least, middle, most = np.linalg.eigvalsh(inertia.central_tensor).tolist()
+    largest_entry = max(map(abs, inertia.tensor.ravel().tolist()))
+    if most - least - middle <= _PRINTED_DIGITS * most + _ROUNDING * largest_entry:
         return None
     cause = "one is negative" if least < 0 else "the largest exceeds the sum of the other two"
     moments = f"{least:.4g}, {middle:.4g}, {most:.4g} kg m²"

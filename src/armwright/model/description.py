@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.errors import DescriptionError, unknown_name
+from armwright.model.drive import IDEAL_DRIVE
 from armwright.model.drive import Drive as Drive
 from armwright.model.values import (
     as_array,
@@ -146,24 +147,29 @@ class Joint(_Named):
     origin: Transform = field(default_factory=Transform)  # T_parent_child
     axis: Array = field(default_factory=lambda: np.array([0.0, 0.0, 1.0]))  # in the child's frame
     limits: JointLimits = JointLimits()
-    drive: Drive = field(default_factory=Drive)
+    drive: Drive = IDEAL_DRIVE
     mimic: Mimic | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.kind not in _JOINT_KINDS:
             raise DescriptionError(f"{self.label}: {unknown_name('type', self.kind, _JOINT_KINDS)}")
-        for part, kind in (self.limits, JointLimits), (self.drive, Drive), (self.mimic or Mimic(""), Mimic):
+        mimic = [(self.mimic, Mimic)] if self.mimic else []
+        for part, kind in (self.limits, JointLimits), (self.drive, Drive), *mimic:
             if not isinstance(part, kind):
                 raise self.error(f"needs a {kind.__name__} in place of {part!r}.")
-        as_axis = as_direction if self.moves else lambda axis, what: as_array(axis, (3,), what)
-        self._set(
-            origin=as_transform(self.origin, f"{self.label}: the origin"),
-            axis=as_axis(self.axis, f"{self.label}: the axis"),
-            limits=self._checked_limits() if self.moves else JointLimits(),
-            drive=self.drive.checked(self.label) if self.moves else Drive(),
-            mimic=self._checked_mimic() if self.moves else None,
-        )
+        label = self.label
+        self._set(origin=as_transform(self.origin, f"{label}: the origin"))
+        if self.moves:
+            self._set(
+                axis=as_direction(self.axis, f"{label}: the axis"),
+                limits=self._checked_limits(label),
+                drive=self.drive.checked(label),
+                mimic=self._checked_mimic(),
+            )
+        else:
+            axis = as_array(self.axis, (3,), f"{label}: the axis")
+            self._set(axis=axis, limits=JointLimits(), drive=IDEAL_DRIVE, mimic=None)
 
     @property
     def moves(self) -> bool:
@@ -187,8 +193,7 @@ class Joint(_Named):
         turn = rotation_z_to(self.axis)
         return self.origin @ Transform(turn @ rotation_z(position) @ turn.T)
 
-    def _checked_limits(self) -> JointLimits:
-        label = self.label
+    def _checked_limits(self, label: str) -> JointLimits:
         given = {key: as_bound(v, f"{label}: the limit {key!r}") for key, v in vars(self.limits).items()}
         lower, upper = given.pop("lower"), given.pop("upper")
         if self.kind == "continuous":

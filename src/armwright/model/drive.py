@@ -47,6 +47,8 @@ class Drive:
 
     def checked(self, label: str) -> Drive:
         """With plain floats, and the coupling sorted by joint. `label` names the joint in errors."""
+        if self is IDEAL_DRIVE:
+            return self
         terms: dict[str, Any] = {}
         for name in TERMS:
             if (value := getattr(self, name)) is not getattr(Drive, name):  # most are the defaults
@@ -85,6 +87,7 @@ class Drive:
         return next((fault for fault, broken in rules.items() if broken), None)
 
 
+IDEAL_DRIVE = Drive()  # adds nothing to the rigid bodies
 TERMS = tuple(field.name for field in fields(Drive) if field.name != "coupling")
 HIDDEN_TERMS = TERMS[TERMS.index("presliding") : TERMS.index("backlash") + 1]
 _SHAPING = ("gear_ratio", "stribeck_velocity")

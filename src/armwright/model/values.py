@@ -9,6 +9,7 @@ import numpy as np
 from armwright.backends.foreign import as_numpy
 from armwright.errors import DescriptionError, InputError
 from armwright.spatial import Inertia, Transform
+from armwright.spatial.inertia import symmetric
 from armwright.trace import Array
 
 LARGEST = 1e15  # in SI units; products of such numbers still cannot overflow
@@ -20,7 +21,7 @@ _IDENTITY = np.eye(3)
 def as_array(value: Any, shape: tuple[int, ...], what: str) -> Array:
     """A read-only copy of `value`, once it is known to hold finite numbers in that shape."""
     try:
-        array = np.array(as_numpy(what, value, float))
+        array = np.array(value if type(value) is np.ndarray else as_numpy(what, value, float), float)
     except InputError:
         raise
     except (TypeError, ValueError, OverflowError):
@@ -31,13 +32,13 @@ def as_array(value: Any, shape: tuple[int, ...], what: str) -> Array:
     for entry in array.ravel().tolist():
         if not -LARGEST < entry < LARGEST:
             raise DescriptionError(f"{what} must be finite and below {LARGEST:g}, not {array.tolist()}.")
-    array.flags.writeable = False
+    array.setflags(write=False)
     return array
 
 
 def as_number(value: Any, what: str) -> float:
-    if type(value) is float and abs(value) < LARGEST:
-        return value
+    if isinstance(value, float) and abs(value) < LARGEST:
+        return float(value)
     return float(as_array(value, (), what))
 
 
@@ -73,9 +74,11 @@ def as_transform(pose: Any, what: str) -> Transform:
 
 
 def _as_rotation(value: Any, what: str) -> Array:
-    given = as_array(value, (3, 3), f"{what}: the rotation")
-    rotation = _nearest_rotation(given.tobytes())
+    if type(value) is not np.ndarray or value.shape != (3, 3) or value.dtype != _IDENTITY.dtype:
+        value = as_array(value, (3, 3), f"{what}: the rotation")
+    rotation = _nearest_rotation(value.tobytes())
     if rotation is None:
+        given = as_array(value, (3, 3), f"{what}: the rotation")  # which names a number that is not finite
         raise DescriptionError(f"{what} is not rigid: {given.tolist()} is not a rotation matrix.")
     return rotation
 
@@ -83,6 +86,8 @@ def _as_rotation(value: Any, what: str) -> Array:
 @functools.lru_cache(maxsize=256)  # a file uses the same few over and over
 def _nearest_rotation(entries: bytes) -> Array | None:
     matrix = np.frombuffer(entries).reshape(3, 3)  # read-only
+    if not all(abs(entry) < LARGEST for entry in matrix.ravel().tolist()):
+        return None
     error = np.abs(matrix.T @ matrix - _IDENTITY).max()
     if error > _FLOAT32_ROUNDING or np.linalg.det(matrix) < 0:
         return None
@@ -115,7 +120,7 @@ def as_body(mass: Any, com: Any, central: Any, what: str) -> Inertia:
 
 def as_tensor(value: Any, what: str) -> Array:
     tensor = as_array(value, (3, 3), what)
-    if (tensor == tensor.T).all():
+    if tensor.tolist() == tensor.T.tolist():
         return tensor
     if np.abs(tensor - tensor.T).max() > _FLOAT32_ROUNDING * np.abs(tensor).max():
         raise DescriptionError(f"{what} must be symmetric, not {tensor.tolist()}.")
@@ -124,6 +129,7 @@ def as_tensor(value: Any, what: str) -> Array:
 
 def placed(inertia: Inertia, T_new_old: Transform) -> Inertia:
     """`Inertia.transformed` for plain floats, without the steps that would change nothing."""
-    if T_new_old.rotation.tobytes() != _IDENTITY.tobytes():
-        inertia = inertia.rotated(T_new_old.rotation)
-    return inertia.shifted(T_new_old.translation) if T_new_old.translation.any() else inertia
+    R, offset = T_new_old.rotation, T_new_old.translation
+    if R.tobytes() != _IDENTITY.tobytes():
+        inertia = Inertia(inertia.mass, R.dot(inertia.moment), symmetric(R.dot(inertia.tensor).dot(R.T)))
+    return inertia.shifted(offset) if any(offset.tolist()) else inertia

@@ -11,6 +11,7 @@ from armwright.trace import Array, Scalar, is_present
 
 _UPPER = np.triu_indices(3)
 _FROM_UPPER = np.array([[0, 1, 2], [1, 3, 4], [2, 4, 5]])
+_MIRRORED = np.array([[0, 1, 2], [1, 4, 5], [2, 5, 8]])  # places in the flattened matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,10 +65,11 @@ class Inertia:
     def shifted(self, offset: Array) -> Inertia:
         """About a new origin, from which the old one lies at `offset`."""
         # Parallel axes: I' = I + 2 (p·k) 1 - p kᵀ - k pᵀ, with k = h + m p / 2.
-        k = self.moment + self.mass / 2 * offset
-        x, y, z = 2.0 * offset * k
-        spread = np.outer(offset, k)
-        growth = np.where(np.eye(3), np.diag([y + z, x + z, x + y]), -(spread + spread.T))
+        px, py, pz = offset.tolist()
+        kx, ky, kz = (self.moment + self.mass / 2 * offset).tolist()
+        x, y, z = 2.0 * px * kx, 2.0 * py * ky, 2.0 * pz * kz
+        xy, xz, yz = -(px * ky + py * kx), -(px * kz + pz * kx), -(py * kz + pz * ky)
+        growth = np.array([[y + z, xy, xz], [xy, x + z, yz], [xz, yz, x + y]])
         return Inertia(self.mass, self.moment + self.mass * offset, symmetric(self.tensor + growth))
 
     def transformed(self, T_new_old: Transform) -> Inertia:
@@ -77,7 +79,7 @@ class Inertia:
 
 def symmetric(matrix: Array) -> Array:
     """A 3 × 3 matrix's upper triangle, mirrored: exactly symmetric, and traced only once."""
-    return matrix[_UPPER][_FROM_UPPER]
+    return matrix.take(_MIRRORED)
 
 
 def rotate_symmetric(R: Array, S: Array) -> Array:

@@ -37,5 +37,5 @@ def rotation_z_to(axis: Array) -> Array:
 
 def snap(values: Array) -> Array:
     """Make numbers that are 0 or ±1 but for rounding exactly so, for the tracer to fold."""
-    nearest = np.clip(np.rint(values), -1.0, 1.0) + 0.0
+    nearest = np.sign(np.rint(values)) + 0.0
     return np.where(np.abs(values - nearest) < _SNAP, nearest, values)

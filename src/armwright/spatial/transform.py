@@ -14,8 +14,8 @@ from armwright.trace import Array
 class Transform:
     """`T_a_b`: the pose of frame b in frame a, which takes b's coordinates to a's."""
 
-    rotation: Array = field(default_factory=lambda: np.eye(3))
-    translation: Array = field(default_factory=lambda: np.zeros(3))
+    rotation: Array = field(default_factory=np.eye(3).copy)
+    translation: Array = field(default_factory=np.zeros(3).copy)
 
     def __matmul__(self, other: Transform) -> Transform:
         return Transform(self.rotation @ other.rotation, self.apply(other.translation))
@@ -34,4 +34,5 @@ class Transform:
 
     def snapped(self) -> Transform:
         """With entries that miss 0 or ±1 only by rounding made exact."""
-        return Transform(snap(self.rotation), snap(self.translation))
+        entries = snap(np.concatenate((self.rotation, self.translation), axis=None))
+        return Transform(entries[:9].reshape(3, 3), entries[9:])
