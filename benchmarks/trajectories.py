@@ -174,6 +174,17 @@ def tool_lines(arms):
     yield Row(f"{done} random tool lines: furthest from straight", 1000 * worst, target=0.01, unit="mm")
 
 
+def ruckig_move(planner, task, result, q0, q1, max_velocity, max_acceleration, max_jerk):
+    """The same job from Python, with Ruckig's objects reused: set the states and limits, then calculate."""
+    dof = len(q0)
+    task.current_position, task.target_position = q0.tolist(), q1.tolist()
+    task.current_velocity = task.target_velocity = [0.0] * dof
+    task.current_acceleration = task.target_acceleration = [0.0] * dof
+    task.max_velocity, task.max_acceleration = [max_velocity] * dof, [max_acceleration] * dof
+    task.max_jerk = [max_jerk] * dof
+    planner.calculate(task, result)
+
+
 def planners(robot):
     a, b = np.array([0.0, -0.5, 0.0, -2.0, 0.0, 1.6, 0.8]), np.array([1.0, 0.2, 0.3, -1.5, 0.4, 2.0, 0.0])
     task, result, planner = ruckig.InputParameter(7), ruckig.Trajectory(7), ruckig.Ruckig(7)
@@ -185,8 +196,10 @@ def planners(robot):
     t = np.linspace(0.0, 100.0, 10_000)
     dense = aw.spline(a + 0.4 * np.sin(t[:, None] * np.linspace(0.5, 1.5, 7)))
     names = locals() | globals()
-    ours, peers = race(["aw.jerk_limited(a, b, **limits)", "planner.calculate(task, result)"], names)
-    yield Row("jerk_limited, without a robot", ours, "bare Ruckig", peers)
+    calls = ["aw.jerk_limited(a, b, **limits)", "planner.calculate(task, result)"]
+    ours, bare, whole = race([*calls, "ruckig_move(planner, task, result, a, b, **limits)"], names)
+    yield Row("jerk_limited, without a robot", ours, "bare Ruckig", bare)
+    yield Row("jerk_limited, from states and limits", ours, "Ruckig, set and calculate", whole)
     for label, statement in {
         "quintic of a given duration": "aw.quintic(a, b, 2.0)",
         "shortest quintic, with torque": "aw.quintic(a, b, robot=robot)",

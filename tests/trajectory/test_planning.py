@@ -64,3 +64,11 @@ def test_many_joints_with_few_freedoms_follow_a_position_and_explain_a_pose():
     support.assert_close(robot.pose(move.end)[:3, 3], target[:3, 3], 1e-6)
     with pytest.raises(aw.InfeasibleError, match="only 3 of a pose's 6 freedoms"):
         aw.line(robot, q, target, max_acceleration=2.0)
+
+
+def test_a_plan_given_for_its_move_is_told_so(ur5e):
+    plan = aw.plan(ur5e, [HOME, AWAY], "quintic")
+    with pytest.raises(aw.InputError, match=r"move must be a Trajectory, not a Plan\. Pass plan\.move"):
+        aw.check_trajectory(ur5e, plan)
+    with pytest.raises(aw.InputError, match=r"reference must be a Trajectory, not a Plan\. Pass plan\.move"):
+        aw.simulate(ur5e, None, plan)

@@ -16,6 +16,7 @@ from armwright.simulation.rig import per_joint
 from armwright.simulation.setup import Setup
 from armwright.trace import Array
 from armwright.trajectory import Reference, Trajectory
+from armwright.trajectory.trajectory import refuse_plan
 
 Motion = Callable[[Array], Reference]
 _PARTS = ("q", "qd", "qdd")
@@ -25,6 +26,7 @@ class Schedule:
     """Makes the rows a stretch at a time, in order. Each array's axes are (batch..., time, ...)."""
 
     def __init__(self, reference: Motion | ArrayLike, setup: Setup, dof: int) -> None:
+        refuse_plan("reference", reference)
         self._motion = reference if callable(reference) else _standing_at(reference)
         self._setup, self._dof = setup, dof
         self.first = self._reference(np.zeros(1))

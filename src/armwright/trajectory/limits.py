@@ -1,5 +1,6 @@
 """The limits that a trajectory is made for: the robot's, the caller's own, and a margin."""
 
+import functools
 import reprlib
 from dataclasses import dataclass, fields
 from typing import TypedDict
@@ -15,6 +16,7 @@ from armwright.trace import Array
 from armwright.trajectory.trajectory import LARGEST_GAP
 
 RATES = ("velocity", "acceleration", "jerk", "effort")  # the limits on a magnitude
+_FIELDS = tuple(field.name for field in fields(Limits))
 _UNITS = {"position": "{}", "velocity": "{}/s", "acceleration": "{}/s²", "jerk": "{}/s³"}
 
 
@@ -58,20 +60,19 @@ class Allowance(Limits):
             raise InputError(f"The positions have {dof} values each, but the robot has {robot.dof} joints.")
         if robot is None and options.get("max_effort") is not None:
             raise InputError("max_effort needs a robot, whose dynamics give the torques.")
-        margin = as_finite("margin", options.get("margin", 0.0))
-        if margin.ndim or not 0.0 <= margin < 1.0:
-            raise InputError(f"margin is the share of each limit to keep back, such as 0.1, not {margin}.")
-
-        unknown = np.full(dof, np.inf)
-        values = {f.name: getattr(robot.limits, f.name) if robot else unknown for f in fields(Limits)}
+        share = 1.0 - _margin(options["margin"]) if "margin" in options else 1.0
+        own = robot.limits if robot else _unlimited(dof)
+        values = {name: getattr(own, name) for name in _FIELDS}
         for name in RATES:
-            given = options.get(f"max_{name}")
-            values[name] = (1.0 - margin) * (values[name] if given is None else _limit(name, given, dof))
-        return Allowance(**values | {"lower": robot.limits.lower if robot else -unknown}, robot=robot)
+            if (given := options.get(f"max_{name}")) is not None:
+                values[name] = _limit(name, given, dof)
+            if share < 1.0:
+                values[name] = share * values[name]
+        return Allowance(**values, robot=robot)
 
     def knows(self, *names: str) -> bool:
         """Whether any joint has one of these limits."""
-        return any(np.isfinite(getattr(self, name)).any() for name in names)
+        return any(np.count_nonzero(np.isfinite(getattr(self, name))) for name in names)
 
     @property
     def has_mass(self) -> bool:
@@ -120,7 +121,23 @@ class Allowance(Limits):
         )
 
 
+@functools.lru_cache
+def _unlimited(dof: int) -> Limits:
+    """Shared between calls, so its arrays are read-only."""
+    lower, upper = np.broadcast_to(-np.inf, dof), np.broadcast_to(np.inf, dof)
+    return Limits(**dict.fromkeys(_FIELDS, upper) | {"lower": lower})
+
+
+def _margin(value: object) -> float:
+    margin = as_finite("margin", value)
+    if margin.ndim or not 0.0 <= margin < 1.0:
+        raise InputError(f"margin is the share of each limit to keep back, such as 0.1, not {margin}.")
+    return float(margin)
+
+
 def _limit(name: str, value: object, dof: int) -> Array:
+    if isinstance(value, float) and value > 0:
+        return np.array([value] * dof)
     limit = as_numbers(f"max_{name}", value).astype(float)
     if limit.shape not in ((), (1,), (dof,)) or not (limit > 0).all():
         raise InputError(

@@ -12,10 +12,11 @@ from typing import Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
+from armwright.backends import Compiled
 from armwright.backends.arguments import as_finite, batch_axes, common_batch
 from armwright.errors import InputError
 from armwright.robot.robot import Robot
-from armwright.trace import Array
+from armwright.trace import Argument, Array, Scalar
 from armwright.trajectory.limits import RATES, Allowance, InfeasibleError, LimitOptions
 from armwright.trajectory.polynomials import hermite, padded
 from armwright.trajectory.shortest import ROUNDING, shortest, verified
@@ -26,6 +27,7 @@ Planner = Callable[[State, State, float | None, Allowance], Trajectory]
 
 WITHOUT_JERK = ("velocity", "acceleration", "effort")  # for shapes whose acceleration steps
 _NAMES = ("q", "qd", "qdd")
+_START_NAMES, _GOAL_NAMES = ("q0", "qd0", "qdd0"), ("q1", "qd1", "qdd1")
 # The peak velocity, acceleration and jerk of a move by 1 in 1 s from rest to rest, by the length of a state.
 _UNIT_PEAKS = {2: (1.5, 6.0, 0.0), 3: (15 / 8, 10 / 3**0.5, 60.0)}
 
@@ -75,14 +77,28 @@ def _polynomial_move(
 ) -> Trajectory:
     if duration is None or robot is not None or limits:
         return plan_each(_limited_polynomial, start, goal, duration, robot, limits)
-    first, last, T, _ = _checked(start, goal, duration)
+    first, last, T, batch = _checked(start, goal, duration)
     assert T is not None
-    return _polynomial(first, last, T)
+    if batch:
+        return Trajectory(T[..., None] * [0.0, 1.0], hermite(T, first, last)[..., None, :, :])
+    return _polynomial(first, last, float(T))
 
 
-def _polynomial(start: State, goal: State, T: Array | float) -> Trajectory:
-    span = np.asarray(T)
-    return Trajectory(np.stack([0 * span, span], axis=-1), hermite(span, start, goal)[..., None, :, :])
+def _polynomial(start: State, goal: State, T: float) -> Trajectory:
+    by_joint = _compiled_hermite(len(start))(float(T), *start, *goal)
+    return Trajectory(np.array([0.0, T]), by_joint.T[None].copy())
+
+
+@functools.cache
+def _compiled_hermite(length: int) -> Callable[..., Array]:
+    """For states of this length. The joints are a batch axis, so one kernel serves any number of them."""
+    names = ["duration", *_START_NAMES[:length], *_GOAL_NAMES[:length]]
+    return Compiled(_hermite_of_joint, None, [Argument(name, ()) for name in names]).fast
+
+
+def _hermite_of_joint(_: None, span: Scalar, *ends: Scalar) -> Array:
+    start, goal = np.reshape(np.array(ends), (2, -1, 1))
+    return hermite(np.array(span), tuple(start), tuple(goal))[:, 0]
 
 
 def _limited_polynomial(start: State, goal: State, T: float | None, allowance: Allowance) -> Trajectory:
@@ -123,7 +139,7 @@ def plan_each(
         _require_allowed(allowance, a, "0")
         _require_allowed(allowance, b, "1")
         seconds = None if T is None else float(T)
-        if (a[0] == b[0]).all() and not np.any([*a[1:], *b[1:]]):
+        if not np.count_nonzero(a[0] != b[0]) and not np.any([*a[1:], *b[1:]]):
             return hold(a[0], seconds or 0.0)
         return planner(a, b, seconds, allowance)
 
@@ -142,24 +158,28 @@ def _checked(
     """Both states and the duration as arrays, and their batch axes."""
     if isinstance(start[0], Robot):
         raise InputError("A move takes q0 and q1 first, and the robot as a keyword: robot=robot.")
-    given = zip(_NAMES, start, goal, strict=False)
-    arrays = {
-        name + end: as_finite(name + end, x)
-        for name, *ends in given
-        for end, x in zip("01", ends, strict=True)
-    }
-    joints = arrays["q0"].shape[-1:] or (1,)
-    if joints == (0,) or any(array.size == 0 for array in arrays.values()):
-        raise InputError("A move needs at least one joint, and a batch at least one move.")
-    for name, array in arrays.items():
+    q0, q1 = as_finite("q0", start[0]), as_finite("q1", goal[0])
+    joints = q0.shape[-1:] or (1,)
+    batches: dict[str, tuple[int, ...]] = {}
+    rest = np.zeros(joints)
+
+    def per_joint(name: str, array: Array) -> Array:
+        if not array.size:
+            raise InputError("A move needs at least one joint, and a batch at least one move.")
         if not array.ndim:
-            arrays[name] = np.full((1,) if name == "q1" else joints, array)
-    batches = {name: batch_axes(name, array, joints) for name, array in arrays.items()}
+            array = np.full((1,) if name == "q1" else joints, array)
+        batches[name] = batch_axes(name, array, joints)
+        return array
+
+    def rate(name: str, value: ArrayLike) -> Array:
+        return rest if isinstance(value, float) and value == 0 else per_joint(name, as_finite(name, value))
+
+    first = per_joint("q0", q0), *map(rate, _START_NAMES[1:], start[1:])
+    last = per_joint("q1", q1), *map(rate, _GOAL_NAMES[1:], goal[1:])
     T = None if duration is None else as_finite("duration", duration)
-    if T is not None and (T < 1e-9).any():
+    if T is not None and np.count_nonzero(T < 1e-9):
         raise InputError(f"duration must be positive, and 1e-9 s at least, not {T.min():g}.")
-    values = tuple(arrays.values())
-    return values[::2], values[1::2], T, common_batch(batches | {"duration": () if T is None else T.shape})
+    return first, last, T, common_batch(batches | {"duration": () if T is None else T.shape})
 
 
 def _require_allowed(allowance: Allowance, state: State, end: str) -> None:

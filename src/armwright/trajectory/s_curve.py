@@ -1,18 +1,24 @@
 """Jerk-limited moves, which Ruckig plans. It is never given waypoints, as it would send them to a server."""
 
+import functools
+import math
+from collections.abc import Callable
+from itertools import accumulate, pairwise
 from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from armwright.backends import Compiled
 from armwright.robot.robot import Robot
-from armwright.trace import Array
+from armwright.trace import Argument, Array, Scalar, where
 from armwright.trajectory.limits import Allowance, InfeasibleError, LimitOptions
 from armwright.trajectory.point_to_point import State, plan_each
 from armwright.trajectory.shortest import shortest
 from armwright.trajectory.trajectory import Trajectory
 
-_FACTORIALS = np.array([[1.0], [1.0], [2.0], [6.0]])
+_PHASES = 8  # Ruckig's seven, and what follows them
+_INSTANT = 1e-12  # s; phases that end closer together than this end together
 _UNLIMITED = 1e4  # stands in for a limit that is unknown and not needed
 
 
@@ -66,7 +72,7 @@ def _ruckig(start: State, goal: State, T: float | None, *limits: Array) -> Traje
     task.current_position, task.current_velocity, task.current_acceleration = (x.tolist() for x in start)
     task.target_position, task.target_velocity, task.target_acceleration = (x.tolist() for x in goal)
     task.max_velocity, task.max_acceleration, task.max_jerk = (
-        np.where(np.isinf(x), _UNLIMITED, x).tolist() for x in limits
+        [_UNLIMITED if x == math.inf else x for x in limit.tolist()] for limit in limits
     )
     task.synchronization, task.minimum_duration = ruckig.Synchronization.Phase, T
     try:
@@ -80,12 +86,40 @@ def _ruckig(start: State, goal: State, T: float | None, *limits: Array) -> Traje
 
 def _as_pieces(result: Any) -> Trajectory:
     """Each joint's profile is seven phases of constant jerk; a piece ends wherever one of those does."""
-    profiles = result.profiles[0]
-    ends = np.array([profile.t for profile in profiles]).cumsum(axis=1)
-    times = np.sort(np.append(0.0, ends[ends < result.duration - 1e-12]))
-    breaks = np.concatenate([[0.0], times[1:][times[1:] - times[:-1] > 1e-12], [result.duration]])
-    middles = 0.5 * (breaks[:-1] + breaks[1:])
-    phases = (middles[:, None, None] > ends[:, :-1]).sum(axis=2)
-    jerk = np.array([profile.j for profile in profiles])[np.arange(len(profiles)), phases]
-    starts = zip(breaks[:-1].tolist(), jerk.tolist(), strict=True)
-    return Trajectory(breaks, np.array([(*result.at_time(t), own) for t, own in starts]) / _FACTORIALS)
+    profiles, duration = result.profiles[0], result.duration
+    times, values = set(), []
+    for profile in profiles:
+        begins = [0.0, *accumulate(profile.t)]
+        times.update(begins)
+        values += [*begins, *profile.p, *profile.v, *profile.a, *profile.j, 0.0]
+    inner = (t for before, t in pairwise(sorted(times)) if before + _INSTANT < t < duration - _INSTANT)
+    breaks = np.array([0.0, *inner, duration])
+    # A row for each piece and joint, so that one kernel serves any number of joints.
+    count, dof = len(breaks) - 1, len(profiles)
+    edges = breaks.repeat(dof)
+    phases = np.fromiter(values, float, len(values))[None].repeat(count, axis=0).reshape(-1, 5, _PHASES)
+    cubics = _compiled_cubic()(edges[:-dof], edges[dof:], phases)
+    return Trajectory(breaks, cubics.reshape(count, dof, 4).mT.copy())
+
+
+@functools.cache
+def _compiled_cubic() -> Callable[..., Array]:
+    arguments = [Argument("begin", ()), Argument("end", ()), Argument("phases", (5, _PHASES))]
+    return Compiled(_cubic, None, arguments).fast
+
+
+def _cubic(_: None, begin: Scalar, end: Scalar, phases: Array) -> Array:
+    """One joint's piece from `begin` to `end`, given the t, q, qd, qdd and jerk at each phase's start."""
+    current, *later = phases.T
+    for phase in later:
+        current = where(phase[0] < 0.5 * (begin + end), phase, current)
+    t, q, qd, qdd, jerk = current
+    h = begin - t
+    return np.array(
+        [
+            q + h * (qd + h * (qdd / 2 + h * jerk / 6)),
+            qd + h * (qdd + h * jerk / 2),
+            (qdd + h * jerk) / 2,
+            jerk / 6,
+        ]
+    )

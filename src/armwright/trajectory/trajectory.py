@@ -45,7 +45,7 @@ class Trajectory(Result):
                 "A trajectory needs breaks of shape (..., pieces + 1) and coefficients of shape "
                 f"(..., pieces, order, dof), not {breaks.shape} and {pieces.shape}."
             )
-        if breaks[..., 0].any() or (breaks[..., 1:] < breaks[..., :-1]).any():
+        if np.count_nonzero(breaks[..., 0]) or np.count_nonzero(breaks[..., 1:] < breaks[..., :-1]):
             raise InputError("A trajectory's breaks must start at 0 and rise.")
         batch = common_batch({"breaks": breaks.shape[:-1], "coefficients": pieces.shape[:-3]})
         self.__dict__.update(breaks=breaks, coefficients=pieces, _batch=batch)
@@ -136,8 +136,15 @@ def through(times: Array, *states: Array) -> Trajectory:
     return Trajectory(times, hermite(np.diff(times), starts, ends))
 
 
+def refuse_plan(name: str, value: object) -> None:
+    """Say what to pass in place of a `Plan`, known by its move as its class builds on this module."""
+    if not callable(value) and isinstance(getattr(value, "move", None), Trajectory):
+        raise InputError(f"{name} must be a Trajectory, not a {type(value).__name__}. Pass plan.move.")
+
+
 def require_single(name: str, move: object, dof: int) -> None:
     """Refuse all but one trajectory of `dof` joints."""
+    refuse_plan(name, move)
     if not isinstance(move, Trajectory):
         raise InputError(
             f"{name} must be a Trajectory, such as armwright.spline(waypoints), not {type(move).__name__}."
