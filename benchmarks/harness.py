@@ -33,7 +33,7 @@ class Row:
         line = f"{self.case:<62}{self._shown(self.ours):>11}"
         if self.peers is not None:
             ratio = self.peers / self.ours
-            line += f"  {self.peer:<22}{self._shown(self.peers):>10}{ratio:>8.1f}x"
+            line += f"  {self.peer:<22}{self._shown(self.peers):>10}{ratio:>8.{1 if ratio >= 1 else 3}f}x"
             if self.target:
                 line += f"  (target {self.target:g}x){'' if ratio >= self.target else '  MISS'}"
         elif self.target is not None:
