@@ -59,7 +59,10 @@ def test_in_a_browser(chromium, run, tmp_path):  # noqa: F811
         eventually(page, lambda: viewer.q[0] == -3)
         viewer.q = [-0.5, 1.0]
 
-        for label in "Target", "Frames", "Frame names", "Centres of mass", "Inertia ellipsoids":
+        press(page.get_by_label("Target", exact=True))
+        eventually(page, lambda: viewer._target.visible)
+        for label in "Frames", "Frame names", "Centres of mass", "Inertia ellipsoids":
+            page.wait_for_timeout(200)  # of changes in quick succession, viser's page sends only the last
             press(page.get_by_label(label, exact=True))
         eventually(page, lambda: ((image := picture())[..., 0] > image[..., 2] + 60).sum() > 1000)
         page.screenshot(path=tmp_path / "viewer.png")
