@@ -84,6 +84,9 @@ def test_a_file_and_its_overrides(tmp_path):
         ("version = 1\ndealy = 1", "Unknown key 'dealy'. Did you mean 'delay'"),
         ("version = 1\ndelay = true", "delay must be"),
         ("version = 1\ndelay = nan", "delay must be"),
+        ('version = 1\ndelay = "2%"', "delay must be a time"),
+        ('version = 1\nduration = "90deg"', "duration must be a time"),
+        ('version = 1\nmodel_error = "2ms"', "model_error must be"),
         ("version = 1\ntrials = 1.5", "whole number"),
         ('version = 1\ntune = "no"', "true or false"),
         ("version = 1\ndrive = 3", "a table"),
@@ -95,6 +98,17 @@ def test_a_bad_file(text, message, tmp_path):
     (path := tmp_path / "cell.toml").write_text(text)
     with pytest.raises(aw.InputError, match=f"cell.toml.*{message}"):
         read_scenario(path)
+
+
+def test_times_take_the_units_of_the_command_line(tmp_path):
+    (path := tmp_path / "cell.toml").write_text(
+        'version = 1\nrobot = "panda"\ndt = "500µs"\ncontrol_period = "1 MS"\ndelay = "2ms"\nduration = "3s"',
+        encoding="utf-8",
+    )
+    found = read_scenario(path)
+    assert [found.dt, found.control_period, found.delay, found.duration] == pytest.approx(
+        [5e-4, 1e-3, 2e-3, 3]
+    )
 
 
 def test_charts_of_a_million_steps_stay_small():

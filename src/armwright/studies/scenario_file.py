@@ -17,7 +17,8 @@ from armwright.formats.units import find_unit
 from armwright.studies.scenario import Scenario
 
 VERSION = 1
-_WITH_UNIT = re.compile(r"\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*(deg|°|%)\s*", re.IGNORECASE)
+_WITH_UNIT = re.compile(r"\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*([a-zµ°%]+)\s*", re.IGNORECASE)
+_TIMES = ("dt", "control_period", "delay", "duration")
 _TYPES = {field.name: str(field.type).removesuffix(" | None") for field in fields(Scenario)}
 _TABLE = re.compile(r"Mapping\[str, (.*)\]")
 
@@ -71,7 +72,7 @@ def _converted(kind: str, value: Any, key: str, folder: str) -> Any:
         case "int":
             require(type(value) is int, "a whole number")
         case "float":
-            return _number(value, require)
+            return _number(value, require, is_time=key in _TIMES)
         case "Values":
             return (
                 [_number(x, require) for x in value] if isinstance(value, list) else _number(value, require)
@@ -87,11 +88,14 @@ def _converted(kind: str, value: Any, key: str, folder: str) -> Any:
     return value
 
 
-def _number(value: Any, require: Callable[[bool, str], None]) -> float:
+def _number(value: Any, require: Callable[[bool, str], None], *, is_time: bool = False) -> float:
     if isinstance(value, str) and (parts := _WITH_UNIT.fullmatch(value)):
-        unit = find_unit(parts[2])
-        return float(parts[1]) * (unit.factor if unit else 0.01)
-    require(type(value) in (int, float) and abs(value) < math.inf, 'made of finite numbers, "90deg" or "20%"')
+        if (unit := find_unit(parts[2])) and unit.si == ("s" if is_time else "rad"):
+            return float(parts[1]) * unit.factor
+        if parts[2] == "%" and not is_time:
+            return float(parts[1]) * 0.01
+    wanted = 'a time such as 0.002 or "2ms"' if is_time else 'made of finite numbers, "90deg" or "20%"'
+    require(type(value) in (int, float) and abs(value) < math.inf, wanted)
     return float(value)
 
 
