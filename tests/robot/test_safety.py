@@ -79,29 +79,33 @@ def test_payloads_share_their_kernels():
 
 
 def test_a_million_calls_leak_nothing():
-    robot, q, batch, bad = aw.two_link(), np.zeros(2), np.zeros((3, 2)), np.array([np.nan, 0])
-    frame = robot.frame_names[1]
+    """In a process of its own, where no other test's threads move the counts."""
+    process = python("""
+        import contextlib, gc, sys, weakref, numpy as np, armwright as aw
+        robot, q, batch, bad = aw.two_link(), np.zeros(2), np.zeros((3, 2)), np.array([np.nan, 0])
+        frame = robot.frame_names[1]
+        watched = (q, batch, bad, frame, q.dtype, np.ndarray, "local")
 
-    def calls(count):
-        for _ in range(count):
-            robot.inverse_dynamics(q, q, q), robot.pose(q, frame), robot.jacobian(q, axes="local")
-            robot.mass_matrix(batch)
-        for _ in range(count // 250):
-            robot.pose([0, 0])
-            with pytest.raises(aw.InputError):
-                robot.mass_matrix(bad)
-        gc.collect()
+        def counts_after(calls):
+            for _ in range(calls // 4):
+                robot.inverse_dynamics(q, q, q), robot.pose(q, frame), robot.jacobian(q, axes="local")
+                robot.mass_matrix(batch)
+            for _ in range(calls // 1000):
+                robot.pose([0, 0])
+                with contextlib.suppress(aw.InputError):
+                    robot.mass_matrix(bad)
+            gc.collect()
+            return [*map(sys.getrefcount, watched), sys.getrefcount(None), sys.getallocatedblocks()]
 
-    calls(250)
-    watched = (q, batch, bad, frame, q.dtype, np.ndarray, "local")
-    counts, blocks = [sys.getrefcount(x) for x in watched], sys.getallocatedblocks()
-    nones = sys.getrefcount(None)
-    calls(250_000)
-    assert [sys.getrefcount(x) for x in watched] == counts
-    assert abs(sys.getrefcount(None) - nones) < 5000  # the interpreter's own caches move it a little
-    assert sys.getallocatedblocks() - blocks < 200
-    result = weakref.ref(robot.pose(q))
-    assert result() is None  # the caller held the only reference
+        counts_after(1000)
+        before, after = counts_after(1000), counts_after(1_000_000)
+        print(*np.subtract(after, before), weakref.ref(robot.pose(q))() is None)
+    """)
+    *references, nones, blocks, freed = process.communicate(timeout=120)[0].split()
+    assert set(references) == {"0"}
+    assert abs(int(nones)) < 500  # the interpreter's own caches move it a little
+    assert int(blocks) < 200
+    assert freed == "True"  # the caller held the only reference
 
 
 def test_a_robot_is_freed_but_its_methods_outlive_the_name():

@@ -72,3 +72,12 @@ def test_a_plan_given_for_its_move_is_told_so(ur5e):
         aw.check_trajectory(ur5e, plan)
     with pytest.raises(aw.InputError, match=r"reference must be a Trajectory, not a Plan\. Pass plan\.move"):
         aw.simulate(ur5e, None, plan)
+
+
+def test_a_plan_that_chooses_its_own_speed_needs_speed_limits():
+    robot, points = aw.two_link(), [[0.0, 0.5], [1.0, 0.5]]
+    with pytest.raises(aw.InputError, match=r"limit on the velocity of 'joint1'\. "):
+        aw.plan(robot, points, max_effort=100.0)
+    assert aw.plan(robot, points, duration=2.0, max_effort=100.0).move.duration == pytest.approx(
+        2.0, abs=0.01
+    )

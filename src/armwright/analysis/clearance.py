@@ -121,7 +121,7 @@ class Clearance:
         unread = f"The meshes of {listed(self._unread)} are missing or unreadable. " if self._unread else ""
         guessed = "Capsules from joint to joint miss what stands off that line. " if assumed else ""
         return (
-            f"Clearance is for {' and '.join(used)}, against {' and '.join(against)}. {unread}{guessed}The "
+            f"Clearance is for {' and '.join(used)}, against {' and '.join(against)}. {unread}{guessed}Any "
             "payload has no shape. Parts that are neighbours, or always overlap, are left out."
         )
 

@@ -310,7 +310,8 @@ def _matched(model: Robot, plant: Robot, lock: Mapping[str, float]) -> list[Robo
     }
     if said := [f"only the {side} has {', '.join(names)}" for side, names in lone.items() if names]:
         raise InputError(
-            f"Joints are matched by name, but {' and '.join(said)}. Rename them, or --lock them."
+            f"Joints are matched by name, but {' and '.join(said)}. "
+            "Rename them, or hold them with --lock NAME=POSITION."
         )
     plant = plant.with_joint_order(model.joint_names)
     for i in np.flatnonzero(model.model.prismatic != plant.model.prismatic):

@@ -131,6 +131,10 @@ def plan(
         move = _tool_motion(robot, points, method, duration, speed, own)
     else:
         move = _joint_motion(allowance, points, method, duration, own)
+    if not on_time and speed is None:  # as fast as the torque allows is no speed for a real arm
+        moving = np.abs(move.coefficients[:, 1:]).max(axis=(0, 1), initial=0.0) > 1e-9
+        if (unknown := moving & np.isinf(allowance.velocity)).any():
+            raise allowance.missing("A plan that chooses its own speed", ("velocity",), unknown)
     rows = resample(robot, move, rate, rounding=rounding, keep_time=on_time, **limits)
     cut = np.abs(rows.coefficients[:, 2:3]).max(initial=0.0) / (3.0 * rate**2)  # qdd / (6 rate²)
     if points.tool and rate < RATE and cut > ROUNDING:
