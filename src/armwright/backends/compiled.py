@@ -122,10 +122,8 @@ class Compiled:
 
     def _compile(self, batch: bool) -> Kernel:
         with compile_lock:
-            arrays, hidden, structure = self._bound
-            options, own = tuple(self._options.items()), len(self.arguments)
-            function, target = self._functions[batch], current_target()
-            kernel = shared_kernel(function, options, structure, self.arguments + hidden, own, target, batch)
+            arrays = self.hidden
+            kernel = shared_kernel(self._functions[batch], *self.key[1:], current_target(), batch)
             if self.plan is None and Plan.is_possible(self.arguments, arrays, kernel):
                 plan = Plan(self.arguments, arrays, kernel)
                 for shortcut in self._shortcuts:

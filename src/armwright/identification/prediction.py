@@ -9,7 +9,7 @@ from armwright.identification.log import Log
 from armwright.identification.segments import FEWEST_SAMPLES, split
 from armwright.identification.threads import serial_blas
 from armwright.identification.torque_model import Settings, TorqueModel, own_settings
-from armwright.robot.robot import Robot
+from armwright.robot.robot import Robot, require_robot
 from armwright.trace import Array
 
 
@@ -20,8 +20,7 @@ def predict_torques(
 
     The positions are filtered at `cutoff` (Hz), and the torques delayed by `delay` (s).
     """
-    if not isinstance(robot, Robot):
-        raise InputError(f"predict_torques takes a Robot first, not {robot!r}.")
+    require_robot("predict_torques", robot)
     own, model = own_settings(robot, as_positive("cutoff", cutoff)), TorqueModel(robot)
     settings = Settings(own.cutoff, own.presliding, own.stribeck_velocity, float(as_finite("delay", delay)))
     return predict(model, settings, model.own, t, q)

@@ -4,12 +4,11 @@ import contextlib
 import random
 import reprlib
 from collections.abc import Callable, Hashable
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from armwright.backends.arguments import as_finite, as_numbers, as_positive
+from armwright.backends.arguments import as_finite, as_numbers, as_positive, as_whole
 from armwright.errors import InputError
 from armwright.ik.goal import SETTINGS, Settings, is_direction
 from armwright.robot.robot import Robot
@@ -110,9 +109,9 @@ def settings(
     return Settings(
         _tolerance("tolerance", tolerance),
         _tolerance("rotation_tolerance", tolerance if rotation_tolerance is None else rotation_tolerance),
-        _whole("restarts", restarts, 0, MOST_RESTARTS),
-        _whole("iterations", iterations, 1, MOST_ITERATIONS),
-        random.Random(_whole("seed", seed, 0, 2**64)).randrange(2**24),
+        as_whole("restarts", restarts, 0, MOST_RESTARTS),
+        as_whole("iterations", iterations, 1, MOST_ITERATIONS),
+        random.Random(as_whole("seed", seed, 0, 2**64)).randrange(2**24),
         np.ones(6) if weights is None else _weights(as_tuple("weights", weights), with_axis),
         _direction((0.0, 0.0, 1.0) if tool_axis is None else as_tuple("tool_axis", tool_axis)),
     ).packed()
@@ -131,14 +130,6 @@ def _tolerance(name: str, value: Any) -> float:
             f"{name} must be at least {LEAST_TOLERANCE:g}, not {tolerance:g}, or rounding decides."
         )
     return tolerance
-
-
-def _whole(name: str, value: Any, least: int, most: int) -> int:
-    if not isinstance(value, Integral) or not least <= int(value) <= most:
-        raise InputError(
-            f"{name} must be a whole number from {least} to {most:,}, not {reprlib.repr(value)}."
-        )
-    return int(value)
 
 
 def _weights(values: tuple[float, ...], with_axis: bool) -> Array:

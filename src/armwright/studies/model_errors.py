@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright import identification
-from armwright.backends.arguments import as_finite
+from armwright.backends.arguments import as_finite, as_whole
 from armwright.errors import ArmwrightWarning, InputError, unknown_name
 from armwright.files import PathLike
 from armwright.formats.table import read_table
@@ -18,7 +18,7 @@ from armwright.model.values import as_number
 from armwright.robot.robot import Robot, require_robot
 from armwright.spatial import Inertia
 from armwright.spatial.pseudo_inertia import from_pseudo_inertia, pseudo_inertia
-from armwright.studies.work import as_count, as_seed
+from armwright.studies.work import as_seed
 from armwright.trace import Array
 
 MOST_TRIALS = 100_000
@@ -38,7 +38,7 @@ def perturbed_parameters(robot: Robot, error: float, count: int, seed: int = 0) 
     require_robot("perturbed_parameters", robot)
     if not 0 <= (error := as_number(error, "The model error")) < 1:
         raise InputError(f"The model error is a share from 0 to below 1, such as 0.2, not {error:g}.")
-    count = as_count("trials", count, 1, MOST_TRIALS)
+    count = as_whole("trials", count, 1, MOST_TRIALS)
     links, drives = split_parameters(robot.model, robot.parameters)
     size = (count, len(links) * _DRAWS_PER_LINK + drives.size)
     draws = error * np.random.default_rng(as_seed(seed)).uniform(-1.0, 1.0, size)
@@ -54,7 +54,7 @@ def fitted_parameters(
     robot: Robot, uncertainty: identification.Uncertainty | PathLike, count: int | None, seed: int
 ) -> Array:
     """Rows of parameters that are drawn from the uncertainty of the fit that gave this robot."""
-    count = as_count("trials", _USUAL_TRIALS if count is None else count, 1, MOST_TRIALS)
+    count = as_whole("trials", _USUAL_TRIALS if count is None else count, 1, MOST_TRIALS)
     if isinstance(uncertainty, str | os.PathLike):
         uncertainty = identification.read_uncertainty(uncertainty)
     if not isinstance(uncertainty, identification.Uncertainty):

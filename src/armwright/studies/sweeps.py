@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.backends.arguments import as_finite, batch_axes, common_batch
+from armwright.backends.arguments import as_finite, as_whole, batch_axes, common_batch
 from armwright.backends.cuda import Gpu, as_gpu
 from armwright.control import Controller
 from armwright.errors import InputError
 from armwright.robot.robot import Robot
 from armwright.simulation import Setup, simulate
-from armwright.studies.work import Progress, as_count, run_all
+from armwright.studies.work import Progress, run_all
 from armwright.trace import Array
 from armwright.trajectory import Trajectory
 
@@ -66,7 +66,7 @@ def sweep(
         raise InputError(f"A sweep follows a Trajectory, not {type(reference).__name__}.")
     gpu = as_gpu(device)
     chunk = (_GPU_CHUNK if gpu else _CHUNK) if chunk is None else chunk
-    chunk = as_count("chunk", chunk, 1, MOST_RUNS)
+    chunk = as_whole("chunk", chunk, 1, MOST_RUNS)
     duration = np.max(reference.duration, initial=dt) if duration is None else duration
     batches = {name: gain.shape[:-1] for name, gain in law.gains.items()}
     batches |= {"reference": reference.batch_shape, "seed": setup.seed.shape}
@@ -74,7 +74,7 @@ def sweep(
     if varied is not None:
         batches["parameters"] = batch_axes("parameters", varied, plant.parameters.shape)
     batch = common_batch(batches)
-    count = as_count("The number of runs", math.prod(batch), 1, MOST_RUNS)
+    count = as_whole("The number of runs", math.prod(batch), 1, MOST_RUNS)
     present = None if varied is None else np.abs(varied).reshape(-1, varied.shape[-1]).max(axis=0)
 
     def rows(array: Array, own_axes: int, runs: Array) -> Array:

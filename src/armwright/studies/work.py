@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
-from numbers import Integral
 from typing import TypeVar
 
+from armwright.backends.arguments import as_whole
 from armwright.errors import InputError
 
 Progress = Callable[[float], None] | None  # is told the share done
@@ -36,11 +36,5 @@ def part_of(progress: Progress, index: int, count: int) -> Progress:
     return None if progress is None else lambda share: progress((index + share) / count)
 
 
-def as_count(name: str, value: object, least: int, most: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
-        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
-    return int(value)
-
-
 def as_seed(value: object) -> int:
-    return as_count("seed", value, 0, 2**32 - 1)
+    return as_whole("seed", value, 0, 2**32 - 1)
