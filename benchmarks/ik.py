@@ -12,8 +12,8 @@ from eaik.IK_HP import HPRobot
 from roboticstoolbox.models.URDF.URDFRobot import URDF_file
 
 import armwright as aw
-from armwright.formats.table import write_table
 from armwright.mechanics.kinematics import body_poses
+from armwright.tables.table import write_table
 from benchmarks.harness import Row, fresh_process, load, race, urdf
 
 TIPS = {

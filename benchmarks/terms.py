@@ -8,7 +8,7 @@ import numpy as np
 import pinocchio as pin
 
 import armwright as aw
-from armwright.formats.table import write_table
+from armwright.tables.table import write_table
 from benchmarks.harness import Row, fresh_process, race
 from benchmarks.peers import load_arm
 

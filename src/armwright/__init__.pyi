@@ -1,13 +1,12 @@
 from .analysis.base_parameters import base_parameters as base_parameters
 from .analysis.check import check as check
 from .analysis.check_result import CheckResult as CheckResult
-from .analysis.clearance import Clearance as Clearance
-from .analysis.derive import derive as derive
 from .analysis.diff import DiffResult as DiffResult
 from .analysis.diff import diff as diff
 from .backends import get_threads as get_threads
 from .backends import set_threads as set_threads
 from .backends.cuda import Gpu as Gpu
+from .collision.clearance import Clearance as Clearance
 from .control import PID as PID
 from .control import Adaptive as Adaptive
 from .control import CartesianImpedance as CartesianImpedance
@@ -80,6 +79,7 @@ from .studies import perturbed_parameters as perturbed_parameters
 from .studies import read_scenario as read_scenario
 from .studies import sweep as sweep
 from .studies import tune as tune
+from .symbolic.derive import derive as derive
 from .trajectory import InfeasibleError as InfeasibleError
 from .trajectory import Plan as Plan
 from .trajectory import Reference as Reference

@@ -1,7 +1,7 @@
 """The exceptions and the warning that Armwright raises."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _MOST_CHOICES_LISTED = 40
 
@@ -30,6 +30,12 @@ class ArmwrightWarning(UserWarning):
     """The work went on, but the user should know how."""
 
 
+def listed(names: Sequence[str], most: int = 8) -> str:
+    """Names for a message, cut short where there are many."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + more
+
+
 def did_you_mean(name: object, choices: Iterable[str], most: int = 3) -> str:
     """A sentence with the near matches, to follow another; empty if there are none."""
     spelling = {choice.casefold(): choice for choice in choices}
@@ -41,7 +47,7 @@ def unknown_name(kind: str, name: object, choices: Iterable[str]) -> InputError:
     """The error for a name that is not among `choices`, with near matches and the valid names."""
     names = list(choices)
     hint = did_you_mean(name, names)
-    listed = ", ".join(names[:_MOST_CHOICES_LISTED]) or "none"
+    shown = ", ".join(names[:_MOST_CHOICES_LISTED]) or "none"
     if len(names) > _MOST_CHOICES_LISTED:
-        listed += f" and {len(names) - _MOST_CHOICES_LISTED} more"
-    return InputError(f"Unknown {kind} {name!r}.{hint} The choices are: {listed}.")
+        shown += f" and {len(names) - _MOST_CHOICES_LISTED} more"
+    return InputError(f"Unknown {kind} {name!r}.{hint} The choices are: {shown}.")

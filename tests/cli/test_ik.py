@@ -9,8 +9,8 @@ from support import run_json
 
 import armwright as aw
 from armwright.cli.main import main
-from armwright.formats.columns import Columns
-from armwright.formats.table import read_table
+from armwright.tables.columns import Columns
+from armwright.tables.table import read_table
 
 DOWN = ["--position", "0.4,-0.1,0.3", "--rpy", "180deg,0,90deg"]
 POSE = np.array([[0, 1, 0, 0.4], [1, 0, 0, -0.1], [0, 0, -1, 0.3], [0, 0, 0, 1]])

@@ -10,7 +10,7 @@ import armwright as aw
 from armwright.cli import terms
 from armwright.cli.commands import dynamics, fk
 from armwright.cli.main import main
-from armwright.formats.table import read_table
+from armwright.tables.table import read_table
 
 STATES = "Run 4\nt;Q1 (deg);Q2 (deg);qd1;qd2;qdd1;qdd2\n0;0;90;1;0;0;2\n\n0,5;90;-90;0;0,5;1;0\n"
 Q, QD, QDD = np.radians([[0, 90], [90, -90]]), [[1, 0], [0, 0.5]], [[0, 2], [1, 0]]

@@ -9,7 +9,7 @@ import pytest
 from support import load_quietly, random_urdf
 
 import armwright as aw
-from armwright.formats.urdf_writer import write_urdf
+from armwright.formats.urdf.writer import write_urdf
 
 HERE = Path(__file__).parent
 EXTENSION = (

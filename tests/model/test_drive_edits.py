@@ -114,7 +114,7 @@ def test_a_malformed_coupling_is_refused(coupling):
     [
         (lambda r: r.with_drives(frction=1), "Did you mean 'friction'"),
         (lambda r: r.with_drives(["mount"], friction=1), "Unknown free joint"),
-        (lambda r: r.with_drives(friction=[1, 2]), "friction must be 4 numbers"),
+        (lambda r: r.with_drives(friction=[1, 2]), "friction must be one value, or one for each of the 4"),
         (lambda r: r.with_drives(friction=-1), "negative friction"),
         (lambda r: r.with_drives(friction=np.nan), "finite"),
         (lambda r: r.with_drives(gear_ratio=0), "gear_ratio other than 0"),

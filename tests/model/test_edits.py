@@ -121,3 +121,30 @@ def test_an_attached_part_brings_its_tip_and_its_edits(robot):
 def test_bad_edits_are_refused(robot, edit, cause):
     with pytest.raises(aw.InputError, match=cause):
         edit(robot)
+
+
+def test_limits_can_be_set_and_survive_saving(tmp_path):
+    robot = aw.two_link().with_limits(effort=[30, 10], velocity=2, jerk=[50])
+    robot = robot.with_limits(robot.joint_names[1], lower=-1, upper=2, velocity=np.inf)
+    aw.save(robot, tmp_path / "arm.urdf")
+    for limits in robot.limits, load_quietly(tmp_path / "arm.urdf").limits:
+        assert limits.effort.tolist() == [30, 10]
+        assert limits.velocity.tolist() == [2, np.inf]
+        assert limits.jerk.tolist() == [50, 50]
+        assert (limits.lower.tolist(), limits.upper.tolist()) == ([-np.inf, -1], [np.inf, 2])
+
+
+@pytest.mark.parametrize(
+    ("limits", "cause"),
+    [
+        ({"effort": 0}, "must be positive"),
+        ({"velocity": [1, np.nan]}, "nan"),
+        ({"effort": [1, 2, 3]}, "each of the 2 joints"),
+        ({"lower": 1, "upper": 1}, "with_locked"),
+        ({"lower": 2, "upper": 1}, "no position"),
+        ({"joints": ["knee"], "effort": 1}, "Unknown free joint 'knee'"),
+    ],
+)
+def test_limits_that_mean_nothing_are_refused(limits, cause):
+    with pytest.raises(aw.InputError, match=cause):
+        aw.two_link().with_limits(**limits)

@@ -14,7 +14,7 @@ from armwright.model.model import WORLD, Model
 from armwright.model.parameters import LINK_UNITS, split_parameters
 from armwright.robot.robot import Robot, require_robot
 from armwright.spatial import Transform, cross
-from armwright.trace import Array
+from armwright.values import Array
 
 MOST_MOVING_JOINTS = 150
 _ROUNDED_ANGLE = 5e-3  # rad; 3.14 is π, and 1.57 is π/2

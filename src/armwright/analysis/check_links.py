@@ -7,10 +7,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from armwright.analysis.check_result import Finding, Severity
+from armwright.errors import listed
 from armwright.model.cautions import inertia_fault
 from armwright.model.description import Link
 from armwright.model.model import WORLD
-from armwright.model.tree import Tree, listed
+from armwright.model.tree import Tree
 from armwright.robot.robot import Robot
 
 _DENSEST = 22_600.0  # kg/m^3, osmium

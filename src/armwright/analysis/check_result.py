@@ -4,29 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import get_args
 
-from armwright.model.description import Description, Joint, Link
-from armwright.model.tree import listed
-
-Severity = Literal["error", "warning", "note"]
-
-
-@dataclass(frozen=True)
-class Finding:
-    """One thing that `check` has to say."""
-
-    severity: Severity  # an error makes results wrong; a warning may; a note is for the record
-    code: str  # the kind of finding, such as "inertia"
-    subject: str  # the name of the link, joint or robot
-    message: str
-
-    @staticmethod
-    def on(part: Link | Joint | Description, severity: Severity, code: str, predicate: str) -> Finding:
-        return Finding(severity, code, part.name, f"{part.label} {predicate}")
-
-    def __str__(self) -> str:
-        return f"{self.severity} [{self.code}] {self.message}"
+from armwright.errors import listed
+from armwright.findings import Finding as Finding
+from armwright.findings import Severity as Severity
 
 
 @dataclass(frozen=True)

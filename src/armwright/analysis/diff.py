@@ -7,17 +7,16 @@ import numpy as np
 
 from armwright.analysis.check import as_robot
 from armwright.analysis.diff_blame import Difference, Pair, axis_gap, blame, drive_differences, pose_gap
-from armwright.errors import InputError
+from armwright.errors import InputError, listed
 from armwright.formats.reading import Source
 from armwright.mechanics.dynamics import inverse_dynamics
 from armwright.mechanics.kinematics import body_poses
 from armwright.model.drive import HIDDEN_TERMS
 from armwright.model.model import WORLD, Model
 from armwright.model.sampling import sampled_poses
-from armwright.model.tree import listed
 from armwright.model.values import as_number
 from armwright.robot.robot import Robot
-from armwright.trace import Array
+from armwright.values import Array
 
 _STATES = 16  # few enough that running the mechanics on floats beats compiling them
 _SMALLEST_SCALE = 1e-6  # of the largest torque of all, below which a joint's torque is only rounding

@@ -7,7 +7,7 @@ import numpy as np
 
 from armwright.backends.kernel import Kernel
 from armwright.backends.threads import get_threads, run_until_failure
-from armwright.trace import Array
+from armwright.values import Array
 
 SECONDS_WORTH_A_THREAD = 1.5e-4  # waking one costs tens of microseconds
 _LONGEST_PIECE = 2e-3  # s; bounds the wait after Ctrl-C

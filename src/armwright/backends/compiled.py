@@ -9,7 +9,19 @@ from typing import Any, NoReturn
 import numpy as np
 
 from armwright.backends import batch as batches
-from armwright.backends.arguments import (
+from armwright.backends.kernel import Kernel, shared_kernel
+from armwright.backends.llvm.elementary import LARGEST_ANGLE
+from armwright.backends.llvm.jit import compile_lock, current_target
+from armwright.backends.plan import Plan
+from armwright.backends.shortcut import Shortcut
+from armwright.errors import InputError
+from armwright.foreign import handler
+from armwright.trace import Argument, is_tracing
+from armwright.trace.arrays import call_from_numpy
+from armwright.trace.loops import Rows
+from armwright.trace.trees import flatten, unflatten
+from armwright.values import (
+    Array,
     allocate,
     as_numbers,
     batch_axes,
@@ -17,17 +29,6 @@ from armwright.backends.arguments import (
     in_row,
     require_finite,
 )
-from armwright.backends.foreign import handler
-from armwright.backends.kernel import Kernel, shared_kernel
-from armwright.backends.llvm.elementary import LARGEST_ANGLE
-from armwright.backends.llvm.jit import compile_lock, current_target
-from armwright.backends.plan import Plan
-from armwright.backends.shortcut import Shortcut
-from armwright.errors import InputError
-from armwright.trace import Argument, Array, is_tracing
-from armwright.trace.arrays import call_from_numpy
-from armwright.trace.loops import Rows
-from armwright.trace.trees import flatten, unflatten
 
 # Raises the error for a state whose arguments are finite and whose result is not, if it knows the cause.
 # It gets that state's arguments by name, and the words that say which row of the batch it is.

@@ -13,13 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from armwright.backends.arguments import batch_axes, common_batch
 from armwright.backends.compiled import Compiled
 from armwright.errors import InputError
-from armwright.trace import Argument, Array, Program
+from armwright.trace import Argument, Program
 from armwright.trace.derivatives import Linearisation
 from armwright.trace.program import trace_with_context
 from armwright.trace.trees import Structure, flatten, unflatten
+from armwright.values import Array, batch_axes, common_batch
 
 Options = tuple[tuple[str, Hashable], ...]
 Mask = tuple[bool, ...]  # one for each argument

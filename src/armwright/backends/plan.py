@@ -11,7 +11,8 @@ import numpy as np
 
 from armwright.backends.batch import SECONDS_WORTH_A_THREAD
 from armwright.backends.kernel import Kernel
-from armwright.trace import Argument, Array
+from armwright.trace import Argument
+from armwright.values import Array
 
 MOST_SLOTS = 24
 MOST_AXES = 3

@@ -12,7 +12,7 @@ from armwright.errors import InputError
 from armwright.files import check_output
 
 if TYPE_CHECKING:
-    from armwright.analysis.clearance import Clearance
+    from armwright.collision.clearance import Clearance
     from armwright.robot.robot import Robot
 
 
@@ -25,7 +25,7 @@ def add_clearance_options(parser: argparse.ArgumentParser) -> None:
 
 
 def clearance_of(args: argparse.Namespace, robot: Robot) -> Clearance:
-    from armwright.analysis.clearance import Clearance
+    from armwright.collision.clearance import Clearance
 
     return Clearance(robot, radius=args.radius, floor=args.floor, box=args.box, cell=args.cell)
 

@@ -11,8 +11,8 @@ from armwright.cli.values import numbers
 from armwright.errors import ArmwrightWarning, InputError
 
 if TYPE_CHECKING:
-    from armwright.formats.columns import Quantity
     from armwright.robot.robot import Robot
+    from armwright.tables.columns import Quantity
     from armwright.trace import Array
 
 _MEANINGS: dict[Quantity, str] = {
@@ -34,8 +34,8 @@ class States:
     """What is typed holds for every row of a file. A file's missing columns are never taken as 0."""
 
     def __init__(self, args: argparse.Namespace, robot: Robot) -> None:
-        from armwright.formats.columns import Columns
-        from armwright.formats.table import read_table
+        from armwright.tables.columns import Columns
+        from armwright.tables.table import read_table
 
         self.args, self.robot = args, robot
         self.columns = None if args.states is None else Columns(read_table(args.states))

@@ -74,7 +74,7 @@ def show_terms(states: States, terms: Mapping[str, Term], default: Sequence[str]
         print(f"warning: the times are left out. {error}", file=sys.stderr)
 
     if args.output:
-        from armwright.formats.table import write_table
+        from armwright.tables.table import write_table
 
         write_table(args.output, *_side_by_side(wanted, values, times, count), inputs)
     if args.json:

@@ -4,7 +4,6 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 
 import numpy as np
 
-from armwright.backends.arguments import as_finite, as_positive
 from armwright.control.cancelling import Cancelling
 from armwright.control.controller import Gains, Memory, State, gain
 from armwright.control.default_gains import sampled_masses
@@ -15,10 +14,11 @@ from armwright.mechanics.newton_euler import body_motions
 from armwright.model.model import Model
 from armwright.model.parameters import DRIVE_UNITS, parameters_of
 from armwright.spatial import Inertia
-from armwright.trace import Array, Scalar, clip, less, maximum, where
+from armwright.trace import Scalar, clip, less, maximum, where
 from armwright.trace.derivatives import vjp
 from armwright.trajectory import Reference
 from armwright.trajectory.trajectory import REST
+from armwright.values import Array, as_finite, as_positive
 
 _G = 9.81  # m/s^2: the acceleration at which `adaptation` is stated, whatever the gravity
 _HEADROOM = 4.0  # a link's step shrinks once its ∫ a² dm is this many times its weight's

@@ -13,20 +13,9 @@ from armwright.mechanics.dynamics import gravity_torque
 from armwright.mechanics.friction import creeping_sign, friction_along
 from armwright.mechanics.mass import mass_matrix
 from armwright.model.model import Model
-from armwright.trace import (
-    Array,
-    Scalar,
-    any_of,
-    clip,
-    less,
-    logical_and,
-    maximum,
-    minimum,
-    sign,
-    when,
-    where,
-)
+from armwright.trace import Scalar, any_of, clip, less, logical_and, maximum, minimum, sign, when, where
 from armwright.trajectory import Reference
+from armwright.values import Array
 
 _STICKING_BAND = {False: 1e-3, True: 2e-4}  # rad, m: the most error at which dry friction is not all paid
 _STIFFEST = 0.1  # (rad a period)², of the spring that compensation makes if the friction is not there

@@ -12,14 +12,15 @@ from armwright.errors import InputError
 from armwright.mechanics import kinematics
 from armwright.mechanics.dexterity import moving_coordinates, task_rows
 from armwright.mechanics.dynamics import frictionless_torque
-from armwright.mechanics.linear import factorise
 from armwright.mechanics.mass_solver import factorise_mass
 from armwright.model.sampling import sampled_poses
+from armwright.numerics.ldl import factorise
 from armwright.robot.robot import Robot
 from armwright.robot.terms import Axes
 from armwright.spatial.poses import rotation_log
-from armwright.trace import Array, Scalar, maximum, minimum, sqrt
+from armwright.trace import Scalar, maximum, minimum, sqrt
 from armwright.trajectory import Reference
+from armwright.values import Array
 
 _SINGULAR = 0.025  # a direction with well under this share of the usual mobility is left to the posture
 _REFINEMENTS = 5

@@ -9,8 +9,9 @@ from armwright.control.controller import Gains, Memory, State, gain
 from armwright.control.tuned import require_flags
 from armwright.errors import InputError
 from armwright.mechanics.dynamics import frictionless_torque
-from armwright.trace import Array, Scalar, less, logical_and, where
+from armwright.trace import Scalar, less, logical_and, where
 from armwright.trajectory import Reference
+from armwright.values import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,14 +13,14 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.backends.arguments import as_finite, batch_axes, common_batch
 from armwright.control.fingerprint import fingerprint, is_ours
 from armwright.control.user_code import call_method, checked_result
 from armwright.errors import InputError
 from armwright.robot.robot import Robot, require_robot
-from armwright.trace import Array, Scalar, is_tracing
+from armwright.trace import Scalar, is_tracing
 from armwright.trace.trees import Structure, flatten
 from armwright.trajectory import Reference
+from armwright.values import Array, as_finite, batch_axes, common_batch
 
 Gains: TypeAlias = Any  # given as a scalar or an array whose last axis is the joints; kept as such an array
 Memory: TypeAlias = Any  # None, or a tree of arrays of fixed shape

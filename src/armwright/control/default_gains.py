@@ -5,7 +5,7 @@ import numpy as np
 from armwright.mechanics.singularity import require_regular_mass
 from armwright.model.sampling import sampled_poses
 from armwright.robot.robot import Robot
-from armwright.trace import Array
+from armwright.values import Array
 
 BANDWIDTH = 15.0  # rad/s; computed torque then has kp = 225 and kd = 30
 PERIOD = 1e-3  # s

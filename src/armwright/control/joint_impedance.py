@@ -6,8 +6,9 @@ from armwright.control.controller import Gains, Memory, State, gain
 from armwright.control.default_gains import pid_gains
 from armwright.control.tuned import Tuned
 from armwright.mechanics.dynamics import passive_torque
-from armwright.trace import Array, Scalar
+from armwright.trace import Scalar
 from armwright.trajectory import Reference
+from armwright.values import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,9 @@ import numpy as np
 from armwright.control.controller import Gains, Memory, State, gain
 from armwright.control.wrapper import Wrapper
 from armwright.model.sampling import sampled_poses
-from armwright.trace import Array, Scalar, clip, equal, less_equal, logical_and, maximum, minimum, sqrt, where
+from armwright.trace import Scalar, clip, equal, less_equal, logical_and, maximum, minimum, sqrt, where
 from armwright.trajectory import Reference
+from armwright.values import Array
 
 _ACCELERATION = {False: 20.0, True: 5.0}  # rad/s^2, m/s^2; for a joint with no limit of its own
 _LEAST_SPARE = 0.1  # of the torque limit, taken to be left even where gravity needs it all

@@ -9,7 +9,8 @@ import numpy as np
 from armwright.model.model import Model
 from armwright.spatial import Inertia
 from armwright.spatial.pseudo_inertia import from_pseudo_inertia
-from armwright.trace import Array, Scalar, maximum, sqrt
+from armwright.trace import Scalar, maximum, sqrt
+from armwright.values import Array
 
 LOWER = np.tril_indices(4)
 _MASS_LAST = np.ix_([1, 2, 3, 0], [1, 2, 3, 0])

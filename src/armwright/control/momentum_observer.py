@@ -9,9 +9,10 @@ from armwright.control.tuned import require_flags
 from armwright.control.wrapper import Wrapper
 from armwright.mechanics.dynamics import frictionless_torque, gravity_torque
 from armwright.mechanics.friction import friction_compensation
-from armwright.trace import Array, Scalar, clip, exp
+from armwright.trace import Scalar, clip, exp
 from armwright.trace.derivatives import jvp, vjp
 from armwright.trajectory import Reference
+from armwright.values import Array
 
 _BANDWIDTHS = {False: 4.0, True: 1.0}  # the default cut-off, for an estimate that is watched or fed back
 

@@ -9,8 +9,9 @@ from armwright.control.default_gains import pid_gains
 from armwright.control.tuned import Tuned
 from armwright.mechanics.dynamics import gravity_torque
 from armwright.mechanics.friction import friction_compensation
-from armwright.trace import Array, Scalar, exp
+from armwright.trace import Scalar, exp
 from armwright.trajectory import Reference
+from armwright.values import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,6 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from armwright.backends.arguments import as_positive
 from armwright.control.cancelling import Cancelling
 from armwright.control.controller import Gains, Memory, State, gain
 from armwright.control.default_gains import sampled_masses
@@ -12,8 +11,9 @@ from armwright.errors import InputError
 from armwright.mechanics.dynamics import frictionless_torque
 from armwright.model.parameters import LINK_UNITS
 from armwright.model.sampling import sampled_poses
-from armwright.trace import Array, Scalar, clip
+from armwright.trace import Scalar, clip
 from armwright.trajectory import Reference
+from armwright.values import Array, as_positive
 
 # The motions that the default gains are made for, where the arm's limits are no lower; for rad and for m.
 _SPEED = {False: 2.0, True: 0.5}

@@ -4,13 +4,13 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from armwright.backends.arguments import as_positive
 from armwright.control.controller import Controller
 from armwright.control.default_gains import BANDWIDTH, PERIOD
 from armwright.errors import InputError
 from armwright.mechanics.dynamics import gravity_torque
 from armwright.mechanics.friction import friction_compensation
-from armwright.trace import Array, less, logical_and, where
+from armwright.trace import less, logical_and, where
+from armwright.values import Array, as_positive
 
 _FASTEST = 0.2  # rad a period; a critically damped loop this fast still bears a period of delay
 

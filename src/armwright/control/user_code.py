@@ -9,9 +9,10 @@ import numpy as np
 
 from armwright.control.fingerprint import fingerprint
 from armwright.errors import InputError
-from armwright.trace import Array, Expr, is_tracing
+from armwright.trace import Expr, is_tracing
 from armwright.trace.arrays import call_with_numpy
 from armwright.trace.trees import Structure, flatten, scalars_of, unflatten
+from armwright.values import Array
 
 _WAY_OUT = "or set `traced = False` in the class to run it as plain Python"
 

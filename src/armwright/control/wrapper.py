@@ -7,7 +7,7 @@ from armwright.control.controller import Controller, Memory
 from armwright.control.default_gains import BANDWIDTH, PERIOD
 from armwright.control.tuned import Tuned
 from armwright.errors import InputError
-from armwright.trace import Array
+from armwright.values import Array
 
 _DEFAULTS = {"bandwidth": BANDWIDTH, "period": PERIOD, "gravity": True}
 

@@ -26,8 +26,8 @@ from armwright.export.rendering import render
 from armwright.export.text import require_name
 from armwright.files import PathLike
 from armwright.robot.robot import Robot
-from armwright.trace import Array
 from armwright.trajectory import Trajectory
+from armwright.values import Array
 
 # What the templates call their own things, where that could be a prefix and a public name.
 _PRIVATE = {

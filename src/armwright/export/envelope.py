@@ -9,20 +9,18 @@ from typing import TypedDict
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.backends.arguments import as_numbers, as_positive
 from armwright.backends.c import FLOAT, Precision
 from armwright.control import Controller, State
 from armwright.control.default_gains import PERIOD, sampled_masses
 from armwright.control.fingerprint import is_ours
 from armwright.control.tuned import Tuned
-from armwright.errors import InputError, unknown_name
+from armwright.errors import InputError, listed, unknown_name
 from armwright.model.model import Limits
 from armwright.model.sampling import sampled_poses
-from armwright.model.tree import listed
 from armwright.robot.robot import Robot
-from armwright.trace import Array
 from armwright.trajectory import Reference
 from armwright.trajectory.limits import Allowance
+from armwright.values import Array, as_numbers, as_positive
 
 _MARGIN = {False: 0.05, True: 0.005}  # rad, m; an arm that rests on its stop can read a little past it
 _OVERSPEED = 1.25  # a motion that is planned at the velocity limit overshoots it a little

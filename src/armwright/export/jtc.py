@@ -15,12 +15,12 @@ from armwright.export.law import require_exportable
 from armwright.export.rendering import render
 from armwright.export.text import require_word
 from armwright.files import PathLike
-from armwright.formats.joint_trajectory import STATE_FIELDS, format_joint_trajectory
 from armwright.robot.robot import Robot
-from armwright.trace import Array
+from armwright.tables.joint_trajectory import STATE_FIELDS, format_joint_trajectory
 from armwright.trajectory import Trajectory, resample
 from armwright.trajectory.limits import Allowance
 from armwright.trajectory.resampling import RATE
+from armwright.values import Array
 
 # The gains of each law that are in the stock controller's units.
 _AS_PID = {

@@ -20,9 +20,9 @@ from armwright.export.routines import Port, Routine, renamed, routine
 from armwright.export.text import identifiers
 from armwright.mechanics.dynamics import gravity_torque
 from armwright.robot.robot import Robot
-from armwright.trace import Array
 from armwright.trace.trees import as_vector, from_vector
 from armwright.trajectory import Reference
+from armwright.values import Array
 
 
 @dataclass(frozen=True, eq=False)

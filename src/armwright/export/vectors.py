@@ -13,9 +13,9 @@ from armwright.export.functions import ExportedFunction
 from armwright.export.law import ExportedLaw
 from armwright.model.model import Model
 from armwright.model.sampling import sampled_poses
-from armwright.trace import Array
 from armwright.trace.trees import as_vector
 from armwright.trajectory import Reference
+from armwright.values import Array
 
 _RUNS, _STEPS, _CALLS = 3, 8, 4
 _ERROR = 1e-3  # rad or m; small, as a torque at its limit would hide a mistake

@@ -12,7 +12,7 @@ from armwright.model.description import Description, Joint, JointKind, Link, Not
 from armwright.model.tree import Tree, fresh_name
 from armwright.model.values import LARGEST, placed
 from armwright.spatial import Inertia, Transform, cross, rotation_rpy, rotation_z, skew
-from armwright.trace import Array
+from armwright.values import Array
 
 TENSOR_ENTRIES = ("ixx", "ixy", "ixz", "iyy", "iyz", "izz")
 LARGEST_RADIANS = 9.5  # a turn and a half; no one writes more for a fixed rotation

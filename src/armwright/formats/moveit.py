@@ -4,11 +4,10 @@ import warnings
 from dataclasses import replace
 from typing import Any
 
-from armwright.errors import ArmwrightWarning, InputError, unknown_name
+from armwright.errors import ArmwrightWarning, InputError, listed, unknown_name
 from armwright.files import PathLike
-from armwright.formats.yaml_file import read_yaml, yaml_number
 from armwright.model.description import Description, Joint
-from armwright.model.tree import listed
+from armwright.tables.ros_yaml import read_yaml, yaml_number
 
 # Each key's flag, and the limit that it sets. Pilz's planner adds a deceleration, which is negative.
 _KEYS = {
@@ -73,5 +72,4 @@ def _limited(joint: Joint, entry: Any, label: str) -> Joint:
             raise InputError(f"{label}: {key} must be positive, not {value:g}.")
         elif value:
             given[name] = min(abs(value), given.get(name, abs(value)))
-    kind = "revolute" if joint.kind == "continuous" and given.keys() & {"lower", "upper"} else joint.kind
-    return replace(joint, kind=kind, limits=replace(joint.limits, **given))
+    return joint.with_limits(**given)

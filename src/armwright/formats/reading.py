@@ -10,9 +10,9 @@ from armwright.errors import DescriptionError, InputError, unknown_name
 from armwright.files import PathLike
 from armwright.formats.assets import MOST_BYTES, read_bytes
 from armwright.formats.dh import read_dh
-from armwright.formats.mjcf import read_mjcf
-from armwright.formats.sdf import read_sdf
-from armwright.formats.urdf import read_urdf
+from armwright.formats.mjcf.reader import read_mjcf
+from armwright.formats.sdf.reader import read_sdf
+from armwright.formats.urdf.reader import read_urdf
 from armwright.formats.xacro import expand_xacro
 from armwright.formats.xml import Node, parse_xml
 from armwright.model.description import BUILT_IN, Description

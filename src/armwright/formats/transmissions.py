@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from armwright.errors import DescriptionError
+from armwright.errors import DescriptionError, listed
 from armwright.formats.xml import Node, set_attributes
 from armwright.model.description import Description, Drive, Joint, Note
-from armwright.model.tree import listed
 
 _FRICTION_AT_JOINTS = "transmission"  # the code of a note that a coupling was left out for friction's sake
 _DRAKE_ROTOR, _DRAKE_RATIO = "actuator/drake:rotor_inertia", "actuator/drake:gear_ratio"

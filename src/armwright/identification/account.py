@@ -13,7 +13,7 @@ from armwright.identification.log import Log
 from armwright.identification.problem import FOLDS, Problem
 from armwright.identification.segments import BAND, Segment, inner, stride
 from armwright.identification.torque_model import Motion, own_settings
-from armwright.trace import Array
+from armwright.values import Array
 
 _NEAR = 0.1  # of the spread of the states: a state so near a training one is a repeat of it
 _PROBES, _MOST_STATES = 200, 40_000

@@ -19,7 +19,7 @@ from armwright.identification.prior import has_mass
 from armwright.identification.problem import NEGLIGIBLE, Problem
 from armwright.identification.segments import BAND, inner
 from armwright.identification.torque_model import Motion, TorqueModel
-from armwright.trace import Array
+from armwright.values import Array
 
 _SAMPLES = 600
 _MOVING = 0.05  # of the arm's top speed

@@ -15,7 +15,7 @@ import numpy as np
 from armwright.identification.filters import window_means
 from armwright.identification.segments import Segment, inner, stride
 from armwright.identification.torque_model import SPRING, TERMS, Motion, Settings, TorqueModel
-from armwright.trace import Array
+from armwright.values import Array
 
 _VALUES_AT_ONCE = 2_000_000  # of the regressor
 _ROWS_AT_ONCE = 2_000  # windows that are gathered before they are sorted into parts

@@ -11,16 +11,15 @@ from numpy.typing import ArrayLike
 from scipy.optimize import minimize
 
 from armwright.analysis.base_parameters import BaseParameters, base_parameters
-from armwright.analysis.clearance import Clearance
-from armwright.backends.arguments import as_finite, as_positive
+from armwright.collision.clearance import Clearance
 from armwright.errors import InputError
 from armwright.identification.excitation_space import Space
 from armwright.identification.threads import serial_blas
 from armwright.results import Result
 from armwright.robot.robot import Robot
-from armwright.trace import Array
 from armwright.trajectory import Trajectory, TrajectoryCheck, check_trajectory
 from armwright.trajectory.limits import Allowance, InfeasibleError, LimitOptions
+from armwright.values import Array, as_finite, as_positive
 
 MOST_JOINTS, MOST_HARMONICS = 16, 20
 _RANDOM_MOTIONS = 25

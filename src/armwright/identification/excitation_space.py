@@ -12,11 +12,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from armwright.analysis.clearance import Clearance
+from armwright.collision.clearance import Clearance
 from armwright.robot.robot import Robot
-from armwright.trace import Array
 from armwright.trajectory import Trajectory, check_trajectory, fourier
 from armwright.trajectory.limits import Allowance, InfeasibleError, LimitOptions
+from armwright.values import Array
 
 _SAMPLES_PER_WAVE = 24
 _AIM = 0.95  # of each limit, which leaves room for the peaks between samples

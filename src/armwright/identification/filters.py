@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from armwright.trace import Array
+from armwright.values import Array
 
 _ORDER = 4  # of a Butterworth filter that is run forwards and backwards
 _SETTLING = 5.0  # periods of the cut-off, after which its impulse response is below 1e-5

@@ -27,7 +27,7 @@ from armwright.results import Result
 from armwright.robot.loading import save
 from armwright.robot.robot import Robot
 from armwright.spatial import Inertia
-from armwright.trace import Array
+from armwright.values import Array
 
 _CLEAR = 3.0  # deviations by which a spring's compliance must differ from 0 to be kept
 

@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.analysis.base_parameters import base_parameters
-from armwright.backends.arguments import as_positive
-from armwright.errors import ArmwrightError, ArmwrightWarning, InputError, unknown_name
+from armwright.errors import ArmwrightError, ArmwrightWarning, InputError, listed, unknown_name
 from armwright.identification import selection
 from armwright.identification.account import repeated_share
 from armwright.identification.diagnosis import find_mistakes, suggest_coupling
@@ -26,8 +25,8 @@ from armwright.identification.segments import Segment, usable_segments
 from armwright.identification.threads import serial_blas
 from armwright.identification.torque_model import TorqueModel
 from armwright.identification.uncertainty import PARTS
-from armwright.model.tree import listed
 from armwright.robot.robot import Robot
+from armwright.values import as_positive
 
 MOST_MOVING_JOINTS = 20
 METHODS = ("consistent", "wls", "ols")

@@ -7,9 +7,8 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from armwright.backends.arguments import as_finite
 from armwright.errors import InputError
-from armwright.trace import Array
+from armwright.values import Array, as_finite
 
 SIGNALS = ("q", "tau", "qd", "q_motor")
 

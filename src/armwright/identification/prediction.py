@@ -3,14 +3,13 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.backends.arguments import as_finite, as_positive
 from armwright.errors import InputError
 from armwright.identification.log import Log
 from armwright.identification.segments import FEWEST_SAMPLES, split
 from armwright.identification.threads import serial_blas
 from armwright.identification.torque_model import Settings, TorqueModel, own_settings
 from armwright.robot.robot import Robot, require_robot
-from armwright.trace import Array
+from armwright.values import Array, as_finite, as_positive
 
 
 def predict_torques(

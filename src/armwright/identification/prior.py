@@ -15,7 +15,7 @@ from armwright.model.model import WORLD, Model
 from armwright.model.parameters import LINK_UNITS
 from armwright.spatial import Inertia
 from armwright.spatial.pseudo_inertia import from_pseudo_inertia, pseudo_inertia
-from armwright.trace import Array
+from armwright.values import Array
 
 PER_LINK = len(LINK_UNITS)
 LINK_SPREAD = 0.25  # of a link's pseudo-inertia, relative to itself

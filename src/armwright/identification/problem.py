@@ -13,7 +13,7 @@ from armwright.identification.prior import Body, Prior, build_prior
 from armwright.identification.segments import Segment
 from armwright.identification.solver import nearest_physical, posterior_root, ridge, whitened
 from armwright.identification.torque_model import Settings, TorqueModel
-from armwright.trace import Array
+from armwright.values import Array
 
 FOLDS = 4
 NEGLIGIBLE = 0.01  # of a joint's RMS torque: errors below it are no reason to change anything

@@ -10,18 +10,16 @@ from typing import cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.backends.arguments import as_finite, as_positive
-from armwright.errors import InputError, unknown_name
+from armwright.errors import InputError, listed, unknown_name
 from armwright.files import PathLike
-from armwright.formats.bags import is_bag, read_bag
-from armwright.formats.columns import QUANTITIES, TIME_NAMES, Columns, Quantity
-from armwright.formats.npz import read_npz
-from armwright.formats.table import read_table
-from armwright.formats.units import find_unit
 from armwright.identification.log import Log
-from armwright.model.tree import listed
 from armwright.robot.robot import Robot
-from armwright.trace import Array
+from armwright.tables.bags import is_bag, read_bag
+from armwright.tables.columns import QUANTITIES, TIME_NAMES, Columns, Quantity
+from armwright.tables.npz import read_npz
+from armwright.tables.table import read_table
+from armwright.units import find_unit
+from armwright.values import Array, as_finite, as_positive
 
 Names = str | int | Sequence[str | int]
 

@@ -12,7 +12,7 @@ from armwright.errors import InputError
 from armwright.identification.filters import window_means
 from armwright.identification.log import SIGNALS, Log
 from armwright.robot.robot import Robot
-from armwright.trace import Array
+from armwright.values import Array
 
 BAND = 10.0  # Hz; above it an arm is no longer rigid bodies
 _EDGE = 0.25  # s at each end of a segment, where the filter lacks its past or future

@@ -21,7 +21,7 @@ from armwright.identification.problem import NEGLIGIBLE, Problem, Solution, typi
 from armwright.identification.segments import BAND, Segment, inner
 from armwright.identification.torque_model import FURTHER_TERMS, TERMS, Settings, TorqueModel, own_settings
 from armwright.spatial.pseudo_inertia import from_pseudo_inertia
-from armwright.trace import Array
+from armwright.values import Array
 
 _EXCERPT, _PIECES = 12_000, 8  # samples on which settings are compared, and the stretches they come in
 _CUTOFFS = (40.0, 28.0, 20.0, 14.0, 10.0, 7.0, 5.0, 3.5, 2.5, 1.8, 1.25)  # Hz

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from armwright.errors import ArmwrightError
 from armwright.identification.prior import PER_LINK, SYMMETRIC, Bounds, Prior
-from armwright.trace import Array
+from armwright.values import Array
 
 _INSIDE = 1e-5  # of a link's own size: how far its pseudo-inertia is kept from singular
 _IDENTITY = np.trace(SYMMETRIC, axis1=1, axis2=2)

@@ -19,7 +19,8 @@ from armwright.mechanics.friction import dry_level, viscous_slope
 from armwright.model.model import Drives
 from armwright.model.parameters import DRIVE_UNITS, LINK_UNITS
 from armwright.robot.robot import Robot
-from armwright.trace import Argument, Array, exp, scan, sign
+from armwright.trace import Argument, exp, scan, sign
+from armwright.values import Array
 
 FURTHER_TERMS = ("stiction", "root_friction", "load_friction", "offset")
 TERMS = (*DRIVE_UNITS, *FURTHER_TERMS)

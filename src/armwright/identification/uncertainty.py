@@ -17,7 +17,7 @@ from armwright.identification.problem import Solution
 from armwright.identification.solver import nearest_physical
 from armwright.identification.threads import serial_blas
 from armwright.robot.robot import Robot
-from armwright.trace import Array
+from armwright.values import Array
 
 PARTS = 16  # that the jackknife leaves out in turn
 STUDENT_95 = 2.131  # with 15 degrees of freedom

@@ -25,7 +25,7 @@ from armwright.ik.methods import DAMPED
 from armwright.ik.result import Branches
 from armwright.ik.solve import solve_ik
 from armwright.robot.robot import Robot
-from armwright.trace import Array
+from armwright.values import Array
 
 RESTARTS = 255
 _IN_LANES = partial(enumeration.branches, lanes=EIGHT)

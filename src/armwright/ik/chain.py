@@ -11,7 +11,8 @@ from armwright.errors import InputError
 from armwright.mechanics import kinematics
 from armwright.model.model import Model
 from armwright.spatial import Transform
-from armwright.trace import Array, Scalar, clip, less, rint, where
+from armwright.trace import Scalar, clip, less, rint, where
+from armwright.values import Array
 
 TURN = 2 * math.pi
 _MARGIN = 1e-12  # rad or m; keeps answers strictly inside the limits

@@ -6,18 +6,8 @@ from typing import NamedTuple
 from armwright.ik.goal import Goal
 from armwright.ik.lanes import ONE, Lanes
 from armwright.ik.methods import DAMPED, Method
-from armwright.trace import (
-    Array,
-    Scalar,
-    clip,
-    less,
-    less_equal,
-    logical_and,
-    logical_not,
-    logical_or,
-    scan,
-    where,
-)
+from armwright.trace import Scalar, clip, less, less_equal, logical_and, logical_not, logical_or, scan, where
+from armwright.values import Array
 
 _WORTHWHILE = 0.9  # within tolerance, refining ends with a step that leaves more than this share of the cost
 _THRIVING = 0.99  # a step that leaves less than this share of the cost is making headway

@@ -11,7 +11,8 @@ from armwright.ik.goal import Goal
 from armwright.ik.lanes import Lanes
 from armwright.ik.methods import damped
 from armwright.ik.result import Cause
-from armwright.trace import Array, Scalar, less, less_equal, logical_not, scan, where
+from armwright.trace import Scalar, less, less_equal, logical_not, scan, where
+from armwright.values import Array
 
 # Trials are numbered, and share one loop to keep the compiled code small. The first two settle, under the
 # user's weights, from the start and from the best attempt. The next ones try the target without joint

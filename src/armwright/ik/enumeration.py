@@ -16,7 +16,6 @@ from armwright.ik.result import Branches
 from armwright.ik.search import attempt
 from armwright.model.model import Model
 from armwright.trace import (
-    Array,
     Scalar,
     any_of,
     equal,
@@ -28,6 +27,7 @@ from armwright.trace import (
     scan,
     where,
 )
+from armwright.values import Array
 
 MOST_FOUND = 16  # the most solutions that six turning joints can have
 _SAME_BY_FORMULA, _SAME_BY_ITERATION = 1e-6, 1e-3  # rad; branches that are closer than this are one

@@ -15,18 +15,8 @@ from armwright.ik.methods.pseudo_inverse import shortened
 from armwright.ik.preferences import self_motion
 from armwright.model.model import Model
 from armwright.robot.robot import Robot
-from armwright.trace import (
-    Argument,
-    Array,
-    Scalar,
-    all_of,
-    less,
-    less_equal,
-    logical_and,
-    logical_not,
-    scan,
-    where,
-)
+from armwright.trace import Argument, Scalar, all_of, less, less_equal, logical_and, logical_not, scan, where
+from armwright.values import Array
 
 _REFINE = 1e-4  # of the tolerance, so that differences of the path are smooth
 _ROUNDING = 1e-9  # m or rad

@@ -11,7 +11,8 @@ import numpy as np
 from armwright.ik.chain import Chain
 from armwright.spatial import Transform, cross
 from armwright.spatial.poses import is_rigid, log_and_derivative, rigid_transform
-from armwright.trace import Argument, Array, Scalar, atan2, less, less_equal, logical_and, sqrt, where
+from armwright.trace import Argument, Scalar, atan2, less, less_equal, logical_and, sqrt, where
+from armwright.values import Array
 
 SETTINGS = Argument("settings", (14,), shared=True)
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from armwright.backends.arguments import as_finite, as_numbers, as_positive, as_whole
 from armwright.errors import InputError
 from armwright.ik.goal import SETTINGS, Settings, is_direction
 from armwright.robot.robot import Robot
 from armwright.spatial.poses import pose_matrices, require_rigid
-from armwright.trace import Argument, Array
+from armwright.trace import Argument
+from armwright.values import Array, as_finite, as_numbers, as_positive, as_whole
 
 TOLERANCE = 1e-6  # m and rad
 LEAST_TOLERANCE = 1e-14

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from armwright.trace import Array, Scalar, any_lane, equal, lane, less, logical_and, spread, where
+from armwright.trace import Scalar, any_lane, equal, lane, less, logical_and, spread, where
+from armwright.values import Array
 
 
 @dataclass(frozen=True)

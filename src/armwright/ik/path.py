@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.backends.arguments import as_finite, as_positive
 from armwright.errors import InputError
 from armwright.ik import path_error
 from armwright.ik.branches import ik_branches
@@ -20,7 +19,7 @@ from armwright.ik.solve import solve_ik
 from armwright.ik.steering import steered
 from armwright.robot.robot import Robot
 from armwright.spatial.poses import require_rigid
-from armwright.trace import Array
+from armwright.values import Array, as_finite, as_positive
 
 MAX_STEP = 0.25  # rad or m
 _OTHER_STARTS = 16  # where weights leave no branches to list

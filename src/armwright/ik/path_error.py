@@ -5,7 +5,7 @@ import numpy as np
 from armwright.errors import ArmwrightError
 from armwright.ik.chain import Chain
 from armwright.ik.result import Cause, IKResult
-from armwright.trace import Array
+from armwright.values import Array
 
 
 class PathError(ArmwrightError):

@@ -12,10 +12,9 @@ from armwright.ik.methods.damped import damped_solution
 from armwright.ik.methods.pseudo_inverse import shortened
 from armwright.ik.result import Cause, IKResult
 from armwright.ik.search import verdict
-from armwright.mechanics.linear import factorise
 from armwright.model.model import Model
+from armwright.numerics.ldl import factorise
 from armwright.trace import (
-    Array,
     Scalar,
     equal,
     less,
@@ -27,6 +26,7 @@ from armwright.trace import (
     sqrt,
     where,
 )
+from armwright.values import Array
 
 _SLIDES, _CORRECTIONS = 200, 10
 _LONGEST_SLIDE, _SHORTEST_SLIDE = 0.3, 1e-5  # rad

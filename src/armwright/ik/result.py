@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from armwright.backends.foreign import on_host
-from armwright.trace import Array
+from armwright.foreign import on_host
+from armwright.values import Array
 
 
 class Cause(IntEnum):

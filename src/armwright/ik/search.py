@@ -10,17 +10,8 @@ from armwright.ik.lanes import ONE, Lanes
 from armwright.ik.methods import METHODS, Method
 from armwright.ik.result import Cause, IKResult
 from armwright.model.model import Model
-from armwright.trace import (
-    Array,
-    Scalar,
-    equal,
-    less,
-    less_equal,
-    logical_and,
-    scan,
-    sqrt,
-    where,
-)
+from armwright.trace import Scalar, equal, less, less_equal, logical_and, scan, sqrt, where
+from armwright.values import Array
 
 _NEAR = 0.4  # rad, or as much of a distance for the arm's size
 _NEAR_RESTARTS = 7.0

@@ -9,11 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.backends import Compiled
-from armwright.backends.arguments import as_finite, batch_axes
 from armwright.backends.cuda import Gpu, as_gpu
 from armwright.backends.cuda.offloaded import Offloaded
-from armwright.backends.foreign import is_foreign
 from armwright.errors import InputError, unknown_name
+from armwright.foreign import is_foreign
 from armwright.ik.chain import Chain
 from armwright.ik.goal import Settings
 from armwright.ik.inputs import (
@@ -34,7 +33,8 @@ from armwright.ik.result import IKResult
 from armwright.ik.search import search
 from armwright.model.model import Model
 from armwright.robot.robot import Robot
-from armwright.trace import Argument, Array
+from armwright.trace import Argument
+from armwright.values import Array, as_finite, batch_axes
 
 RESTARTS = 199
 _FLOAT32_TOLERANCE = 1e-5

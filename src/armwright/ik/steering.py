@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from armwright.ik.follower import Follower, Run
-from armwright.trace import Array
+from armwright.values import Array
 
 _PUSHES = (2.0, 8.0)  # away from the limits, in rad for each unit of distance
 _BACK_UP = (0.3, 16.0)  # the least and most distance

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from armwright.errors import InputError
+from armwright.errors import InputError, listed
 from armwright.files import PathLike
-from armwright.formats.columns import Columns
-from armwright.formats.table import read_table
-from armwright.model.tree import listed
 from armwright.spatial.poses import is_unit_quaternion, looks_like_degrees, poses_from
-from armwright.trace import Array
+from armwright.tables.columns import Columns
+from armwright.tables.table import read_table
+from armwright.values import Array
 
 # The names that each column of a group may have; the first is the one that messages use.
 _POSITION = [(c, f"p{c}", f"pos_{c}", f"position_{c}") for c in "xyz"]

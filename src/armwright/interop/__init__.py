@@ -1,1 +1,1 @@
-"""PyTorch, JAX and CuPy arrays in compiled calls. `backends.foreign` loads a module on meeting its kind."""
+"""PyTorch, JAX and CuPy arrays in compiled calls. `foreign` loads a module on meeting its kind."""

@@ -7,10 +7,10 @@ import cupy
 import numpy as np
 
 from armwright.backends import Compiled
-from armwright.backends.arguments import as_numbers
 from armwright.backends.operation import Operation
 from armwright.errors import InputError
 from armwright.interop.device import Library, run_on_device
+from armwright.values import as_numbers
 
 _LIBRARY = Library(
     place=lambda x: (x.device.id, cupy.cuda.get_current_stream().ptr),

@@ -21,11 +21,11 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from armwright.backends import Compiled
-from armwright.backends.arguments import as_numbers
 from armwright.backends.operation import Operation
 from armwright.errors import InputError
 from armwright.interop.device import kernel_on
 from armwright.trace.trees import Structure
+from armwright.values import as_numbers
 
 _primitive = Primitive("armwright")  # its operands all have the same batch axes
 _primitive.multiple_results = True

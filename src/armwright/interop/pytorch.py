@@ -14,11 +14,11 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from armwright.backends import Compiled
-from armwright.backends.arguments import as_numbers
 from armwright.backends.methods import native_methods
 from armwright.backends.operation import Operation
 from armwright.errors import InputError
 from armwright.interop.device import Library, run_on_device
+from armwright.values import as_numbers
 
 Owner = TypeVar("Owner")
 _PLAIN = {Tensor, torch.nn.Parameter}

@@ -7,11 +7,11 @@ import reprlib
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from armwright.backends.arguments import as_positive, as_whole
 from armwright.errors import InputError
 from armwright.extras import import_extra
 from armwright.files import PathLike
 from armwright.robot.robot import Robot
+from armwright.values import as_positive, as_whole
 
 if TYPE_CHECKING:
     from armwright.learning.solver import LearnedIK

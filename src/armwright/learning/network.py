@@ -17,7 +17,7 @@ from armwright.mechanics.kinematics import frame_pose
 from armwright.model.model import Model
 from armwright.robot.robot import Robot
 from armwright.spatial.poses import rotation_log
-from armwright.trace import Array
+from armwright.values import Array
 
 PASSES = 8
 _WIDTH, _BLOCKS = 128, 4

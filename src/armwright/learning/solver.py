@@ -10,14 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from armwright.backends.arguments import as_finite, as_whole, batch_axes
-from armwright.backends.foreign import on_host
 from armwright.files import PathLike
+from armwright.foreign import on_host
 from armwright.ik import IKResult, solve_ik
 from armwright.learning.network import Network
 from armwright.learning.weights import write_weights
 from armwright.spatial.poses import pose_matrices, require_rigid
-from armwright.trace import Array
+from armwright.values import Array, as_finite, as_whole, batch_axes
 
 PROPOSALS = 16
 MOST_PROPOSALS = 100_000_000  # over all targets

@@ -11,7 +11,7 @@ from armwright.errors import InputError
 from armwright.files import PathLike, write_bytes
 from armwright.learning.network import Network, new_network
 from armwright.robot.robot import Robot
-from armwright.trace import Array
+from armwright.values import Array
 
 _FORMAT, _VERSION = "armwright learned ik", "1"
 _PROBES = 16

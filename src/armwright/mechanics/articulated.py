@@ -8,13 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from armwright.mechanics.joints import Placement, felt_by_parent, placements
-from armwright.mechanics.linear import invert_pivot
 from armwright.mechanics.regrouping import regrouped_inertias
 from armwright.mechanics.twins import Twins, find_twins
 from armwright.model.model import WORLD, Body, Model
+from armwright.numerics.ldl import invert_pivot
 from armwright.spatial import Inertia, cross, skew
 from armwright.spatial.inertia import rotate_symmetric, symmetric
-from armwright.trace import Array, Scalar
+from armwright.trace import Scalar
+from armwright.values import Array
 
 
 @dataclass(frozen=True)

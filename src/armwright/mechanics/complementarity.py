@@ -7,7 +7,6 @@ import numpy as np
 from armwright.mechanics.mass_solver import factorise_joint_matrix
 from armwright.model.model import Model
 from armwright.trace import (
-    Array,
     Scalar,
     all_of,
     equal,
@@ -18,6 +17,7 @@ from armwright.trace import (
     scan,
     where,
 )
+from armwright.values import Array
 
 _SLACK = 1e-9  # a stuck drive holds this share more than its friction, so that rounding cannot cause a cycle
 

@@ -22,9 +22,9 @@ from armwright.mechanics.wrenches import Wrenches, external_torque
 from armwright.model.model import Model
 from armwright.model.parameters import parameters_of, with_parameters
 from armwright.spatial import Transform, skew
-from armwright.trace import Array
 from armwright.trace.derivatives import Linearisation, jacobian
 from armwright.trace.stacks import Layout, stack_rows
+from armwright.values import Array
 
 
 @dataclass(frozen=True, eq=False)

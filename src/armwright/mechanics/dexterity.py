@@ -8,9 +8,10 @@ import numpy as np
 
 from armwright.errors import InputError, unknown_name
 from armwright.mechanics.kinematics import jacobian
-from armwright.mechanics.linear import factorise
 from armwright.model.model import Model
-from armwright.trace import Array, Scalar, all_of, less, less_equal, minimum, scan, sqrt, where
+from armwright.numerics.ldl import factorise
+from armwright.trace import Scalar, all_of, less, less_equal, minimum, scan, sqrt, where
+from armwright.values import Array
 
 DIRECTIONS = ("x", "y", "z", "rx", "ry", "rz")
 _TASKS = {"pose": "x y z rx ry rz", "position": "x y z", "orientation": "rx ry rz"}

@@ -7,9 +7,9 @@ from armwright.mechanics.mass_solver import factorise_mass
 from armwright.mechanics.newton_euler import rigid_torque
 from armwright.mechanics.wrenches import Wrenches, external_torque
 from armwright.model.model import Model
-from armwright.trace import Array
 from armwright.trace.derivatives import Linearisation
 from armwright.trace.stacks import Layout, stack_rows
+from armwright.values import Array
 
 
 def frictionless_torque(model: Model, q: Array, qd: Array, qdd: Array) -> Array:

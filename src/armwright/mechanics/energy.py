@@ -6,8 +6,9 @@ from armwright.errors import InputError
 from armwright.mechanics.dynamics import frictionless_torque
 from armwright.mechanics.kinematics import body_poses
 from armwright.model.model import Model
-from armwright.trace import Array, Scalar
+from armwright.trace import Scalar
 from armwright.trace.derivatives import jacobian, jvp
+from armwright.values import Array
 
 
 def first_moment(model: Model, q: Array) -> Array:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from armwright.model.model import Drives
-from armwright.trace import Array, clip, exp, maximum, sign, sqrt
+from armwright.trace import clip, exp, maximum, sign, sqrt
+from armwright.values import Array
 
 _CREEP = 1e-6  # rad/s or m/s
 _STILL = 1e-12  # below this speed the square-root term is linear, so that its slope is finite

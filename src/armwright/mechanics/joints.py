@@ -7,8 +7,9 @@ import numpy as np
 
 from armwright.model.model import Body, Model
 from armwright.spatial import Inertia, Transform, cross, rotation_z
-from armwright.trace import Array, Scalar, lane
+from armwright.trace import Scalar, lane
 from armwright.trace.trees import as_vector, from_vector
+from armwright.values import Array
 
 Z = np.array([0.0, 0.0, 1.0])  # every joint's axis, in its body's frame
 

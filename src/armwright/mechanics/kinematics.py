@@ -6,8 +6,8 @@ from armwright.errors import unknown_name
 from armwright.mechanics.joints import placements
 from armwright.model.model import WORLD, Model
 from armwright.spatial import Transform, cross
-from armwright.trace import Array
 from armwright.trace.derivatives import jvp
+from armwright.values import Array
 
 _AXES = ("world", "local")
 

@@ -11,7 +11,8 @@ from armwright.mechanics.regrouping import regrouped_inertias
 from armwright.mechanics.twins import find_twins
 from armwright.model.model import WORLD, Body, Model
 from armwright.spatial import Inertia, Transform, cross
-from armwright.trace import Array, Scalar
+from armwright.trace import Scalar
+from armwright.values import Array
 
 _DEEP = 6.5  # the mean depth of the bodies above which the methods for long chains take fewer operations
 

@@ -3,11 +3,12 @@
 import numpy as np
 
 from armwright.mechanics.articulated import ArticulatedFactors, factorise_articulated
-from armwright.mechanics.linear import Factors, factorise
 from armwright.mechanics.mass import is_deep, mass_matrix
 from armwright.mechanics.twins import find_twins
 from armwright.model.model import WORLD, Model
-from armwright.trace import Array, Scalar
+from armwright.numerics.ldl import Factors, factorise
+from armwright.trace import Scalar
+from armwright.values import Array
 
 _ROUNDING = 1e-13  # a pivot below this share of the inertia that went into it is rounding error
 

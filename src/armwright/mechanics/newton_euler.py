@@ -10,7 +10,7 @@ from armwright.mechanics.regrouping import regrouped_inertias
 from armwright.mechanics.twins import find_twins
 from armwright.model.model import WORLD, Model
 from armwright.spatial import Inertia, cross, skew
-from armwright.trace import Array
+from armwright.values import Array
 
 Wrench = tuple[Array, Array]  # force, and torque about the body's origin
 

@@ -6,7 +6,7 @@ from armwright.errors import SingularError
 from armwright.mechanics.mass import mass_matrix
 from armwright.mechanics.mass_solver import factorise_joint_matrix
 from armwright.model.model import Model
-from armwright.trace import Array
+from armwright.values import Array
 
 
 def require_regular_mass(model: Model, q: Array, where: str = "") -> None:

@@ -6,8 +6,9 @@ from armwright.mechanics.dexterity import damped_inverse, task_rows
 from armwright.mechanics.kinematics import jacobian
 from armwright.mechanics.mass_solver import factorise_mass
 from armwright.model.model import Model
-from armwright.trace import Array, Scalar
+from armwright.trace import Scalar
 from armwright.trace.stacks import Layout, stack_rows
+from armwright.values import Array
 
 
 def task_terms(

@@ -15,9 +15,10 @@ import numpy as np
 from armwright.mechanics.joints import TwinRoot
 from armwright.mechanics.regrouping import regrouped_inertias
 from armwright.model.model import WORLD, Body, Model
-from armwright.trace import Array, lane, spread
+from armwright.trace import lane, spread
 from armwright.trace.lanes import lanes_are_spare
 from armwright.trace.trees import as_vector, from_vector
+from armwright.values import Array
 
 _LEAST_PAIRS = 4  # fewer do not repay the packing
 

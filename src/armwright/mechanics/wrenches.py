@@ -9,7 +9,7 @@ from armwright.mechanics.kinematics import body_poses, check_axes, rotate_pair, 
 from armwright.mechanics.newton_euler import body_motions, carried_wrenches, inertial_wrench
 from armwright.model.model import WORLD, Model
 from armwright.spatial import Transform, cross
-from armwright.trace import Array
+from armwright.values import Array
 
 Wrenches = Mapping[str, Array]  # by frame: the force at its origin, then the torque
 

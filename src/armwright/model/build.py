@@ -5,17 +5,17 @@ from dataclasses import fields, replace
 
 import numpy as np
 
-from armwright.errors import DescriptionError, unknown_name
+from armwright.errors import DescriptionError, listed, unknown_name
 from armwright.model.coupling import Coupling
 from armwright.model.description import Description
 from armwright.model.drive import TERMS, Drive
 from armwright.model.drive_lumping import lumped_drives
 from armwright.model.model import WORLD, Body, Drives, Frame, Limits, Model
 from armwright.model.tips import find_tips
-from armwright.model.tree import Tree, listed
+from armwright.model.tree import Tree
 from armwright.model.values import placed
 from armwright.spatial import Inertia, Transform, rotation_z_to
-from armwright.trace import Array
+from armwright.values import Array
 
 _WORST_COUPLING = 1e8  # condition number
 _NO_MASS = Inertia()

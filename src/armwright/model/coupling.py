@@ -6,9 +6,9 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from armwright.errors import DescriptionError, InputError, unknown_name
+from armwright.errors import DescriptionError, InputError, listed, unknown_name
 from armwright.model.description import Description, Joint, Mimic
-from armwright.model.tree import Tree, listed
+from armwright.model.tree import Tree
 from armwright.model.values import LARGEST
 
 

@@ -29,7 +29,7 @@ from armwright.model.values import (
     as_transform,
 )
 from armwright.spatial import Inertia, Transform, rotation_z, rotation_z_to
-from armwright.trace import Array
+from armwright.values import Array
 
 JointKind = Literal["revolute", "continuous", "prismatic", "fixed"]
 _JOINT_KINDS = get_args(JointKind)
@@ -183,6 +183,12 @@ class Joint(_Named):
         joint = object.__new__(Joint)
         joint._set(**{**vars(self), "drive": drive.checked(self.label)})
         return joint
+
+    def with_limits(self, **limits: float) -> Joint:
+        """With these of its limits replaced. A continuous joint that gets a range is revolute."""
+        bounded = any(abs(limits.get(end, math.inf)) < math.inf for end in ("lower", "upper"))
+        kind = "revolute" if self.kind == "continuous" and bounded else self.kind
+        return replace(self, kind=kind, limits=replace(self.limits, **limits))
 
     def transform(self, position: float) -> Transform:
         """T_parent_child with the joint at `position`."""

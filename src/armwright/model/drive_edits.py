@@ -4,24 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.errors import InputError, unknown_name
 from armwright.model.description import Description
 from armwright.model.drive import TERMS, Drive
 from armwright.model.values import as_array
-from armwright.trace import Array
+from armwright.values import per_joint
 
 
-def set_terms(
-    description: Description, free: Sequence[str], joints: Sequence[str], terms: Mapping[str, ArrayLike]
-) -> Description:
-    for kind, names, choices in (("free joint", joints, free), ("drive term", terms, TERMS)):
-        for name in names:
-            if name not in choices:
-                raise unknown_name(kind, name, choices)
-    values: dict[str, Any] = {term: _one_each(term, value, len(joints)) for term, value in terms.items()}
+def set_terms(description: Description, joints: Sequence[str], terms: Mapping[str, ArrayLike]) -> Description:
+    if strangers := [term for term in terms if term not in TERMS]:
+        raise unknown_name("drive term", strangers[0], TERMS)
+    values: dict[str, Any] = {term: per_joint(term, value, len(joints)) for term, value in terms.items()}
     drives = _drives(description)
     changed = {
         name: replace(drives[name], **{t: x[i] for t, x in values.items()}) for i, name in enumerate(joints)
@@ -30,7 +25,7 @@ def set_terms(
 
 
 def regear(description: Description, free: Sequence[str], ratio: ArrayLike) -> Description:
-    ratios, drives = _one_each("The gear ratio", ratio, len(free)), _drives(description)
+    ratios, drives = per_joint("The gear ratio", ratio, len(free)), _drives(description)
     if not ratios.all():
         raise InputError("A gear ratio cannot be 0.")
     return description.with_drives(
@@ -48,11 +43,6 @@ def set_transmission(description: Description, free: Sequence[str], matrix: Arra
         coupling = tuple((other, R[i, j] / R[i, i]) for j, other in enumerate(free) if j != i)
         drives[name] = replace(drives[name], gear_ratio=R[i, i], coupling=coupling)
     return description.with_drives(drives)
-
-
-def _one_each(what: str, value: ArrayLike, count: int) -> Array:
-    single = np.isscalar(value) or getattr(value, "shape", None) == ()
-    return np.full(count, as_array(value, (), what)) if single else as_array(value, (count,), what)
 
 
 def _drives(description: Description) -> dict[str, Drive]:

@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 
-from armwright.errors import unknown_name
+from armwright.errors import listed, unknown_name
 from armwright.model.coupling import Coupling
 from armwright.model.description import Joint
 from armwright.model.drive import Drive
-from armwright.model.tree import Tree, listed
+from armwright.model.tree import Tree
 
 Row = Mapping[str, float]  # a drive's coordinate, as shares of the free joints
 

@@ -1,23 +1,39 @@
 """Edits of a description. Each returns a new one."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from armwright.errors import InputError
+from armwright.errors import InputError, listed
 from armwright.model.coupling import Coupling
 from armwright.model.description import MISSING_MESH, Description, Drive, Joint, Link
 from armwright.model.drive_lumping import lumped_drives
 from armwright.model.tips import find_tips
-from armwright.model.tree import Tree, fresh_name, listed
+from armwright.model.tree import Tree, fresh_name
 from armwright.spatial import Transform
+from armwright.values import per_joint
 
 
 def rigid(description: Description) -> Description:
     return description.with_drives({joint.name: Drive() for joint in description.joints})
+
+
+def set_limits(description: Description, names: Sequence[str], limits: Mapping[str, Any]) -> Description:
+    """Each limit is one value, or one for each of the named joints."""
+    values = {key: per_joint(key, value, len(names), finite=False) for key, value in limits.items()}
+    joints = {joint.name: joint for joint in description.joints}
+    for i, name in enumerate(names):
+        given = {key: float(value[i]) for key, value in values.items()}
+        if none := [key for key in given if key not in ("lower", "upper") and given[key] <= 0]:
+            raise InputError(f"{none[0]} must be positive, or inf for no limit, not {given[none[0]]:g}.")
+        joint = joints[name] = joints[name].with_limits(**given)
+        if joint.limits.lower == joint.limits.upper:
+            raise InputError(f"{joint.label} would have no range. To hold it still, use with_locked.")
+    return replace(description, joints=tuple(joints.values()))
 
 
 def lock(description: Description, positions: Mapping[str, float]) -> Description:

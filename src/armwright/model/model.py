@@ -11,7 +11,8 @@ import numpy as np
 
 from armwright.errors import InputError, unknown_name
 from armwright.spatial import Inertia, Transform, snap
-from armwright.trace import Array, is_present
+from armwright.trace import is_present
+from armwright.values import Array
 
 WORLD = -1  # the index of the fixed base among bodies
 
@@ -115,6 +116,10 @@ class Model:
         """For each free joint, whether it slides."""
         sliding = {body.joint for body in self.bodies if body.prismatic}
         return np.array([name in sliding for name in self.joint_names], dtype=bool)
+
+    def by_kind(self, revolute: float, prismatic: float) -> Array:
+        """For each free joint, the value for its kind."""
+        return np.where(self.prismatic, prismatic, revolute)
 
     def frame(self, name: str | None = None) -> Frame:
         """The frame of that name, or the tip."""

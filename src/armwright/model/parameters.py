@@ -14,7 +14,7 @@ from armwright.model.cautions import inertia_fault
 from armwright.model.description import Description, Joint, Link
 from armwright.model.model import Model
 from armwright.spatial import Inertia
-from armwright.trace import Array
+from armwright.values import Array
 
 LINK_UNITS = {
     "m": "kg",

@@ -3,7 +3,7 @@
 import numpy as np
 
 from armwright.model.model import Model
-from armwright.trace import Array
+from armwright.values import Array
 
 
 def sampled_poses(model: Model, count: int = 256, homing: bool = True) -> Array:

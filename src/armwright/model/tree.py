@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from armwright.errors import DescriptionError, unknown_name
+from armwright.errors import DescriptionError, listed, unknown_name
 from armwright.model.description import Description, Joint, Link
 
 MOST_LINKS = 10_000
@@ -68,13 +68,6 @@ def check_size(place: str, links: int, moving_joints: int = 0) -> None:
     ):
         if count > most:
             raise DescriptionError(f"{place or 'The robot'} has {count:,} {kind}; the limit is {most:,}.")
-
-
-def listed(names: Sequence[str], most: int = 8) -> str:
-    """Names for a message, cut short where there are many."""
-    return ", ".join(map(repr, names[:most])) + (
-        f" and {len(names) - most} more" if len(names) > most else ""
-    )
 
 
 def fresh_name(wanted: str, taken: set[str]) -> str:

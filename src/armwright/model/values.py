@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from armwright.backends.foreign import as_numpy
 from armwright.errors import DescriptionError, InputError
+from armwright.foreign import as_numpy
 from armwright.spatial import Inertia, Transform
 from armwright.spatial.inertia import symmetric
-from armwright.trace import Array
+from armwright.values import Array
 
 LARGEST = 1e15  # in SI units; products of such numbers still cannot overflow
 _ROUNDING = 1e-14

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from armwright.report.page import Html, chart
-from armwright.trace import Array
+from armwright.values import Array
 
 POINTS = 160_000  # on a page; beside plotly's own 5 MB they keep it under 10 MB
 # The first six are safe for colour-blind eyes.

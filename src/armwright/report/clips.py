@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from armwright.simulation import Run
-from armwright.trace import Array
 from armwright.trajectory import Trajectory
+from armwright.values import Array
 
 _SAMPLES = 20_001  # of a trajectory, besides its breaks
 _FARTHEST = 1e6  # rad or m; a joint beyond it has run away

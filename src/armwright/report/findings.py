@@ -7,7 +7,7 @@ import numpy as np
 from armwright.simulation import Run
 from armwright.studies import Comparison
 from armwright.studies.tuning import ASSUMED_NOISE, HEADROOM
-from armwright.trace import Array
+from armwright.values import Array
 
 _ALIKE = 1.25  # errors within this factor do not decide between two controllers
 _ALIKE_WHEN_TUNED = 1.5  # a search stops about this far short of the best gains

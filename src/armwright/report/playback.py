@@ -13,7 +13,7 @@ from armwright.report.page import Html, static
 from armwright.report.scene import GHOST, TOOL, Scene, scene_of
 from armwright.report.solids import Solid
 from armwright.robot.robot import Robot
-from armwright.trace import Array
+from armwright.values import Array
 
 _POSITIONS = 100_000  # on a page; 0.5 MB
 _FACES = 60_000  # so that 16 bits nearly always number a solid's vertices; 0.8 MB

@@ -14,9 +14,9 @@ from armwright.identification import Excitation, Fit
 from armwright.robot.robot import Robot
 from armwright.simulation import Run
 from armwright.studies import Comparison, Summary
-from armwright.trace import Array
 from armwright.trajectory import Plan, Trajectory
 from armwright.trajectory.resampling import RATE
+from armwright.values import Array
 
 _MOST_ROWS = 10_000_000  # sampled from a trajectory
 

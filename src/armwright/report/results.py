@@ -8,8 +8,6 @@ import numpy as np
 
 from armwright.errors import InputError
 from armwright.files import PathLike, check_output, write_bytes, write_text
-from armwright.formats.columns import joint_headers
-from armwright.formats.table import write_table
 from armwright.identification import Excitation, Fit
 from armwright.report.comparison import comparison_page
 from armwright.report.excitation import excitation_page
@@ -20,6 +18,8 @@ from armwright.report.records import record_of
 from armwright.robot.robot import Robot
 from armwright.simulation import Run
 from armwright.studies import Comparison
+from armwright.tables.columns import joint_headers
+from armwright.tables.table import write_table
 from armwright.trajectory import Plan, Trajectory
 
 VERSION = 1  # of the CSV and .npz layouts

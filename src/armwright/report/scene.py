@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from armwright.analysis.clearance_capsules import default_radius, link_capsules
+from armwright.collision.capsules import default_radius, link_capsules
 from armwright.formats.assets import find_asset
 from armwright.mechanics.kinematics import body_poses
 from armwright.model.description import Link, Shape
@@ -18,7 +18,7 @@ from armwright.report import solids
 from armwright.report.solids import Solid
 from armwright.robot.robot import Robot
 from armwright.spatial import Transform
-from armwright.trace import Array
+from armwright.values import Array
 
 LINK, JOINT, TOOL, GHOST = (0.8, 0.82, 0.85), (0.0, 0.45, 0.7), (0.84, 0.37, 0.0), (0.0, 0.62, 0.45)
 _BASE = (0.36, 0.39, 0.44)

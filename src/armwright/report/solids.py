@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from armwright.formats.meshes import read_meshes
 from armwright.model.description import Shape
 from armwright.spatial import Transform, rotation_z_to
-from armwright.trace import Array
+from armwright.values import Array
 
 Colour = tuple[float, ...]  # red, green and blue, from 0 to 1
 

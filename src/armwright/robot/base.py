@@ -11,7 +11,8 @@ from armwright.errors import InputError
 from armwright.model.build import build_model
 from armwright.model.description import Description
 from armwright.model.model import Limits, Model
-from armwright.trace import Argument, Array
+from armwright.trace import Argument
+from armwright.values import Array
 
 
 class RobotBase:

@@ -6,7 +6,7 @@ from armwright.backends import native
 from armwright.mechanics import derivatives
 from armwright.mechanics.derivatives import ForwardDynamicsDerivatives, InverseDynamicsDerivatives
 from armwright.robot.terms import Axes, Terms, WrenchesLike, explain_singular_mass
-from armwright.trace import Array
+from armwright.values import Array
 
 
 class Derivatives(Terms):

@@ -8,7 +8,8 @@ from armwright.mechanics.wrenches import joint_wrenches
 from armwright.model.model import Model
 from armwright.robot.kinematics import explain_singular_task
 from armwright.robot.terms import Axes, Terms, WrenchesLike, explain_singular_mass
-from armwright.trace import Array, Scalar
+from armwright.trace import Scalar
+from armwright.values import Array
 
 _UNDAMPED = 0.0
 

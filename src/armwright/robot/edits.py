@@ -1,19 +1,19 @@
 """Edits. Each returns a new robot and leaves the old one as it was."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Self
 
 from numpy.typing import ArrayLike
 
-from armwright.errors import InputError
+from armwright.errors import InputError, unknown_name
 from armwright.formats.reading import Source, read_description
 from armwright.model import drive_edits, edits
 from armwright.model.cautions import cautions, inertia_fault, lock_notes, warn_of
 from armwright.model.values import as_array, as_body, as_transform
 from armwright.robot.base import RobotBase
 from armwright.spatial import Transform
-from armwright.trace import Array
+from armwright.values import Array
 
 Pose = ArrayLike | Transform  # 4 × 4, SciPy's RigidTransform, or a position alone
 _ORIGIN = (0.0, 0.0, 0.0)
@@ -29,8 +29,32 @@ class Edits(RobotBase):
 
         Each is one value, or one for each of the joints, as seen from the joint side.
         """
+        return type(self)(drive_edits.set_terms(self.description, self._free_joints(joints), terms))
+
+    def with_limits(
+        self,
+        joints: Iterable[str] | None = None,
+        *,
+        lower: ArrayLike | None = None,
+        upper: ArrayLike | None = None,
+        velocity: ArrayLike | None = None,
+        acceleration: ArrayLike | None = None,
+        jerk: ArrayLike | None = None,
+        effort: ArrayLike | None = None,
+    ) -> Self:
+        """With these limits set on some free joints, by default all. Other limits stay.
+
+        Each is one value, or one for each of the joints. An infinite one is no limit.
+        """
+        rates = {"velocity": velocity, "acceleration": acceleration, "jerk": jerk, "effort": effort}
+        given = {key: x for key, x in {"lower": lower, "upper": upper, **rates}.items() if x is not None}
+        return type(self)(edits.set_limits(self.description, self._free_joints(joints), given))
+
+    def _free_joints(self, joints: Iterable[str] | None) -> Sequence[str]:
         names = self.joint_names if joints is None else [joints] if isinstance(joints, str) else list(joints)
-        return type(self)(drive_edits.set_terms(self.description, self.joint_names, names, terms))
+        if strangers := [name for name in names if name not in self.joint_names]:
+            raise unknown_name("free joint", strangers[0], self.joint_names)
+        return names
 
     def with_gear_ratio(self, ratio: ArrayLike) -> Self:
         """With the same motors behind other gearboxes: one ratio, or one a joint.

@@ -7,7 +7,8 @@ from armwright.errors import SingularError
 from armwright.mechanics import dexterity, energy, kinematics
 from armwright.model.model import Model
 from armwright.robot.terms import Axes, Terms
-from armwright.trace import Array, Scalar
+from armwright.trace import Scalar
+from armwright.values import Array
 
 _DAMPING = 0.01
 

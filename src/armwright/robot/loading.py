@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 
 from armwright.errors import InputError
 from armwright.files import PathLike, check_output, write_text
-from armwright.formats.mjcf_writer import write_mjcf
+from armwright.formats.mjcf.writer import write_mjcf
 from armwright.formats.reading import Source, read_description
-from armwright.formats.urdf_writer import write_urdf
+from armwright.formats.urdf.writer import write_urdf
 from armwright.model import edits
 from armwright.model.cautions import cautions, warn_of
 from armwright.model.description import MISSING_MESH

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.backends import native
-from armwright.backends.arguments import as_finite
 from armwright.errors import ArmwrightWarning, InputError, unknown_name
 from armwright.mechanics import derivatives
 from armwright.model.cautions import inertia_fault
@@ -23,7 +22,7 @@ from armwright.model.values import as_number
 from armwright.robot.terms import Terms
 from armwright.spatial import Inertia
 from armwright.spatial.pseudo_inertia import is_physical, pseudo_inertia
-from armwright.trace import Array
+from armwright.values import Array, as_finite
 
 
 class Parameters(Terms):

@@ -12,8 +12,9 @@ from armwright.mechanics.singularity import require_regular_mass
 from armwright.model.model import Model
 from armwright.model.parameters import parameter_count, with_parameters
 from armwright.robot.base import RobotBase
-from armwright.trace import Array, is_tracing
+from armwright.trace import is_tracing
 from armwright.trace.lanes import with_spare_lanes
+from armwright.values import Array
 
 Axes = Literal["world", "local"]
 WrenchesLike = Mapping[str, ArrayLike] | None

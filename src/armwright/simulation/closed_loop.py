@@ -13,21 +13,10 @@ from armwright.simulation.integrator import advance
 from armwright.simulation.plant import PlantState
 from armwright.simulation.rig import Rig
 from armwright.simulation.stage import Inputs
-from armwright.trace import (
-    Array,
-    Scalar,
-    all_of,
-    less,
-    less_equal,
-    logical_not,
-    maximum,
-    rint,
-    scan,
-    when,
-    where,
-)
+from armwright.trace import Scalar, all_of, less, less_equal, logical_not, maximum, rint, scan, when, where
 from armwright.trace.trees import as_vector, from_vector
 from armwright.trajectory import Reference
+from armwright.values import Array
 
 LARGEST_STEP = 1.0  # rad or m; a joint that moves further in one step has run away
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from armwright.backends.arguments import as_positive
 from armwright.mechanics.friction import drive_efforts, dry_level, transmitted_torque
 from armwright.mechanics.wrenches import Wrenches
 from armwright.model.model import Model
@@ -18,8 +17,9 @@ from armwright.simulation.forces import limited
 from armwright.simulation.integrator import advance
 from armwright.simulation.plant import Plant
 from armwright.simulation.stage import Inputs
-from armwright.trace import Array, Scalar, sqrt
+from armwright.trace import Scalar, sqrt
 from armwright.trace.stacks import Layout
+from armwright.values import Array, as_positive
 
 _DRY = ("friction", "stiction", "load_friction")
 _HIDDEN = ("presliding", "bristle_stiffness", "bristle_damping", "stiffness", "spring_damping", "backlash")

@@ -11,8 +11,8 @@ from armwright.mechanics.singularity import require_regular_mass
 from armwright.model.model import Model
 from armwright.simulation.closed_loop import Loop
 from armwright.simulation.rig import Rig
-from armwright.trace import Array
 from armwright.trajectory import Reference
+from armwright.values import Array
 
 _NUDGE = 1e-6  # rad, or rad/s
 

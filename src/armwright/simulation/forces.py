@@ -8,7 +8,8 @@ from armwright.mechanics.dynamics import gravity_torque
 from armwright.mechanics.kinematics import frame_pose, velocity
 from armwright.simulation.plant import Plant
 from armwright.spatial import cross
-from armwright.trace import Array, Scalar, clip, less, maximum, minimum, where
+from armwright.trace import Scalar, clip, less, maximum, minimum, where
+from armwright.values import Array
 
 _LEAST_REACH = 1e-300
 

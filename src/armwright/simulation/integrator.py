@@ -14,7 +14,8 @@ import numpy as np
 from armwright.simulation.plant import Plant, PlantState
 from armwright.simulation.stage import Inputs, rates
 from armwright.simulation.stops import Restraint
-from armwright.trace import Array, Scalar, equal, logical_and, scan, where
+from armwright.trace import Scalar, equal, logical_and, scan, where
+from armwright.values import Array
 
 _STAGES = 4
 

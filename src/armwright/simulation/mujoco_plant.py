@@ -12,12 +12,12 @@ import numpy as np
 from armwright.errors import InputError, unknown_name
 from armwright.files import PathLike
 from armwright.formats.assets import read_bytes
-from armwright.formats.mjcf_source import Compiled, import_mujoco
-from armwright.formats.mjcf_writer import write_mjcf
+from armwright.formats.mjcf.source import Compiled, import_mujoco
+from armwright.formats.mjcf.writer import write_mjcf
 from armwright.formats.xml import parse_xml
 from armwright.model.drive import Drive
 from armwright.robot.robot import Robot, require_robot
-from armwright.trace import Array
+from armwright.values import Array
 
 _IN_MUJOCO = ("rotor_inertia", "damping", "friction", "gear_ratio", "stribeck_velocity")
 

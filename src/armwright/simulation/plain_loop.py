@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from armwright.backends import Compiled
-from armwright.backends.arguments import as_finite
 from armwright.control import Controller, State
 from armwright.control.controller import Gains, Memory, gain
 from armwright.mechanics.wrenches import external_torque
@@ -20,9 +19,10 @@ from armwright.simulation.closed_loop import Loop, Row, step
 from armwright.simulation.forces import outside_wrenches
 from armwright.simulation.recording import Recording
 from armwright.simulation.rig import Rig
-from armwright.trace import Argument, Array, Scalar, less, where
+from armwright.trace import Argument, Scalar, less, where
 from armwright.trace.trees import as_vector, flatten, from_vector
 from armwright.trajectory import Reference
+from armwright.values import Array, as_finite
 
 Policy = Callable[[float, State, Reference], Any]
 _RUNAWAY = 1e12  # stands in for what is not finite in an external plant's state

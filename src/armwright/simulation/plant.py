@@ -11,7 +11,8 @@ from armwright.mechanics.dynamics import gravity_torque
 from armwright.mechanics.friction import drive_efforts
 from armwright.model.model import Drives, Model
 from armwright.simulation.setup import Plane, Servo
-from armwright.trace import Array, is_present, sign, where
+from armwright.trace import is_present, sign, where
+from armwright.values import Array
 
 # A drive with backlash and no stated stiffness: its rotor rings on the teeth at this rate, lightly damped.
 _TOOTH_FREQUENCY, _TOOTH_DAMPING_RATIO = 2000.0, 0.1  # rad/s, 1

@@ -8,15 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armwright.backends.arguments import allocate
 from armwright.control import State
 from armwright.errors import InputError
 from armwright.robot.robot import Robot
 from armwright.simulation.closed_loop import Loop, Row, Sample
 from armwright.simulation.rig import Rig
 from armwright.simulation.run import Run
-from armwright.trace import Array
 from armwright.trace.trees import Structure, as_vector, flatten, unflatten, vector_reader
+from armwright.values import Array, allocate
 
 MOST_RECORDED = 1_500_000_000  # values: 12 GB
 MOST_STEPS = 10_000_000_000

@@ -17,8 +17,9 @@ from armwright.robot.robot import Robot
 from armwright.simulation.plant import Plant
 from armwright.simulation.setup import Servo, Setup
 from armwright.simulation.step_size import count_substeps
-from armwright.trace import Array, maximum, minimum
+from armwright.trace import maximum, minimum
 from armwright.trace.trees import Structure, flatten, unflatten
+from armwright.values import Array
 
 MOST_DELAYED_COMMANDS = 100  # control periods
 

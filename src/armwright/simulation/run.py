@@ -6,7 +6,7 @@ from typing import Any
 from armwright.control import State
 from armwright.results import Result
 from armwright.robot.robot import Robot
-from armwright.trace import Array
+from armwright.values import Array
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.backends.arguments import as_finite, as_numbers, as_positive, batch_axes, require_finite
 from armwright.errors import InputError
 from armwright.simulation.closed_loop import Row
 from armwright.simulation.rig import per_joint
 from armwright.simulation.setup import Setup
-from armwright.trace import Array
 from armwright.trajectory import Reference, Trajectory
 from armwright.trajectory.trajectory import refuse_plan
+from armwright.values import Array, as_finite, as_numbers, as_positive, batch_axes, require_finite
 
 Motion = Callable[[Array], Reference]
 _PARTS = ("q", "qd", "qdd")

@@ -9,9 +9,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.backends.arguments import as_finite, as_numbers, as_positive
 from armwright.control.tuned import require_flags
 from armwright.errors import InputError, unknown_name
+from armwright.values import as_finite, as_numbers, as_positive
 
 _ENCODERS = ("motor", "link")
 

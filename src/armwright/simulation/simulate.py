@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.backends import Compiled
-from armwright.backends.arguments import as_finite, as_positive, batch_axes, common_batch, in_row
 from armwright.backends.cuda import Gpu, as_gpu
 from armwright.backends.cuda.offloaded import Offloaded
 from armwright.control import Controller
@@ -29,8 +28,9 @@ from armwright.simulation.run import Run
 from armwright.simulation.schedule import Motion, Schedule
 from armwright.simulation.setup import Setup
 from armwright.simulation.step_size import substeps_of_runs
-from armwright.trace import Argument, Array
+from armwright.trace import Argument
 from armwright.trace.lanes import with_spare_lanes
+from armwright.values import Array, as_finite, as_positive, batch_axes, common_batch, in_row
 
 _VALUES_PER_STRETCH = 1 << 21  # of each signal, over all runs
 _MOST_STEPS_PER_STRETCH = 1 << 13

@@ -20,7 +20,8 @@ from armwright.simulation.forces import (
 from armwright.simulation.plant import Plant, PlantState
 from armwright.simulation.sticking import sliding_velocity
 from armwright.simulation.stops import Restraint
-from armwright.trace import Array, Scalar, clip, is_present, sign, where
+from armwright.trace import Scalar, clip, is_present, sign, where
+from armwright.values import Array
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from armwright.model.parameters import LINK_UNITS
 from armwright.model.sampling import sampled_poses
 from armwright.robot.robot import Robot
 from armwright.simulation.plant import Plant
-from armwright.trace import Array
+from armwright.values import Array
 
 MOST_SUBSTEPS = 10_000
 _RADIANS_PER_SUBSTEP = 0.4  # of the fastest oscillation; the method is stable to 2

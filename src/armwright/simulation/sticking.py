@@ -5,7 +5,8 @@ import math
 from armwright.mechanics.complementarity import solve_with_grip
 from armwright.mechanics.mass_solver import factorise_joint_matrix
 from armwright.model.model import Model
-from armwright.trace import Array, is_present, where
+from armwright.trace import is_present, where
+from armwright.values import Array
 
 
 def sliding_velocity(

@@ -12,7 +12,8 @@ import numpy as np
 
 from armwright.mechanics.mass_solver import inertia_scales
 from armwright.simulation.plant import Plant, PlantState
-from armwright.trace import Array, Scalar, less, logical_and, logical_or, maximum, minimum, when, where
+from armwright.trace import Scalar, less, logical_and, logical_or, maximum, minimum, when, where
+from armwright.values import Array
 
 _HEAVIER = 1e6  # than all that the joint moves
 _MARGIN = 1e-7  # rad/s or m/s; rounding alone does not catch a joint that has just been let go

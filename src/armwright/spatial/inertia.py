@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from armwright.spatial.transform import Transform
-from armwright.trace import Array, Scalar, is_present
+from armwright.trace import Scalar, is_present
+from armwright.values import Array
 
 _UPPER = np.triu_indices(3)
 _FROM_UPPER = np.array([[0, 1, 2], [1, 3, 4], [2, 4, 5]])

@@ -7,7 +7,8 @@ import numpy as np
 from armwright.errors import InputError
 from armwright.spatial.rotations import skew
 from armwright.spatial.transform import Transform
-from armwright.trace import Array, Scalar, atan2, cos, less, logical_and, maximum, sin, sqrt, where
+from armwright.trace import Scalar, atan2, cos, less, logical_and, maximum, sin, sqrt, where
+from armwright.values import Array
 
 RIGID_TOLERANCE = 1e-5  # admits a pose that was rounded to float32, or printed with six decimals
 _TINY = 1e-150  # keeps 0/0 away, and its square is still a normal number

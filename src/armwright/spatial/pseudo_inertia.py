@@ -3,7 +3,7 @@
 import numpy as np
 
 from armwright.spatial.inertia import Inertia
-from armwright.trace import Array
+from armwright.values import Array
 
 _ROUNDING = 1e-12
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from armwright.trace import Array, Scalar, cos, sin
+from armwright.trace import Scalar, cos, sin
+from armwright.values import Array
 
 _SNAP = 1e-12  # takes cos(pi/2) to 0, and leaves cos(1.57) alone
 

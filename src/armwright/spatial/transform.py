@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from armwright.spatial.rotations import snap
-from armwright.trace import Array
+from armwright.values import Array
 
 
 @dataclass(frozen=True, eq=False)

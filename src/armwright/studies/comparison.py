@@ -30,8 +30,8 @@ from armwright.studies.sweeps import IDEAL
 from armwright.studies.trials import Trials, error_tolerance, monte_carlo, require_single
 from armwright.studies.tuning import Budget, Tuning
 from armwright.studies.work import Progress, part_of, run_all
-from armwright.trace import Array
 from armwright.trajectory import Trajectory, quintic
+from armwright.values import Array
 
 _TUNING_PLANTS = 4  # of the trials' plants
 

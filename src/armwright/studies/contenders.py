@@ -18,8 +18,9 @@ from armwright.errors import InputError, unknown_name
 from armwright.robot.robot import Robot
 from armwright.simulation import Setup
 from armwright.studies.sweeps import IDEAL
-from armwright.trace import Array, Scalar
+from armwright.trace import Scalar
 from armwright.trajectory import Reference
+from armwright.values import Array
 
 
 @dataclass(frozen=True, eq=False)

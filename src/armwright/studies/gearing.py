@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.backends.arguments import as_finite
 from armwright.errors import InputError, unknown_name
 from armwright.model.drive import Drive
 from armwright.robot.robot import Robot
 from armwright.simulation.rig import per_joint
+from armwright.values import as_finite
 
 MOTOR_TERMS = ("rotor_inertia", "damping", "friction", "stiction")
 

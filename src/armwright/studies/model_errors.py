@@ -9,17 +9,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright import identification
-from armwright.backends.arguments import as_finite, as_whole
 from armwright.errors import ArmwrightWarning, InputError, unknown_name
 from armwright.files import PathLike
-from armwright.formats.table import read_table
 from armwright.model.parameters import LINK_UNITS, drive_units, split_parameters
 from armwright.model.values import as_number
 from armwright.robot.robot import Robot, require_robot
 from armwright.spatial import Inertia
 from armwright.spatial.pseudo_inertia import from_pseudo_inertia, pseudo_inertia
 from armwright.studies.work import as_seed
-from armwright.trace import Array
+from armwright.tables.table import read_table
+from armwright.values import Array, as_finite, as_whole
 
 MOST_TRIALS = 100_000
 _USUAL_TRIALS = 100

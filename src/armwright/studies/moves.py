@@ -6,11 +6,10 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.backends.arguments import as_finite
 from armwright.errors import InputError
 from armwright.robot.robot import Robot
-from armwright.trace import Array
 from armwright.trajectory import Trajectory, quintic
+from armwright.values import Array, as_finite
 
 SETTLING = 1.6  # a run lasts this many times its move, so that errors include the hold at the end
 NEGLIGIBLE = 1e-12  # rad or m: rounding

@@ -33,8 +33,8 @@ from armwright.studies.model_errors import (
 from armwright.studies.moves import default_moves
 from armwright.studies.tuning import Budget
 from armwright.studies.work import Progress, as_seed
-from armwright.trace import Array
 from armwright.trajectory import Trajectory, read_trajectory
+from armwright.values import Array
 
 Values = float | Sequence[float]  # one for all joints, or one for each
 

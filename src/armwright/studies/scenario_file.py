@@ -13,8 +13,8 @@ from typing import Any
 from armwright.errors import InputError, unknown_name
 from armwright.files import PathLike
 from armwright.formats.assets import read_bytes
-from armwright.formats.units import find_unit
 from armwright.studies.scenario import Scenario
+from armwright.units import find_unit
 
 VERSION = 1
 _WITH_UNIT = re.compile(r"\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*([a-zµ°%]+)\s*", re.IGNORECASE)

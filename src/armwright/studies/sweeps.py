@@ -11,15 +11,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.backends.arguments import as_finite, as_whole, batch_axes, common_batch
 from armwright.backends.cuda import Gpu, as_gpu
 from armwright.control import Controller
 from armwright.errors import InputError
 from armwright.robot.robot import Robot
 from armwright.simulation import Setup, simulate
 from armwright.studies.work import Progress, run_all
-from armwright.trace import Array
 from armwright.trajectory import Trajectory
+from armwright.values import Array, as_finite, as_whole, batch_axes, common_batch
 
 MOST_RUNS = 10_000_000
 IDEAL = Setup()

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.backends.arguments import as_finite
 from armwright.backends.cuda import Gpu
 from armwright.control import Controller
 from armwright.errors import InputError
@@ -18,8 +17,8 @@ from armwright.simulation.rig import per_joint
 from armwright.studies.model_errors import checked_samples
 from armwright.studies.sweeps import IDEAL, Summary, require_batchable, sweep
 from armwright.studies.work import Progress, as_seed
-from armwright.trace import Array
 from armwright.trajectory import Trajectory
+from armwright.values import Array, as_finite
 
 _TOLERANCE = {False: 0.1, True: 0.03}  # rad, m
 

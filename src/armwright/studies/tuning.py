@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.backends.arguments import as_positive
 from armwright.control import Controller
 from armwright.control.default_gains import sampled_masses
 from armwright.control.tuned import Tuned
@@ -24,8 +23,8 @@ from armwright.studies.moves import SETTLING, moving_joints
 from armwright.studies.sweeps import IDEAL, require_batchable
 from armwright.studies.trials import require_single
 from armwright.studies.work import Progress, as_seed, part_of, run_all
-from armwright.trace import Array
 from armwright.trajectory import Trajectory
+from armwright.values import Array, as_positive
 
 ASSUMED_NOISE = (1e-5, 2e-3)  # rad or m, and per second; for a setup with perfect sensors
 HEADROOM = 2.0  # a joint with no torque limit may use this many times what the move needs

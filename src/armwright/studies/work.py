@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from typing import TypeVar
 
-from armwright.backends.arguments import as_whole
 from armwright.errors import InputError
+from armwright.values import as_whole
 
 Progress = Callable[[float], None] | None  # is told the share done
 Result = TypeVar("Result")

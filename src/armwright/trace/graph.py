@@ -14,12 +14,11 @@ from numbers import Real
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from armwright.errors import InputError
+from armwright.values import Array as Array
 
 Scalar: TypeAlias = Any  # a float or an Expr
-Array: TypeAlias = NDArray[Any]  # of floats, or of objects that are floats and Exprs
 Operand: TypeAlias = "Expr | float"
 
 # The elementwise operations, each with its meaning on floats. A condition is 1 or 0.

@@ -6,13 +6,13 @@ from typing import Unpack
 
 import numpy as np
 
-from armwright.analysis.clearance import Clearance
+from armwright.collision.clearance import Clearance
 from armwright.errors import InputError
 from armwright.robot.robot import Robot, require_robot
-from armwright.trace import Array
 from armwright.trajectory.demand import Demand
 from armwright.trajectory.limits import RATES, Allowance, LimitOptions
 from armwright.trajectory.trajectory import Trajectory, describe_jump, require_single
+from armwright.values import Array
 
 TOLERANCE = 1e-4  # of a limit; a peak that exceeds it by less is at it
 _NEAR_SINGULAR = 0.01  # the Jacobian's least singular value; about a tenth of an arm's usual

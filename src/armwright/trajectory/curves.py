@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from armwright.backends.arguments import as_finite
 from armwright.errors import InputError
 from armwright.spatial import skew
 from armwright.spatial.poses import pose_matrices, require_rigid, rigid_transform, rotation_log
-from armwright.trace import Array
+from armwright.values import Array, as_finite
 
 _SAME = 1e-9  # m or rad
 _TURN_AS_LENGTH = 0.1  # m/rad; spaces the knots of a smooth curve where the tool mostly turns

@@ -7,10 +7,10 @@ import numpy as np
 
 from armwright.errors import InputError
 from armwright.model.model import Drives
-from armwright.trace import Array
 from armwright.trajectory.limits import RATES, Allowance, InfeasibleError, shown
 from armwright.trajectory.polynomials import derivative, stretched, subdivide
 from armwright.trajectory.trajectory import LARGEST_GAP, REST, Trajectory
+from armwright.values import Array
 
 MOST_SAMPLES = 10_000_000
 _SAMPLES_PER_CHANGE = 150  # of one radian in position, or of its own peak in velocity or acceleration

@@ -8,14 +8,14 @@ import numpy as np
 
 from armwright.errors import InputError
 from armwright.files import PathLike, check_output, write_text
-from armwright.formats.columns import Columns, Quantity, joint_headers
-from armwright.formats.table import format_table, read_table
 from armwright.robot.robot import Robot, require_robot
-from armwright.trace import Array
+from armwright.tables.columns import Columns, Quantity, joint_headers
+from armwright.tables.table import format_table, read_table
 from armwright.trajectory.limits import LimitOptions
 from armwright.trajectory.resampling import RATE, resample
 from armwright.trajectory.splines import spline
 from armwright.trajectory.trajectory import Trajectory, through
+from armwright.values import Array
 
 _STATE: tuple[Quantity, ...] = ("q", "qd", "qdd")
 
@@ -59,7 +59,7 @@ def write_rows(
     state = move(t)
     columns = [state.q, state.qd, state.qdd, robot.inverse_dynamics(state.q, state.qd, state.qdd)]
     if is_yaml(path):
-        from armwright.formats.joint_trajectory import STATE_FIELDS, format_joint_trajectory
+        from armwright.tables.joint_trajectory import STATE_FIELDS, format_joint_trajectory
 
         fields = dict(zip(STATE_FIELDS + ("effort",) * effort, columns, strict=False))
         text = format_joint_trajectory(robot.joint_names, t, fields)
@@ -77,7 +77,7 @@ def read_trajectory(path: PathLike, robot: Robot) -> Trajectory:
     """
     require_robot("read_trajectory", robot)
     if is_yaml(path):
-        from armwright.formats.joint_trajectory import read_joint_trajectory
+        from armwright.tables.joint_trajectory import read_joint_trajectory
 
         t, states = read_joint_trajectory(path, robot.joint_names)
         word, labels = "point", np.arange(1, len(t) + 1)

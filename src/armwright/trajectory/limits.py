@@ -8,12 +8,11 @@ from typing import TypedDict
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.backends.arguments import as_finite, as_numbers
 from armwright.errors import InputError, unknown_name
 from armwright.model.model import Limits
 from armwright.robot.robot import Robot
-from armwright.trace import Array
 from armwright.trajectory.trajectory import LARGEST_GAP
+from armwright.values import Array, as_finite, as_numbers
 
 RATES = ("velocity", "acceleration", "jerk", "effort")  # the limits on a magnitude
 _FIELDS = tuple(field.name for field in fields(Limits))

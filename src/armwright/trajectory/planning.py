@@ -10,16 +10,15 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.analysis.clearance import Clearance
+from armwright.collision.clearance import Clearance
 from armwright.errors import ArmwrightWarning, InputError, unknown_name
 from armwright.files import PathLike
-from armwright.formats.columns import Columns
-from armwright.formats.table import read_table
 from armwright.ik import solve_ik
 from armwright.ik.targets import read_targets
 from armwright.results import Result
 from armwright.robot.robot import Robot, require_robot
-from armwright.trace import Array
+from armwright.tables.columns import Columns
+from armwright.tables.table import read_table
 from armwright.trajectory.checking import TrajectoryCheck, check_trajectory
 from armwright.trajectory.curves import as_poses
 from armwright.trajectory.limits import Allowance, InfeasibleError, LimitOptions
@@ -32,6 +31,7 @@ from armwright.trajectory.splines import as_times, as_waypoints, spline, spline_
 from armwright.trajectory.tool_paths import arc, line, tool_spline
 from armwright.trajectory.trajectory import Trajectory, hold
 from armwright.trajectory.trapezoid import trapezoidal
+from armwright.values import Array
 
 _POINT_TO_POINT: dict[str, Callable[..., Trajectory]] = {
     "cubic": cubic,

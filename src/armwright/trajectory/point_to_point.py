@@ -13,14 +13,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.backends import Compiled
-from armwright.backends.arguments import as_finite, batch_axes, common_batch
 from armwright.errors import InputError
 from armwright.robot.robot import Robot
-from armwright.trace import Argument, Array, Scalar
+from armwright.trace import Argument, Scalar
 from armwright.trajectory.limits import RATES, Allowance, InfeasibleError, LimitOptions
 from armwright.trajectory.polynomials import hermite, padded
 from armwright.trajectory.shortest import ROUNDING, shortest, verified
 from armwright.trajectory.trajectory import Trajectory, hold
+from armwright.values import Array, as_finite, batch_axes, common_batch
 
 State = tuple[Array, ...]  # q and some of its derivatives
 Planner = Callable[[State, State, float | None, Allowance], Trajectory]

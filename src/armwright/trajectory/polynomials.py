@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from armwright.trace import Array, Scalar
+from armwright.trace import Scalar
+from armwright.values import Array
 
 
 def evaluate(piece: Array, x: Scalar) -> tuple[Array, Array, Array]:

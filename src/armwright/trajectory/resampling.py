@@ -12,15 +12,14 @@ from typing import Unpack
 
 import numpy as np
 
-from armwright.backends.arguments import as_positive
 from armwright.errors import ArmwrightWarning, InputError
 from armwright.robot.robot import Robot, require_robot
-from armwright.trace import Array
 from armwright.trajectory.checking import TOLERANCE
 from armwright.trajectory.demand import Demand
 from armwright.trajectory.limits import RATES, Allowance, LimitOptions
 from armwright.trajectory.polynomials import taylor
 from armwright.trajectory.trajectory import Trajectory, describe_jump, hold, require_single, through
+from armwright.values import Array, as_positive
 
 RATE = 1000.0  # Hz
 ROUNDING = 1e-4  # rad or m

@@ -11,11 +11,12 @@ from numpy.typing import ArrayLike
 
 from armwright.backends import Compiled
 from armwright.robot.robot import Robot
-from armwright.trace import Argument, Array, Scalar, where
+from armwright.trace import Argument, Scalar, where
 from armwright.trajectory.limits import Allowance, InfeasibleError, LimitOptions
 from armwright.trajectory.point_to_point import State, plan_each
 from armwright.trajectory.shortest import shortest
 from armwright.trajectory.trajectory import Trajectory
+from armwright.values import Array
 
 _PHASES = 8  # Ruckig's seven, and what follows them
 _INSTANT = 1e-12  # s; phases that end closer together than this end together

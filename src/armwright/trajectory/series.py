@@ -5,10 +5,10 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.backends.arguments import as_finite, as_positive
 from armwright.errors import InputError
 from armwright.trajectory.polynomials import taylor
 from armwright.trajectory.trajectory import Trajectory
+from armwright.values import as_finite, as_positive
 
 MOST_PIECES = 2_000_000
 _PIECES_PER_WAVE, _ORDER = 48, 10  # Taylor's remainder in acceleration is (2π/48)⁸ / 8! = 2e-12

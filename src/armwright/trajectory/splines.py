@@ -5,15 +5,14 @@ from typing import Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.backends.arguments import as_finite
 from armwright.errors import InputError
 from armwright.robot.robot import Robot
-from armwright.trace import Array
 from armwright.trajectory.limits import Allowance, LimitOptions
 from armwright.trajectory.point_to_point import WITHOUT_JERK
 from armwright.trajectory.polynomials import hermite
 from armwright.trajectory.shortest import shortest, verified
 from armwright.trajectory.trajectory import Trajectory, hold, through
+from armwright.values import Array, as_finite
 
 MOST_WAYPOINTS = 1_000_000
 _SAME = 1e-9  # rad or m; waypoints that differ by less are one

@@ -6,11 +6,9 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.backends.arguments import as_finite, as_positive
 from armwright.errors import ArmwrightWarning, InputError
 from armwright.ik import PathError, ik_path
 from armwright.robot.robot import Robot, require_robot
-from armwright.trace import Array
 from armwright.trajectory import curves
 from armwright.trajectory.curves import Curve
 from armwright.trajectory.limits import Allowance, InfeasibleError, LimitOptions, shown
@@ -20,6 +18,7 @@ from armwright.trajectory.polynomials import subdivide
 from armwright.trajectory.shortest import verified
 from armwright.trajectory.splines import cubic_rates
 from armwright.trajectory.trajectory import Trajectory, hold, through
+from armwright.values import Array, as_finite, as_positive
 
 _POSITION_ERROR, _ROTATION_ERROR = 5e-7, 5e-6  # m and rad, between the poses that IK solved
 _IK_TOLERANCE = 1e-8

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.backends import Compiled
-from armwright.backends.arguments import as_finite, as_numbers, as_positive, common_batch
 from armwright.errors import InputError
 from armwright.results import Result
-from armwright.trace import Argument, Array, Rows, Scalar, clip, length, less, rint, row, scan, where
+from armwright.trace import Argument, Rows, Scalar, clip, length, less, rint, row, scan, where
 from armwright.trajectory.polynomials import evaluate, hermite, padded, stretched
+from armwright.values import Array, as_finite, as_numbers, as_positive, common_batch
 
 REST = 1e-9  # rad/s or m/s; rounding leaves less than this of a velocity that should be 0
 LARGEST_GAP = 1e-6  # rad or m, between two pieces that meet

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.robot.robot import Robot
-from armwright.trace import Array
 from armwright.trajectory.demand import Demand
 from armwright.trajectory.limits import Allowance, InfeasibleError, LimitOptions
 from armwright.trajectory.point_to_point import WITHOUT_JERK, State, plan_each
 from armwright.trajectory.polynomials import taylor
 from armwright.trajectory.shortest import shortest, verified
 from armwright.trajectory.trajectory import Trajectory
+from armwright.values import Array
 
 _USUAL_RAMP, _BRIEFEST_RAMP = 1 / 3, 1e-6  # shares of the duration
 _SEARCHED = ("acceleration", "effort")

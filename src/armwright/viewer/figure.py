@@ -12,7 +12,7 @@ from armwright.model.model import WORLD
 from armwright.report import solids
 from armwright.report.scene import GHOST, Scene
 from armwright.spatial import Inertia, Transform
-from armwright.trace import Array
+from armwright.values import Array
 
 if TYPE_CHECKING:
     from viser import SceneApi

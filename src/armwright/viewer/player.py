@@ -12,7 +12,7 @@ import numpy as np
 from armwright.report.clips import Clip
 from armwright.report.playback import SPEEDS
 from armwright.report.scene import TOOL, Scene
-from armwright.trace import Array
+from armwright.values import Array
 from armwright.viewer.figure import Figure
 
 if TYPE_CHECKING:

@@ -7,18 +7,18 @@ import numpy as np
 
 from armwright.errors import InputError
 from armwright.files import PathLike
-from armwright.formats.columns import Columns, joint_headers
-from armwright.formats.npz import read_npz
-from armwright.formats.table import read_table
 from armwright.identification import Excitation, Log
 from armwright.report.clips import Clip, Track
 from armwright.robot.robot import Robot
 from armwright.simulation import Run
 from armwright.studies import Comparison
-from armwright.trace import Array
+from armwright.tables.columns import Columns, joint_headers
+from armwright.tables.npz import read_npz
+from armwright.tables.table import read_table
 from armwright.trajectory import Plan, Trajectory
 from armwright.trajectory.exchange import is_yaml, read_trajectory
 from armwright.trajectory.trajectory import require_single
+from armwright.values import Array
 
 Motion = Trajectory | Plan | Excitation | Run | Comparison | Log | PathLike
 

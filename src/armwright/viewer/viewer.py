@@ -13,14 +13,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.backends.arguments import as_finite
 from armwright.errors import InputError
 from armwright.ik import solve_ik
 from armwright.mechanics.kinematics import frame_pose
 from armwright.report.clips import Clip
 from armwright.report.scene import Camera, home, scene_of, travel
 from armwright.robot.robot import Robot
-from armwright.trace import Array
+from armwright.values import Array, as_finite
 from armwright.viewer.figure import Figure, place, transform_of
 from armwright.viewer.player import Player
 from armwright.viewer.server import HOST, start_server

@@ -12,8 +12,8 @@ import numpy as np
 from armwright.backends.compiled import Compiled
 from armwright.backends.cuda.gpu import Gpu
 from armwright.backends.cuda.kernel import DeviceKernel
-from armwright.trace import Array
 from armwright.trace.trees import unflatten
+from armwright.values import Array
 
 
 class Offloaded:

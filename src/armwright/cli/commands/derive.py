@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from armwright.analysis.derive import derive
+    from armwright.symbolic.derive import derive
 
     robot = load_robot(args)
     if args.output:

@@ -248,8 +248,8 @@ def _print_rows(robot: Robot, heading: str, labels: Any, q: Array, title: str) -
 def _write(args: argparse.Namespace, robot: Robot, q: Array, t: Array | None = None, **extra: Array) -> None:
     import numpy as np
 
-    from armwright.formats.columns import joint_headers
-    from armwright.formats.table import write_table
+    from armwright.tables.columns import joint_headers
+    from armwright.tables.table import write_table
 
     if args.output:
         columns = {} if t is None else {"t": t}

@@ -12,7 +12,8 @@ from armwright.ik.closed_form.pairs import Survey
 from armwright.ik.goal import Goal
 from armwright.mechanics.kinematics import body_poses
 from armwright.spatial import Transform, snap
-from armwright.trace import Array, Scalar
+from armwright.trace import Scalar
+from armwright.values import Array
 
 _EXACT = 1e-9  # m for each m of arm; below it, the formula's answer needs no polish
 _FOR_POSE = (planar.for_pose, spherical.for_pose, three_parallel.for_pose)

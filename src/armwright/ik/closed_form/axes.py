@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from armwright.spatial import Transform, cross, skew, snap
-from armwright.trace import Array, Scalar, atan2, cos, less, logical_or, maximum, sin, sqrt, where
+from armwright.trace import Scalar, atan2, cos, less, logical_or, maximum, sin, sqrt, where
+from armwright.values import Array
 
 _FREE = 1e-7  # m or rad; with a lever this short, every angle is a solution
 _NEARLY_FREE = 1e-3  # with one this short, rounding may swing the angle past a limit

@@ -7,7 +7,8 @@ So a third joint must get that right on its own, and then the pair can do the re
 from dataclasses import dataclass, replace
 
 from armwright.ik.closed_form.axes import Angles, Axis
-from armwright.trace import Array, Scalar
+from armwright.trace import Scalar
+from armwright.values import Array
 
 ROUNDING = 5e-3  # rad, and m for each m of arm; covers a file that writes π as 3.14
 

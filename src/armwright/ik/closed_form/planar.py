@@ -8,7 +8,8 @@ from armwright.ik.closed_form.axes import Angles, Axis
 from armwright.ik.closed_form.family import Family
 from armwright.ik.closed_form.pairs import ParallelPair, Survey
 from armwright.spatial import Transform
-from armwright.trace import Array, Scalar
+from armwright.trace import Scalar
+from armwright.values import Array
 
 
 def finish_heading(angles: Angles, axes: Sequence[Axis], rotation: Array) -> None:

@@ -6,7 +6,8 @@ import numpy as np
 
 from armwright.ik.closed_form.axes import Angles, Axis
 from armwright.spatial import cross
-from armwright.trace import Array, Scalar, less, maximum, scan, sqrt, where
+from armwright.trace import Scalar, less, maximum, scan, sqrt, where
+from armwright.values import Array
 
 _HALVINGS = 50
 

@@ -7,7 +7,8 @@ from armwright.ik.closed_form.axes import Angles, Axis
 from armwright.ik.closed_form.family import Family
 from armwright.ik.closed_form.pairs import ROUNDING, Survey, prepare_backwards
 from armwright.spatial import Transform
-from armwright.trace import Array, Scalar
+from armwright.trace import Scalar
+from armwright.values import Array
 
 _QUARTIC_ERROR = 1e-8  # at a double root
 

@@ -7,7 +7,8 @@ from armwright.ik.closed_form.family import Family
 from armwright.ik.closed_form.pairs import ROUNDING, ParallelPair, Survey, prepare_backwards
 from armwright.ik.closed_form.planar import finish_heading
 from armwright.spatial import Transform, cross
-from armwright.trace import Array, Scalar, clip, equal, less, logical_and, logical_not, where
+from armwright.trace import Scalar, clip, equal, less, logical_and, logical_not, where
+from armwright.values import Array
 
 _STRAIGHT = 1e-6  # rad; at a wrist this near to straight, the last joint's angle hardly matters
 

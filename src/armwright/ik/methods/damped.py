@@ -5,8 +5,9 @@ from functools import partial
 import numpy as np
 
 from armwright.ik.methods.method import Method
-from armwright.mechanics.linear import factorise
-from armwright.trace import Array, Scalar, sqrt, where
+from armwright.numerics.ldl import factorise
+from armwright.trace import Scalar, sqrt, where
+from armwright.values import Array
 
 _LEAST_DAMPING = 1e-13  # above the rounding of J Jᵀ
 

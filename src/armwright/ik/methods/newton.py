@@ -2,7 +2,8 @@
 
 from armwright.ik.methods.method import Method
 from armwright.ik.methods.pseudo_inverse import least_norm_solution
-from armwright.trace import Array, Scalar, minimum, where
+from armwright.trace import Scalar, minimum, where
+from armwright.values import Array
 
 
 def step(jacobian: Array, error: Array, share: Scalar, improved: Scalar) -> tuple[Array, Scalar]:

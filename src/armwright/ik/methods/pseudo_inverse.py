@@ -3,7 +3,8 @@
 import numpy as np
 
 from armwright.ik.methods.method import Method
-from armwright.trace import Array, Scalar, less, minimum, sqrt, where
+from armwright.trace import Scalar, less, minimum, sqrt, where
+from armwright.values import Array
 
 _RANK_TOLERANCE = 1e-9  # relative to the matrix's norm
 _LONGEST_STEP = 0.5  # rad

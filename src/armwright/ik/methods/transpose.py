@@ -2,7 +2,8 @@
 
 from armwright.ik.methods.method import Method
 from armwright.ik.methods.pseudo_inverse import shortened
-from armwright.trace import Array, Scalar, less, where
+from armwright.trace import Scalar, less, where
+from armwright.values import Array
 
 _LONGEST_STEP = 0.5  # rad
 

@@ -15,10 +15,11 @@ import numpy as np
 
 from armwright.mechanics.dynamics import inverse_dynamics
 from armwright.model.model import Model
-from armwright.trace import Array, Scalar, clip, less, logical_and, maximum, minimum, scan, sign, sqrt, where
+from armwright.trace import Scalar, clip, less, logical_and, maximum, minimum, scan, sign, sqrt, where
 from armwright.trajectory.optimal.torque import SHARES, bezier, torque_bands
 from armwright.trajectory.polynomials import evaluate
 from armwright.trajectory.trajectory import REST
+from armwright.values import Array
 
 FASTEST = 1e12  # x for the whole path in a microsecond
 NO_LIMIT = 1e30  # stands in for an unknown limit

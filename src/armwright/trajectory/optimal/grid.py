@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from armwright.errors import InputError
-from armwright.trace import Array
 from armwright.trajectory.polynomials import stretched, subdivide
 from armwright.trajectory.trajectory import Trajectory, describe_jump
+from armwright.values import Array
 
 USUAL_INTERVALS = 1_000
 MOST_INTERVALS = 1_000_000

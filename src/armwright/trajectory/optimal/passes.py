@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from armwright.trace import Array, Scalar, length, less, maximum, minimum, row, scan, where
+from armwright.trace import Scalar, length, less, maximum, minimum, row, scan, where
+from armwright.values import Array
 
 _MOST_CROSSINGS = 50
 

@@ -11,7 +11,7 @@ import numpy as np
 from armwright.backends import Compiled
 from armwright.errors import ArmwrightWarning, InputError
 from armwright.robot.robot import Robot, require_robot
-from armwright.trace import Argument, Array, Scalar
+from armwright.trace import Argument, Scalar
 from armwright.trajectory.demand import Demand
 from armwright.trajectory.limits import Allowance, InfeasibleError, LimitOptions, shown
 from armwright.trajectory.optimal import constraints, passes
@@ -19,6 +19,7 @@ from armwright.trajectory.optimal.constraints import FASTEST, NO_LIMIT
 from armwright.trajectory.optimal.grid import MOST_INTERVALS, Grid
 from armwright.trajectory.polynomials import composed
 from armwright.trajectory.trajectory import LARGEST_GAP, Trajectory, hold, require_single
+from armwright.values import Array
 
 _RESERVE = 3e-4  # of each limit, for what the bounds leave out
 _MOST_ROUNDS = 40

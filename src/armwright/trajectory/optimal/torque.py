@@ -9,8 +9,9 @@ import numpy as np
 from armwright.mechanics.dynamics import frictionless_torque, gravity_torque
 from armwright.mechanics.friction import dry_level, viscous_slope
 from armwright.model.model import Drives, Model
-from armwright.trace import Array, Scalar, clip, less, maximum, minimum, scan, sign, sqrt, where
+from armwright.trace import Scalar, clip, less, maximum, minimum, scan, sign, sqrt, where
 from armwright.trajectory.polynomials import evaluate
+from armwright.values import Array
 
 Band = tuple[list[Array], Array]  # (a, b, c) × joints at each of the `SHARES`, and w for each joint
 

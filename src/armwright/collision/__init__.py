@@ -1,0 +1,1 @@
+"""How far an arm is from itself and its surroundings."""

@@ -1,0 +1,196 @@
+"""Reading MJCF. MuJoCo's compiler settles defaults, units, orientations and inertias."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from armwright.formats.common import (
+    connect,
+    describe,
+    free_base_note,
+    mount,
+    rotation_quaternion,
+    round_size,
+)
+from armwright.formats.extension import apply_extension, local_name
+from armwright.formats.mjcf.joints import JointFacts
+from armwright.formats.mjcf.source import Compiled, Mesh
+from armwright.formats.urdf.reader import read_origin
+from armwright.formats.xml import Node, parse_xml
+from armwright.model.description import Description, Joint, Link, Note, Shape
+from armwright.model.tree import fresh_name
+from armwright.spatial import Inertia, Transform
+from armwright.values import Array
+
+EXTENSION_TEXT = "armwright"  # the name of the <custom><text> that holds the extension
+
+
+def read_mjcf(root: Node, source: str, folder: str) -> Description:
+    with np.errstate(all="ignore"):  # MuJoCo lets infinities through; links and joints refuse them by name
+        description = _Reader(Compiled(root, source, folder)).description()
+    for text in root.all("custom/text"):
+        if text.get("name") == EXTENSION_TEXT:
+            holder = parse_xml(f"<holder>{text.attribute('data')}</holder>", text.place)
+            description = _restore(apply_extension(description, holder), holder)
+    return description
+
+
+class _Reader:
+    def __init__(self, compiled: Compiled) -> None:
+        self.compiled, self.mujoco, self.model = compiled, compiled.mujoco, compiled.model
+        model = self.model
+        bodies = [model.body(i).name for i in range(model.nbody)]
+        joints = [model.joint(i).name for i in range(model.njnt)]
+        self.sites = {site: model.site(site.id).name for site in compiled.spec.sites if site.name}
+        self.taken = {*bodies, *joints, *self.sites.values()}
+        self.bodies = [name or fresh_name(f"body{i}", self.taken) for i, name in enumerate(bodies)]
+        self.joints = [name or fresh_name(f"joint{i}", self.taken) for i, name in enumerate(joints)]
+        self.joint_places = {joint.id: compiled.place(joint) for joint in compiled.spec.joints}
+        self.meshes = {geom.id: mesh for geom, mesh in compiled.meshes}
+        self.facts = JointFacts(compiled, self.joints)
+        self.notes = [*compiled.notes, *self.facts.ignored()]
+
+    def description(self) -> Description:
+        parts: list[Link | Joint] = []
+        for body in sorted(self.compiled.spec.bodies, key=lambda body: body.id):
+            place = self.compiled.place(body)
+            parts.append(self._link(body.id, place))
+            parts += self._joints(body.id, place) if body.id else []
+        parts += self._site_frames()
+        weightless = self.model.opt.disableflags & self.mujoco.mjtDisableBit.mjDSBL_GRAVITY.value
+        return describe(
+            self.compiled.root.get("model", ""),
+            parts,
+            gravity=np.zeros(3) if weightless else self.model.opt.gravity,
+            locked=self.facts.locked,
+            other_sources=tuple(self.compiled.included),
+            notes=tuple(self.notes),
+            place=self.compiled.source,
+        )
+
+    def _link(self, i: int, place: str) -> Link:
+        model = self.model
+        principal = Inertia(float(model.body_mass[i]), tensor=np.diag(model.body_inertia[i]))
+        inertia = principal.transformed(_pose(model.body_ipos[i], model.body_iquat[i]))
+        geoms = range(model.body_geomadr[i], model.body_geomadr[i] + model.body_geomnum[i])
+        shapes = tuple(filter(None, map(self._shape, geoms)))
+        return Link(self.bodies[i], inertia, shapes, self.compiled.folder, place=place)
+
+    def _shape(self, i: int) -> Shape | None:
+        model = self.model
+        kind: Any = self.mujoco.mjtGeom(model.geom_type[i]).name.removeprefix("mjGEOM_").lower()
+        origin, half = _pose(model.geom_pos[i], model.geom_quat[i]), model.geom_size[i]
+        if kind == "mesh":  # MuJoCo has moved the geom to the mesh's centre
+            origin @= _pose(
+                model.mesh_pos[model.geom_dataid[i]], model.mesh_quat[model.geom_dataid[i]]
+            ).inverse()
+        mesh = self.meshes.get(i, Mesh("", []))
+        if mesh.reference:
+            kind, size = "mesh", mesh.scale
+        elif kind in ("sphere", "cylinder", "capsule"):
+            size = round_size(kind, half[0], 0.0 if kind == "sphere" else 2 * half[1])
+        elif kind == "box":
+            size = 2 * half
+        else:
+            return None
+        rgba = model.geom_rgba[i] if model.geom_matid[i] < 0 else model.mat_rgba[model.geom_matid[i]]
+        collides = bool(model.geom_contype[i] or model.geom_conaffinity[i])
+        return Shape(
+            kind, np.array(size), origin, collides, mesh.reference, tuple(round(float(c), 6) for c in rgba)
+        )
+
+    def _joints(self, i: int, place: str) -> Iterator[Link | Joint]:
+        """A body's joints apply in order, each about its own anchor in the body's frame."""
+        model, name, parent = self.model, self.bodies[i], self.bodies[self.model.body_parentid[i]]
+        T_parent_body = _pose(model.body_pos[i], model.body_quat[i])
+        joints = range(model.body_jntadr[i], model.body_jntadr[i] + model.body_jntnum[i])
+        if joints and model.jnt_type[joints[0]] == self.mujoco.mjtJoint.mjJNT_FREE:
+            self.notes.append(free_base_note(name, f"{place}: Body {name!r}"))
+            joints = range(0)
+        if not joints:
+            yield mount(parent, name, T_parent_body, self.taken, place)
+        for j in joints:
+            T_body_anchor, between = (
+                Transform(translation=model.jnt_pos[j]),
+                f"{self.joints[j]}_axis",
+            )
+            if j == joints[-1]:
+                joint = self._joint(j, parent, name, T_parent_body @ T_body_anchor)
+                yield from connect(joint, T_body_anchor.inverse(), between, self.taken)
+            else:
+                link = Link(fresh_name(between, self.taken), place=place)
+                yield from (link, self._joint(j, parent, link.name, T_parent_body @ T_body_anchor))
+                parent, T_parent_body = link.name, T_body_anchor.inverse()
+
+    def _joint(self, j: int, parent: str, child: str, origin: Transform) -> Joint:
+        facts, limits = self.facts, self.facts.limits(j)
+        turning: Any = "revolute" if np.isfinite(facts.range[j]).any() else "continuous"
+        joint = Joint(
+            self.joints[j],
+            "prismatic" if self.model.jnt_type[j] == self.mujoco.mjtJoint.mjJNT_SLIDE else turning,
+            parent,
+            child,
+            origin,
+            self.model.jnt_axis[j],
+            limits,
+            facts.drive(j),
+            facts.mimics.get(j),
+            place=self.joint_places[j],
+        )
+        return replace(joint, origin=joint.transform(-float(facts.reference[j])))
+
+    def _site_frames(self) -> Iterator[Link | Joint]:
+        model, bodies = self.model, set(self.bodies)
+        for site, name in self.sites.items():
+            body, place = self.bodies[model.site_bodyid[site.id]], self.compiled.place(site)
+            origin = _pose(model.site_pos[site.id], model.site_quat[site.id])
+            if name == body and np.array_equal(origin.matrix(), np.eye(4)):
+                continue
+            if name in bodies:
+                name = fresh_name(f"{name}_site", self.taken)
+                message = f"{place}: site {site.name!r} has a body's name, so its frame is {name!r}."
+                self.notes.append(Note(name, message, code="renamed"))
+            yield from (Link(name, place=place), mount(body, name, origin, self.taken, place))
+
+
+def _pose(position: Array, quat_wxyz: Array) -> Transform:
+    return Transform(rotation_quaternion(*quat_wxyz), position)
+
+
+def _restore(description: Description, holder: Node) -> Description:
+    """The names of fixed joints, the links between joints, and the meshes that MuJoCo could not open."""
+    welds: dict[str, str] = {}
+    meshes: dict[str, list[Shape]] = {}
+    for node in holder.descendants():
+        if local_name(node) == "weld":
+            welds[node.attribute("child")] = node.attribute("name")
+        elif local_name(node) == "between":
+            description = _with_link_between(description, node)
+        elif local_name(node) == "mesh":
+            scale, collides = np.array(node.numbers("scale", 3)), node.get("use") == "collision"
+            rgba = tuple(node.numbers("rgba", 4)) if "rgba" in node.attrib else None
+            shape = Shape("mesh", scale, read_origin(node), collides, node.attribute("filename"), rgba)
+            meshes.setdefault(node.attribute("link"), []).append(shape)
+    links = (replace(link, shapes=(*link.shapes, *meshes.get(link.name, ()))) for link in description.links)
+    joints = (j if j.moves else replace(j, name=welds.get(j.child, j.name)) for j in description.joints)
+    return replace(description, links=tuple(links), joints=tuple(joints))
+
+
+def _with_link_between(description: Description, node: Node) -> Description:
+    """Give the link after a joint, which was read with its body's axes, its own name and axes again."""
+    name, turn = node.attribute("link"), read_origin(node)
+    old = next((joint.child for joint in description.joints if joint.name == node.get("joint")), None)
+
+    def adjusted(joint: Joint) -> Joint:
+        if joint.child == old:
+            return replace(joint, child=name, origin=joint.origin @ turn, axis=joint.axis @ turn.rotation)
+        return (
+            replace(joint, parent=name, origin=turn.inverse() @ joint.origin)
+            if joint.parent == old
+            else joint
+        )
+
+    links = (replace(link, name=name) if link.name == old else link for link in description.links)
+    return replace(description, links=tuple(links), joints=tuple(map(adjusted, description.joints)))

@@ -1,0 +1,140 @@
+"""Reading URDF."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from armwright.errors import DescriptionError
+from armwright.formats.common import (
+    TENSOR_ENTRIES,
+    central_inertia,
+    check_joint_kind,
+    describe,
+    pose_of,
+    repeats,
+    round_size,
+    weld_free_base,
+)
+from armwright.formats.extension import apply_extension
+from armwright.formats.transmissions import with_transmissions, without_settled_notes
+from armwright.formats.urdf.ignored import ignored_in
+from armwright.formats.xml import Node
+from armwright.model.description import Description, Drive, Joint, JointLimits, Link, Mimic, Note, Shape
+from armwright.model.tree import check_size
+from armwright.spatial import Inertia, Transform
+
+_ONCE_A_LINK = ("inertial", "inertial/origin", "inertial/mass", "inertial/inertia")
+_ONCE_A_JOINT = ("parent", "child", "origin", "axis", "limit", "dynamics", "mimic")
+_ZERO = (0.0, 0.0, 0.0)
+
+
+def read_urdf(robot: Node, source: str, folder: str) -> Description:
+    """Only direct children of <robot> count: <transmission> and <ros2_control> hold <joint>s too."""
+    check_size(source, max(len(robot.all("link")), len(robot.all("joint"))))
+    notes = [*repeats(robot.all("link"), _ONCE_A_LINK), *repeats(robot.all("joint"), _ONCE_A_JOINT)]
+    colours = {m.get("name"): m.all("color") for m in robot.all("material")}
+    links = [_link(node, folder, colours, notes) for node in robot.all("link")]
+    joints = [read_joint(node) for node in robot.all("joint")]
+    floating = [node.attribute("name") for node in robot.all("joint") if node.get("type") == "floating"]
+    for joint, node in zip(joints, robot.all("joint"), strict=True):
+        if joint.kind in ("revolute", "prismatic") and not joint.mimic and not _has_range(node):
+            message = f"{joint.label} has no lower and upper limit, so it is unbounded."
+            notes.append(Note(joint.name, message, code="limits"))
+    notes += ignored_in(robot)
+    parts: list[Link | Joint] = [*links, *joints]
+    description = describe(robot.get("name", ""), parts, notes=tuple(notes), place=source, urdf=robot)
+    description = with_transmissions(weld_free_base(description, floating), robot)
+    return without_settled_notes(apply_extension(description, robot))
+
+
+def read_origin(parent: Node) -> Transform:
+    origin = parent.optional("origin")
+    if origin is None:
+        return Transform()
+    if "quat_xyzw" in origin.attrib and "rpy" in origin.attrib:
+        raise origin.error("<origin> has both 'rpy' and 'quat_xyzw'. Keep one.")
+    turn = origin.numbers("quat_xyzw", 4) if "quat_xyzw" in origin.attrib else origin.numbers("rpy", 3, _ZERO)
+    return pose_of(origin, origin.numbers("xyz", 3, _ZERO), turn)
+
+
+def read_inertia(link: Node) -> Inertia:
+    inertial = link.optional("inertial")
+    if inertial is None or not inertial.elements():
+        return Inertia()
+    mass = inertial.one("mass").number("value")
+    if mass == 0 and inertial.optional("inertia") is None:
+        return Inertia()
+    tensor = inertial.one("inertia")
+    return central_inertia(
+        inertial, mass, [tensor.number(key) for key in TENSOR_ENTRIES], read_origin(inertial)
+    )
+
+
+def _link(node: Node, folder: str, colours: dict[str | None, list[Node]], notes: list[Note]) -> Link:
+    name, shapes = node.attribute("name"), []
+    for part in (*node.all("visual"), *node.all("collision")):
+        try:
+            shapes.append(_shape(part, colours))
+        except DescriptionError as error:  # no pose or torque depends on a shape
+            notes.append(Note(name, f"{error} This shape is left out.", warn=False))
+    return Link(name, read_inertia(node), tuple(shapes), folder, place=node.place, urdf=node)
+
+
+def _shape(part: Node, colours: dict[str | None, list[Node]]) -> Shape:
+    forms = part.one("geometry").elements()
+    if not forms or forms[0].tag not in ("box", "cylinder", "capsule", "sphere", "mesh"):
+        raise part.error("<geometry> holds no box, cylinder, capsule, sphere or mesh.")
+    form = forms[0]
+    kind: Any = form.tag
+    if kind == "mesh":
+        size = form.numbers("scale", 3, (1.0, 1.0, 1.0))
+    elif kind == "box":
+        size = form.numbers("size", 3)
+    else:
+        size = round_size(kind, form.number("radius"), 0.0 if kind == "sphere" else form.number("length"))
+    colour = [c for m in part.all("material") for c in m.all("color") or colours.get(m.get("name"), [])]
+    rgba = tuple(colour[0].numbers("rgba", 4)) if colour else None
+    mesh = form.attribute("filename") if kind == "mesh" else ""
+    return Shape(kind, np.array(size), read_origin(part), part.tag == "collision", mesh, rgba)
+
+
+def read_joint(node: Node) -> Joint:
+    kind = check_joint_kind(node, node.attribute("type"))
+    parent, child = node.one("parent").attribute("link"), node.one("child").attribute("link")
+    motion = {} if kind == "fixed" else _motion(node, bounded=kind != "continuous")
+    return Joint(
+        node.attribute("name"), kind, parent, child, read_origin(node), **motion, place=node.place, urdf=node
+    )
+
+
+def _motion(joint: Node, bounded: bool) -> dict[str, Any]:
+    axis, dynamics, mimic = joint.optional("axis"), joint.optional("dynamics"), joint.optional("mimic")
+    motion: dict[str, Any] = {
+        "axis": (1.0, 0.0, 0.0) if axis is None else axis.numbers("xyz", 3),
+        "limits": _limits(joint, bounded),
+    }
+    if dynamics is not None:
+        motion["drive"] = Drive(
+            damping=dynamics.number("damping", 0.0), friction=dynamics.number("friction", 0.0)
+        )
+    if mimic is not None:
+        motion["mimic"] = Mimic(
+            mimic.attribute("joint"), mimic.number("multiplier", 1.0), mimic.number("offset", 0.0)
+        )
+    return motion
+
+
+def _has_range(joint: Node) -> bool:
+    return any("lower" in limit.attrib or "upper" in limit.attrib for limit in joint.all("limit"))
+
+
+def _limits(joint: Node, bounded: bool) -> JointLimits:
+    limit = joint.optional("limit")
+    if limit is None:
+        return JointLimits()
+    values = {key: limit.number(key, math.inf) for key in ("velocity", "acceleration", "jerk", "effort")}
+    values["acceleration"] = limit.number("drake:acceleration", values["acceleration"])
+    if bounded and _has_range(joint):
+        values.update(lower=limit.number("lower", 0.0), upper=limit.number("upper", 0.0))
+    return JointLimits(**values)

@@ -1,0 +1,149 @@
+"""Writing URDF. What was read from a URDF is written back as it was, but for what has been edited."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from armwright.formats.assets import find_asset, relative_to
+from armwright.formats.common import TENSOR_ENTRIES, rpy_of
+from armwright.formats.extension import is_extension, new_extension
+from armwright.formats.transmissions import update_rotors
+from armwright.formats.urdf.reader import read_inertia, read_joint, read_origin, read_urdf
+from armwright.formats.xml import Node, add, copy_of, document, set_attributes
+from armwright.model.description import Description, Joint, Link, Shape
+from armwright.model.edits import flatten
+from armwright.spatial import Transform
+
+
+def write_urdf(description: Description, folder: str) -> str:
+    """The text of a file in `folder`."""
+    flat = flatten(description)
+    robot = Node("robot") if flat.urdf is None else copy_of(flat.urdf)
+    robot.set("name", flat.name)
+    parts = [*(_link(link, folder) for link in flat.links), *map(_joint, flat.joints)]
+    robot[:] = list(_in_file_order(robot, parts))
+    update_rotors(robot, flat.joints)
+    extension = new_extension(flat, said=read_urdf(robot, flat.place, folder))
+    robot.extend([extension] if len(extension) else [])
+    return document(robot)
+
+
+def add_origin(parent: Node, pose: Transform) -> None:
+    _replace(parent, "origin", xyz=pose.translation, rpy=rpy_of(pose.rotation))
+
+
+def moved_reference(reference: str, old_folder: str, new_folder: str) -> str:
+    """A relative path to a file that exists, as seen from the new folder. Any other stays as it is."""
+    path = find_asset(reference, old_folder)
+    relative = "://" not in reference and not reference.startswith("/") and reference[1:2] != ":"
+    return relative_to(new_folder, path) if path and relative else reference
+
+
+def _in_file_order(robot: Node, parts: list[Node]) -> Iterator[Any]:
+    """Each kind of part takes the places of the old ones in turn, since their order is the order of q."""
+    waiting = {tag: iter([part for part in parts if part.tag == tag]) for tag in ("link", "joint")}
+    for old in robot:
+        if old.tag in waiting:
+            yield from (part for part in [next(waiting[old.tag], None)] if part is not None)
+        elif not is_extension(old, robot):
+            yield old
+    for rest in waiting.values():
+        yield from rest
+
+
+def _replace(parent: Node, tag: str, **attributes: Any) -> Node:
+    _remove(parent, tag)
+    return add(parent, tag, **attributes)
+
+
+def _remove(parent: Node, tag: str) -> None:
+    parent[:] = [child for child in parent if child.tag != tag]
+
+
+def _update(parent: Node, tag: str, **attributes: Any) -> None:
+    """Attributes that are not ours stay."""
+    node = parent.optional(tag)
+    set_attributes(add(parent, tag) if node is None else node, **attributes)
+
+
+def _link(link: Link, folder: str) -> Node:
+    node = Node("link") if link.urdf is None else copy_of(link.urdf)
+    node.set("name", link.name)
+    if not np.array_equal(read_inertia(node).parameters, link.inertia.parameters):
+        inertial = _replace(node, "inertial")
+        add_origin(inertial, Transform(translation=link.inertia.com))
+        add(inertial, "mass", value=link.inertia.mass)
+        entries = link.inertia.central_tensor[np.triu_indices(3)]
+        add(inertial, "inertia", **dict(zip(TENSOR_ENTRIES, entries, strict=True)))
+    for shape in link.shapes if link.urdf is None else ():
+        _add_shape(node, shape)
+    for asset in node.descendants():
+        if asset.tag in ("mesh", "texture") and "filename" in asset.attrib:
+            asset.set("filename", moved_reference(asset.attrib["filename"], link.folder, folder))
+    return node
+
+
+def _add_shape(link: Node, shape: Shape) -> None:
+    if shape.kind == "capsule":  # few readers know it, so it becomes a cylinder between two spheres
+        width, straight = shape.size[0], shape.size[2] - shape.size[0]
+        _add_shape(link, replace(shape, kind="cylinder", size=np.array([width, width, straight])))
+        for end in -0.5, 0.5:
+            centre = shape.origin @ Transform(translation=np.array([0.0, 0.0, end * straight]))
+            _add_shape(link, replace(shape, kind="sphere", size=np.full(3, width), origin=centre))
+        return
+    node = add(link, "collision" if shape.collision else "visual")
+    add_origin(node, shape.origin)
+    sizes: dict[str, dict[str, Any]] = {
+        "box": {"size": shape.size},
+        "cylinder": {"radius": shape.size[0] / 2, "length": shape.size[2]},
+        "sphere": {"radius": shape.size[0] / 2},
+        "mesh": {"filename": shape.mesh, "scale": shape.size},
+    }
+    add(add(node, "geometry"), shape.kind, **sizes[shape.kind])
+    if shape.rgba and not shape.collision:
+        name = "_".join(["rgba", *(f"{channel:g}" for channel in shape.rgba)])
+        add(add(node, "material", name=name), "color", rgba=shape.rgba)
+
+
+def _joint(joint: Joint) -> Node:
+    node = Node("joint") if joint.urdf is None else copy_of(joint.urdf)
+    set_attributes(node, name=joint.name, type=joint.kind)
+    _update(node, "parent", link=joint.parent)
+    _update(node, "child", link=joint.child)
+    quaternion = any("quat_xyzw" in origin.attrib for origin in node.all("origin"))  # most readers skip it
+    if quaternion or not np.array_equal(read_origin(node).matrix(), joint.origin.matrix()):
+        add_origin(node, joint.origin)
+    if joint.mimic is None:
+        _remove(node, "mimic")
+    if joint.moves:
+        _update_motion(node, joint)
+    return node
+
+
+def _update_motion(node: Node, joint: Joint) -> None:
+    old, limits, drive = read_joint(node), joint.limits, joint.drive
+    if joint.urdf is None or not np.array_equal(old.axis, joint.axis):
+        _update(node, "axis", xyz=joint.axis)
+    # ROS insists on effort and velocity, for which 0 means unknown, and takes absent bounds for 0.
+    values = {
+        key: value if (value := getattr(limits, key)) < math.inf else 0.0 for key in ("effort", "velocity")
+    }
+    if joint.kind != "continuous":
+        values.update(lower=limits.lower, upper=limits.upper)
+    given = node.optional("limit")
+    incomplete = joint.kind != "continuous" if given is None else bool(values.keys() - given.attrib.keys())
+    if incomplete or old.limits != limits:
+        _update(node, "limit", **values)
+    if (old.drive.damping, old.drive.friction) != (drive.damping, drive.friction):
+        _update(node, "dynamics", damping=drive.damping, friction=drive.friction)
+    if joint.mimic and joint.mimic != old.mimic:
+        _update(
+            node,
+            "mimic",
+            joint=joint.mimic.leader,
+            multiplier=joint.mimic.multiplier,
+            offset=joint.mimic.offset,
+        )

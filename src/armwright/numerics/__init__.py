@@ -1,0 +1,1 @@
+"""Small dense solvers, in traced code. They know no robotics."""

@@ -1,0 +1,1 @@
+"""Data files: CSV, NumPy archives, ROS bags, YAML and TOML."""

@@ -1,0 +1,24 @@
+"""Our TOML formats, each of which starts with its version."""
+
+import tomllib
+from typing import Any
+
+from armwright.errors import InputError
+
+
+def parse_toml(data: bytes, source: str, kind: str, version: int) -> dict[str, Any]:
+    """The keys of a file, less `version`. `kind` names its format, as in "a scenario"."""
+    try:
+        values = tomllib.loads(data.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{source}: TOML must be saved as UTF-8.") from None
+    except RecursionError:
+        raise InputError(f"{source}: the TOML is nested too deeply.") from None
+    except ValueError as error:
+        cause = "holds the markers of a merge conflict" if b"<<<<<<<" in data else "is not valid TOML"
+        raise InputError(f"{source} {cause}: {error}.") from None
+    if (stated := values.pop("version", None)) is None:
+        raise InputError(f"{source}: {kind} starts with 'version = {version}'.")
+    if str(stated).removesuffix(".0") != str(version):
+        raise InputError(f"{source} has version {stated!r}, and only {version} is known. Upgrade Armwright.")
+    return values

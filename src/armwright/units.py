@@ -1,0 +1,87 @@
+"""Units, as a table's header, a file or the command line states them."""
+
+import math
+import re
+import reprlib
+import unicodedata
+from typing import NamedTuple
+
+from armwright.errors import InputError
+
+
+class Unit(NamedTuple):
+    si: str  # the SI unit of the same kind
+    factor: float  # to that unit
+
+
+_POSITIONS = {
+    **dict.fromkeys(["rad", "radian", "radians"], Unit("rad", 1.0)),
+    **dict.fromkeys(["deg", "degree", "degrees", "°"], Unit("rad", math.pi / 180)),
+    "m": Unit("m", 1.0),
+    "cm": Unit("m", 1e-2),
+    "mm": Unit("m", 1e-3),
+}
+_UNITS = {
+    **{
+        name + per: Unit(unit.si + per, unit.factor)
+        for name, unit in _POSITIONS.items()
+        for per in ("", "/s", "/s2", "/s3")
+    },
+    "rpm": Unit("rad/s", math.pi / 30),
+    **dict.fromkeys(["s", "sec", "seconds"], Unit("s", 1.0)),
+    "ms": Unit("s", 1e-3),
+    **dict.fromkeys(["us", "μs"], Unit("s", 1e-6)),
+    "ns": Unit("s", 1e-9),
+    "hz": Unit("Hz", 1.0),
+    "khz": Unit("Hz", 1e3),
+    "%": Unit("%", 1e-2),
+    "kg": Unit("kg", 1.0),
+    "nm": Unit("N m", 1.0),
+    "mnm": Unit("N m", 1e-3),
+    "n": Unit("N", 1.0),
+    "a": Unit("A", 1.0),
+    "ma": Unit("A", 1e-3),
+}
+_DECIMAL = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
+_QUANTITY = re.compile(rf"\s*([+-]?{_DECIMAL})(?:\s*/\s*({_DECIMAL}))?\s*([^\s0-9.,+/-].*)?")
+_EXAMPLES = {
+    "rad": "0.5 or 90deg",
+    "rad/s": "0.5 or 90deg/s",
+    "m": "0.05 or 50mm",
+    "s": "0.002, 2ms, 1/30 or 30Hz",
+    "Hz": "30 or 30Hz",
+    "%": "0.2 or 20%",
+}
+
+
+def quantity(name: str, value: object, si: str = "") -> float:
+    """A finite number, or text such as `90deg`, `2ms`, `30Hz`, `1/30` or `20%`, in the unit `si`.
+
+    `si` is "%" for a share, and empty for a pure number. A time may be given as its rate, and a speed or
+    acceleration by the angle or length alone. A bare number is in `si` already.
+    """
+    text = value if isinstance(value, str) else repr(value) if type(value) in (int, float) else ""
+    result = math.nan
+    if parts := _QUANTITY.fullmatch(text):
+        unit = find_unit(parts[3]) if parts[3] else Unit(si, 1.0)
+        if unit and (divisor := float(parts[2] or 1)):
+            number = float(parts[1]) / divisor / (1 / unit.factor)  # 9 / 1000 is 0.009; 9 · 0.001 is not
+            if unit.si in (si, si.partition("/")[0]):
+                result = number
+            elif (unit.si, si) == ("Hz", "s") and number:
+                result = 1 / number
+            elif (unit.si, si) == ("Hz", "rad/s"):
+                result = math.tau * number
+    if not math.isfinite(result):
+        examples = _EXAMPLES.get(si) or f"0.5 or -1e-3{f', in {si}' if si else ''}"
+        raise InputError(f"{name} must be a finite number such as {examples}, not {reprlib.repr(value)}.")
+    return result
+
+
+def find_unit(text: str) -> Unit | None:
+    """The unit spelt so, in any letter case, such as `deg/s²` or `N·m`."""
+    return _UNITS.get(re.sub(r"[\s^*·⋅.-]", "", unicodedata.normalize("NFKC", text).casefold()))
+
+
+def is_unit(text: str) -> bool:
+    return find_unit(text) is not None
