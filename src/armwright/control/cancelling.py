@@ -2,17 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from armwright.control.controller import State
 from armwright.control.default_gains import sampled_masses
 from armwright.control.tuned import Tuned
-from armwright.mechanics.complementarity import solve_with_grip
 from armwright.mechanics.dynamics import gravity_torque
 from armwright.mechanics.friction import creeping_sign, friction_along
 from armwright.mechanics.mass import mass_matrix
+from armwright.mechanics.mass_solver import factorise_joint_matrix
 from armwright.model.model import Model
+from armwright.numerics.box_qp import solve_box_qp
 from armwright.trace import Scalar, any_of, clip, less, logical_and, maximum, minimum, sign, when, where
 from armwright.trajectory import Reference
 from armwright.values import Array
@@ -97,7 +99,8 @@ class Cancelling(Tuned):
             # Compensation that does not fit leaves a joint slower, which is no lasting acceleration.
             tau = clip(asked, minimum(load, -effort), maximum(load, effort))
             guess = where(less(most, abs(tau)), sign(tau), 0.0)
-            lack, _, settled = solve_with_grip(self.robot.model, mass, tau, most, guess, _ROUNDS * len(q))
+            factorise = partial(factorise_joint_matrix, self.robot.model)
+            lack, _, settled = solve_box_qp(mass, tau, most, guess, _ROUNDS * len(q), factorise)
             change = mass @ lack
             return load - where(logical_and(settled, less(abs(change), np.inf)), change, 0.0)
 

@@ -187,6 +187,11 @@ def _fields(kind: Any) -> tuple[tuple[str, bool], ...]:
     return tuple((field.name, "gain" in field.metadata) for field in dataclasses.fields(kind))
 
 
+def gain_names(kind: type[Controller]) -> list[str]:
+    """The gains that a class declares."""
+    return [name for name, is_gain in _fields(kind) if is_gain]
+
+
 def _class_attributes(kind: type) -> dict[str, Any]:
     return {name: value for base in reversed(kind.__mro__) for name, value in vars(base).items()}
 

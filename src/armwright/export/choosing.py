@@ -16,9 +16,9 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from armwright.control import Controller
+from armwright.control.registry import CONTROLLERS, controller_key
 from armwright.errors import InputError, unknown_name
 from armwright.robot.robot import Robot
-from armwright.studies.contenders import CONTROLLERS, controller_key
 
 _MODULE = "_own_controller"
 
@@ -30,7 +30,7 @@ def chosen_controller(
 
     Of the `options`, `period` and `gravity` are dropped if it does not take them: the export has its own.
     """
-    fixed: dict[str, Any] = {}
+    fixed: Mapping[str, Any] = {}
     if own := re.fullmatch(r"(.+\.py)(?::(.*))?", choice, re.IGNORECASE):
         make = _from_file(Path(own[1]), own[2])
     else:

@@ -1,10 +1,11 @@
 """An implicit step of viscous and dry friction, in which drives truly stick."""
 
 import math
+from functools import partial
 
-from armwright.mechanics.complementarity import solve_with_grip
 from armwright.mechanics.mass_solver import factorise_joint_matrix
 from armwright.model.model import Model
+from armwright.numerics.box_qp import solve_box_qp
 from armwright.trace import is_present, where
 from armwright.values import Array
 
@@ -12,8 +13,13 @@ from armwright.values import Array
 def sliding_velocity(
     model: Model, matrix: Array, momentum: Array, grip: Array, slip: Array
 ) -> tuple[Array, Array]:
-    """`solve_with_grip`'s velocity and modes, from the last step's modes. NaN if they do not settle."""
+    """Solve matrix · v = momentum - grip · s, where s = sign(v), or anything in [-1, 1] if v = 0.
+
+    `slip` is each joint's last mode: ±1 for sliding that way, 0 for stuck. Returns v, which is NaN if the
+    modes do not settle, and the modes. The friction impulse grip · s solves a box QP whose multipliers are v.
+    """
     if not is_present(grip).any():
         return factorise_joint_matrix(model, matrix).solve(momentum), slip
-    v, slip, settled = solve_with_grip(model, matrix, momentum, grip, slip, 100 + 20 * is_present(grip).sum())
+    most, factorise = 100 + 20 * is_present(grip).sum(), partial(factorise_joint_matrix, model)
+    v, slip, settled = solve_box_qp(matrix, momentum, grip, slip, most, factorise)
     return v * where(settled, 1.0, math.nan), slip

@@ -1,7 +1,7 @@
 """Studies made of several simulations."""
 
 from armwright.studies.comparison import Comparison, compare, published_comparison
-from armwright.studies.contenders import named_controllers
+from armwright.studies.controllers import named_controllers
 from armwright.studies.gearing import geared
 from armwright.studies.model_errors import perturbed_parameters
 from armwright.studies.moves import default_moves

@@ -23,7 +23,7 @@ from armwright.robot.loading import two_link
 from armwright.robot.robot import Robot
 from armwright.simulation import MujocoPlant, Run, Setup, simulate
 from armwright.studies import tuning
-from armwright.studies.contenders import named_controllers
+from armwright.studies.controllers import named_controllers
 from armwright.studies.model_errors import checked_samples, fitted_parameters
 from armwright.studies.moves import NEGLIGIBLE, SETTLING, default_moves, moving_joints, rehearsal
 from armwright.studies.sweeps import IDEAL

@@ -22,7 +22,7 @@ from armwright.robot.loading import load
 from armwright.robot.robot import Robot
 from armwright.simulation import MujocoPlant, Servo, Setup
 from armwright.studies.comparison import Comparison, compare
-from armwright.studies.contenders import named_controllers
+from armwright.studies.controllers import named_controllers
 from armwright.studies.gearing import geared
 from armwright.studies.model_errors import (
     error_factors,

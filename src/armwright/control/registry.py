@@ -1,0 +1,52 @@
+"""The built-in controllers, by the names that commands and scenario files use."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from numpy.typing import ArrayLike
+
+from armwright.control.adaptive import Adaptive
+from armwright.control.cartesian_impedance import CartesianImpedance
+from armwright.control.computed_torque import ComputedTorque
+from armwright.control.controller import Controller, gain_names
+from armwright.control.feedforward import Feedforward
+from armwright.control.joint_impedance import JointImpedance
+from armwright.control.pid import PID
+from armwright.control.sliding_mode import SlidingMode
+from armwright.errors import unknown_name
+from armwright.robot.robot import Robot
+
+
+class Entry(NamedTuple):
+    label: str
+    kind: type[Controller]
+    options: Mapping[str, Any] = {}
+
+
+CONTROLLERS = {
+    "pid": Entry("PID + gravity", PID),
+    "pid-friction": Entry("PID + gravity + friction", PID, {"friction": True}),
+    "feedforward": Entry("PD + feed-forward", Feedforward),
+    "computed-torque": Entry("computed torque", ComputedTorque),
+    "computed-torque-integral": Entry("computed torque + integral", ComputedTorque, {"integral": True}),
+    "joint-impedance": Entry("joint impedance", JointImpedance),
+    "cartesian-impedance": Entry("Cartesian impedance", CartesianImpedance),
+    "adaptive": Entry("adaptive", Adaptive),
+    "sliding-mode": Entry("sliding mode", SlidingMode),
+}
+
+
+def controller_key(name: str) -> str:
+    """A name as `CONTROLLERS` spells it."""
+    return re.sub("[ _]+", "-", str(name).strip().casefold())
+
+
+def named_controller(robot: Robot, name: str, gains: Mapping[str, ArrayLike], **options: Any) -> Controller:
+    """The controller of that name in `CONTROLLERS`, with these gains and options such as `period`."""
+    if (key := controller_key(name)) not in CONTROLLERS:
+        raise unknown_name("controller", name, CONTROLLERS)
+    _, kind, fixed = CONTROLLERS[key]
+    if unknown := gains.keys() - set(gain_names(kind)):
+        raise unknown_name(f"gain of {key}", min(unknown), gain_names(kind))
+    return kind(robot, **fixed, **options, **gains)
