@@ -48,6 +48,8 @@ _EXAMPLES = {
     "rad": "0.5 or 90deg",
     "rad/s": "0.5 or 90deg/s",
     "m": "0.05 or 50mm",
+    "rad or m": "0.5, 90deg or 50mm",
+    "rad/s or m/s": "0.5, 90deg/s or 50mm/s",
     "s": "0.002, 2ms, 1/30 or 30Hz",
     "Hz": "30 or 30Hz",
     "%": "0.2 or 20%",
@@ -57,16 +59,16 @@ _EXAMPLES = {
 def quantity(name: str, value: object, si: str = "") -> float:
     """A finite number, or text such as `90deg`, `2ms`, `30Hz`, `1/30` or `20%`, in the unit `si`.
 
-    `si` is "%" for a share, and empty for a pure number. A time may be given as its rate, and a speed or
-    acceleration by the angle or length alone. A bare number is in `si` already.
+    `si` is "%" for a share, empty for a pure number, and such as "rad or m" where either will do. A time may
+    be given as its rate, and a speed or acceleration by the angle or length alone. A bare number is in `si`.
     """
     text = value if isinstance(value, str) else repr(value) if type(value) in (int, float) else ""
-    result = math.nan
+    result, units = math.nan, si.split(" or ")
     if parts := _QUANTITY.fullmatch(text):
-        unit = find_unit(parts[3]) if parts[3] else Unit(si, 1.0)
+        unit = find_unit(parts[3]) if parts[3] else Unit(units[0], 1.0)
         if unit and (divisor := float(parts[2] or 1)):
             number = float(parts[1]) / divisor / (1 / unit.factor)  # 9 / 1000 is 0.009; 9 · 0.001 is not
-            if unit.si in (si, si.partition("/")[0]):
+            if any(unit.si in (each, each.partition("/")[0]) for each in units):
                 result = number
             elif (unit.si, si) == ("Hz", "s") and number:
                 result = 1 / number

@@ -1,6 +1,8 @@
 """What all commands share: help, starting fast, and how they end."""
 
-import pkgutil
+import argparse
+import contextlib
+import math
 import re
 import shlex
 import subprocess
@@ -9,10 +11,7 @@ from importlib.metadata import version
 
 import pytest
 
-from armwright.cli import commands
-from armwright.cli.main import _parser, main
-
-COMMANDS = [found.name for found in pkgutil.iter_modules(commands.__path__)]
+from armwright.cli.main import COMMANDS, build_parser, main
 
 
 def printed(capsys, *arguments, code=0):
@@ -27,7 +26,62 @@ def test_help_has_examples_that_parse(command, capsys):
     examples = re.findall(rf"^  armwright ({command}\b.*)", printed(capsys, command, "--help"), re.MULTILINE)
     assert examples
     for example in examples:
-        assert _parser().parse_args(shlex.split(example)).run.__module__.endswith(command)
+        assert build_parser().parse_args(shlex.split(example)).run.__module__.endswith(command)
+
+
+def example_of(action):
+    """Some text that the option takes."""
+    for text in action.choices or ["a.b=1", "a=1", "a=1*b", *(",".join("1" * n) for n in range(1, 8))]:
+        with contextlib.suppress(argparse.ArgumentTypeError, ValueError):
+            if not action.type or action.type(text) is not None:
+                return text
+    raise AssertionError(f"No example fits {action.option_strings}.")
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_an_option_given_twice_adds_up_or_is_refused(command, capsys):
+    (subparsers,) = (a for a in build_parser()._actions if a.choices)
+    parser = subparsers.choices[command]
+    actions = parser._actions
+    for part in *actions, *parser._mutually_exclusive_groups:
+        part.required = False
+    options = [action for action in actions if action.option_strings and action.const is None]
+    for action in (action for action in options if action.dest != "help"):
+        value = [] if action.nargs == 0 else [example_of(action)]
+        first, second = [action.option_strings[0], *value], [action.option_strings[-1], *value]
+        once = getattr(parser.parse_args(first), action.dest)
+        try:
+            twice = getattr(parser.parse_args(first + second), action.dest)
+        except SystemExit:
+            assert "is given twice" in capsys.readouterr().err
+        else:
+            assert isinstance(once, list) and twice == once + once, action.option_strings
+            assert "=" not in (action.metavar or "") or action.dest == "wrench", action.option_strings
+
+
+@pytest.mark.parametrize(
+    ("words", "named"),
+    [
+        ("fk ur5e --lock elbow_joint=1 --lock elbow_joint=2", "elbow_joint"),
+        ("check ur5e --arg a:=1 --arg a=2", "a"),
+        ("compare ur5e --gain pid.kp=1 --gain PID.kp=2", "pid.kp"),
+        ("compare ur5e --tune --no-tune", "it"),
+        ("export c ur5e -o out --period 1ms --control-period 2ms", "it"),
+    ],
+)
+def test_a_setting_given_twice_is_named(words, named, capsys):
+    assert f": {named} is given twice" in printed(capsys, *words.split(), code=2)
+
+
+def test_settings_of_different_names_add_up():
+    args = build_parser().parse_args(
+        ["fk", "ur5e", "--lock", "a=-90deg", "--lock", "b=5mm", "--q", "-1/2,-.5"]
+    )
+    assert dict(args.lock) == {"a": -math.pi / 2, "b": 0.005} and args.q == [-0.5, -0.5]
+
+
+def test_a_mistyped_choice_gets_a_suggestion(capsys):
+    assert "Did you mean 'local'?" in printed(capsys, "fk", "ur5e", "--axes", "locale", code=2)
 
 
 def test_help_loads_nothing_heavy():

@@ -7,14 +7,20 @@ import pytest
 import support
 
 from armwright.cli.main import main
-from armwright.cli.values import number, seconds, share
+from armwright.cli.values import hertz, length, number, payload, pose, position, seconds, share
 
 
 @pytest.mark.parametrize(
     ("parse", "text", "value"),
     [
-        (number, "-90DEG", -math.pi / 2),
-        (number, "180°", math.pi),
+        (position, "-90DEG", -math.pi / 2),
+        (position, "180°", math.pi),
+        (position, "50mm", 0.05),
+        (pose, "1cm,0,1/4,180deg,0,0", [0.01, 0, 0.25, math.pi, 0, 0]),
+        (payload, "2kg", [2]),
+        (hertz, "1kHz", 1000),
+        (seconds, "30Hz", 1 / 30),
+        (seconds, "1/30", 1 / 30),
         (seconds, "2ms", 0.002),
         (seconds, "250 µs", 0.00025),
         (seconds, "1.5s", 1.5),
@@ -28,7 +34,17 @@ def test_units(parse, text, value):
 
 
 @pytest.mark.parametrize(
-    ("parse", "text"), [(number, "2ms"), (number, "nan"), (seconds, "90deg"), (seconds, "ms"), (share, "1s")]
+    ("parse", "text"),
+    [
+        (number, "2ms"),
+        (length, "90deg"),
+        (hertz, "90deg"),
+        (pose, "1,2"),
+        (number, "nan"),
+        (seconds, "90deg"),
+        (seconds, "ms"),
+        (share, "1s"),
+    ],
 )
 def test_another_quantity_is_refused(parse, text):
     with pytest.raises(argparse.ArgumentTypeError, match=text):

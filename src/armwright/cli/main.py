@@ -1,6 +1,7 @@
 """Finds the commands, runs one, and turns errors into one message and an exit code."""
 
 import argparse
+import functools
 import importlib
 import os
 import pkgutil
@@ -14,20 +15,33 @@ from typing import Any, NoReturn
 from armwright.cli import commands
 from armwright.errors import ArmwrightError, ArmwrightWarning, did_you_mean, unknown_name
 
+COMMANDS = [found.name for found in pkgutil.iter_modules(commands.__path__)]
 _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 
 
 class _Parser(argparse.ArgumentParser):
-    def __init__(self, *args: Any, **keywords: Any) -> None:
-        super().__init__(*args, **keywords)
-        self.formatter_class = argparse.RawDescriptionHelpFormatter
-        self._negative_number_matcher = re.compile(r"-\.?\d")  # -90deg and -1,2 are values, not options
+    """No option is dropped: one that is given twice adds up, if its action does, or is an error."""
+
+    def __init__(self, **keywords: Any) -> None:
+        super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, **keywords)
+        self.given: set[tuple[str, ...]] = set()
+        self.register("action", None, _Store)
+        self.register("action", "append", _Append)
+        self.register("action", argparse.BooleanOptionalAction, _Switch)
+
+    def claim(self, action: argparse.Action, *name: str) -> None:
+        """Refuse a second value for an option, or for the setting of that name in it."""
+        if (action.dest, *name) in self.given:
+            raise argparse.ArgumentError(action, f"{'.'.join(name) or 'it'} is given twice")
+        self.given.add((action.dest, *name))
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
         """Refuses what is left over here, where the command's own options are known."""
-        parsed, unknown = super().parse_known_args(args, namespace)
+        self.given.clear()
+        parsed, unknown = super().parse_known_args(_with_negatives_attached(args), namespace)
         if unknown:
-            hint = did_you_mean(unknown[0].partition("=")[0], self._option_string_actions, most=1)
+            options = re.findall(r"(?m)(?:^  |, )(--[\w-]+)", self.format_help())
+            hint = did_you_mean(unknown[0].partition("=")[0], options, most=1)
             self.error(f"{shlex.join(unknown)} is not expected.{hint}")
         return parsed, unknown
 
@@ -36,10 +50,47 @@ class _Parser(argparse.ArgumentParser):
         end = "" if message.endswith((".", "?")) else "."
         self.exit(_BAD_INPUT, f"error: {message}{end} See {self.prog} --help.\n")
 
-    def _check_value(self, action: argparse.Action, value: Any) -> None:
-        if action.choices is not None and value not in action.choices:
-            kind = "/".join(action.option_strings) or str(action.metavar or action.dest).lower()
-            self.error(str(unknown_name(kind, value, map(str, action.choices))))
+
+def _with_negatives_attached(words: Sequence[str]) -> list[str]:
+    """`--q -90deg,0` as `--q=-90deg,0`, since argparse takes such a value for an option."""
+    joined: list[str] = []
+    for word in words:
+        if joined and re.match(r"-\.?\d", word) and re.fullmatch(r"--?[a-z][\w-]*", joined[-1]):
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return joined
+
+
+def _choice(choices: list[str], text: str) -> str:
+    """As argparse's own check, but with the nearest match."""
+    if text not in choices:
+        raise argparse.ArgumentTypeError(str(unknown_name("choice", text, choices)))
+    return text
+
+
+class _Store(argparse.Action):
+    def __init__(self, *args: Any, **keywords: Any) -> None:
+        super().__init__(*args, **keywords)
+        if self.choices and not self.type:
+            self.type = functools.partial(_choice, list(self.choices))
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, value: Any, option: Any = None) -> None:
+        parser.claim(self)
+        setattr(namespace, self.dest, value)
+
+
+class _Append(_Store):
+    def __call__(self, parser: Any, namespace: argparse.Namespace, value: Any, option: Any = None) -> None:
+        if isinstance(value, tuple):  # a setting: its name, then its value
+            parser.claim(self, *value[:-1])
+        setattr(namespace, self.dest, [*(getattr(namespace, self.dest) or ()), value])
+
+
+class _Switch(argparse.BooleanOptionalAction):
+    def __call__(self, parser: Any, namespace: argparse.Namespace, value: Any, option: Any = None) -> None:
+        parser.claim(self)
+        super().__call__(parser, namespace, value, option)
 
 
 class _Version(argparse.Action):
@@ -50,14 +101,14 @@ class _Version(argparse.Action):
         parser.exit()
 
 
-def _parser() -> argparse.ArgumentParser:
+def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="armwright", description="From a robot arm's description file to a controller.")
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for found in pkgutil.iter_modules(commands.__path__):
-        module = importlib.import_module(f"{commands.__name__}.{found.name}")
+    for name in COMMANDS:
+        module = importlib.import_module(f"{commands.__name__}.{name}")
         doc = module.__doc__ or ""
-        command = subparsers.add_parser(found.name, help=doc.partition("\n")[0], description=doc)
+        command = subparsers.add_parser(name, help=doc.partition("\n")[0], description=doc)
         module.configure(command)
         command.add_argument("--json", action="store_true", help="print only JSON")
         command.set_defaults(run=module.run)
@@ -68,9 +119,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Our matrices are small: BLAS's threads only spin, and starve ours. NumPy reads this as it loads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     argv = sys.argv[1:] if argv is None else argv
-    parser = _parser()
+    parser = build_parser()
     if not argv:
         parser.exit(_BAD_INPUT, parser.format_help())
+    if argv[0] not in COMMANDS and not argv[0].startswith("-"):
+        parser.error(str(unknown_name("command", argv[0], COMMANDS)))
     args = parser.parse_args(argv)
     args.command_line = shlex.join(["armwright", *argv])
     with warnings.catch_warnings():

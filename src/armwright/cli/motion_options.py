@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from armwright.cli.values import number, numbers
+from armwright.cli.values import hertz, length, lengths
 from armwright.errors import InputError
 from armwright.files import check_output
 
@@ -18,10 +18,10 @@ if TYPE_CHECKING:
 
 def add_clearance_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("clearance").add_argument
-    add("--radius", metavar="M", type=number, help="of links without collision shapes (default: by size)")
+    add("--radius", metavar="M", type=length, help="of links without collision shapes (default: by size)")
     add("--floor", metavar="Z", type=_height, default=0.0, help="the mounting plane's height, or none (0)")
-    add("--box", metavar="X,Y,Z,X,Y,Z", type=numbers, help="opposite corners of an obstacle")
-    add("--cell", metavar="X,Y,Z,X,Y,Z", type=numbers, help="opposite corners of a space to stay inside")
+    add("--box", metavar="X,Y,Z,X,Y,Z", type=lengths, help="opposite corners of an obstacle")
+    add("--cell", metavar="X,Y,Z,X,Y,Z", type=lengths, help="opposite corners of a space to stay inside")
 
 
 def clearance_of(args: argparse.Namespace, robot: Robot) -> Clearance:
@@ -34,7 +34,7 @@ def add_trajectory_outputs(parser: argparse.ArgumentParser) -> argparse._Argumen
     group = parser.add_argument_group("output")
     add = group.add_argument
     add("-o", "--output", metavar="FILE", help="the trajectory: .csv, or .yaml for a JointTrajectory")
-    add("--rate", metavar="HZ", type=number, default=1000.0, help="of its rows (1000)")
+    add("--rate", metavar="HZ", type=hertz, default=1000.0, help="of its rows (1000)")
     add("--effort", action="store_true", help="put torques in the YAML too, which ROS 2 Humble rejects")
     add("--report", metavar="PAGE", help="the charts (default: the output's name with .html)")
     return group
@@ -58,4 +58,4 @@ def report_path(args: argparse.Namespace, inputs: Sequence[str]) -> str | None:
 
 
 def _height(text: str) -> float | None:
-    return None if text.casefold() == "none" else number(text)
+    return None if text.casefold() == "none" else length(text)

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import argparse
-import re
 from typing import TYPE_CHECKING
 
-from armwright.cli.values import number, numbers
+from armwright.cli.values import measures, pair, payload, position
 
 if TYPE_CHECKING:
     from armwright.robot.robot import Robot
@@ -23,10 +22,10 @@ def add_robot_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("robot options").add_argument
     add("--tip", metavar="FRAME", help="the default frame (default: the evident tool frame)")
     add("--lock", metavar="JOINT=Q", type=_lock, action="append", default=[], help="hold a joint still")
-    add("--gravity", metavar="X,Y,Z", type=numbers, help="in m/s² and world axes")
-    add("--payload", metavar="KG[,X,Y,Z]", type=_payload, help="a point mass at, or offset from, the tip")
-    add("--arg", metavar="NAME=VALUE", type=_pair, action="append", default=[], help="a xacro argument")
-    add("--package", metavar="NAME=FOLDER", type=_pair, action="append", default=[], help="a xacro package")
+    add("--gravity", metavar="X,Y,Z", type=measures("m/s2"), help="in m/s² and world axes")
+    add("--payload", metavar="KG[,X,Y,Z]", type=payload, help="a point mass at, or offset from, the tip")
+    add("--arg", metavar="NAME=VALUE", type=pair, action="append", default=[], help="a xacro argument")
+    add("--package", metavar="NAME=FOLDER", type=pair, action="append", default=[], help="a xacro package")
 
 
 def load_robot(args: argparse.Namespace) -> Robot:
@@ -51,22 +50,6 @@ def with_payload(robot: Robot, args: argparse.Namespace) -> Robot:
     return robot.with_payload(args.payload[0], args.payload[1:] or (0, 0, 0)) if args.payload else robot
 
 
-def _pair(text: str) -> tuple[str, str]:
-    """NAME=VALUE, or NAME:=VALUE as ROS writes it."""
-    if not (match := re.fullmatch("(.+?):?=(.*)", text)):
-        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
-    return match[1], match[2]
-
-
 def _lock(text: str) -> tuple[str, float]:
-    name, position = _pair(text)
-    return name, number(position)
-
-
-def _payload(text: str) -> list[float]:
-    values = numbers(text)
-    if len(values) not in (1, 4):
-        raise argparse.ArgumentTypeError(
-            f"expected a mass such as 2.5, or 2.5,0,0,0.1 with its centre, not {text!r}"
-        )
-    return values
+    name, value = pair(text)
+    return name, position(value)

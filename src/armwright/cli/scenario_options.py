@@ -6,7 +6,8 @@ import argparse
 from typing import Any
 
 from armwright.cli.robot_options import add_robot_arguments
-from armwright.cli.values import named_numbers, number, numbers, seconds, share
+from armwright.cli.values import named_numbers, number, seconds, share
+from armwright.cli.values import positions as numbers
 
 
 def add_scenario_options(parser: argparse.ArgumentParser) -> None:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import argparse
 import math
 import warnings
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from armwright.cli.values import numbers
+from armwright.cli.values import accelerations, efforts, positions, velocities
 from armwright.errors import ArmwrightWarning, InputError
 
 if TYPE_CHECKING:
@@ -15,18 +16,19 @@ if TYPE_CHECKING:
     from armwright.tables.columns import Quantity
     from armwright.trace import Array
 
-_MEANINGS: dict[Quantity, str] = {
-    "q": "positions, such as 0,90deg",
-    "qd": "velocities",
-    "qdd": "accelerations",
-    "tau": "torques",
+_MEANINGS: dict[Quantity, tuple[Callable[[str], list[float]], str]] = {
+    "q": (positions, "positions, such as 0,90deg"),
+    "qd": (velocities, "velocities"),
+    "qdd": (accelerations, "accelerations"),
+    "tau": (efforts, "torques"),
 }
 
 
 def add_state_arguments(parser: argparse.ArgumentParser, *quantities: Quantity) -> None:
     add = parser.add_argument_group("state").add_argument
     for name in quantities:
-        add(f"--{name}", metavar="X,...", type=numbers, help=f"joint {_MEANINGS[name]} (default: 0)")
+        parse, meaning = _MEANINGS[name]
+        add(f"--{name}", metavar="X,...", type=parse, help=f"joint {meaning} (default: 0)")
     add("--states", metavar="CSV", help="one state a row, in columns q1.., qd1.., or named after the joints")
 
 

@@ -1,44 +1,68 @@
-"""Numbers as they are typed on the command line."""
+"""The types of options, as argparse takes them: numbers with units, lists of them, and NAME=VALUE.
+
+A type that returns a tuple gives a setting: its name first and its value last. `main` refuses a name that
+comes twice.
+"""
 
 import argparse
-import math
 import re
+from collections.abc import Callable
+
+from armwright.errors import InputError
+from armwright.units import quantity
 
 
-def _measure(text: str, units: dict[str, float], examples: str) -> float:
-    """`units` gives how many of each make the SI unit. Of two that end alike, the longer comes first."""
-    typed = text.strip().lower()
-    unit = next(filter(typed.endswith, units), "")
-    try:
-        value = float(typed.removesuffix(unit)) / units.get(unit, 1)
-    except ValueError:
-        value = math.nan
-    if not math.isfinite(value):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a finite number such as {examples}")
-    return value
+def measure(si: str) -> Callable[[str], float]:
+    """One number in the unit `si`, as `units.quantity` reads it."""
+
+    def parse(text: str) -> float:
+        try:
+            return quantity("it", text, si)
+        except InputError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return parse
 
 
-def number(text: str) -> float:
-    """A finite number in SI units, or an angle such as `90deg`."""
-    return _measure(text, dict.fromkeys(("deg", "°"), math.degrees(1)), "0.5, -1e-3 or 90deg")
+def measures(si: str) -> Callable[[str], list[float]]:
+    """Any count of numbers in the unit `si`, such as `0,0.5,90deg` or `[0 0.5 1.57]`."""
+    return lambda text: list(map(measure(si), _items(text)))
 
 
-def seconds(text: str) -> float:
-    return _measure(text, {"ms": 1e3, "us": 1e6, "µs": 1e6, "s": 1}, "0.002 or 2ms")
+def vector(form: str, *units: str, or_first: int | None = None) -> Callable[[str], list[float]]:
+    """A number in each of `units`, or only in the first few. `form` shows that in a message."""
+
+    def parse(text: str) -> list[float]:
+        if len(items := _items(text)) not in (len(units), or_first):
+            raise argparse.ArgumentTypeError(f"expected {form}, not {text!r}")
+        return [measure(si)(item) for si, item in zip(units, items, strict=False)]
+
+    return parse
 
 
-def share(text: str) -> float:
-    return _measure(text, {"%": 100}, "0.2 or 20%")
+def _items(text: str) -> list[str]:
+    return re.split(r"\s*,\s*|\s+", text.strip("[]() \t"))
 
 
-def numbers(text: str) -> list[float]:
-    """Numbers parted by commas or spaces, such as `0,0.5,90deg` or `[0 0.5 1.57]`."""
-    return [number(item) for item in re.split(r"\s*,\s*|\s+", text.strip("[]() \t"))]
+number, numbers = measure(""), measures("")
+seconds, hertz, share = measure("s"), measure("Hz"), measure("%")
+length, lengths, angle = measure("m"), measures("m"), measure("rad")
+position, positions = measure("rad or m"), measures("rad or m")
+velocities, accelerations = measures("rad/s or m/s"), measures("rad/s2 or m/s2")
+efforts = measures("N m or N")
+pose = vector("x,y,z or x,y,z,roll,pitch,yaw", *["m"] * 3, *["rad"] * 3, or_first=3)
+wrench = vector("a force and a torque, six numbers", *["N"] * 3, *["N m"] * 3)
+payload = vector("a mass such as 2.5, or 2.5,0,0,0.1 with its centre", "kg", *["m"] * 3, or_first=1)
+
+
+def pair(text: str) -> tuple[str, str]:
+    """NAME=VALUE, or NAME:=VALUE as ROS writes it."""
+    if not (match := re.fullmatch("(.+?):?=(.*)", text)):
+        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
+    return match[1], match[2]
 
 
 def named_numbers(text: str) -> tuple[str, list[float]]:
-    """`NAME=X,...`, with the name spelt as in Python."""
-    name, equals, values = text.partition("=")
-    if not equals:
-        raise argparse.ArgumentTypeError(f"expected a name and values, NAME=X,..., not {text!r}")
-    return name.strip().lower().replace("-", "_"), numbers(values)
+    """`NAME=X,...`, with the name spelt as in Python. A gain or a drive term may be a position or a speed."""
+    name, values = pair(text)
+    return name.strip().lower().replace("-", "_"), velocities(values)

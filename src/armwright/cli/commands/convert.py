@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from armwright.cli.output import print_json
 from armwright.cli.robot_options import add_robot_arguments, read_robot, with_payload
-from armwright.cli.values import numbers
+from armwright.cli.values import pose
 
 if TYPE_CHECKING:
     from armwright.spatial import Transform
@@ -59,7 +59,5 @@ def _pose(text: str) -> Transform:
 
     from armwright.spatial import Transform, rotation_rpy
 
-    values = numbers(text)
-    if len(values) not in (3, 6):
-        raise argparse.ArgumentTypeError(f"expected x,y,z or x,y,z,roll,pitch,yaw, not {text!r}")
+    values = pose(text)
     return Transform(rotation_rpy(*(values[3:] or (0.0, 0.0, 0.0))), np.array(values[:3]))

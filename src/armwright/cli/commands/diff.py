@@ -12,7 +12,7 @@ import argparse
 
 from armwright.cli.output import print_json
 from armwright.cli.robot_options import ROBOT_HELP, add_robot_options, read_robot, with_payload
-from armwright.cli.values import number
+from armwright.cli.values import position
 from armwright.errors import unknown_name
 
 
@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("first", help=ROBOT_HELP)
     parser.add_argument("second", help="another")
     parser.add_argument(
-        "--tolerance", type=number, default=1e-6, help="in m and rad for poses, relative for torques (1e-6)"
+        "--tolerance", type=position, default=1e-6, help="in m and rad for poses, relative for torques (1e-6)"
     )
     parser.add_argument(
         "--rigid", action="store_true", help="leave out the drives: rotors, friction and gearing"

@@ -26,7 +26,7 @@ from armwright.cli.output import print_json, print_table
 from armwright.cli.robot_options import add_robot_arguments, load_robot
 from armwright.cli.states import States, add_state_arguments
 from armwright.cli.terms import WRENCH, Term, add_term_arguments, show_terms
-from armwright.cli.values import number, numbers
+from armwright.cli.values import number, velocities, wrench
 from armwright.errors import InputError
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--frame", help="of the task, and of a wrench that names none (default: the tip)")
     add("--task", default="pose", help="its directions: pose, position, orientation, or as x,y,rz")
     add("--damping", type=number, default=0.0, help="keeps the task's inertia finite (default: 0)")
-    add("--qd-r", metavar="X,...", type=numbers, help="the Slotine-Li reference velocities (default: qd)")
+    add("--qd-r", metavar="X,...", type=velocities, help="the Slotine-Li reference velocities (default: qd)")
     add("--rigid", action="store_true", help="leave out rotor inertia and friction")
     add_term_arguments(parser)
     add = parser.add_argument_group("in place of a state's terms").add_mutually_exclusive_group().add_argument
@@ -97,9 +97,9 @@ def _terms(args: argparse.Namespace, s: States) -> dict[str, Term]:
         "damping": args.damping,
     }
     wrenches: dict[str, list[float]] = {}
-    for name, wrench in args.wrench:  # those on one frame add up
+    for name, load in (item for given in args.wrench for item in given.items()):  # those on one frame add up
         frame = robot.model.frame_name(name or args.frame)
-        wrenches[frame] = [a + b for a, b in zip(wrenches.get(frame, [0.0] * 6), wrench, strict=True)]
+        wrenches[frame] = [a + b for a, b in zip(wrenches.get(frame, [0.0] * 6), load, strict=True)]
     outside: dict[str, Any] = {"wrenches": wrenches, "axes": args.axes}
 
     def driven() -> tuple[Array, Array, Array]:
@@ -194,8 +194,6 @@ def _print_base_parameters(robot: Robot, as_json: bool) -> None:
         print(f"{len(base)} base parameters\n{base}")
 
 
-def _wrench(text: str) -> tuple[str, list[float]]:
+def _wrench(text: str) -> dict[str, list[float]]:
     frame, _, values = text.rpartition("=")
-    if len(wrench := numbers(values)) != 6:
-        raise argparse.ArgumentTypeError(f"expected a force and a torque, six numbers, not {text!r}")
-    return frame, wrench
+    return {frame: wrench(values)}

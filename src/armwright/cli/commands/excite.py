@@ -23,16 +23,20 @@ from armwright.cli.motion_options import (
 )
 from armwright.cli.output import print_json, print_table, progress
 from armwright.cli.robot_options import add_robot_arguments, load_robot
-from armwright.cli.values import numbers, seconds, share
+from armwright.cli.values import accelerations, efforts, positions, seconds, share, velocities
 from armwright.files import write_text
 
-_LIMITS = {"velocity": "rad/s", "acceleration": "rad/s²", "effort": "N m"}
+_LIMITS = {
+    "velocity": (velocities, "rad/s"),
+    "acceleration": (accelerations, "rad/s²"),
+    "effort": (efforts, "N m"),
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_robot_arguments(parser)
     add = parser.add_argument_group("motion").add_argument
-    add("--start", metavar="Q", type=numbers, help="where it starts and ends (default: chosen)")
+    add("--start", metavar="Q", type=positions, help="where it starts and ends (default: chosen)")
     add("--period", metavar="S", type=seconds, default=10.0, help="of the series (10)")
     add("--harmonics", metavar="N", type=int, default=5, help="of the series (5)")
     add("--cycles", metavar="N", type=int, default=1, help="periods to run (1)")
@@ -41,8 +45,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("limits, each one number or one a joint").add_argument
     add("--share", type=share, default=0.5, help="of each range and limit to use (0.5)")
     add("--limits", metavar="YAML", help="a MoveIt joint_limits.yaml")
-    for name, unit in _LIMITS.items():
-        add(f"--max-{name}", metavar="X,...", type=numbers, help=f"in {unit}")
+    for name, (parse, unit) in _LIMITS.items():
+        add(f"--max-{name}", metavar="X,...", type=parse, help=f"in {unit}")
     add_clearance_options(parser)
     add_trajectory_outputs(parser)
 

@@ -22,7 +22,16 @@ from typing import TYPE_CHECKING, Any
 
 from armwright.cli.output import print_json, print_table
 from armwright.cli.robot_options import add_robot_arguments, load_robot
-from armwright.cli.values import named_numbers, number, numbers, seconds
+from armwright.cli.values import (
+    efforts,
+    hertz,
+    measure,
+    named_numbers,
+    numbers,
+    positions,
+    seconds,
+    velocities,
+)
 from armwright.errors import InputError
 
 if TYPE_CHECKING:
@@ -30,13 +39,13 @@ if TYPE_CHECKING:
     from armwright.robot.robot import Robot
 
 _PER_JOINT = {
-    "max_effort": "in N m or N",
-    "max_velocity": "in rad/s or m/s",
-    "min_position": "in rad or m",
-    "max_position": "in rad or m",
-    "position_margin": "how far past a limit is still no fault (0.05 rad, 0.005 m)",
-    "max_error": "the tracking error that is a fault (none)",
-    "fault_damping": "of the safe torque, in N m s/rad (from the arm's inertia)",
+    "max_effort": (efforts, "in N m or N"),
+    "max_velocity": (velocities, "in rad/s or m/s"),
+    "min_position": (positions, "in rad or m"),
+    "max_position": (positions, "in rad or m"),
+    "position_margin": (positions, "how far past a limit is still no fault (0.05 rad, 0.005 m)"),
+    "max_error": (positions, "the tracking error that is a fault (none)"),
+    "fault_damping": (numbers, "of the safe torque, in N m s/rad (from the arm's inertia)"),
 }
 _SAFETY = (*_PER_JOINT, "max_dt", "holds_gravity", "period")
 _OF_A_LAW = ("controller", "gain", "bandwidth", "observer", "limiter", "holds_gravity", "period")
@@ -63,7 +72,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--gain", metavar="NAME=X,...", type=named_numbers, action="append", help="one number, or one a joint"
     )
-    add("--bandwidth", metavar="W", type=number, help="for the gains that are left out, in rad/s (15)")
+    add(
+        "--bandwidth",
+        metavar="W",
+        type=measure("rad/s"),
+        help="for the gains that are left out, in rad/s (15)",
+    )
     add("--period", "--control-period", metavar="S", type=seconds, help="of the control loop (0.001)")
     add("--holds-gravity", action="store_true", default=None, help="the arm adds g(q) by itself")
     add("--observer", action="store_true", default=None, help="estimate the external torque too")
@@ -71,15 +85,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("limits, each one number or one a joint").add_argument
     add("--limits", metavar="YAML", help="a MoveIt joint_limits.yaml")
-    for name, words in _PER_JOINT.items():
-        add(f"--{name.replace('_', '-')}", metavar="X,...", type=numbers, help=words)
+    for name, (parse, words) in _PER_JOINT.items():
+        add(f"--{name.replace('_', '-')}", metavar="X,...", type=parse, help=words)
     add("--max-dt", metavar="S", type=seconds, help="the longest step that is no fault (50 periods)")
 
     add = parser.add_argument_group("contents").add_argument
     add("--float", action="store_true", default=None, help="single precision, for a microcontroller")
     add("--function", metavar="NAME,...", action="append", help="the robot's, such as pose or mass_matrix")
     add("--move", metavar="FILE", action="append", help="a trajectory from `armwright plan`")
-    add("--rate", metavar="HZ", type=number, help="of a move's points, for jtc (1000)")
+    add("--rate", metavar="HZ", type=hertz, help="of a move's points, for jtc (1000)")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -132,6 +146,8 @@ def _law(args: argparse.Namespace, robot: Robot) -> Controller:
     options = _given(args, "bandwidth", "period") | ({"gravity": False} if args.holds_gravity else {})
     prefix = f"{name.lower().replace('-', '_')}."  # compare's spelling, as in pid.kp
     gains = {gain.removeprefix(prefix): values for gain, values in args.gain or ()}
+    if len(gains) < len(args.gain or ()):
+        raise InputError(f"--gain sets a gain twice: with and without {prefix!r} before it.")
     law = chosen_controller(robot, name, gains, options)
     law = MomentumObserver(law) if args.observer else law  # type: ignore[arg-type]
     return Limiter(law) if args.limiter else law  # type: ignore[arg-type]

@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any
 from armwright.cli.robot_options import add_robot_arguments, load_robot
 from armwright.cli.states import States, add_state_arguments
 from armwright.cli.terms import TWIST, Term, add_term_arguments, show_terms
-from armwright.cli.values import number, numbers
+from armwright.cli.values import number, velocities, wrench
 from armwright.errors import InputError
 
 if TYPE_CHECKING:
@@ -38,8 +38,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--relative-to", metavar="FRAME", help="give the pose in this frame (default: the world)")
     add("--axes", choices=["world", "local"], default="world", help="of twists and wrenches (default: world)")
     add("--task", default="pose", help="the directions that count: pose, position, orientation, or as x,y,rz")
-    add("--wrench", metavar="FX,FY,FZ,TX,TY,TZ", type=numbers, help="find the torques that exert it")
-    add("--twist", metavar="VX,...", type=numbers, help="of the task; find the joint velocities that give it")
+    add("--wrench", metavar="FX,FY,FZ,TX,TY,TZ", type=wrench, help="find the torques that exert it")
+    add(
+        "--twist",
+        metavar="VX,...",
+        type=velocities,
+        help="of the task; find the joint velocities that give it",
+    )
     add("--damping", type=number, default=0.01, help="for --twist (default: 0.01)")
     add_term_arguments(parser)
 

@@ -22,7 +22,7 @@ from typing import TYPE_CHECKING, Any
 from armwright.cli.motion_options import report_path
 from armwright.cli.output import print_json, print_table, progress
 from armwright.cli.robot_options import add_robot_arguments, load_robot
-from armwright.cli.values import number, numbers
+from armwright.cli.values import hertz, number, numbers, positions
 from armwright.errors import ArmwrightWarning, InputError, unknown_name
 from armwright.files import check_output, write_text
 
@@ -46,7 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default="consistent",
         help="wls and ols are plain least squares on the base parameters, for comparison",
     )
-    add("--cutoff", metavar="HZ", type=number, help="of the position filter (default: chosen from the log)")
+    add("--cutoff", metavar="HZ", type=hertz, help="of the position filter (default: chosen from the log)")
 
     add = parser.add_argument_group("transmission").add_argument
     add(
@@ -64,7 +64,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="JOINT's motor turns with JOINT + K times OTHER",
     )
     add("--torque-constant", metavar="K,...", type=numbers, help="N m/A at the motor, for a log of currents")
-    add("--zero", metavar="Q", type=numbers, default=0.0, help="the joint positions where motor angles are 0")
+    add(
+        "--zero",
+        metavar="Q",
+        type=positions,
+        default=0.0,
+        help="the joint positions where motor angles are 0",
+    )
 
     add = parser.add_argument_group("reading").add_argument
     add(
@@ -77,7 +83,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "commas, or a pattern with {n}, {n0} or {joint}",
     )
     add("--unit", metavar="WHAT=UNIT", type=_setting, action="append", default=[], help="as q=deg, time=ms")
-    add("--rate", metavar="HZ", type=number, help="of the rows, in place of a time column")
+    add("--rate", metavar="HZ", type=hertz, help="of the rows, in place of a time column")
     add("--topic", help="of JointState in a bag (default: the only one, or /joint_states)")
 
     add = parser.add_argument_group("output").add_argument
@@ -147,7 +153,7 @@ def _with_transmission(robot: Robot, args: argparse.Namespace) -> Robot:
     if not (args.transmission or args.couple):
         return robot
     R, names = as_transmission(robot, args.transmission or robot.transmission), robot.joint_names
-    for joint, share, other in args.couple:
+    for joint, other, share in args.couple:
         for name in (name for name in (joint, other) if name not in names):
             raise unknown_name("free joint", name, names)
         if joint == other:
@@ -161,10 +167,10 @@ def _rows(text: str) -> list[float]:
     return numbers(re.sub(r"[\[\]]", "", text).strip("; ").replace(";", ","))
 
 
-def _coupling(text: str) -> tuple[str, float, str]:
+def _coupling(text: str) -> tuple[str, str, float]:
     if not (match := re.fullmatch(r"(.+?)=(?:([^*]+)\*)?(.+)", text)):
         raise argparse.ArgumentTypeError(f"expected JOINT=K*OTHER, as in joint_6=1*joint_5, not {text!r}")
-    return match[1], number(match[2] or "1"), match[3]
+    return match[1], match[3], number(match[2] or "1")
 
 
 def _setting(text: str) -> tuple[str, str]:

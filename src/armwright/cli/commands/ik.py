@@ -14,12 +14,11 @@ from __future__ import annotations
 import argparse
 import math
 import sys
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from armwright.cli.output import print_json, print_table
 from armwright.cli.robot_options import add_robot_arguments, load_robot
-from armwright.cli.values import number, numbers
+from armwright.cli.values import angle, length, numbers, position, positions, vector
 from armwright.errors import InputError
 from armwright.files import check_output
 
@@ -30,6 +29,7 @@ if TYPE_CHECKING:
 
 _NOT_MET = 1
 _ROWS_SHOWN = 20
+_DIRECTION = vector("3 numbers", *[""] * 3)
 _SHARED = ("q0", "axis", "tool_axis", "tolerance", "rotation_tolerance")
 # The options that each way of solving takes, beside the shared ones.
 _OPTIONS = {
@@ -44,17 +44,27 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_robot_arguments(parser)
     target = parser.add_argument_group("target")
     add = target.add_mutually_exclusive_group(required=True).add_argument
-    add("--position", metavar="X,Y,Z", type=_exactly(3), help="in m and world axes")
+    add("--position", metavar="X,Y,Z", type=vector("3 numbers", *["m"] * 3), help="in m and world axes")
     add("--targets", metavar="CSV", help="one target a row")
     add = target.add_mutually_exclusive_group().add_argument
-    add("--rpy", metavar="R,P,Y", type=_exactly(3), help="the orientation, as in URDF (default: free)")
-    add("--quat-xyzw", metavar="X,Y,Z,W", type=_exactly(4), help="the orientation, as a quaternion")
-    add("--axis", metavar="X,Y,Z", type=_exactly(3), help="where the tool's axis must point")
+    add(
+        "--rpy",
+        metavar="R,P,Y",
+        type=vector("3 numbers", *["rad"] * 3),
+        help="the orientation, as in URDF (default: free)",
+    )
+    add(
+        "--quat-xyzw",
+        metavar="X,Y,Z,W",
+        type=vector("4 numbers", *[""] * 4),
+        help="the orientation, as a quaternion",
+    )
+    add("--axis", metavar="X,Y,Z", type=_DIRECTION, help="where the tool's axis must point")
     add = target.add_argument
-    add("--tool-axis", metavar="X,Y,Z", type=_exactly(3), help="that axis, in the tip's frame (default: z)")
+    add("--tool-axis", metavar="X,Y,Z", type=_DIRECTION, help="that axis, in the tip's frame (default: z)")
     add("--weights", metavar="X,Y,Z,RX,RY,RZ", type=numbers, help="of the errors; 0 frees a coordinate")
-    add("--tolerance", metavar="M", type=number, help="(default: 1e-6)")
-    add("--rotation-tolerance", metavar="RAD", type=number, help="(default: the same number)")
+    add("--tolerance", metavar="M", type=length, help="(default: 1e-6)")
+    add("--rotation-tolerance", metavar="RAD", type=angle, help="(default: the same number)")
 
     solving = parser.add_argument_group("solving")
     add = solving.add_mutually_exclusive_group().add_argument
@@ -63,11 +73,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--learned", metavar="FILE", help="polish the proposals of weights from `armwright learn`")
     add = solving.add_argument
     add(
-        "--q0", "--start", metavar="Q,...", type=numbers, help="the start (default: the middle of each range)"
+        "--q0",
+        "--start",
+        metavar="Q,...",
+        type=positions,
+        help="the start (default: the middle of each range)",
     )
-    add("--max-step", metavar="RAD", type=number, help="the most a joint moves between rows (default: 0.25)")
-    add("--max-first-step", metavar="RAD", type=number, help="and from --q0 to the first (default: the same)")
-    add("--posture", metavar="Q,...", type=numbers, help="for spare joints to stay near")
+    add(
+        "--max-step", metavar="RAD", type=position, help="the most a joint moves between rows (default: 0.25)"
+    )
+    add(
+        "--max-first-step",
+        metavar="RAD",
+        type=position,
+        help="and from --q0 to the first (default: the same)",
+    )
+    add("--posture", metavar="Q,...", type=positions, help="for spare joints to stay near")
     add("--avoid", action="append", choices=["limits", "singularities"], help="with spare joints")
     add("--method", choices=["dls", "newton", "pinv", "transpose"], help="(default: dls)")
     add("--restarts", metavar="N", type=int, help="the most starts to try after the first")
@@ -263,12 +284,3 @@ def _wrote(args: argparse.Namespace) -> str:
 
 def _inputs(args: argparse.Namespace) -> list[str]:
     return [path for path in (args.robot, args.targets, args.learned) if path]
-
-
-def _exactly(count: int) -> Callable[[str], list[float]]:
-    def parse(text: str) -> list[float]:
-        if len(values := numbers(text)) != count:
-            raise argparse.ArgumentTypeError(f"expected {count} numbers, not {text!r}")
-        return values
-
-    return parse

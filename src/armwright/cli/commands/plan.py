@@ -26,7 +26,17 @@ from armwright.cli.motion_options import (
 )
 from armwright.cli.output import print_json, print_table
 from armwright.cli.robot_options import add_robot_arguments, load_robot
-from armwright.cli.values import number, numbers, seconds, share
+from armwright.cli.values import (
+    accelerations,
+    efforts,
+    measure,
+    measures,
+    pose,
+    positions,
+    seconds,
+    share,
+    velocities,
+)
 from armwright.errors import InputError
 from armwright.files import write_text
 
@@ -35,19 +45,24 @@ if TYPE_CHECKING:
     from armwright.trajectory import Waypoints
 
 _FAILED = 1
-_LIMITS = {"velocity": "rad/s", "acceleration": "rad/s²", "jerk": "rad/s³", "effort": "N m"}
+_LIMITS = {
+    "velocity": (velocities, "rad/s"),
+    "acceleration": (accelerations, "rad/s²"),
+    "jerk": (measures("rad/s3 or m/s3"), "rad/s³"),
+    "effort": (efforts, "N m"),
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_robot_arguments(parser)
     waypoints = parser.add_argument_group("waypoints")
-    waypoints.add_argument("--start", metavar="Q", type=numbers, help="the joint positions to start from")
+    waypoints.add_argument("--start", metavar="Q", type=positions, help="the joint positions to start from")
     add = waypoints.add_mutually_exclusive_group(required=True).add_argument
-    add("--to", metavar="Q", type=numbers, action="append", help="a joint waypoint; repeat it for more")
+    add("--to", metavar="Q", type=positions, action="append", help="a joint waypoint; repeat it for more")
     add(
         "--tool",
         metavar="X,Y,Z[,R,P,Y]",
-        type=_tool_waypoint,
+        type=pose,
         action="append",
         help="a tool waypoint, in m and world axes; repeat it for more",
     )
@@ -60,14 +75,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "trapezoidal, jerk-limited. For the tool: lines (default), arcs, spline",
     )
     add = timing.add_mutually_exclusive_group().add_argument
-    add("--times", metavar="T,...", type=numbers, help="of the start and each waypoint, in s")
+    add("--times", metavar="T,...", type=measures("s"), help="of the start and each waypoint, in s")
     add("--duration", metavar="S", type=seconds, help="of the whole motion (default: the shortest)")
-    add("--speed", metavar="M/S", type=number, help="the tool's top speed")
+    add("--speed", metavar="M/S", type=measure("m/s"), help="the tool's top speed")
 
     add = parser.add_argument_group("limits, each one number or one a joint").add_argument
     add("--limits", metavar="YAML", help="a MoveIt joint_limits.yaml")
-    for name, unit in _LIMITS.items():
-        add(f"--max-{name}", metavar="X,...", type=numbers, help=f"in {unit}")
+    for name, (parse, unit) in _LIMITS.items():
+        add(f"--max-{name}", metavar="X,...", type=parse, help=f"in {unit}")
     add("--margin", metavar="SHARE", type=share, default=0.0, help="of each limit to keep back, such as 20%%")
 
     add_clearance_options(parser)
@@ -129,9 +144,3 @@ def _waypoints(args: argparse.Namespace, robot: Robot) -> Waypoints:
     else:
         points = Waypoints(args.to)
     return replace(points, start=args.start, times=args.times or points.times)
-
-
-def _tool_waypoint(text: str) -> list[float]:
-    if len(values := numbers(text)) not in (3, 6):
-        raise argparse.ArgumentTypeError(f"expected x,y,z or x,y,z,roll,pitch,yaw, not {text!r}")
-    return values

@@ -15,7 +15,7 @@ import sys
 
 from armwright.cli.output import print_json
 from armwright.cli.robot_options import add_robot_arguments, load_robot
-from armwright.cli.values import numbers
+from armwright.cli.values import positions
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("motion", nargs="?", help="a .csv, .yaml or .npz file of times and joint positions")
     add("--reference", metavar="FILE", help="a motion to show as a ghost (default: a run's own reference)")
-    add("--q", type=numbers, help="the joint positions to start in")
+    add("--q", type=positions, help="the joint positions to start in")
     add("--port", type=int, default=8080, help="the first to try (%(default)s)")
     add("--no-browser", action="store_true", help="only print the address")
 
