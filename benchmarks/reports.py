@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 import armwright as aw
-from armwright.report.clips import Clip
 from armwright.report.playback import Playback
+from armwright.simulation.report import clip_of
 from benchmarks.harness import Row, fresh_process, race
 
 
@@ -17,7 +17,7 @@ def run():
 
     def players():
         playback = Playback(robot, len(comparison.runs))
-        return playback.assets + "".join(playback.player(Clip.of_runs(x)) for x in comparison.runs.values())
+        return playback.assets + "".join(playback.player(clip_of(x)) for x in comparison.runs.values())
 
     yield Row("playback in the report of compare panda", *race(["players()"], locals(), rounds=3))
     yield Row("playback in the report of compare panda, size", len(players()) / 1e6, unit="MB")

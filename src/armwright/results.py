@@ -1,40 +1,49 @@
-"""How results show and save themselves.
+"""The base classes of results. Each result names its `Report`, which does all the showing and saving."""
 
-The work is `armwright.report.results`'s, a higher layer that is loaded by name on first use.
-"""
+from __future__ import annotations
 
-import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from armwright.files import PathLike
 
+if TYPE_CHECKING:
+    from armwright.report.protocol import Report
 
-def _report() -> Any:
-    return importlib.import_module("armwright.report.results")
+
+class Reported:
+    __slots__ = ()
+
+    def report(self) -> Report[Any]:
+        """Its page, its record for CSV and .npz files, and its data for JSON."""
+        raise NotImplementedError  # a subclass imports its own here, which keeps it out of start-up
 
 
-class Shown:
+class Shown(Reported):
     """It has a page, which a notebook shows."""
 
     __slots__ = ()
 
     def to_html(self, path: PathLike) -> None:
         """Write its report: one page that needs no network."""
-        _report().write_html(self, path)
+        self.report().write_html(path)
 
     def _repr_html_(self) -> str | None:
-        return _report().notebook_html(self)
+        return self.report().notebook_html()
 
 
-class Result(Shown):
-    """It has signals over time as well."""
+class Recorded(Reported):
+    """It has numbers to save."""
 
     __slots__ = ()
 
     def to_csv(self, path: PathLike) -> None:
-        """Write its signals in SI units: one row a time, and one column for each quantity and joint."""
-        _report().write_csv(self, path)
+        """Write it in SI units: one row for each time or run, and one column for each quantity and joint."""
+        self.report().write_csv(path)
 
     def to_npz(self, path: PathLike) -> None:
         """Write its signals and summaries as NumPy arrays."""
-        _report().write_npz(self, path)
+        self.report().write_npz(path)
+
+
+class Result(Shown, Recorded):
+    __slots__ = ()

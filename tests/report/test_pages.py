@@ -12,7 +12,6 @@ from experiments import csv_text, exact_log, noisy, perturbed, wander
 
 import armwright as aw
 from armwright.cli.main import main
-from armwright.report.clips import Clip, Track
 from armwright.report.page import page as whole
 from armwright.report.playback import Playback
 
@@ -86,7 +85,7 @@ def test_the_page_puts_the_tool_where_the_robot_does(opened, tmp_path):
     reference = support.Reference(tmp_path / "arm.urdf", robot.joint_names)
 
     playback = Playback(robot)
-    parts = [playback.assets, playback.player(Clip({"": Track.of(move)}))]
+    parts = [playback.assets, playback.player(move.report().clips(robot)["motion"])]
     (tmp_path / "page.html").write_text(whole("", "", parts), encoding="utf-8")
     with opened() as page:
         for t in 0.0, 0.777, 2.0:

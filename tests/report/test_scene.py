@@ -11,7 +11,7 @@ import armwright as aw
 from armwright.mechanics.kinematics import body_poses
 from armwright.report import solids
 from armwright.report.clips import Track
-from armwright.report.scene import JOINT, home, scene_of
+from armwright.report.drawing import JOINT, draw, home
 
 CUBE = '<geometry><box size="0.1 0.1 0.1"/></geometry>'
 
@@ -56,7 +56,7 @@ def test_primitives_have_their_size_and_face_outward(kind, size, volume):
 @pytest.mark.parametrize("name", ["part.stl", "part.STL", "part.obj", "part.dae", "part.glb"])
 def test_a_mesh_is_scaled_mirrored_and_carried_by_its_link(name, tmp_path):
     trimesh.creation.box((100, 200, 300)).export(tmp_path / name)
-    scene = scene_of(arm(tmp_path, mesh(name, "0.001 -0.001 0.001")))
+    scene = draw(arm(tmp_path, mesh(name, "0.001 -0.001 0.001")))
     drawn = in_world(scene, [np.pi / 2])
     np.testing.assert_allclose(drawn.bounds, [[-0.05, -0.15, 1.4], [0.05, 0.15, 1.6]], atol=1e-9)
     assert drawn.volume == pytest.approx(0.006) and not scene.notes
@@ -65,30 +65,30 @@ def test_a_mesh_is_scaled_mirrored_and_carried_by_its_link(name, tmp_path):
 def test_collada_has_its_own_unit(tmp_path):
     text = trimesh.creation.box((100, 100, 100)).export(file_type="dae").decode()
     (tmp_path / "part.dae").write_text(text.replace("</asset>", '<unit name="mm" meter="0.001"/></asset>', 1))
-    np.testing.assert_allclose(in_world(scene_of(arm(tmp_path, mesh("part.dae"))), [0.0]).extents, 0.1)
+    np.testing.assert_allclose(in_world(draw(arm(tmp_path, mesh("part.dae"))), [0.0]).extents, 0.1)
 
 
 @pytest.mark.parametrize(("name", "note"), [("absent.stl", "not found"), ("broken.dae", "Could not read")])
 def test_collision_shapes_and_then_sticks_stand_in_for_a_mesh(name, note, tmp_path):
     (tmp_path / "broken.dae").write_text("<COLLADA")
-    scene = scene_of(arm(tmp_path, f"{mesh(name)}<collision>{CUBE}</collision>"))
+    scene = draw(arm(tmp_path, f"{mesh(name)}<collision>{CUBE}</collision>"))
     np.testing.assert_allclose(in_world(scene, [0.0]).extents, 0.1)
     assert note in scene.notes[0] and name in scene.notes[0]
-    assert JOINT in [solid.colour for _, solid in scene_of(arm(tmp_path, mesh(name))).parts]
+    assert JOINT in [solid.colour for _, solid in draw(arm(tmp_path, mesh(name))).parts]
 
 
 def test_heavy_meshes_are_coarsened_or_left_unread(tmp_path):
     trimesh.creation.icosphere(6, radius=0.2).export(tmp_path / "ball.stl")
     robot = arm(tmp_path, mesh("ball.stl"))
-    coarse = in_world(scene_of(robot, most_faces=5000), [0.0])
+    coarse = in_world(draw(robot, most_faces=5000), [0.0])
     assert 2500 < len(coarse.faces) <= 5000
     np.testing.assert_allclose(np.linalg.norm(coarse.vertices - [0, 0.5, 1], axis=1), 0.2, rtol=0.01)
-    assert "too large" in scene_of(robot, most_bytes=1e6).notes[0]
+    assert "too large" in draw(robot, most_bytes=1e6).notes[0]
 
 
 @pytest.mark.parametrize("source", [*support.URDFS, "two_link", "scara", "puma560"])
 def test_the_camera_holds_the_whole_arm(source):
-    scene = scene_of(robot := support.load_quietly(source))
+    scene = draw(robot := support.load_quietly(source))
     q = home(robot)
     camera = scene.camera(q[None])
     assert (robot.limits.lower <= q).all() and (q <= robot.limits.upper).all()

@@ -3,8 +3,6 @@ import pytest
 from support import load_quietly, random_urdf
 
 import armwright as aw
-from armwright.report import findings
-from armwright.report.comparison import comparison_page
 from armwright.studies import compare, monte_carlo, perturbed_parameters
 from armwright.studies.model_errors import read_samples
 
@@ -68,8 +66,8 @@ def test_the_verdict_puts_failures_before_a_small_median():
     result = compare(ARM, laws, {"move": aw.quintic([0, 0.5], [1, 1], 1.0)}, parameters=rows)
     assert result.typical_ratio("stiff", "soft") < 1
     assert result.ranking == ("soft", "stiff")
-    assert "soft fails least: the next, stiff, fails in 10%" in findings.verdict(result)
-    assert "percentile of the trials" in comparison_page(result)
+    assert "soft fails least: the next, stiff, fails in 10%" in result.report().verdict()
+    assert "percentile of the trials" in result.report().page()
 
 
 def test_samples_from_a_table(tmp_path):

@@ -5,7 +5,6 @@ import pytest
 from support import load_quietly
 
 import armwright as aw
-from armwright.report import findings
 from armwright.studies import Budget, compare, default_moves, tune
 from armwright.studies.moves import rehearsal
 
@@ -52,7 +51,7 @@ def test_a_budget_that_cannot_be_kept_is_reported():
     """Without feedback, the feed-forward alone takes 2.9 N m."""
     result = compare(WHEEL, {"computed": aw.ComputedTorque(WHEEL)}, {"turn": TURN}, tune=Budget(torque=0.02))
     assert not result.tunings["computed"].within_budget
-    assert "is over the tuning budget" in findings.verdict(result)
+    assert "is over the tuning budget" in result.report().verdict()
 
 
 def test_tuning_helps_on_moves_that_it_never_saw():
@@ -65,4 +64,4 @@ def test_tuning_helps_on_moves_that_it_never_saw():
     practice = rehearsal(moves.values())
     assert np.sign(practice.end - practice.start).tolist() == [-1, 1]
     assert practice.duration == pytest.approx(moves["fast"].duration)
-    assert "torque noise of 1%" in " ".join(findings.conditions(after))
+    assert "torque noise of 1%" in " ".join(after.report().lines())

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+from armwright.cli.output import check_page
 from armwright.cli.values import hertz, length, lengths
-from armwright.errors import InputError
-from armwright.files import check_output
 
 if TYPE_CHECKING:
     from armwright.collision.clearance import Clearance
@@ -40,21 +38,13 @@ def add_trajectory_outputs(parser: argparse.ArgumentParser) -> argparse._Argumen
     return group
 
 
-def checked_page(args: argparse.Namespace, inputs: Sequence[str]) -> str | None:
-    """The path of the charts, once it is known that they and the trajectory can be written."""
+def check_outputs(args: argparse.Namespace, inputs: Sequence[str]) -> None:
+    """That the trajectory and its report can be written."""
     from armwright.trajectory.exchange import check_trajectory_output
 
     if args.output:
         check_trajectory_output(args.output, inputs)
-    return report_path(args, inputs)
-
-
-def report_path(args: argparse.Namespace, inputs: Sequence[str]) -> str | None:
-    """`--report`, or the page beside `--output`."""
-    page = args.report or (args.output and str(Path(args.output).with_suffix(".html")))
-    if page and check_output(page, inputs).resolve() == Path(args.output or "").resolve():
-        raise InputError("--report and --output must be two files.")
-    return page
+    check_page(args, inputs)
 
 
 def _height(text: str) -> float | None:

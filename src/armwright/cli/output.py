@@ -1,12 +1,25 @@
-"""Tables for people, JSON for programs, and progress on long work."""
+"""Tables for people, JSON for programs, reports, and progress on long work."""
 
+from __future__ import annotations
+
+import argparse
 import contextlib
 import dataclasses
 import json
 import math
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from armwright.errors import ArmwrightWarning, InputError
+from armwright.files import check_output, side_path, write_text
+
+if TYPE_CHECKING:
+    from armwright.report.page import Table
+    from armwright.report.protocol import Report
+    from armwright.values import Progress
 
 _UNWRAPPED = 10_000  # columns; a wide table runs on rather than losing digits
 
@@ -53,12 +66,62 @@ def _is_number(cell: str) -> bool:
     return cell.lstrip("+-")[:1].isdigit()
 
 
+def check_page(args: argparse.Namespace, inputs: Sequence[str], default: str | None = None) -> str | None:
+    """Where the report goes: to `--report`, or else to a side file named after `--output` or `default`."""
+    from armwright.report.page import WRITTEN_BY_COMMAND
+
+    if args.report:
+        if check_output(args.report, inputs).resolve() == Path(args.output or "").resolve():
+            raise InputError("--report and --output must be two files.")
+        return args.report
+    usual = _usual_page(args, default)
+    return usual and str(check_output(side_path(Path(usual), WRITTEN_BY_COMMAND), inputs))
+
+
+def write_page(
+    args: argparse.Namespace, report: Report[Any], inputs: Sequence[str], default: str | None = None
+) -> str | None:
+    """A side file's name is chosen anew, as a file may have appeared during the work."""
+    if path := check_page(args, inputs, default):
+        write_text(path, report.page(args.command_line))
+        if path != (usual := args.report or _usual_page(args, default)):
+            message = f"{usual} is not a report that a command wrote, so it was kept. The report is {path}."
+            warnings.warn(message, ArmwrightWarning, stacklevel=2)
+    return path
+
+
+def _usual_page(args: argparse.Namespace, default: str | None) -> str | None:
+    return str(Path(args.output).with_suffix(".html")) if args.output else default
+
+
+def print_report(report: Report[Any], *more: Table) -> None:
+    for title, headers, rows in (*report.tables(), *more):
+        print_table(headers, rows, title)
+    print(*report.lines(), sep="\n")
+
+
+def print_outcome(
+    args: argparse.Namespace, report: Report[Any], written: str | None, page: str | None, *more: Table
+) -> int:
+    """The end of a command that has `--output` and `--report`. Gives its exit code."""
+    if args.json:
+        print_json(report.data() | {"output": written, "report": page})
+    else:
+        print_report(report, *more)
+        if args.output:
+            print(
+                f"Wrote {written}." if written else f"{args.output} was not written; --force would write it."
+            )
+        print(f"Report: {page}" if page else "Nothing was written: name a file with -o.")
+    return int(not report.ok)
+
+
 @contextlib.contextmanager
-def progress(label: str) -> Iterator[Callable[[float], None]]:
+def progress(label: str) -> Iterator[Progress]:
     """Gives a function that takes the share of the work done, and draws a bar if stderr is a terminal."""
     from rich.console import Console
-    from rich.progress import Progress
+    from rich.progress import Progress as Bar
 
-    with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
+    with Bar(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
         task = bar.add_task(label, total=1.0)
         yield lambda share: bar.update(task, completed=share)

@@ -9,10 +9,8 @@ from armwright.collision.meshes import Fit, mesh_capsules
 from armwright.mechanics.kinematics import body_poses
 from armwright.model.description import Description, Shape
 from armwright.model.model import WORLD, Model
+from armwright.model.skeleton import skeleton
 from armwright.values import Array
-
-RADIUS_PER_LENGTH = 0.04  # the usual radius of an arm's links, over their total length
-_TOO_SHORT = 1e-6  # m
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,22 +41,13 @@ def link_capsules(description: Description, model: Model, radius: float) -> tupl
                 placed = [(frame.placement @ shape.origin).apply(end) for end in ends]
                 capsules.append(Capsule(link.name, frame.body, np.array(placed), size, assumed=False))
     covered = {capsule.body for capsule in capsules} - {model.frames[name].body for name in unread}
-    bones = [bone for bone in _bones(description, model) if bone[1] not in covered]
+    bones = [bone for bone in skeleton(description, model) if bone[1] not in covered]
     for tip in model.tips:
         body, point = model.frames[tip].body, model.frames[tip].placement.translation
         gaps = (to_segment(np.array([point, point]), c.ends) - c.radius for c in capsules if c.body == body)
         if body in covered - {WORLD} and min(gaps) > radius:
             bones.append((tip, body, np.array([np.zeros(3), point])))
     return capsules + [Capsule(link, body, ends, radius, assumed=True) for link, body, ends in bones], unread
-
-
-def default_radius(description: Description, model: Model) -> float:
-    """From the length of the longest chain of links."""
-    lengths = dict.fromkeys(range(WORLD, len(model.bodies)), 0.0)
-    for _, body, ends in _bones(description, model):
-        lengths[body] = max(lengths[body], float(np.linalg.norm(ends[1] - ends[0])))
-    longest = max(sum(lengths[i] for i in (WORLD, *model.chain(body))) for body in lengths)
-    return round(RADIUS_PER_LENGTH * longest, 3)
 
 
 def _enclosing(shape: Shape) -> Fit:
@@ -69,24 +58,6 @@ def _enclosing(shape: Shape) -> Fit:
         return sides * half * axis, float(np.linalg.norm(half * (1.0 - axis)))
     radius = float(half.max() if shape.kind == "sphere" else half[:2].max())
     return sides * [0.0, 0.0, half[2] if shape.kind == "cylinder" else max(half[2] - radius, 0.0)], radius
-
-
-def _bones(description: Description, model: Model) -> list[tuple[str, int, Array]]:
-    """Segments from each body's joint to the joints that it carries, and to a tip or its centre of mass."""
-    root = next(name for name, frame in model.frames.items() if frame.body == WORLD)
-    bones = []
-    for i in range(WORLD, len(model.bodies)):
-        ends = [body.placement.translation for body in model.bodies if body.parent == i]
-        ends += [frame.placement.translation for frame in map(model.frame, model.tips) if frame.body == i]
-        link, start = (
-            (model.bodies[i].link, np.zeros(3)) if i != WORLD else (root, description.base.translation)
-        )
-        if i != WORLD and not ends:
-            ends = [model.bodies[i].inertia.com]
-        bones += [
-            (link, i, np.array([start, end])) for end in ends if np.linalg.norm(end - start) > _TOO_SHORT
-        ]
-    return bones
 
 
 def separable_pairs(model: Model, capsules: list[Capsule]) -> Array:

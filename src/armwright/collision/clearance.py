@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 
 from armwright.backends import Compiled
 from armwright.collision import distances
-from armwright.collision.capsules import default_radius, link_capsules, separable_pairs
+from armwright.collision.capsules import link_capsules, separable_pairs
 from armwright.errors import InputError, listed
 from armwright.mechanics.kinematics import body_poses
 from armwright.model.model import WORLD, Model
+from armwright.model.skeleton import default_radius
 from armwright.robot.robot import Robot, require_robot
 from armwright.trace import Argument, Rows, Scalar, less, row, scan, where
 from armwright.values import Array, as_finite, as_positive, batch_axes

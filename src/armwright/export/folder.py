@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from armwright.errors import InputError
-from armwright.files import PathLike
+from armwright.files import PathLike, copy_permissions
 
 _SEAL = "Written by Armwright (export layout 1). Digest of the lines above: "
 _SEAL_LINE = re.compile(rb"^.{1,5}" + re.escape(_SEAL.encode()) + rb"([0-9a-f]{32}).{0,4}\n?", re.MULTILINE)
@@ -93,6 +93,7 @@ def _replace_all(root: Path, contents: Mapping[Path, bytes]) -> None:
             (stage / f"new{i}").write_bytes(body)
         for i, path in enumerate(contents):
             if path.exists():
+                copy_permissions(path, stage / f"new{i}")
                 path.replace(stage / f"old{i}")
                 undo.callback((stage / f"old{i}").replace, path)
             (stage / f"new{i}").replace(path)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +21,9 @@ from armwright.robot.robot import Robot
 from armwright.trajectory import Trajectory, TrajectoryCheck, check_trajectory
 from armwright.trajectory.limits import Allowance, InfeasibleError, LimitOptions
 from armwright.values import Array, as_finite, as_positive
+
+if TYPE_CHECKING:
+    from armwright.identification.report import ExcitationReport
 
 MOST_JOINTS, MOST_HARMONICS = 16, 20
 _RANDOM_MOTIONS = 25
@@ -45,6 +49,11 @@ class Excitation(Result):
     condition_number: float  # of the base regressor, with rotors and friction, in SI units
     random_condition_number: float  # the median of random motions that fill the same limits
     check: TrajectoryCheck  # against the whole limits
+
+    def report(self) -> ExcitationReport:
+        from armwright.identification.report import ExcitationReport
+
+        return ExcitationReport(self)
 
 
 @serial_blas

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.analysis.base_parameters import base_parameters
 from armwright.errors import InputError
-from armwright.files import PathLike, check_output
+from armwright.files import PathLike, check_output, is_foreign
 from armwright.identification.account import Errors, held_out_errors, validation_errors
 from armwright.identification.log import Log
 from armwright.identification.prediction import predict
@@ -21,7 +22,13 @@ from armwright.identification.problem import FOLDS, Problem, Solution
 from armwright.identification.segments import Segment, usable_segments
 from armwright.identification.threads import serial_blas
 from armwright.identification.torque_model import FURTHER_TERMS, TERMS
-from armwright.identification.uncertainty import Estimate, Spread, Uncertainty, uncertainty_path
+from armwright.identification.uncertainty import (
+    UNCERTAINTY_MARK,
+    Estimate,
+    Spread,
+    Uncertainty,
+    uncertainty_path,
+)
 from armwright.model.parameters import DRIVE_UNITS, drive_units
 from armwright.results import Result
 from armwright.robot.loading import save
@@ -29,6 +36,10 @@ from armwright.robot.robot import Robot
 from armwright.spatial import Inertia
 from armwright.values import Array
 
+if TYPE_CHECKING:
+    from armwright.identification.report import FitReport
+
+_MODEL_SUFFIXES = (".urdf", ".xml", ".mjcf")
 _CLEAR = 3.0  # deviations by which a spring's compliance must differ from 0 to be kept
 
 
@@ -200,15 +211,19 @@ class Fit(Result):
             raise InputError("Only the default method's fit is physical, and has plants to draw.")
         return Uncertainty.of(self._solution, self._spread, self.robot)
 
-    def save(self, path: PathLike, force: bool = False, inputs: Iterable[PathLike] = ()) -> None:
+    def save(self, path: PathLike, *, force: bool = False, inputs: Iterable[PathLike] = ()) -> None:
         """Write `robot`, and its uncertainty beside it. A fit with `problems` needs `force`."""
         if self.problems and not force:
             raise InputError(f"Will not save this fit without force=True. {' '.join(self.problems)}")
-        inputs = list(inputs)
-        beside = check_output(uncertainty_path(check_output(path, inputs)), inputs)
+        beside = check_model_output(path, self.method, [*inputs, *self.sources])
         save(self.robot, path)
-        if self.method == "consistent":
+        if beside:
             self.uncertainty.save(beside)
+
+    def report(self) -> FitReport:
+        from armwright.identification.report import FitReport
+
+        return FitReport(self)
 
     def __repr__(self) -> str:
         return f"<Fit of {self.nominal.name!r}: {', '.join(self.fitted)}, {self.method}>"
@@ -247,3 +262,17 @@ class Fit(Result):
                 )
                 found[joint] = stiffness, damping
         return found
+
+
+def check_model_output(path: PathLike, method: str, inputs: Sequence[PathLike]) -> Path | None:
+    """Refuse a path at which such a fit cannot be saved. Gives the path of its uncertainty, if it has one."""
+    if check_output(Path(path).expanduser(), inputs).suffix.lower() not in _MODEL_SUFFIXES:
+        raise InputError(f"Cannot tell which format {path} should have. End its name in .urdf or .xml.")
+    if method != "consistent":
+        return None
+    if is_foreign(beside := uncertainty_path(path), UNCERTAINTY_MARK):
+        raise InputError(
+            f"The uncertainty of {path} would replace {beside}, which Armwright did not write. Move that "
+            "away, or give the model another name."
+        )
+    return check_output(beside, inputs)

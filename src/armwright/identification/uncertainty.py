@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral
@@ -23,6 +24,7 @@ PARTS = 16  # that the jackknife leaves out in turn
 STUDENT_95 = 2.131  # with 15 degrees of freedom
 MOST_DRAWS = 100_000
 _FORMAT, _VERSION = "armwright-uncertainty", 1
+UNCERTAINTY_MARK = re.compile(rf'"format":\s*"{_FORMAT}"'.encode())
 _BY_DATA, _BY_PRIOR = 0.3, 0.8  # the share of the prior's deviation that the data leave
 
 

@@ -1,7 +1,7 @@
 """Grids of charts that zoom together, drawn by plotly."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from html import escape
 from typing import Any
 
@@ -37,6 +37,7 @@ class Line:
     label: str  # lines with one label share a colour, and an entry in the legend
     t: Array  # s, unless the grid has another `Axis`
     values: Array
+    _: KW_ONLY
     guide: bool = False  # drawn grey and dashed, as for a reference
 
 
@@ -46,6 +47,7 @@ class Panel:
     unit: str
     lines: Sequence[Line]
     limits: Sequence[float] = ()  # drawn where they are near the data
+    _: KW_ONLY
     log: bool = False
 
 
@@ -54,6 +56,7 @@ class Axis:
     """The horizontal one, which all panels share."""
 
     title: str
+    _: KW_ONLY
     log: bool = False
 
 

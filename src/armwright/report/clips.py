@@ -1,42 +1,26 @@
 """Motions to play back, for reports and the viewer alike."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from armwright.simulation import Run
-from armwright.trajectory import Trajectory
+from armwright.errors import InputError
 from armwright.values import Array
 
-_SAMPLES = 20_001  # of a trajectory, besides its breaks
 _FARTHEST = 1e6  # rad or m; a joint beyond it has run away
 
 
-@dataclass(frozen=True, eq=False)
 class Track:
-    """Joint positions, joined by straight lines, and held before the first and after the last."""
+    """Joint positions at rising times, joined by straight lines and held beyond both ends.
 
-    t: Array  # s, rising
-    q: Array
+    A run that diverged stops where it did.
+    """
 
-    def __post_init__(self) -> None:
-        """A run that diverged stops where it did."""
-        sound = (np.abs(self.q) < _FARTHEST).all(axis=1)
-        end = len(self.q) if sound.all() else max(1, int(sound.argmin()))
-        vars(self).update(t=self.t[:end], q=self.q[:end])
-
-    @staticmethod
-    def of(move: Trajectory) -> Track:
-        t = sample_times(move)
-        return Track(t, move(t).q)
-
-    @cached_property
-    def _rows(self) -> Array:
-        return np.arange(len(self.t), dtype=float)
+    def __init__(self, t: Array, q: Array) -> None:
+        sound = (np.abs(q) < _FARTHEST).all(axis=1)
+        end = len(q) if sound.all() else max(1, int(sound.argmin()))
+        self.t, self.q, self._rows = t[:end], q[:end], np.arange(end, dtype=float)
 
     def at(self, t: Array | float) -> Array:
         place = np.interp(t, self.t, self._rows)
@@ -52,13 +36,6 @@ class Clip:
     tracks: Mapping[str, Track]
     reference: Track | None = None
 
-    @staticmethod
-    def of_runs(runs: Mapping[str, Run]) -> Clip:
-        """They share a reference, of which a run that diverged holds only the start."""
-        references = [Track(run.t, run.q_ref) for run in runs.values()]
-        tracks = {name: Track(run.t, run.q) for name, run in runs.items()}
-        return Clip(tracks, max(references, key=lambda track: len(track.t)))
-
     @property
     def every(self) -> list[Track]:
         return [*self.tracks.values(), *filter(None, [self.reference])]
@@ -73,8 +50,6 @@ class Clip:
         return self.every[-1]
 
 
-def sample_times(move: Trajectory) -> Array:
-    """Its breaks, and enough times between them for straight lines to follow it."""
-    if len(move.breaks) > _SAMPLES:
-        return np.unique(move.breaks)
-    return np.union1d(move.breaks, np.linspace(0.0, move.duration, _SAMPLES))
+def require_playable(q: Array, dof: int) -> None:
+    if q.shape[1:] != (dof,) or not len(q):
+        raise InputError(f"Playback needs one recorded run of {dof} joints, but q has the shape {q.shape}.")

@@ -1,10 +1,11 @@
 """One offline HTML page. Every text that goes into it is escaped."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from html import escape
 from importlib.resources import files
-from typing import Any, NewType
+from typing import Any, NamedTuple, NewType
 
 Html = NewType("Html", str)
 
@@ -13,9 +14,25 @@ UNITS = {False: ("rad", "N m"), True: ("m", "N")}  # by whether the joint slides
 # The browser itself then refuses every request. Plotly makes its pictures from blobs.
 _POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
 _CHART = '<div class="chart">'
+# Only a page that a command wrote has this, as all other text is escaped.
+WRITTEN_BY_COMMAND = re.compile(rb"<h2>To reproduce</h2>\s+<pre>armwright ")
 
 
-def page(title: str, verdict: str, parts: Iterable[Html], command: str | None = None, ok: bool = True) -> str:
+class Table(NamedTuple):
+    """For the terminal and the page alike."""
+
+    title: str
+    headers: list[str]
+    rows: list[list[Any]]
+
+    def section(self, *above: Html) -> list[Html]:
+        """Its heading, then `above`, then itself."""
+        return [heading(self.title), *above, table(self.headers, self.rows)]
+
+
+def page(
+    title: str, verdict: str, parts: Iterable[Html], command: str | None = None, *, ok: bool = True
+) -> str:
     """The page opens with `verdict`, in red unless `ok`, and ends with the `command` that reproduces it."""
     body, library = "\n".join(parts), ""
     if _CHART in body:

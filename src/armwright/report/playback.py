@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from armwright.report.clips import Clip, Track
+from armwright.report.drawing import GHOST, TOOL, Arm, Drawing, draw
 from armwright.report.page import Html, static
-from armwright.report.scene import GHOST, TOOL, Scene, scene_of
 from armwright.report.solids import Solid
-from armwright.robot.robot import Robot
 from armwright.values import Array
 
 _POSITIONS = 100_000  # on a page; 0.5 MB
@@ -26,28 +25,30 @@ _STEPS = 2**16 - 1  # across a solid
 class Playback:
     """Makes a page's players. Their `assets` go into the page once."""
 
-    def __init__(self, robot: Robot, players: int = 1) -> None:
-        self._scene, self._players = scene_of(robot, _FACES, _MESH_BYTES), players
+    def __init__(self, robot: Arm, players: int = 1) -> None:
+        self._drawing, self._players = draw(robot, _FACES, _MESH_BYTES), players
 
     @property
     def assets(self) -> Html:
         script = static("stage.js") + static("player.js")
-        return Html(f"{_data('scene', _scene_data(self._scene))}<script>{script}</script>")
+        return Html(f"{_data('scene', _drawing_data(self._drawing))}<script>{script}</script>")
 
     def player(self, clip: Clip, *beside: Html) -> Html:
         """It stays in view next to `beside`, whose charts over time share its cursor."""
         hints = ["Drag to turn, pinch or Ctrl+scroll to zoom."]
-        hints += ["Point at a chart to go to that time."] * bool(beside and clip.duration)
-        hints += ["The green ghost is the reference."] * bool(clip.reference)
+        if beside and clip.duration:
+            hints.append("Point at a chart to go to that time.")
+        if clip.reference:
+            hints.append("The green ghost is the reference.")
         return Html(
             '<section class="motion"><figure class="player"><canvas role="img" aria-label="The arm"></canvas>'
-            f"{_controls(clip)}<figcaption>{escape(' '.join([*hints, *self._scene.notes]))}</figcaption>"
+            f"{_controls(clip)}<figcaption>{escape(' '.join([*hints, *self._drawing.notes]))}</figcaption>"
             f"{_data('clip', self._clip_data(clip))}</figure>"
             f'<div class="beside">{"".join(beside)}</div></section>'
         )
 
     def _clip_data(self, clip: Clip) -> dict[str, Any]:
-        bodies = self._scene.robot.model.bodies
+        bodies = self._drawing.robot.model.bodies
         most = _POSITIONS // (self._players * len(clip.every) * max(len(bodies), 1))
         t = np.linspace(0.0, clip.duration, max(2, min(most, int(_RATE * clip.duration) + 1)))
 
@@ -60,34 +61,41 @@ class Playback:
             "frames": len(t),
             "tracks": list(map(positions, clip.tracks.values())),
             "reference": clip.reference and positions(clip.reference),
-            "camera": vars(self._scene.camera(clip.lead.at(t))),
+            "camera": vars(self._drawing.camera(clip.lead.at(t))),
         }
 
 
 def _controls(clip: Clip) -> str:
-    def menu(name: str, options: Sequence[tuple[float, str]], chosen: float, hidden: bool = False) -> str:
-        items = (f'<option value="{x}"{" selected" * (x == chosen)}>{escape(y)}</option>' for x, y in options)
-        return f'<select class="{name}" aria-label="{name}"{" hidden" * hidden}>{"".join(items)}</select>'
+    def menu(name: str, options: Sequence[tuple[float, str]], chosen: float) -> str:
+        items = (
+            f'<option value="{x}"{_flag("selected", x == chosen)}>{escape(y)}</option>' for x, y in options
+        )
+        hidden = _flag("hidden", len(options) == 1)
+        return f'<select class="{name}" aria-label="{name}"{hidden}>{"".join(items)}</select>'
 
     return (
-        f'<div class="controls"{" hidden" * (not clip.duration)}><button class="play">Play</button>'
+        f'<div class="controls"{_flag("hidden", not clip.duration)}><button class="play">Play</button>'
         f'<input type="range" aria-label="time" min="0" max="{clip.duration}" step="any" value="0">'
         f"<output></output>{menu('speed', [(x, f'{x}×') for x in SPEEDS], 1)}"
-        f"{menu('track', list(enumerate(clip.tracks)), 0, hidden=len(clip.tracks) == 1)}</div>"
+        f"{menu('track', list(enumerate(clip.tracks)), 0)}</div>"
     )
 
 
-def _scene_data(scene: Scene) -> dict[str, Any]:
-    model = scene.robot.model
-    tip = model.frame() if scene.robot.tip else None
+def _flag(attribute: str, present: bool) -> str:
+    return f" {attribute}" if present else ""
+
+
+def _drawing_data(drawing: Drawing) -> dict[str, Any]:
+    model = drawing.robot.model
+    tip = model.frame() if drawing.robot.tip else None
     return {
         "bodies": [
             {"parent": x.parent, "slides": x.prismatic, "placement": x.placement.matrix().T.ravel()}
             for x in model.bodies
         ],
-        "parts": [{"body": body, **_solid_data(solid)} for body, solid in scene.parts],
+        "parts": [{"body": body, **_solid_data(solid)} for body, solid in drawing.parts],
         "tip": tip and {"body": tip.body, "point": tip.placement.translation},
-        "base": scene.robot.description.base.translation,
+        "base": drawing.robot.description.base.translation,
         "colours": {"ghost": GHOST, "path": TOOL},
     }
 

@@ -86,7 +86,7 @@ def capsule(radius: float, length: float = 0.0) -> Solid:
     return _revolved(np.r_[r[::-1], r], np.r_[-z[::-1], z])
 
 
-def rod(ends: Array, radius: float, rounded: bool) -> Solid:
+def rod(ends: Array, radius: float, *, rounded: bool) -> Solid:
     length = float(np.linalg.norm(span := ends[1] - ends[0]))
     upright = (capsule if rounded else cylinder)(radius, length)
     return upright.placed(Transform(rotation_z_to(span / length), ends.mean(axis=0)))

@@ -1,12 +1,17 @@
 """The result of a simulation."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from armwright.control import State
 from armwright.results import Result
 from armwright.robot.robot import Robot
 from armwright.values import Array
+
+if TYPE_CHECKING:
+    from armwright.simulation.report import RunReport
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,6 +45,11 @@ class Run(Result):
     def error(self) -> Array:
         """q_ref - q."""
         return self.q_ref - self.q
+
+    def report(self) -> RunReport:
+        from armwright.simulation.report import RunReport
+
+        return RunReport(self)
 
     def __repr__(self) -> str:
         batch = f", batch {self.q.shape[:-2]}" if self.q.ndim > 2 else ""

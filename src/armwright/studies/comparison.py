@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,6 +32,9 @@ from armwright.studies.tuning import Budget, Tuning
 from armwright.studies.work import Progress, part_of, run_all
 from armwright.trajectory import Trajectory, quintic
 from armwright.values import Array
+
+if TYPE_CHECKING:
+    from armwright.studies.report import ComparisonReport
 
 _TUNING_PLANTS = 4  # of the trials' plants
 
@@ -106,6 +109,11 @@ class Comparison(Result):
 
     def _log_error(self, controller: str) -> float:
         return float(np.log(np.maximum(self.errors(controller), NEGLIGIBLE)).mean())
+
+    def report(self) -> ComparisonReport:
+        from armwright.studies.report import ComparisonReport
+
+        return ComparisonReport(self)
 
     def __repr__(self) -> str:
         return f"<Comparison on {self.plant.name!r}, best first: {', '.join(self.ranking)}>"

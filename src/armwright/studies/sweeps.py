@@ -6,7 +6,7 @@ import math
 from concurrent.futures import Executor
 from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,11 +14,15 @@ from numpy.typing import ArrayLike
 from armwright.backends.cuda import Gpu, as_gpu
 from armwright.control import Controller
 from armwright.errors import InputError
+from armwright.results import Recorded
 from armwright.robot.robot import Robot
 from armwright.simulation import Setup, simulate
 from armwright.studies.work import Progress, run_all
 from armwright.trajectory import Trajectory
 from armwright.values import Array, as_finite, as_whole, batch_axes, common_batch
+
+if TYPE_CHECKING:
+    from armwright.studies.report import SummaryReport
 
 MOST_RUNS = 10_000_000
 IDEAL = Setup()
@@ -26,7 +30,7 @@ _CHUNK, _GPU_CHUNK = 512, 1 << 17  # runs
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Summary:
+class Summary(Recorded):
     """A `Run`'s summary figures, with the axes (batch..., joint). A run that diverged has infinite errors."""
 
     rms_error: Array
@@ -36,6 +40,11 @@ class Summary:
     saturation: Array
     at_stop: Array
     diverged: Array  # (batch...)
+
+    def report(self) -> SummaryReport[Any]:
+        from armwright.studies.report import SummaryReport
+
+        return SummaryReport(self)
 
     def __repr__(self) -> str:
         return f"<Summary of {self.diverged.shape} runs, {self.diverged.sum()} diverged>"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,6 +20,9 @@ from armwright.studies.sweeps import IDEAL, Summary, require_batchable, sweep
 from armwright.studies.work import Progress, as_seed
 from armwright.trajectory import Trajectory
 from armwright.values import Array, as_finite
+
+if TYPE_CHECKING:
+    from armwright.studies.report import TrialsReport
 
 _TOLERANCE = {False: 0.1, True: 0.03}  # rad, m
 
@@ -42,6 +46,11 @@ class Trials(Summary):
     def spread(self, percentiles: ArrayLike = (5, 50, 95), figure: str = "rms_error") -> Array:
         """Percentiles of a figure for each joint, over all trials: those that diverged count as the worst."""
         return np.percentile(getattr(self, figure), np.asarray(percentiles), axis=0, method="inverted_cdf")
+
+    def report(self) -> TrialsReport:
+        from armwright.studies.report import TrialsReport
+
+        return TrialsReport(self)
 
     def __repr__(self) -> str:
         return f"<{len(self.diverged)} trials, {self.failed_share:.1%} failed>"

@@ -1,11 +1,13 @@
 """From waypoints to rows that a controller can follow, with their check."""
 
+from __future__ import annotations
+
 import contextlib
 import itertools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,6 +34,9 @@ from armwright.trajectory.tool_paths import arc, line, tool_spline
 from armwright.trajectory.trajectory import Trajectory, hold
 from armwright.trajectory.trapezoid import trapezoidal
 from armwright.values import Array
+
+if TYPE_CHECKING:
+    from armwright.trajectory.report import PlanReport
 
 _POINT_TO_POINT: dict[str, Callable[..., Trajectory]] = {
     "cubic": cubic,
@@ -62,6 +67,11 @@ class Plan(Result):
     method: str
     move: Trajectory  # with a break at each row
     check: TrajectoryCheck
+
+    def report(self) -> PlanReport:
+        from armwright.trajectory.report import PlanReport
+
+        return PlanReport(self)
 
 
 def read_waypoints(path: PathLike, robot: Robot) -> Waypoints:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +16,9 @@ from armwright.results import Result
 from armwright.trace import Argument, Rows, Scalar, clip, length, less, rint, row, scan, where
 from armwright.trajectory.polynomials import evaluate, hermite, padded, stretched
 from armwright.values import Array, as_finite, as_numbers, as_positive, common_batch
+
+if TYPE_CHECKING:
+    from armwright.trajectory.report import TrajectoryReport
 
 REST = 1e-9  # rad/s or m/s; rounding leaves less than this of a velocity that should be 0
 LARGEST_GAP = 1e-6  # rad or m, between two pieces that meet
@@ -116,6 +119,11 @@ class Trajectory(Result):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Trajectory, (self.breaks, self.coefficients)
+
+    def report(self) -> TrajectoryReport:
+        from armwright.trajectory.report import TrajectoryReport
+
+        return TrajectoryReport(self)
 
     def __repr__(self) -> str:
         size = f"a batch of shape {self.batch_shape}" if self.batch_shape else f"{self.duration:.6g} s"

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from armwright.mechanics.kinematics import body_poses
 from armwright.model.model import WORLD
 from armwright.report import solids
-from armwright.report.scene import GHOST, Scene
+from armwright.report.drawing import GHOST, Drawing
 from armwright.spatial import Inertia, Transform
 from armwright.values import Array
 
@@ -25,19 +25,19 @@ _THINNEST = 1e-3  # m, a semi-axis
 class Figure:
     """One node a body, which carries all that is drawn on it."""
 
-    def __init__(self, api: SceneApi, name: str, scene: Scene, ghost: bool = False) -> None:
-        self._api, self._scene = api, scene
+    def __init__(self, api: SceneApi, name: str, drawing: Drawing, ghost: bool = False) -> None:
+        self._api, self._drawing = api, drawing
         self.root = api.add_frame(f"/{name}", show_axes=False, visible=not ghost)
-        bodies = range(WORLD, len(scene.robot.model.bodies))
+        bodies = range(WORLD, len(drawing.robot.model.bodies))
         self.bodies = {i: api.add_frame(f"/{name}/{i}", show_axes=False) for i in bodies}
         self._skin = [
             self._add(body, f"part{i}", *((x.painted(GHOST), _SEEN_THROUGH) if ghost else (x, None)))
-            for i, (body, x) in enumerate(scene.parts)
+            for i, (body, x) in enumerate(drawing.parts)
             if not (ghost and body == WORLD)
         ]
 
     def move(self, q: Array) -> None:
-        for i, pose in body_poses(self._scene.robot.model, q).items():
+        for i, pose in body_poses(self._drawing.robot.model, q).items():
             place(self.bodies[i], pose)
 
     def see_through(self, wanted: bool) -> None:
@@ -52,13 +52,13 @@ class Figure:
                 axes_radius=0.004 * size,
                 **pose_of(frame.placement),
             )
-            for i, frame in enumerate(self._scene.robot.model.frames.values())
+            for i, frame in enumerate(self._drawing.robot.model.frames.values())
         ]
 
     def add_names(self) -> list[Any]:
         return [
             self._api.add_label(f"{self.bodies[x.body].name}/name{i}", name, position=x.placement.translation)
-            for i, (name, x) in enumerate(self._scene.robot.model.frames.items())
+            for i, (name, x) in enumerate(self._drawing.robot.model.frames.items())
         ]
 
     def add_centres(self, size: float) -> list[Any]:
@@ -78,7 +78,7 @@ class Figure:
         ]
 
     def _masses(self) -> dict[int, Inertia]:
-        model = self._scene.robot.model
+        model = self._drawing.robot.model
         inertias = enumerate([model.base_inertia, *(body.inertia for body in model.bodies)], start=WORLD)
         return {i: inertia for i, inertia in inertias if inertia.mass > 0}
 

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from armwright.report.clips import Clip
+from armwright.report.drawing import TOOL, Drawing
 from armwright.report.playback import SPEEDS
-from armwright.report.scene import TOOL, Scene
+from armwright.robot.robot import Robot
 from armwright.values import Array
 from armwright.viewer.figure import Figure
 
@@ -28,21 +29,17 @@ class Player:
     def __init__(
         self,
         server: ViserServer,
-        scene: Scene,
+        robot: Robot,
+        drawing: Drawing,
         clips: Mapping[str, Clip],
         show: Callable[[Array], None],
         lock: threading.RLock,
     ) -> None:
-        self._server, self._robot, self._clips, self._show, self._lock = (
-            server,
-            scene.robot,
-            clips,
-            show,
-            lock,
-        )
+        self._server, self._robot, self._clips = server, robot, clips
+        self._show, self._lock = show, lock
         self._time, self._playing, self._closed = 0.0, False, threading.Event()
         ghosted = any(clip.reference for clip in clips.values())
-        self._ghost = Figure(server.scene, "ghost", scene, ghost=True) if ghosted else None
+        self._ghost = Figure(server.scene, "ghost", drawing, ghost=True) if ghosted else None
         gui = server.gui
         with gui.add_folder("Playback"):
             self._choice = gui.add_dropdown("Motion", list(clips), visible=len(clips) > 1)

@@ -17,13 +17,14 @@ from armwright.errors import InputError
 from armwright.ik import solve_ik
 from armwright.mechanics.kinematics import frame_pose
 from armwright.report.clips import Clip
-from armwright.report.scene import Camera, home, scene_of, travel
+from armwright.report.drawing import Camera, draw, home, travel
+from armwright.results import Result
 from armwright.robot.robot import Robot
 from armwright.values import Array, as_finite
 from armwright.viewer.figure import Figure, place, transform_of
 from armwright.viewer.player import Player
 from armwright.viewer.server import HOST, start_server
-from armwright.viewer.sources import Motion, clips_of, robot_and_motion
+from armwright.viewer.sources import Playable, clips_of, robot_and_motion
 
 _FACES = 1_000_000
 _FIELD_OF_VIEW = 0.7  # rad
@@ -31,10 +32,10 @@ _POSE_JOINTS = 6  # an arm with fewer cannot hold its tool's orientation while i
 
 
 def view(
-    robot: Any,
-    motion: Motion | None = None,
+    robot: Robot | Result,
+    motion: Playable | None = None,
     *,
-    reference: Motion | None = None,
+    reference: Playable | None = None,
     q: ArrayLike | None = None,
     port: int = 8080,
 ) -> Viewer:
@@ -65,26 +66,26 @@ class Viewer:
     """
 
     def __init__(self, robot: Robot, clips: Mapping[str, Clip], q: Array | None, port: int) -> None:
-        self.robot, scene = robot, scene_of(robot, _FACES)
-        self.notes = scene.notes
+        self.robot, drawing = robot, draw(robot, _FACES)
+        self.notes = drawing.notes
         self._q = home(robot) if q is None else q
         self._lock, self._closed = threading.RLock(), threading.Event()
         self.player: Player | None = None
         self.server = start_server(port, robot.name)
         self.url = f"http://{HOST}:{self.server.get_port()}"
 
-        camera = scene.camera(next(iter(clips.values())).lead.q if clips else self._q[None])
+        camera = drawing.camera(next(iter(clips.values())).lead.q if clips else self._q[None])
         self._set_stage(camera)
-        self._figure = Figure(self.server.scene, "arm", scene)
+        self._figure = Figure(self.server.scene, "arm", drawing)
         self._sliders: list[Any] = []
         self._target: Any = None
         if clips:
-            self.player = Player(self.server, scene, clips, self._show, self._lock)
+            self.player = Player(self.server, robot, drawing, clips, self._show, self._lock)
         self._add_sliders()
         if robot.tip:
             self._add_target(camera.radius, shown=not clips)
         self._add_overlays(camera.radius)
-        for note in scene.notes:
+        for note in drawing.notes:
             self.server.gui.add_html(_small(note))
         self._show(self._q if q is None else q)
 

@@ -24,42 +24,39 @@ import contextlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from armwright.cli.output import print_json, print_table, progress
+from armwright.cli.output import check_page, print_json, print_report, progress, write_page
 from armwright.cli.scenario_options import add_scenario_options, given_settings
 from armwright.errors import InputError
 from armwright.extras import import_extra
-from armwright.files import check_output, write_text
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
     from armwright.studies import Comparison
 
+_PAGE = "armwright-compare.html"
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--scenario", metavar="TOML", help="a file of these options, which those given here override")
-    add("-o", "--output", "--report", default="armwright-compare.html", metavar="PAGE", help="(%(default)s)")
+    add("-o", "--output", "--report", dest="report", metavar="PAGE", help=f"({_PAGE})")
+    parser.set_defaults(output=None)  # the report is its only file
     add("--dask", metavar="ADDRESS", help="run on the Dask scheduler at this address")
     add("--device", metavar="cuda[:N]", help="run the trials on this GPU")
     add_scenario_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    from armwright.report import comparison as report
-    from armwright.report import findings
-    from armwright.report.comparison_data import comparison_data
-
     comparison, inputs = _compare(args)
-    write_text(args.output, report.comparison_page(comparison, args.command_line), inputs)
+    report = comparison.report()
+    page = write_page(args, report, inputs, _PAGE)
     if args.json:
-        print_json(comparison_data(comparison) | {"report": args.output})
+        print_json(report.data() | {"report": page})
     else:
-        for title, headers, rows in report.tables(comparison):
-            print_table(headers, rows, title)
-        notes = [*findings.conditions(comparison), *findings.cautions(comparison)]
-        print(*notes, "", findings.verdict(comparison), f"Charts: {args.output}", sep="\n")
-    return int(report.all_diverged(comparison))
+        print_report(report)
+        print(f"Report: {page}")
+    return int(not report.ok)
 
 
 def _compare(args: argparse.Namespace) -> tuple[Comparison, list[str]]:
@@ -67,7 +64,7 @@ def _compare(args: argparse.Namespace) -> tuple[Comparison, list[str]]:
     from armwright.studies import Scenario, published_comparison, read_scenario
 
     settings, inputs = given_settings(args), [args.scenario] if args.scenario else []
-    check_output(args.output, inputs)
+    check_page(args, inputs, _PAGE)
     if args.scenario is None and args.robot is None:
         for name in [*settings, *["dask"] * bool(args.dask), *["device"] * bool(args.device)]:
             option = name.replace("_", "-").replace("gains", "gain")
@@ -76,7 +73,7 @@ def _compare(args: argparse.Namespace) -> tuple[Comparison, list[str]]:
 
     study = (read_scenario(args.scenario, **settings) if args.scenario else Scenario(**settings)).prepare()
     inputs += study.inputs
-    check_output(args.output, inputs)
+    check_page(args, inputs, _PAGE)
     with _executor(args.dask) as executor, progress("Simulating") as advance:
         return study.run(executor, advance, args.device), inputs
 

@@ -18,13 +18,12 @@ from typing import Any
 from armwright.cli.motion_options import (
     add_clearance_options,
     add_trajectory_outputs,
-    checked_page,
+    check_outputs,
     clearance_of,
 )
-from armwright.cli.output import print_json, print_table, progress
+from armwright.cli.output import print_outcome, progress, write_page
 from armwright.cli.robot_options import add_robot_arguments, load_robot
 from armwright.cli.values import accelerations, efforts, positions, seconds, share, velocities
-from armwright.files import write_text
 
 _LIMITS = {
     "velocity": (velocities, "rad/s"),
@@ -53,15 +52,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from armwright.identification import excite
-    from armwright.report import excitation as report
-    from armwright.report.plan import tables
     from armwright.trajectory.exchange import with_moveit_limits, write_trajectory
 
     robot = load_robot(args)
     if args.limits:
         robot = with_moveit_limits(robot, args.limits)
     inputs = list(robot.description.sources)
-    page = checked_page(args, inputs)
+    check_outputs(args, inputs)
     limits: dict[str, Any] = {f"max_{name}": getattr(args, f"max_{name}") for name in _LIMITS}
     options = {
         name: getattr(args, name) for name in ("start", "period", "harmonics", "cycles", "seed", "share")
@@ -70,19 +67,6 @@ def run(args: argparse.Namespace) -> int:
         found = excite(robot, clearance=clearance_of(args, robot), progress=show, **options, **limits)
     if args.output:
         write_trajectory(args.output, robot, found.move, args.rate, effort=args.effort, **limits)
-    if page:
-        write_text(page, report.excitation_page(found, args.command_line), inputs)
-
-    if args.json:
-        own = {name: value for name, value in vars(found).items() if name not in ("robot", "move")}
-        print_json(
-            {"robot": robot.name, "start": found.move.start, **own, "output": args.output, "report": page}
-        )
-        return 0
-    for title, headers, rows in tables(report.as_plan(found)):
-        print_table(headers, rows, title)
-    print(*found.check.notes, found.check.geometry, "", report.verdict(found), report.start(found), sep="\n")
-    if args.output:
-        print(f"Wrote {args.output}.")
-    print(f"Charts: {page}" if page else "Nothing was written: name a file with -o.")
-    return 0
+    report = found.report()
+    page = write_page(args, report, inputs)
+    return print_outcome(args, report, args.output, page)

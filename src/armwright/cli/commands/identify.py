@@ -19,18 +19,14 @@ import re
 import warnings
 from typing import TYPE_CHECKING, Any
 
-from armwright.cli.motion_options import report_path
-from armwright.cli.output import print_json, print_table, progress
+from armwright.cli.output import check_page, print_outcome, progress, write_page
 from armwright.cli.robot_options import add_robot_arguments, load_robot
 from armwright.cli.values import hertz, number, numbers, positions
 from armwright.errors import ArmwrightWarning, InputError, unknown_name
-from armwright.files import check_output, write_text
 
 if TYPE_CHECKING:
     from armwright.robot.robot import Robot
 
-_FAILED = 1
-_MODELS = (".urdf", ".xml", ".mjcf")
 _READING = 0.4  # its share of the time, for a long log
 
 
@@ -95,11 +91,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from armwright.identification import identify, read_log
-    from armwright.report import identification as report
+    from armwright.identification.fit import check_model_output
 
     robot = _with_transmission(load_robot(args), args)
     inputs = [*robot.description.sources, *args.logs, *(args.validate or [])]
-    page = _check_outputs(args, inputs)
+    if args.output:
+        check_model_output(args.output, args.method, inputs)
+    check_page(args, inputs)
     options: dict[str, Any] = {
         name: getattr(args, name) for name in ("rate", "torque_constant", "zero", "topic")
     }
@@ -116,35 +114,14 @@ def run(args: argparse.Namespace) -> int:
             cutoff=args.cutoff,
             progress=lambda share: show(_READING + (0.9 - _READING) * share),
         )
-        data = report.as_data(fit)
+        report = fit.report()
+        report.data()  # the errors and deviations, while the bar is up
 
-    written = args.output if args.force or not fit.problems else None
-    if page:
-        write_text(page, report.identification_page(fit, args.command_line), inputs)
-    if written:
+    page = write_page(args, report, inputs)
+    if written := (args.output if report.ok or args.force else None):
         fit.save(written, force=True, inputs=inputs)
-    if args.json:
-        print_json(data | {"output": written, "report": page})
-    else:
-        for title, headers, rows in report.tables(fit, args.parameters):
-            print_table(headers, rows, title)
-        warned = (f"warning: {text}" for text in (*fit.notes, *fit.problems))
-        print(*report.summary(fit), "", report.verdict(fit), *warned, sep="\n")
-        if args.output:
-            print(
-                f"Wrote {written}." if written else f"{args.output} was not written; --force would write it."
-            )
-        print(f"Report: {page}" if page else "Nothing was written: name a file with -o.")
-    return _FAILED if fit.problems else 0
-
-
-def _check_outputs(args: argparse.Namespace, inputs: list[str]) -> str | None:
-    """The report's path."""
-    if args.output and check_output(args.output, inputs).suffix.lower() not in _MODELS:
-        raise InputError(
-            f"Cannot tell which format {args.output} should have. End its name in .urdf or .xml."
-        )
-    return report_path(args, inputs)
+    more = report.base_parameter_tables() if args.parameters else []
+    return print_outcome(args, report, written, page, *more)
 
 
 def _with_transmission(robot: Robot, args: argparse.Namespace) -> Robot:

@@ -21,10 +21,10 @@ from typing import TYPE_CHECKING, Any
 from armwright.cli.motion_options import (
     add_clearance_options,
     add_trajectory_outputs,
-    checked_page,
+    check_outputs,
     clearance_of,
 )
-from armwright.cli.output import print_json, print_table
+from armwright.cli.output import print_outcome, write_page
 from armwright.cli.robot_options import add_robot_arguments, load_robot
 from armwright.cli.values import (
     accelerations,
@@ -38,13 +38,11 @@ from armwright.cli.values import (
     velocities,
 )
 from armwright.errors import InputError
-from armwright.files import write_text
 
 if TYPE_CHECKING:
     from armwright.robot.robot import Robot
     from armwright.trajectory import Waypoints
 
-_FAILED = 1
 _LIMITS = {
     "velocity": (velocities, "rad/s"),
     "acceleration": (accelerations, "rad/s²"),
@@ -91,7 +89,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from armwright.report import plan as report
     from armwright.trajectory.exchange import with_moveit_limits, write_rows
     from armwright.trajectory.planning import plan
 
@@ -99,32 +96,18 @@ def run(args: argparse.Namespace) -> int:
     if args.limits:
         robot = with_moveit_limits(robot, args.limits)
     inputs = [*robot.description.sources, *filter(None, [args.waypoints])]
-    page = checked_page(args, inputs)
+    check_outputs(args, inputs)
 
     limits: Any = {f"max_{name}": getattr(args, f"max_{name}") for name in _LIMITS} | {"margin": args.margin}
     clearance = clearance_of(args, robot)
     timing = {"duration": args.duration, "speed": args.speed, "rate": args.rate}
     result = plan(robot, _waypoints(args, robot), args.method, clearance=clearance, **timing, **limits)
-    check = result.check
-    written = args.output if check.ok or args.force else None
+    report = result.report()
+    written = args.output if report.ok or args.force else None
     if written:
         write_rows(written, robot, result.move, effort=args.effort, inputs=inputs)
-    if page:
-        write_text(page, report.plan_page(result, args.command_line), inputs)
-
-    if args.json:
-        files = {"output": written, "report": page}
-        print_json({"robot": robot.name, "method": result.method, "ok": check.ok, **vars(check), **files})
-    else:
-        for title, headers, rows in report.tables(result):
-            print_table(headers, rows, title)
-        print(*check.notes, check.geometry, "", report.verdict(result), *check.problems, sep="\n")
-        if args.output:
-            print(
-                f"Wrote {written}." if written else f"{args.output} was not written; --force would write it."
-            )
-        print(f"Charts: {page}" if page else "Nothing was written: name a file with -o.")
-    return 0 if check.ok else _FAILED
+    page = write_page(args, report, inputs)
+    return print_outcome(args, report, written, page)
 
 
 def _waypoints(args: argparse.Namespace, robot: Robot) -> Waypoints:

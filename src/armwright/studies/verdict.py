@@ -1,13 +1,18 @@
 """What a comparison found, and under which conditions, in sentences."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from armwright.simulation import Run
-from armwright.studies import Comparison
 from armwright.studies.tuning import ASSUMED_NOISE, HEADROOM
 from armwright.values import Array
+
+if TYPE_CHECKING:
+    from armwright.studies.comparison import Comparison
 
 _ALIKE = 1.25  # errors within this factor do not decide between two controllers
 _ALIKE_WHEN_TUNED = 1.5  # a search stops about this far short of the best gains
@@ -29,6 +34,10 @@ def span(ratios: Array) -> str:
     return low if low == high else f"{low} to {high}"
 
 
+def ranked_by(comparison: Comparison) -> str:
+    return "median RMS error" if comparison.trials else "RMS error"
+
+
 def verdict(comparison: Comparison) -> str:
     """One sentence: which controller is best, by how much, and on what that rests."""
     best, *others = comparison.ranking
@@ -48,7 +57,7 @@ def _against(comparison: Comparison, best: str, second: str) -> str:
     if _is_lost(comparison, second):
         return f"only {best} did not diverge"
     ratios, typical = comparison.error_ratios(second, best), comparison.typical_ratio(second, best)
-    figure = f"{span(ratios)} times its {'median ' * bool(comparison.trials)}RMS error"
+    figure = f"{span(ratios)} times its {ranked_by(comparison)}"
     if _is_over_budget(comparison, second) and not _is_over_budget(comparison, best):
         return f"only {best} could be tuned within the budget, and {second} has {figure}"
     if (fails := comparison.failed_share(second)) > comparison.failed_share(best):
@@ -57,7 +66,7 @@ def _against(comparison: Comparison, best: str, second: str) -> str:
         return f"{best} and {second} both keep their RMS errors under {_UNMEASURABLE:g} rad or m"
     if typical < (_ALIKE_WHEN_TUNED if comparison.tunings else _ALIKE):
         return f"{best} and {second} track about equally well (the second has {span(ratios)} times the error)"
-    text = f"{best} tracks best{' on the whole' * bool(ratios.min() < 1)}: "
+    text = f"{best} tracks best{' on the whole' if ratios.min() < 1 else ''}: "
     baseline = comparison.baseline
     if baseline in (best, second) or _is_lost(comparison, baseline):
         return f"{text}{second} has {figure}, by joint and move"
@@ -124,11 +133,11 @@ def conditions(comparison: Comparison) -> list[str]:
         notes.append("The arm compensates gravity itself, from the controllers' model.")
     notes += _budget(comparison)
     if len(comparison.controllers) > 1 and not comparison.tunings:
-        notes.append("Untuned gains need not spend equal torque or noise. Tuning (--tune) sets one budget.")
+        notes.append("Untuned gains need not spend equal torque or noise. Tuning sets one budget.")
     if not np.isfinite(comparison.plant.limits.effort).any():
         notes.append("The description gives no torque limits, so none were applied.")
     elif not any(run.saturation.any() for runs in comparison.runs.values() for run in runs.values()):
-        notes.append(f"No torque limit was hit{' outside the trials' * bool(comparison.trials)}.")
+        notes.append(f"No torque limit was hit{' outside the trials' if comparison.trials else ''}.")
     return notes
 
 

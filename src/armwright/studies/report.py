@@ -1,37 +1,175 @@
-"""A comparison of controllers in tables, for the terminal and the page alike, and the page."""
+"""The reports of a comparison, a sweep and Monte Carlo trials."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import fields, replace
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from armwright.report import findings, page
+from armwright.report import page
 from armwright.report.charts import POINTS, Axis, Line, Panel, chart_grid
 from armwright.report.clips import Clip
-from armwright.report.findings import factor, percent, span
-from armwright.report.page import UNITS, amount
+from armwright.report.drawing import Arm
+from armwright.report.page import UNITS, Html, Table, amount
 from armwright.report.playback import Playback
+from armwright.report.protocol import Column, Record, Report, joint_columns
+from armwright.robot.robot import Robot
 from armwright.simulation import Run
-from armwright.studies import Comparison
+from armwright.simulation.report import clip_of
 from armwright.studies.moves import SETTLING
+from armwright.studies.verdict import cautions, conditions, factor, percent, ranked_by, span, verdict
+
+if TYPE_CHECKING:
+    from armwright.studies.comparison import Comparison
+    from armwright.studies.sweeps import Summary
+    from armwright.studies.tuning import Tuning
 
 _WIDTH = 100  # characters of a terminal
 _GAP = 3  # between columns
 
-
-class Table(NamedTuple):
-    title: str
-    headers: list[str]
-    rows: list[list[Any]]
+SummaryType = TypeVar("SummaryType", bound="Summary")
 
 
-def tables(comparison: Comparison) -> list[Table]:
-    """From the details to the ranking, which a terminal then leaves in view."""
-    found = [move_table(comparison, move) for move in comparison.moves] + degradation_tables(comparison)
-    return found + [trial_table(comparison, move) for move in comparison.trials] + summary_tables(comparison)
+class SummaryReport(Report[SummaryType]):
+    def record(self) -> Record:
+        figures = {x.name: getattr(self.result, x.name) for x in fields(self.result)}
+        return Record((), np.zeros(0), {}, figures)
+
+    def _columns(self) -> Iterator[Column]:
+        """One row a run: its index on each batch axis, then its figures."""
+        batch, by_joint = self.result.diverged.shape, self.result.rms_error.shape
+        for axis, index in enumerate(np.indices(batch), start=1):
+            yield f"index_{axis}", index.ravel()
+        for name, x in self.record().summaries.items():
+            if name in ("diverged", "failed"):
+                yield name, np.ravel(x)
+            else:
+                yield from joint_columns(name, np.broadcast_to(x, by_joint).reshape(-1, by_joint[-1]))
 
 
-def move_table(comparison: Comparison, move: str) -> Table:
+class TrialsReport(SummaryReport["Trials"]):
+    def record(self) -> Record:
+        record = super().record()
+        return replace(record, summaries={**record.summaries, "failed": self.result.failed})
+
+    def data(self) -> dict[str, Any]:
+        trials, percentiles = self.result, (5, 50, 95, 100)
+        return {
+            "count": len(trials.failed),
+            "failed_share": trials.failed_share,
+            "diverged_share": trials.diverged.mean(),
+            "tolerance": trials.tolerance,
+            "percentiles": percentiles,
+            **{name: trials.spread(percentiles, name) for name in ("rms_error", "peak_error", "peak_torque")},
+        }
+
+
+class ComparisonReport(Report["Comparison"]):
+    @property
+    def robot(self) -> Robot:
+        return self.result.plant
+
+    @property
+    def ok(self) -> bool:
+        """Unless every run diverged."""
+        return len(self.result.divergences) < len(self.result.moves) * len(self.result.controllers)
+
+    def title(self) -> str:
+        return f"Controllers compared on {self.robot.name}"
+
+    def verdict(self) -> str:
+        return verdict(self.result)
+
+    def tables(self) -> list[Table]:
+        """From the details to the ranking, which a terminal then leaves in view."""
+        comparison = self.result
+        return [
+            *(_move_table(comparison, move) for move in comparison.moves),
+            *_degradation_tables(comparison),
+            *(_trial_table(comparison, move) for move in comparison.trials),
+            *_summary_tables(comparison),
+        ]
+
+    def lines(self) -> list[str]:
+        return [*conditions(self.result), *cautions(self.result), "", self.verdict()]
+
+    def parts(self) -> list[Html]:
+        comparison = self.result
+        parts = [page.paragraph(" ".join(conditions(comparison))), *map(page.warning, cautions(comparison))]
+        for table in reversed(_summary_tables(comparison)):
+            parts += table.section()
+        points = POINTS // (len(comparison.moves) + len(comparison.trials))
+        for move in comparison.trials:
+            parts += _trial_table(comparison, move).section(_trial_charts(comparison, move, points))
+        playback = Playback(comparison.plant, len(comparison.moves))
+        parts.append(playback.assets)
+        for move, runs in comparison.runs.items():
+            players = []
+            if len(runs[comparison.baseline].t):
+                players.append(playback.player(clip_of(runs), _charts(comparison, move, points)))
+            parts += _move_table(comparison, move).section(*players)
+        for table in [*_degradation_tables(comparison), _gains_table(comparison)]:
+            parts += table.section()
+        return parts
+
+    def record(self) -> Record:
+        """All runs have one time step, and so share the longest one's times."""
+        comparison, signals, t = self.result, {}, np.zeros(0)
+        summaries: dict[str, Any] = {"ranking": comparison.ranking}
+        for move, runs in comparison.runs.items():
+            for law, run in runs.items():
+                own, t = run.report().record(), max(t, run.t, key=len)
+                signals |= {f"{move}/{law}/{name}": x for name, x in own.signals.items()}
+                summaries |= {f"{move}/{law}/{name}": x for name, x in own.summaries.items()}
+        for move, by_law in comparison.trials.items():
+            for law, trials in by_law.items():
+                own = trials.report().record()
+                summaries |= {f"{move}/{law}/trials/{name}": x for name, x in own.summaries.items()}
+        return Record(self.robot.joint_names, t, signals, summaries)
+
+    def data(self) -> dict[str, Any]:
+        comparison, laws = self.result, self.result.controllers
+
+        def figures(move: str, law: str) -> dict[str, Any]:
+            trials = comparison.trials[move][law].report().data() if comparison.trials else None
+            run = comparison.runs[move][law].report().data()
+            return {**run, "lead": comparison.lead(move, law), "trials": trials}
+
+        return {
+            "robot": comparison.plant.name,
+            "joints": comparison.plant.joint_names,
+            "units": ["m" if sliding else "rad" for sliding in comparison.plant.model.prismatic],
+            "moving": comparison.moving,
+            "dt": comparison.dt,
+            "verdict": verdict(comparison),
+            "ranking": comparison.ranking,
+            "conditions": conditions(comparison),
+            "cautions": cautions(comparison),
+            "gains": {name: law.gains for name, law in laws.items()},
+            "tuning": {name: _tuning_data(tuning) for name, tuning in comparison.tunings.items()},
+            "moves": {
+                name: {
+                    "duration": move.duration,
+                    "start": move.start,
+                    "goal": move.end,
+                    "controllers": {law: figures(name, law) for law in laws},
+                }
+                for name, move in comparison.moves.items()
+            },
+            "degradation": {name: comparison.degradation(name) for name in laws},
+        }
+
+    def clips(self, robot: Arm) -> dict[str, Clip]:
+        return {
+            f"{move}: {law}": run.report().clips(robot)["motion"]
+            for move, runs in self.result.runs.items()
+            for law, run in runs.items()
+        }
+
+
+def _move_table(comparison: Comparison, move: str) -> Table:
     plant, duration = comparison.plant, comparison.moves[move].duration
     headers, rows = ["", "RMS error", "peak error", "peak torque", "of limit", "lead"], []
     for controller, run in comparison.runs[move].items():
@@ -53,7 +191,7 @@ def move_table(comparison: Comparison, move: str) -> Table:
     return Table(f"{title} (lead = RMS error of {comparison.baseline} / this one's)", headers, rows)
 
 
-def trial_table(comparison: Comparison, move: str) -> Table:
+def _trial_table(comparison: Comparison, move: str) -> Table:
     plant, rows = comparison.plant, []
     for controller, trials in comparison.trials[move].items():
         rows.append([controller, "", "", "", percent(trials.failed_share)])
@@ -68,7 +206,7 @@ def trial_table(comparison: Comparison, move: str) -> Table:
     return Table(title, ["", "5th percentile", "median", "95th percentile", "failed"], rows)
 
 
-def degradation_tables(comparison: Comparison) -> list[Table]:
+def _degradation_tables(comparison: Comparison) -> list[Table]:
     """None for a single move, and more than one if the controllers do not fit side by side."""
     first, *later = comparison.moves
     moving = np.flatnonzero(comparison.moving)
@@ -93,7 +231,7 @@ def degradation_tables(comparison: Comparison) -> list[Table]:
     ]
 
 
-def summary_tables(comparison: Comparison) -> list[Table]:
+def _summary_tables(comparison: Comparison) -> list[Table]:
     return [*_tuning_tables(comparison), _ranking_table(comparison)]
 
 
@@ -110,7 +248,7 @@ def _ranking_table(comparison: Comparison) -> Table:
             row[0] += " (over budget)"
         rows.append(row)
     shares = ["failed", "diverged", "saturated", "at a stop"] if comparison.trials else []
-    title = f"Ranking: {'median ' * bool(comparison.trials)}RMS error over the first's, by joint and move"
+    title = f"Ranking: {ranked_by(comparison)} over the first's, by joint and move"
     return Table(f"{title} (typical = geometric mean)", ["controller", "typical", "range", *shares], rows)
 
 
@@ -127,32 +265,10 @@ def _tuning_tables(comparison: Comparison) -> list[Table]:
     return [Table(title, ["controller", "improvement", "torque", "noise", "margin"], rows)] if rows else []
 
 
-def comparison_page(comparison: Comparison, command: str | None = None) -> str:
-    def shown(table: Table, *charts: page.Html) -> list[page.Html]:
-        return [page.heading(table.title), *charts, page.table(table.headers, table.rows)]
-
-    parts = [page.paragraph(" ".join(findings.conditions(comparison)))]
-    parts += map(page.warning, findings.cautions(comparison))
-    for table in reversed(summary_tables(comparison)):
-        parts += shown(table)
-    points = POINTS // (len(comparison.moves) + len(comparison.trials))
-    for move in comparison.trials:
-        parts += shown(trial_table(comparison, move), _trial_charts(comparison, move, points))
-    playback = Playback(comparison.plant, len(comparison.moves))
-    parts.append(playback.assets)
-    for move, runs in comparison.runs.items():
-        players = []
-        if len(runs[comparison.baseline].t):
-            players.append(playback.player(Clip.of_runs(runs), _charts(comparison, move, points)))
-        parts += shown(move_table(comparison, move), *players)
-    for table in [*degradation_tables(comparison), _gains_table(comparison)]:
-        parts += shown(table)
-    title, ok = f"Controllers compared on {comparison.plant.name}", not all_diverged(comparison)
-    return page.page(title, findings.verdict(comparison), parts, command, ok)
-
-
-def all_diverged(comparison: Comparison) -> bool:
-    return len(comparison.divergences) == len(comparison.moves) * len(comparison.controllers)
+def _tuning_data(tuning: Tuning) -> dict[str, Any]:
+    return {name: x for name, x in vars(tuning).items() if name != "law"} | {
+        "within_budget": tuning.within_budget
+    }
 
 
 def _gains_table(comparison: Comparison) -> Table:
@@ -170,7 +286,7 @@ def _shown_joints(comparison: Comparison) -> list[tuple[int, str, str, str]]:
     return [(int(i), plant.joint_names[i], *UNITS[plant.model.prismatic[i]]) for i in shown]
 
 
-def _charts(comparison: Comparison, move: str, points: int) -> page.Html:
+def _charts(comparison: Comparison, move: str, points: int) -> Html:
     runs, rows = comparison.runs[move], []
     t = runs[comparison.baseline].t
     reference = comparison.moves[move](t).q
@@ -201,7 +317,7 @@ def _drawn_steps(run: Run, runs: Iterable[Run]) -> int:
     return max(1, int(np.argmin(np.append(np.abs(run.tau).max(axis=1) <= most, False))))
 
 
-def _trial_charts(comparison: Comparison, move: str, points: int) -> page.Html:
+def _trial_charts(comparison: Comparison, move: str, points: int) -> Html:
     """Each line ends where the trials that diverged begin."""
     shares = np.linspace(0.0, 100.0, 101)
     spreads = {name: trials.spread(shares) for name, trials in comparison.trials[move].items()}
@@ -211,4 +327,4 @@ def _trial_charts(comparison: Comparison, move: str, points: int) -> page.Html:
         if lines := [Line(name, shares[: len(x)], x) for name, x in finite.items() if len(x)]:
             panels.append(Panel(f"{joint}: RMS error", length, lines, log=True))
     rows = [panels[i : i + 3] for i in range(0, len(panels), 3)]
-    return chart_grid(rows, Axis("percentile of the trials"), points) if rows else page.Html("")
+    return chart_grid(rows, Axis("percentile of the trials"), points) if rows else Html("")

@@ -5,18 +5,18 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-from armwright.collision.capsules import default_radius, link_capsules
 from armwright.formats.assets import find_asset
 from armwright.mechanics.kinematics import body_poses
-from armwright.model.description import Link, Shape
-from armwright.model.model import WORLD
+from armwright.model.description import Description, Link, Shape
+from armwright.model.model import WORLD, Model
+from armwright.model.skeleton import default_radius, skeleton
 from armwright.report import solids
 from armwright.report.solids import Solid
-from armwright.robot.robot import Robot
 from armwright.spatial import Transform
 from armwright.values import Array
 
@@ -30,6 +30,17 @@ _ELEVATION, _SIDESTEP = math.radians(20), math.radians(30)
 Part = tuple[int, Solid]  # a body, and a solid in its frame
 
 
+class Arm(Protocol):
+    """What drawing needs of a `Robot`, which is in a higher layer."""
+
+    @property
+    def description(self) -> Description: ...
+    @property
+    def model(self) -> Model: ...
+    @property
+    def tip(self) -> str | None: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Camera:
     centre: Array  # m
@@ -39,14 +50,14 @@ class Camera:
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
-    robot: Robot
+class Drawing:
+    robot: Arm
     parts: tuple[Part, ...]
     notes: tuple[str, ...]  # what is not drawn as the description asks, and why
 
     def camera(self, q: Array) -> Camera:
         """It sees the arm from its broad side, in all of the rows of `q`."""
-        gravity, model = self.robot.gravity, self.robot.model
+        gravity, model = self.robot.model.gravity, self.robot.model
         axis = np.abs(gravity).argmax() if gravity.any() else 2
         up = np.eye(3)[axis] * (-1.0 if gravity[axis] > 0 else 1.0)
         rows = q[np.linspace(0, len(q) - 1, min(len(q), _POSES_FRAMED)).astype(int)]
@@ -62,22 +73,22 @@ class Scene:
         return Camera(centre, max(np.linalg.norm(points - centre, axis=1).max(), _THINNEST), toward, up)
 
 
-def home(robot: Robot) -> Array:
+def home(robot: Arm) -> Array:
     """A pose to show it in: joints at 0, or in the middle of their range if 0 is near an end of it."""
     lower, upper = travel(robot)
     margin = 0.1 * (upper - lower)
     return np.where((lower + margin < 0) & (upper - margin > 0), 0.0, (lower + upper) / 2)
 
 
-def travel(robot: Robot) -> tuple[Array, Array]:
+def travel(robot: Arm) -> tuple[Array, Array]:
     """The joints' limits. Where one is unknown, the range is two turns, or a metre."""
-    lower, upper = robot.limits.lower, robot.limits.upper
+    lower, upper = robot.model.limits.lower, robot.model.limits.upper
     width = np.where(robot.model.prismatic, 1.0, 4 * np.pi)
     lower = np.where(np.isfinite(lower), lower, np.where(np.isfinite(upper), upper - width, -width / 2))
     return lower, np.where(np.isfinite(upper), upper, lower + width)
 
 
-def scene_of(robot: Robot, most_faces: float = math.inf, most_bytes: float = math.inf) -> Scene:
+def draw(robot: Arm, most_faces: float = math.inf, most_bytes: float = math.inf) -> Drawing:
     """Each link is drawn by its visual shapes, or else its collision shapes, or else as sticks.
 
     Meshes are coarsened to `most_faces` in all, and are not read if their files pass `most_bytes`.
@@ -92,7 +103,7 @@ def scene_of(robot: Robot, most_faces: float = math.inf, most_bytes: float = mat
         used = {(x.mesh, link.folder) for link in links for x in link.shapes if x.collision == collision}
         if sum(os.path.getsize(paths[key]) for key in used & paths.keys()) > most_bytes:
             paths = {key: path for key, path in paths.items() if key not in used}
-            notes.append(f"Its {kind} meshes are too large for a report; `armwright view` shows them.")
+            notes.append(f"Its {kind} meshes are too large for a report; the viewer shows them.")
 
     drawn, broken = {}, set[str]()
     for link in links:
@@ -107,7 +118,7 @@ def scene_of(robot: Robot, most_faces: float = math.inf, most_bytes: float = mat
         shown = {body for body, _ in parts}
         bare = {frames[x.name].body for x in links if not x.massless} - shown
         bare |= {frames[x.name].body for x in links if x.shapes and not drawn[x.name]}
-    return Scene(robot, (*parts, *(part for part in _sticks(robot) if part[0] in bare)), tuple(notes))
+    return Drawing(robot, (*parts, *(part for part in _sticks(robot) if part[0] in bare)), tuple(notes))
 
 
 def _link_solids(link: Link, paths: dict[tuple[str, str], str], broken: set[str]) -> list[Solid]:
@@ -141,17 +152,14 @@ def _within(parts: list[Part], most_faces: float) -> list[Part]:
     return kept
 
 
-def _sticks(robot: Robot) -> Iterator[Part]:
+def _sticks(robot: Arm) -> Iterator[Part]:
     """A rod from each joint to the next, a drum for a revolute joint, and a block on a rail for a slide."""
     model = robot.model
-    shapeless = replace(
-        robot.description, links=tuple(replace(x, shapes=()) for x in robot.description.links)
-    )
-    thickest = max(0.75 * default_radius(shapeless, model), _THINNEST)
-    bones, _ = link_capsules(shapeless, model, thickest)
+    thickest = max(0.75 * default_radius(robot.description, model), _THINNEST)
+    bones = [(body, ends) for _, body, ends in skeleton(robot.description, model)]
     lengths = dict.fromkeys(range(WORLD, len(model.bodies)), 0.0)  # of arm, from each body's joint outward
-    for bone in bones:
-        lengths[bone.body] = max(lengths[bone.body], float(np.linalg.norm(bone.ends[1] - bone.ends[0])))
+    for carrier, ends in bones:
+        lengths[carrier] = max(lengths[carrier], float(np.linalg.norm(ends[1] - ends[0])))
     for i, body in reversed(list(enumerate(model.bodies))):
         reach = lengths[i] + float(np.linalg.norm(body.placement.translation))
         lengths[body.parent] = max(lengths[body.parent], reach)
@@ -159,9 +167,9 @@ def _sticks(robot: Robot) -> Iterator[Part]:
 
     foot = robot.description.base @ Transform(translation=np.array([0.0, 0.0, 0.4 * thickest]))
     yield WORLD, solids.cylinder(2.4 * thickest, 0.8 * thickest).placed(foot).painted(_BASE)
-    for bone in bones:
-        rod = solids.rod(bone.ends, radii[bone.body], rounded=bone.body != WORLD)
-        yield bone.body, rod.painted(LINK)
+    for carrier, ends in bones:
+        rod = solids.rod(ends, radii[carrier], rounded=carrier != WORLD)
+        yield carrier, rod.painted(LINK)
     for i, body in enumerate(model.bodies):
         r = radii[i]
         joint = solids.box(np.full(3, 3.0 * r)) if body.prismatic else solids.cylinder(1.3 * r, 3.9 * r)

@@ -1,0 +1,106 @@
+"""A run's page and record."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from armwright.errors import InputError
+from armwright.report import page
+from armwright.report.charts import Line, Panel, chart_grid
+from armwright.report.clips import Clip, Track, require_playable
+from armwright.report.drawing import Arm
+from armwright.report.page import UNITS, Html
+from armwright.report.playback import Playback
+from armwright.report.protocol import Record, Report
+from armwright.values import Array
+
+if TYPE_CHECKING:
+    from armwright.robot.robot import Robot
+    from armwright.simulation.run import Run
+
+_SUMMARIES = ("rms_error", "peak_error", "rms_torque", "peak_torque", "saturation", "at_stop", "diverged")
+
+
+class RunReport(Report["Run"]):
+    @property
+    def robot(self) -> Robot:
+        return self.result.plant
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        return self.result.rms_error.shape[:-1]
+
+    @property
+    def ok(self) -> bool:
+        return not np.any(self.result.diverged)
+
+    def title(self) -> str:
+        return f"Run of {self.robot.name}"
+
+    def verdict(self) -> str:
+        self._refuse_batch("A verdict")
+        if not self.ok:
+            return "The run diverged."
+        names, peaks, slides = self.robot.joint_names, self.result.peak_error, self.robot.model.prismatic
+        worst = [np.flatnonzero(kind)[peaks[kind].argmax()] for kind in (~slides, slides) if kind.any()]
+        errors = (f"{peaks[j]:.3g} {UNITS[slides[j]][0]}, in {names[j]}" for j in worst)
+        return f"The largest error is {', and '.join(errors)}."
+
+    def parts(self) -> list[Html]:
+        run, rows = self.result, []
+        for j, slides in enumerate(run.plant.model.prismatic):
+            length, effort = UNITS[slides]
+            errors = (page.amount(x[j], length) for x in (run.rms_error, run.peak_error))
+            torques = (page.amount(x[j], effort) for x in (run.rms_torque, run.peak_torque))
+            rows.append([run.joint_names[j], *errors, *torques, f"{run.saturation[j]:.1%}"])
+        headers = ["joint", "RMS error", "peak error", "RMS torque", "peak torque", "saturated"]
+        parts = [page.table(headers, rows)]
+        if len(run.t):
+            playback, clip = Playback(run.plant), clip_of({"": run})
+            parts += [playback.assets, playback.player(clip, _charts(run, len(clip.tracks[""].t)))]
+        return parts
+
+    def record(self) -> Record:
+        run = self.result
+        signals = {name: getattr(run, name) for name in ("q", "qd", "tau", "q_ref")}
+        if run.q_motor is not run.q:
+            signals["q_motor"] = run.q_motor
+        shown = {f"signals/{name}": values for name, values in run.signals.items()}
+        return Record(run.joint_names, run.t, signals, self.data() | shown)
+
+    def data(self) -> dict[str, Array]:
+        return {name: getattr(self.result, name) for name in _SUMMARIES}
+
+    def clips(self, robot: Arm) -> dict[str, Clip]:
+        run = self.result
+        require_playable(run.q, robot.model.dof)
+        if run.joint_names != robot.model.joint_names:
+            raise InputError(f"The run's joints are {', '.join(run.joint_names)}, which are not the robot's.")
+        return {"motion": clip_of({"": run})}
+
+
+def clip_of(runs: Mapping[str, Run]) -> Clip:
+    """The runs share a reference, of which one that diverged holds only the start."""
+    references = [Track(run.t, run.q_ref) for run in runs.values()]
+    tracks = {name: Track(run.t, run.q) for name, run in runs.items()}
+    return Clip(tracks, max(references, key=lambda track: len(track.t)))
+
+
+def _charts(run: Run, steps: int) -> Html:
+    t, limits, rows = run.t[:steps], run.plant.limits, []
+    for j, joint in enumerate(run.joint_names):
+        length, effort = UNITS[run.plant.model.prismatic[j]]
+        q, q_ref, tau = (np.nan_to_num(x[:steps, j]) for x in (run.q, run.q_ref, run.tau))
+        positions = [Line("run", t, q), Line("reference", t, q_ref, guide=True)]
+        word, limit = "force" if length == "m" else "torque", limits.effort[j]
+        rows.append(
+            [
+                Panel(f"{joint}: position", length, positions, (limits.lower[j], limits.upper[j])),
+                Panel(f"{joint}: error", length, [Line("run", t, q_ref - q)]),
+                Panel(f"{joint}: {word}", effort, [Line("run", t, tau)], (-limit, limit)),
+            ]
+        )
+    return chart_grid(rows)

@@ -1,0 +1,216 @@
+"""The reports of a trajectory and of a plan."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+import numpy as np
+
+from armwright.errors import InputError
+from armwright.report import page
+from armwright.report.charts import Line, Panel, chart_grid
+from armwright.report.clips import Clip, Track
+from armwright.report.drawing import Arm
+from armwright.report.page import Html, Table
+from armwright.report.playback import Playback
+from armwright.report.protocol import Record, Report
+from armwright.robot.robot import Robot
+from armwright.trajectory.checking import Peaks, TrajectoryCheck
+from armwright.trajectory.limits import Allowance
+from armwright.trajectory.resampling import RATE
+from armwright.trajectory.trajectory import Trajectory, require_single
+from armwright.values import Array
+
+if TYPE_CHECKING:
+    pass
+
+_SAMPLES = 20_001  # that are drawn of a trajectory, besides its breaks
+_MOST_ROWS = 10_000_000  # that are saved of it
+_LABELS = {"position": "position", "velocity": "velocity", "acceleration": "acceleration", "effort": "torque"}
+_GAPS = {
+    "links": "between links",
+    "floor": "to the mounting plane",
+    "box": "to the box",
+    "cell": "to the cell",
+}
+
+
+class TrajectoryReport(Report[Trajectory]):
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        return self.result.batch_shape
+
+    def verdict(self) -> str:
+        self._refuse_batch("A verdict")
+        return f"It takes {self.result.duration:.4g} s."
+
+    def parts(self) -> list[Html]:
+        move, t = self.result, _drawn_times(self.result)
+        state = move(t)
+        series = {"position": (state.q, ""), "velocity": (state.qd, "/s"), "acceleration": (state.qdd, "/s²")}
+        panels = [
+            [Panel(title, f"rad{per} or m{per}", [Line(f"q{j + 1}", t, x[:, j]) for j in range(move.dof)])]
+            for title, (x, per) in series.items()
+        ]
+        return [chart_grid(panels, height=110)]
+
+    def record(self) -> Record:
+        return motion_record(self.result, even_times(self.result))
+
+    def clips(self, robot: Arm) -> dict[str, Clip]:
+        require_single("The motion", self.result, robot.model.dof)
+        t = _drawn_times(self.result)
+        return {"motion": Clip({"": Track(t, self.result(t).q)})}
+
+
+class CheckedMotion(Protocol):
+    @property
+    def robot(self) -> Robot: ...
+    @property
+    def move(self) -> Trajectory: ...
+    @property
+    def check(self) -> TrajectoryCheck: ...
+
+
+MotionType = TypeVar("MotionType", bound=CheckedMotion)
+
+
+class CheckedMotionReport(Report[MotionType]):
+    """What a plan and an excitation share: the tables of their check, and their charts."""
+
+    @property
+    def robot(self) -> Robot:
+        return self.result.robot
+
+    @property
+    def ok(self) -> bool:
+        return self.result.check.ok
+
+    def tables(self) -> list[Table]:
+        check, quantities = self.result.check, _quantities(self.result.check)
+
+        def cell(peaks: Peaks, j: int) -> str:
+            share = f"({peaks.share[j]:.0%})" if np.isfinite(peaks.limit[j]) else "(-)"
+            return f"{round(peaks.value[j], 6) + 0.0:.4g} {share:>6}"
+
+        rows = [
+            [
+                joint,
+                *(cell(getattr(check, name), j) for name in quantities),
+                round(float(check.rms_effort[j]), 6),
+            ]
+            for j, joint in enumerate(check.joint_names)
+        ]
+        closest: list[list[Any]] = [
+            [
+                f"gap {_GAPS[kind]}",
+                f"{1000 * gap.value:.1f} mm",
+                f"{gap.time:.3f} s",
+                " and ".join(gap.between[: 1 + (kind == "links")]),
+            ]
+            for kind, gap in check.clearance.items()
+        ]
+        if least := check.singularity:
+            closest.append(
+                ["singular value of the Jacobian", f"{least.value:.4f}", f"{least.time:.3f} s", ""]
+            )
+        headers = ["joint", *quantities.values(), "RMS torque"]
+        approaches = [Table("Closest approaches", ["smallest", "value", "time", "links"], closest)]
+        peaks = Table("Peaks, in SI units and as shares of the limits", headers, rows)
+        return [peaks, *approaches] if closest else [peaks]
+
+    def lines(self) -> list[str]:
+        check = self.result.check
+        return [*check.notes, check.geometry, "", self.verdict(), *check.problems]
+
+    def parts(self) -> list[Html]:
+        check, playback = self.result.check, Playback(self.robot)
+        parts = [*map(page.warning, check.problems), *map(page.paragraph, check.notes)]
+        parts += [part for table in self.tables() for part in table.section()]
+        player = playback.player(self.clips(self.robot)["motion"], _charts(self.result))
+        return [*parts, page.note(check.geometry), page.heading("The motion"), playback.assets, player]
+
+    def clips(self, robot: Arm) -> dict[str, Clip]:
+        return TrajectoryReport(self.result.move).clips(robot)
+
+
+class PlanReport(CheckedMotionReport["Plan"]):
+    def title(self) -> str:
+        return f"Plan for {self.robot.name}"
+
+    def verdict(self) -> str:
+        check = self.result.check
+        opening = f"The motion takes {check.duration:.3f} s"
+        if not check.ok:
+            return f"{opening}, and fails its check."
+        shares = {
+            label: getattr(check, name).share
+            for name, label in _quantities(check).items()
+            if name != "position"
+        }
+        label = max(shares, key=lambda name: shares[name].max())
+        joint, share = check.joint_names[shares[label].argmax()], shares[label].max()
+        nearest = f" The nearest is the {label} of {joint}, at {share:.1%}." if share else ""
+        return f"{opening}, and is within the known limits.{nearest}"
+
+    def record(self) -> Record:
+        return motion_record(self.result.move, np.unique(self.result.move.breaks), self.robot, ok=self.ok)
+
+    def data(self) -> dict[str, Any]:
+        return {
+            "robot": self.robot.name,
+            "method": self.result.method,
+            "ok": self.ok,
+            **vars(self.result.check),
+        }
+
+
+def even_times(move: Trajectory) -> Array:
+    """From its start to its end, at `RATE` or just above."""
+    duration = float(np.max(move.duration))
+    if duration * RATE > _MOST_ROWS:
+        raise InputError(f"At {RATE:g} Hz, {duration:g} s is over the limit of {_MOST_ROWS:,} rows.")
+    return np.linspace(0.0, duration, int(np.ceil(round(duration * RATE, 6))) + 1)
+
+
+def motion_record(move: Trajectory, t: Array, robot: Robot | None = None, **summaries: Any) -> Record:
+    state = move(t)
+    signals = {"q": state.q, "qd": state.qd, "qdd": state.qdd}
+    if robot:
+        signals["tau"] = robot.inverse_dynamics(state.q, state.qd, state.qdd)
+    return Record(robot.joint_names if robot else (), t, signals, summaries)
+
+
+def _drawn_times(move: Trajectory) -> Array:
+    """Its breaks, and enough times between them for straight lines to follow it."""
+    if len(move.breaks) > _SAMPLES:
+        return np.unique(move.breaks)
+    return np.union1d(move.breaks, np.linspace(0.0, move.duration, _SAMPLES))
+
+
+def _quantities(check: TrajectoryCheck) -> dict[str, str]:
+    return _LABELS | ({"jerk": "jerk"} if np.isfinite(check.jerk.limit).any() else {})
+
+
+def _charts(plan: CheckedMotion) -> Html:
+    robot, t = plan.robot, _drawn_times(plan.move)
+    state, units = plan.move(t), Allowance.of(robot, robot.dof, {})
+    series = [state.q, state.qd, state.qdd, robot.inverse_dynamics(state.q, state.qd, state.qdd)]
+    rows: list[list[Panel]] = []
+    for j, joint in enumerate(robot.joint_names):
+        rows.append([])
+        for (name, label), values in zip(_LABELS.items(), series, strict=True):
+            limit = getattr(plan.check, name).limit[j]
+            limits = (robot.limits.lower[j], robot.limits.upper[j]) if name == "position" else (-limit, limit)
+            lines = [Line("plan", t, values[:, j].round(7))]
+            rows[-1].append(Panel(f"{joint}: {label}", units.unit(name, j), lines, limits))
+    if robot.tip:
+        position, twist = robot.pose(state.q)[:, :3, 3], robot.velocity(state.q, state.qd)
+        panels = [
+            Panel(f"tool: {axis}", "m", [Line("plan", t, position[:, i].round(5))])
+            for i, axis in enumerate("xyz")
+        ]
+        rows.append(
+            [*panels, Panel("tool: speed", "m/s", [Line("plan", t, np.linalg.norm(twist[:, :3], axis=1))])]
+        )
+    return chart_grid(rows)
