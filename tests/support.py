@@ -1,9 +1,11 @@
 """What many tests share: real robots, random trees, and Pinocchio as the independent reference."""
 
+import contextlib
 import json
 import warnings
 import xml.etree.ElementTree as ET
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -47,6 +49,12 @@ def assert_close(actual, expected, tolerance=1e-9):
     assert np.shape(actual) == expected.shape
     scale = max(np.abs(expected).max(initial=0.0), 1e-3)
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * scale, equal_nan=False)
+
+
+@contextlib.contextmanager
+def compiling_nothing():
+    with mock.patch("armwright.backends.kernel.Kernel", side_effect=AssertionError("This compiled code.")):
+        yield
 
 
 def run_json(capsys, *arguments):

@@ -14,6 +14,10 @@ class InputError(ArmwrightError, ValueError):
     """An argument or option is not valid."""
 
 
+class CallError(InputError, TypeError):
+    """A method was called with arguments that do not fit its signature."""
+
+
 class DescriptionError(InputError):
     """A robot description is broken, or holds something that cannot be modelled."""
 

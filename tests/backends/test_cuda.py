@@ -14,7 +14,6 @@ from armwright import trace as tr
 from armwright.backends import Compiled
 from armwright.backends.c import DOUBLE, FLOAT
 from armwright.backends.cuda import driver
-from armwright.backends.cuda.offloaded import Offloaded
 from armwright.backends.cuda.source import kernel_source
 from armwright.backends.operation import Operation
 from armwright.cli.main import main
@@ -28,8 +27,10 @@ NVRTC = driver.compile_source
 DTYPES = pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-10), ("float32", 1e-4)])
 
 
-def dynamics_of(robot):
-    return Compiled(forward_dynamics, robot.model, [Argument(x, (robot.dof,)) for x in ("q", "qd", "tau")])
+def dynamics_of(robot, device=None):
+    return robot.kernel(
+        forward_dynamics, [Argument(x, (robot.dof,)) for x in ("q", "qd", "tau")], device=device
+    )
 
 
 def within_limits(robot, count, seed=0):
@@ -68,7 +69,7 @@ def test_nvrtc_reports_a_fault():
 def test_each_state_matches_the_cpu(dtype, tolerance):
     robot = aw.load("panda").with_payload(2.0, [0, 0.05, 0.1])
     q, (qd, tau) = within_limits(robot, 1000), np.random.default_rng(1).normal(size=(2, 1000, 7))
-    actual = Offloaded(dynamics_of(robot), aw.Gpu(dtype=dtype))(q, qd, 10 * tau)
+    actual = dynamics_of(robot, device=aw.Gpu(dtype=dtype))(q, qd, 10 * tau)
     expected = robot.forward_dynamics(q, qd, 10 * tau)
     assert (np.abs(actual - expected).max(axis=1) < tolerance * np.abs(expected).max(axis=1)).all()
 
@@ -76,7 +77,7 @@ def test_each_state_matches_the_cpu(dtype, tolerance):
 def test_a_tree_matches_pinocchio_and_broadcasts(tmp_path):
     (tmp_path / "tree.urdf").write_text(text := random_urdf(3, mimic=True))
     robot = aw.load(tmp_path / "tree.urdf", tip="tip")
-    rng, on_gpu = np.random.default_rng(0), Offloaded(dynamics_of(robot), aw.Gpu())
+    rng, on_gpu = np.random.default_rng(0), dynamics_of(robot, device=aw.Gpu())
     q, qd, tau = (rng.normal(size=(*batch, robot.dof)) for batch in [(3, 1), (2,), ()])
     reference = Reference(text, robot.joint_names)
     assert_close(on_gpu(q, qd, tau), [[reference.forward_dynamics(a, b, tau) for b in qd] for a in q[:, 0]])
@@ -91,7 +92,7 @@ def sines(_, x):
 
 
 def test_single_precision_sines():
-    on_gpu = Offloaded(Compiled(sines, None, [Argument("x", ())]), aw.Gpu(dtype="float32"))
+    on_gpu = Compiled(sines, None, [Argument("x", ())], device=aw.Gpu(dtype="float32"))
     x = np.concatenate([np.linspace(-size, size, 20001) for size in (7, 1e3, 9.9e5)]).astype(np.float32)
     assert_close(on_gpu(x), sines(None, x.astype(float)).T, 2.5e-7)
     with pytest.raises(aw.InputError, match="not finite"):
@@ -154,7 +155,7 @@ def test_compare_runs_its_trials_there(tmp_path):
 
 @needs_emulation
 def test_memory_and_the_context_are_given_back():
-    on_gpu = Offloaded(dynamics_of(aw.two_link()), aw.Gpu())
+    on_gpu = dynamics_of(aw.two_link(), device=aw.Gpu())
     with pytest.raises(aw.InputError):
         on_gpu([0, np.nan], [0, 0], [0, 0])
     assert (counter("allocations"), emulated_driver().context_depth()) == (0, 0)

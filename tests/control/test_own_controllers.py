@@ -6,11 +6,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from control.laws import KINDS
-from support import assert_close, random_urdf
+from support import assert_close, compiling_nothing, random_urdf
 
 import armwright as aw
 from armwright.backends import Compiled
-from armwright.backends.kernel import _cached
 from armwright.trace import Argument
 
 ARM = aw.two_link()
@@ -156,10 +155,9 @@ def test_globals_and_closures_are_never_stale(monkeypatch):
 def test_new_gains_compile_nothing(monkeypatch):
     for make in (lambda w: Twisting(ARM, kp=w), *(lambda w, k=k: k(ARM, bandwidth=w) for k in KINDS)):
         first_torque(make(10))
-        compiled = _cached.cache_info().misses
-        monkeypatch.setitem(globals(), "kp", compiled)  # as a script's loop variable would be
-        first_torque(make(300))
-        assert _cached.cache_info().misses == compiled
+        monkeypatch.setitem(globals(), "kp", id(make))  # as a script's loop variable would be
+        with compiling_nothing():
+            first_torque(make(300))
 
 
 def test_declaring_gains_without_the_decorator_is_explained():

@@ -13,10 +13,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import random_urdf
+from support import compiling_nothing, random_urdf
 
 import armwright as aw
-from armwright.backends import kernel
 
 
 def python(script):
@@ -72,10 +71,37 @@ def test_payloads_share_their_kernels():
     robot, q = aw.two_link(m1=1.25), np.array([0.0, 0.0])
     light = robot.with_payload(mass=1.0)
     light.gravity_torque(q)
-    compiled = kernel._cached.cache_info().misses
-    assert robot.with_payload(mass=3.0).gravity_torque(q)[1] == pytest.approx(4 * 9.81)
-    assert light.gravity_torque(q)[1] == pytest.approx(2 * 9.81)
-    assert kernel._cached.cache_info().misses == compiled
+    with compiling_nothing():
+        assert robot.with_payload(mass=3.0).gravity_torque(q)[1] == pytest.approx(4 * 9.81)
+        assert light.gravity_torque(q)[1] == pytest.approx(2 * 9.81)
+
+
+def test_edits_that_change_no_graph_compile_nothing():
+    robot, state = aw.load(random_urdf(41, 3), tip="tip"), np.ones((3, 3))
+    expected = robot.forward_dynamics(*state)
+    edited = robot.with_tip("l1"), robot.with_tool([0, 0, 0.1]), robot.with_limits(effort=3.0, lower=-9.0)
+    with compiling_nothing():
+        for other in edited:
+            assert np.array_equal(other.forward_dynamics(*state), expected)
+        with pytest.raises(AssertionError, match="compiled code"):
+            robot.with_gravity([0, 1, 0]).forward_dynamics(*state)
+
+
+def test_methods_and_steppers_pickle():
+    robot, q = aw.two_link(l1=0.6), np.array([0.3, 0.4])
+    assert np.array_equal(pickle.loads(pickle.dumps(robot.pose))(q), robot.pose(q))
+    step = aw.stepper(robot)
+    assert np.array_equal(pickle.loads(pickle.dumps(step))(q, q, q), step(q, q, q))
+
+
+def test_a_flag_needs_its_name_and_a_boolean():
+    robot = aw.two_link()
+    with pytest.raises(aw.InputError, match=r"center_of_mass\(q, \*, with_base=False\)"):
+        robot.center_of_mass([0, 0], "link1")
+    with pytest.raises(aw.InputError, match="True or False"):
+        robot.center_of_mass([0, 0], with_base="no")
+    with pytest.raises(TypeError):
+        robot.pose()
 
 
 def test_a_million_calls_leak_nothing():

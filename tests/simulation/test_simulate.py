@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
-from support import assert_close, random_urdf
+from support import assert_close, compiling_nothing, random_urdf
 
 import armwright as aw
-from armwright.backends import kernel
 
 ARM = aw.two_link()
 MOVE = aw.quintic([0, 0], [1, 1], 0.5)
@@ -46,9 +45,9 @@ def test_tuning_never_recompiles():
         move = aw.quintic([0, 0], [value, 1], value / 5)
         return aw.simulate(plant, law, move, dt=1e-3 / value, q0=[value / 100, 0]).rms_error
 
-    first, compiled = run(1), kernel._cached.cache_info().misses
-    assert not np.allclose(run(2.5), first)
-    assert kernel._cached.cache_info().misses == compiled
+    first = run(1)
+    with compiling_nothing():
+        assert not np.allclose(run(2.5), first)
 
 
 def test_any_function_of_time_can_be_the_reference():

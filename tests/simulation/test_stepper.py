@@ -7,6 +7,8 @@ from support import assert_close
 
 import armwright as aw
 from armwright.backends.operation import Operation
+from armwright.simulation.differentiable import stepped
+from armwright.trace import Argument
 
 Q, QD, TAU = np.array([0.3, -0.5]), np.array([1.0, 2.0]), np.array([25.0, 9.0])
 
@@ -47,8 +49,8 @@ def test_a_joint_that_would_stick_creeps_and_does_not_chatter():
 def test_coupled_drives_with_friction_have_a_gradient():
     arm = aw.two_link().with_drives(friction=1.0, damping=0.5).with_transmission([[1, 0], [1, 1]])
     step = aw.stepper(arm, 0.01)
-    step(Q, QD, TAU)
-    (compiled,) = set(arm._compiled.values())
+    names = [Argument(name, (2,)) for name in ("q", "qd", "tau")]
+    compiled = arm.kernel(stepped, [*names, Argument("dt", ()), Argument("creep", ())])
     pullback = Operation.of(compiled).pullback((False, True, False, False, False))
     (gradient,) = pullback.run([Q, QD, TAU, 0.01, 1e-3, np.zeros(2), np.ones(2)], raises=True)
     nudged = [(step(Q, QD + d, TAU)[1] - step(Q, QD - d, TAU)[1]).sum() / 2e-6 for d in 1e-6 * np.eye(2)]

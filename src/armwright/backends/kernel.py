@@ -5,15 +5,15 @@ from __future__ import annotations
 import ctypes
 import functools
 import math
-from collections.abc import Callable, Hashable
-from typing import Any
+import weakref
+from collections.abc import Hashable
 
 from armwright.backends.llvm.emit import emit
 from armwright.backends.llvm.jit import MachineCode, Target, compile_lock
-from armwright.trace import Argument, Program
+from armwright.backends.recipe import Recipe
+from armwright.trace import Program
+from armwright.trace.digest import digest
 from armwright.trace.graph import Scope
-from armwright.trace.program import trace_with_context
-from armwright.trace.trees import Structure
 
 _KERNELS_KEPT = 256  # beside those that a live robot holds
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
@@ -50,20 +50,16 @@ def _operations(program: Program, scope: Scope) -> int:
 
 
 @functools.lru_cache(maxsize=_KERNELS_KEPT)
-def _cached(
-    function: Callable[..., Any],
-    options: tuple[tuple[str, Hashable], ...],
-    context: Structure,
-    arguments: tuple[Argument, ...],
-    own: int,
-    target: Target,
-    batch: bool,
-) -> Kernel:
-    program = trace_with_context(functools.partial(function, **dict(options)), context, arguments, own)
-    return Kernel(program, target, batch)
+def kernel_for(recipe: Recipe, target: Target, batch: bool) -> Kernel:
+    """A known recipe is not traced again, and a known graph is not compiled again.
 
-
-def shared_kernel(*key: Any) -> Kernel:
-    """The kernel for `_cached`'s arguments. Threads that ask at once compile it once."""
+    Tracing may run a user's code, so it holds no lock. Threads that ask at once still compile once.
+    """
+    program = recipe.program()
+    key = digest(program), program.structure, target, batch
     with compile_lock:
-        return _cached(*key)
+        kernel = _by_graph[key] = _by_graph.get(key) or Kernel(program, target, batch)
+    return kernel
+
+
+_by_graph: weakref.WeakValueDictionary[Hashable, Kernel] = weakref.WeakValueDictionary()

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 from armwright.backends.compiled import Compiled
 from armwright.backends.shortcut import Shortcut, builtin_doc, split_options
+from armwright.errors import CallError
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -40,8 +41,17 @@ class _NativeMethod:
         functools.update_wrapper(self, method)
 
     def __call__(self, instance: Any, /, *args: Any, **keywords: Any) -> Any:
-        compiled, arrays = self._method(instance, *args, **keywords)
-        return compiled.fast(*arrays)
+        compiled, arrays = self._prepare(instance, args, keywords)
+        return compiled(*arrays)
+
+    def _prepare(self, instance: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Call:
+        try:
+            return self._method(instance, *args, **keywords)
+        except TypeError as error:
+            if error.__traceback__ and error.__traceback__.tb_next:  # from inside it
+                raise
+            usage = self._signature[2].partition("\n")[0]
+            raise CallError(f"These arguments do not fit {usage}. Those after * need their names.") from error
 
     @functools.cached_property
     def _signature(self) -> tuple[int, str, str]:
@@ -55,8 +65,8 @@ class _NativeMethod:
         required, name, _ = self._signature
 
         def fallback(*args: Any, **keywords: Any) -> Any:
-            compiled, arrays = self._method(instance, *args, **keywords)
-            result = compiled.fast(*arrays)
+            compiled, arrays = self._prepare(instance, args, keywords)
+            result = compiled(*arrays)
             options, optional = split_options((*args[required:], *keywords.values()))
             given = (*args[:required], *optional)
             if (
@@ -68,7 +78,7 @@ class _NativeMethod:
                 shortcut.add(compiled.plan, options, tuple(keywords))
             return result
 
-        shortcut = Shortcut(fallback, *self._signature)
+        shortcut = Shortcut(fallback, *self._signature, owner=instance)
         shortcut.function.__module__ = self._method.__module__  # torch.compile asks for it
         if getattr(type(instance), name) is self:  # not if a subclass overrides it and came here by super()
             instance.__dict__[name] = shortcut.function

@@ -14,38 +14,27 @@ from typing import Any
 import numpy as np
 
 from armwright.backends.compiled import Compiled
+from armwright.backends.recipe import Recipe
 from armwright.errors import InputError
-from armwright.trace import Argument, Program
+from armwright.trace import Argument
 from armwright.trace.derivatives import Linearisation
-from armwright.trace.program import trace_with_context
-from armwright.trace.trees import Structure, flatten, unflatten
+from armwright.trace.trees import flatten, unflatten
 from armwright.values import Array, batch_axes, common_batch
 
-Options = tuple[tuple[str, Hashable], ...]
 Mask = tuple[bool, ...]  # one for each argument
 
-
-@functools.lru_cache(maxsize=16)
-def traced(
-    function: Callable[..., Any],
-    options: Options,
-    context: Structure,
-    arguments: tuple[Argument, ...],
-    own: int,
-) -> Program:
-    """The program of a `Compiled.key`."""
-    return trace_with_context(functools.partial(function, **dict(options)), context, arguments, own)
+_program = functools.lru_cache(maxsize=16)(Recipe.program)
 
 
 class Operation:
     def __init__(self, compiled: Compiled, primal: tuple[Operation, Mask] | None = None) -> None:
         self.compiled, self.arguments = compiled, compiled.arguments
         self.primal = primal  # what this is the `pushforward` of
-        self.program = program = traced(*compiled.key)
+        self.recipe, _ = compiled.bound()
+        self.program = program = _program(self.recipe)
         if any(a.table for a in program.arguments):
             raise InputError("This function takes NumPy arrays only.")
         self.results = [(result.shape, result.boolean) for result in program.results]
-        self.device_kernels: dict[Hashable, Any] = {}
         self._derivatives: dict[Hashable, Operation] = {}
 
     @staticmethod
@@ -63,12 +52,6 @@ class Operation:
         """The results in the form that the function gives them."""
         return unflatten(self.program.structure, leaves)
 
-    @property
-    def unrolled_key(self) -> tuple[Any, ...]:
-        """`Compiled.key`, with no loop where there is a choice of layouts. Loops cannot be differentiated."""
-        function, options, *rest = self.compiled.key
-        return function, tuple((k, "unrolled" if k == "layout" else value) for k, value in options), *rest
-
     def pullback(self, wanted: Mask) -> Operation:
         """From the arguments and a gradient by each result, to each state's gradient by those `wanted`."""
         return self._derivative(_pulled, wanted, [shape for shape, _ in self.results])
@@ -81,10 +64,9 @@ class Operation:
 
     def _derivative(self, mode: Callable[..., Any], wanted: Mask, shapes: list[tuple[int, ...]]) -> Operation:
         if (mode, wanted) not in self._derivatives:
-            function, options, *_ = self.unrolled_key
             more = [Argument(f"direction {i}", shape) for i, shape in enumerate(shapes, len(self.arguments))]
             listed = [*self.arguments, *more]
-            compiled = Compiled(mode, self.compiled.context, listed, of=(function, options), wanted=wanted)
+            compiled = Compiled(mode, self.compiled.context, listed, of=self.recipe, wanted=wanted)
             try:
                 derivative = Operation(compiled, (self, wanted) if mode is _pushed else None)
             except InputError as error:
@@ -98,7 +80,7 @@ class Operation:
     def run(self, arrays: Sequence[Array], raises: bool) -> list[Array]:
         """On the CPU. Unless it `raises`, a state with anything non-finite gets NaN, or False."""
         try:
-            return list(map(np.asarray, flatten(self.compiled.fast(*arrays))[0]))
+            return list(map(np.asarray, flatten(self.compiled(*arrays))[0]))
         except InputError:
             if raises:
                 raise
@@ -122,25 +104,18 @@ class Operation:
         return [result.reshape(batch + result.shape[1:]) for result in results]
 
 
-def _linearised(context: Any, arrays: Sequence[Any], of: Any, wanted: Mask) -> Linearisation:
-    function, options = of
-
+def _linearised(context: Any, arrays: Sequence[Any], of: Recipe, wanted: Mask) -> Linearisation:
     def of_wanted(*varied: Any) -> list[Any]:
         stream = iter(varied)
         given = [next(stream) if varies else x for x, varies in zip(arrays, wanted, strict=False)]
-        return flatten(function(context, *given, **dict(options)))[0]
+        return flatten(of.apply(context, *given))[0]
 
     return Linearisation(of_wanted, *itertools.compress(arrays, wanted))
 
 
-def _pulled(context: Any, *arrays: Any, of: Any, wanted: Mask) -> Any:
-    return _bare(_linearised(context, arrays, of, wanted).pull(arrays[len(wanted) :]))
+def _pulled(context: Any, *arrays: Any, of: Recipe, wanted: Mask) -> Any:
+    return tuple(_linearised(context, arrays, of, wanted).pull(arrays[len(wanted) :]))
 
 
-def _pushed(context: Any, *arrays: Any, of: Any, wanted: Mask) -> Any:
-    return _bare(_linearised(context, arrays, of, wanted).push(*arrays[len(wanted) :]))
-
-
-def _bare(results: Sequence[Any]) -> Any:
-    """A lone array can go through the native entry."""
-    return results[0] if len(results) == 1 else tuple(results)
+def _pushed(context: Any, *arrays: Any, of: Recipe, wanted: Mask) -> Any:
+    return tuple(_linearised(context, arrays, of, wanted).push(*arrays[len(wanted) :]))

@@ -40,7 +40,9 @@ class Plan:
 
     def __init__(self, arguments: Sequence[Argument], bound: Sequence[Array], kernel: Kernel) -> None:
         kind, names, _ = kernel.structure
-        fields = [None] if kind == "leaf" else [sys.intern(name) for name in names]
+        fields = (
+            list(map(sys.intern, names)) if isinstance(kind, type) and names else [None] * len(kernel.results)
+        )
         records = [_record(a.shape, 8) for a in arguments]
         records += [_record(array.shape[:1], 8, array.ctypes.data) for array in bound]
         for (shape, scalar, _), name in zip(kernel.results, fields, strict=True):
@@ -55,9 +57,11 @@ class Plan:
 
     @staticmethod
     def is_possible(arguments: Sequence[Argument], bound: Sequence[Array], kernel: Kernel) -> bool:
-        """The entry takes arrays of fixed shape, and returns one result or a flat dataclass of them."""
+        """The entry takes arrays of fixed shape, and gives one result, or a flat tuple or dataclass."""
         kind, _, children = kernel.structure
-        flat = dataclasses.is_dataclass(kind) and all(child.kind == "leaf" for child in children)
+        flat = (kind is tuple or dataclasses.is_dataclass(kind)) and all(
+            child.kind == "leaf" for child in children
+        )
         shapes = [a.shape for a in arguments] + [shape for shape, _, _ in kernel.results]
         return (
             (kind == "leaf" or (flat and not hasattr(kind, "tree_unflatten") and bool(children)))

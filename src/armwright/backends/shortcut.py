@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import inspect
+import operator
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
@@ -71,16 +72,35 @@ def split_options(options: Iterable[Any]) -> tuple[tuple[Hashable, ...], list[An
     return tuple(parts), arrays
 
 
+class _State(list[Any]):
+    """A built-in's `self`. Python pickles a built-in as an attribute of that, so it pickles as `owner`."""
+
+    owner: object = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.getitem, ((self.owner,), 0)
+
+
 class Shortcut:
     """`function(*arrays, *options)` follows the plan added for those options, or calls `fallback`."""
 
     def __init__(
-        self, fallback: Callable[..., Any], arrays: int, name: str = "kernel", doc: str = ""
+        self,
+        fallback: Callable[..., Any],
+        arrays: int,
+        name: str = "__call__",
+        doc: str = "",
+        *,
+        owner: object = None,
+        plan: Plan | None = None,
     ) -> None:
         self._memories: dict[Hashable, Any] = {}
         self._plans: dict[int, Plan] = {}
-        self._state = [fallback, float(arrays), None, self._memories, self._plans]
+        self._state = _State([fallback, float(arrays), None, self._memories, self._plans])
+        self._state.owner = owner
         self.function: Callable[..., Any] = _new_builtin(_definition(name, doc), self._state, None)
+        if plan:
+            self.add(plan)
 
     def add(self, plan: Plan, options: tuple[Hashable, ...] = (), keywords: tuple[str, ...] = ()) -> None:
         """`options` are from `split_options`, and `keywords` are the names of the last of them."""

@@ -126,7 +126,7 @@ def _with_limits(law: Controller, limits: dict[str, Array]) -> Controller:
     """A law must know the limits that clamp it, or its integrals would wind up."""
     other, robot = copy.copy(law), object.__new__(Robot)
     model = dataclasses.replace(law.robot.model, limits=dataclasses.replace(law.robot.limits, **limits))
-    vars(robot).update(description=law.robot.description, model=model, _compiled={})
+    vars(robot).update(description=law.robot.description, model=model)
     inner = {name: _with_limits(x, limits) for name, x in vars(law).items() if isinstance(x, Controller)}
     vars(other).update(inner, robot=robot)
     return other

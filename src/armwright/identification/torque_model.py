@@ -102,7 +102,10 @@ class TorqueModel:
         if (dahl := settings.presliding > 0).any():
             steps = np.diff(travel, axis=0, prepend=travel[:1]) / np.where(dahl, settings.presliding, 1.0)
             start = np.where(resting[0], 0.0, direction[0])
-            direction = np.where(dahl, _bristles(self.dof)(start, steps), direction)
+            bristles = Compiled.shared(
+                _dahl, Argument("start", (self.dof,)), Argument("steps", (self.dof,), table=True)
+            )
+            direction = np.where(dahl, bristles(start, steps), direction)
         return Motion(q, qd, qdd, speed, acceleration, direction, resting)
 
     def link_torque(self, motion: Motion, values: Array) -> Array:
@@ -144,11 +147,6 @@ def _efforts(drives: Drives, motion: Motion, load: Array) -> Array:
     v = motion.speed
     friction = viscous_slope(drives, v) * v + dry_level(drives, v, load) * motion.direction + drives.offset
     return drives.rotor_inertia * motion.acceleration + friction
-
-
-@functools.cache
-def _bristles(dof: int) -> Compiled:
-    return Compiled(_dahl, None, [Argument("start", (dof,)), Argument("steps", (dof,), table=True)])
 
 
 def _dahl(_: None, start: Array, steps: Any) -> Any:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.backends import Compiled
 from armwright.ik import enumeration
 from armwright.ik.chain import Chain
 from armwright.ik.inputs import (
@@ -16,15 +15,13 @@ from armwright.ik.inputs import (
     as_target,
     as_tuple,
     explain_target,
-    kept,
-    remember,
     settings,
 )
 from armwright.ik.lanes import EIGHT
 from armwright.ik.methods import DAMPED
 from armwright.ik.result import Branches
 from armwright.ik.solve import solve_ik
-from armwright.robot.robot import Robot
+from armwright.robot.robot import Robot, require_robot
 from armwright.values import Array
 
 RESTARTS = 255
@@ -58,9 +55,10 @@ def ik_branches(
         tool_axis = as_tuple("tool_axis", tool_axis)
     options = (frame, shape, with_axis, tolerance, rotation_tolerance, restarts, seed, tool_axis)
     try:
-        solver, start, numbers = robot._compiled[_prepare][options]
-    except (KeyError, AttributeError, TypeError):
-        solver, start, numbers = remember(robot, _prepare, options)
+        solver, start, numbers = robot.cached(_prepare, options)
+    except (AttributeError, TypeError):  # as in `solve_ik`
+        require_robot("ik_branches", robot)
+        solver, start, numbers = _prepare(robot, options)
     if q0 is not None:
         start = q0
     result: Branches = solver(target, start, numbers, axis) if with_axis else solver(target, start, numbers)
@@ -82,25 +80,13 @@ def ik_branches(
     return result
 
 
-def _prepare(robot: Robot, *options: Any) -> tuple[Callable[..., Branches], Array, Array]:
+def _prepare(robot: Robot, options: tuple[Any, ...]) -> tuple[Callable[..., Branches], Array, Array]:
     frame, shape, with_axis, tolerance, rotation_tolerance, restarts, seed, tool_axis = options
     numbers = settings(
         tolerance, rotation_tolerance, restarts, DAMPED.iterations, seed, None, tool_axis, with_axis
     )
-    solver, start = kept(robot, _solver, frame, shape, with_axis)
-    return solver, start, numbers
-
-
-def _solver(
-    robot: Robot, frame: str | None, shape: tuple[int, ...], with_axis: bool
-) -> tuple[Callable[..., Branches], Array]:
-    chain = Chain(robot.model, frame)
-    compiled = Compiled(
-        enumeration.branches,
-        robot.model,
-        arguments(robot, shape, with_axis),
-        single=_IN_LANES,
-        explain=explain_target,
-        frame=chain.frame,
+    chain, listed = Chain(robot.model, frame), arguments(robot, shape, with_axis)
+    solver = robot.kernel(
+        enumeration.branches, listed, single=_IN_LANES, explain=explain_target, frame=chain.frame
     )
-    return compiled.fast, chain.default_start()
+    return solver, chain.default_start(), numbers

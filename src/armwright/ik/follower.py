@@ -5,11 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armwright.backends import Compiled
 from armwright.ik.chain import Chain
 from armwright.ik.descent import descend
 from armwright.ik.goal import SETTINGS, Goal, Settings
-from armwright.ik.inputs import kept
 from armwright.ik.methods import DAMPED
 from armwright.ik.methods.pseudo_inverse import shortened
 from armwright.ik.preferences import self_motion
@@ -41,7 +39,7 @@ class Follower:
     def has_spare_joints(self) -> bool:
         settings = Settings.unpacked(self.numbers)
         kind = self.table.shape[1:], tuple(settings.weights > 0), tuple(settings.tool_axis)
-        return bool(kept(self.robot, _has_spare_joints, self.chain.frame, *kind))
+        return bool(self.robot.cached(_has_spare_joints, self.chain.frame, *kind))
 
     def finishes(self, run: Run) -> bool:
         return run.followed == len(self.table)
@@ -49,7 +47,14 @@ class Follower:
     def run(self, start: Array, steering: Array | None = None, first: int = 0) -> Run:
         """From `start` at the row `first`, which the result counts from. See `_slide` for `steering`."""
         tables = [self.table[first:]] if steering is None else [self.table[first:], steering[first:]]
-        kernel = kept(self.robot, _compiled, self.chain.frame, *(table.shape[1:] for table in tables))
+        arguments = [
+            Argument("q0", (self.robot.dof,)),
+            SETTINGS,
+            Argument("max_step", ()),
+            Argument("spare", ()),
+        ]
+        arguments += [Argument("poses", table.shape[1:], table=True) for table in tables]
+        kernel = self.robot.kernel(_follow, arguments, frame=self.chain.frame)
         followed, met, q = kernel(start, self.numbers, self.max_step, float(self.has_spare_joints), *tables)
         return Run(int(followed), bool(met), q[: int(followed) + 1])
 
@@ -70,13 +75,6 @@ def _has_spare_joints(
     goal = _goal(chain, numbers, reached[0] if shape == (3,) else reached)
     jacobian = goal.balanced[:, None] * goal.linearised(x)[1]
     return bool(np.linalg.matrix_rank(jacobian.astype(float), rtol=1e-9) < len(chain))
-
-
-def _compiled(robot: Robot, frame: str, *row_shapes: tuple[int, ...]) -> Compiled:
-    arguments = [Argument("q0", (robot.dof,)), SETTINGS, Argument("max_step", ()), Argument("spare", ())]
-    for name, shape in zip(("poses", "steering"), row_shapes, strict=False):
-        arguments.append(Argument(name, shape, table=True))
-    return Compiled(_follow, robot.model, arguments, frame=frame)
 
 
 class _Progress(NamedTuple):

@@ -1,15 +1,13 @@
-"""Checks what users pass to the solvers, and keeps each robot's compiled code."""
+"""Checks what users pass to the solvers."""
 
-import contextlib
 import random
-import reprlib
-from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 
 from armwright.errors import InputError
 from armwright.ik.goal import SETTINGS, Settings, is_direction
+from armwright.model.model import Model
 from armwright.robot.robot import Robot
 from armwright.spatial.poses import pose_matrices, require_rigid
 from armwright.trace import Argument
@@ -18,7 +16,6 @@ from armwright.values import Array, as_finite, as_numbers, as_positive, as_whole
 TOLERANCE = 1e-6  # m and rad
 LEAST_TOLERANCE = 1e-14
 MOST_RESTARTS = MOST_ITERATIONS = 100_000
-_OPTIONS_REMEMBERED = 256
 
 
 def as_target(name: str, value: Any, with_axis: bool) -> tuple[Array, tuple[int, ...]]:
@@ -41,7 +38,7 @@ def arguments(robot: Robot, shape: tuple[int, ...], with_axis: bool, *others: Ar
     return [Argument("target", shape), Argument("q0", (robot.dof,)), SETTINGS, *others, *axis]
 
 
-def explain_target(state: dict[str, Array], place: str) -> None:
+def explain_target(_: Model, state: dict[str, Array], place: str) -> None:
     """Say why a kernel refused its target."""
     if state["target"].shape == (4, 4):
         require_rigid("target", state["target"], place)
@@ -58,31 +55,6 @@ def require_direction(axes: Array, place: str = "") -> None:
             "is zero, so it has no direction" if lengths[good.argmin()] < 1 else "is too long to normalise"
         )
         raise InputError(f"axis{f'[{good.argmin()}]' if axes.ndim > 1 else place} {fault}.")
-
-
-def kept(robot: Robot, make: Callable[..., Any], *options: Hashable) -> Any:
-    """`make(robot, *options)`, made once for each robot."""
-    try:
-        return robot._compiled[make, options]
-    except KeyError:
-        return robot._compiled.setdefault((make, options), make(robot, *options))
-    except AttributeError:
-        raise InputError(
-            f"robot must be a Robot, as armwright.load returns, not {reprlib.repr(robot)}."
-        ) from None
-    except TypeError:
-        raise InputError("frame and method must each be a single name.") from None
-
-
-def remember(robot: Robot, make: Callable[..., Any], options: tuple[Any, ...]) -> Any:
-    """`make(robot, *options)`, which is then at `robot._compiled[make][options]` until many others follow."""
-    made = make(robot, *options)
-    recent: Any = robot._compiled.setdefault(make, {})
-    if len(recent) >= _OPTIONS_REMEMBERED:
-        recent.clear()
-    with contextlib.suppress(TypeError):  # a valid option need not hash: it may be an array without axes
-        recent[options] = made
-    return made
 
 
 def as_tuple(name: str, values: Any) -> tuple[float, ...]:

@@ -12,12 +12,12 @@ from armwright.ik import path_error
 from armwright.ik.branches import ik_branches
 from armwright.ik.chain import TURN, Chain
 from armwright.ik.follower import Follower, Run
-from armwright.ik.inputs import TOLERANCE, as_target, kept, require_direction, settings
+from armwright.ik.inputs import TOLERANCE, as_target, require_direction, settings
 from armwright.ik.methods import DAMPED
 from armwright.ik.result import IKResult
 from armwright.ik.solve import solve_ik
 from armwright.ik.steering import steered
-from armwright.robot.robot import Robot
+from armwright.robot.robot import Robot, require_robot
 from armwright.spatial.poses import require_rigid
 from armwright.values import Array, as_finite, as_positive
 
@@ -55,7 +55,8 @@ def ik_path(
         require_rigid("poses", targets)
     axes = None if axis is None else _axes(axis, len(targets))
     table = targets if axes is None else np.stack([targets, axes], axis=1)
-    chain = kept(robot, _chain, frame)
+    require_robot("ik_path", robot)
+    chain = robot.cached(_chain, robot.model.frame_name(frame))
     here = None if q0 is None else as_finite("q0", q0)
     if here is not None and here.shape != (robot.dof,):
         raise InputError(f"q0 must have {robot.dof} values, but its shape is {here.shape}.")
@@ -100,7 +101,7 @@ def ik_path(
     return best.q
 
 
-def _chain(robot: Robot, frame: str | None) -> Chain:
+def _chain(robot: Robot, frame: str) -> Chain:
     return Chain(robot.model, frame)
 
 

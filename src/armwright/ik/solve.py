@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 
 from armwright.backends import Compiled
 from armwright.backends.cuda import Gpu, as_gpu
-from armwright.backends.cuda.offloaded import Offloaded
 from armwright.errors import InputError, unknown_name
 from armwright.foreign import is_foreign
 from armwright.ik.chain import Chain
@@ -21,8 +20,6 @@ from armwright.ik.inputs import (
     as_target,
     as_tuple,
     explain_target,
-    kept,
-    remember,
     require_weighted,
     settings,
 )
@@ -32,7 +29,7 @@ from armwright.ik.preferences import prefer
 from armwright.ik.result import IKResult
 from armwright.ik.search import search
 from armwright.model.model import Model
-from armwright.robot.robot import Robot
+from armwright.robot.robot import Robot, require_robot
 from armwright.trace import Argument
 from armwright.values import Array, as_finite, batch_axes
 
@@ -108,9 +105,10 @@ def solve_ik(
         tool_axis,
     )
     try:  # checking options costs more than solving, so each robot remembers recent ones
-        solver, start, numbers = robot._compiled[_prepare][options]
-    except (KeyError, AttributeError, TypeError):
-        solver, start, numbers = remember(robot, _prepare, options)
+        solver, start, numbers = robot.cached(_prepare, options)
+    except (AttributeError, TypeError):  # a valid option need not hash: it may be an array without axes
+        require_robot("solve_ik", robot)
+        solver, start, numbers = _prepare(robot, options)
 
     if q0 is not None:
         start = q0
@@ -119,7 +117,9 @@ def solve_ik(
         batch_axes("posture", start, (robot.dof,))
     result: IKResult = solver(target, start, numbers, axis) if with_axis else solver(target, start, numbers)
     if posture is not None or avoid is not None:
-        improver = kept(robot, _improver, frame, shape, with_axis)
+        wished = Argument("posture", (robot.dof,)), Argument("preferences", (3,), shared=True)
+        listed = arguments(robot, shape, with_axis, *wished)
+        improver = robot.kernel(prefer, listed, frame=robot.model.frame_name(frame))
         wishes = (result.q if posture is None else posture, _preference_weights(posture is not None, avoid))
         result = _if_solved(result, improver(target, result.q, numbers, *wishes, *[axis] * with_axis))
     if result.success is not True:
@@ -135,11 +135,15 @@ def _among_tensors(target: Any, q0: Any, with_axis: bool) -> tuple[Any, tuple[in
     return target, as_target("target", np.broadcast_to(0.0, target.shape), with_axis)[1], narrow
 
 
-def _prepare(robot: Robot, *options: Any) -> tuple[Callable[..., IKResult], Array, Array]:
+def _prepare(robot: Robot, options: tuple[Any, ...]) -> tuple[Callable[..., IKResult], Array, Array]:
     frame, method, shape, with_axis, device, in_float32, *tuning = options
     gpu = as_gpu(device)
     in_float32 = in_float32 or (gpu is not None and gpu.dtype == "float32")
-    solver, start = kept(robot, _solver, frame, method, shape, with_axis, gpu, in_float32)
+    if not isinstance(method, str) or method not in METHODS:
+        raise unknown_name("method", method, METHODS)
+    solver, start = robot.cached(
+        _solver, robot.model.frame_name(frame), method, shape, with_axis, gpu, in_float32
+    )
     tolerance, rotation_tolerance, restarts, iterations, seed, weights, tool_axis = tuning
     if tolerance is None:
         tolerance = _FLOAT32_TOLERANCE if in_float32 else TOLERANCE
@@ -163,8 +167,6 @@ def _solver(
     gpu: Gpu | None,
     in_float32: bool,
 ) -> tuple[Callable[..., IKResult], Array]:
-    if method not in METHODS:
-        raise unknown_name("method", method, METHODS)
     chain, listed = Chain(robot.model, frame), arguments(robot, shape, with_axis)
     compiled = Compiled(
         search,
@@ -172,10 +174,11 @@ def _solver(
         listed,
         single=_IN_LANES,
         explain=explain_target,
+        device=gpu,
         frame=chain.frame,
         method=method,
     )
-    return partial(_on_gpu, chain, Offloaded(compiled, gpu)) if gpu else compiled.fast, chain.default_start()
+    return partial(_on_gpu, chain, compiled) if gpu else compiled, chain.default_start()
 
 
 def _with_float32_limits(chain: Chain) -> Model:
@@ -189,19 +192,11 @@ def _with_float32_limits(chain: Chain) -> Model:
     return replace(chain.model, limits=replace(limits, lower=lower, upper=upper))
 
 
-def _on_gpu(chain: Chain, solver: Offloaded, *values: Any) -> IKResult:
+def _on_gpu(chain: Chain, solver: Compiled, *values: Any) -> IKResult:
     """A limit that is rounded to float32 may lie just outside the true one."""
     result: IKResult = solver(*values)
     result.q[..., chain.joints] = np.clip(result.q[..., chain.joints], chain.lower, chain.upper)
     return result
-
-
-def _improver(
-    robot: Robot, frame: str | None, shape: tuple[int, ...], with_axis: bool
-) -> Callable[..., IKResult]:
-    wishes = Argument("posture", (robot.dof,)), Argument("preferences", (3,), shared=True)
-    listed = arguments(robot, shape, with_axis, *wishes)
-    return Compiled(prefer, robot.model, listed, frame=robot.model.frame_name(frame)).fast
 
 
 def _if_solved(result: IKResult, improved: IKResult) -> IKResult:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armwright.backends.c import DOUBLE, FLOAT
+from armwright.backends.cuda import Gpu
 from armwright.backends.cuda.kernel import DeviceKernel
 from armwright.backends.operation import Operation
 
@@ -24,12 +24,9 @@ class Library(NamedTuple):
     empty: Callable[[Any, tuple[int, ...], bool], Any]  # like an array, of a shape, and maybe of booleans
 
 
+@functools.lru_cache(maxsize=256)
 def kernel_on(operation: Operation, device: int, itemsize: int) -> DeviceKernel:
-    kernel = operation.device_kernels.get((device, itemsize))
-    if kernel is None:
-        kernel = DeviceKernel(operation.compiled, device, FLOAT if itemsize == 4 else DOUBLE)
-        operation.device_kernels[device, itemsize] = kernel
-    return kernel
+    return operation.compiled.on_gpu(Gpu(device, "float32" if itemsize == 4 else "float64"))
 
 
 def run_on_device(operation: Operation, library: Library, arrays: Sequence[Any]) -> list[Any]:

@@ -88,7 +88,9 @@ class Network(nn.Module):
 
     def whole_error(self, q: Any, target: Any) -> Any:
         arrays = {"q": q, "target": target}
-        compiled, values = self.robot._call(pose_error, arrays, {"target": (4, 4)}, frame=self.chain.frame)
+        compiled, values = self.robot.term(
+            pose_error, arrays, shapes={"target": (4, 4)}, frame=self.chain.frame
+        )
         return compiled(*values)
 
     def whole(self, x: Tensor) -> Tensor:

@@ -5,11 +5,12 @@ from numpy.typing import ArrayLike
 from armwright.backends import native
 from armwright.mechanics import derivatives
 from armwright.mechanics.derivatives import ForwardDynamicsDerivatives, InverseDynamicsDerivatives
-from armwright.robot.terms import Axes, Terms, WrenchesLike, explain_singular_mass
+from armwright.robot.base import Axes, RobotBase, WrenchesLike
+from armwright.robot.terms import explain_singular_mass
 from armwright.values import Array
 
 
-class Derivatives(Terms):
+class Derivatives(RobotBase):
     @native
     def inverse_dynamics_derivatives(
         self,
@@ -26,7 +27,7 @@ class Derivatives(Terms):
         Dry friction adds nothing, even at its jump at rest.
         """
         state = {"q": q, "qd": qd, "qdd": qdd}
-        return self._term(
+        return self.term(
             derivatives.inverse_dynamics_derivatives, state, wrenches, parameters, rows="sparse", axes=axes
         )
 
@@ -43,7 +44,7 @@ class Derivatives(Terms):
     ) -> Array:
         """The derivative of `inverse_dynamics` by `parameters`: `regressor`, but for `load_friction`."""
         term, state = derivatives.inverse_dynamics_parameter_derivatives, {"q": q, "qd": qd, "qdd": qdd}
-        return self._term(term, state, wrenches, parameters, rows="sparse", axes=axes)
+        return self.term(term, state, wrenches, parameters, rows="sparse", axes=axes)
 
     @native
     def forward_dynamics_derivatives(
@@ -58,7 +59,7 @@ class Derivatives(Terms):
     ) -> ForwardDynamicsDerivatives:
         """`.dq`, `.dqd` and `.dtau` of `forward_dynamics`."""
         term, state = derivatives.forward_dynamics_derivatives, {"q": q, "qd": qd, "tau": tau}
-        return self._term(
+        return self.term(
             term, state, wrenches, parameters, rows="dense", explain=explain_singular_mass, axes=axes
         )
 
@@ -75,7 +76,7 @@ class Derivatives(Terms):
     ) -> Array:
         """The dof × parameters derivative of `forward_dynamics` by `parameters`."""
         term, state = derivatives.forward_dynamics_parameter_derivatives, {"q": q, "qd": qd, "tau": tau}
-        return self._term(
+        return self.term(
             term, state, wrenches, parameters, rows="dense", explain=explain_singular_mass, axes=axes
         )
 
@@ -84,7 +85,7 @@ class Derivatives(Terms):
         self, q: ArrayLike, frame: str | None = None, relative_to: str | None = None
     ) -> Array:
         """The 4 × 4 × dof derivative of `pose` by q."""
-        return self._call(derivatives.pose_derivatives, {"q": q}, frame=frame, relative_to=relative_to)
+        return self.term(derivatives.pose_derivatives, {"q": q}, frame=frame, relative_to=relative_to)
 
     @native
     def pose_geometry_derivatives(self, q: ArrayLike, frame: str | None = None) -> Array:
@@ -93,4 +94,4 @@ class Derivatives(Terms):
         Its last axis has six entries for each of `moving_joint_names`: shifts along the x, y and z of that
         joint's origin, then turns about them.
         """
-        return self._call(derivatives.pose_geometry_derivatives, {"q": q}, frame=frame)
+        return self.term(derivatives.pose_geometry_derivatives, {"q": q}, frame=frame)

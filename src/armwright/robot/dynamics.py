@@ -6,15 +6,16 @@ from armwright.backends import native
 from armwright.mechanics import dynamics, energy, mass, task_space
 from armwright.mechanics.wrenches import joint_wrenches
 from armwright.model.model import Model
+from armwright.robot.base import Axes, RobotBase, WrenchesLike
 from armwright.robot.kinematics import explain_singular_task
-from armwright.robot.terms import Axes, Terms, WrenchesLike, explain_singular_mass
+from armwright.robot.terms import explain_singular_mass
 from armwright.trace import Scalar
 from armwright.values import Array
 
 _UNDAMPED = 0.0
 
 
-class Dynamics(Terms):
+class Dynamics(RobotBase):
     @native
     def inverse_dynamics(
         self,
@@ -31,7 +32,7 @@ class Dynamics(Terms):
         `wrenches` maps frames to what the surroundings exert on each, at its origin and in `axes`.
         `parameters` stands in for the robot's own, and may be a batch.
         """
-        return self._term(
+        return self.term(
             dynamics.inverse_dynamics, {"q": q, "qd": qd, "qdd": qdd}, wrenches, parameters, axes=axes
         )
 
@@ -48,19 +49,19 @@ class Dynamics(Terms):
     ) -> Array:
         """The accelerations for which `inverse_dynamics` gives `tau`."""
         state = {"q": q, "qd": qd, "tau": tau}
-        return self._term(
+        return self.term(
             dynamics.forward_dynamics, state, wrenches, parameters, explain=explain_singular_mass, axes=axes
         )
 
     @native
     def mass_matrix(self, q: ArrayLike, *, parameters: ArrayLike | None = None) -> Array:
         """M(q), whole and symmetric, with the rotors' inertia."""
-        return self._term(mass.mass_matrix, {"q": q}, parameters=parameters)
+        return self.term(mass.mass_matrix, {"q": q}, parameters=parameters)
 
     @native
     def inverse_mass_matrix(self, q: ArrayLike, *, parameters: ArrayLike | None = None) -> Array:
         """M(q)⁻¹."""
-        return self._term(
+        return self.term(
             dynamics.inverse_mass_matrix,
             {"q": q},
             parameters=parameters,
@@ -71,21 +72,21 @@ class Dynamics(Terms):
     @native
     def coriolis_matrix(self, q: ArrayLike, qd: ArrayLike, *, parameters: ArrayLike | None = None) -> Array:
         """C(q, qd) from the Christoffel symbols, so that dM/dt - 2 C is skew-symmetric."""
-        return self._term(dynamics.coriolis_matrix, {"q": q, "qd": qd}, parameters=parameters, rows="sparse")
+        return self.term(dynamics.coriolis_matrix, {"q": q, "qd": qd}, parameters=parameters, rows="sparse")
 
     @native
     def mass_matrix_derivative(
         self, q: ArrayLike, qd: ArrayLike, *, parameters: ArrayLike | None = None
     ) -> Array:
         """dM/dt."""
-        return self._term(
+        return self.term(
             dynamics.mass_matrix_derivative, {"q": q, "qd": qd}, parameters=parameters, rows="sparse"
         )
 
     @native
     def gravity_torque(self, q: ArrayLike, *, parameters: ArrayLike | None = None) -> Array:
         """g(q): the torques that hold the arm still."""
-        return self._term(dynamics.gravity_torque, {"q": q}, parameters=parameters)
+        return self.term(dynamics.gravity_torque, {"q": q}, parameters=parameters)
 
     @native
     def friction_torque(
@@ -96,17 +97,17 @@ class Dynamics(Terms):
         `load_friction` depends on the torques `tau` that the drives give. Without them there is no load.
         """
         state = {"qd": qd} if tau is None else {"qd": qd, "tau": tau}
-        return self._term(dynamics.joint_friction, state, parameters=parameters)
+        return self.term(dynamics.joint_friction, state, parameters=parameters)
 
     @native
     def kinetic_energy(self, q: ArrayLike, qd: ArrayLike, *, parameters: ArrayLike | None = None) -> Scalar:
         """½ qdᵀ M(q) qd, in J."""
-        return self._term(energy.kinetic_energy, {"q": q, "qd": qd}, parameters=parameters)
+        return self.term(energy.kinetic_energy, {"q": q, "qd": qd}, parameters=parameters)
 
     @native
     def potential_energy(self, q: ArrayLike, *, parameters: ArrayLike | None = None) -> Scalar:
         """Of the moving links, in J, counted from the level of the world's origin."""
-        return self._term(energy.potential_energy, {"q": q}, parameters=parameters)
+        return self.term(energy.potential_energy, {"q": q}, parameters=parameters)
 
     @native
     def joint_wrenches(
@@ -123,7 +124,7 @@ class Dynamics(Terms):
 
         They are taken at the child link's origin, in the world's axes or with `axes="local"` in its own.
         """
-        return self._term(joint_wrenches, {"q": q, "qd": qd, "qdd": qdd}, wrenches, parameters, axes=axes)
+        return self.term(joint_wrenches, {"q": q, "qd": qd, "qdd": qdd}, wrenches, parameters, axes=axes)
 
     @native
     def task_inertia(

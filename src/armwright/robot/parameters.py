@@ -19,13 +19,13 @@ from armwright.model.parameters import (
     split_parameters,
 )
 from armwright.model.values import as_number
-from armwright.robot.terms import Terms
+from armwright.robot.base import RobotBase
 from armwright.spatial import Inertia
 from armwright.spatial.pseudo_inertia import is_physical, pseudo_inertia
 from armwright.values import Array, as_finite
 
 
-class Parameters(Terms):
+class Parameters(RobotBase):
     @property
     def parameters(self) -> Array:
         """Ten for each moving link; then the joints' rotor inertias, their damping and their friction.
@@ -48,13 +48,13 @@ class Parameters(Terms):
     @native
     def regressor(self, q: ArrayLike, qd: ArrayLike, qdd: ArrayLike) -> Array:
         """The dof × parameters matrix Y for which Y @ parameters is `inverse_dynamics`."""
-        return self._term(derivatives.regressor, {"q": q, "qd": qd, "qdd": qdd}, rows="sparse")
+        return self.term(derivatives.regressor, {"q": q, "qd": qd, "qdd": qdd}, rows="sparse")
 
     @native
     def slotine_li_regressor(self, q: ArrayLike, qd: ArrayLike, qd_r: ArrayLike, qdd_r: ArrayLike) -> Array:
         """The Y for which Y @ parameters is M(q) qdd_r + C(q, qd) qd_r + g(q) + friction(qd)."""
         state = {"q": q, "qd": qd, "qd_r": qd_r, "qdd_r": qdd_r}
-        return self._term(derivatives.slotine_li_regressor, state, rows="sparse")
+        return self.term(derivatives.slotine_li_regressor, state, rows="sparse")
 
     def with_parameters(self, parameters: ArrayLike | Mapping[str, float]) -> Self:
         """A robot with other `parameters`: the whole vector, or some of them by name.

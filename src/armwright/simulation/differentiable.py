@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -11,14 +12,15 @@ import numpy as np
 from armwright.mechanics.friction import drive_efforts, dry_level, transmitted_torque
 from armwright.mechanics.wrenches import Wrenches
 from armwright.model.model import Model
+from armwright.robot.base import WrenchesLike
 from armwright.robot.robot import Robot, require_robot
-from armwright.robot.terms import WrenchesLike, explain_singular_mass
+from armwright.robot.terms import explain_singular_mass
 from armwright.simulation.forces import limited
 from armwright.simulation.integrator import advance
 from armwright.simulation.plant import Plant
 from armwright.simulation.stage import Inputs
 from armwright.trace import Scalar, sqrt
-from armwright.trace.stacks import Layout
+from armwright.trace.derivatives import is_differentiating
 from armwright.values import Array, as_positive
 
 _DRY = ("friction", "stiction", "load_friction")
@@ -33,16 +35,25 @@ def stepper(robot: Robot, dt: float = 1e-3, *, creep: float = 1e-3) -> Callable[
     """
     require_robot("stepper", robot)
     dt, creep = as_positive("dt", dt), as_positive("creep", creep)
-    shapes: dict[str, tuple[int, ...]] = {"dt": (), "creep": ()}
+    return functools.partial(_step, robot, dt, creep)
 
-    def step(q: Any, qd: Any, tau: Any, *, wrenches: WrenchesLike = None, parameters: Any = None) -> Any:
-        arrays = {"q": q, "qd": qd, "tau": tau, "dt": dt, "creep": creep}
-        compiled, values = robot._term(
-            stepped, arrays, wrenches, parameters, shapes, explain=explain_singular_mass, layout="loop"
-        )
-        return compiled(*values)
 
-    return step
+def _step(
+    robot: Robot,
+    dt: float,
+    creep: float,
+    q: Any,
+    qd: Any,
+    tau: Any,
+    *,
+    wrenches: WrenchesLike = None,
+    parameters: Any = None,
+) -> Any:
+    arrays = {"q": q, "qd": qd, "tau": tau, "dt": dt, "creep": creep}
+    compiled, values = robot.term(
+        stepped, arrays, wrenches, parameters, shapes={"dt": (), "creep": ()}, explain=explain_singular_mass
+    )
+    return compiled(*values)
 
 
 def stepped(
@@ -52,7 +63,6 @@ def stepped(
     tau: Array,
     dt: Scalar,
     creep: Scalar,
-    layout: Layout,
     wrenches: Wrenches | None = None,
 ) -> tuple[Array, Array]:
     """Dry friction acts as the damping that gives its force at the step's first speed.
@@ -66,5 +76,5 @@ def stepped(
     absent: dict[str, Any] = dict.fromkeys(_DRY + _HIDDEN, np.zeros(model.dof))
     plant = Plant(replace(model, drives=replace(drives, damping=damping, **absent)), None, (), None, None)
     inputs = Inputs(np.array([tau]), {model.frame_name(k): w for k, w in (wrenches or {}).items()})
-    moved = advance(plant, plant.start(q, qd), inputs, dt, unrolled=layout == "unrolled")
+    moved = advance(plant, plant.start(q, qd), inputs, dt, unrolled=is_differentiating())
     return moved.position, moved.velocity

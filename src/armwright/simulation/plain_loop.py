@@ -101,7 +101,7 @@ class PlainLoop:
         recording: Recording,
         move: Move | None,
     ) -> None:
-        self._step = Compiled(_one_step, rig, [replace(a, table=False) for a in arguments]).fast
+        self._step = Compiled(_one_step, rig, [a._replace(table=False) for a in arguments])
         self._law = None if law is None or law.traced else law
         self._recording, self._move, self._period = recording, move, rig.period or 1.0
         self._seconds = rig.dt * self._period

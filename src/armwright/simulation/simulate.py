@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 
 from armwright.backends import Compiled
 from armwright.backends.cuda import Gpu, as_gpu
-from armwright.backends.cuda.offloaded import Offloaded
 from armwright.control import Controller
 from armwright.errors import InputError, unknown_name
 from armwright.model.parameters import drive_units, parameter_count, parameter_names, split_parameters
@@ -96,12 +95,10 @@ def simulate(
             raise InputError("A plain Python controller, or MuJoCo, cannot run on a GPU.")
         move = plant.start(q, qd, dt, setup.stops) if isinstance(plant, MujocoPlant) else None
         loop = PlainLoop(rig, law, arguments, recording, move)
-    elif gpu:
-        if gpu.dtype == "float32" and samples > _MOST_FLOAT32_STEPS:
-            raise InputError(f"In float32 a run has at most {_MOST_FLOAT32_STEPS:,} steps, not {samples:,}.")
-        loop = Offloaded(Compiled(stretch, rig, arguments), gpu)
     else:
-        loop = Compiled(stretch, rig, arguments, single=with_spare_lanes(stretch))
+        if gpu and gpu.dtype == "float32" and samples > _MOST_FLOAT32_STEPS:
+            raise InputError(f"In float32 a run has at most {_MOST_FLOAT32_STEPS:,} steps, not {samples:,}.")
+        loop = Compiled(stretch, rig, arguments, single=with_spare_lanes(stretch), device=gpu)
 
     given = q, qd, _joined(list(gains.values())), varied
     work = max(1, math.prod(batch) * dof)

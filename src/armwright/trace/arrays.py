@@ -48,12 +48,12 @@ def call_with_numpy(function: Callable[..., Any], *arguments: Any) -> Any:
         return _map_arrays(_plain, function(*map(wrapped, arguments)))
 
 
-def call_from_numpy(function: Callable[..., Any], *arguments: Any) -> Any:
+def call_from_numpy(function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
     """The other way: traced code of ours, whose caller may be running under `call_with_numpy`."""
     if not _in_numpy_code.get():
-        return function(*arguments)
+        return function(*arguments, **options)
     with _numpy_code(False):
-        result = function(*map(_plain, arguments))
+        result = function(*map(_plain, arguments), **options)
     return wrapped(result)
 
 

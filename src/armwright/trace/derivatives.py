@@ -69,14 +69,14 @@ class Linearisation:
         points = list(map(operand, scalars_of(leaves)))
         # The function runs on stand-ins, as the real arguments may be constants, or equal to each other.
         self._variables = [graph.new("variable", (), scope) for _ in points]
-        token, spare = active_graph.set(graph), graph.spare_lanes
-        graph.spare_lanes = False  # lanes cannot be differentiated
+        token, before = active_graph.set(graph), (graph.spare_lanes, graph.differentiating)
+        graph.spare_lanes, graph.differentiating = False, True  # lanes cannot be differentiated
         try:
             with np.errstate(all="ignore"):
                 result = function(*_tree(self._argument_structure, self._variables))
         finally:
             active_graph.reset(token)
-            graph.spare_lanes = spare
+            graph.spare_lanes, graph.differentiating = before
         leaves, self._result_structure = flatten(result)
         self._results = list(map(operand, scalars_of(leaves)))
 
@@ -154,6 +154,12 @@ class Linearisation:
         else:
             edges = zip(sources, _PARTIALS[op](value, *args), strict=True)
             self._tape.append((node.number, None, [edge for edge in edges if edge[0] in self._varying]))
+
+
+def is_differentiating() -> bool:
+    """Whether a derivative is being taken of this code, which then must unroll its loops."""
+    graph = active_graph.get()
+    return graph is not None and graph.differentiating
 
 
 def jvp(function: Callable[..., Any], arguments: Sequence[Any], tangents: Sequence[Any]) -> Any:

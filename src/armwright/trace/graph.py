@@ -61,6 +61,7 @@ class Graph:
     def __init__(self) -> None:
         self.root = self.open_scope = Scope()
         self.spare_lanes = False  # see `trace.lanes`
+        self.differentiating = False
         self._count = 0
         self._shared: dict[tuple[Any, ...], Expr] = {}
 

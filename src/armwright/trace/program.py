@@ -6,17 +6,16 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from armwright.trace.graph import CONDITIONS, Expr, Graph, Operand, Scope, operand
 from armwright.trace.loops import Series, Table, active_graph
-from armwright.trace.trees import Structure, flatten, scalars_of, shaped, unflatten
+from armwright.trace.trees import Structure, flatten, scalars_of, shaped
 
 
-@dataclass(frozen=True)
-class Argument:
+class Argument(NamedTuple):
     name: str
     shape: tuple[int, ...]  # of one state's value, or of one row of a table
     table: bool = False  # it has one more leading axis, of any length
@@ -63,13 +62,6 @@ def trace(function: Callable[..., Any], arguments: Sequence[Argument]) -> Progra
     for series in (result.series for result in results if result.series):
         roots += [0.0 if series.loop is None else series.loop, series.index, series.witness]
     return Program(tuple(arguments), results, structure, graph.root, frozenset(needed(roots)))
-
-
-def trace_with_context(
-    function: Callable[..., Any], structure: Structure, arguments: Sequence[Argument], own: int
-) -> Program:
-    """Trace `function(context, *own arguments)`, where the other arguments are the context's leaves."""
-    return trace(lambda *inputs: function(unflatten(structure, inputs[own:]), *inputs[:own]), arguments)
 
 
 def operands(node: Expr) -> tuple[Operand, ...]:

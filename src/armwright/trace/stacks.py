@@ -30,6 +30,8 @@ def stack_rows(row: Callable[[Array], Any], count: int, layout: Layout = "unroll
     In the other layouts than "unrolled", the result can only be returned from the traced function.
     """
     graph = active_graph.get()
+    if graph and graph.differentiating:
+        layout = "unrolled"
     if graph is None or layout in ("unrolled", "direct") or count < 2:
         units = np.eye(max(count, 1), count)  # with no rows, one is still needed for the shapes
         rows, structures = zip(*(flatten(row(unit)) for unit in units), strict=True)

@@ -1,8 +1,6 @@
 """Jerk-limited moves, which Ruckig plans. It is never given waypoints, as it would send them to a server."""
 
-import functools
 import math
-from collections.abc import Callable
 from itertools import accumulate, pairwise
 from typing import Any, Unpack
 
@@ -19,6 +17,7 @@ from armwright.trajectory.trajectory import Trajectory
 from armwright.values import Array
 
 _PHASES = 8  # Ruckig's seven, and what follows them
+_PIECE = Argument("begin", ()), Argument("end", ()), Argument("phases", (5, _PHASES))
 _INSTANT = 1e-12  # s; phases that end closer together than this end together
 _UNLIMITED = 1e4  # stands in for a limit that is unknown and not needed
 
@@ -99,14 +98,8 @@ def _as_pieces(result: Any) -> Trajectory:
     count, dof = len(breaks) - 1, len(profiles)
     edges = breaks.repeat(dof)
     phases = np.fromiter(values, float, len(values))[None].repeat(count, axis=0).reshape(-1, 5, _PHASES)
-    cubics = _compiled_cubic()(edges[:-dof], edges[dof:], phases)
+    cubics = Compiled.shared(_cubic, *_PIECE)(edges[:-dof], edges[dof:], phases)
     return Trajectory(breaks, cubics.reshape(count, dof, 4).mT.copy())
-
-
-@functools.cache
-def _compiled_cubic() -> Callable[..., Array]:
-    arguments = [Argument("begin", ()), Argument("end", ()), Argument("phases", (5, _PHASES))]
-    return Compiled(_cubic, None, arguments).fast
 
 
 def _cubic(_: None, begin: Scalar, end: Scalar, phases: Array) -> Array:

@@ -115,7 +115,7 @@ class Trajectory(Result):
         if self.batch_shape:
             return functools.partial(_sample_batch, self.breaks, self.coefficients)
         context = Rows(self.breaks), Rows(self.coefficients), Rows(_buckets(self.breaks))
-        return Compiled(_sample_one, context, [Argument("t", ())]).fast
+        return Compiled(_sample_one, context, [Argument("t", ())])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Trajectory, (self.breaks, self.coefficients)
@@ -200,7 +200,7 @@ def _sample_batch(breaks: Array, pieces: Array, t: ArrayLike) -> Reference:
         Argument("breaks", (), table=True),
         Argument("coefficients", pieces.shape[-2:], table=True),
     ]
-    return Compiled(sample_tables, None, arguments)(
+    return Compiled.shared(sample_tables, *arguments)(
         times,
         breaks.reshape(*breaks.shape[:-1], *spare, breaks.shape[-1]),
         pieces.reshape(*pieces.shape[:-3], *spare, *pieces.shape[-3:]),

@@ -284,7 +284,7 @@ def _run_batch() -> str:
 
 
 def _wrap() -> str:
-    """A new reference to the lone result, or to an instance of the class with each as a field; or null.
+    """A new reference to the lone result, a tuple, or an instance of the class with each as a field; or null.
 
     Scalars are boxed into `objects`, which stay the caller's to release.
     """
@@ -303,6 +303,14 @@ def _wrap() -> str:
         lone = f.load(objects, kind="ptr")
         f.call("Py_IncRef", lone, returns="void")
         f.leave(lone)
+    with f.when(f.holds(result_class, "eq", _object(tuple))):
+        items = f.call("PyTuple_New", count)
+        f.leave_if(items, "eq", _NULL, _NULL)
+        with f.each(count) as i:
+            value = f.load(f.item(objects, i), kind="ptr")
+            f.call("Py_IncRef", value, returns="void")
+            f.call("PyTuple_SetItem", items, i, value, returns="i32")
+        f.leave(items)
 
     instance = f.call("PyType_GenericAlloc", result_class, 0)
     f.leave_if(instance, "eq", _NULL, _NULL)

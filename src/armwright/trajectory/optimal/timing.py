@@ -1,6 +1,5 @@
 """`time_optimal`: solve on a grid, check on the full model, and refine until the check passes."""
 
-import functools
 import warnings
 from collections.abc import Callable
 from numbers import Integral
@@ -132,7 +131,9 @@ class _Solver:
         )
         caps = np.minimum(found.caps[:, 0], np.append(0.0, found.caps[:-1, 1]))
         caps = np.where(stops[:-1], 0.0, np.minimum(caps, self.ceiling))
-        backward, forward = _passes(found.ahead.shape[1:])
+        points, lines = (Argument("the path", shape, table=True) for shape in ((), found.ahead.shape[1:]))
+        backward = Compiled.shared(passes.backward, points, lines, lines)
+        forward = Compiled.shared(passes.forward, points, lines)
         ceilings = np.append(backward(caps[::-1], found.ahead, found.behind)[-2::-1], 0.0)
         return np.append(0.0, forward(ceilings, found.ahead)), found.drag.max()
 
@@ -153,26 +154,13 @@ def _in_time(_: None, interval: Array, length: Scalar, speed: Scalar, gain: Scal
 def _each(function: Callable[..., Any], robot: Robot | None, *arrays: Array, **options: Any) -> Any:
     """`function` on every interval. With a robot, the last array holds the limits, which all share."""
     shapes = [array.shape[1:] for array in arrays]
-    if robot is None:
-        return _kernel(function, tuple(shapes)).fast(*arrays)
-    shapes[-1] = arrays[-1].shape
-    named = {f"argument {i}": array for i, array in enumerate(arrays)}
-    return robot._call(function, named, dict(zip(named, shapes, strict=True)), **options).compiled.fast(
-        *arrays
+    if robot is not None:
+        shapes[-1] = arrays[-1].shape
+    arguments = [Argument("the path", shape) for shape in shapes]
+    compiled = (
+        robot.kernel(function, arguments, **options) if robot else Compiled.shared(function, *arguments)
     )
-
-
-@functools.cache
-def _kernel(function: Callable[..., Any], shapes: tuple[tuple[int, ...], ...]) -> Compiled:
-    return Compiled(function, None, [Argument("the path", shape) for shape in shapes])
-
-
-@functools.cache
-def _passes(lines: tuple[int, ...]) -> tuple[Compiled, Compiled]:
-    caps, ahead, behind = (Argument("the path", shape, table=True) for shape in ((), lines, lines))
-    return Compiled(passes.backward, None, [caps, ahead, behind]), Compiled(
-        passes.forward, None, [caps, ahead]
-    )
+    return compiled(*arrays)
 
 
 def _require_holding(path: Trajectory, allowance: Allowance) -> None:
