@@ -182,7 +182,7 @@ class Summary:
 def test_several_results_come_as_their_dataclass():
     compiled = Compiled(lambda k, x: Summary(k * x, x.sum(), x[0] > 0), 2.0, [Argument("x", (2,))])
     for _ in range(2):  # through Python, then natively
-        one, many = compiled.fast(np.array([1.0, 2.0])), compiled.fast(np.array([[1.0, 2.0], [-1.0, 0.0]]))
+        one, many = compiled(np.array([1.0, 2.0])), compiled(np.array([[1.0, 2.0], [-1.0, 0.0]]))
         assert (one.doubled.tolist(), one.total, type(one.total)) == ([2, 4], 3, float)
         assert one.positive is True
         assert (many.total.tolist(), many.positive.tolist()) == ([3, -1], [True, False])

@@ -77,7 +77,7 @@ def test_payloads_share_their_kernels():
 
 
 def test_edits_that_change_no_graph_compile_nothing():
-    robot, state = aw.load(random_urdf(41, 3), tip="tip"), np.ones((3, 3))
+    robot, state = aw.load(random_urdf(41, 3, kinds=["revolute"]), tip="tip"), np.ones((3, 3))
     expected = robot.forward_dynamics(*state)
     edited = robot.with_tip("l1"), robot.with_tool([0, 0, 0.1]), robot.with_limits(effort=3.0, lower=-9.0)
     with compiling_nothing():

@@ -50,7 +50,7 @@ class Compiled:
     ) -> None:
         """`single` stands in for `function` in calls without batch axes on the CPU, and may use lanes."""
         self.context, self.arguments = context, tuple(arguments)
-        self._settings = {"explain": explain, "single": single, "device": device, **options}
+        self._settings: dict[str, Any] = {"explain": explain, "single": single, "device": device, **options}
         self._options, self._explain, self._device = options, explain, device
         self._functions = [single or function, function]  # by whether the call is a batch
         if not is_ours(function):  # what it reads may have changed, so it must equal no cached function

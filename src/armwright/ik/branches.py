@@ -53,6 +53,7 @@ def ik_branches(
         target, shape = as_target("target", target, with_axis)
     if tool_axis is not None:
         tool_axis = as_tuple("tool_axis", tool_axis)
+    start: ArrayLike
     options = (frame, shape, with_axis, tolerance, rotation_tolerance, restarts, seed, tool_axis)
     try:
         solver, start, numbers = robot.cached(_prepare, options)

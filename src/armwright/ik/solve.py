@@ -89,6 +89,7 @@ def solve_ik(
         weights = as_tuple("weights", weights)
     if tool_axis is not None:
         tool_axis = as_tuple("tool_axis", tool_axis)
+    start: ArrayLike
     options = (
         frame,
         method,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, Literal, NoReturn, Protocol, Self, TypeVar
+from typing import Any, NoReturn, Protocol, Self, TypeVar
 
 from numpy.typing import ArrayLike
 
@@ -14,12 +14,10 @@ from armwright.errors import InputError
 from armwright.model.build import build_model
 from armwright.model.description import Description
 from armwright.model.model import Limits, Model
-from armwright.robot.terms import RowKind, compile_term
+from armwright.robot.terms import RowKind, WrenchesLike, compile_term
 from armwright.trace import Argument, is_tracing
 from armwright.values import Array
 
-Axes = Literal["world", "local"]
-WrenchesLike = Mapping[str, ArrayLike] | None
 Made = TypeVar("Made")
 
 _MOST_CACHED = 1024

@@ -5,8 +5,8 @@ from numpy.typing import ArrayLike
 from armwright.backends import native
 from armwright.mechanics import derivatives
 from armwright.mechanics.derivatives import ForwardDynamicsDerivatives, InverseDynamicsDerivatives
-from armwright.robot.base import Axes, RobotBase, WrenchesLike
-from armwright.robot.terms import explain_singular_mass
+from armwright.robot.base import RobotBase
+from armwright.robot.terms import Axes, WrenchesLike, explain_singular_mass
 from armwright.values import Array
 
 

@@ -6,9 +6,9 @@ from armwright.backends import native
 from armwright.mechanics import dynamics, energy, mass, task_space
 from armwright.mechanics.wrenches import joint_wrenches
 from armwright.model.model import Model
-from armwright.robot.base import Axes, RobotBase, WrenchesLike
+from armwright.robot.base import RobotBase
 from armwright.robot.kinematics import explain_singular_task
-from armwright.robot.terms import explain_singular_mass
+from armwright.robot.terms import Axes, WrenchesLike, explain_singular_mass
 from armwright.trace import Scalar
 from armwright.values import Array
 

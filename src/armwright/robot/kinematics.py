@@ -6,7 +6,8 @@ from armwright.backends import native
 from armwright.errors import SingularError
 from armwright.mechanics import dexterity, energy, kinematics
 from armwright.model.model import Model
-from armwright.robot.base import Axes, RobotBase
+from armwright.robot.base import RobotBase
+from armwright.robot.terms import Axes
 from armwright.trace import Scalar
 from armwright.values import Array, as_flag
 

@@ -1,7 +1,9 @@
 """What the terms of the equation of motion share: optional wrenches and parameters, and a layout of rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
+
+from numpy.typing import ArrayLike
 
 from armwright.backends import Compiled
 from armwright.backends.arguments import Explain
@@ -13,6 +15,8 @@ from armwright.trace import Argument
 from armwright.trace.lanes import with_spare_lanes
 from armwright.values import Array
 
+Axes = Literal["world", "local"]
+WrenchesLike = Mapping[str, ArrayLike] | None
 # A term with rows takes a layout. They are sparse if a row involves just one joint's own branch.
 RowKind = Literal["sparse", "dense"]
 

@@ -12,9 +12,8 @@ import numpy as np
 from armwright.mechanics.friction import drive_efforts, dry_level, transmitted_torque
 from armwright.mechanics.wrenches import Wrenches
 from armwright.model.model import Model
-from armwright.robot.base import WrenchesLike
 from armwright.robot.robot import Robot, require_robot
-from armwright.robot.terms import explain_singular_mass
+from armwright.robot.terms import WrenchesLike, explain_singular_mass
 from armwright.simulation.forces import limited
 from armwright.simulation.integrator import advance
 from armwright.simulation.plant import Plant

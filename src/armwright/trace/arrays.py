@@ -1,14 +1,12 @@
 """Lets code that is written in ordinary NumPy run on traced values.
 
 NumPy does arithmetic on arrays of objects by itself. What it cannot do (compare, choose, solve, take a sine)
-it hands to `TracedArray`, and while `call_with_numpy` runs, to `Expr` too.
+it hands to `TracedArray` and `Expr`, which come here.
 """
 
 from __future__ import annotations
 
 import contextlib
-import functools
-import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
@@ -21,14 +19,13 @@ from armwright.trace.numpy_rules import ELEMENTWISE, FUNCTIONS
 from armwright.trace.trees import flatten, unflatten
 
 _in_numpy_code: ContextVar[bool] = ContextVar("in_numpy_code", default=False)
-_extending = threading.RLock()
 
 
 class TracedArray(np.ndarray[Any, Any]):
     """An array of floats and traced scalars, on which NumPy's functions record their work."""
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return _apply_ufunc(self, ufunc, method, *inputs, **options)
+        return apply_ufunc(ufunc, method, *inputs, **options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         if function in FUNCTIONS:
@@ -44,7 +41,7 @@ class TracedArray(np.ndarray[Any, Any]):
 
 def call_with_numpy(function: Callable[..., Any], *arguments: Any) -> Any:
     """`function` on copies of some trees, whose arrays NumPy can work on. The result has plain arrays."""
-    with _numpy_code(True), _extended_scalars():
+    with _numpy_code(True):
         return _map_arrays(_plain, function(*map(wrapped, arguments)))
 
 
@@ -88,7 +85,7 @@ def _wrap_result(result: Any) -> Any:
     return result.view(TracedArray) if _in_numpy_code.get() else _plain(result)
 
 
-def _apply_ufunc(_: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+def apply_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
     (out,) = options.pop("out", (None,))
     options.pop("dtype", None)
     if method == "__call__" and options.get("where", True) is not True:
@@ -106,9 +103,9 @@ def _apply_ufunc(_: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: 
     return _wrap_result(result)
 
 
-def _apply_function(_: Any, function: Any, types: Any, args: Any, options: Any) -> Any:
+def apply_function(function: Any, args: Any, options: Any) -> Any:
     receiver = np.empty(0, dtype=object).view(TracedArray)
-    return receiver.__array_function__(function, types, _boxed(args), options)
+    return receiver.__array_function__(function, (), _boxed(args), options)
 
 
 @contextlib.contextmanager
@@ -118,22 +115,3 @@ def _numpy_code(active: bool) -> Iterator[None]:
         yield
     finally:
         _in_numpy_code.reset(token)
-
-
-@contextlib.contextmanager
-def _extended_scalars() -> Iterator[None]:
-    """Only for a while, as NumPy's protocols on `Expr` would slow every other trace down."""
-    # On a plain array of objects, np.sin calls each element's method `sin`.
-    methods = {name: rule for name, rule in ELEMENTWISE.items() if name.startswith(("arc", "sin", "cos"))}
-    methods |= {name: ELEMENTWISE[name] for name in ("sqrt", "exp", "log", "tan", "tanh", "hypot")}
-    methods |= {"__array_ufunc__": _apply_ufunc, "__array_function__": _apply_function}
-    methods["__mod__"] = ELEMENTWISE["remainder"]
-    with _extending:
-        added = [name for name in methods if not hasattr(Expr, name)]
-        for name in added:
-            setattr(Expr, name, functools.partialmethod(methods[name]))
-        try:
-            yield
-        finally:
-            for name in added:
-                delattr(Expr, name)

@@ -72,7 +72,12 @@ class Graph:
         return node
 
     def shared(self, op: str, *args: Operand, detail: Any = None) -> Expr:
-        key = (op, detail, *[arg.number if type(arg) is Expr else (arg,) for arg in args])
+        key: tuple[Any, ...]
+        if len(args) == 2:  # most nodes, and quicker without the loop
+            a, b = args
+            key = op, detail, a.number if type(a) is Expr else (a,), b.number if type(b) is Expr else (b,)
+        else:
+            key = (op, detail, *[arg.number if type(arg) is Expr else (arg,) for arg in args])
         node = self._shared.get(key)
         if node is None:
             scope = self.root
@@ -178,6 +183,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "and": _logic(decisive=False),
     "or": _logic(decisive=True),
 }
+_ARITHMETIC = {np.add: _add, np.subtract: _RULES["sub"], np.multiply: _multiply}
 
 
 def _operator(function: Callable[[Any, Any], Any], swap: bool = False) -> Callable[[Any, Any], Any]:
@@ -193,6 +199,10 @@ def _operator(function: Callable[[Any, Any], Any], swap: bool = False) -> Callab
 
 def _applying(op: str, swap: bool = False) -> Callable[[Any, Any], Any]:
     return _operator(lambda a, b: apply(op, a, b), swap)
+
+
+def _numpy(ufunc: np.ufunc) -> Callable[..., Any]:
+    return lambda *values: ufunc(*values)
 
 
 class Expr:
@@ -235,6 +245,23 @@ class Expr:
     __and__ = __rand__ = _applying("and")
     __or__ = __ror__ = _applying("or")
     __neg__ = _negate
+
+    # On a plain array of objects, np.sin calls each element's method `sin`.
+    sin, cos, tan, sinh, cosh, tanh = map(_numpy, (np.sin, np.cos, np.tan, np.sinh, np.cosh, np.tanh))
+    arcsin, arccos, arctan, arctan2 = map(_numpy, (np.arcsin, np.arccos, np.arctan, np.arctan2))
+    sqrt, exp, log, hypot, __mod__ = map(_numpy, (np.sqrt, np.exp, np.log, np.hypot, np.remainder))
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if ufunc in _ARITHMETIC and type(inputs[0]) is np.float64 and method == "__call__" and not options:
+            return _ARITHMETIC[ufunc](float(inputs[0]), self)  # most calls are a constant times a node
+        from armwright.trace.arrays import apply_ufunc  # its rules are written with this class
+
+        return apply_ufunc(ufunc, method, *inputs, **options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        from armwright.trace.arrays import apply_function
+
+        return apply_function(function, args, options)
 
     def __pos__(self) -> Expr:
         return self
