@@ -80,6 +80,20 @@ def test_settings_of_different_names_add_up():
     assert dict(args.lock) == {"a": -math.pi / 2, "b": 0.005} and args.q == [-0.5, -0.5]
 
 
+def test_a_keyword_in_a_librarys_message_gets_its_option(capsys, tmp_path):
+    path = tmp_path / "arm.xacro"
+    path.write_text('<robot xmlns:xacro="http://www.ros.org/wiki/xacro" name="$(arg kind)"/>')
+    assert main(["check", str(path)]) == 2
+    assert capsys.readouterr().err.endswith("with xacro_args=. (Here, use --arg for xacro_args=.)\n")
+
+
+def test_only_a_commands_own_options_are_offered():
+    plan, fk = (build_parser().parse_args(words) for words in (["plan", "a", "--to", "1"], ["fk", "a"]))
+    message = "Give max_velocity and tip=, not 'max_jerk' or max_speed."
+    assert plan.with_options(message).endswith("use --max-velocity for max_velocity and --tip for tip=.)")
+    assert fk.with_options(message).endswith("(Here, use --tip for tip=.)")
+
+
 def test_a_mistyped_choice_gets_a_suggestion(capsys):
     assert "Did you mean 'local'?" in printed(capsys, "fk", "ur5e", "--axes", "locale", code=2)
 

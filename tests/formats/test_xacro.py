@@ -65,14 +65,14 @@ def test_each_load_uses_the_packages_beside_its_own_file(tmp_path):
 
 def test_a_package_elsewhere_is_given_by_its_folder(tmp_path):
     path = workspace(tmp_path, parts="renamed")
-    with pytest.raises(aw.DescriptionError, match=r"'parts' was not found.*--package"):
+    with pytest.raises(aw.DescriptionError, match=r"'parts' was not found.*packages="):
         aw.load(path, xacro_args={"length": 1})
     assert aw.load(path, xacro_args={"length": 1}, packages={"parts": tmp_path / "renamed"}).dof == 1
 
 
 def test_missing_and_misspelt_arguments_are_refused(tmp_path):
     path = workspace(tmp_path)
-    with pytest.raises(aw.DescriptionError, match=r"length.*--arg"):
+    with pytest.raises(aw.DescriptionError, match=r"length.*xacro_args="):
         aw.load(path)
     with pytest.raises(aw.InputError, match="Did you mean 'length'"):
         aw.load(path, xacro_args={"length": 1, "lenght": 2})

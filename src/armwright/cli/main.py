@@ -17,6 +17,18 @@ from armwright.errors import ArmwrightError, ArmwrightWarning, did_you_mean, unk
 
 COMMANDS = [found.name for found in pkgutil.iter_modules(commands.__path__)]
 _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
+_KEYWORD = re.compile(r"(?<![\w'\"/.-])([a-z]+=|[a-z]+(?:_[a-z]+)+\b=?)")
+# The library's names whose option is spelt otherwise.
+_OPTIONS = {
+    "columns": "--column",
+    "gains": "--gain",
+    "packages": "--package",
+    "units": "--unit",
+    "with_locked": "--lock",
+    "with_moveit_limits": "--limits",
+    "with_transmission": "--transmission",
+    "xacro_args": "--arg",
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -29,6 +41,18 @@ class _Parser(argparse.ArgumentParser):
         self.register("action", "append", _Append)
         self.register("action", argparse.BooleanOptionalAction, _Switch)
 
+    def options(self) -> list[str]:
+        return re.findall(r"(?m)(?:^  |, )(--[\w-]+)", self.format_help())
+
+    def with_options(self, message: str) -> str:
+        """A library's message, and this command's option for each `keyword=` or `long_name` in it."""
+        options, found = self.options(), {}
+        for word in _KEYWORD.findall(message.partition("The choices are")[0]):
+            option = _OPTIONS.get(word.rstrip("=")) or "--" + word.rstrip("=").replace("_", "-")
+            if option in options and option not in message:
+                found[word] = f"{option} for {word}"
+        return f"{message} (Here, use {' and '.join(found.values())}.)" if found else message
+
     def claim(self, action: argparse.Action, *name: str) -> None:
         """Refuse a second value for an option, or for the setting of that name in it."""
         if (action.dest, *name) in self.given:
@@ -40,8 +64,7 @@ class _Parser(argparse.ArgumentParser):
         self.given.clear()
         parsed, unknown = super().parse_known_args(_with_negatives_attached(args), namespace)
         if unknown:
-            options = re.findall(r"(?m)(?:^  |, )(--[\w-]+)", self.format_help())
-            hint = did_you_mean(unknown[0].partition("=")[0], options, most=1)
+            hint = did_you_mean(unknown[0].partition("=")[0], self.options(), most=1)
             self.error(f"{shlex.join(unknown)} is not expected.{hint}")
         return parsed, unknown
 
@@ -111,7 +134,7 @@ def build_parser() -> argparse.ArgumentParser:
         command = subparsers.add_parser(name, help=doc.partition("\n")[0], description=doc)
         module.configure(command)
         command.add_argument("--json", action="store_true", help="print only JSON")
-        command.set_defaults(run=module.run)
+        command.set_defaults(run=module.run, with_options=command.with_options)
     return parser
 
 
@@ -126,15 +149,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error(str(unknown_name("command", argv[0], COMMANDS)))
     args = parser.parse_args(argv)
     args.command_line = shlex.join(["armwright", *argv])
+
+    def tell(severity: str, message: object) -> None:
+        print(f"{severity}: {args.with_options(str(message))}", file=sys.stderr)
+
     with warnings.catch_warnings():
         warnings.simplefilter("default", ArmwrightWarning)
-        warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
+        warnings.showwarning = lambda message, *_, **__: tell("warning", message)
         try:
             code = args.run(args)
             sys.stdout.flush()
             return code
         except ArmwrightError as error:
-            print(f"error: {error}", file=sys.stderr)
+            tell("error", error)
             return _BAD_INPUT
         except KeyboardInterrupt:
             print("Interrupted.", file=sys.stderr)

@@ -69,7 +69,7 @@ def _nearby_package(name: str, source: str, folder: str) -> str:
     if package is None:
         raise DescriptionError(
             f"{source}: the package {name!r} was not found. Put it beside this one, or give its folder with "
-            f"packages= (--package {name}=FOLDER on the command line)."
+            "packages=."
         )
     return package
 
@@ -80,5 +80,5 @@ def _explain(error: Exception, source: str, path: str, open_files: list[str]) ->
     if isinstance(_root_cause(error), RecursionError):
         cause = "a macro or include calls itself without end"
     if "Undefined substitution argument" in cause:
-        cause += ". Give it with xacro_args= (--arg NAME=VALUE on the command line)"
+        cause += ". Give it with xacro_args="
     return DescriptionError(f"{source}{within}: xacro failed: {cause}.")

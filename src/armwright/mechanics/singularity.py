@@ -25,7 +25,7 @@ def require_regular_mass(model: Model, q: Array, where: str = "") -> None:
     else:
         links = ", ".join(model.bodies[i].link for i in sorted(moved))
         cause = (
-            f"Check the inertia of {links} and of the links beyond it, for example with `armwright check`."
+            f"Check the inertia of {links} and of the links beyond it. Armwright's `check` lists such faults."
         )
     raise SingularError(
         f"The mass matrix is singular{where}: joint {model.joint_names[culprit]!r} has no positive inertia "

@@ -130,8 +130,8 @@ class Model:
         if name is None:
             if len(self.tips) != 1:
                 raise InputError(
-                    "This robot has no evident tip. Name a frame, or load it with tip= (--tip on the "
-                    f"command line). The candidates are: {', '.join(self.tips)}."
+                    "This robot has no evident tip. Name a frame, or load it with tip=. "
+                    f"The candidates are: {', '.join(self.tips)}."
                 )
             return self.tips[0]
         if not isinstance(name, str) or name not in self.frames:

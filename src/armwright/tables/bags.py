@@ -61,7 +61,7 @@ def _choose_topic(path: PathLike, topics: list[str], wanted: str | None) -> str:
     if not topics:
         raise InputError(f"{path} has no topic of {_MESSAGE}.")
     if wanted is None and len(topics) > 1 and _USUAL_TOPIC not in topics:
-        raise InputError(f"{path} has JointState on {listed(topics)}. Name one with topic= (--topic).")
+        raise InputError(f"{path} has JointState on {listed(topics)}. Name one with topic=.")
     topic = wanted or (_USUAL_TOPIC if _USUAL_TOPIC in topics else topics[0])
     if topic not in topics:
         raise unknown_name("JointState topic", topic, topics)
