@@ -16,6 +16,7 @@ from armwright.backends.llvm.jit import compile_lock, current_target
 from armwright.backends.plan import Plan
 from armwright.backends.recipe import Recipe, is_ours
 from armwright.backends.shortcut import Shortcut
+from armwright.errors import InputError
 from armwright.foreign import handler
 from armwright.trace import Argument, is_tracing
 from armwright.trace.arrays import call_from_numpy
@@ -50,6 +51,8 @@ class Compiled:
     ) -> None:
         """`single` stands in for `function` in calls without batch axes on the CPU, and may use lanes."""
         self.context, self.arguments = context, tuple(arguments)
+        if len({argument.name for argument in self.arguments}) < len(self.arguments):
+            raise InputError("Each argument of a compiled function needs a name of its own.")
         self._settings: dict[str, Any] = {"explain": explain, "single": single, "device": device, **options}
         self._options, self._explain, self._device = options, explain, device
         self._functions = [single or function, function]  # by whether the call is a batch

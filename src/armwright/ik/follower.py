@@ -53,7 +53,10 @@ class Follower:
             Argument("max_step", ()),
             Argument("spare", ()),
         ]
-        arguments += [Argument("poses", table.shape[1:], table=True) for table in tables]
+        arguments += [
+            Argument(name, x.shape[1:], table=True)
+            for name, x in zip(("poses", "steering"), tables, strict=False)
+        ]
         kernel = self.robot.kernel(_follow, arguments, frame=self.chain.frame)
         followed, met, q = kernel(start, self.numbers, self.max_step, float(self.has_spare_joints), *tables)
         return Run(int(followed), bool(met), q[: int(followed) + 1])

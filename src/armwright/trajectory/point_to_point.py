@@ -28,7 +28,7 @@ Planner = Callable[[State, State, float | None, Allowance], Trajectory]
 WITHOUT_JERK = ("velocity", "acceleration", "effort")  # for shapes whose acceleration steps
 _NAMES = ("q", "qd", "qdd")
 _START_NAMES, _GOAL_NAMES = ("q0", "qd0", "qdd0"), ("q1", "qd1", "qdd1")
-_END = Argument("start or goal", ())
+_ENDS = {n: [Argument(x, ()) for x in ("duration", *_START_NAMES[:n], *_GOAL_NAMES[:n])] for n in (2, 3)}
 # The peak velocity, acceleration and jerk of a move by 1 in 1 s from rest to rest, by the length of a state.
 _UNIT_PEAKS = {2: (1.5, 6.0, 0.0), 3: (15 / 8, 10 / 3**0.5, 60.0)}
 
@@ -87,7 +87,7 @@ def _polynomial_move(
 
 def _polynomial(start: State, goal: State, T: float) -> Trajectory:
     """The joints are a batch axis, so one kernel serves any number of them."""
-    by_joint = Compiled.shared(_hermite_of_joint, *[_END] * (1 + 2 * len(start)))(float(T), *start, *goal)
+    by_joint = Compiled.shared(_hermite_of_joint, *_ENDS[len(start)])(float(T), *start, *goal)
     return Trajectory(np.array([0.0, T]), by_joint.T[None].copy())
 
 

@@ -131,9 +131,10 @@ class _Solver:
         )
         caps = np.minimum(found.caps[:, 0], np.append(0.0, found.caps[:-1, 1]))
         caps = np.where(stops[:-1], 0.0, np.minimum(caps, self.ceiling))
-        points, lines = (Argument("the path", shape, table=True) for shape in ((), found.ahead.shape[1:]))
-        backward = Compiled.shared(passes.backward, points, lines, lines)
-        forward = Compiled.shared(passes.forward, points, lines)
+        points = Argument("caps", (), table=True)
+        ahead, behind = (Argument(name, found.ahead.shape[1:], table=True) for name in ("ahead", "behind"))
+        backward = Compiled.shared(passes.backward, points, ahead, behind)
+        forward = Compiled.shared(passes.forward, points, ahead)
         ceilings = np.append(backward(caps[::-1], found.ahead, found.behind)[-2::-1], 0.0)
         return np.append(0.0, forward(ceilings, found.ahead)), found.drag.max()
 
@@ -156,7 +157,7 @@ def _each(function: Callable[..., Any], robot: Robot | None, *arrays: Array, **o
     shapes = [array.shape[1:] for array in arrays]
     if robot is not None:
         shapes[-1] = arrays[-1].shape
-    arguments = [Argument("the path", shape) for shape in shapes]
+    arguments = [Argument(f"part {i} of the path", shape) for i, shape in enumerate(shapes)]
     compiled = (
         robot.kernel(function, arguments, **options) if robot else Compiled.shared(function, *arguments)
     )
