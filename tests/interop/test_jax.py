@@ -1,5 +1,9 @@
 """Robot methods on JAX arrays."""
 
+import signal
+import subprocess
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -107,9 +111,9 @@ def test_the_device_path_on_the_emulation(arm, monkeypatch):
 
     def fill(operation, _, results, *given):
         buffers = list(map(on_device, results)), *map(on_device, given)
-        jax_arrays._fill_on_gpu(operation, SimpleNamespace(stream=77), *buffers)
+        jax_arrays.fill_on_gpu(operation, SimpleNamespace(stream=77), *buffers)
 
-    monkeypatch.setattr(jax_arrays, "_fill_on_cpu", fill)
+    monkeypatch.setattr(jax_arrays, "fill_on_cpu", fill)
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     (q,) = arrays((3, 50, 2))
     gradient = jax.grad(lambda q: arm.potential_energy(q).sum())(q)
@@ -125,3 +129,28 @@ def test_bad_arrays_are_named():
         jax.grad(lambda q: arm.potential_energy([q, q]))(1.0)
     with pytest.raises(aw.InputError, match="mix arrays"):
         arm.velocity(jnp.zeros(2), pytest.importorskip("torch").zeros(2))
+
+
+def test_derivatives_across_devices():
+    """The number of devices is fixed when JAX starts."""
+    command = [sys.executable, "-m", "pytest", "-q", Path(__file__).with_name("sharded_cases.py")]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+
+
+def test_ctrl_c_in_a_callback_stays_a_keyboard_interrupt(arm, monkeypatch):
+    fill, calls = jax_arrays.fill_on_cpu, []
+
+    def interrupted(*arguments):
+        fill(*arguments)
+        calls.append(1)
+        if len(calls) == 2:
+            signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(jax_arrays, "fill_on_cpu", interrupted)
+    rollout = jax.jit(lambda q: jax.lax.scan(lambda q, _: (arm.gravity_torque(q), None), q, length=5)[0])
+    with pytest.raises(KeyboardInterrupt):
+        rollout(jnp.ones(2)).block_until_ready()
+    assert jnp.isfinite(rollout(jnp.ones(2))).all()
+    with pytest.raises(KeyboardInterrupt):
+        signal.raise_signal(signal.SIGINT)

@@ -1,6 +1,7 @@
 """Robot methods on tensors."""
 
 import itertools
+import signal
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from support import assert_close, random_urdf
 
 import armwright as aw
 from armwright.backends.methods import native_methods
+from armwright.backends.operation import Operation
 
 torch = pytest.importorskip("torch")
 from armwright.interop import pytorch  # noqa: E402
@@ -154,7 +156,7 @@ def test_the_device_path_on_the_emulation(tree, monkeypatch, dtype, tolerance):
         qdd = tree.forward_dynamics(given[0], given[1], given[2].T)
         return qdd, *torch.autograd.grad(qdd.square().sum(), given)
 
-    expected, library = with_gradients(), pytorch._LIBRARY._replace(place=lambda _: (0, 1234))
+    expected, library = with_gradients(), pytorch.LIBRARY._replace(place=lambda _: (0, 1234))
     monkeypatch.setattr(pytorch, "_run", lambda operation, _, x: run_on_device(operation, library, x))
     for actual, wanted in zip(with_gradients(), expected, strict=True):
         assert_close(actual.detach().numpy(), wanted.detach().numpy(), tolerance)
@@ -172,12 +174,12 @@ def test_the_device_path_on_the_emulation(tree, monkeypatch, dtype, tolerance):
 def test_tensors_whose_values_are_not_in_memory(monkeypatch, on_device):
     """The gradient of `sgn` is a tensor of zeros at address 0, and `conj().imag` only notes its sign."""
     if on_device:
-        library = pytorch._LIBRARY._replace(place=lambda _: (0, 0))
+        library = pytorch.LIBRARY._replace(place=lambda _: (0, 0))
         monkeypatch.setattr(pytorch, "_run", lambda operation, _, x: run_on_device(operation, library, x))
     arm, (q,) = aw.two_link(), tensors((3, 2))
     (gradient,) = torch.autograd.grad(arm.gravity_torque(q).sgn().sum(), q)
     assert not gradient.any()
-    negated = torch._neg_view(q.detach())
+    negated = torch.complex(q.detach(), q.detach()).conj().imag
     assert_close(arm.pose(negated).numpy(), arm.pose(-q.detach().numpy()))
 
 
@@ -220,7 +222,8 @@ def test_on_a_gpu_in_the_order_of_the_callers_stream(dtype, tolerance):
     robot.forward_dynamics(*given)  # compiles
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):
-        torch.cuda._sleep(100_000_000)  # a kernel on another stream would run before its input exists
+        # A kernel on another stream would run before its input exists.
+        torch.cuda._sleep(100_000_000)
         actual = robot.forward_dynamics(given[0] + 0.0, *given[1:])
         assert not torch.cuda.current_stream().query()
         gradients = torch.autograd.grad(actual.sum(), given)
@@ -239,3 +242,12 @@ def test_cupy_arrays():
     with cupy.cuda.Stream(non_blocking=True):
         actual = robot.inverse_dynamics(cupy.asarray(q), q[0], cupy.asarray(q)[::-1]).get()
     assert_close(actual, robot.inverse_dynamics(q, q[0], q[::-1]), 1e-10)
+
+
+def test_ctrl_c_in_a_kernel_stays_a_keyboard_interrupt(monkeypatch):
+    arm, (q,) = aw.two_link(), tensors((2,))
+    energy = arm.potential_energy(q)
+    monkeypatch.setattr(Operation, "run", lambda *_: signal.raise_signal(signal.SIGINT))
+    for call in energy.backward, lambda: arm.pose(q), lambda: torch.func.jacfwd(arm.pose)(q):
+        with pytest.raises(KeyboardInterrupt):
+            call()

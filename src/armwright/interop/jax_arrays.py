@@ -6,11 +6,16 @@ instead is slower by orders of magnitude, to compile and to run: see `benchmarks
 
 from __future__ import annotations
 
+import _thread
 import dataclasses
 import functools
 import itertools
 import math
+import signal
+import threading
+import traceback
 from collections.abc import Callable, Sequence
+from types import FrameType
 from typing import Any
 
 import jax
@@ -19,6 +24,7 @@ import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
+from jax.sharding import NamedSharding, PartitionSpec
 
 from armwright.backends import Compiled
 from armwright.backends.operation import Operation
@@ -27,7 +33,7 @@ from armwright.interop.device import kernel_on
 from armwright.trace.trees import Structure
 from armwright.values import as_numbers
 
-_primitive = Primitive("armwright")  # its operands all have the same batch axes
+_primitive = Primitive("armwright")  # its operands have the same batch axes and sharding: see `_bind`
 _primitive.multiple_results = True
 
 
@@ -40,10 +46,36 @@ def call(compiled: Compiled, values: Sequence[Any]) -> Any:
             raise InputError(f"{argument.name} must hold real numbers, not {x.dtype}.")
     dtype = jnp.result_type(float, *(x for x in values if isinstance(x, jax.Array)))
     arrays = [jnp.asarray(x if isinstance(x, jax.Array) else as_numbers(a.name, x), dtype) for a, x in named]
+    _register(operation.program.structure)
+    return operation.tree(_bind(operation, arrays))
+
+
+def _bind(operation: Operation, arrays: Sequence[Any]) -> list[Any]:
+    """Broadcast the operands over the batch and over the devices, with JAX's own operations.
+
+    Their transposes then sum the gradient of an operand that rows or devices share.
+    """
     batch = operation.batch(arrays)
     arrays = [jnp.broadcast_to(x, batch + a.shape) for a, x in zip(operation.arguments, arrays, strict=True)]
-    _register(operation.program.structure)
-    return operation.tree(_primitive.bind(*arrays, operation=operation))
+    types = [jax.typeof(x) for x in arrays]
+    if meshes := [t.sharding.mesh for t in types if not t.sharding.mesh.empty]:
+        if meshes[0].explicit_axes:  # split each batch axis as any operand does, and keep each state whole
+            split = [next(filter(None, (t.sharding.spec[i] for t in types)), None) for i in range(len(batch))]
+            mesh = next((x.sharding.mesh for x in arrays if _is_on_mesh(x)), meshes[0])
+            arrays = jax.reshard(arrays, NamedSharding(mesh, PartitionSpec(*split)))
+        # Under `shard_map`, every operand must vary over the mesh axes that any of them varies over.
+        manual = [t.manual_axis_type for t in types]
+        varying = frozenset().union(*(m.varying | m.reduced | m.unreduced for m in manual))
+        arrays = [
+            jax.lax.pcast(x, tuple(varying - m.varying), to="varying")
+            for x, m in zip(arrays, manual, strict=True)
+        ]
+    return _primitive.bind(*arrays, operation=operation)
+
+
+def _is_on_mesh(x: Any) -> bool:
+    """Whether it is a concrete array on a mesh of devices."""
+    return not isinstance(x, jax.core.Tracer) and isinstance(x.sharding, NamedSharding)
 
 
 @functools.cache
@@ -57,10 +89,13 @@ _register_dataclass: Callable[[Any], Any] = functools.cache(jax.tree_util.regist
 
 
 def _results(*arrays: Any, operation: Operation) -> list[Any]:
+    """They have the operands' batch axes, and lie on the devices as those do."""
     first = arrays[0]
-    batch = first.shape[: first.ndim - len(operation.arguments[0].shape)]
+    rank = first.ndim - len(operation.arguments[0].shape)
+    sharding = first.sharding.update(spec=PartitionSpec(*first.sharding.spec[:rank]))
     return [
-        jax.core.ShapedArray(batch + s, np.dtype(bool) if b else first.dtype) for s, b in operation.results
+        first.update(first.shape[:rank] + shape, bool if boolean else first.dtype, False, sharding=sharding)
+        for shape, boolean in operation.results
     ]
 
 
@@ -71,7 +106,7 @@ def _on_host(*arrays: Any, operation: Operation) -> list[Any]:
 
 
 def _eager(*arrays: Any, operation: Operation) -> list[Any]:
-    if jax.default_backend() == "cpu":
+    if jax.default_backend() == "cpu" and not any(map(_is_on_mesh, arrays)):
         return [jnp.asarray(x) for x in _on_host(*arrays, operation=operation)]
     with jax.disable_jit(False):
         return _jitted(*arrays, operation=operation)
@@ -80,26 +115,54 @@ def _eager(*arrays: Any, operation: Operation) -> list[Any]:
 _jitted = jax.jit(_primitive.bind, static_argnames="operation")
 
 
-def _fill_on_cpu(operation: Operation, _: Any, results: list[Any], *given: Any) -> None:
+def fill_on_cpu(operation: Operation, _: Any, results: list[Any], *given: Any) -> None:
+    _guard_interrupts()
     for buffer, result in zip(results, _on_host(*given, operation=operation), strict=True):
         np.asarray(buffer)[...] = result
 
 
-def _fill_on_gpu(operation: Operation, context: Any, results: list[Any], *given: Any) -> None:
+def fill_on_gpu(operation: Operation, context: Any, results: list[Any], *given: Any) -> None:
+    _guard_interrupts()
     kernel = kernel_on(operation, given[0].__dlpack_device__()[1], given[0].dtype.itemsize)
     slots = [n for x in (*given, *results) for n in (x.__cuda_array_interface__["data"][0], 1, 0)]
     kernel.launch(math.prod(given[0].shape) // operation.arguments[0].size, slots, context.stream)
 
 
+def _guard_interrupts() -> None:
+    """XLA may call back on the main thread, and would turn a KeyboardInterrupt there into a ValueError."""
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    if on_main_thread and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _on_interrupt)
+
+
+def _on_interrupt(_: int, frame: FrameType | None) -> None:
+    """As Python's own handler, but the signal waits until XLA returns, as it does for XLA's own work."""
+    for caller, _ in traceback.walk_stack(frame):
+        if caller.f_globals.get("__name__") == buffer_callback.__module__:
+            if "interrupt" not in caller.f_locals:
+                caller.f_locals["interrupt"] = _PendingInterrupt()
+            return
+    raise KeyboardInterrupt
+
+
+class _PendingInterrupt:
+    """Signals again when the frame that holds it ends, by a built-in: Python code would take the signal."""
+
+    __del__ = staticmethod(_thread.interrupt_main)
+
+
 def _staged(platform: str | None, *arrays: Any, operation: Operation) -> list[Any]:
     dtype = arrays[0].dtype
     arrays = tuple(x.astype(jnp.promote_types(dtype, jnp.float32)) for x in arrays)
-    shapes = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in _results(*arrays, operation=operation)]
+    types = _results(*map(jax.typeof, arrays), operation=operation)
+    shapes = [jax.ShapeDtypeStruct(t.shape, t.dtype) for t in types]
     if platform is None:  # any other accelerator goes through the host
         results = jax.pure_callback(functools.partial(_on_host, operation=operation), shapes, *arrays)
     else:
-        fill = _fill_on_gpu if platform == "cuda" else _fill_on_cpu
+        fill = fill_on_gpu if platform == "cuda" else fill_on_cpu
         results = buffer_callback(functools.partial(fill, operation), shapes)(*arrays)
+    if types[0].sharding.mesh.explicit_axes:
+        results = jax.reshard(results, [t.sharding for t in types])
     return [x if x.dtype == bool else x.astype(dtype) for x in results]
 
 
@@ -123,10 +186,8 @@ def _transpose(cotangents: Sequence[Any], *arrays: Any, operation: Operation) ->
 
 
 def _vmap(arrays: Sequence[Any], axes: Sequence[int | None], *, operation: Operation) -> tuple[Any, Any]:
-    pairs = list(zip(arrays, axes, strict=True))
-    size = next(x.shape[i] for x, i in pairs if i is not None)
-    moved = [jnp.broadcast_to(x, (size, *x.shape)) if i is None else jnp.moveaxis(x, i, 0) for x, i in pairs]
-    return _primitive.bind(*moved, operation=operation), [0] * len(operation.results)
+    moved = [x if i is None else jnp.moveaxis(x, i, 0) for x, i in zip(arrays, axes, strict=True)]
+    return _bind(operation, moved), [0] * len(operation.results)
 
 
 _primitive.def_impl(_eager)
