@@ -19,7 +19,7 @@ from armwright.model.model import Limits
 from armwright.model.sampling import sampled_poses
 from armwright.robot.robot import Robot
 from armwright.trajectory import Reference
-from armwright.trajectory.limits import Allowance
+from armwright.trajectory.limits import MotionLimits
 from armwright.values import Array, as_numbers, as_positive
 
 _MARGIN = {False: 0.05, True: 0.005}  # rad, m; an arm that rests on its stop can read a little past it
@@ -131,7 +131,7 @@ def _per_joint(name: str, value: ArrayLike, robot: Robot, least: float = -np.inf
 
 def _limits(robot: Robot, options: SafetyOptions) -> Limits:
     """The robot's, with those that were given. Only a continuous joint may lack one, and only a position."""
-    rates = Allowance.of(
+    rates = MotionLimits.of(
         robot,
         robot.dof,
         {"max_effort": options.get("max_effort"), "max_velocity": options.get("max_velocity")},

@@ -18,7 +18,7 @@ from armwright.robot.robot import Robot
 from armwright.trace import Program, Rows
 from armwright.trace.arrays import call_with_numpy
 from armwright.trajectory import Trajectory
-from armwright.trajectory.limits import Allowance
+from armwright.trajectory.limits import MotionLimits
 from armwright.trajectory.trajectory import require_single, sample_tables
 
 Functions = Iterable[str] | Mapping[str, Callable[..., Any]]
@@ -114,7 +114,7 @@ def _own(robot: Robot, name: str, function: Callable[..., Any], precision: Preci
 def _of_move(robot: Robot, name: str, move: Trajectory, precision: Precision) -> ExportedFunction:
     require_word("A move's name", name)
     require_single(f"moves[{name!r}]", move, robot.dof)
-    allowance = Allowance.of(robot, robot.dof, {})
+    allowance = MotionLimits.of(robot, robot.dof, {})
     q = move(np.union1d(move.breaks, np.linspace(0.0, move.duration, 1001))).q
     allowance.require_position(f"The move {name!r}", q[allowance.overshoot(q).max(axis=1).argmax()])
     code = routine(

@@ -18,7 +18,7 @@ from armwright.files import PathLike
 from armwright.robot.robot import Robot
 from armwright.tables.joint_trajectory import STATE_FIELDS, format_joint_trajectory
 from armwright.trajectory import Trajectory, resample
-from armwright.trajectory.limits import Allowance
+from armwright.trajectory.limits import MotionLimits
 from armwright.trajectory.resampling import RATE
 from armwright.values import Array
 
@@ -55,7 +55,7 @@ def export_jtc(
     if not isinstance(moves or {}, Mapping):
         raise InputError("moves must map names to trajectories, as in {'pick': move}.")
     robot, zeros = law.robot, np.zeros(law.robot.dof)
-    allowance = Allowance.of(robot, robot.dof, {"max_effort": max_effort})
+    allowance = MotionLimits.of(robot, robot.dof, {"max_effort": max_effort})
     if (unknown := np.isinf(allowance.effort)).any():
         raise allowance.missing("A gains file", ("effort",), unknown)
 

@@ -19,7 +19,7 @@ from armwright.identification.threads import serial_blas
 from armwright.results import Result
 from armwright.robot.robot import Robot
 from armwright.trajectory import Trajectory, TrajectoryCheck, check_trajectory
-from armwright.trajectory.limits import Allowance, InfeasibleError, LimitOptions
+from armwright.trajectory.limits import InfeasibleError, LimitOptions, MotionLimits
 from armwright.values import Array, as_finite, as_positive
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ def excite(
     if as_positive("share", share) > 1:
         raise InputError(f"share is the part of each limit to use, such as 0.5, not {share}.")
     limits = LimitOptions(max_velocity=max_velocity, max_acceleration=max_acceleration, max_effort=max_effort)
-    allowance = Allowance.of(robot, robot.dof, limits | {"margin": 1 - share})
+    allowance = MotionLimits.of(robot, robot.dof, limits | {"margin": 1 - share})
     if (unknown := np.isinf(allowance.velocity)).any():
         raise allowance.missing("An excitation", ("velocity",), unknown)
     if start is not None:

@@ -15,7 +15,7 @@ import numpy as np
 from armwright.collision.clearance import Clearance
 from armwright.robot.robot import Robot
 from armwright.trajectory import Trajectory, check_trajectory, fourier
-from armwright.trajectory.limits import Allowance, InfeasibleError, LimitOptions
+from armwright.trajectory.limits import InfeasibleError, LimitOptions, MotionLimits
 from armwright.values import Array
 
 _SAMPLES_PER_WAVE = 24
@@ -28,7 +28,7 @@ _SHRINK = 0.97
 @dataclass(frozen=True, eq=False)
 class Space:
     robot: Robot
-    allowance: Allowance
+    allowance: MotionLimits
     clearance: Clearance
     period: float
     harmonics: int
@@ -40,7 +40,7 @@ class Space:
 
     @staticmethod
     def of(
-        allowance: Allowance,
+        allowance: MotionLimits,
         clearance: Clearance,
         period: float,
         harmonics: int,

@@ -21,7 +21,7 @@ _SETTLING, _WHOLE_TARGET, _TRIALS = 2, 24, 32
 _CLEARLY_CLOSER = 0.999  # of the cost; a tie goes to the configuration near the user's start
 
 
-class _Findings(NamedTuple):
+class _Diagnosis(NamedTuple):
     x: Array
     cost: Scalar
     target_reached: Scalar
@@ -31,7 +31,7 @@ class _Findings(NamedTuple):
 def diagnose(goal: Goal, start: Array, found: Descent, lanes: Lanes) -> tuple[Array, Scalar]:
     """A solution as it is; or else the closest configuration, and the `Cause` but for joint limits."""
 
-    def one_round(known: _Findings, number: Scalar) -> tuple[_Findings, None, Scalar]:
+    def one_round(known: _Diagnosis, number: Scalar) -> tuple[_Diagnosis, None, Scalar]:
         last = (number + 1.0) * lanes.count - 1.0
         number = number * lanes.count + lanes.index
         settles, whole = less(number, _SETTLING), less(number, _WHOLE_TARGET)
@@ -50,11 +50,11 @@ def diagnose(goal: Goal, start: Array, found: Descent, lanes: Lanes) -> tuple[Ar
         cost = where(tried.solved, 0.0, tried.cost * where(less(number, 1.0), _CLEARLY_CLOSER, 1.0))
         closest, cost = lanes.best(tried.x, where(settles, cost, math.inf), known.x, known.cost)
         reached = known.target_reached | lanes.any(tried.solved & whole)
-        known = _Findings(closest, cost, reached, known.position_reached | lanes.any(tried.solved))
+        known = _Diagnosis(closest, cost, reached, known.position_reached | lanes.any(tried.solved))
         return known, None, reached & less(0.0, last)
 
     rounds = where(logical_not(found.solved), _TRIALS / lanes.count, 0.0)
-    known = scan(one_round, _Findings(found.x, math.inf, found.solved, False), rounds)[0]
+    known = scan(one_round, _Diagnosis(found.x, math.inf, found.solved, False), rounds)[0]
     beyond = where(known.position_reached, float(Cause.ORIENTATION), float(Cause.OUT_OF_REACH))
     if len(goal.weights) == 3:  # the last trials had the whole target too
         beyond = where(known.position_reached, float(Cause.NOT_FOUND), beyond)

@@ -7,7 +7,7 @@ import numpy as np
 
 from armwright.ik.chain import Chain
 from armwright.ik.descent import descend
-from armwright.ik.goal import SETTINGS, Goal, Settings
+from armwright.ik.goal import SETTINGS, Goal, SolverSettings
 from armwright.ik.methods import DAMPED
 from armwright.ik.methods.pseudo_inverse import shortened
 from armwright.ik.preferences import self_motion
@@ -21,7 +21,7 @@ _ROUNDING = 1e-9  # m or rad
 _PATIENT = replace(DAMPED, patience=10, progress=0.9)  # there are no restarts to fall back on
 
 
-class Run(NamedTuple):
+class PathAttempt(NamedTuple):
     followed: int  # rows
     met: bool  # by the last row of `q`, which may yet be a jump away
     q: Array  # the rows that were followed, then the attempt at the next one if there is one
@@ -32,19 +32,19 @@ class Follower:
     robot: Robot
     chain: Chain
     table: Array  # a row is a pose, a position, or a position above a unit axis
-    numbers: Array  # the packed `Settings`
+    numbers: Array  # the packed `SolverSettings`
     max_step: float
 
     @property
     def has_spare_joints(self) -> bool:
-        settings = Settings.unpacked(self.numbers)
+        settings = SolverSettings.unpacked(self.numbers)
         kind = self.table.shape[1:], tuple(settings.weights > 0), tuple(settings.tool_axis)
         return bool(self.robot.cached(_has_spare_joints, self.chain.frame, *kind))
 
-    def finishes(self, run: Run) -> bool:
+    def finishes(self, run: PathAttempt) -> bool:
         return run.followed == len(self.table)
 
-    def run(self, start: Array, steering: Array | None = None, first: int = 0) -> Run:
+    def run(self, start: Array, steering: Array | None = None, first: int = 0) -> PathAttempt:
         """From `start` at the row `first`, which the result counts from. See `_slide` for `steering`."""
         tables = [self.table[first:]] if steering is None else [self.table[first:], steering[first:]]
         arguments = [
@@ -59,7 +59,7 @@ class Follower:
         ]
         kernel = self.robot.kernel(_follow, arguments, frame=self.chain.frame)
         followed, met, q = kernel(start, self.numbers, self.max_step, float(self.has_spare_joints), *tables)
-        return Run(int(followed), bool(met), q[: int(followed) + 1])
+        return PathAttempt(int(followed), bool(met), q[: int(followed) + 1])
 
 
 def _goal(chain: Chain, numbers: Array, row: Array) -> Goal:
@@ -74,13 +74,13 @@ def _has_spare_joints(
     x = chain.restart(1.0)
     pose = chain.pose(x)
     reached = pose.matrix() if shape == (4, 4) else np.array([pose.translation, pose.rotation @ tool_axis])
-    numbers = Settings(0, 0, 0, 0, 0, np.array(counted), np.array(tool_axis)).packed()
+    numbers = SolverSettings(0, 0, 0, 0, 0, np.array(counted), np.array(tool_axis)).packed()
     goal = _goal(chain, numbers, reached[0] if shape == (3,) else reached)
     jacobian = goal.balanced[:, None] * goal.linearised(x)[1]
     return bool(np.linalg.matrix_rank(jacobian.astype(float), rtol=1e-9) < len(chain))
 
 
-class _Progress(NamedTuple):
+class _FollowState(NamedTuple):
     x: Array
     step: Array
     rows: Scalar  # followed so far
@@ -90,10 +90,10 @@ class _Progress(NamedTuple):
 def _follow(
     model: Model, q0: Array, numbers: Array, max_step: Scalar, spare: Scalar, *tables: Any, frame: str
 ) -> tuple[Scalar, Scalar, Array]:
-    """The fields of a `Run`."""
+    """The fields of a `PathAttempt`."""
     chain = Chain(model, frame)
 
-    def advance(state: _Progress, rows: tuple[Array, ...]) -> tuple[_Progress, Array, Scalar]:
+    def advance(state: _FollowState, rows: tuple[Array, ...]) -> tuple[_FollowState, Array, Scalar]:
         goal = _goal(chain, numbers, rows[0])
         if len(rows) == 2:
             lead = shortened(_slide(goal, state.x, rows[1]), 0.5 * max_step)
@@ -102,14 +102,14 @@ def _follow(
         found = descend(goal, state.x + lead, goal.settings.iterations, method=_PATIENT, refine=_REFINE)
         step = found.x - state.x
         followed = logical_and(found.solved, all_of(less_equal(abs(step), max_step)))
-        state = _Progress(found.x, step, state.rows + where(followed, 1.0, 0.0), found.solved)
+        state = _FollowState(found.x, step, state.rows + where(followed, 1.0, 0.0), found.solved)
         return state, chain.merged(found.x, q0), logical_not(followed)
 
-    last, path = scan(advance, _Progress(q0[chain.joints], np.zeros(len(chain)), 0.0, False), tables)
+    last, path = scan(advance, _FollowState(q0[chain.joints], np.zeros(len(chain)), 0.0, False), tables)
     return last.rows, last.met, path
 
 
-def _repeats(goal: Goal, state: _Progress) -> Scalar:
+def _repeats(goal: Goal, state: _FollowState) -> Scalar:
     """Whether the last step once more is clearly closer. Taking it crosses a singularity smoothly."""
     here, ahead = (goal.balanced * goal.error(x) for x in (state.x, state.x + state.step))
     return less(ahead @ ahead + _ROUNDING**2, 0.25 * (here @ here))

@@ -17,7 +17,7 @@ from armwright.values import Array
 SETTINGS = Argument("settings", (14,), shared=True)
 
 
-class Settings(NamedTuple):
+class SolverSettings(NamedTuple):
     """The numbers that tune a solver. They reach compiled code as one array, so they never recompile it."""
 
     tolerance: Scalar  # m
@@ -32,7 +32,7 @@ class Settings(NamedTuple):
         return np.concatenate(self, axis=None, dtype=float)
 
     @classmethod
-    def unpacked(cls, numbers: Array) -> Settings:
+    def unpacked(cls, numbers: Array) -> SolverSettings:
         return cls._make([*numbers[:5], numbers[5:11], numbers[11:]])
 
 
@@ -46,7 +46,7 @@ class Goal:
     """A position, alone or with an orientation or with a direction for the tool's axis. All in world axes."""
 
     chain: Chain
-    settings: Settings
+    settings: SolverSettings
     position: Array
     rotation: Array | None = None
     axis: Array | None = None
@@ -54,8 +54,8 @@ class Goal:
 
     @classmethod
     def of(cls, chain: Chain, numbers: Array, target: Array, axis: Array | None = None) -> Goal:
-        """`numbers` are the packed `Settings`."""
-        settings = Settings.unpacked(numbers)
+        """`numbers` are the packed `SolverSettings`."""
+        settings = SolverSettings.unpacked(numbers)
         if target.shape == (4, 4):
             pose = rigid_transform(target)
             return cls(chain, settings, pose.translation, pose.rotation, well_formed=is_rigid(target))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from armwright.errors import InputError
-from armwright.ik.goal import SETTINGS, Settings, is_direction
+from armwright.ik.goal import SETTINGS, SolverSettings, is_direction
 from armwright.model.model import Model
 from armwright.robot.robot import Robot
 from armwright.spatial.poses import pose_matrices, require_rigid
@@ -75,10 +75,10 @@ def settings(
     tool_axis: Any,
     with_axis: bool,
 ) -> Array:
-    """The packed `Settings`."""
+    """The packed `SolverSettings`."""
     if tool_axis is not None and not with_axis:
         raise InputError("tool_axis needs axis: the direction in the world that it must take.")
-    return Settings(
+    return SolverSettings(
         _tolerance("tolerance", tolerance),
         _tolerance("rotation_tolerance", tolerance if rotation_tolerance is None else rotation_tolerance),
         as_whole("restarts", restarts, 0, MOST_RESTARTS),
@@ -90,7 +90,7 @@ def settings(
 
 
 def require_weighted(numbers: Array, shape: tuple[int, ...], with_axis: bool) -> None:
-    if shape == (3,) and not with_axis and not Settings.unpacked(numbers).weights[:3].any():
+    if shape == (3,) and not with_axis and not SolverSettings.unpacked(numbers).weights[:3].any():
         raise InputError(
             "The target is a position and its three weights are 0, so there is nothing to solve."
         )

@@ -11,7 +11,7 @@ from armwright.errors import InputError
 from armwright.ik import path_error
 from armwright.ik.branches import ik_branches
 from armwright.ik.chain import TURN, Chain
-from armwright.ik.follower import Follower, Run
+from armwright.ik.follower import Follower, PathAttempt
 from armwright.ik.inputs import TOLERANCE, as_target, require_direction, settings
 from armwright.ik.methods import DAMPED
 from armwright.ik.result import IKResult
@@ -131,7 +131,7 @@ def _start_near(q0: Array, follower: Follower, own: Array, others: Iterable[Arra
     return nearest
 
 
-def _runs_on_any_turn(follower: Follower, first: Array, others: Iterable[Array]) -> Iterator[Run]:
+def _runs_on_any_turn(follower: Follower, first: Array, others: Iterable[Array]) -> Iterator[PathAttempt]:
     """From each start; and again with a joint that stops at its limit a turn back, if it can start there."""
     chain = follower.chain
     for starts in ([first], others):
@@ -146,7 +146,7 @@ def _runs_on_any_turn(follower: Follower, first: Array, others: Iterable[Array])
                 start = chain.merged(back, start)
 
 
-def _until_finished(follower: Follower, runs: Iterable[Run]) -> list[Run]:
+def _until_finished(follower: Follower, runs: Iterable[PathAttempt]) -> list[PathAttempt]:
     tried = []
     for run in runs:
         tried.append(run)

@@ -28,7 +28,7 @@ def search(
     method: str,
     lanes: Lanes = ONE,
 ) -> IKResult:
-    """`numbers` are the packed `Settings`. The answer does not depend on the number of lanes."""
+    """`numbers` are the packed `SolverSettings`. The answer does not depend on the number of lanes."""
     goal = Goal.of(Chain(model, frame), numbers, target, *axis)
     start = goal.chain.admitted(q0[goal.chain.joints])
     x, cause = diagnose(goal, start, first_solution(goal, start, METHODS[method], lanes), lanes)

@@ -13,7 +13,7 @@ from armwright.backends.cuda import Gpu, as_gpu
 from armwright.errors import InputError, unknown_name
 from armwright.foreign import is_foreign
 from armwright.ik.chain import Chain
-from armwright.ik.goal import Settings
+from armwright.ik.goal import SolverSettings
 from armwright.ik.inputs import (
     TOLERANCE,
     arguments,
@@ -154,7 +154,7 @@ def _prepare(robot: Robot, options: tuple[Any, ...]) -> tuple[Callable[..., IKRe
     )
     require_weighted(numbers, shape, with_axis)
     if in_float32:
-        chosen = Settings.unpacked(numbers)
+        chosen = SolverSettings.unpacked(numbers)
         numbers = chosen._replace(first_restart=chosen.first_restart % _FLOAT32_SEQUENCES).packed()
     return solver, start, numbers
 

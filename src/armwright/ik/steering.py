@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from armwright.ik.follower import Follower, Run
+from armwright.ik.follower import Follower, PathAttempt
 from armwright.values import Array
 
 _PUSHES = (2.0, 8.0)  # away from the limits, in rad for each unit of distance
@@ -19,7 +19,7 @@ _MOST_TRIES, _MOST_FRUITLESS = 150, 25  # of one search
 _ROWS_RETRIED = 400_000  # a long path gets fewer searches
 
 
-def steered(follower: Follower, plain: Run, is_reachable: Callable[[int], bool]) -> Run:
+def steered(follower: Follower, plain: PathAttempt, is_reachable: Callable[[int], bool]) -> PathAttempt:
     """The best run from the start of `plain`. `is_reachable` says if a row has any solution at all."""
     if _is_clear(follower, plain) or not plain.followed or not follower.has_spare_joints:
         return plain
@@ -40,7 +40,7 @@ def steered(follower: Follower, plain: Run, is_reachable: Callable[[int], bool])
     return best
 
 
-def _is_clear(follower: Follower, run: Run) -> bool:
+def _is_clear(follower: Follower, run: PathAttempt) -> bool:
     """Whether it finishes without running onto a limit, which would put a kink in it."""
     if not follower.finishes(run):
         return False
@@ -57,7 +57,9 @@ def _lengths(follower: Follower) -> Array:
     return np.linalg.norm((change * np.array(scales[change.shape[1:]])).reshape(len(change), -1), axis=1)
 
 
-def _swerved(follower: Follower, best: Run, steering: Array, lengths: Array, rng: np.random.Generator) -> Run:
+def _swerved(
+    follower: Follower, best: PathAttempt, steering: Array, lengths: Array, rng: np.random.Generator
+) -> PathAttempt:
     """Back up from where the run stops and swerve at random, keeping each swerve that gets further."""
     distance, fruitless = np.cumsum(lengths), 0
     for _ in range(_MOST_TRIES):
@@ -74,6 +76,6 @@ def _swerved(follower: Follower, best: Run, steering: Array, lengths: Array, rng
         run = follower.run(best.q[first], resumed, first)
         fruitless += 1
         if first + run.followed > best.followed:
-            best = Run(first + run.followed, run.met, np.concatenate([best.q[:first], run.q]))
+            best = PathAttempt(first + run.followed, run.met, np.concatenate([best.q[:first], run.q]))
             steering, fruitless = swerve, 0
     return best

@@ -9,8 +9,8 @@ import numpy as np
 from armwright.collision.clearance import Clearance
 from armwright.errors import InputError
 from armwright.robot.robot import Robot, require_robot
-from armwright.trajectory.demand import Demand
-from armwright.trajectory.limits import RATES, Allowance, LimitOptions
+from armwright.trajectory.limits import RATES, LimitOptions, MotionLimits
+from armwright.trajectory.samples import Samples
 from armwright.trajectory.trajectory import Trajectory, describe_jump, require_single
 from armwright.values import Array
 
@@ -19,7 +19,7 @@ _NEAR_SINGULAR = 0.01  # the Jacobian's least singular value; about a tenth of a
 
 
 @dataclass(frozen=True, eq=False)
-class Peaks:
+class JointPeaks:
     """One value a joint."""
 
     value: Array  # the largest magnitude; for position, the one nearest to a limit
@@ -29,7 +29,7 @@ class Peaks:
 
 
 @dataclass(frozen=True)
-class Closest:
+class Minimum:
     """The least value of something along the trajectory."""
 
     value: float
@@ -43,14 +43,14 @@ class TrajectoryCheck:
 
     joint_names: tuple[str, ...]
     duration: float
-    position: Peaks
-    velocity: Peaks
-    acceleration: Peaks
-    jerk: Peaks
-    effort: Peaks
+    position: JointPeaks
+    velocity: JointPeaks
+    acceleration: JointPeaks
+    jerk: JointPeaks
+    effort: JointPeaks
     rms_effort: Array
-    singularity: Closest | None  # the least singular value of the tip's Jacobian; None without a tip
-    clearance: dict[str, Closest]  # m, by kind of gap
+    singularity: Minimum | None  # the least singular value of the tip's Jacobian; None without a tip
+    clearance: dict[str, Minimum]  # m, by kind of gap
     geometry: str  # what the clearance is for, in words
     problems: tuple[str, ...]  # limits that are exceeded, and overlaps
     notes: tuple[str, ...]  # what could not be checked, and what deserves a look
@@ -70,7 +70,7 @@ class TrajectoryCheck:
 def check_trajectory(
     robot: Robot, move: Trajectory, *, clearance: Clearance | None = None, **limits: Unpack[LimitOptions]
 ) -> TrajectoryCheck:
-    """Peaks as shares of the limits, RMS torque, closeness to singularity, and clearance.
+    """JointPeaks as shares of the limits, RMS torque, closeness to singularity, and clearance.
 
     It looks between a trajectory's breaks too. The default `clearance` is `Clearance(robot)`.
     """
@@ -78,21 +78,21 @@ def check_trajectory(
     if not isinstance(clearance, Clearance | None):
         raise InputError(f"clearance must be an armwright.Clearance(robot, ...), not {clearance!r}.")
     require_single("move", move, robot.dof)
-    demand = Demand.of(move, Allowance.of(robot, robot.dof, limits))
-    t, clearance = demand.t, clearance or Clearance(robot)
-    peaks = {"position": _position_peaks(demand)}
+    samples = Samples.of(move, MotionLimits.of(robot, robot.dof, limits))
+    t, clearance = samples.t, clearance or Clearance(robot)
+    peaks = {"position": _position_peaks(samples)}
     for name in RATES:
-        peaks[name] = Peaks(*demand.peak(name), getattr(demand.allowance, name), demand.share(name))
+        peaks[name] = JointPeaks(*samples.peak(name), getattr(samples.limits, name), samples.share(name))
 
     gaps = {}
-    for kind, gap in clearance(demand.q).items():
+    for kind, gap in clearance(samples.q).items():
         i = gap.distance.argmin()
-        gaps[kind] = Closest(float(gap.distance[i]), float(t[i]), gap.pairs[gap.pair[i]])
+        gaps[kind] = Minimum(float(gap.distance[i]), float(t[i]), gap.pairs[gap.pair[i]])
     singularity = None
     if robot.tip and robot.model.frame().body >= 0:
-        least = robot.singularity_distance(demand.q)
-        singularity = Closest(float(least.min()), float(t[least.argmin()]))
-    squares = demand.effort**2
+        least = robot.singularity_distance(samples.q)
+        singularity = Minimum(float(least.min()), float(t[least.argmin()]))
+    squares = samples.effort**2
     return TrajectoryCheck(
         robot.joint_names,
         move.duration,
@@ -101,16 +101,16 @@ def check_trajectory(
         singularity=singularity,
         clearance=gaps,
         geometry=clearance.geometry,
-        problems=tuple(_problems(demand, peaks, gaps)),
-        notes=tuple(_notes(robot, demand, singularity)),
+        problems=tuple(_problems(samples, peaks, gaps)),
+        notes=tuple(_notes(robot, samples, singularity)),
     )
 
 
-def _position_peaks(demand: Demand) -> Peaks:
-    lower, upper, q = demand.allowance.lower, demand.allowance.upper, demand.q
+def _position_peaks(samples: Samples) -> JointPeaks:
+    lower, upper, q = samples.limits.lower, samples.limits.upper, samples.q
     bounded = np.isfinite(upper - lower)
     free = np.isinf(lower) & np.isinf(upper)
-    rows = np.where(free, np.abs(q), demand.allowance.overshoot(q)).argmax(axis=0)
+    rows = np.where(free, np.abs(q), samples.limits.overshoot(q)).argmax(axis=0)
     value = q[rows, np.arange(len(rows))]
     limit = np.where(upper - value <= value - lower, upper, lower)
     used = np.divide(
@@ -119,21 +119,21 @@ def _position_peaks(demand: Demand) -> Peaks:
         out=np.ones_like(value),
         where=bounded,
     )
-    return Peaks(value, demand.t[rows], limit, 1.0 - used)
+    return JointPeaks(value, samples.t[rows], limit, 1.0 - used)
 
 
-def _problems(demand: Demand, peaks: dict[str, Peaks], gaps: dict[str, Closest]) -> Iterator[str]:
-    allowance = demand.allowance
+def _problems(samples: Samples, peaks: dict[str, JointPeaks], gaps: dict[str, Minimum]) -> Iterator[str]:
+    limits = samples.limits
     for quantity, peak in peaks.items():
-        broken = allowance.overshoot(peak.value) > 0 if quantity == "position" else peak.share > 1 + TOLERANCE
+        broken = limits.overshoot(peak.value) > 0 if quantity == "position" else peak.share > 1 + TOLERANCE
         for j in np.flatnonzero(broken).tolist():
-            amount = f"reaches {peak.value[j]:.5g} {allowance.unit(quantity, j)}"
+            amount = f"reaches {peak.value[j]:.5g} {limits.unit(quantity, j)}"
             yield (
-                f"The {quantity} of joint {allowance.name(j)!r} "
+                f"The {quantity} of joint {limits.name(j)!r} "
                 f"{amount if np.isfinite(peak.value[j]) else 'is infinite, for a step in its motion,'} "
                 f"at {peak.time[j]:.3f} s; its limit is {peak.limit[j]:.5g}."
             )
-    if jump := describe_jump(demand.move):
+    if jump := describe_jump(samples.move):
         yield f"The trajectory {jump}."
     for gap in gaps.values():
         if gap.value < 0:
@@ -141,15 +141,15 @@ def _problems(demand: Demand, peaks: dict[str, Peaks], gaps: dict[str, Closest])
             yield f"Link {link!r} overlaps {other} by {-1000 * gap.value:.3g} mm at {gap.time:.3f} s."
 
 
-def _notes(robot: Robot, demand: Demand, singularity: Closest | None) -> Iterator[str]:
+def _notes(robot: Robot, samples: Samples, singularity: Minimum | None) -> Iterator[str]:
     for quantity in ("velocity", "acceleration", "effort"):
-        unknown = np.isinf(getattr(demand.allowance, quantity))
+        unknown = np.isinf(getattr(samples.limits, quantity))
         if unknown.any():
             joints = "" if unknown.all() else f" for {', '.join(np.array(robot.joint_names)[unknown])}"
             yield f"No {quantity} limit is known{joints}, so none was checked."
-    if not demand.allowance.has_mass:
+    if not samples.limits.has_mass:
         yield "The description has no masses, so the torques mean nothing."
-    for end, speeds in ("starts", demand.velocity[0]), ("ends", demand.velocity[-1]):
+    for end, speeds in ("starts", samples.velocity[0]), ("ends", samples.velocity[-1]):
         if speeds.any():
             yield f"The trajectory {end} in motion. The step from rest is not counted."
     if singularity and singularity.value < _NEAR_SINGULAR:

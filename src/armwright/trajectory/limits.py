@@ -44,13 +44,13 @@ class InfeasibleError(InputError):
 
 
 @dataclass(frozen=True, eq=False)
-class Allowance(Limits):
+class MotionLimits(Limits):
     """What a trajectory may use. Torque counts only if there is a robot."""
 
     robot: Robot | None
 
     @staticmethod
-    def of(robot: Robot | None, dof: int, options: LimitOptions) -> "Allowance":
+    def of(robot: Robot | None, dof: int, options: LimitOptions) -> "MotionLimits":
         for key in options.keys() - LimitOptions.__annotations__:
             raise unknown_name("option", key, LimitOptions.__annotations__)
         if robot is not None and not isinstance(robot, Robot):
@@ -67,7 +67,7 @@ class Allowance(Limits):
                 values[name] = _limit(name, given, dof)
             if share < 1.0:
                 values[name] = share * values[name]
-        return Allowance(**values, robot=robot)
+        return MotionLimits(**values, robot=robot)
 
     def knows(self, *names: str) -> bool:
         """Whether any joint has one of these limits."""

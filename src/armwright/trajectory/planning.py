@@ -23,7 +23,7 @@ from armwright.tables.columns import Columns
 from armwright.tables.table import read_table
 from armwright.trajectory.checking import TrajectoryCheck, check_trajectory
 from armwright.trajectory.curves import as_poses
-from armwright.trajectory.limits import Allowance, InfeasibleError, LimitOptions
+from armwright.trajectory.limits import InfeasibleError, LimitOptions, MotionLimits
 from armwright.trajectory.optimal.timing import fastest
 from armwright.trajectory.point_to_point import WITHOUT_JERK, cubic, quintic
 from armwright.trajectory.resampling import RATE, ROUNDING, resample, smoothable_acceleration
@@ -119,7 +119,7 @@ def plan(
     points = waypoints if isinstance(waypoints, Waypoints) else Waypoints(waypoints)
     if not np.iterable(points.values) or not list(points.values):
         raise InputError(f"A plan needs a list of at least one waypoint, not {points.values!r}.")
-    allowance, timed = Allowance.of(robot, robot.dof, limits), points.times is not None
+    allowed, timed = MotionLimits.of(robot, robot.dof, limits), points.times is not None
     method = method or ("lines" if points.tool else "spline" if timed else "fastest")
     if method not in (choices := TOOL_METHODS if points.tool else JOINT_METHODS):
         raise unknown_name(f"method for {'tool' if points.tool else 'joint'} waypoints", method, choices)
@@ -130,21 +130,21 @@ def plan(
     steps_at_once = method in ("fastest", "trapezoidal") or points.tool
     on_time, rounding = timed or duration is not None, _TOOL_ROUNDING if points.tool else ROUNDING
     own = limits  # those that the planner gets
-    if steps_at_once and not on_time and allowance.knows("jerk"):
-        gentler = smoothable_acceleration(allowance, rounding) / (1.0 - limits.get("margin", 0.0))
+    if steps_at_once and not on_time and allowed.knows("jerk"):
+        gentler = smoothable_acceleration(allowed, rounding) / (1.0 - limits.get("margin", 0.0))
         own = limits | {"max_acceleration": gentler}
-        allowance = Allowance.of(robot, robot.dof, own)
-    if steps_at_once and not on_time and not allowance.bounds_acceleration:
-        raise allowance.missing("A safe plan", ("acceleration",), np.ones(robot.dof, bool))
+        allowed = MotionLimits.of(robot, robot.dof, own)
+    if steps_at_once and not on_time and not allowed.bounds_acceleration:
+        raise allowed.missing("A safe plan", ("acceleration",), np.ones(robot.dof, bool))
 
     if points.tool:
         move = _tool_motion(robot, points, method, duration, speed, own)
     else:
-        move = _joint_motion(allowance, points, method, duration, own)
+        move = _joint_motion(allowed, points, method, duration, own)
     if not on_time and speed is None:  # as fast as the torque allows is no speed for a real arm
         moving = np.abs(move.coefficients[:, 1:]).max(axis=(0, 1), initial=0.0) > 1e-9
-        if (unknown := moving & np.isinf(allowance.velocity)).any():
-            raise allowance.missing("A plan that chooses its own speed", ("velocity",), unknown)
+        if (unknown := moving & np.isinf(allowed.velocity)).any():
+            raise allowed.missing("A plan that chooses its own speed", ("velocity",), unknown)
     rows = resample(robot, move, rate, rounding=rounding, keep_time=on_time, **limits)
     cut = np.abs(rows.coefficients[:, 2:3]).max(initial=0.0) / (3.0 * rate**2)  # qdd / (6 rate²)
     if points.tool and rate < RATE and cut > ROUNDING:
@@ -155,9 +155,9 @@ def plan(
 
 
 def _joint_motion(
-    allowance: Allowance, points: Waypoints, method: str, duration: float | None, limits: LimitOptions
+    allowed: MotionLimits, points: Waypoints, method: str, duration: float | None, limits: LimitOptions
 ) -> Trajectory:
-    robot = allowance.robot
+    robot = allowed.robot
     assert robot
     rows: Any = [*([] if points.start is None else [points.start]), *points.values]
     for i, q in enumerate(rows):
@@ -167,7 +167,7 @@ def _joint_motion(
                 f"{', '.join(robot.joint_names)}."
             )
     q = as_waypoints(rows)
-    allowance.require_position("Waypoint", q)
+    allowed.require_position("Waypoint", q)
     if method in _POINT_TO_POINT:
         spans = _spans(points.times, duration, np.abs(np.diff(q, axis=0)).max(axis=1))
         moves = []
@@ -181,17 +181,13 @@ def _joint_motion(
         times = as_times(points.times, len(q), repeats=True)
         return spline(q, times - times[0], robot=robot, **limits)
     if duration is not None:
-        path = spline_path(q, allowance)
-        shape = fastest(path, allowance) if method == "fastest" and allowance.bounds_acceleration else path
-        return verified(shape.rescaled(duration), allowance, WITHOUT_JERK)
-    if not allowance.knows(*WITHOUT_JERK):
-        raise allowance.missing(
-            "A plan without times", ("velocity", "acceleration"), np.ones(robot.dof, bool)
-        )
+        path = spline_path(q, allowed)
+        shape = fastest(path, allowed) if method == "fastest" and allowed.bounds_acceleration else path
+        return verified(shape.rescaled(duration), allowed, WITHOUT_JERK)
+    if not allowed.knows(*WITHOUT_JERK):
+        raise allowed.missing("A plan without times", ("velocity", "acceleration"), np.ones(robot.dof, bool))
     return (
-        fastest(spline_path(q, allowance), allowance)
-        if method == "fastest"
-        else spline(q, robot=robot, **limits)
+        fastest(spline_path(q, allowed), allowed) if method == "fastest" else spline(q, robot=robot, **limits)
     )
 
 

@@ -16,14 +16,14 @@ from armwright.backends import Compiled
 from armwright.errors import InputError
 from armwright.robot.robot import Robot
 from armwright.trace import Argument, Scalar
-from armwright.trajectory.limits import RATES, Allowance, InfeasibleError, LimitOptions
+from armwright.trajectory.limits import RATES, InfeasibleError, LimitOptions, MotionLimits
 from armwright.trajectory.polynomials import hermite, padded
 from armwright.trajectory.shortest import ROUNDING, shortest, verified
 from armwright.trajectory.trajectory import Trajectory, hold
 from armwright.values import Array, as_finite, batch_axes, common_batch
 
-State = tuple[Array, ...]  # q and some of its derivatives
-Planner = Callable[[State, State, float | None, Allowance], Trajectory]
+EndState = tuple[Array, ...]  # q and some of its derivatives
+Planner = Callable[[EndState, EndState, float | None, MotionLimits], Trajectory]
 
 WITHOUT_JERK = ("velocity", "acceleration", "effort")  # for shapes whose acceleration steps
 _NAMES = ("q", "qd", "qdd")
@@ -85,7 +85,7 @@ def _polynomial_move(
     return _polynomial(first, last, float(T))
 
 
-def _polynomial(start: State, goal: State, T: float) -> Trajectory:
+def _polynomial(start: EndState, goal: EndState, T: float) -> Trajectory:
     """The joints are a batch axis, so one kernel serves any number of them."""
     by_joint = Compiled.shared(_hermite_of_joint, *_ENDS[len(start)])(float(T), *start, *goal)
     return Trajectory(np.array([0.0, T]), by_joint.T[None].copy())
@@ -96,20 +96,20 @@ def _hermite_of_joint(_: None, span: Scalar, *ends: Scalar) -> Array:
     return hermite(np.array(span), tuple(start), tuple(goal))[:, 0]
 
 
-def _limited_polynomial(start: State, goal: State, T: float | None, allowance: Allowance) -> Trajectory:
+def _limited_polynomial(start: EndState, goal: EndState, T: float | None, limits: MotionLimits) -> Trajectory:
     quantities = RATES if len(start) == 3 else WITHOUT_JERK
     make = functools.partial(_polynomial, start, goal)
     if T is not None:
-        return verified(make(T), allowance, quantities)
-    travel, rates = goal[0] - start[0], (allowance.velocity, allowance.acceleration, allowance.jerk)
+        return verified(make(T), limits, quantities)
+    travel, rates = goal[0] - start[0], (limits.velocity, limits.acceleration, limits.jerk)
     if not np.any([*start[1:], *goal[1:]]):
         peaks = enumerate(zip(_UNIT_PEAKS[len(start)], rates, strict=True), start=1)
         least = max(np.max(peak * np.abs(travel) / limit) ** (1 / k) for k, (peak, limit) in peaks)
-        return shortest(make, allowance, "the move", least, quantities)
+        return shortest(make, limits, "the move", least, quantities)
     least = max(np.max(np.abs(b - a) / limit) for a, b, limit in zip(start, goal, rates, strict=False))
     mean = 0.5 * (start[1] + goal[1])
     coasting = travel[mean != 0] / mean[mean != 0]  # the durations at which a joint accelerates evenly
-    return shortest(make, allowance, "the move", least, quantities, windows=tuple(coasting))
+    return shortest(make, limits, "the move", least, quantities, windows=tuple(coasting))
 
 
 def plan_each(
@@ -123,20 +123,20 @@ def plan_each(
     """Check the arguments, and plan each move of their batch."""
     first, last, durations, batch = _checked(start, goal, duration)
     dof = first[0].shape[-1]
-    allowance = Allowance.of(robot, dof, limits)
-    if durations is None and not allowance.knows(*RATES):
+    allowed = MotionLimits.of(robot, dof, limits)
+    if durations is None and not allowed.knows(*RATES):
         raise InputError(
             "Give a duration, or limits that decide it: a robot whose description has them, or max_velocity "
             "and max_acceleration (--max-velocity and --max-acceleration on the command line)."
         )
 
-    def one(a: State, b: State, T: Array | None) -> Trajectory:
-        _require_allowed(allowance, a, "0")
-        _require_allowed(allowance, b, "1")
+    def one(a: EndState, b: EndState, T: Array | None) -> Trajectory:
+        _require_allowed(allowed, a, "0")
+        _require_allowed(allowed, b, "1")
         seconds = None if T is None else float(T)
         if not np.count_nonzero(a[0] != b[0]) and not np.any([*a[1:], *b[1:]]):
             return hold(a[0], seconds or 0.0)
-        return planner(a, b, seconds, allowance)
+        return planner(a, b, seconds, allowed)
 
     if not batch:
         return one(first, last, durations)
@@ -149,7 +149,7 @@ def plan_each(
 
 def _checked(
     start: tuple[ArrayLike, ...], goal: tuple[ArrayLike, ...], duration: ArrayLike | None
-) -> tuple[State, State, Array | None, tuple[int, ...]]:
+) -> tuple[EndState, EndState, Array | None, tuple[int, ...]]:
     """Both states and the duration as arrays, and their batch axes."""
     if isinstance(start[0], Robot):
         raise InputError("A move takes q0 and q1 first, and the robot as a keyword: robot=robot.")
@@ -177,18 +177,18 @@ def _checked(
     return first, last, T, common_batch(batches | {"duration": () if T is None else T.shape})
 
 
-def _require_allowed(allowance: Allowance, state: State, end: str) -> None:
-    if allowance.robot:
-        allowance.require_position(f"q{end}", state[0])
+def _require_allowed(limits: MotionLimits, state: EndState, end: str) -> None:
+    if limits.robot:
+        limits.require_position(f"q{end}", state[0])
     for name, quantity, values in zip(_NAMES[1:], RATES, state[1:], strict=False):
         if not np.count_nonzero(values):
             continue
-        limit = getattr(allowance, quantity)
+        limit = getattr(limits, quantity)
         for j in np.flatnonzero(np.abs(values) > limit * (1.0 + ROUNDING))[:1]:
             raise InfeasibleError(
-                f"{name}{end} has joint {allowance.name(j)!r} at {values[j]:.4g} "
-                f"{allowance.unit(quantity, j)}, past its {quantity} limit of {limit[j]:.4g}.",
-                allowance.name(j),
+                f"{name}{end} has joint {limits.name(j)!r} at {values[j]:.4g} "
+                f"{limits.unit(quantity, j)}, past its {quantity} limit of {limit[j]:.4g}.",
+                limits.name(j),
                 float(end),
             )
 

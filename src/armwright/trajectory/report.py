@@ -15,8 +15,8 @@ from armwright.report.page import Html, Table
 from armwright.report.playback import Playback
 from armwright.report.protocol import Record, Report
 from armwright.robot.robot import Robot
-from armwright.trajectory.checking import Peaks, TrajectoryCheck
-from armwright.trajectory.limits import Allowance
+from armwright.trajectory.checking import JointPeaks, TrajectoryCheck
+from armwright.trajectory.limits import MotionLimits
 from armwright.trajectory.resampling import RATE
 from armwright.trajectory.trajectory import Trajectory, require_single
 from armwright.values import Array
@@ -89,7 +89,7 @@ class CheckedMotionReport(Report[MotionType]):
     def tables(self) -> list[Table]:
         check, quantities = self.result.check, _quantities(self.result.check)
 
-        def cell(peaks: Peaks, j: int) -> str:
+        def cell(peaks: JointPeaks, j: int) -> str:
             share = f"({peaks.share[j]:.0%})" if np.isfinite(peaks.limit[j]) else "(-)"
             return f"{round(peaks.value[j], 6) + 0.0:.4g} {share:>6}"
 
@@ -194,7 +194,7 @@ def _quantities(check: TrajectoryCheck) -> dict[str, str]:
 
 def _charts(plan: CheckedMotion) -> Html:
     robot, t = plan.robot, _drawn_times(plan.move)
-    state, units = plan.move(t), Allowance.of(robot, robot.dof, {})
+    state, units = plan.move(t), MotionLimits.of(robot, robot.dof, {})
     series = [state.q, state.qd, state.qdd, robot.inverse_dynamics(state.q, state.qd, state.qdd)]
     rows: list[list[Panel]] = []
     for j, joint in enumerate(robot.joint_names):

@@ -15,9 +15,9 @@ import numpy as np
 from armwright.errors import ArmwrightWarning, InputError
 from armwright.robot.robot import Robot, require_robot
 from armwright.trajectory.checking import TOLERANCE
-from armwright.trajectory.demand import Demand
-from armwright.trajectory.limits import RATES, Allowance, LimitOptions
+from armwright.trajectory.limits import RATES, LimitOptions, MotionLimits
 from armwright.trajectory.polynomials import taylor
+from armwright.trajectory.samples import Samples
 from armwright.trajectory.trajectory import Trajectory, describe_jump, hold, require_single, through
 from armwright.values import Array, as_positive
 
@@ -48,7 +48,7 @@ def resample(
     require_single("move", move, robot.dof)
     if jump := describe_jump(move):
         raise InputError(f"The trajectory {jump}. Put a move there.")
-    allowance = Allowance.of(robot, robot.dof, limits)
+    allowed = MotionLimits.of(robot, robot.dof, limits)
     period = max(round(1e9 / as_positive("rate", rate)), 1) / 1e9  # ROS counts time in nanoseconds
     if move.duration == 0:
         return hold(move.start)
@@ -57,68 +57,68 @@ def resample(
             f"{move.duration:.4g} s at {rate:g} Hz is more than {MOST_ROWS:,} rows. Lower the rate."
         )
 
-    original = Demand.of(move, allowance)
+    original = Samples.of(move, allowed)
     # What was too much before may stay so, for the check to report.
-    allowed = {name: np.nan_to_num(np.maximum(original.share(name), 1.0), posinf=1.0) for name in RATES}
-    overshoot = max(allowance.overshoot(original.q).max(), 0.0)
+    tolerated = {name: np.nan_to_num(np.maximum(original.share(name), 1.0), posinf=1.0) for name in RATES}
+    overshoot = max(allowed.overshoot(original.q).max(), 0.0)
 
-    def usage(candidate: Trajectory) -> tuple[Demand, dict[str, float], bool]:
-        demand = Demand.of(candidate, allowance)
-        shares = {name: (demand.share(name) / allowed[name]).max() for name in RATES}
-        inside = allowance.overshoot(demand.q).max() <= overshoot
-        return demand, shares, inside and max(shares.values()) <= 1.0 + TOLERANCE / 2
+    def usage(candidate: Trajectory) -> tuple[Samples, dict[str, float], bool]:
+        samples = Samples.of(candidate, allowed)
+        shares = {name: (samples.share(name) / tolerated[name]).max() for name in RATES}
+        inside = allowed.overshoot(samples.q).max() <= overshoot
+        return samples, shares, inside and max(shares.values()) <= 1.0 + TOLERANCE / 2
 
     count = _periods(move, period)
     smooth = np.isfinite(original.peak("jerk")[0]).all()
     if original.velocity[[0, -1]].any():  # slowing it would change the states at its ends
         period = max(round(1e9 * move.duration / count), 1) / 1e9
         whole = move.rescaled(count * period)
-        demand, _, fits = usage(_sampled(whole, count))
+        samples, _, fits = usage(_sampled(whole, count))
         if not (fits and smooth):
-            demand, _, fits = usage(_b_spline(_continued(whole, count), period))
+            samples, _, fits = usage(_b_spline(_continued(whole, count), period))
         if not fits:
-            raise demand.excess(f"Between rows at {rate:g} Hz, this motion", advice="Plan it with a margin.")
-        return demand.move
-    if smooth and not (allowance.knows("jerk") and np.abs(original.acceleration[[0, -1]]).max() > 1e-6):
-        demand, _, fits = usage(_sampled(move.rescaled(count * period), count))
+            raise samples.excess(f"Between rows at {rate:g} Hz, this motion", advice="Plan it with a margin.")
+        return samples.move
+    if smooth and not (allowed.knows("jerk") and np.abs(original.acceleration[[0, -1]]).max() > 1e-6):
+        samples, _, fits = usage(_sampled(move.rescaled(count * period), count))
         if fits:
-            return demand.move
+            return samples.move
 
     # An average over w seconds moves the position by qdd w² / 24.
     sharpest = np.abs(original.acceleration).max() + 1e-9
     widest, width, slowing = math.sqrt(24.0 * as_positive("rounding", rounding) / sharpest) / period, 1, 1.0
     for _ in range(_MOST_SLOWINGS):
         points = _averaged(move.rescaled(slowing * move.duration), period, width)
-        demand, shares, fits = usage(_b_spline(points, period))
+        samples, shares, fits = usage(_b_spline(points, period))
         if fits:
             if slowing > _NOTICEABLE:
                 message = (
                     f"The motion is slowed by {slowing - 1:.0%} to keep within the limits between its rows."
                 )
                 warnings.warn(message, ArmwrightWarning, stacklevel=2)
-            return demand.move
+            return samples.move
         if (wider := min(math.ceil(width * shares["jerk"]), int(widest * slowing))) > width:
             width = wider
         else:
             slowing *= min(max(shares["jerk"] ** (1 / 3), shares["effort"] ** 0.5, 1.001), 1.5)
             if keep_time and slowing > _NOTICEABLE:
                 advice = "Give it more time, or choose a smoother method such as quintic."
-                raise demand.excess(f"Kept to {move.duration:.4g} s, this motion", advice=advice)
+                raise samples.excess(f"Kept to {move.duration:.4g} s, this motion", advice=advice)
             if slowing * move.duration / period > MOST_ROWS:
                 break
-    raise demand.excess(f"Between rows at {rate:g} Hz, this motion", advice="Plan it with a margin.")
+    raise samples.excess(f"Between rows at {rate:g} Hz, this motion", advice="Plan it with a margin.")
 
 
-def smoothable_acceleration(allowance: Allowance, rounding: float) -> Array:
+def smoothable_acceleration(limits: MotionLimits, rounding: float) -> Array:
     """Acceleration limits whose steps `resample` can smooth to the jerk limits without slowing the motion.
 
     A reversal of a takes w = 2a / jerk to smooth, which moves the position by a w² / 24. The joints share w.
     """
-    jerk = allowance.jerk
-    if not allowance.knows("jerk"):
-        return allowance.acceleration
+    jerk = limits.jerk
+    if not limits.knows("jerk"):
+        return limits.acceleration
     width = np.cbrt(48.0 * rounding / jerk[np.isfinite(jerk)].max())
-    return np.minimum(allowance.acceleration, _SMOOTHABLE * 0.5 * width * jerk)
+    return np.minimum(limits.acceleration, _SMOOTHABLE * 0.5 * width * jerk)
 
 
 def _periods(move: Trajectory, period: float) -> int:

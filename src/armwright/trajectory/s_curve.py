@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from armwright.backends import Compiled
 from armwright.robot.robot import Robot
 from armwright.trace import Argument, Scalar, where
-from armwright.trajectory.limits import Allowance, InfeasibleError, LimitOptions
-from armwright.trajectory.point_to_point import State, plan_each
+from armwright.trajectory.limits import InfeasibleError, LimitOptions, MotionLimits
+from armwright.trajectory.point_to_point import EndState, plan_each
 from armwright.trajectory.shortest import shortest
 from armwright.trajectory.trajectory import Trajectory
 from armwright.values import Array
@@ -41,21 +41,19 @@ def jerk_limited(
     return plan_each(_plan, (q0, qd0, qdd0), (q1, qd1, qdd1), duration, robot, limits)
 
 
-def _plan(start: State, goal: State, T: float | None, allowance: Allowance) -> Trajectory:
+def _plan(start: EndState, goal: EndState, T: float | None, limits: MotionLimits) -> Trajectory:
     for name in ("acceleration", "jerk"):
-        if np.count_nonzero(unknown := np.isinf(getattr(allowance, name))):
+        if np.count_nonzero(unknown := np.isinf(getattr(limits, name))):
             moving = (start[0] != goal[0]) | np.any([*start[1:], *goal[1:]], axis=0)
             if (moving & unknown).any():
-                raise allowance.missing("A jerk-limited move", (name,), moving & unknown)
+                raise limits.missing("A jerk-limited move", (name,), moving & unknown)
     at_ends = np.maximum(abs(start[2]), abs(goal[2]))
 
     def make(slowing: float) -> Trajectory:
-        acceleration = np.maximum(allowance.acceleration / slowing**2, at_ends)
-        return _ruckig(start, goal, T, allowance.velocity, acceleration, allowance.jerk)
+        acceleration = np.maximum(limits.acceleration / slowing**2, at_ends)
+        return _ruckig(start, goal, T, limits.velocity, acceleration, limits.jerk)
 
-    move = (
-        shortest(make, allowance, "the move", 1.0, ("effort",), most=100.0) if allowance.robot else make(1.0)
-    )
+    move = shortest(make, limits, "the move", 1.0, ("effort",), most=100.0) if limits.robot else make(1.0)
     if T is not None and move.duration > T * (1.0 + 1e-9):
         raise InfeasibleError(
             f"The limits do not allow this move in {T:g} s. The next duration that they allow is "
@@ -64,7 +62,7 @@ def _plan(start: State, goal: State, T: float | None, allowance: Allowance) -> T
     return move
 
 
-def _ruckig(start: State, goal: State, T: float | None, *limits: Array) -> Trajectory:
+def _ruckig(start: EndState, goal: EndState, T: float | None, *limits: Array) -> Trajectory:
     import ruckig
 
     dof = len(start[0])

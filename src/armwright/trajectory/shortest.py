@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from armwright.trajectory.demand import Demand
-from armwright.trajectory.limits import RATES, Allowance
+from armwright.trajectory.limits import RATES, MotionLimits
+from armwright.trajectory.samples import Samples
 from armwright.trajectory.trajectory import Trajectory
 
 ROUNDING = 1e-7  # a share that exceeds 1 by less is at its limit
@@ -18,7 +18,7 @@ _FINE_GROWTH = 1.03
 
 def shortest(
     make: Callable[[float], Trajectory],
-    allowance: Allowance,
+    limits: MotionLimits,
     what: str,
     least: float = 0.0,
     quantities: tuple[str, ...] = RATES,
@@ -30,8 +30,8 @@ def shortest(
     A longer move normally asks less. With moving ends it may not: then pass `windows`, durations that are
     likely to work, and the search takes small steps.
     """
-    demand = functools.lru_cache(4)(lambda T: Demand.of(make(T), allowance))
-    excess = functools.cache(lambda T: demand(T).usage(quantities) - 1.0 - ROUNDING)
+    samples = functools.lru_cache(4)(lambda T: Samples.of(make(T), limits))
+    excess = functools.cache(lambda T: samples(T).usage(quantities) - 1.0 - ROUNDING)
 
     low = high = least or _BRIEFEST
     tried = []
@@ -39,17 +39,17 @@ def shortest(
         tried.append(high)
         if high > most:
             best = min(tried, key=excess)
-            raise demand(best).excess(f"However long it takes, {what}", quantities)
+            raise samples(best).excess(f"However long it takes, {what}", quantities)
         # No share falls faster than jerk's, which goes with 1/T³.
         growth = min(1.0 + excess(high), 1e9) ** (1 / 3)
         growth = max(growth, 1.3) if windows is None else min(max(growth, _FINE_GROWTH), 1.15)
         low, high = high, min([high * growth, *(T for T in windows or () if high < T)])
-    if high <= _BRIEFEST and (speeds := np.abs(demand(high).velocity).max(axis=0)).max() > 1.0:
-        raise allowance.missing("A move without a duration", ("velocity", "acceleration"), speeds > 1.0)
+    if high <= _BRIEFEST and (speeds := np.abs(samples(high).velocity).max(axis=0)).max() > 1.0:
+        raise limits.missing("A move without a duration", ("velocity", "acceleration"), speeds > 1.0)
     if low < high:
         high = _first_feasible(excess, low, high)
-    demand(high).require_positions(what.capitalize())
-    return demand(high).move
+    samples(high).require_positions(what.capitalize())
+    return samples(high).move
 
 
 def _first_feasible(excess: Callable[[float], float], low: float, high: float) -> float:
@@ -69,11 +69,11 @@ def _first_feasible(excess: Callable[[float], float], low: float, high: float) -
     return min(feasible)
 
 
-def verified(move: Trajectory, allowance: Allowance, quantities: tuple[str, ...] = RATES) -> Trajectory:
+def verified(move: Trajectory, limits: MotionLimits, quantities: tuple[str, ...] = RATES) -> Trajectory:
     """`move`, whose duration the caller chose, once it is known to be within the limits."""
-    if allowance.robot or allowance.knows(*quantities):
-        demand, what = Demand.of(move, allowance), f"A move of {move.duration:g} s"
-        demand.require_positions(what)
-        if demand.usage(quantities) > 1.0 + ROUNDING:
-            raise demand.excess(what, quantities, "Give it more time, or leave the duration out.")
+    if limits.robot or limits.knows(*quantities):
+        samples, what = Samples.of(move, limits), f"A move of {move.duration:g} s"
+        samples.require_positions(what)
+        if samples.usage(quantities) > 1.0 + ROUNDING:
+            raise samples.excess(what, quantities, "Give it more time, or leave the duration out.")
     return move

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from armwright.errors import InputError
 from armwright.robot.robot import Robot
-from armwright.trajectory.limits import Allowance, LimitOptions
+from armwright.trajectory.limits import LimitOptions, MotionLimits
 from armwright.trajectory.point_to_point import WITHOUT_JERK
 from armwright.trajectory.polynomials import hermite
 from armwright.trajectory.shortest import shortest, verified
@@ -34,13 +34,13 @@ def spline(
     sped up to the shortest duration that they allow; given both, it is refused if it breaks them.
     """
     points = as_waypoints(waypoints)
-    allowance = Allowance.of(robot, points.shape[1], limits)
+    allowed = MotionLimits.of(robot, points.shape[1], limits)
     if times is not None:
-        return verified(_timed(points, times, allowance), allowance, WITHOUT_JERK)
-    path = spline_path(points, allowance)
-    if path.duration == 0 or not allowance.knows(*WITHOUT_JERK):
+        return verified(_timed(points, times, allowed), allowed, WITHOUT_JERK)
+    path = spline_path(points, allowed)
+    if path.duration == 0 or not allowed.knows(*WITHOUT_JERK):
         return path
-    return shortest(path.rescaled, allowance, "the spline", 0.0, WITHOUT_JERK)
+    return shortest(path.rescaled, allowed, "the spline", 0.0, WITHOUT_JERK)
 
 
 def as_waypoints(waypoints: ArrayLike) -> Array:
@@ -56,14 +56,14 @@ def as_waypoints(waypoints: ArrayLike) -> Array:
     return points
 
 
-def spline_path(points: Array, allowance: Allowance) -> Trajectory:
+def spline_path(points: Array, limits: MotionLimits) -> Trajectory:
     """Its time runs with the distance between waypoints, and is one second a waypoint on average."""
-    allowance.require_position("Waypoint", points)
+    limits.require_position("Waypoint", points)
     points = points[np.append(True, ~_repeats(points))]
     if len(points) == 1:
         return hold(points[0])
     distance = np.cumsum(np.append(0.0, np.linalg.norm(np.diff(points, axis=0), axis=1)))
-    bounds = (allowance.lower, allowance.upper) if allowance.robot else (points.min(0), points.max(0))
+    bounds = (limits.lower, limits.upper) if limits.robot else (points.min(0), points.max(0))
     return _bounded(distance * ((len(points) - 1) / distance[-1]), points, *bounds)
 
 
@@ -84,11 +84,11 @@ def as_times(times: ArrayLike, count: int, repeats: Array | bool = False) -> Arr
     return t
 
 
-def _timed(points: Array, times: ArrayLike, allowance: Allowance) -> Trajectory:
+def _timed(points: Array, times: ArrayLike, limits: MotionLimits) -> Trajectory:
     t = as_times(times, len(points), _repeats(points))
     if t[0] < 0:
         raise InputError(f"times must not be negative, but the first is {t[0]:g}.")
-    allowance.require_position("Waypoint", points)
+    limits.require_position("Waypoint", points)
     twice = np.diff(t) == 0
     t, points = t[np.append(True, ~twice)], points[np.append(True, ~twice)]
 
@@ -97,8 +97,8 @@ def _timed(points: Array, times: ArrayLike, allowance: Allowance) -> Trajectory:
         if t[run[0]] > end:
             moves.append(hold(points[run[0]], t[run[0]] - end))
         if len(run) > 1:
-            bounds = allowance.lower, allowance.upper
-            moves.append(_bounded(t[run] - t[run[0]], points[run], *bounds, gentle=allowance.knows("jerk")))
+            bounds = limits.lower, limits.upper
+            moves.append(_bounded(t[run] - t[run[0]], points[run], *bounds, gentle=limits.knows("jerk")))
         end = t[run[-1]]
     return moves[0].then(*moves[1:]) if moves else hold(points[0])
 

@@ -11,7 +11,7 @@ from armwright.ik import PathError, ik_path
 from armwright.robot.robot import Robot, require_robot
 from armwright.trajectory import curves
 from armwright.trajectory.curves import Curve
-from armwright.trajectory.limits import Allowance, InfeasibleError, LimitOptions, shown
+from armwright.trajectory.limits import InfeasibleError, LimitOptions, MotionLimits, shown
 from armwright.trajectory.optimal.timing import fastest
 from armwright.trajectory.point_to_point import WITHOUT_JERK
 from armwright.trajectory.polynomials import subdivide
@@ -90,12 +90,12 @@ def _move(
     limits: LimitOptions,
 ) -> Trajectory:
     require_robot("A tool path", robot)
-    allowance, start = Allowance.of(robot, robot.dof, limits), as_finite("q0", q0)
+    allowed, start = MotionLimits.of(robot, robot.dof, limits), as_finite("q0", q0)
     if start.shape != (robot.dof,):
         raise InputError(f"q0 must have {robot.dof} values, but its shape is {start.shape}.")
     if duration is not None and speed is not None:
         raise InputError("Give a duration or a speed, not both.")
-    allowance.require_position("q0", start)
+    allowed.require_position("q0", start)
     seconds = None if duration is None else as_positive("duration", duration)
     top_speed = None if speed is None else as_positive("speed", speed)
 
@@ -103,26 +103,26 @@ def _move(
     curve = shape(poses)
     if max(curve.length, curve.angle) < _IK_TOLERANCE:
         return hold(start, seconds or 0.0)
-    follower = _Follower(allowance, curve, frame, oriented, eased=seconds is not None)
+    follower = _CurveFollower(allowed, curve, frame, oriented, eased=seconds is not None)
     path = follower.joint_path(start)
     if seconds is not None:
-        return verified(path.rescaled(seconds), allowance, WITHOUT_JERK)
+        return verified(path.rescaled(seconds), allowed, WITHOUT_JERK)
     if top_speed is not None and curve.length > _IK_TOLERANCE:
-        move = fastest(path.rescaled(curve.length / top_speed), allowance, hasten=False)
+        move = fastest(path.rescaled(curve.length / top_speed), allowed, hasten=False)
     else:
-        move = fastest(path, allowance)
+        move = fastest(path, allowed)
     follower.warn_if_strained(path)
     return move
 
 
-class _Follower:
+class _CurveFollower:
     """Finds the joint path for a curve. Its time runs from 0 to 1: evenly along the curve, unless `eased`."""
 
     def __init__(
-        self, allowance: Allowance, curve: Curve, frame: str | None, oriented: bool, eased: bool
+        self, limits: MotionLimits, curve: Curve, frame: str | None, oriented: bool, eased: bool
     ) -> None:
-        assert allowance.robot
-        self.robot, self.allowance, self.curve = allowance.robot, allowance, curve
+        assert limits.robot
+        self.robot, self.limits, self.curve = limits.robot, limits, curve
         # The Jacobian's rank away from singularities. A telescope's many joints count once.
         anywhere = np.random.default_rng(0).uniform(-1.0, 1.0, (2, self.robot.dof))
         self.freedoms = int(np.linalg.matrix_rank(self.robot.jacobian(anywhere, frame), _RANK_FLOOR).max())
@@ -175,7 +175,7 @@ class _Follower:
         error = self.robot.pose(q, self.frame) - self.curve.poses(self._share(t))
         off = np.linalg.norm(error[:, :3, 3], axis=1) > _POSITION_ERROR
         off |= self.oriented & (np.abs(error[:, :3, :3]).max(axis=(1, 2)) > _ROTATION_ERROR)
-        return (off | (self.allowance.overshoot(q).max(axis=1) > -5e-7)).reshape(-1, 3).any(axis=1)
+        return (off | (self.limits.overshoot(q).max(axis=1) > -5e-7)).reshape(-1, 3).any(axis=1)
 
     def _place(self, t: float) -> str:
         share = self._share(t)
@@ -192,7 +192,7 @@ class _Follower:
         if rates[i, joint] > _STRAINED * np.median(np.abs(path(np.linspace(0.0, 1.0, 33)).qd).max(axis=1)):
             warnings.warn(
                 f"The tool slows down near a singularity {self._place(path.breaks[i])}, where joint "
-                f"{self.allowance.name(int(joint))!r} must move far to take it a little way.",
+                f"{self.limits.name(int(joint))!r} must move far to take it a little way.",
                 ArmwrightWarning,
                 stacklevel=4,
             )

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.robot.robot import Robot
-from armwright.trajectory.demand import Demand
-from armwright.trajectory.limits import Allowance, InfeasibleError, LimitOptions
-from armwright.trajectory.point_to_point import WITHOUT_JERK, State, plan_each
+from armwright.trajectory.limits import InfeasibleError, LimitOptions, MotionLimits
+from armwright.trajectory.point_to_point import WITHOUT_JERK, EndState, plan_each
 from armwright.trajectory.polynomials import taylor
+from armwright.trajectory.samples import Samples
 from armwright.trajectory.shortest import shortest, verified
 from armwright.trajectory.trajectory import Trajectory
 from armwright.values import Array
@@ -37,9 +37,9 @@ def trapezoidal(
     return plan_each(_plan, (q0,), (q1,), duration, robot, limits)
 
 
-def _plan(start: State, goal: State, T: float | None, allowance: Allowance) -> Trajectory:
+def _plan(start: EndState, goal: EndState, T: float | None, limits: MotionLimits) -> Trajectory:
     q0, travel = start[0], goal[0] - start[0]
-    coasting, squared = np.abs(travel) / allowance.velocity, np.abs(travel) / allowance.acceleration
+    coasting, squared = np.abs(travel) / limits.velocity, np.abs(travel) / limits.acceleration
 
     def make(T: float, wanted: float, straight: bool) -> Trajectory:
         # With ramps of a share r, the velocity is d / (T (1 - r)) and the acceleration d / (T² r (1 - r)).
@@ -52,22 +52,22 @@ def _plan(start: State, goal: State, T: float | None, allowance: Allowance) -> T
     if T is not None:
         for wanted, straight in (_USUAL_RAMP, True), (0.5, True), (_USUAL_RAMP, False):
             with contextlib.suppress(InfeasibleError):
-                return verified(make(T, wanted, straight), allowance, WITHOUT_JERK)
-        return verified(make(T, 0.5, False), allowance, WITHOUT_JERK)
+                return verified(make(T, wanted, straight), limits, WITHOUT_JERK)
+        return verified(make(T, 0.5, False), limits, WITHOUT_JERK)
 
-    if not allowance.bounds_acceleration:
-        raise allowance.missing("A trapezoid without a duration", ("acceleration",), travel != 0)
+    if not limits.bounds_acceleration:
+        raise limits.missing("A trapezoid without a duration", ("acceleration",), travel != 0)
     cruises = coasting**2 > squared
     times = np.where(cruises, coasting + squared / np.where(cruises, coasting, 1.0), 2.0 * np.sqrt(squared))
 
     def search(straight: bool) -> Trajectory:
         """Its ramps keep each velocity within its limit, at any duration from `times.max()` up."""
         family = functools.partial(make, wanted=0.5, straight=straight)
-        return shortest(family, allowance, "the move", times.max(), _SEARCHED)
+        return shortest(family, limits, "the move", times.max(), _SEARCHED)
 
     line = search(straight=True)
     to_beat = line.duration / (1.0 + _WORTH_BENDING)
-    if to_beat <= times.max() or Demand.of(make(to_beat, 0.5, False), allowance).usage(_SEARCHED) > 1.0:
+    if to_beat <= times.max() or Samples.of(make(to_beat, 0.5, False), limits).usage(_SEARCHED) > 1.0:
         return line
     return min(line, search(straight=False), key=lambda move: move.duration)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from armwright.ik.chain import Chain
 from armwright.ik.closed_form import planar, spherical, three_parallel
-from armwright.ik.closed_form.axes import Angles, Axis
+from armwright.ik.closed_form.axes import Angles, JointAxis
 from armwright.ik.closed_form.family import Family
 from armwright.ik.closed_form.pairs import Survey
 from armwright.ik.goal import Goal
@@ -53,7 +53,7 @@ def recognise(chain: Chain, whole_pose: bool) -> ClosedForm | None:
         chain.pose(np.zeros(len(chain))).snapped(),
     )
     axes = [
-        Axis(
+        JointAxis(
             snap(body.multiplier * poses[i].rotation[:, 2]),
             snap(poses[i].translation),
             chain.joints.index(body.coordinate),

@@ -37,7 +37,7 @@ class Turn:
 
 
 @dataclass(frozen=True, eq=False)
-class Axis:
+class JointAxis:
     direction: Array  # of unit length
     point: Array
     joint: int  # the index in the chain
@@ -66,11 +66,11 @@ class Axis:
     def distance(self, point: Array) -> float:
         return float(np.linalg.norm(self.across(point - self.point)))
 
-    def tilt(self, other: Axis) -> float:
+    def tilt(self, other: JointAxis) -> float:
         """The sine of the angle between the two."""
         return float(np.linalg.norm(cross(self.direction, other.direction)))
 
-    def nearest_to(self, other: Axis) -> Array:
+    def nearest_to(self, other: JointAxis) -> Array:
         """The point of this axis that is nearest to another, which is not parallel to it."""
         slant = other.across(self.direction)
         return self.point + self.direction * (slant @ (other.point - self.point)) / (slant @ slant)
@@ -86,13 +86,13 @@ class Angles:
         self.singular: Scalar = False  # whether a joint is free, or nearly so
         self._turns: dict[int, Turn] = {}
 
-    def __getitem__(self, axis: Axis) -> Turn:
+    def __getitem__(self, axis: JointAxis) -> Turn:
         return self._turns[axis.joint]
 
-    def __setitem__(self, axis: Axis, turn: Turn) -> None:
+    def __setitem__(self, axis: JointAxis, turn: Turn) -> None:
         self._turns[axis.joint], self.x[axis.joint] = turn, turn.angle
 
-    def _choose(self, axis: Axis, x: Scalar, y: Scalar, squared_lever: Scalar) -> None:
+    def _choose(self, axis: JointAxis, x: Scalar, y: Scalar, squared_lever: Scalar) -> None:
         """The angle of (x, y), unless it is too ill-defined to matter."""
         start, inverse = self.start[axis.joint], 1.0 / sqrt(x * x + y * y + _TINY)
         free = less(squared_lever, _FREE**2)
@@ -101,13 +101,13 @@ class Angles:
         )
         self.singular = logical_or(self.singular, less(squared_lever, _NEARLY_FREE**2))
 
-    def align(self, axis: Axis, vector: Array, wanted: Array) -> None:
+    def align(self, axis: JointAxis, vector: Array, wanted: Array) -> None:
         """Turn `vector` towards `wanted`."""
         vector, wanted = axis.across(vector), axis.across(wanted)
         self._choose(axis, vector @ wanted, axis.direction @ cross(vector, wanted), wanted @ wanted)
 
     def intersect(
-        self, axis: Axis, a: Scalar, b: Scalar, c: Scalar, sign: Scalar, gap: Scalar | None = None
+        self, axis: JointAxis, a: Scalar, b: Scalar, c: Scalar, sign: Scalar, gap: Scalar | None = None
     ) -> None:
         """Solve a cos θ + b sin θ = c. `gap` is a² + b² - c², from a caller who has it more exactly."""
         square = a * a + b * b
@@ -115,17 +115,25 @@ class Angles:
         self._choose(axis, a * c - b * root, b * c + a * root, square)
 
     def project(
-        self, axis: Axis, vector: Array, onto: Array, value: Scalar, sign: Scalar, gap: Scalar | None = None
+        self,
+        axis: JointAxis,
+        vector: Array,
+        onto: Array,
+        value: Scalar,
+        sign: Scalar,
+        gap: Scalar | None = None,
     ) -> None:
         """Turn `vector` until its product with `onto` is `value`; `sign` picks one of the two ways."""
         a, b = onto @ axis.across(vector), onto @ cross(axis.direction, vector)
         self.intersect(axis, a, b, value - (onto @ axis.direction) * (axis.direction @ vector), sign, gap)
 
-    def space(self, axis: Axis, vector: Array, other: Array, squared_distance: Scalar, sign: Scalar) -> None:
+    def space(
+        self, axis: JointAxis, vector: Array, other: Array, squared_distance: Scalar, sign: Scalar
+    ) -> None:
         """Turn `vector` until it is that far from `other`."""
         self.project(axis, vector, other, 0.5 * (vector @ vector + other @ other - squared_distance), sign)
 
-    def swing(self, outer: Axis, inner: Axis, vector: Array, wanted: Array, sign: Scalar) -> None:
+    def swing(self, outer: JointAxis, inner: JointAxis, vector: Array, wanted: Array, sign: Scalar) -> None:
         """Turn `inner` so that `outer` can then take `vector` to `wanted`, which is as long."""
         u, k = outer.direction, inner.direction
         height, twist, share = u @ wanted, float(u @ k), k @ vector

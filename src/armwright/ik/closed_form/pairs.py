@@ -6,7 +6,7 @@ So a third joint must get that right on its own, and then the pair can do the re
 
 from dataclasses import dataclass, replace
 
-from armwright.ik.closed_form.axes import Angles, Axis
+from armwright.ik.closed_form.axes import Angles, JointAxis
 from armwright.trace import Scalar
 from armwright.values import Array
 
@@ -15,10 +15,10 @@ ROUNDING = 5e-3  # rad, and m for each m of arm; covers a file that writes π as
 
 @dataclass(frozen=True)
 class ParallelPair:
-    first: Axis
-    second: Axis
+    first: JointAxis
+    second: JointAxis
 
-    def prepare(self, angles: Angles, axis: Axis, moved: Array, fixed: Array, sign: Scalar) -> None:
+    def prepare(self, angles: Angles, axis: JointAxis, moved: Array, fixed: Array, sign: Scalar) -> None:
         """Turn `moved` about `axis` until the pair could carry it to `fixed`, or back."""
         up = self.first.direction
         angles.project(axis, moved - axis.point, up, up @ (fixed - axis.point), sign)
@@ -34,11 +34,11 @@ class ParallelPair:
 
 @dataclass(frozen=True)
 class CrossingPair:
-    first: Axis
-    second: Axis
+    first: JointAxis
+    second: JointAxis
     centre: Array
 
-    def prepare(self, angles: Angles, axis: Axis, moved: Array, fixed: Array, sign: Scalar) -> None:
+    def prepare(self, angles: Angles, axis: JointAxis, moved: Array, fixed: Array, sign: Scalar) -> None:
         radius = fixed - self.centre
         angles.space(axis, moved - axis.point, self.centre - axis.point, radius @ radius, sign)
 
@@ -62,25 +62,30 @@ class Survey:
             self.overlooked = max(self.overlooked, value)
         return value < ROUNDING
 
-    def are_parallel(self, a: Axis, b: Axis) -> bool:
+    def are_parallel(self, a: JointAxis, b: JointAxis) -> bool:
         return self._is_zero(a.tilt(b))
 
-    def lies_on(self, point: Array, axis: Axis) -> bool:
+    def lies_on(self, point: Array, axis: JointAxis) -> bool:
         return self._is_zero(axis.distance(point) / self.size)
 
-    def parallel(self, first: Axis, second: Axis) -> ParallelPair | None:
+    def parallel(self, first: JointAxis, second: JointAxis) -> ParallelPair | None:
         if not self.are_parallel(first, second) or first.distance(second.point) < ROUNDING * self.size:
             return None
         return ParallelPair(first, second)
 
-    def crossing(self, first: Axis, second: Axis) -> CrossingPair | None:
+    def crossing(self, first: JointAxis, second: JointAxis) -> CrossingPair | None:
         if first.tilt(second) < ROUNDING or not self.lies_on(centre := second.nearest_to(first), first):
             return None
         return CrossingPair(first, second, centre)
 
 
 def prepare_backwards(
-    pair: ParallelPair | CrossingPair, angles: Angles, axis: Axis, point: Array, wanted: Array, sign: Scalar
+    pair: ParallelPair | CrossingPair,
+    angles: Angles,
+    axis: JointAxis,
+    point: Array,
+    wanted: Array,
+    sign: Scalar,
 ) -> Array:
     """Solve for a joint before the pair, and return where the pair must then carry `point`."""
     pair.prepare(angles, replace(axis, direction=-axis.direction), wanted, point, sign)

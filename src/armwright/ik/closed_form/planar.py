@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from armwright.ik.closed_form.axes import Angles, Axis
+from armwright.ik.closed_form.axes import Angles, JointAxis
 from armwright.ik.closed_form.family import Family
 from armwright.ik.closed_form.pairs import ParallelPair, Survey
 from armwright.spatial import Transform
@@ -12,14 +12,16 @@ from armwright.trace import Scalar
 from armwright.values import Array
 
 
-def finish_heading(angles: Angles, axes: Sequence[Axis], rotation: Array) -> None:
+def finish_heading(angles: Angles, axes: Sequence[JointAxis], rotation: Array) -> None:
     """Turn the last of some parallel axes by what the others leave of `rotation`."""
     *others, last = axes
     angles.align(last, last.normal(), rotation @ last.normal())
     angles.x[last.joint] -= sum(np.sign(a.direction @ last.direction) * angles.x[a.joint] for a in others)
 
 
-def _parts(axes: Sequence[Axis], survey: Survey) -> tuple[ParallelPair, list[Axis], list[Axis]] | None:
+def _parts(
+    axes: Sequence[JointAxis], survey: Survey
+) -> tuple[ParallelPair, list[JointAxis], list[JointAxis]] | None:
     """The first two links, all turning joints, and the slide if there is one."""
     turning, sliding = [a for a in axes if not a.prismatic], [a for a in axes if a.prismatic]
     if (
@@ -32,12 +34,12 @@ def _parts(axes: Sequence[Axis], survey: Survey) -> tuple[ParallelPair, list[Axi
     return (pair, turning, sliding) if pair else None
 
 
-def _slide(angles: Angles, sliding: Sequence[Axis], point: Array, wanted: Array) -> None:
+def _slide(angles: Angles, sliding: Sequence[JointAxis], point: Array, wanted: Array) -> None:
     for axis in sliding:
         angles.x[axis.joint] = axis.direction @ (wanted - point)
 
 
-def for_pose(axes: Sequence[Axis], tip: Array, survey: Survey) -> Family | None:
+def for_pose(axes: Sequence[JointAxis], tip: Array, survey: Survey) -> Family | None:
     if not (parts := _parts(axes, survey)):
         return None
     pair, turning, sliding = parts
@@ -57,7 +59,7 @@ def for_pose(axes: Sequence[Axis], tip: Array, survey: Survey) -> Family | None:
     return Family("SCARA" if sliding else "planar", len(turning) - 2, solve)
 
 
-def for_position(axes: Sequence[Axis], tip: Array, survey: Survey) -> Family | None:
+def for_position(axes: Sequence[JointAxis], tip: Array, survey: Survey) -> Family | None:
     """A third turning joint is allowed if it does not move the tip."""
     if not (parts := _parts(axes, survey)):
         return None

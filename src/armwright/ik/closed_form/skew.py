@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from armwright.ik.closed_form.axes import Angles, Axis
+from armwright.ik.closed_form.axes import Angles, JointAxis
 from armwright.spatial import cross
 from armwright.trace import Scalar, less, maximum, scan, sqrt, where
 from armwright.values import Array
@@ -12,7 +12,9 @@ from armwright.values import Array
 _HALVINGS = 50
 
 
-def place(angles: Angles, axes: Sequence[Axis], point: Array, wanted: Array, signs: Sequence[Scalar]) -> None:
+def place(
+    angles: Angles, axes: Sequence[JointAxis], point: Array, wanted: Array, signs: Sequence[Scalar]
+) -> None:
     """The first joint changes neither the point's height nor its distance from a point of the first axis.
 
     Those two fix the parts X and Y, across the second axis, of the vector v from that axis to the point.

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from armwright.ik.closed_form import skew
-from armwright.ik.closed_form.axes import Angles, Axis
+from armwright.ik.closed_form.axes import Angles, JointAxis
 from armwright.ik.closed_form.family import Family
 from armwright.ik.closed_form.pairs import ROUNDING, Survey, prepare_backwards
 from armwright.spatial import Transform
@@ -13,7 +13,7 @@ from armwright.values import Array
 _QUARTIC_ERROR = 1e-8  # at a double root
 
 
-def for_position(axes: Sequence[Axis], point: Array, survey: Survey) -> Family | None:
+def for_position(axes: Sequence[JointAxis], point: Array, survey: Survey) -> Family | None:
     """Any further joints must not move the point."""
     if len(axes) < 3 or any(axis.prismatic for axis in axes):
         return None
@@ -47,7 +47,7 @@ def for_position(axes: Sequence[Axis], point: Array, survey: Survey) -> Family |
     return Family("three joints", 2, solve)
 
 
-def for_pose(axes: Sequence[Axis], tip: Array, survey: Survey) -> Family | None:
+def for_pose(axes: Sequence[JointAxis], tip: Array, survey: Survey) -> Family | None:
     if len(axes) != 6:
         return None
     wrist, last = survey.crossing(axes[3], axes[4]), axes[5]
@@ -59,7 +59,7 @@ def for_pose(axes: Sequence[Axis], tip: Array, survey: Survey) -> Family | None:
         return None
 
     def solve(angles: Angles, motion: Transform, signs: Sequence[Scalar]) -> None:
-        def undone(vector: Array, joints: Sequence[Axis]) -> Array:
+        def undone(vector: Array, joints: Sequence[JointAxis]) -> Array:
             vector = motion.rotation @ vector
             for axis in joints:
                 vector = axis.rotation(-angles[axis]) @ vector

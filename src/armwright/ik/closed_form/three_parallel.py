@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from armwright.ik.closed_form.axes import Angles, Axis
+from armwright.ik.closed_form.axes import Angles, JointAxis
 from armwright.ik.closed_form.family import Family
 from armwright.ik.closed_form.pairs import ROUNDING, ParallelPair, Survey, prepare_backwards
 from armwright.ik.closed_form.planar import finish_heading
@@ -13,7 +13,7 @@ from armwright.values import Array
 _STRAIGHT = 1e-6  # rad; at a wrist this near to straight, the last joint's angle hardly matters
 
 
-def for_pose(axes: Sequence[Axis], tip: Array, survey: Survey) -> Family | None:
+def for_pose(axes: Sequence[JointAxis], tip: Array, survey: Survey) -> Family | None:
     if len(axes) != 6 or any(axis.prismatic for axis in axes):
         return None
     base, shoulder, elbow, fourth, fifth, last = axes
@@ -41,7 +41,7 @@ def for_pose(axes: Sequence[Axis], tip: Array, survey: Survey) -> Family | None:
 
 
 def _keep_in_reach(
-    angles: Angles, arm: ParallelPair, point: Array, fifth: Axis, last: Axis, rest: Transform
+    angles: Angles, arm: ParallelPair, point: Array, fifth: JointAxis, last: JointAxis, rest: Transform
 ) -> None:
     """At a straight wrist the last joint is free, but swings `point`. Turn it only as the arm needs."""
     upper_arm, forearm = arm.first.distance(arm.second.point), arm.second.distance(point)

@@ -29,7 +29,7 @@ _CHECKED = 5  # points of an interval, evenly spaced
 
 
 @dataclass(frozen=True, eq=False)
-class Bounds:
+class SpeedBounds:
     caps: Array  # x₀ ≤ caps[0] and x₁ ≤ caps[1]
     ahead: Array  # rows (offset, slope) of x₁ ≤ offset + slope · x₀, with slope ≥ 0
     behind: Array  # rows of x₀ ≤ offset + slope · x₁
@@ -52,7 +52,7 @@ def bounds(
     limits: Array,
     *,
     kinds: tuple[str, ...],
-) -> Bounds:
+) -> SpeedBounds:
     """`limits` has rows for velocity, acceleration and effort; `kinds` says which of the last two to apply.
 
     Friction is linearised about the (x₀, x₁) of `guess`. `stops` is positive if the arm rests at an end.
@@ -80,7 +80,7 @@ def bounds(
     return _as_bounds([tangent * tangent for tangent in tangents], limits[0], rows, drag)
 
 
-def _as_bounds(squared_tangents: list[Array], velocity: Array, rows: list[Any], drag: Scalar) -> Bounds:
+def _as_bounds(squared_tangents: list[Array], velocity: Array, rows: list[Any], drag: Scalar) -> SpeedBounds:
     """Only upper bounds that rise with the other end's speed, so that the fastest choice is always the best.
 
     A bound on a weighted sum of x₀ and x₁ is not of that kind. It becomes a cap on each, in the ratio that
@@ -105,7 +105,7 @@ def _as_bounds(squared_tangents: list[Array], velocity: Array, rows: list[Any], 
         crowding.append(where(opposed, 0.0, abs(weight) / room))
     caps = minimum(caps, np.array([1.0, ratio]) / maximum(_largest(crowding), 0.5 / FASTEST))
     free = [[_NO_BOUND, 0.0]]
-    return Bounds(caps, np.array(ahead or free), np.array(behind or free), drag)
+    return SpeedBounds(caps, np.array(ahead or free), np.array(behind or free), drag)
 
 
 def _largest(values: Any) -> Scalar:

@@ -1,4 +1,4 @@
-"""The two passes over the grid that find the greatest speeds within `Bounds`. Both are traced."""
+"""The two passes over the grid that find the greatest speeds within `SpeedBounds`. Both are traced."""
 
 from typing import Any
 

@@ -11,12 +11,12 @@ from armwright.backends import Compiled
 from armwright.errors import ArmwrightWarning, InputError
 from armwright.robot.robot import Robot, require_robot
 from armwright.trace import Argument, Scalar
-from armwright.trajectory.demand import Demand
-from armwright.trajectory.limits import Allowance, InfeasibleError, LimitOptions, shown
+from armwright.trajectory.limits import InfeasibleError, LimitOptions, MotionLimits, shown
 from armwright.trajectory.optimal import constraints, passes
 from armwright.trajectory.optimal.constraints import FASTEST, NO_LIMIT
 from armwright.trajectory.optimal.grid import MOST_INTERVALS, Grid
 from armwright.trajectory.polynomials import composed
+from armwright.trajectory.samples import Samples
 from armwright.trajectory.trajectory import LARGEST_GAP, Trajectory, hold, require_single
 from armwright.values import Array
 
@@ -41,26 +41,26 @@ def time_optimal(
     require_single("path", path, robot.dof)
     if grid is not None and not (isinstance(grid, Integral) and 2 <= grid <= MOST_INTERVALS):
         raise InputError(f"grid must be a whole number from 2 to {MOST_INTERVALS:,}, not {grid!r}.")
-    return fastest(path, Allowance.of(robot, robot.dof, limits), grid)
+    return fastest(path, MotionLimits.of(robot, robot.dof, limits), grid)
 
 
 def fastest(
-    path: Trajectory, allowance: Allowance, intervals: int | None = None, hasten: bool = True
+    path: Trajectory, limits: MotionLimits, intervals: int | None = None, hasten: bool = True
 ) -> Trajectory:
     """As `time_optimal`. Unless it may `hasten`, it is nowhere faster than the path's own timing."""
-    assert allowance.robot
+    assert limits.robot
     grid = Grid.of(path, intervals)
-    _require_holding(path, allowance)
+    _require_holding(path, limits)
     if grid is None:
-        allowance.require_position("The path", path.start)
+        limits.require_position("The path", path.start)
         return hold(path.start)
-    solver = _Solver(path, allowance, FASTEST if hasten else path.duration**-2)
+    solver = _Solver(path, limits, FASTEST if hasten else path.duration**-2)
     move = solver.solve(grid)
     if (racing := np.abs(move.coefficients[:, 1]).max(axis=0) > _UNBOUNDED).any():
-        raise allowance.missing("The fastest timing", ("velocity", "acceleration"), racing)
-    if not allowance.bounds_acceleration:
+        raise limits.missing("The fastest timing", ("velocity", "acceleration"), racing)
+    if not limits.bounds_acceleration:
         warnings.warn(
-            f"{allowance.robot.name} has no acceleration limits, and no torque limits with masses, so this "
+            f"{limits.robot.name} has no acceleration limits, and no torque limits with masses, so this "
             "timing starts and stops almost at once. Give max_acceleration before an arm follows it.",
             ArmwrightWarning,
             stacklevel=3,
@@ -69,19 +69,19 @@ def fastest(
 
 
 class _Solver:
-    def __init__(self, path: Trajectory, allowance: Allowance, ceiling: float) -> None:
-        assert allowance.robot
-        self.path, self.allowance, self.robot, self.ceiling = path, allowance, allowance.robot, ceiling
-        self.torque = allowance.knows("effort")
-        self.kinds = tuple(kind for kind in ("acceleration", "effort") if allowance.knows(kind))
+    def __init__(self, path: Trajectory, limits: MotionLimits, ceiling: float) -> None:
+        assert limits.robot
+        self.path, self.limits, self.robot, self.ceiling = path, limits, limits.robot, ceiling
+        self.torque = limits.knows("effort")
+        self.kinds = tuple(kind for kind in ("acceleration", "effort") if limits.knows(kind))
         rows = [
-            allowance.velocity,
-            allowance.acceleration,
-            allowance.effort,
-            allowance.lower,
-            allowance.upper,
+            limits.velocity,
+            limits.acceleration,
+            limits.effort,
+            limits.lower,
+            limits.upper,
         ]
-        self.limits = np.clip(rows, -NO_LIMIT, NO_LIMIT)
+        self.limit_rows = np.clip(rows, -NO_LIMIT, NO_LIMIT)
 
     def solve(self, grid: Grid) -> Trajectory:
         guess, previous, retries, fresh = np.zeros(len(grid.piece) + 1), np.inf, 0, True
@@ -91,10 +91,16 @@ class _Solver:
                 lengths, stops = grid.lengths, grid.stops
             x, drag = self._speeds(intervals, lengths, stops, guess)
             used = _each(
-                constraints.usage, self.robot, intervals, lengths, _ends(x), self.limits, torque=self.torque
+                constraints.usage,
+                self.robot,
+                intervals,
+                lengths,
+                _ends(x),
+                self.limit_rows,
+                torque=self.torque,
             )
             if round_ == 0 and used.overshoot.max() > LARGEST_GAP:
-                Demand.of(self.path, self.allowance).require_positions("The path")
+                Samples.of(self.path, self.limits).require_positions("The path")
             speeds = np.sqrt(x)
             durations = 2.0 * lengths / np.maximum(speeds[:-1] + speeds[1:], 1e-30)
             total, stalled = durations.sum(), durations > 1e4
@@ -114,11 +120,11 @@ class _Solver:
             if fresh:
                 nodes, grid = grid.nodes, grid.cut(np.where(coarse, 3, 1))
                 guess = np.interp(grid.nodes, nodes, x)
-        raise _too_heavy(self.path, self.allowance, grid.nodes[np.argmax(broken)])
+        raise _too_heavy(self.path, self.limits, grid.nodes[np.argmax(broken)])
 
     def _speeds(self, intervals: Array, lengths: Array, stops: Array, guess: Array) -> tuple[Array, float]:
         """x at each node, and the drag."""
-        beside_stop, limits = 1.0 * (stops[:-1] | stops[1:]), self.limits[:3] * (1.0 - _RESERVE)
+        beside_stop, limits = 1.0 * (stops[:-1] | stops[1:]), self.limit_rows[:3] * (1.0 - _RESERVE)
         found = _each(
             constraints.bounds,
             self.robot,
@@ -164,47 +170,47 @@ def _each(function: Callable[..., Any], robot: Robot | None, *arrays: Array, **o
     return compiled(*arrays)
 
 
-def _require_holding(path: Trajectory, allowance: Allowance) -> None:
+def _require_holding(path: Trajectory, limits: MotionLimits) -> None:
     """The arm stands still before and after the motion."""
-    if allowance.robot and allowance.knows("effort"):
+    if limits.robot and limits.knows("effort"):
         for place, q in (0.0, path.coefficients[0, 0]), (1.0, _last_position(path)):
-            torque = allowance.robot.inverse_dynamics(q, 0.0 * q, 0.0 * q)
-            if (np.abs(torque) > allowance.effort).any():
-                raise _overload(allowance, place, q, torque, "to hold the arm still")
+            torque = limits.robot.inverse_dynamics(q, 0.0 * q, 0.0 * q)
+            if (np.abs(torque) > limits.effort).any():
+                raise _overload(limits, place, q, torque, "to hold the arm still")
 
 
 def _last_position(path: Trajectory) -> Array:
     return np.polynomial.polynomial.polyval(path.breaks[-1] - path.breaks[-2], path.coefficients[-1])
 
 
-def _too_heavy(path: Trajectory, allowance: Allowance, place: float) -> InfeasibleError:
+def _too_heavy(path: Trajectory, limits: MotionLimits, place: float) -> InfeasibleError:
     """A path along which the arm could creep is feasible, so name the worst place where it cannot."""
-    assert allowance.robot
-    demand = Demand.of(path, allowance)
-    torque = allowance.robot.inverse_dynamics(demand.q, 1e-12 * demand.velocity, 0.0 * demand.q)
-    shares = (np.abs(torque) / allowance.effort).max(axis=1)
+    assert limits.robot
+    samples = Samples.of(path, limits)
+    torque = limits.robot.inverse_dynamics(samples.q, 1e-12 * samples.velocity, 0.0 * samples.q)
+    shares = (np.abs(torque) / limits.effort).max(axis=1)
     # The stretch of overload nearest to where the timing broke down.
     heavy = shares >= min(1.0, shares.max())
     stretch = np.cumsum(~heavy)
-    nearest = np.where(heavy, np.abs(demand.t - place * path.duration), np.inf).argmin()
+    nearest = np.where(heavy, np.abs(samples.t - place * path.duration), np.inf).argmin()
     i = np.where(heavy & (stretch == stretch[nearest]), shares, 0.0).argmax()
     return _overload(
-        allowance,
-        demand.t[i] / path.duration,
-        demand.q[i],
+        limits,
+        samples.t[i] / path.duration,
+        samples.q[i],
         torque[i],
         "against gravity and dry friction alone",
     )
 
 
-def _overload(allowance: Allowance, place: float, q: Array, torque: Array, purpose: str) -> InfeasibleError:
-    j = int((np.abs(torque) / allowance.effort).argmax())
-    verdict = "more than" if abs(torque[j]) > allowance.effort[j] else "which leaves too little of"
+def _overload(limits: MotionLimits, place: float, q: Array, torque: Array, purpose: str) -> InfeasibleError:
+    j = int((np.abs(torque) / limits.effort).argmax())
+    verdict = "more than" if abs(torque[j]) > limits.effort[j] else "which leaves too little of"
     return InfeasibleError(
         f"No timing of this path is feasible. {place:.1%} of the way along, at q = {shown(q)}, joint "
-        f"{allowance.name(j)!r} needs {abs(torque[j]):.4g} {allowance.unit('effort', j)} {purpose}, "
-        f"{verdict} its limit of {allowance.effort[j]:.4g}.",
-        allowance.name(j),
+        f"{limits.name(j)!r} needs {abs(torque[j]):.4g} {limits.unit('effort', j)} {purpose}, "
+        f"{verdict} its limit of {limits.effort[j]:.4g}.",
+        limits.name(j),
         float(place),
         q,
     )

@@ -7,7 +7,7 @@ import numpy as np
 
 from armwright.errors import InputError
 from armwright.model.model import Drives
-from armwright.trajectory.limits import RATES, Allowance, InfeasibleError, shown
+from armwright.trajectory.limits import RATES, InfeasibleError, MotionLimits, shown
 from armwright.trajectory.polynomials import derivative, stretched, subdivide
 from armwright.trajectory.trajectory import LARGEST_GAP, REST, Trajectory
 from armwright.values import Array
@@ -19,10 +19,10 @@ _STEP = 1e-6  # of the largest: a larger change of velocity or acceleration betw
 
 
 @dataclass(frozen=True, eq=False)
-class Demand:
+class Samples:
     """Samples on both sides of every break, and of every reversal of a drive with dry friction."""
 
-    allowance: Allowance
+    limits: MotionLimits
     move: Trajectory
     t: Array
     q: Array
@@ -30,17 +30,17 @@ class Demand:
     acceleration: Array
 
     @staticmethod
-    def of(move: Trajectory, allowance: Allowance) -> "Demand":
+    def of(move: Trajectory, limits: MotionLimits) -> "Samples":
         t = _dense_times(move)
         state = move(t)
         columns = [t[:, None], state.q, np.where(np.abs(state.qd) > REST, state.qd, 0.0), state.qdd]
-        if allowance.robot and allowance.robot.model.drives.has("friction", "stiction", "load_friction"):
-            columns = _with_reversals(columns, allowance.robot.model.drives)
-        return Demand(allowance, move, columns[0][:, 0], *columns[1:])
+        if limits.robot and limits.robot.model.drives.has("friction", "stiction", "load_friction"):
+            columns = _with_reversals(columns, limits.robot.model.drives)
+        return Samples(limits, move, columns[0][:, 0], *columns[1:])
 
     @functools.cached_property
     def effort(self) -> Array:
-        robot = self.allowance.robot
+        robot = self.limits.robot
         return robot.inverse_dynamics(self.q, self.velocity, self.acceleration) if robot else 0.0 * self.q
 
     @functools.cached_property
@@ -60,7 +60,7 @@ class Demand:
 
     def share(self, quantity: str) -> Array:
         """Each joint's peak over its limit; 0 where that is unknown."""
-        limit = getattr(self.allowance, quantity)
+        limit = getattr(self.limits, quantity)
         known = np.isfinite(limit)
         if not known.any():
             return np.zeros_like(limit)
@@ -74,23 +74,23 @@ class Demand:
         """The error that names the largest share. `what` is its subject, such as "A move of 2 s"."""
         shares = np.array([self.share(quantity) for quantity in quantities])
         kind, j = map(int, np.unravel_index(shares.argmax(), shares.shape))
-        quantity, allowance = quantities[kind], self.allowance
+        quantity, limits = quantities[kind], self.limits
         peak, time = (values[j] for values in self.peak(quantity))
-        unit, limit = allowance.unit(quantity, j), getattr(allowance, quantity)[j]
+        unit, limit = limits.unit(quantity, j), getattr(limits, quantity)[j]
         q = self.move(time).q
         return InfeasibleError(
-            f"{what} needs {peak:.4g} {unit} of joint {allowance.name(j)!r}, whose {quantity} limit is "
+            f"{what} needs {peak:.4g} {unit} of joint {limits.name(j)!r}, whose {quantity} limit is "
             f"{limit:.4g}, {self._place(time):.1%} of the way along, at q = {shown(q)}. {advice}".strip(),
-            allowance.name(j),
+            limits.name(j),
             self._place(time),
             q,
         )
 
     def require_positions(self, what: str) -> None:
-        overshoot = self.allowance.overshoot(self.q)
+        overshoot = self.limits.overshoot(self.q)
         if overshoot.max() > 0:
             i = overshoot.argmax() // self.move.dof
-            (joint, words), place = self.allowance.past_limit(self.q[i]), self._place(self.t[i])
+            (joint, words), place = self.limits.past_limit(self.q[i]), self._place(self.t[i])
             raise InfeasibleError(
                 f"{what} has {words}, {place:.1%} of the way along.", joint, place, self.q[i]
             )
