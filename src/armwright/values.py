@@ -99,6 +99,17 @@ def as_whole(name: str, value: Any, least: int, most: int) -> int:
     return int(value)
 
 
+def set_fields(instance: object, values: Mapping[str, Any]) -> None:
+    """For a frozen dataclass that is still being made."""
+    for name, value in values.items():
+        object.__setattr__(instance, name, value)
+
+
+def check_fields(instance: object, **checks: Callable[[str, Any], Any]) -> None:
+    """Put fields of a frozen dataclass through checks such as `as_positive`, and keep what those return."""
+    set_fields(instance, {name: check(name, getattr(instance, name)) for name, check in checks.items()})
+
+
 def require_finite(name: str, array: Array, row: tuple[int, ...] = ()) -> None:
     """Raise for the first NaN or infinity in `array`, which is row `row` of the argument `name`."""
     finite = np.isfinite(array)

@@ -26,7 +26,7 @@ def test_missing_gains_make_computed_torque_critically_damped():
         aw.ComputedTorque(ARM, kp=64),
         aw.ComputedTorque(ARM, kd=16),
     ):
-        assert (law.kp.tolist(), law.kd.tolist()) == ([64, 64], [16, 16])
+        assert (law.gains["kp"].tolist(), law.gains["kd"].tolist()) == ([64, 64], [16, 16])
 
 
 def test_pid_sags_by_gravity_over_kp_without_compensation_or_integral():

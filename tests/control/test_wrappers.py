@@ -91,7 +91,7 @@ def test_wrappers_nest_and_speak_for_their_law():
     inner = aw.CartesianImpedance(PANDA, inertia=[5, 5, 5, 0.1, 0.1, 0.1], gravity=False)
     law = aw.Limiter(aw.MomentumObserver(inner))
     assert (law.sensed_frame, law.adds_gravity, law.traced) == (PANDA.tip, False, True)
-    assert law.gains["law.law.stiffness"] is inner.stiffness
+    assert law.gains["law.law.stiffness"] is inner.gains["stiffness"]
     run = aw.simulate(PANDA, law, MOVE, setup=aw.Setup(holds_gravity=True))
     assert set(run.signals) == {"reference", "external_torque"}
     assert run.peak_error.max() < 0.01

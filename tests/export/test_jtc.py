@@ -37,7 +37,7 @@ def test_a_pd_loop_with_the_files_effort_tracks(tmp_path, gravity):
 
     def stock(t, state, ref):
         ahead = [np.interp(t + 5e-4, times, column) for column in efforts.T]
-        return ahead + law.stiffness * (ref.q - state.q) + law.damping * (ref.qd - state.qd)
+        return ahead + law.gains["stiffness"] * (ref.q - state.q) + law.gains["damping"] * (ref.qd - state.qd)
 
     plant = ARM if gravity else ARM.with_gravity([0, 0, 0])
     run = aw.simulate(plant, stock, aw.read_trajectory(tmp_path / "pick.jazzy.yaml", ARM), 1.2)

@@ -1,13 +1,15 @@
 """Slotine and Li's adaptive control, with estimates that stay physical."""
 
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
 
-from armwright.control.cancelling import Cancelling
-from armwright.control.controller import Gains, Memory, State, gain
-from armwright.control.default_gains import sampled_masses
+from armwright.control.controller import Gains, Memory, Resolved, State, gain
+from armwright.control.default_gains import least_inertias, sampled_masses, stable_frequency
+from armwright.control.friction import drive_inertias, friction_compensator, no_compensation
 from armwright.control.link_estimates import as_factor, as_inertia, first_estimates, natural_step
+from armwright.control.saturation import limit_effort
+from armwright.control.tuned import Tuned
 from armwright.mechanics.dynamics import frictionless_torque, joint_friction, passive_torque
 from armwright.mechanics.joints import placements
 from armwright.mechanics.newton_euler import body_motions
@@ -18,17 +20,17 @@ from armwright.trace import Scalar, clip, less, maximum, where
 from armwright.trace.derivatives import vjp
 from armwright.trajectory import Reference
 from armwright.trajectory.trajectory import REST
-from armwright.values import Array, as_finite, as_positive
+from armwright.values import Array, as_finite, as_positive, check_fields
 
 _G = 9.81  # m/s^2: the acceleration at which `adaptation` is stated, whatever the gravity
 _HEADROOM = 4.0  # a link's step shrinks once its ∫ a² dm is this many times its weight's
-_TRUSTED = 1.0  # rad/s: a velocity error beyond this comes from a step or from chatter, and misleads
+_TRUSTED_ERROR = 1.0  # rad/s: a velocity error beyond this comes from a step or from chatter, and misleads
 _USUAL_MOTION = np.array([[10.0], [1.0], [1.0]])  # of what each drive term multiplies: qdd, qd, sign(qd)
 _DRIVE_GROWTH = np.array([[5.0], [30.0], [30.0]])  # the most each may gain, over the joint's least inertia
 
 
 @dataclass(frozen=True, eq=False)
-class Adaptive(Cancelling):
+class Adaptive(Tuned):
     """tau = M (qdd_r + kd s) + C qd_r + g, of an estimated model that moves along Yᵀ s.
 
     Here qd_r = qd_ref + slope e and s = qd_r - qd. Each link's inertia is estimated, and each joint's rotor
@@ -40,17 +42,21 @@ class Adaptive(Cancelling):
     kd: Gains = gain(1)  # 1/s
     adaptation: Gains = gain(1)  # 1/s^2: the squared frequency at which a link's weight is learnt
     max_payload: float | None = None  # kg that a link's estimate may gain; the arm's moving mass if None
-    links: Array = field(init=False, repr=False)  # see `first_estimates`
-    least_inertia: Array = field(init=False, repr=False)  # that each joint shows with the others free
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        model, masses = self.robot.model, sampled_masses(self.robot)
-        payload = sum(body.inertia.mass for body in model.bodies)
         if self.max_payload is not None:
-            payload = vars(self)["max_payload"] = as_positive("max_payload", self.max_payload)
-        least = 1 / np.linalg.inv(masses).diagonal(axis1=1, axis2=2).max(axis=0)
-        vars(self).update(links=first_estimates(model, payload), least_inertia=least)
+            check_fields(self, max_payload=as_positive)
+        super().__post_init__()
+
+    @property
+    def links(self) -> Array:
+        """Links × 3 × 10: the first estimate of each link's Cholesky factor, then its two bounds."""
+        return self.resolved.constants["links"]
+
+    @property
+    def least_inertia(self) -> Array:
+        """The least that each joint shows, with the others free."""
+        return self.resolved.constants["least_inertia"]
 
     def initial_memory(self, state: State) -> Memory:
         return {"links": self.links[:, 0], "drives": self._own_drives()}
@@ -68,16 +74,20 @@ class Adaptive(Cancelling):
         return np.reshape(rows, (*links.shape[:-2], -1))
 
     def step(self, memory: Memory, state: State, ref: Reference, dt: Scalar) -> tuple[Array, Memory]:
-        model, (q, qd) = self.robot.model, (state.q, state.qd)
-        qd_r, qdd_r = ref.qd + self.slope * (ref.q - q), ref.qdd + self.slope * (ref.qd - qd)
+        model, gains, (q, qd) = self.robot.model, self.gains, (state.q, state.qd)
+        slope = gains["slope"]
+        qd_r, qdd_r = ref.qd + slope * (ref.q - q), ref.qdd + slope * (ref.qd - qd)
         s, moving = qd_r - qd, where(less(abs(ref.qd), REST), 0.0, ref.qd)
         inertias, drives = np.array([as_inertia(x).parameters for x in memory["links"]]), memory["drives"]
         believed = self._believed(inertias, drives)
-        load = passive_torque(believed, q, qd, qd_r, qdd_r + self.kd * s)
-        modelled = self._friction_law(state, ref, dt, ref.q - q, self.slope)
-        # What is learnt acts at the reference's velocity, so it cannot chatter at rest.
-        learnt = joint_friction(believed, moving) - joint_friction(model, moving) if self.friction else 0.0
-        tau, saturated = self._within_effort(believed, q, load, lambda load: modelled(load) + learnt)
+        load = passive_torque(believed, q, qd, qd_r, qdd_r + gains["kd"] * s)
+        modelled, learnt = no_compensation, np.zeros(model.dof)
+        if self.friction:
+            inertia = self.resolved.constants["drive_inertia"]
+            modelled = friction_compensator(model, inertia, state, ref, dt, ref.q - q, slope)
+            # What is learnt acts at the reference's velocity, so it cannot chatter at rest.
+            learnt = joint_friction(believed, moving) - joint_friction(model, moving)
+        tau, saturated = limit_effort(model, q, load, lambda load: modelled(load) + learnt, believed)
 
         def drive_torque(drives: Array) -> Array:
             """On the reference, as noise in both factors of Yᵀ s would make the estimates drift."""
@@ -89,9 +99,9 @@ class Adaptive(Cancelling):
             lambda x: passive_torque(self._believed(x, drives), q, qd, qd_r, qdd_r), [inertias], s
         )
         (by_drive,) = vjp(drive_torque, [drives], s)
-        unrest = np.sum((ref.qd - qd) ** 2) / _TRUSTED**2
-        size = where(saturated, 0.0, dt * self.adaptation[0] / (1.0 + unrest))
-        return self._sent(tau, q), {
+        mistrust = np.sum((ref.qd - qd) ** 2) / _TRUSTED_ERROR**2
+        size = where(saturated, 0.0, dt * gains["adaptation"][0] / (1.0 + mistrust))
+        return self._to_send(tau, q), {
             "links": self._learn_links(memory["links"], by_link, size, state, qdd_r),
             "drives": self._learn_drives(drives, by_drive, size, ref),
         }
@@ -119,6 +129,14 @@ class Adaptive(Cancelling):
         model = self.robot.model.with_inertias(dict(enumerate(map(Inertia.from_parameters, inertias))))
         return replace(model, drives=replace(model.drives, **dict(zip(DRIVE_UNITS, drives, strict=True))))
 
-    def _complete_gains(self, **given: Array) -> dict[str, Gains]:
-        frequency = self._frequency(2.0) / 2
-        return {"slope": frequency, "kd": frequency, "adaptation": given.get("kd", frequency) ** 2}
+    def _resolve(self, given: dict[str, Array]) -> Resolved:
+        model, masses = self.robot.model, sampled_masses(self.robot)
+        payload = self.max_payload or sum(body.inertia.mass for body in model.bodies)
+        total, lowered = stable_frequency(2 * self.bandwidth, self.period)  # slope + kd acts on the velocity
+        gains = {"slope": total / 2, "kd": total / 2, "adaptation": given.get("kd", total / 2) ** 2}
+        constants = {
+            "links": first_estimates(model, payload),
+            "least_inertia": least_inertias(np.linalg.inv(masses)),
+            "drive_inertia": drive_inertias(self.robot, compensated=self.friction),
+        }
+        return Resolved(gains, constants, lowered)

@@ -1,13 +1,15 @@
 """Impedance control of a frame, with a posture in the null space."""
 
 import functools
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from armwright.control.cancelling import Cancelling, settling_rate
-from armwright.control.controller import Gains, Memory, State, gain
-from armwright.control.default_gains import sampled_masses
+from armwright.control.controller import Gains, Memory, Resolved, State, gain
+from armwright.control.default_gains import critically_damped, sampled_masses, stable_frequency
+from armwright.control.friction import drive_inertias, friction_compensator, no_compensation, settling_rate
+from armwright.control.saturation import limit_effort
+from armwright.control.tuned import Tuned
 from armwright.errors import InputError
 from armwright.mechanics import kinematics
 from armwright.mechanics.dexterity import moving_coordinates, task_rows
@@ -27,11 +29,11 @@ _REFINEMENTS = 5
 _ROUNDING = 1e-6  # keeps the pivots positive, in single precision too
 _DAMPER_PERIODS = 3.0  # a damper takes at most 2/3 of a direction's speed in one period
 _HELD = np.repeat([1.0, 4.0], 3)  # a frame is this much heavier to turn while its position is held
-_STIFFEST = 0.05  # (rad a period)², of the default spring on the lightest direction
+_MAX_OMEGA_DT_SQUARED = 0.05  # of the default spring on the lightest direction
 
 
 @dataclass(frozen=True, eq=False)
-class CartesianImpedance(Cancelling):
+class CartesianImpedance(Tuned):
     """A spring and a damper from a frame to its reference: Λ e'' + damping e' + stiffness e = -wrench.
 
     Λ is the arm's own inertia at the frame, unless `inertia` is given, which takes a measured wrench. These
@@ -43,107 +45,110 @@ class CartesianImpedance(Cancelling):
     _: KW_ONLY
     stiffness: Gains = gain(6)  # N/m, N m/rad
     damping: Gains = gain(6)  # N s/m, N m s/rad
-    inertia: Gains = gain(6, optional=True)  # kg, kg m^2
+    inertia: Gains = gain(6, optional=True, positive=True)  # kg, kg m^2
     posture_kp: Gains = gain()  # 1/s^2
     posture_kd: Gains = gain()  # 1/s
     task: str = "pose"
     axes: Axes = "world"  # "local": the frame's, at its reference
-    usual_inertia: Array = field(init=False, repr=False)  # the arm's own at the frame, over its workspace
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._require_positive("inertia")
-        kinematics.check_axes(self.axes)
-        task_rows(self.task)
-        if "usual_inertia" not in vars(self):
-            self._measure_frame()
+    @property
+    def usual_inertia(self) -> Array:
+        """The arm's own at the frame, over its workspace."""
+        return self.resolved.constants["usual_inertia"]
 
     @property
     def sensed_frame(self) -> str | None:
-        return self.frame if "inertia" in self.gains else None
+        return self.value_of("frame") if "inertia" in self.gains else None
 
     def step(self, memory: Memory, state: State, ref: Reference, dt: Scalar) -> tuple[Array, Memory]:
         model, rows, (q, qd) = self.robot.model, task_rows(self.task), (state.q, state.qd)
-        actual, wanted = (kinematics.frame_pose(model, x, self.frame) for x in (q, ref.q))
+        frame, gains = self.value_of("frame"), self.gains
+        stiffness, damping = gains["stiffness"][rows], gains["damping"][rows]
+        posture_kp, posture_kd = gains["posture_kp"], gains["posture_kd"]
+        actual, wanted = (kinematics.frame_pose(model, x, frame) for x in (q, ref.q))
         R_axes_world = kinematics.to_axes(wanted, self.axes)
 
         def in_task(pair: Array) -> Array:
             return kinematics.rotate_pair(R_axes_world, pair)[rows]
 
-        J = in_task(kinematics.jacobian(model, q, self.frame))
+        J = in_task(kinematics.jacobian(model, q, frame))
         mass = factorise_mass(model, q)
         mobility = np.array([mass.solve(row) for row in J])  # J M⁻¹
         upper = np.triu(mobility @ J.T)
         inverse_inertia = upper + np.triu(upper, 1).T
 
         turn = rotation_log(wanted.rotation @ actual.rotation.T)
-        spring = self.stiffness[rows] * in_task(
-            np.concatenate([wanted.translation - actual.translation, turn])
-        )
-        rate = in_task(kinematics.velocity(model, ref.q, ref.qd, self.frame)) - J @ qd
+        spring = stiffness * in_task(np.concatenate([wanted.translation - actual.translation, turn]))
+        rate = in_task(kinematics.velocity(model, ref.q, ref.qd, frame)) - J @ qd
 
-        qdd = ref.qdd + self.posture_kd * (ref.qd - qd) + self.posture_kp * (ref.q - q)
-        lacking = in_task(
-            kinematics.acceleration(model, ref.q, ref.qd, ref.qdd, self.frame)
-            - kinematics.acceleration(model, q, qd, qdd, self.frame)
+        qdd = ref.qdd + posture_kd * (ref.qd - qd) + posture_kp * (ref.q - q)
+        shortfall = in_task(  # of the frame's acceleration, under the posture's qdd alone
+            kinematics.acceleration(model, ref.q, ref.qd, ref.qdd, frame)
+            - kinematics.acceleration(model, q, qd, qdd, frame)
         )
         usual, external = self.usual_inertia[rows], np.zeros(model.dof)
         sensing = self.sensed_frame is not None
         wrench = in_task(state.wrench) if sensing and state.wrench is not None else np.zeros(len(rows))
         if not sensing:
-            force = spring + _sampled_damper(self.damping[rows], inverse_inertia, rate, dt)
-            force = force + _force_for(lacking, inverse_inertia, _SINGULAR / usual)
+            force = spring + _sampled_damper(damping, inverse_inertia, rate, dt)
+            force = force + _force_for(shortfall, inverse_inertia, _SINGULAR / usual)
         else:
-            inertia = self.inertia[rows]
-            damper = _sampled_damper(self.damping[rows], np.diag(1.0 / inertia), rate, dt)
-            lacking = lacking + (spring + damper + wrench) / inertia
+            inertia = gains["inertia"][rows]
+            damper = _sampled_damper(damping, np.diag(1.0 / inertia), rate, dt)
+            shortfall = shortfall + (spring + damper + wrench) / inertia
             # In proportion to 1 / inertia, so that an arm with few joints acts as that body on a guide.
             share = functools.reduce(minimum, inertia / usual)
-            force = _force_for(lacking, inverse_inertia, _SINGULAR * share / inertia)
+            force = _force_for(shortfall, inverse_inertia, _SINGULAR * share / inertia)
             external = wrench @ J
 
         def in_joints(motion: Array) -> Array:
             return _force_for(motion, inverse_inertia, _SINGULAR / usual) @ mobility
 
-        # The gap that friction compensation helps to close must vanish where the frame should rest, or it
-        # would add to the stiffness. Only a sensor tells where that is: without one, damping is left.
-        slope = settling_rate(self.posture_kp, self.posture_kd)
+        # The error that friction compensation helps to close must vanish where the frame should rest, or it
+        # would add to the stiffness. Only a sensor tells where that is: without one, damping is left. The
+        # net force is turned into a distance by ω max(damping, (stiffness + Λ ω²) / 2 ω), with ω = bandwidth.
+        slope = settling_rate(posture_kp, posture_kd)
         posture = ref.q - q - in_joints(J @ (ref.q - q))
-        drag = maximum(
-            self.damping[rows], (self.stiffness[rows] + usual * self.bandwidth**2) / (2 * self.bandwidth)
-        )
-        gap = posture + in_joints((spring + wrench) / (drag * self.bandwidth))
-        if sensing:
-            decay = functools.reduce(minimum, self.damping[rows] / self.inertia[rows], self.posture_kd)
-            friction = self._friction_law(state, ref, dt, gap, slope, decay)
-        else:
-            friction = self._friction_law(state, ref, dt, gap, slope, viscous_gap=posture)
+        drag = maximum(damping, (stiffness + usual * self.bandwidth**2) / (2 * self.bandwidth))
+        error = posture + in_joints((spring + wrench) / (drag * self.bandwidth))
+        friction = no_compensation
+        if self.friction:
+            tracking = model, self.resolved.constants["drive_inertia"], state, ref, dt, error, slope
+            if sensing:
+                decay = functools.reduce(minimum, damping / gains["inertia"][rows], posture_kd)
+                friction = friction_compensator(*tracking, damping_rate=decay)
+            else:
+                friction = friction_compensator(*tracking, viscous_error=posture)
 
         load = frictionless_torque(model, q, qd, qdd + force @ mobility) - external
-        tau, _ = self._within_effort(model, q, load, friction)
-        return self._sent(tau, q), memory
+        tau, _ = limit_effort(model, q, load, friction)
+        return self._to_send(tau, q), memory
 
-    def _measure_frame(self) -> Array:
-        """Settles the frame and its usual inertia, and gives its least inertia."""
+    def _resolve(self, given: dict[str, Array]) -> Resolved:
+        kinematics.check_axes(self.axes)
+        task_rows(self.task)
         frame = self.robot.model.frame_name(self.frame)
-        if not moving_coordinates(self.robot.model, frame):
+        if not (moving := moving_coordinates(self.robot.model, frame)):
             raise InputError(f"No joint moves the frame {frame!r}, so it cannot be controlled.")
         usual, least = _frame_inertias(self.robot, frame)
-        vars(self).update(frame=frame, usual_inertia=usual)
-        return least
+        frequency, too_fast = stable_frequency(self.bandwidth, self.period)
 
-    def _complete_gains(self, **given: Array) -> dict[str, Gains]:
-        least, frequency = self._measure_frame(), self._frequency()
-        inertia = given.get("inertia", self.usual_inertia * _HELD)
-        wanted, stiffest = inertia * frequency**2, given.get("inertia", least) * _STIFFEST / self.period**2
+        # Critically damped at that frequency: stiffness = inertia ω², and damping = 2 √(stiffness inertia).
+        inertia = given.get("inertia", usual * _HELD)
+        wanted = inertia * frequency**2
+        stiffest = given.get("inertia", least) * _MAX_OMEGA_DT_SQUARED / self.period**2
         stiffness = given.get("stiffness", np.minimum(wanted, stiffest))
-        if "stiffness" not in given and (stiffness < wanted).any() and not self.lowered:
-            self._note_lowered(
-                np.isin(range(self.robot.dof), moving_coordinates(self.robot.model, self.frame))
-            )
-        kp = given.get("posture_kp", (given["posture_kd"] / 2 if "posture_kd" in given else frequency) ** 2)
-        damping = 2 * np.sqrt(stiffness * inertia)
-        return {"stiffness": stiffness, "damping": damping, "posture_kp": kp, "posture_kd": 2 * kp**0.5}
+        too_stiff = "stiffness" not in given and (stiffness < wanted).any()
+        posture = given.get("posture_kp"), given.get("posture_kd")
+        kp, kd, _ = critically_damped(self.bandwidth, self.period, *posture)
+
+        gains = {"stiffness": stiffness, "damping": 2 * np.sqrt(stiffness * inertia)}
+        drives = drive_inertias(self.robot, compensated=self.friction)
+        return Resolved(
+            {"frame": frame, **gains, "posture_kp": kp, "posture_kd": kd},
+            {"usual_inertia": usual, "drive_inertia": drives},
+            too_fast | (too_stiff & np.isin(range(self.robot.dof), moving)),
+        )
 
 
 def _force_for(acceleration: Array, inverse_inertia: Array, floor: Array) -> Array:

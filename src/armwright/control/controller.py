@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
@@ -20,9 +21,11 @@ from armwright.robot.robot import Robot, require_robot
 from armwright.trace import Scalar, is_tracing
 from armwright.trace.trees import Structure, flatten
 from armwright.trajectory import Reference
-from armwright.values import Array, as_finite, batch_axes, common_batch
+from armwright.values import Array, as_finite, batch_axes, common_batch, set_fields
 
-Gains: TypeAlias = Any  # given as a scalar or an array whose last axis is the joints; kept as such an array
+_Values: TypeAlias = float | np.number[Any] | Array
+# One value or one a joint, perhaps after batch axes; or None, for the controller to choose.
+Gains: TypeAlias = _Values | Sequence[_Values | Sequence[_Values | Sequence[_Values]]] | None
 Memory: TypeAlias = Any  # None, or a tree of arrays of fixed shape
 
 
@@ -35,30 +38,53 @@ class State:
     wrench: Array | None = None  # on the controller's `sensed_frame`, at its origin and in world axes
 
 
-def gain(size: int | None = None, *, default: ArrayLike | None = None, optional: bool = False) -> Gains:
+@dataclass(frozen=True)
+class GainSpec:
+    """How a gain was declared."""
+
+    size: int | None  # None for one value a joint
+    optional: bool
+    positive: bool
+
+
+def gain(
+    size: int | None = None,
+    *,
+    default: ArrayLike | None = None,
+    optional: bool = False,
+    positive: bool = False,
+) -> Any:
     """Declares a gain: a field with a value for each joint, or `size` values, which may carry batch axes.
 
-    An `optional` one that is left out stays None, and is not among the controller's `gains`.
+    An `optional` one that is left out stays None, and is not among the controller's `gains`. No gain may be
+    negative, and a `positive` one may not be 0 either, in Python or in exported code.
     """
     value = default if default is None or np.isscalar(default) else tuple(np.ravel(default))
-    return dataclasses.field(default=value, metadata={"gain": size, "optional": optional})
+    return dataclasses.field(default=value, metadata={"gain": GainSpec(size, optional, positive)})
+
+
+@dataclass(frozen=True, eq=False)
+class Resolved:
+    """All that a controller worked out from its fields."""
+
+    defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # for fields that were left out
+    constants: Mapping[str, Array] = dataclasses.field(default_factory=dict)  # of the robot, for `step`
+    lowered: Array | bool = False  # by joint: whether the period lowered a default gain
 
 
 @dataclass(frozen=True, eq=False)
 class Controller(ABC):
     """`robot` is the model that the controller believes, which need not be the plant.
 
+    Its fields hold what it was given, so a gain that was left out is None; `gains` has those in effect.
     Attributes that hold floats or arrays are inputs of the compiled code, so changing them never recompiles.
     """
 
     robot: Robot
+    resolved: Resolved = dataclasses.field(default=Resolved(), init=False, repr=False, compare=False)
 
     def __new__(cls, *args: Any, **keywords: Any) -> Self:
-        for name, value in _class_attributes(cls).items():
-            if isinstance(value, dataclasses.Field):
-                raise InputError(
-                    f"{cls.__name__} declares {name}, so it needs @dataclass(frozen=True) above its class."
-                )
+        _require_decorator(cls)
         return super().__new__(cls)
 
     def __init_subclass__(cls) -> None:
@@ -70,17 +96,19 @@ class Controller(ABC):
         require_robot("A controller", self.robot)
         if self.robot.dof == 0:
             raise InputError(f"{self.robot.name!r} has no free joints to control.")
-        declared = {f.name: f.metadata for f in dataclasses.fields(self) if "gain" in f.metadata}
+        specs = gain_specs(type(self))
+        given = self._checked({name: getattr(self, name) for name in specs})
+        common_batch({name: value.shape[:-1] for name, value in given.items()})
+        set_fields(self, given)
 
-        def checked(values: Mapping[str, Gains]) -> dict[str, Array]:
-            present = (name for name in declared if values.get(name) is not None)
-            return {name: self._checked(name, values[name], declared[name]["gain"]) for name in present}
-
-        gains = checked(vars(self))
-        common_batch({name: value.shape[:-1] for name, value in gains.items()})
-        if any(name not in gains and not kind["optional"] for name, kind in declared.items()):
-            gains = checked({**self._complete_gains(**gains), **gains})
-        vars(self).update(gains, _unused=tuple(name for name in declared if name not in gains))
+        found = self._resolve(given)
+        defaults = {name: x for name, x in found.defaults.items() if getattr(self, name) is None}
+        gains = self._checked({name: defaults.pop(name, None) for name in specs})
+        if missing := [name for name, x in specs.items() if not (x.optional or name in given | gains)]:
+            raise InputError(f"{type(self).__name__} needs all of its gains. Give {', '.join(missing)}.")
+        dof = self.robot.dof  # a joint counts if it was lowered in any run of a batch, and a default is used
+        lowered = np.reshape(found.lowered & np.full(dof, bool(gains)), (-1, dof)).max(axis=0, initial=False)
+        set_fields(self, {"resolved": Resolved(defaults | gains, found.constants, lowered)})
 
     @abstractmethod
     def step(self, memory: Memory, state: State, ref: Reference, dt: Scalar) -> tuple[Array, Memory]:
@@ -94,7 +122,7 @@ class Controller(ABC):
         if is_ours(kind):
             result = self.step(memory, state, ref, dt)
         else:
-            result = call_method(kind.step, self, memory, state, ref, dt)
+            result = call_method(kind.step, self._completed(), memory, state, ref, dt)
         return checked_result(kind.__name__, result, memory, self.robot.dof)
 
     def initial_memory(self, state: State) -> Memory:
@@ -113,7 +141,7 @@ class Controller(ABC):
     @property
     def lowered(self) -> tuple[str, ...]:
         """The joints whose default gains are below what `bandwidth` asks for, to be stable at `period`."""
-        return vars(self).get("_lowered", ())
+        return tuple(itertools.compress(self.robot.joint_names, np.ravel(self.resolved.lowered)))
 
     @property
     def sensed_frame(self) -> str | None:
@@ -127,28 +155,41 @@ class Controller(ABC):
 
     @property
     def gains(self) -> dict[str, Array]:
-        """By name. Those of a controller that a field holds are named `field.gain`."""
-        found: dict[str, Any] = {}
-        for name, is_gain in _fields(type(self)):
-            value = getattr(self, name, None)
-            if is_gain and name not in vars(self).get("_unused", ()):
+        """Those in effect, by name. Those of a controller that a field holds are named `field.gain`."""
+        found, specs = {}, gain_specs(type(self))
+        for name in self.__dataclass_fields__:
+            value = self.value_of(name)
+            if name in specs and (value is not None or name in self.resolved.defaults):
                 found[name] = value
             elif isinstance(value, Controller):
                 found |= {f"{name}.{path}": inner for path, inner in value.gains.items()}
         return found
 
+    def value_of(self, name: str) -> Any:
+        """What an option or a gain was given as or, if it was left out, what the controller chose for it."""
+        value = getattr(self, name, None)
+        return self.resolved.defaults.get(name) if value is None else value
+
     def with_raw_gains(self, gains: Mapping[str, Any]) -> Self:
         """A copy that holds these very values, which may be traced, with no checks or defaults."""
-        other = object.__new__(type(self))
-        vars(other).update(vars(self))
+        own: dict[str, Any] = {}
+        inner: dict[str, dict[str, Any]] = {}
         for path, value in gains.items():
-            name, _, inner = path.partition(".")
-            vars(other)[name] = getattr(other, name).with_raw_gains({inner: value}) if inner else value
-        return other
+            name, _, rest = path.partition(".")
+            if rest:
+                inner.setdefault(name, {})[rest] = value
+            else:
+                own[name] = value
+        return self._with(own | {name: self.value_of(name).with_raw_gains(x) for name, x in inner.items()})
+
+    def with_limits(self, **limits: Any) -> Self:
+        """A copy with the same gains, in which every robot has these limits, as in `Robot.with_limits`."""
+        inner = {name: law.with_limits(**limits) for name, law in inner_laws(self).items()}
+        return self._with(inner | {"robot": self.robot.with_limits(**limits)})
 
     def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
         """Every attribute, field or not. A user's code is compiled anew if anything else it reads changes."""
-        held = {name: value for name, value in sorted(vars(self).items()) if name != "_lowered"}
+        held = dict(sorted(vars(self).items()))
         surroundings = None
         if not is_ours(type(self)) and not is_tracing():
             fixed = list(_static_values(flatten(held)[1]))
@@ -158,42 +199,64 @@ class Controller(ABC):
     @staticmethod
     def tree_unflatten(static: tuple[Any, ...], children: tuple[Any, ...]) -> Controller:
         law = object.__new__(static[0])
-        vars(law).update(zip(static[1], children, strict=True))
+        set_fields(law, dict(zip(static[1], children, strict=True)))
         return law
 
-    def _complete_gains(self, **given: Array) -> Mapping[str, Gains]:
-        """The gains that were left out, from those that were given."""
-        missing = ", ".join(name for name in self.gains if name not in given)
-        raise InputError(f"{type(self).__name__} needs all of its gains. Give {missing}.")
+    def _resolve(self, given: dict[str, Array]) -> Resolved:
+        """What follows from the options and the gains that were `given`. Defaults for those are ignored."""
+        return Resolved()
 
-    def _note_lowered(self, joints: Array | bool) -> None:
-        """`joints` holds a flag for each, perhaps with batch axes."""
-        flags = (joints | np.zeros((1, self.robot.dof), dtype=bool)).reshape(-1, self.robot.dof).any(axis=0)
-        vars(self)["_lowered"] = tuple(itertools.compress(self.robot.joint_names, np.ravel(flags)))
+    def _checked(self, gains: Mapping[str, Gains]) -> dict[str, Array]:
+        specs, dof = gain_specs(type(self)), self.robot.dof
+        return {name: _as_gain(name, x, specs[name], dof) for name, x in gains.items() if x is not None}
 
-    def _checked(self, name: str, value: Gains, size: int | None) -> Array:
-        array, size = as_finite(name, value), self.robot.dof if size is None else size
-        if array.shape[-1:] in ((), (1,)):
-            array = np.broadcast_to(array, (*array.shape[:-1], size))
-        batch_axes(name, array, (size,))
-        if (array < 0).any():
-            raise InputError(f"{name} must not be negative, but holds {array.min():g}.")
-        return array
+    def _with(self, values: Mapping[str, Any]) -> Self:
+        """A copy that was given these values, unchecked. A gain that is set to None stays among `gains`."""
+        defaults = {name: x for name, x in self.resolved.defaults.items() if name not in values}
+        defaults |= {name: None for name, x in values.items() if x is None}
+        resolved = Resolved(defaults, self.resolved.constants, self.resolved.lowered)
+        other = copy.copy(self)
+        set_fields(other, {**values, "resolved": resolved})
+        return other
+
+    def _completed(self) -> Self:
+        """As a user's traced method sees it: in a subclass of PID, `self.kp` is the gain in effect."""
+        return self._with(self.resolved.defaults) if self.resolved.defaults and self.traced else self
 
 
 @functools.lru_cache(maxsize=256)
-def _fields(kind: Any) -> tuple[tuple[str, bool], ...]:
-    """Each field's name, and whether it is a gain."""
-    return tuple((field.name, "gain" in field.metadata) for field in dataclasses.fields(kind))
-
-
-def gain_names(kind: type[Controller]) -> list[str]:
+def gain_specs(kind: Any) -> Mapping[str, GainSpec]:
     """The gains that a class declares."""
-    return [name for name, is_gain in _fields(kind) if is_gain]
+    return {x.name: x.metadata["gain"] for x in dataclasses.fields(kind) if "gain" in x.metadata}
 
 
-def _class_attributes(kind: type) -> dict[str, Any]:
-    return {name: value for base in reversed(kind.__mro__) for name, value in vars(base).items()}
+def inner_laws(law: Controller) -> dict[str, Controller]:
+    """The controllers that `law` holds, by attribute."""
+    held = {**vars(law), **law.resolved.defaults}
+    return {name: value for name, value in held.items() if isinstance(value, Controller)}
+
+
+def _as_gain(name: str, value: Gains, spec: GainSpec, dof: int) -> Array:
+    if isinstance(value, np.ndarray) and value.strides[-1:] == (0,):
+        value = value[..., :1]  # one value that was broadcast, as below, suits any robot
+    array, size = as_finite(name, value), dof if spec.size is None else spec.size
+    if array.shape[-1:] in ((), (1,)):
+        array = np.broadcast_to(array, (*array.shape[:-1], size))
+    batch_axes(name, array, (size,))
+    if (array < 0).any():
+        raise InputError(f"{name} must not be negative, but holds {array.min():g}.")
+    if spec.positive and not array.all():
+        raise InputError(f"{name} must be above 0.")
+    return array
+
+
+@functools.lru_cache(maxsize=256)
+def _require_decorator(kind: Any) -> None:
+    attributes = {name: value for base in reversed(kind.__mro__) for name, value in vars(base).items()}
+    if declared := [name for name, value in attributes.items() if isinstance(value, dataclasses.Field)]:
+        raise InputError(
+            f"{kind.__name__} declares {declared[0]}, so it needs @dataclass(frozen=True) above its class."
+        )
 
 
 def _static_values(structure: Structure) -> Iterator[Any]:
@@ -205,7 +268,7 @@ def _static_values(structure: Structure) -> Iterator[Any]:
 
 def _as_user_code(method: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(method)
-    def run(law: Controller, *arguments: Any) -> Any:
-        return call_method(method, law, *arguments)
+    def run(self: Controller, *arguments: Any) -> Any:
+        return call_method(method, self._completed(), *arguments)
 
     return run

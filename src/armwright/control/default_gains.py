@@ -1,4 +1,4 @@
-"""PID gains from a bandwidth and the arm's own inertia, damping and friction."""
+"""Default gains, from a bandwidth, a control period, and the arm's own inertia, damping and friction."""
 
 import numpy as np
 
@@ -9,9 +9,25 @@ from armwright.values import Array
 
 BANDWIDTH = 15.0  # rad/s; computed torque then has kp = 225 and kd = 30
 PERIOD = 1e-3  # s
+MAX_OMEGA_DT = 0.2  # rad a period; a critically damped loop this fast still bears a period of delay
 _GAIN_MARGIN = 2.5  # how many times longer the control period can be before the loop is unstable
-_DEAD_BAND = {False: 5e-3, True: 1e-3}  # rad, m: the error at which kp alone overcomes dry friction
-_NOTABLY = 0.9  # a gain counts as lowered below this share of what the bandwidth asks for
+_DEAD_BAND = 5e-3, 1e-3  # rad, m: the error at which kp alone overcomes dry friction
+_LOWERED_BELOW = 0.9  # a gain counts as lowered below this share of what the bandwidth asks for
+
+
+def stable_frequency(wanted: float, period: float) -> tuple[float, bool]:
+    """As much of a frequency, in rad/s, as the period allows; and whether that is less than was wanted."""
+    return min(wanted, MAX_OMEGA_DT / period), wanted > MAX_OMEGA_DT / period
+
+
+def critically_damped(
+    bandwidth: float, period: float, kp: Array | None, kd: Array | None
+) -> tuple[Array, Array, bool]:
+    """kp = ω² and kd = 2 ω where they are None, and whether the period lowered ω from `bandwidth`."""
+    if kp is not None:
+        return kp, 2 * kp**0.5 if kd is None else kd, False
+    frequency, lowered = stable_frequency(bandwidth, period) if kd is None else (kd / 2, False)
+    return np.square(frequency), np.multiply(2, frequency), lowered
 
 
 def pid_gains(
@@ -27,24 +43,26 @@ def pid_gains(
 
     Each joint is taken as I e'' + (kd + D) e' + kp e = 0, with its mean inertia I and its damping D.
     """
+    lowered = np.zeros(robot.dof, dtype=bool)
+    if kp is not None and ki is not None and kd is not None:  # which an arm with a singular M can be given
+        return {"kp": kp, "ki": ki, "kd": kd}, lowered
     masses = sampled_masses(robot)
     inertia, damping = masses.diagonal(axis1=1, axis2=2).mean(axis=0), robot.model.drives.damping
-    lowered = np.zeros(robot.dof, dtype=bool)
 
     # kd = 2 I w and kp = I w² + D w put the poles at -w and -w - D/I. Dry friction asks for more stiffness,
     # and so does a light joint that heavy ones shake: it counts its whole row of M in place of I.
     coupled = np.linalg.norm(masses, axis=2).mean(axis=0)
-    dead_band = np.where(robot.model.prismatic, _DEAD_BAND[True], _DEAD_BAND[False])
+    dead_band = robot.model.by_kind(*_DEAD_BAND)
     stiffness = coupled * bandwidth**2 + damping * bandwidth + robot.model.drives.friction / dead_band
     if kd is None:
         critical = 2 * np.sqrt((stiffness if kp is None else kp) * inertia) - damping
         wanted = np.maximum(critical, 2 * inertia * bandwidth if kp is None else 0.0)
         kd = _stable_when_sampled(wanted, masses + np.diag(damping * period / 2), period * _GAIN_MARGIN)
-        lowered = kd < _NOTABLY * np.minimum(wanted, 2 * inertia * bandwidth)
+        lowered = kd < _LOWERED_BELOW * np.minimum(wanted, 2 * inertia * bandwidth)
     total = kd + damping
     if kp is None:  # a damping ratio of at least 0.5, which the hold's delay of half a period leaves intact
         kp = np.minimum(stiffness, np.minimum(total**2 / inertia, 0.2 * total / (period + lag)))
-        lowered = lowered | (kp < _NOTABLY * inertia * bandwidth**2)
+        lowered = lowered | (kp < _LOWERED_BELOW * inertia * bandwidth**2)
     if ki is None:  # its pole is at a tenth of the joint's own frequency, or lower if that is underdamped
         ki = 0.2 * kp * np.minimum(kp / np.where(total > 0, total, np.inf), total / (4 * inertia))
     return {"kp": kp, "ki": ki, "kd": kd}, lowered
@@ -59,13 +77,25 @@ def sampled_masses(robot: Robot) -> Array:
     return masses
 
 
+def least_inertias(inverse_masses: Array) -> Array:
+    """The least inertia that each coordinate shows, with the others free, over some samples of M⁻¹."""
+    return 1 / inverse_masses.diagonal(axis1=1, axis2=2).max(axis=0)
+
+
+def modal_inertias(inverse_masses: Array) -> Array:
+    """The largest multiple J of the `least_inertias` for which diag(J) <= M in every sample."""
+    least = least_inertias(inverse_masses)
+    root = np.sqrt(least)
+    return least / np.linalg.eigvalsh(root[:, None] * inverse_masses * root).max()
+
+
 def _stable_when_sampled(kd: Array, masses: Array, period: float) -> Array:
     """Lower kd until each eigenvalue of period · M⁻¹ diag(kd) is at most 2, as a held torque needs.
 
     Only the joints that take part in a mode that is too fast give way.
     """
     inverses = np.linalg.inv(masses) * period / 2
-    kd = np.minimum(kd, 1 / inverses.diagonal(axis1=1, axis2=2).max(axis=0))
+    kd = np.minimum(kd, least_inertias(inverses))
     while kd.size:
         root = np.sqrt(kd)[..., None, :, None]
         rates, modes = np.linalg.eigh(root * inverses * root.swapaxes(-1, -2))

@@ -4,10 +4,11 @@ from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
 
-from armwright.control.controller import Gains, Memory, State, gain
+from armwright.control.controller import Gains, Memory, Resolved, State, gain
 from armwright.control.default_gains import pid_gains
 from armwright.control.tuned import Tuned
 from armwright.mechanics.dynamics import frictionless_torque, gravity_torque
+from armwright.mechanics.friction import friction_compensation
 from armwright.trace import Scalar
 from armwright.trajectory import Reference
 from armwright.values import Array
@@ -25,14 +26,15 @@ class Feedforward(Tuned):
     kd: Gains = gain()  # N m s/rad
 
     def step(self, memory: Memory, state: State, ref: Reference, dt: Scalar) -> tuple[Array, Memory]:
-        model = self.robot.model
+        model, gains = self.robot.model, self.gains
         inertial = frictionless_torque(replace(model, gravity=np.zeros(3)), ref.q, ref.qd, ref.qdd)
         load = inertial + gravity_torque(model, state.q)
-        feedback = self.kp * (ref.q - state.q) + self.kd * (ref.qd - state.qd)
-        return feedback + self._compensated(load, state.q, ref.qd), memory
+        if self.friction:
+            load = load + friction_compensation(model.drives, ref.qd, load)
+        feedback = gains["kp"] * (ref.q - state.q) + gains["kd"] * (ref.qd - state.qd)
+        return feedback + self._to_send(load, state.q), memory
 
-    def _complete_gains(self, **given: Array) -> dict[str, Gains]:
+    def _resolve(self, given: dict[str, Array]) -> Resolved:
         kp, kd = given.get("kp"), given.get("kd")
-        gains, lowered = pid_gains(self.robot, self.bandwidth, self.period, kp=kp, kd=kd)
-        self._note_lowered(lowered)
-        return gains
+        gains, lowered = pid_gains(self.robot, self.bandwidth, self.period, kp, np.zeros(1), kd)
+        return Resolved({"kp": gains["kp"], "kd": gains["kd"]}, lowered=lowered)

@@ -2,10 +2,13 @@
 
 from dataclasses import KW_ONLY, dataclass
 
-from armwright.control.controller import Gains, Memory, State, gain
+import numpy as np
+
+from armwright.control.controller import Gains, Memory, Resolved, State, gain
 from armwright.control.default_gains import pid_gains
 from armwright.control.tuned import Tuned
 from armwright.mechanics.dynamics import passive_torque
+from armwright.mechanics.friction import friction_compensation
 from armwright.trace import Scalar
 from armwright.trajectory import Reference
 from armwright.values import Array
@@ -24,12 +27,14 @@ class JointImpedance(Tuned):
     damping: Gains = gain()  # N m s/rad
 
     def step(self, memory: Memory, state: State, ref: Reference, dt: Scalar) -> tuple[Array, Memory]:
-        load = passive_torque(self.robot.model, state.q, state.qd, ref.qd, ref.qdd)
-        spring = self.stiffness * (ref.q - state.q) + self.damping * (ref.qd - state.qd)
-        return spring + self._compensated(load, state.q, ref.qd), memory
+        model, gains = self.robot.model, self.gains
+        load = passive_torque(model, state.q, state.qd, ref.qd, ref.qdd)
+        if self.friction:
+            load = load + friction_compensation(model.drives, ref.qd, load)
+        spring = gains["stiffness"] * (ref.q - state.q) + gains["damping"] * (ref.qd - state.qd)
+        return spring + self._to_send(load, state.q), memory
 
-    def _complete_gains(self, **given: Array) -> dict[str, Gains]:
+    def _resolve(self, given: dict[str, Array]) -> Resolved:
         kp, kd = given.get("stiffness"), given.get("damping")
-        gains, lowered = pid_gains(self.robot, self.bandwidth, self.period, kp=kp, kd=kd)
-        self._note_lowered(lowered)
-        return {"stiffness": gains["kp"], "damping": gains["kd"]}
+        gains, lowered = pid_gains(self.robot, self.bandwidth, self.period, kp, np.zeros(1), kd)
+        return Resolved({"stiffness": gains["kp"], "damping": gains["kd"]}, lowered=lowered)

@@ -1,17 +1,19 @@
 """Keeps any controller's reference within the joints' position and velocity limits."""
 
 from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from armwright.control.controller import Gains, Memory, State, gain
+from armwright.control.controller import Controller, Gains, Memory, Resolved, State, gain
 from armwright.control.wrapper import Wrapper
 from armwright.model.sampling import sampled_poses
+from armwright.robot.robot import Robot
 from armwright.trace import Scalar, clip, equal, less_equal, logical_and, maximum, minimum, sqrt, where
 from armwright.trajectory import Reference
 from armwright.values import Array
 
-_ACCELERATION = {False: 20.0, True: 5.0}  # rad/s^2, m/s^2; for a joint with no limit of its own
+_ACCELERATION = 20.0, 5.0  # rad/s^2, m/s^2; for a joint with no limit of its own
 _LEAST_SPARE = 0.1  # of the torque limit, taken to be left even where gravity needs it all
 _SLACK = 1e-9  # a reference that rounding took this share past the velocity limit is within it
 
@@ -25,24 +27,36 @@ class Limiter(Wrapper):
     """
 
     _: KW_ONLY
-    margin: Gains = gain(default=0.0)  # rad or m, kept from each end of the range
-    velocity: Gains = gain(optional=True)  # rad/s or m/s, where it should be below the robot's limit
-    acceleration: Gains = gain()  # for braking and catching up
+    margin: Gains = gain()  # rad or m, kept from each end of the range; 0 if left out
+    velocity: Gains = gain(optional=True, positive=True)  # rad/s or m/s, if below the robot's limit
+    acceleration: Gains = gain(positive=True)  # for braking and catching up
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._require_positive("velocity", "acceleration")
+    if TYPE_CHECKING:  # `robot` may be given as a law, which a field's type cannot say
+
+        def __init__(
+            self,
+            robot: Robot | Controller,
+            law: Controller | None = None,
+            *,
+            bandwidth: float | None = None,
+            period: float | None = None,
+            gravity: bool | None = None,
+            friction: bool = True,
+            margin: Gains = None,
+            velocity: Gains = None,
+            acceleration: Gains = None,
+        ) -> None: ...
 
     def initial_memory(self, state: State) -> Memory:
         rest = np.zeros(self.robot.dof)
         own = {"q": state.q, "qd": state.qd, "qdd": rest, "reference": state.q}
-        return {"law": self.law.initial_memory(state), **own}
+        return {"law": self.inner.initial_memory(state), **own}
 
     def signals(self, memory: Memory) -> dict[str, Array]:
         return {**super().signals(memory), "reference": memory["reference"]}
 
     def step(self, memory: Memory, state: State, ref: Reference, dt: Scalar) -> tuple[Array, Memory]:
-        (lower, upper), most = self._range(), self.acceleration
+        (lower, upper), most = self._range(), self.value_of("acceleration")
         target = clip(ref.q, lower, upper)
         inside = equal(target, ref.q)
         slowest, fastest = self._allowed_speeds(ref.q, dt, most)
@@ -54,7 +68,7 @@ class Limiter(Wrapper):
         passes = logical_and(passes, equal(clip(ref.qd, slowest, fastest), ref.qd))
 
         q, qd = where(passes, ref.q, memory["q"]), where(passes, ref.qd, memory["qd"])
-        closing = _approach(target - q, 0.5 * most, minimum(2.0 * self.bandwidth, 0.25 / dt))
+        closing = _approach(target - q, 0.5 * most, minimum(2.0 * self.value_of("bandwidth"), 0.25 / dt))
         change = where(inside, ref.qd + ref.qdd * dt, 0.0) + closing - qd
         wanted = qd + where(passes, change, clip(change, -most * dt, most * dt))
         allowed = clip(wanted, *self._allowed_speeds(q + qd * dt, dt, most))
@@ -62,34 +76,38 @@ class Limiter(Wrapper):
         qdd = where(passes, ref.qdd, clip((allowed - qd) / dt, -2.0 * most, 2.0 * most))
         reached = where(passes, allowed, qd + qdd * dt)
 
-        tau, inner = self.law.command(memory["law"], state, Reference(q, qd, qdd), dt)
+        tau, inner = self.inner.command(memory["law"], state, Reference(q, qd, qdd), dt)
         ahead = clip(q + (qd + reached) * (0.5 * dt), minimum(q, lower), maximum(q, upper))
         return tau, {"law": inner, "q": ahead, "qd": reached, "qdd": qdd, "reference": q}
 
     def _range(self) -> tuple[Array, Array]:
         lower, upper = self.robot.limits.lower, self.robot.limits.upper
-        margin = minimum(self.margin, (upper - lower) / 2)
-        return where(np.isfinite(lower), lower + margin, lower), where(
-            np.isfinite(upper), upper - margin, upper
-        )
+        margin = minimum(self.value_of("margin"), (upper - lower) / 2)
+        lowest = where(np.isfinite(lower), lower + margin, lower)
+        return lowest, where(np.isfinite(upper), upper - margin, upper)
 
     def _allowed_speeds(self, q: Array, dt: Scalar, braking: Array) -> tuple[Array, Array]:
         """The least and the greatest velocity from which a joint at `q` can still stop in its range."""
         limits, (lower, upper) = self.robot.limits, self._range()
-        top = minimum(self.velocity, limits.velocity) if "velocity" in self.gains else limits.velocity
+        velocity = self.value_of("velocity")
+        top = limits.velocity if velocity is None else minimum(velocity, limits.velocity)
         top = top * (1 + _SLACK)
         gaps = where(np.isfinite([limits.lower, limits.upper]), np.array([lower, upper]) - q, 0.0)
         down, up = clip(_approach(gaps, braking, 0.5 / dt), -top, top)
         return where(np.isfinite(limits.lower), down, -top), where(np.isfinite(limits.upper), up, top)
 
-    def _complete_gains(self, **given: Array) -> dict[str, Gains]:
-        """The acceleration is also what the motors can give in any pose, so that the arm keeps up."""
-        robot, limits, poses = self.robot, self.robot.limits, sampled_poses(self.robot.model)
-        spare = np.maximum(limits.effort - np.abs(robot.gravity_torque(poses)), _LEAST_SPARE * limits.effort)
-        possible = (spare / (np.linalg.norm(robot.mass_matrix(poses), axis=2) + 1e-12)).min(axis=0)
-        usual = np.where(robot.model.prismatic, _ACCELERATION[True], _ACCELERATION[False])
-        allowed = np.where(np.isfinite(limits.acceleration), limits.acceleration, usual)
-        return {"acceleration": np.minimum(allowed, possible), "margin": 0.0}
+    def _resolve(self, given: dict[str, Array]) -> Resolved:
+        acceleration = None if "acceleration" in given else _acceleration(self.robot)
+        return Resolved({**super()._resolve(given).defaults, "margin": 0.0, "acceleration": acceleration})
+
+
+def _acceleration(robot: Robot) -> Array:
+    """The robot's limit, or what the motors can give in any pose if less, so that the arm keeps up."""
+    limits, poses = robot.limits, sampled_poses(robot.model)
+    spare = np.maximum(limits.effort - np.abs(robot.gravity_torque(poses)), _LEAST_SPARE * limits.effort)
+    possible = (spare / (np.linalg.norm(robot.mass_matrix(poses), axis=2) + 1e-12)).min(axis=0)
+    known = np.isfinite(limits.acceleration)
+    return np.minimum(np.where(known, limits.acceleration, robot.model.by_kind(*_ACCELERATION)), possible)
 
 
 def _approach(gap: Array, braking: Array, rate: Scalar) -> Array:

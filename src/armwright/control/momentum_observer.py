@@ -1,20 +1,22 @@
 """An estimate of the external torque, from the generalised momentum."""
 
 from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from armwright.control.controller import Gains, Memory, State, gain
-from armwright.control.tuned import require_flags
+from armwright.control.controller import Controller, Gains, Memory, Resolved, State, gain
+from armwright.control.default_gains import stable_frequency
 from armwright.control.wrapper import Wrapper
 from armwright.mechanics.dynamics import frictionless_torque, gravity_torque
 from armwright.mechanics.friction import friction_compensation
+from armwright.robot.robot import Robot
 from armwright.trace import Scalar, clip, exp
 from armwright.trace.derivatives import jvp, vjp
 from armwright.trajectory import Reference
-from armwright.values import Array
+from armwright.values import Array, as_flag
 
-_BANDWIDTHS = {False: 4.0, True: 1.0}  # the default cut-off, for an estimate that is watched or fed back
+_WATCHED, _FED_BACK = 4.0, 1.0  # the default cut-off, in bandwidths, by the use of the estimate
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,13 +32,24 @@ class MomentumObserver(Wrapper):
     cutoff: Gains = gain()  # rad/s
     compensate: bool = False
 
-    def __post_init__(self) -> None:
-        require_flags(self, "compensate")
-        super().__post_init__()
+    if TYPE_CHECKING:  # `robot` may be given as a law, which a field's type cannot say
+
+        def __init__(
+            self,
+            robot: Robot | Controller,
+            law: Controller | None = None,
+            *,
+            bandwidth: float | None = None,
+            period: float | None = None,
+            gravity: bool | None = None,
+            friction: bool = True,
+            cutoff: Gains = None,
+            compensate: bool = False,
+        ) -> None: ...
 
     def initial_memory(self, state: State) -> Memory:
         zeros = {name: np.zeros(self.robot.dof) for name in ("external_torque", "expected_momentum")}
-        return {"law": self.law.initial_memory(state), **zeros, "last_dt": 0.0}
+        return {"law": self.inner.initial_memory(state), **zeros, "last_dt": 0.0}
 
     def signals(self, memory: Memory) -> dict[str, Array]:
         return {**super().signals(memory), "external_torque": memory["external_torque"]}
@@ -46,21 +59,24 @@ class MomentumObserver(Wrapper):
         momentum = jvp(lambda qdd: frictionless_torque(model, q, rest, qdd), [rest], [qd])
         (coriolis,) = vjp(lambda qd: frictionless_torque(model, q, qd, rest), [qd], 0.5 * qd)  # Cᵀ qd
         weight = gravity_torque(model, q)
-        drift = coriolis - weight if self.gravity else coriolis
+        drift = coriolis - weight if self.value_of("gravity") else coriolis
         friction = friction_compensation(model.drives, qd, weight) if self.friction else rest
 
         # The last period's impulses: the drift's by the trapezoid rule, and friction's at the speed reached,
         # which is right for stiff damping too. Before the first period, last_dt is 0 and nothing is learnt.
         last_dt, estimate = memory["last_dt"], memory["external_torque"]
         surplus = momentum - memory["expected_momentum"] - (0.5 * drift - friction) * last_dt
-        share = 1.0 - exp(-last_dt * self.cutoff)
+        share = 1.0 - exp(-last_dt * self.value_of("cutoff"))
         estimate = estimate + share * (surplus / (last_dt + 1e-12) - estimate)
 
-        tau, inner = self.law.command(memory["law"], state, ref, dt)
+        tau, inner = self.inner.command(memory["law"], state, ref, dt)
         if self.compensate:
             tau = tau - estimate
         expected = momentum + (clip(tau, -model.limits.effort, model.limits.effort) + 0.5 * drift) * dt
         return tau, {"law": inner, "external_torque": estimate, "expected_momentum": expected, "last_dt": dt}
 
-    def _complete_gains(self, **given: Array) -> dict[str, Gains]:
-        return {"cutoff": self._frequency(_BANDWIDTHS[self.compensate])}
+    def _resolve(self, given: dict[str, Array]) -> Resolved:
+        defaults = super()._resolve(given).defaults
+        multiple = _FED_BACK if as_flag("compensate", self.compensate) else _WATCHED
+        cutoff, _ = stable_frequency(multiple * defaults["bandwidth"], defaults["period"])
+        return Resolved({**defaults, "cutoff": cutoff})

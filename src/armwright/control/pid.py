@@ -4,12 +4,12 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from armwright.control.controller import Gains, Memory, State, gain
+from armwright.control.controller import Gains, Memory, Resolved, State, gain
 from armwright.control.default_gains import pid_gains
 from armwright.control.tuned import Tuned
 from armwright.mechanics.dynamics import gravity_torque
 from armwright.mechanics.friction import friction_compensation
-from armwright.trace import Scalar, exp
+from armwright.trace import Scalar, exp, less, logical_and, where
 from armwright.trajectory import Reference
 from armwright.values import Array
 
@@ -26,31 +26,30 @@ class PID(Tuned):
     kp: Gains = gain()  # N m/rad, or N/m
     ki: Gains = gain()  # N m/(rad s)
     kd: Gains = gain()  # N m s/rad
-    derivative_filter: Gains = gain(optional=True)  # its cut-off, in rad/s
+    derivative_filter: Gains = gain(optional=True, positive=True)  # its cut-off, in rad/s
     friction: bool = False  # at the reference's velocity
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._require_positive("derivative_filter")
 
     def initial_memory(self, state: State) -> Memory:
         names = ("integral", "rate") if "derivative_filter" in self.gains else ("integral",)
         return {name: np.zeros(self.robot.dof) for name in names}
 
     def step(self, memory: Memory, state: State, ref: Reference, dt: Scalar) -> tuple[Array, Memory]:
-        model, error, rate, filtered = self.robot.model, ref.q - state.q, ref.qd - state.qd, {}
+        model, gains, error, rate = self.robot.model, self.gains, ref.q - state.q, ref.qd - state.qd
+        filtered = {}
         if "rate" in memory:
-            rate = filtered["rate"] = rate + exp(-dt * self.derivative_filter) * (memory["rate"] - rate)
-        integral = memory["integral"] + dt * error
-        tau = self.kp * error + self.ki * integral + self.kd * rate
+            rate = filtered["rate"] = rate + exp(-dt * gains["derivative_filter"]) * (memory["rate"] - rate)
+        before, integral = memory["integral"], memory["integral"] + dt * error
+        tau = gains["kp"] * error + gains["ki"] * integral + gains["kd"] * rate
         if self.gravity:
             tau = tau + gravity_torque(model, state.q)
         if self.friction:
             tau = tau + friction_compensation(model.drives, ref.qd, gravity_torque(model, state.q))
-        return tau, {"integral": self._unwound(memory["integral"], integral, tau), **filtered}
+        # Anti-windup: the integral holds while it would only push further past the effort limit.
+        winding_up = logical_and(less(model.limits.effort, abs(tau)), less(0.0, tau * (integral - before)))
+        return tau, {"integral": where(winding_up, before, integral), **filtered}
 
-    def _complete_gains(self, **given: Array) -> dict[str, Gains]:
-        lag = 1 / np.maximum(given.pop("derivative_filter", np.inf), 1e-9)
-        gains, lowered = pid_gains(self.robot, self.bandwidth, self.period, **given, lag=lag)
-        self._note_lowered(lowered)
-        return gains
+    def _resolve(self, given: dict[str, Array]) -> Resolved:
+        kp, ki, kd = map(given.get, ("kp", "ki", "kd"))
+        lag = 1 / np.maximum(given.get("derivative_filter", np.inf), 1e-9)
+        gains, lowered = pid_gains(self.robot, self.bandwidth, self.period, kp, ki, kd, lag)
+        return Resolved(gains, lowered=lowered)

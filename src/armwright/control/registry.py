@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from armwright.control.adaptive import Adaptive
 from armwright.control.cartesian_impedance import CartesianImpedance
 from armwright.control.computed_torque import ComputedTorque
-from armwright.control.controller import Controller, gain_names
+from armwright.control.controller import Controller, gain_specs
 from armwright.control.feedforward import Feedforward
 from armwright.control.joint_impedance import JointImpedance
 from armwright.control.pid import PID
@@ -47,6 +47,6 @@ def named_controller(robot: Robot, name: str, gains: Mapping[str, ArrayLike], **
     if (key := controller_key(name)) not in CONTROLLERS:
         raise unknown_name("controller", name, CONTROLLERS)
     _, kind, fixed = CONTROLLERS[key]
-    if unknown := gains.keys() - set(gain_names(kind)):
-        raise unknown_name(f"gain of {key}", min(unknown), gain_names(kind))
+    if unknown := gains.keys() - gain_specs(kind).keys():
+        raise unknown_name(f"gain of {key}", min(unknown), gain_specs(kind))
     return kind(robot, **fixed, **options, **gains)

@@ -4,26 +4,28 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from armwright.control.cancelling import Cancelling
-from armwright.control.controller import Gains, Memory, State, gain
-from armwright.control.default_gains import sampled_masses
+from armwright.control.controller import Gains, Memory, Resolved, State, gain
+from armwright.control.default_gains import MAX_OMEGA_DT, sampled_masses, stable_frequency
+from armwright.control.friction import drive_inertias, friction_compensator, no_compensation
+from armwright.control.saturation import limit_effort
+from armwright.control.tuned import Tuned
 from armwright.errors import InputError
 from armwright.mechanics.dynamics import frictionless_torque
 from armwright.model.parameters import LINK_UNITS
 from armwright.model.sampling import sampled_poses
 from armwright.trace import Scalar, clip
 from armwright.trajectory import Reference
-from armwright.values import Array, as_positive
+from armwright.values import Array, as_positive, check_fields
 
-# The motions that the default gains are made for, where the arm's limits are no lower; for rad and for m.
-_SPEED = {False: 2.0, True: 0.5}
-_ACCELERATION = {False: 10.0, True: 2.5}
+# The motions that the default gains are made for, where the arm's limits are no lower.
+_SPEED = 2.0, 0.5  # rad/s, m/s
+_ACCELERATION = 10.0, 2.5  # rad/s^2, m/s^2
 _LAYER_BANDWIDTHS = 10.0  # how many times faster than `bandwidth` s settles inside the layer
 _SLOPE_SHARE = 0.2  # of that rate
 
 
 @dataclass(frozen=True, eq=False)
-class SlidingMode(Cancelling):
+class SlidingMode(Tuned):
     """Drive s = e' + slope e to 0 by s' = -switching · sat(s / boundary), on top of the modelled dynamics.
 
     While the model's error accelerates no joint by more than `switching`, s stays within ±`boundary`, and so
@@ -32,23 +34,22 @@ class SlidingMode(Cancelling):
     """
 
     _: KW_ONLY
-    slope: Gains = gain()  # 1/s
+    slope: Gains = gain(positive=True)  # 1/s
     switching: Gains = gain()  # rad/s^2, or m/s^2
-    boundary: Gains = gain()  # rad/s
+    boundary: Gains = gain(positive=True)  # rad/s
     reaching: Gains = gain()  # 1/s, on the part of s that is beyond the layer
     model_error: float = 0.2  # the share by which each link's inertia and each drive's terms may be off
 
     def __post_init__(self) -> None:
-        vars(self)["model_error"] = as_positive("model_error", self.model_error)
+        check_fields(self, model_error=as_positive)
         if self.model_error >= 1:
             raise InputError(f"model_error is a share below 1, such as 0.2, not {self.model_error:g}.")
         super().__post_init__()
-        self._require_positive("slope", "boundary")
 
     @property
     def error_bound(self) -> Array:
         """For each joint, in rad or m. It holds from a start on the reference, within the torque limits."""
-        return self.boundary / self.slope
+        return self.gains["boundary"] / self.gains["slope"]
 
     def disturbance(self, ref: Reference) -> Array:
         """The most that `model_error` can accelerate each joint by at these states, to first order."""
@@ -63,36 +64,39 @@ class SlidingMode(Cancelling):
         return worst + (np.abs(inverse) @ np.abs(robot.friction_torque(ref.qd))[..., None])[..., 0]
 
     def step(self, memory: Memory, state: State, ref: Reference, dt: Scalar) -> tuple[Array, Memory]:
-        qd_r = ref.qd + self.slope * (ref.q - state.q)
-        s = qd_r - state.qd
-        within = clip(s, -self.boundary, self.boundary)
-        push = self.switching * within / self.boundary + self.reaching * (s - within)
-        model, qdd = self.robot.model, ref.qdd + self.slope * (ref.qd - state.qd) + push
-        friction = self._friction_law(state, ref, dt, ref.q - state.q, self.slope)
+        model, gains, error = self.robot.model, self.gains, ref.q - state.q
+        slope, boundary = gains["slope"], gains["boundary"]
+        s = ref.qd + slope * error - state.qd
+        within = clip(s, -boundary, boundary)
+        push = gains["switching"] * within / boundary + gains["reaching"] * (s - within)
+        qdd = ref.qdd + slope * (ref.qd - state.qd) + push
+        friction = no_compensation
+        if self.friction:
+            inertia = self.resolved.constants["drive_inertia"]
+            friction = friction_compensator(model, inertia, state, ref, dt, error, slope)
         load = frictionless_torque(model, state.q, state.qd, qdd)
-        tau, _ = self._within_effort(model, state.q, load, friction)
-        return self._sent(tau, state.q), memory
+        tau, _ = limit_effort(model, state.q, load, friction)
+        return self._to_send(tau, state.q), memory
 
-    def _complete_gains(self, **given: Array) -> dict[str, Gains]:
-        sampled_masses(self.robot)  # which refuses an arm that has none
-        rate = self._frequency(_LAYER_BANDWIDTHS)
-        if "switching" in given:
-            switching = given["switching"]
-        else:
-            switching = self.disturbance(self._usual_motions()).max(axis=0)
-            if "boundary" in given:  # a layer that is too thin for it would chatter
-                most = given["boundary"] * self._frequency(np.inf)
-                self._note_lowered(most < switching)
-                switching = np.minimum(switching, most)
+    def _resolve(self, given: dict[str, Array]) -> Resolved:
+        lowered: Array | bool
+        rate, lowered = stable_frequency(_LAYER_BANDWIDTHS * self.bandwidth, self.period)
+        switching = given.get("switching")
+        if switching is None:
+            sampled_masses(self.robot)  # which names the joint, if M is singular
+            needed = self.disturbance(self._usual_motions()).max(axis=0)
+            # Inside the layer s decays at switching / boundary, which would chatter if it were too fast.
+            most = given.get("boundary", np.inf) * (MAX_OMEGA_DT / self.period)
+            switching, lowered = np.minimum(needed, most), lowered | (most < needed)
         slope = _SLOPE_SHARE * rate
-        return {"slope": slope, "reaching": slope, "switching": switching, "boundary": switching / rate}
+        gains = {"slope": slope, "reaching": slope, "switching": switching, "boundary": switching / rate}
+        constants = {"drive_inertia": drive_inertias(self.robot, compensated=self.friction)}
+        return Resolved(gains, constants, lowered)
 
     def _usual_motions(self) -> Reference:
         """In each sampled pose, every joint at its full speed and acceleration, one way or the other."""
-        poses, limits = sampled_poses(self.robot.model), self.robot.limits
+        model, poses = self.robot.model, sampled_poses(self.robot.model)
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (2, *poses.shape))
-        speed, acceleration = (
-            np.minimum(limit, np.where(self.robot.model.prismatic, usual[True], usual[False]))
-            for limit, usual in ((limits.velocity, _SPEED), (limits.acceleration, _ACCELERATION))
-        )
+        speed = np.minimum(model.limits.velocity, model.by_kind(*_SPEED))
+        acceleration = np.minimum(model.limits.acceleration, model.by_kind(*_ACCELERATION))
         return Reference(poses, signs[0] * speed, signs[1] * acceleration)

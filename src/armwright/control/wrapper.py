@@ -1,58 +1,80 @@
 """A controller that works through another."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
 
 from armwright.control.computed_torque import ComputedTorque
-from armwright.control.controller import Controller, Memory
+from armwright.control.controller import Controller, Memory, Resolved
 from armwright.control.default_gains import BANDWIDTH, PERIOD
-from armwright.control.tuned import Tuned
 from armwright.errors import InputError
-from armwright.values import Array
+from armwright.robot.robot import Robot
+from armwright.values import Array, as_flag, as_positive, check_fields, set_fields
 
-_DEFAULTS = {"bandwidth": BANDWIDTH, "period": PERIOD, "gravity": True}
+_OPTIONS = {
+    "bandwidth": (BANDWIDTH, as_positive),
+    "period": (PERIOD, as_positive),
+    "gravity": (True, as_flag),
+}
 
 
 @dataclass(frozen=True, eq=False)
-class Wrapper(Tuned):
+class Wrapper(Controller):
     """Made from a law, from a robot and a law, or from a robot alone, whose law is then computed torque.
 
     Options that are left out are the law's. The law's memory is under "law" in the wrapper's.
     """
 
-    law: Controller = None  # type: ignore[assignment]
+    law: Controller | None = None
     _: KW_ONLY
-    bandwidth: float = None  # type: ignore[assignment]
-    period: float = None  # type: ignore[assignment]
-    gravity: bool = None  # type: ignore[assignment]
+    bandwidth: float | None = None  # rad/s
+    period: float | None = None  # s
+    gravity: bool | None = None  # False for an arm that adds g(q) itself
+    friction: bool = True  # whether to allow for it
+    # Set if `robot` was taken from the law, so that `replace(wrapper, law=other)` takes the other's.
+    _robot_of_law: Robot | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        own = vars(self)
-        if isinstance(own["robot"], Controller) and own["law"] is None:
-            own.update(law=own["robot"], robot=own["robot"].robot)
-        own.update({key: getattr(self.law, key, x) for key, x in _DEFAULTS.items() if own[key] is None})
-        if own["law"] is None:
-            own["law"] = ComputedTorque(self.robot, friction=self.friction, **{k: own[k] for k in _DEFAULTS})
-        if not isinstance(self.law, Controller):
+        if not isinstance(self.law, Controller | None):
             raise InputError(f"law must be a controller, such as armwright.PID(robot), not {self.law!r}.")
+        first: object = self.robot
+        if isinstance(first, Controller) and self.law is None:
+            set_fields(self, {"law": first, "robot": first.robot, "_robot_of_law": first.robot})
+        elif self.law is not None and first is self._robot_of_law:
+            set_fields(self, {"robot": self.law.robot, "_robot_of_law": self.law.robot})
+        checks = {name: check for name, (_, check) in _OPTIONS.items() if getattr(self, name) is not None}
+        check_fields(self, friction=as_flag, **checks)
         super().__post_init__()
-        if self.robot.joint_names != self.law.robot.joint_names:
-            raise InputError(f"{type(self).__name__} and its law must have robots with the same joints.")
+
+    @property
+    def inner(self) -> Controller:
+        """The law that it runs."""
+        return self.value_of("law")
 
     def signals(self, memory: Memory) -> dict[str, Array]:
-        return self.law.signals(memory["law"])
+        return self.inner.signals(memory["law"])
 
     @property
     def traced(self) -> bool:
-        return self.law.traced
+        return self.inner.traced
 
     @property
     def lowered(self) -> tuple[str, ...]:
-        return self.law.lowered
+        return self.inner.lowered
 
     @property
     def sensed_frame(self) -> str | None:
-        return self.law.sensed_frame
+        return self.inner.sensed_frame
 
     @property
     def adds_gravity(self) -> bool:
-        return self.law.adds_gravity
+        return self.inner.adds_gravity
+
+    def _resolve(self, given: dict[str, Array]) -> Resolved:
+        if self.law is not None and self.robot.joint_names != self.law.robot.joint_names:
+            raise InputError(f"{type(self).__name__} and its law must have robots with the same joints.")
+        options: dict[str, Any] = {}
+        for name, (default, check) in _OPTIONS.items():  # its own, or else the law's, or else the default
+            values = getattr(self, name), self.law.value_of(name) if self.law else None, default
+            options[name] = check(name, next(value for value in values if value is not None))
+        law = self.law or ComputedTorque(self.robot, friction=self.friction, **options)
+        return Resolved({"law": law, **options})

@@ -11,9 +11,11 @@ from numpy.typing import ArrayLike
 
 from armwright.backends.c import FLOAT, Precision
 from armwright.control import Controller, State
-from armwright.control.default_gains import PERIOD, sampled_masses
+from armwright.control.controller import inner_laws
+from armwright.control.default_gains import PERIOD, modal_inertias, sampled_masses
 from armwright.control.fingerprint import is_ours
 from armwright.control.tuned import Tuned
+from armwright.control.wrapper import Wrapper
 from armwright.errors import InputError, listed, unknown_name
 from armwright.model.model import Limits
 from armwright.model.sampling import sampled_poses
@@ -22,7 +24,7 @@ from armwright.trajectory import Reference
 from armwright.trajectory.limits import MotionLimits
 from armwright.values import Array, as_numbers, as_positive
 
-_MARGIN = {False: 0.05, True: 0.005}  # rad, m; an arm that rests on its stop can read a little past it
+_MARGIN = 0.05, 0.005  # rad, m; an arm that rests on its stop can read a little past it
 _OVERSPEED = 1.25  # a motion that is planned at the velocity limit overshoots it a little
 _LONGEST_PERIODS = 50.0
 _BRAKING = 0.4  # the most of any mode's speed that the fault's damping takes in one period
@@ -65,7 +67,7 @@ class Envelope:
 
 def nested(law: Controller) -> list[Controller]:
     """The law, and then the laws inside it."""
-    return [law, *(part for x in vars(law).values() if isinstance(x, Controller) for part in nested(x))]
+    return [law, *(part for inner in inner_laws(law).values() for part in nested(inner))]
 
 
 def endless_joints(robot: Robot) -> Array:
@@ -82,7 +84,7 @@ def envelope_of(law: Controller, precision: Precision, options: SafetyOptions) -
     if max_dt < period:
         raise InputError(f"max_dt is {max_dt:g} s, so a step of the period, {period:g} s, would be a fault.")
 
-    usual_margin = np.where(robot.model.prismatic, _MARGIN[True], _MARGIN[False])
+    usual_margin = robot.model.by_kind(*_MARGIN)
     margin = _per_joint("position_margin", _given(options.get("position_margin"), usual_margin), robot, 0.0)
     max_error = _per_joint("max_error", _given(options.get("max_error"), np.inf), robot, 0.0)
     damping = options.get("fault_damping")
@@ -109,7 +111,7 @@ def _given(value: ArrayLike | None, default: ArrayLike) -> ArrayLike:
 
 def _period(law: Controller, given: float | None) -> float:
     """Gains that were chosen for a shorter period can be unstable, and the export does not choose again."""
-    own = min((x.period for x in nested(law) if isinstance(x, Tuned)), default=None)
+    own = min((x.value_of("period") for x in nested(law) if isinstance(x, Tuned | Wrapper)), default=None)
     period = as_positive("period", _given(given, own or getattr(law, "period", PERIOD)))
     if own and period > own * (1 + 1e-9):
         raise InputError(
@@ -161,14 +163,11 @@ def _limits(robot: Robot, options: SafetyOptions) -> Limits:
 def _damping(robot: Robot, period: float) -> Array:
     """In proportion to each joint's least inertia, and weak enough to be stable with two periods of delay."""
     try:
-        mobility = np.linalg.inv(sampled_masses(robot))
+        return modal_inertias(np.linalg.inv(sampled_masses(robot))) * (_BRAKING / period)
     except InputError as error:
         raise InputError(
             f"The damping for a fault cannot be chosen, so give fault_damping (--fault-damping). {error}"
         ) from error
-    least = 1 / mobility.diagonal(axis1=1, axis2=2).max(axis=0)
-    root = np.sqrt(least)
-    return least * _BRAKING / (period * np.linalg.eigvalsh(root[:, None] * mobility * root).max())
 
 
 def _fault_holds_weight(law: Controller, period: float, holds_gravity: object) -> bool:

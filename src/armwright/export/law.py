@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import copy
-import dataclasses
 import functools
 import reprlib
 from collections.abc import Callable, Sequence
@@ -14,12 +12,12 @@ import numpy as np
 
 from armwright.backends.c import Precision
 from armwright.control import Controller, State
+from armwright.control.controller import GainSpec, gain_specs
 from armwright.errors import InputError
 from armwright.export.envelope import Envelope, SafetyOptions, envelope_of
 from armwright.export.routines import Port, Routine, renamed, routine
 from armwright.export.text import identifiers
 from armwright.mechanics.dynamics import gravity_torque
-from armwright.robot.robot import Robot
 from armwright.trace.trees import as_vector, from_vector
 from armwright.trajectory import Reference
 from armwright.values import Array
@@ -55,8 +53,6 @@ def require_exportable(law: object) -> Controller:
         raise InputError(f"law must be a controller, such as armwright.PID(robot), not {reprlib.repr(law)}.")
     if not law.traced:
         raise InputError(f"{type(law).__name__} runs as plain Python (traced = False), so it has no C form.")
-    if law.robot.dof == 0:
-        raise InputError("The robot has no free joint to control.")
     for name, value in law.gains.items():
         if value.ndim > 1:
             raise InputError(
@@ -68,9 +64,10 @@ def require_exportable(law: object) -> Controller:
 def exported_law(given: Controller, precision: Precision, options: SafetyOptions) -> ExportedLaw:
     envelope = envelope_of(require_exportable(given), precision, options)
     changed = {k: x for k, x in vars(envelope.limits).items() if (x != getattr(given.robot.limits, k)).any()}
-    law, dof = _with_limits(given, changed) if changed else given, given.robot.dof
+    # A law must know the limits that clamp it, or its integrals would wind up.
+    law, dof = given.with_limits(**changed) if changed else given, given.robot.dof
     gains = tuple(
-        Gain(name, member, values, _must_be_positive(given, name))
+        Gain(name, member, values, _spec(law, name).positive)
         for (name, values), member in zip(law.gains.items(), identifiers(law.gains), strict=True)
     )
     for gain in gains:
@@ -122,27 +119,6 @@ def exported_law(given: Controller, precision: Precision, options: SafetyOptions
     )
 
 
-def _with_limits(law: Controller, limits: dict[str, Array]) -> Controller:
-    """A law must know the limits that clamp it, or its integrals would wind up."""
-    other, robot = copy.copy(law), object.__new__(Robot)
-    model = dataclasses.replace(law.robot.model, limits=dataclasses.replace(law.robot.limits, **limits))
-    vars(robot).update(description=law.robot.description, model=model)
-    inner = {name: _with_limits(x, limits) for name, x in vars(law).items() if isinstance(x, Controller)}
-    vars(other).update(inner, robot=robot)
-    return other
-
-
-def _must_be_positive(law: Controller, path: str) -> bool:
-    """Whether the law's own constructor refuses 0 for this gain."""
-    name, _, inner = path.partition(".")
-    if inner:
-        return _must_be_positive(getattr(law, name), inner)
-    if not law.gains[name].all():
-        return False
-    try:
-        dataclasses.replace(law, **{name: 0.0})  # type: ignore[arg-type]
-    except (ValueError, ArithmeticError):
-        return True
-    except TypeError:  # a constructor of the user's own, which does not take its fields
-        return False
-    return False
+def _spec(law: Controller, path: str) -> GainSpec:
+    name, _, rest = path.partition(".")
+    return _spec(law.value_of(name), rest) if rest else gain_specs(type(law))[name]

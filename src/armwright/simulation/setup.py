@@ -9,9 +9,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.control.tuned import require_flags
 from armwright.errors import InputError, unknown_name
-from armwright.values import as_finite, as_numbers, as_positive
+from armwright.values import as_finite, as_flag, as_numbers, as_positive, check_fields
 
 _ENCODERS = ("motor", "link")
 
@@ -28,7 +27,7 @@ class Servo:
     tracks_velocity: bool = False  # kd acts on the velocity's error instead, as in industrial drives
 
     def __post_init__(self) -> None:
-        require_flags(self, "tracks_velocity")
+        check_fields(self, tracks_velocity=as_flag)
         vars(self).update(kp=_amounts("The servo's kp", self.kp), kd=_amounts("The servo's kd", self.kd))
 
 
@@ -72,7 +71,7 @@ class Setup:
     def __post_init__(self) -> None:
         if self.encoder not in _ENCODERS:
             raise unknown_name("encoder", self.encoder, _ENCODERS)
-        require_flags(self, "stops", "holds_gravity")
+        check_fields(self, stops=as_flag, holds_gravity=as_flag)
         seed = as_numbers("seed", self.seed)
         if seed.dtype.kind == "f" or (seed < 0).any():
             raise InputError(f"seed must be a whole number that is not negative, not {self.seed!r}.")
