@@ -1,5 +1,6 @@
 """Writes docs/api.md from the public names' signatures and docstrings: `python tools/api_reference.py`."""
 
+import ast
 import functools
 import inspect
 import itertools
@@ -88,7 +89,20 @@ def _default(value: str | griffe.Expr, near: griffe.Object) -> str:
     """A named constant as its value, and a value that is made by a call as an ellipsis."""
     if isinstance(value, griffe.ExprName) and (target := _target(value, near)) and target.is_attribute:
         return _default(target.value, near)
+    if isinstance(value, griffe.ExprCall) and value.canonical_path == "armwright.settings.setting":
+        return _default(value.arguments[0], near)
     return "..." if isinstance(value, griffe.ExprCall) else str(value)
+
+
+def _help(value: str | griffe.Expr | None, near: griffe.Object) -> str:
+    """That of a setting, or of `field(metadata=described(kind, help))`."""
+    if isinstance(value, griffe.ExprName) and (target := _target(value, near)) and target.is_attribute:
+        return _help(target.value, target)
+    if not isinstance(value, griffe.ExprCall):
+        return ""
+    if value.canonical_path in ("armwright.settings.setting", "armwright.settings.described"):
+        return ast.literal_eval(value.arguments[-1])
+    return "".join(_help(x.value, near) for x in value.arguments if getattr(x, "name", "") == "metadata")
 
 
 def _signature(found: griffe.Object) -> str:
@@ -112,6 +126,7 @@ def _fields(owner: griffe.Object) -> Iterator[str]:
         annotated = member.is_attribute and member.annotation and "property" not in member.labels
         if annotated and not name.startswith("_"):
             comment = member.source.partition("  # ")[2].partition("\n")[0]
+            comment = _help(member.value, member) or comment
             cells = (cell.replace("|", r"\|") for cell in (f"`{name}`", f"`{member.annotation}`", comment))
             yield f"| {' | '.join(cells)} |"
 

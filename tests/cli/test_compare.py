@@ -3,7 +3,8 @@ import pytest
 from support import URDF_PATHS, URDFS, WITHOUT_INERTIAS, load_quietly, needs_shared, random_urdf, run_json
 
 import armwright as aw
-from armwright.cli.main import main
+from armwright.cli.main import build_parser, main
+from armwright.cli.scenario_options import given_settings
 
 PID, COMPUTED, MISTAKEN = "PID + gravity", "computed torque", "computed torque believing m2 = 1.2"
 
@@ -94,11 +95,11 @@ def test_names_stay_text_in_the_page(capsys, tmp_path):
         (["arm.urdf", "--controllers", "servo"], "give its gains"),
         (["arm.urdf", "--gain", "pid.kq=1"], "Unknown gain of pid"),
         (["arm.urdf", "--gain", "adaptive.kd=1"], "not among those compared"),
-        (["arm.urdf", "--trials", "10"], "--trials needs --model-error"),
+        (["arm.urdf", "--trials", "10"], "use --model-error for model_error"),
         (["arm.urdf", "--trials", "0", "--model-error", "0.1"], "trials must be"),
         (["arm.urdf", "--model-error", "20"], "such as 0.2"),
         (["arm.urdf", "--mass-error", "20"], "such as 0.2"),
-        (["arm.urdf", "--noise-budget", "2%"], "needs --tune"),
+        (["arm.urdf", "--noise-budget", "2%"], "noise_budget needs tune"),
         (["arm.urdf", "--follow", "a.csv", "--duration", "1"], "not both"),
         (["arm.urdf", "--drive", "fricton=1"], "Did you mean 'friction'"),
         (["arm.urdf", "--gear-ratio", "1,2,3"], "each of the 2 joints"),
@@ -195,3 +196,44 @@ def test_a_scenario_equals_its_options_and_no_input_is_overwritten(capsys, tmp_p
         assert main(["compare", "--scenario", "cell/s.toml", "-o", str(path)]) == 2
         assert "it is an input" in capsys.readouterr().err
         assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("typed", "line", "expected"),
+    [
+        ("--goal 90deg,50mm", 'goal = ["90deg", "50mm"]', {"goal": [np.pi / 2, 0.05]}),
+        ("--delay 2ms", 'delay = "2ms"', {"delay": 0.002}),
+        ("--control-period 30Hz", 'control_period = "30Hz"', {"control_period": 1 / 30}),
+        ("--dt 1/30", 'dt = "1/30"', {"dt": 1 / 30}),
+        ("--bandwidth 1Hz", 'bandwidth = "1 Hz"', {"bandwidth": 2 * np.pi}),
+        ("--mass-error -35%", 'mass_error = "-35%"', {"mass_error": -0.35}),
+        ("--payload 2kg,0,0,9mm", 'payload = ["2kg", 0, 0, "9mm"]', {"payload": [2, 0, 0, 0.009]}),
+        ("--lock Joint.1=90deg", 'lock = {"Joint.1" = "90deg"}', {"lock": {"Joint.1": np.pi / 2}}),
+        ("--arg Safe:=true", "arg.Safe = true", {"arg": {"Safe": "true"}}),
+        ("--controllers pid, --controllers all", 'controllers = "pid,all"', {"controllers": ["pid", "all"]}),
+        ("--servo-tracks-velocity", "servo_tracks_velocity = true", {"servo_tracks_velocity": True}),
+        (
+            "--drive load-friction=20% --drive backlash=90deg",
+            'drive = {load_friction = ["20%"], backlash = ["90deg"]}',
+            {"drive": {"load_friction": [0.2], "backlash": [np.pi / 2]}},
+        ),
+        (
+            "--gain pid.kp=1 --gain pid.kd=2,3",
+            "gains.pid = {kp = [1], kd = [2, 3]}",
+            {"gains": {"pid": {"kp": [1], "kd": [2, 3]}}},
+        ),
+    ],
+)
+def test_a_value_means_the_same_as_an_option_and_in_a_file(typed, line, expected, tmp_path):
+    (path := tmp_path / "cell.toml").write_text(f'version = 1\nrobot = "scara"\n{line}')
+    settings = given_settings(build_parser().parse_args(["compare", "scara", *typed.split()]))
+    assert aw.Scenario(**settings) == aw.read_scenario(path) == aw.Scenario(robot="scara", **expected)
+
+
+@pytest.mark.parametrize(
+    "typed", ["--encoder-step 20%", "--start 0,20%", "--delay 90deg", "--drive backlash=1%", "--gain kp=1"]
+)
+def test_a_value_of_the_wrong_kind_is_refused(typed, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["compare", "two_link", *typed.split()])
+    assert f"error: argument {typed.split()[0]}: " in capsys.readouterr().err

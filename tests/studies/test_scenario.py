@@ -39,7 +39,7 @@ def test_gearing_scales_a_motor_and_invents_none():
     result, notes = geared(arm, 100)
     assert result.model.drives.rotor_inertia.tolist() == [0.4, 0.0]
     assert result.model.drives.friction.tolist() == [4.0, 2.0]  # the second belongs to an unknown gearbox
-    assert len(notes) == 1 and "changes nothing in joint2" in notes[0]
+    assert len(notes) == 1 and "changes nothing in joint2" in notes[0].message
     result, notes = geared(aw.two_link(), [10, 100], {"rotor_inertia": 1e-4, "friction": 0.1})
     added = result.mass_matrix([0, 0]) - aw.two_link().mass_matrix([0, 0])
     np.testing.assert_allclose(added, np.diag([0.01, 1.0]), atol=1e-12)
@@ -84,8 +84,16 @@ def test_a_file_and_its_overrides(tmp_path):
         ("version = 1\ndealy = 1", "Unknown key 'dealy'. Did you mean 'delay'"),
         ("version = 1\ndelay = true", "delay must be"),
         ("version = 1\ndelay = nan", "delay must be"),
-        ('version = 1\ndelay = "2%"', "delay must be a time"),
-        ('version = 1\nduration = "90deg"', "duration must be a time"),
+        ('version = 1\ndelay = "2%"', "delay must be .* 2ms"),
+        ('version = 1\nduration = "90deg"', "duration must be .* 2ms"),
+        ('version = 1\nencoder_step = "20%"', "encoder_step must be .* 90deg"),
+        ('version = 1\ngoal = [0, "20%"]', "goal must be .* 90deg"),
+        ('version = 1\nencoder_step = "0,001"', "encoder_step must be"),
+        ('version = 1\npayload = ["2mm", 0, 0, 0]', "payload must be .* kg"),
+        ('version = 1\n[drive]\nbacklash = "20%"', "drive.backlash must be"),
+        ('version = 1\n[drive]\nfriction = "2deg"', "drive.friction must be"),
+        ("version = 1\n[gains]\npid = 1", r"heading \[gains.pid\]"),
+        ("version = 1\ndt = [1, 2]", "dt must be"),
         ('version = 1\nmodel_error = "2ms"', "model_error must be"),
         ("version = 1\ntrials = 1.5", "whole number"),
         ('version = 1\ntune = "no"', "true or false"),
@@ -109,6 +117,43 @@ def test_times_take_the_units_of_the_command_line(tmp_path):
     assert [found.dt, found.control_period, found.delay, found.duration] == pytest.approx(
         [5e-4, 1e-3, 2e-3, 3]
     )
+
+
+def test_a_scenarios_defaults_are_the_controllers_own():
+    law, plain = Scenario(robot="two_link").prepare().options["controllers"], aw.ComputedTorque(aw.two_link())
+    assert (law["computed torque"].bandwidth, law["computed torque"].period) == (
+        plain.bandwidth,
+        plain.period,
+    )
+
+
+def test_two_spellings_of_a_controller_keep_the_gains_of_both():
+    scenario = Scenario(robot="two_link", gains={"computed_torque": {"kp": 900, "kd": 1}})
+    options = scenario.overridden({"gains": {"computed-torque": {"kd": 50}}}).prepare().options
+    gains = options["controllers"]["computed torque"].gains
+    assert (gains["kp"].tolist(), gains["kd"].tolist()) == ([900, 900], [50, 50])
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"servo_kp": 10}, "servo_kp needs servo_kd."),
+        ({"follow": "a.csv", "duration": 1}, "Give follow or duration, not both."),
+    ],
+)
+def test_messages_name_settings(settings, message):
+    with pytest.raises(aw.InputError) as error:
+        Scenario(robot="two_link", **settings).prepare()
+    assert str(error.value) == message
+
+
+def test_a_comparison_has_the_scenarios_findings_and_its_own():
+    with pytest.warns(aw.ArmwrightWarning, match="changes nothing"):
+        result = Scenario(robot="two_link", duration=0.2, gear_ratio=5, gains={"pid": {"kd": 5e3}}).run()
+    assert result.conditions[0] == "Known to the controllers: gear ratio 5."
+    assert len(result.conditions) == 2 and "changes nothing" in result.conditions[1]
+    warned = [(x.code, x.subject) for x in result.findings if x.severity == "warning"]
+    assert warned == [("diverged", "PID + gravity")]
 
 
 def test_charts_of_a_million_steps_stay_small():

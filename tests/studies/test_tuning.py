@@ -6,7 +6,7 @@ from support import load_quietly
 
 import armwright as aw
 from armwright.studies import Budget, compare, default_moves, tune
-from armwright.studies.moves import rehearsal
+from armwright.studies.moves import tuning_move
 
 INERTIA, LIMIT = 0.5, 50.0
 WHEEL = load_quietly(
@@ -61,7 +61,7 @@ def test_tuning_helps_on_moves_that_it_never_saw():
     before, after = compare(plant, laws, moves), compare(plant, laws, moves, tune=True)
     for name in laws:
         assert (after.errors(name) < before.errors(name) / 3).all()
-    practice = rehearsal(moves.values())
+    practice = tuning_move(moves.values())
     assert np.sign(practice.end - practice.start).tolist() == [-1, 1]
     assert practice.duration == pytest.approx(moves["fast"].duration)
     assert "torque noise of 1%" in " ".join(after.report().lines())

@@ -124,7 +124,8 @@ class _Version(argparse.Action):
         parser.exit()
 
 
-def build_parser() -> argparse.ArgumentParser:
+def build_parser(configured: Sequence[str] = COMMANDS) -> argparse.ArgumentParser:
+    """Only the `configured` commands get their options, which saves start-up time."""
     parser = _Parser(prog="armwright", description="From a robot arm's description file to a controller.")
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
@@ -132,7 +133,8 @@ def build_parser() -> argparse.ArgumentParser:
         module = importlib.import_module(f"{commands.__name__}.{name}")
         doc = module.__doc__ or ""
         command = subparsers.add_parser(name, help=doc.partition("\n")[0], description=doc)
-        module.configure(command)
+        if name in configured:
+            module.configure(command)
         command.add_argument("--json", action="store_true", help="print only JSON")
         command.set_defaults(run=module.run, with_options=command.with_options)
     return parser
@@ -142,7 +144,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Our matrices are small: BLAS's threads only spin, and starve ours. NumPy reads this as it loads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     argv = sys.argv[1:] if argv is None else argv
-    parser = build_parser()
+    parser = build_parser(argv)
     if not argv:
         parser.exit(_BAD_INPUT, parser.format_help())
     if argv[0] not in COMMANDS and not argv[0].startswith("-"):

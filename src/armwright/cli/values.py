@@ -26,21 +26,21 @@ def measure(si: str) -> Callable[[str], float]:
 
 def measures(si: str) -> Callable[[str], list[float]]:
     """Any count of numbers in the unit `si`, such as `0,0.5,90deg` or `[0 0.5 1.57]`."""
-    return lambda text: list(map(measure(si), _items(text)))
+    return lambda text: list(map(measure(si), items(text)))
 
 
 def vector(form: str, *units: str, or_first: int | None = None) -> Callable[[str], list[float]]:
     """A number in each of `units`, or only in the first few. `form` shows that in a message."""
 
     def parse(text: str) -> list[float]:
-        if len(items := _items(text)) not in (len(units), or_first):
+        if len(parts := items(text)) not in (len(units), or_first):
             raise argparse.ArgumentTypeError(f"expected {form}, not {text!r}")
-        return [measure(si)(item) for si, item in zip(units, items, strict=False)]
+        return [measure(si)(item) for si, item in zip(units, parts, strict=False)]
 
     return parse
 
 
-def _items(text: str) -> list[str]:
+def items(text: str) -> list[str]:
     return re.split(r"\s*,\s*|\s+", text.strip("[]() \t"))
 
 

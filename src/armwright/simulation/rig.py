@@ -15,11 +15,11 @@ from armwright.model.model import Model
 from armwright.model.parameters import with_parameters
 from armwright.robot.robot import Robot
 from armwright.simulation.plant import Plant
-from armwright.simulation.setup import Servo, Setup
+from armwright.simulation.setup import Setup
 from armwright.simulation.step_size import count_substeps
 from armwright.trace import maximum, minimum
 from armwright.trace.trees import Structure, flatten, unflatten
-from armwright.values import Array
+from armwright.values import Array, per_joint
 
 MOST_DELAYED_COMMANDS = 100  # control periods
 
@@ -84,10 +84,10 @@ class Rig:
                 f"A delay of {setup.delay:g} s is {queued} control periods, and the limit is "
                 f"{MOST_DELAYED_COMMANDS}. Give a longer control_period."
             )
-        servo = setup.servo and Servo(
-            per_joint("The servo's kp", setup.servo.kp, robot.dof),
-            per_joint("The servo's kd", setup.servo.kd, robot.dof),
-            bool(setup.servo.tracks_velocity),
+        servo = setup.servo and replace(
+            setup.servo,
+            kp=per_joint("The servo's kp", setup.servo.kp, robot.dof),
+            kd=per_joint("The servo's kd", setup.servo.kd, robot.dof),
         )
         holding = (law.robot if law else robot).model if setup.holds_gravity else None
         plant, gains = Plant(model, servo, tuple(setup.planes), holding, None), law.gains if law else {}
@@ -102,10 +102,10 @@ class Rig:
             delay=float(delay),
             queue_length=queued + 1,
             encoder_step=per_joint("encoder_step", setup.encoder_step, robot.dof)
-            if setup.encoder_step.any()
+            if setup.quantised
             else None,
             link_encoder=setup.encoder == "link",
-            noisy=bool(setup.position_noise.any() or setup.velocity_noise.any()),
+            noisy=setup.noisy,
             frames=tuple(map(model.frame_name, setup.wrenches)),
             stops=bool(
                 setup.stops and not external and np.isfinite([model.limits.lower, model.limits.upper]).any()
@@ -131,12 +131,6 @@ class Rig:
             return self.plant.model
         present = np.array(self.varied, dtype=float)
         return with_parameters(self.plant.model, parameters[: len(present)] * present)
-
-
-def per_joint(name: str, values: Array, dof: int) -> Array:
-    if values.shape not in ((), (1,), (dof,)):
-        raise InputError(f"{name} must be one value, or one for each of the {dof} joints, not {values.size}.")
-    return values + np.zeros(dof)
 
 
 def _whole_steps(name: str, seconds: float, dt: float) -> int:

@@ -11,11 +11,10 @@ from numpy.typing import ArrayLike
 
 from armwright.errors import InputError
 from armwright.simulation.closed_loop import Row
-from armwright.simulation.rig import per_joint
 from armwright.simulation.setup import Setup
 from armwright.trajectory import Reference, Trajectory
 from armwright.trajectory.trajectory import refuse_plan
-from armwright.values import Array, as_finite, as_numbers, as_positive, batch_axes, require_finite
+from armwright.values import Array, as_finite, as_numbers, as_positive, batch_axes, per_joint, require_finite
 
 Motion = Callable[[Array], Reference]
 _PARTS = ("q", "qd", "qdd")
@@ -34,8 +33,8 @@ class Schedule:
             [per_joint(x, getattr(setup, x), dof) for x in ("position_noise", "velocity_noise")]
         )
         # A stream for each seed, so that a run's noise does not depend on the batch that it is in.
-        self._streams = [np.random.default_rng(seed) for seed in setup.seed.flat if self._noise.any()]
-        self.batches["seed"] = setup.seed.shape
+        self._streams = [np.random.default_rng(seed) for seed in np.ravel(setup.seed) if self._noise.any()]
+        self.batches["seed"] = np.shape(setup.seed)
 
     def count_steps(self, duration: float | None, dt: float) -> int:
         if duration is None:
@@ -48,7 +47,7 @@ class Schedule:
     def rows(self, t: Array) -> Row:
         noise = np.zeros((len(t), 0, self._dof))
         if self._noise.any():
-            noise = np.empty((*self._setup.seed.shape, len(t), 2, self._dof))
+            noise = np.empty((*self.batches["seed"], len(t), 2, self._dof))
             for stream, block in zip(self._streams, noise.reshape(-1, len(t), 2, self._dof), strict=True):
                 stream.standard_normal(out=block)
             noise *= self._noise

@@ -1,18 +1,19 @@
-"""All about a simulated arm that is not in its description: its electronics and its surroundings."""
+"""All about a simulated arm that is not in its description: timing, sensors, servo and surroundings."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import KW_ONLY, dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.errors import InputError, unknown_name
-from armwright.values import as_finite, as_flag, as_numbers, as_positive, check_fields
+from armwright.settings import SERVO_KD, SERVO_KP, SERVO_TRACKS_VELOCITY, Hardware, Values
+from armwright.values import Array, as_finite, as_flag, as_numbers, as_positive
 
 _ENCODERS = ("motor", "link")
+_SENSOR_ERRORS = ("encoder_step", "position_noise", "velocity_noise")
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,21 +23,22 @@ class Servo:
     Its target is the reference, as sampled and delayed. A controller's torque is added to its own.
     """
 
-    kp: Any  # N m/rad or N/m; one value, or one a joint
-    kd: Any
-    tracks_velocity: bool = False  # kd acts on the velocity's error instead, as in industrial drives
+    kp: Values = field(metadata=SERVO_KP)
+    kd: Values = field(metadata=SERVO_KD)
+    _: KW_ONLY
+    tracks_velocity: bool = field(default=False, metadata=SERVO_TRACKS_VELOCITY)
 
     def __post_init__(self) -> None:
-        check_fields(self, tracks_velocity=as_flag)
-        vars(self).update(kp=_amounts("The servo's kp", self.kp), kd=_amounts("The servo's kd", self.kd))
+        kp, kd = _amounts("The servo's kp", self.kp), _amounts("The servo's kd", self.kd)
+        _store(self, kp=kp, kd=kd, tracks_velocity=as_flag("tracks_velocity", self.tracks_velocity))
 
 
 @dataclass(frozen=True, eq=False)
 class Plane:
     """A frictionless, compliant surface that pushes a frame's origin, by default the tip, along `normal`."""
 
-    point: Any  # on the surface, in the world
-    normal: Any = (0.0, 0.0, 1.0)  # out of the material
+    point: Sequence[float] | Array  # on the surface, in the world
+    normal: Sequence[float] | Array = (0.0, 0.0, 1.0)  # out of the material
     stiffness: float = 1e4  # N/m
     damping: float = 50.0  # N s/m
     frame: str | None = None
@@ -46,32 +48,26 @@ class Plane:
         if point.shape != (3,) or normal.shape != (3,) or not normal.any():
             raise InputError("A plane needs a point of 3 values, and a normal of 3 that are not all 0.")
         stiffness = as_positive("A plane's stiffness", self.stiffness)
-        vars(self).update(point=point, normal=normal / np.linalg.norm(normal), stiffness=stiffness)
-        vars(self).update(damping=_amount("A plane's damping", self.damping))
+        _store(self, point=point, normal=normal / np.linalg.norm(normal), stiffness=stiffness)
+        _store(self, damping=_amount("A plane's damping", self.damping))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Setup:
-    """The default is an ideal arm with joint stops. Sensors take one value, or one a joint."""
+class Setup(Hardware):
+    """The default is an ideal arm with joint stops. Sensors take one value, or one a joint, in SI units."""
 
-    control_period: float | None = None  # s, a whole number of steps; by default one
-    delay: float = 0.0  # s, from a measurement until its command acts; a whole number of steps
-    encoder: Literal["motor", "link"] = "motor"  # on which side of an elastic drive it is
-    encoder_step: Any = 0.0  # rad or m; where it is not 0, velocity is the difference of two readings
-    position_noise: Any = 0.0  # the standard deviation of each reading
-    velocity_noise: Any = 0.0
-    seed: Any = 0  # of the noise; an array gives each run of a batch its own
+    seed: int | Sequence[int] | Array = 0  # of the noise; an array gives each run of a batch its own
     servo: Servo | None = None
     stops: bool = True  # joints cannot pass their position limits
-    holds_gravity: bool = False  # the arm adds g(q) by itself, from the controller's model
     # By frame, at its origin and in world axes: 6 values, or a function from an array of times to rows of 6.
-    wrenches: Mapping[str, ArrayLike | Callable[[Any], ArrayLike]] = field(default_factory=dict)
+    wrenches: Mapping[str, ArrayLike | Callable[[Array], ArrayLike]] = field(default_factory=dict)
     planes: Sequence[Plane] = ()
 
     def __post_init__(self) -> None:
         if self.encoder not in _ENCODERS:
             raise unknown_name("encoder", self.encoder, _ENCODERS)
-        check_fields(self, stops=as_flag, holds_gravity=as_flag)
+        as_flag("stops", self.stops)
+        as_flag("holds_gravity", self.holds_gravity)
         seed = as_numbers("seed", self.seed)
         if seed.dtype.kind == "f" or (seed < 0).any():
             raise InputError(f"seed must be a whole number that is not negative, not {self.seed!r}.")
@@ -82,14 +78,29 @@ class Setup:
         if not (isinstance(self.planes, Sequence) and all(isinstance(x, Plane) for x in self.planes)):
             raise InputError("planes must be a list of armwright.Plane.")
         if self.control_period is not None:
-            vars(self).update(control_period=as_positive("control_period", self.control_period))
-        sensors = ("encoder_step", "position_noise", "velocity_noise")
-        vars(self).update({name: _amounts(name, getattr(self, name)) for name in sensors})
-        vars(self).update(delay=_amount("delay", self.delay), seed=seed, planes=tuple(self.planes))
-        vars(self).update(wrenches=dict(self.wrenches))
+            _store(self, control_period=as_positive("control_period", self.control_period))
+        _store(self, **{name: _amounts(name, getattr(self, name)) for name in _SENSOR_ERRORS})
+        _store(self, delay=_amount("delay", self.delay), seed=seed)
+        _store(self, planes=tuple(self.planes), wrenches=dict(self.wrenches))
+
+    @property
+    def noisy(self) -> bool:
+        """Whether any reading has noise."""
+        return bool(np.count_nonzero(self.position_noise) or np.count_nonzero(self.velocity_noise))
+
+    @property
+    def quantised(self) -> bool:
+        """Whether any joint has an encoder step."""
+        return bool(np.count_nonzero(self.encoder_step))
 
 
-def _amounts(name: str, value: ArrayLike) -> Any:
+def _store(frozen: object, **checked: object) -> None:
+    """Replace fields by their checked copies, which the caller can no longer change."""
+    for name, value in checked.items():
+        object.__setattr__(frozen, name, value)
+
+
+def _amounts(name: str, value: ArrayLike) -> Array:
     array = as_finite(name, value)
     if array.ndim > 1 or (array < 0).any():
         raise InputError(f"{name} must be one value or one a joint, and not negative, but is {value!r}.")
@@ -98,3 +109,6 @@ def _amounts(name: str, value: ArrayLike) -> Any:
 
 def _amount(name: str, value: float) -> float:
     return 0.0 if np.ndim(value) == 0 and value == 0 else as_positive(name, value)
+
+
+IDEAL = Setup()

@@ -25,7 +25,7 @@ from armwright.simulation.recording import Recording
 from armwright.simulation.rig import Rig
 from armwright.simulation.run import Run
 from armwright.simulation.schedule import Motion, Schedule
-from armwright.simulation.setup import Setup
+from armwright.simulation.setup import IDEAL, Setup
 from armwright.simulation.step_size import substeps_of_runs
 from armwright.trace import Argument
 from armwright.trace.lanes import with_spare_lanes
@@ -36,7 +36,6 @@ _MOST_STEPS_PER_STRETCH = 1 << 13
 _GPU_STRETCH = 32  # times as many values, as the state goes to the device and back each time
 _MOST_FLOAT32_STEPS = 1 << 24  # that a float32 can count
 _ON_DIVERGENCE = ("raise", "mark")
-_IDEAL = Setup()
 
 
 def simulate(
@@ -48,7 +47,7 @@ def simulate(
     *,
     q0: ArrayLike | None = None,
     qd0: ArrayLike | None = None,
-    setup: Setup = _IDEAL,
+    setup: Setup = IDEAL,
     parameters: ArrayLike | None = None,
     record: bool = True,
     on_divergence: Literal["raise", "mark"] = "raise",

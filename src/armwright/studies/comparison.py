@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,20 +18,21 @@ from armwright.control import PID, ComputedTorque, Controller
 from armwright.control.default_gains import PERIOD
 from armwright.errors import DivergenceError, InputError
 from armwright.files import PathLike
+from armwright.findings import Finding
 from armwright.results import Result
 from armwright.robot.loading import two_link
 from armwright.robot.robot import Robot
-from armwright.simulation import MujocoPlant, Run, Setup, simulate
-from armwright.studies import tuning
+from armwright.simulation import MujocoPlant, Run
+from armwright.simulation.setup import IDEAL, Setup
 from armwright.studies.controllers import named_controllers
 from armwright.studies.model_errors import checked_samples, fitted_parameters
-from armwright.studies.moves import NEGLIGIBLE, SETTLING, default_moves, moving_joints, rehearsal
-from armwright.studies.sweeps import IDEAL
-from armwright.studies.trials import Trials, error_tolerance, monte_carlo, require_single
-from armwright.studies.tuning import Budget, Tuning
-from armwright.studies.work import Progress, part_of, run_all
+from armwright.studies.moves import NEGLIGIBLE, SETTLING, default_moves, moving_joints, tuning_move
+from armwright.studies.trials import Trials, error_tolerance, run_trials
+from armwright.studies.tuning import Budget, Tuning, run_tuning
+from armwright.studies.verdict import cautions, conditions
+from armwright.studies.work import Experiment, Workers
 from armwright.trajectory import Trajectory, quintic
-from armwright.values import Array
+from armwright.values import Array, Progress
 
 if TYPE_CHECKING:
     from armwright.studies.report import ComparisonReport
@@ -52,8 +53,14 @@ class Comparison(Result):
     divergences: Mapping[tuple[str, str], str]  # when, where and why, by move and controller
     trials: Mapping[str, Mapping[str, Trials]]  # as `runs`, or empty
     tunings: Mapping[str, Tuning]  # of each controller that was tuned
+    _: KW_ONLY
     mujoco: bool = False
-    conditions: tuple[str, ...] = ()  # how the arm and its model were made, in sentences
+    findings: tuple[Finding, ...] = ()  # notes of what was simulated, and warnings of what went wrong
+
+    @property
+    def conditions(self) -> tuple[str, ...]:
+        """How a scenario made the arm and its model, in sentences."""
+        return tuple(finding.message for finding in self.findings if finding.code == "scenario")
 
     @property
     def baseline(self) -> str:
@@ -139,7 +146,7 @@ def compare(
     tolerance: ArrayLike | None = None,
     record: bool = True,
     executor: Executor | None = None,
-    progress: Progress = None,
+    progress: Progress | None = None,
     device: Gpu | str | None = None,
 ) -> Comparison:
     """Simulate each named controller on each named move, and on a hold of 0.6 times its duration after it.
@@ -150,8 +157,7 @@ def compare(
     A fit's `uncertainty`, or its file, gives the rows instead: `trials` (100) draws, from the setup's seed.
     With `device="cuda"` or a `Gpu`, the trials run there.
     """
-    mujoco = isinstance(plant, MujocoPlant)
-    robot = plant.robot if isinstance(plant, MujocoPlant) else plant
+    robot, mujoco = (plant.robot, plant) if isinstance(plant, MujocoPlant) else (plant, None)
     for name, value, kind in (
         ("plant", robot, Robot),
         ("setup", setup, Setup),
@@ -161,11 +167,18 @@ def compare(
             raise InputError(f"{name} cannot be a {type(value).__name__}.")
     laws = named_controllers(robot, dt=dt, setup=setup) if controllers is None else controllers
     moves = default_moves(robot) if moves is None else moves
-    _check_entries(robot, laws, moves, setup)
+    _check_entries(robot, laws, moves)
+    experiments = {
+        (move_name, name): Experiment(robot, law, move, SETTLING * move.duration, dt, setup)
+        for move_name, move in moves.items()
+        for name, law in laws.items()
+    }
+    for experiment in experiments.values():
+        experiment.require_single()
     if uncertainty is not None:
         if parameters is not None:
             raise InputError("Give parameters or uncertainty, not both.")
-        parameters = fitted_parameters(robot, uncertainty, trials, int(np.ravel(setup.seed)[0]))
+        parameters = fitted_parameters(robot, uncertainty, trials, experiment.seed)
     elif trials is not None:
         raise InputError("trials counts the draws from an uncertainty, and none was given.")
     if mujoco and parameters is not None:
@@ -176,72 +189,57 @@ def compare(
         raise InputError("Only Monte Carlo trials run on a GPU, and none were asked for.")
     if gpu and executor is None:
         driver.device(gpu.index)  # a missing one is reported before the long work
-    stages = ["tuning"] * bool(tune) + ["runs"] + ["trials"] * (rows is not None)
-    told = {stage: part_of(progress, i, len(stages)) for i, stage in enumerate(stages)}
-    shared: dict[str, Any] = {"dt": dt, "setup": setup, "executor": executor}
+    wanted = {"tuning": tune, "runs": True, "trials": rows is not None}
+    stages = [stage for stage in wanted if wanted[stage]]
+    workers = {stage: Workers(executor, progress, gpu).part(i, len(stages)) for i, stage in enumerate(stages)}
 
     tunings = {}
     if tune:
-        budget, practice = tune if isinstance(tune, Budget) else None, rehearsal(moves.values())
-        some = None if rows is None else rows[-_TUNING_PLANTS:]
-        tunable = {name: law for name, law in laws.items() if law.gains}
-        for i, (name, law) in enumerate(tunable.items()):
-            part = part_of(told["tuning"], i, len(tunable))
-            tunings[name] = tuning.tune(
-                robot, law, practice, budget=budget, parameters=some, progress=part, **shared
-            )
-        laws = {**laws, **{name: result.law for name, result in tunings.items()}}
+        budget, move = tune if isinstance(tune, Budget) else Budget(), tuning_move(moves.values())
+        plants = None if rows is None else rows[-_TUNING_PLANTS:]
+        tunable = [name for name, law in laws.items() if law.gains]
+        for i, name in enumerate(tunable):
+            experiment = Experiment(robot, laws[name], move, None, dt, setup, plants)
+            experiment.require_batchable("Tuning")
+            tunings[name] = run_tuning(experiment, budget, workers["tuning"].part(i, len(tunable)))
+        laws = {**laws, **{name: tuning.law for name, tuning in tunings.items()}}
+        experiments = {(move, name): replace(x, law=laws[name]) for (move, name), x in experiments.items()}
 
-    pairs = [(move, law) for move in moves for law in laws]
-    tasks = [partial(_run, plant, laws[law], moves[move], dt, setup, record) for move, law in pairs]
-    results = dict(zip(pairs, run_all(tasks, None if mujoco else executor, told["runs"]), strict=True))
+    tasks = [partial(_run, experiment, mujoco=mujoco, record=record) for experiment in experiments.values()]
+    runners = replace(workers["runs"], executor=None) if mujoco else workers["runs"]
+    results = dict(zip(experiments, runners.run(tasks), strict=True))
     runs = {move: {law: results[move, law][0] for law in laws} for move in moves}
     divergences = {pair: cause for pair, (_, cause) in results.items() if cause}
 
     tried: dict[str, dict[str, Trials]] = {}
     if rows is not None:
-        for i, (move, name) in enumerate(pairs):
-            part, duration = part_of(told["trials"], i, len(pairs)), SETTLING * moves[move].duration
-            tried.setdefault(move, {})[name] = monte_carlo(
-                robot,
-                laws[name],
-                moves[move],
-                rows,
-                duration,
-                tolerance=bound,
-                progress=part,
-                device=gpu,
-                **shared,
-            )
-    return Comparison(robot, dict(laws), dict(moves), dt, setup, runs, divergences, tried, tunings, mujoco)
+        for i, ((move_name, name), experiment) in enumerate(experiments.items()):
+            experiment.require_batchable("Monte Carlo")
+            part = workers["trials"].part(i, len(experiments))
+            tried.setdefault(move_name, {})[name] = run_trials(experiment, rows, bound, part)
+    found = Comparison(
+        robot, dict(laws), dict(moves), dt, setup, runs, divergences, tried, tunings, mujoco=bool(mujoco)
+    )
+    return replace(found, findings=(*conditions(found), *cautions(found)))
 
 
-def _check_entries(robot: Robot, laws: Any, moves: Any, setup: Setup) -> None:
+def _check_entries(robot: Robot, laws: Mapping[str, Controller], moves: Mapping[str, Trajectory]) -> None:
     for name, items, kind in (("controllers", laws, Controller), ("moves", moves, Trajectory)):
         if not (isinstance(items, Mapping) and items and all(isinstance(x, kind) for x in items.values())):
             raise InputError(f"{name} must be a dict from names to at least one {kind.__name__}.")
     for name, move in moves.items():
         if move.dof != robot.dof:
             raise InputError(f"The move {name!r} has {move.dof} joints, and the plant has {robot.dof}.")
-        for law in laws.values():
-            require_single(law, move, setup)
 
 
 def _run(
-    plant: Robot | MujocoPlant,
-    law: Controller,
-    move: Trajectory,
-    dt: float,
-    setup: Setup,
-    record: bool,
-    progress: Progress = None,
+    experiment: Experiment, *, mujoco: MujocoPlant | None, record: bool, progress: Progress | None = None
 ) -> tuple[Run, str]:
     """The run and, if it diverged, the explanation."""
-    run = partial(simulate, plant, law, move, SETTLING * move.duration, dt, setup=setup, record=record)
     try:
-        return run(progress=progress), ""
+        return experiment.simulate(mujoco, record=record, progress=progress), ""
     except DivergenceError as error:
-        return run(on_divergence="mark"), str(error)
+        return experiment.simulate(mujoco, record=record, on_divergence="mark"), str(error)
 
 
 def published_comparison() -> Comparison:

@@ -14,8 +14,7 @@ from armwright.control.default_gains import BANDWIDTH, PERIOD
 from armwright.control.registry import CONTROLLERS, controller_key, named_controller
 from armwright.errors import InputError, unknown_name
 from armwright.robot.robot import Robot
-from armwright.simulation import Setup
-from armwright.studies.sweeps import IDEAL
+from armwright.simulation.setup import IDEAL, Setup
 from armwright.trace import Scalar
 from armwright.trajectory import Reference
 from armwright.values import Array
@@ -44,7 +43,9 @@ def named_controllers(
     the setup's period and delay. `gains` gives others, by the controller's name.
     """
     chosen = _chosen(robot, [names] if isinstance(names, str) else names, setup)
-    given = {controller_key(name): values for name, values in (gains or {}).items()}
+    given: dict[str, dict[str, ArrayLike]] = {}
+    for name, values in (gains or {}).items():
+        given.setdefault(controller_key(name), {}).update(values)
     if unused := given.keys() - set(chosen):
         raise InputError(
             f"There are gains for {min(unused)!r}, which is not among those compared: {', '.join(chosen)}."

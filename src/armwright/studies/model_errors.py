@@ -12,13 +12,12 @@ from armwright import identification
 from armwright.errors import ArmwrightWarning, InputError, unknown_name
 from armwright.files import PathLike
 from armwright.model.parameters import LINK_UNITS, drive_units, split_parameters
-from armwright.model.values import as_number
 from armwright.robot.robot import Robot, require_robot
 from armwright.spatial import Inertia
 from armwright.spatial.pseudo_inertia import from_pseudo_inertia, pseudo_inertia
 from armwright.studies.work import as_seed
 from armwright.tables.table import read_table
-from armwright.values import Array, as_finite, as_whole
+from armwright.values import Array, as_finite, as_number, as_whole
 
 MOST_TRIALS = 100_000
 _USUAL_TRIALS = 100
@@ -35,7 +34,7 @@ def perturbed_parameters(robot: Robot, error: float, count: int, seed: int = 0) 
     centre. As that only moves matter about, every inertia stays physical.
     """
     require_robot("perturbed_parameters", robot)
-    if not 0 <= (error := as_number(error, "The model error")) < 1:
+    if not 0 <= (error := as_number("The model error", error)) < 1:
         raise InputError(f"The model error is a share from 0 to below 1, such as 0.2, not {error:g}.")
     count = as_whole("trials", count, 1, MOST_TRIALS)
     links, drives = split_parameters(robot.model, robot.parameters)
@@ -86,7 +85,7 @@ _TO_PARAMETERS = _linear_map()
 def error_factors(robot: Robot, mass: float = 0.0, friction: float = 0.0) -> Array:
     """On each parameter, for links that are heavier and friction that is greater by these shares."""
     for name, share in (("mass_error", mass), ("friction_error", friction)):
-        if not -1 < as_number(share, name) <= _LARGEST_ERROR:
+        if not -1 < as_number(name, share) <= _LARGEST_ERROR:
             raise InputError(
                 f"{name} is a share above -1 and up to {_LARGEST_ERROR}, such as 0.2 for 20%, not {share:g}."
             )
@@ -104,7 +103,8 @@ def checked_samples(robot: Robot, parameters: ArrayLike) -> Array:
         )
     signed = {*LINK_UNITS, "offset"} - {"m"}
     unsigned = [name.rpartition(".")[2] not in signed for name in names]
-    for row, column in np.argwhere((rows < 0) & unsigned)[:1]:
+    if (negative := (rows < 0) & unsigned).any():
+        row, column = np.argwhere(negative)[0]
         raise InputError(f"Sample {row + 1} has a negative {names[column]}, {rows[row, column]:g}.")
     return rows
 

@@ -14,7 +14,7 @@ from armwright.values import Array, as_finite
 SETTLING = 1.6  # a run lasts this many times its move, so that errors include the hold at the end
 NEGLIGIBLE = 1e-12  # rad or m: rounding
 _QUINTIC_PEAK = 1.875  # of its speed, over the mean
-_TRAVEL = {False: 1.0, True: 0.3}  # rad, m; at most, and at most half of the joint's range
+_TRAVEL = 1.0, 0.3  # rad, m; at most, and at most half of the joint's range
 _SHARE = 0.7  # of each limit that the fast move may use, which leaves room for feedback
 _DURATIONS = np.array([0.4, 0.5, 0.6, 0.8, 1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10, 15, 20, 30, 60])  # s
 _SLOWER = 3
@@ -29,9 +29,8 @@ def default_moves(
     One is as fast as the limits allow, and one three times slower. With a `duration` there is one move.
     """
     lower, upper = robot.limits.lower, robot.limits.upper
-    most = np.where(robot.model.prismatic, _TRAVEL[True], _TRAVEL[False])
-    travel, bounded = np.minimum(most, (upper - lower) / 2), np.isfinite(upper - lower)
-    ends = np.where(bounded, [lower, upper], 0.0)
+    travel = np.minimum(robot.model.by_kind(*_TRAVEL), (upper - lower) / 2)
+    ends = np.where(np.isfinite(upper - lower), [lower, upper], 0.0)
     middle = np.clip(ends.mean(axis=0), lower + travel, upper - travel)
     travel = travel * _arm_joints(robot)
     q0 = middle - travel / 2 if start is None else _within_limits(robot, "start", start)
@@ -49,7 +48,7 @@ def moving_joints(moves: Iterable[Trajectory]) -> Array:
     return np.max([np.ptp(move(_times(move)).q, axis=0) for move in moves], axis=0) > NEGLIGIBLE
 
 
-def rehearsal(moves: Iterable[Trajectory]) -> Trajectory:
+def tuning_move(moves: Iterable[Trajectory]) -> Trajectory:
     """Another move to tune on: across the same ranges, at most as fast, with every other joint reversed."""
     samples = [move(_times(move)) for move in moves]
     q, speed = np.vstack([x.q for x in samples]), np.abs(np.vstack([x.qd for x in samples])).max(axis=0)

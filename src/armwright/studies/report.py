@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from armwright.findings import messages
 from armwright.report import page
 from armwright.report.charts import POINTS, Axis, Line, Panel, chart_grid
 from armwright.report.clips import Clip
@@ -19,7 +20,8 @@ from armwright.robot.robot import Robot
 from armwright.simulation import Run
 from armwright.simulation.report import clip_of
 from armwright.studies.moves import SETTLING
-from armwright.studies.verdict import cautions, conditions, factor, percent, ranked_by, span, verdict
+from armwright.studies.trials import Figure, Trials
+from armwright.studies.verdict import factor, percent, ranked_by, span, verdict
 
 if TYPE_CHECKING:
     from armwright.studies.comparison import Comparison
@@ -49,20 +51,21 @@ class SummaryReport(Report[SummaryType]):
                 yield from joint_columns(name, np.broadcast_to(x, by_joint).reshape(-1, by_joint[-1]))
 
 
-class TrialsReport(SummaryReport["Trials"]):
+class TrialsReport(SummaryReport[Trials]):
     def record(self) -> Record:
         record = super().record()
         return replace(record, summaries={**record.summaries, "failed": self.result.failed})
 
     def data(self) -> dict[str, Any]:
         trials, percentiles = self.result, (5, 50, 95, 100)
+        figures: list[Figure] = ["rms_error", "peak_error", "peak_torque"]
         return {
             "count": len(trials.failed),
             "failed_share": trials.failed_share,
             "diverged_share": trials.diverged.mean(),
             "tolerance": trials.tolerance,
             "percentiles": percentiles,
-            **{name: trials.spread(percentiles, name) for name in ("rms_error", "peak_error", "peak_torque")},
+            **{name: trials.spread(percentiles, name) for name in figures},
         }
 
 
@@ -93,11 +96,12 @@ class ComparisonReport(Report["Comparison"]):
         ]
 
     def lines(self) -> list[str]:
-        return [*conditions(self.result), *cautions(self.result), "", self.verdict()]
+        return [*messages(self.result.findings, "note", "warning"), "", self.verdict()]
 
     def parts(self) -> list[Html]:
         comparison = self.result
-        parts = [page.paragraph(" ".join(conditions(comparison))), *map(page.warning, cautions(comparison))]
+        parts = [page.paragraph(" ".join(messages(comparison.findings, "note")))]
+        parts += map(page.warning, messages(comparison.findings, "warning"))
         for table in reversed(_summary_tables(comparison)):
             parts += table.section()
         points = POINTS // (len(comparison.moves) + len(comparison.trials))
@@ -145,8 +149,8 @@ class ComparisonReport(Report["Comparison"]):
             "dt": comparison.dt,
             "verdict": verdict(comparison),
             "ranking": comparison.ranking,
-            "conditions": conditions(comparison),
-            "cautions": cautions(comparison),
+            "conditions": messages(comparison.findings, "note"),
+            "cautions": messages(comparison.findings, "warning"),
             "gains": {name: law.gains for name, law in laws.items()},
             "tuning": {name: _tuning_data(tuning) for name, tuning in comparison.tunings.items()},
             "moves": {
@@ -294,10 +298,10 @@ def _charts(comparison: Comparison, move: str, points: int) -> Html:
     for i, joint, length, effort in _shown_joints(comparison):
         limit, positions, misses, torques = comparison.plant.limits.effort[i], [], [], []
         for name, run in runs.items():
-            kept = slice(ends[name])
-            positions.append(Line(name, t[kept], run.q[kept, i]))
-            misses.append(Line(name, t[kept], np.abs(run.q[kept, i] - reference[kept, i])))
-            torques.append(Line(name, t[kept], np.nan_to_num(run.tau[kept, i])))
+            drawn = slice(ends[name])
+            positions.append(Line(name, t[drawn], run.q[drawn, i]))
+            misses.append(Line(name, t[drawn], np.abs(run.q[drawn, i] - reference[drawn, i])))
+            torques.append(Line(name, t[drawn], np.nan_to_num(run.tau[drawn, i])))
         positions.append(Line("reference", t, reference[:, i], guide=True))
         rows.append(
             [

@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import os
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from concurrent.futures import Executor
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
 from armwright import identification
 from armwright.backends.cuda import Gpu
-from armwright.control.default_gains import BANDWIDTH, PERIOD
-from armwright.errors import ArmwrightWarning, InputError, unknown_name
+from armwright.control import Controller
+from armwright.errors import InputError, unknown_name
+from armwright.findings import Finding, messages, warn_of
 from armwright.formats.reading import is_xacro
 from armwright.model.parameters import describe_parameters
 from armwright.robot.loading import load
 from armwright.robot.robot import Robot
+from armwright.settings import Hardware, StudySettings, Values
 from armwright.simulation import MujocoPlant, Servo, Setup
 from armwright.studies.comparison import Comparison, compare
 from armwright.studies.controllers import named_controllers
@@ -32,11 +33,9 @@ from armwright.studies.model_errors import (
 )
 from armwright.studies.moves import default_moves
 from armwright.studies.tuning import Budget
-from armwright.studies.work import Progress, as_seed
+from armwright.studies.work import as_seed
 from armwright.trajectory import Trajectory, read_trajectory
-from armwright.values import Array
-
-Values = float | Sequence[float]  # one for all joints, or one for each
+from armwright.values import Array, Progress
 
 # Settings that mean nothing without one of some others.
 _NEEDS = {
@@ -59,83 +58,27 @@ _PLANT_EDITS = (
 )
 
 
-def _table() -> Any:
-    return field(default_factory=dict)
-
-
 @dataclass(frozen=True, kw_only=True)
-class Scenario:
-    """The fields are `armwright compare`'s options, in SI units. Their types tell how a file spells them."""
-
-    # The arm, as both the controllers and the plant have it.
-    robot: Path | str
-    tip: str | None = None
-    lock: Mapping[str, float] = _table()
-    gravity: Values | None = None
-    payload: Values | None = None
-    arg: Mapping[str, str] = _table()
-    package: Mapping[str, Path | str] = _table()
-    gear_ratio: Values | None = None
-    rotor_inertia: Values | None = None  # at the motor's shaft
-    motor: Mapping[str, Values] = _table()
-    drive: Mapping[str, Values] = _table()
-
-    # What the controllers do not know.
-    plant: Path | str | None = None
-    mujoco: bool = False
-    plant_payload: Values | None = None
-    plant_drive: Mapping[str, Values] = _table()
-    mass_error: float = 0.0
-    friction_error: float = 0.0
-    model_error: float = 0.0
-
-    # The electronics.
-    dt: float = PERIOD
-    control_period: float | None = None
-    delay: float = 0.0
-    encoder: str = "motor"
-    encoder_step: Values = 0.0
-    position_noise: Values = 0.0
-    velocity_noise: Values = 0.0
-    servo_kp: Values | None = None
-    servo_kd: Values | None = None
-    servo_tracks_velocity: bool = False
-    holds_gravity: bool = False
-
-    start: Values | None = None
-    goal: Values | None = None
-    duration: float | None = None
-    follow: Path | str | None = None
-
-    controllers: Sequence[str] | None = None
-    bandwidth: float = BANDWIDTH
-    gains: Mapping[str, Mapping[str, Values]] = _table()
-    tune: bool = False
-    torque_budget: float = Budget.torque
-    noise_budget: float = Budget.noise
-
-    trials: int | None = None
-    samples: Path | str | None = None
-    uncertainty: Path | str | None = None
-    tolerance: Values | None = None
-    seed: int = 0
+class Scenario(StudySettings):
+    """The fields are the options of `armwright compare` and the keys of a scenario file, in SI units."""
 
     def overridden(self, changes: Mapping[str, Any]) -> Scenario:
         """Tables are merged. A change also clears the settings that it excludes or that depend on it."""
-        blank, cleared = Scenario(robot=""), set()
+        cleared = set()
         for name in changes:
             if name not in vars(self):
                 raise unknown_name("setting", name, vars(self))
             cleared |= {*_EXCLUDES.get(name, ()), *(key for key, x in _EXCLUDES.items() if name in x)}
             cleared |= {key for key, x in _NEEDS.items() if x == (name,) and changes[name] is False}
-        values = {name: getattr(blank, name) for name in cleared}
+        values = {name: getattr(_DEFAULTS, name) for name in cleared}
         return replace(self, **values | _merged({name: getattr(self, name) for name in changes}, changes))
 
     def prepare(self) -> Study:
         """Read and check every input, but simulate nothing."""
         self._check_combinations()
-        model, arm, inputs, conditions = self._arms()
-        known = arm.with_drives(**_spread(self.plant_drive)) if self.plant_drive else arm
+        model, arm, inputs, gearing = self._arms()
+        warn_of(gearing)
+        known = _with_terms(arm, self.plant_drive)
         plant, factors = known, error_factors(known, self.mass_error, self.friction_error)
         if self.mass_error or self.friction_error:
             plant = _with_parameters(known, known.parameters * factors)
@@ -154,7 +97,7 @@ class Scenario:
         else:
             moves = {"followed": read_trajectory(self.follow, model)}
         own_file = self.plant is not None and self._is_mjcf_as_it_stands(arm)
-        options = {
+        options: CompareOptions = {
             "plant": MujocoPlant(plant, self.plant if own_file else None) if self.mujoco else plant,
             "controllers": laws,
             "moves": moves,
@@ -165,32 +108,35 @@ class Scenario:
             "tolerance": self.tolerance,
         }
         inputs += [os.fspath(path) for path in (self.follow, self.samples) if path is not None]
-        inputs += (
-            [] if self.uncertainty is None else [os.fspath(identification.uncertainty_path(self.uncertainty))]
-        )
-        return Study(options, tuple(inputs), (*self._edits(), *conditions, *self._differences(own_file)))
+        if self.uncertainty is not None:
+            inputs.append(os.fspath(identification.uncertainty_path(self.uncertainty)))
+        notes = *self._edits(), *messages(gearing, "warning"), *self._differences(own_file=own_file)
+        return Study(options, tuple(inputs), tuple(Finding("note", "scenario", plant.name, x) for x in notes))
 
     def run(
-        self, executor: Executor | None = None, progress: Progress = None, device: Gpu | str | None = None
+        self,
+        executor: Executor | None = None,
+        progress: Progress | None = None,
+        device: Gpu | str | None = None,
     ) -> Comparison:
         """Prepare the study, and run it."""
         return self.prepare().run(executor, progress, device)
 
-    def _given(self, name: str) -> bool:
-        return not np.array_equal(getattr(self, name), getattr(Scenario(robot=""), name))
-
     def _check_combinations(self) -> None:
-        for name, others in _NEEDS.items():
-            if self._given(name) and not any(map(self._given, others)):
-                raise InputError(f"{_option(name)} needs {' or '.join(map(_option, others))}.")
-        for name, others in _EXCLUDES.items():
-            for other in filter(self._given, others if self._given(name) else ()):
-                raise InputError(f"Give {_option(name)} or {_option(other)}, not both.")
+        for name in filter(self._given, _NEEDS):
+            if not any(map(self._given, _NEEDS[name])):
+                raise InputError(f"{name} needs {' or '.join(_NEEDS[name])}.")
+        for name in filter(self._given, _EXCLUDES):
+            if other := next(filter(self._given, _EXCLUDES[name]), None):
+                raise InputError(f"Give {name} or {other}, not both.")
         if self.rotor_inertia is not None and "rotor_inertia" in self.motor:
             raise InputError("The motors' rotor inertia is given twice.")
 
-    def _arms(self) -> tuple[Robot, Robot, list[str], list[str]]:
-        """The controllers' model, the plant before its errors, the files read, and notes."""
+    def _given(self, name: str) -> bool:
+        return not np.array_equal(getattr(self, name), getattr(_DEFAULTS, name))
+
+    def _arms(self) -> tuple[Robot, Robot, list[str], list[Finding]]:
+        """The controllers' model, the plant before its errors, the files read, and warnings."""
         sources = [self.robot] if self.plant is None else [self.robot, self.plant]
         xacro = [is_xacro(os.fspath(source)) for source in sources]
         arms = [
@@ -207,17 +153,14 @@ class Scenario:
         inputs = [path for arm in arms for path in arm.description.sources]
         if self.plant is not None:
             arms = _matched(arms[0], arms[1], self.lock)
-        motor = dict(self.motor) | (
-            {} if self.rotor_inertia is None else {"rotor_inertia": self.rotor_inertia}
-        )
-        notes: list[str] = []
+        motor, findings = dict(self.motor), {}
+        if self.rotor_inertia is not None:
+            motor["rotor_inertia"] = self.rotor_inertia
         for i, arm in enumerate(arms):
-            arm, said = geared(_loaded(arm, self.payload), self.gear_ratio, motor)
-            arms[i] = arm.with_drives(**_spread(self.drive)) if self.drive else arm
-            notes += [note for note in said if note not in notes]
-        for note in notes:
-            warnings.warn(note, ArmwrightWarning, stacklevel=3)
-        return arms[0], arms[-1], inputs, notes
+            arm, warnings = geared(_loaded(arm, self.payload), self.gear_ratio, motor)
+            arms[i] = _with_terms(arm, self.drive)
+            findings |= {warning.message: warning for warning in warnings}
+        return arms[0], arms[-1], inputs, list(findings.values())
 
     def _trial_parameters(self, known: Robot, plant: Robot) -> Array | None:
         """A file describes the arm before the errors and the payload that only the plant has."""
@@ -236,12 +179,11 @@ class Scenario:
         return rows * error_factors(known, self.mass_error, self.friction_error) + added
 
     def _setup(self) -> Setup:
-        same = {field.name for field in fields(Setup)} & vars(self).keys()
-        servo = (
-            None if self.servo_kp is None else Servo(self.servo_kp, self.servo_kd, self.servo_tracks_velocity)
-        )
-        as_seed(self.seed)
-        return Setup(**{name: getattr(self, name) for name in same}, servo=servo)
+        servo = None
+        if self.servo_kp is not None and self.servo_kd is not None:
+            servo = Servo(self.servo_kp, self.servo_kd, tracks_velocity=self.servo_tracks_velocity)
+        hardware = {each.name: getattr(self, each.name) for each in fields(Hardware)}
+        return Setup(**hardware, seed=as_seed(self.seed), servo=servo)
 
     def _is_mjcf_as_it_stands(self, arm: Robot) -> bool:
         suffix = Path(arm.description.source or "").suffix.lower()
@@ -258,10 +200,10 @@ class Scenario:
         said = [f"{name} {_shown(values)}" for name, values in amounts.items() if values is not None]
         return [f"Known to the controllers: {'; '.join(said)}."] if said else []
 
-    def _differences(self, own_file: bool) -> list[str]:
+    def _differences(self, *, own_file: bool) -> list[str]:
         engine = "as it stands" if own_file else "from the arm's joints and inertias, without its shapes"
         drives = ", ".join(f"{name} {_shown(value)}" for name, value in self.plant_drive.items())
-        draws = "one draw; " + ("each trial is another" if self.trials else "--trials shows the spread")
+        draws = "one draw; " + ("each trial is another" if self.trials else "trials would show the spread")
         differences = {
             "plant": f"is read from {self.plant}",
             "mujoco": f"is moved by MuJoCo, {engine}",
@@ -277,29 +219,51 @@ class Scenario:
         return [f"Unknown to the controllers, the plant {'; '.join(said)}."] if said else []
 
 
+_DEFAULTS = Scenario(robot="")
+
+
+class CompareOptions(TypedDict):
+    """The arguments of `compare` that a scenario sets."""
+
+    plant: Robot | MujocoPlant
+    controllers: dict[str, Controller]
+    moves: dict[str, Trajectory]
+    dt: float
+    setup: Setup
+    tune: Budget | bool
+    parameters: Array | None
+    tolerance: Values | None
+
+
 @dataclass(frozen=True, eq=False)
 class Study:
     """A scenario that is ready to run."""
 
-    options: Mapping[str, Any]  # of `compare`
+    options: CompareOptions
     inputs: tuple[str, ...]  # the files that were read
-    conditions: tuple[str, ...]
+    findings: tuple[Finding, ...]  # how the arm and its model were made
+
+    @property
+    def conditions(self) -> tuple[str, ...]:
+        """The findings, as sentences."""
+        return messages(self.findings, "note")
 
     def run(
-        self, executor: Executor | None = None, progress: Progress = None, device: Gpu | str | None = None
+        self,
+        executor: Executor | None = None,
+        progress: Progress | None = None,
+        device: Gpu | str | None = None,
     ) -> Comparison:
         """`compare` on these options."""
-        return replace(
-            compare(**self.options, executor=executor, progress=progress, device=device),
-            conditions=self.conditions,
-        )
+        comparison = compare(**self.options, executor=executor, progress=progress, device=device)
+        return replace(comparison, findings=self.findings + comparison.findings)
 
 
 def _matched(model: Robot, plant: Robot, lock: Mapping[str, float]) -> list[Robot]:
     """Both with the same free joints, in the model's order. A lock holds in whichever has the joint."""
     joints = [{joint.name for joint in arm.description.joints} for arm in (model, plant)]
-    for name in sorted(lock.keys() - joints[0] - joints[1]):
-        raise unknown_name("joint", name, sorted(joints[0] | joints[1]))
+    if unknown := lock.keys() - joints[0] - joints[1]:
+        raise unknown_name("joint", min(unknown), sorted(joints[0] | joints[1]))
     model, plant = (
         arm.with_locked({name: q for name, q in lock.items() if name in own})
         for arm, own in zip((model, plant), joints, strict=True)
@@ -311,13 +275,12 @@ def _matched(model: Robot, plant: Robot, lock: Mapping[str, float]) -> list[Robo
     if said := [f"only the {side} has {', '.join(names)}" for side, names in lone.items() if names]:
         raise InputError(
             f"Joints are matched by name, but {' and '.join(said)}. "
-            "Rename them, or hold them with --lock NAME=POSITION."
+            "Rename them, or hold them still with lock=."
         )
     plant = plant.with_joint_order(model.joint_names)
-    for i in np.flatnonzero(model.model.prismatic != plant.model.prismatic):
-        raise InputError(
-            f"Joint {model.joint_names[i]!r} turns in one of the two files and slides in the other."
-        )
+    if (unlike := model.model.prismatic != plant.model.prismatic).any():
+        name = model.joint_names[np.argmax(unlike)]
+        raise InputError(f"Joint {name!r} turns in one of the two files and slides in the other.")
     return [model, plant.with_tip(model.tip) if model.tip and model.tip in plant.frame_names else plant]
 
 
@@ -339,19 +302,14 @@ def _with_parameters(arm: Robot, parameters: Array) -> Robot:
     return Robot(describe_parameters(arm.description, arm.model, parameters))
 
 
-def _spread(terms: Mapping[str, Values]) -> dict[str, Any]:
-    """A list of one stands for all joints."""
-    return {name: np.ravel(x).item() if np.size(x) == 1 else x for name, x in terms.items()}
+def _with_terms(arm: Robot, terms: Mapping[str, Any]) -> Robot:
+    return arm.with_drives(**terms) if terms else arm
 
 
 def _merged(old: Any, new: Any) -> Any:
     if not (isinstance(old, Mapping) and isinstance(new, Mapping)):
         return new
     return {**old, **{key: _merged(old.get(key), value) for key, value in new.items()}}
-
-
-def _option(name: str) -> str:
-    return "--" + name.replace("_", "-")
 
 
 def _shown(values: Values) -> str:

@@ -13,19 +13,17 @@ from numpy.typing import ArrayLike
 
 from armwright.backends.cuda import Gpu, as_gpu
 from armwright.control import Controller
-from armwright.errors import InputError
 from armwright.results import Recorded
 from armwright.robot.robot import Robot
-from armwright.simulation import Setup, simulate
-from armwright.studies.work import Progress, run_all
+from armwright.simulation.setup import IDEAL, Setup
+from armwright.studies.work import Experiment, Workers
 from armwright.trajectory import Trajectory
-from armwright.values import Array, as_finite, as_whole, batch_axes, common_batch
+from armwright.values import Array, Progress, as_finite, as_whole, batch_axes, common_batch
 
 if TYPE_CHECKING:
     from armwright.studies.report import SummaryReport
 
 MOST_RUNS = 10_000_000
-IDEAL = Setup()
 _CHUNK, _GPU_CHUNK = 512, 1 << 17  # runs
 
 
@@ -61,7 +59,7 @@ def sweep(
     parameters: ArrayLike | None = None,
     executor: Executor | None = None,
     chunk: int | None = None,
-    progress: Progress = None,
+    progress: Progress | None = None,
     device: Gpu | str | None = None,
 ) -> Summary:
     """`simulate` for every run that the batch axes of the gains, reference, parameters and seed make.
@@ -69,18 +67,22 @@ def sweep(
     The runs go to `executor` in tasks of `chunk`. The figures are the same to the last bit for any chunk
     size, executor and number of threads, on CPUs of one kind. A run that diverges is marked.
     """
-    require_batchable(plant, law, setup, "A sweep")
-    if not isinstance(reference, Trajectory):
-        raise InputError(f"A sweep follows a Trajectory, not {type(reference).__name__}.")
-    gpu = as_gpu(device)
-    chunk = (_GPU_CHUNK if gpu else _CHUNK) if chunk is None else chunk
-    chunk = as_whole("chunk", chunk, 1, MOST_RUNS)
-    duration = np.max(reference.duration, initial=dt) if duration is None else duration
-    batches = {name: gain.shape[:-1] for name, gain in law.gains.items()}
-    batches |= {"reference": reference.batch_shape, "seed": setup.seed.shape}
     varied = None if parameters is None else as_finite("parameters", parameters)
+    experiment = Experiment(plant, law, reference, duration, dt, setup, varied)
+    experiment.require_batchable("A sweep")
+    return run_sweep(experiment, Workers(executor, progress, as_gpu(device)), chunk)
+
+
+def run_sweep(experiment: Experiment, workers: Workers, chunk: int | None = None) -> Summary:
+    law, reference, varied = experiment.law, experiment.move, experiment.parameters
+    chunk = (_GPU_CHUNK if workers.gpu else _CHUNK) if chunk is None else chunk
+    chunk, seeds = as_whole("chunk", chunk, 1, MOST_RUNS), np.asarray(experiment.setup.seed)
+    if experiment.duration is None:  # every chunk lasts as long as the longest move
+        experiment = replace(experiment, duration=np.max(reference.duration, initial=experiment.dt))
+    batches = {name: gain.shape[:-1] for name, gain in law.gains.items()}
+    batches |= {"reference": reference.batch_shape, "seed": seeds.shape}
     if varied is not None:
-        batches["parameters"] = batch_axes("parameters", varied, plant.parameters.shape)
+        batches["parameters"] = batch_axes("parameters", varied, experiment.plant.parameters.shape)
     batch = common_batch(batches)
     count = as_whole("The number of runs", math.prod(batch), 1, MOST_RUNS)
     present = None if varied is None else np.abs(varied).reshape(-1, varied.shape[-1]).max(axis=0)
@@ -90,7 +92,7 @@ def sweep(
         return whole[np.unravel_index(runs, batch or (1,))]
 
     def task(runs: Array) -> partial[Summary]:
-        kept, own = len(runs), None if varied is None else rows(varied, 1, runs)
+        wanted, own = len(runs), None if varied is None else rows(varied, 1, runs)
         if own is not None and present is not None and (lacking := (present > 0) & ~own.any(axis=0)).any():
             # A drive term that is 0 in a whole chunk would select other code, so a spare run carries it.
             runs, own = np.append(runs, runs[0]), np.vstack([own, np.where(lacking, present, own[0])])
@@ -99,25 +101,16 @@ def sweep(
         if reference.batch_shape:
             move = Trajectory(rows(reference.breaks, 1, runs), rows(reference.coefficients, 3, runs))
         # The seeds always have a batch axis, so that a lone run takes the batch kernel too.
-        seeded = replace(setup, seed=rows(setup.seed, 0, runs))
-        arguments = plant, law.with_raw_gains(gains), move, duration, dt
-        return partial(_summarise, kept, *arguments, setup=seeded, parameters=own, device=gpu)
+        seeded = replace(experiment.setup, seed=rows(seeds, 0, runs))
+        part = replace(experiment, law=law.with_raw_gains(gains), move=move, setup=seeded, parameters=own)
+        return partial(_summarise, part, wanted, workers.gpu)
 
     tasks = [task(np.arange(start, min(start + chunk, count))) for start in range(0, count, chunk)]
-    parts = run_all(tasks, executor, progress)
+    parts = workers.run(tasks)
     joined = (np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Summary))
     return Summary(*(figure.reshape(batch + figure.shape[1:]) for figure in joined))
 
 
-def require_batchable(plant: object, law: object, setup: object, what: str) -> None:
-    if not isinstance(plant, Robot):
-        raise InputError(f"{what} runs batches, so its plant must be a Robot, not {type(plant).__name__}.")
-    if not (isinstance(law, Controller) and law.traced):
-        raise InputError(f"{what} runs batches, so it needs a traced Controller, not {type(law).__name__}.")
-    if not isinstance(setup, Setup):
-        raise InputError(f"setup must be an armwright.Setup, not {type(setup).__name__}.")
-
-
-def _summarise(kept: int, *arguments: Any, **options: Any) -> Summary:
-    run = simulate(*arguments, **options, record=False, on_divergence="mark")
-    return Summary(*(getattr(run, field.name)[:kept] for field in fields(Summary)))
+def _summarise(part: Experiment, count: int, gpu: Gpu | None, progress: Progress | None = None) -> Summary:
+    run = part.simulate(record=False, on_divergence="mark", device=gpu, progress=progress)
+    return Summary(*(getattr(run, field.name)[:count] for field in fields(Summary)))

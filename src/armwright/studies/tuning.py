@@ -17,14 +17,13 @@ from armwright.control.default_gains import sampled_masses
 from armwright.control.tuned import Tuned
 from armwright.errors import InputError
 from armwright.robot.robot import Robot
-from armwright.simulation import Setup, simulate
+from armwright.settings import StudySettings
+from armwright.simulation.setup import IDEAL, Setup
 from armwright.studies.model_errors import checked_samples
 from armwright.studies.moves import SETTLING, moving_joints
-from armwright.studies.sweeps import IDEAL, require_batchable
-from armwright.studies.trials import require_single
-from armwright.studies.work import Progress, as_seed, part_of, run_all
+from armwright.studies.work import Experiment, Workers, part_of
 from armwright.trajectory import Trajectory
-from armwright.values import Array, as_positive
+from armwright.values import Array, Progress, as_positive
 
 ASSUMED_NOISE = (1e-5, 2e-3)  # rad or m, and per second; for a setup with perfect sensors
 HEADROOM = 2.0  # a joint with no torque limit may use this many times what the move needs
@@ -41,8 +40,8 @@ _VALUES_PER_TASK = 1 << 21  # of each recorded signal
 class Budget:
     """What every controller may spend, in each joint."""
 
-    torque: float = 0.9  # peak, as a share of the limit
-    noise: float = 0.01  # RMS jitter of the torque from command to command, as a share of the limit
+    torque: float = StudySettings.torque_budget  # peak, as a share of the limit
+    noise: float = StudySettings.noise_budget  # RMS jitter from command to command, as a share of the limit
 
     def __post_init__(self) -> None:
         for name in ("torque", "noise"):
@@ -79,64 +78,66 @@ def tune(
     budget: Budget | None = None,
     parameters: ArrayLike | None = None,
     executor: Executor | None = None,
-    progress: Progress = None,
+    progress: Progress | None = None,
 ) -> Tuning:
     """The gains with the least RMS error on `move` that keep to the budget, and settle with twice the lag.
 
     With rows of `parameters`, that goes for each of those plants. If no gains keep to the budget, the
     result has those that come nearest, and `within_budget` is False. The search follows the setup's seed.
     """
-    require_batchable(plant, law, setup, "Tuning")
-    if not isinstance(move, Trajectory) or not (moving := moving_joints([move])).any():
+    experiment = Experiment(plant, law, move, None, dt, setup)
+    experiment.require_batchable("Tuning")
+    rows = None if parameters is None else checked_samples(plant, parameters)
+    return run_tuning(replace(experiment, parameters=rows), budget or Budget(), Workers(executor, progress))
+
+
+def run_tuning(experiment: Experiment, budget: Budget, workers: Workers) -> Tuning:
+    """A random search in log(gain) about the best so far, with steps that narrow from round to round."""
+    plant, law, move, setup = experiment.plant, experiment.law, experiment.move, experiment.setup
+    experiment.require_single()
+    if not (moving := moving_joints([move])).any():
         raise InputError("Tuning needs a Trajectory in which some joint moves.")
-    require_single(law, move, setup)
     if not law.gains:
         raise InputError(f"{type(law).__name__} has no gains to tune. Declare them with armwright.gain().")
-    budget, random = budget or Budget(), np.random.default_rng([as_seed(setup.seed.item()), 1])
-    perfect = not (setup.position_noise.any() or setup.velocity_noise.any() or setup.encoder_step.any())
-    if perfect:
+    random = np.random.default_rng([experiment.seed, 1])
+    if perfect := not (setup.noisy or setup.quantised):
         setup = replace(setup, position_noise=ASSUMED_NOISE[0], velocity_noise=ASSUMED_NOISE[1])
-    rows = None if parameters is None else checked_samples(plant, parameters)
-    plants = 1 if rows is None else len(rows)
+    plants = 1 if experiment.parameters is None else len(experiment.parameters)
     setup = replace(setup, seed=random.integers(2**62, size=(1, plants)))  # not the noise it is judged with
-    limit = _torque_scale(plant, move)
-    trial = _Trial(plant, move, dt, setup, rows, moving, budget, limit)
-    size = max(1, int(_VALUES_PER_TASK * dt / (SETTLING * move.duration * plant.dof * plants)))
+    limit, duration = _torque_scale(plant, move), SETTLING * move.duration
+    objective = _Objective(replace(experiment, duration=duration, setup=setup), moving, budget, limit)
+    size = max(1, int(_VALUES_PER_TASK * experiment.dt / (duration * plant.dof * plants)))
 
-    best, start, kept = law.gains, 0.0, np.zeros(4)
-    widths = np.geomspace(_WIDEST, _NARROWEST, ROUNDS - 1)
-    for number, width in enumerate([None, *widths]):
+    best, first_error = law.gains, 0.0
+    for number, width in enumerate([None, *np.geomspace(_WIDEST, _NARROWEST, ROUNDS - 1)]):
         gains = _ladder(law) if width is None else _neighbours(best, width, moving, random)
         count = max(map(len, gains.values()))
         chunks = ({name: x[i : i + size, None] for name, x in gains.items()} for i in range(0, count, size))
-        tasks = [partial(trial.judge, law.with_raw_gains(chunk)) for chunk in chunks]
-        figures = np.vstack(run_all(tasks, executor, part_of(progress, number, ROUNDS)))
-        winner = np.lexsort([figures[:, 0], figures[:, 1:].max(axis=1, initial=1.0)])[0]
-        best, kept = {name: x[winner] for name, x in gains.items()}, figures[winner]
-        start = figures[0, 0] if width is None else start
-    improvement = math.exp(start - kept[0]) if np.isfinite(kept[0]) else 1.0
-    return Tuning(law.with_raw_gains(best), budget, limit, perfect, improvement, *map(float, kept[1:]))
+        tasks = [partial(objective, law.with_raw_gains(chunk)) for chunk in chunks]
+        errors, used = map(np.concatenate, zip(*workers.part(number, ROUNDS).run(tasks), strict=True))
+        winner = np.lexsort([errors, used.max(axis=1, initial=1.0)])[0]  # by overspending, then by error
+        best = {name: x[winner] for name, x in gains.items()}
+        first_error = errors[0] if width is None else first_error
+    improvement = math.exp(first_error - errors[winner]) if np.isfinite(errors[winner]) else 1.0
+    return Tuning(law.with_raw_gains(best), budget, limit, perfect, improvement, *map(float, used[winner]))
 
 
 @dataclass(frozen=True, eq=False)
-class _Trial:
-    plant: Robot
-    move: Trajectory
-    dt: float
-    setup: Setup
-    parameters: Array | None
+class _Objective:
+    experiment: Experiment
     moving: Array
     budget: Budget
     limit: Array
 
-    def judge(self, law: Controller, progress: Progress = None) -> Array:
+    def __call__(self, law: Controller, progress: Progress | None = None) -> tuple[Array, Array]:
         """For each candidate: its mean log error, and the shares it uses of torque, noise and margin."""
-        period, dt = self.setup.control_period or self.dt, self.dt
-        extra = dt * math.ceil((period / 2 + self.setup.delay) / dt - 1e-6)
-        run = partial(simulate, self.plant, law, self.move, SETTLING * self.move.duration, dt)
-        options: dict[str, Any] = {"parameters": self.parameters, "on_divergence": "mark"}
-        usual = run(setup=self.setup, **options, progress=part_of(progress, 0, 2))
-        late = run(setup=replace(self.setup, delay=self.setup.delay + extra), **options)
+        experiment = replace(self.experiment, law=law)
+        setup, dt = experiment.setup, experiment.dt
+        period = setup.control_period or dt
+        lag = dt * math.ceil((period / 2 + setup.delay) / dt - 1e-6)
+        usual = experiment.simulate(on_divergence="mark", progress=part_of(progress, 0, 2))
+        delayed = replace(experiment, setup=replace(setup, delay=setup.delay + lag))
+        late = delayed.simulate(on_divergence="mark")
 
         # White noise of variance v has second differences of variance 6 v. A smooth torque has next to none.
         jitter = _rms(np.diff(usual.tau[..., :: round(period / dt), :], 2, axis=-2)) / math.sqrt(6)
@@ -146,8 +147,8 @@ class _Trial:
         torque, noise = self.budget.torque * self.limit, self.budget.noise * self.limit
         used = np.array([peak / torque, jitter / noise, ringing / (_RINGING * jitter + _CALM * self.limit)])
         error = np.log(usual.rms_error[..., self.moving] + _RESOLUTION).mean(axis=(1, 2))
-        figures = np.column_stack([error, *used.max(axis=(2, 3))])
-        return np.where(np.isnan(figures), np.inf, figures)
+        used = used.max(axis=(2, 3)).T
+        return np.where(np.isnan(error), np.inf, error), np.where(np.isnan(used), np.inf, used)
 
 
 def _rms(signal: Array) -> Array:

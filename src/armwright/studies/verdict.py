@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from armwright.findings import Finding
 from armwright.simulation import Run
 from armwright.studies.tuning import ASSUMED_NOISE, HEADROOM
 from armwright.values import Array
@@ -105,30 +106,30 @@ def _is_ideal(comparison: Comparison, name: str) -> bool:
     believed, plant = comparison.controllers[name].robot, comparison.plant
     exact = believed.model == plant.model and np.array_equal(believed.parameters, plant.parameters)
     hidden = plant.model.drives.has("stiffness", "backlash", "presliding", "bristle_stiffness")
-    return exact and not (hidden or comparison.mujoco or _electronics(comparison))
+    return exact and not (hidden or comparison.mujoco or _imperfections(comparison))
 
 
 def _trial_count(comparison: Comparison) -> int:
     return len(next(iter(comparison.trials.values()))[comparison.baseline].failed)
 
 
-def _electronics(comparison: Comparison) -> list[str]:
+def _imperfections(comparison: Comparison) -> list[str]:
     setup = comparison.setup
     found = {
         f"a delay of {1000 * setup.delay:g} ms": setup.delay,
-        "encoder steps": setup.encoder_step.any(),
-        "sensor noise": setup.position_noise.any() or setup.velocity_noise.any(),
+        "encoder steps": setup.quantised,
+        "sensor noise": setup.noisy,
         "a position servo of its own, to which each controller's torque is added": setup.servo,
         "outside forces": setup.wrenches or setup.planes,
     }
     return [text for text, present in found.items() if present]
 
 
-def conditions(comparison: Comparison) -> list[str]:
+def conditions(comparison: Comparison) -> list[Finding]:
     """What was simulated, and what did not go wrong."""
     period = 1000 * (comparison.setup.control_period or comparison.dt)
-    has = " and ".join(_electronics(comparison)) or "no delay or sensor noise"
-    notes = [*comparison.conditions, f"The arm is controlled every {period:g} ms and has {has}."]
+    has = " and ".join(_imperfections(comparison)) or "no delay or sensor noise"
+    notes = [f"The arm is controlled every {period:g} ms and has {has}."]
     if comparison.setup.holds_gravity:
         notes.append("The arm compensates gravity itself, from the controllers' model.")
     notes += _budget(comparison)
@@ -138,11 +139,11 @@ def conditions(comparison: Comparison) -> list[str]:
         notes.append("The description gives no torque limits, so none were applied.")
     elif not any(run.saturation.any() for runs in comparison.runs.values() for run in runs.values()):
         notes.append(f"No torque limit was hit{' outside the trials' if comparison.trials else ''}.")
-    return notes
+    return [Finding("note", "conditions", comparison.plant.name, note) for note in notes]
 
 
 def _budget(comparison: Comparison) -> Iterator[str]:
-    for tuning in list(comparison.tunings.values())[:1]:
+    if tuning := next(iter(comparison.tunings.values()), None):
         yield (
             "Gains were tuned on another move, under one budget: in each joint, a peak torque of "
             f"{100 * tuning.budget.torque:g}% of the limit, torque noise of "
@@ -160,25 +161,29 @@ def _budget(comparison: Comparison) -> Iterator[str]:
             )
 
 
-def cautions(comparison: Comparison) -> list[str]:
-    """Divergences, limits that were hit, and gains that are not what was asked for."""
-    notes = [f"{name}, on the {move} move: {why}" for (move, name), why in comparison.divergences.items()]
+def cautions(comparison: Comparison) -> Iterator[Finding]:
+    """Divergences, limits that were hit, and gains that are not what was asked for; by controller."""
+    for (move, name), why in comparison.divergences.items():
+        yield Finding("warning", "diverged", name, f"{name}, on the {move} move: {why}")
     for move, runs in comparison.runs.items():
         for name, run in runs.items():
-            for what, shares in (("the torque limit", run.saturation), ("a stop", _at_stop(comparison, run))):
+            for code, what, shares in (
+                ("torque-limit", "the torque limit", run.saturation),
+                ("joint-stop", "a stop", _at_stop(comparison, run)),
+            ):
                 pairs = zip(run.joint_names, shares, strict=True)
                 if hit := [f"{joint} ({percent(share)} of the time)" for joint, share in pairs if share]:
-                    notes.append(f"{name} hit {what} on the {move} move: {_some(hit)}.")
+                    message = f"{name} hit {what} on the {move} move: {_some(hit)}."
+                    yield Finding("warning", code, name, message)
     for name, law in comparison.controllers.items():
         if _is_over_budget(comparison, name):
-            notes.append(f"No gains were found that keep {name} within the budget. It ran with the nearest.")
+            message = f"No gains were found that keep {name} within the budget. It ran with the nearest."
+            yield Finding("warning", "over-budget", name, message)
         if law.lowered and not comparison.tunings:
             joints = "every joint" if len(law.lowered) == law.robot.dof else _some(list(law.lowered))
-            notes.append(
-                f"The default gains of {name} had to be lowered in {joints}, to be stable at this period "
-                "and delay."
-            )
-    return notes
+            message = f"The default gains of {name} had to be lowered in {joints}, "
+            message += "to be stable at this period and delay."
+            yield Finding("warning", "gains-lowered", name, message)
 
 
 def _at_stop(comparison: Comparison, run: Run) -> Array:

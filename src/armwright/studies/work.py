@@ -1,37 +1,97 @@
-"""Runs independent pieces of work, here or on an executor."""
+"""What every study shares: the simulation that it repeats, and where the work runs."""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor
-from typing import TypeVar
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
+import numpy as np
+
+from armwright.backends.cuda import Gpu
+from armwright.control import Controller
 from armwright.errors import InputError
-from armwright.values import as_whole
+from armwright.robot.robot import Robot
+from armwright.simulation import MujocoPlant, Run, Setup, simulate
+from armwright.trajectory import Trajectory
+from armwright.values import Array, Progress, as_whole
 
-Progress = Callable[[float], None] | None  # is told the share done
-Result = TypeVar("Result")
-
-
-def run_all(
-    tasks: Sequence[Callable[..., Result]], executor: Executor | None, progress: Progress = None
-) -> list[Result]:
-    """The results, in order. A task takes the keyword `progress`, which only works without an executor."""
-    if executor is None:
-        return [task(progress=part_of(progress, i, len(tasks))) for i, task in enumerate(tasks)]
-    if not hasattr(executor, "submit"):
-        raise InputError(f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}.")
-    futures, results = [executor.submit(task) for task in tasks], []
-    try:
-        for future in futures:
-            results.append(future.result())
-            if progress:
-                progress(len(results) / len(tasks))
-    finally:
-        for future in futures[len(results) :]:
-            future.cancel()
-    return results
+T = TypeVar("T")
 
 
-def part_of(progress: Progress, index: int, count: int) -> Progress:
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    """One controller on one move, or a batch of such runs."""
+
+    plant: Robot
+    law: Controller
+    move: Trajectory
+    duration: float | None
+    dt: float
+    setup: Setup
+    parameters: Array | None = None
+
+    @property
+    def seed(self) -> int:
+        return as_seed(np.asarray(self.setup.seed).item())
+
+    def simulate(self, mujoco: MujocoPlant | None = None, **options: Any) -> Run:
+        given = mujoco or self.plant, self.law, self.move, self.duration, self.dt
+        return simulate(*given, setup=self.setup, parameters=self.parameters, **options)
+
+    def require_batchable(self, study: str) -> None:
+        for what, value, suits in (
+            ("its plant must be a Robot", self.plant, isinstance(self.plant, Robot)),
+            ("it needs a traced Controller", self.law, isinstance(self.law, Controller) and self.law.traced),
+            ("it follows a Trajectory", self.move, isinstance(self.move, Trajectory)),
+        ):
+            if not suits:
+                raise InputError(f"{study} runs batches, so {what}, not {type(value).__name__}.")
+        if not isinstance(self.setup, Setup):
+            raise InputError(f"setup must be an armwright.Setup, not {type(self.setup).__name__}.")
+
+    def require_single(self) -> None:
+        batches = {name: gain.shape[:-1] for name, gain in self.law.gains.items()}
+        batches |= {"the move": self.move.batch_shape, "the seed": np.shape(self.setup.seed)}
+        if batched := [name for name, shape in batches.items() if shape]:
+            raise InputError(f"Here {batched[0]} must not be a batch. Use `sweep` for batches.")
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Where tasks run, and who is told how far they are."""
+
+    executor: Executor | None = None
+    progress: Progress | None = None
+    gpu: Gpu | None = None  # for sweeps and trials
+
+    def part(self, index: int, count: int) -> Workers:
+        """For one among `count` equal parts of the work."""
+        return replace(self, progress=part_of(self.progress, index, count))
+
+    def run(self, tasks: Sequence[Callable[..., T]]) -> list[T]:
+        """The results, in order. A task is given the keyword `progress`, unless an executor runs it."""
+        if self.executor is None:
+            return [task(progress=part_of(self.progress, i, len(tasks))) for i, task in enumerate(tasks)]
+        if not hasattr(self.executor, "submit"):
+            kind = type(self.executor).__name__
+            raise InputError(f"executor must be a concurrent.futures.Executor, not {kind}.")
+        futures: list[Future[T]] = []
+        results: list[T] = []
+        try:
+            futures.extend(map(self.executor.submit, tasks))
+            for future in futures:
+                results.append(future.result())
+                if self.progress:
+                    self.progress(len(results) / len(tasks))
+        finally:  # after an error or Ctrl-C, nothing stays in the executor's queue
+            for future in reversed(futures[len(results) :]):
+                future.cancel()
+        return results
+
+
+def part_of(progress: Progress | None, index: int, count: int) -> Progress | None:
     """The progress of one among `count` equal parts."""
     return None if progress is None else lambda share: progress((index + share) / count)
 

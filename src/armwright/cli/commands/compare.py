@@ -6,7 +6,8 @@ It exits with 1 if every controller diverged.
 
 The controllers are pid and computed-torque (the default), pid-friction, feedforward,
 computed-torque-integral, joint-impedance, cartesian-impedance, adaptive, sliding-mode, servo, or all.
-Where a value is per joint, give one for all or one for each.
+Where a value is per joint, give one for all or one for each. Numbers are in SI units, or carry their own:
+90deg, 50mm, 2ms, 30Hz, 1/30, 20%. A scenario file writes --mass-error as mass_error.
 
 examples:
   armwright compare
@@ -25,7 +26,6 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from armwright.cli.output import check_page, print_json, print_report, progress, write_page
-from armwright.cli.scenario_options import add_scenario_options, given_settings
 from armwright.errors import InputError
 from armwright.extras import import_extra
 
@@ -38,6 +38,8 @@ _PAGE = "armwright-compare.html"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    from armwright.cli.scenario_options import add_scenario_options
+
     add = parser.add_argument
     add("--scenario", metavar="TOML", help="a file of these options, which those given here override")
     add("-o", "--output", "--report", dest="report", metavar="PAGE", help=f"({_PAGE})")
@@ -61,14 +63,15 @@ def run(args: argparse.Namespace) -> int:
 
 def _compare(args: argparse.Namespace) -> tuple[Comparison, list[str]]:
     """The comparison, and the files that it read."""
+    from armwright.cli.scenario_options import given_settings, option_name
     from armwright.studies import Scenario, published_comparison, read_scenario
 
     settings, inputs = given_settings(args), [args.scenario] if args.scenario else []
     check_page(args, inputs, _PAGE)
     if args.scenario is None and args.robot is None:
-        for name in [*settings, *["dask"] * bool(args.dask), *["device"] * bool(args.device)]:
-            option = name.replace("_", "-").replace("gains", "gain")
-            raise InputError(f"--{option} needs a robot, as the published experiment is fixed. Try two_link.")
+        if given := [name for name in (*settings, "dask", "device") if getattr(args, name) is not None]:
+            option = option_name(given[0])
+            raise InputError(f"{option} needs a robot, as the published experiment is fixed. Try two_link.")
         return published_comparison(), inputs
 
     study = (read_scenario(args.scenario, **settings) if args.scenario else Scenario(**settings)).prepare()
