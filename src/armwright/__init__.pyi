@@ -1,6 +1,6 @@
 from .analysis.base_parameters import base_parameters as base_parameters
+from .analysis.check import CheckResult as CheckResult
 from .analysis.check import check as check
-from .analysis.check_result import CheckResult as CheckResult
 from .analysis.diff import DiffResult as DiffResult
 from .analysis.diff import diff as diff
 from .backends import get_threads as get_threads

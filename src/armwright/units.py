@@ -67,7 +67,8 @@ def quantity(name: str, value: object, si: str = "") -> float:
     if parts := _QUANTITY.fullmatch(text):
         unit = find_unit(parts[3]) if parts[3] else Unit(units[0], 1.0)
         if unit and (divisor := float(parts[2] or 1)):
-            number = float(parts[1]) / divisor / (1 / unit.factor)  # 9 / 1000 is 0.009; 9 · 0.001 is not
+            number, per = float(parts[1]) / divisor, 1 / unit.factor
+            number = number / per if per.is_integer() else number * unit.factor  # 9 · 0.001 is not 0.009
             if any(unit.si in (each, each.partition("/")[0]) for each in units):
                 result = number
             elif (unit.si, si) == ("Hz", "s") and number:

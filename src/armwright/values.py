@@ -50,12 +50,14 @@ def as_finite(name: str, value: Any) -> Array:
 
 def as_array(name: str, value: Any, shape: tuple[int, ...]) -> Array:
     """A fresh, read-only float64 copy of a few numbers in just that shape, each below `LARGEST` in size."""
-    array = as_numbers(name, value).astype(float)
+    is_plain = type(value) is np.ndarray and value.dtype.kind == "f"
+    array: Array = (value if is_plain else as_numbers(name, value)).astype(float)
     if array.shape != shape:
         expected = " × ".join(map(str, shape)) + " numbers" if shape else "a number"
         raise InputError(f"{name} must be {expected}, not {reprlib.repr(value)}.")
-    if not all(-LARGEST < entry < LARGEST for entry in array.ravel().tolist()):
-        raise InputError(f"{name} must be finite and below {LARGEST:g}, not {array.tolist()}.")
+    for entry in array.ravel().tolist():
+        if not -LARGEST < entry < LARGEST:
+            raise InputError(f"{name} must be finite and below {LARGEST:g}, not {array.tolist()}.")
     array.setflags(write=False)
     return array
 

@@ -20,7 +20,7 @@ def changed(robot, group, name, change):
 def blamed(a, b):
     result = aw.diff(a, b)
     assert not result.same
-    return [(difference.kind, difference.subject) for difference in result.differences]
+    return [(difference.code, difference.subject) for difference in result.differences]
 
 
 @pytest.fixture(params=range(5))
@@ -79,14 +79,14 @@ def test_limits_are_listed_but_do_not_change_the_verdict():
     slow = changed(aw.two_link(), "joints", "joint1", lambda j: replace(j, limits=aw.JointLimits(velocity=1)))
     result = aw.diff(aw.two_link(), slow)
     assert result.same
-    assert str(result.differences[0]) == "limits: joint1: velocity inf against 1"
+    assert str(result.differences[0]) == "note [limits] joint1: velocity inf against 1"
 
 
 @needs_shared
 def test_two_published_files_of_one_arm_differ_only_in_damping():
     result = aw.diff(URDF_PATHS["iiwa14"], ROBOTS / "sdf_iiwa14/iiwa14_no_collision.sdf")
     assert result.rigid_torque_error < 1e-12 < result.torque_error
-    assert {difference.kind for difference in result.differences} == {"drive"}
+    assert {difference.code for difference in result.differences} == {"drive"}
 
 
 def test_joints_that_cannot_be_matched():

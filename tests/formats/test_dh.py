@@ -42,6 +42,13 @@ def test_random_tables_agree_with_pinocchio(convention):
     assert_close(robot.inverse_dynamics(q, qd, qdd), pin.rnea(model, model.createData(), q, qd, qdd))
 
 
+def test_units_read_as_their_si_values():
+    typed = 'd = "250mm"\nalpha = "1e-2deg"\nvelocity = "30rpm"\nmass = "2kg"\ncom = ["1cm", "1/4", 0]'
+    plain = f"d = 0.25\nalpha = {np.radians(0.01)}\nvelocity = {np.pi}\nmass = 2\ncom = [0.01, 0.25, 0]"
+    assert aw.load(ROW + typed).model == aw.load(ROW + plain).model
+    assert aw.load(ROW + "lower = -inf\nupper = 1e16").limits.upper == [np.inf]
+
+
 def test_a_file_saved_on_windows(tmp_path):
     (tmp_path / "arm.TOML").write_text(ROW, encoding="utf-8-sig", newline="\r\n")
     assert aw.load(tmp_path / "arm.TOML").model == aw.load(ROW).model
@@ -56,14 +63,17 @@ def test_a_file_saved_on_windows(tmp_path):
         (ROW + "aplha = 1", "joint 1.*Did you mean 'alpha'"),
         (ROW + "alpha = 90", 'Write "90deg"'),
         (ROW + "d = 0,5", "line 5"),
-        (ROW + 'd = "5deg"', "d must be a number"),
+        (ROW + 'd = "5deg"', "d must be a finite number such as 0.05 or 50mm"),
+        (ROW + 'alpha = "90"', 'Write "90deg"'),
+        (ROW + 'type = "prismatic"\nupper = "90deg"', "upper must be"),
+        (ROW + "mass = 1\ncom = [0, true, 0]", "com must be"),
         (ROW + "mass = nan", "finite"),
         (ROW + "com = [0, 0, 1]", "need a mass"),
         (ROW + "mass = 1\ninertia = [1, 0, 0, 1, 0, 1]", "must be 3 numbers"),
         (ROW + "<<<<<<< HEAD", "merge conflict"),
         (ROW + "com = " + "[" * 5000, "nested"),
     ],
-    ids=range(12),
+    ids=range(15),
 )
 def test_a_broken_table_is_refused_with_its_cause(text, cause):
     with pytest.raises(aw.DescriptionError, match=cause):

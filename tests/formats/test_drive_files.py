@@ -198,7 +198,7 @@ def test_drives_survive_saving_exactly(edit, suffixes, tmp_path):
             aw.save(copy, tmp_path / f"{i}.{suffix}")
         copy = aw.load(tmp_path / f"{i}.{suffix}")
         assert copy.joint_names == robot.joint_names
-        assert not any(note.warn for note in copy.description.notes)
+        assert all(note.severity == "note" for note in copy.description.notes)
         np.testing.assert_equal(astuple(copy.model.drives), astuple(robot.model.drives))
 
 
@@ -247,7 +247,7 @@ def test_diff_names_each_term(term):
     changed = robot.with_drives(f"j{joint + 1}", **{term: getattr(robot.model.drives, term)[joint] * 1.01})
     result = aw.diff(robot, changed)
     (found,) = result.differences
-    assert (found.subject, found.message.split()[0]) == (f"j{joint + 1}", term)
+    assert (found.subject, found.message.split()[1]) == (f"j{joint + 1}", term)
     assert result.same == (term == "gear_ratio")
 
 
@@ -256,7 +256,7 @@ def test_diff_and_check_show_a_coupling(capsys, tmp_path):
     coupled = plain.with_transmission(np.eye(4) + np.diag([0, 0, -0.25], -1))
     result = aw.diff(plain, coupled)
     assert not result.same
-    assert list(map(str, result.differences)) == ["gearing: j4: coupling to j3 0 against -0.25"]
+    assert list(map(str, result.differences)) == ["note [gearing] j4: coupling to j3 0 against -0.25"]
     aw.save(coupled, tmp_path / "arm.urdf")
     last = run_json(capsys, "check", tmp_path / "arm.urdf")["joints"][-1]
     assert (last["coupling"], last["backlash"]) == ({"j3": -0.25}, 0.002)

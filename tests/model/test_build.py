@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 from support import URDF_PATHS, Reference, assert_close, load_quietly, needs_shared, random_urdf
 
 import armwright as aw
@@ -24,12 +25,16 @@ def test_a_robot_built_in_python():
 @pytest.mark.parametrize(
     ("joint", "cause"),
     [
-        ({"origin": np.diag([1, 1, -1, 1])}, "not a rotation"),
-        ({"origin": np.diag([2, 1, 1, 1])}, "not a rotation"),
+        ({"origin": np.diag([1, 1, -1, 1])}, "reflection"),
+        ({"origin": np.diag([2, 1, 1, 1])}, "from orthonormal"),
+        ({"origin": aw.Transform(np.full((3, 3), np.nan))}, "the rotation must be finite"),
+        ({"origin": Rotation.identity()}, "rotation alone"),
+        ({"drive": aw.Drive(damping="2")}, "damping must hold real numbers"),
         ({"origin": np.ones((4, 4))}, "last row"),
         ({"origin": [0, 0, np.nan]}, "finite"),
         ({"origin": [0, 0]}, "4 × 4"),
-        ({"axis": "z"}, "3 numbers"),
+        ({"axis": "z"}, "real numbers"),
+        ({"axis": [0, 1]}, "3 numbers"),
         ({"limits": aw.JointLimits(lower=np.nan)}, "'lower'"),
         ({"limits": (-1, 1)}, "JointLimits"),
         ({"mimic": "other"}, "Mimic"),
@@ -45,6 +50,23 @@ def test_a_rotation_rounded_to_float32_is_made_rigid():
     rotation = pendulum(origin=pose).joints[0].origin.rotation
     assert_close(rotation.T @ rotation, np.eye(3), 1e-14)
     assert_close(rotation, pose[:3, :3], 1e-6)
+
+
+def test_a_rotation_printed_with_five_decimals_is_taken():
+    pose = np.eye(4)
+    pose[:2, :2] = [[0.70711, -0.70711], [0.70711, 0.70711]]
+    assert_close(pendulum(origin=pose).joints[0].origin.rotation, aw.spatial.rotation_z(np.pi / 4), 1e-15)
+
+
+@pytest.mark.parametrize("mass", ["2", True, np.nan, None])
+def test_a_bad_mass_is_the_callers_error_or_the_descriptions(mass):
+    with pytest.raises(aw.InputError, match="The payload: the mass") as error:
+        aw.two_link().with_payload(mass)
+    assert type(error.value) is aw.InputError
+    with pytest.raises(aw.DescriptionError, match="'rod': the mass"):
+        aw.Link.with_mass("rod", mass)
+    with pytest.raises(aw.DescriptionError, match="'rod': the inertia: the mass"):
+        aw.Link("rod", aw.Inertia(mass))
 
 
 def test_a_robot_keeps_read_only_copies_even_after_pickling():

@@ -1,14 +1,19 @@
 """Finding what is wrong with a description."""
 
-from collections.abc import Iterator
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import get_args
 
 import numpy as np
 
 from armwright.analysis.check_links import link_findings, reach_of
-from armwright.analysis.check_result import CheckResult, Finding
+from armwright.errors import listed
+from armwright.findings import Finding, Severity
 from armwright.formats.reading import Source, read_description
-from armwright.model.cautions import lock_notes
 from armwright.model.description import Joint
+from armwright.model.findings import lock_findings
 from armwright.model.sampling import sampled_poses
 from armwright.model.tree import Tree
 from armwright.robot.robot import Robot
@@ -20,6 +25,44 @@ _DEGREE_SPEEDS = (45.0, 900.0)
 _POSES = 512
 
 
+@dataclass(frozen=True)
+class CheckResult:
+    """What `check` found. Printed, it says each finding and counts them."""
+
+    findings: tuple[Finding, ...]  # the gravest first
+
+    @staticmethod
+    def of(findings: Iterable[Finding]) -> CheckResult:
+        """The findings, sorted with the gravest first."""
+        return CheckResult(
+            tuple(sorted(findings, key=lambda found: get_args(Severity).index(found.severity)))
+        )
+
+    @property
+    def ok(self) -> bool:
+        """Whether there is no error."""
+        return not self.count("error")
+
+    def count(self, severity: Severity) -> int:
+        """The number of findings that are an "error", a "warning" or a "note"."""
+        return sum(finding.severity == severity for finding in self.findings)
+
+    def __str__(self) -> str:
+        counts = {severity: self.count(severity) for severity in get_args(Severity)}
+        summary = ", ".join(
+            f"{n} {severity}" if n == 1 else f"{n} {severity}s" for severity, n in counts.items()
+        )
+        alike: dict[tuple[str, str], list[Finding]] = {}
+        for finding in self.findings:  # the same words about other links or joints are said once
+            words = finding.message.split(repr(finding.subject), 1)[-1]
+            alike.setdefault((finding.severity, words), []).append(finding)
+        lines = [
+            f"{first} Likewise {listed([finding.subject for finding in rest])}." if rest else str(first)
+            for first, *rest in alike.values()
+        ]
+        return "\n".join([*lines, f"{summary}."])
+
+
 def check(robot: Robot | Source) -> CheckResult:
     """Look for impossible or unlikely masses, wrong units, weak joints, and what loading had to ignore.
 
@@ -28,13 +71,13 @@ def check(robot: Robot | Source) -> CheckResult:
     robot = as_robot(robot)
     description = robot.description
     tree = Tree.of(description)
-    notes = (*description.notes, *lock_notes(description))
     findings = [
         *link_findings(robot, tree),
         *_scale_findings(robot, tree),
         *(finding for joint in tree.joints for finding in _unit_findings(joint)),
         *_weak_joints(robot, tree),
-        *(Finding("warning" if n.warn else "note", n.code, n.subject, n.message) for n in notes),
+        *description.notes,
+        *lock_findings(description),
     ]
     return CheckResult.of(findings)
 

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from armwright.analysis.check_result import Finding, Severity
 from armwright.errors import listed
-from armwright.model.cautions import inertia_fault
+from armwright.findings import Finding, Severity
 from armwright.model.description import Link
 from armwright.model.model import WORLD
 from armwright.model.tree import Tree
 from armwright.robot.robot import Robot
+from armwright.spatial.inertia import inertia_fault
 
 _DENSEST = 22_600.0  # kg/m^3, osmium
 _PLACEHOLDER = 0.011  # kg; files give frames a token mass up to this
@@ -119,17 +119,16 @@ def _proportions(link: Link, distance: float, size: float) -> Iterator[Finding]:
     # The root mean square distance of the mass from its centre is sqrt(trace(I) / 2m).
     spread = math.sqrt(max(np.trace(link.inertia.central_tensor), 0.0) / (2 * mass))
     if distance > 2 * size:
-        gross = distance > 30 * size
-        message = (
-            f"has its centre of mass {distance:.3g} m away, {known}.{' Is that in millimetres?' * gross}"
-        )
-        yield Finding.on(link, "error" if gross else "warning", "centre-of-mass", message)
-    if spread > 1.1 * size:
-        gross = spread > 15 * size
-        message = (
-            f"has a radius of gyration of {spread:.3g} m, {known}.{' Is the tensor in other units?' * gross}"
-        )
-        yield Finding.on(link, "error" if gross else "warning", "gyration", message)
+        message = f"has its centre of mass {distance:.3g} m away, {known}."
+        if distance > 30 * size:
+            yield Finding.on(link, "error", "centre-of-mass", f"{message} Is that in millimetres?")
+        else:
+            yield Finding.on(link, "warning", "centre-of-mass", message)
+    message = f"has a radius of gyration of {spread:.3g} m, {known}."
+    if spread > 15 * size:
+        yield Finding.on(link, "error", "gyration", f"{message} Is the tensor in other units?")
+    elif spread > 1.1 * size:
+        yield Finding.on(link, "warning", "gyration", message)
     elif spread <= 1e-6 * max(distance, size):
         yield Finding.on(link, "note", "gyration", "is a point mass.")
     elif (density := mass / (4 / 3 * math.pi * (5 / 3 * spread**2) ** 1.5)) > _DENSEST:

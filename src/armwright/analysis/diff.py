@@ -6,17 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from armwright.analysis.check import as_robot
-from armwright.analysis.diff_blame import Difference, Pair, axis_gap, blame, drive_differences, pose_gap
+from armwright.analysis.diff_blame import RobotPair, axis_gap, blame, drive_differences, pose_gap
 from armwright.errors import InputError, listed
+from armwright.findings import Finding
 from armwright.formats.reading import Source
 from armwright.mechanics.dynamics import inverse_dynamics
 from armwright.mechanics.kinematics import body_poses
 from armwright.model.drive import HIDDEN_TERMS
 from armwright.model.model import WORLD, Model
 from armwright.model.sampling import sampled_poses
-from armwright.model.values import as_number
 from armwright.robot.robot import Robot
-from armwright.values import Array
+from armwright.values import Array, as_positive
 
 _STATES = 16  # few enough that running the mechanics on floats beats compiling them
 _SMALLEST_SCALE = 1e-6  # of the largest torque of all, below which a joint's torque is only rounding
@@ -35,7 +35,12 @@ class DiffResult:
     rigid_torque_error: float  # the same without the drives
     joints: dict[str, str]  # the first robot's joints, and what they were matched with
     frames: dict[str, str]  # the frames that were compared, likewise
-    differences: tuple[Difference, ...]  # what is to blame, and any limits or gearing that differ
+    differences: tuple[Finding, ...]  # errors for what is to blame; notes for limits or gearing that differ
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """`differences`, by the name that every result has."""
+        return self.differences
 
     def __str__(self) -> str:
         by_order = "" if all(a == b for a, b in self.joints.items()) else " (matched in order)"
@@ -49,7 +54,7 @@ class DiffResult:
                 f"Compared {len(self.joints)} joints{by_order} and {len(self.frames)} frames.",
                 f"Poses and joint axes are at most {poses} apart.",
                 f"Torques differ by at most {torques}.",
-                *(f"  {difference}" for difference in self.differences),
+                *(f"  {found.code}: {found.message}" for found in self.differences),
             ]
         )
 
@@ -60,11 +65,10 @@ def diff(a: Robot | Source, b: Robot | Source, tolerance: float = 1e-6) -> DiffR
     Joints and frames are matched by name. If too few joints share one, they are matched in order.
     `tolerance` is in m and rad for poses, and relative for torques.
     """
-    if as_number(tolerance, "The tolerance") <= 0:
-        raise InputError(f"The tolerance must be positive, not {tolerance}.")
+    tolerance = as_positive("The tolerance", tolerance)
     a, b = as_robot(a), as_robot(b)
     joints = _match_joints(a, b)
-    pair = Pair(a, b, joints, _match_frames(a.model, b.model), tolerance)
+    pair = RobotPair(a, b, joints, _match_frames(a.model, b.model), tolerance)
     in_a, in_b = _selection(a, list(joints)), _selection(b, list(joints.values()))
     q = sampled_poses(a.model, _STATES, homing=False) @ in_a.T
     qd, qdd = np.random.default_rng(1).uniform(-1.0, 1.0, (2, *q.shape))
@@ -79,7 +83,7 @@ def diff(a: Robot | Source, b: Robot | Source, tolerance: float = 1e-6) -> DiffR
     torque, rigid = (torque_error(a, b), torque_error(a.rigid(), b.rigid())) if joints else (0.0, 0.0)
     same = len(joints) == a.dof == b.dof and max(position, rotation, torque) <= tolerance
     same = same and not any(drive_differences(pair, _UNSEEN_TERMS))
-    differences = tuple(found for found in blame(pair) if not same or found.kind in ("gearing", "limits"))
+    differences = tuple(found for found in blame(pair) if not same or found.severity == "note")
     return DiffResult(same, position, rotation, torque, rigid, joints, pair.frames, differences)
 
 
@@ -117,7 +121,7 @@ def _torques(model: Model, selection: Array, states: tuple[Array, Array, Array])
     return np.array([inverse_dynamics(model, *state) for state in rows]) @ selection.T
 
 
-def _pose_gaps(pair: Pair, q_a: Array, q_b: Array) -> Iterator[tuple[float, float]]:
+def _pose_gaps(pair: RobotPair, q_a: Array, q_b: Array) -> Iterator[tuple[float, float]]:
     a, b = pair.a.model, pair.b.model
     poses_a, poses_b = body_poses(a, q_a), body_poses(b, q_b)
     for i, k in pair.bodies.items():

@@ -12,28 +12,25 @@ from typing import Literal
 
 import numpy as np
 
+from armwright.findings import Finding
 from armwright.mechanics.kinematics import body_poses
 from armwright.model.drive import TERMS
 from armwright.model.model import WORLD, Body, Model
 from armwright.model.tree import Tree
 from armwright.robot.robot import Robot
 from armwright.spatial import Inertia, Transform, cross
+from armwright.values import Array
 
 Kind = Literal["structure", "geometry", "inertia", "drive", "gearing", "gravity", "limits"]
 
 
-@dataclass(frozen=True)
-class Difference:
-    kind: Kind
-    subject: str  # a link or joint, by its name in the first robot if it is there
-    message: str  # the first robot's value comes first
-
-    def __str__(self) -> str:
-        return f"{self.kind}: {self.subject}: {self.message}"
+def _difference(kind: Kind, subject: str, what: str) -> Finding:
+    """`subject` is a link or joint, by its name in the first robot if it is there. Its value comes first."""
+    return Finding("note" if kind in ("gearing", "limits") else "error", kind, subject, f"{subject}: {what}")
 
 
 @dataclass(frozen=True)
-class Pair:
+class RobotPair:
     a: Robot
     b: Robot
     joints: dict[str, str]
@@ -62,21 +59,23 @@ def axis_gap(a: Transform, b: Transform, prismatic: bool) -> tuple[float, float]
     return distance, math.atan2(math.hypot(*cross(z_a, z_b)), z_a @ z_b)
 
 
-def blame(pair: Pair) -> Iterator[Difference]:
+def blame(pair: RobotPair) -> Iterator[Finding]:
     a, b = pair.a, pair.b
     for robot, matched, which in (a, set(pair.joints), "first"), (b, set(pair.joints.values()), "second"):
         for name in robot.joint_names:
             if name not in matched:
-                yield Difference("structure", name, f"a free joint only in the {which} robot, held at 0 here")
+                yield _difference(
+                    "structure", name, f"a free joint only in the {which} robot, held at 0 here"
+                )
     if not np.allclose(a.gravity, b.gravity, rtol=pair.tolerance, atol=pair.tolerance):
-        yield Difference("gravity", "world", f"{a.gravity.tolist()} against {b.gravity.tolist()} m/s²")
+        yield _difference("gravity", "world", f"{a.gravity.tolist()} against {b.gravity.tolist()} m/s²")
     yield from _Walk(pair).differences()
     yield from drive_differences(pair, [term for term in TERMS if term != "gear_ratio"])
     yield from _joint_values(pair, "gearing", *_gearing(pair))
     yield from _joint_values(pair, "limits", vars(a.limits), vars(b.limits))
 
 
-def drive_differences(pair: Pair, terms: Sequence[str]) -> Iterator[Difference]:
+def drive_differences(pair: RobotPair, terms: Sequence[str]) -> Iterator[Finding]:
     sides = []
     for drives in pair.a.model.drives, pair.b.model.drives:
         # A Stribeck velocity means nothing without stiction.
@@ -85,7 +84,7 @@ def drive_differences(pair: Pair, terms: Sequence[str]) -> Iterator[Difference]:
     return _joint_values(pair, "drive", *sides)
 
 
-def _gearing(pair: Pair) -> list[dict[str, np.ndarray]]:
+def _gearing(pair: RobotPair) -> list[dict[str, Array]]:
     """Of both robots."""
     coupled = pair.a.model.drives.coupled or pair.b.model.drives.coupled
     sides = []
@@ -97,9 +96,7 @@ def _gearing(pair: Pair) -> list[dict[str, np.ndarray]]:
     return sides
 
 
-def _joint_values(
-    pair: Pair, kind: Kind, a: dict[str, np.ndarray], b: dict[str, np.ndarray]
-) -> Iterator[Difference]:
+def _joint_values(pair: RobotPair, kind: Kind, a: dict[str, Array], b: dict[str, Array]) -> Iterator[Finding]:
     in_a, in_b = ({name: i for i, name in enumerate(robot.joint_names)} for robot in (pair.a, pair.b))
     for name, other in pair.joints.items():
         values = {key: (a[key][in_a[name]], b[key][in_b[other]]) for key in a}
@@ -109,7 +106,7 @@ def _joint_values(
             if not math.isclose(x, y, rel_tol=pair.tolerance)
         ]
         if unequal:
-            yield Difference(kind, name, ", ".join(unequal))
+            yield _difference(kind, name, ", ".join(unequal))
 
 
 class _Side:
@@ -142,7 +139,7 @@ class _Side:
 
 
 class _Walk:
-    def __init__(self, pair: Pair) -> None:
+    def __init__(self, pair: RobotPair) -> None:
         self.pair, self.tolerance = pair, pair.tolerance
         self.a, self.b = _Side(pair.a, set(pair.bodies)), _Side(pair.b, set(pair.bodies.values()))
         self.partner = {WORLD: WORLD, **pair.bodies}
@@ -151,7 +148,7 @@ class _Walk:
         self.aligned: dict[str, Transform] = {}  # by link of a: takes b's world coordinates to a's there
         self.reshaped: set[int] = set()  # the bodies in which a welded link is misplaced
 
-    def differences(self) -> Iterator[Difference]:
+    def differences(self) -> Iterator[Finding]:
         yield from self._geometry(self.tree.root, Transform())
         for joint in self.tree.joints:
             yield from self._geometry(joint.child, self.aligned[joint.parent])
@@ -159,27 +156,27 @@ class _Walk:
             yield from self._structure(self.a.model.bodies[i], self.b.model.bodies[self.partner[i]])
             yield from self._inertia(i, (self.aligned[link], self.aligned[self.tree.joint_to[link].parent]))
 
-    def _structure(self, a: Body, b: Body) -> Iterator[Difference]:
+    def _structure(self, a: Body, b: Body) -> Iterator[Finding]:
         leader_a, leader_b = self.a.model.joint_names[a.coordinate], self.b.model.joint_names[b.coordinate]
         if self.partner[self.a.host[a.parent]] != self.b.host[b.parent]:
-            yield Difference("structure", a.link, f"joint {a.joint} hangs from another link")
+            yield _difference("structure", a.link, f"joint {a.joint} hangs from another link")
         if a.prismatic != b.prismatic:
-            yield Difference("structure", a.link, f"joint {a.joint} slides in only one robot")
+            yield _difference("structure", a.link, f"joint {a.joint} slides in only one robot")
         rule_gap = max(abs(a.multiplier - b.multiplier), abs(a.offset - b.offset))
         if self.pair.joints.get(leader_a, leader_a) != leader_b or rule_gap > self.tolerance:
             rules = (
                 f"{x.multiplier:g} × {name} + {x.offset:g}" for x, name in ((a, leader_a), (b, leader_b))
             )
-            yield Difference("structure", a.link, f"joint {a.joint} follows {' against '.join(rules)}")
+            yield _difference("structure", a.link, f"joint {a.joint} follows {' against '.join(rules)}")
 
-    def _geometry(self, link: str, alignment: Transform) -> Iterator[Difference]:
+    def _geometry(self, link: str, alignment: Transform) -> Iterator[Finding]:
         if other := self.pair.frames.get(link):
             distance, angle = self._frame_gap(link, alignment)
             if self.partner[self.a.host_of(link)] != self.b.host_of(other):
-                yield Difference("structure", link, "it moves with another joint")
+                yield _difference("structure", link, "it moves with another joint")
             if max(distance, angle) > self.tolerance:
                 apart = "apart" if other == link else f"from {other}"
-                yield Difference("geometry", link, f"placed {distance:.3g} m and {angle:.3g} rad {apart}")
+                yield _difference("geometry", link, f"placed {distance:.3g} m and {angle:.3g} rad {apart}")
                 # The link has moved, with all beyond it, or else only its frame is drawn elsewhere.
                 shift = self.a.pose(link) @ self.b.pose(other).inverse()
                 alignment = min(alignment, shift, key=lambda T: self._misfits(link, T))
@@ -189,7 +186,7 @@ class _Walk:
             distance, angle = self._axis_gap(self.body_of[link], alignment)
             if max(distance, angle) > self.tolerance:
                 axes = f"the axes of joint {self.tree.joint_to[link].name}"
-                yield Difference("geometry", link, f"{axes} are {distance:.3g} m and {angle:.3g} rad apart")
+                yield _difference("geometry", link, f"{axes} are {distance:.3g} m and {angle:.3g} rad apart")
 
     def _misfits(self, link: str, alignment: Transform) -> int:
         """How many axes and frames of a link and its children an alignment leaves apart."""
@@ -205,7 +202,7 @@ class _Walk:
     def _frame_gap(self, name: str, alignment: Transform) -> tuple[float, float]:
         return pose_gap(self.a.pose(name), alignment @ self.b.pose(self.pair.frames[name]))
 
-    def _inertia(self, i: int, alignments: tuple[Transform, ...]) -> Iterator[Difference]:
+    def _inertia(self, i: int, alignments: tuple[Transform, ...]) -> Iterator[Finding]:
         """Only the sum over a body matters; then the links in it tell which one is to blame."""
         T_body_world = self.a.poses[i].inverse()
         in_a, in_b = self.a.inertia(i).transformed(T_body_world), self.b.inertia(self.partner[i])
@@ -222,7 +219,7 @@ class _Walk:
                 )
         if not any(named.values()) and i not in self.reshaped:
             named = {self.a.heaviest(i): gaps[0]}
-        yield from (Difference("inertia", name, gap) for name, gap in named.items() if gap)
+        yield from (_difference("inertia", name, gap) for name, gap in named.items() if gap)
 
     def _inertia_gap(self, a: Inertia, b: Inertia) -> str:
         tensor_gap = np.abs(a.central_tensor - b.central_tensor).max()

@@ -1,18 +1,19 @@
 """What the readers share."""
 
-import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
 
+from armwright.findings import Finding
 from armwright.formats.xml import Node
-from armwright.model.description import Description, Joint, JointKind, Link, Note
+from armwright.model.description import Description, Joint, JointKind, Link
 from armwright.model.tree import Tree, fresh_name
-from armwright.model.values import LARGEST, placed
-from armwright.spatial import Inertia, Transform, cross, rotation_rpy, rotation_z, skew
-from armwright.values import Array
+from armwright.spatial import Inertia, Transform, cross, rotation_rpy
+from armwright.spatial.inertia import placed
+from armwright.spatial.rotations import rotation_quaternion
+from armwright.values import LARGEST
 
 TENSOR_ENTRIES = ("ixx", "ixy", "ixz", "iyy", "iyz", "izz")
 LARGEST_RADIANS = 9.5  # a turn and a half; no one writes more for a fixed rotation
@@ -52,8 +53,10 @@ def weld_free_base(description: Description, floating: Collection[str]) -> Descr
     return replace(description, notes=tuple(notes))
 
 
-def free_base_note(subject: str, label: str) -> Note:
-    return Note(subject, f"{label} is a free base. It is welded where the file puts it.", code="free-base")
+def free_base_note(subject: str, label: str) -> Finding:
+    return Finding(
+        "warning", "free-base", subject, f"{label} is a free base. It is welded where the file puts it."
+    )
 
 
 def connect(joint: Joint, T_joint_child: Transform, between: str, taken: set[str]) -> list[Link | Joint]:
@@ -86,32 +89,18 @@ def round_size(kind: str, radius: float, length: float) -> list[float]:
     return [2 * radius, 2 * radius, length if kind == "cylinder" else length + 2 * radius]
 
 
-def degrees_note(node: Node, angles: Sequence[float]) -> Iterator[Note]:
+def degrees_note(node: Node, angles: Sequence[float]) -> Iterator[Finding]:
     if max(map(abs, angles)) > LARGEST_RADIANS:
         shown = " ".join(f"{angle:g}" for angle in angles)
         yield node.note(f"the angles {shown} are read as radians, but look like degrees.", code="degrees")
 
 
-def repeats(parts: Iterable[Node], paths: Sequence[str]) -> Iterator[Note]:
+def repeats(parts: Iterable[Node], paths: Sequence[str]) -> Iterator[Finding]:
     """A note for each element that links or joints should hold once, and hold again."""
     for part in parts:
         for path in paths:
             if len(found := part.all(path)) > 1:
                 yield found[1].note(f"<{path}> is repeated. The first is used.")
-
-
-def rotation_quaternion(w: float, x: float, y: float, z: float) -> Array:
-    """R = 1 + 2 w [v] + 2 [v]², for the quaternion scaled to unit length."""
-    length = math.hypot(w, x, y, z)
-    v = skew(np.array([x, y, z]) / length)
-    return np.eye(3) + 2 * (w / length) * v + 2 * v @ v
-
-
-def rpy_of(rotation: Array) -> list[float]:
-    """Roll, pitch and yaw. Taking the yaw out first keeps them exact at a pitch of ±π/2 too."""
-    yaw = math.atan2(rotation[1, 0] + 0.0, rotation[0, 0] + 0.0)
-    rest = rotation_z(-yaw) @ rotation
-    return [math.atan2(-rest[1, 2], rest[1, 1]), math.atan2(-rest[2, 0], rest[0, 0]), yaw]
 
 
 def pose_of(node: Node, xyz: Sequence[float], turn: Sequence[float]) -> Transform:

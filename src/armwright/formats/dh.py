@@ -1,8 +1,5 @@
 """Reading Denavit-Hartenberg tables from TOML."""
 
-import math
-import re
-import tomllib
 from collections.abc import Collection
 from dataclasses import dataclass, fields
 from typing import Any
@@ -11,37 +8,42 @@ import numpy as np
 
 from armwright.errors import DescriptionError, unknown_name
 from armwright.formats.common import LARGEST_RADIANS, TENSOR_ENTRIES, connect, describe, mount
-from armwright.model.description import STANDARD_GRAVITY, Description, Drive, Joint, JointLimits, Link
+from armwright.model.description import (
+    STANDARD_GRAVITY,
+    Description,
+    Drive,
+    Joint,
+    JointLimits,
+    Link,
+    describing,
+)
 from armwright.model.drive import TERMS
 from armwright.model.tree import check_size
-from armwright.model.values import as_array, as_body, as_bound, as_number
 from armwright.spatial import Inertia, Transform, rotation_rpy, rotation_z
+from armwright.spatial.inertia import as_body
+from armwright.tables.toml import parse_toml
+from armwright.units import quantity
+from armwright.values import as_array, as_number
 
 VERSION = 1
 _LIMITS = [field.name for field in fields(JointLimits)]
 _FILE_KEYS = ("version", "name", "convention", "gravity", "base", "joint", "tool")
 _FRAME_KEYS = ("name", "xyz", "rpy")
-_JOINT_KEYS = (
-    "name",
-    "link",
-    "type",
-    "a",
-    "alpha",
-    "d",
-    "theta",
-    "mass",
-    "com",
-    "inertia",
-    *_LIMITS,
-    *TERMS,
-    "coupling",
-)
-_ANGULAR_TERMS = ("backlash", "presliding", "stribeck_velocity")
-_DEGREES = re.compile(r"\s*([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))\s*(deg|°)\s*", re.IGNORECASE)
+_MOTION_KEYS = (*_LIMITS, *TERMS, "coupling")
+_JOINT_KEYS = ("name", "link", "type", "a", "alpha", "d", "theta", "mass", "com", "inertia", *_MOTION_KEYS)
+# The unit of each key that has one of its own, at a revolute and at a prismatic joint.
+_UNITS = {
+    **dict.fromkeys(["lower", "upper", "backlash", "presliding"], ("rad", "m")),
+    **dict.fromkeys(["velocity", "stribeck_velocity"], ("rad/s", "m/s")),
+    "acceleration": ("rad/s2", "m/s2"),
+    "jerk": ("rad/s3", "m/s3"),
+    **dict.fromkeys(["effort", "friction", "stiction", "offset"], ("N m", "N")),
+    "load_friction": ("%", "%"),
+}
 
 
 @dataclass(frozen=True)
-class _Table:
+class _Section:
     """A TOML table, in which an unknown key is an error."""
 
     values: dict[str, Any]
@@ -58,8 +60,8 @@ class _Table:
     def error(self, message: str) -> DescriptionError:
         return DescriptionError(f"{self.place}: {message}")
 
-    def table(self, key: str, keys: Collection[str]) -> "_Table":
-        return _Table(self.values.get(key, {}), f"{self.place}, {key}", keys)
+    def table(self, key: str, keys: Collection[str]) -> "_Section":
+        return _Section(self.values.get(key, {}), f"{self.place}, {key}", keys)
 
     def text(self, key: str, default: str, choices: Collection[str] = ()) -> str:
         value = self.values.get(key, default)
@@ -67,15 +69,18 @@ class _Table:
             raise self.error(f"{key} must be {' or '.join(map(repr, choices)) or 'text'}, not {value!r}.")
         return value.lower() if choices else value
 
-    def number(self, key: str, angular: bool = False) -> float:
-        return as_number(self._plain(self.values.get(key, 0.0), key, angular), f"{self.place}: {key}")
+    def si(self, key: str, unit: str = "", default: Any = 0.0) -> Any:
+        """A value, with any text in it, such as "90deg", read as a number in `unit`."""
+        if isinstance(value := self.values.get(key), dict):
+            return {name: self._converted(key, item, unit) for name, item in value.items()}
+        return default if value is None else self._converted(key, value, unit)
 
-    def bound(self, key: str, angular: bool) -> float:
-        return as_bound(self._plain(self.values[key], key, angular), f"{self.place}: {key}")
+    def number(self, key: str, unit: str = "") -> float:
+        return as_number(f"{self.place}: {key}", self.si(key, unit))
 
-    def angle(self, key: str, value: Any) -> float:
-        radians = as_number(self._plain(value, key, angular=True), f"{self.place}: {key}")
-        if not isinstance(value, str) and abs(radians) > LARGEST_RADIANS:
+    def angle(self, key: str, value: object) -> float:
+        radians = as_number(f"{self.place}: {key}", self._converted(key, value, "rad"))
+        if abs(radians) > LARGEST_RADIANS and str(value).rstrip()[-1] in "0123456789.":  # it has no unit
             raise self.error(f'{key} is in radians, but {value} looks like degrees. Write "{value}deg".')
         return radians
 
@@ -83,26 +88,24 @@ class _Table:
         rpy = self.values.get("rpy", [0, 0, 0])
         if not isinstance(rpy, list) or len(rpy) != 3:
             raise self.error(f"rpy must be 3 angles, not {rpy!r}.")
-        xyz = as_array(self.values.get("xyz", [0, 0, 0]), (3,), f"{self.place}: xyz")
+        xyz = as_array(f"{self.place}: xyz", self.si("xyz", "m", [0, 0, 0]), (3,))
         return Transform(rotation_rpy(*(self.angle("rpy", angle) for angle in rpy)), xyz)
 
-    def _plain(self, value: Any, key: str, angular: bool) -> float:
-        if angular and isinstance(value, str) and (degrees := _DEGREES.fullmatch(value)):
-            return math.radians(float(degrees[1]))
-        if type(value) not in (int, float):
-            other = ' or degrees such as "90deg"' if angular else ""
-            raise self.error(f"{key} must be a number{other}, not {value!r}.")
-        return value
+    def _converted(self, key: str, value: Any, unit: str) -> Any:
+        if isinstance(value, list):
+            return [self._converted(key, item, unit) for item in value]
+        return value if type(value) is float else quantity(f"{self.place}: {key}", value, unit)
 
 
+@describing
 def read_dh(data: bytes, source: str) -> Description:
-    file = _Table(_parse(data, source), source, _FILE_KEYS)
+    file = _Section(parse_toml(data, source, "a Denavit-Hartenberg file", VERSION), source, _FILE_KEYS)
     standard = file.text("convention", "", ("standard", "modified")) == "standard"
     rows = file.values.get("joint")
     if not isinstance(rows, list) or not rows:
         raise file.error("the file needs a [[joint]] table for each joint.")
     check_size(source, len(rows), len(rows))
-    tables = [_Table(row, f"{source}, joint {i}", _JOINT_KEYS) for i, row in enumerate(rows, 1)]
+    tables = [_Section(row, f"{source}, joint {i}", _JOINT_KEYS) for i, row in enumerate(rows, 1)]
     links = [Link(t.text("link", f"link{i}"), _inertia(t), place=t.place) for i, t in enumerate(tables, 1)]
     names = [table.text("name", f"joint{i}") for i, table in enumerate(tables, 1)]
     base, tool = file.table("base", _FRAME_KEYS), file.table("tool", _FRAME_KEYS)
@@ -112,8 +115,8 @@ def read_dh(data: bytes, source: str) -> Description:
     taken, parent = {root, tip, *names, *(link.name for link in links)}, root
     for row, name, link in zip(tables, names, links, strict=True):
         theta, alpha = (row.angle(key, row.values.get(key, 0.0)) for key in ("theta", "alpha"))
-        along_z = Transform(rotation_z(theta), np.array([0.0, 0.0, row.number("d")]))
-        along_x = Transform(rotation_rpy(alpha, 0.0, 0.0), np.array([row.number("a"), 0.0, 0.0]))
+        along_z = Transform(rotation_z(theta), np.array([0.0, 0.0, row.number("d", "m")]))
+        along_x = Transform(rotation_rpy(alpha, 0.0, 0.0), np.array([row.number("a", "m"), 0.0, 0.0]))
         # Standard: T = Z(theta, d) X(alpha, a). Modified: T = X(alpha, a) Z(theta, d). The joint adds to Z.
         before, after = (along_z, along_x) if standard else (along_x @ along_z, Transform())
         parts += connect(_joint(row, name, parent, link.name, before), after, f"{name}_axis", taken)
@@ -124,54 +127,31 @@ def read_dh(data: bytes, source: str) -> Description:
         file.text("name", "robot"),
         parts,
         tip=tip if "tool" in file.values else parent,
-        gravity=as_array(file.values.get("gravity", STANDARD_GRAVITY), (3,), f"{source}: gravity"),
+        gravity=as_array(f"{source}: gravity", file.si("gravity", "m/s2", STANDARD_GRAVITY), (3,)),
         base=base.pose(),
         place=source,
     )
 
 
-def _parse(data: bytes, source: str) -> dict[str, Any]:
-    try:
-        values = tomllib.loads(data.decode("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise DescriptionError(f"{source}: TOML must be saved as UTF-8.") from None
-    except RecursionError:
-        raise DescriptionError(f"{source}: the TOML is nested too deeply.") from None
-    except ValueError as error:
-        cause = "holds the markers of a merge conflict" if b"<<<<<<<" in data else "is not valid TOML"
-        raise DescriptionError(f"{source} {cause}: {error}.") from None
-    if "version" not in values:
-        raise DescriptionError(f"{source}: a Denavit-Hartenberg file starts with 'version = {VERSION}'.")
-    if values["version"] not in (VERSION, str(VERSION)):
-        raise DescriptionError(
-            f"{source} has version {values['version']!r}, and only {VERSION} is known. Upgrade Armwright."
-        )
-    return values
-
-
-def _joint(row: _Table, name: str, parent: str, child: str, origin: Transform) -> Joint:
+def _joint(row: _Section, name: str, parent: str, child: str, origin: Transform) -> Joint:
     kind: Any = row.text("type", "revolute", ("revolute", "prismatic"))
-    limits = {
-        k: row.bound(k, angular=kind == "revolute" and k != "effort") for k in _LIMITS if k in row.values
-    }
+    side = kind == "prismatic"
+    given = {key: row.si(key, _UNITS.get(key, ("", ""))[side]) for key in _MOTION_KEYS if key in row.values}
+    limits = {key: given.pop(key) for key in _LIMITS if key in given}
     if kind == "revolute" and not limits.keys() & {"lower", "upper"}:
         kind = "continuous"
-    terms: dict[str, Any] = {
-        key: row.number(key, angular=kind != "prismatic" and key in _ANGULAR_TERMS)
-        for key in TERMS
-        if key in row.values
-    }
-    drive = Drive(**terms, coupling=row.values.get("coupling", ()))
     return Joint(
-        name, kind, parent, child, origin, limits=JointLimits(**limits), drive=drive, place=row.place
+        name, kind, parent, child, origin, limits=JointLimits(**limits), drive=Drive(**given), place=row.place
     )
 
 
-def _inertia(row: _Table) -> Inertia:
+def _inertia(row: _Section) -> Inertia:
     if "mass" not in row.values and row.values.keys() & {"com", "inertia"}:
         raise row.error("com and inertia need a mass.")
     tensor = row.values.get("inertia")
     if isinstance(tensor, dict):
-        entries = [row.table("inertia", TENSOR_ENTRIES).number(key) for key in TENSOR_ENTRIES]
+        entries = map(row.table("inertia", TENSOR_ENTRIES).number, TENSOR_ENTRIES)
         tensor = Inertia.from_parameters(np.array([0.0, 0.0, 0.0, 0.0, *entries])).tensor
-    return as_body(row.number("mass"), row.values.get("com", [0, 0, 0]), tensor, row.place)
+    elif tensor is not None:
+        tensor = row.si("inertia")
+    return as_body(row.place, row.number("mass", "kg"), row.si("com", "m", [0, 0, 0]), tensor)

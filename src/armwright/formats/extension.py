@@ -30,20 +30,20 @@ def local_name(node: Node) -> str:
     return node.tag.rpartition(":")[2]
 
 
-def new_extension(wanted: Description, said: Description) -> Node:
-    """Whatever `wanted` has that the plain file, which reads as `said`, does not."""
+def new_extension(wanted: Description, plain: Description) -> Node:
+    """Whatever `wanted` has that the plain file, which reads as `plain`, does not."""
     extension = Node("armwright:extension", {"xmlns:armwright": NAMESPACE, "version": str(VERSION)})
-    if wanted.tip != said.tip:
+    if wanted.tip != plain.tip:
         add(extension, "armwright:tip", frame=wanted.tip)
-    if not np.array_equal(wanted.gravity, said.gravity):
+    if not np.array_equal(wanted.gravity, plain.gravity):
         add(extension, "armwright:gravity", xyz=wanted.gravity)
     for name in wanted.order or ():
         add(extension, "armwright:order", joint=name)
-    plain = {joint.name: joint for joint in said.joints}
+    plain_joints = {joint.name: joint for joint in plain.joints}
     for joint in wanted.joints:
-        values, shares = _values(plain[joint.name]), dict(plain[joint.name].drive.coupling)
-        if unsaid := {key: value for key, value in _values(joint).items() if value != values[key]}:
-            add(extension, "armwright:joint", name=joint.name, **unsaid)
+        values, shares = _values(plain_joints[joint.name]), dict(plain_joints[joint.name].drive.coupling)
+        if missing := {key: value for key, value in _values(joint).items() if value != values[key]}:
+            add(extension, "armwright:joint", name=joint.name, **missing)
         for other, share in {**dict.fromkeys(shares, 0.0), **dict(joint.drive.coupling)}.items():
             if share != shares.get(other):  # a share of 0 undoes the file's own
                 add(extension, "armwright:coupling", drive=joint.name, joint=other, share=share)
@@ -101,8 +101,8 @@ def _values(joint: Joint) -> dict[str, float]:
 
 
 def _with_values(joint: Joint, node: Node) -> Joint:
-    for key in node.attrib.keys() - _JOINT_KEYS:
-        raise node.error(str(unknown_name("attribute", key, _JOINT_KEYS)))
+    if unknown := [key for key in node.attrib if key not in _JOINT_KEYS]:
+        raise node.error(str(unknown_name("attribute", unknown[0], _JOINT_KEYS)))
     parts: dict[str, Any] = {name: getattr(joint, name) for name in _GROUPS}
     groups = {
         name: replace(part, **{key: node.number(key) for key in node.attrib if hasattr(part, key)})

@@ -15,7 +15,7 @@ from armwright.formats.sdf.reader import read_sdf
 from armwright.formats.urdf.reader import read_urdf
 from armwright.formats.xacro import expand_xacro
 from armwright.formats.xml import Node, parse_xml
-from armwright.model.description import BUILT_IN, Description
+from armwright.model.description import BUILT_IN, Description, describing
 from armwright.model.two_link import describe_two_link
 
 Source = str | bytes | os.PathLike[str]
@@ -100,6 +100,7 @@ def _read(
     return replace(description, other_sources=(*description.other_sources, *included))
 
 
+@describing
 def _read_xml(root: Node, name: str, folder: str) -> Description:
     if root.tag not in _READERS:
         raise root.error(f"the root is <{root.tag}>, not URDF's <robot>, MJCF's <mujoco> or SDF's <sdf>.")

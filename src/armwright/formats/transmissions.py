@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from armwright.errors import DescriptionError, listed
+from armwright.findings import Finding
 from armwright.formats.xml import Node, set_attributes
-from armwright.model.description import Description, Drive, Joint, Note
+from armwright.model.description import Description, Drive, Joint
 
 _FRICTION_AT_JOINTS = "transmission"  # the code of a note that a coupling was left out for friction's sake
 _DRAKE_ROTOR, _DRAKE_RATIO = "actuator/drake:rotor_inertia", "actuator/drake:gear_ratio"
@@ -27,20 +28,22 @@ def with_transmissions(description: Description, root: Node) -> Description:
         except DescriptionError as error:
             if node.all(_DRAKE_ROTOR):  # which does change torques
                 raise
-            notes.append(Note(node.get("name", ""), f"{error} This transmission is left out.", warn=False))
+            notes.append(
+                Finding("note", "ignored", node.get("name", ""), f"{error} This transmission is left out.")
+            )
             continue
-        if rubbing := [name for name, x in read.items() if x.coupling and (x.damping or x.friction)]:
+        if lossy := [name for name, x in read.items() if x.coupling and (x.damping or x.friction)]:
             message = (
-                f"the coupling is left out, since the file puts the friction of {listed(rubbing)} at the "
+                f"the coupling is left out, since the file puts the friction of {listed(lossy)} at the "
                 "joint, and a coupled drive has it at the motor. To couple them, use with_transmission."
             )
-            notes.append(Note(rubbing[0], node.located(message), code=_FRICTION_AT_JOINTS))
+            notes.append(Finding("warning", _FRICTION_AT_JOINTS, lossy[0], node.located(message)))
         else:
             drives.update(read)
     return replace(description.with_drives(drives), notes=tuple(notes))
 
 
-def without_settled_notes(description: Description) -> Description:
+def without_resolved_notes(description: Description) -> Description:
     """Our extension may give the coupling that a transmission could not."""
     coupled = {joint.name for joint in description.joints if joint.drive.coupling}
     notes = [n for n in description.notes if n.code != _FRICTION_AT_JOINTS or n.subject not in coupled]

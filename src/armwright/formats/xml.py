@@ -13,7 +13,7 @@ from xml.parsers import expat
 import numpy as np
 
 from armwright.errors import DescriptionError
-from armwright.model.description import Note
+from armwright.findings import Finding
 
 MOST_NESTING = 100
 MOST_MJCF_NESTING = 490  # its bodies nest; MuJoCo itself stops at 500
@@ -39,9 +39,9 @@ class Node(ElementTree.Element):
         """An error that names the file, the line, and the link or joint."""
         return DescriptionError(self.located(message))
 
-    def note(self, message: str, warn: bool = True, code: str = "ignored") -> Note:
+    def note(self, message: str, *, warn: bool = True, code: str = "ignored") -> Finding:
         named = self._named()
-        return Note(named[1] if named else "", self.located(message), warn, code)
+        return Finding("warning" if warn else "note", code, named[1] if named else "", self.located(message))
 
     def located(self, message: str) -> str:
         named = self._named()

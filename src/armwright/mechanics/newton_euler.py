@@ -16,7 +16,7 @@ Wrench = tuple[Array, Array]  # force, and torque about the body's origin
 
 
 @dataclass(frozen=True)
-class Motion:
+class BodyMotion:
     omega: Array  # angular velocity
     alpha: Array  # angular acceleration
     acceleration: Array  # of the origin
@@ -29,9 +29,9 @@ class Motion:
 
 def body_motions(
     model: Model, joints: list[Placement], qd: Array, qdd: Array, gravity: Array
-) -> dict[int, Motion]:
+) -> dict[int, BodyMotion]:
     """The outward pass. Gravity enters as an upward acceleration of the base."""
-    motions = {WORLD: Motion(np.zeros(3), np.zeros(3), -gravity)}
+    motions = {WORLD: BodyMotion(np.zeros(3), np.zeros(3), -gravity)}
     rates = zip(joint_rates(model, qd), joint_rates(model, qdd), strict=True)
     for i, (body, joint, (rate, rate_change)) in enumerate(zip(model.bodies, joints, rates, strict=True)):
         parent = motions[body.parent]
@@ -39,13 +39,13 @@ def body_motions(
         acceleration = joint.to_body(parent.acceleration + parent.gradient @ joint.translation)
         carried = cross(omega, Z * rate)  # the joint's velocity, turned by the parent
         if body.prismatic:
-            motions[i] = Motion(omega, alpha, acceleration + Z * rate_change + 2.0 * carried)
+            motions[i] = BodyMotion(omega, alpha, acceleration + Z * rate_change + 2.0 * carried)
         else:
-            motions[i] = Motion(omega + Z * rate, alpha + Z * rate_change + carried, acceleration)
+            motions[i] = BodyMotion(omega + Z * rate, alpha + Z * rate_change + carried, acceleration)
     return motions
 
 
-def inertial_wrench(inertia: Inertia, motion: Motion) -> Wrench:
+def inertial_wrench(inertia: Inertia, motion: BodyMotion) -> Wrench:
     """Newton's and Euler's equations, about an origin that is not the centre of mass."""
     force = inertia.mass * motion.acceleration + motion.gradient @ inertia.moment
     # I α + ω × I ω = ∫ r × (gradient @ r) dm, which takes fewer products.

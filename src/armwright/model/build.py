@@ -13,13 +13,13 @@ from armwright.model.drive_lumping import lumped_drives
 from armwright.model.model import WORLD, Body, Drives, Frame, Limits, Model
 from armwright.model.tips import find_tips
 from armwright.model.tree import Tree
-from armwright.model.values import placed
 from armwright.spatial import Inertia, Transform, rotation_z_to
+from armwright.spatial.inertia import placed
 from armwright.values import Array
 
 _WORST_COUPLING = 1e8  # condition number
 _NO_MASS = Inertia()
-_DUST = 4e-15  # relative to a quantity's largest entry: what a few roundings leave of a zero
+_ROUNDING = 4e-15  # relative to a quantity's largest entry: what a few roundings leave of a zero
 
 
 def build_model(description: Description) -> Model:
@@ -38,13 +38,13 @@ def build_model(description: Description) -> Model:
 
     limits = ([getattr(joint.limits, f.name) for joint in coupling.free] for f in fields(Limits))
     return Model(
-        bodies=tuple(replace(body, inertia=_dusted(inertias[i])) for i, body in enumerate(bodies)),
+        bodies=tuple(replace(body, inertia=_without_rounding(inertias[i])) for i, body in enumerate(bodies)),
         frames=frames,
         joint_names=tuple(joint.name for joint in coupling.free),
         limits=Limits(*map(_read_only, limits)),
         drives=_drive_arrays(lumped_drives(tree, coupling)),
         gravity=description.gravity,
-        base_inertia=_dusted(inertias[WORLD]),
+        base_inertia=_without_rounding(inertias[WORLD]),
         tips=find_tips(tree) if description.tip is None else (description.tip,),
         loaded=tuple(sorted({frames[name].body for name in description.payloads} - {WORLD})),
     )
@@ -104,15 +104,15 @@ def is_regular(coupling: Array) -> bool:
     return bool(np.linalg.cond(coupling) <= _WORST_COUPLING)
 
 
-def _dusted(inertia: Inertia) -> Inertia:
+def _without_rounding(inertia: Inertia) -> Inertia:
     """Restore the exact zeros that rounding has blurred, so that the tracer folds them."""
-    return Inertia(inertia.mass, _without_dust(inertia.moment), _without_dust(inertia.tensor))
+    return Inertia(inertia.mass, _rounded_to_zero(inertia.moment), _rounded_to_zero(inertia.tensor))
 
 
-def _without_dust(values: Array) -> Array:
+def _rounded_to_zero(values: Array) -> Array:
     entries = values.ravel().tolist()
-    dust = _DUST * max(map(abs, entries))
-    return _read_only([x if abs(x) > dust else 0.0 for x in entries]).reshape(values.shape)
+    noise = _ROUNDING * max(map(abs, entries))
+    return _read_only([x if abs(x) > noise else 0.0 for x in entries]).reshape(values.shape)
 
 
 def _read_only(values: Array | list[float]) -> Array:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from armwright.errors import DescriptionError, InputError, listed, unknown_name
 from armwright.model.description import Description, Joint, Mimic
 from armwright.model.tree import Tree
-from armwright.model.values import LARGEST
+from armwright.values import LARGEST
 
 
 @dataclass(frozen=True)

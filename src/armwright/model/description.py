@@ -5,31 +5,28 @@ Each type checks what it is given and keeps read-only copies, whether a reader o
 
 from __future__ import annotations
 
+import abc
+import functools
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from types import MappingProxyType
-from typing import Any, Literal, get_args
+from typing import Any, Literal, ParamSpec, TypeVar, get_args
 from xml.etree.ElementTree import Element
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.errors import DescriptionError, unknown_name
+from armwright.errors import DescriptionError, InputError, unknown_name
+from armwright.findings import Finding
 from armwright.model.drive import IDEAL_DRIVE
 from armwright.model.drive import Drive as Drive
-from armwright.model.values import (
-    as_array,
-    as_body,
-    as_bound,
-    as_direction,
-    as_inertia,
-    as_number,
-    as_transform,
-)
 from armwright.spatial import Inertia, Transform, rotation_z, rotation_z_to
-from armwright.values import Array
+from armwright.spatial.inertia import as_body, as_inertia
+from armwright.spatial.poses import as_transform
+from armwright.spatial.rotations import as_direction
+from armwright.values import LARGEST, Array, as_array, as_number
 
 JointKind = Literal["revolute", "continuous", "prismatic", "fixed"]
 _JOINT_KINDS = get_args(JointKind)
@@ -39,12 +36,34 @@ STANDARD_GRAVITY = (0.0, 0.0, -9.81)
 MISSING_MESH = "missing-mesh"  # the code of a note that a fixed link's inertia is unknown
 BUILT_IN = "built-in"  # the place of a description that comes with the package
 
+Arguments = ParamSpec("Arguments")
+Described = TypeVar("Described")
 
-class _Checked:
+
+def describing(function: Callable[Arguments, Described]) -> Callable[Arguments, Described]:
+    """Makes any bad value that a function meets a `DescriptionError`."""
+
+    @functools.wraps(function)
+    def described(*args: Arguments.args, **keywords: Arguments.kwargs) -> Described:
+        try:
+            return function(*args, **keywords)
+        except InputError as error:
+            raise DescriptionError(str(error)) from None
+
+    return described
+
+
+class _Checked(abc.ABC):
     """A frozen dataclass whose constructor checks and converts its fields."""
 
-    def _set(self, **values: Any) -> None:
-        self.__dict__.update(values)
+    @describing
+    def __post_init__(self) -> None:
+        for name, value in self._checked().items():
+            object.__setattr__(self, name, value)
+
+    @abc.abstractmethod
+    def _checked(self) -> dict[str, object]:
+        """The fields that are converted."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         type(self).__init__(self, **state)  # unpickled arrays would be writable otherwise
@@ -63,6 +82,7 @@ class _Named(_Checked):
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip() or _UNWRITABLE.search(self.name):
             raise self.error("needs a name that is not blank and has no control characters.")
+        super().__post_init__()
 
     @property
     def label(self) -> str:
@@ -86,9 +106,9 @@ class Shape(_Checked):
     mesh: str = ""  # a path or URL, as the file writes it
     rgba: tuple[float, ...] | None = None
 
-    def __post_init__(self) -> None:
-        size = as_array(self.size, (3,), "A shape's size")
-        self._set(size=size, origin=as_transform(self.origin, "A shape's origin"))
+    def _checked(self) -> dict[str, object]:
+        size = as_array("A shape's size", self.size, (3,))
+        return {"size": size, "origin": as_transform("A shape's origin", self.origin)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,9 +119,11 @@ class Link(_Named):
     shapes: tuple[Shape, ...] = field(default=(), repr=False)
     folder: str = field(default="", repr=False)  # where its meshes' relative paths start
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set(inertia=as_inertia(self.inertia, f"{self.label}: the inertia"), shapes=tuple(self.shapes))
+    def _checked(self) -> dict[str, object]:
+        return {
+            "inertia": as_inertia(f"{self.label}: the inertia", self.inertia),
+            "shapes": tuple(self.shapes),
+        }
 
     @property
     def massless(self) -> bool:
@@ -109,11 +131,12 @@ class Link(_Named):
         return not (self.inertia.mass or self.inertia.tensor.any() or self.inertia.moment.any())
 
     @staticmethod
+    @describing
     def with_mass(
         name: str, mass: float, com: ArrayLike = (0, 0, 0), inertia: ArrayLike | None = None
     ) -> Link:
         """`inertia` is about the centre of mass, in link axes: 3 × 3, its diagonal, or None for a point."""
-        return Link(name, as_body(mass, com, inertia, f"Link {name!r}"))
+        return Link(name, as_body(f"Link {name!r}", mass, com, inertia))
 
 
 @dataclass(frozen=True)
@@ -126,6 +149,9 @@ class JointLimits:
     acceleration: float = math.inf
     jerk: float = math.inf
     effort: float = math.inf
+
+
+_NO_LIMITS = JointLimits()
 
 
 @dataclass(frozen=True)
@@ -146,12 +172,11 @@ class Joint(_Named):
     child: str
     origin: Transform = field(default_factory=Transform)  # T_parent_child
     axis: Array = field(default_factory=lambda: np.array([0.0, 0.0, 1.0]))  # in the child's frame
-    limits: JointLimits = JointLimits()
+    limits: JointLimits = _NO_LIMITS
     drive: Drive = IDEAL_DRIVE
     mimic: Mimic | None = None
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _checked(self) -> dict[str, object]:
         if self.kind not in _JOINT_KINDS:
             raise DescriptionError(f"{self.label}: {unknown_name('type', self.kind, _JOINT_KINDS)}")
         mimic = [(self.mimic, Mimic)] if self.mimic else []
@@ -159,29 +184,30 @@ class Joint(_Named):
             if not isinstance(part, kind):
                 raise self.error(f"needs a {kind.__name__} in place of {part!r}.")
         label = self.label
-        self._set(origin=as_transform(self.origin, f"{label}: the origin"))
-        if self.moves:
-            self._set(
-                axis=as_direction(self.axis, f"{label}: the axis"),
-                limits=self._checked_limits(label),
-                drive=self.drive.checked(label),
-                mimic=self._checked_mimic(),
-            )
-        else:
-            axis = as_array(self.axis, (3,), f"{label}: the axis")
-            self._set(axis=axis, limits=JointLimits(), drive=IDEAL_DRIVE, mimic=None)
+        origin = as_transform(f"{label}: the origin", self.origin)
+        if not self.moves:
+            axis = as_array(f"{label}: the axis", self.axis, (3,))
+            return {"origin": origin, "axis": axis, "limits": _NO_LIMITS, "drive": IDEAL_DRIVE, "mimic": None}
+        return {
+            "origin": origin,
+            "axis": as_direction(f"{label}: the axis", self.axis),
+            "limits": self._checked_limits(label),
+            "drive": self.drive.checked(label),
+            "mimic": self._checked_mimic(),
+        }
 
     @property
     def moves(self) -> bool:
         """Whether it is not fixed."""
         return self.kind != "fixed"
 
+    @describing
     def with_drive(self, drive: Drive) -> Joint:
-        """Only the drive is checked anew."""
+        """With another drive, unless it is fixed."""
         if drive is self.drive or not self.moves:
             return self
-        joint = object.__new__(Joint)
-        joint._set(**{**vars(self), "drive": drive.checked(self.label)})
+        joint = object.__new__(Joint)  # `replace` checks every field again, which slows loading by 4%
+        vars(joint).update(vars(self), drive=drive.checked(self.label))
         return joint
 
     def with_limits(self, **limits: float) -> Joint:
@@ -200,31 +226,26 @@ class Joint(_Named):
         return self.origin @ Transform(turn @ rotation_z(position) @ turn.T)
 
     def _checked_limits(self, label: str) -> JointLimits:
-        given = {key: as_bound(v, f"{label}: the limit {key!r}") for key, v in vars(self.limits).items()}
-        lower, upper = given.pop("lower"), given.pop("upper")
+        """Files write infinity as 1e16 or as the largest float."""
+        lower, upper, *rates = (
+            math.copysign(math.inf, value)
+            if isinstance(value, float) and abs(value) >= LARGEST
+            else as_number(f"{label}: the limit {key!r}", value)
+            for key, value in vars(self.limits).items()
+        )
         if self.kind == "continuous":
             lower, upper = -math.inf, math.inf
         if lower > upper or lower == math.inf or upper == -math.inf:
             raise self.error(f"has no position between its lower limit {lower:g} and upper limit {upper:g}.")
-        return JointLimits(lower, upper, **{key: v if v > 0 else math.inf for key, v in given.items()})
+        return JointLimits(lower, upper, *[rate if rate > 0 else math.inf for rate in rates])
 
     def _checked_mimic(self) -> Mimic | None:
         if self.mimic is None:
             return None
-        multiplier = as_number(self.mimic.multiplier, f"{self.label}: the mimic multiplier")
+        multiplier = as_number(f"{self.label}: the mimic multiplier", self.mimic.multiplier)
         return Mimic(
-            self.mimic.leader, multiplier, as_number(self.mimic.offset, f"{self.label}: the mimic offset")
+            self.mimic.leader, multiplier, as_number(f"{self.label}: the mimic offset", self.mimic.offset)
         )
-
-
-@dataclass(frozen=True)
-class Note:
-    """Something in a file that was ignored or had to be interpreted. `check` lists every note."""
-
-    subject: str  # a link's or joint's name, or the robot's
-    message: str
-    warn: bool = True  # whether it can change a result, so that loading warns of it too
-    code: str = "ignored"  # the kind of finding that `check` files it under
 
 
 @dataclass(frozen=True, eq=False)
@@ -241,28 +262,27 @@ class Description(_Named):
     payloads: Mapping[str, Inertia] = field(default_factory=dict)  # carried by a link, in its frame
     source: str | None = None  # the file that it came from
     other_sources: tuple[str, ...] = ()  # included and attached files
-    notes: tuple[Note, ...] = ()
+    notes: tuple[Finding, ...] = ()  # what reading the file ignored or had to assume
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _checked(self) -> dict[str, object]:
         links, joints = tuple(self.links), tuple(self.joints)
         if not (all(isinstance(x, Link) for x in links) and all(isinstance(x, Joint) for x in joints)):
             raise self.error("needs a list of Links and then a list of Joints.")
         if not isinstance(self.locked, Mapping):
             raise DescriptionError(f"Joints to lock must map names to positions, not be {self.locked!r}.")
-        locked = {name: as_number(q, f"The position to lock {name!r} at") for name, q in self.locked.items()}
+        locked = {name: as_number(f"The position to lock {name!r} at", q) for name, q in self.locked.items()}
         payloads = {
-            name: as_inertia(load, f"The payload on {name!r}") for name, load in self.payloads.items()
+            name: as_inertia(f"The payload on {name!r}", load) for name, load in self.payloads.items()
         }
-        self._set(
-            links=links,
-            joints=joints,
-            gravity=as_array(self.gravity, (3,), "Gravity"),
-            base=as_transform(self.base, "The base pose"),
-            locked=MappingProxyType(locked),
-            order=None if self.order is None else tuple(self.order),
-            payloads=MappingProxyType(payloads),
-        )
+        return {
+            "links": links,
+            "joints": joints,
+            "gravity": as_array("Gravity", self.gravity, (3,)),
+            "base": as_transform("The base pose", self.base),
+            "locked": MappingProxyType(locked),
+            "order": None if self.order is None else tuple(self.order),
+            "payloads": MappingProxyType(payloads),
+        }
 
     def with_drives(self, drives: Mapping[str, Drive]) -> Description:
         """With other drives on the joints that are named."""

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any
 
 from armwright.errors import DescriptionError
-from armwright.model.values import as_number
+from armwright.values import as_number
 
 
 @dataclass(frozen=True)
@@ -52,13 +52,13 @@ class Drive:
         terms: dict[str, Any] = {}
         for name in TERMS:
             if (value := getattr(self, name)) is not getattr(Drive, name):  # most are the defaults
-                terms[name] = value = as_number(value, f"{label}: {name}")
+                terms[name] = value = as_number(f"{label}: {name}", value)
                 if value < 0 and name not in ("offset", "gear_ratio"):
                     raise DescriptionError(
                         f"{label} has a negative {name}, {value:g}, which would create energy."
                     )
         drive = Drive(**terms, coupling=_checked_coupling(self.coupling, label))
-        if fault := drive._fault():
+        if fault := _fault(drive):
             raise DescriptionError(f"{label} {fault}.")
         return drive
 
@@ -67,24 +67,6 @@ class Drive:
         k = abs(gear_ratio / self.gear_ratio)
         scaled: dict[str, Any] = {name: getattr(self, name) * k**power for name, power in _GEARING.items()}
         return replace(self, **scaled, gear_ratio=gear_ratio)
-
-    def _fault(self) -> str | None:
-        rules = {
-            "needs a gear_ratio other than 0": self.gear_ratio == 0,
-            "needs a stribeck_velocity above 0": self.stribeck_velocity == 0,
-            "needs a load_friction below 1, or its gears lock": self.load_friction >= 1,
-            "has both Dahl's presliding and LuGre's bristle_stiffness; give one": bool(
-                self.presliding and self.bristle_stiffness
-            ),
-            "has LuGre's bristle_stiffness, which needs friction": self.bristle_stiffness
-            and not self.friction,
-            "has bristle_damping, which needs bristle_stiffness or presliding": self.bristle_damping
-            and not (self.bristle_stiffness or self.presliding),
-            "has stiffness or backlash, which need a rotor_inertia": (self.stiffness or self.backlash)
-            and not self.rotor_inertia,
-            "has spring_damping, which needs stiffness": self.spring_damping and not self.stiffness,
-        }
-        return next((fault for fault, broken in rules.items() if broken), None)
 
 
 IDEAL_DRIVE = Drive()  # adds nothing to the rigid bodies
@@ -107,6 +89,24 @@ _GEARING = {
 }
 
 
+def _fault(drive: Drive) -> str | None:
+    rules = {
+        "needs a gear_ratio other than 0": drive.gear_ratio == 0,
+        "needs a stribeck_velocity above 0": drive.stribeck_velocity == 0,
+        "needs a load_friction below 1, or its gears lock": drive.load_friction >= 1,
+        "has both Dahl's presliding and LuGre's bristle_stiffness; give one": bool(
+            drive.presliding and drive.bristle_stiffness
+        ),
+        "has LuGre's bristle_stiffness, which needs friction": drive.bristle_stiffness and not drive.friction,
+        "has bristle_damping, which needs bristle_stiffness or presliding": drive.bristle_damping
+        and not (drive.bristle_stiffness or drive.presliding),
+        "has stiffness or backlash, which need a rotor_inertia": (drive.stiffness or drive.backlash)
+        and not drive.rotor_inertia,
+        "has spring_damping, which needs stiffness": drive.spring_damping and not drive.stiffness,
+    }
+    return next((fault for fault, broken in rules.items() if broken), None)
+
+
 def _checked_coupling(given: Any, label: str) -> tuple[tuple[str, float], ...]:
     try:
         shares = dict(given)
@@ -117,5 +117,5 @@ def _checked_coupling(given: Any, label: str) -> tuple[tuple[str, float], ...]:
         raise DescriptionError(
             f"{label}: the coupling must give each other joint's name a share, once, not be {given!r}."
         )
-    numbers = {joint: as_number(x, f"{label}: the coupling to {joint!r}") for joint, x in shares.items()}
+    numbers = {joint: as_number(f"{label}: the coupling to {joint!r}", x) for joint, x in shares.items()}
     return tuple((joint, share) for joint, share in sorted(numbers.items()) if share)

@@ -1,4 +1,4 @@
-"""Edits of a description. Each returns a new one."""
+"""Edits of a description. Each returns a new one. `free` names its free joints, in the order of q."""
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
@@ -7,22 +7,60 @@ from typing import Any
 from xml.etree.ElementTree import Element
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from armwright.errors import InputError, listed
+from armwright.errors import InputError, listed, unknown_name
 from armwright.model.coupling import Coupling
 from armwright.model.description import MISSING_MESH, Description, Drive, Joint, Link
+from armwright.model.drive import TERMS
 from armwright.model.drive_lumping import lumped_drives
 from armwright.model.tips import find_tips
 from armwright.model.tree import Tree, fresh_name
 from armwright.spatial import Transform
-from armwright.values import per_joint
+from armwright.values import as_array, per_joint
 
 
 def rigid(description: Description) -> Description:
     return description.with_drives({joint.name: Drive() for joint in description.joints})
 
 
-def set_limits(description: Description, names: Sequence[str], limits: Mapping[str, Any]) -> Description:
+def set_drives(
+    description: Description, joints: Sequence[str], terms: Mapping[str, ArrayLike]
+) -> Description:
+    if strangers := [term for term in terms if term not in TERMS]:
+        raise unknown_name("drive term", strangers[0], TERMS)
+    values: dict[str, Any] = {term: per_joint(term, value, len(joints)) for term, value in terms.items()}
+    drives = _drives(description)
+    changed = {
+        name: replace(drives[name], **{t: x[i] for t, x in values.items()}) for i, name in enumerate(joints)
+    }
+    return description.with_drives(changed)
+
+
+def regear(description: Description, free: Sequence[str], ratio: ArrayLike) -> Description:
+    ratios, drives = per_joint("The gear ratio", ratio, len(free)), _drives(description)
+    if not ratios.all():
+        raise InputError("A gear ratio cannot be 0.")
+    return description.with_drives(
+        {name: drives[name].regeared(x) for name, x in zip(free, ratios, strict=True)}
+    )
+
+
+def set_transmission(description: Description, free: Sequence[str], matrix: ArrayLike) -> Description:
+    R, drives = as_array("The transmission", matrix, (len(free),) * 2), _drives(description)
+    for i, name in enumerate(free):
+        if R[i, i] == 0:
+            raise InputError(
+                f"The transmission's row {i} must be the motor of {name!r}, but does not turn with it."
+            )
+        coupling = tuple((other, R[i, j] / R[i, i]) for j, other in enumerate(free) if j != i)
+        drives[name] = replace(drives[name], gear_ratio=R[i, i], coupling=coupling)
+    return description.with_drives(drives)
+
+
+def set_limits(
+    description: Description, names: Sequence[str], limits: Mapping[str, ArrayLike]
+) -> Description:
     """Each limit is one value, or one for each of the named joints."""
     values = {key: per_joint(key, value, len(names), finite=False) for key, value in limits.items()}
     joints = {joint.name: joint for joint in description.joints}
@@ -110,6 +148,10 @@ def flatten(description: Description, weld_equal_limits: bool = False) -> Descri
         description, links=tuple(links), joints=tuple(joints), base=Transform(), locked={}, payloads={}
     )
     return flat if _tip(flat) == _tip(description) else replace(flat, tip=_tip(description))
+
+
+def _drives(description: Description) -> dict[str, Drive]:
+    return {joint.name: joint.drive for joint in description.joints}
 
 
 def _names(description: Description) -> set[str]:

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from armwright.model.cautions import inertia_fault
 from armwright.model.description import Description, Joint, Link
 from armwright.model.model import Model
 from armwright.spatial import Inertia
+from armwright.spatial.inertia import inertia_fault
 from armwright.values import Array
 
 LINK_UNITS = {

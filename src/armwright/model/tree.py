@@ -13,7 +13,7 @@ MOST_LINKS = 10_000
 MOST_MOVING_JOINTS = 5_000
 OPEN_THE_LOOP = "Remove one joint of the loop, and make its other passive joints mimic the driven one."
 
-Part = TypeVar("Part", Link, Joint)
+LinkOrJoint = TypeVar("LinkOrJoint", Link, Joint)
 
 
 @dataclass(frozen=True)
@@ -79,8 +79,8 @@ def fresh_name(wanted: str, taken: set[str]) -> str:
     return name
 
 
-def by_name(parts: Iterable[Part]) -> dict[str, Part]:
-    named: dict[str, Part] = {}
+def by_name(parts: Iterable[LinkOrJoint]) -> dict[str, LinkOrJoint]:
+    named: dict[str, LinkOrJoint] = {}
     for part in parts:
         if part.name in named:
             first = named[part.name].place

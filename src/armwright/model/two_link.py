@@ -4,14 +4,14 @@ import numpy as np
 
 from armwright.errors import InputError
 from armwright.model.description import Description, Joint, Link
-from armwright.model.values import as_number
 from armwright.spatial import Inertia, Transform
+from armwright.values import as_number
 
 
 def describe_two_link(m1: float = 1.0, m2: float = 1.0, l1: float = 1.0, l2: float = 1.0) -> Description:
     """In the x-y plane with gravity along -y: point masses at the link ends, and q1 from the x axis."""
     for name, value in {"m1": m1, "m2": m2, "l1": l1, "l2": l2}.items():
-        if as_number(value, name) < 0:
+        if as_number(name, value) < 0:
             raise InputError(f"{name} must not be negative, but it is {value}.")
     elbow, tip = (Transform(translation=np.array([length, 0.0, 0.0])) for length in (l1, l2))
     links = (

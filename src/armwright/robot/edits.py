@@ -7,13 +7,15 @@ from typing import Self
 from numpy.typing import ArrayLike
 
 from armwright.errors import InputError, unknown_name
+from armwright.findings import warn_of
 from armwright.formats.reading import Source, read_description
-from armwright.model import drive_edits, edits
-from armwright.model.cautions import cautions, inertia_fault, lock_notes, warn_of
-from armwright.model.values import as_array, as_body, as_transform
+from armwright.model import edits
+from armwright.model.findings import load_findings, lock_findings
 from armwright.robot.base import RobotBase
 from armwright.spatial import Transform
-from armwright.values import Array
+from armwright.spatial.inertia import as_body, inertia_fault
+from armwright.spatial.poses import as_transform
+from armwright.values import Array, as_array
 
 Pose = ArrayLike | Transform  # 4 × 4, SciPy's RigidTransform, or a position alone
 _ORIGIN = (0.0, 0.0, 0.0)
@@ -29,7 +31,7 @@ class Edits(RobotBase):
 
         Each is one value, or one for each of the joints, as seen from the joint side.
         """
-        return type(self)(drive_edits.set_terms(self.description, self._free_joints(joints), terms))
+        return type(self)(edits.set_drives(self.description, self._free_joints(joints), terms))
 
     def with_limits(
         self,
@@ -61,11 +63,11 @@ class Edits(RobotBase):
 
         Rotor inertia and friction are taken to be the motor's, and scale with the ratio. Limits stay.
         """
-        return type(self)(drive_edits.regear(self.description, self.joint_names, ratio))
+        return type(self)(edits.regear(self.description, self.joint_names, ratio))
 
     def with_transmission(self, matrix: ArrayLike) -> Self:
         """With motor angles = matrix @ q, which sets gear ratios and couplings. Joint-side terms stay."""
-        return type(self)(drive_edits.set_transmission(self.description, self.joint_names, matrix))
+        return type(self)(edits.set_transmission(self.description, self.joint_names, matrix))
 
     @property
     def transmission(self) -> Array:
@@ -74,7 +76,7 @@ class Edits(RobotBase):
 
     def with_gravity(self, vector: ArrayLike) -> Self:
         """Under another gravity, in m/s² and world axes."""
-        return type(self)(replace(self.description, gravity=as_array(vector, (3,), "Gravity")))
+        return type(self)(replace(self.description, gravity=as_array("Gravity", vector, (3,))))
 
     def with_payload(
         self,
@@ -87,7 +89,7 @@ class Edits(RobotBase):
 
         `inertia` is about the centre of mass, in the frame's axes: 3 × 3, its diagonal, or None for a point.
         """
-        payload = as_body(mass, com, inertia, "The payload")
+        payload = as_body("The payload", mass, com, inertia)
         if fault := inertia_fault(payload):
             raise InputError(f"The payload {fault}.")
         payloads = {**self.description.payloads, self.model.frame_name(frame): payload}
@@ -99,18 +101,18 @@ class Edits(RobotBase):
 
     def with_tool(self, pose: Pose, name: str = "tcp", frame: str | None = None) -> Self:
         """With a new tip `name` at `pose` in a frame, by default the present tip."""
-        origin = as_transform(pose, "The tool's pose")
+        origin = as_transform("The tool's pose", pose)
         description = edits.add_frame(self.description, name, self.model.frame_name(frame), origin)
         return type(self)(replace(description, tip=name))
 
     def with_base(self, pose: Pose) -> Self:
         """With its root link at `pose` in the world, as on a wall or ceiling. Gravity stays as it is."""
-        return type(self)(replace(self.description, base=as_transform(pose, "The base pose")))
+        return type(self)(replace(self.description, base=as_transform("The base pose", pose)))
 
     def with_locked(self, positions: Mapping[str, float]) -> Self:
         """With these joints, and those that mimic them, held still and gone from `q`."""
         robot = type(self)(edits.lock(self.description, positions))
-        warn_of(note for note in lock_notes(robot.description) if note.subject in positions)
+        warn_of(note for note in lock_findings(robot.description) if note.subject in positions)
         return robot
 
     def with_joint_order(self, names: Iterable[str]) -> Self:
@@ -126,10 +128,10 @@ class Edits(RobotBase):
         Its tool frame becomes the tip, if it has one.
         """
         added = part.description if isinstance(part, RobotBase) else read_description(part)
-        origin = as_transform(pose, "The attached part's pose")
+        origin = as_transform("The attached part's pose", pose)
         robot = type(self)(
             edits.attach(self.description, added, self.model.frame_name(frame), origin, str(prefix))
         )
         if not isinstance(part, RobotBase):
-            warn_of(note for note in cautions(added) if note.code != "free-base")
+            warn_of(note for note in load_findings(added) if note.code != "free-base")
         return robot

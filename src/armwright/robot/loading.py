@@ -10,15 +10,16 @@ from numpy.typing import ArrayLike
 
 from armwright.errors import InputError
 from armwright.files import PathLike, check_output, write_text
+from armwright.findings import warn_of
 from armwright.formats.mjcf.writer import write_mjcf
 from armwright.formats.reading import Source, read_description
 from armwright.formats.urdf.writer import write_urdf
 from armwright.model import edits
-from armwright.model.cautions import cautions, warn_of
 from armwright.model.description import MISSING_MESH
+from armwright.model.findings import load_findings
 from armwright.model.two_link import describe_two_link
-from armwright.model.values import as_array
 from armwright.robot.robot import Robot
+from armwright.values import as_array
 
 _FORMATS = {".urdf": "urdf", ".xml": "mjcf", ".mjcf": "mjcf"}
 
@@ -45,9 +46,9 @@ def load(
     if lock is not None:
         description = edits.lock(description, lock)
     if gravity is not None:
-        description = replace(description, gravity=as_array(gravity, (3,), "Gravity"))
+        description = replace(description, gravity=as_array("Gravity", gravity, (3,)))
     robot = Robot(description)
-    warn_of(cautions(description))
+    warn_of(load_findings(description))
     return robot
 
 
@@ -69,7 +70,7 @@ def save(robot: Robot, path: PathLike, format: Literal["urdf", "mjcf"] | None = 
             warn_of(notes)
         case _:
             raise InputError(f"Cannot write {path}: the formats are urdf (*.urdf) and mjcf (*.xml, *.mjcf).")
-    warn_of(replace(note, warn=True) for note in description.notes if note.code == MISSING_MESH)
+    warn_of(replace(note, severity="warning") for note in description.notes if note.code == MISSING_MESH)
 
 
 def two_link(m1: float = 1.0, m2: float = 1.0, l1: float = 1.0, l2: float = 1.0) -> Robot:

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from armwright.backends import native
 from armwright.errors import ArmwrightWarning, InputError, unknown_name
 from armwright.mechanics import derivatives
-from armwright.model.cautions import inertia_fault
 from armwright.model.parameters import (
     describe_parameters,
     parameter_names,
@@ -18,11 +17,11 @@ from armwright.model.parameters import (
     parameters_of,
     split_parameters,
 )
-from armwright.model.values import as_number
 from armwright.robot.base import RobotBase
 from armwright.spatial import Inertia
+from armwright.spatial.inertia import inertia_fault
 from armwright.spatial.pseudo_inertia import is_physical, pseudo_inertia
-from armwright.values import Array, as_finite
+from armwright.values import Array, as_finite, as_number
 
 
 class Parameters(RobotBase):
@@ -101,7 +100,7 @@ class Parameters(RobotBase):
             for name, value in parameters.items():
                 if name not in named:
                     raise unknown_name("parameter", name, named)
-                named[name] = as_number(value, f"The parameter {name!r}")
+                named[name] = as_number(f"The parameter {name!r}", value)
             return np.array(list(named.values()))
         vector, count = as_finite("parameters", parameters), len(self.parameter_names)
         if vector.shape != (count,):

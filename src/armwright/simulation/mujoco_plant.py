@@ -12,7 +12,7 @@ import numpy as np
 from armwright.errors import InputError, unknown_name
 from armwright.files import PathLike
 from armwright.formats.assets import read_bytes
-from armwright.formats.mjcf.source import Compiled, import_mujoco
+from armwright.formats.mjcf.source import MjcfFile, import_mujoco
 from armwright.formats.mjcf.writer import write_mjcf
 from armwright.formats.xml import parse_xml
 from armwright.model.drive import Drive
@@ -86,4 +86,4 @@ class MujocoPlant:
 
 def _compile_file(path: PathLike) -> Any:
     source = os.fspath(path)
-    return Compiled(parse_xml(read_bytes(source), source), source, os.path.dirname(source)).model
+    return MjcfFile(parse_xml(read_bytes(source), source), source, os.path.dirname(source)).model

@@ -1,18 +1,24 @@
-"""The inertia of a rigid body."""
+"""The inertia of a rigid body, and the checks of one that a user or a file gives."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from armwright.errors import InputError
 from armwright.spatial.transform import Transform
 from armwright.trace import Scalar, is_present
-from armwright.values import Array
+from armwright.values import Array, as_array, as_number
 
 _UPPER = np.triu_indices(3)
 _FROM_UPPER = np.array([[0, 1, 2], [1, 3, 4], [2, 4, 5]])
 _MIRRORED = np.array([[0, 1, 2], [1, 4, 5], [2, 5, 8]])  # places in the flattened matrix
+_IDENTITY = np.eye(3).tobytes()
+_ASYMMETRY = 1e-5  # admits a tensor that was rounded to float32
+_PRINTED_DIGITS = 1e-4  # a thin plate meets the triangle inequality only as well as its file rounds
+_ROUNDING = 1e-13
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +82,62 @@ class Inertia:
     def transformed(self, T_new_old: Transform) -> Inertia:
         """In a new frame's axes and about its origin."""
         return self.rotated(T_new_old.rotation).shifted(T_new_old.translation)
+
+
+def as_inertia(name: str, inertia: object) -> Inertia:
+    """A checked, read-only copy."""
+    if not isinstance(inertia, Inertia):
+        raise InputError(f"{name} must be an Inertia, not {inertia!r}.")
+    return Inertia(
+        as_number(f"{name}: the mass", inertia.mass),
+        as_array(f"{name}: the first moment", inertia.moment, (3,)),
+        _as_tensor(f"{name}: the tensor", inertia.tensor),
+    )
+
+
+def as_body(name: str, mass: float, com: ArrayLike, central: ArrayLike | None) -> Inertia:
+    """From a mass, its centre, and the tensor about that centre: 3 × 3, its diagonal, or None."""
+    tensor_name = f"{name}: the inertia"
+    if central is None:
+        central = np.zeros((3, 3))
+    elif np.array(central, dtype=object).ndim == 1:
+        central = np.diag(as_array(tensor_name, central, (3,)))
+    centre = as_array(f"{name}: the centre of mass", com, (3,))
+    return Inertia.from_central(
+        as_number(f"{name}: the mass", mass), centre, _as_tensor(tensor_name, central)
+    )
+
+
+def _as_tensor(name: str, value: ArrayLike) -> Array:
+    tensor = as_array(name, value, (3, 3))
+    if tensor.tolist() == tensor.T.tolist():
+        return tensor
+    if np.abs(tensor - tensor.T).max() > _ASYMMETRY * np.abs(tensor).max():
+        raise InputError(f"{name} must be symmetric, not {tensor.tolist()}.")
+    return as_array(name, (tensor + tensor.T) / 2, (3, 3))
+
+
+def inertia_fault(inertia: Inertia) -> str | None:
+    """Why no real body has this inertia, if none has."""
+    if inertia.mass < 0:
+        return f"has a negative mass, {inertia.mass:g} kg"
+    if not np.count_nonzero(inertia.tensor) and not np.count_nonzero(inertia.moment):
+        return None
+    least, middle, most = np.linalg.eigvalsh(inertia.central_tensor).tolist()
+    largest_entry = max(map(abs, inertia.tensor.ravel().tolist()))
+    if most - least - middle <= _PRINTED_DIGITS * most + _ROUNDING * largest_entry:
+        return None
+    cause = "one is negative" if least < 0 else "the largest exceeds the sum of the other two"
+    moments = f"{least:.4g}, {middle:.4g}, {most:.4g} kg m²"
+    return f"has principal moments that no real body can have ({moments}): {cause}"
+
+
+def placed(inertia: Inertia, T_new_old: Transform) -> Inertia:
+    """`Inertia.transformed` for plain floats, without the steps that would change nothing."""
+    R, offset = T_new_old.rotation, T_new_old.translation
+    if R.tobytes() != _IDENTITY:
+        inertia = Inertia(inertia.mass, R.dot(inertia.moment), symmetric(R.dot(inertia.tensor).dot(R.T)))
+    return inertia.shifted(offset) if any(offset.tolist()) else inertia
 
 
 def symmetric(matrix: Array) -> Array:

@@ -1,20 +1,21 @@
 """Users' poses, checked and converted, and the maps between rotations and rotation vectors."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
 from armwright.errors import InputError
-from armwright.spatial.rotations import skew
+from armwright.spatial.rotations import ROUNDING, skew
 from armwright.spatial.transform import Transform
-from armwright.trace import Scalar, atan2, cos, less, logical_and, maximum, sin, sqrt, where
-from armwright.values import Array
+from armwright.trace import Scalar, all_of, atan2, cos, less, maximum, sin, sqrt, where
+from armwright.values import Array, as_array
 
 RIGID_TOLERANCE = 1e-5  # admits a pose that was rounded to float32, or printed with six decimals
 _TINY = 1e-150  # keeps 0/0 away, and its square is still a normal number
 
 
-def pose_matrices(value: Any) -> Any:
+def pose_matrices(value: Any, name: str = "The target") -> Any:
     """The 4 × 4 form of a `Transform` or of SciPy's `RigidTransform`; anything else as it is.
 
     A list of them gives a list.
@@ -24,7 +25,7 @@ def pose_matrices(value: Any) -> Any:
         and value
         and (isinstance(value[0], Transform) or hasattr(value[0], "as_matrix"))
     ):
-        return [pose_matrices(item) for item in value]
+        return [pose_matrices(item, name) for item in value]
     if isinstance(value, Transform):
         return value.matrix()
     if not hasattr(value, "as_matrix"):
@@ -32,7 +33,7 @@ def pose_matrices(value: Any) -> Any:
     matrices = value.as_matrix()
     if matrices.shape[-1] != 4:  # the rows of a Rotation would pass for three positions
         raise InputError(
-            "A rotation alone is not a pose. Use RigidTransform.from_components(position, rotation)."
+            f"{name} is a rotation alone, not a pose. Use RigidTransform.from_components(position, rotation)."
         )
     return matrices
 
@@ -55,19 +56,18 @@ def is_unit_quaternion(quaternions: Array) -> Array:
     return np.abs(np.linalg.norm(quaternions, axis=-1) - 1.0) < 0.02
 
 
-def _defects(pose: Array) -> tuple[Scalar, Scalar, Scalar]:
-    """The squared errors of the last row and of RᵀR = I, and det R. Batch axes, if any, come last."""
+def _defects(pose: Array) -> tuple[list[Scalar], list[Scalar], Scalar]:
+    """The errors of the last row and of RᵀR = I, and det R. Batch axes, if any, come last."""
     x, y, z = (pose[:3, i] for i in range(3))
-    last_row = pose[3, 0] ** 2 + pose[3, 1] ** 2 + pose[3, 2] ** 2 + (pose[3, 3] - 1.0) ** 2
-    stretch = sum((sum(a * a) - 1.0) ** 2 + sum(a * b) ** 2 for a, b in ((x, y), (y, z), (z, x)))
+    stretch = [error for a, b in ((x, y), (y, z), (z, x)) for error in (sum(a * a) - 1.0, sum(a * b))]
     determinant = sum(x[i] * (y[i - 2] * z[i - 1] - y[i - 1] * z[i - 2]) for i in range(3))
-    return last_row, stretch, determinant
+    return [*pose[3, :3], pose[3, 3] - 1.0], stretch, determinant
 
 
 def is_rigid(pose: Array) -> Scalar:
     """Whether a 4 × 4 matrix, traced or not, is a rotation and a translation."""
     last_row, stretch, determinant = _defects(pose)
-    return logical_and(less(last_row + stretch, RIGID_TOLERANCE**2), less(0.0, determinant))
+    return all_of([less(0.0, determinant), *(less(abs(x), RIGID_TOLERANCE) for x in last_row + stretch)])
 
 
 def require_rigid(name: str, poses: Array, place: str = "") -> None:
@@ -79,16 +79,17 @@ def require_rigid(name: str, poses: Array, place: str = "") -> None:
         index = np.unravel_index(np.argmin(rigid), rigid.shape)
         pose = poses[index]
         last_row, stretch, determinant = _defects(pose)
+    row_error, stretch_error = np.abs(last_row).max(), np.abs(stretch).max()
     if not np.isfinite(pose).all():
         cause = "it holds a NaN or an infinity"
-    elif last_row > min(stretch, RIGID_TOLERANCE**2):
+    elif row_error > min(stretch_error, RIGID_TOLERANCE):
         hint = " Is it transposed?" if not pose[:3, 3].any() else ""
         cause = f"its last row is {pose[3].tolist()}, not [0, 0, 0, 1]{'.' + hint if hint else ''}"
-    elif determinant < 0 and stretch < RIGID_TOLERANCE**2:
+    elif determinant < 0 and stretch_error < RIGID_TOLERANCE:
         cause = "its rotation is a reflection, with determinant -1"
     else:
         cause = (
-            f"its rotation's columns are {np.sqrt(stretch):.2g} from orthonormal, and {RIGID_TOLERANCE:g} is "
+            f"its rotation's columns are {stretch_error:.2g} from orthonormal, and {RIGID_TOLERANCE:g} is "
             "allowed. If it was rounded, give six decimals or more"
         )
     label = f"{name}[{', '.join(map(str, index))}]" if index else name
@@ -99,6 +100,38 @@ def rigid_transform(pose: Array) -> Transform:
     """From a matrix that `is_rigid`. One Newton step towards the nearest rotation squares its rounding."""
     rotation = pose[:3, :3]
     return Transform(rotation @ (1.5 * np.eye(3) - 0.5 * (rotation.T @ rotation)), pose[:3, 3])
+
+
+def as_transform(name: str, pose: Any) -> Transform:
+    """Checked and read-only, from a `Transform`, a 4 × 4 matrix, SciPy's `RigidTransform`, or a position."""
+    if isinstance(pose, Transform):
+        if (rotation := _exact_rotation(pose.rotation)) is not None:
+            return Transform(rotation, as_array(f"{name}: the position", pose.translation, (3,)))
+        rotation = as_array(f"{name}: the rotation", pose.rotation, (3, 3))
+        pose = Transform(rotation, as_array(f"{name}: the position", pose.translation, (3,)))
+    pose = pose_matrices(pose, name)
+    if hasattr(pose, "__len__") and len(pose) == 3:
+        return as_transform(name, Transform(translation=pose))
+    matrix = as_array(name, pose, (4, 4))
+    require_rigid(name, matrix)
+    if _exact_rotation(matrix[:3, :3]) is None:  # an error of 1e-5 becomes 1e-10, and then rounding
+        matrix = rigid_transform(rigid_transform(matrix).matrix()).matrix()
+    return Transform(as_array(name, matrix[:3, :3], (3, 3)), as_array(name, matrix[:3, 3], (3,)))
+
+
+def _exact_rotation(value: object) -> Array | None:
+    """A read-only copy of a float64 array that is a rotation but for rounding."""
+    if type(value) is np.ndarray and value.shape == (3, 3) and value.dtype == np.float64:
+        return _if_exact(value.tobytes())
+    return None
+
+
+@functools.lru_cache(maxsize=256)  # a file uses the same few over and over
+def _if_exact(entries: bytes) -> Array | None:
+    matrix = np.frombuffer(entries).reshape(3, 3)
+    bounded = all(abs(entry) < 2.0 for entry in matrix.ravel().tolist())
+    exact = bounded and np.abs(matrix.T @ matrix - np.eye(3)).max() <= ROUNDING and np.linalg.det(matrix) > 0
+    return matrix if exact else None
 
 
 def rotation_exp(vector: Array) -> Array:

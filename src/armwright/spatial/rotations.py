@@ -1,11 +1,25 @@
 """Three-vectors and rotation matrices."""
 
+import math
+
 import numpy as np
+from numpy.typing import ArrayLike
 
+from armwright.errors import InputError
 from armwright.trace import Scalar, cos, sin
-from armwright.values import Array
+from armwright.values import Array, as_array
 
+ROUNDING = 1e-14  # of a unit vector or a rotation that counts as exact
 _SNAP = 1e-12  # takes cos(pi/2) to 0, and leaves cos(1.57) alone
+
+
+def as_direction(name: str, value: ArrayLike) -> Array:
+    """A read-only unit vector."""
+    vector = as_array(name, value, (3,))
+    length = math.hypot(*vector.tolist())
+    if length < 1e-12:
+        raise InputError(f"{name} is zero, so it has no direction.")
+    return vector if abs(length - 1.0) < ROUNDING else as_array(name, vector / length, (3,))
 
 
 def cross(a: Array, b: Array) -> Array:
@@ -26,6 +40,20 @@ def rotation_rpy(roll: Scalar, pitch: Scalar, yaw: Scalar) -> Array:
     """Rz(yaw) Ry(pitch) Rx(roll): turns about the fixed x, y and z axes, in that order."""
     cr, sr, cp, sp = cos(roll), sin(roll), cos(pitch), sin(pitch)
     return rotation_z(yaw) @ np.array([[cp, sp * sr, sp * cr], [0.0, cr, -sr], [-sp, cp * sr, cp * cr]])
+
+
+def rotation_quaternion(w: float, x: float, y: float, z: float) -> Array:
+    """R = 1 + 2 w [v] + 2 [v]², for the quaternion scaled to unit length."""
+    length = math.hypot(w, x, y, z)
+    v = skew(np.array([x, y, z]) / length)
+    return np.eye(3) + 2 * (w / length) * v + 2 * v @ v
+
+
+def rpy_of(rotation: Array) -> list[float]:
+    """Roll, pitch and yaw. Taking the yaw out first keeps them exact at a pitch of ±π/2 too."""
+    yaw = math.atan2(rotation[1, 0] + 0.0, rotation[0, 0] + 0.0)
+    rest = rotation_z(-yaw) @ rotation
+    return [math.atan2(-rest[1, 2], rest[1, 1]), math.atan2(-rest[2, 0], rest[0, 0]), yaw]
 
 
 def rotation_z_to(axis: Array) -> Array:

@@ -80,13 +80,13 @@ def closed_forms(
         half = 0.5 if x.op == "cos" else -0.5j
         return _Polynomial({key: (half, 0.5), -key: (half.conjugate(), 0.5)})
 
-    writer = _Writer(
+    writer = _TrigonometricForm(
         symbols, distinct, [groups[next(iter(angle.free_symbols))] for angle in distinct], fractions
     )
     return [writer.write(polynomial) for polynomial in run(nodes, results, leaf)]
 
 
-class _Writer:
+class _TrigonometricForm:
     """Takes a polynomial back to sines and cosines."""
 
     def __init__(self, symbols: list[Any], angles: list[Any], groups: list[int], fractions: bool) -> None:

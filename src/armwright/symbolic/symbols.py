@@ -12,7 +12,7 @@ from armwright.values import Array
 
 Symbolise = Callable[[str, float], Scalar]  # what stands for the number of that name
 
-_DUST = 1e-12  # relative; what rounding leaves of a zero
+_ROUNDING = 1e-12  # relative; what rounding leaves of a zero
 
 
 def with_symbols(model: Model, frame: str, symbol: Symbolise) -> Model:
@@ -52,7 +52,7 @@ def with_symbols(model: Model, frame: str, symbol: Symbolise) -> Model:
 
 def _name_offsets(offsets: list[Array], link: int, symbol: Symbolise) -> list[tuple[Array, Array]]:
     """Each offset, in numbers and in symbols."""
-    offsets = [_dusted(offset, np.abs(offset).max()) for offset in offsets]
+    offsets = [_rounded_to_zero(offset, np.abs(offset).max()) for offset in offsets]
     several, stems = sum(offset.any() for offset in offsets) > 1, []
     for number, offset in enumerate(offsets, 1):
         stem = f"l{link}_{number}" if several else f"l{link}"
@@ -63,11 +63,11 @@ def _name_offsets(offsets: list[Array], link: int, symbol: Symbolise) -> list[tu
 def _name_inertia(
     inertia: Inertia, points: list[tuple[Array, Array]], link: int, symbol: Symbolise
 ) -> Inertia:
-    com = _dusted(inertia.com, np.abs(inertia.com).max())
-    same = [named for point, named in points if np.abs(point - com).max() <= _DUST * np.abs(com).max()]
+    com = _rounded_to_zero(inertia.com, np.abs(inertia.com).max())
+    same = [named for point, named in points if np.abs(point - com).max() <= _ROUNDING * np.abs(com).max()]
     mass = symbol(f"m{link}", inertia.mass) if inertia.mass else 0.0
     centre = same[0] if same else _sizes(com, [f"c{link}{axis}" for axis in "xyz"], symbol)
-    central = _dusted(inertia.central_tensor, np.abs(inertia.tensor).max())
+    central = _rounded_to_zero(inertia.central_tensor, np.abs(inertia.tensor).max())
     entries = [
         symbol(f"I{link}{'xyz'[row]}{'xyz'[column]}", central[row, column]) if central[row, column] else 0.0
         for row, column in zip(*np.triu_indices(3), strict=True)
@@ -82,5 +82,5 @@ def _sizes(vector: Array, names: list[str], symbol: Symbolise) -> Array:
     return np.array([symbol(name, abs(x)) * (1.0 if x > 0 else -1.0) if x else 0.0 for name, x in pairs])
 
 
-def _dusted(values: Array, scale: float) -> Array:
-    return np.where(np.abs(values) > _DUST * scale, values, 0.0)
+def _rounded_to_zero(values: Array, scale: float) -> Array:
+    return np.where(np.abs(values) > _ROUNDING * scale, values, 0.0)

@@ -136,7 +136,7 @@ def _terms(args: argparse.Namespace, s: States, frame: str | None) -> dict[str, 
 def _rpy(poses: Array) -> Array:
     import numpy as np
 
-    from armwright.formats.common import rpy_of
+    from armwright.spatial.rotations import rpy_of
 
     return np.reshape([rpy_of(pose[:3, :3]) for pose in poses.reshape(-1, 4, 4)], (*poses.shape[:-2], 3))
 

@@ -127,9 +127,9 @@ def run(args: argparse.Namespace) -> int:
 def _typed_target(args: argparse.Namespace) -> Any:
     import numpy as np
 
-    from armwright.formats.common import rotation_quaternion
     from armwright.spatial import Transform, rotation_rpy
     from armwright.spatial.poses import is_unit_quaternion, looks_like_degrees
+    from armwright.spatial.rotations import rotation_quaternion
 
     if args.rpy:
         if looks_like_degrees(args.rpy):

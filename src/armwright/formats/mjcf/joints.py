@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 
 from armwright.errors import DescriptionError
-from armwright.formats.mjcf.source import Compiled
+from armwright.findings import Finding
+from armwright.formats.mjcf.source import MjcfFile
 from armwright.model.build import is_regular
-from armwright.model.description import Drive, JointLimits, Mimic, Note
+from armwright.model.description import Drive, JointLimits, Mimic
 
 
-class JointFacts:
+class MjcfJoints:
     """By joint index. MuJoCo spreads them over joints, actuators, tendons and equalities."""
 
-    def __init__(self, compiled: Compiled, names: list[str]) -> None:
-        self.compiled, self.names = compiled, names
-        self.mujoco, self.model = compiled.mujoco, compiled.model
+    def __init__(self, mjcf: MjcfFile, names: list[str]) -> None:
+        self.mjcf, self.names = mjcf, names
+        self.mujoco, self.model = mjcf.mujoco, mjcf.model
         model = self.model
         self.reference = model.qpos0[model.jnt_qposadr]  # a joint moves its body by q - reference
         limited = model.jnt_limited.astype(bool)[:, None] & self._enabled("LIMIT")
@@ -35,7 +36,7 @@ class JointFacts:
         self.mimics: dict[int, Mimic] = {}
         self.locked: dict[str, float] = {}
         self._add_actuators()
-        for equality in compiled.spec.equalities:
+        for equality in mjcf.spec.equalities:
             if (
                 equality.type == self.mujoco.mjtEq.mjEQ_JOINT
                 and equality.active
@@ -59,9 +60,9 @@ class JointFacts:
             coupling=self.couplings.get(joint, ()),
         )
 
-    def ignored(self) -> Iterator[Note]:
+    def ignored(self) -> Iterator[Finding]:
         """The passive forces that a description has no place for."""
-        model, spec = self.model, self.compiled.spec
+        model, spec = self.model, self.mjcf.spec
         armature, damping, friction = self.tendon_terms
         forces = [
             ("joint", spec.joints, "spring", (model.jnt_stiffness, model.jnt_stiffnesspoly)),
@@ -77,19 +78,32 @@ class JointFacts:
         for kind, elements, force, columns in forces:
             for element in elements:
                 if any(np.any(column[element.id]) for column in columns):
-                    place = self.compiled.place(element)
-                    yield Note(element.name, f"{place}: the {force} of {kind} {element.name!r} is ignored.")
+                    place = self.mjcf.place(element)
+                    yield Finding(
+                        "warning",
+                        "ignored",
+                        element.name,
+                        f"{place}: the {force} of {kind} {element.name!r} is ignored.",
+                    )
         for actuator in spec.actuators:
             if not self._on_joint(actuator.id) and (actuator.armature or np.any(actuator.damping)):
-                place = self.compiled.place(actuator)
-                yield Note(
-                    actuator.name, f"{place}: the armature and damping of {actuator.name!r} are ignored."
+                place = self.mjcf.place(actuator)
+                yield Finding(
+                    "warning",
+                    "ignored",
+                    actuator.name,
+                    f"{place}: the armature and damping of {actuator.name!r} are ignored.",
                 )
-        for motor in self.compiled.root.descendants():
+        for motor in self.mjcf.root.descendants():
             if motor.tag == "dcmotor" and (keys := [k for k in ("cogging", "lugre") if k in motor.attrib]):
                 yield motor.note(f"<dcmotor> has attributes that are ignored: {', '.join(keys)}.")
         if model.opt.density or model.opt.viscosity:
-            yield Note("", f"{self.compiled.source}: the density and viscosity of the medium are ignored.")
+            yield Finding(
+                "warning",
+                "ignored",
+                "",
+                f"{self.mjcf.source}: the density and viscosity of the medium are ignored.",
+            )
 
     def _enabled(self, feature: str) -> bool:
         return not self.model.opt.disableflags & getattr(self.mujoco.mjtDisableBit, f"mjDSBL_{feature}").value
@@ -100,7 +114,7 @@ class JointFacts:
 
     def _add_actuators(self) -> None:
         model, pulls = self.model, np.zeros(self.model.ntendon)
-        for actuator in self.compiled.spec.actuators:
+        for actuator in self.mjcf.spec.actuators:
             gear, target = float(actuator.gear[0]), model.actuator_trnid[actuator.id, 0]
             if self._on_joint(actuator.id):
                 self.gears[target].add(gear)
@@ -172,7 +186,7 @@ class JointFacts:
         """y - y0 = a0 + a1 (x - x0) + ..., where joint1 is y and follows joint2."""
         y, x = self.model.eq_obj1id[equality.id], self.model.eq_obj2id[equality.id]
         a0, a1, *higher = self.model.eq_data[equality.id, :5].tolist()
-        what = f"{self.compiled.place(equality)}: joint {self.names[y]!r}"
+        what = f"{self.mjcf.place(equality)}: joint {self.names[y]!r}"
         if y in self.mimics or self.names[y] in self.locked:
             raise DescriptionError(f"{what} is joint1 of two equalities. Swap joint1 and joint2 in one.")
         if x < 0:

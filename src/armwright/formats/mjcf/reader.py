@@ -6,22 +6,23 @@ from typing import Any
 
 import numpy as np
 
+from armwright.findings import Finding
 from armwright.formats.common import (
     connect,
     describe,
     free_base_note,
     mount,
-    rotation_quaternion,
     round_size,
 )
 from armwright.formats.extension import apply_extension, local_name
-from armwright.formats.mjcf.joints import JointFacts
-from armwright.formats.mjcf.source import Compiled, Mesh
+from armwright.formats.mjcf.joints import MjcfJoints
+from armwright.formats.mjcf.source import MeshReference, MjcfFile
 from armwright.formats.urdf.reader import read_origin
 from armwright.formats.xml import Node, parse_xml
-from armwright.model.description import Description, Joint, Link, Note, Shape
+from armwright.model.description import Description, Joint, Link, Shape
 from armwright.model.tree import fresh_name
 from armwright.spatial import Inertia, Transform
+from armwright.spatial.rotations import rotation_quaternion
 from armwright.values import Array
 
 EXTENSION_TEXT = "armwright"  # the name of the <custom><text> that holds the extension
@@ -29,7 +30,7 @@ EXTENSION_TEXT = "armwright"  # the name of the <custom><text> that holds the ex
 
 def read_mjcf(root: Node, source: str, folder: str) -> Description:
     with np.errstate(all="ignore"):  # MuJoCo lets infinities through; links and joints refuse them by name
-        description = _Reader(Compiled(root, source, folder)).description()
+        description = _Reader(MjcfFile(root, source, folder)).description()
     for text in root.all("custom/text"):
         if text.get("name") == EXTENSION_TEXT:
             holder = parse_xml(f"<holder>{text.attribute('data')}</holder>", text.place)
@@ -38,36 +39,36 @@ def read_mjcf(root: Node, source: str, folder: str) -> Description:
 
 
 class _Reader:
-    def __init__(self, compiled: Compiled) -> None:
-        self.compiled, self.mujoco, self.model = compiled, compiled.mujoco, compiled.model
+    def __init__(self, mjcf: MjcfFile) -> None:
+        self.mjcf, self.mujoco, self.model = mjcf, mjcf.mujoco, mjcf.model
         model = self.model
         bodies = [model.body(i).name for i in range(model.nbody)]
         joints = [model.joint(i).name for i in range(model.njnt)]
-        self.sites = {site: model.site(site.id).name for site in compiled.spec.sites if site.name}
+        self.sites = {site: model.site(site.id).name for site in mjcf.spec.sites if site.name}
         self.taken = {*bodies, *joints, *self.sites.values()}
         self.bodies = [name or fresh_name(f"body{i}", self.taken) for i, name in enumerate(bodies)]
         self.joints = [name or fresh_name(f"joint{i}", self.taken) for i, name in enumerate(joints)]
-        self.joint_places = {joint.id: compiled.place(joint) for joint in compiled.spec.joints}
-        self.meshes = {geom.id: mesh for geom, mesh in compiled.meshes}
-        self.facts = JointFacts(compiled, self.joints)
-        self.notes = [*compiled.notes, *self.facts.ignored()]
+        self.joint_places = {joint.id: mjcf.place(joint) for joint in mjcf.spec.joints}
+        self.meshes = {geom.id: mesh for geom, mesh in mjcf.meshes}
+        self.properties = MjcfJoints(mjcf, self.joints)
+        self.notes = [*mjcf.notes, *self.properties.ignored()]
 
     def description(self) -> Description:
         parts: list[Link | Joint] = []
-        for body in sorted(self.compiled.spec.bodies, key=lambda body: body.id):
-            place = self.compiled.place(body)
+        for body in sorted(self.mjcf.spec.bodies, key=lambda body: body.id):
+            place = self.mjcf.place(body)
             parts.append(self._link(body.id, place))
             parts += self._joints(body.id, place) if body.id else []
         parts += self._site_frames()
         weightless = self.model.opt.disableflags & self.mujoco.mjtDisableBit.mjDSBL_GRAVITY.value
         return describe(
-            self.compiled.root.get("model", ""),
+            self.mjcf.root.get("model", ""),
             parts,
             gravity=np.zeros(3) if weightless else self.model.opt.gravity,
-            locked=self.facts.locked,
-            other_sources=tuple(self.compiled.included),
+            locked=self.properties.locked,
+            other_sources=tuple(self.mjcf.included),
             notes=tuple(self.notes),
-            place=self.compiled.source,
+            place=self.mjcf.source,
         )
 
     def _link(self, i: int, place: str) -> Link:
@@ -76,7 +77,7 @@ class _Reader:
         inertia = principal.transformed(_pose(model.body_ipos[i], model.body_iquat[i]))
         geoms = range(model.body_geomadr[i], model.body_geomadr[i] + model.body_geomnum[i])
         shapes = tuple(filter(None, map(self._shape, geoms)))
-        return Link(self.bodies[i], inertia, shapes, self.compiled.folder, place=place)
+        return Link(self.bodies[i], inertia, shapes, self.mjcf.folder, place=place)
 
     def _shape(self, i: int) -> Shape | None:
         model = self.model
@@ -86,7 +87,7 @@ class _Reader:
             origin @= _pose(
                 model.mesh_pos[model.geom_dataid[i]], model.mesh_quat[model.geom_dataid[i]]
             ).inverse()
-        mesh = self.meshes.get(i, Mesh("", []))
+        mesh = self.meshes.get(i, MeshReference("", []))
         if mesh.reference:
             kind, size = "mesh", mesh.scale
         elif kind in ("sphere", "cylinder", "capsule"):
@@ -125,8 +126,8 @@ class _Reader:
                 parent, T_parent_body = link.name, T_body_anchor.inverse()
 
     def _joint(self, j: int, parent: str, child: str, origin: Transform) -> Joint:
-        facts, limits = self.facts, self.facts.limits(j)
-        turning: Any = "revolute" if np.isfinite(facts.range[j]).any() else "continuous"
+        properties, limits = self.properties, self.properties.limits(j)
+        turning: Any = "revolute" if np.isfinite(properties.range[j]).any() else "continuous"
         joint = Joint(
             self.joints[j],
             "prismatic" if self.model.jnt_type[j] == self.mujoco.mjtJoint.mjJNT_SLIDE else turning,
@@ -135,23 +136,23 @@ class _Reader:
             origin,
             self.model.jnt_axis[j],
             limits,
-            facts.drive(j),
-            facts.mimics.get(j),
+            properties.drive(j),
+            properties.mimics.get(j),
             place=self.joint_places[j],
         )
-        return replace(joint, origin=joint.transform(-float(facts.reference[j])))
+        return replace(joint, origin=joint.transform(-float(properties.reference[j])))
 
     def _site_frames(self) -> Iterator[Link | Joint]:
         model, bodies = self.model, set(self.bodies)
         for site, name in self.sites.items():
-            body, place = self.bodies[model.site_bodyid[site.id]], self.compiled.place(site)
+            body, place = self.bodies[model.site_bodyid[site.id]], self.mjcf.place(site)
             origin = _pose(model.site_pos[site.id], model.site_quat[site.id])
             if name == body and np.array_equal(origin.matrix(), np.eye(4)):
                 continue
             if name in bodies:
                 name = fresh_name(f"{name}_site", self.taken)
                 message = f"{place}: site {site.name!r} has a body's name, so its frame is {name!r}."
-                self.notes.append(Note(name, message, code="renamed"))
+                self.notes.append(Finding("warning", "renamed", name, message))
             yield from (Link(name, place=place), mount(body, name, origin, self.taken, place))
 
 

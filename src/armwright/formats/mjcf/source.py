@@ -8,10 +8,11 @@ from xml.etree import ElementTree
 
 from armwright.errors import DescriptionError, listed
 from armwright.extras import import_extra
+from armwright.findings import Finding
 from armwright.formats.assets import MOST_INCLUDES, find_asset, read_bytes
 from armwright.formats.common import WAYS_OUT
 from armwright.formats.xml import MOST_MJCF_NESTING, Node, parse_xml
-from armwright.model.description import MISSING_MESH, Note
+from armwright.model.description import MISSING_MESH
 from armwright.model.tree import OPEN_THE_LOOP, check_size
 
 _NOT_FINITE = re.compile(r"(?=[-+.\de\s]*nan)(?:[-+.\de\s]|nan)*+", re.IGNORECASE)
@@ -23,7 +24,7 @@ def import_mujoco() -> Any:
 
 
 @dataclass
-class Mesh:
+class MeshReference:
     """What a mesh geom referred to."""
 
     reference: str
@@ -31,13 +32,13 @@ class Mesh:
 
 
 @dataclass
-class Compiled:
+class MjcfFile:
     root: Node
     source: str
     folder: str
     included: list[str] = field(default_factory=list)
-    notes: list[Note] = field(default_factory=list)
-    meshes: list[tuple[Any, Mesh]] = field(default_factory=list)  # with the geom that uses each
+    notes: list[Finding] = field(default_factory=list)
+    meshes: list[tuple[Any, MeshReference]] = field(default_factory=list)  # with the geom that uses each
 
     def __post_init__(self) -> None:
         self.mujoco = import_mujoco()
@@ -134,15 +135,19 @@ class Compiled:
                 raise DescriptionError(f"{what} cannot be modelled. Write it as <joint> equalities.")
             if equality.active and not targets.intersection(ends):
                 raise DescriptionError(f"{what} closes a loop, which cannot be modelled. {OPEN_THE_LOOP}")
-            self.notes.append(Note(equality.name, f"{what} is ignored.", warn=bool(equality.active)))
+            self.notes.append(
+                Finding(
+                    "warning" if equality.active else "note", "ignored", equality.name, f"{what} is ignored."
+                )
+            )
         for joint in self.spec.joints:
             if joint.type == self.mujoco.mjtJoint.mjJNT_BALL:
                 raise DescriptionError(
                     f"{self.place(joint)}, in joint {joint.name!r} of body {joint.parent.name!r}: "
                     f"a ball joint cannot be modelled. {WAYS_OUT['ball']}"
                 )
-        for flex in self.spec.flexes:
-            raise DescriptionError(f"{self.source}: the flex {flex.name!r} cannot be modelled. Remove it.")
+        if flexes := [flex.name for flex in self.spec.flexes]:
+            raise DescriptionError(f"{self.source}: the flex {flexes[0]!r} cannot be modelled. Remove it.")
 
     def _drop_assets(self) -> None:
         """A geom that needs a file becomes a massless speck, unless its body's inertia comes from it."""
@@ -158,7 +163,7 @@ class Compiled:
             if mesh is not None:
                 path = self._mesh_file(mesh)
                 if mesh.file:
-                    self.meshes.append((geom, Mesh(path, list(mesh.scale))))
+                    self.meshes.append((geom, MeshReference(path, list(mesh.scale))))
                 if self._adds_inertia(geom):
                     if not mesh.file or find_asset(path, self.folder):
                         needed.add(mesh.name)
@@ -199,4 +204,4 @@ class Compiled:
             raise DescriptionError(f"{cause} Put the mesh there, or give the body an <inertial>.")
         if not any(note.subject == name for note in self.notes[-1:]):
             message = f"{cause} The body is fixed, so no torque depends on it."
-            self.notes.append(Note(name, message, warn=False, code=MISSING_MESH))
+            self.notes.append(Finding("note", MISSING_MESH, name, message))

@@ -9,12 +9,13 @@ from xml.etree import ElementTree
 import numpy as np
 
 from armwright.errors import DescriptionError, listed
+from armwright.findings import Finding
 from armwright.formats.assets import find_asset, relative_to
 from armwright.formats.extension import new_extension
 from armwright.formats.mjcf.reader import EXTENSION_TEXT
 from armwright.formats.urdf.writer import add_origin, moved_reference
 from armwright.formats.xml import MOST_MJCF_NESTING, Node, add, document, set_attributes
-from armwright.model.description import Description, Drive, Joint, JointLimits, Link, Note, Shape
+from armwright.model.description import Description, Drive, Joint, JointLimits, Link, Shape
 from armwright.model.edits import flatten
 from armwright.model.tips import find_tips
 from armwright.model.tree import Tree, fresh_name
@@ -28,19 +29,19 @@ _DRIVE_ATTRIBUTES = {"rotor_inertia": "armature", "damping": "damping", "frictio
 _WAY_OUT = "Correct its inertia, or save the robot as URDF."
 
 
-def write_mjcf(description: Description, folder: str) -> tuple[str, list[Note]]:
+def write_mjcf(description: Description, folder: str) -> tuple[str, list[Finding]]:
     """The text of a file in `folder`, and notes on what MJCF could not take."""
-    writer = _Writer(flatten(description, weld_equal_limits=True), folder)
+    writer = _MjcfWriter(flatten(description, weld_equal_limits=True), folder)
     return document(writer.root), writer.notes
 
 
-class _Writer:
+class _MjcfWriter:
     def __init__(self, flat: Description, folder: str) -> None:
         self.tree, self.folder = Tree.of(flat), folder
-        self.notes: list[Note] = []
+        self.notes: list[Finding] = []
         self.still = self.tree.welded_to_root()
         self.tips = (flat.tip,) if flat.tip else find_tips(self.tree)
-        self.extension = new_extension(flat, _as_mjcf_says_it(flat))
+        self.extension = new_extension(flat, _as_plain_mjcf(flat))
         self.meshes: dict[tuple[Any, ...], str] = {}
 
         self.root = Node("mujoco", model=flat.name)
@@ -49,14 +50,18 @@ class _Writer:
         self.assets = add(self.root, "asset")
         self._add_bodies(add(self.root, "worldbody"))
         self._add_couplings_and_motors()
-        self._note_unfelt_terms(flat)
+        self._note_unsupported_terms(flat)
         if len(self.extension):
             data = ElementTree.tostring(self.extension, encoding="unicode")
             add(add(self.root, "custom"), "text", name=EXTENSION_TEXT, data=data)
         self.root[:] = [section for section in self.root if len(section) or section.attrib]
         if unused := sum(node.tag.endswith(":mesh") for node in self.extension):
             message = f"{unused} meshes are not found, or are not STL or OBJ, so MuJoCo will not show them."
-            self.notes.append(Note(flat.name, f"{message} Their names are kept for converting back."))
+            self.notes.append(
+                Finding(
+                    "warning", "not-saved", flat.name, f"{message} Their names are kept for converting back."
+                )
+            )
 
     def _add_bodies(self, world: Node) -> None:
         tree = self.tree
@@ -88,7 +93,14 @@ class _Writer:
         if link != "world":
             return link
         name = fresh_name(link, set(self.tree.links))
-        self.notes.append(Note(link, f"MJCF reserves the name 'world', so that link is saved as {name!r}."))
+        self.notes.append(
+            Finding(
+                "warning",
+                "not-saved",
+                link,
+                f"MJCF reserves the name 'world', so that link is saved as {name!r}.",
+            )
+        )
         return name
 
     def _add_joints(self, body: Node, joints: list[Joint]) -> None:
@@ -126,7 +138,7 @@ class _Writer:
             message = (
                 f"{link.label} has an inertia that MuJoCo refuses. It is fixed, so it is saved with none."
             )
-            self.notes.append(Note(link.name, message))
+            self.notes.append(Finding("warning", "not-saved", link.name, message))
         else:
             raise link.error(f"has an inertia that no real body can have, which MuJoCo refuses. {_WAY_OUT}")
 
@@ -185,7 +197,7 @@ class _Writer:
     def _add_couplings_and_motors(self) -> None:
         tendons, equalities, actuators = (add(self.root, tag) for tag in ("tendon", "equality", "actuator"))
         for joint in self.tree.joints:
-            if _said_drive(joint).coupling:  # a fixed tendon's length is the drive's coordinate
+            if _mjcf_drive(joint).coupling:  # a fixed tendon's length is the drive's coordinate
                 tendon = add(tendons, "fixed", name=joint.name, **_drive_attributes(joint.drive))
                 for name, share in (joint.name, 1.0), *joint.drive.coupling:
                     add(tendon, "joint", joint=name, coef=share)
@@ -195,17 +207,24 @@ class _Writer:
             elif joint.moves:
                 add(actuators, "motor", name=joint.name, joint=joint.name)
 
-    def _note_unfelt_terms(self, flat: Description) -> None:
-        unfelt: dict[str, list[str]] = {}
+    def _note_unsupported_terms(self, flat: Description) -> None:
+        unsupported: dict[str, list[str]] = {}
         for joint in flat.joints:
             terms = [term for term in joint.drive.acting if term not in _DRIVE_ATTRIBUTES]
             if joint.drive.rotor_inertia and joint.drive.coupling and not self._on_one_chain(joint):
                 terms.append("rotor_inertia across branches")
             for term in terms:
-                unfelt.setdefault(term, []).append(joint.name)
-        if unfelt:
-            told = "; ".join(f"the {term} of {listed(names)}" for term, names in unfelt.items())
-            self.notes.append(Note(flat.name, f"MuJoCo will not feel {told}. It is saved for Armwright."))
+                unsupported.setdefault(term, []).append(joint.name)
+        if unsupported:
+            told = "; ".join(f"the {term} of {listed(names)}" for term, names in unsupported.items())
+            self.notes.append(
+                Finding(
+                    "warning",
+                    "not-saved",
+                    flat.name,
+                    f"MuJoCo will not feel {told}. It is saved for Armwright.",
+                )
+            )
 
     def _on_one_chain(self, joint: Joint) -> bool:
         """MuJoCo's mass matrix has entries only between a joint and those that carry it."""
@@ -215,7 +234,7 @@ class _Writer:
 
 
 def _add_joint(body: Node, joint: Joint, T_body_joint: Transform) -> None:
-    kind, limits = "slide" if joint.kind == "prismatic" else "hinge", _said_limits(joint)
+    kind, limits = "slide" if joint.kind == "prismatic" else "hinge", _mjcf_limits(joint)
     node = add(body, "joint", name=joint.name, type=kind, axis=T_body_joint.rotation @ joint.axis)
     if T_body_joint.translation.any():
         set_attributes(node, pos=T_body_joint.translation)
@@ -231,32 +250,32 @@ def _drive_attributes(drive: Drive) -> dict[str, float]:
     return {key: getattr(drive, term) for term, key in _DRIVE_ATTRIBUTES.items() if getattr(drive, term)}
 
 
-def _said_drive(joint: Joint) -> Drive:
+def _mjcf_drive(joint: Joint) -> Drive:
     """Motors get no gear, so that a control is the joint's torque."""
     drive = joint.drive
     coupling = drive.coupling if _drive_attributes(drive) else ()
     return Drive(drive.rotor_inertia, drive.damping, drive.friction, coupling=coupling)
 
 
-def _said_limits(joint: Joint) -> JointLimits:
+def _mjcf_limits(joint: Joint) -> JointLimits:
     """A follower gets none: MuJoCo would enforce them, and URDF files often get them wrong."""
     limits = joint.limits
     return JointLimits() if joint.mimic else JointLimits(limits.lower, limits.upper, effort=limits.effort)
 
 
-def _as_mjcf_says_it(flat: Description) -> Description:
-    def said(joint: Joint) -> Joint:
-        return replace(joint, limits=_said_limits(joint), drive=_said_drive(joint))
+def _as_plain_mjcf(flat: Description) -> Description:
+    def plain(joint: Joint) -> Joint:
+        return replace(joint, limits=_mjcf_limits(joint), drive=_mjcf_drive(joint))
 
-    return replace(flat, joints=tuple(map(said, flat.joints)), tip=None)
+    return replace(flat, joints=tuple(map(plain, flat.joints)), tip=None)
 
 
 def _principal(link: Link) -> tuple[Array, Array]:
     """Ascending moments, and their axes as a rotation. Rounding must not make a plate impossible."""
     moments, axes = np.linalg.eigh(link.inertia.central_tensor)
-    dust = _ROUNDING * np.abs(link.inertia.tensor).max()
-    moments[np.abs(moments) <= dust] = 0.0
-    if moments[2] <= moments[0] + moments[1] + dust:
+    rounding = _ROUNDING * np.abs(link.inertia.tensor).max()
+    moments[np.abs(moments) <= rounding] = 0.0
+    if moments[2] <= moments[0] + moments[1] + rounding:
         moments[2] = min(moments[2], moments[0] + moments[1])
     return moments, axes * np.sign(np.linalg.det(axes))
 

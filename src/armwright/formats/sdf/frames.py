@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from armwright.errors import listed, unknown_name
+from armwright.findings import Finding
 from armwright.formats.assets import MOST_INCLUDES, find_asset, read_bytes
 from armwright.formats.common import degrees_note, pose_of
 from armwright.formats.xml import MOST_NESTING, Node, parse_xml
-from armwright.model.description import Note
 from armwright.model.tree import check_size
 from armwright.spatial import Transform
 
@@ -36,7 +36,7 @@ def text_at(parent: Node, path: str, default: str = "") -> str:
 
 
 @dataclass(frozen=True)
-class Scope:
+class ModelScope:
     """One model, within which names are looked up."""
 
     prefix: str
@@ -51,32 +51,34 @@ class Scope:
 
 
 @dataclass(frozen=True)
-class Part:
+class SdfFrame:
     """A link, joint, frame or model."""
 
     name: str
     node: Node
-    scope: Scope
+    scope: ModelScope
     pose: Transform
     relative_to: str
     attached_to: str | None  # None for a link
 
 
-class Frames:
+class FrameGraph:
     def __init__(self, model: Node, minor: int, folder: str) -> None:
-        self.parts: dict[str, Part] = {}
-        self.notes: list[Note] = []
+        self.parts: dict[str, SdfFrame] = {}
+        self.notes: list[Finding] = []
         self.included: list[str] = []
         self._placed_by: dict[str, str] = {}  # models whose pose is that of a frame within them
         self._poses = {WORLD: Transform()}
         self._links = {WORLD: WORLD}
-        self._add_model(model, model, Scope("", WORLD, minor, folder), Scope("", "__model__", minor, folder))
+        self._add_model(
+            model, model, ModelScope("", WORLD, minor, folder), ModelScope("", "__model__", minor, folder)
+        )
         for name, frame in reversed(self._placed_by.items()):
             part = self.parts[name]
             T_model_frame = self._resolve(frame, part.node, {name: Transform()})
             self.parts[name] = replace(part, pose=part.pose @ T_model_frame.inverse())
 
-    def of_kind(self, tag: str) -> list[Part]:
+    def of_kind(self, tag: str) -> list[SdfFrame]:
         return [part for part in self.parts.values() if part.node.tag == tag]
 
     def pose(self, name: str, user: Node) -> Transform:
@@ -89,7 +91,7 @@ class Frames:
         self._links.update(dict.fromkeys(chain, self._links[end]))
         return self._links[name]
 
-    def local_pose(self, parent: Node, scope: Scope, default: str) -> tuple[Transform, str]:
+    def local_pose(self, parent: Node, scope: ModelScope, default: str) -> tuple[Transform, str]:
         """The <pose> in an element, and the frame that it is relative to."""
         node = parent.optional("pose")
         if node is None:
@@ -123,17 +125,21 @@ class Frames:
             name = getattr(self.parts[name], edge)
         return list(chain), name
 
-    def _add(self, name: str, node: Node, scope: Scope, relative_to: str, attached_to: str | None) -> None:
+    def _add(
+        self, name: str, node: Node, scope: ModelScope, relative_to: str, attached_to: str | None
+    ) -> None:
         if name in self.parts and node.tag == "joint" and self.parts[name].node.tag == "link":
             name += " (joint)"  # older versions let a joint share a link's name
         if name in self.parts or name == WORLD:
             raise node.error(f"the name {name!r} is a duplicate, or is reserved.")
-        self.parts[name] = Part(name, node, scope, *self.local_pose(node, scope, relative_to), attached_to)
+        self.parts[name] = SdfFrame(
+            name, node, scope, *self.local_pose(node, scope, relative_to), attached_to
+        )
         if attached_to is None:
             self._links[name] = name
         check_size(node.place, max(len(self._links) - 1, len(self.parts) // 3))
 
-    def _add_model(self, model: Node, placed: Node, outer: Scope, scope: Scope) -> None:
+    def _add_model(self, model: Node, placed: Node, outer: ModelScope, scope: ModelScope) -> None:
         """`placed` holds the pose: the model itself, or the <include> that overrides it."""
         known = len(self.parts)
         for node in model.all("link"):
@@ -158,7 +164,7 @@ class Frames:
         if frame := text_at(placed, "placement_frame", model.get("placement_frame", "")):
             self._placed_by = {scope.frame: scope.full(frame), **self._placed_by}
 
-    def _add_include(self, include: Node, outer: Scope) -> None:
+    def _add_include(self, include: Node, outer: ModelScope) -> None:
         path = _included_file(include, outer.folder)
         self.included.append(path)
         if outer.depth >= MOST_NESTING or len(self.included) > MOST_INCLUDES:
@@ -167,7 +173,7 @@ class Frames:
         minor, model = minor_version(sdf), sdf.one("model")
         name = outer.full(text_at(include, "name") or model.attribute("name"))
         prefix = outer.prefix if is_true(include.get("merge")) else f"{name}::"
-        scope = Scope(prefix, name, minor, os.path.dirname(path), outer.depth + 1)
+        scope = ModelScope(prefix, name, minor, os.path.dirname(path), outer.depth + 1)
         self._add_model(model, include if include.all("pose") else model, outer, scope)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from armwright.errors import DescriptionError, listed
+from armwright.findings import Finding
 from armwright.formats.common import (
     TENSOR_ENTRIES,
     central_inertia,
@@ -18,7 +19,7 @@ from armwright.formats.common import (
     repeats,
     round_size,
 )
-from armwright.formats.sdf.frames import WORLD, Frames, Part, is_true, minor_version, text_at
+from armwright.formats.sdf.frames import WORLD, FrameGraph, SdfFrame, is_true, minor_version, text_at
 from armwright.formats.transmissions import with_transmissions
 from armwright.formats.xml import Node
 from armwright.model.description import (
@@ -29,11 +30,11 @@ from armwright.model.description import (
     JointLimits,
     Link,
     Mimic,
-    Note,
     Shape,
 )
-from armwright.model.values import as_direction, as_number
 from armwright.spatial import Inertia, Transform
+from armwright.spatial.rotations import as_direction
+from armwright.values import as_number
 
 _WORLD_GRAVITY = (0.0, 0.0, -9.8)  # what a <world> has unless it says otherwise
 _UNIT_TENSOR = dict(zip(TENSOR_ENTRIES, (1.0, 0.0, 0.0, 1.0, 0.0, 1.0), strict=True))
@@ -42,7 +43,7 @@ _WATER = 1000.0  # kg/m^3, the default density
 
 def read_sdf(sdf: Node, source: str, folder: str) -> Description:
     model, world = _only_model(sdf), sdf.optional("world")
-    frames = Frames(model, minor_version(sdf), folder)
+    frames = FrameGraph(model, minor_version(sdf), folder)
     links, joints, named = (frames.of_kind(tag) for tag in ("link", "joint", "frame"))
     taken = {WORLD, *(part.name for part in (*links, *named))}
     taken_too = {part.scope.full(part.node.attribute("name")) for part in joints}
@@ -88,7 +89,7 @@ def _only_model(sdf: Node) -> Node:
         raise sdf.error(
             f"the file must hold one robot's <model>, and has {found}. Load the model's own file."
         )
-    for joint in sdf.all("world/joint"):
+    if (joint := sdf.optional("world/joint")) is not None:
         raise joint.error("a joint between models cannot be read. Nest the models in one, with the joint.")
     return jointed[0]
 
@@ -103,27 +104,27 @@ def _number(parent: Node, path: str, default: float) -> float:
     return default if node is None else node.number(None)
 
 
-def _relative(frames: Frames, a: str, b: str, user: Node) -> Transform:
+def _relative(frames: FrameGraph, a: str, b: str, user: Node) -> Transform:
     """T_a_b."""
     return Transform() if a == b else frames.pose(a, user).inverse() @ frames.pose(b, user)
 
 
-def _pose_in_link(node: Node, link: Part, frames: Frames) -> Transform:
+def _pose_in_link(node: Node, link: SdfFrame, frames: FrameGraph) -> Transform:
     pose, frame = frames.local_pose(node, link.scope, link.name)
     return _relative(frames, link.name, frame, node) @ pose
 
 
-def _link(part: Part, frames: Frames) -> Link:
+def _link(part: SdfFrame, frames: FrameGraph) -> Link:
     shapes = []
     for node in (*part.node.all("visual"), *part.node.all("collision")):
         try:
             shapes.append(_shape(node, part, frames))
         except DescriptionError as error:  # no pose or torque depends on a shape
-            frames.notes.append(Note(part.name, f"{error} This shape is left out.", warn=False))
+            frames.notes.append(Finding("note", "ignored", part.name, f"{error} This shape is left out."))
     return Link(part.name, _inertia(part, frames), tuple(shapes), part.scope.folder, place=part.node.place)
 
 
-def _shape(node: Node, link: Part, frames: Frames) -> Shape:
+def _shape(node: Node, link: SdfFrame, frames: FrameGraph) -> Shape:
     forms = node.one("geometry").elements()
     if not forms or forms[0].tag not in ("box", "cylinder", "capsule", "sphere", "mesh"):
         raise node.error("<geometry> holds no box, cylinder, capsule, sphere or mesh.")
@@ -145,7 +146,7 @@ def _shape(node: Node, link: Part, frames: Frames) -> Shape:
     return Shape(kind, np.array(size), origin, node.tag == "collision", text_at(form, "uri"), rgba)
 
 
-def _inertia(link: Part, frames: Frames) -> Inertia:
+def _inertia(link: SdfFrame, frames: FrameGraph) -> Inertia:
     inertial = link.node.optional("inertial")
     if inertial is None:
         message = "with no <inertial>, SDF gives it 1 kg and a unit tensor."
@@ -158,7 +159,7 @@ def _inertia(link: Part, frames: Frames) -> Inertia:
     return central_inertia(inertial, _number(inertial, "mass", 1.0), entries, centre)
 
 
-def _automatic_inertia(inertial: Node, link: Part, frames: Frames) -> Inertia:
+def _automatic_inertia(inertial: Node, link: SdfFrame, frames: FrameGraph) -> Inertia:
     """Of the collision shapes as uniform solids, scaled to <mass> if that is given."""
     total = Inertia()
     for node in link.node.all("collision"):
@@ -176,7 +177,7 @@ def _automatic_inertia(inertial: Node, link: Part, frames: Frames) -> Inertia:
         total += central_inertia(node, mass, [y + z, 0.0, 0.0, x + z, 0.0, x + y], shape.origin)
     if total.mass <= 0:
         raise inertial.error("an automatic inertia needs a <collision> with a volume and a density.")
-    mass = as_number(_number(inertial, "mass", total.mass), inertial.located("the mass"))
+    mass = as_number(inertial.located("the mass"), _number(inertial, "mass", total.mass))
     return Inertia.from_parameters(total.parameters * (mass / total.mass))
 
 
@@ -188,7 +189,7 @@ _SOLIDS = {
 }
 
 
-def _joint(part: Part, frames: Frames, taken: set[str]) -> list[Link | Joint]:
+def _joint(part: SdfFrame, frames: FrameGraph, taken: set[str]) -> list[Link | Joint]:
     node, name = part.node, part.scope.full(part.node.attribute("name"))
     kind = check_joint_kind(node, node.attribute("type"))
     parent, child = (frames.link(part.scope.full(node.one(end).content), node) for end in ("parent", "child"))
@@ -198,10 +199,10 @@ def _joint(part: Part, frames: Frames, taken: set[str]) -> list[Link | Joint]:
     return connect(joint, _relative(frames, part.name, child, node), name, taken)
 
 
-def _motion(joint: Part, frames: Frames) -> dict[str, Any]:
+def _motion(joint: SdfFrame, frames: FrameGraph) -> dict[str, Any]:
     node, scope = joint.node, joint.scope
     xyz = node.optional("axis/xyz")
-    axis = as_direction([0, 0, 1] if xyz is None else xyz.numbers(None, 3), node.located("the axis"))
+    axis = as_direction(node.located("the axis"), [0, 0, 1] if xyz is None else xyz.numbers(None, 3))
     if scope.minor == 4 or (scope.minor < 7 and is_true(text_at(node, "axis/use_parent_model_frame"))):
         axis = _relative(frames, joint.name, scope.frame, node).rotation @ axis
     elif xyz is not None and xyz.get("expressed_in", "").strip():
@@ -221,7 +222,7 @@ def _motion(joint: Part, frames: Frames) -> dict[str, Any]:
     return {"axis": axis, "limits": JointLimits(**limits), "drive": drive, "mimic": _mimic(joint)}
 
 
-def _mimic(joint: Part) -> Mimic | None:
+def _mimic(joint: SdfFrame) -> Mimic | None:
     """position = multiplier · (leader - reference) + offset. Drake's tag has URDF's form."""
     if (node := joint.node.optional("drake:mimic")) is not None:
         multiplier, offset = node.number("multiplier", 1.0), node.number("offset", 0.0)
@@ -233,7 +234,7 @@ def _mimic(joint: Part) -> Mimic | None:
     return Mimic(joint.scope.full(node.attribute("joint")), multiplier, offset)
 
 
-def _ignored(model: Node, links: list[Part], joints: list[Part]) -> Iterator[Note]:
+def _ignored(model: Node, links: list[SdfFrame], joints: list[SdfFrame]) -> Iterator[Finding]:
     yield from repeats(
         (part.node for part in (*links, *joints)), ("pose", "inertial", "axis", "parent", "child")
     )

@@ -4,9 +4,9 @@ import difflib
 import functools
 from collections.abc import Iterator
 
+from armwright.findings import Finding
 from armwright.formats.common import TENSOR_ENTRIES, degrees_note
 from armwright.formats.xml import Node
-from armwright.model.description import Note
 from armwright.model.tree import OPEN_THE_LOOP
 
 _CHILDREN = {
@@ -40,7 +40,7 @@ _LOOPS = ("loop_joint", "constraint", "drake:ball_constraint", "mujoco/equality/
 _FORCES = ("drake:joint", "drake:linear_bushing_rpy", "drake:linear_spring_damper", "mujoco/equality/joint")
 
 
-def ignored_in(robot: Node) -> Iterator[Note]:
+def ignored_in(robot: Node) -> Iterator[Finding]:
     yield from _loops(robot)
     yield from _strays(robot)
     for part in (*robot.all("link"), *robot.all("link/inertial"), *robot.all("joint")):
@@ -59,7 +59,7 @@ def ignored_in(robot: Node) -> Iterator[Note]:
         yield from _gazebo(block)
 
 
-def _loops(robot: Node) -> Iterator[Note]:
+def _loops(robot: Node) -> Iterator[Finding]:
     """Tags with which simulators close a loop that the tree leaves open."""
     for path in _LOOPS:
         for node in robot.all(path):
@@ -70,7 +70,7 @@ def _loops(robot: Node) -> Iterator[Note]:
             yield node.note(f"<{path}> closes a loop. It is ignored, so the mimic joints must stand for it.")
 
 
-def _strays(parent: Node) -> Iterator[Note]:
+def _strays(parent: Node) -> Iterator[Finding]:
     """Misspelt and misplaced elements and attributes, whose values would be lost without a word."""
     known = _CHILDREN[parent.tag]
     for node in parent.elements():
@@ -88,26 +88,26 @@ def _strays(parent: Node) -> Iterator[Note]:
                 yield from degrees_note(node, node.numbers("rpy", 3))
 
 
-def _stray_attributes(node: Node) -> Iterator[Note]:
+def _stray_attributes(node: Node) -> Iterator[Finding]:
     known = _ATTRIBUTES[node.tag]
     keys = [key for key, value in node.items() if key not in known and not _is_zero(value)]
     if keys:
         warn = any(_near(key, node.tag) for key in keys) or (
             node.tag != "limit" and not _FRANKA_DYNAMICS.issuperset(keys)
         )
-        yield node.note(f"<{node.tag}> has attributes that are ignored: {', '.join(keys)}.", warn)
+        yield node.note(f"<{node.tag}> has attributes that are ignored: {', '.join(keys)}.", warn=warn)
     if not node.attrib and node.content:
         yield node.note(f"the text in <{node.tag}> is ignored: URDF gives values as attributes.")
 
 
-def _controlled_mimics(robot: Node) -> Iterator[Note]:
+def _controlled_mimics(robot: Node) -> Iterator[Finding]:
     followers = {joint.get("name") for joint in robot.all("joint") if joint.all("mimic")}
     for joint in robot.all("ros2_control/joint"):
         if joint.get("name") not in followers and any(x.get("name") == "mimic" for x in joint.all("param")):
             yield joint.note("ros2_control's mimic is ignored, so the joint is free. Give it a <mimic>.")
 
 
-def _gazebo(block: Node) -> Iterator[Note]:
+def _gazebo(block: Node) -> Iterator[Finding]:
     for node in block.elements():
         text = node.content.lower()
         spring = node.tag in _SPRINGS and not _is_zero(text)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from armwright.errors import DescriptionError
+from armwright.findings import Finding
 from armwright.formats.common import (
     TENSOR_ENTRIES,
     central_inertia,
@@ -17,10 +18,10 @@ from armwright.formats.common import (
     weld_free_base,
 )
 from armwright.formats.extension import apply_extension
-from armwright.formats.transmissions import with_transmissions, without_settled_notes
+from armwright.formats.transmissions import with_transmissions, without_resolved_notes
 from armwright.formats.urdf.ignored import ignored_in
 from armwright.formats.xml import Node
-from armwright.model.description import Description, Drive, Joint, JointLimits, Link, Mimic, Note, Shape
+from armwright.model.description import Description, Drive, Joint, JointLimits, Link, Mimic, Shape
 from armwright.model.tree import check_size
 from armwright.spatial import Inertia, Transform
 
@@ -40,12 +41,12 @@ def read_urdf(robot: Node, source: str, folder: str) -> Description:
     for joint, node in zip(joints, robot.all("joint"), strict=True):
         if joint.kind in ("revolute", "prismatic") and not joint.mimic and not _has_range(node):
             message = f"{joint.label} has no lower and upper limit, so it is unbounded."
-            notes.append(Note(joint.name, message, code="limits"))
+            notes.append(Finding("warning", "limits", joint.name, message))
     notes += ignored_in(robot)
     parts: list[Link | Joint] = [*links, *joints]
     description = describe(robot.get("name", ""), parts, notes=tuple(notes), place=source, urdf=robot)
     description = with_transmissions(weld_free_base(description, floating), robot)
-    return without_settled_notes(apply_extension(description, robot))
+    return without_resolved_notes(apply_extension(description, robot))
 
 
 def read_origin(parent: Node) -> Transform:
@@ -71,13 +72,13 @@ def read_inertia(link: Node) -> Inertia:
     )
 
 
-def _link(node: Node, folder: str, colours: dict[str | None, list[Node]], notes: list[Note]) -> Link:
+def _link(node: Node, folder: str, colours: dict[str | None, list[Node]], notes: list[Finding]) -> Link:
     name, shapes = node.attribute("name"), []
     for part in (*node.all("visual"), *node.all("collision")):
         try:
             shapes.append(_shape(part, colours))
         except DescriptionError as error:  # no pose or torque depends on a shape
-            notes.append(Note(name, f"{error} This shape is left out.", warn=False))
+            notes.append(Finding("note", "ignored", name, f"{error} This shape is left out."))
     return Link(name, read_inertia(node), tuple(shapes), folder, place=node.place, urdf=node)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from armwright.formats.assets import find_asset, relative_to
-from armwright.formats.common import TENSOR_ENTRIES, rpy_of
+from armwright.formats.common import TENSOR_ENTRIES
 from armwright.formats.extension import is_extension, new_extension
 from armwright.formats.transmissions import update_rotors
 from armwright.formats.urdf.reader import read_inertia, read_joint, read_origin, read_urdf
@@ -16,6 +16,7 @@ from armwright.formats.xml import Node, add, copy_of, document, set_attributes
 from armwright.model.description import Description, Joint, Link, Shape
 from armwright.model.edits import flatten
 from armwright.spatial import Transform
+from armwright.spatial.rotations import rpy_of
 
 
 def write_urdf(description: Description, folder: str) -> str:
@@ -26,7 +27,7 @@ def write_urdf(description: Description, folder: str) -> str:
     parts = [*(_link(link, folder) for link in flat.links), *map(_joint, flat.joints)]
     robot[:] = list(_in_file_order(robot, parts))
     update_rotors(robot, flat.joints)
-    extension = new_extension(flat, said=read_urdf(robot, flat.place, folder))
+    extension = new_extension(flat, plain=read_urdf(robot, flat.place, folder))
     robot.extend([extension] if len(extension) else [])
     return document(robot)
 
