@@ -9,6 +9,7 @@ import support
 from experiments import designed, exact_log, noisy, perturbed, simulated_log, wander
 
 import armwright as aw
+from armwright.identification import transmission_matrix
 from armwright.identification.filters import low_pass
 
 pytestmark = pytest.mark.filterwarnings("error::armwright.ArmwrightWarning")
@@ -243,3 +244,20 @@ def test_too_little_data_and_bad_arguments(arm, plant, move, log):
     sines = np.random.default_rng(0).normal(size=(5, 6)) * [0.2, 0.2, 0.2, 0.2, 0.2, 0]
     with pytest.warns(aw.ArmwrightWarning, match="too little motion of 'wrist_3_joint'"):
         aw.identify(arm, noisy(exact_log(plant, aw.fourier(move.start, sines, sines[::-1], 10.0))))
+
+
+def test_a_mistake_is_a_finding_on_its_joint():
+    arm = aw.two_link()
+    log = noisy(exact_log(perturbed(arm), wander(arm)))
+    with pytest.warns(aw.ArmwrightWarning):
+        fit = aw.identify(arm, replace(log, tau=log.tau * [1, -1]))
+    first = fit.findings[0]
+    assert (first.severity, first.code, first.subject) == ("error", "sign", "joint2")
+    assert first.message in fit.problems and first.message not in fit.notes
+
+
+def test_a_coupling_scales_with_its_motors_ratio():
+    R = transmission_matrix(aw.two_link(), [50, 80], [("joint2", "joint1", -0.5)])
+    np.testing.assert_allclose(R, [[50, 0], [-40, 80]])
+    with pytest.raises(aw.InputError, match="two different joints"):
+        transmission_matrix(aw.two_link(), couplings=[("joint1", "joint1", 1.0)])

@@ -104,3 +104,26 @@ def test_inputs_are_never_replaced(tmp_path):
 def test_results_do_not_load_the_reports():
     code = "import sys, armwright as aw; aw.Robot, aw.Run; sys.exit('armwright.report' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_sweep_saves_one_row_a_run(tmp_path):
+    kp = np.array([50.0, 100.0, 200.0]).reshape(3, 1, 1) * np.array([[1.0], [4.0]]) * np.ones(2)
+    summary = aw.sweep(ARM, aw.PID(ARM, kp=kp), MOVE)
+    summary.to_csv(tmp_path / "x.csv")
+    summary.to_npz(tmp_path / "x.npz")
+    table, arrays = read_csv(tmp_path / "x.csv"), np.load(tmp_path / "x.npz")
+    alone = aw.simulate(ARM, aw.PID(ARM, kp=400.0), MOVE)
+    (row,) = np.flatnonzero((table["index_1"] == 1) & (table["index_2"] == 1))
+    assert len(table["diverged"]) == 6 and arrays["kind"] == "Summary"
+    assert table["rms_error_2"][row] == pytest.approx(alone.rms_error[1])
+    np.testing.assert_allclose(arrays["peak_torque"][1, 1], alone.peak_torque)
+
+
+def test_trials_save_which_failed(tmp_path):
+    plants = [ARM.parameters, aw.two_link(m2=3.0).parameters]
+    trials = aw.monte_carlo(ARM, aw.ComputedTorque(ARM), MOVE, plants, tolerance=0.02)
+    trials.to_csv(tmp_path / "x.csv")
+    trials.to_npz(tmp_path / "x.npz")
+    table = read_csv(tmp_path / "x.csv")
+    assert table["failed"].tolist() == np.load(tmp_path / "x.npz")["failed"].tolist() == [0, 1]
+    assert table["tolerance_1"].tolist() == [0.02, 0.02]

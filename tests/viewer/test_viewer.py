@@ -1,9 +1,11 @@
 """The viewer: what it accepts, where it listens, and what a browser shows."""
 
+import _thread
 import json
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import numpy as np
@@ -60,7 +62,7 @@ def test_in_a_browser(chromium, run, tmp_path):  # noqa: F811
         viewer.q = [-0.5, 1.0]
 
         press(page.get_by_label("Target", exact=True))
-        eventually(page, lambda: viewer._target.visible)
+        eventually(page, lambda: viewer.target.handle.visible)
         for label in "Frames", "Frame names", "Centres of mass", "Inertia ellipsoids":
             page.wait_for_timeout(200)  # of changes in quick succession, viser's page sends only the last
             press(page.get_by_label(label, exact=True))
@@ -78,7 +80,7 @@ def test_in_a_browser(chromium, run, tmp_path):  # noqa: F811
             return box["x"] + box["width"] / 2 + scale * x, box["y"] + box["height"] / 2 + scale * y
 
         grip, goal = (
-            start[:3, 3] + 0.75 * viewer._target.scale * start[:3, 0],
+            start[:3, 3] + 0.75 * viewer.target.handle.scale * start[:3, 0],
             start[:3, 3] - 0.1 * start[:3, 0],
         )
 
@@ -104,9 +106,8 @@ def test_in_a_browser(chromium, run, tmp_path):  # noqa: F811
 
 def test_a_target_out_of_reach_is_explained():
     with view(aw.load("ur5e"), q=[0, -1.5, 1.5, -1.5, -1.5, 0], port=0) as viewer:
-        viewer._target.position = (3.0, 0.0, 0.0)
-        viewer._reach()
-        assert "It misses by 2" in viewer._status.content
+        viewer.target.handle.position = (3.0, 0.0, 0.0)
+        assert "It misses by 2" in viewer.target.solve(viewer.q)[1]
 
 
 def test_it_listens_on_this_machine_alone_and_moves_to_a_free_port():
@@ -121,6 +122,16 @@ def test_the_command_prints_its_address_and_stops_on_ctrl_c():
         process.send_signal(signal.SIGINT)
         assert json.loads(text)["url"].startswith("http://127.0.0.1:")
         assert process.stdout.read() == "" and process.wait(30) in (0, 130)
+
+
+def test_ctrl_c_closes_the_viewer_and_reaches_the_script():
+    viewer = view(ARM, port=0)
+    port = viewer.server.get_port()
+    threading.Timer(0.2, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        viewer.wait()
+    with view(ARM, port=port) as second:
+        assert second.url == viewer.url
 
 
 @pytest.mark.parametrize("suffix", ["csv", "npz"])
@@ -156,6 +167,7 @@ def test_the_ellipsoid_of_a_solid_ellipsoid_is_itself():
         ([ARM, np.zeros(2)], {}, "Cannot play a ndarray"),
         ([ARM, "absent.csv"], {}, "absent.csv"),
         ([ARM], {"reference": MOVE}, "needs a motion"),
+        ([ARM, aw.two_link()], {}, "Cannot play a Robot"),
         ([ARM], {"q": [0]}, "2 positions"),
         ([ARM], {"port": 70000}, "port must be"),
     ],

@@ -17,7 +17,7 @@ from armwright.errors import ArmwrightWarning, InputError
 from armwright.files import check_output, side_path, write_text
 
 if TYPE_CHECKING:
-    from armwright.report.page import Table
+    from armwright.report.page import TextTable
     from armwright.report.protocol import Report
     from armwright.values import Progress
 
@@ -94,14 +94,14 @@ def _usual_page(args: argparse.Namespace, default: str | None) -> str | None:
     return str(Path(args.output).with_suffix(".html")) if args.output else default
 
 
-def print_report(report: Report[Any], *more: Table) -> None:
+def print_report(report: Report[Any], *more: TextTable) -> None:
     for title, headers, rows in (*report.tables(), *more):
         print_table(headers, rows, title)
     print(*report.lines(), sep="\n")
 
 
 def print_outcome(
-    args: argparse.Namespace, report: Report[Any], written: str | None, page: str | None, *more: Table
+    args: argparse.Namespace, report: Report[Any], written: str | None, page: str | None, *more: TextTable
 ) -> int:
     """The end of a command that has `--output` and `--report`. Gives its exit code."""
     if args.json:

@@ -1,4 +1,3 @@
-from .account import Errors as Errors
 from .excitation import Excitation as Excitation
 from .excitation import excite as excite
 from .fit import Fit as Fit
@@ -6,7 +5,9 @@ from .fitting import identify as identify
 from .log import Log as Log
 from .prediction import predict_torques as predict_torques
 from .reading import read_log as read_log
+from .reading import transmission_matrix as transmission_matrix
 from .uncertainty import Estimate as Estimate
 from .uncertainty import Uncertainty as Uncertainty
 from .uncertainty import read_uncertainty as read_uncertainty
 from .uncertainty import uncertainty_path as uncertainty_path
+from .validation import Errors as Errors

@@ -13,12 +13,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from armwright.errors import ArmwrightError
+from armwright.findings import Finding
 from armwright.identification.filters import low_pass
 from armwright.identification.log import Log
 from armwright.identification.prior import has_mass
 from armwright.identification.problem import NEGLIGIBLE, Problem
 from armwright.identification.segments import BAND, inner
-from armwright.identification.torque_model import Motion, TorqueModel
+from armwright.identification.torque_model import FilteredMotion, TorqueModel
 from armwright.values import Array
 
 _SAMPLES = 600
@@ -28,7 +29,7 @@ _MOST_TRIED, _MOST_FOUND = 3, 4
 _FEW_JOINTS = 2  # up to which every mistake is tried on the whole model
 _OVERLOAD = 5.0  # times a torque limit, which no drive gives as an RMS
 _ADVICE = "Are they in N m, and on the joint's side of the gearbox? If so, the file is what is wrong."
-_UNIT_ADVICE = "Put the unit in the header, or give units= (--unit q=deg)."
+_UNIT_ADVICE = "Put the unit in the header, or give the unit of q."
 _FAR = 3.0  # times a joint's range
 _GAINS = (0.2, 5.0, 100.0)  # of the file's torque: too small; too large; and so even for a loaded wrist
 
@@ -37,7 +38,7 @@ _GAINS = (0.2, 5.0, 100.0)  # of the file's torque: too small; too large; and so
 class _Mistake:
     """The right positions and torques are the logged ones times these matrices, and plus `zero`."""
 
-    words: str
+    finding: Finding
     q: Array
     tau: Array
     zero: Array | float = 0.0
@@ -78,14 +79,14 @@ class _Sample:
         """Drives × 5 × 5, of centred columns: the links' torque, three drive terms, the logged torque."""
         coupling, uncoupling = model.drives.coupling, model.drives.uncoupling
         speed, acceleration = self.qd @ coupling.T, self.qdd @ coupling.T
-        motion = Motion(self.q, self.qd, self.qdd, speed, acceleration, np.sign(speed), speed == 0)
+        motion = FilteredMotion(self.q, self.qd, self.qdd, speed, acceleration, np.sign(speed), speed == 0)
         links = model.link_torque(motion, values) @ uncoupling
         columns = np.array([links, acceleration, speed, motion.direction, self.tau @ uncoupling])
         columns = np.transpose(columns - columns.mean(axis=1, keepdims=True), (2, 0, 1))
         return columns @ np.swapaxes(columns, 1, 2) / len(self.q)
 
 
-def find_mistakes(problem: Problem, log: Log) -> list[str]:
+def find_mistakes(problem: Problem, log: Log) -> list[Finding]:
     """`problem` must hold the prior's values, which no mistake has bent."""
     if beyond := _beyond_reach(problem.model, log):
         return beyond
@@ -93,12 +94,12 @@ def find_mistakes(problem: Problem, log: Log) -> list[str]:
     for _ in range(_MOST_FOUND):
         if not (mistake := _worst_mistake(problem)):
             break
-        found.append(mistake.words)
+        found.append(mistake.finding)
         problem = mistake.undone(problem)
     return [*found, *_wrong_scales(problem)]
 
 
-def suggest_coupling(problem: Problem) -> list[str]:
+def suggest_coupling(problem: Problem) -> list[Finding]:
     """A drive that also turns with another joint loads that joint with its own friction and inertia."""
     model, names = problem.model, problem.model.robot.joint_names
     sample = _Sample.of(problem)
@@ -111,8 +112,8 @@ def suggest_coupling(problem: Problem) -> list[str]:
             coupling = model.drives.coupling.copy()
             coupling[drive, joint] = share
             if abs(np.linalg.det(coupling)) > 0.1:
-                trial = TorqueModel(model.robot, model.elastic)
-                trial.bare, trial.drives = model.bare, replace(model.drives, coupling=coupling)
+                trial = TorqueModel(model.robot, elastic=model.elastic)
+                trial.rigid, trial.drives = model.rigid, replace(model.drives, coupling=coupling)
                 options.append((drive, joint, share, coupling))
                 trials.append(sample.normal(trial, problem.values))
     if not options:
@@ -121,26 +122,30 @@ def suggest_coupling(problem: Problem) -> list[str]:
     if errors[0] - errors[1:].min() < _PROMISING:
         return []
     drive, joint, share, coupling = options[errors[1:].argmin()]
-    coupled = TorqueModel(model.robot.with_transmission(coupling), model.elastic)
+    coupled = TorqueModel(model.robot.with_transmission(coupling), elastic=model.elastic)
     if _whole_error(problem) - _whole_error(replace(problem, model=coupled)) < _CONFIRMED:
         return []
-    return [
+    message = (
         f"The residual points to a coupling: the motor of {names[drive]!r} seems to turn with "
-        f"{names[drive]} {'+' if share > 0 else '-'} {names[joint]}. If so, declare it with transmission= "
-        f"(--couple {names[drive]}={share:g}*{names[joint]})."
-    ]
+        f"{names[drive]} {'+' if share > 0 else '-'} {names[joint]}. If so, couple them in the transmission: "
+        f"{names[drive]}={share:g}*{names[joint]}."
+    )
+    return [Finding("warning", "coupling", names[drive], message)]
 
 
-def _beyond_reach(model: TorqueModel, log: Log) -> list[str]:
+def _beyond_reach(model: TorqueModel, log: Log) -> list[Finding]:
     """Positions that span several times a joint's range. This needs no masses, as the other tests do."""
     limits, names, slides = model.robot.limits, model.robot.joint_names, model.robot.model.prismatic
     travel = np.ptp(np.quantile(log.q[:: 1 + len(log.q) // 50_000], [0.01, 0.99], axis=0), axis=0)
-    allowed = np.maximum(limits.upper - limits.lower, np.where(slides, 0.5, 2 * np.pi))
-    return [
+    allowed = np.maximum(limits.upper - limits.lower, model.robot.model.by_kind(2 * np.pi, 0.5))
+    if not (far := travel > _FAR * allowed).any():
+        return []
+    j = far.argmax()
+    message = (
         f"The positions of {names[j]!r} span {travel[j]:.3g}, far more than its range. They seem to be in "
         f"{'mm' if slides[j] else 'degrees'}, or to be the motor's. {_UNIT_ADVICE}"
-        for j in np.flatnonzero(travel > _FAR * allowed)[:1]
-    ]
+    )
+    return [Finding("error", "position-unit", names[j], message)]
 
 
 def _worst_mistake(problem: Problem) -> _Mistake | None:
@@ -165,37 +170,44 @@ def _wrong_unit(problem: Problem, sample: _Sample) -> Iterator[_Mistake]:
     ratio = np.sqrt(normal[:, -1, -1].sum() / (normal[:, 0, 0].sum() + 1e-300))
     if has_mass(model) and ratio and not _GAINS[0] / 2 < ratio < 4 * _GAINS[1]:
         words = f"The torques are about {ratio:.2g} times what the file's masses need. {_ADVICE}"
-        yield _Mistake(words, np.eye(model.dof), np.eye(model.dof) / ratio)
+        finding = Finding("error", "torque-scale", model.robot.name, words)
+        yield _Mistake(finding, np.eye(model.dof), np.eye(model.dof) / ratio)
 
 
 def _possible_mistakes(model: TorqueModel) -> Iterator[_Mistake]:
-    names, same, prismatic = model.robot.joint_names, np.eye(model.dof), model.robot.model.prismatic
+    robot, same = model.robot, np.eye(model.dof)
+    names, prismatic, small = robot.joint_names, robot.model.prismatic, robot.model.by_kind(np.pi / 180, 1e-3)
 
-    def each_kind(change: Array, words: str) -> Iterator[_Mistake]:
-        yield _Mistake(words.format("torques"), same, change)
-        yield _Mistake(words.format("positions"), change, same)
-        yield _Mistake(words.format("positions and torques"), change, change)
+    def each_signal(change: Array, code: str, subject: str, rest: str) -> Iterator[_Mistake]:
+        changes = {
+            "torques": (same, change),
+            "positions": (change, same),
+            "positions and torques": (change, change),
+        }
+        for signals, matrices in changes.items():
+            yield _Mistake(Finding("error", code, subject, f"The {signals} of {rest}"), *matrices)
 
-    quoted = [repr(name).replace("{", "{{").replace("}", "}}") for name in names]
-    small = np.where(prismatic, 1e-3, np.pi / 180)
-    words = "degrees or mm" if prismatic.any() else "degrees"
-    yield _Mistake(f"The positions seem to be in {words}. {_UNIT_ADVICE}", np.diag(small), same)
-    yield from each_kind(-same, "The {} of all joints seem to have the wrong sign.")
-    for j in range(model.dof):
+    unit = "degrees or mm" if prismatic.any() else "degrees"
+    words = f"The positions seem to be in {unit}. {_UNIT_ADVICE}"
+    yield _Mistake(Finding("error", "position-unit", robot.name, words), np.diag(small), same)
+    yield from each_signal(-same, "sign", robot.name, "all joints seem to have the wrong sign.")
+    for j, name in enumerate(names):
         only = np.arange(model.dof) == j
-        yield from each_kind(
-            np.diag(np.where(only, -1.0, 1.0)), f"The {{}} of {quoted[j]} seem to have the wrong sign."
+        flip, scale = np.diag(np.where(only, -1.0, 1.0)), np.diag(np.where(only, small, 1.0))
+        yield from each_signal(flip, "sign", name, f"{name!r} seem to have the wrong sign.")
+        words = (
+            f"The positions of {name!r} seem to be in {'mm' if prismatic[j] else 'degrees'}. {_UNIT_ADVICE}"
         )
-        unit = "mm" if prismatic[j] else "degrees"
-        words = f"The positions of {names[j]!r} seem to be in {unit}. {_UNIT_ADVICE}"
-        yield _Mistake(words, np.diag(np.where(only, small, 1.0)), same)
+        yield _Mistake(Finding("error", "position-unit", name, words), scale, same)
         for turn in () if prismatic[j] else (90, -90, 180):
-            words = f"The positions of {names[j]!r} seem to count from another zero: add {turn}° to them."
-            yield _Mistake(words, same, same, only * np.radians(turn))
+            words = f"The positions of {name!r} seem to count from another zero: add {turn}° to them."
+            yield _Mistake(Finding("error", "zero", name, words), same, same, only * np.radians(turn))
     for i, j in itertools.combinations(range(model.dof), 2):
         swap = same.copy()
         swap[[i, j]] = swap[[j, i]]
-        yield from each_kind(swap, f"The {{}} of {quoted[i]} and {quoted[j]} seem to be swapped.")
+        yield from each_signal(
+            swap, "swapped", names[i], f"{names[i]!r} and {names[j]!r} seem to be swapped."
+        )
 
 
 def _small_errors(normal: Array, model: TorqueModel) -> Array:
@@ -221,7 +233,7 @@ def _whole_error(problem: Problem) -> float:
         return np.inf
 
 
-def _wrong_scales(problem: Problem) -> Iterator[str]:
+def _wrong_scales(problem: Problem) -> Iterator[Finding]:
     model, sample = problem.model, _Sample.of(problem)
     normal, limits = sample.normal(model, problem.values), model.robot.limits.effort
     heaviest, rms = normal[:, 0, 0].argmax(), np.sqrt(np.mean(sample.tau**2, axis=0))
@@ -235,8 +247,11 @@ def _wrong_scales(problem: Problem) -> Iterator[str]:
         x, rest = np.linalg.lstsq(H, g)[0], np.linalg.lstsq(H[1:, 1:], g[1:])[0]
         evident = has_mass(model) and total - g @ x < 0.25 * (total - g[1:] @ rest) and g @ x > 0.9 * total
         if not sample.tau[:, j].any() and normal[j, 0, 0] > 1e-6 * normal[heaviest, 0, 0]:
-            yield f"The torques of {name!r} are all 0."
+            size = "all 0."
         elif evident and x[0] > 0 and not _GAINS[0] < x[0] < _GAINS[1 if j == heaviest else 2]:
-            yield f"The torques of {name!r} are {x[0]:.3g} times what the file's masses need. {_ADVICE}"
+            size = f"{x[0]:.3g} times what the file's masses need. {_ADVICE}"
         elif rms[j] > _OVERLOAD * limits[j]:
-            yield f"The torques of {name!r} are {rms[j]:.3g} RMS, but its limit is {limits[j]:.3g}. {_ADVICE}"
+            size = f"{rms[j]:.3g} RMS, but its limit is {limits[j]:.3g}. {_ADVICE}"
+        else:
+            continue
+        yield Finding("error", "torque-scale", name, f"The torques of {name!r} are {size}")

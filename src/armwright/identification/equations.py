@@ -7,24 +7,22 @@ left out together with every repeat of it.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from armwright.identification.filters import window_means
 from armwright.identification.segments import Segment, inner, stride
-from armwright.identification.torque_model import SPRING, TERMS, Motion, Settings, TorqueModel
-from armwright.values import Array
+from armwright.identification.torque_model import SPRING, TERMS, FilteredMotion, TorqueModel, TorqueSettings
+from armwright.values import Array, Progress
 
 _VALUES_AT_ONCE = 2_000_000  # of the regressor
 _ROWS_AT_ONCE = 2_000  # windows that are gathered before they are sorted into parts
 
-Progress = Callable[[float], None]
-
 
 @dataclass(frozen=True, eq=False)
-class Equations:
+class NormalEquations:
     """A channel is a joint's torque or, after those, a spring's twist."""
 
     # Parts × (moving, resting) × channels × [A b]ᵀ [A b], for the rows A · unknowns = b.
@@ -79,11 +77,11 @@ def window_labels(segments: Sequence[Segment], parts: int) -> list[Array]:
 def accumulate(
     model: TorqueModel,
     segments: Sequence[Segment],
-    settings: Settings,
+    settings: TorqueSettings,
     values: Array,
     parts: int,
     progress: Progress | None = None,
-) -> Equations:
+) -> NormalEquations:
     """The equations, made linear about `values`."""
     channels, size = model.dof * (1 + model.elastic), model.size + 1
     normal, counts = np.zeros((parts, 2, channels, size, size)), np.zeros((parts, 2, channels))
@@ -99,10 +97,12 @@ def accumulate(
         done += len(rows)
         if progress:
             progress(done / len(labels))
-    return Equations(normal, counts)
+    return NormalEquations(normal, counts)
 
 
-def residuals(model: TorqueModel, segment: Segment, settings: Settings, values: Array) -> tuple[Array, Array]:
+def residuals(
+    model: TorqueModel, segment: Segment, settings: TorqueSettings, values: Array
+) -> tuple[Array, Array]:
     """Rows × joints of the torque's residual, and whether each is at rest."""
     motion = model.motion(segment, settings)
     residual = aligned_torque(segment, settings.delay) - model.torque(motion, settings, values)
@@ -127,7 +127,7 @@ def _gathered(blocks: Iterator[tuple[Array, Array]]) -> Iterator[tuple[Array, Ar
 
 
 def _blocks(
-    model: TorqueModel, segment: Segment, settings: Settings, values: Array
+    model: TorqueModel, segment: Segment, settings: TorqueSettings, values: Array
 ) -> Iterator[tuple[Array, Array]]:
     """Rows × channels × [A b], and whether each is at rest."""
     motion, tau = model.motion(segment, settings), aligned_torque(segment, settings.delay)
@@ -151,7 +151,7 @@ def _blocks(
 
 
 def _spring_rows(
-    model: TorqueModel, segment: Segment, part: slice, motion: Motion, links: Array, values: Array
+    model: TorqueModel, segment: Segment, part: slice, motion: FilteredMotion, links: Array, values: Array
 ) -> Array:
     """The twist is the measured side, so its noise biases nothing. It tells link from rotor inertia too."""
     assert segment.q_motor is not None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral
 from typing import TYPE_CHECKING
@@ -20,7 +19,7 @@ from armwright.results import Result
 from armwright.robot.robot import Robot
 from armwright.trajectory import Trajectory, TrajectoryCheck, check_trajectory
 from armwright.trajectory.limits import InfeasibleError, LimitOptions, MotionLimits
-from armwright.values import Array, as_finite, as_positive
+from armwright.values import Array, Progress, as_finite, as_positive, as_whole
 
 if TYPE_CHECKING:
     from armwright.identification.report import ExcitationReport
@@ -30,7 +29,7 @@ _RANDOM_MOTIONS = 25
 _PENALTIES = (30.0, 1000.0)  # one for each round of the search
 _STARTS = 3  # of the search: the best of the random motions
 _STEPS = 150  # in a round
-_NUDGE = 1e-6  # of a state, for finite differences
+_DIFFERENCE = 1e-6  # of a state, for finite differences
 _POWER = 4  # of the norms that stand in for the largest and least eigenvalue
 _REWARD = 0.3  # for the size of the least singular value: of two motions as well conditioned, the larger
 
@@ -70,7 +69,7 @@ def excite(
     max_acceleration: ArrayLike | None = None,
     max_effort: ArrayLike | None = None,
     seed: int = 0,
-    progress: Callable[[float], None] | None = None,
+    progress: Progress | None = None,
 ) -> Excitation:
     """Design a motion to log for `identify`, within `share` of each joint's range and of its other limits.
 
@@ -79,8 +78,7 @@ def excite(
     """
     if not isinstance(robot, Robot) or not 1 <= robot.dof <= MOST_JOINTS:
         raise InputError(f"excite takes a Robot with 1 to {MOST_JOINTS} free joints, not {robot!r}.")
-    if not isinstance(harmonics, Integral) or not 2 <= harmonics <= MOST_HARMONICS:
-        raise InputError(f"harmonics must be a whole number from 2 to {MOST_HARMONICS}, not {harmonics!r}.")
+    harmonics = as_whole("harmonics", harmonics, 2, MOST_HARMONICS)
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError(f"seed must be a whole number that is not negative, not {seed!r}.")
     if as_positive("share", share) > 1:
@@ -124,12 +122,12 @@ def excite(
 def _search(space: Space, base: BaseParameters, x: Array) -> Array:
     """L-BFGS on the log of a smooth condition number, plus a penalty for each sample past a limit."""
     dof = space.robot.dof
-    nudges = _NUDGE * np.eye(3 * dof).reshape(-1, 3, 1, dof)
+    offsets = _DIFFERENCE * np.eye(3 * dof).reshape(-1, 3, 1, dof)
     signs = [i for i, name in enumerate(base.names) if name.endswith(".friction")]
 
     def cost(flat: Array, penalty: float) -> tuple[float, Array]:
         state = space.states(flat.reshape(x.shape))
-        nudged = np.swapaxes(state + nudges, 0, 1)
+        perturbed = np.swapaxes(state + offsets, 0, 1)
         Y = base.regressor(*state)
         rows = Y.reshape(-1, len(base))
         sizes, axes = np.linalg.eigh(rows.T @ rows)
@@ -144,12 +142,14 @@ def _search(space: Space, base: BaseParameters, x: Array) -> Array:
         by_entry[..., base.indices] = Y @ ((axes * by_size) @ axes.T)
         by_entry[..., base.indices[signs]] = 0.0  # the sign of a velocity has no slope
         effects = [
-            np.einsum("sjp,sjp->s", base.robot.regressor(*y), by_entry) for y in (state, *(state + nudges))
+            np.einsum("sjp,sjp->s", base.robot.regressor(*y), by_entry) for y in (state, *(state + offsets))
         ]
         excess = space.excess(*state)
-        slopes = np.array(effects[1:]) - effects[0] + penalty * (space.excess(*nudged) - excess) / len(excess)
-        by_state = np.swapaxes(slopes.reshape(3, dof, -1), 1, 2) / _NUDGE
-        return (top - (1 + _REWARD) * bottom) / 2 + penalty * excess.mean(), space.pull(by_state).ravel()
+        slopes = (
+            np.array(effects[1:]) - effects[0] + penalty * (space.excess(*perturbed) - excess) / len(excess)
+        )
+        by_state = np.swapaxes(slopes.reshape(3, dof, -1), 1, 2) / _DIFFERENCE
+        return (top - (1 + _REWARD) * bottom) / 2 + penalty * excess.mean(), space.gradient(by_state).ravel()
 
     for penalty in _PENALTIES:
         options = {"maxfun": _STEPS, "maxiter": _STEPS, "maxcor": 30}

@@ -101,8 +101,8 @@ class Space:
         states[0] += self.home
         return states
 
-    def pull(self, by_state: Array) -> Array:
-        """The slope in x, from that in the states."""
+    def gradient(self, by_state: Array) -> Array:
+        """The gradient with respect to x, from that with respect to the states."""
         return np.einsum("ksw,ksj->wj", self._basis, by_state) * self._reach
 
     def excess(self, q: Array, qd: Array, qdd: Array) -> Array:

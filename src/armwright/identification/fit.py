@@ -6,7 +6,7 @@ import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from armwright.analysis.base_parameters import base_parameters
 from armwright.errors import InputError
 from armwright.files import PathLike, check_output, is_foreign
-from armwright.identification.account import Errors, held_out_errors, validation_errors
+from armwright.findings import Finding, messages
 from armwright.identification.log import Log
 from armwright.identification.prediction import predict
 from armwright.identification.prior import PER_LINK
@@ -29,6 +29,7 @@ from armwright.identification.uncertainty import (
     Uncertainty,
     uncertainty_path,
 )
+from armwright.identification.validation import Errors, held_out_errors, validation_errors
 from armwright.model.parameters import DRIVE_UNITS, drive_units
 from armwright.results import Result
 from armwright.robot.loading import save
@@ -43,17 +44,42 @@ _MODEL_SUFFIXES = (".urdf", ".xml", ".mjcf")
 _CLEAR = 3.0  # deviations by which a spring's compliance must differ from 0 to be kept
 
 
+class FitSettings(TypedDict):
+    """What a fit chose from its training log."""
+
+    cutoff: float  # Hz
+    delay: float  # s
+    presliding: Array  # Dahl's distance for each drive, or 0 for friction by the sign of the velocity
+    measured_velocity: bool  # whether the log's own velocities were used
+    drive_terms: list[str]  # that were fitted
+    prior_strength: float  # the prior's weight; at 1 its deviations hold as stated
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(Result):
-    """Whatever takes work, such as `errors` and `base_parameters`, is worked out on first use."""
+    """What `identify` found. `errors`, `base_parameters` and the like are computed on first use."""
 
     method: str
     fitted: tuple[str, ...]  # among links, payload and friction
-    problems: tuple[str, ...]  # signs that the log is wrong
-    cautions: tuple[str, ...]  # what deserves a look
+    findings: tuple[Finding, ...]  # an error is a sign that the log is wrong; a warning deserves a look
     _log: Log
     _solution: Solution
     _validation: tuple[Log, list[Segment]] | None
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        """The messages of the errors among `findings`."""
+        return messages(self.findings, "error")
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The messages of the warnings among `findings`."""
+        return messages(self.findings, "warning")
+
+    @property
+    def cautions(self) -> tuple[str, ...]:
+        """`notes`, without the one on joint stiffness."""
+        return messages((x for x in self.findings if x.code != "stiffness"), "warning")
 
     @property
     def nominal(self) -> Robot:
@@ -77,7 +103,7 @@ class Fit(Result):
         return self._problem.settings.delay
 
     @property
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> FitSettings:
         """What was chosen from the training log."""
         problem = self._problem
         return {
@@ -96,7 +122,7 @@ class Fit(Result):
 
     @functools.cached_property
     def robot(self) -> Robot:
-        """With all that was identified."""
+        """The identified robot."""
         model, values, settings = self._problem.model, self._problem.values, self._problem.settings
         robot, named = model.robot, dict(zip(model.names, values.tolist(), strict=False))
         terms = {term: values[model.place(term)] for term in TERMS if term in self._problem.terms}
@@ -153,7 +179,7 @@ class Fit(Result):
     def base_parameters(self) -> tuple[Estimate, ...]:
         """The links' and drives' base parameters, and then the further terms of friction."""
         model = self._problem.model
-        base = base_parameters(model.bare, drives=True)
+        base = base_parameters(model.rigid, drives=True)
         slopes = np.pad(base.matrix, ((0, 0), (0, model.size - base.matrix.shape[1])))
         found = list(map(self._estimate, base.names, base.units, slopes, base.formulas))
         all_terms = model.robot.with_drives(None, **dict.fromkeys(FURTHER_TERMS, 0.5))
@@ -192,17 +218,6 @@ class Fit(Result):
         """The stiffness and damping of each joint whose twist the log shows clearly."""
         return tuple(estimate for pair in self._springs.values() for estimate in pair)
 
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """`cautions`, and what the fit itself has to add."""
-        rigid = [name for name in self.nominal.joint_names if name not in self._springs]
-        if not (self._problem.model.elastic and rigid):
-            return self.cautions
-        return (
-            *self.cautions,
-            f"The log does not show the stiffness of {', '.join(rigid)}, which is left as it was.",
-        )
-
     @functools.cached_property
     @serial_blas
     def uncertainty(self) -> Uncertainty:
@@ -238,7 +253,7 @@ class Fit(Result):
         return Spread.of(self._solution)
 
     def _estimate(self, name: str, unit: str, slope: Array, formula: str = "") -> Estimate:
-        own, values = self._problem.model.own, self._problem.values
+        own, values = self._problem.model.nominal, self._problem.values
         return self._spread.estimate(name, unit, slope, float(slope @ own), float(slope @ values), formula)
 
     def _unknown(self, name: str, unit: str, place: int) -> Estimate:

@@ -40,7 +40,8 @@ class Log:
         for name, x in signals.items():
             if x.shape != q.shape:
                 raise InputError(f"{name} must have the shape of q, {q.shape}, not {x.shape}.")
-        vars(self).update(signals, t=t, starts=tuple(map(int, self.starts)))
+        for name, checked in {**signals, "t": t, "starts": tuple(map(int, self.starts))}.items():
+            object.__setattr__(self, name, checked)
 
     @staticmethod
     def join(logs: Sequence[Log]) -> Log:

@@ -7,7 +7,7 @@ from armwright.errors import InputError
 from armwright.identification.log import Log
 from armwright.identification.segments import FEWEST_SAMPLES, split
 from armwright.identification.threads import serial_blas
-from armwright.identification.torque_model import Settings, TorqueModel, own_settings
+from armwright.identification.torque_model import TorqueModel, TorqueSettings, nominal_settings
 from armwright.robot.robot import Robot, require_robot
 from armwright.values import Array, as_finite, as_positive
 
@@ -20,13 +20,15 @@ def predict_torques(
     The positions are filtered at `cutoff` (Hz), and the torques delayed by `delay` (s).
     """
     require_robot("predict_torques", robot)
-    own, model = own_settings(robot, as_positive("cutoff", cutoff)), TorqueModel(robot)
-    settings = Settings(own.cutoff, own.presliding, own.stribeck_velocity, float(as_finite("delay", delay)))
-    return predict(model, settings, model.own, t, q)
+    own, model = nominal_settings(robot, as_positive("cutoff", cutoff)), TorqueModel(robot)
+    settings = TorqueSettings(
+        own.cutoff, own.presliding, own.stribeck_velocity, float(as_finite("delay", delay))
+    )
+    return predict(model, settings, model.nominal, t, q)
 
 
 @serial_blas
-def predict(model: TorqueModel, settings: Settings, values: Array, t: ArrayLike, q: ArrayLike) -> Array:
+def predict(model: TorqueModel, settings: TorqueSettings, values: Array, t: ArrayLike, q: ArrayLike) -> Array:
     positions = as_finite("q", q)
     log = Log(as_finite("t", t), positions, positions, source="q")
     tau = np.full(positions.shape, np.nan)
@@ -34,9 +36,9 @@ def predict(model: TorqueModel, settings: Settings, values: Array, t: ArrayLike,
         even = model.torque(model.motion(segment, settings), settings, values)
         for j in range(model.dof):
             tau[segment.rows, j] = np.interp(log.t[segment.rows] - settings.delay, segment.t, even[:, j])
-    for row in np.flatnonzero(np.isnan(tau[:, 0]))[:1]:
+    if (missed := np.isnan(tau[:, 0])).any():
         raise InputError(
-            f"The samples from t = {log.t[row]:g} s lie between gaps, and are fewer than the "
+            f"The samples from t = {log.t[missed.argmax()]:g} s lie between gaps, and are fewer than the "
             f"{FEWEST_SAMPLES} that an acceleration needs. Leave them out."
         )
     return tau

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from armwright.identification.equations import Equations
+from armwright.identification.equations import NormalEquations
 from armwright.identification.torque_model import FURTHER_TERMS, SPRING, TERMS, TorqueModel
 from armwright.model.model import WORLD, Model
 from armwright.model.parameters import LINK_UNITS
@@ -39,7 +39,7 @@ SYMMETRIC = _symmetric_basis()
 
 
 @dataclass(frozen=True, eq=False)
-class Bounds:
+class PhysicalBounds:
     """Unknowns are physical if `matrix @ unknowns + margins` is not negative in its first `scalars` entries,
     and each ten after those are the triangle of a positive semidefinite matrix."""
 
@@ -54,11 +54,11 @@ class Prior:
 
     centre: Array
     spread: Array
-    bounds: Bounds
+    bounds: PhysicalBounds
 
 
 @dataclass(frozen=True, eq=False)
-class Body:
+class LinkPrior:
     """The prior of one link, or of the payload on it, as pseudo-inertias."""
 
     index: int
@@ -78,11 +78,11 @@ class Body:
         return slice(PER_LINK * self.index, PER_LINK * (self.index + 1))
 
 
-def link_priors(model: TorqueModel, typical_mass: float) -> list[Body]:
+def link_priors(model: TorqueModel, typical_mass: float) -> list[LinkPrior]:
     """A massless link is guessed at. A point or a rod is given some girth, in which it may then differ."""
     tree, bodies = model.robot.model, []
     girth, known = _GIRTH * arm_length(tree), has_mass(model)
-    for i, own in enumerate(model.own[: model.links].reshape(-1, PER_LINK)):
+    for i, own in enumerate(model.nominal[: model.links].reshape(-1, PER_LINK)):
         J, spread = pseudo_inertia(Inertia.from_parameters(own)), LINK_SPREAD
         if own[0] <= 0 or not known:
             J, spread = typical_mass * (_LEAST_SHARE if known else 1.0) * guessed_link(tree, i), _GUESS_SPREAD
@@ -91,11 +91,11 @@ def link_priors(model: TorqueModel, typical_mass: float) -> list[Body]:
         sizes, axes = np.linalg.eigh((J - point)[:3, :3])
         J = point + np.pad((axes * np.maximum(sizes, 0.0)) @ axes.T, (0, 1))
         floor = max(mass, _LEAST_SHARE * typical_mass) * girth**2
-        bodies.append(Body(i, J, J + np.diag([floor, floor, floor, 0.0]), spread, np.zeros(PER_LINK)))
+        bodies.append(LinkPrior(i, J, J + np.diag([floor, floor, floor, 0.0]), spread, np.zeros(PER_LINK)))
     return bodies
 
 
-def payload_prior(model: TorqueModel, typical_mass: float) -> Body:
+def payload_prior(model: TorqueModel, typical_mass: float) -> LinkPrior:
     """At the tip or, if none is evident, on the last link."""
     tree = model.robot.model
     moves = len(tree.tips) == 1 and tree.frame().body != WORLD
@@ -104,11 +104,11 @@ def payload_prior(model: TorqueModel, typical_mass: float) -> Body:
     to_link = tree.frames[tree.bodies[index].link].placement.rotation.T
     tip = np.append(to_link @ frame.placement.translation, 1.0)
     shape = typical_mass * (np.outer(tip, tip) + np.diag([radius**2] * 3 + [0.0]))
-    fixed = model.own[PER_LINK * index : PER_LINK * (index + 1)]
-    return Body(index, np.zeros((4, 4)), shape, _PAYLOAD_SPREAD, fixed)
+    fixed = model.nominal[PER_LINK * index : PER_LINK * (index + 1)]
+    return LinkPrior(index, np.zeros((4, 4)), shape, _PAYLOAD_SPREAD, fixed)
 
 
-def with_unknown_tool(model: TorqueModel, bodies: list[Body]) -> list[Body]:
+def with_unknown_tool(model: TorqueModel, bodies: list[LinkPrior]) -> list[LinkPrior]:
     """The links' priors, where the last may carry a tool about as heavy as a link."""
     tool = payload_prior(model, float(np.mean([body.centre[3, 3] for body in bodies])))
     return [
@@ -118,7 +118,7 @@ def with_unknown_tool(model: TorqueModel, bodies: list[Body]) -> list[Body]:
 
 def has_mass(model: TorqueModel) -> bool:
     """Whether the file says anything about the links' masses."""
-    return bool((model.own[: model.links : PER_LINK] > 0).any()) and not has_placeholders(model)
+    return bool((model.nominal[: model.links : PER_LINK] > 0).any()) and not has_placeholders(model)
 
 
 def has_placeholders(model: TorqueModel) -> bool:
@@ -126,7 +126,9 @@ def has_placeholders(model: TorqueModel) -> bool:
 
     A chain of equal rods or point masses is real, and shows it by centres that are off the joints.
     """
-    links = [Inertia.from_parameters(x) for x in model.own[: model.links].reshape(-1, PER_LINK) if x[0] > 0]
+    links = [
+        Inertia.from_parameters(x) for x in model.nominal[: model.links].reshape(-1, PER_LINK) if x[0] > 0
+    ]
     shapeless = Counter(
         round(float(x.mass), 9)
         for x in links
@@ -155,14 +157,20 @@ def guessed_link(tree: Model, index: int) -> Array:
 
 
 def build_prior(
-    model: TorqueModel, bodies: list[Body], terms: Collection[str], equations: Equations, kept: Array
+    model: TorqueModel,
+    bodies: list[LinkPrior],
+    terms: Collection[str],
+    equations: NormalEquations,
+    prior_values: Array,
 ) -> Prior:
-    """`bodies` and `terms` are free, and all else stays as in `kept`. "delay" counts as a term."""
-    centre, unit = kept.copy(), np.eye(model.size)
+    """`bodies` and `terms` are free, and all else stays as in `prior_values`. "delay" counts as a term."""
+    centre, unit = prior_values.copy(), np.eye(model.size)
     sizes = np.sqrt(equations.mean_squares())
     bounds: list[Array] = [np.zeros((0, model.size))]
     spreads, margins = [np.zeros((model.size, 0))], [np.zeros(0)]
-    for term in (term for term in (*TERMS, *SPRING * model.elastic) if term in terms or term in SPRING):
+    for term in (
+        term for term in (*TERMS, *(SPRING if model.elastic else ())) if term in terms or term in SPRING
+    ):
         place, channels = model.place(term), np.arange(model.dof) + model.dof * (term in SPRING)
         effect = sizes[channels, place]
         floor = 0.0 if term in SPRING else 0.05 * effect.max()  # a drive that stands still is not set free
@@ -184,4 +192,6 @@ def build_prior(
         spreads.append(body.spread * unit[:, body.place] @ body.basis)
         bounds.append(np.linalg.solve(body.basis, unit[body.place]))
         margins.append(-bounds[-1][:, body.place] @ body.fixed)
-    return Prior(centre, np.hstack(spreads), Bounds(np.vstack(bounds), np.concatenate(margins), scalars))
+    return Prior(
+        centre, np.hstack(spreads), PhysicalBounds(np.vstack(bounds), np.concatenate(margins), scalars)
+    )

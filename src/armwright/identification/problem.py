@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from armwright.identification.equations import Equations, Progress, accumulate, residuals
-from armwright.identification.prior import Body, Prior, build_prior
+from armwright.identification.equations import NormalEquations, accumulate, residuals
+from armwright.identification.prior import LinkPrior, Prior, build_prior
 from armwright.identification.segments import Segment
 from armwright.identification.solver import nearest_physical, posterior_root, ridge, whitened
-from armwright.identification.torque_model import Settings, TorqueModel
-from armwright.values import Array
+from armwright.identification.torque_model import TorqueModel, TorqueSettings
+from armwright.values import Array, Progress
 
 FOLDS = 4
 NEGLIGIBLE = 0.01  # of a joint's RMS torque: errors below it are no reason to change anything
@@ -28,13 +28,13 @@ class Problem:
 
     model: TorqueModel
     segments: Sequence[Segment]
-    settings: Settings
-    bodies: list[Body]
+    settings: TorqueSettings
+    bodies: list[LinkPrior]
     terms: tuple[str, ...]
-    kept: Array  # the values of what is not fitted, and the prior of the drives' terms
+    prior_values: Array  # of the drives' terms, and the fixed values of what is not fitted
     values: Array
-    memory: Array  # (moving, resting) × channels: how many rows in a row share one error
-    strength: float = 1.0  # of the pull towards the prior, where 1 is what its spreads say
+    correlation_length: Array  # of the residual, in rows: (moving, resting) × channels
+    strength: float = 1.0  # the prior's weight; at 1 its deviations hold as stated
     unknown_tool: bool = False  # whether the last link's prior allows for one
 
     def solve(self, parts: int = FOLDS, progress: Progress | None = None) -> Solution:
@@ -45,14 +45,14 @@ class Problem:
 @dataclass(frozen=True, eq=False)
 class Solution:
     problem: Problem
-    equations: Equations
+    equations: NormalEquations
     prior: Prior
     weights: Array  # (moving, resting) × channels
 
     @staticmethod
-    def reweighted(problem: Problem, equations: Equations) -> Solution:
+    def reweighted(problem: Problem, equations: NormalEquations) -> Solution:
         """Each channel is weighted by its own residual, starting from that of the estimate so far."""
-        prior = build_prior(problem.model, problem.bodies, problem.terms, equations, problem.kept)
+        prior = build_prior(problem.model, problem.bodies, problem.terms, equations, problem.prior_values)
         first = Solution(problem, equations, prior, _weights(problem, equations, problem.values))
         return replace(first, weights=_weights(problem, equations, first.free))
 
@@ -77,7 +77,7 @@ class Solution:
     def values(self) -> Array:
         return nearest_physical(self.prior.bounds, self.free, self.root)
 
-    def without_each(self, groups: int, physical: bool = False, strength: float | None = None) -> Array:
+    def without_each(self, groups: int, *, physical: bool = False, strength: float | None = None) -> Array:
         """The unknowns with each of some groups of neighbouring parts left out."""
         strength = strength or self.problem.strength
         left_out = (x.reshape(groups, -1, *x.shape[1:]).sum(axis=1) for x in self.by_part)
@@ -92,10 +92,10 @@ class Solution:
         """Each joint's RMS residual, with every fold predicted by a fit to the others. Rests count less."""
         equations, found = self.equations, self.without_each(FOLDS, strength=strength)
         folds = zip(np.split(equations.normal, FOLDS), np.split(equations.counts, FOLDS), found, strict=True)
-        squares = sum(Equations(normal, counts).squares(x).sum(axis=0) for normal, counts, x in folds)
+        squares = sum(NormalEquations(normal, counts).squares(x).sum(axis=0) for normal, counts, x in folds)
         return self._rms(np.asarray(squares), self.weights)
 
-    def residual(self, physical: bool = False, weighted: bool = True) -> Array:
+    def residual(self, *, physical: bool = False, weighted: bool = True) -> Array:
         """Each joint's RMS residual. Unweighted, the friction at rests can hide what the motion shows."""
         squares = self.equations.squares(self.values if physical else self.free)
         return self._rms(squares.sum(axis=0), self.weights if weighted else 1.0)
@@ -104,7 +104,7 @@ class Solution:
         """Each joint's RMS torque."""
         return np.sqrt(self.equations.mean_squares()[: self.problem.model.dof, -1])
 
-    def advanced(self, physical: bool = False) -> Problem:
+    def advanced(self, *, physical: bool = False) -> Problem:
         """The problem, made linear about this solution."""
         problem, values = self.problem, self.values if physical else self.free
         settings = replace(problem.settings, delay=float(values[problem.model.delay]))
@@ -117,21 +117,21 @@ class Solution:
         return np.sqrt(variance + _least_variance(self.problem, self.equations))[: self.problem.model.dof]
 
 
-def with_memory(problem: Problem) -> Problem:
-    """In motion it is the residual's autocorrelation time, summed until the correlation turns negative.
+def with_correlation(problem: Problem) -> Problem:
+    """With the residual's autocorrelation length: in motion 1 + 2 Σ ρ(k), summed until ρ turns negative.
 
-    At rest, dry friction is anywhere within its level, and stays there for as long as the rest lasts.
+    At rest it is the length of a rest, as static friction holds one unknown value for that long.
     """
     rows = [residuals(problem.model, x, problem.settings, problem.values) for x in problem.segments]
     residual = np.concatenate([np.where(resting, 0.0, x) for x, resting in rows])
     power = np.abs(np.fft.rfft(residual, 2 * len(residual), axis=0)) ** 2
     covariance = np.fft.irfft(power, axis=0)[: len(residual)]
     correlation = covariance[1:] / np.maximum(covariance[0], 1e-300)
-    memory = 1 + 2 * (correlation * np.logical_and.accumulate(correlation > 0)).sum(axis=0)
+    moving = 1 + 2 * (correlation * np.logical_and.accumulate(correlation > 0)).sum(axis=0)
     edges = np.diff(np.concatenate([resting for _, resting in rows]).T, prepend=0, append=0)
     rests = [np.flatnonzero(x < 0) - np.flatnonzero(x > 0) for x in edges]
-    lasting = np.maximum(memory, [x @ x / max(x.sum(), 1) for x in rests])
-    return replace(problem, memory=np.tile([memory, lasting], 1 + problem.model.elastic))
+    at_rest = np.maximum(moving, [x @ x / max(x.sum(), 1) for x in rests])
+    return replace(problem, correlation_length=np.tile([moving, at_rest], 1 + problem.model.elastic))
 
 
 def typical(errors: Array) -> float:
@@ -139,17 +139,17 @@ def typical(errors: Array) -> float:
     return float(np.exp(np.log(errors).mean()))
 
 
-def _least_variance(problem: Problem, equations: Equations) -> Array:
+def _least_variance(problem: Problem, equations: NormalEquations) -> Array:
     sizes = equations.mean_squares()[:, -1].reshape(-1, problem.model.dof)
     return (_FINEST**2 * sizes + _FINEST_OF_ALL**2 * sizes.max(axis=1, keepdims=True) + 1e-30).ravel()
 
 
-def _weights(problem: Problem, equations: Equations, values: Array) -> Array:
+def _weights(problem: Problem, equations: NormalEquations, values: Array) -> Array:
     """A row at rest never counts for more than one in motion."""
     counts, squares = equations.counts.sum(axis=0), equations.squares(values).sum(axis=0)
     variance, pooled = squares / np.maximum(counts, 1), squares.sum(axis=0) / counts.sum(axis=0)
     moving = np.where(counts[0] > np.minimum(0.1 * counts.sum(axis=0), _ENOUGH_ROWS), variance[0], pooled)
     return 1 / (
         (np.array([moving, np.maximum(variance[1], moving)]) + _least_variance(problem, equations))
-        * problem.memory
+        * problem.correlation_length
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import cast
 
@@ -19,7 +19,7 @@ from armwright.tables.columns import QUANTITIES, TIME_NAMES, Columns, Quantity
 from armwright.tables.npz import read_npz
 from armwright.tables.table import read_table
 from armwright.units import find_unit
-from armwright.values import Array, as_finite, as_positive
+from armwright.values import Array, Progress, as_finite, as_number, as_positive, per_joint
 
 Names = str | int | Sequence[str | int]
 
@@ -40,7 +40,7 @@ def read_log(
     torque_constant: ArrayLike | None = None,
     zero: ArrayLike = 0.0,
     topic: str | None = None,
-    progress: Callable[[float], None] | None = None,
+    progress: Progress | None = None,
 ) -> Log:
     """Read a CSV or TSV table, a NumPy .npz archive or a ROS bag; or several, as runs of one log.
 
@@ -59,9 +59,9 @@ def read_log(
     for option, given in ("columns", columns), ("units", units):
         if not isinstance(given or {}, Mapping):
             raise InputError(f"{option} must map quantities, such as 'q', to their {option}.")
-        for key in (key for key in given or {} if key not in _KEYS):
-            raise unknown_name("quantity", key, _KEYS)
-    R = robot.transmission if transmission is None else as_transmission(robot, transmission)
+        if unknown := [key for key in given or {} if key not in _KEYS]:
+            raise unknown_name("quantity", unknown[0], _KEYS)
+    R = robot.transmission if transmission is None else transmission_matrix(robot, transmission)
 
     def read(number: int, source: PathLike) -> Log:
         def report(share: float) -> None:
@@ -73,7 +73,7 @@ def read_log(
         else:
             table = read_npz(source) if Path(source).suffix.lower() == ".npz" else read_table(source, report)
         file = _File(Columns(table, units), robot, columns or {})
-        q, q_motor = file.positions(R, _one_each("zero", zero, robot.dof))
+        q, q_motor = file.positions(R, per_joint("zero", zero, robot.dof))
         return Log(
             file.time(rate, (units or {}).get("time", "")),
             q,
@@ -89,15 +89,28 @@ def read_log(
     return Log.join([read(*entry) for entry in enumerate(paths)])
 
 
-def as_transmission(robot: Robot, value: ArrayLike) -> Array:
-    """A matrix, from itself, its rows end to end, or one ratio a joint."""
-    R = as_finite("transmission", value)
+def transmission_matrix(
+    robot: Robot, value: ArrayLike | None = None, couplings: Iterable[tuple[str, str, float]] = ()
+) -> Array:
+    """R, for motor angles = R @ q: from a matrix, its rows end to end, one ratio a joint, or the robot's own.
+
+    Each of `couplings` is (joint, other, k): the joint's motor turns with joint + k · other.
+    """
+    R = as_finite("transmission", robot.transmission if value is None else value)
     if R.ndim == 1 and len(R) in (robot.dof, robot.dof**2):
         R = np.diag(R) if len(R) == robot.dof else R.reshape(robot.dof, robot.dof)
     if R.shape != (robot.dof, robot.dof):
         raise InputError(
             f"The transmission must be {robot.dof} ratios or a square matrix, not of shape {R.shape}."
         )
+    R, names = R.copy(), robot.joint_names
+    for joint, other, k in couplings:
+        if unknown := [name for name in (joint, other) if name not in names]:
+            raise unknown_name("free joint", unknown[0], names)
+        if joint == other:
+            raise InputError(f"A coupling needs two different joints, not {joint!r} twice.")
+        i = names.index(joint)
+        R[i, names.index(other)] = as_number("A coupling's factor", k) * R[i, i]
     return robot.with_transmission(R).transmission
 
 
@@ -136,10 +149,10 @@ class _File:
             if quantity == "current":
                 if constant is None:
                     raise InputError(
-                        f"{self.table.source} has currents and no torques. Give each motor's torque_constant "
-                        "(--torque-constant), in N m/A."
+                        f"{self.table.source} has currents and no torques. Give each motor's torque "
+                        "constant, in N m/A."
                     )
-                values = values * _one_each("torque_constant", constant, self.robot.dof)
+                values = values * per_joint("torque_constant", constant, self.robot.dof)
             return values if quantity == "tau" else values @ R
         raise self._lacks("currents" if sources[0] == "current" else "torques", sources[0])
 
@@ -149,8 +162,8 @@ class _File:
             return np.arange(len(table.values)) / as_positive("rate", rate)
         if "time" not in self.mapping and not self.columns.has(*TIME_NAMES):
             raise InputError(
-                f"{table.source} has no time column. Head one t or time, name it with columns= "
-                "(--column time=NAME), or give the sampling rate (--rate)."
+                f"{table.source} has no time column. Head one t or time, say which column holds the time, "
+                "or give the sampling rate."
             )
         column, stated = self.columns.place(*self._one("time", TIME_NAMES))
         if column in table.clocks:
@@ -165,7 +178,7 @@ class _File:
         if (steps > 0).any() and (step := np.median(steps[steps > 0])) * factor > _SLOWEST_STEP:
             raise InputError(
                 f"{table.source}, {table.label(column)}: its steps of {step:g} are too long to be seconds. "
-                "Put its unit in the header, as in 'time [ms]', or give units= (--unit time=ms)."
+                "Put its unit in the header, as in 'time [ms]', or give the unit of time."
             )
         return (t - t[0]) * factor
 
@@ -202,14 +215,7 @@ class _File:
         names = self.table.names
         return InputError(
             f"{self.table.source} has no columns of {what}. Head them {quantity}1 to "
-            f"{quantity}{self.robot.dof} or as in {quantity}_{self.robot.joint_names[0]}, or name them with "
-            f"columns= (--column {quantity}=...). "
+            f"{quantity}{self.robot.dof} or as in {quantity}_{self.robot.joint_names[0]}, or say which "
+            f"columns hold {quantity}. "
             + (f"Its columns are {listed(names, 40)}." if names else "It has no header.")
         )
-
-
-def _one_each(name: str, value: ArrayLike, dof: int) -> Array:
-    values = as_finite(name, value)
-    if values.shape not in ((), (1,), (dof,)):
-        raise InputError(f"{name} must be one number or {dof} of them, not of shape {values.shape}.")
-    return values

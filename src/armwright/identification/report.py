@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from armwright.report import page
 from armwright.report.charts import Line, Panel, chart_grid
 from armwright.report.clips import Clip, Track
-from armwright.report.page import UNITS, Html, Table
+from armwright.report.page import UNITS, Html, TextTable
 from armwright.report.playback import Playback
 from armwright.report.protocol import Record, Report
 from armwright.trajectory.report import CheckedMotionReport, even_times, motion_record
@@ -78,7 +78,7 @@ class FitReport(Report["Fit"]):
             f"{errors.percent_before:.1f}% with the file's values."
         )
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[TextTable]:
         fit, errors, drives = self.result, self.result.errors, self._fitted()
         columns = {
             "torque": errors.torque,
@@ -94,20 +94,20 @@ class FitReport(Report["Fit"]):
             [name, *(_shown(x[j]) for x in columns.values()), f"{errors.resting_share[j]:.0%}"]
             for j, name in joints
         ]
-        found = [Table("RMS torque and error, in N m or N", ["joint", *columns, "at rest"], rows)]
+        found = [TextTable("RMS torque and error, in N m or N", ["joint", *columns, "at rest"], rows)]
         if terms := [term for term in fit.settings["drive_terms"] if term != "rotor_inertia"]:
             rows = [
                 [name, *(_with_deviation(drives.get(f"{name}.{term}")) for term in terms)]
                 for _, name in joints
             ]
-            found.append(Table("Friction, ± one standard deviation", ["joint", *terms], rows))
+            found.append(TextTable("Friction, ± one standard deviation", ["joint", *terms], rows))
         if fit.springs:
             found.append(_estimates("Joint springs", fit.springs))
         if "links" in fit.fitted and fit.method == "consistent":
             found.append(_estimates("Link masses", fit.masses))
         return found
 
-    def base_parameter_tables(self) -> list[Table]:
+    def base_parameter_tables(self) -> list[TextTable]:
         """The long table, if any base parameter was fitted."""
         fitted = self._fitted()
         return [_estimates("Base parameters", fitted.values(), formulas=True)] if fitted else []
@@ -151,6 +151,7 @@ class FitReport(Report["Fit"]):
             "payload": load and {"mass": fit.payload_mass, "com": load.com, "inertia": load.central_tensor},
             "problems": fit.problems,
             "notes": fit.notes,
+            "findings": fit.findings,
         }
 
     def _errors(self) -> dict[str, Any]:
@@ -207,7 +208,7 @@ def _charts(fit: Fit) -> list[Html]:
     return [page.heading(title), playback.assets, playback.player(clip, chart_grid(rows))]
 
 
-def _estimates(title: str, estimates: Iterable[Estimate], formulas: bool = False) -> Table:
+def _estimates(title: str, estimates: Iterable[Estimate], *, formulas: bool = False) -> TextTable:
     rows: list[list[Any]] = []
     for x in estimates:
         rows.append([x.name, x.unit, _shown(x.before), _shown(x.value), f"{x.deviation:.2g}", x.source])
@@ -215,7 +216,7 @@ def _estimates(title: str, estimates: Iterable[Estimate], formulas: bool = False
             others = x.formula.removeprefix(x.name).strip()
             rows[-1].append(others if len(others) < 44 else others[:44].rpartition(" ")[0] + " …")
     headers = ["name", "unit", "file", "fitted", "deviation", "from"]
-    return Table(title, [*headers, "takes in"] if formulas else headers, rows)
+    return TextTable(title, [*headers, "takes in"] if formulas else headers, rows)
 
 
 def _shown(value: float) -> str:

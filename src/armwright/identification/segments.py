@@ -22,7 +22,7 @@ FEWEST_SAMPLES = 12
 _LONGEST_GAP = 0.1  # s; a longer one starts a new segment, if it is also this many steps:
 _MOST_MISSING = 5
 _CURVED_GAP = 0.008  # s; over a longer one, a straight line would be a jolt
-_GLITCH = 30.0  # times the steps that a signal usually takes at most
+_SPIKE = 30.0  # times the steps that a signal usually takes at most
 _CLOCK_SPAN = 25  # samples on each side, over which a jittering clock is evened
 
 
@@ -34,7 +34,7 @@ class Segment:
     qd: Array | None
     q_motor: Array | None
     rows: slice  # of the log
-    glitches: int  # values that were replaced
+    spikes: int  # values that were replaced
 
     @property
     def rate(self) -> float:
@@ -90,14 +90,14 @@ def _evened(log: Log, rows: slice, prismatic: Array) -> Segment | None:
     factor = max(1, min(int(1.001 / (grid[1] - grid[0]) / WORKING_RATE), len(t) // (FEWEST_SAMPLES + 1)))
     curved = np.diff(t).max() > max(_CURVED_GAP, 1.5 * np.median(np.diff(t)))
 
-    glitches: list[int] = []
+    spikes: list[int] = []
 
     def thinned(x: Array) -> Array:
         return window_means(x, factor) if factor > 1 else x
 
     def column(x: Array, position: bool, wraps: bool) -> Array:
         x = x[kept]
-        glitches.append(_mend(x))
+        spikes.append(_replace_spikes(x))
         if wraps and np.abs(np.diff(x)).max() > np.pi:
             x = np.unwrap(x)
         if position and curved:
@@ -114,15 +114,15 @@ def _evened(log: Log, rows: slice, prismatic: Array) -> Segment | None:
 
     q, tau = signal("q"), signal("tau")
     assert q is not None and tau is not None
-    return Segment(thinned(grid), q, tau, signal("qd"), signal("q_motor"), rows, sum(glitches))
+    return Segment(thinned(grid), q, tau, signal("qd"), signal("q_motor"), rows, sum(spikes))
 
 
-def _mend(x: Array) -> int:
+def _replace_spikes(x: Array) -> int:
     """Replace each lone value that leaps out and back, as from a corrupt message, and count them."""
     steps = np.diff(x)
     leap = np.minimum(np.abs(steps[:-1]), np.abs(steps[1:])) * (steps[:-1] * steps[1:] < 0)
     some = slice(None, None, 1 + len(x) // 50_000)
-    usual = max(_GLITCH * np.quantile(np.abs(steps[some]), 0.98), 0.05 * x[some].std(), 1e-3)
+    usual = max(_SPIKE * np.quantile(np.abs(steps[some]), 0.98), 0.05 * x[some].std(), 1e-3)
     rows = 1 + np.flatnonzero(leap > usual)
     x[rows] = x[rows - 1] + np.where(
         np.abs(x[rows + 1] - x[rows - 1]) < usual, (x[rows + 1] - x[rows - 1]) / 2, 0.0

@@ -17,9 +17,15 @@ from armwright.identification.prior import (
     payload_prior,
     with_unknown_tool,
 )
-from armwright.identification.problem import NEGLIGIBLE, Problem, Solution, typical, with_memory
+from armwright.identification.problem import NEGLIGIBLE, Problem, Solution, typical, with_correlation
 from armwright.identification.segments import BAND, Segment, inner
-from armwright.identification.torque_model import FURTHER_TERMS, TERMS, Settings, TorqueModel, own_settings
+from armwright.identification.torque_model import (
+    FURTHER_TERMS,
+    TERMS,
+    TorqueModel,
+    TorqueSettings,
+    nominal_settings,
+)
 from armwright.spatial.pseudo_inertia import from_pseudo_inertia
 from armwright.values import Array
 
@@ -51,7 +57,7 @@ def excerpt(segments: Sequence[Segment]) -> list[Segment]:
 
 def first_problem(model: TorqueModel, segments: Sequence[Segment], free: Collection[str]) -> Problem:
     """With middling settings and the prior's values. `free` is among links, payload and friction."""
-    settings, kept = own_settings(model.robot, BAND), model.own.copy()
+    settings, prior_values = nominal_settings(model.robot, BAND), model.nominal.copy()
     terms: tuple[str, ...] = ("delay", "rotor_inertia") if "links" in free else ("delay",)
     if "friction" in free:
         speeds = np.concatenate([model.motion(x, settings).speed for x in segments])
@@ -62,27 +68,29 @@ def first_problem(model: TorqueModel, segments: Sequence[Segment], free: Collect
     mass = _typical_mass(model, segments, settings)
     bodies = link_priors(model, mass) if "links" in free else []
     bodies += [payload_prior(model, mass)] if "payload" in free else []
-    values = kept.copy()
+    values = prior_values.copy()
     for body in bodies:
         values[body.place] = body.fixed + from_pseudo_inertia(body.centre).parameters
-    memory = np.ones((2, model.dof * (1 + model.elastic)))
-    return with_memory(Problem(model, segments, settings, bodies, terms, kept, values, memory))
+    correlation_length = np.ones((2, model.dof * (1 + model.elastic)))
+    return with_correlation(
+        Problem(model, segments, settings, bodies, terms, prior_values, values, correlation_length)
+    )
 
 
 def choose(problem: Problem, cutoff: float | None) -> Problem:
     """One setting after another, each from a short list: a wider search would fit the noise."""
-    problem = with_memory(with_strength(_choose_tool(problem)).advanced())
+    problem = with_correlation(with_strength(_choose_tool(problem)).advanced())
     # A low filter smooths friction as presliding does, so presliding has the first try at explaining that.
     problem = _choose_presliding(_with(problem, cutoff=cutoff or 2 * BAND)).advanced(physical=True)
     if not cutoff:
-        problem = with_memory(_choose_cutoff(problem).advanced())
+        problem = with_correlation(_choose_cutoff(problem).advanced())
     if not cutoff and problem.settings.cutoff != 2 * BAND:
         problem = _choose_presliding(problem).advanced(physical=True)
-    solution = with_memory(problem).solve()
+    solution = with_correlation(problem).solve()
     if all(segment.qd is not None for segment in problem.segments):
         measured = _with(solution.problem, measured_velocity=True).solve()
         solution = min(solution, measured, key=lambda x: typical(x.residual()))
-    return with_memory(_without_idle_terms(solution).advanced())
+    return with_correlation(_without_idle_terms(solution).advanced())
 
 
 def with_strength(solution: Solution) -> Solution:
@@ -136,16 +144,16 @@ def _choose_presliding(problem: Problem) -> Solution:
     """
     if "friction" not in problem.terms:
         return problem.solve()
-    unit = np.where(problem.model.robot.model.prismatic, 0.1, 1.0)
+    unit = problem.model.robot.model.by_kind(1.0, 0.1)
 
-    def error(solution: Solution, weighted: bool = True) -> float:
+    def error(solution: Solution, *, weighted: bool = True) -> float:
         return typical(solution.residual(physical=True, weighted=weighted))
 
     plain = _with(problem, presliding=0 * unit).solve()
     dahl = min((_with(problem, presliding=distance * unit).solve() for distance in _PRESLIDING), key=error)
-    better_at_rest = error(plain) < _AS_GOOD * error(dahl) and _AS_GOOD * error(plain, False) < error(
-        dahl, False
-    )
+    better_at_rest = error(plain) < _AS_GOOD * error(dahl) and _AS_GOOD * error(
+        plain, weighted=False
+    ) < error(dahl, weighted=False)
     return plain if better_at_rest or _CLEARLY_BETTER * error(plain) < error(dahl) else dahl
 
 
@@ -157,20 +165,24 @@ def _without_idle_terms(solution: Solution) -> Solution:
         for term in (term for term in FURTHER_TERMS if term in problem.terms):
             found, root = solution.free[model.place(term)], solution.root[model.place(term)]
             allowed = found if term == "offset" else np.maximum(found, 0.0)
-            evidence[term] = np.mean(problem.memory[0, : model.dof] * allowed**2 / np.sum(root**2, axis=1))
+            evidence[term] = np.mean(
+                problem.correlation_length[0, : model.dof] * allowed**2 / np.sum(root**2, axis=1)
+            )
         if not evidence or min(evidence.values()) > _SIGNIFICANT:
             return solution
-        idle, kept = min(evidence, key=lambda term: evidence[term]), problem.kept.copy()
-        kept[model.place(idle)] = 0.0
-        problem = replace(problem, terms=tuple(term for term in problem.terms if term != idle), kept=kept)
-        prior = build_prior(model, problem.bodies, problem.terms, solution.equations, kept)
+        idle, prior_values = min(evidence, key=lambda term: evidence[term]), problem.prior_values.copy()
+        prior_values[model.place(idle)] = 0.0
+        problem = replace(
+            problem, terms=tuple(term for term in problem.terms if term != idle), prior_values=prior_values
+        )
+        prior = build_prior(model, problem.bodies, problem.terms, solution.equations, prior_values)
         solution = replace(solution, problem=problem, prior=prior)
 
 
-def _typical_mass(model: TorqueModel, segments: Sequence[Segment], settings: Settings) -> float:
+def _typical_mass(model: TorqueModel, segments: Sequence[Segment], settings: TorqueSettings) -> float:
     """Of a link: the file's mean or, if it has none, what would need about half the logged torques."""
     if has_mass(model):
-        return float(model.own[: model.links : PER_LINK].mean())
+        return float(model.nominal[: model.links : PER_LINK].mean())
     tree = model.robot.model
     links = [from_pseudo_inertia(guessed_link(tree, i)).parameters for i in range(len(tree.bodies))]
     needed = [model.link_torque(model.motion(x, settings)[inner(x)], np.concatenate(links)) for x in segments]

@@ -8,7 +8,7 @@ import scipy.linalg  # noqa: F401  Clarabel uses its BLAS, which must be loaded 
 from scipy import sparse
 
 from armwright.errors import ArmwrightError
-from armwright.identification.prior import PER_LINK, SYMMETRIC, Bounds, Prior
+from armwright.identification.prior import PER_LINK, SYMMETRIC, PhysicalBounds, Prior
 from armwright.values import Array
 
 _INSIDE = 1e-5  # of a link's own size: how far its pseudo-inertia is kept from singular
@@ -35,7 +35,7 @@ def posterior_root(prior: Prior, hessian: Array, strength: float) -> Array:
     return prior.spread @ (axes / np.sqrt(np.maximum(sizes, 0.0) + strength))
 
 
-def nearest_physical(bounds: Bounds, values: Array, root: Array) -> Array:
+def nearest_physical(bounds: PhysicalBounds, values: Array, root: Array) -> Array:
     """The physical unknowns values + root @ y with the least |y|: a semidefinite program.
 
     In these coordinates the cost is perfectly scaled, however ill-conditioned the regressor is.
@@ -72,11 +72,11 @@ def nearest_physical(bounds: Bounds, values: Array, root: Array) -> Array:
     )
 
 
-def _cones(bounds: Bounds) -> int:
+def _cones(bounds: PhysicalBounds) -> int:
     return (len(bounds.margins) - bounds.scalars) // PER_LINK
 
 
-def _least(bounds: Bounds, slack: Array) -> float:
+def _least(bounds: PhysicalBounds, slack: Array) -> float:
     matrices = np.tensordot(slack[bounds.scalars :].reshape(-1, PER_LINK), SYMMETRIC, 1)
     return float(
         np.concatenate([slack[: bounds.scalars], np.linalg.eigvalsh(matrices).ravel(), [np.inf]]).min()

@@ -7,14 +7,14 @@ from typing import ParamSpec, TypeVar
 from threadpoolctl import threadpool_limits
 
 Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
+Returned = TypeVar("Returned")
 
 
-def serial_blas(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def serial_blas(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
     """It reaches the libraries that are loaded when the function is called."""
 
     @functools.wraps(function)
-    def limited(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+    def limited(*arguments: Arguments.args, **options: Arguments.kwargs) -> Returned:
         with threadpool_limits(1, "blas"):
             return function(*arguments, **options)
 

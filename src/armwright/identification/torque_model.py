@@ -31,7 +31,7 @@ _LEAST_SPEED = 2e-3  # rad/s or m/s
 
 
 @dataclass(frozen=True, eq=False)
-class Settings:
+class TorqueSettings:
     """What the torques depend on, but not linearly."""
 
     cutoff: float  # Hz, of the position filter
@@ -42,7 +42,7 @@ class Settings:
 
 
 @dataclass(frozen=True, eq=False)
-class Motion:
+class FilteredMotion:
     """Samples × joints. All but the first three are in the drives' coordinates."""
 
     q: Array
@@ -53,12 +53,12 @@ class Motion:
     direction: Array  # of dry friction, from -1 to 1
     resting: Array
 
-    def __getitem__(self, rows: Any) -> Motion:
-        return Motion(*(getattr(self, field.name)[rows] for field in fields(self)))
+    def __getitem__(self, rows: slice | Array) -> FilteredMotion:
+        return FilteredMotion(*(getattr(self, field.name)[rows] for field in fields(self)))
 
 
 class TorqueModel:
-    def __init__(self, robot: Robot, elastic: bool = False) -> None:
+    def __init__(self, robot: Robot, *, elastic: bool = False) -> None:
         self.robot, self.elastic, self.dof = robot, elastic, robot.dof
         self.drives = robot.model.drives
         self.links = len(LINK_UNITS) * len(robot.model.bodies)
@@ -66,13 +66,13 @@ class TorqueModel:
         self.size = self.delay + 1 + elastic * len(SPRING) * self.dof
 
     @functools.cached_property
-    def bare(self) -> Robot:
+    def rigid(self) -> Robot:
         """The links and the couplings alone. Its parameters are the first of the unknowns."""
         rigid = self.robot.rigid()
         return rigid.with_transmission(self.drives.coupling) if self.drives.coupled else rigid
 
     @functools.cached_property
-    def own(self) -> Array:
+    def nominal(self) -> Array:
         """The robot's own values."""
         terms = [getattr(self.drives, name) for name in TERMS]
         return np.concatenate([self.robot.parameters[: self.links], *terms, np.zeros(self.size - self.delay)])
@@ -88,7 +88,7 @@ class TorqueModel:
         first, names = (self.links, TERMS) if term in TERMS else (self.delay + 1, SPRING)
         return first + names.index(term) * self.dof + np.arange(self.dof)
 
-    def motion(self, segment: Segment, settings: Settings) -> Motion:
+    def motion(self, segment: Segment, settings: TorqueSettings) -> FilteredMotion:
         rate, coupling = segment.rate, self.drives.coupling
         cutoff = min(settings.cutoff, rate / 4)
         q, qd, qdd = rotors = low_pass(segment.q, rate, cutoff, 2)
@@ -106,44 +106,46 @@ class TorqueModel:
                 _dahl, Argument("start", (self.dof,)), Argument("steps", (self.dof,), table=True)
             )
             direction = np.where(dahl, bristles(start, steps), direction)
-        return Motion(q, qd, qdd, speed, acceleration, direction, resting)
+        return FilteredMotion(q, qd, qdd, speed, acceleration, direction, resting)
 
-    def link_torque(self, motion: Motion, values: Array) -> Array:
+    def link_torque(self, motion: FilteredMotion, values: Array) -> Array:
         parameters = np.pad(values[: self.links], (0, len(DRIVE_UNITS) * self.dof))
-        return self.bare.inverse_dynamics(motion.q, motion.qd, motion.qdd, parameters=parameters)
+        return self.rigid.inverse_dynamics(motion.q, motion.qd, motion.qdd, parameters=parameters)
 
-    def torque(self, motion: Motion, settings: Settings, values: Array) -> Array:
+    def torque(self, motion: FilteredMotion, settings: TorqueSettings, values: Array) -> Array:
         links = self.link_torque(motion, values)
         drives = self._drives(settings, **{term: values[self.place(term)] for term in TERMS})
         return links + _efforts(drives, motion, self._load(motion, links, values)) @ self.drives.coupling
 
-    def regressor(self, motion: Motion, settings: Settings, values: Array) -> tuple[Array, Array]:
+    def regressor(
+        self, motion: FilteredMotion, settings: TorqueSettings, values: Array
+    ) -> tuple[Array, Array]:
         """Samples × joints × the links' unknowns, and samples × `TERMS` × drives of each drive's effort.
 
         Load-dependent friction is linear for a known load, which is taken from `values`.
         """
-        links = self.bare.regressor(motion.q, motion.qd, motion.qdd)[..., : self.links]
+        links = self.rigid.regressor(motion.q, motion.qd, motion.qdd)[..., : self.links]
         load = self._load(motion, self.link_torque(motion, values), values)
         units = (self._drives(settings, **{term: np.ones(self.dof)}) for term in TERMS)
         return links, np.stack([_efforts(drives, motion, load) for drives in units], axis=1)
 
-    def _load(self, motion: Motion, links: Array, values: Array) -> Array:
+    def _load(self, motion: FilteredMotion, links: Array, values: Array) -> Array:
         return links @ self.drives.uncoupling + values[self.place("rotor_inertia")] * motion.acceleration
 
-    def _drives(self, settings: Settings, **terms: Array) -> Drives:
+    def _drives(self, settings: TorqueSettings, **terms: Array) -> Drives:
         zeros = {term: np.zeros(self.dof) for term in TERMS}
         return replace(self.drives, **zeros | terms, stribeck_velocity=settings.stribeck_velocity)
 
 
-def own_settings(robot: Robot, cutoff: float) -> Settings:
+def nominal_settings(robot: Robot, cutoff: float) -> TorqueSettings:
     """With the robot's own shapes of friction. LuGre's bristles count as Dahl's of the same reach."""
     drives = robot.model.drives
     lugre = drives.bristle_stiffness > 0
     reach = np.divide(drives.friction, drives.bristle_stiffness, out=drives.presliding.copy(), where=lugre)
-    return Settings(cutoff, reach, drives.stribeck_velocity)
+    return TorqueSettings(cutoff, reach, drives.stribeck_velocity)
 
 
-def _efforts(drives: Drives, motion: Motion, load: Array) -> Array:
+def _efforts(drives: Drives, motion: FilteredMotion, load: Array) -> Array:
     v = motion.speed
     friction = viscous_slope(drives, v) * v + dry_level(drives, v, load) * motion.direction + drives.offset
     return drives.rotor_inertia * motion.acceleration + friction

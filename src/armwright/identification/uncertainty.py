@@ -6,19 +6,19 @@ import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from numbers import Integral
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
 from armwright.errors import InputError
 from armwright.files import PathLike, write_text
-from armwright.identification.prior import PER_LINK, Bounds
+from armwright.identification.prior import PER_LINK, PhysicalBounds
 from armwright.identification.problem import Solution
 from armwright.identification.solver import nearest_physical
 from armwright.identification.threads import serial_blas
 from armwright.robot.robot import Robot
-from armwright.values import Array
+from armwright.values import Array, as_whole
 
 PARTS = 16  # that the jackknife leaves out in turn
 STUDENT_95 = 2.131  # with 15 degrees of freedom
@@ -26,6 +26,8 @@ MOST_DRAWS = 100_000
 _FORMAT, _VERSION = "armwright-uncertainty", 1
 UNCERTAINTY_MARK = re.compile(rf'"format":\s*"{_FORMAT}"'.encode())
 _BY_DATA, _BY_PRIOR = 0.3, 0.8  # the share of the prior's deviation that the data leave
+
+Evidence = Literal["data", "partly data", "prior", "fixed"]
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Estimate:
     value: float
     deviation: float  # standard, allowing for correlated residuals
     interval: tuple[float, float]  # 95%
-    source: str  # "data", "partly data", "prior", or "fixed" if it was not fitted
+    source: Evidence  # "data", "partly data", "prior", or "fixed" if it was not fitted
     formula: str = ""  # of a base parameter
 
 
@@ -70,7 +72,9 @@ class Spread:
         deviation, left, prior = (
             float(np.linalg.norm(slope @ x)) for x in (self.error, self.posterior, self.prior)
         )
-        source = "data" if left < _BY_DATA * prior else "partly data" if left < _BY_PRIOR * prior else "prior"
+        source: Evidence = (
+            "data" if left < _BY_DATA * prior else "partly data" if left < _BY_PRIOR * prior else "prior"
+        )
         value, reach = float(value), STUDENT_95 * deviation
         interval = value - reach, value + reach
         return Estimate(
@@ -85,18 +89,19 @@ class Uncertainty:
     names: tuple[str, ...]
     values: Array
     root: Array  # of the covariance
-    bounds: Bounds
+    bounds: PhysicalBounds
 
     @staticmethod
     def of(solution: Solution, spread: Spread, robot: Robot) -> Uncertainty:
         """The jackknife has too few parts to span every direction, so it is averaged with the posterior."""
         names, bounds = solution.problem.model.names, solution.prior.bounds
         kept = [names.index(name) for name in robot.parameter_names]
-        root = np.linalg.qr(np.hstack([spread.error, spread.posterior])[kept].T / np.sqrt(2), mode="reduced")[
-            1
-        ].T
+        both = np.hstack([spread.error, spread.posterior])[kept] / np.sqrt(2)
+        root = np.linalg.qr(both.T, mode="reduced")[1].T
         rows = np.count_nonzero(bounds.matrix[:, kept], axis=1) > 0
-        own = Bounds(bounds.matrix[rows][:, kept], bounds.margins[rows], int(rows[: bounds.scalars].sum()))
+        own = PhysicalBounds(
+            bounds.matrix[rows][:, kept], bounds.margins[rows], int(rows[: bounds.scalars].sum())
+        )
         return Uncertainty(robot.parameter_names, solution.values[kept], root, own)
 
     @serial_blas
@@ -110,8 +115,7 @@ class Uncertainty:
                 "This uncertainty is of another robot. Use the identified model that was saved with it, "
                 "with the same free joints and the same kinds of drive term."
             )
-        if not isinstance(count, Integral) or not 1 <= count <= MOST_DRAWS:
-            raise InputError(f"count must be a whole number from 1 to {MOST_DRAWS:,}, not {count!r}.")
+        count = as_whole("count", count, 1, MOST_DRAWS)
         own, steps = robot.parameters, np.random.default_rng(seed).normal(size=(count, self.root.shape[1]))
         return np.array([nearest_physical(self.bounds, own + self.root @ x, self.root) for x in steps])
 
@@ -158,4 +162,4 @@ def read_uncertainty(path: PathLike) -> Uncertainty:
         known = False
     if not known:
         raise InputError(f"{path} is not an uncertainty file of version {_VERSION}, as `identify` writes it.")
-    return Uncertainty(names, values, root, Bounds(matrix, margins, scalars))
+    return Uncertainty(names, values, root, PhysicalBounds(matrix, margins, scalars))

@@ -10,6 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
+from armwright.findings import Finding, messages
 from armwright.formats.assets import find_asset
 from armwright.mechanics.kinematics import body_poses
 from armwright.model.description import Description, Link, Shape
@@ -27,7 +28,7 @@ _FINEST = 0.002  # of the largest part: the detail that coarsening starts from
 _POSES_FRAMED = 24
 _ELEVATION, _SIDESTEP = math.radians(20), math.radians(30)
 
-Part = tuple[int, Solid]  # a body, and a solid in its frame
+BodySolid = tuple[int, Solid]  # a body, and a solid in its frame
 
 
 class Arm(Protocol):
@@ -52,8 +53,12 @@ class Camera:
 @dataclass(frozen=True, eq=False)
 class Drawing:
     robot: Arm
-    parts: tuple[Part, ...]
-    notes: tuple[str, ...]  # what is not drawn as the description asks, and why
+    parts: tuple[BodySolid, ...]
+    findings: tuple[Finding, ...]  # what is not drawn as the description asks, and why
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return messages(self.findings, "note")
 
     def camera(self, q: Array) -> Camera:
         """It sees the arm from its broad side, in all of the rows of `q`."""
@@ -118,7 +123,8 @@ def draw(robot: Arm, most_faces: float = math.inf, most_bytes: float = math.inf)
         shown = {body for body, _ in parts}
         bare = {frames[x.name].body for x in links if not x.massless} - shown
         bare |= {frames[x.name].body for x in links if x.shapes and not drawn[x.name]}
-    return Drawing(robot, (*parts, *(part for part in _sticks(robot) if part[0] in bare)), tuple(notes))
+    findings = tuple(Finding("note", "mesh", robot.description.name, note) for note in notes)
+    return Drawing(robot, (*parts, *(part for part in _sticks(robot) if part[0] in bare)), findings)
 
 
 def _link_solids(link: Link, paths: dict[tuple[str, str], str], broken: set[str]) -> list[Solid]:
@@ -141,7 +147,7 @@ def _link_solids(link: Link, paths: dict[tuple[str, str], str], broken: set[str]
     return []
 
 
-def _within(parts: list[Part], most_faces: float) -> list[Part]:
+def _within(parts: list[BodySolid], most_faces: float) -> list[BodySolid]:
     """Detail is lost evenly: all parts are coarsened by the same length."""
     size = max((np.ptp(solid.vertices, axis=0).max() for _, solid in parts), default=0.0)
     cell, kept = _FINEST * (size or 1.0), parts
@@ -152,7 +158,7 @@ def _within(parts: list[Part], most_faces: float) -> list[Part]:
     return kept
 
 
-def _sticks(robot: Arm) -> Iterator[Part]:
+def _sticks(robot: Arm) -> Iterator[BodySolid]:
     """A rod from each joint to the next, a drum for a revolute joint, and a block on a rail for a slide."""
     model = robot.model
     thickest = max(0.75 * default_radius(robot.description, model), _THINNEST)

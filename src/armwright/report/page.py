@@ -18,7 +18,7 @@ _CHART = '<div class="chart">'
 WRITTEN_BY_COMMAND = re.compile(rb"<h2>To reproduce</h2>\s+<pre>armwright ")
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     """For the terminal and the page alike."""
 
     title: str

@@ -16,7 +16,7 @@ from armwright.files import PathLike, check_output, write_bytes, write_text
 from armwright.report import page
 from armwright.report.clips import Clip
 from armwright.report.drawing import Arm
-from armwright.report.page import Html, Table
+from armwright.report.page import Html, TextTable
 from armwright.tables.columns import joint_headers
 from armwright.tables.table import write_table
 from armwright.values import Array
@@ -71,7 +71,7 @@ class Report(Generic[ResultType]):
         """The outcome, in a sentence or two."""
         return repr(self.result)
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[TextTable]:
         """Those that a command prints."""
         return []
 

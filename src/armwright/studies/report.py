@@ -13,7 +13,7 @@ from armwright.report import page
 from armwright.report.charts import POINTS, Axis, Line, Panel, chart_grid
 from armwright.report.clips import Clip
 from armwright.report.drawing import Arm
-from armwright.report.page import UNITS, Html, Table, amount
+from armwright.report.page import UNITS, Html, TextTable, amount
 from armwright.report.playback import Playback
 from armwright.report.protocol import Column, Record, Report, joint_columns
 from armwright.robot.robot import Robot
@@ -85,7 +85,7 @@ class ComparisonReport(Report["Comparison"]):
     def verdict(self) -> str:
         return verdict(self.result)
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[TextTable]:
         """From the details to the ranking, which a terminal then leaves in view."""
         comparison = self.result
         return [
@@ -173,7 +173,7 @@ class ComparisonReport(Report["Comparison"]):
         }
 
 
-def _move_table(comparison: Comparison, move: str) -> Table:
+def _move_table(comparison: Comparison, move: str) -> TextTable:
     plant, duration = comparison.plant, comparison.moves[move].duration
     headers, rows = ["", "RMS error", "peak error", "peak torque", "of limit", "lead"], []
     for controller, run in comparison.runs[move].items():
@@ -192,10 +192,10 @@ def _move_table(comparison: Comparison, move: str) -> Table:
                 ]
             )
     title = f"The {move} move: {duration:.4g} s, held until {SETTLING * duration:.4g} s"
-    return Table(f"{title} (lead = RMS error of {comparison.baseline} / this one's)", headers, rows)
+    return TextTable(f"{title} (lead = RMS error of {comparison.baseline} / this one's)", headers, rows)
 
 
-def _trial_table(comparison: Comparison, move: str) -> Table:
+def _trial_table(comparison: Comparison, move: str) -> TextTable:
     plant, rows = comparison.plant, []
     for controller, trials in comparison.trials[move].items():
         rows.append([controller, "", "", "", percent(trials.failed_share)])
@@ -207,10 +207,10 @@ def _trial_table(comparison: Comparison, move: str) -> Table:
     bounds = dict.fromkeys(f"{bound:.3g} {UNITS[sliding][0]}" for bound, sliding in pairs)
     title = f"RMS error over {len(trials.failed):,} trials of the {move} move"
     title += f" (a trial fails past an error of {' or '.join(bounds)})"
-    return Table(title, ["", "5th percentile", "median", "95th percentile", "failed"], rows)
+    return TextTable(title, ["", "5th percentile", "median", "95th percentile", "failed"], rows)
 
 
-def _degradation_tables(comparison: Comparison) -> list[Table]:
+def _degradation_tables(comparison: Comparison) -> list[TextTable]:
     """None for a single move, and more than one if the controllers do not fit side by side."""
     first, *later = comparison.moves
     moving = np.flatnonzero(comparison.moving)
@@ -226,7 +226,7 @@ def _degradation_tables(comparison: Comparison) -> list[Table]:
         return ["diverged" if diverged else factor(x) for x in comparison.degradation(name)[moving]]
 
     return [
-        Table(
+        TextTable(
             f"How many times the RMS error grows from the {first} move to the {later[-1]} one",
             ["joint", *group],
             [list(row) for row in zip(joints, *map(column, group), strict=True)],
@@ -235,11 +235,11 @@ def _degradation_tables(comparison: Comparison) -> list[Table]:
     ]
 
 
-def _summary_tables(comparison: Comparison) -> list[Table]:
+def _summary_tables(comparison: Comparison) -> list[TextTable]:
     return [*_tuning_tables(comparison), _ranking_table(comparison)]
 
 
-def _ranking_table(comparison: Comparison) -> Table:
+def _ranking_table(comparison: Comparison) -> TextTable:
     best, rows = comparison.ranking[0], []
     for name in comparison.ranking:
         row = [name, factor(comparison.typical_ratio(name, best)), span(comparison.error_ratios(name, best))]
@@ -253,10 +253,10 @@ def _ranking_table(comparison: Comparison) -> Table:
         rows.append(row)
     shares = ["failed", "diverged", "saturated", "at a stop"] if comparison.trials else []
     title = f"Ranking: {ranked_by(comparison)} over the first's, by joint and move"
-    return Table(f"{title} (typical = geometric mean)", ["controller", "typical", "range", *shares], rows)
+    return TextTable(f"{title} (typical = geometric mean)", ["controller", "typical", "range", *shares], rows)
 
 
-def _tuning_tables(comparison: Comparison) -> list[Table]:
+def _tuning_tables(comparison: Comparison) -> list[TextTable]:
     rows = [
         [
             name,
@@ -266,7 +266,9 @@ def _tuning_tables(comparison: Comparison) -> list[Table]:
         for name, x in comparison.tunings.items()
     ]
     title = "Tuning: how many times smaller the error became, and the share of each budget that is used"
-    return [Table(title, ["controller", "improvement", "torque", "noise", "margin"], rows)] if rows else []
+    return (
+        [TextTable(title, ["controller", "improvement", "torque", "noise", "margin"], rows)] if rows else []
+    )
 
 
 def _tuning_data(tuning: Tuning) -> dict[str, Any]:
@@ -275,13 +277,13 @@ def _tuning_data(tuning: Tuning) -> dict[str, Any]:
     }
 
 
-def _gains_table(comparison: Comparison) -> Table:
+def _gains_table(comparison: Comparison) -> TextTable:
     rows = [
         [f"{label}: {name}", ", ".join(f"{value:.4g}" for value in values)]
         for label, law in comparison.controllers.items()
         for name, values in law.gains.items()
     ]
-    return Table("Gains", ["gain", "values, in the order of the joints or of a frame's axes"], rows)
+    return TextTable("Gains", ["gain", "values, in the order of the joints or of a frame's axes"], rows)
 
 
 def _shown_joints(comparison: Comparison) -> list[tuple[int, str, str, str]]:

@@ -11,7 +11,7 @@ from armwright.report import page
 from armwright.report.charts import Line, Panel, chart_grid
 from armwright.report.clips import Clip, Track
 from armwright.report.drawing import Arm
-from armwright.report.page import Html, Table
+from armwright.report.page import Html, TextTable
 from armwright.report.playback import Playback
 from armwright.report.protocol import Record, Report
 from armwright.robot.robot import Robot
@@ -86,7 +86,7 @@ class CheckedMotionReport(Report[MotionType]):
     def ok(self) -> bool:
         return self.result.check.ok
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[TextTable]:
         check, quantities = self.result.check, _quantities(self.result.check)
 
         def cell(peaks: JointPeaks, j: int) -> str:
@@ -115,8 +115,8 @@ class CheckedMotionReport(Report[MotionType]):
                 ["singular value of the Jacobian", f"{least.value:.4f}", f"{least.time:.3f} s", ""]
             )
         headers = ["joint", *quantities.values(), "RMS torque"]
-        approaches = [Table("Closest approaches", ["smallest", "value", "time", "links"], closest)]
-        peaks = Table("Peaks, in SI units and as shares of the limits", headers, rows)
+        approaches = [TextTable("Closest approaches", ["smallest", "value", "time", "links"], closest)]
+        peaks = TextTable("Peaks, in SI units and as shares of the limits", headers, rows)
         return [peaks, *approaches] if closest else [peaks]
 
     def lines(self) -> list[str]:

@@ -15,23 +15,23 @@ from armwright.spatial import Inertia, Transform
 from armwright.values import Array
 
 if TYPE_CHECKING:
-    from viser import SceneApi
+    from viser import MeshHandle, SceneApi, SceneNodeHandle
 
 _MASS, _ELLIPSOID = (0.85, 0.1, 0.15), (0.9, 0.62, 0.0)
-_SEEN_THROUGH = 0.3  # the opacity of a ghost, and of links with something inside them
+_TRANSPARENT = 0.3  # the opacity of a ghost, and of links with something inside them
 _THINNEST = 1e-3  # m, a semi-axis
 
 
 class Figure:
     """One node a body, which carries all that is drawn on it."""
 
-    def __init__(self, api: SceneApi, name: str, drawing: Drawing, ghost: bool = False) -> None:
+    def __init__(self, api: SceneApi, name: str, drawing: Drawing, *, ghost: bool = False) -> None:
         self._api, self._drawing = api, drawing
         self.root = api.add_frame(f"/{name}", show_axes=False, visible=not ghost)
         bodies = range(WORLD, len(drawing.robot.model.bodies))
         self.bodies = {i: api.add_frame(f"/{name}/{i}", show_axes=False) for i in bodies}
-        self._skin = [
-            self._add(body, f"part{i}", *((x.painted(GHOST), _SEEN_THROUGH) if ghost else (x, None)))
+        self._meshes = [
+            self._add(body, f"part{i}", *((x.painted(GHOST), _TRANSPARENT) if ghost else (x, None)))
             for i, (body, x) in enumerate(drawing.parts)
             if not (ghost and body == WORLD)
         ]
@@ -40,11 +40,11 @@ class Figure:
         for i, pose in body_poses(self._drawing.robot.model, q).items():
             place(self.bodies[i], pose)
 
-    def see_through(self, wanted: bool) -> None:
-        for part in self._skin:
-            part.opacity = _SEEN_THROUGH if wanted else None
+    def restyle(self, *, transparent: bool) -> None:
+        for part in self._meshes:
+            part.opacity = _TRANSPARENT if transparent else None
 
-    def add_frames(self, size: float) -> list[Any]:
+    def add_frames(self, size: float) -> list[SceneNodeHandle]:
         return [
             self._api.add_frame(
                 f"{self.bodies[frame.body].name}/frame{i}",
@@ -55,13 +55,13 @@ class Figure:
             for i, frame in enumerate(self._drawing.robot.model.frames.values())
         ]
 
-    def add_names(self) -> list[Any]:
+    def add_names(self) -> list[SceneNodeHandle]:
         return [
             self._api.add_label(f"{self.bodies[x.body].name}/name{i}", name, position=x.placement.translation)
             for i, (name, x) in enumerate(self._drawing.robot.model.frames.items())
         ]
 
-    def add_centres(self, size: float) -> list[Any]:
+    def add_centres(self, size: float) -> list[SceneNodeHandle]:
         """A ball's volume goes with the mass."""
         masses = self._masses()
         most = max((x.mass for x in masses.values()), default=0.0)
@@ -71,7 +71,7 @@ class Figure:
             for i, ball in balls.items()
         ]
 
-    def add_ellipsoids(self) -> list[Any]:
+    def add_ellipsoids(self) -> list[SceneNodeHandle]:
         return [
             self._add(i, "ellipsoid", ellipsoid(x).painted(_ELLIPSOID), 0.45)
             for i, x in self._masses().items()
@@ -82,7 +82,7 @@ class Figure:
         inertias = enumerate([model.base_inertia, *(body.inertia for body in model.bodies)], start=WORLD)
         return {i: inertia for i, inertia in inertias if inertia.mass > 0}
 
-    def _add(self, body: int, name: str, solid: solids.Solid, opacity: float | None = None) -> Any:
+    def _add(self, body: int, name: str, solid: solids.Solid, opacity: float | None = None) -> MeshHandle:
         return self._api.add_mesh_simple(
             f"{self.bodies[body].name}/{name}",
             solid.vertices,
@@ -107,9 +107,9 @@ def pose_of(pose: Transform) -> dict[str, Any]:
     return {"wxyz": wxyz, "position": pose.translation}
 
 
-def place(node: Any, pose: Transform) -> None:
+def place(node: SceneNodeHandle, pose: Transform) -> None:
     node.wxyz, node.position = pose_of(pose).values()
 
 
-def transform_of(node: Any) -> Transform:
+def transform_of(node: SceneNodeHandle) -> Transform:
     return Transform(Rotation.from_quat(node.wxyz, scalar_first=True).as_matrix(), np.array(node.position))

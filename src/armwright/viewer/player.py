@@ -17,14 +17,14 @@ from armwright.values import Array
 from armwright.viewer.figure import Figure
 
 if TYPE_CHECKING:
-    from viser import ViserServer
+    from viser import GuiEvent, ViserServer
 
 _FRAME = 1 / 30  # s
 _PATH_POINTS = 2000
 
 
 class Player:
-    """`show` puts the arm in a pose. Whatever moves the arm holds `lock`."""
+    """Plays a viewer's motion."""
 
     def __init__(
         self,
@@ -35,22 +35,25 @@ class Player:
         show: Callable[[Array], None],
         lock: threading.RLock,
     ) -> None:
+        """`show` puts the arm in a pose. Whatever moves the arm holds `lock`."""
         self._server, self._robot, self._clips = server, robot, clips
         self._show, self._lock = show, lock
         self._time, self._playing, self._closed = 0.0, False, threading.Event()
-        ghosted = any(clip.reference for clip in clips.values())
-        self._ghost = Figure(server.scene, "ghost", drawing, ghost=True) if ghosted else None
+        has_reference = any(clip.reference for clip in clips.values())
+        self._ghost = Figure(server.scene, "ghost", drawing, ghost=True) if has_reference else None
         gui = server.gui
         with gui.add_folder("Playback"):
             self._choice = gui.add_dropdown("Motion", list(clips), visible=len(clips) > 1)
             self._button = gui.add_button("Play")
-            self._scrubber: Any = gui.add_slider("Time (s)", 0.0, 1.0, 0.001, 0.0)
+            self._scrubber = gui.add_slider("Time (s)", 0.0, 1.0, 0.001, 0.0)
             self._speed = gui.add_dropdown("Speed", [f"{x}×" for x in SPEEDS], initial_value="1×")
-            self._haunted = gui.add_checkbox("Reference", True, visible=ghosted, hint="As a green ghost")
+            self._ghost_checkbox = gui.add_checkbox(
+                "Reference", True, visible=has_reference, hint="As a green ghost"
+            )
         self._choice.on_update(lambda _: self._load())
-        self._button.on_click(lambda _: self.play(not self._playing))
+        self._button.on_click(lambda _: self.pause() if self._playing else self.play())
         self._scrubber.on_update(self._scrubbed)
-        self._haunted.on_update(lambda _: self.seek(self._time))
+        self._ghost_checkbox.on_update(lambda _: self.seek(self._time))
         self._load()
         self._thread = threading.Thread(target=self._tick, daemon=True)
         self._thread.start()
@@ -59,13 +62,20 @@ class Player:
     def _clip(self) -> Clip:
         return self._clips[self._choice.value]
 
-    def play(self, playing: bool = True) -> None:
+    def play(self) -> None:
+        """From the present time or, at the end, from the start."""
         with self._lock:
-            self._playing, self._button.label = playing, "Pause" if playing else "Play"
-            if playing and self._time >= self._clip.duration:
+            self._playing, self._button.label = True, "Pause"
+            if self._time >= self._clip.duration:
                 self.seek(0.0)
 
+    def pause(self) -> None:
+        """Stay at the present time."""
+        with self._lock:
+            self._playing, self._button.label = False, "Play"
+
     def seek(self, t: float) -> None:
+        """Show the motion at `t`, in s."""
         with self._lock, self._server.atomic():
             clip = self._clip
             self._time = min(max(t, 0.0), clip.duration)
@@ -73,15 +83,16 @@ class Player:
             self._show(clip.every[0].at(self._time))
             if self._ghost and clip.reference:
                 self._ghost.move(clip.reference.at(self._time))
-                self._ghost.root.visible = self._haunted.value
+                self._ghost.root.visible = self._ghost_checkbox.value
 
     def close(self) -> None:
+        """Stop its clock, as closing the viewer does."""
         self._closed.set()
         self._thread.join()
 
-    def _scrubbed(self, event: Any) -> None:
+    def _scrubbed(self, event: GuiEvent[Any]) -> None:
         if event.client:  # and not `seek` itself
-            self.play(False)
+            self.pause()
             self.seek(self._scrubber.value)
 
     def _load(self) -> None:
@@ -104,4 +115,4 @@ class Player:
                 if self._playing:
                     self.seek(self._time + float(self._speed.value.removesuffix("×")) * (now - before))
                     if self._time >= self._clip.duration:
-                        self.play(False)
+                        self.pause()

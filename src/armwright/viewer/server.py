@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import io
-from numbers import Integral
+from html import escape
 from typing import TYPE_CHECKING, Any
 
-from armwright.errors import ArmwrightError, InputError
+from armwright.errors import ArmwrightError
 from armwright.extras import missing_extra
+from armwright.values import as_whole
 
 if TYPE_CHECKING:
     from viser import ViserServer
@@ -19,8 +20,7 @@ _HIGHEST_PORT = 65535
 
 def start_server(port: int, label: str) -> ViserServer:
     """On `port`, or the next free one. 0 lets the system choose."""
-    if not isinstance(port, Integral) or not 0 <= port <= _HIGHEST_PORT:
-        raise InputError(f"port must be a whole number from 0 to {_HIGHEST_PORT}, not {port!r}.")
+    port = as_whole("port", port, 0, _HIGHEST_PORT)
     try:
         from viser import ViserServer
     except ImportError:
@@ -35,7 +35,7 @@ def start_server(port: int, label: str) -> ViserServer:
                 super().stop()
 
     with _quiet():
-        server = LocalServer(HOST, int(port), label, verbose=False)
+        server = LocalServer(HOST, port, label, verbose=False)
     server.gui.configure_theme(control_width="large", show_logo=False, show_share_button=False)
     server.gui.main_panel.dock_right()
     return server
@@ -44,3 +44,8 @@ def start_server(port: int, label: str) -> ViserServer:
 def _quiet() -> contextlib.redirect_stdout[io.StringIO]:
     """viser prints banners, whatever `verbose` says."""
     return contextlib.redirect_stdout(io.StringIO())
+
+
+def small_text(text: str) -> str:
+    """As HTML for the panel."""
+    return f'<p style="font-size: .8em; margin: .2em .9em .6em; overflow-wrap: anywhere">{escape(text)}</p>'

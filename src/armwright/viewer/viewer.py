@@ -2,33 +2,32 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import math
 import threading
 from collections.abc import Callable, Mapping
-from html import escape
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.errors import InputError
-from armwright.ik import solve_ik
-from armwright.mechanics.kinematics import frame_pose
 from armwright.report.clips import Clip
 from armwright.report.drawing import Camera, draw, home, travel
 from armwright.results import Result
 from armwright.robot.robot import Robot
 from armwright.values import Array, as_finite
-from armwright.viewer.figure import Figure, place, transform_of
+from armwright.viewer.figure import Figure
 from armwright.viewer.player import Player
-from armwright.viewer.server import HOST, start_server
+from armwright.viewer.server import HOST, small_text, start_server
 from armwright.viewer.sources import Playable, clips_of, robot_and_motion
+from armwright.viewer.target import ToolTarget
+
+if TYPE_CHECKING:
+    from viser import GuiEvent, GuiSliderHandle, SceneNodeHandle
 
 _FACES = 1_000_000
 _FIELD_OF_VIEW = 0.7  # rad
-_POSE_JOINTS = 6  # an arm with fewer cannot hold its tool's orientation while it moves it
 
 
 def view(
@@ -62,12 +61,12 @@ def _as_pose(robot: Robot, q: ArrayLike) -> Array:
 class Viewer:
     """It serves until it is closed or the program ends.
 
-    `server` is viser's, for adding to the scene. With a motion, `player` has `play()` and `seek(t)`.
+    `server` is viser's, for adding to the scene. `player` is None unless there is a motion.
     """
 
     def __init__(self, robot: Robot, clips: Mapping[str, Clip], q: Array | None, port: int) -> None:
         self.robot, drawing = robot, draw(robot, _FACES)
-        self.notes = drawing.notes
+        self.findings, self.notes = drawing.findings, drawing.notes
         self._q = home(robot) if q is None else q
         self._lock, self._closed = threading.RLock(), threading.Event()
         self.player: Player | None = None
@@ -77,16 +76,17 @@ class Viewer:
         camera = drawing.camera(next(iter(clips.values())).lead.q if clips else self._q[None])
         self._set_stage(camera)
         self._figure = Figure(self.server.scene, "arm", drawing)
-        self._sliders: list[Any] = []
-        self._target: Any = None
+        self._sliders: list[GuiSliderHandle[float]] = []
+        self.target: ToolTarget | None = None  # if the robot has a tip
         if clips:
             self.player = Player(self.server, robot, drawing, clips, self._show, self._lock)
         self._add_sliders()
         if robot.tip:
-            self._add_target(camera.radius, shown=not clips)
+            self.target = target = ToolTarget(self.server, robot, camera.radius, shown=not clips)
+            target.handle.on_update(lambda _: self._follow(target))
         self._add_overlays(camera.radius)
         for note in drawing.notes:
-            self.server.gui.add_html(_small(note))
+            self.server.gui.add_html(small_text(note))
         self._show(self._q if q is None else q)
 
     @property
@@ -101,8 +101,8 @@ class Viewer:
             self._show(_as_pose(self.robot, q))
 
     def wait(self) -> None:
-        """Block until Ctrl+C or `close`, as a script must, and then close."""
-        with self, contextlib.suppress(KeyboardInterrupt):
+        """Block until `close`, so that a script keeps serving. Ctrl+C closes it, and is then raised."""
+        with self:
             while not self._closed.wait(0.5):  # Windows cannot interrupt an endless wait
                 pass
 
@@ -148,40 +148,19 @@ class Viewer:
                 self._sliders.append(self.server.gui.add_slider(name, lower, upper, step, lower))
                 self._sliders[j].on_update(functools.partial(self._slid, j))
 
-    def _slid(self, j: int, event: Any) -> None:
+    def _slid(self, j: int, event: GuiEvent[Any]) -> None:
         if event.client:  # and not `_show`
             with self._lock:
                 self.q = np.where(np.arange(self.robot.dof) == j, event.target.value, self._q)
 
-    def _add_target(self, size: float, shown: bool) -> None:
-        gui, model = self.server.gui, self.robot.model
-        self._target = self.server.scene.add_transform_controls(
-            "/target", scale=0.3 * size, depth_test=False, visible=shown
-        )
-        with gui.add_folder("Tool"):
-            draggable = gui.add_checkbox("Target", shown, hint="Drag it, and the arm follows")
-            self._turned = gui.add_checkbox(
-                "Orientation", len(model.chain(model.frame().body)) >= _POSE_JOINTS
-            )
-            self._status = gui.add_html("")
-        draggable.on_update(lambda _: setattr(self._target, "visible", draggable.value))
-        self._target.on_update(lambda _: self._reach())
-
-    def _reach(self) -> None:
-        """There are no restarts, so the arm never jumps to another branch."""
+    def _follow(self, target: ToolTarget) -> None:
         with self._lock:
             self._pause()
-            goal = transform_of(self._target)
-            target = goal.matrix() if self._turned.value else goal.translation
-            start = np.clip(self._q, self.robot.limits.lower, self.robot.limits.upper)
-            found = solve_ik(self.robot, target, start, restarts=0)
-            miss = f"It misses by {1000 * found.position_error:.1f} mm"
-            miss += f" and {math.degrees(found.rotation_error):.1f}°" * self._turned.value
-            self._show(found.q, "On target." if found else f"{miss}. {found.reason}")
+            self._show(*target.solve(self._q))
 
     def _add_overlays(self, size: float) -> None:
         figure = self._figure
-        makers: dict[str, Callable[[], list[Any]]] = {
+        makers: dict[str, Callable[[], list[SceneNodeHandle]]] = {
             "Frames": functools.partial(figure.add_frames, size),
             "Frame names": figure.add_names,
             "Centres of mass": functools.partial(figure.add_centres, size),
@@ -189,38 +168,29 @@ class Viewer:
         }
         with self.server.gui.add_folder("Show"):
             boxes = {label: self.server.gui.add_checkbox(label, False) for label in makers}
-        nodes: dict[str, list[Any]] = {}
+        nodes: dict[str, list[SceneNodeHandle]] = {}
 
-        def update(_: Any) -> None:
+        def update(_: object) -> None:
             with self._lock:
                 for label, box in boxes.items():
                     if box.value and label not in nodes:
                         nodes[label] = makers[label]()
                     for node in nodes.get(label, ()):
                         node.visible = box.value
-                figure.see_through(any(box.value for box in boxes.values()))
+                figure.restyle(transparent=any(box.value for box in boxes.values()))
 
         for box in boxes.values():
             box.on_update(update)
 
     def _pause(self) -> None:
         if self.player:
-            self.player.play(False)
+            self.player.pause()
 
-    def _show(self, q: Array, dragged: str = "") -> None:
-        """The target goes with the tool, unless the arm was `dragged`, which says how that went."""
+    def _show(self, q: Array, outcome: str = "") -> None:
         with self._lock, self.server.atomic():
             self._q = q
             self._figure.move(q)
             for slider, position in zip(self._sliders, q.tolist(), strict=False):
                 slider.value = round(position, 4)
-            if self._target:
-                tool = frame_pose(self.robot.model, q)
-                where = ", ".join(f"{round(x, 3) + 0.0:.3f}" for x in tool.translation)
-                self._status.content = _small(f"{self.robot.tip} is at ({where}) m. {dragged}")
-                if not dragged:
-                    place(self._target, tool)
-
-
-def _small(text: str) -> str:
-    return f'<p style="font-size: .8em; margin: .2em .9em .6em; overflow-wrap: anywhere">{escape(text)}</p>'
+            if self.target:
+                self.target.show(q, outcome)

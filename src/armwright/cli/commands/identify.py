@@ -17,15 +17,12 @@ from __future__ import annotations
 import argparse
 import re
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from armwright.cli.output import check_page, print_outcome, progress, write_page
 from armwright.cli.robot_options import add_robot_arguments, load_robot
 from armwright.cli.values import hertz, number, numbers, positions
-from armwright.errors import ArmwrightWarning, InputError, unknown_name
-
-if TYPE_CHECKING:
-    from armwright.robot.robot import Robot
+from armwright.errors import ArmwrightWarning
 
 _READING = 0.4  # its share of the time, for a long log
 
@@ -90,10 +87,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from armwright.identification import identify, read_log
+    from armwright.identification import identify, read_log, transmission_matrix
     from armwright.identification.fit import check_model_output
 
-    robot = _with_transmission(load_robot(args), args)
+    robot = load_robot(args)
+    if args.transmission or args.couple:
+        robot = robot.with_transmission(transmission_matrix(robot, args.transmission, args.couple))
     inputs = [*robot.description.sources, *args.logs, *(args.validate or [])]
     if args.output:
         check_model_output(args.output, args.method, inputs)
@@ -103,12 +102,13 @@ def run(args: argparse.Namespace) -> int:
     }
     options |= {"columns": {key: _names(text) for key, text in args.column}, "units": dict(args.unit)}
     with progress("Identifying") as show, warnings.catch_warnings():
-        warnings.simplefilter("ignore", ArmwrightWarning)  # the fit's own are printed below
         log = read_log(args.logs, robot, progress=lambda share: show(_READING * share), **options)
+        validation = args.validate and read_log(args.validate, robot, **options)
+        warnings.simplefilter("ignore", ArmwrightWarning)  # the fit's own are printed below
         fit = identify(
             robot,
             log,
-            validation=args.validate and read_log(args.validate, robot, **options),
+            validation=validation,
             only=args.only,
             method=args.method,
             cutoff=args.cutoff,
@@ -122,22 +122,6 @@ def run(args: argparse.Namespace) -> int:
         fit.save(written, force=True, inputs=inputs)
     more = report.base_parameter_tables() if args.parameters else []
     return print_outcome(args, report, written, page, *more)
-
-
-def _with_transmission(robot: Robot, args: argparse.Namespace) -> Robot:
-    from armwright.identification.reading import as_transmission
-
-    if not (args.transmission or args.couple):
-        return robot
-    R, names = as_transmission(robot, args.transmission or robot.transmission), robot.joint_names
-    for joint, other, share in args.couple:
-        for name in (name for name in (joint, other) if name not in names):
-            raise unknown_name("free joint", name, names)
-        if joint == other:
-            raise InputError(f"--couple needs two different joints, not {joint!r} twice.")
-        i = names.index(joint)
-        R[i, names.index(other)] = share * R[i, i]
-    return robot.with_transmission(R)
 
 
 def _rows(text: str) -> list[float]:
@@ -157,6 +141,8 @@ def _setting(text: str) -> tuple[str, str]:
     return key.strip().lower(), value
 
 
-def _names(text: str) -> Any:
-    names = [int(name) if name.isdecimal() else name for name in map(str.strip, text.split(","))]
+def _names(text: str) -> str | int | list[str | int]:
+    names: list[str | int] = [
+        int(name) if name.isdecimal() else name for name in map(str.strip, text.split(","))
+    ]
     return names if len(names) > 1 else names[0]

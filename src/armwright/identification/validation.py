@@ -12,7 +12,7 @@ from armwright.identification.filters import low_pass
 from armwright.identification.log import Log
 from armwright.identification.problem import FOLDS, Problem
 from armwright.identification.segments import BAND, Segment, inner, stride
-from armwright.identification.torque_model import Motion, own_settings
+from armwright.identification.torque_model import FilteredMotion, nominal_settings
 from armwright.values import Array
 
 _NEAR = 0.1  # of the spread of the states: a state so near a training one is a repeat of it
@@ -58,7 +58,7 @@ def held_out_errors(problem: Problem, log: Log, without_fold: Array) -> Errors:
     """Each quarter of the training log's positions, predicted by a fit to the other three."""
     labels = window_labels(problem.segments, FOLDS)
 
-    def predicted(number: int, motion: Motion) -> Array:
+    def predicted(number: int, motion: FilteredMotion) -> Array:
         segment = problem.segments[number]
         window = (np.arange(len(segment.t)) - inner(segment).start) / stride(segment) - 1
         folds, tau = labels[number].take(np.rint(window).astype(int), mode="clip"), np.zeros(motion.q.shape)
@@ -90,13 +90,13 @@ def repeated_share(problem: Problem, segments: Sequence[Segment]) -> float:
 
 
 def _errors(
-    problem: Problem, log: Log, segments: Sequence[Segment], predicted: Callable[[int, Motion], Array]
+    problem: Problem, log: Log, segments: Sequence[Segment], predicted: Callable[[int, FilteredMotion], Array]
 ) -> Errors:
     model, settings = problem.model, problem.settings
-    own = own_settings(model.robot, settings.cutoff)
+    own = nominal_settings(model.robot, settings.cutoff)
     columns, raw, start = [], np.zeros((3, model.dof)), 0.0
     for number, segment in enumerate(segments):
-        before = model.torque(model.motion(segment, own), own, model.own)
+        before = model.torque(model.motion(segment, own), own, model.nominal)
         motion, span = model.motion(segment, settings), inner(segment)
         after, t = predicted(number, motion), log.t[segment.rows]
         kept = (t >= segment.t[span.start]) & (t <= segment.t[span.stop])
