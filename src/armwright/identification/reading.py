@@ -149,8 +149,8 @@ class _File:
             if quantity == "current":
                 if constant is None:
                     raise InputError(
-                        f"{self.table.source} has currents and no torques. Give each motor's torque "
-                        "constant, in N m/A."
+                        f"{self.table.source} has currents and no torques. Give each motor's "
+                        "torque_constant, in N m/A."
                     )
                 values = values * per_joint("torque_constant", constant, self.robot.dof)
             return values if quantity == "tau" else values @ R
