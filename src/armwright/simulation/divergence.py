@@ -9,7 +9,7 @@ from armwright.errors import DivergenceError
 from armwright.mechanics.mass import mass_matrix
 from armwright.mechanics.singularity import require_regular_mass
 from armwright.model.model import Model
-from armwright.simulation.closed_loop import Loop
+from armwright.simulation.stepping import Loop
 from armwright.simulation.rig import Rig
 from armwright.trajectory import Reference
 from armwright.values import Array

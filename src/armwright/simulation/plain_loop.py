@@ -15,7 +15,7 @@ from armwright.backends import Compiled
 from armwright.control import Controller, State
 from armwright.control.controller import Gains, Memory, gain
 from armwright.mechanics.wrenches import external_torque
-from armwright.simulation.closed_loop import Loop, Row, step
+from armwright.simulation.stepping import Loop, Row, step
 from armwright.simulation.forces import outside_wrenches
 from armwright.simulation.recording import Recording
 from armwright.simulation.rig import Rig

@@ -11,7 +11,7 @@ import numpy as np
 from armwright.control import State
 from armwright.errors import InputError
 from armwright.robot.robot import Robot
-from armwright.simulation.closed_loop import Loop, Row, Sample
+from armwright.simulation.stepping import Loop, Row, Sample
 from armwright.simulation.rig import Rig
 from armwright.simulation.run import Run
 from armwright.trace.trees import Structure, as_vector, flatten, unflatten, vector_reader

@@ -16,7 +16,7 @@ from armwright.control import Controller
 from armwright.errors import InputError, unknown_name
 from armwright.model.parameters import drive_units, parameter_count, parameter_names, split_parameters
 from armwright.robot.robot import Robot
-from armwright.simulation.closed_loop import Row, stretch
+from armwright.simulation.stepping import Row, stretch
 from armwright.simulation.divergence import raise_divergence
 from armwright.simulation.mujoco_plant import MujocoPlant
 from armwright.simulation.plain_loop import PlainLaw, PlainLoop, Policy, relayed
@@ -24,7 +24,7 @@ from armwright.simulation.plant import Plant
 from armwright.simulation.recording import Recording
 from armwright.simulation.rig import Rig
 from armwright.simulation.run import Run
-from armwright.simulation.schedule import Motion, Schedule
+from armwright.simulation.rows import Motion, Schedule
 from armwright.simulation.setup import IDEAL, Setup
 from armwright.simulation.step_size import substeps_of_runs
 from armwright.trace import Argument

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.errors import InputError
-from armwright.simulation.closed_loop import Row
+from armwright.simulation.stepping import Row
 from armwright.simulation.setup import Setup
 from armwright.trajectory import Reference, Trajectory
 from armwright.trajectory.trajectory import refuse_plan
