@@ -8,7 +8,7 @@ ARM = aw.two_link()
 MOVE = aw.quintic([0, 0], [1, 1], 0.5)
 
 
-def test_signals_and_summaries_agree_across_stretches():
+def test_signals_and_summaries_agree_across_chunks():
     law = aw.PID(ARM, kp=300, ki=500, kd=30)
     run = aw.simulate(ARM, law, MOVE, duration=2.0, dt=1e-4)
     assert (run.t[0], run.t[-1], run.q.shape) == (0.0, pytest.approx(2.0), (20_001, 2))

@@ -9,8 +9,8 @@ from armwright.errors import DivergenceError
 from armwright.mechanics.mass import mass_matrix
 from armwright.mechanics.singularity import require_regular_mass
 from armwright.model.model import Model
-from armwright.simulation.stepping import Loop
-from armwright.simulation.rig import Rig
+from armwright.simulation.closed_loop import ClosedLoop
+from armwright.simulation.stepping import LoopState
 from armwright.trajectory import Reference
 from armwright.values import Array
 
@@ -18,17 +18,17 @@ _NUDGE = 1e-6  # rad, or rad/s
 
 
 def raise_divergence(
-    rig: Rig, model: Model, law: Controller | None, q0: Array, loop: Loop, where: str
+    loop: ClosedLoop, model: Model, law: Controller | None, q0: Array, state: LoopState, where: str
 ) -> NoReturn:
-    """`loop` is the run's state after the step that failed, and `where` names the run."""
-    t, dof = loop.totals.steps * rig.dt, model.dof
+    """`state` is the run's after the step that failed, and `where` names the run."""
+    t, dof = state.totals.steps * loop.dt, model.dof
     require_regular_mass(model, q0, where)
-    speeds = np.abs(rig.plant.at_motors(loop.plant.velocity)) + np.abs(loop.plant.velocity[:dof])
+    speeds = np.abs(loop.plant.at_motors(state.arm.velocity)) + np.abs(state.arm.velocity[:dof])
     # A state that is not finite has been set to 0, and then the errors so far point to the joint.
-    joint = model.joint_names[np.argmax(speeds if speeds.any() else loop.totals.peak_error)]
-    period, lag = rig.dt * (rig.period or 1.0), rig.dt * rig.delay
-    cause = _likely_cause(model, law, q0, period, lag + period * (rig.queue_length - 1))
-    if rig.frames:
+    joint = model.joint_names[np.argmax(speeds if speeds.any() else state.totals.peak_error)]
+    period, lag = loop.dt * (loop.period or 1.0), loop.dt * loop.delay
+    cause = _likely_cause(model, law, q0, period, lag + period * (loop.queue_length - 1))
+    if loop.frames:
         cause += " An applied wrench that is too large does the same."
     raise DivergenceError(f"The simulation diverged at t = {t:g} s{where}, in joint {joint!r}. {cause}")
 

@@ -16,11 +16,12 @@ _LEAST_REACH = 1e-300
 
 def demanded_torque(plant: Plant, command: Array, position: Array, speed: Array) -> Array:
     """Before the limits. `command` has rows of torque and, for a servo, of position and velocity."""
-    tau = command[0]
+    tau, *targets = command
     if plant.servo is not None:
-        target_speed = command[2] if plant.servo.tracks_velocity else 0.0
-        tau = tau + plant.servo.kp * (command[1] - plant.at_motors(position))
-        tau = tau + plant.servo.kd * (target_speed - plant.at_motors(speed))
+        q_target, qd_target = targets
+        qd_target = qd_target if plant.servo.tracks_velocity else 0.0
+        tau = tau + plant.servo.kp * (q_target - plant.at_motors(position))
+        tau = tau + plant.servo.kd * (qd_target - plant.at_motors(speed))
     if plant.holding is not None:
         tau = tau + gravity_torque(plant.holding, plant.at_motors(position))
     return tau
@@ -34,9 +35,11 @@ def spring_torque(plant: Plant, position: Array, speed: Array) -> Array:
     """What each drive's rotor passes to its link; 0 for a rigid drive."""
     dof, drives, (stiffness, damping) = plant.model.dof, plant.drives, plant.spring
     twist, rate = (plant.at_drives(x) - drives.coupling @ x[:dof] for x in (position, speed))
-    wound = twist - clip(twist, -drives.backlash / 2, drives.backlash / 2)
-    teeth = stiffness * wound + damping * rate  # which can push but not pull
-    teeth = where(less(0.0, wound), maximum(teeth, 0.0), where(less(wound, 0.0), minimum(teeth, 0.0), 0.0))
+    compression = twist - clip(twist, -drives.backlash / 2, drives.backlash / 2)
+    teeth = stiffness * compression + damping * rate  # which can push but not pull
+    teeth = where(
+        less(0.0, compression), maximum(teeth, 0.0), where(less(compression, 0.0), minimum(teeth, 0.0), 0.0)
+    )
     return where(drives.backlash > 0, teeth, stiffness * twist + damping * rate)
 
 

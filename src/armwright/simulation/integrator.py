@@ -13,7 +13,7 @@ import numpy as np
 
 from armwright.simulation.plant import Plant, PlantState
 from armwright.simulation.stage import Inputs, rates
-from armwright.simulation.stops import Restraint
+from armwright.simulation.stops import JointStops
 from armwright.trace import Scalar, equal, logical_and, scan, where
 from armwright.values import Array
 
@@ -50,32 +50,30 @@ def _semi_implicit() -> Tableaux:
 
 
 def advance(
-    plant: Plant, state: PlantState, inputs: Inputs, dt: Scalar, unrolled: bool = False
+    plant: Plant, state: PlantState, inputs: Inputs, dt: Scalar, *, unrolled: bool = False
 ) -> PlantState:
     """`unrolled` writes the stages out, as a loop cannot be differentiated."""
     method, dof = _semi_implicit() if plant.stiff else _classical(), plant.model.dof
-    remembered = 3 if plant.stiff else 1  # how many earlier stages a stage can draw on
-    start, restraint = _integrated(state), Restraint.of(plant, state, dt)
+    depth = 3 if plant.stiff else 1  # how many earlier stages a stage can draw on
+    start, stops = _integrated(state), JointStops.of(plant, state, dt)
 
     def stage(carry: tuple[Array, Array, Array, Array], number: Scalar) -> Any:
-        changes, total, slip, load = (
-            carry  # dt · rates of the latest stages, newest first; their weighted sum
-        )
+        changes, total, slip, load = carry  # dt · rates of the last stages, newest first; their weighted sum
 
-        def drawn(tableau: Array) -> PlantState:
-            by_age = (np.append(np.zeros(age), tableau.diagonal(-age)) for age in range(1, remembered + 1))
+        def combined(tableau: Array) -> PlantState:
+            by_age = (np.append(np.zeros(age), tableau.diagonal(-age)) for age in range(1, depth + 1))
             change = sum(_pick(number, column) * x for column, x in zip(by_age, changes, strict=True))
             return _with_integrated(replace(state, slip=slip, load=load), start + change)
 
-        at, known, h = drawn(method.explicit), drawn(method.implicit), method.diagonal * dt
+        at, known, h = combined(method.explicit), combined(method.implicit), method.diagonal * dt
         # The explicit tableau's own positions are as accurate, but would slowly feed an undamped spring.
         at = replace(at, position=known.position + h * at.velocity)
-        found = rates(plant, at, known, h, inputs, restraint)
+        found = rates(plant, at, known, h, inputs, stops)
         change = dt * _integrated(found)
         total = total + _pick(number, method.weights) * change
         return (np.array([change, *changes[:-1]]), total, found.slip, found.load), None, False
 
-    nothing = np.zeros((remembered, len(start)))
+    nothing = np.zeros((depth, len(start)))
     carry = nothing, nothing[0], state.slip, state.load
     if unrolled:
         for number in range(_STAGES):
@@ -86,8 +84,8 @@ def advance(
     moved = _with_integrated(replace(state, slip=slip, load=load), start + total)
     if plant.stops is not None:
         mean_acceleration = _with_integrated(state, total).velocity[:dof] * (1.0 / dt)
-        moved = replace(moved, stop=restraint.still_pressing(mean_acceleration))
-    return replace(moved, velocity=_stilled(plant, moved)) if plant.sticky.any() else moved
+        moved = replace(moved, stop=stops.still_pressing(mean_acceleration))
+    return replace(moved, velocity=_zeroed_where_stuck(plant, moved)) if plant.sticky.any() else moved
 
 
 def _integrated(state: PlantState) -> Array:
@@ -99,7 +97,7 @@ def _with_integrated(state: PlantState, values: Array) -> PlantState:
     return replace(state, position=position, velocity=velocity, bristles=bristles)
 
 
-def _stilled(plant: Plant, state: PlantState) -> Array:
+def _zeroed_where_stuck(plant: Plant, state: PlantState) -> Array:
     """The velocities, rid of what rounding leaves in a drive that is stuck."""
     drives, dof = plant.drives, plant.model.dof
     stuck = logical_and(plant.sticky, equal(state.slip, 0.0))

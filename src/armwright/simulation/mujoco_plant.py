@@ -40,11 +40,11 @@ class MujocoPlant:
             raise InputError(f"model must be a mujoco.MjModel or an MJCF file, not {type(model).__name__}.")
         self.model = model
         names = [model.joint(i).name for i in range(model.njnt)]
-        for name in set(robot.joint_names) - set(names):
-            raise unknown_name("MuJoCo joint", name, names)
+        if missing := [name for name in robot.joint_names if name not in names]:
+            raise unknown_name("MuJoCo joint", missing[0], names)
         self._bodies = [body for body in robot.model.bodies if body.joint in names]
 
-    def start(self, q: Array, qd: Array, dt: float, stops: bool) -> Callable[[Array], tuple[Array, Array]]:
+    def start(self, q: Array, qd: Array, dt: float, *, stops: bool) -> Callable[[Array], tuple[Array, Array]]:
         """A function that holds a torque for `dt`, and gives the new position and velocity."""
         mujoco, model = self._mujoco, self.model.__copy__()
         substeps = max(1, int(np.ceil(dt / model.opt.timestep - 1e-9)))

@@ -10,21 +10,30 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from armwright.backends import Compiled
 from armwright.control import Controller, State
 from armwright.control.controller import Gains, Memory, gain
 from armwright.mechanics.wrenches import external_torque
-from armwright.simulation.stepping import Loop, Row, step
+from armwright.simulation.closed_loop import ClosedLoop
 from armwright.simulation.forces import outside_wrenches
 from armwright.simulation.recording import Recording
-from armwright.simulation.rig import Rig
-from armwright.trace import Argument, Scalar, less, where
-from armwright.trace.trees import as_vector, flatten, from_vector
+from armwright.simulation.stepping import (
+    DIVERGED,
+    STEPS,
+    LoopState,
+    Row,
+    finite_vector,
+    split_arguments,
+    step,
+)
+from armwright.trace import Argument, Scalar
+from armwright.trace.trees import flatten, from_vector
 from armwright.trajectory import Reference
 from armwright.values import Array, as_finite
 
-Policy = Callable[[float, State, Reference], Any]
+Policy = Callable[[float, State, Reference], ArrayLike]
 _RUNAWAY = 1e12  # stands in for what is not finite in an external plant's state
 
 Move = Callable[[Array], tuple[Array, Array]]
@@ -40,7 +49,7 @@ class PlainLaw(Controller):
     def initial_memory(self, state: State) -> Memory:
         return 0.0
 
-    def step(self, memory: Memory, state: State, ref: Reference, dt: Scalar) -> tuple[Array, Memory]:
+    def step(self, memory: Memory, state: State, ref: Reference, dt: Scalar) -> tuple[Any, Memory]:
         return self.policy(memory * dt, state, ref), memory + 1.0
 
 
@@ -59,12 +68,12 @@ class _Relay(Controller):
         return self.tau, memory
 
 
-def relayed(rig: Rig) -> Rig:
-    """The rig with a relay in place of a controller that cannot be traced."""
-    if rig.law is None or rig.law.traced:
-        return rig
-    relay = _Relay(rig.law.robot, tau=0.0, frame=rig.law.sensed_frame).with_raw_gains({"tau": None})
-    return replace(rig, law=relay, gain_sizes=(rig.plant.model.dof,), relayed=True)
+def relayed(loop: ClosedLoop) -> ClosedLoop:
+    """The loop with a relay in place of a controller that cannot be traced."""
+    if loop.law is None or loop.law.traced:
+        return loop
+    relay = _Relay(loop.law.robot, tau=0.0, frame=loop.law.sensed_frame).with_raw_gains({"tau": None})
+    return replace(loop, law=relay, gain_sizes=(loop.plant.model.dof,), relayed=True)
 
 
 @dataclass(frozen=True)
@@ -75,63 +84,54 @@ class _Outcome:
     on_joints: Array  # the motors' torque with that of the surroundings
 
 
-def _one_step(
-    rig: Rig, q: Array, qd: Array, gains: Array, parameters: Array, vector: Array, *row: Array
-) -> _Outcome:
-    """`q` and `qd` are the start or, for an external plant, its present state."""
-    rig = rig.for_run(q, gains, parameters)
-    loop = Loop.resume(rig, q, qd, vector)
-    if rig.external:
-        loop = replace(loop, plant=rig.plant.start(q, qd))
-    after, sample = step(rig, loop, Row(*row))
-    outside = outside_wrenches(rig.plant, dict(zip(rig.frames, row[-1], strict=True)), sample.q, sample.qd)
-    on_joints = sample.tau + external_torque(rig.plant.model, sample.q, outside)
-    parts = as_vector(sample), as_vector(after.electronics.measured), on_joints
-    return _Outcome(after.sound_vector(), *(where(less(abs(x), np.inf), x, 0.0) for x in parts))
+def _one_step(loop: ClosedLoop, *arguments: Array) -> _Outcome:
+    """For an external plant, `q0` and `qd0` are its present state."""
+    inputs, vector, row = split_arguments(arguments)
+    loop = loop.for_run(inputs)
+    state = LoopState.resume(loop, inputs.q0, inputs.qd0, vector)
+    if loop.external:
+        state = replace(state, arm=loop.plant.start(inputs.q0, inputs.qd0))
+    after, sample = step(loop, state, row)
+    applied = dict(zip(loop.frames, row.wrenches, strict=True))
+    outside = outside_wrenches(loop.plant, applied, sample.q, sample.qd)
+    on_joints = sample.tau + external_torque(loop.plant.model, sample.q, outside)
+    return _Outcome(*map(finite_vector, (after, sample, after.controller.measured, on_joints)))
 
 
 class PlainLoop:
-    """Called as the compiled `stretch` is, for one run."""
+    """Called as the compiled `run_chunk` is, for one run."""
 
     def __init__(
         self,
-        rig: Rig,
+        loop: ClosedLoop,
         law: Controller | None,
         arguments: list[Argument],
         recording: Recording,
         move: Move | None,
     ) -> None:
-        self._step = Compiled(_one_step, rig, [a._replace(table=False) for a in arguments])
+        self._step = Compiled(_one_step, loop, [a._replace(table=False) for a in arguments])
         self._law = None if law is None or law.traced else law
-        self._recording, self._move, self._period = recording, move, rig.period or 1.0
-        self._seconds = rig.dt * self._period
+        self._recording, self._move, self._period = recording, move, loop.period or 1.0
+        self._seconds = loop.dt * self._period
         self._state: Sequence[Array] = ()
-        self._tau = np.zeros(rig.plant.model.dof)
+        self._tau = np.zeros(loop.plant.model.dof)
         self._signals: list[dict[str, Array]] = []
         self.memory: Memory = None
 
-    def __call__(
-        self,
-        q0: Array,
-        qd0: Array,
-        gains: Array,
-        parameters: Array,
-        vector: Array,
-        *rows: Array,
-        out: list[Array],
-    ) -> tuple[None, Array]:
+    def __call__(self, *arguments: Array, out: list[Array]) -> tuple[None, Array]:
+        (q0, qd0, gains, *fixed), vector, rows = split_arguments(arguments)
         samples, state = [], self._state or (q0, qd0)
         for row in zip(*rows, strict=True):
             if self._law is not None:
-                if vector[0] % self._period == 0:  # a trial step tells what the sensors read
-                    reading = self._step(*state, self._tau, parameters, vector, *row).measured
-                    self._decide(self._law, reading, row, first=vector[0] == 0)
+                if vector[STEPS] % self._period == 0:  # a trial step tells what the sensors read
+                    reading = self._step(*state, self._tau, *fixed, vector, *row).measured
+                    self._control(self._law, reading, Row(*row), first=vector[STEPS] == 0)
                 gains = self._tau
                 self._signals += [self._law.signals(self.memory)] if out else []
-            outcome = self._step(*state, gains, parameters, vector, *row)
+            outcome = self._step(*state, gains, *fixed, vector, *row)
             vector = outcome.vector
             samples.append(outcome.sample)
-            if vector[1]:  # diverged
+            if vector[DIVERGED]:
                 break
             if self._move is not None:
                 state = self._state = [
@@ -151,11 +151,12 @@ class PlainLoop:
             for name, x in first.items()
         }
 
-    def _decide(self, law: Controller, reading: Array, row: tuple[Array, ...], first: bool) -> None:
-        q, qd, wrench = np.split(reading, [len(self._tau), 2 * len(self._tau)])
+    def _control(self, law: Controller, reading: Array, row: Row, *, first: bool) -> None:
+        dof = len(self._tau)
+        q, qd, wrench = reading[:dof], reading[dof : 2 * dof], reading[2 * dof :]
         measured = State(q, qd, wrench if wrench.size else None)
         if first:
             self.memory = law.initial_memory(measured)
-        ref = Reference(*map(np.array, row[:3]))
+        ref = Reference(row.q_ref.copy(), row.qd_ref.copy(), row.qdd_ref.copy())
         tau, self.memory = law.command(self.memory, measured, ref, self._seconds)
         self._tau = as_finite("The controller's torque", tau)

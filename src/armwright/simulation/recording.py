@@ -1,4 +1,4 @@
-"""Collects a simulation's stretches into a `Run`."""
+"""Collects a simulation's chunks into a `Run`."""
 
 from __future__ import annotations
 
@@ -11,20 +11,20 @@ import numpy as np
 from armwright.control import State
 from armwright.errors import InputError
 from armwright.robot.robot import Robot
-from armwright.simulation.stepping import Loop, Row, Sample
-from armwright.simulation.rig import Rig
+from armwright.simulation.closed_loop import ClosedLoop, RunInputs
 from armwright.simulation.run import Run
+from armwright.simulation.stepping import DIVERGED, LoopState, Row, Sample
 from armwright.trace.trees import Structure, as_vector, flatten, unflatten, vector_reader
 from armwright.values import Array, allocate
 
 MOST_RECORDED = 1_500_000_000  # values: 12 GB
 MOST_STEPS = 10_000_000_000
-_FORMS_KEPT = 256
+_MOST_FORMS_CACHED = 256
 
 
 class _Forms(NamedTuple):
-    read_loop: Callable[[Array], Loop]
-    loop_size: int
+    read_state: Callable[[Array], LoopState]
+    state_size: int
     sample: Sample
     sample_leaves: list[Any]
     sample_structure: Structure
@@ -33,56 +33,63 @@ class _Forms(NamedTuple):
 _known_forms: dict[Structure, _Forms] = {}
 
 
-def _forms(rig: Rig) -> _Forms:
+def _forms(loop: ClosedLoop) -> _Forms:
     """One run's start, with ones for all numbers, shows the form of the loop's state and of a sample."""
-    structure = rig.tree_flatten()[1]
+    structure = loop.tree_flatten()[1]
     forms = _known_forms.get(structure)
     if forms is None:
-        ones = np.ones(rig.plant.model.dof)
+        ones = np.ones(loop.plant.model.dof)
         with np.errstate(all="ignore"):
-            like = rig.for_run(ones, np.ones(sum(rig.gain_sizes)), np.ones(len(rig.varied)))
-            loop = Loop.start(like, ones, ones)
-            sample = Sample.of(like, loop.plant, loop.electronics, ones)
-        forms = _Forms(vector_reader(loop), as_vector(loop).size, sample, *flatten(sample))
-        if len(_known_forms) >= _FORMS_KEPT:
+            gains, parameters = np.ones(sum(loop.gain_sizes)), np.ones(len(loop.varied))
+            like = loop.for_run(RunInputs(ones, ones, gains, parameters, np.ones(0)))
+            state = LoopState.start(like, ones, ones)
+            sample = Sample.of(like, state.arm, state.controller, ones)
+        forms = _Forms(vector_reader(state), as_vector(state).size, sample, *flatten(sample))
+        if len(_known_forms) >= _MOST_FORMS_CACHED:
             _known_forms.clear()
         _known_forms[structure] = forms
     return forms
 
 
 class Recording:
-    def __init__(self, rig: Rig, batch: tuple[int, ...], samples: int) -> None:
-        self._rig, self._batch, self._samples = rig, batch, samples
-        self._read_loop, size, self.sample_like, leaves, self._structure = _forms(rig)
+    def __init__(self, loop: ClosedLoop, batch: tuple[int, ...], samples: int) -> None:
+        self._loop, self._batch, self._samples = loop, batch, samples
+        self._read_state, size, self.sample_like, leaves, self._structure = _forms(loop)
         self.vector = np.zeros((*batch, size))
-        kept, runs = samples if rig.record else 0, math.prod(batch)
-        if samples > MOST_STEPS or max(runs, 1) * kept * sum(map(np.size, leaves)) > MOST_RECORDED:
+        recorded, runs = samples if loop.record else 0, math.prod(batch)
+        if samples > MOST_STEPS or max(runs, 1) * recorded * sum(map(np.size, leaves)) > MOST_RECORDED:
             raise InputError(
                 f"{runs:,} run(s) of {samples - 1:,} steps are more than the limit of {MOST_RECORDED:,} "
                 f"recorded values or {MOST_STEPS:,} steps. Use a larger dt, a shorter run, or record=False."
             )
-        self._signals = [allocate((*batch, kept, *np.shape(leaf))) for leaf in leaves]
-        self._q_ref = np.zeros((0, rig.plant.model.dof))
+        self._signals = [allocate((*batch, recorded, *np.shape(leaf))) for leaf in leaves]
+        self._q_ref = np.zeros((0, loop.plant.model.dof))
 
-    def take(self, loop: Any, given: tuple[Array, ...], rows: Row, steps: slice) -> None:
-        """Run one stretch."""
+    def take(
+        self, chunk: Callable[..., tuple[Any, Array]], inputs: RunInputs, rows: Row, steps: slice
+    ) -> None:
+        """Run one chunk."""
         out = []
-        if self._rig.record:
+        if self._loop.record:
             out = [signal[(*(slice(None),) * len(self._batch), steps)] for signal in self._signals]
-            self.keep_reference(rows, steps)
-        self.vector = loop(*given, self.vector, *rows, out=out)[1]
+            self.record_reference(rows, steps)
+        _, self.vector = chunk(*inputs, self.vector, *rows, out=out)
 
-    def keep_reference(self, rows: Row, steps: slice) -> None:
+    def record_reference(self, rows: Row, steps: slice) -> None:
         if steps.start == 0:
             self._q_ref = allocate((*rows.q_ref.shape[:-2], self._samples, rows.q_ref.shape[-1]))
         self._q_ref[..., steps, :] = rows.q_ref
 
-    def loop(self, row: tuple[Any, ...] = ()) -> Loop:
-        return self._read_loop(self.vector[row])
+    @property
+    def diverged(self) -> Array:
+        return self.vector[..., DIVERGED] > 0
+
+    def state(self, row: tuple[Any, ...] = ()) -> LoopState:
+        return self._read_state(self.vector[row])
 
     def run(self, plant: Robot) -> Run:
-        loop = self.loop()
-        totals, diverged = loop.totals, np.asarray(loop.totals.diverged) > 0
+        state, diverged = self.state(), self.diverged
+        totals = state.totals
         for row in map(tuple, np.argwhere(diverged) if diverged.any() else []):
             for signal in self._signals:
                 signal[row][int(np.asarray(totals.steps)[row]) + 1 :] = np.nan
@@ -94,7 +101,7 @@ class Recording:
 
         return Run(
             plant,
-            t=np.arange(self._samples if self._rig.record else 0) * self._rig.dt,
+            t=np.arange(self._samples if self._loop.record else 0) * self._loop.dt,
             q=sample.q,
             qd=sample.qd,
             tau=sample.tau,
@@ -104,7 +111,7 @@ class Recording:
             q_motor=sample.q if sample.q_motor is None else sample.q_motor,
             measured=sample.measured or State(sample.q, sample.qd),
             signals=sample.signals,
-            memory=loop.electronics.memory,
+            memory=state.controller.memory,
             rms_error=unless_diverged(np.sqrt(totals.squared_error / steps)),
             peak_error=unless_diverged(totals.peak_error),
             rms_torque=np.sqrt(totals.squared_torque / steps),

@@ -10,31 +10,30 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.errors import InputError
-from armwright.simulation.stepping import Row
 from armwright.simulation.setup import Setup
+from armwright.simulation.stepping import Row
 from armwright.trajectory import Reference, Trajectory
 from armwright.trajectory.trajectory import refuse_plan
 from armwright.values import Array, as_finite, as_numbers, as_positive, batch_axes, per_joint, require_finite
 
-Motion = Callable[[Array], Reference]
+ReferenceFunction = Callable[[Array], Reference]
 _PARTS = ("q", "qd", "qdd")
 
 
-class Schedule:
-    """Makes the rows a stretch at a time, in order. Each array's axes are (batch..., time, ...)."""
+class RowSource:
+    """Makes the rows a chunk at a time, in order. Each array's axes are (batch..., time, ...)."""
 
-    def __init__(self, reference: Motion | ArrayLike, setup: Setup, dof: int) -> None:
+    def __init__(self, reference: ReferenceFunction | ArrayLike, setup: Setup, dof: int) -> None:
         refuse_plan("reference", reference)
         self._motion = reference if callable(reference) else _standing_at(reference)
         self._setup, self._dof = setup, dof
         self.first = self._reference(np.zeros(1))
-        self.batches = {f"reference.{name}": x.shape[:-2] for name, x in zip(_PARTS, self.first, strict=True)}
-        self._noise = np.array(
-            [per_joint(x, getattr(setup, x), dof) for x in ("position_noise", "velocity_noise")]
-        )
+        self.batches = {f"reference.{name}": getattr(self.first, name).shape[:-2] for name in _PARTS}
+        sigmas = [per_joint(x, getattr(setup, x), dof) for x in ("position_noise", "velocity_noise")]
+        self._noise, seeds = np.array(sigmas), np.asarray(setup.seed)
         # A stream for each seed, so that a run's noise does not depend on the batch that it is in.
-        self._streams = [np.random.default_rng(seed) for seed in np.ravel(setup.seed) if self._noise.any()]
-        self.batches["seed"] = np.shape(setup.seed)
+        self._streams = [np.random.default_rng(seed) for seed in seeds.flat] if setup.noisy else []
+        self.batches["seed"] = seeds.shape
 
     def count_steps(self, duration: float | None, dt: float) -> int:
         if duration is None:
@@ -46,7 +45,7 @@ class Schedule:
 
     def rows(self, t: Array) -> Row:
         noise = np.zeros((len(t), 0, self._dof))
-        if self._noise.any():
+        if self._setup.noisy:
             noise = np.empty((*self.batches["seed"], len(t), 2, self._dof))
             for stream, block in zip(self._streams, noise.reshape(-1, len(t), 2, self._dof), strict=True):
                 stream.standard_normal(out=block)
@@ -60,10 +59,10 @@ class Schedule:
                     f"an array of times, but its shape is {values.shape}."
                 )
             wrenches[:, i] = values
-        q, qd, qdd = self._reference(t)
-        return Row(q, qd, qdd, noise, wrenches)
+        ref = self._reference(t)
+        return Row(ref.q, ref.qd, ref.qdd, noise, wrenches)
 
-    def _reference(self, t: Array) -> list[Array]:
+    def _reference(self, t: Array) -> Reference:
         ref: Any = self._motion(t)
         if not all(hasattr(ref, name) for name in _PARTS):
             raise InputError(f"The reference must give an armwright.Reference, not {type(ref).__name__}.")
@@ -73,10 +72,10 @@ class Schedule:
             batch_axes(name, array, (len(t), self._dof))
             if not isinstance(self._motion, Trajectory):
                 require_finite(f"From t = {t[0]:g} s, {name}", array)
-        return list(arrays.values())
+        return Reference(*arrays.values())
 
 
-def _standing_at(position: ArrayLike) -> Motion:
+def _standing_at(position: ArrayLike) -> ReferenceFunction:
     q = np.atleast_1d(as_finite("reference", position))[..., None, :]
 
     def motion(t: Array) -> Reference:

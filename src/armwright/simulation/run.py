@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from armwright.control import State
+from armwright.control.controller import Memory
 from armwright.results import Result
 from armwright.robot.robot import Robot
 from armwright.values import Array
@@ -27,14 +28,14 @@ class Run(Result):
     q_motor: Array  # on the motors' side of elastic drives; `q` itself for rigid ones
     measured: State  # what the controller was last told
     signals: dict[str, Array]  # what the controller shows of its memory
-    memory: Any  # the controller's, at the end
+    memory: Memory  # the controller's, at the end
     rms_error: Array
     peak_error: Array
     rms_torque: Array
     peak_torque: Array
     saturation: Array  # the share of steps that asked for more than the torque limit
     at_stop: Array  # the share of steps that a joint pressed on a stop
-    diverged: Any  # for each run; its errors are then infinite, and its signals NaN from there on
+    diverged: bool | Array  # for each run; its errors are then infinite, and its later signals NaN
 
     @property
     def joint_names(self) -> tuple[str, ...]:

@@ -10,10 +10,9 @@ from numpy.typing import ArrayLike
 
 from armwright.errors import InputError, unknown_name
 from armwright.settings import SERVO_KD, SERVO_KP, SERVO_TRACKS_VELOCITY, Hardware, Values
-from armwright.values import Array, as_finite, as_flag, as_numbers, as_positive
+from armwright.values import Array, as_finite, as_flag, as_numbers, as_positive, check_fields, set_fields
 
 _ENCODERS = ("motor", "link")
-_SENSOR_ERRORS = ("encoder_step", "position_noise", "velocity_noise")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +28,10 @@ class Servo:
     tracks_velocity: bool = field(default=False, metadata=SERVO_TRACKS_VELOCITY)
 
     def __post_init__(self) -> None:
-        kp, kd = _amounts("The servo's kp", self.kp), _amounts("The servo's kd", self.kd)
-        _store(self, kp=kp, kd=kd, tracks_velocity=as_flag("tracks_velocity", self.tracks_velocity))
+        check_fields(self, tracks_velocity=as_flag)
+        set_fields(
+            self, {name: _amounts(f"The servo's {name}", getattr(self, name)) for name in ("kp", "kd")}
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +48,8 @@ class Plane:
         point, normal = as_finite("A plane's point", self.point), as_finite("A plane's normal", self.normal)
         if point.shape != (3,) or normal.shape != (3,) or not normal.any():
             raise InputError("A plane needs a point of 3 values, and a normal of 3 that are not all 0.")
-        stiffness = as_positive("A plane's stiffness", self.stiffness)
-        _store(self, point=point, normal=normal / np.linalg.norm(normal), stiffness=stiffness)
-        _store(self, damping=_amount("A plane's damping", self.damping))
+        set_fields(self, {"point": point, "normal": normal / np.linalg.norm(normal)})
+        check_fields(self, stiffness=as_positive, damping=_amount)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -66,8 +66,8 @@ class Setup(Hardware):
     def __post_init__(self) -> None:
         if self.encoder not in _ENCODERS:
             raise unknown_name("encoder", self.encoder, _ENCODERS)
-        as_flag("stops", self.stops)
-        as_flag("holds_gravity", self.holds_gravity)
+        check_fields(self, stops=as_flag, holds_gravity=as_flag, delay=_amount)
+        check_fields(self, encoder_step=_amounts, position_noise=_amounts, velocity_noise=_amounts)
         seed = as_numbers("seed", self.seed)
         if seed.dtype.kind == "f" or (seed < 0).any():
             raise InputError(f"seed must be a whole number that is not negative, not {self.seed!r}.")
@@ -78,10 +78,8 @@ class Setup(Hardware):
         if not (isinstance(self.planes, Sequence) and all(isinstance(x, Plane) for x in self.planes)):
             raise InputError("planes must be a list of armwright.Plane.")
         if self.control_period is not None:
-            _store(self, control_period=as_positive("control_period", self.control_period))
-        _store(self, **{name: _amounts(name, getattr(self, name)) for name in _SENSOR_ERRORS})
-        _store(self, delay=_amount("delay", self.delay), seed=seed)
-        _store(self, planes=tuple(self.planes), wrenches=dict(self.wrenches))
+            check_fields(self, control_period=as_positive)
+        set_fields(self, {"seed": seed, "planes": tuple(self.planes), "wrenches": dict(self.wrenches)})
 
     @property
     def noisy(self) -> bool:
@@ -92,12 +90,6 @@ class Setup(Hardware):
     def quantised(self) -> bool:
         """Whether any joint has an encoder step."""
         return bool(np.count_nonzero(self.encoder_step))
-
-
-def _store(frozen: object, **checked: object) -> None:
-    """Replace fields by their checked copies, which the caller can no longer change."""
-    for name, value in checked.items():
-        object.__setattr__(frozen, name, value)
 
 
 def _amounts(name: str, value: ArrayLike) -> Array:

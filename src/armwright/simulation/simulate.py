@@ -1,9 +1,8 @@
-"""Runs the closed loop, in stretches short enough for Ctrl-C and a progress bar."""
+"""Runs the closed loop, in chunks short enough for Ctrl-C and a progress bar."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -16,24 +15,24 @@ from armwright.control import Controller
 from armwright.errors import InputError, unknown_name
 from armwright.model.parameters import drive_units, parameter_count, parameter_names, split_parameters
 from armwright.robot.robot import Robot
-from armwright.simulation.stepping import Row, stretch
+from armwright.simulation.closed_loop import ClosedLoop, RunInputs
 from armwright.simulation.divergence import raise_divergence
 from armwright.simulation.mujoco_plant import MujocoPlant
 from armwright.simulation.plain_loop import PlainLaw, PlainLoop, Policy, relayed
 from armwright.simulation.plant import Plant
 from armwright.simulation.recording import Recording
-from armwright.simulation.rig import Rig
+from armwright.simulation.rows import ReferenceFunction, RowSource
 from armwright.simulation.run import Run
-from armwright.simulation.rows import Motion, Schedule
 from armwright.simulation.setup import IDEAL, Setup
 from armwright.simulation.step_size import substeps_of_runs
+from armwright.simulation.stepping import STEPS, Row, run_chunk
 from armwright.trace import Argument
 from armwright.trace.lanes import with_spare_lanes
-from armwright.values import Array, as_finite, as_positive, batch_axes, common_batch, in_row
+from armwright.values import Array, Progress, as_finite, as_positive, batch_axes, common_batch, in_row
 
-_VALUES_PER_STRETCH = 1 << 21  # of each signal, over all runs
-_MOST_STEPS_PER_STRETCH = 1 << 13
-_GPU_STRETCH = 32  # times as many values, as the state goes to the device and back each time
+_VALUES_PER_CHUNK = 1 << 21  # of each signal, over all runs
+_MOST_STEPS_PER_CHUNK = 1 << 13
+_GPU_CHUNK = 32  # times as many values, as the state goes to the device and back each time
 _MOST_FLOAT32_STEPS = 1 << 24  # that a float32 can count
 _ON_DIVERGENCE = ("raise", "mark")
 
@@ -41,7 +40,7 @@ _ON_DIVERGENCE = ("raise", "mark")
 def simulate(
     plant: Robot | MujocoPlant,
     law: Controller | Policy | None,
-    reference: Motion | ArrayLike,
+    reference: ReferenceFunction | ArrayLike,
     duration: float | None = None,
     dt: float = 1e-3,
     *,
@@ -51,7 +50,7 @@ def simulate(
     parameters: ArrayLike | None = None,
     record: bool = True,
     on_divergence: Literal["raise", "mark"] = "raise",
-    progress: Callable[[float], None] | None = None,
+    progress: Progress | None = None,
     device: Gpu | str | None = None,
 ) -> Run:
     """Let `law` drive `plant` along `reference`, in steps of `dt` seconds.
@@ -65,66 +64,68 @@ def simulate(
     """
     robot, law = _checked(plant, law, setup, on_divergence)
     dof, dt, gpu = robot.dof, as_positive("dt", dt), as_gpu(device)
-    rig = relayed(Rig.of(robot, law, setup, dt, record, external=isinstance(plant, MujocoPlant)))
-    schedule = Schedule(reference, setup, dof)
-    samples = schedule.count_steps(duration, dt) + 1
+    loop = relayed(
+        ClosedLoop.of(robot, law, setup, dt, record=record, external=isinstance(plant, MujocoPlant))
+    )
+    source = RowSource(reference, setup, dof)
+    samples = source.count_steps(duration, dt) + 1
 
-    q = schedule.first[0][..., 0, :] if q0 is None else as_finite("q0", q0)
-    qd = schedule.first[1][..., 0, :] if qd0 is None else as_finite("qd0", qd0)
+    q = source.first.q[..., 0, :] if q0 is None else as_finite("q0", q0)
+    qd = source.first.qd[..., 0, :] if qd0 is None else as_finite("qd0", qd0)
     gains = law.gains if law else {}
-    batches = schedule.batches | {"q0": batch_axes("q0", q, (dof,)), "qd0": batch_axes("qd0", qd, (dof,))}
+    batches = source.batches | {"q0": batch_axes("q0", q, (dof,)), "qd0": batch_axes("qd0", qd, (dof,))}
     batches |= {name: gain.shape[:-1] for name, gain in gains.items()}
-    varied, substeps = np.zeros(0), rig.substeps or 1.0
+    varied = substeps = np.zeros(0)
     if parameters is not None:
         varied = as_finite("parameters", parameters)
         batches["parameters"] = batch_axes("parameters", varied, (parameter_count(robot.model),))
-        rig = _varying(rig, varied)
-        if rig.substeps is not None:
-            own = substeps_of_runs(robot, rig.plant, rig.substeps, varied)
-            varied, substeps = np.concatenate([varied, own[..., None]], axis=-1), own.max(initial=1.0)
+        loop = _varying(loop, varied)
+        if loop.substeps is not None:
+            substeps = substeps_of_runs(robot, loop.plant, loop.substeps, varied)[..., None]
     batch = common_batch(batches)
 
-    recording = Recording(rig, batch, samples)
-    arguments = _arguments(rig, recording.vector.shape[-1])
-    loop: Any
+    recording = Recording(loop, batch, samples)
+    inputs = RunInputs(q, qd, _joined(list(gains.values())), varied, substeps)
+    arguments = _arguments(loop, inputs, recording.vector.shape[-1])
+    chunk: Any
     if isinstance(plant, MujocoPlant) or (law and not law.traced):
         if batch:
             raise InputError("A plain Python controller, or MuJoCo, takes one run at a time, not a batch.")
         if gpu:
             raise InputError("A plain Python controller, or MuJoCo, cannot run on a GPU.")
-        move = plant.start(q, qd, dt, setup.stops) if isinstance(plant, MujocoPlant) else None
-        loop = PlainLoop(rig, law, arguments, recording, move)
+        move = plant.start(q, qd, dt, stops=setup.stops) if isinstance(plant, MujocoPlant) else None
+        chunk = PlainLoop(loop, law, arguments, recording, move)
     else:
         if gpu and gpu.dtype == "float32" and samples > _MOST_FLOAT32_STEPS:
             raise InputError(f"In float32 a run has at most {_MOST_FLOAT32_STEPS:,} steps, not {samples:,}.")
-        loop = Compiled(stretch, rig, arguments, single=with_spare_lanes(stretch), device=gpu)
+        chunk = Compiled(run_chunk, loop, arguments, single=with_spare_lanes(run_chunk), device=gpu)
 
-    given = q, qd, _joined(list(gains.values())), varied
     work = max(1, math.prod(batch) * dof)
-    if gpu:  # only what differs between runs at every step fills a stretch
-        per_step = record or rig.noisy or any(x.ndim > 2 for x in schedule.first)
-        work = max(1, work // _GPU_STRETCH) if per_step else dof
-    length = max(1, min(int(_MOST_STEPS_PER_STRETCH / substeps), _VALUES_PER_STRETCH // work))
+    if gpu:  # only what differs between runs at every step fills a chunk
+        per_step = record or loop.noisy or any(x.ndim > 2 for x in vars(source.first).values())
+        work = max(1, work // _GPU_CHUNK) if per_step else dof
+    finest = substeps.max() if substeps.size else loop.substeps or 1.0
+    length = max(1, min(int(_MOST_STEPS_PER_CHUNK / finest), _VALUES_PER_CHUNK // work))
     moving = True
     for start in range(0, samples, length):
         stop = min(start + length, samples)
-        rows, steps = schedule.rows(np.arange(start, stop) * dt), slice(start, stop)
+        rows, steps = source.rows(np.arange(start, stop) * dt), slice(start, stop)
         if moving:
-            recording.take(loop, given, rows, steps)
+            recording.take(chunk, inputs, rows, steps)
         else:
-            recording.keep_reference(rows, steps)
-        diverged = recording.vector[..., 1] > 0
+            recording.record_reference(rows, steps)
+        diverged = recording.diverged
         if on_divergence == "raise" and diverged.any():
-            _explain(rig, law, recording, given)
+            _explain(loop, law, recording, inputs)
         if progress:
             progress(stop / samples)
         moving = not diverged.all()
-        if not (moving or rig.record):
+        if not (moving or loop.record):
             break
     run = recording.run(robot)
-    return (
-        replace(run, memory=loop.memory, signals=loop.signals(len(run.t))) if law and not law.traced else run
-    )
+    if law and not law.traced:
+        return replace(run, memory=chunk.memory, signals=chunk.signals(len(run.t)))
+    return run
 
 
 def _checked(plant: Any, law: Any, setup: Any, on_divergence: str) -> tuple[Robot, Controller | None]:
@@ -145,14 +146,14 @@ def _checked(plant: Any, law: Any, setup: Any, on_divergence: str) -> tuple[Robo
     return robot, PlainLaw(robot, policy=law)
 
 
-def _varying(rig: Rig, parameters: Array) -> Rig:
+def _varying(loop: ClosedLoop, parameters: Array) -> ClosedLoop:
     """Drive terms that are 0 in every run need no code."""
-    if rig.external:
+    if loop.external:
         raise InputError("parameters cannot be given to MuJoCo. Use robot.with_parameters first.")
-    _check_drives(rig.plant, parameters)
+    _check_drives(loop.plant, parameters)
     rows = parameters.reshape(-1, parameters.shape[-1])
-    links, drives = split_parameters(rig.plant.model, np.count_nonzero(rows, axis=0) > 0)
-    return replace(rig, varied=(True,) * links.size + tuple(drives.ravel().tolist()))
+    links, drives = split_parameters(loop.plant.model, np.count_nonzero(rows, axis=0) > 0)
+    return replace(loop, varied=(True,) * links.size + tuple(drives.ravel().tolist()))
 
 
 def _check_drives(plant: Plant, parameters: Array) -> None:
@@ -178,26 +179,21 @@ def _joined(gains: list[Array]) -> Array:
     return np.concatenate([np.zeros((*batch, 0)), *spread], axis=-1)
 
 
-def _arguments(rig: Rig, vector_size: int) -> list[Argument]:
-    dof = rig.plant.model.dof
-    sizes = {
-        "q0": dof,
-        "qd0": dof,
-        "gains": sum(rig.gain_sizes),
-        "parameters": rig.parameter_size,
-        "state": vector_size,
-    }
-    rows = [(dof,)] * 3 + [(2 * rig.noisy, dof), (len(rig.frames), 6)]
+def _arguments(loop: ClosedLoop, inputs: RunInputs, vector_size: int) -> list[Argument]:
+    dof = loop.plant.model.dof
+    sizes = dof, dof, sum(loop.gain_sizes), len(loop.varied), inputs.substeps.shape[-1]
+    rows = [(dof,)] * 3 + [(2 if loop.noisy else 0, dof), (len(loop.frames), 6)]
     return [
-        *(Argument(name, (size,)) for name, size in sizes.items()),
+        *(Argument(name, (size,)) for name, size in zip(RunInputs._fields, sizes, strict=True)),
+        Argument("state", (vector_size,)),
         *(Argument(name, shape, table=True) for name, shape in zip(Row._fields, rows, strict=True)),
     ]
 
 
-def _explain(rig: Rig, law: Controller | None, recording: Recording, given: tuple[Array, ...]) -> None:
+def _explain(loop: ClosedLoop, law: Controller | None, recording: Recording, inputs: RunInputs) -> None:
     """Raise the error of the run that diverged first."""
-    vector, batch = recording.vector, recording.vector.shape[:-1]
-    row = np.unravel_index(np.argmin(np.where(vector[..., 1] > 0, vector[..., 0], np.inf)), batch)
-    q0, _, gains, parameters = (np.broadcast_to(x, (*batch, x.shape[-1]))[row] for x in given)
-    own = rig.for_run(q0, gains, parameters).law if law and law.traced else None
-    raise_divergence(rig, rig.model_with(parameters), own, q0, recording.loop(row), in_row(row))
+    steps = np.where(recording.diverged, recording.vector[..., STEPS], np.inf)
+    row = np.unravel_index(np.argmin(steps), steps.shape)
+    own = RunInputs(*(np.broadcast_to(x, (*steps.shape, x.shape[-1]))[row] for x in inputs))
+    law = loop.for_run(own).law if law and law.traced else None
+    raise_divergence(loop, loop.model_with(own.parameters), law, own.q0, recording.state(row), in_row(row))

@@ -10,6 +10,7 @@ from armwright.mechanics.singularity import require_regular_mass
 from armwright.model.parameters import LINK_UNITS
 from armwright.model.sampling import sampled_poses
 from armwright.robot.robot import Robot
+from armwright.settings import Values
 from armwright.simulation.plant import Plant
 from armwright.values import Array
 
@@ -32,7 +33,7 @@ def count_substeps(robot: Robot, plant: Plant, dt: float) -> float | None:
     at_drives = np.column_stack([plant.at_drives(unit) for unit in np.eye(size)])
     most_friction = drives.friction + drives.stiction + drives.load_friction * _largest_loads(robot, poses)
     dahl = np.divide(most_friction, drives.presliding, out=np.zeros(dof), where=drives.presliding > 0)
-    elements = [
+    elements: list[tuple[Array, Values, Values]] = [
         (at_drives - drives.coupling @ at_links, *plant.spring),
         (at_drives, drives.bristle_stiffness + 2 * dahl, 2 * drives.bristle_damping),  # twice, on reversal
     ]
@@ -48,11 +49,13 @@ def count_substeps(robot: Robot, plant: Plant, dt: float) -> float | None:
         np.append(np.zeros(dof), drives.rotor_inertia[plant.elastic])
     )
 
-    def fastest(part: int) -> float:
-        matrix = sum(e[0].swapaxes(-1, -2) @ (e[part][:, None] * e[0]) for e in elements)
+    rows, stiffnesses, dampings = zip(*elements, strict=True)
+
+    def fastest(rates: tuple[Array, ...]) -> float:
+        matrix = sum(row.swapaxes(-1, -2) @ (k[:, None] * row) for row, k in zip(rows, rates, strict=True))
         return np.abs(np.linalg.eigvals(np.linalg.solve(mass, matrix))).max()
 
-    rate = max(math.sqrt(fastest(1)) / _RADIANS_PER_SUBSTEP, fastest(2) / _DECAY_PER_SUBSTEP)
+    rate = max(math.sqrt(fastest(stiffnesses)) / _RADIANS_PER_SUBSTEP, fastest(dampings) / _DECAY_PER_SUBSTEP)
     if rate * dt > MOST_SUBSTEPS:
         raise InputError(
             f"The plant's springs and dampers are so stiff for its inertia that a step of {dt:g} s needs "

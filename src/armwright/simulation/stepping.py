@@ -1,17 +1,19 @@
-"""Sensors, controller, delay and plant: one step, and the stretch of steps that a simulation compiles."""
+"""One step of sensors, controller, delay and plant, and the chunk of steps that a simulation compiles."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from armwright.control import State
+from armwright.control.controller import Memory
+from armwright.simulation.closed_loop import ClosedLoop, RunInputs
 from armwright.simulation.forces import demanded_torque, limited, outside_wrenches, sensed_wrench
 from armwright.simulation.integrator import advance
 from armwright.simulation.plant import PlantState
-from armwright.simulation.rig import Rig
 from armwright.simulation.stage import Inputs
 from armwright.trace import Scalar, all_of, less, less_equal, logical_not, maximum, rint, scan, when, where
 from armwright.trace.trees import as_vector, from_vector
@@ -28,7 +30,11 @@ class Row(NamedTuple):
     qd_ref: Array
     qdd_ref: Array
     noise: Array  # of position and of velocity, if there is any
-    wrenches: Array  # on each of the rig's frames
+    wrenches: Array  # on each of the loop's frames
+
+    @property
+    def reference(self) -> Reference:
+        return Reference(self.q_ref, self.qd_ref, self.qdd_ref)
 
 
 class Sample(NamedTuple):
@@ -42,17 +48,11 @@ class Sample(NamedTuple):
     signals: dict[str, Array]
 
     @staticmethod
-    def of(rig: Rig, state: PlantState, electronics: Electronics, tau: Array) -> Sample:
-        q_motor = rig.plant.at_motors(state.position) if rig.plant.elastic.any() else None
-        signals = rig.law.signals(electronics.memory) if rig.law else {}
-        return Sample(
-            state.position[: len(tau)],
-            state.velocity[: len(tau)],
-            tau,
-            q_motor,
-            electronics.measured,
-            signals,
-        )
+    def of(loop: ClosedLoop, arm: PlantState, controller: ControllerState, tau: Array) -> Sample:
+        q, qd = arm.position[: len(tau)], arm.velocity[: len(tau)]
+        q_motor = loop.plant.at_motors(arm.position) if loop.plant.elastic.any() else None
+        signals = loop.law.signals(controller.memory) if loop.law else {}
+        return Sample(q, qd, tau, q_motor, controller.measured, signals)
 
 
 class Totals(NamedTuple):
@@ -66,100 +66,109 @@ class Totals(NamedTuple):
     stopped: Array  # and how many ended on a stop
 
 
-class Electronics(NamedTuple):
-    memory: Any  # the controller's
-    measured: Any  # a State, if the rig keeps it
-    queue: Array  # commands, newest first
+STEPS, DIVERGED = map(Totals._fields.index, ("steps", "diverged"))  # their places in a state's vector
+
+
+class ControllerState(NamedTuple):
+    memory: Memory
+    measured: Any  # the last State that it was told, if the loop stores that
+    queue: Array  # commands on their way to the motors, newest first
 
 
 @dataclass(frozen=True)
-class Loop:
-    """All that one step hands to the next. Between stretches it is one vector."""
+class LoopState:
+    """All that one step hands to the next. Between chunks it is one vector."""
 
-    totals: Totals  # first, so that `steps` and `diverged` lead the vector
-    plant: PlantState
-    electronics: Electronics
+    totals: Totals  # first, so that they lead the vector
+    arm: PlantState
+    controller: ControllerState
     command: Array  # in force
     phase: Scalar  # steps since the last measurement
 
     @staticmethod
-    def start(rig: Rig, q: Array, qd: Array) -> Loop:
-        zeros, law = np.zeros(len(q)), rig.law
-        plant = rig.plant.start(q, qd)
-        measured = State(*_sensed_side(rig, plant), np.zeros(6) if law and law.sensed_frame else None)
-        command = np.zeros((3 if rig.plant.servo else 1, len(q)))
-        queue = np.array([command] * rig.queue_length)
-        electronics = Electronics(law and law.initial_memory(measured), measured, queue)
-        return Loop(Totals(0.0, 0.0, *[zeros] * 6), plant, electronics, command, 0.0).trimmed(rig)
+    def start(loop: ClosedLoop, q: Array, qd: Array) -> LoopState:
+        zeros, law = np.zeros(len(q)), loop.law
+        arm = loop.plant.start(q, qd)
+        measured = State(*_at_encoders(loop, arm), np.zeros(6) if law and law.sensed_frame else None)
+        command = np.zeros((3 if loop.plant.servo else 1, len(q)))
+        queue = np.array([command] * loop.queue_length)
+        controller = ControllerState(law and law.initial_memory(measured), measured, queue)
+        return LoopState(Totals(0.0, 0.0, *[zeros] * 6), arm, controller, command, 0.0).trimmed(loop)
 
-    def trimmed(self, rig: Rig) -> Loop:
+    def trimmed(self, loop: ClosedLoop) -> LoopState:
         """Without what the next step has no use for."""
-        memory, measured, queue = self.electronics
-        electronics = Electronics(memory, measured if rig.keeps_readings else None, queue)
-        if rig.period is not None:
-            return replace(self, electronics=electronics)
-        return replace(self, electronics=electronics._replace(queue=queue[:-1]), command=self.command[:0])
+        memory, measured, queue = self.controller
+        controller = ControllerState(memory, measured if loop.stores_measurement else None, queue)
+        if loop.period is not None:
+            return replace(self, controller=controller)
+        return replace(self, controller=controller._replace(queue=queue[:-1]), command=self.command[:0])
 
     @staticmethod
-    def resume(rig: Rig, q0: Array, qd0: Array, vector: Array) -> Loop:
-        """From a vector, or from the start if that is all zeros."""
-        fresh = Loop.start(rig, q0, qd0)
-        return from_vector(fresh, where(vector[0] + vector[1] == 0.0, as_vector(fresh), vector))
-
-    def sound_vector(self) -> Array:
-        """What is not finite, in a run that has diverged, becomes 0."""
-        vector = as_vector(self)
-        return where(less(abs(vector), np.inf), vector, 0.0)
+    def resume(loop: ClosedLoop, q0: Array, qd0: Array, vector: Array) -> LoopState:
+        """From a vector, or from the start if that has taken no step."""
+        fresh = LoopState.start(loop, q0, qd0)
+        return from_vector(fresh, where(vector[STEPS] + vector[DIVERGED] == 0.0, as_vector(fresh), vector))
 
 
-def stretch(
-    rig: Rig, q0: Array, qd0: Array, gains: Array, parameters: Array, vector: Array, *rows: Any
-) -> Any:
-    """Each step's `Sample` if the rig records them, and the loop's vector. A run that diverges stops."""
-    rig = rig.for_run(q0, gains, parameters)
-
-    def each(loop: Loop, row: tuple[Array, ...]) -> Any:
-        loop, sample = step(rig, loop, Row(*row))
-        return loop, sample if rig.record else None, loop.totals.diverged
-
-    loop, samples = scan(each, Loop.resume(rig, q0, qd0, vector), rows)
-    return samples, loop.sound_vector()
+def finite_vector(tree: Any) -> Array:
+    """What is not finite, in a run that has diverged, becomes 0."""
+    vector = as_vector(tree)
+    return where(less(abs(vector), np.inf), vector, 0.0)
 
 
-def step(rig: Rig, loop: Loop, row: Row) -> tuple[Loop, Sample]:
-    plant, state, dof = rig.plant, loop.plant, rig.plant.model.dof
+def split_arguments(arguments: Sequence[Any]) -> tuple[RunInputs, Array, Row]:
+    """Those of compiled code: a run's inputs, its state's vector, and a row or a table of rows."""
+    count = len(RunInputs._fields)
+    return RunInputs(*arguments[:count]), arguments[count], Row(*arguments[count + 1 :])
+
+
+def run_chunk(loop: ClosedLoop, *arguments: Any) -> tuple[Sample | None, Array]:
+    """Each step's `Sample` if the loop records them, and the state's vector. A run that diverges stops."""
+    inputs, vector, rows = split_arguments(arguments)
+    loop = loop.for_run(inputs)
+
+    def each(state: LoopState, row: tuple[Array, ...]) -> Any:
+        state, sample = step(loop, state, Row(*row))
+        return state, sample if loop.record else None, state.totals.diverged
+
+    state, samples = scan(each, LoopState.resume(loop, inputs.q0, inputs.qd0, vector), tuple(rows))
+    return samples, finite_vector(state)
+
+
+def step(loop: ClosedLoop, state: LoopState, row: Row) -> tuple[LoopState, Sample]:
+    plant, arm, dof = loop.plant, state.arm, loop.plant.model.dof
     wrenches: dict[str, Array] = {}
-    for frame, wrench in zip(rig.frames, row.wrenches, strict=True):
+    for frame, wrench in zip(loop.frames, row.wrenches, strict=True):
         wrenches[frame] = wrenches.get(frame, 0.0) + wrench
 
-    first, sampled = loop.totals.steps == 0.0, rig.period is not None
-    electronics = when(
-        loop.phase == 0.0 if sampled else True,
-        lambda now: _decide(rig, now, state, row, wrenches, first),
-        loop.electronics,
+    first, sampled = state.totals.steps == 0.0, loop.period is not None
+    controller = when(
+        state.phase == 0.0 if sampled else True,
+        lambda now: _control(loop, now, arm, row, wrenches, first),
+        state.controller,
     )
-    command, phase = electronics.queue[-1], 0.0
+    newest, command, phase = controller.queue[0], controller.queue[-1], 0.0
     if sampled:
-        command = where((loop.phase == rig.delay) | first, command, loop.command)
-        phase = where(loop.phase + 1.0 == rig.period, 0.0, loop.phase + 1.0)
+        command = where((state.phase == loop.delay) | first, command, state.command)
+        phase = where(state.phase + 1.0 == loop.period, 0.0, state.phase + 1.0)
 
-    inputs, moved = Inputs(command, wrenches), state
-    if rig.substeps is not None and not rig.external:
-        h = rig.dt / rig.substeps
-        moved, _ = scan(lambda now, _: (advance(plant, now, inputs, h), None, False), state, rig.substeps)
-    elif not rig.external:
-        moved = advance(plant, state, inputs, rig.dt)
+    inputs, moved = Inputs(command, wrenches), arm
+    if loop.substeps is not None and not loop.external:
+        h = loop.dt / loop.substeps
+        moved, _ = scan(lambda now, _: (advance(plant, now, inputs, h), None, False), arm, loop.substeps)
+    elif not loop.external:
+        moved = advance(plant, arm, inputs, loop.dt)
 
-    demand = demanded_torque(plant, command, state.position, state.velocity)
-    q, tau = state.position[:dof], limited(plant, demand)
-    finite = less(abs(as_vector((electronics.memory, electronics.queue[0]))), np.inf)
-    sound = all_of(
-        [loop.totals.diverged == 0.0, *less_equal(abs(moved.velocity), LARGEST_STEP / rig.dt), *finite]
+    demand = demanded_torque(plant, command, arm.position, arm.velocity)
+    q, tau = arm.position[:dof], limited(plant, demand)
+    finite = less(abs(as_vector((controller.memory, newest))), np.inf)
+    bounded = all_of(
+        [state.totals.diverged == 0.0, *less_equal(abs(moved.velocity), LARGEST_STEP / loop.dt), *finite]
     )
-    totals, error = loop.totals, abs(row.q_ref - q)
+    totals, error = state.totals, abs(row.q_ref - q)
     totals = Totals(
-        totals.steps + where(sound, 1.0, 0.0),
-        where(logical_not(sound), 1.0, 0.0),
+        totals.steps + where(bounded, 1.0, 0.0),
+        where(logical_not(bounded), 1.0, 0.0),
         totals.squared_error + error * error,
         maximum(totals.peak_error, error),
         totals.squared_torque + tau * tau,
@@ -167,46 +176,49 @@ def step(rig: Rig, loop: Loop, row: Row) -> tuple[Loop, Sample]:
         totals.saturated + where(less(plant.model.limits.effort, abs(demand)), 1.0, 0.0),
         totals.stopped + (abs(moved.stop) if moved.stop.size else 0.0),
     )
-    after = Loop(totals, moved, electronics, command, phase).trimmed(rig)
-    return after, Sample.of(rig, state, after.electronics, tau)
+    after = LoopState(totals, moved, controller, command, phase).trimmed(loop)
+    return after, Sample.of(loop, arm, after.controller, tau)
 
 
-def _decide(
-    rig: Rig, before: Electronics, state: PlantState, row: Row, wrenches: dict[str, Array], first: Scalar
-) -> Electronics:
-    """Measure, and put a new command in the queue. Before the first, the same one is taken to have stood."""
-    law, period = rig.law, rig.dt * (1.0 if rig.period is None else rig.period)
-    measured = _measure(rig, state, row.noise, before.measured, first, period)
+def _control(
+    loop: ClosedLoop,
+    before: ControllerState,
+    arm: PlantState,
+    row: Row,
+    wrenches: dict[str, Array],
+    first: Scalar,
+) -> ControllerState:
+    """Measure, and put a new command in the queue. The first command fills the whole queue."""
+    law, period = loop.law, loop.dt * (1.0 if loop.period is None else loop.period)
+    measured = _measure(loop, arm, row.noise, before.measured, first, period)
     tau, memory = np.zeros(len(row.q_ref)), None
     if law is not None:
         if law.sensed_frame:
-            q, qd = state.position[: len(tau)], state.velocity[: len(tau)]
-            outside = outside_wrenches(rig.plant, wrenches, q, qd)
-            measured = replace(measured, wrench=sensed_wrench(rig.plant, outside, q, law.sensed_frame))
-        tau, memory = law.command(before.memory, measured, Reference(*row[:3]), period)
-    command = np.array([tau, row.q_ref, row.qd_ref] if rig.plant.servo else [tau])
-    return Electronics(
-        memory,
-        measured,
-        np.array([command, *(where(first, command, x) for x in before.queue[: rig.queue_length - 1])]),
-    )
+            q, qd = arm.position[: len(tau)], arm.velocity[: len(tau)]
+            outside = outside_wrenches(loop.plant, wrenches, q, qd)
+            measured = replace(measured, wrench=sensed_wrench(loop.plant, outside, q, law.sensed_frame))
+        tau, memory = law.command(before.memory, measured, row.reference, period)
+    command = np.array([tau, row.q_ref, row.qd_ref] if loop.plant.servo else [tau])
+    older = (where(first, command, x) for x in before.queue[: loop.queue_length - 1])
+    return ControllerState(memory, measured, np.array([command, *older]))
 
 
 def _measure(
-    rig: Rig, state: PlantState, noise: Array, before: State, first: Scalar, period: Scalar
+    loop: ClosedLoop, arm: PlantState, noise: Array, before: State, first: Scalar, period: Scalar
 ) -> State:
-    q, qd = _sensed_side(rig, state)
-    if rig.noisy:
-        q = q + noise[0]
-    if rig.encoder_step is not None:
-        counted = less(0.0, rig.encoder_step)
-        q = where(counted, rint(q / rig.encoder_step) * rig.encoder_step, q)
-        qd = where(counted, where(first, qd, (q - before.q) * (1.0 / period)), qd)
-    return State(q, qd + noise[1] if rig.noisy else qd)
+    q, qd = _at_encoders(loop, arm)
+    if loop.noisy:
+        position_noise, velocity_noise = noise
+        q = q + position_noise
+    if loop.encoder_step is not None:
+        quantised = less(0.0, loop.encoder_step)
+        q = where(quantised, rint(q / loop.encoder_step) * loop.encoder_step, q)
+        qd = where(quantised, where(first, qd, (q - before.q) * (1.0 / period)), qd)
+    return State(q, qd + velocity_noise if loop.noisy else qd)
 
 
-def _sensed_side(rig: Rig, state: PlantState) -> tuple[Array, Array]:
-    dof = rig.plant.model.dof
-    if rig.link_encoder:
-        return state.position[:dof], state.velocity[:dof]
-    return rig.plant.at_motors(state.position), rig.plant.at_motors(state.velocity)
+def _at_encoders(loop: ClosedLoop, arm: PlantState) -> tuple[Array, Array]:
+    dof = loop.plant.model.dof
+    if loop.link_encoder:
+        return arm.position[:dof], arm.velocity[:dof]
+    return loop.plant.at_motors(arm.position), loop.plant.at_motors(arm.velocity)

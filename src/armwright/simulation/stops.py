@@ -4,9 +4,10 @@ A joint that would pass a stop gets, for one step, a huge virtual inertia and th
 the acceleration it needs. That costs a diagonal term, and the other joints feel the impact as they should.
 """
 
+from __future__ import annotations
+
 import functools
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -21,32 +22,35 @@ _RECOVERY = 0.1  # the share of an overshoot that is taken back each step
 
 
 @dataclass(frozen=True)
-class Restraint:
+class JointStops:
+    """Those that act in one step."""
+
     side: Array  # ±1 at the upper or lower stop; 0 for a free joint
     inertia: Array
     acceleration: Array
 
     @staticmethod
-    def of(plant: Plant, state: PlantState, h: Scalar) -> "Restraint":
+    def of(plant: Plant, state: PlantState, h: Scalar) -> JointStops:
         dof = plant.model.dof
-        free = Restraint(*np.zeros((3, dof)))
+        free = JointStops(*np.zeros((3, dof)))
         if plant.stops is None:
             return free
+        lower, upper = stops = plant.stops
         # Most steps are far from every stop, and skip the rest.
         ahead, limits = state.position[:dof] + 2.0 * h * state.velocity[:dof], plant.model.limits
         beyond = [
-            *(plant.stops[0] - ahead)[np.isfinite(limits.lower)],
-            *(ahead - plant.stops[1])[np.isfinite(limits.upper)],
+            *(lower - ahead)[np.isfinite(limits.lower)],
+            *(ahead - upper)[np.isfinite(limits.upper)],
             state.stop @ state.stop,
         ]
         return when(
             functools.reduce(maximum, beyond) > 0.0,
-            lambda _: Restraint._near(plant, plant.stops, state, h),
+            lambda _: JointStops.near(plant, stops, state, h),
             free,
         )
 
     @staticmethod
-    def _near(plant: Plant, stops: Any, state: PlantState, h: Scalar) -> "Restraint":
+    def near(plant: Plant, stops: tuple[Array, Array], state: PlantState, h: Scalar) -> JointStops:
         dof = plant.model.dof
         q, qd, limits = state.position[:dof], state.velocity[:dof], plant.model.limits
         side, acceleration = np.zeros(dof), np.zeros(dof)
@@ -58,7 +62,7 @@ class Restraint:
             caught = logical_and(np.isfinite(limit), caught)
             side = where(caught, direction, side)
             acceleration = where(caught, direction * (allowed - speed) * (1.0 / h), acceleration)
-        return Restraint(side, abs(side) * (_HEAVIER * inertia_scales(plant.model)), acceleration)
+        return JointStops(side, abs(side) * (_HEAVIER * inertia_scales(plant.model)), acceleration)
 
     def still_pressing(self, mean_acceleration: Array) -> Array:
         """`side` where the stop had to push, and 0 where it would have had to pull."""

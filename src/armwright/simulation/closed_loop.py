@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,13 +19,23 @@ from armwright.simulation.setup import Setup
 from armwright.simulation.step_size import count_substeps
 from armwright.trace import maximum, minimum
 from armwright.trace.trees import Structure, flatten, unflatten
-from armwright.values import Array, per_joint
+from armwright.values import Array, as_flag, per_joint
 
 MOST_DELAYED_COMMANDS = 100  # control periods
 
 
+class RunInputs(NamedTuple):
+    """What may differ between the runs of a batch, and stays the same during each. Some may be empty."""
+
+    q0: Array
+    qd0: Array
+    gains: Array  # all of the controller's, end to end
+    parameters: Array
+    substeps: Array  # one number, if the run has its own parameters and the plant has substeps
+
+
 @dataclass(frozen=True, eq=False)
-class Rig:
+class ClosedLoop:
     """Its floats and arrays are inputs of the code. All else, a None included, decides what code there is."""
 
     plant: Plant  # without its stops, which depend on the start
@@ -47,34 +57,29 @@ class Rig:
     relayed: bool = False  # something else decides the command
 
     @property
-    def keeps_readings(self) -> bool:
+    def stores_measurement(self) -> bool:
         """Whether what the controller is told differs from the plant's state, or has to be passed on."""
         sensors = self.noisy or self.encoder_step is not None or bool(self.law and self.law.sensed_frame)
         return sensors or self.period is not None or self.relayed or bool(self.plant.elastic.any())
-
-    @property
-    def parameter_size(self) -> int:
-        """A run's own parameters are followed by its own number of substeps, if the plant has any."""
-        return len(self.varied) + bool(self.varied and self.substeps is not None)
 
     def tree_flatten(self) -> tuple[list[Any], Structure]:
         return self._flat
 
     @functools.cached_property
     def _flat(self) -> tuple[list[Any], Structure]:
-        """A rig serves one call, so this cannot go stale."""
+        """A loop serves one call, so this cannot go stale."""
         return flatten(
             {name: getattr(self, name) for name in self.__dataclass_fields__}, static_integers=True
         )
 
     @staticmethod
-    def tree_unflatten(structure: Structure, leaves: tuple[Any, ...]) -> Rig:
-        return Rig(**unflatten(structure, leaves))
+    def tree_unflatten(structure: Structure, leaves: tuple[Any, ...]) -> ClosedLoop:
+        return ClosedLoop(**unflatten(structure, leaves))
 
     @staticmethod
     def of(
-        robot: Robot, law: Controller | None, setup: Setup, dt: float, record: bool, external: bool
-    ) -> Rig:
+        robot: Robot, law: Controller | None, setup: Setup, dt: float, *, record: bool, external: bool
+    ) -> ClosedLoop:
         _check_pairing(robot, law, setup)
         model = robot.model
         period = _whole_steps("control_period", setup.control_period or dt, dt)
@@ -91,7 +96,8 @@ class Rig:
         )
         holding = (law.robot if law else robot).model if setup.holds_gravity else None
         plant, gains = Plant(model, servo, tuple(setup.planes), holding, None), law.gains if law else {}
-        return Rig(
+        encoder_step = per_joint("encoder_step", setup.encoder_step, robot.dof) if setup.quantised else None
+        return ClosedLoop(
             plant,
             law and law.with_raw_gains(dict.fromkeys(gains)),
             gain_sizes=tuple(gain.shape[-1] for gain in gains.values()),
@@ -101,36 +107,33 @@ class Rig:
             period=float(period) if period > 1 else None,
             delay=float(delay),
             queue_length=queued + 1,
-            encoder_step=per_joint("encoder_step", setup.encoder_step, robot.dof)
-            if setup.quantised
-            else None,
+            encoder_step=encoder_step,
             link_encoder=setup.encoder == "link",
             noisy=setup.noisy,
             frames=tuple(map(model.frame_name, setup.wrenches)),
             stops=bool(
                 setup.stops and not external and np.isfinite([model.limits.lower, model.limits.upper]).any()
             ),
-            record=bool(record),
+            record=as_flag("record", record),
             external=external,
         )
 
-    def for_run(self, q0: Array, gains: Array, parameters: Array) -> Rig:
+    def for_run(self, inputs: RunInputs) -> ClosedLoop:
         """With one run's own numbers in place. A joint that starts past a stop finds the stop there."""
-        model, law = self.model_with(parameters), self.law
+        model, law, q0 = self.model_with(inputs.parameters), self.law, inputs.q0
         stops = (minimum(q0, model.limits.lower), maximum(q0, model.limits.upper)) if self.stops else None
         if self.varied:
             model = model.with_inertias(dict(enumerate(regrouped_inertias(model, traced_too=True))))
         if law is not None and self.gain_sizes:
-            parts = np.split(gains, np.cumsum(self.gain_sizes)[:-1])
+            parts = np.split(inputs.gains, np.cumsum(self.gain_sizes)[:-1])
             law = law.with_raw_gains(dict(zip(law.gains, parts, strict=True)))
-        substeps = parameters[-1] if len(parameters) > len(self.varied) else self.substeps
+        substeps = next(iter(inputs.substeps), self.substeps)
         return replace(self, plant=replace(self.plant, model=model, stops=stops), law=law, substeps=substeps)
 
     def model_with(self, parameters: Array) -> Model:
         if not self.varied:
             return self.plant.model
-        present = np.array(self.varied, dtype=float)
-        return with_parameters(self.plant.model, parameters[: len(present)] * present)
+        return with_parameters(self.plant.model, parameters * np.array(self.varied, dtype=float))
 
 
 def _whole_steps(name: str, seconds: float, dt: float) -> int:
