@@ -38,6 +38,7 @@ from .identification import identify as identify
 from .identification import predict_torques as predict_torques
 from .identification import read_log as read_log
 from .identification import read_uncertainty as read_uncertainty
+from .identification import transmission_matrix as transmission_matrix
 from .ik import Branches as Branches
 from .ik import Cause as Cause
 from .ik import IKResult as IKResult

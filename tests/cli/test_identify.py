@@ -63,6 +63,7 @@ def test_wrong_log_writes_no_model(capsys, tmp_path):
         (["absent.csv"], "Cannot read absent.csv"),
         (["train.csv", "--report", "train.csv"], "it is an input"),
         (["train.csv", "-o", "arm.txt"], "which format"),
+        (["train.csv", "--column", "time=1", "--column", "current=4"], "--torque-constant"),
         (["train.csv", "--couple", "a=b"], "Unknown free joint 'a'"),
     ],
 )

@@ -23,6 +23,7 @@ _OPTIONS = {
     "columns": "--column",
     "gains": "--gain",
     "packages": "--package",
+    "transmission_matrix": "--couple",
     "units": "--unit",
     "with_locked": "--lock",
     "with_moveit_limits": "--limits",

@@ -94,10 +94,10 @@ def _usual_page(args: argparse.Namespace, default: str | None) -> str | None:
     return str(Path(args.output).with_suffix(".html")) if args.output else default
 
 
-def print_report(report: Report[Any], *more: TextTable) -> None:
+def print_report(args: argparse.Namespace, report: Report[Any], *more: TextTable) -> None:
     for title, headers, rows in (*report.tables(), *more):
         print_table(headers, rows, title)
-    print(*report.lines(), sep="\n")
+    print(*map(args.with_options, report.lines()), sep="\n")
 
 
 def print_outcome(
@@ -107,7 +107,7 @@ def print_outcome(
     if args.json:
         print_json(report.data() | {"output": written, "report": page})
     else:
-        print_report(report, *more)
+        print_report(args, report, *more)
         if args.output:
             print(
                 f"Wrote {written}." if written else f"{args.output} was not written; --force would write it."

@@ -29,7 +29,7 @@ _MOST_TRIED, _MOST_FOUND = 3, 4
 _FEW_JOINTS = 2  # up to which every mistake is tried on the whole model
 _OVERLOAD = 5.0  # times a torque limit, which no drive gives as an RMS
 _ADVICE = "Are they in N m, and on the joint's side of the gearbox? If so, the file is what is wrong."
-_UNIT_ADVICE = "Put the unit in the header, or give the unit of q."
+_UNIT_ADVICE = "Put the unit in the header, or give it for q with units=."
 _FAR = 3.0  # times a joint's range
 _GAINS = (0.2, 5.0, 100.0)  # of the file's torque: too small; too large; and so even for a loaded wrist
 
@@ -127,8 +127,8 @@ def suggest_coupling(problem: Problem) -> list[Finding]:
         return []
     message = (
         f"The residual points to a coupling: the motor of {names[drive]!r} seems to turn with "
-        f"{names[drive]} {'+' if share > 0 else '-'} {names[joint]}. If so, couple them in the transmission: "
-        f"{names[drive]}={share:g}*{names[joint]}."
+        f"{names[drive]} {'+' if share > 0 else '-'} {names[joint]}. If so, declare the coupling "
+        f"{names[drive]}={share:g}*{names[joint]} with transmission_matrix."
     )
     return [Finding("warning", "coupling", names[drive], message)]
 

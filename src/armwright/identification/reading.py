@@ -162,8 +162,8 @@ class _File:
             return np.arange(len(table.values)) / as_positive("rate", rate)
         if "time" not in self.mapping and not self.columns.has(*TIME_NAMES):
             raise InputError(
-                f"{table.source} has no time column. Head one t or time, say which column holds the time, "
-                "or give the sampling rate."
+                f"{table.source} has no time column. Head one t or time, name it with columns=, or give the "
+                "sampling rate=."
             )
         column, stated = self.columns.place(*self._one("time", TIME_NAMES))
         if column in table.clocks:
@@ -178,7 +178,7 @@ class _File:
         if (steps > 0).any() and (step := np.median(steps[steps > 0])) * factor > _SLOWEST_STEP:
             raise InputError(
                 f"{table.source}, {table.label(column)}: its steps of {step:g} are too long to be seconds. "
-                "Put its unit in the header, as in 'time [ms]', or give the unit of time."
+                "Put its unit in the header, as in 'time [ms]', or give it for time with units=."
             )
         return (t - t[0]) * factor
 
@@ -215,7 +215,7 @@ class _File:
         names = self.table.names
         return InputError(
             f"{self.table.source} has no columns of {what}. Head them {quantity}1 to "
-            f"{quantity}{self.robot.dof} or as in {quantity}_{self.robot.joint_names[0]}, or say which "
-            f"columns hold {quantity}. "
+            f"{quantity}{self.robot.dof} or as in {quantity}_{self.robot.joint_names[0]}, or name them "
+            f"for {quantity} with columns=. "
             + (f"Its columns are {listed(names, 40)}." if names else "It has no header.")
         )

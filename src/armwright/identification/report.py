@@ -17,6 +17,7 @@ from armwright.report.protocol import Record, Report
 from armwright.trajectory.report import CheckedMotionReport, even_times, motion_record
 
 if TYPE_CHECKING:
+    from armwright.identification.excitation import Excitation
     from armwright.identification.fit import Fit
     from armwright.identification.uncertainty import Estimate
 
@@ -28,6 +29,8 @@ _SOURCES = (
 
 
 class ExcitationReport(CheckedMotionReport["Excitation"]):
+    result: Excitation
+
     def title(self) -> str:
         return f"Excitation of {self.robot.name}"
 

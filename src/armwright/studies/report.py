@@ -120,7 +120,8 @@ class ComparisonReport(Report["Comparison"]):
 
     def record(self) -> Record:
         """All runs have one time step, and so share the longest one's times."""
-        comparison, signals, t = self.result, {}, np.zeros(0)
+        comparison, t = self.result, np.zeros(0)
+        signals: dict[str, Any] = {}
         summaries: dict[str, Any] = {"ranking": comparison.ranking}
         for move, runs in comparison.runs.items():
             for law, run in runs.items():

@@ -22,7 +22,7 @@ from armwright.trajectory.trajectory import Trajectory, require_single
 from armwright.values import Array
 
 if TYPE_CHECKING:
-    pass
+    from armwright.trajectory.planning import Plan
 
 _SAMPLES = 20_001  # that are drawn of a trajectory, besides its breaks
 _MOST_ROWS = 10_000_000  # that are saved of it
@@ -135,6 +135,8 @@ class CheckedMotionReport(Report[MotionType]):
 
 
 class PlanReport(CheckedMotionReport["Plan"]):
+    result: Plan
+
     def title(self) -> str:
         return f"Plan for {self.robot.name}"
 

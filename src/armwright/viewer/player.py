@@ -79,7 +79,7 @@ class Player:
         with self._lock, self._server.atomic():
             clip = self._clip
             self._time = min(max(t, 0.0), clip.duration)
-            self._scrubber.value = round(self._time, 3)
+            self._scrubber.value = round(self._time, 3)  # type: ignore[misc]  # mypy misses viser's setter
             self._show(clip.every[0].at(self._time))
             if self._ghost and clip.reference:
                 self._ghost.move(clip.reference.at(self._time))

@@ -191,6 +191,6 @@ class Viewer:
             self._q = q
             self._figure.move(q)
             for slider, position in zip(self._sliders, q.tolist(), strict=False):
-                slider.value = round(position, 4)
+                slider.value = round(position, 4)  # type: ignore[misc]  # mypy misses viser's setter
             if self.target:
                 self.target.show(q, outcome)

@@ -56,7 +56,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(report.data() | {"report": page})
     else:
-        print_report(report)
+        print_report(args, report)
         print(f"Report: {page}")
     return int(not report.ok)
 
