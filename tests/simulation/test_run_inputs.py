@@ -49,7 +49,11 @@ def test_a_marked_run_keeps_its_whole_reference():
 
 @pytest.mark.parametrize(
     "make",
-    [lambda: aw.Setup(stops="no"), lambda: aw.Setup(holds_gravity="no"), lambda: aw.Servo(1, 1, "no")],
+    [
+        lambda: aw.Setup(stops="no"),
+        lambda: aw.Setup(holds_gravity="no"),
+        lambda: aw.Servo(1, 1, tracks_velocity="no"),
+    ],
 )
 def test_a_switch_must_be_true_or_false(make):
     with pytest.raises(aw.InputError, match="True or False"):

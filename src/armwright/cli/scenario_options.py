@@ -41,7 +41,7 @@ def add_scenario_options(parser: argparse.ArgumentParser) -> None:
         elif kind.type == "flag":
             add(option, action=argparse.BooleanOptionalAction, help=text)
         else:
-            action = "append" if kind.tables else "extend" if kind.type == "names" else None
+            action: Any = "append" if kind.tables else "extend" if kind.type == "names" else None
             parse: Any = int if kind.type == "whole" else partial(_parse, kind)
             add(option, dest=field.name, type=parse, action=action, metavar=kind.metavar, help=text)
 

@@ -65,7 +65,7 @@ class _Relay(Controller):
         return self.frame
 
     def step(self, memory: Memory, state: State, ref: Reference, dt: Scalar) -> tuple[Array, Memory]:
-        return self.tau, memory
+        return self.gains["tau"], memory
 
 
 def relayed(loop: ClosedLoop) -> ClosedLoop:

@@ -153,9 +153,10 @@ class Scenario(StudySettings):
         inputs = [path for arm in arms for path in arm.description.sources]
         if self.plant is not None:
             arms = _matched(arms[0], arms[1], self.lock)
-        motor, findings = dict(self.motor), {}
+        motor = dict(self.motor)
         if self.rotor_inertia is not None:
             motor["rotor_inertia"] = self.rotor_inertia
+        findings: dict[str, Finding] = {}  # by message, as both arms may give the same
         for i, arm in enumerate(arms):
             arm, warnings = geared(_loaded(arm, self.payload), self.gear_ratio, motor)
             arms[i] = _with_terms(arm, self.drive)
