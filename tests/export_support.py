@@ -1,7 +1,6 @@
 """What the tests of exports share: an arm with awkward names, and generated C called from Python."""
 
 import ctypes
-import dataclasses
 from xml.sax.saxutils import quoteattr
 
 import numpy as np
@@ -56,14 +55,3 @@ class Exported:
         pointers = list(map(pointer, given))
         status = self.c.ctl_step(pointer(self.state), *pointers[:5], seconds, pointer(tau), pointers[5])
         return self.c.ctl_status_text(status).decode(), tau
-
-
-def with_limits(robot, **limits):
-    """The same limits on every moving joint."""
-    joints = [
-        dataclasses.replace(joint, limits=dataclasses.replace(joint.limits, **limits))
-        if joint.moves
-        else joint
-        for joint in robot.description.joints
-    ]
-    return aw.Robot(dataclasses.replace(robot.description, joints=tuple(joints)))

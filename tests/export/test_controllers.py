@@ -9,7 +9,7 @@ import os
 import numpy as np
 import pytest
 from c_support import SANITIZERS, STRICT, needs, run
-from export_support import Exported, with_limits
+from export_support import Exported
 
 import armwright as aw
 from armwright.export import export_c
@@ -44,7 +44,7 @@ CORTEX_M4 = ["-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d1
 @functools.cache
 def make(law, arm):
     robot = aw.load(arm)
-    return LAWS[law](with_limits(robot, effort=60.0, velocity=3.0) if arm == "scara" else robot)
+    return LAWS[law](robot.with_limits(effort=60.0, velocity=3.0) if arm == "scara" else robot)
 
 
 @pytest.mark.parametrize(("name", "arm"), CASES)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from c_support import needs, pointer, run
-from export_support import JOINT_NAMES, Exported, odd_arm, with_limits
+from export_support import JOINT_NAMES, Exported, odd_arm
 
 import armwright as aw
 from armwright.export import export_c
@@ -125,6 +125,20 @@ def test_gains_change_at_run_time_and_bad_ones_do_not(c):
     assert "gain" in c.step(**GOOD)[0]
 
 
+def test_a_users_gain_may_be_set_to_zero_unless_it_is_declared_positive(tmp_path):
+    @dataclass(frozen=True)
+    class Soft(aw.Controller):
+        kp: float = aw.gain(1, default=5.0)
+        width: float = aw.gain(1, default=0.1, positive=True)
+
+        def step(self, memory, state, ref, dt):
+            return self.kp * np.tanh((ref.q - state.q) / self.width), memory
+
+    c = exported(tmp_path, Soft(ARM))
+    assert c.call("set_gains", c.state, np.array([0.0, 0.1])) == 0
+    assert c.call("set_gains", c.state, np.array([5.0, 0.0])) != 0
+
+
 def test_misuse_of_the_state(c):
     c.call("stop", c.state)
     assert "stopped" in c.step(**GOOD)[0]
@@ -227,6 +241,13 @@ def test_given_limits_stop_the_integral_too(tmp_path):
     np.testing.assert_allclose(c.step(*[rest] * 5)[1], robot.gravity_torque(rest))
 
 
+def test_given_limits_reach_a_wrapped_law_and_leave_its_gains():
+    law = aw.Limiter(aw.MomentumObserver(ARM))
+    limited = law.with_limits(effort=5.0)
+    np.testing.assert_equal(limited.gains, law.gains)
+    assert [x.robot.limits.effort[0] for x in (limited, limited.inner, limited.inner.inner)] == [5, 5, 5]
+
+
 def test_a_stop_that_interrupts_a_step_stays_latched(tmp_path):
     export_c(aw.ComputedTorque(ARM), tmp_path)
     (tmp_path / "main.c").write_text("""
@@ -275,9 +296,9 @@ class Plain(Own):
     [
         (aw.PID(aw.two_link()), {}, "effort of 'joint1', 'joint2'. Give max_effort"),
         (aw.PID(aw.two_link()), {"max_effort": 9.0, "max_velocity": [1.0, np.inf]}, "velocity of 'joint2'"),
-        (aw.PID(with_limits(ARM, upper=np.inf)), {}, "position of .* Give max_position"),
+        (aw.PID(ARM.with_limits(upper=np.inf)), {}, "position of .* Give max_position"),
         (aw.PID(ARM), {"min_position": 3.0}, "below max_position"),
-        (aw.PID(ARM), {"position_margin": np.nan}, "position_margin must"),
+        (aw.PID(ARM), {"position_margin": np.nan}, "position_margin is nan"),
         (aw.PID(ARM), {"fault_damping": -1.0}, "fault_damping must"),
         (aw.PID(ARM), {"max_dt": 1e-4}, "would be a fault"),
         (aw.PID(ARM), {"period": 0.01}, "tuned for a period of 0.001 s"),

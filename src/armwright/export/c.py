@@ -10,8 +10,8 @@ import numpy as np
 from armwright.backends.c import Precision, precision_named
 from armwright.control import Controller
 from armwright.errors import InputError
-from armwright.export import vectors
-from armwright.export.envelope import SafetyOptions, nested
+from armwright.export import self_test
+from armwright.export.envelope import SafetyOptions, all_laws
 from armwright.export.folder import Export, write_folder
 from armwright.export.functions import (
     DEFAULT_FUNCTIONS,
@@ -31,8 +31,9 @@ from armwright.values import Array
 
 # What the templates call their own things, where that could be a prefix and a public name.
 _PRIVATE = {
-    *("all_finite", "checked_step", "control_law", "exported_gains", "fault_damping", "first_memory"),
-    *("gains_are_valid", "joint_status", "largest_error", "safe_torque", "signals_of", "test_controller"),
+    *("all_finite", "checked_step", "control_law", "exported_gains", "fault_damping", "initial_memory"),
+    *("gains_are_valid", "joint_status", "max_error", "safe_torque", "signals_of", "test_controller"),
+    *("fault_below", "fault_above", "fault_speed", "max_effort", "gravity_torque"),
 }
 
 
@@ -89,13 +90,13 @@ def c_files(
         "facts": model_facts(robot),
         "law": law,
         "functions": functions,
-        "tolerance": vectors.tolerance(precision),
-        "calls": [vectors.function_calls(function, robot.model, precision) for function in functions],
+        "tolerance": self_test.tolerance(precision),
+        "calls": [self_test.function_calls(function, robot.model, precision) for function in functions],
     }
     if law:
-        values["title"] = [type(part).__name__ for part in nested(law.controller)]
+        values["title"] = [type(part).__name__ for part in all_laws(law.controller)]
         values["effort"] = _rounded_down(law.envelope.limits.effort, precision)
-        values["steps"] = vectors.law_steps(law, precision)
+        values["steps"] = self_test.law_steps(law, precision)
     templates = {f"{name}.h": "header.h", f"{name}.c": "source.c", f"{name}_test.c": "self_test.c"}
     return {file: render(f"c/{template}", **values) for file, template in templates.items()}
 

@@ -114,9 +114,9 @@ def _own(robot: Robot, name: str, function: Callable[..., Any], precision: Preci
 def _of_move(robot: Robot, name: str, move: Trajectory, precision: Precision) -> ExportedFunction:
     require_word("A move's name", name)
     require_single(f"moves[{name!r}]", move, robot.dof)
-    allowance = MotionLimits.of(robot, robot.dof, {})
+    limits = MotionLimits.of(robot, robot.dof, {})
     q = move(np.union1d(move.breaks, np.linspace(0.0, move.duration, 1001))).q
-    allowance.require_position(f"The move {name!r}", q[allowance.overshoot(q).max(axis=1).argmax()])
+    limits.require_position(f"The move {name!r}", q[limits.overshoot(q).max(axis=1).argmax()])
     code = routine(
         lambda tables, t: sample_tables(None, t, *tables),
         (Rows(move.breaks), Rows(move.coefficients)),

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from armwright.control import PID, Feedforward, JointImpedance
 from armwright.errors import InputError
-from armwright.export.envelope import endless_joints
+from armwright.export.envelope import continuous_joints
 from armwright.export.folder import Export, write_folder
 from armwright.export.law import require_exportable
 from armwright.export.rendering import render
@@ -55,20 +55,20 @@ def export_jtc(
     if not isinstance(moves or {}, Mapping):
         raise InputError("moves must map names to trajectories, as in {'pick': move}.")
     robot, zeros = law.robot, np.zeros(law.robot.dof)
-    allowance = MotionLimits.of(robot, robot.dof, {"max_effort": max_effort})
-    if (unknown := np.isinf(allowance.effort)).any():
-        raise allowance.missing("A gains file", ("effort",), unknown)
+    limits = MotionLimits.of(robot, robot.dof, {"max_effort": max_effort})
+    if (unknown := np.isinf(limits.effort)).any():
+        raise limits.missing("A gains file", ("effort",), unknown)
 
     gains = dict.fromkeys("pid", zeros) | {k: law.gains.get(x, zeros) for k, x in _AS_PID[type(law)].items()}
-    values = {"name": name, "robot": robot, "law": law, "gains": gains, "effort": allowance.effort}
-    values |= {"endless": endless_joints(robot), "rate": max(round(1 / law.period), 1)}
+    values = {"name": name, "robot": robot, "law": law, "gains": gains, "effort": limits.effort}
+    values |= {"continuous": continuous_joints(robot), "rate": max(round(1 / law.period), 1)}
     files = {f"{d}.yaml": render("jtc/gains.yaml", distribution=d, **values) for d in ("humble", "jazzy")}
     for label, move in (moves or {}).items():
         require_word("A move's name", label)
         rows = resample(robot, move, rate, max_effort=max_effort)
         t = np.unique(rows.breaks)
         state = rows(t)
-        allowance.require_position(f"The move {label!r}: point", state.q)
+        limits.require_position(f"The move {label!r}: point", state.q)
         fields = dict(zip(STATE_FIELDS, (state.q, state.qd, state.qdd), strict=True))
         files[f"{label}.humble.yaml"] = format_joint_trajectory(robot.joint_names, t, fields)
         fields["effort"] = _feed_forward(robot, state.q, state.qd, state.qdd, law.gravity)

@@ -1,4 +1,4 @@
-"""A controller as C functions: its first memory, its step, its signals, and the weight for a fault."""
+"""A controller as C functions: its initial memory, its step, its signals, and g(q) for the safe torque."""
 
 from __future__ import annotations
 
@@ -41,10 +41,10 @@ class ExportedLaw:
     step: Routine
     signals: Routine
     signal_names: tuple[str, ...]
-    weight: Routine
+    gravity: Routine
 
     @property
-    def senses(self) -> bool:
+    def needs_wrench(self) -> bool:
         return self.controller.sensed_frame is not None
 
 
@@ -105,7 +105,7 @@ def exported_law(given: Controller, precision: Precision, options: SafetyOptions
     memory = Port("memory", as_vector(like).shape)
     measured = [Port("q", (dof,)), Port("qd", (dof,)), Port("wrench", (6,))]
     reference = [Port(f"{name}_ref", (dof,)) for name in ("q", "qd", "qdd")]
-    weight = functools.partial(gravity_torque, law.robot.model)
+    gravity = functools.partial(gravity_torque, law.robot.model)
     return ExportedLaw(
         law,
         envelope,
@@ -115,7 +115,7 @@ def exported_law(given: Controller, precision: Precision, options: SafetyOptions
         step=traced(step, [memory, *measured, *reference, Port("dt", ())], "tau", "next"),
         signals=traced(signals, [memory], *(f"signals->{name}" for name in identifiers(signal_names))),
         signal_names=signal_names,
-        weight=routine(lambda _, q: weight(q), None, measured[:1], lambda _: ["tau"], precision),
+        gravity=routine(lambda _, q: gravity(q), None, measured[:1], lambda _: ["tau"], precision),
     )
 
 

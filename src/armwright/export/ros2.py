@@ -5,24 +5,23 @@ from __future__ import annotations
 import re
 from typing import Unpack
 
-import numpy as np
-
 from armwright.backends.c import DOUBLE
 from armwright.control import Controller
 from armwright.errors import InputError
 from armwright.export.c import c_files
-from armwright.export.envelope import SafetyOptions, endless_joints
+from armwright.export.envelope import SafetyOptions, continuous_joints
 from armwright.export.folder import Export, as_folder, write_folder
 from armwright.export.law import exported_law, require_exportable
 from armwright.export.rendering import render
 from armwright.export.text import require_name
 from armwright.files import PathLike
 
+_CORE = ("trajectory", "loop", "goals", "goal_server")
 _SOURCES = (
     *("CMakeLists.txt", "package.xml", "plugin.xml", "README.md"),
     *("config/controllers.yaml", "config/moveit_controllers.yaml", "launch/controller.launch.py"),
-    *(f"src/core/{name}.hpp" for name in ("arm", "mailbox", "messages", "path", "loop", "goals", "desk")),
-    *(f"src/core/{name}.cpp" for name in ("path", "loop", "goals", "desk")),
+    *(f"src/core/{name}.hpp" for name in ("arm", "triple_buffer", "messages", *_CORE)),
+    *(f"src/core/{name}.cpp" for name in _CORE),
     *("src/conversions.hpp", "src/parameters.hpp", "src/controller.cpp"),
 )
 # Packages and namespaces that the plugin uses, and what its sources call their own things.
@@ -61,8 +60,8 @@ def export_ros2(
         "robot": robot,
         "law": exported,
         "rate": max(round(1 / exported.envelope.period), 1),
-        "endless": endless_joints(robot),
-        "tolerances": {key: np.where(robot.model.prismatic, m, rad) for key, (rad, m) in _TOLERANCES.items()},
+        "continuous": continuous_joints(robot),
+        "tolerances": {key: robot.model.by_kind(*pair) for key, pair in _TOLERANCES.items()},
     }
     files = {path: render(f"ros2/{path}", **values) for path in _SOURCES}
     files |= {f"src/law/{path}": text for path, text in c_files(name, robot, exported, (), DOUBLE).items()}

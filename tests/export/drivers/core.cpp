@@ -2,16 +2,16 @@
 #include <mutex>
 #include <thread>
 
-#include "core/desk.hpp"
+#include "core/goal_server.hpp"
 #include "core/loop.hpp"
-#include "rig.hpp"
+#include "fixture.hpp"
 
 using namespace odd_arm;
 
 struct Bench {
-  Link link;
-  Loop loop{link};
-  Desk desk{link};
+  Channels channels;
+  Loop loop{channels};
+  GoalServer server{channels};
   Arm arm;
   double worst_error = 0.0;
 
@@ -33,22 +33,22 @@ struct Bench {
   {
     for (int i = 0; i < std::lround(seconds / kDt); ++i) {
       update(arm.q, arm.qd);
-      worst_error = std::max(worst_error, gap(desk.status().desired.q, desk.status().actual.q));
+      worst_error = std::max(worst_error, gap(server.status().desired.q, server.status().actual.q));
     }
   }
 
   Request to(const Vector & q, double seconds)
   {
     Request request;
-    request.joint_names = desk.settings.joints;
+    request.joint_names = server.settings.joints;
     request.points.push_back({seconds, {q.begin(), q.end()}, {0, 0, 0}, {0, 0, 0}, {}});
     return request;
   }
 
-  void start(const Request & request) { CHECK(desk.submit(request).code == Verdict::ok); }
-  bool ended(Verdict::Code code, const char * words)
+  void start(const Request & request) { CHECK(server.submit(request).code == GoalResult::ok); }
+  bool ended(GoalResult::Code code, const char * words)
   {
-    const auto result = desk.result();
+    const auto result = server.result();
     return result && result->code == code && result->reason.find(words) != std::string::npos;
   }
 };
@@ -71,11 +71,11 @@ SCENARIO(activation_holds_position)
 
 SCENARIO(activation_refuses_a_bad_state)
 {
-  Link link;
-  Loop loop(link);
+  Channels channels;
+  Loop loop(channels);
   CHECK(loop.activate({0.0, 0.1, NAN}, {}) == ODD_ARM_BAD_STATE);
   CHECK(loop.activate({2.2, 0.1, 0.0}, {}) == ODD_ARM_POSITION_LIMIT);
-  CHECK(loop.update(kHome, {}, kDt) == 0 && gap(loop.effort(), {}) == 0 && !Desk(link).active());
+  CHECK(loop.update(kHome, {}, kDt) == 0 && gap(loop.effort(), {}) == 0 && !GoalServer(channels).active());
   CHECK(loop.activate(kHome, {}) == 0);
 }
 
@@ -83,10 +83,10 @@ SCENARIO(an_arm_just_past_its_limit_can_only_come_back)
 {
   Bench b({2.02, 0.1, 0.0});
   b.run(0.1);
-  CHECK(b.desk.check(b.to({2.04, 0.1, 0.0}, 1.0)).code == Verdict::invalid_goal);
+  CHECK(b.server.check(b.to({2.04, 0.1, 0.0}, 1.0)).code == GoalResult::invalid_goal);
   b.start(b.to({1.5, 0.1, 0.0}, 1.0));
   b.run(1.1);
-  CHECK(b.ended(Verdict::ok, "reached"));
+  CHECK(b.ended(GoalResult::ok, "reached"));
 }
 
 SCENARIO(a_goal_is_followed_with_joints_by_name)
@@ -97,16 +97,16 @@ SCENARIO(a_goal_is_followed_with_joints_by_name)
   std::swap(request.points[0].positions[0], request.points[0].positions[2]);
   b.start(request);
   b.run(0.99);
-  CHECK(!b.desk.result());
+  CHECK(!b.server.result());
   b.run(0.5);
-  CHECK(b.ended(Verdict::ok, "reached") && b.worst_error < 1e-3 && gap(b.arm.q, kAway) < 1e-5);
+  CHECK(b.ended(GoalResult::ok, "reached") && b.worst_error < 1e-3 && gap(b.arm.q, kAway) < 1e-5);
 }
 
 SCENARIO(a_partial_goal_holds_the_other_joints)
 {
   Bench b;
-  b.desk.settings.allow_partial_joints = true;
-  b.start({{b.desk.settings.joints[1]}, {{1.0, {0.2}, {0.0}, {}, {}}}, 0.0, {}, {}, 0.0});
+  b.server.settings.allow_partial_joints = true;
+  b.start({{b.server.settings.joints[1]}, {{1.0, {0.2}, {0.0}, {}, {}}}, 0.0, {}, {}, 0.0});
   b.run(1.5);
   CHECK(gap(b.arm.q, {kHome[0], 0.2, kHome[2]}) < 1e-5);
 }
@@ -117,15 +117,15 @@ SCENARIO(stamps_delay_a_trajectory_or_join_it_late)
   Request request = b.to(kHome, 0.0);
   request.points.push_back(b.to(kAway, 1.0).points[0]);
   request.delay = -0.5;
-  CHECK(b.desk.check(request).reason.find("cannot reach the start") != std::string::npos);
+  CHECK(b.server.check(request).reason.find("cannot reach the start") != std::string::npos);
   request.delay = -0.01;
-  CHECK(b.desk.check(request).code == Verdict::ok);
+  CHECK(b.server.check(request).code == GoalResult::ok);
   request.delay = 0.5;
   b.start(request);
   b.run(0.5);
   CHECK(gap(b.arm.q, kHome) < 1e-6);
   b.run(1.1);
-  CHECK(b.ended(Verdict::ok, "reached"));
+  CHECK(b.ended(GoalResult::ok, "reached"));
 }
 
 SCENARIO(preemption_keeps_the_reference_smooth)
@@ -133,14 +133,14 @@ SCENARIO(preemption_keeps_the_reference_smooth)
   Bench b;
   b.start(b.to(kAway, 1.0));
   b.run(0.5);
-  const Sample before = b.desk.status().desired;
+  const Sample before = b.server.status().desired;
   b.start(b.to(kHome, 1.5));
   b.run(kDt);
-  CHECK(gap(b.desk.status().desired.q, before.q) < 2e-3 && gap(b.desk.status().desired.qd, before.qd) < 1e-3);
+  CHECK(gap(b.server.status().desired.q, before.q) < 2e-3 && gap(b.server.status().desired.qd, before.qd) < 1e-3);
   b.run(1.4);
-  CHECK(!b.desk.result());
+  CHECK(!b.server.result());
   b.run(0.6);
-  CHECK(b.ended(Verdict::ok, "reached") && b.worst_error < 1e-3 && gap(b.arm.q, kHome) < 1e-5);
+  CHECK(b.ended(GoalResult::ok, "reached") && b.worst_error < 1e-3 && gap(b.arm.q, kHome) < 1e-5);
 }
 
 SCENARIO(a_slow_goal_does_not_swing_with_the_acceleration_that_it_interrupts)
@@ -150,14 +150,14 @@ SCENARIO(a_slow_goal_does_not_swing_with_the_acceleration_that_it_interrupts)
       Bench b;
       b.start(b.to(kAway, 1.0));
       b.run(cancelled ? 0.5 : 0.02);
-      if (cancelled) b.desk.cancel(), b.run(0.098);
+      if (cancelled) b.server.cancel(), b.run(0.098);
       const Vector here = b.arm.q;
       b.start(b.to(here, seconds));
       for (double t = 0.0; t < seconds + 0.1; t += 0.1) {
         b.run(0.1);
         CHECK(gap(b.arm.q, here) < 0.01 * seconds + 0.02);  // what its speed alone carries it
       }
-      CHECK(b.ended(Verdict::ok, "reached"));
+      CHECK(b.ended(GoalResult::ok, "reached"));
     }
   }
 }
@@ -173,7 +173,7 @@ SCENARIO(a_start_that_is_near_in_time_and_place_does_not_jolt)
       b.start(request);
       for (int i = 0; i < 100; ++i) {
         b.run(kDt);
-        CHECK(gap(b.desk.status().desired.qdd, {}) <= 61.0);
+        CHECK(gap(b.server.status().desired.qdd, {}) <= 61.0);
       }
     }
   }
@@ -183,13 +183,13 @@ SCENARIO(streamed_points_keep_their_speed_even_if_they_are_rough)
 {
   for (double noise : {0.0, 0.003}) {
     Bench b;
-    b.desk.settings.allow_final_velocity = true;
+    b.server.settings.allow_final_velocity = true;
     for (int i = 1; i <= 50; ++i) {
       Request request = b.to({kHome[0] + 0.005 * i + noise * (i % 2), kHome[1], kHome[2]}, 0.0105);
       request.points[0].velocities[0] = 0.5;
       b.start(request);
       b.run(0.01);
-      CHECK(std::abs(b.desk.status().desired.qd[0] - 0.5) < 0.1);
+      CHECK(std::abs(b.server.status().desired.qd[0] - 0.5) < 0.1);
     }
   }
 }
@@ -201,9 +201,9 @@ SCENARIO(a_joint_on_its_limit_does_not_stop_the_others_dead)
     b.start(b.to({kAway[0], to, kAway[2]}, 1.0));
     b.run(0.5);
     const double speed = b.arm.qd[0];
-    b.desk.cancel();
+    b.server.cancel();
     b.run(0.051);
-    CHECK(std::abs(b.desk.status().desired.qd[0] - 0.5 * speed) < 0.02);
+    CHECK(std::abs(b.server.status().desired.qd[0] - 0.5 * speed) < 0.02);
   }
 }
 
@@ -213,9 +213,9 @@ SCENARIO(a_wild_reading_of_a_continuous_joint_is_a_fault_that_can_be_reset)
     Bench b;
     CHECK(b.update({kHome[0], kHome[1], reading}, {}) != 0);
     b.run(0.1);
-    CHECK(b.desk.reset_fault());
+    CHECK(b.server.reset_fault());
     b.run(0.1);
-    CHECK(b.desk.fault().empty() && gap(b.desk.status().actual.q, b.arm.q) < 1e-3);
+    CHECK(b.server.fault().empty() && gap(b.server.status().actual.q, b.arm.q) < 1e-3);
   }
 }
 
@@ -224,8 +224,8 @@ SCENARIO(a_fault_can_be_told_after_the_deactivation_that_it_caused)
   Bench b;
   b.update({NAN, 0.1, 0.0}, {});
   b.loop.deactivate();
-  CHECK(b.desk.fault().find("not finite") != std::string::npos && !b.desk.reset_fault());
-  CHECK(b.loop.activate(kHome, {}) == 0 && b.desk.fault().empty());
+  CHECK(b.server.fault().find("not finite") != std::string::npos && !b.server.reset_fault());
+  CHECK(b.loop.activate(kHome, {}) == 0 && b.server.fault().empty());
 }
 
 SCENARIO(cancellation_brakes_and_holds)
@@ -235,8 +235,8 @@ SCENARIO(cancellation_brakes_and_holds)
   b.run(0.5);
   Vector rest = b.arm.q;
   for (std::size_t j = 0; j < kDof; ++j) rest[j] += 0.05 * b.arm.qd[j];
-  b.desk.cancel();
-  CHECK(b.ended(Verdict::invalid_goal, "stopped"));
+  b.server.cancel();
+  CHECK(b.ended(GoalResult::invalid_goal, "stopped"));
   b.run(1.0);
   CHECK(gap(b.arm.q, rest) < 2e-3 && gap(b.arm.qd, {}) < 1e-5 && b.worst_error < 2e-3);
 }
@@ -244,12 +244,12 @@ SCENARIO(cancellation_brakes_and_holds)
 SCENARIO(braking_stops_short_of_a_limit)
 {
   Bench b({1.4, 0.1, 0.0});
-  b.desk.settings.stop_time = 5.0;
+  b.server.settings.stop_time = 5.0;
   b.start(b.to({1.99, 0.1, 0.0}, 1.0));
   b.run(0.5);
-  b.desk.cancel();
+  b.server.cancel();
   b.run(2.0);
-  CHECK(std::abs(b.arm.q[0] - 2.0) < 1e-4 && b.desk.fault().empty());
+  CHECK(std::abs(b.arm.q[0] - 2.0) < 1e-4 && b.server.fault().empty());
 }
 
 SCENARIO(a_blocked_arm_violates_the_path_tolerance)
@@ -260,7 +260,7 @@ SCENARIO(a_blocked_arm_violates_the_path_tolerance)
   b.start(request);
   b.arm.blocked = true;
   b.run(0.3);
-  CHECK(b.ended(Verdict::off_path, request.joint_names[2].c_str()) && b.worst_error <= 0.01);
+  CHECK(b.ended(GoalResult::path_tolerance_violated, request.joint_names[2].c_str()) && b.worst_error <= 0.01);
   CHECK(gap(b.loop.effort(), b.arm.weight()) < 1e-9);  // it has stopped pushing
 }
 
@@ -273,9 +273,9 @@ SCENARIO(a_blocked_arm_misses_the_goal_tolerance)
   b.start(request);
   b.arm.blocked = true;
   b.run(1.19);
-  CHECK(!b.desk.result());
+  CHECK(!b.server.result());
   b.run(0.02);
-  CHECK(b.ended(Verdict::missed_goal, "not met") && gap(b.desk.status().desired.q, kHome) == 0);
+  CHECK(b.ended(GoalResult::goal_tolerance_violated, "not met") && gap(b.server.status().desired.q, kHome) == 0);
 }
 
 SCENARIO(malformed_trajectories_leave_the_motion_alone)
@@ -283,16 +283,16 @@ SCENARIO(malformed_trajectories_leave_the_motion_alone)
   Bench b;
   b.start(b.to(kAway, 1.0));
   b.run(0.1);
-  const auto refused = [&](Verdict::Code code, const char * words, void (*spoil)(Request &)) {
+  const auto refused = [&](GoalResult::Code code, const char * words, void (*spoil)(Request &)) {
     Request request = b.to(kHome, 1.0);
     request.points.push_back(b.to(kAway, 2.0).points[0]);
-    CHECK(b.desk.check(request).code == Verdict::ok);
+    CHECK(b.server.check(request).code == GoalResult::ok);
     spoil(request);
-    const Verdict verdict = b.desk.submit(request);
-    std::puts(verdict.reason.c_str());
-    CHECK(verdict.code == code && verdict.reason.find(words) != std::string::npos);
+    const GoalResult result = b.server.submit(request);
+    std::puts(result.reason.c_str());
+    CHECK(result.code == code && result.reason.find(words) != std::string::npos);
   };
-  const auto goal = Verdict::invalid_goal, joints = Verdict::invalid_joints;
+  const auto goal = GoalResult::invalid_goal, joints = GoalResult::invalid_joints;
   refused(joints, "unknown joint 'x'", [](Request & r) { r.joint_names[0] = "x"; });
   refused(joints, "twice", [](Request & r) { r.joint_names[0] = r.joint_names[1]; });
   refused(joints, "missing", [](Request & r) { r.joint_names.pop_back(); });
@@ -312,9 +312,9 @@ SCENARIO(malformed_trajectories_leave_the_motion_alone)
   refused(goal, "cannot reach the start", [](Request & r) { r.points[0].time = 0.1, r.points[0].positions[0] = 1.0; });
   refused(goal, "not at rest", [](Request & r) { r.points[1].velocities[0] = 0.1; });
   refused(goal, "tolerance", [](Request & r) { r.goal_time_tolerance = -2.0; });
-  refused(Verdict::old_stamp, "past", [](Request & r) { r.delay = -2.5; });
+  refused(GoalResult::old_header_timestamp, "past", [](Request & r) { r.delay = -2.5; });
   b.run(1.0);
-  CHECK(b.ended(Verdict::ok, "reached"));
+  CHECK(b.ended(GoalResult::ok, "reached"));
 }
 
 SCENARIO(a_start_that_went_out_of_reach_is_not_jumped_to)
@@ -325,16 +325,16 @@ SCENARIO(a_start_that_went_out_of_reach_is_not_jumped_to)
   b.loop.deactivate();
   b.loop.activate(b.arm.q, b.arm.qd);
   b.run(0.1);
-  CHECK(b.ended(Verdict::invalid_goal, "deactivated") && gap(b.arm.q, kAway) < 1e-9);
+  CHECK(b.ended(GoalResult::invalid_goal, "deactivated") && gap(b.arm.q, kAway) < 1e-9);
 
-  Order late;
-  CHECK(prepare(b.to(kAway, 0.0), b.desk.settings, b.desk.status(), late).code == Verdict::ok);
-  late.session = b.link.session;
+  Command late;
+  CHECK(prepare(b.to(kAway, 0.0), b.server.settings, b.server.status(), late).code == GoalResult::ok);
+  late.epoch = b.channels.epoch;
   b.start(b.to(kHome, 1.0));
   b.run(1.5);
-  b.link.orders.post(late);
+  b.channels.commands.post(late);
   b.run(0.1);
-  CHECK(b.desk.status().outcome == Outcome::unreachable && gap(b.arm.q, kHome) < 1e-5);
+  CHECK(b.server.status().outcome == Outcome::unreachable && gap(b.arm.q, kHome) < 1e-5);
 }
 
 SCENARIO(a_sensor_nan_latches_until_reset)
@@ -343,17 +343,17 @@ SCENARIO(a_sensor_nan_latches_until_reset)
   b.start(b.to(kAway, 1.0));
   b.run(0.5);
   CHECK(b.update({b.arm.q[0], NAN, b.arm.q[2]}, {}) == ODD_ARM_BAD_STATE && gap(b.loop.effort(), {}) == 0);
-  CHECK(b.ended(Verdict::off_path, "not finite"));
+  CHECK(b.ended(GoalResult::path_tolerance_violated, "not finite"));
   b.run(3.0);  // the safe torque floats the arm to rest
   const Vector rest = b.arm.q;
   CHECK(gap(b.arm.qd, {}) < 1e-4 && gap(b.loop.effort(), b.arm.weight()) < 1e-3);
-  CHECK(b.desk.submit(b.to(kHome, 1.0)).reason.find("fault") != std::string::npos);
-  CHECK(b.desk.reset_fault());
+  CHECK(b.server.submit(b.to(kHome, 1.0)).reason.find("fault") != std::string::npos);
+  CHECK(b.server.reset_fault());
   b.run(0.5);
-  CHECK(b.desk.fault().empty() && !b.desk.reset_fault() && gap(b.arm.q, rest) < 1e-4);
+  CHECK(b.server.fault().empty() && !b.server.reset_fault() && gap(b.arm.q, rest) < 1e-4);
   b.start(b.to(kHome, 1.0));
   b.run(1.1);
-  CHECK(b.ended(Verdict::ok, "reached"));
+  CHECK(b.ended(GoalResult::ok, "reached"));
 }
 
 SCENARIO(periods)
@@ -367,7 +367,7 @@ SCENARIO(periods)
   for (double periods : {2.0, 2.6, 10.0}) {
     Bench b;
     for (int i = 0; i < 2000 / (periods * periods); ++i) b.update(kHome, {}, periods * kDt);
-    CHECK((b.desk.fault().find("slower") != std::string::npos) == (periods > 2.5));
+    CHECK((b.server.fault().find("slower") != std::string::npos) == (periods > 2.5));
   }
 }
 
@@ -375,8 +375,8 @@ SCENARIO(a_continuous_joint_wraps_round)
 {
   Bench b({0.3, 0.1, 3.0});
   b.start(b.to({0.3, 0.1, -3.0}, 1.0));
-  for (int i = 0; i < 1500; ++i) CHECK(!b.update({b.arm.q[0], b.arm.q[1], std::remainder(b.arm.q[2], kTurn)}, b.arm.qd));
-  CHECK(b.ended(Verdict::ok, "reached") && std::abs(b.arm.q[2] - (kTurn - 3.0)) < 1e-5);
+  for (int i = 0; i < 1500; ++i) CHECK(!b.update({b.arm.q[0], b.arm.q[1], std::remainder(b.arm.q[2], kTwoPi)}, b.arm.qd));
+  CHECK(b.ended(GoalResult::ok, "reached") && std::abs(b.arm.q[2] - (kTwoPi - 3.0)) < 1e-5);
 }
 
 SCENARIO(joints_can_be_renamed_but_not_reordered)
@@ -392,14 +392,14 @@ SCENARIO(joints_can_be_renamed_but_not_reordered)
 
 SCENARIO(the_mailbox_never_tears_a_value)
 {
-  Mailbox<std::vector<int>> box;
+  TripleBuffer<std::vector<int>> box;
   constexpr int kLast = 20000;
   std::thread writer([&] {
     for (int i = 1; i <= kLast; ++i) box.post(std::vector<int>(8, i));
   });
   for (int seen = 0; seen < kLast; std::this_thread::yield()) {
     bool fresh = false;
-    CHECK(forbidden_calls([&] { fresh = box.collect(); }) == 0);
+    CHECK(forbidden_calls([&] { fresh = box.poll(); }) == 0);
     if (!fresh) continue;
     CHECK(box.latest().front() > seen && box.latest().front() == box.latest().back());
     seen = box.latest().front();
@@ -421,13 +421,13 @@ SCENARIO(replay)
     request.points.push_back(point);
   }
   b.start(request);
-  while (!b.desk.result()) {
+  while (!b.server.result()) {
     b.run(kDt);
-    const Status & s = b.desk.status();
+    const Status & s = b.server.status();
     for (const auto & values : {s.desired.q, s.desired.qd, s.desired.qdd, s.actual.q}) {
       for (double x : values) std::printf("%.17g ", x);
     }
     std::printf("%.17g\n", s.elapsed);
   }
-  CHECK(b.ended(Verdict::ok, "reached"));
+  CHECK(b.ended(GoalResult::ok, "reached"));
 }

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "controller.hpp"
-#include "rig.hpp"
+#include "fixture.hpp"
 
 using controller_interface::CallbackReturn;
 using controller_interface::return_type;

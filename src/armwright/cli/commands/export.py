@@ -100,8 +100,8 @@ def run(args: argparse.Namespace) -> int:
     from armwright import export
     from armwright.trajectory import with_moveit_limits
 
-    for option in _given(args, *_NOT_FOR[args.target]):
-        raise InputError(f"--{option.replace('_', '-')} does not apply to `export {args.target}`.")
+    if misplaced := list(_given(args, *_NOT_FOR[args.target])):
+        raise InputError(f"--{misplaced[0].replace('_', '-')} does not apply to `export {args.target}`.")
     robot = load_robot(args)
     if args.limits:
         robot = with_moveit_limits(robot, args.limits)
@@ -139,8 +139,8 @@ def _given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
 
 
 def _law(args: argparse.Namespace, robot: Robot) -> Controller:
+    from armwright.cli.controller_choice import chosen_controller
     from armwright.control import Limiter, MomentumObserver
-    from armwright.export.choosing import chosen_controller
 
     name = args.controller or ("pid" if args.target == "jtc" else "computed-torque")
     options = _given(args, "bandwidth", "period") | ({"gravity": False} if args.holds_gravity else {})
@@ -149,8 +149,8 @@ def _law(args: argparse.Namespace, robot: Robot) -> Controller:
     if len(gains) < len(args.gain or ()):
         raise InputError(f"--gain sets a gain twice: with and without {prefix!r} before it.")
     law = chosen_controller(robot, name, gains, options)
-    law = MomentumObserver(law) if args.observer else law  # type: ignore[arg-type]
-    return Limiter(law) if args.limiter else law  # type: ignore[arg-type]
+    law = MomentumObserver(law) if args.observer else law
+    return Limiter(law) if args.limiter else law
 
 
 def _moves(paths: list[str], robot: Robot) -> dict[str, Any]:

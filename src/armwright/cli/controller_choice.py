@@ -16,7 +16,8 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from armwright.control import Controller
-from armwright.control.registry import CONTROLLERS, controller_key
+from armwright.control.controller import gain_specs
+from armwright.control.registry import CONTROLLERS, controller_key, named_controller
 from armwright.errors import InputError, unknown_name
 from armwright.robot.robot import Robot
 
@@ -30,29 +31,26 @@ def chosen_controller(
 
     Of the `options`, `period` and `gravity` are dropped if it does not take them: the export has its own.
     """
-    fixed: Mapping[str, Any] = {}
-    if own := re.fullmatch(r"(.+\.py)(?::(.*))?", choice, re.IGNORECASE):
-        make = _from_file(Path(own[1]), own[2])
-    else:
-        names = [name for name in CONTROLLERS if name != "servo"]
-        if (name := controller_key(choice)) not in names:
-            raise unknown_name("controller", choice, [*names, "FILE.py"])
-        _, make, fixed = CONTROLLERS[name]
+    own = re.fullmatch(r"(.+\.py)(?::(.*))?", choice, re.IGNORECASE)
+    if not own:
+        if controller_key(choice) not in CONTROLLERS:
+            raise unknown_name("controller", choice, [*CONTROLLERS, "FILE.py"])
+        return named_controller(robot, choice, gains, **options)
 
+    path = Path(own[1])
+    make = _from_file(path, own[2])
     taken = list(inspect.signature(make).parameters)[1:]
-    known = taken
-    if dataclasses.is_dataclass(make):
-        known = [field.name for field in dataclasses.fields(make) if "gain" in field.metadata]
-    for name in sorted(gains.keys() - set(known)):
-        raise unknown_name("gain", name, known)
+    known = list(gain_specs(make)) if dataclasses.is_dataclass(make) else taken
+    if unknown := gains.keys() - set(known):
+        raise unknown_name("gain", min(unknown), known)
     if "bandwidth" in options and "bandwidth" not in taken:
         raise InputError(f"{make.__name__} has no bandwidth. Give its gains instead.")
-    keywords = {**fixed, **{key: value for key, value in options.items() if key in taken}, **gains}
+    keywords = {key: value for key, value in options.items() if key in taken} | dict(gains)
     try:
         inspect.signature(make).bind(robot, **keywords)
     except TypeError as error:
         raise InputError(f"{make.__name__} cannot be made from the robot and these gains: {error}.") from None
-    with _blaming(Path(own[1])) if own else contextlib.nullcontext():
+    with _errors_located(path):
         law = make(robot, **keywords)
     if not isinstance(law, Controller):
         raise InputError(f"{make.__name__}(robot) must return a controller, not {type(law).__name__}.")
@@ -60,7 +58,7 @@ def chosen_controller(
 
 
 @contextlib.contextmanager
-def _blaming(path: Path) -> Iterator[None]:
+def _errors_located(path: Path) -> Iterator[None]:
     """Turns whatever the user's code raises into one message, with its line."""
     try:
         yield
@@ -79,7 +77,7 @@ def _from_file(path: Path, name: str | None) -> Any:
     module = sys.modules[_MODULE] = importlib.util.module_from_spec(spec)
     sys.path.insert(0, folder := str(path.resolve().parent))
     try:
-        with _blaming(path):
+        with _errors_located(path):
             spec.loader.exec_module(module)
     finally:
         sys.path.remove(folder)

@@ -1,4 +1,4 @@
-// What both drivers share: checks, named scenarios, a simulated arm, and a watch on the real-time path.
+// What both drivers share: checks, named scenarios, a simulated arm, and counts of allocations and locks.
 #pragma once
 
 #include <dlfcn.h>

@@ -41,9 +41,11 @@ def law_steps(exported: ExportedLaw, precision: Precision) -> list[Step]:
     """Short runs near a smooth reference, so that the memory counts; then a fault, and its latch."""
     law, envelope, rng = exported.controller, exported.envelope, np.random.default_rng(0)
     robot, dt, steps = law.robot, float(precision.dtype(envelope.period)), []
-    top = np.minimum(envelope.limits.velocity, 0.02 * (envelope.highest - envelope.lowest) / (_STEPS * dt))
+    top = np.minimum(
+        envelope.limits.velocity, 0.02 * (envelope.fault_above - envelope.fault_below) / (_STEPS * dt)
+    )
     error = np.minimum(
-        np.minimum(_ERROR, 0.25 * envelope.max_error), 0.01 * (envelope.highest - envelope.lowest)
+        np.minimum(_ERROR, 0.25 * envelope.max_error), 0.01 * (envelope.fault_above - envelope.fault_below)
     )
     for start in _poses(robot.model, _RUNS):
         speed = np.minimum(top, 2.0) * rng.uniform(0.1, 0.3, robot.dof) * rng.choice([-1, 1], robot.dof)
@@ -52,7 +54,7 @@ def law_steps(exported: ExportedLaw, precision: Precision) -> list[Step]:
             ref = np.array([start + speed * k * dt + 0.5 * rate * (k * dt) ** 2, speed + rate * k * dt, rate])
             values = ref[0] + error * offset[0], ref[1] * (1 + 0.05 * offset[1]), ref, rng.normal(size=6)
             q, qd, ref, wrench = (_rounded(x, precision) for x in values)
-            state = State(q, qd, wrench if exported.senses else None)
+            state = State(q, qd, wrench if exported.needs_wrench else None)
             if k == 0:
                 memory = law.initial_memory(state)
             tau, memory = law.command(memory, state, Reference(*ref), dt)
