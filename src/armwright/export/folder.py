@@ -1,6 +1,6 @@
 """Writing an export: whole or not at all, and never over the user's work.
 
-Each file ends in a checksum, a comment with the digest of all before it. Only a file that matches its checksum is
+Each file ends in a comment with the checksum of all before it. Only a file that matches its checksum is
 replaced, so that holds wherever the folder is copied or checked out.
 """
 
@@ -16,9 +16,9 @@ from pathlib import Path
 from armwright.errors import InputError
 from armwright.files import PathLike, copy_permissions
 
-_CHECKSUM = "Written by Armwright (export layout 1). Digest of the lines above: "
-_CHECKSUM_LINE = re.compile(
-    rb"^.{1,5}" + re.escape(_CHECKSUM.encode()) + rb"([0-9a-f]{32}).{0,4}\n?", re.MULTILINE
+_FOOTER = "Written by Armwright (export layout 1). Digest of the lines above: "
+_FOOTER_LINE = re.compile(
+    rb"^.{1,5}" + re.escape(_FOOTER.encode()) + rb"([0-9a-f]{32}).{0,4}\n?", re.MULTILINE
 )
 _COMMENTS = dict.fromkeys((".c", ".h", ".cpp", ".hpp"), "/* {} */")
 _COMMENTS |= dict.fromkeys((".xml", ".md"), "<!-- {} -->")
@@ -45,7 +45,7 @@ def write_folder(folder: PathLike, files: Mapping[str, str]) -> Export:
                 "another folder."
             )
         changed = [path for path, state in states.items() if state in ("absent", "outdated")]
-        _replace_all(root, {path: _with_checksum(path, contents[path]) for path in changed})
+        _replace_all(root, {path: _with_footer(path, contents[path]) for path in changed})
     except OSError as error:
         raise InputError(f"Cannot write the export to {root}: {error.strerror}.") from error
     return Export(root, tuple(contents), tuple(path for path, state in states.items() if state == "kept"))
@@ -64,10 +64,8 @@ def _digest(body: bytes) -> bytes:
     return hashlib.sha256(body).hexdigest()[:32].encode()
 
 
-def _with_checksum(path: Path, body: bytes) -> bytes:
-    return (
-        body + _COMMENTS.get(path.suffix, "# {}").format(_CHECKSUM + _digest(body).decode()).encode() + b"\n"
-    )
+def _with_footer(path: Path, body: bytes) -> bytes:
+    return body + _COMMENTS.get(path.suffix, "# {}").format(_FOOTER + _digest(body).decode()).encode() + b"\n"
 
 
 def _state(path: Path, body: bytes) -> str:
@@ -77,10 +75,10 @@ def _state(path: Path, body: bytes) -> str:
     if path.is_symlink() or not path.is_file():
         return "is a link or a folder"
     present = path.read_bytes().replace(b"\r\n", b"\n")  # as Git may check it out
-    if not (checksum := _CHECKSUM_LINE.search(present)):
+    if not (footer := _FOOTER_LINE.search(present)):
         return "was not written by an export"
-    intact = present == _with_checksum(path, present[: checksum.start()])
-    if checksum[1] == _digest(body):
+    intact = present == _with_footer(path, present[: footer.start()])
+    if footer[1] == _digest(body):
         return "current" if intact else "kept"
     return "outdated" if intact else "has been edited since it was exported"
 

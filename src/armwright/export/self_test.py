@@ -41,12 +41,9 @@ def law_steps(exported: ExportedLaw, precision: Precision) -> list[Step]:
     """Short runs near a smooth reference, so that the memory counts; then a fault, and its latch."""
     law, envelope, rng = exported.controller, exported.envelope, np.random.default_rng(0)
     robot, dt, steps = law.robot, float(precision.dtype(envelope.period)), []
-    top = np.minimum(
-        envelope.limits.velocity, 0.02 * (envelope.fault_above - envelope.fault_below) / (_STEPS * dt)
-    )
-    error = np.minimum(
-        np.minimum(_ERROR, 0.25 * envelope.max_error), 0.01 * (envelope.fault_above - envelope.fault_below)
-    )
+    span = envelope.fault_above - envelope.fault_below
+    top = np.minimum(envelope.limits.velocity, 0.02 * span / (_STEPS * dt))
+    error = np.minimum(np.minimum(_ERROR, 0.25 * envelope.max_error), 0.01 * span)
     for start in _poses(robot.model, _RUNS):
         speed = np.minimum(top, 2.0) * rng.uniform(0.1, 0.3, robot.dof) * rng.choice([-1, 1], robot.dof)
         rate, offset = speed * rng.uniform(-1, 1, robot.dof), rng.uniform(-1, 1, (2, robot.dof))

@@ -53,7 +53,7 @@ struct Bench {
   }
 };
 
-SCENARIO(the_watch_sees_allocations_and_locks)
+SCENARIO(the_counters_see_allocations_and_locks)
 {
   std::mutex mutex;
   CHECK(forbidden_calls([] { std::string(100, 'x').at(0); }) == 2);
@@ -207,7 +207,7 @@ SCENARIO(a_joint_on_its_limit_does_not_stop_the_others_dead)
   }
 }
 
-SCENARIO(a_wild_reading_of_a_continuous_joint_is_a_fault_that_can_be_reset)
+SCENARIO(an_absurd_reading_of_a_continuous_joint_is_a_fault_that_can_be_reset)
 {
   for (double reading : {1e12, -1e20, 1e300, double(INFINITY)}) {
     Bench b;
@@ -219,7 +219,7 @@ SCENARIO(a_wild_reading_of_a_continuous_joint_is_a_fault_that_can_be_reset)
   }
 }
 
-SCENARIO(a_fault_can_be_told_after_the_deactivation_that_it_caused)
+SCENARIO(a_fault_can_be_read_after_the_deactivation_that_it_caused)
 {
   Bench b;
   b.update({NAN, 0.1, 0.0}, {});
@@ -390,7 +390,7 @@ SCENARIO(joints_can_be_renamed_but_not_reordered)
   CHECK(settings.problem().find("different") != std::string::npos);
 }
 
-SCENARIO(the_mailbox_never_tears_a_value)
+SCENARIO(the_triple_buffer_never_tears_a_value)
 {
   TripleBuffer<std::vector<int>> box;
   constexpr int kLast = 20000;
