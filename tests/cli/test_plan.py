@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from support import assert_close, run_json
@@ -101,6 +103,7 @@ def test_a_zero_length_move_is_one_row(capsys):
         (["--to", THERE, "--to", HOME, "--times", "0,2,1"], "times must rise"),
         (["--to", THERE, "--duration", "0.1"], "A move of 0.1 s needs"),
         (["--to", THERE, "--method", "lines"], "The choices are: fastest"),
+        (["--tool", "0.4,0.1,0.4,180,0,0"], "for degrees, write 90deg"),
         (["--to", THERE, "--speed", "1"], "needs tool waypoints"),
         (["--to", THERE, "--payload", "80"], "to hold the arm still"),
         (["--to", THERE, "-o", "m.txt"], ".csv or .yaml"),
@@ -110,3 +113,13 @@ def test_a_zero_length_move_is_one_row(capsys):
 def test_bad_requests_get_one_clear_message(capsys, options, words):
     assert main([*START, *options]) == 2
     assert words in capsys.readouterr().err
+
+
+def test_every_box_is_checked(capsys):
+    x, y, z = aw.load("ur5e").pose(Q1)[:3, 3]
+    near, far = f"{x - 0.05},{y - 0.05},0,{x + 0.05},{y + 0.05},{z}", "2,2,0,3,3,1000mm"
+    for number, boxes in (1, [near, far]), (2, [far, near]):
+        assert main([*START, "--to", THERE, "--box", boxes[0], "--box", boxes[1], "--json"]) == 1
+        report = json.loads(capsys.readouterr().out)
+        assert f"overlaps box {number}" in report["problems"][0]
+        assert report["findings"][0]["code"] == "collision"

@@ -113,3 +113,16 @@ def test_a_mesh_that_was_not_read_is_named(tmp_path, name):
     clearance = aw.Clearance(meshed(tmp_path / name), radius=0.1)
     assert "meshes of 'l3' are missing or unreadable" in clearance.geometry
     assert "4 capsules of radius 100 mm" in clearance.geometry
+
+
+def test_several_boxes_give_the_nearest():
+    robot, rng = aw.load("ur5e"), np.random.default_rng(0)
+    q, boxes = rng.uniform(-3, 3, (200, 6)), [[0.4, 0, 0, 0.6, 0.2, 0.5], [-0.3, 0.5, 0.6, -0.6, 0.3, 0.2]]
+    each = np.array([aw.Clearance(robot, box=box)(q)["box"].distance for box in boxes])
+    for given in boxes, np.reshape(boxes, (2, 2, 3)):
+        gap = aw.Clearance(robot, box=given)(q)["box"]
+        np.testing.assert_array_equal(gap.distance, each.min(axis=0))
+    apart = each[0] != each[1]
+    assert [gap.pairs[i][1] for i in gap.pair[apart]] == [f"box {i + 1}" for i in each.argmin(axis=0)[apart]]
+    with pytest.raises(aw.InputError, match="cell must be two opposite corners"):
+        aw.Clearance(robot, cell=boxes)

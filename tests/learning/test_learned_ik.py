@@ -1,5 +1,7 @@
 """Learned inverse kinematics, after a few seconds of training."""
 
+import pickle
+import signal
 import subprocess
 import sys
 import warnings
@@ -167,3 +169,14 @@ aw.train_ik(aw.two_link())
         -1
     ]
     assert 'pip install ".[learn]"' in last
+
+
+def test_a_solver_and_its_methods_pickle(solver):
+    copy, propose = pickle.loads(pickle.dumps((solver, solver.propose)))
+    assert_close(propose(TARGETS[:2]), solver.propose(TARGETS[:2]))
+    assert_close(copy.solve(TARGETS[0]).q, solver.solve(TARGETS[0]).q)
+
+
+def test_ctrl_c_stops_training():
+    with pytest.raises(KeyboardInterrupt):
+        aw.train_ik(PANDA, progress=lambda _: signal.raise_signal(signal.SIGINT))

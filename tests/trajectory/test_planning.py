@@ -1,5 +1,7 @@
 """`plan` under jerk limits, and with times that it must keep."""
 
+import pickle
+
 import numpy as np
 import pytest
 import support
@@ -81,3 +83,22 @@ def test_a_plan_that_chooses_its_own_speed_needs_speed_limits():
     assert aw.plan(robot, points, duration=2.0, max_effort=100.0).move.duration == pytest.approx(
         2.0, abs=0.01
     )
+
+
+def test_a_plan_holds_its_findings_and_pickles(tmp_path):
+    robot = aw.load("ur5e")
+    start = np.radians([0, -90, 90, -90, -90, 0])
+    points = aw.Waypoints([robot.pose(start)[:3, 3] + 0.1], tool=True, start=start)
+    with pytest.warns(aw.ArmwrightWarning, match="Raise the rate"):
+        plan = aw.plan(robot, points, rate=50.0)
+    assert "low-rate" in [finding.code for finding in plan.findings]
+    assert plan.findings[-len(plan.check.findings) :] == plan.check.findings
+
+    copy, sample, rescaled = pickle.loads(pickle.dumps((plan, plan.move.__call__, plan.move.rescaled)))
+    assert copy.findings == plan.findings and rescaled(3.0).duration == 3.0
+    np.testing.assert_array_equal(sample(0.1).q, plan.move(0.1).q)
+
+    for saved in plan, plan.move:  # `read_trajectory` takes the records too
+        saved.to_csv(tmp_path / "record.csv")
+        read = aw.read_trajectory(tmp_path / "record.csv", robot)
+        np.testing.assert_allclose(read(0.1).q, plan.move(0.1).q, atol=1e-9)

@@ -1,15 +1,13 @@
-"""Tables for people, JSON for programs, reports, and progress on long work."""
+"""Tables for people, JSON for programs, and reports."""
 
 from __future__ import annotations
 
 import argparse
-import contextlib
 import dataclasses
 import json
 import math
-import sys
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +17,6 @@ from armwright.files import check_output, side_path, write_text
 if TYPE_CHECKING:
     from armwright.report.page import TextTable
     from armwright.report.protocol import Report
-    from armwright.values import Progress
 
 _UNWRAPPED = 10_000  # columns; a wide table runs on rather than losing digits
 
@@ -114,14 +111,3 @@ def print_outcome(
             )
         print(f"Report: {page}" if page else "Nothing was written: name a file with -o.")
     return int(not report.ok)
-
-
-@contextlib.contextmanager
-def progress(label: str) -> Iterator[Progress]:
-    """Gives a function that takes the share of the work done, and draws a bar if stderr is a terminal."""
-    from rich.console import Console
-    from rich.progress import Progress as Bar
-
-    with Bar(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
-        task = bar.add_task(label, total=1.0)
-        yield lambda share: bar.update(task, completed=share)

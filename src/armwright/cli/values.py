@@ -46,7 +46,7 @@ def items(text: str) -> list[str]:
 
 number, numbers = measure(""), measures("")
 seconds, hertz, share = measure("s"), measure("Hz"), measure("%")
-length, lengths, angle = measure("m"), measures("m"), measure("rad")
+length, angle = measure("m"), measure("rad")
 position, positions = measure("rad or m"), measures("rad or m")
 velocities, accelerations = measures("rad/s or m/s"), measures("rad/s2 or m/s2")
 efforts = measures("N m or N")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from armwright.backends import Compiled
 from armwright.collision import distances
@@ -17,7 +17,7 @@ from armwright.model.model import WORLD, Model
 from armwright.model.skeleton import default_radius
 from armwright.robot.robot import Robot, require_robot
 from armwright.trace import Argument, Rows, Scalar, less, row, scan, where
-from armwright.values import Array, as_finite, as_positive, batch_axes
+from armwright.values import Array, as_finite, as_number, as_positive, batch_axes
 
 _TRIALS = 64  # random positions; what overlaps in all of them does so by design
 _STATES_AT_ONCE = 8192
@@ -27,8 +27,8 @@ _STATES_AT_ONCE = 8192
 class Gap:
     """The narrowest gap of one kind, with the batch axes of the positions."""
 
-    distance: Any  # m, negative where they overlap
-    pair: Any  # an index into `pairs`
+    distance: Array  # m, negative where they overlap
+    pair: NDArray[np.int_]  # an index into `pairs`
     pairs: tuple[tuple[str, str], ...]  # a link, and what it may meet
 
 
@@ -37,8 +37,8 @@ class Clearance:
 
     They enclose the description's collision primitives and meshes. Links with neither, or whose mesh cannot
     be read, get capsules of `radius` (m) from joint to joint. `floor` is the height of the mounting plane in
-    the base's frame, or None for no plane. `box` is an obstacle and `cell` a space to stay inside; each is
-    two opposite corners, in world axes.
+    the base's frame, or None for no plane. `box` is an obstacle, or a list of them, and `cell` a space to
+    stay inside. Each is two opposite corners, in world axes.
     """
 
     def __init__(
@@ -60,7 +60,8 @@ class Clearance:
         bodies = tuple(capsule.body for capsule in self.capsules)
         self._segments = Compiled(_segments, (model, ends), [Argument("q", (robot.dof,))], bodies=bodies)
         self._kinds: dict[str, tuple[Compiled, tuple[tuple[str, str], ...]]] = {}
-        corners = {name: _corners(name, x) for name, x in [("box", box), ("cell", cell)] if x is not None}
+        boxes = None if box is None else _corners("box", box, several=True)
+        walls = None if cell is None else _corners("cell", cell)
         if not self.capsules:
             return
 
@@ -74,14 +75,15 @@ class Clearance:
         if floor is not None:
             normal = description.base.rotation[:, 2]
             level = normal @ description.base.translation
-            plane = np.append(normal, level + _height(floor))
+            plane = np.append(normal, level + as_number("floor", floor))
             highest = (trials[:, moving[:, 0]] @ normal).min(axis=-1).max(axis=0)
             clear = highest - min(level, plane[3]) > self._radii[moving[:, 0]]
-            self._add("floor", moving[clear], distances.to_plane, plane, "the mounting plane")
-        if box is not None:
-            self._add("box", moving, distances.to_box, corners["box"], "the box")
-        if cell is not None:
-            self._add("cell", moving, distances.to_walls, corners["cell"], "the cell's walls")
+            self._add("floor", moving[clear], distances.to_plane, {"the mounting plane": plane})
+        if boxes is not None:
+            named = {f"box {i}" if len(boxes) > 1 else "the box": x for i, x in enumerate(boxes, start=1)}
+            self._add("box", moving, distances.to_box, named)
+        if walls is not None:
+            self._add("cell", moving, distances.to_walls, {"the cell's walls": walls[0]})
 
     def __call__(self, q: ArrayLike) -> dict[str, Gap]:
         """By kind: "links", "floor", "box" and "cell", of which those with nothing to check are left out."""
@@ -99,7 +101,7 @@ class Clearance:
             for kind, (distance, pair) in found.items()
         }
 
-    def smallest(self, q: ArrayLike) -> Any:
+    def smallest(self, q: ArrayLike) -> Array:
         """The narrowest gap of any kind, in m; infinite if there is nothing to check."""
         gaps = (gap.distance for gap in self(q).values())
         return functools.reduce(np.minimum, gaps, np.full(np.shape(q)[:-1], np.inf))[()]
@@ -114,7 +116,9 @@ class Clearance:
         ]
         used = [text for text, n in zip(shapes, (len(self.capsules) - assumed, assumed), strict=True) if n]
         against = [
-            pairs[0][1] if kind != "links" else "each other" for kind, (_, pairs) in self._kinds.items()
+            other
+            for kind, (_, pairs) in self._kinds.items()
+            for other in (["each other"] if kind == "links" else dict.fromkeys(name for _, name in pairs))
         ]
         if not against:
             return "Clearance was not checked: the links have no geometry that could meet anything."
@@ -130,29 +134,27 @@ class Clearance:
         kind: str,
         pairs: Array,
         distance: Callable[..., Scalar] = distances.to_segment,
-        other: Array | None = None,
-        name: str = "",
+        obstacles: dict[str, Array] | None = None,
     ) -> None:
-        """`pairs` has rows of two capsules, or of one that is measured against `other`."""
-        if len(pairs):
-            table = Rows(np.column_stack([pairs[:, 0], pairs[:, -1], self._radii[pairs].sum(axis=1)]))
-            segments = Argument("segments", (2, 3), table=True)
-            names = tuple((self.capsules[i[0]].link, name or self.capsules[i[-1]].link) for i in pairs)
-            self._kinds[kind] = Compiled(_narrowest, (table, other), [segments], distance=distance), names
+        """`pairs` has rows of two capsules, or of one that is measured against each of the `obstacles`."""
+        if not len(pairs):
+            return
+        links, radii = [capsule.link for capsule in self.capsules], self._radii[pairs].sum(axis=1)
+        others, shapes, rows = links, None, np.column_stack([pairs, radii])
+        if obstacles:
+            others, shapes = list(obstacles), Rows(np.array(list(obstacles.values())))
+            rows = np.array([(i, k, radius) for k in range(len(others)) for i, radius in rows])
+        segments = Argument("segments", (2, 3), table=True)
+        names = tuple((links[int(i)], others[int(k)]) for i, k, _ in rows)
+        self._kinds[kind] = Compiled(_narrowest, (Rows(rows), shapes), [segments], distance=distance), names
 
 
-def _height(floor: float) -> float:
-    height = as_finite("floor", floor)
-    if height.ndim:
-        raise InputError(f"floor must be one height in m, or None, not {floor!r}.")
-    return float(height)
-
-
-def _corners(name: str, value: ArrayLike) -> Array:
-    corners = as_finite(name, value)
-    if corners.shape not in ((2, 3), (6,)):
+def _corners(name: str, value: ArrayLike, *, several: bool = False) -> Array:
+    """(boxes, 2, 3): the lowest and the highest corner of each."""
+    corners, shapes = as_finite(name, value), ((2, 3), (6,))
+    if corners.shape not in shapes and not (several and corners.size and corners.shape[1:] in shapes):
         raise InputError(f"{name} must be two opposite corners, x, y, z each, not of shape {corners.shape}.")
-    return np.sort(corners.reshape(2, 3), axis=0)
+    return np.sort(corners.reshape(-1, 2, 3), axis=1)
 
 
 def _segments(context: tuple[Model, Array], q: Array, *, bodies: tuple[int, ...]) -> Array:
@@ -171,11 +173,12 @@ def _between(_: None, a: Array, b: Array) -> Scalar:
 def _narrowest(
     context: tuple[Any, Any], segments: Any, *, distance: Callable[..., Scalar]
 ) -> tuple[Scalar, Scalar]:
-    pairs, other = context
+    pairs, obstacles = context
 
     def compare(best: tuple[Scalar, Scalar, Scalar], pair: Array) -> Any:
         least, index, count = best
-        gap = distance(row(segments, pair[0]), row(segments, pair[1]) if other is None else other) - pair[2]
+        other = row(segments if obstacles is None else obstacles, pair[1])
+        gap = distance(row(segments, pair[0]), other) - pair[2]
         return (
             (where(less(gap, least), gap, least), where(less(gap, least), count, index), count + 1.0),
             None,

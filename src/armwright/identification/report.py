@@ -55,7 +55,7 @@ class ExcitationReport(CheckedMotionReport["Excitation"]):
 
     def data(self) -> dict[str, Any]:
         own = {name: x for name, x in vars(self.result).items() if name not in ("robot", "move")}
-        return {"robot": self.robot.name, "start": self.result.move.start, **own}
+        return {"robot": self.robot.name, "start": self.result.move.start, **own, "check": self.check_data()}
 
     def _start(self) -> str:
         return f"It starts and ends at rest at q = {','.join(f'{x:.4f}' for x in self.result.move.start)}."

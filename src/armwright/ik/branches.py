@@ -2,21 +2,13 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.ik import enumeration
 from armwright.ik.chain import Chain
-from armwright.ik.inputs import (
-    TOLERANCE,
-    arguments,
-    as_target,
-    as_tuple,
-    explain_target,
-    settings,
-)
+from armwright.ik.inputs import TOLERANCE, PoseLike, arguments, as_target, as_tuple, explain_target, settings
 from armwright.ik.lanes import EIGHT
 from armwright.ik.methods import DAMPED
 from armwright.ik.result import Branches
@@ -30,7 +22,7 @@ _IN_LANES = partial(enumeration.branches, lanes=EIGHT)
 
 def ik_branches(
     robot: Robot,
-    target: Any,
+    target: PoseLike,
     q0: ArrayLike | None = None,
     *,
     frame: str | None = None,
@@ -56,16 +48,17 @@ def ik_branches(
     start: ArrayLike
     options = (frame, shape, with_axis, tolerance, rotation_tolerance, restarts, seed, tool_axis)
     try:
-        solver, start, numbers = robot.cached(_prepare, options)
+        solver, start, numbers = robot.cached(_prepare, *options)
     except (AttributeError, TypeError):  # as in `solve_ik`
         require_robot("ik_branches", robot)
-        solver, start, numbers = _prepare(robot, options)
+        solver, start, numbers = _prepare(robot, *options)
     if q0 is not None:
         start = q0
     result: Branches = solver(target, start, numbers, axis) if with_axis else solver(target, start, numbers)
 
+    searched: object = result.searched
     # Rounding, or the value given to a free joint, may have put a joint past a limit that it need not pass.
-    if result._doubtful is not False and (stuck := np.asarray(result._doubtful)).any():
+    if searched is not False and (stuck := np.asarray(searched)).any():
         targets = np.broadcast_to(target, stuck.shape + shape)[stuck]
         starts = np.broadcast_to(start, (*stuck.shape, robot.dof))[stuck]
         found = solve_ik(
@@ -81,8 +74,17 @@ def ik_branches(
     return result
 
 
-def _prepare(robot: Robot, options: tuple[Any, ...]) -> tuple[Callable[..., Branches], Array, Array]:
-    frame, shape, with_axis, tolerance, rotation_tolerance, restarts, seed, tool_axis = options
+def _prepare(
+    robot: Robot,
+    frame: str | None,
+    shape: tuple[int, ...],
+    with_axis: bool,
+    tolerance: float,
+    rotation_tolerance: float | None,
+    restarts: int,
+    seed: int,
+    tool_axis: ArrayLike | None,
+) -> tuple[Callable[..., Branches], Array, Array]:
     numbers = settings(
         tolerance, rotation_tolerance, restarts, DAMPED.iterations, seed, None, tool_axis, with_axis
     )

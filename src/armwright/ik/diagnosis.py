@@ -38,7 +38,7 @@ def diagnose(goal: Goal, start: Array, found: Descent, lanes: Lanes) -> tuple[Ar
         weights = goal.settings.weights * np.repeat([1.0, where(whole, 1.0, 0.0)], 3)
         eased = replace(goal, settings=goal.settings._replace(weights=weights))
         x = where(less_equal(number, _SETTLING), found.x, goal.chain.restart(number))
-        method = damped.tuned(settles)
+        method = damped(settles)
         tried = descend(
             eased,
             where(less(number, 1.0), start, x),

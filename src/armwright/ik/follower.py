@@ -8,8 +8,7 @@ import numpy as np
 from armwright.ik.chain import Chain
 from armwright.ik.descent import descend
 from armwright.ik.goal import SETTINGS, Goal, SolverSettings
-from armwright.ik.methods import DAMPED
-from armwright.ik.methods.pseudo_inverse import shortened
+from armwright.ik.methods import DAMPED, shortened
 from armwright.ik.preferences import self_motion
 from armwright.model.model import Model
 from armwright.robot.robot import Robot

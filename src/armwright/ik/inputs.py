@@ -1,14 +1,18 @@
 """Checks what users pass to the solvers."""
 
 import random
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from armwright.errors import InputError
+from armwright.ik.chain import Chain
 from armwright.ik.goal import SETTINGS, SolverSettings, is_direction
 from armwright.model.model import Model
 from armwright.robot.robot import Robot
+from armwright.spatial import Transform
 from armwright.spatial.poses import pose_matrices, require_rigid
 from armwright.trace import Argument
 from armwright.values import Array, as_finite, as_numbers, as_positive, as_whole
@@ -16,6 +20,16 @@ from armwright.values import Array, as_finite, as_numbers, as_positive, as_whole
 TOLERANCE = 1e-6  # m and rad
 LEAST_TOLERANCE = 1e-14
 MOST_RESTARTS = MOST_ITERATIONS = 100_000
+
+
+class HasMatrix(Protocol):
+    """Such as SciPy's `RigidTransform`."""
+
+    def as_matrix(self) -> Array: ...
+
+
+# A 4 × 4 pose or a position, or a batch of them.
+PoseLike: TypeAlias = ArrayLike | Transform | HasMatrix | Sequence[ArrayLike | Transform | HasMatrix]
 
 
 def as_target(name: str, value: Any, with_axis: bool) -> tuple[Array, tuple[int, ...]]:
@@ -32,9 +46,14 @@ def as_target(name: str, value: Any, with_axis: bool) -> tuple[Array, tuple[int,
     return array, (4, 4)
 
 
+def chain_of(robot: Robot, frame: str) -> Chain:
+    """For `robot.cached`."""
+    return Chain(robot.model, frame)
+
+
 def arguments(robot: Robot, shape: tuple[int, ...], with_axis: bool, *others: Argument) -> list[Argument]:
     """Of a kernel that takes one target of that shape."""
-    axis = [Argument("axis", (3,))] * with_axis
+    axis = [Argument("axis", (3,))] if with_axis else []
     return [Argument("target", shape), Argument("q0", (robot.dof,)), SETTINGS, *others, *axis]
 
 

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from armwright.errors import InputError
 from armwright.ik import path_error
 from armwright.ik.branches import ik_branches
-from armwright.ik.chain import TURN, Chain
+from armwright.ik.chain import TURN
 from armwright.ik.follower import Follower, PathAttempt
-from armwright.ik.inputs import TOLERANCE, as_target, require_direction, settings
+from armwright.ik.inputs import TOLERANCE, PoseLike, as_target, chain_of, require_direction, settings
 from armwright.ik.methods import DAMPED
 from armwright.ik.result import IKResult
 from armwright.ik.solve import solve_ik
@@ -28,7 +28,7 @@ _MOST_STEERED = 4  # starts
 
 def ik_path(
     robot: Robot,
-    poses: Any,
+    poses: PoseLike,
     q0: ArrayLike | None = None,
     *,
     frame: str | None = None,
@@ -56,7 +56,7 @@ def ik_path(
     axes = None if axis is None else _axes(axis, len(targets))
     table = targets if axes is None else np.stack([targets, axes], axis=1)
     require_robot("ik_path", robot)
-    chain = robot.cached(_chain, robot.model.frame_name(frame))
+    chain = robot.cached(chain_of, robot.model.frame_name(frame))
     here = None if q0 is None else as_finite("q0", q0)
     if here is not None and here.shape != (robot.dof,):
         raise InputError(f"q0 must have {robot.dof} values, but its shape is {here.shape}.")
@@ -93,16 +93,12 @@ def ik_path(
     else:
         tried = [follower.run(_start_near(here, follower, first.q, branches(), first_bound))]
     furthest = sorted(tried, key=lambda run: -run.followed)[:_MOST_STEERED]
-    retried = (steered(follower, run, lambda index: solve(index, first.q).success) for run in furthest)
+    retried = (steered(follower, run, lambda index: bool(solve(index, first.q))) for run in furthest)
     best = max(_until_finished(follower, retried), key=lambda run: run.followed)
     if not follower.finishes(best):
         anywhere = solve(best.followed, best.q[max(best.followed - 1, 0)])
         raise path_error.stopped(chain, best.q, best.met, bound, anywhere)
     return best.q
-
-
-def _chain(robot: Robot, frame: str) -> Chain:
-    return Chain(robot.model, frame)
 
 
 def _axes(axis: ArrayLike, count: int) -> Array:

@@ -25,9 +25,9 @@ class PathError(ArmwrightError):
 
 def no_start(chain: Chain, first: IKResult) -> PathError:
     """`first` is the miss at the first pose."""
-    joint = chain.model.joint_names[first.joint] if first.joint >= 0 else None
+    joint = chain.model.joint_names[int(first.joint)] if first.joint >= 0 else None
     cause = "joint_limit" if joint else "unreachable"
-    return PathError(0, cause, first.reason, joint, np.empty((0, chain.model.dof)))
+    return PathError(0, cause, str(first.reason), joint, np.empty((0, chain.model.dof)))
 
 
 def far_start(chain: Chain, step: Array, bound: float) -> PathError:
@@ -62,10 +62,11 @@ def stopped(chain: Chain, path: Array, met: bool, max_step: float, anywhere: IKR
     elif at_limit >= 0 and (anywhere.success or anywhere.cause in (Cause.JOINT_LIMIT, Cause.NOT_FOUND)):
         cause, joint = "joint_limit", names[at_limit]
         reason = f"Joint {joint!r} reaches its limit of {path[-1, at_limit]:.4g}."
-        reason += " Another start may avoid that." * anywhere.success
+        if anywhere.success:
+            reason += " Another start may avoid that."
     elif anywhere.success:
         cause = "singularity"
         reason = "The arm meets a singularity, and can reach this pose only by a jump to another branch."
     else:
-        cause, reason = "unreachable", anywhere.reason
+        cause, reason = "unreachable", str(anywhere.reason)
     return PathError(index, cause, reason, joint, path[:-1])

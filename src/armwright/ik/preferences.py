@@ -8,12 +8,11 @@ import numpy as np
 from armwright.ik.chain import Chain
 from armwright.ik.descent import descend
 from armwright.ik.goal import Goal
-from armwright.ik.methods.damped import damped_solution
-from armwright.ik.methods.pseudo_inverse import shortened
+from armwright.ik.methods import shortened
 from armwright.ik.result import Cause, IKResult
 from armwright.ik.search import verdict
 from armwright.model.model import Model
-from armwright.numerics.ldl import factorise
+from armwright.numerics.least_squares import damped_solution, factorise_damped
 from armwright.trace import (
     Scalar,
     equal,
@@ -123,8 +122,7 @@ def _joint_terms(goal: Goal, x: Array, preferences: Preferences) -> tuple[Scalar
 def _singularity(goal: Goal, x: Array) -> Scalar:
     """32 w^(-1/32), for the manipulability w = √det(J Jᵀ): close to a constant minus log w."""
     jacobian = goal.balanced[:, None] * goal.linearised(x)[1]
-    size = len(jacobian)
-    steps = factorise(jacobian @ jacobian.T + _FLOOR * np.eye(size), np.zeros(size)).steps
+    steps = factorise_damped(jacobian @ jacobian.T, _FLOOR).steps
     root = np.prod([inverse for _, inverse, _ in steps])
     for _ in range(6):
         root = sqrt(root)

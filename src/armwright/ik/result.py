@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from armwright.foreign import on_host
 from armwright.values import Array
@@ -41,33 +42,33 @@ _REASONS = {
 
 @dataclass(frozen=True, eq=False)
 class IKResult:
-    """For a batch, each field has the batch axes."""
+    """For a batch, each field has the batch axes. For one target, all but `q` are Python scalars."""
 
     q: Array  # the solution, or else the closest configuration found
-    success: Any  # within tolerance by forward kinematics, and within limits
-    position_error: Any  # m
-    rotation_error: Any  # rad
-    _cause: Any  # compiled code gives these two as floats
-    _joint: Any
+    success: NDArray[np.bool_]  # within tolerance by forward kinematics, and within limits
+    position_error: Array  # m
+    rotation_error: Array  # rad
+    _cause: Array  # compiled code gives these two as floats
+    _joint: Array
 
-    _joint_names: ClassVar[tuple[str, ...]] = ()  # set on results that may have a failure to explain
+    _joint_names: ClassVar[tuple[str, ...]] = ()  # see `name_joints`
 
     def __bool__(self) -> bool:
         """`success`, so that `if solve_ik(...)` does not pass a miss. For a batch, whether all succeed."""
         return bool(np.all(on_host(self.success)))
 
     @property
-    def cause(self) -> Any:
+    def cause(self) -> Cause | NDArray[np.int_]:
         """A `Cause`. For a batch, an array of their values."""
         return on_host(self._cause).astype(int) if np.ndim(self._cause) else Cause(int(self._cause))
 
     @property
-    def joint(self) -> Any:
+    def joint(self) -> int | NDArray[np.int_]:
         """The index of the joint that the cause is about, or -1."""
         return on_host(self._joint).astype(int) if np.ndim(self._joint) else int(self._joint)
 
     @property
-    def reason(self) -> Any:
+    def reason(self) -> str | NDArray[np.object_]:
         """Why the target was not met, or "" if it was. For a batch, an array of these."""
         return np.frompyfunc(self._sentence, 2, 1)(on_host(self._cause), on_host(self._joint))
 
@@ -77,8 +78,15 @@ class IKResult:
         return _REASONS[Cause(int(cause))].format(joint=named)
 
     def __repr__(self) -> str:
-        shown = ["q", "success", "position_error", "rotation_error"] + ["reason"] * (self.success is False)
+        shown = ["q", "success", "position_error", "rotation_error"]
+        if isinstance(self.success, bool) and not self.success:
+            shown.append("reason")
         return f"IKResult({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
+
+
+def name_joints(result: IKResult, names: tuple[str, ...]) -> None:
+    """For its `reason`. The names are no field, as compiled code and JAX's pytrees hold only numbers."""
+    object.__setattr__(result, "_joint_names", names)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,9 +94,11 @@ class Branches:
     """For one target, `q[valid]` are its solutions. For a batch, each field has the batch axes first."""
 
     q: Array  # (k, dof); rows that are not valid mean nothing
-    valid: Array  # (k,): meets the target by forward kinematics, is within limits, and repeats no other row
-    complete: Any  # the rows come from a closed form, and not from many starts
-    _doubtful: Any = field(repr=False)  # no row is valid, but a search might find one
+    valid: NDArray[
+        np.bool_
+    ]  # (k,): meets the target by forward kinematics, is within limits, and repeats no other row
+    complete: NDArray[np.bool_]  # the rows come from a closed form, and not from many starts
+    searched: NDArray[np.bool_] = field(repr=False)  # the closed form just missed, so `solve_ik` was tried
 
     def __bool__(self) -> bool:
         """Whether there is a solution. For a batch, whether each target has one."""

@@ -1,7 +1,6 @@
 """`solve_ik`: numerical inverse kinematics for one target or a batch."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -16,9 +15,11 @@ from armwright.ik.chain import Chain
 from armwright.ik.goal import SolverSettings
 from armwright.ik.inputs import (
     TOLERANCE,
+    PoseLike,
     arguments,
     as_target,
     as_tuple,
+    chain_of,
     explain_target,
     require_weighted,
     settings,
@@ -26,9 +27,8 @@ from armwright.ik.inputs import (
 from armwright.ik.lanes import EIGHT
 from armwright.ik.methods import METHODS
 from armwright.ik.preferences import prefer
-from armwright.ik.result import IKResult
+from armwright.ik.result import IKResult, name_joints
 from armwright.ik.search import search
-from armwright.model.model import Model
 from armwright.robot.robot import Robot, require_robot
 from armwright.trace import Argument
 from armwright.values import Array, as_finite, batch_axes
@@ -42,7 +42,7 @@ _AVOIDABLE = ("limits", "singularities")
 
 def solve_ik(
     robot: Robot,
-    target: Any,
+    target: PoseLike,
     q0: ArrayLike | None = None,
     *,
     frame: str | None = None,
@@ -90,7 +90,7 @@ def solve_ik(
     if tool_axis is not None:
         tool_axis = as_tuple("tool_axis", tool_axis)
     start: ArrayLike
-    options = (
+    options = (  # by position: as keywords they would add a quarter to the time of a solution
         frame,
         method,
         shape,
@@ -106,10 +106,10 @@ def solve_ik(
         tool_axis,
     )
     try:  # checking options costs more than solving, so each robot remembers recent ones
-        solver, start, numbers = robot.cached(_prepare, options)
+        solver, start, numbers = robot.cached(_prepare, *options)
     except (AttributeError, TypeError):  # a valid option need not hash: it may be an array without axes
         require_robot("solve_ik", robot)
-        solver, start, numbers = _prepare(robot, options)
+        solver, start, numbers = _prepare(robot, *options)
 
     if q0 is not None:
         start = q0
@@ -122,9 +122,11 @@ def solve_ik(
         listed = arguments(robot, shape, with_axis, *wished)
         improver = robot.kernel(prefer, listed, frame=robot.model.frame_name(frame))
         wishes = (result.q if posture is None else posture, _preference_weights(posture is not None, avoid))
-        result = _if_solved(result, improver(target, result.q, numbers, *wishes, *[axis] * with_axis))
-    if result.success is not True:
-        vars(result)["_joint_names"] = robot.joint_names
+        axes = [axis] if with_axis else []
+        result = _if_solved(result, improver(target, result.q, numbers, *wishes, *axes))
+    success: object = result.success
+    if success is not True:
+        name_joints(result, robot.joint_names)
     return result
 
 
@@ -136,16 +138,33 @@ def _among_tensors(target: Any, q0: Any, with_axis: bool) -> tuple[Any, tuple[in
     return target, as_target("target", np.broadcast_to(0.0, target.shape), with_axis)[1], narrow
 
 
-def _prepare(robot: Robot, options: tuple[Any, ...]) -> tuple[Callable[..., IKResult], Array, Array]:
-    frame, method, shape, with_axis, device, in_float32, *tuning = options
+def _prepare(
+    robot: Robot,
+    frame: str | None,
+    method: str,
+    shape: tuple[int, ...],
+    with_axis: bool,
+    device: Gpu | str | None,
+    in_float32: bool,
+    tolerance: float | None,
+    rotation_tolerance: float | None,
+    restarts: int,
+    iterations: int | None,
+    seed: int,
+    weights: ArrayLike | None,
+    tool_axis: ArrayLike | None,
+) -> tuple[Callable[..., IKResult], Array, Array]:
+    """The kernel, the default start and the packed `SolverSettings`."""
     gpu = as_gpu(device)
     in_float32 = in_float32 or (gpu is not None and gpu.dtype == "float32")
     if not isinstance(method, str) or method not in METHODS:
         raise unknown_name("method", method, METHODS)
-    solver, start = robot.cached(
-        _solver, robot.model.frame_name(frame), method, shape, with_axis, gpu, in_float32
+    chain = robot.cached(chain_of, robot.model.frame_name(frame))
+    limited = robot.cached(_with_float32_limits, chain) if in_float32 else robot
+    listed = arguments(robot, shape, with_axis)
+    solver = limited.kernel(
+        search, listed, single=_IN_LANES, explain=explain_target, device=gpu, frame=chain.frame, method=method
     )
-    tolerance, rotation_tolerance, restarts, iterations, seed, weights, tool_axis = tuning
     if tolerance is None:
         tolerance = _FLOAT32_TOLERANCE if in_float32 else TOLERANCE
     iterations = METHODS[method].iterations if iterations is None else iterations
@@ -156,41 +175,17 @@ def _prepare(robot: Robot, options: tuple[Any, ...]) -> tuple[Callable[..., IKRe
     if in_float32:
         chosen = SolverSettings.unpacked(numbers)
         numbers = chosen._replace(first_restart=chosen.first_restart % _FLOAT32_SEQUENCES).packed()
-    return solver, start, numbers
+    return partial(_on_gpu, chain, solver) if gpu else solver, chain.default_start(), numbers
 
 
-def _solver(
-    robot: Robot,
-    frame: str | None,
-    method: str,
-    shape: tuple[int, ...],
-    with_axis: bool,
-    gpu: Gpu | None,
-    in_float32: bool,
-) -> tuple[Callable[..., IKResult], Array]:
-    chain, listed = Chain(robot.model, frame), arguments(robot, shape, with_axis)
-    compiled = Compiled(
-        search,
-        _with_float32_limits(chain) if in_float32 else robot.model,
-        listed,
-        single=_IN_LANES,
-        explain=explain_target,
-        device=gpu,
-        frame=chain.frame,
-        method=method,
-    )
-    return partial(_on_gpu, chain, compiled) if gpu else compiled, chain.default_start()
-
-
-def _with_float32_limits(chain: Chain) -> Model:
+def _with_float32_limits(robot: Robot, chain: Chain) -> Robot:
     """The chain's limits rounded inwards, so that a solution on one is still within it as a float32."""
-    limits = chain.model.limits
-    bounds = np.array([-limits.lower, limits.upper])
+    bounds = np.array([-robot.limits.lower, robot.limits.upper])
     nearest = bounds.astype(np.float32)
     inner = np.where(nearest > bounds, np.nextafter(nearest, np.float32(-np.inf)), nearest)
-    moved = np.isin(range(chain.model.dof), chain.joints) & (-inner[0] <= inner[1])
+    moved = np.isin(range(robot.dof), chain.joints) & (-inner[0] <= inner[1])
     lower, upper = np.where(moved, inner, bounds) * [[-1.0], [1.0]]
-    return replace(chain.model, limits=replace(limits, lower=lower, upper=upper))
+    return robot.with_limits(lower=lower, upper=upper)
 
 
 def _on_gpu(chain: Chain, solver: Compiled, *values: Any) -> IKResult:

@@ -1,16 +1,19 @@
-"""Targets from a CSV table."""
+"""Targets from a position and angles, or from a CSV table."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from armwright.errors import InputError, listed
 from armwright.files import PathLike
+from armwright.spatial import Transform, rotation_rpy
 from armwright.spatial.poses import is_unit_quaternion, looks_like_degrees, poses_from
+from armwright.spatial.rotations import rotation_quaternion
 from armwright.tables.columns import Columns
 from armwright.tables.table import read_table
-from armwright.values import Array
+from armwright.values import Array, as_array
 
 # The names that each column of a group may have; the first is the one that messages use.
 _POSITION = [(c, f"p{c}", f"pos_{c}", f"position_{c}") for c in "xyz"]
@@ -28,6 +31,25 @@ class Targets:
     axis: Array | None  # (n, 3), with positions
     t: Array | None  # s
     lines: Array  # of the file
+
+
+def make_target(
+    position: ArrayLike, rpy: ArrayLike | None = None, quat_xyzw: ArrayLike | None = None
+) -> Array:
+    """The position alone, or a 4 × 4 pose with roll, pitch and yaw as in URDF, or else with a quaternion."""
+    point = as_array("position", position, (3,))
+    if rpy is not None:
+        if looks_like_degrees(angles := as_array("rpy", rpy, (3,))):
+            raise InputError(
+                "Roll, pitch or yaw is beyond a full turn. They are in rad; for degrees, write 90deg."
+            )
+        return Transform(rotation_rpy(*angles), point).matrix()
+    if quat_xyzw is None:
+        return point
+    if not is_unit_quaternion(quaternion := as_array("quat_xyzw", quat_xyzw, (4,))):
+        raise InputError(f"The quaternion must have length 1, not {np.linalg.norm(quaternion):.3g}.")
+    x, y, z, w = quaternion
+    return Transform(rotation_quaternion(w, x, y, z), point).matrix()
 
 
 def read_targets(path: PathLike) -> Targets:

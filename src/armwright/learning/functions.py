@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import reprlib
-from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from armwright.errors import InputError
 from armwright.extras import import_extra
 from armwright.files import PathLike
-from armwright.robot.robot import Robot
-from armwright.values import as_positive, as_whole
+from armwright.progress import progress_bar
+from armwright.robot.robot import Robot, require_robot
+from armwright.values import Progress, as_positive, as_whole
 
 if TYPE_CHECKING:
     from armwright.learning.solver import LearnedIK
@@ -26,7 +25,7 @@ def train_ik(
     minutes: float | None = None,
     steps: int | None = None,
     seed: int = 0,
-    progress: Callable[[float], None] | None = None,
+    progress: Progress | None = None,
 ) -> LearnedIK:
     """A learned solver for poses of a frame, by default the tip.
 
@@ -38,38 +37,25 @@ def train_ik(
     seconds = 60.0 * as_positive("minutes", MINUTES if minutes is None else minutes)
     steps = None if steps is None else as_whole("steps", steps, 1, 10**9)
     seed = as_whole("seed", seed, 0, 2**32 - 1)
-    _require(robot)
+    _require("train_ik", robot)
     from armwright.learning.network import new_network
     from armwright.learning.training import train
 
     network = new_network(robot, frame, seed)
-    with contextlib.nullcontext(progress) if progress else _bar() as tell:
+    with contextlib.nullcontext(progress) if progress else progress_bar("Training") as tell:
         return train(network, seconds, steps, seed, tell)
 
 
 def load_ik(path: PathLike, robot: Robot) -> LearnedIK:
     """The solver in a file, if `robot` has the geometry and the limits that it was trained for."""
-    _require(robot)
+    _require("load_ik", robot)
     from armwright.learning.solver import LearnedIK
     from armwright.learning.weights import read_weights
 
     return LearnedIK(*read_weights(path, robot))
 
 
-def _require(robot: Robot) -> None:
-    if not isinstance(robot, Robot):
-        raise InputError(f"robot must be a Robot, as armwright.load returns, not {reprlib.repr(robot)}.")
+def _require(what: str, robot: Robot) -> None:
+    require_robot(what, robot)
     for module in ("torch", "safetensors"):
         import_extra(module, "learn", "Learned inverse kinematics")
-
-
-@contextlib.contextmanager
-def _bar() -> Iterator[Callable[[float], None]]:
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    shown = console.is_terminal or console.is_jupyter
-    with Progress(console=console, transient=True, disable=not shown) as bar:
-        task = bar.add_task("Training", total=1.0)
-        yield lambda share: bar.update(task, completed=share)

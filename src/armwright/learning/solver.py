@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import overload
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from armwright.errors import InputError
 from armwright.files import PathLike
 from armwright.foreign import on_host
 from armwright.ik import IKResult, solve_ik
+from armwright.ik.inputs import PoseLike
+from armwright.ik.result import name_joints
 from armwright.learning.network import Network
 from armwright.learning.weights import write_weights
 from armwright.spatial.poses import pose_matrices, require_rigid
@@ -42,32 +45,40 @@ class LearnedIK:
         self.network, self.steps = network.requires_grad_(False), steps
         self.robot, self.frame = network.robot, network.chain.frame
 
-    def propose(self, target: Any, count: int = PROPOSALS, *, seed: int = 0) -> Any:
+    @overload
+    def propose(self, target: Tensor, count: int = ..., *, seed: int = ...) -> Tensor: ...  # type: ignore[overload-overlap]
+    @overload
+    def propose(self, target: PoseLike, count: int = ..., *, seed: int = ...) -> Array: ...
+    def propose(self, target: PoseLike, count: int = PROPOSALS, *, seed: int = 0) -> Array | Tensor:
         """`count` rough solutions within limits for each 4 × 4 pose, with the axes (batch..., count, joint).
 
         A tensor gives a tensor, which is differentiable by the target.
         """
-        given = isinstance(target, Tensor)
-        poses = as_finite("target", target.detach().double().cpu() if given else pose_matrices(target))
+        given = target.detach().double().cpu() if isinstance(target, Tensor) else pose_matrices(target)
+        poses = as_finite("target", given)
+        if poses.shape[-1:] == (3,):
+            raise InputError("A learned solver takes whole poses. Give the orientation too.")
         batch = batch_axes("target", poses, (4, 4))
         require_rigid("target", poses)
         count = as_whole("count", count, 1, MOST_PROPOSALS // max(1, math.prod(batch)))
         generator = torch.Generator().manual_seed(as_whole("seed", seed, 0, 2**32 - 1))
 
         network, chain = self.network, self.network.chain
-        rows = (target if given else torch.tensor(poses)).to(network.span).reshape(-1, 4, 4)
+        rows = (
+            (target if isinstance(target, Tensor) else torch.tensor(poses)).to(network.span).reshape(-1, 4, 4)
+        )
         starts = network.sample((len(rows) * count,), generator)
         pieces = torch.arange(len(starts), device=rows.device).split(_ROWS_AT_ONCE)
         x = torch.cat([network.propose(starts[i], rows[i // count]) for i in pieces])
         q = network.whole(x).reshape(*batch, count, chain.model.dof)
         lower, upper = self.robot.limits.lower, self.robot.limits.upper
-        if given:
+        if isinstance(target, Tensor):
             q = q.to(target.device, target.dtype if target.is_floating_point() else q.dtype)
             return q.clamp(-_rounded_down(-lower, q), _rounded_down(upper, q))
         return np.clip(q.cpu().numpy().astype(float), lower, upper)
 
     def solutions(
-        self, target: Any, count: int = PROPOSALS, *, tolerance: float | None = None, seed: int = 0
+        self, target: PoseLike, count: int = PROPOSALS, *, tolerance: float | None = None, seed: int = 0
     ) -> IKResult:
         """Every proposal, polished by `solve_ik` with no restarts. The axes are (batch..., count).
 
@@ -80,7 +91,7 @@ class LearnedIK:
         )
 
     def solve(
-        self, target: Any, count: int = PROPOSALS, *, tolerance: float | None = None, seed: int = 0
+        self, target: PoseLike, count: int = PROPOSALS, *, tolerance: float | None = None, seed: int = 0
     ) -> IKResult:
         """The first of `solutions` that succeeds, or else the closest."""
         found = self.solutions(target, count, tolerance=tolerance, seed=seed)
@@ -89,7 +100,7 @@ class LearnedIK:
         rows = (*np.indices(best.shape, sparse=True), best)
         picked = (getattr(found, field.name)[rows] for field in fields(found))
         result = IKResult(*(x.item() if isinstance(x, np.generic) else x for x in picked))
-        vars(result)["_joint_names"] = self.robot.joint_names
+        name_joints(result, self.robot.joint_names)
         return result
 
     def accuracy(self, poses: int = 1000, count: int = PROPOSALS, *, seed: int = 0) -> Accuracy:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import itertools
 import time
-from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 from armwright.learning.network import PASSES, Network
 from armwright.learning.solver import LearnedIK
+from armwright.values import Progress
 
 _COHORT = 48  # targets that enter at each step, and stay for all their passes
 _RATE, _WARM_UP = 4e-3, 0.02  # Adam's highest learning rate, and the share of the time taken to reach it
@@ -20,9 +20,7 @@ _SHORT_STEPS = 0.05  # the weight of a step's length: starts then keep to their 
 
 
 @torch.enable_grad()
-def train(
-    network: Network, seconds: float, steps: int | None, seed: int, progress: Callable[[float], None]
-) -> LearnedIK:
+def train(network: Network, seconds: float, steps: int | None, seed: int, progress: Progress) -> LearnedIK:
     """Each step makes one pass on a queue of cohorts, so the network learns on its own earlier outputs."""
     generator = torch.Generator().manual_seed(seed)
     optimiser = torch.optim.Adam(network.parameters(), betas=(0.9, 0.99), fused=True)

@@ -8,6 +8,7 @@ import numpy as np
 
 from armwright.collision.clearance import Clearance
 from armwright.errors import InputError
+from armwright.findings import Finding, messages
 from armwright.robot.robot import Robot, require_robot
 from armwright.trajectory.limits import RATES, LimitOptions, MotionLimits
 from armwright.trajectory.samples import Samples
@@ -52,8 +53,17 @@ class TrajectoryCheck:
     singularity: Minimum | None  # the least singular value of the tip's Jacobian; None without a tip
     clearance: dict[str, Minimum]  # m, by kind of gap
     geometry: str  # what the clearance is for, in words
-    problems: tuple[str, ...]  # limits that are exceeded, and overlaps
-    notes: tuple[str, ...]  # what could not be checked, and what deserves a look
+    findings: tuple[Finding, ...]
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        """The errors' messages: limits that are exceeded, and overlaps."""
+        return messages(self.findings, "error")
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The other findings' messages: what could not be checked, and what deserves a look."""
+        return messages(self.findings, "warning", "note")
 
     @property
     def ok(self) -> bool:
@@ -101,8 +111,7 @@ def check_trajectory(
         singularity=singularity,
         clearance=gaps,
         geometry=clearance.geometry,
-        problems=tuple(_problems(samples, peaks, gaps)),
-        notes=tuple(_notes(robot, samples, singularity)),
+        findings=(*_errors(robot, samples, peaks, gaps), *_warnings(robot, samples, singularity)),
     )
 
 
@@ -122,35 +131,42 @@ def _position_peaks(samples: Samples) -> JointPeaks:
     return JointPeaks(value, samples.t[rows], limit, 1.0 - used)
 
 
-def _problems(samples: Samples, peaks: dict[str, JointPeaks], gaps: dict[str, Minimum]) -> Iterator[str]:
+def _errors(
+    robot: Robot, samples: Samples, peaks: dict[str, JointPeaks], gaps: dict[str, Minimum]
+) -> Iterator[Finding]:
     limits = samples.limits
     for quantity, peak in peaks.items():
         broken = limits.overshoot(peak.value) > 0 if quantity == "position" else peak.share > 1 + TOLERANCE
         for j in np.flatnonzero(broken).tolist():
             amount = f"reaches {peak.value[j]:.5g} {limits.unit(quantity, j)}"
-            yield (
+            message = (
                 f"The {quantity} of joint {limits.name(j)!r} "
                 f"{amount if np.isfinite(peak.value[j]) else 'is infinite, for a step in its motion,'} "
                 f"at {peak.time[j]:.3f} s; its limit is {peak.limit[j]:.5g}."
             )
+            yield Finding("error", f"{quantity}-limit", limits.name(j), message)
     if jump := describe_jump(samples.move):
-        yield f"The trajectory {jump}."
+        yield Finding("error", "jump", robot.name, f"The trajectory {jump}.")
     for gap in gaps.values():
         if gap.value < 0:
             link, other = gap.between
-            yield f"Link {link!r} overlaps {other} by {-1000 * gap.value:.3g} mm at {gap.time:.3f} s."
+            message = f"Link {link!r} overlaps {other} by {-1000 * gap.value:.3g} mm at {gap.time:.3f} s."
+            yield Finding("error", "collision", link, message)
 
 
-def _notes(robot: Robot, samples: Samples, singularity: Minimum | None) -> Iterator[str]:
+def _warnings(robot: Robot, samples: Samples, singularity: Minimum | None) -> Iterator[Finding]:
+    def warning(code: str, message: str) -> Finding:
+        return Finding("warning", code, robot.name, message)
+
     for quantity in ("velocity", "acceleration", "effort"):
         unknown = np.isinf(getattr(samples.limits, quantity))
         if unknown.any():
             joints = "" if unknown.all() else f" for {', '.join(np.array(robot.joint_names)[unknown])}"
-            yield f"No {quantity} limit is known{joints}, so none was checked."
+            yield warning("unknown-limit", f"No {quantity} limit is known{joints}, so none was checked.")
     if not samples.limits.has_mass:
-        yield "The description has no masses, so the torques mean nothing."
+        yield warning("no-mass", "The description has no masses, so the torques mean nothing.")
     for end, speeds in ("starts", samples.velocity[0]), ("ends", samples.velocity[-1]):
         if speeds.any():
-            yield f"The trajectory {end} in motion. The step from rest is not counted."
+            yield warning("moving-end", f"The trajectory {end} in motion. The step from rest is not counted.")
     if singularity and singularity.value < _NEAR_SINGULAR:
-        yield f"The arm is at or near a singularity at {singularity.time:.3f} s."
+        yield warning("singularity", f"The arm is at or near a singularity at {singularity.time:.3f} s.")

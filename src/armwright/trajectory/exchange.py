@@ -61,7 +61,7 @@ def write_rows(
     if is_yaml(path):
         from armwright.tables.joint_trajectory import STATE_FIELDS, format_joint_trajectory
 
-        fields = dict(zip(STATE_FIELDS + ("effort",) * effort, columns, strict=False))
+        fields = dict(zip((*STATE_FIELDS, "effort") if effort else STATE_FIELDS, columns, strict=False))
         text = format_joint_trajectory(robot.joint_names, t, fields)
     else:
         names = [name for quantity in (*_STATE, "tau") for name in joint_headers(quantity, robot.joint_names)]
@@ -84,7 +84,8 @@ def read_trajectory(path: PathLike, robot: Robot) -> Trajectory:
     else:
         t, states, labels = _read_csv(path, robot)
         word = "line"
-    for i in np.flatnonzero(np.diff(t) <= 0)[:1]:
+    if (early := np.diff(t) <= 0).any():
+        i = early.argmax()
         raise InputError(f"{path}, {word} {labels[i + 1]}: the time {t[i + 1]:g} s is not after {t[i]:g} s.")
     return through(t - t[0], *states) if len(states) > 1 else spline(states[0], t - t[0])
 
@@ -93,7 +94,7 @@ def _read_csv(path: PathLike, robot: Robot) -> tuple[Array, list[Array], Array]:
     columns = Columns(read_table(path))
     if (t := columns.time()) is None:
         raise InputError(
-            f"{path} has no time column. Head one t or time, or time its rows with `armwright plan`."
+            f"{path} has no time column. Head one t or time, or plan a motion through its rows as waypoints."
         )
     states = [columns.require_joints(robot.joint_names, "q", robot.model.prismatic)]
     for quantity in _STATE[1:]:

@@ -1,7 +1,6 @@
 """The limits that a trajectory is made for: the robot's, the caller's own, and a margin."""
 
 import functools
-import reprlib
 from dataclasses import dataclass, fields
 from typing import TypedDict
 
@@ -10,9 +9,9 @@ from numpy.typing import ArrayLike
 
 from armwright.errors import InputError, unknown_name
 from armwright.model.model import Limits
-from armwright.robot.robot import Robot
+from armwright.robot.robot import Robot, require_robot
 from armwright.trajectory.trajectory import LARGEST_GAP
-from armwright.values import Array, as_finite, as_numbers
+from armwright.values import Array, as_number, per_joint
 
 RATES = ("velocity", "acceleration", "jerk", "effort")  # the limits on a magnitude
 _FIELDS = tuple(field.name for field in fields(Limits))
@@ -51,10 +50,10 @@ class MotionLimits(Limits):
 
     @staticmethod
     def of(robot: Robot | None, dof: int, options: LimitOptions) -> "MotionLimits":
-        for key in options.keys() - LimitOptions.__annotations__:
-            raise unknown_name("option", key, LimitOptions.__annotations__)
-        if robot is not None and not isinstance(robot, Robot):
-            raise InputError(f"robot must be a Robot, not {reprlib.repr(robot)}.")
+        if unknown := options.keys() - LimitOptions.__annotations__:
+            raise unknown_name("option", min(unknown), LimitOptions.__annotations__)
+        if robot is not None:
+            require_robot("A move's robot argument", robot)
         if robot and robot.dof != dof:
             raise InputError(f"The positions have {dof} values each, but the robot has {robot.dof} joints.")
         if robot is None and options.get("max_effort") is not None:
@@ -105,18 +104,19 @@ class MotionLimits(Limits):
     def require_position(self, name: str, q: Array) -> None:
         """Refuse a position that is past a limit, or rows of them, which are counted from 1."""
         rows = q.reshape(-1, q.shape[-1])
-        for i in np.flatnonzero((self.overshoot(rows) > 0).any(axis=1))[:1]:
+        if (past := (self.overshoot(rows) > 0).any(axis=1)).any():
+            i = past.argmax()
             joint, words = self.past_limit(rows[i])
             label = f"{name} {i + 1} of {len(rows)}" if q.ndim > 1 else name
             raise InfeasibleError(f"{label} has {words}.", joint, q=rows[i])
 
     def missing(self, what: str, names: tuple[str, ...], joints: Array) -> InputError:
         """The error for work that cannot do without one of the limits `names` on the joints in a mask."""
-        listed = ", ".join(repr(self.name(j)) for j in np.flatnonzero(joints).tolist())
-        keywords, flags = (" or ".join(prefix + name for name in names) for prefix in ("max_", "--max-"))
+        named = ", ".join(repr(self.name(j)) for j in np.flatnonzero(joints).tolist())
+        keywords = " or ".join(f"max_{name}" for name in names)
         return InputError(
-            f"{what} needs a limit on the {' or '.join(names)} of {listed}. Give {keywords} "
-            f"({flags}, or --limits joint_limits.yaml, on the command line)."
+            f"{what} needs a limit on the {' or '.join(names)} of {named}. Give {keywords}, or read a "
+            "joint_limits.yaml by with_moveit_limits."
         )
 
 
@@ -128,21 +128,18 @@ def _unlimited(dof: int) -> Limits:
 
 
 def _margin(value: object) -> float:
-    margin = as_finite("margin", value)
-    if margin.ndim or not 0.0 <= margin < 1.0:
+    if not 0.0 <= (margin := as_number("margin", value)) < 1.0:
         raise InputError(f"margin is the share of each limit to keep back, such as 0.1, not {margin}.")
-    return float(margin)
+    return margin
 
 
 def _limit(name: str, value: object, dof: int) -> Array:
     if isinstance(value, float) and value > 0:
         return np.array([value] * dof)
-    limit = as_numbers(f"max_{name}", value).astype(float)
-    if limit.shape not in ((), (1,), (dof,)) or not (limit > 0).all():
-        raise InputError(
-            f"max_{name} must be one positive number or {dof} of them, not {reprlib.repr(value)}."
-        )
-    return np.full(dof, limit)
+    limit = per_joint(f"max_{name}", value, dof, finite=False)
+    if limit.min() <= 0:
+        raise InputError(f"max_{name} must be positive, not {limit.min():g}.")
+    return limit
 
 
 def shown(q: Array) -> str:

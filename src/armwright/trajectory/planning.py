@@ -7,7 +7,7 @@ import itertools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +15,9 @@ from numpy.typing import ArrayLike
 from armwright.collision.clearance import Clearance
 from armwright.errors import ArmwrightWarning, InputError, unknown_name
 from armwright.files import PathLike
+from armwright.findings import Finding, warn_of
 from armwright.ik import solve_ik
+from armwright.ik.inputs import PoseLike
 from armwright.ik.targets import read_targets
 from armwright.results import Result
 from armwright.robot.robot import Robot, require_robot
@@ -26,7 +28,7 @@ from armwright.trajectory.curves import as_poses
 from armwright.trajectory.limits import InfeasibleError, LimitOptions, MotionLimits
 from armwright.trajectory.optimal.timing import fastest
 from armwright.trajectory.point_to_point import WITHOUT_JERK, cubic, quintic
-from armwright.trajectory.resampling import RATE, ROUNDING, resample, smoothable_acceleration
+from armwright.trajectory.resampling import RATE, ROUNDING, even_rows, smoothable_acceleration
 from armwright.trajectory.s_curve import jerk_limited
 from armwright.trajectory.shortest import verified
 from armwright.trajectory.splines import as_times, as_waypoints, spline, spline_path
@@ -53,7 +55,7 @@ _TOOL_ROUNDING = 5e-6  # rad; a few micrometres at the tool
 class Waypoints:
     """Rows of joint positions or, for the `tool`, poses or positions. `start` comes before them."""
 
-    values: Any
+    values: Sequence[PoseLike] | Array
     times: ArrayLike | None = None  # s; the first is where the motion starts
     tool: bool = False
     start: ArrayLike | None = None
@@ -67,6 +69,7 @@ class Plan(Result):
     method: str
     move: Trajectory  # with a break at each row
     check: TrajectoryCheck
+    findings: tuple[Finding, ...] = ()  # from resampling, then the check's
 
     def report(self) -> PlanReport:
         from armwright.trajectory.report import PlanReport
@@ -116,7 +119,7 @@ def plan(
     default), "arcs" (each a via and a target) or "spline", and a top `speed` in m/s.
     """
     require_robot("plan", robot)
-    points = waypoints if isinstance(waypoints, Waypoints) else Waypoints(waypoints)
+    points = waypoints if isinstance(waypoints, Waypoints) else Waypoints(cast(Array, waypoints))
     if not np.iterable(points.values) or not list(points.values):
         raise InputError(f"A plan needs a list of at least one waypoint, not {points.values!r}.")
     allowed, timed = MotionLimits.of(robot, robot.dof, limits), points.times is not None
@@ -145,13 +148,15 @@ def plan(
         moving = np.abs(move.coefficients[:, 1:]).max(axis=(0, 1), initial=0.0) > 1e-9
         if (unknown := moving & np.isinf(allowed.velocity)).any():
             raise allowed.missing("A plan that chooses its own speed", ("velocity",), unknown)
-    rows = resample(robot, move, rate, rounding=rounding, keep_time=on_time, **limits)
+    rows, findings = even_rows(robot, move, rate, rounding, limits, keep_time=on_time)
     cut = np.abs(rows.coefficients[:, 2:3]).max(initial=0.0) / (3.0 * rate**2)  # qdd / (6 rate²)
     if points.tool and rate < RATE and cut > ROUNDING:
         message = f"At {rate:g} Hz the rows leave the tool's path by up to {cut:.2g} rad. Raise the rate."
-        warnings.warn(message, ArmwrightWarning, stacklevel=2)
+        findings.append(Finding("warning", "low-rate", robot.name, message))
+    warn_of(findings)
     whole_limits = limits | {"margin": 0.0}
-    return Plan(robot, method, rows, check_trajectory(robot, rows, clearance=clearance, **whole_limits))
+    check = check_trajectory(robot, rows, clearance=clearance, **whole_limits)
+    return Plan(robot, method, rows, check, (*findings, *check.findings))
 
 
 def _joint_motion(

@@ -20,7 +20,7 @@ from armwright.trajectory.limits import RATES, InfeasibleError, LimitOptions, Mo
 from armwright.trajectory.polynomials import hermite, padded
 from armwright.trajectory.shortest import ROUNDING, shortest, verified
 from armwright.trajectory.trajectory import Trajectory, hold
-from armwright.values import Array, as_finite, batch_axes, common_batch
+from armwright.values import Array, as_finite, batch_axes, common_batch, per_joint
 
 EndState = tuple[Array, ...]  # q and some of its derivatives
 Planner = Callable[[EndState, EndState, float | None, MotionLimits], Trajectory]
@@ -127,7 +127,7 @@ def plan_each(
     if durations is None and not allowed.knows(*RATES):
         raise InputError(
             "Give a duration, or limits that decide it: a robot whose description has them, or max_velocity "
-            "and max_acceleration (--max-velocity and --max-acceleration on the command line)."
+            "and max_acceleration."
         )
 
     def one(a: EndState, b: EndState, T: Array | None) -> Trajectory:
@@ -153,28 +153,26 @@ def _checked(
     """Both states and the duration as arrays, and their batch axes."""
     if isinstance(start[0], Robot):
         raise InputError("A move takes q0 and q1 first, and the robot as a keyword: robot=robot.")
-    q0, q1 = as_finite("q0", start[0]), as_finite("q1", goal[0])
-    joints = q0.shape[-1:] or (1,)
-    batches: dict[str, tuple[int, ...]] = {}
-    rest = np.zeros(joints)
-
-    def per_joint(name: str, array: Array) -> Array:
-        if not array.size:
-            raise InputError("A move needs at least one joint, and a batch at least one move.")
-        if not array.ndim:
-            array = np.full((1,) if name == "q1" else joints, array)
-        batches[name] = batch_axes(name, array, joints)
-        return array
+    q0, q1 = np.atleast_1d(as_finite("q0", start[0])), np.atleast_1d(as_finite("q1", goal[0]))
+    batches = {"q0": q0.shape[:-1], "q1": batch_axes("q1", q1, q0.shape[-1:])}
+    rest = np.zeros(q0.shape[-1])
 
     def rate(name: str, value: ArrayLike) -> Array:
-        return rest if isinstance(value, float) and value == 0 else per_joint(name, as_finite(name, value))
+        if isinstance(value, float) and value == 0:
+            return rest
+        rates = per_joint(name, value, len(rest), batch=True)
+        batches[name] = rates.shape[:-1]
+        return rates
 
-    first = per_joint("q0", q0), *map(rate, _START_NAMES[1:], start[1:])
-    last = per_joint("q1", q1), *map(rate, _GOAL_NAMES[1:], goal[1:])
+    first = q0, *map(rate, _START_NAMES[1:], start[1:])
+    last = q1, *map(rate, _GOAL_NAMES[1:], goal[1:])
     T = None if duration is None else as_finite("duration", duration)
     if T is not None and np.count_nonzero(T < 1e-9):
         raise InputError(f"duration must be positive, and 1e-9 s at least, not {T.min():g}.")
-    return first, last, T, common_batch(batches | {"duration": () if T is None else T.shape})
+    batch = common_batch(batches | {"duration": () if T is None else T.shape})
+    if not len(rest) or 0 in batch:
+        raise InputError("A move needs at least one joint, and a batch at least one move.")
+    return first, last, T, batch
 
 
 def _require_allowed(limits: MotionLimits, state: EndState, end: str) -> None:
@@ -184,7 +182,8 @@ def _require_allowed(limits: MotionLimits, state: EndState, end: str) -> None:
         if not np.count_nonzero(values):
             continue
         limit = getattr(limits, quantity)
-        for j in np.flatnonzero(np.abs(values) > limit * (1.0 + ROUNDING))[:1]:
+        if (past := np.abs(values) > limit * (1.0 + ROUNDING)).any():
+            j = int(past.argmax())
             raise InfeasibleError(
                 f"{name}{end} has joint {limits.name(j)!r} at {values[j]:.4g} "
                 f"{limits.unit(quantity, j)}, past its {quantity} limit of {limit[j]:.4g}.",

@@ -30,7 +30,7 @@ _LABELS = {"position": "position", "velocity": "velocity", "acceleration": "acce
 _GAPS = {
     "links": "between links",
     "floor": "to the mounting plane",
-    "box": "to the box",
+    "box": "to the nearest box",
     "cell": "to the cell",
 }
 
@@ -130,6 +130,10 @@ class CheckedMotionReport(Report[MotionType]):
         player = playback.player(self.clips(self.robot)["motion"], _charts(self.result))
         return [*parts, page.note(check.geometry), page.heading("The motion"), playback.assets, player]
 
+    def check_data(self) -> dict[str, Any]:
+        check = self.result.check
+        return {**vars(check), "problems": check.problems, "notes": check.notes}
+
     def clips(self, robot: Arm) -> dict[str, Clip]:
         return TrajectoryReport(self.result.move).clips(robot)
 
@@ -159,12 +163,9 @@ class PlanReport(CheckedMotionReport["Plan"]):
         return motion_record(self.result.move, np.unique(self.result.move.breaks), self.robot, ok=self.ok)
 
     def data(self) -> dict[str, Any]:
-        return {
-            "robot": self.robot.name,
-            "method": self.result.method,
-            "ok": self.ok,
-            **vars(self.result.check),
-        }
+        plan = self.result
+        own = {"robot": self.robot.name, "method": plan.method, "ok": self.ok}
+        return own | self.check_data() | {"findings": plan.findings}
 
 
 def even_times(move: Trajectory) -> Array:

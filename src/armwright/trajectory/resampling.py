@@ -7,12 +7,12 @@ and quintics through its knots give it back exactly.
 """
 
 import math
-import warnings
 from typing import Unpack
 
 import numpy as np
 
-from armwright.errors import ArmwrightWarning, InputError
+from armwright.errors import InputError
+from armwright.findings import Finding, warn_of
 from armwright.robot.robot import Robot, require_robot
 from armwright.trajectory.checking import TOLERANCE
 from armwright.trajectory.limits import RATES, LimitOptions, MotionLimits
@@ -46,12 +46,21 @@ def resample(
     """
     require_robot("resample", robot)
     require_single("move", move, robot.dof)
+    rows, findings = even_rows(robot, move, rate, rounding, limits, keep_time=keep_time)
+    warn_of(findings)
+    return rows
+
+
+def even_rows(
+    robot: Robot, move: Trajectory, rate: float, rounding: float, limits: LimitOptions, *, keep_time: bool
+) -> tuple[Trajectory, list[Finding]]:
+    """`resample`'s result, and its warnings."""
     if jump := describe_jump(move):
         raise InputError(f"The trajectory {jump}. Put a move there.")
     allowed = MotionLimits.of(robot, robot.dof, limits)
     period = max(round(1e9 / as_positive("rate", rate)), 1) / 1e9  # ROS counts time in nanoseconds
     if move.duration == 0:
-        return hold(move.start)
+        return hold(move.start), []
     if move.duration / period > MOST_ROWS:
         raise InputError(
             f"{move.duration:.4g} s at {rate:g} Hz is more than {MOST_ROWS:,} rows. Lower the rate."
@@ -78,11 +87,11 @@ def resample(
             samples, _, fits = usage(_b_spline(_continued(whole, count), period))
         if not fits:
             raise samples.excess(f"Between rows at {rate:g} Hz, this motion", advice="Plan it with a margin.")
-        return samples.move
+        return samples.move, []
     if smooth and not (allowed.knows("jerk") and np.abs(original.acceleration[[0, -1]]).max() > 1e-6):
         samples, _, fits = usage(_sampled(move.rescaled(count * period), count))
         if fits:
-            return samples.move
+            return samples.move, []
 
     # An average over w seconds moves the position by qdd w² / 24.
     sharpest = np.abs(original.acceleration).max() + 1e-9
@@ -91,12 +100,9 @@ def resample(
         points = _averaged(move.rescaled(slowing * move.duration), period, width)
         samples, shares, fits = usage(_b_spline(points, period))
         if fits:
-            if slowing > _NOTICEABLE:
-                message = (
-                    f"The motion is slowed by {slowing - 1:.0%} to keep within the limits between its rows."
-                )
-                warnings.warn(message, ArmwrightWarning, stacklevel=2)
-            return samples.move
+            message = f"The motion is slowed by {slowing - 1:.0%} to keep within the limits between its rows."
+            slowed = Finding("warning", "slowed", robot.name, message)
+            return samples.move, [slowed] if slowing > _NOTICEABLE else []
         if (wider := min(math.ceil(width * shares["jerk"]), int(widest * slowing))) > width:
             width = wider
         else:

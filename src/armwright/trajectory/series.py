@@ -1,14 +1,12 @@
 """Periodic motions."""
 
-from numbers import Integral
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.errors import InputError
 from armwright.trajectory.polynomials import taylor
 from armwright.trajectory.trajectory import Trajectory
-from armwright.values import as_finite, as_positive
+from armwright.values import as_finite, as_positive, as_whole
 
 MOST_PIECES = 2_000_000
 _PIECES_PER_WAVE, _ORDER = 48, 10  # Taylor's remainder in acceleration is (2π/48)⁸ / 8! = 2e-12
@@ -29,8 +27,7 @@ def fourier(
             f"{centre.shape}, {a.shape} and {b.shape}."
         )
     count, seconds = _PIECES_PER_WAVE * len(a), as_positive("period", period)
-    if not isinstance(cycles, Integral) or not 1 <= cycles <= MOST_PIECES // count:
-        raise InputError(f"cycles must be a whole number from 1 to {MOST_PIECES // count:,}, not {cycles!r}.")
+    cycles = as_whole("cycles", cycles, 1, MOST_PIECES // count)
 
     rates = 2j * np.pi * np.arange(1, len(a) + 1) / seconds
     waves = np.exp(np.outer(np.arange(count) * (seconds / count), rates))

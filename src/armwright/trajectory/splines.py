@@ -77,7 +77,8 @@ def as_times(times: ArrayLike, count: int, repeats: Array | bool = False) -> Arr
     t = as_finite("times", times)
     if t.shape != (count,):
         raise InputError(f"times must have one value for each of {count} waypoints, not the shape {t.shape}.")
-    for i in np.flatnonzero(np.where(repeats, np.diff(t) < 0, np.diff(t) <= 0))[:1]:
+    if (early := np.where(repeats, np.diff(t) < 0, np.diff(t) <= 0)).any():
+        i = early.argmax()
         raise InputError(
             f"times must rise, but waypoint {i + 1} is at {t[i]:g} s and waypoint {i + 2} at {t[i + 1]:g} s."
         )
@@ -111,7 +112,7 @@ def cubic_rates(t: Array, points: Array, ends: str) -> tuple[Array, Array]:
     return curve(t, 1), curve(t, 2)
 
 
-def _bounded(t: Array, points: Array, lower: Array, upper: Array, gentle: bool = False) -> Trajectory:
+def _bounded(t: Array, points: Array, lower: Array, upper: Array, *, gentle: bool = False) -> Trajectory:
     """The clamped cubic spline; in the joints where that leaves the bounds, quintics that do not.
 
     A `gentle` one also starts and ends with no acceleration, so its jerk is finite.

@@ -1,6 +1,7 @@
 """Straight lines, arcs and smooth curves of the tool, through path IK."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any, Unpack
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from armwright.errors import ArmwrightWarning, InputError
 from armwright.ik import PathError, ik_path
+from armwright.ik.inputs import PoseLike
 from armwright.robot.robot import Robot, require_robot
 from armwright.trajectory import curves
 from armwright.trajectory.curves import Curve
@@ -34,7 +36,7 @@ _STRAINED = 8.0  # joints that move this many times more for each millimetre tha
 def line(
     robot: Robot,
     q0: ArrayLike,
-    target: Any,
+    target: PoseLike,
     duration: float | None = None,
     *,
     speed: float | None = None,
@@ -53,8 +55,8 @@ def line(
 def arc(
     robot: Robot,
     q0: ArrayLike,
-    via: Any,
-    target: Any,
+    via: PoseLike,
+    target: PoseLike,
     duration: float | None = None,
     *,
     speed: float | None = None,
@@ -68,7 +70,7 @@ def arc(
 def tool_spline(
     robot: Robot,
     q0: ArrayLike,
-    targets: Any,
+    targets: PoseLike,
     duration: float | None = None,
     *,
     speed: float | None = None,
@@ -82,7 +84,7 @@ def tool_spline(
 def _move(
     robot: Robot,
     q0: ArrayLike,
-    shape: Any,
+    shape: Callable[[Array], Curve],
     targets: Any,
     duration: float | None,
     speed: float | None,

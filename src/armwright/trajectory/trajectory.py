@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -50,13 +50,14 @@ class Trajectory(Result):
             )
         if np.count_nonzero(breaks[..., 0]) or np.count_nonzero(breaks[..., 1:] < breaks[..., :-1]):
             raise InputError("A trajectory's breaks must start at 0 and rise.")
-        batch = common_batch({"breaks": breaks.shape[:-1], "coefficients": pieces.shape[:-3]})
-        self.__dict__.update(breaks=breaks, coefficients=pieces, _batch=batch)
+        common_batch({"breaks": breaks.shape[:-1], "coefficients": pieces.shape[:-3]})
+        object.__setattr__(self, "breaks", breaks)
+        object.__setattr__(self, "coefficients", pieces)
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
         """The leading axes of a batch of motions; () for a single one."""
-        return self.__dict__["_batch"]
+        return common_batch({"breaks": self.breaks.shape[:-1], "coefficients": self.coefficients.shape[:-3]})
 
     @property
     def dof(self) -> int:
@@ -64,9 +65,9 @@ class Trajectory(Result):
         return self.coefficients.shape[-1]
 
     @property
-    def duration(self) -> Any:
+    def duration(self) -> float:
         """In seconds; an array if the trajectories of a batch were given several."""
-        return self.breaks[..., -1] if self.breaks.ndim > 1 else float(self.breaks[-1])
+        return cast(float, self.breaks[..., -1]) if self.breaks.ndim > 1 else float(self.breaks[-1])
 
     @property
     def start(self) -> Array:

@@ -25,9 +25,10 @@ import contextlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from armwright.cli.output import check_page, print_json, print_report, progress, write_page
+from armwright.cli.output import check_page, print_json, print_report, write_page
 from armwright.errors import InputError
 from armwright.extras import import_extra
+from armwright.progress import progress_bar
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -77,7 +78,7 @@ def _compare(args: argparse.Namespace) -> tuple[Comparison, list[str]]:
     study = (read_scenario(args.scenario, **settings) if args.scenario else Scenario(**settings)).prepare()
     inputs += study.inputs
     check_page(args, inputs, _PAGE)
-    with _executor(args.dask) as executor, progress("Simulating") as advance:
+    with _executor(args.dask) as executor, progress_bar("Simulating") as advance:
         return study.run(executor, advance, args.device), inputs
 
 

@@ -2,7 +2,7 @@
 
 It is a Fourier series that starts and ends at rest, and makes the base regressor well conditioned. It keeps
 within a share of the position, velocity, acceleration and torque limits, and its links keep clear of each
-other, of the mounting plane and of an optional box. Move the arm to the printed start before running it.
+other, of the mounting plane and of any boxes. Move the arm to the printed start before running it.
 
 examples:
   armwright excite panda -o excitation.csv
@@ -13,23 +13,19 @@ examples:
 from __future__ import annotations
 
 import argparse
-from typing import Any
 
 from armwright.cli.motion_options import (
     add_clearance_options,
+    add_limit_options,
     add_trajectory_outputs,
     check_outputs,
     clearance_of,
+    robot_and_limits,
 )
-from armwright.cli.output import print_outcome, progress, write_page
-from armwright.cli.robot_options import add_robot_arguments, load_robot
-from armwright.cli.values import accelerations, efforts, positions, seconds, share, velocities
-
-_LIMITS = {
-    "velocity": (velocities, "rad/s"),
-    "acceleration": (accelerations, "rad/s²"),
-    "effort": (efforts, "N m"),
-}
+from armwright.cli.output import print_outcome, write_page
+from armwright.cli.robot_options import add_robot_arguments
+from armwright.cli.values import positions, seconds, share
+from armwright.progress import progress_bar
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -41,29 +37,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--cycles", metavar="N", type=int, default=1, help="periods to run (1)")
     add("--seed", metavar="N", type=int, default=0, help="another gives another motion, as for validation")
 
-    add = parser.add_argument_group("limits, each one number or one a joint").add_argument
+    add = add_limit_options(parser, "velocity", "acceleration", "effort").add_argument
     add("--share", type=share, default=0.5, help="of each range and limit to use (0.5)")
-    add("--limits", metavar="YAML", help="a MoveIt joint_limits.yaml")
-    for name, (parse, unit) in _LIMITS.items():
-        add(f"--max-{name}", metavar="X,...", type=parse, help=f"in {unit}")
     add_clearance_options(parser)
     add_trajectory_outputs(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     from armwright.identification import excite
-    from armwright.trajectory.exchange import with_moveit_limits, write_trajectory
+    from armwright.trajectory.exchange import write_trajectory
 
-    robot = load_robot(args)
-    if args.limits:
-        robot = with_moveit_limits(robot, args.limits)
+    robot, limits = robot_and_limits(args)
     inputs = list(robot.description.sources)
     check_outputs(args, inputs)
-    limits: dict[str, Any] = {f"max_{name}": getattr(args, f"max_{name}") for name in _LIMITS}
     options = {
         name: getattr(args, name) for name in ("start", "period", "harmonics", "cycles", "seed", "share")
     }
-    with progress("Designing") as show:
+    with progress_bar("Designing") as show:
         found = excite(robot, clearance=clearance_of(args, robot), progress=show, **options, **limits)
     if args.output:
         write_trajectory(args.output, robot, found.move, args.rate, effort=args.effort, **limits)

@@ -19,10 +19,11 @@ import re
 import warnings
 from typing import Any
 
-from armwright.cli.output import check_page, print_outcome, progress, write_page
+from armwright.cli.output import check_page, print_outcome, write_page
 from armwright.cli.robot_options import add_robot_arguments, load_robot
 from armwright.cli.values import hertz, number, numbers, positions
 from armwright.errors import ArmwrightWarning
+from armwright.progress import progress_bar
 
 _READING = 0.4  # its share of the time, for a long log
 
@@ -101,7 +102,7 @@ def run(args: argparse.Namespace) -> int:
         name: getattr(args, name) for name in ("rate", "torque_constant", "zero", "topic")
     }
     options |= {"columns": {key: _names(text) for key, text in args.column}, "units": dict(args.unit)}
-    with progress("Identifying") as show, warnings.catch_warnings():
+    with progress_bar("Identifying") as show, warnings.catch_warnings():
         log = read_log(args.logs, robot, progress=lambda share: show(_READING * share), **options)
         validation = args.validate and read_log(args.validate, robot, **options)
         warnings.simplefilter("ignore", ArmwrightWarning)  # the fit's own are printed below

@@ -12,8 +12,11 @@ example:
 from __future__ import annotations
 
 import argparse
+import functools
+import inspect
 import math
 import sys
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from armwright.cli.output import print_json, print_table
@@ -23,42 +26,27 @@ from armwright.errors import InputError
 from armwright.files import check_output
 
 if TYPE_CHECKING:
+    from armwright.ik import IKResult
     from armwright.ik.targets import Targets
+    from armwright.learning.solver import LearnedIK
     from armwright.robot.robot import Robot
-    from armwright.trace import Array
+    from armwright.values import Array
 
 _NOT_MET = 1
 _ROWS_SHOWN = 20
-_DIRECTION = vector("3 numbers", *[""] * 3)
-_SHARED = ("q0", "axis", "tool_axis", "tolerance", "rotation_tolerance")
-# The options that each way of solving takes, beside the shared ones.
-_OPTIONS = {
-    "one solution a target": ("weights", "posture", "avoid", "method", "restarts", "iterations", "seed"),
-    "--all": ("restarts", "seed"),
-    "--path": ("weights", "max_step", "max_first_step"),
-    "--learned": ("seed",),
-}
+_POINT, _ANGLES, _DIRECTION = (vector("3 numbers", *[unit] * 3) for unit in ("m", "rad", ""))
+_QUATERNION = vector("4 numbers", *[""] * 4)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_robot_arguments(parser)
     target = parser.add_argument_group("target")
     add = target.add_mutually_exclusive_group(required=True).add_argument
-    add("--position", metavar="X,Y,Z", type=vector("3 numbers", *["m"] * 3), help="in m and world axes")
+    add("--position", metavar="X,Y,Z", type=_POINT, help="in m and world axes")
     add("--targets", metavar="CSV", help="one target a row")
     add = target.add_mutually_exclusive_group().add_argument
-    add(
-        "--rpy",
-        metavar="R,P,Y",
-        type=vector("3 numbers", *["rad"] * 3),
-        help="the orientation, as in URDF (default: free)",
-    )
-    add(
-        "--quat-xyzw",
-        metavar="X,Y,Z,W",
-        type=vector("4 numbers", *[""] * 4),
-        help="the orientation, as a quaternion",
-    )
+    add("--rpy", metavar="R,P,Y", type=_ANGLES, help="the orientation, as in URDF (default: free)")
+    add("--quat-xyzw", metavar="X,Y,Z,W", type=_QUATERNION, help="the orientation, as a quaternion")
     add("--axis", metavar="X,Y,Z", type=_DIRECTION, help="where the tool's axis must point")
     add = target.add_argument
     add("--tool-axis", metavar="X,Y,Z", type=_DIRECTION, help="that axis, in the tip's frame (default: z)")
@@ -72,22 +60,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--path", action="store_true", help="join the targets by a continuous joint path")
     add("--learned", metavar="FILE", help="polish the proposals of weights from `armwright learn`")
     add = solving.add_argument
-    add(
-        "--q0",
-        "--start",
-        metavar="Q,...",
-        type=positions,
-        help="the start (default: the middle of each range)",
-    )
-    add(
-        "--max-step", metavar="RAD", type=position, help="the most a joint moves between rows (default: 0.25)"
-    )
-    add(
-        "--max-first-step",
-        metavar="RAD",
-        type=position,
-        help="and from --q0 to the first (default: the same)",
-    )
+    add("--q0", "--start", metavar="Q,...", type=positions, help="the start (default: mid-range)")
+    add("--max-step", metavar="RAD", type=position, help="the most a joint moves between rows (0.25)")
+    add("--max-first-step", metavar="RAD", type=position, help="and from --q0 to the first row (the same)")
     add("--posture", metavar="Q,...", type=positions, help="for spare joints to stay near")
     add("--avoid", action="append", choices=["limits", "singularities"], help="with spare joints")
     add("--method", choices=["dls", "newton", "pinv", "transpose"], help="(default: dls)")
@@ -98,55 +73,42 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    mode = "--all" if args.all else "--path" if args.path else "one solution a target"
-    mode = "--learned" if args.learned else mode
-    tuning = {name for names in _OPTIONS.values() for name in names}
-    options = {name: value for name in (*_SHARED, *tuning) if (value := getattr(args, name)) is not None}
-    tuning |= set(_SHARED) - {"tolerance"} if args.learned else set()
-    if unused := sorted((tuning & set(options)) - set(_OPTIONS[mode])):
-        raise InputError(f"--{unused[0].replace('_', '-')} does not go with {mode}.")
+    from armwright.ik.targets import make_target, read_targets
+
+    if args.targets and (args.all or args.rpy or args.quat_xyzw):
+        raise InputError("--all, --rpy and --quat-xyzw go with --position, and not with --targets.")
+    if args.path and not args.targets:
+        raise InputError("--path needs --targets, a CSV of the poses to pass through.")
     if args.output:
         check_output(args.output, _inputs(args))
     robot = load_robot(args)
-    if args.targets is None:
-        if args.path:
-            raise InputError("--path needs --targets, a CSV of the poses to pass through.")
+    if not args.targets:
         solve = _proposals if args.learned else _branches if args.all else _one
-        return solve(args, robot, _typed_target(args), options)
-
-    from armwright.ik.targets import read_targets
-
-    if args.all or args.rpy or args.quat_xyzw:
-        raise InputError("--all, --rpy and --quat-xyzw go with --position, and not with --targets.")
+        return solve(args, robot, make_target(args.position, args.rpy, args.quat_xyzw))
     targets = read_targets(args.targets)
-    if targets.axis is not None and options.setdefault("axis", targets.axis) is not targets.axis:
-        raise InputError(f"{args.targets} has axis columns, so leave out --axis.")
-    return (_path if args.path else _many)(args, robot, targets, options)
+    if targets.axis is not None:
+        if args.axis:
+            raise InputError(f"{args.targets} has axis columns, so leave out --axis.")
+        args.axis = targets.axis
+    return (_path if args.path else _many)(args, robot, targets)
 
 
-def _typed_target(args: argparse.Namespace) -> Any:
-    import numpy as np
+def _keywords(args: argparse.Namespace, solver: Callable[..., object]) -> dict[str, Any]:
+    """The options that are some solver's keywords. One that this solver lacks is an error."""
+    from armwright.ik import ik_path, solve_ik
 
-    from armwright.spatial import Transform, rotation_rpy
-    from armwright.spatial.poses import is_unit_quaternion, looks_like_degrees
-    from armwright.spatial.rotations import rotation_quaternion
-
-    if args.rpy:
-        if looks_like_degrees(args.rpy):
-            raise InputError("--rpy has an angle beyond a full turn. It is in rad; for degrees, write 90deg.")
-        return Transform(rotation_rpy(*args.rpy), np.array(args.position))
-    if not args.quat_xyzw:
-        return args.position
-    if not is_unit_quaternion(args.quat_xyzw):
-        raise InputError(f"--quat-xyzw must have length 1, not {math.hypot(*args.quat_xyzw):.3g}.")
-    x, y, z, w = args.quat_xyzw
-    return Transform(rotation_quaternion(w, x, y, z), np.array(args.position))
+    known = inspect.signature(solve_ik).parameters | inspect.signature(ik_path).parameters
+    given = {key: x for key, x in vars(args).items() if key in known and key != "robot" and x is not None}
+    if unused := sorted(given.keys() - inspect.signature(solver).parameters):
+        mode = next((f"--{key}" for key in ("all", "path", "learned") if getattr(args, key)), "one solution")
+        raise InputError(f"--{unused[0].replace('_', '-')} does not go with {mode}.")
+    return given
 
 
-def _one(args: argparse.Namespace, robot: Robot, target: Any, options: dict[str, Any]) -> int:
+def _one(args: argparse.Namespace, robot: Robot, target: Array) -> int:
     from armwright.ik import solve_ik
 
-    result = solve_ik(robot, target, **options)
+    result = solve_ik(robot, target, **_keywords(args, solve_ik))
     if result.success:
         _write(args, robot, result.q[None])
     if args.json:
@@ -162,60 +124,53 @@ def _one(args: argparse.Namespace, robot: Robot, target: Any, options: dict[str,
     return 0 if result.success else _NOT_MET
 
 
-def _branches(args: argparse.Namespace, robot: Robot, target: Any, options: dict[str, Any]) -> int:
+def _branches(args: argparse.Namespace, robot: Robot, target: Array) -> int:
     from armwright.ik import ik_branches, solve_ik
 
-    branches = ik_branches(robot, target, **options)
-    q = branches.q[branches.valid]
-    reason = "" if len(q) else solve_ik(robot, target, **options).reason
-    if len(q):
-        _write(args, robot, q)
-    if args.json:
-        print_json({"joints": robot.joint_names, "q": q, "complete": branches.complete, "reason": reason})
-    elif len(q):
-        how = "in closed form" if branches.complete else "from many starts; there may be more"
-        _print_rows(robot, "branch", range(1, len(q) + 1), q, f"Solutions within limits: {len(q)}, {how}")
-    else:
-        print(f"No solution. {reason}")
-    return 0 if len(q) else _NOT_MET
+    options = _keywords(args, ik_branches)
+    found = ik_branches(robot, target, **options)
+    q, reason = found.q[found.valid], "" if found else solve_ik(robot, target, **options).reason
+    how = "in closed form" if found.complete else "from many starts; there may be more"
+    title = f"Solutions within limits: {len(q)}, {how}"
+    return _list(args, robot, q, "branch", title, complete=found.complete, reason=reason)
 
 
-def _proposals(args: argparse.Namespace, robot: Robot, target: Any, options: dict[str, Any]) -> int:
-    solver = _learned(args, robot, bool(args.rpy or args.quat_xyzw))
+def _proposals(args: argparse.Namespace, robot: Robot, target: Array) -> int:
+    solver = _learned(args, robot)
+    options = _keywords(args, solver.solutions)
     found = solver.solutions(target, **options)
     q = found.q[found.success]
     reason = "" if len(q) else solver.solve(target, **options).reason
+    return _list(args, robot, q, "proposal", f"Solved {len(q)} of {len(found.q)} proposals", reason=reason)
+
+
+def _list(args: argparse.Namespace, robot: Robot, q: Array, heading: str, title: str, **data: object) -> int:
+    """Several solutions of one target, or the `reason` for none."""
     if len(q):
         _write(args, robot, q)
     if args.json:
-        print_json({"joints": robot.joint_names, "q": q, "reason": reason})
+        print_json({"joints": robot.joint_names, "q": q, **data})
     elif len(q):
-        _print_rows(
-            robot, "proposal", range(1, len(q) + 1), q, f"Solved {len(q)} of {len(found.q)} proposals"
-        )
+        _print_rows(robot, heading, range(1, len(q) + 1), q, title)
     else:
-        print(f"No solution. {reason}")
+        print(f"No solution. {data['reason']}")
     return 0 if len(q) else _NOT_MET
 
 
-def _learned(args: argparse.Namespace, robot: Robot, whole_poses: bool) -> Any:
+def _learned(args: argparse.Namespace, robot: Robot) -> LearnedIK:
     from armwright.learning import load_ik
 
-    if not whole_poses:
-        raise InputError("--learned takes whole poses. Give the orientation too, as angles or a quaternion.")
     solver = load_ik(args.learned, robot)
     if solver.frame != robot.tip:
         raise InputError(f"{args.learned} was trained for the frame {solver.frame!r}. Name it with --tip.")
     return solver
 
 
-def _many(args: argparse.Namespace, robot: Robot, targets: Targets, options: dict[str, Any]) -> int:
+def _many(args: argparse.Namespace, robot: Robot, targets: Targets) -> int:
     from armwright.ik import solve_ik
 
-    if args.learned:
-        result = _learned(args, robot, targets.values.ndim == 3).solve(targets.values, **options)
-    else:
-        result = solve_ik(robot, targets.values, **options)
+    solve = _learned(args, robot).solve if args.learned else functools.partial(solve_ik, robot)
+    result = solve(targets.values, **_keywords(args, solve))
     extra = {name: getattr(result, name) for name in ("success", "position_error", "rotation_error")}
     _write(args, robot, result.q, t=targets.t, **extra)
     solved = result.success
@@ -232,11 +187,11 @@ def _many(args: argparse.Namespace, robot: Robot, targets: Targets, options: dic
     return 0 if solved.all() else _NOT_MET
 
 
-def _path(args: argparse.Namespace, robot: Robot, targets: Targets, options: dict[str, Any]) -> int:
+def _path(args: argparse.Namespace, robot: Robot, targets: Targets) -> int:
     from armwright.ik import PathError, ik_path
 
     try:
-        q = ik_path(robot, targets.values, **options)
+        q = ik_path(robot, targets.values, **_keywords(args, ik_path))
     except PathError as error:
         line = targets.lines[error.index]
         if args.json:
@@ -255,12 +210,12 @@ def _path(args: argparse.Namespace, robot: Robot, targets: Targets, options: dic
     return 0
 
 
-def _report(robot: Robot, result: Any) -> dict[str, Any]:
+def _report(robot: Robot, result: IKResult) -> dict[str, Any]:
     names = ("q", "success", "position_error", "rotation_error", "reason")
     return {"joints": robot.joint_names, **{name: getattr(result, name) for name in names}}
 
 
-def _print_rows(robot: Robot, heading: str, labels: Any, q: Array, title: str) -> None:
+def _print_rows(robot: Robot, heading: str, labels: Iterable[int], q: Array, title: str) -> None:
     rows = [(label, *(f"{x:.7f}" for x in row)) for label, row in zip(labels, q[:_ROWS_SHOWN], strict=False)]
     cut = f" (the first {_ROWS_SHOWN}; -o and --json give all)" if len(q) > _ROWS_SHOWN else ""
     print_table([heading, *robot.joint_names], rows, title + cut)

@@ -10,7 +10,7 @@ example:
 import argparse
 import math
 
-from armwright.cli.output import print_json, print_table, progress
+from armwright.cli.output import print_json, print_table
 from armwright.cli.robot_options import add_robot_arguments, load_robot
 from armwright.cli.values import number
 from armwright.files import check_output
@@ -32,8 +32,7 @@ def run(args: argparse.Namespace) -> int:
 
     check_output(args.output, [args.robot])
     robot = load_robot(args)
-    with progress("Training") as advance:
-        solver = train_ik(robot, minutes=args.minutes, steps=args.steps, seed=args.seed, progress=advance)
+    solver = train_ik(robot, minutes=args.minutes, steps=args.steps, seed=args.seed)
     solver.save(args.output)
     found = solver.accuracy()
     if args.json:

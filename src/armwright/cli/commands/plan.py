@@ -16,39 +16,24 @@ from __future__ import annotations
 
 import argparse
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from armwright.cli.motion_options import (
     add_clearance_options,
+    add_limit_options,
     add_trajectory_outputs,
     check_outputs,
     clearance_of,
+    robot_and_limits,
 )
 from armwright.cli.output import print_outcome, write_page
-from armwright.cli.robot_options import add_robot_arguments, load_robot
-from armwright.cli.values import (
-    accelerations,
-    efforts,
-    measure,
-    measures,
-    pose,
-    positions,
-    seconds,
-    share,
-    velocities,
-)
+from armwright.cli.robot_options import add_robot_arguments
+from armwright.cli.values import measure, measures, pose, positions, seconds, share
 from armwright.errors import InputError
 
 if TYPE_CHECKING:
     from armwright.robot.robot import Robot
     from armwright.trajectory import Waypoints
-
-_LIMITS = {
-    "velocity": (velocities, "rad/s"),
-    "acceleration": (accelerations, "rad/s²"),
-    "jerk": (measures("rad/s3 or m/s3"), "rad/s³"),
-    "effort": (efforts, "N m"),
-}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -77,10 +62,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--duration", metavar="S", type=seconds, help="of the whole motion (default: the shortest)")
     add("--speed", metavar="M/S", type=measure("m/s"), help="the tool's top speed")
 
-    add = parser.add_argument_group("limits, each one number or one a joint").add_argument
-    add("--limits", metavar="YAML", help="a MoveIt joint_limits.yaml")
-    for name, (parse, unit) in _LIMITS.items():
-        add(f"--max-{name}", metavar="X,...", type=parse, help=f"in {unit}")
+    add = add_limit_options(parser, "velocity", "acceleration", "jerk", "effort").add_argument
     add("--margin", metavar="SHARE", type=share, default=0.0, help="of each limit to keep back, such as 20%%")
 
     add_clearance_options(parser)
@@ -89,19 +71,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from armwright.trajectory.exchange import with_moveit_limits, write_rows
+    from armwright.trajectory.exchange import write_rows
     from armwright.trajectory.planning import plan
 
-    robot = load_robot(args)
-    if args.limits:
-        robot = with_moveit_limits(robot, args.limits)
+    robot, limits = robot_and_limits(args)
     inputs = [*robot.description.sources, *filter(None, [args.waypoints])]
     check_outputs(args, inputs)
 
-    limits: Any = {f"max_{name}": getattr(args, f"max_{name}") for name in _LIMITS} | {"margin": args.margin}
     clearance = clearance_of(args, robot)
-    timing = {"duration": args.duration, "speed": args.speed, "rate": args.rate}
-    result = plan(robot, _waypoints(args, robot), args.method, clearance=clearance, **timing, **limits)
+    options = {name: getattr(args, name) for name in ("duration", "speed", "rate", "margin")}
+    result = plan(robot, _waypoints(args, robot), args.method, clearance=clearance, **options, **limits)
     report = result.report()
     written = args.output if report.ok or args.force else None
     if written:
@@ -111,7 +90,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _waypoints(args: argparse.Namespace, robot: Robot) -> Waypoints:
-    from armwright.spatial.poses import poses_from
+    from armwright.ik.targets import make_target
     from armwright.trajectory.planning import Waypoints, read_waypoints
 
     if args.waypoints:
@@ -123,7 +102,7 @@ def _waypoints(args: argparse.Namespace, robot: Robot) -> Waypoints:
     elif args.start is None and len(args.to or args.tool) == 1:
         raise InputError("A motion needs two waypoints. Give --start, the joint positions to start from.")
     elif args.tool:
-        points = Waypoints([poses_from(x[:3], x[3:], None) if x[3:] else x for x in args.tool], tool=True)
+        points = Waypoints([make_target(x[:3], x[3:] or None) for x in args.tool], tool=True)
     else:
         points = Waypoints(args.to)
     return replace(points, start=args.start, times=args.times or points.times)

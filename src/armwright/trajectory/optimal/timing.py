@@ -2,13 +2,12 @@
 
 import warnings
 from collections.abc import Callable
-from numbers import Integral
 from typing import Any, Unpack
 
 import numpy as np
 
 from armwright.backends import Compiled
-from armwright.errors import ArmwrightWarning, InputError
+from armwright.errors import ArmwrightWarning
 from armwright.robot.robot import Robot, require_robot
 from armwright.trace import Argument, Scalar
 from armwright.trajectory.limits import InfeasibleError, LimitOptions, MotionLimits, shown
@@ -18,7 +17,7 @@ from armwright.trajectory.optimal.grid import MOST_INTERVALS, Grid
 from armwright.trajectory.polynomials import composed
 from armwright.trajectory.samples import Samples
 from armwright.trajectory.trajectory import LARGEST_GAP, Trajectory, hold, require_single
-from armwright.values import Array
+from armwright.values import Array, as_whole
 
 _RESERVE = 3e-4  # of each limit, for what the bounds leave out
 _MOST_ROUNDS = 40
@@ -39,13 +38,12 @@ def time_optimal(
     """
     require_robot("time_optimal", robot)
     require_single("path", path, robot.dof)
-    if grid is not None and not (isinstance(grid, Integral) and 2 <= grid <= MOST_INTERVALS):
-        raise InputError(f"grid must be a whole number from 2 to {MOST_INTERVALS:,}, not {grid!r}.")
+    grid = None if grid is None else as_whole("grid", grid, 2, MOST_INTERVALS)
     return fastest(path, MotionLimits.of(robot, robot.dof, limits), grid)
 
 
 def fastest(
-    path: Trajectory, limits: MotionLimits, intervals: int | None = None, hasten: bool = True
+    path: Trajectory, limits: MotionLimits, intervals: int | None = None, *, hasten: bool = True
 ) -> Trajectory:
     """As `time_optimal`. Unless it may `hasten`, it is nowhere faster than the path's own timing."""
     assert limits.robot
@@ -90,15 +88,8 @@ class _Solver:
                 intervals = _each(_cut_out, None, grid.pieces[grid.piece], grid.start, grid.end)
                 lengths, stops = grid.lengths, grid.stops
             x, drag = self._speeds(intervals, lengths, stops, guess)
-            used = _each(
-                constraints.usage,
-                self.robot,
-                intervals,
-                lengths,
-                _ends(x),
-                self.limit_rows,
-                torque=self.torque,
-            )
+            timed = intervals, lengths, _ends(x)
+            used = _each(constraints.usage, self.robot, *timed, self.limit_rows, torque=self.torque)
             if round_ == 0 and used.overshoot.max() > LARGEST_GAP:
                 Samples.of(self.path, self.limits).require_positions("The path")
             speeds = np.sqrt(x)
