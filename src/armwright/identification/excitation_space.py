@@ -151,7 +151,7 @@ class Space:
 
     @functools.cached_property
     def _gaps(self) -> dict[str, float]:
-        return {kind: min(_GAP, gap.distance / 2) for kind, gap in self.clearance(self.home).items()}
+        return {kind: min(_GAP, float(gap.distance) / 2) for kind, gap in self.clearance(self.home).items()}
 
     @functools.cached_property
     def _waves(self) -> Array:

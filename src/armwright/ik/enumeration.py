@@ -49,7 +49,8 @@ def branches(
     valid = [logical_and(row, less(chain.stray_joint(q0), 0.0)) for row in valid]
     q = np.array([chain.merged(x, q0) for x in rows])
     q[0, chain.joints[0]] = goal.checked(q[0, chain.joints[0]])
-    return Branches(q, np.array(valid), form is not None, logical_and(doubtful, logical_not(any_of(valid))))
+    complete: Any = form is not None
+    return Branches(q, np.array(valid), complete, logical_and(doubtful, logical_not(any_of(valid))))
 
 
 def _by_formula(goal: Goal, start: Array, form: ClosedForm, lanes: Lanes) -> tuple[Any, list[Scalar], Scalar]:

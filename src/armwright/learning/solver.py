@@ -46,7 +46,7 @@ class LearnedIK:
         self.robot, self.frame = network.robot, network.chain.frame
 
     @overload
-    def propose(self, target: Tensor, count: int = ..., *, seed: int = ...) -> Tensor: ...  # type: ignore[overload-overlap]
+    def propose(self, target: Tensor, count: int = ..., *, seed: int = ...) -> Tensor: ...
     @overload
     def propose(self, target: PoseLike, count: int = ..., *, seed: int = ...) -> Array: ...
     def propose(self, target: PoseLike, count: int = PROPOSALS, *, seed: int = 0) -> Array | Tensor:

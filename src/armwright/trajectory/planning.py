@@ -205,7 +205,7 @@ def _tool_motion(
     limits: LimitOptions,
 ) -> Trajectory:
     """The start counts as the first waypoint. Without one, IK chooses how the arm holds the first."""
-    targets = list(points.values)
+    targets: list[Any] = list(points.values)
     if points.start is None:
         first = solve_ik(robot, targets.pop(0))
         if not first.success:

@@ -181,7 +181,7 @@ def _many(args: argparse.Namespace, robot: Robot, targets: Targets) -> int:
             _print_rows(robot, "line", targets.lines[solved], result.q[solved], "Solutions")
         if not solved.all():
             columns = (targets.lines, result.position_error, result.rotation_error, result.reason)
-            rows = zip(*(column[~solved][:_ROWS_SHOWN] for column in columns), strict=True)
+            rows = [[column[i] for column in columns] for i in (~solved).nonzero()[0][:_ROWS_SHOWN]]
             print_table(["line", "error (m)", "error (rad)", "reason"], rows, "Not solved")
         print(f"Solved {solved.sum()} of {len(solved)} targets.{_wrote(args)}")
     return 0 if solved.all() else _NOT_MET
