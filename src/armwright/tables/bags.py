@@ -1,7 +1,7 @@
 """`JointState` messages in ROS 2 and ROS 1 bags, as tables."""
 
 import array
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from armwright.errors import ArmwrightError, InputError, listed, unknown_name
 from armwright.extras import missing_extra
 from armwright.files import PathLike
 from armwright.tables.table import NumericTable, table_of
+from armwright.values import Progress
 
 _SUFFIXES = (".bag", ".db3", ".mcap")
 _MESSAGE = "sensor_msgs/msg/JointState"
@@ -23,7 +24,7 @@ def is_bag(path: PathLike) -> bool:
 
 
 def read_bag(
-    path: PathLike, joint_names: Sequence[str], topic: str | None, progress: Callable[[float], None]
+    path: PathLike, joint_names: Sequence[str], topic: str | None, progress: Progress
 ) -> NumericTable:
     """Columns `time [s]` and such as `elbow/position`, with a row for each message that names every joint.
 
@@ -47,7 +48,7 @@ def read_bag(
         raise InputError(f"Cannot read {path} as a ROS bag: {error}") from None
 
 
-def _messages(reader: Any, topic: str, progress: Callable[[float], None]) -> Iterator[tuple[int, Any]]:
+def _messages(reader: Any, topic: str, progress: Progress) -> Iterator[tuple[int, Any]]:
     """Each with the time of its recording, in ns."""
     connections = [c for c in reader.connections if c.topic == topic]
     count = max(1, sum(c.msgcount for c in connections))

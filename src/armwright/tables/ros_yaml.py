@@ -1,6 +1,7 @@
 """YAML files as ROS tools write them."""
 
 import math
+import reprlib
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -71,12 +72,6 @@ def yaml_number(value: Any, label: str) -> float:
     except (TypeError, ValueError, OverflowError):
         number = math.nan
     if not math.isfinite(number):
-        shown = (
-            "nothing"
-            if value is None
-            else type(value).__name__
-            if isinstance(value, list | dict)
-            else repr(value)
-        )
+        shown = "nothing" if value is None else reprlib.repr(value)
         raise InputError(f"{label} must be a finite number, not {shown}.")
     return number

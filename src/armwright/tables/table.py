@@ -11,7 +11,7 @@ import itertools
 import math
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -19,7 +19,7 @@ import numpy as np
 from armwright.errors import InputError
 from armwright.files import PathLike, write_text
 from armwright.units import is_unit
-from armwright.values import Array
+from armwright.values import Array, Progress
 
 MOST_BYTES = 2_000_000_000  # an hour of 7 joints at 1 kHz is a quarter of this
 MOST_COLUMNS = 5_000
@@ -57,7 +57,7 @@ class NumericTable:
         return f"column {column + 1}" + (f" ({self.names[column]!r})" if self.names else "")
 
 
-def read_table(path: PathLike, progress: Callable[[float], None] | None = None) -> NumericTable:
+def read_table(path: PathLike, progress: Progress | None = None) -> NumericTable:
     """Read a table parted by commas, semicolons, tabs or spaces, with decimal points or decimal commas.
 
     The header is optional. Titles above it, empty rows and columns, `#` comments and totals are left out.
@@ -70,18 +70,18 @@ def read_table(path: PathLike, progress: Callable[[float], None] | None = None) 
             separator = max(_SEPARATORS, key=lambda candidate: _count_numbers(sample, candidate))
             head = list(itertools.islice(_rows(itertools.chain(sample, file), separator), _LINES_SAMPLED))
             names, start = _find_header(head, str(path))
-            body = _Body(names, len(names) or len(head[start][1]), separator, str(path))
-            body.add_rows(head[start:])
+            data = _DataRows(names, len(names) or len(head[start][1]), separator, str(path))
+            data.add_rows(head[start:])
             done = head[-1][0]  # the head's rows take up the whole sample, or the whole file
             while lines := file.readlines(_BYTES_AT_ONCE):
                 if any('"' in line for line in lines):  # a quoted cell may run on into the next batch
-                    body.add_rows(_rows(itertools.chain(lines, file), separator, done))
-                elif not body.add_plain(lines, done):
-                    body.add_rows(_rows(lines, separator, done))
+                    data.add_rows(_rows(itertools.chain(lines, file), separator, done))
+                elif not data.add_plain(lines, done):
+                    data.add_rows(_rows(lines, separator, done))
                 done += len(lines)
                 if progress and size:  # a pipe has none
                     progress(os.lseek(file.fileno(), 0, os.SEEK_CUR) / size)
-            return body.table()
+            return data.table()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except csv.Error as error:
@@ -172,7 +172,7 @@ def _are_units(cells: list[str]) -> bool:
     return not given or 2 * sum(map(is_unit, given)) > len(given)
 
 
-class _Body:
+class _DataRows:
     """The rows below the header, as they are read."""
 
     def __init__(self, names: list[str], width: int, separator: str, source: str) -> None:
@@ -184,31 +184,39 @@ class _Body:
 
     def add_plain(self, lines: list[str], before: int) -> bool:
         """Many lines in one step, if they are all full of numbers in the manner of those before them."""
-        if self._cells.faulty or not lines[0].strip():
-            return False
-        numbers = self._cells.many(lines, self._separator)
-        if numbers is None or numbers.shape != (len(lines), self._width):
-            return False
-        self._values.frombytes(numbers.tobytes())
-        self._lines.extend(range(before + 1, before + 1 + len(lines)))
-        return True
+        numbers = None if self._cells.faulty else self._cells.in_bulk(lines, self._separator, self._width)
+        if numbers is not None:
+            self._values.frombytes(numbers.tobytes())
+            self._lines.extend(range(before + 1, before + 1 + len(lines)))
+        return numbers is not None
 
     def add_rows(self, rows: Iterable[Row]) -> None:
-        reader, width = self._cells, self._width
+        """Any rows. Columns with faults, such as labels, go cell by cell; so do the rest if they must."""
+        reader, rows = self._cells, self._data_rows(rows)
+        while batch := list(itertools.islice(rows, _LINES_SAMPLED)):
+            plain = [column for column in range(self._width) if column not in reader.faulty]
+            texts = [";".join([cells[column] for column in plain]) for _, cells in batch]
+            table = np.empty((len(batch), self._width))
+            if (numbers := reader.in_bulk(texts, ";", len(plain))) is not None:
+                table[:, plain] = numbers
+            for column in range(self._width) if numbers is None else list(reader.faulty):
+                table[:, column] = [reader.one(cells[column], line, column) for line, cells in batch]
+            self._values.frombytes(table.tobytes())
+            self._lines.extend([line for line, _ in batch])
+
+    def _data_rows(self, rows: Iterable[Row]) -> Iterator[Row]:
+        """Without comments and totals, and filled out to the table's width."""
         for line, cells in rows:
-            numbers = None if reader.faulty or len(cells) != width else reader.at_once(cells)
-            if numbers is None:
-                opening = next(filter(None, map(str.strip, cells)))
-                if _is_comment(opening) or opening.casefold().rstrip(":") in _TOTALS:
-                    continue
-                if len(cells) > width:
-                    raise InputError(
-                        f"{self._source}, line {line}: {len(cells)} cells, where the "
-                        f"{'header' if self._names else 'first row'} has {width}."
-                    )
-                numbers = reader.with_care(cells + [""] * (width - len(cells)), line)
-            self._values.extend(numbers)
-            self._lines.append(line)
+            opening = cells[0].strip() or next(filter(None, map(str.strip, cells)))
+            if _is_comment(opening) or opening.casefold().rstrip(":") in _TOTALS:
+                continue
+            if len(cells) > self._width:
+                raise InputError(
+                    f"{self._source}, line {line}: {len(cells)} cells, where the "
+                    f"{'header' if self._names else 'first row'} has {self._width}."
+                )
+            cells += [""] * (self._width - len(cells))
+            yield line, cells
 
     def table(self) -> NumericTable:
         names, lines, faults = self._names, self._lines, self._cells.faults()
@@ -238,26 +246,10 @@ class _Cells:
         self._has_points = False
         self._commas_are_decimal = separator == ";"
 
-    def at_once(self, cells: list[str]) -> list[float] | None:
-        """A whole row, if it is all finite numbers and has nothing new to say about the decimal mark."""
-        text = "|".join(cells)
-        if "_" in text:  # Python reads 1_0 as 10
+    def in_bulk(self, lines: list[str], separator: str, width: int) -> Array | None:
+        """If each line is `width` finite numbers, and none has anything new to say about the decimal mark."""
+        if not lines[0].strip():
             return None
-        if "," in text:
-            if "." in text or not self._commas_are_decimal or len(self._commas) == 0:
-                return None
-            if len(self._commas) < len(cells) and self._has_new_comma(cells):
-                return None
-            cells = [cell.replace(",", ".") for cell in cells]
-        try:
-            numbers = list(map(float, cells))
-        except ValueError:
-            return None
-        self._has_points = self._has_points or "." in text
-        return numbers if math.isfinite(sum(numbers)) else None
-
-    def many(self, lines: list[str], separator: str) -> Array | None:
-        """As `at_once`, for whole lines."""
         text = "".join(lines)
         points = "." in text
         if separator != "," and "," in text:
@@ -269,21 +261,9 @@ class _Cells:
         except ValueError:
             return None
         self._has_points = self._has_points or points
-        return numbers if np.isfinite(numbers).all() else None
+        return numbers if numbers.shape == (len(lines), width) and np.isfinite(numbers).all() else None
 
-    def _has_new_comma(self, cells: list[str]) -> bool:
-        return any("," in cell and column not in self._commas for column, cell in enumerate(cells))
-
-    def with_care(self, cells: list[str], line: int) -> list[float]:
-        """Any row. Only the columns known for faults, such as labels, go cell by cell if the rest allow."""
-        numbers = self.at_once(["0" if column in self.faulty else cell for column, cell in enumerate(cells)])
-        if numbers is None:
-            return [self._one(cell, line, column) for column, cell in enumerate(cells)]
-        for column in self.faulty:
-            numbers[column] = self._one(cells[column], line, column)
-        return numbers
-
-    def _one(self, cell: str, line: int, column: int) -> float:
+    def one(self, cell: str, line: int, column: int) -> float:
         text = _plain(cell)
         if _NUMBER.fullmatch(text) and math.isfinite(number := float(text.replace(",", "."))):
             self._has_points = self._has_points or "." in text
