@@ -110,12 +110,11 @@ def test_parameters_and_formulas(capsys):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("fk two_link --q 1,2,3", "--q has 3 values, but the robot has 2 free joints"),
+        ("fk two_link --q 1,2,3", "q has 3 values, but the robot has 2 free joints"),
         ("fk two_link --show jacobain", "Did you mean 'jacobian'"),
         ("fk two_link --show resolved_rate", "needs --twist"),
         ("fk two_link --frame hand", "Unknown frame"),
-        ("fk two_link --states states.csv --q 0,0", "not both"),
-        ("fk two_link --states states.csv --qd 0,0", "leave out --qd"),
+        ("fk two_link --states states.csv --qd 0,0", "has columns for qd, so it cannot be given"),
         ("fk two_link --states states.csv -o states.csv", "it is an input"),
         ("fk ur5e --states states.csv --show all", "no column for 'q3'"),
         ("dynamics two_link --states positions.csv --show tau", "no columns for qd"),
@@ -127,6 +126,12 @@ def test_bad_input_gets_one_message(capsys, command, message):
     assert main(command.split()) == 2
     printed = capsys.readouterr()
     assert message in printed.err and not printed.out
+
+
+def test_a_typed_position_does_not_go_with_a_file(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        exit_code("fk two_link --states states.csv --q 0,0")
+    assert "--q: not allowed with argument --states" in capsys.readouterr().err
 
 
 def test_too_much_output_is_refused(capsys, monkeypatch):

@@ -68,7 +68,7 @@ ROBOTS = {
 )
 def test_the_text_runs_and_gives_the_robots_numbers(name, symbolic):
     robot = ROBOTS[name]()
-    found = aw.derive(robot, symbolic)
+    found = aw.derive(robot, symbolic=symbolic)
     assert bool(found.assignments) == (robot.dof > 3)
     q, qd = np.random.default_rng(0).uniform(-2, 2, (2, robot.dof))
     given = {**found.values, **dict(zip(found.q + found.qd, [*q, *qd], strict=True))}
@@ -97,7 +97,7 @@ def test_odd_names_stay_in_comments():
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 @pytest.mark.parametrize(("name", "symbolic"), [("slider", True), ("elbow", False), ("ur5e", False)])
 def test_the_latex_typesets_within_the_page(name, symbolic, tmp_path):
-    body = aw.derive(ROBOTS[name](), symbolic).latex()
+    body = aw.derive(ROBOTS[name](), symbolic=symbolic).latex()
     page = f"\\documentclass{{article}}\\usepackage{{amsmath}}\\begin{{document}}\n{body}\\end{{document}}"
     (tmp_path / "page.tex").write_text(page, encoding="utf-8")
     command = ["pdflatex", "-interaction=nonstopmode", "-draftmode", "page.tex"]
@@ -117,5 +117,7 @@ def test_what_cannot_be_derived_is_refused():
         aw.derive(aw.load(support.random_urdf(0, 41, chain=True, kinds=["revolute"])))
     with pytest.raises(aw.InputError, match="takes a Robot"):
         aw.derive("arm.urdf")
+    with pytest.raises(aw.InputError, match="symbolic must be True or False"):
+        aw.derive(aw.two_link(), symbolic="tip")
     with pytest.raises(aw.InputError, match="Unknown frame"):
         aw.derive(aw.two_link(), frame="hand")

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 from typing import cast
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from armwright.errors import InputError
 from armwright.model.model import WORLD, Model
 from armwright.model.parameters import LINK_UNITS, split_parameters
 from armwright.robot.robot import Robot, require_robot
 from armwright.spatial import Transform, cross
-from armwright.values import Array
+from armwright.values import Array, as_flag
 
 MOST_MOVING_JOINTS = 150
 _ROUNDED_ANGLE = 5e-3  # rad; 3.14 is π, and 1.57 is π/2
@@ -31,7 +31,9 @@ class BaseParameters:
     """`regressor(q, qd, qdd) @ values` is the robot's inverse dynamics. It prints as its combinations."""
 
     robot: Robot
-    indices: Array  # of the parameters that stay, each of which gives its name and unit to a combination
+    indices: NDArray[
+        np.intp
+    ]  # of the parameters that stay, each of which gives its name and unit to a combination
     matrix: Array = field(repr=False)  # takes the robot's parameters to the base parameters
     combinations: Mapping[str, Mapping[str, float]] = field(repr=False)  # the same, by name
 
@@ -68,7 +70,7 @@ class BaseParameters:
         return "\n".join(f"{formula} = {value:.6g} {unit}" for formula, value, unit in rows)
 
 
-def base_parameters(robot: Robot, drives: bool | None = None) -> BaseParameters:
+def base_parameters(robot: Robot, *, drives: bool | None = None) -> BaseParameters:
     """Find the base parameters of a robot's geometry, under its gravity.
 
     `drives` says whether rotor inertia, damping and friction count; by default, they do if the robot has any.
@@ -88,7 +90,7 @@ def base_parameters(robot: Robot, drives: bool | None = None) -> BaseParameters:
     ideal = real if squared is robot else _sample(squared, scales)[0]
     links, terms = split_parameters(model, np.arange(len(names)))
     order = [*links[:, [list(LINK_UNITS).index(name) for name in _PREFERENCE]].flat, *terms.flat]
-    order = order if drives else order[: links.size]
+    order = order if as_flag("drives", drives) else order[: links.size]
     kept = np.sort(np.array(order)[_independent_columns(ideal[:, order])])
 
     def coefficients(columns: Array, least: float) -> Array:
@@ -121,7 +123,7 @@ def _sample(robot: Robot, scales: Array | None = None) -> tuple[Array, Array]:
     if model.drives.has("stiction"):  # which shows only in a drive that creeps
         creeping = qd[::4] / (rate * travel) * model.drives.stribeck_velocity
         qd[::4] = creeping @ model.drives.uncoupling.T
-    energies = robot.regressor(2.0 * _sweeps(model) * q, qd, rate**2 * qdd) * travel[:, None]
+    energies = robot.regressor(2.0 * _turns(model) * q, qd, rate**2 * qdd) * travel[:, None]
     triangle = np.linalg.qr(energies.reshape(_STATES * model.dof, -1) / np.sqrt(_STATES), mode="r")
     if scales is None:
         # A column may be small only because it should be zero, so none is scaled up past its unit's size.
@@ -133,14 +135,14 @@ def _sample(robot: Robot, scales: Array | None = None) -> tuple[Array, Array]:
     return triangle / scales, scales
 
 
-def _sweeps(model: Model) -> Array:
+def _turns(model: Model) -> Array:
     """The turns of each free joint for one of its slowest mimic joint; 1 if any of them slides."""
-    sweeps = np.ones(model.dof)
+    turns = np.ones(model.dof)
     for body in model.bodies:
         if body.multiplier:
-            sweeps[body.coordinate] = max(sweeps[body.coordinate], 1.0 / abs(body.multiplier))
-    sweeps[[body.coordinate for body in model.bodies if body.prismatic]] = 1.0
-    return np.minimum(sweeps, _MOST_TURNS)
+            turns[body.coordinate] = max(turns[body.coordinate], 1.0 / abs(body.multiplier))
+    turns[[body.coordinate for body in model.bodies if body.prismatic]] = 1.0
+    return np.minimum(turns, _MOST_TURNS)
 
 
 def _squared(robot: Robot) -> Robot:

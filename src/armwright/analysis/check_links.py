@@ -86,9 +86,9 @@ def _outsized_masses(robot: Robot, tree: Tree) -> Iterator[Finding]:
     for link in tree.links.values():
         i = robot.model.frames[link.name].body
         inner = children[i] == 1 and min(before[i], beyond[i]) > _PLACEHOLDER
-        if inner and link.inertia.mass > _OUTSIZED * (rival := max(before[i], beyond[i])):
+        if inner and link.inertia.mass > _OUTSIZED * (heaviest := max(before[i], beyond[i])):
             message = (
-                f"has {link.inertia.mass:.4g} kg, {link.inertia.mass / rival:.2g} times as much as any "
+                f"has {link.inertia.mass:.4g} kg, {link.inertia.mass / heaviest:.2g} times as much as any "
                 "moving link before or beyond it."
             )
             yield Finding.on(link, "warning", "mass", message)

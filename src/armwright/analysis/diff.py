@@ -1,13 +1,13 @@
 """Do two descriptions give the same poses and torques?"""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from armwright.analysis.check import as_robot
 from armwright.analysis.diff_blame import RobotPair, axis_gap, blame, drive_differences, pose_gap
-from armwright.errors import InputError, listed
+from armwright.errors import InputError, listed, unknown_name
 from armwright.findings import Finding
 from armwright.formats.reading import Source
 from armwright.mechanics.dynamics import inverse_dynamics
@@ -87,6 +87,19 @@ def diff(a: Robot | Source, b: Robot | Source, tolerance: float = 1e-6) -> DiffR
     return DiffResult(same, position, rotation, torque, rigid, joints, pair.frames, differences)
 
 
+def edited_alike(robots: Sequence[Robot], lock: Mapping[str, float], tip: str | None) -> Iterator[Robot]:
+    """Each robot with the locks and the tip that it has names for. A name that none has is an error."""
+    joints = dict.fromkeys(name for robot in robots for name in robot.joint_names)
+    frames = dict.fromkeys(name for robot in robots for name in robot.frame_names)
+    if unknown := [name for name in lock if name not in joints]:
+        raise unknown_name("free joint", unknown[0], joints)
+    if tip is not None and tip not in frames:
+        raise unknown_name("frame", tip, frames)
+    for robot in robots:
+        locked = robot.with_locked({name: q for name, q in lock.items() if name in robot.joint_names})
+        yield locked.with_tip(tip) if tip is not None and tip in robot.frame_names else locked
+
+
 def _match_joints(a: Robot, b: Robot) -> dict[str, str]:
     in_b = set(b.joint_names)
     shared = {name: name for name in a.joint_names if name in in_b}
@@ -111,9 +124,7 @@ def _match_frames(a: Model, b: Model) -> dict[str, str]:
 
 def _selection(robot: Robot, names: list[str]) -> Array:
     """Takes the values of the named joints to the robot's q, in which any other joint is 0."""
-    return np.equal.outer(np.array(names, dtype=object), np.array(robot.joint_names, dtype=object)).astype(
-        float
-    )
+    return np.eye(robot.dof)[[robot.joint_names.index(name) for name in names]]
 
 
 def _torques(model: Model, selection: Array, states: tuple[Array, Array, Array]) -> Array:

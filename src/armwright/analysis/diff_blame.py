@@ -69,7 +69,7 @@ def blame(pair: RobotPair) -> Iterator[Finding]:
                 )
     if not np.allclose(a.gravity, b.gravity, rtol=pair.tolerance, atol=pair.tolerance):
         yield _difference("gravity", "world", f"{a.gravity.tolist()} against {b.gravity.tolist()} m/s²")
-    yield from _Walk(pair).differences()
+    yield from _LinkComparison(pair).differences()
     yield from drive_differences(pair, [term for term in TERMS if term != "gear_ratio"])
     yield from _joint_values(pair, "gearing", *_gearing(pair))
     yield from _joint_values(pair, "limits", vars(a.limits), vars(b.limits))
@@ -109,7 +109,7 @@ def _joint_values(pair: RobotPair, kind: Kind, a: dict[str, Array], b: dict[str,
             yield _difference(kind, name, ", ".join(unequal))
 
 
-class _Side:
+class _RobotAtZero:
     """One robot with every joint at 0, in world coordinates."""
 
     def __init__(self, robot: Robot, matched: set[int]) -> None:
@@ -138,10 +138,13 @@ class _Side:
         return max(self.links[body], key=lambda name: self.links[body][name].mass)
 
 
-class _Walk:
+class _LinkComparison:
     def __init__(self, pair: RobotPair) -> None:
         self.pair, self.tolerance = pair, pair.tolerance
-        self.a, self.b = _Side(pair.a, set(pair.bodies)), _Side(pair.b, set(pair.bodies.values()))
+        self.a, self.b = (
+            _RobotAtZero(pair.a, set(pair.bodies)),
+            _RobotAtZero(pair.b, set(pair.bodies.values())),
+        )
         self.partner = {WORLD: WORLD, **pair.bodies}
         self.tree = Tree.of(pair.a.description)
         self.body_of = {self.a.model.bodies[i].link: i for i in pair.bodies}
@@ -179,7 +182,7 @@ class _Walk:
                 yield _difference("geometry", link, f"placed {distance:.3g} m and {angle:.3g} rad {apart}")
                 # The link has moved, with all beyond it, or else only its frame is drawn elsewhere.
                 shift = self.a.pose(link) @ self.b.pose(other).inverse()
-                alignment = min(alignment, shift, key=lambda T: self._misfits(link, T))
+                alignment = min(alignment, shift, key=lambda T: self._mismatches(link, T))
                 self.reshaped.update([] if link in self.body_of else [self.a.host_of(link)])
         self.aligned[link] = alignment
         if link in self.body_of:
@@ -188,7 +191,7 @@ class _Walk:
                 axes = f"the axes of joint {self.tree.joint_to[link].name}"
                 yield _difference("geometry", link, f"{axes} are {distance:.3g} m and {angle:.3g} rad apart")
 
-    def _misfits(self, link: str, alignment: Transform) -> int:
+    def _mismatches(self, link: str, alignment: Transform) -> int:
         """How many axes and frames of a link and its children an alignment leaves apart."""
         near = [link, *(joint.child for joint in self.tree.joints_from[link])]
         gaps = [self._axis_gap(self.body_of[name], alignment) for name in near if name in self.body_of]

@@ -6,24 +6,24 @@ import argparse
 import itertools
 import math
 import re
-import sys
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from armwright.cli.output import print_json, print_table
-from armwright.errors import InputError, unknown_name
+from armwright.errors import ArmwrightWarning, InputError, unknown_name
 from armwright.files import check_output
 
 if TYPE_CHECKING:
-    from armwright.cli.states import States
-    from armwright.trace import Array
+    from armwright.analysis.states import JointStates
+    from armwright.values import Array
 
 TWIST = ("vx", "vy", "vz", "wx", "wy", "wz")
 WRENCH = ("fx", "fy", "fz", "tx", "ty", "tz")
 MOST_NUMBERS = 50_000_000  # about 1 GB of text
 _ROWS_SHOWN = 20
-_DUST = 1e-14  # beside a table's largest entry, a rounded zero
+_ROUNDING = 1e-14  # beside a table's largest entry, a rounded zero
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,15 @@ def _names(text: str) -> list[str]:
     return re.findall(r"[^\s,]+", text.casefold().replace("-", "_")) or [text]
 
 
-def show_terms(states: States, terms: Mapping[str, Term], default: Sequence[str], **about: Any) -> None:
+def show_terms(
+    args: argparse.Namespace,
+    states: JointStates,
+    terms: Mapping[str, Term],
+    default: Sequence[str],
+    **about: Any,
+) -> None:
     """Compute and print what --show names. `about` goes into the JSON."""
-    args, columns = states.args, states.columns
+    columns = states.columns
     inputs = [*states.robot.description.sources, *([args.states] if columns else [])]
     if args.output:
         check_output(args.output, inputs)
@@ -66,12 +72,12 @@ def show_terms(states: States, terms: Mapping[str, Term], default: Sequence[str]
         except InputError as error:
             if name in names:
                 raise
-            print(f"warning: {name} is left out. {error}", file=sys.stderr)
+            warnings.warn(f"{name} is left out. {error}", ArmwrightWarning, stacklevel=2)
     try:
         times = columns.time() if columns else None
     except InputError as error:  # nothing is computed from them
         times = None
-        print(f"warning: the times are left out. {error}", file=sys.stderr)
+        warnings.warn(f"the times are left out. {error}", ArmwrightWarning, stacklevel=2)
 
     if args.output:
         from armwright.tables.table import write_table
@@ -129,6 +135,6 @@ def _print_one(terms: Mapping[str, Term], values: Mapping[str, Any]) -> None:
 
 
 def _print_matrix(title: str, headers: Sequence[str], labels: Sequence[str], matrix: Array) -> None:
-    least = _DUST * max(abs(matrix).max(initial=0.0), 1e-2)
+    least = _ROUNDING * max(abs(matrix).max(initial=0.0), 1e-2)
     cells = [[f"{x if abs(x) > least else 0:.6g}" for x in row] for row in matrix.tolist()]
     print_table(headers, [[label, *row] for label, row in zip(labels, cells, strict=True)], title)

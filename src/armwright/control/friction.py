@@ -15,7 +15,7 @@ import numpy as np
 
 from armwright.control.controller import State
 from armwright.control.default_gains import modal_inertias, sampled_masses
-from armwright.mechanics.friction import creeping_sign, friction_along
+from armwright.mechanics.friction import directed_friction, saturated_sign
 from armwright.model.model import Model
 from armwright.robot.robot import Robot
 from armwright.trace import Scalar, clip, minimum
@@ -69,7 +69,7 @@ def friction_compensator(
     stable_band = (drives.friction + drives.stiction) / k_max + _MIN_BAND_SHARE * max_band
     band = minimum(stable_band, max_band)
     feedback = (e + v_ref / (closing_rate + _EPSILON)) / band + lead / stable_band
-    direction = clip(creeping_sign(v_ref) + feedback, -1.0, 1.0)
+    direction = clip(saturated_sign(v_ref) + feedback, -1.0, 1.0)
 
     # Viscous friction b, at v_ref + v_closing. That is a spring of stiffness b λ, so λ is bounded:
     #   v_closing = min(λ, k_max / b + 0.005 / dt) (e + lead)
@@ -81,7 +81,7 @@ def friction_compensator(
     #   (b - b_c) (v_ref + v_closing) + b_c v = b (v_ref + v_closing) - b_c (e' + v_closing)
     cancelled = minimum(drives.damping, _CANCELLED_SHARE * damping_rate * inertia)
     correction = drives.coupling.T @ (cancelled * (e_dot + v_closing))
-    return lambda load: friction_along(drives, v_ref + v_closing, direction, load) - correction
+    return lambda load: directed_friction(drives, v_ref + v_closing, direction, load) - correction
 
 
 def no_compensation(load: Array, /) -> Array:

@@ -16,8 +16,8 @@ from armwright.export.rendering import render
 from armwright.export.text import require_word
 from armwright.files import PathLike
 from armwright.robot.robot import Robot
-from armwright.tables.joint_trajectory import STATE_FIELDS, format_joint_trajectory
 from armwright.trajectory import Trajectory, resample
+from armwright.trajectory.joint_trajectory import STATE_FIELDS, format_joint_trajectory
 from armwright.trajectory.limits import MotionLimits
 from armwright.trajectory.resampling import RATE
 from armwright.values import Array

@@ -18,8 +18,8 @@ from armwright.values import LARGEST
 TENSOR_ENTRIES = ("ixx", "ixy", "ixz", "iyy", "iyz", "izz")
 LARGEST_RADIANS = 9.5  # a turn and a half; no one writes more for a fixed rotation
 
-# The joints that cannot be modelled, each with the way out.
-WAYS_OUT = {
+# The joints that cannot be modelled, each with what to write instead.
+WORKAROUNDS = {
     "ball": "Write it as three revolute joints, with massless links between them.",
     "planar": "Write it as two prismatic joints and a continuous one, with massless links between them.",
     "universal": "Write it as two revolute joints, with a massless link between them.",
@@ -31,8 +31,8 @@ WAYS_OUT = {
 
 def check_joint_kind(node: Node, kind: str) -> JointKind:
     """A floating joint reads as fixed, for `weld_free_base` to judge."""
-    if kind in WAYS_OUT:
-        raise node.error(f"a {kind} joint cannot be modelled. {WAYS_OUT[kind]}")
+    if kind in WORKAROUNDS:
+        raise node.error(f"a {kind} joint cannot be modelled. {WORKAROUNDS[kind]}")
     return "fixed" if kind == "floating" else cast(JointKind, kind)
 
 
@@ -74,7 +74,7 @@ def connect(joint: Joint, T_joint_child: Transform, between: str, taken: set[str
 
 
 def mount(parent: str, child: str, origin: Transform, taken: set[str], place: str = "") -> Joint:
-    """The fixed joint that a format leaves unsaid."""
+    """The fixed joint that a format only implies."""
     return Joint(fresh_name(f"{child}_mount", taken), "fixed", parent, child, origin, place=place)
 
 

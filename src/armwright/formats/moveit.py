@@ -39,10 +39,10 @@ def with_joint_limits(description: Description, path: PathLike) -> Description:
         raise InputError(f"{path} has no `joint_limits:` section that lists joints by name.")
     entries = {str(name): entry for name, entry in data["joint_limits"].items()}
     names = [joint.name for joint in description.joints if joint.moves]
-    if strangers := [name for name in entries if name not in names]:
-        if len(strangers) == len(entries):
-            raise InputError(f"{path}: {unknown_name('joint', strangers[0], names)}")
-        message = f"{path} has limits for {listed(strangers)}, which the robot lacks. They are not used."
+    if unknown := [name for name in entries if name not in names]:
+        if len(unknown) == len(entries):
+            raise InputError(f"{path}: {unknown_name('joint', unknown[0], names)}")
+        message = f"{path} has limits for {listed(unknown)}, which the robot lacks. They are not used."
         warnings.warn(message, ArmwrightWarning, stacklevel=3)
     joints = [
         _limited(joint, entries[joint.name], f"{path}: joint {joint.name!r}")

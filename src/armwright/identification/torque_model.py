@@ -15,7 +15,7 @@ import numpy as np
 from armwright.backends import Compiled
 from armwright.identification.filters import low_pass
 from armwright.identification.segments import Segment
-from armwright.mechanics.friction import dry_level, viscous_slope
+from armwright.mechanics.friction import dry_friction_level, viscous_slope
 from armwright.model.model import Drives
 from armwright.model.parameters import DRIVE_UNITS, LINK_UNITS
 from armwright.robot.robot import Robot
@@ -147,7 +147,9 @@ def nominal_settings(robot: Robot, cutoff: float) -> TorqueSettings:
 
 def _efforts(drives: Drives, motion: FilteredMotion, load: Array) -> Array:
     v = motion.speed
-    friction = viscous_slope(drives, v) * v + dry_level(drives, v, load) * motion.direction + drives.offset
+    friction = (
+        viscous_slope(drives, v) * v + dry_friction_level(drives, v, load) * motion.direction + drives.offset
+    )
     return drives.rotor_inertia * motion.acceleration + friction
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from armwright.mechanics.joints import Placement, felt_by_parent, placements
+from armwright.mechanics.joints import Placement, load_on_parent, placements
 from armwright.mechanics.regrouping import regrouped_inertias
 from armwright.mechanics.twins import Twins, find_twins
 from armwright.model.model import WORLD, Body, Model
@@ -22,8 +22,8 @@ from armwright.values import Array
 class ArticulatedFactors:
     model: Model
     joints: list[Placement]
-    inverses: dict[int, Scalar]  # 1 / the inertia that each joint feels, with all beyond it free
-    gains: dict[int, Array]  # the wrench that a unit effort of each joint passes on to its parent
+    inverses: dict[int, Scalar]  # 1 / D: each joint's articulated inertia about its axis, with its rotor's
+    gains: dict[int, Array]  # U / D: the wrench that a unit effort of each joint passes on to its parent
     twins: Twins | None  # if `model` is a folded one
 
     def solve(self, efforts: Array) -> Array:
@@ -37,17 +37,17 @@ class ArticulatedFactors:
     def _solve(self, efforts: Array) -> Array:
         bodies = list(enumerate(self.model.bodies))
 
-        # Inward: what is left of each effort once the bodies beyond have pushed back.
-        passed = dict.fromkeys(range(WORLD, len(bodies)), np.zeros(6))
-        spare = {}
+        # Inward: the net effort u = effort - Sᵀ p, and the bias wrench p + U u / D that goes to the parent.
+        bias = dict.fromkeys(range(WORLD, len(bodies)), np.zeros(6))
+        net = {}
         for i, body in reversed(bodies):
-            spare[i] = efforts[body.coordinate] - passed[i][_axis(body)]
-            wrench = passed[i] + self.gains[i] * spare[i]
-            passed[body.parent] = passed[body.parent] + np.concatenate(
-                felt_by_parent(body, self.joints[i].wrench_to_parent(wrench[:3], wrench[3:]))
+            net[i] = efforts[body.coordinate] - bias[i][_axis(body)]
+            wrench = bias[i] + self.gains[i] * net[i]
+            bias[body.parent] = bias[body.parent] + np.concatenate(
+                load_on_parent(body, self.joints[i].wrench_to_parent(wrench[:3], wrench[3:]))
             )
 
-        # Outward: each joint's acceleration, given its parent's.
+        # Outward: x = (u - Uᵀ a) / D, where a is the parent's acceleration in the body's frame.
         motions = {WORLD: np.zeros(6)}
         x = [0.0] * len(bodies)
         for i, body in bodies:
@@ -55,7 +55,7 @@ class ArticulatedFactors:
             motion = np.concatenate(
                 [joint.to_body(linear + cross(angular, joint.translation)), joint.to_body(angular)]
             )
-            x[body.coordinate] = self.inverses[i] * spare[i] - self.gains[i] @ motion
+            x[body.coordinate] = self.inverses[i] * net[i] - self.gains[i] @ motion
             motions[i] = motion + np.eye(6)[_axis(body)] * x[body.coordinate]
         return np.array(x)
 
@@ -73,10 +73,12 @@ def factorise_articulated(model: Model, q: Array, diagonal: Array, floors: Array
         inverses[i] = invert_pivot(column[k] + added, floors[body.coordinate])
         gains[i] = column * inverses[i]
         if body.parent != WORLD:
-            # The parent feels less inertia, as the joint gives way; along the axis, only the rotor's share.
-            felt = np.array(inertias[i] - np.outer(gains[i], column), dtype=object)
-            felt[k, :] = felt[:, k] = gains[i] * added
-            inertias[body.parent] = inertias[body.parent] + felt_by_parent(body, _to_parent(joints[i], felt))
+            # Iᵃ = I - U Uᵀ / D, with U = `column`. Along the axis only the rotor's share is left.
+            reduced = np.array(inertias[i] - np.outer(gains[i], column), dtype=object)
+            reduced[k, :] = reduced[:, k] = gains[i] * added
+            inertias[body.parent] = inertias[body.parent] + load_on_parent(
+                body, _to_parent(joints[i], reduced)
+            )
     return ArticulatedFactors(model, joints, inverses, gains, twins)
 
 

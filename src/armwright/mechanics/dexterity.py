@@ -41,8 +41,8 @@ def moving_coordinates(model: Model, frame: str | None) -> list[int]:
 def manipulability(
     model: Model, q: Array, frame: str | None = None, axes: str = "world", task: str = "pose"
 ) -> Scalar:
-    """The product of the task Jacobian's singular values: the volume that its short side spans."""
-    rest = list(_short_side(model, q, frame, axes, task))
+    """The product of the task Jacobian's singular values: √det(J Jᵀ), or √det(Jᵀ J) if J is tall."""
+    rest = list(_wide_jacobian(model, q, frame, axes, task))
     volume = 1.0 if rest else 0.0
     while rest:  # Gram-Schmidt; det(J Jᵀ) would lose half of the digits near a singularity
         edge = rest.pop()
@@ -55,8 +55,8 @@ def manipulability(
 def singularity_distance(
     model: Model, q: Array, frame: str | None = None, axes: str = "world", task: str = "pose"
 ) -> Scalar:
-    """The task Jacobian's least singular value, by Jacobi rotations that make its short side orthogonal."""
-    start = _short_side(model, q, frame, axes, task)
+    """The task Jacobian's least singular value, by the one-sided Jacobi method."""
+    start = _wide_jacobian(model, q, frame, axes, task)
     if not len(start):
         return 0.0
     negligible = 1e-32 * np.sum(start * start)
@@ -115,6 +115,7 @@ def _task_jacobian(model: Model, q: Array, frame: str | None, axes: str, task: s
     return jacobian(model, q, frame, axes)[task_rows(task)][:, moving_coordinates(model, frame)]
 
 
-def _short_side(model: Model, q: Array, frame: str | None, axes: str, task: str) -> Array:
+def _wide_jacobian(model: Model, q: Array, frame: str | None, axes: str, task: str) -> Array:
+    """J or Jᵀ, whichever has fewer rows."""
     J = _task_jacobian(model, q, frame, axes, task)
     return J if J.shape[0] <= J.shape[1] else J.T

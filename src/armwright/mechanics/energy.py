@@ -19,15 +19,15 @@ def first_moment(model: Model, q: Array) -> Array:
     return total
 
 
-def center_of_mass(model: Model, q: Array, with_base: bool = False) -> Array:
+def center_of_mass(model: Model, q: Array, *, with_base: bool = False) -> Array:
     mass, moment = sum((body.inertia.mass for body in model.bodies), np.float64(0.0)), first_moment(model, q)
     if with_base:
         mass, moment = mass + model.base_inertia.mass, moment + model.base_inertia.moment
     return moment * (1.0 / mass)
 
 
-def center_of_mass_jacobian(model: Model, q: Array, with_base: bool = False) -> Array:
-    return jacobian(lambda q: center_of_mass(model, q, with_base), q)
+def center_of_mass_jacobian(model: Model, q: Array, *, with_base: bool = False) -> Array:
+    return jacobian(lambda q: center_of_mass(model, q, with_base=with_base), q)
 
 
 def require_mass(model: Model, state: dict[str, Array], where: str) -> None:

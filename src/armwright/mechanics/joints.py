@@ -46,7 +46,7 @@ class TwinRoot(Body):
     """The first of a pair of limbs that share the lanes. See `mechanics.twins`."""
 
 
-def felt_by_parent(body: Body, load: Any) -> Any:
+def load_on_parent(body: Body, load: Any) -> Any:
     """A wrench or inertia that a body passes inward; from a pair of limbs, the sum of both."""
     if not isinstance(body, TwinRoot):
         return load

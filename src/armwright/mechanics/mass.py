@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from armwright.mechanics.friction import rotor_matrix
-from armwright.mechanics.joints import Placement, Z, felt_by_parent, placements
+from armwright.mechanics.joints import Placement, Z, load_on_parent, placements
 from armwright.mechanics.newton_euler import Wrench
 from armwright.mechanics.regrouping import regrouped_inertias
 from armwright.mechanics.twins import find_twins
@@ -22,7 +22,7 @@ def composite_inertias(model: Model, joints: list[Placement], inertias: list[Ine
     composite = list(inertias)
     for i, body in reversed(list(enumerate(model.bodies))):
         if body.parent != WORLD:
-            composite[body.parent] += felt_by_parent(body, joints[i].inertia_to_parent(composite[i]))
+            composite[body.parent] += load_on_parent(body, joints[i].inertia_to_parent(composite[i]))
     return composite
 
 
@@ -37,7 +37,7 @@ def mass_matrix(model: Model, q: Array) -> Array:
     joints = placements(model, q)
     composite = composite_inertias(model, joints, regrouped_inertias(model))
 
-    # The wrench that gives each joint unit acceleration, and what each joint on the way in feels of it.
+    # The wrench that gives each joint unit acceleration, whose share at each joint inward is an entry of M.
     wrenches = [
         (Z * inertia.mass, cross(inertia.moment, Z))
         if body.prismatic
@@ -45,7 +45,9 @@ def mass_matrix(model: Model, q: Array) -> Array:
         for body, inertia in zip(model.bodies, composite, strict=True)
     ]
     matrix = rotor_matrix(model.drives).tolist()
-    for outer, inner, effort in (_felt_at_root if is_deep(model) else _felt_in_turn)(model, joints, wrenches):
+    for outer, inner, effort in (_entries_in_root_frame if is_deep(model) else _entries_in_body_frames)(
+        model, joints, wrenches
+    ):
         entry = outer.multiplier * inner.multiplier * effort
         matrix[outer.coordinate][inner.coordinate] += entry
         if inner is not outer:
@@ -53,7 +55,7 @@ def mass_matrix(model: Model, q: Array) -> Array:
     return np.array(matrix).reshape(model.dof, model.dof)
 
 
-def _felt_in_turn(
+def _entries_in_body_frames(
     model: Model, joints: list[Placement], wrenches: list[Wrench]
 ) -> Iterator[tuple[Body, Body, Scalar]]:
     """Carry each wrench inward, body by body."""
@@ -63,7 +65,7 @@ def _felt_in_turn(
             force, torque = joints[j].wrench_to_parent(force, torque)
 
 
-def _felt_at_root(
+def _entries_in_root_frame(
     model: Model, joints: list[Placement], wrenches: list[Wrench]
 ) -> Iterator[tuple[Body, Body, Scalar]]:
     """Take wrenches and axes to the frame of the chain's first body, where a pair is one dot product."""

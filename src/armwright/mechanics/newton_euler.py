@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from armwright.mechanics.joints import Placement, Z, felt_by_parent, joint_rates, placements, to_coordinates
+from armwright.mechanics.joints import Placement, Z, joint_rates, load_on_parent, placements, to_coordinates
 from armwright.mechanics.regrouping import regrouped_inertias
 from armwright.mechanics.twins import find_twins
 from armwright.model.model import WORLD, Model
@@ -60,7 +60,7 @@ def carried_wrenches(model: Model, joints: list[Placement], needed: list[Wrench]
     carried = list(needed)
     for i, body in reversed(list(enumerate(model.bodies))):
         if body.parent != WORLD:
-            force, torque = felt_by_parent(body, joints[i].wrench_to_parent(*carried[i]))
+            force, torque = load_on_parent(body, joints[i].wrench_to_parent(*carried[i]))
             carried[body.parent] = carried[body.parent][0] + force, carried[body.parent][1] + torque
     return carried
 

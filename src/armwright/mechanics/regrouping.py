@@ -7,7 +7,7 @@ from armwright.spatial import Inertia
 from armwright.trace import is_traced
 
 
-def regrouped_inertias(model: Model, traced_too: bool = False) -> list[Inertia]:
+def regrouped_inertias(model: Model, *, traced_too: bool = False) -> list[Inertia]:
     """Mass on a revolute joint's axis does not move with the joint, so it may as well be the parent's.
 
     That leaves each body with no mass, and no first or second moment along z, which folds away a fifth of

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from armwright.errors import DescriptionError, InputError, listed, unknown_name
@@ -65,7 +65,7 @@ def _resolve_mimics(joints: Mapping[str, Joint]) -> dict[str, Mimic]:
     return resolved
 
 
-def _order(description: Description, free: Mapping[str, Joint]) -> tuple[str, ...]:
+def _order(description: Description, free: Mapping[str, Joint]) -> Sequence[str]:
     if description.order is None:
         return tuple(free)
     for name in description.order:

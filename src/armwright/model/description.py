@@ -9,10 +9,10 @@ import abc
 import functools
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from types import MappingProxyType
-from typing import Any, Literal, ParamSpec, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar, get_args
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -116,7 +116,7 @@ class Link(_Named):
     """A rigid body and its frame. A link with no mass is just a frame."""
 
     inertia: Inertia = field(default_factory=Inertia)  # in the link's frame, about its origin
-    shapes: tuple[Shape, ...] = field(default=(), repr=False)
+    shapes: Sequence[Shape] = field(default=(), repr=False)
     folder: str = field(default="", repr=False)  # where its meshes' relative paths start
 
     def _checked(self) -> dict[str, object]:
@@ -175,6 +175,24 @@ class Joint(_Named):
     limits: JointLimits = _NO_LIMITS
     drive: Drive = IDEAL_DRIVE
     mimic: Mimic | None = None
+
+    if TYPE_CHECKING:  # it takes more than it keeps
+
+        def __init__(
+            self,
+            name: str,
+            kind: JointKind,
+            parent: str,
+            child: str,
+            origin: Transform | ArrayLike = ...,
+            axis: ArrayLike = ...,
+            limits: JointLimits = ...,
+            drive: Drive = ...,
+            mimic: Mimic | None = None,
+            *,
+            place: str = "",
+            urdf: Element | None = None,
+        ) -> None: ...
 
     def _checked(self) -> dict[str, object]:
         if self.kind not in _JOINT_KINDS:
@@ -252,13 +270,13 @@ class Joint(_Named):
 class Description(_Named):
     """A fixed-base tree of links, and the user's choices about it."""
 
-    links: tuple[Link, ...]
-    joints: tuple[Joint, ...]
+    links: Sequence[Link]
+    joints: Sequence[Joint]
     tip: str | None = None  # the default frame; None lets the evident tool frame be it
     gravity: Array = field(default_factory=lambda: np.array(STANDARD_GRAVITY))  # m/s^2, world axes
     base: Transform = field(default_factory=Transform)  # T_world_root
     locked: Mapping[str, float] = field(default_factory=dict)  # joints held at a position
-    order: tuple[str, ...] | None = None  # of the free joints; None is depth first
+    order: Sequence[str] | None = None  # of the free joints; None is depth first
     payloads: Mapping[str, Inertia] = field(default_factory=dict)  # carried by a link, in its frame
     source: str | None = None  # the file that it came from
     other_sources: tuple[str, ...] = ()  # included and attached files

@@ -13,7 +13,7 @@ from armwright.model.tree import Tree
 Row = Mapping[str, float]  # a drive's coordinate, as shares of the free joints
 
 
-def lumped_drives(tree: Tree, coupling: Coupling, followers: bool = True) -> dict[str, Drive]:
+def lumped_drives(tree: Tree, coupling: Coupling, *, followers: bool = True) -> dict[str, Drive]:
     """In the order of q. The motor of a locked joint still turns with the joints that it is coupled to.
 
     Without `followers`, mimic joints keep their drives to themselves.

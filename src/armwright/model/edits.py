@@ -27,8 +27,8 @@ def rigid(description: Description) -> Description:
 def set_drives(
     description: Description, joints: Sequence[str], terms: Mapping[str, ArrayLike]
 ) -> Description:
-    if strangers := [term for term in terms if term not in TERMS]:
-        raise unknown_name("drive term", strangers[0], TERMS)
+    if unknown := [term for term in terms if term not in TERMS]:
+        raise unknown_name("drive term", unknown[0], TERMS)
     values: dict[str, Any] = {term: per_joint(term, value, len(joints)) for term, value in terms.items()}
     drives = _drives(description)
     changed = {
@@ -76,7 +76,7 @@ def set_limits(
 
 def lock(description: Description, positions: Mapping[str, float]) -> Description:
     added = replace(description, locked=positions).locked
-    order = description.order and tuple(name for name in description.order if name not in added)
+    order = description.order and [name for name in description.order if name not in added]
     return replace(description, locked={**description.locked, **added}, order=order)
 
 
@@ -121,7 +121,7 @@ def attach(host: Description, part: Description, frame: str, origin: Transform, 
     return replace(whole, tip=brought or _tip(host))
 
 
-def flatten(description: Description, weld_equal_limits: bool = False) -> Description:
+def flatten(description: Description, *, weld_equal_limits: bool = False) -> Description:
     """The same robot in plain links and joints, with its locks, payloads and base pose built in."""
     tree = Tree.of(description)
     held: Mapping[str, float] = {}

@@ -6,10 +6,10 @@ from armwright.model.model import Model
 from armwright.values import Array
 
 
-def sampled_poses(model: Model, count: int = 256, homing: bool = True) -> Array:
+def sampled_poses(model: Model, count: int = 256, *, homing: bool = True) -> Array:
     """Seeded, and uniform within the limits and within a turn, or a metre, of each other.
 
-    With `homing`, joints are at zero in many: there axes line up and inertias are least.
+    With `homing`, many have some joints at zero, where axes line up and inertias are least.
     """
     lower, upper = model.limits.lower, model.limits.upper
     width = np.minimum(upper - lower, np.where(model.prismatic, 1.0, 2 * np.pi))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from armwright.mechanics.friction import drive_efforts, dry_level, transmitted_torque
+from armwright.mechanics.friction import drive_efforts, dry_friction_level, transmitted_torque
 from armwright.mechanics.wrenches import Wrenches
 from armwright.model.model import Model
 from armwright.robot.robot import Robot, require_robot
@@ -71,7 +71,7 @@ def stepped(
     drives = model.drives
     applied = limited(Plant(model, None, (), None, None), tau)
     v, load = drives.coupling @ qd, drive_efforts(drives, transmitted_torque(drives, qd, applied))
-    damping = drives.damping + dry_level(drives, v, load) / sqrt(v * v + creep * creep)
+    damping = drives.damping + dry_friction_level(drives, v, load) / sqrt(v * v + creep * creep)
     absent: dict[str, Any] = dict.fromkeys(_DRY + _HIDDEN, np.zeros(model.dof))
     plant = Plant(replace(model, drives=replace(drives, damping=damping, **absent)), None, (), None, None)
     inputs = Inputs(np.array([tau]), {model.frame_name(k): w for k, w in (wrenches or {}).items()})

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from armwright.mechanics.dynamics import bias_torque
-from armwright.mechanics.friction import drive_efforts, dry_level, viscous_slope
+from armwright.mechanics.friction import drive_efforts, dry_friction_level, viscous_slope
 from armwright.mechanics.mass import mass_matrix
 from armwright.mechanics.mass_solver import factorise_joint_matrix, factorise_mass
 from armwright.mechanics.wrenches import external_torque
@@ -56,7 +56,7 @@ def rates(
     q, qd, v = at.position[:dof], at.velocity[:dof], plant.at_drives(at.velocity)
 
     # In the drives' coordinates: what the motors push with, and what resists.
-    level = dry_level(drives, v, at.load if at.load.size else np.zeros(dof))
+    level = dry_friction_level(drives, v, at.load if at.load.size else np.zeros(dof))
     slope, dry = viscous_slope(drives, v), where(plant.sticky, level, 0.0)
     push = drive_efforts(
         drives, limited(plant, demanded_torque(plant, inputs.command, at.position, at.velocity))

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from armwright.errors import InputError
 from armwright.spatial.transform import Transform
-from armwright.trace import Scalar, is_present
+from armwright.trace import is_present
 from armwright.values import Array, as_array, as_number
 
 _UPPER = np.triu_indices(3)
@@ -25,12 +25,12 @@ _ROUNDING = 1e-13
 class Inertia:
     """Mass, first moment and inertia tensor, in one frame's axes and about its origin."""
 
-    mass: Scalar = 0.0  # kg
+    mass: float = 0.0  # kg
     moment: Array = field(default_factory=lambda: np.zeros(3))  # m·c, kg m
     tensor: Array = field(default_factory=lambda: np.zeros((3, 3)))  # kg m^2
 
     @staticmethod
-    def from_central(mass: Scalar, com: Array, tensor: Array) -> Inertia:
+    def from_central(mass: float, com: Array, tensor: Array) -> Inertia:
         """From the centre of mass and the tensor about it."""
         return Inertia(mass, np.zeros(3), tensor).shifted(com)
 

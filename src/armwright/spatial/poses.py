@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from armwright.errors import InputError
-from armwright.spatial.rotations import ROUNDING, skew
+from armwright.spatial.rotations import ROUNDING, rpy_of, skew
 from armwright.spatial.transform import Transform
 from armwright.trace import Scalar, all_of, atan2, cos, less, maximum, sin, sqrt, where
 from armwright.values import Array, as_array
@@ -44,6 +44,18 @@ def poses_from(positions: Array, rpy: Array | None = None, quat_xyzw: Array | No
 
     rotation = Rotation.from_euler("xyz", rpy) if quat_xyzw is None else Rotation.from_quat(quat_xyzw)
     return RigidTransform.from_components(positions, rotation).as_matrix()
+
+
+def rpy_angles_of(poses: Array) -> Array:
+    """Roll, pitch and yaw of each 4 × 4 pose."""
+    return np.reshape([rpy_of(pose[:3, :3]) for pose in poses.reshape(-1, 4, 4)], (*poses.shape[:-2], 3))
+
+
+def quaternions_of(poses: Array) -> Array:
+    """x, y, z and w of each 4 × 4 pose, with w ≥ 0."""
+    from scipy.spatial.transform import Rotation
+
+    return Rotation.from_matrix(poses[..., :3, :3]).as_quat(canonical=True)
 
 
 def looks_like_degrees(angles: Array) -> Array:

@@ -60,6 +60,7 @@ def closed_forms(
     results: Sequence[Scalar],
     inputs: Mapping[int, Any],
     groups: Mapping[Any, int],
+    *,
     fractions: bool,
 ) -> list[Any]:
     """`inputs` has the symbol of each input node. With `fractions`, a half is 1/2 and not 0.5.

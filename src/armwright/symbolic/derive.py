@@ -12,7 +12,7 @@ from armwright.model.model import WORLD, Model
 from armwright.robot.robot import Robot, require_robot
 from armwright.symbolic.symbols import with_symbols
 from armwright.trace import Argument, trace
-from armwright.values import Array
+from armwright.values import Array, as_flag
 
 if TYPE_CHECKING:
     from armwright.symbolic.equations import Equations
@@ -21,7 +21,7 @@ MOST_MOVING_JOINTS = 40
 _MOST_JOINTS_IN_CLOSED_FORM = 3  # with one more, an entry can run to thousands of terms
 
 
-def derive(robot: Robot, symbolic: bool = False, frame: str | None = None) -> Equations:
+def derive(robot: Robot, *, symbolic: bool = False, frame: str | None = None) -> Equations:
     """M, C, g and a frame's Jacobian J, as SymPy matrices. The default frame is the tip.
 
     With `symbolic`, lengths, masses, inertias and gravity are symbols too. Up to three joints give closed
@@ -40,7 +40,7 @@ def derive(robot: Robot, symbolic: bool = False, frame: str | None = None) -> Eq
             f"derive takes {MOST_MOVING_JOINTS} moving joints, not {len(model.bodies)}. Lock some."
         )
     values: dict[str, float] = {}
-    if symbolic:
+    if as_flag("symbolic", symbolic):
         with_symbols(model, tip, values.setdefault)
 
     def terms(q: Array, qd: Array, numbers: Array) -> tuple[Array, ...]:

@@ -21,14 +21,14 @@ class Equations:
     Their symbols have no assumptions, so `sympy.symbols("m1 q2")` gives the same ones.
     """
 
-    M: Any
-    C: Any
-    g: Any
-    J: Any
-    q: tuple[Any, ...]  # q1, q2, ...
-    qd: tuple[Any, ...]  # qd1, qd2, ...
-    assignments: tuple[tuple[Any, Any], ...]  # (symbol, value) in order, which the matrices use; or none
-    values: Mapping[Any, float]  # the robot's own number for each length and mass that is a symbol
+    M: sympy.Matrix
+    C: sympy.Matrix
+    g: sympy.Matrix
+    J: sympy.Matrix
+    q: tuple[sympy.Symbol, ...]  # q1, q2, ...
+    qd: tuple[sympy.Symbol, ...]  # qd1, qd2, ...
+    assignments: tuple[tuple[sympy.Symbol, sympy.Expr], ...]  # in order, which the matrices use; or none
+    values: Mapping[sympy.Symbol, float]  # the robot's own number for each length and mass that is a symbol
     joint_names: tuple[str, ...]
     frame: str
 
@@ -50,7 +50,7 @@ class Equations:
             lines += [r"\begin{align*}", _NEW_ROW.join(rows[start : start + _MOST_ROWS]), r"\end{align*}"]
         return "\n".join(lines) + "\n}\n"
 
-    def strings(self, latex: bool = False) -> dict[str, Any]:
+    def strings(self, *, latex: bool = False) -> dict[str, Any]:
         """Everything in plain lists and dicts, with each formula printed."""
         order = "none" if self.assignments else None  # sorting the terms would take most of the time
         if latex:
@@ -123,7 +123,7 @@ def _latex_name(name: str) -> str:
     return f"{stem}_{{{index.replace('_', ',')}}}" if index else stem
 
 
-def matrix(shape: tuple[int, ...], entries: Iterator[Any]) -> Any:
+def matrix(shape: tuple[int, ...], entries: Iterator[sympy.Expr]) -> sympy.Matrix:
     """The next entries as a matrix; a vector is a column."""
     rows, columns = (*shape, 1)[:2]
     return sympy.Matrix(rows, columns, [next(entries) for _ in range(rows * columns)])

@@ -21,7 +21,7 @@ _Loader.add_constructor("!degrees", lambda _, node: math.radians(float(node.valu
 _Loader.add_constructor("!radians", lambda _, node: float(node.value))
 
 
-def read_yaml(path: PathLike, as_text: bool = False) -> Any:
+def read_yaml(path: PathLike, *, as_text: bool = False) -> Any:
     """The file's one document. `ros2 topic echo` ends it with `---`, which starts an empty one.
 
     With `as_text` every scalar stays a string, which takes a tenth of the time and memory.

@@ -224,7 +224,7 @@ class _DataRows:
             raise InputError(f"{self._source} has no row of numbers.")
         table = np.frombuffer(self._values).reshape(-1, self._width)
         blank = [i for i in faults if not (names and names[i]) and np.isnan(table[:, i]).all()]
-        kept = [i for i in range(self._width) if i not in blank or i in self._cells.worded]
+        kept = [i for i in range(self._width) if i not in blank or i in self._cells.with_text]
         return NumericTable(
             self._source,
             tuple(names[i] for i in kept) if names else (),
@@ -239,7 +239,7 @@ class _Cells:
     """Turns cells into numbers, and remembers each column's first fault and the decimal marks in use."""
 
     def __init__(self, separator: str) -> None:
-        self.worded: set[int] = set()  # the columns with text in some cell
+        self.with_text: set[int] = set()  # the columns with text in some cell
         self.faulty: dict[int, tuple[int, str]] = {}  # each column's first cell that is no number
         self.clocks: dict[int, array.array[float]] = collections.defaultdict(lambda: array.array("d"))
         self._commas: dict[int, tuple[int, str]] = {}  # each column's first number with a comma
@@ -272,7 +272,7 @@ class _Cells:
                 self._commas_are_decimal = self._commas_are_decimal or not _MAYBE_THOUSANDS.fullmatch(text)
             return number
         if text:
-            self.worded.add(column)
+            self.with_text.add(column)
         if ":" in text and (seconds := _clock(text)) is not None:
             self.clocks[column].append(seconds)
         if column not in self.faulty:

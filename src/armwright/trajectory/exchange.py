@@ -59,7 +59,7 @@ def write_rows(
     state = move(t)
     columns = [state.q, state.qd, state.qdd, robot.inverse_dynamics(state.q, state.qd, state.qdd)]
     if is_yaml(path):
-        from armwright.tables.joint_trajectory import STATE_FIELDS, format_joint_trajectory
+        from armwright.trajectory.joint_trajectory import STATE_FIELDS, format_joint_trajectory
 
         fields = dict(zip((*STATE_FIELDS, "effort") if effort else STATE_FIELDS, columns, strict=False))
         text = format_joint_trajectory(robot.joint_names, t, fields)
@@ -77,7 +77,7 @@ def read_trajectory(path: PathLike, robot: Robot) -> Trajectory:
     """
     require_robot("read_trajectory", robot)
     if is_yaml(path):
-        from armwright.tables.joint_trajectory import read_joint_trajectory
+        from armwright.trajectory.joint_trajectory import read_joint_trajectory
 
         t, states = read_joint_trajectory(path, robot.joint_names)
         word, labels = "point", np.arange(1, len(t) + 1)

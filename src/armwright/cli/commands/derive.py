@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> int:
     robot = load_robot(args)
     if args.output:
         check_output(args.output, robot.description.sources)
-    equations = derive(robot, args.symbolic, args.frame)
+    equations = derive(robot, symbolic=args.symbolic, frame=args.frame)
     render = equations.latex if args.latex else equations.text
     if args.output:
         write_text(args.output, render(), robot.description.sources)

@@ -11,9 +11,8 @@ example:
 import argparse
 
 from armwright.cli.output import print_json
-from armwright.cli.robot_options import ROBOT_HELP, add_robot_options, read_robot, with_payload
+from armwright.cli.robot_options import ROBOT_HELP, add_robot_options, with_payload
 from armwright.cli.values import position
-from armwright.errors import unknown_name
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,27 +28,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from armwright.analysis.diff import diff
+    from armwright.analysis.diff import diff, edited_alike
     from armwright.formats.reading import is_xacro
+    from armwright.robot.loading import load
+    from armwright.robot.robot import Robot
 
-    robots = []
-    for source in args.first, args.second:
-        plain = {"robot": source, "tip": None, "lock": [], "arg": args.arg if is_xacro(source) else []}
-        robots.append(read_robot(argparse.Namespace(**{**vars(args), **plain})))
-    _require_in_one("free joint", [name for name, _ in args.lock], [robot.joint_names for robot in robots])
-    _require_in_one("frame", [args.tip] if args.tip else [], [robot.frame_names for robot in robots])
-    for i, robot in enumerate(robots):
-        robot = robot.with_locked({name: q for name, q in args.lock if name in robot.joint_names})
-        robot = with_payload(robot.with_tip(args.tip) if args.tip in robot.frame_names else robot, args)
-        robots[i] = robot.rigid() if args.rigid else robot
+    def read(source: str) -> Robot:
+        arguments = dict(args.arg) if is_xacro(source) else {}
+        return load(source, gravity=args.gravity, xacro_args=arguments or None, packages=dict(args.package))
 
-    result = diff(robots[0], robots[1], args.tolerance)
+    robots = edited_alike([read(args.first), read(args.second)], dict(args.lock), args.tip)
+    first, second = (with_payload(robot.rigid() if args.rigid else robot, args) for robot in robots)
+    result = diff(first, second, args.tolerance)
     (print_json if args.json else print)(result)
     return 0 if result.same else 1
-
-
-def _require_in_one(kind: str, names: list[str], choices: list[tuple[str, ...]]) -> None:
-    known = dict.fromkeys(name for group in choices for name in group)
-    for name in names:
-        if name not in known:
-            raise unknown_name(kind, name, known)

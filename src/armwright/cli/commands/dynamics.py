@@ -19,19 +19,21 @@ from __future__ import annotations
 
 import argparse
 import functools
-import sys
+import warnings
 from typing import TYPE_CHECKING, Any
 
 from armwright.cli.output import print_json, print_table
 from armwright.cli.robot_options import add_robot_arguments, load_robot
-from armwright.cli.states import States, add_state_arguments
+from armwright.cli.states import add_state_arguments, states_of
 from armwright.cli.terms import WRENCH, Term, add_term_arguments, show_terms
 from armwright.cli.values import number, velocities, wrench
-from armwright.errors import InputError
+from armwright.errors import ArmwrightWarning, InputError
 
 if TYPE_CHECKING:
+    from armwright.analysis.states import JointStates
     from armwright.robot.robot import Robot
-    from armwright.trace import Array
+
+_OF_A_STATE = ("q", "qd", "qdd", "tau", "states", "wrench", "show", "output")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -61,30 +63,29 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     robot = load_robot(args).rigid() if args.rigid else load_robot(args)
     if args.parameters or args.base_parameters:
-        for name in "q", "qd", "qdd", "tau", "states", "wrench", "show", "output":
-            if getattr(args, name):
-                raise InputError(f"--{name} does not go with a list of parameters.")
+        if given := [name for name in _OF_A_STATE if getattr(args, name)]:
+            raise InputError(f"--{given[0]} does not go with a list of parameters.")
         (_print_parameters if args.parameters else _print_base_parameters)(robot, args.json)
         return 0
 
-    states = States(args, robot)
+    states = states_of(args, robot)
     if robot.dof and not any(body.inertia.parameters.any() for body in robot.model.bodies):
-        print(
-            "warning: no moving link has an inertia, so the links add nothing to any term.", file=sys.stderr
-        )
-    motion = ["tau"] * states.has("qdd") + ["qdd"] * (
-        states.has("tau") and not (args.states and states.has("qdd"))
-    )
+        message = "no moving link has an inertia, so the links add nothing to any term."
+        warnings.warn(message, ArmwrightWarning, stacklevel=2)
+    shown = ["tau"] if states.has("qdd") else []
+    if states.has("tau") and not (args.states and shown):
+        shown.append("qdd")
     if args.states:
-        default = motion or ["tau"] * bool(args.wrench) or ["gravity_torque"]
+        default = shown or ["tau" if args.wrench else "gravity_torque"]
     else:
         default = ["mass_matrix", "coriolis_matrix", "gravity_torque", "friction_torque"]
-        default += [*(motion or ["tau"]), "kinetic_energy", "potential_energy"]
-    show_terms(states, _terms(args, states), default)
+        default += [*(shown or ["tau"]), "kinetic_energy", "potential_energy"]
+    show_terms(args, states, _terms(args, states), default)
     return 0
 
 
-def _terms(args: argparse.Namespace, s: States) -> dict[str, Term]:
+def _terms(args: argparse.Namespace, s: JointStates) -> dict[str, Term]:
+    from armwright.analysis.states import StateDynamics
     from armwright.mechanics.dexterity import DIRECTIONS, task_rows
 
     robot, joints = s.robot, s.robot.joint_names
@@ -96,30 +97,11 @@ def _terms(args: argparse.Namespace, s: States) -> dict[str, Term]:
         "task": args.task,
         "damping": args.damping,
     }
-    wrenches: dict[str, list[float]] = {}
-    for name, load in (item for given in args.wrench for item in given.items()):  # those on one frame add up
-        frame = robot.model.frame_name(name or args.frame)
-        wrenches[frame] = [a + b for a, b in zip(wrenches.get(frame, [0.0] * 6), load, strict=True)]
-    outside: dict[str, Any] = {"wrenches": wrenches, "axes": args.axes}
-
-    def driven() -> tuple[Array, Array, Array]:
-        return s["q"], s["qd"], s["tau"]
-
-    @functools.cache
-    def moving() -> tuple[Array, Array, Array]:
-        """With the accelerations that were given, or else those that the torques cause."""
-        caused = s.has("tau") and not s.has("qdd")
-        return s["q"], s["qd"], robot.forward_dynamics(*driven(), **outside) if caused else s["qdd"]
-
-    def torque() -> Array:
-        return robot.inverse_dynamics(*moving(), **outside)
-
-    def friction() -> Array:
-        loaded = robot.model.drives.has("load_friction")  # or else the velocities are all that it needs
-        return robot.friction_torque(s["qd"], tau=torque() if loaded else None)
-
-    inverse = functools.cache(lambda: robot.inverse_dynamics_derivatives(*moving(), **outside))
-    forward = functools.cache(lambda: robot.forward_dynamics_derivatives(*driven(), **outside))
+    loads = [(frame or args.frame, load) for given in args.wrench for frame, load in given.items()]
+    at = StateDynamics(s, loads, args.axes)
+    outside: dict[str, Any] = {"wrenches": at.wrenches, "axes": at.axes}
+    inverse = functools.cache(lambda: robot.inverse_dynamics_derivatives(*at.motion, **outside))
+    forward = functools.cache(lambda: robot.forward_dynamics_derivatives(*at.inputs, **outside))
     return {
         "mass_matrix": Term("Mass matrix M", square, lambda: robot.mass_matrix(s["q"])),
         "inverse_mass_matrix": Term("M⁻¹", square, lambda: robot.inverse_mass_matrix(s["q"])),
@@ -130,19 +112,15 @@ def _terms(args: argparse.Namespace, s: States) -> dict[str, Term]:
         "gravity_torque": Term(
             "Gravity torque g (N m or N)", (joints,), lambda: robot.gravity_torque(s["q"])
         ),
-        "friction_torque": Term("Friction (N m or N)", (joints,), friction),
-        "tau": Term("Torque tau (N m or N)", (joints,), torque),
-        "qdd": Term(
-            "Acceleration qdd (rad/s² or m/s²)",
-            (joints,),
-            lambda: robot.forward_dynamics(*driven(), **outside),
-        ),
+        "friction_torque": Term("Friction (N m or N)", (joints,), at.friction),
+        "tau": Term("Torque tau (N m or N)", (joints,), at.torque),
+        "qdd": Term("Acceleration qdd (rad/s² or m/s²)", (joints,), at.acceleration),
         "kinetic_energy": Term("Kinetic energy (J)", (), lambda: robot.kinetic_energy(s["q"], s["qd"])),
         "potential_energy": Term("Potential energy (J)", (), lambda: robot.potential_energy(s["q"])),
         "joint_wrenches": Term(
             f"Wrench on each joint's child link, in {args.axes} axes (N, N m)",
             (robot.moving_joint_names, WRENCH),
-            lambda: robot.joint_wrenches(*moving(), **outside),
+            lambda: robot.joint_wrenches(*at.motion, **outside),
         ),
         "task_inertia": Term(
             "Task inertia Λ", (directions, directions), lambda: robot.task_inertia(s["q"], **task)
@@ -150,25 +128,25 @@ def _terms(args: argparse.Namespace, s: States) -> dict[str, Term]:
         "nullspace_projector": Term(
             "Null-space projector N", square, lambda: robot.nullspace_projector(s["q"], **task)
         ),
-        "regressor": Term("Regressor Y", wide, lambda: robot.regressor(*moving())),
+        "regressor": Term("Regressor Y", wide, lambda: robot.regressor(*at.motion)),
         "slotine_li_regressor": Term(
             "Slotine-Li regressor, with qdd as qdd_r",
             wide,
-            lambda: robot.slotine_li_regressor(s["q"], s["qd"], args.qd_r or s["qd"], moving()[2]),
+            lambda: robot.slotine_li_regressor(s["q"], s["qd"], args.qd_r or s["qd"], at.motion[2]),
         ),
         "dtau_dq": Term("∂tau/∂q", square, lambda: inverse().dq),
         "dtau_dqd": Term("∂tau/∂qd", square, lambda: inverse().dqd),
         "dtau_dparameters": Term(
             "∂tau/∂parameters",
             wide,
-            lambda: robot.inverse_dynamics_parameter_derivatives(*moving(), **outside),
+            lambda: robot.inverse_dynamics_parameter_derivatives(*at.motion, **outside),
         ),
         "dqdd_dq": Term("∂qdd/∂q", square, lambda: forward().dq),
         "dqdd_dqd": Term("∂qdd/∂qd", square, lambda: forward().dqd),
         "dqdd_dparameters": Term(
             "∂qdd/∂parameters",
             wide,
-            lambda: robot.forward_dynamics_parameter_derivatives(*driven(), **outside),
+            lambda: robot.forward_dynamics_parameter_derivatives(*at.inputs, **outside),
         ),
     }
 
@@ -195,5 +173,6 @@ def _print_base_parameters(robot: Robot, as_json: bool) -> None:
 
 
 def _wrench(text: str) -> dict[str, list[float]]:
+    """Not a pair, whose name could not be repeated."""
     frame, _, values = text.rpartition("=")
     return {frame: wrench(values)}

@@ -18,13 +18,13 @@ import functools
 from typing import TYPE_CHECKING, Any
 
 from armwright.cli.robot_options import add_robot_arguments, load_robot
-from armwright.cli.states import States, add_state_arguments
+from armwright.cli.states import add_state_arguments, states_of
 from armwright.cli.terms import TWIST, Term, add_term_arguments, show_terms
 from armwright.cli.values import number, velocities, wrench
 from armwright.errors import InputError
 
 if TYPE_CHECKING:
-    from armwright.trace import Array
+    from armwright.analysis.states import JointStates
 
 _XYZ = ("x", "y", "z")
 _POSE = (("1", "2", "3", "4"),) * 2
@@ -54,13 +54,13 @@ def run(args: argparse.Namespace) -> int:
 
     robot = load_robot(args)
     frame = robot.tip if args.frame is None else robot.model.frame_name(args.frame)
-    states = States(args, robot)
+    states = states_of(args, robot)
     if args.twist and len(args.twist) != (count := len(task_rows(args.task))):
         raise InputError(
             f"--twist has {len(args.twist)} values, but --task {args.task} has {count} directions."
         )
     if args.states or args.output:
-        default = ["pose"] * (args.json and not args.output) + ["position", "quat_xyzw"]
+        default = [*(["pose"] if args.json and not args.output else []), "position", "quat_xyzw"]
     else:
         default = ["pose", "position", "rpy", "jacobian", "manipulability", "singularity_distance"]
     given = {
@@ -70,11 +70,13 @@ def run(args: argparse.Namespace) -> int:
         "resolved_rate": args.twist,
     }
     default += [name for name, value in given.items() if value]
-    show_terms(states, _terms(args, states, frame), default, frame=frame, frames=robot.frame_names)
+    show_terms(args, states, _terms(args, states, frame), default, frame=frame, frames=robot.frame_names)
     return 0
 
 
-def _terms(args: argparse.Namespace, s: States, frame: str | None) -> dict[str, Term]:
+def _terms(args: argparse.Namespace, s: JointStates, frame: str | None) -> dict[str, Term]:
+    from armwright.spatial.poses import quaternions_of, rpy_angles_of
+
     robot, joints = s.robot, s.robot.joint_names
     at: dict[str, Any] = {"frame": frame, "axes": args.axes}
     task = at | {"task": args.task}
@@ -90,9 +92,12 @@ def _terms(args: argparse.Namespace, s: States, frame: str | None) -> dict[str, 
         "pose": Term(f"Pose of {seen}", _POSE, pose),
         "position": Term(f"Position of {seen} (m)", (_XYZ,), lambda: pose()[..., :3, 3], ""),
         "rpy": Term(
-            "Turns about fixed x, y and z (rad)", (("roll", "pitch", "yaw"),), lambda: _rpy(pose()), ""
+            "Turns about fixed x, y and z (rad)",
+            (("roll", "pitch", "yaw"),),
+            lambda: rpy_angles_of(pose()),
+            "",
         ),
-        "quat_xyzw": Term("Quaternion", (("qx", "qy", "qz", "qw"),), lambda: _quaternion(pose()), ""),
+        "quat_xyzw": Term("Quaternion", (("qx", "qy", "qz", "qw"),), lambda: quaternions_of(pose()), ""),
         "poses": Term("Pose of every frame", (robot.frame_names, *_POSE), lambda: robot.poses(s["q"])),
         "jacobian": Term(f"Jacobian of {axes}", (TWIST, joints), lambda: robot.jacobian(s["q"], **at)),
         "jacobian_derivative": Term(
@@ -131,17 +136,3 @@ def _terms(args: argparse.Namespace, s: States, frame: str | None) -> dict[str, 
             "∂pose/∂q", (*_POSE, joints), lambda: robot.pose_derivatives(s["q"], frame, args.relative_to)
         ),
     }
-
-
-def _rpy(poses: Array) -> Array:
-    import numpy as np
-
-    from armwright.spatial.rotations import rpy_of
-
-    return np.reshape([rpy_of(pose[:3, :3]) for pose in poses.reshape(-1, 4, 4)], (*poses.shape[:-2], 3))
-
-
-def _quaternion(poses: Array) -> Array:
-    from scipy.spatial.transform import Rotation
-
-    return Rotation.from_matrix(poses[..., :3, :3]).as_quat(canonical=True)

@@ -113,7 +113,7 @@ class MjcfJoints:
         return int(self.model.actuator_trntype[actuator]) in (kinds.mjTRN_JOINT, kinds.mjTRN_JOINTINPARENT)
 
     def _add_actuators(self) -> None:
-        model, pulls = self.model, np.zeros(self.model.ntendon)
+        model, tendon_forces = self.model, np.zeros(self.model.ntendon)
         for actuator in self.mjcf.spec.actuators:
             gear, target = float(actuator.gear[0]), model.actuator_trnid[actuator.id, 0]
             if self._on_joint(actuator.id):
@@ -125,13 +125,13 @@ class MjcfJoints:
                 if self._on_joint(actuator.id):
                     self.effort[target] += force
                 elif model.actuator_trntype[actuator.id] == self.mujoco.mjtTrn.mjTRN_TENDON:
-                    pulls[target] += force
-        for tendon in np.flatnonzero(pulls).tolist():
+                    tendon_forces[target] += force
+        for tendon in np.flatnonzero(tendon_forces).tolist():
             most = (
                 _bound(model.tendon_actfrcrange[tendon]) if model.tendon_actfrclimited[tendon] else math.inf
             )
             for joint, arm in self._tendon_arms(tendon):
-                self.effort[joint] += abs(arm) * min(pulls[tendon], most)
+                self.effort[joint] += abs(arm) * min(tendon_forces[tendon], most)
         for joint in np.flatnonzero(model.jnt_actfrclimited).tolist():
             self.effort[joint] = min(self.effort[joint] or math.inf, _bound(model.jnt_actfrcrange[joint]))
 
@@ -146,14 +146,14 @@ class MjcfJoints:
         """A fixed tendon's armature, damping and friction are the coupled drive of a joint that has none."""
         coupling = np.eye(len(self.names)) if self.tendon_terms.any() else np.eye(0)
         own = self.armature, self.damping, self.friction
-        bound = {*self.locked, *(self.names[j] for j in self.mimics)}
-        laden = {rule.leader for j, rule in self.mimics.items() if any(terms[j] for terms in own)}
+        constrained = {*self.locked, *(self.names[j] for j in self.mimics)}
+        with_driven_mimic = {rule.leader for j, rule in self.mimics.items() if any(terms[j] for terms in own)}
         for tendon in np.flatnonzero(self.tendon_terms.any(axis=0)).tolist():
             arms = self._tendon_arms(tendon)
-            if len(dict(arms)) < len(arms) or any(self.names[j] in bound for j, _ in arms):
+            if len(dict(arms)) < len(arms) or any(self.names[j] in constrained for j, _ in arms):
                 continue
             for joint, arm in arms:
-                if self.names[joint] in laden or any(terms[joint] for terms in own):
+                if self.names[joint] in with_driven_mimic or any(terms[joint] for terms in own):
                     continue
                 trial = coupling.copy()
                 trial[joint, [j for j, _ in arms]] = [other / arm for _, other in arms]

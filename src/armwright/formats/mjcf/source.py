@@ -10,13 +10,13 @@ from armwright.errors import DescriptionError, listed
 from armwright.extras import import_extra
 from armwright.findings import Finding
 from armwright.formats.assets import MOST_INCLUDES, find_asset, read_bytes
-from armwright.formats.common import WAYS_OUT
+from armwright.formats.common import WORKAROUNDS
 from armwright.formats.xml import MOST_MJCF_NESTING, Node, parse_xml
 from armwright.model.description import MISSING_MESH
 from armwright.model.tree import OPEN_THE_LOOP, check_size
 
 _NOT_FINITE = re.compile(r"(?=[-+.\de\s]*nan)(?:[-+.\de\s]|nan)*+", re.IGNORECASE)
-_NO_BEARING = ("sensor", "contact", "keyframe", "visual", "size", "statistic")
+_UNUSED_SECTIONS = ("sensor", "contact", "keyframe", "visual", "size", "statistic")
 
 
 def import_mujoco() -> Any:
@@ -83,7 +83,7 @@ class MjcfFile:
                     path = self._included_file(child, home)
                     inner = parse_xml(read_bytes(path), path).elements()
                     pending += [(node, os.path.dirname(path)) for node in reversed(inner)]
-                elif parent is not self.root or child.tag not in _NO_BEARING:
+                elif parent is not self.root or child.tag not in _UNUSED_SECTIONS:
                     children.append(child)
                     waiting.append((child, home, depth + 1))
             parent[:] = children
@@ -144,7 +144,7 @@ class MjcfFile:
             if joint.type == self.mujoco.mjtJoint.mjJNT_BALL:
                 raise DescriptionError(
                     f"{self.place(joint)}, in joint {joint.name!r} of body {joint.parent.name!r}: "
-                    f"a ball joint cannot be modelled. {WAYS_OUT['ball']}"
+                    f"a ball joint cannot be modelled. {WORKAROUNDS['ball']}"
                 )
         if flexes := [flex.name for flex in self.spec.flexes]:
             raise DescriptionError(f"{self.source}: the flex {flexes[0]!r} cannot be modelled. Remove it.")

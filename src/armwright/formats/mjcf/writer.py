@@ -26,7 +26,7 @@ _LEAST = 1e-15  # MuJoCo's least mass and moment for a moving body
 _ROUNDING = 1e-13
 _MESH_TYPES = (".stl", ".obj", ".msh")
 _DRIVE_ATTRIBUTES = {"rotor_inertia": "armature", "damping": "damping", "friction": "frictionloss"}
-_WAY_OUT = "Correct its inertia, or save the robot as URDF."
+_WORKAROUND = "Correct its inertia, or save the robot as URDF."
 
 
 def write_mjcf(description: Description, folder: str) -> tuple[str, list[Finding]]:
@@ -140,7 +140,9 @@ class _MjcfWriter:
             )
             self.notes.append(Finding("warning", "not-saved", link.name, message))
         else:
-            raise link.error(f"has an inertia that no real body can have, which MuJoCo refuses. {_WAY_OUT}")
+            raise link.error(
+                f"has an inertia that no real body can have, which MuJoCo refuses. {_WORKAROUND}"
+            )
 
     def _require_inertia(self) -> None:
         solid = {

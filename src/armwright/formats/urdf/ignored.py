@@ -42,9 +42,9 @@ _FORCES = ("drake:joint", "drake:linear_bushing_rpy", "drake:linear_spring_dampe
 
 def ignored_in(robot: Node) -> Iterator[Finding]:
     yield from _loops(robot)
-    yield from _strays(robot)
+    yield from _unknown_children(robot)
     for part in (*robot.all("link"), *robot.all("link/inertial"), *robot.all("joint")):
-        yield from _strays(part)
+        yield from _unknown_children(part)
     for path in _FORCES:
         for node in robot.all(path):
             yield node.note(f"<{path}> is ignored, and with it the forces that it adds.")
@@ -70,7 +70,7 @@ def _loops(robot: Node) -> Iterator[Finding]:
             yield node.note(f"<{path}> closes a loop. It is ignored, so the mimic joints must stand for it.")
 
 
-def _strays(parent: Node) -> Iterator[Finding]:
+def _unknown_children(parent: Node) -> Iterator[Finding]:
     """Misspelt and misplaced elements and attributes, whose values would be lost without a word."""
     known = _CHILDREN[parent.tag]
     for node in parent.elements():
@@ -83,12 +83,12 @@ def _strays(parent: Node) -> Iterator[Finding]:
                 yield node.note(message, warn=len(node) > 0 or not all(map(_is_zero, values)))
         elif node.tag in _ATTRIBUTES:
             if not node.attrib or not _ATTRIBUTES[node.tag].issuperset(node.attrib):
-                yield from _stray_attributes(node)
+                yield from _unknown_attributes(node)
             if node.tag == "origin" and "rpy" in node.attrib:
                 yield from degrees_note(node, node.numbers("rpy", 3))
 
 
-def _stray_attributes(node: Node) -> Iterator[Finding]:
+def _unknown_attributes(node: Node) -> Iterator[Finding]:
     known = _ATTRIBUTES[node.tag]
     keys = [key for key, value in node.items() if key not in known and not _is_zero(value)]
     if keys:

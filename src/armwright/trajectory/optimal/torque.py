@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from armwright.mechanics.dynamics import frictionless_torque, gravity_torque
-from armwright.mechanics.friction import dry_level, viscous_slope
+from armwright.mechanics.friction import dry_friction_level, viscous_slope
 from armwright.model.model import Drives, Model
 from armwright.trace import Scalar, clip, less, maximum, minimum, scan, sign, sqrt, where
 from armwright.trajectory.polynomials import evaluate
@@ -45,7 +45,7 @@ def torque_bands(
     least_way, most_way = _directions(bezier(rates), stops)
     one_way = least_way * most_way
     slowest = maximum(one_way, 0.0) * functools.reduce(minimum, map(abs, velocities))
-    level = dry_level(drives, slowest / _SPEED_DOUBT, np.zeros(model.dof))
+    level = dry_friction_level(drives, slowest / _SPEED_DOUBT, np.zeros(model.dof))
     low = least_way * where(less(least_way, 0.0), level, drives.friction)
     high = most_way * where(less(0.0, most_way), level, drives.friction)
     dry = to_joints @ (0.5 * (low + high) + drives.offset)
