@@ -44,10 +44,10 @@ def load_quietly(source, **options):
 
 
 def assert_close(actual, expected, tolerance=1e-9):
-    """Equal relative to the largest entry, in the same shape."""
+    """Equal relative to the largest finite entry, in the same shape."""
     expected = np.asarray(expected)
     assert np.shape(actual) == expected.shape
-    scale = max(np.abs(expected).max(initial=0.0), 1e-3)
+    scale = max(np.abs(expected[np.isfinite(expected)]).max(initial=0.0), 1e-3)
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * scale, equal_nan=False)
 
 

@@ -3,10 +3,13 @@
 import argparse
 import contextlib
 import math
+import os
 import re
 import shlex
+import signal
 import subprocess
 import sys
+import time
 from importlib.metadata import version
 
 import pytest
@@ -133,6 +136,33 @@ def test_an_unknown_option_names_its_command_and_the_nearest(capsys):
 
 def test_version(capsys):
     assert printed(capsys, "--version") == f"armwright {version('armwright')}\n"
+
+
+class Finalised:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+
+
+@pytest.mark.parametrize("work", [0, 20], ids=["at the end", "midway"])
+def test_ctrl_c_in_a_finaliser_still_stops_the_command(work, capsys, monkeypatch):
+    def run(args):
+        Finalised()
+        for _ in range(100 * work):
+            time.sleep(0.01)
+        print("finished")
+        return 0
+
+    monkeypatch.setattr("armwright.cli.commands.check.run", run)
+    assert main(["check", "ur5e"]) == 130
+    out, err = capsys.readouterr()
+    assert err == "Interrupted.\n" and not (work and out)
+
+
+def test_ctrl_c_while_writing_leaves_the_old_file_alone(tmp_path, monkeypatch):
+    (path := tmp_path / "arm.urdf").write_text("old")
+    monkeypatch.setattr(os, "replace", lambda *_: signal.raise_signal(signal.SIGINT))
+    assert main(["convert", "ur5e", "-o", str(path)]) == 130
+    assert list(tmp_path.iterdir()) == [path] and path.read_text() == "old"
 
 
 def test_bad_input_is_one_line_on_stderr(capsys, tmp_path):

@@ -72,10 +72,10 @@ def test_damage_raises_only_our_errors(suffix, tmp_path, monkeypatch, rounds=250
         path.write_bytes(damaged(SAMPLES[suffix], rng))
         try:
             robot = load_quietly(path)
-            again = load_quietly(write_urdf(robot.description, ""))
         except aw.ArmwrightError:
             continue
         loaded += 1
+        again = load_quietly(write_urdf(robot.description, ""))
         assert again.joint_names == robot.joint_names
         for body in robot.model.bodies:
             assert np.isfinite([*body.inertia.parameters, *body.placement.matrix().flat]).all()

@@ -1,5 +1,8 @@
 """SDF, against libsdformat where it is installed, the same robot's URDF, and closed forms."""
 
+import json
+import os
+import subprocess
 from math import inf, pi
 from pathlib import Path
 
@@ -10,6 +13,8 @@ from support import ROBOTS, URDF_PATHS, Reference, assert_close, load_quietly, n
 import armwright as aw
 
 NESTED = Path(__file__).parent / "nested.sdf"
+# A Python that has libsdformat: micromamba create -p FOLDER -c conda-forge sdformat-python
+SDFORMAT_PYTHON = os.environ.get("SDFORMAT_PYTHON")
 
 
 def se3(x=0.0, y=0.0, z=0.0, roll=0.0, pitch=0.0, yaw=0.0):
@@ -26,45 +31,27 @@ def test_the_iiwa_agrees_with_pinocchio_on_its_urdf():
     assert_close(robot.model.drives.rotor_inertia[0], 160**2 * 0.0001321)
 
 
+@pytest.mark.skipif(not SDFORMAT_PYTHON, reason="SDFORMAT_PYTHON does not name a Python with libsdformat")
 @pytest.mark.parametrize("path", [NESTED, *sorted(ROBOTS.glob("sdf_*/*.sdf"))], ids=lambda path: path.name)
 def test_files_agree_with_libsdformat(path):
     """libsdformat resolves the poses, axes and inertias, and Pinocchio does the mechanics."""
-    sdformat = pytest.importorskip("sdformat", reason="libsdformat's Python module is not installed")
-    root = sdformat.Root()
-    root.load(str(path))
-    root.resolve_auto_inertials([], sdformat.ParserConfig())
-    top, robot = root.model(), load_quietly(path).rigid()
-
-    def placed(pose):
-        turn = pin.Quaternion(pose.rot().w(), pose.rot().x(), pose.rot().y(), pose.rot().z())
-        return pin.SE3(turn.normalized().matrix(), np.array([pose.x(), pose.y(), pose.z()]))
-
-    def in_world(element, scope=None):
-        outer = in_world(scope) if scope else placed(top.raw_pose())
-        return outer * placed(element.semantic_pose().resolve("__model__"))
-
-    links = {link.name(): (link, in_world(link)) for link in map(top.link_by_index, range(top.link_count()))}
-    for inner in map(top.model_by_index, range(top.model_count())):
-        for link in map(inner.link_by_index, range(inner.link_count())):
-            links[f"{inner.name()}::{link.name()}"] = link, in_world(link, inner)
-
-    model, hosts, frames = pin.Model(), {}, {}
-    for joint in map(top.joint_by_index, range(top.joint_count())):
-        parent, child = joint.resolve_parent_link(), joint.resolve_child_link()
-        hosts[child] = index, T_world_parent = hosts.get(parent, (0, se3()))
-        if joint.type() != sdformat.JointType.FIXED:
-            xyz, sliding = joint.axis(0).resolve_xyz(), joint.type() == sdformat.JointType.PRISMATIC
-            kind = (pin.JointModelPrismaticUnaligned if sliding else pin.JointModelRevoluteUnaligned)(
-                xyz.x(), xyz.y(), xyz.z()
-            )
-            index = model.addJoint(index, kind, T_world_parent.inverse() * in_world(joint), joint.name())
-            hosts[child] = index, in_world(joint)
-    for name, (link, T_world_link) in links.items():
-        index, T_world_joint = hosts.get(name, (0, se3()))
-        inertial, frames[name] = link.inertial(), (index, T_world_joint.inverse() * T_world_link)
-        tensor = np.array([[inertial.moi()(i, k) for k in range(3)] for i in range(3)])
-        inertia = pin.Inertia(inertial.mass_matrix().mass(), placed(inertial.pose()).translation, tensor)
-        model.appendBodyToJoint(index, inertia, frames[name][1])
+    oracle = [SDFORMAT_PYTHON, "-I", NESTED.with_name("sdformat_oracle.py"), path]
+    theirs = json.loads(subprocess.run(oracle, stdout=subprocess.PIPE, check=True).stdout)
+    robot, model, hosts, frames = load_quietly(path).rigid(), pin.Model(), {}, {}
+    for joint in theirs["joints"]:
+        hosts[joint["child"]] = index, T_world_parent = hosts.get(joint["parent"], (0, se3()))
+        if joint["axis"]:
+            kind = pin.JointModelPrismaticUnaligned if joint["slides"] else pin.JointModelRevoluteUnaligned
+            T_world_joint = pin.XYZQUATToSE3(joint["pose"])
+            placement = T_world_parent.inverse() * T_world_joint
+            index = model.addJoint(index, kind(*joint["axis"]), placement, joint["name"])
+            hosts[joint["child"]] = index, T_world_joint
+    for link in theirs["links"]:
+        index, T_world_joint = hosts.get(link["name"], (0, se3()))
+        T_joint_link = T_world_joint.inverse() * pin.XYZQUATToSE3(link["pose"])
+        inertia = pin.Inertia(link["mass"], np.array(link["com"]), np.array(link["tensor"]))
+        model.appendBodyToJoint(index, inertia, T_joint_link)
+        frames[link["name"]] = index, T_joint_link
 
     G = np.array([[float(name == free) for free in robot.joint_names] for name in model.names[1:]])
     offset = np.zeros(model.nq)

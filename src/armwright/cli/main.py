@@ -1,15 +1,18 @@
 """Finds the commands, runs one, and turns errors into one message and an exit code."""
 
 import argparse
+import contextlib
 import functools
 import importlib
 import os
 import pkgutil
 import re
 import shlex
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
 from armwright.cli import commands
@@ -144,15 +147,28 @@ def build_parser(configured: Sequence[str] = COMMANDS) -> argparse.ArgumentParse
 def main(argv: Sequence[str] | None = None) -> int:
     # Our matrices are small: BLAS's threads only spin, and starve ours. NumPy reads this as it loads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    argv = sys.argv[1:] if argv is None else argv
+    try:
+        with _no_interrupt_lost():
+            return _run(_parse(sys.argv[1:] if argv is None else argv))
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # As in `armwright ... | head`; the interpreter's last flush must not fail too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+
+
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = build_parser(argv)
     if not argv:
         parser.exit(_BAD_INPUT, parser.format_help())
     if argv[0] not in COMMANDS and not argv[0].startswith("-"):
         parser.error(str(unknown_name("command", argv[0], COMMANDS)))
-    args = parser.parse_args(argv)
-    args.command_line = shlex.join(["armwright", *argv])
+    return parser.parse_args(argv, argparse.Namespace(command_line=shlex.join(["armwright", *argv])))
 
+
+def _run(args: argparse.Namespace) -> int:
     def tell(severity: str, message: object) -> None:
         print(f"{severity}: {args.with_options(str(message))}", file=sys.stderr)
 
@@ -161,15 +177,28 @@ def main(argv: Sequence[str] | None = None) -> int:
         warnings.showwarning = lambda message, *_, **__: tell("warning", message)
         try:
             code = args.run(args)
-            sys.stdout.flush()
-            return code
         except ArmwrightError as error:
             tell("error", error)
             return _BAD_INPUT
-        except KeyboardInterrupt:
-            print("Interrupted.", file=sys.stderr)
-            return _INTERRUPTED
-        except BrokenPipeError:
-            # As in `armwright ... | head`; the interpreter's last flush must not fail too.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return _PIPE_CLOSED
+    sys.stdout.flush()
+    return code
+
+
+@contextlib.contextmanager
+def _no_interrupt_lost() -> Iterator[None]:
+    """Python drops a Ctrl-C that falls in a finaliser or a callback from C, so it is sent again."""
+    usual, timers = sys.unraisablehook, list[threading.Timer]()
+
+    def hook(dropped: Any) -> None:
+        if dropped.exc_type is not KeyboardInterrupt:
+            return usual(dropped)
+        timers.append(threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]))  # once this has returned
+        timers[-1].start()
+
+    sys.unraisablehook = hook
+    try:
+        yield
+    finally:
+        sys.unraisablehook = usual
+        for timer in timers:
+            timer.join()
