@@ -4,7 +4,7 @@ from scipy.optimize import lsq_linear
 from support import assert_close
 
 from armwright.numerics.box_qp import solve_box_qp
-from armwright.numerics.ldl import factorise
+from armwright.trace.ldl import factorise
 
 
 def dense(matrix, held):

@@ -6,9 +6,8 @@ import pytest
 from armwright.backends import Compiled
 from armwright.errors import InputError
 from armwright.trace import Argument, atan2, clip, cos, exp, log, rint, scan, sign, sin, sqrt, where
-from armwright.trace import derivatives as rules
 from armwright.trace.derivatives import Linearisation, jacobian, jvp, vjp
-from armwright.trace.graph import OPERATIONS
+from armwright.trace.graph import OPERATIONS, apply
 from armwright.trace.stacks import stack_rows
 
 
@@ -31,7 +30,10 @@ def in_both_modes(_, x):
 
 
 def test_every_operation_has_a_rule():
-    assert set(OPERATIONS) <= {*rules._PARTIALS, *rules._STEPWISE, "where"}
+    for op, meaning in OPERATIONS.items():
+        x = np.array([0.7, 1.3, 0.4])[: getattr(meaning, "nin", 3)]
+        differences = [(apply(op, *(x + h)) - apply(op, *(x - h))) / 2e-6 for h in 1e-6 * np.eye(len(x))]
+        np.testing.assert_allclose(jacobian(lambda x, op=op: apply(op, *x), x), differences, atol=1e-8)
 
 
 def test_both_modes_match_differences_compiled_and_on_floats():

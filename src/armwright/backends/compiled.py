@@ -18,9 +18,8 @@ from armwright.backends.recipe import Recipe, is_ours
 from armwright.backends.shortcut import Shortcut
 from armwright.errors import InputError
 from armwright.foreign import handler
-from armwright.trace import Argument, is_tracing
+from armwright.trace import Argument, Rows, is_tracing
 from armwright.trace.arrays import call_from_numpy
-from armwright.trace.loops import Rows
 from armwright.trace.trees import flatten, unflatten
 from armwright.values import Array, allocate
 

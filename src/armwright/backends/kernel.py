@@ -11,7 +11,7 @@ from collections.abc import Hashable
 from armwright.backends.llvm.emit import emit
 from armwright.backends.llvm.jit import MachineCode, Target, compile_lock
 from armwright.backends.recipe import Recipe
-from armwright.trace import Program
+from armwright.trace import Expr, Program
 from armwright.trace.digest import digest
 from armwright.trace.graph import Scope
 
@@ -43,10 +43,12 @@ class Kernel:
 
 
 def _operations(program: Program, scope: Scope) -> int:
-    return sum(
-        _TYPICAL_STEPS * _operations(program, node.detail.body) if node.op == "loop" else 1
-        for node in program.nodes(scope)
-    )
+    def cost(node: Expr) -> int:
+        if node.op == "loop":
+            return _TYPICAL_STEPS * _operations(program, node.detail.body)
+        return math.prod(node.detail[:3]) if node.op == "product" else 1
+
+    return sum(map(cost, program.nodes(scope)))
 
 
 @functools.lru_cache(maxsize=_KERNELS_KEPT)

@@ -20,7 +20,10 @@ MOST_AXES = 3
 HEADER = np.dtype(
     [
         (name, np.int64)
-        for name in ("single", "batch", "most_rows", "scratch", "given", "inputs", "results", "result_class")
+        for name in (
+            *("single", "single_scratch", "batch", "scratch", "most_rows"),
+            *("given", "inputs", "results", "result_class"),
+        )
     ]
 )
 # One for each slot. `address` is a bound argument's data, or a result's dtype.
@@ -53,7 +56,7 @@ class Plan:
         self.memory[HEADER.itemsize :].view(RECORD)[:] = records
         self._header = self.memory[: HEADER.itemsize].view(HEADER)
         counts = (len(arguments), len(arguments) + len(bound), len(fields))
-        self._header[0] = (0, 0, -1, 0, *counts, 0 if kind == "leaf" else id(kind))
+        self._header[0] = (0, 0, 0, 0, -1, *counts, 0 if kind == "leaf" else id(kind))
 
     @staticmethod
     def is_possible(arguments: Sequence[Argument], bound: Sequence[Array], kernel: Kernel) -> bool:
@@ -74,6 +77,7 @@ class Plan:
     def use(self, kernel: Kernel) -> None:
         self._kept.append(kernel)
         if kernel.states == 1:
+            self._header["single_scratch"] = kernel.scratch_size
             self._header["single"] = kernel.address
         else:  # batches that are worth two threads go through Python
             self._header["scratch"] = kernel.scratch_size

@@ -16,11 +16,11 @@ from armwright.mechanics.dexterity import moving_coordinates, task_rows
 from armwright.mechanics.dynamics import frictionless_torque
 from armwright.mechanics.mass_solver import factorise_mass
 from armwright.model.sampling import sampled_poses
-from armwright.numerics.ldl import factorise
 from armwright.robot.robot import Robot
 from armwright.robot.terms import Axes
 from armwright.spatial.poses import rotation_log
 from armwright.trace import Scalar, maximum, minimum, sqrt
+from armwright.trace.ldl import factorise
 from armwright.trajectory import Reference
 from armwright.values import Array
 

@@ -29,7 +29,7 @@ def fingerprint(value: Any) -> Hashable:
         if isinstance(x, Expr):
             return "traced", x.number
         if isinstance(x, Table):
-            return "table", x.argument
+            return "table", x.block.number
         if x is None or isinstance(x, int | float | str | bytes | np.generic):
             return repr(x)
         if isinstance(x, np.ndarray):

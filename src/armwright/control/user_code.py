@@ -11,6 +11,8 @@ from armwright.control.fingerprint import fingerprint
 from armwright.errors import InputError
 from armwright.trace import Expr, is_tracing
 from armwright.trace.arrays import call_with_numpy
+from armwright.trace.graph import NOT_INDEXABLE
+from armwright.trace.lookups import is_refused_index
 from armwright.trace.trees import Structure, flatten, scalars_of, unflatten
 from armwright.values import Array
 
@@ -73,6 +75,8 @@ def _explain(name: str, method: Callable[..., Any], error: Exception) -> str:
             "its values are not known until it runs, so they cannot decide an `if`, go into `math` or be "
             "stored in an array of floats. Use np.where, np.sin and np.zeros_like(state.q)"
         )
+    elif is_refused_index(error):
+        cause = NOT_INDEXABLE[0].lower() + NOT_INDEXABLE[1:]
     line = f" (`{frame.line}`)" if frame.line else ""
     return f"{name} cannot be compiled at line {frame.lineno}{line}: {cause}, {_WAY_OUT}."
 

@@ -11,10 +11,10 @@ from armwright.mechanics.joints import Placement, load_on_parent, placements
 from armwright.mechanics.regrouping import regrouped_inertias
 from armwright.mechanics.twins import Twins, find_twins
 from armwright.model.model import WORLD, Body, Model
-from armwright.numerics.ldl import invert_pivot
 from armwright.spatial import Inertia, cross, skew
 from armwright.spatial.inertia import rotate_symmetric, symmetric
 from armwright.trace import Scalar
+from armwright.trace.ldl import invert_pivot
 from armwright.values import Array
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from armwright.errors import InputError, unknown_name
 from armwright.mechanics.kinematics import jacobian
 from armwright.model.model import Model
-from armwright.numerics.ldl import factorise
 from armwright.trace import Scalar, all_of, less, less_equal, minimum, scan, sqrt, where
+from armwright.trace.ldl import factorise
 from armwright.values import Array
 
 DIRECTIONS = ("x", "y", "z", "rx", "ry", "rz")

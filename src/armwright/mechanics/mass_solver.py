@@ -6,8 +6,8 @@ from armwright.mechanics.articulated import ArticulatedFactors, factorise_articu
 from armwright.mechanics.mass import is_deep, mass_matrix
 from armwright.mechanics.twins import find_twins
 from armwright.model.model import WORLD, Model
-from armwright.numerics.ldl import Factors, factorise
 from armwright.trace import Scalar
+from armwright.trace.ldl import Factors, factorise
 from armwright.values import Array
 
 _ROUNDING = 1e-13  # a pivot below this share of the inertia that went into it is rounding error

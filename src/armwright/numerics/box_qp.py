@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from armwright.numerics.ldl import Factors
 from armwright.trace import (
     Scalar,
     all_of,
@@ -16,6 +15,7 @@ from armwright.trace import (
     scan,
     where,
 )
+from armwright.trace.ldl import Factors
 from armwright.values import Array
 
 _TOLERANCE = 1e-9  # x may pass its bound by this share, so that rounding cannot make the active set cycle

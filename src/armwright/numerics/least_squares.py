@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from armwright.numerics.ldl import Factors, factorise
 from armwright.trace import Scalar, less, sqrt, where
+from armwright.trace.ldl import Factors, factorise
 from armwright.values import Array
 
 _LEAST_DAMPING = 1e-13  # above the rounding of J Jᵀ

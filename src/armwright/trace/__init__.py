@@ -1,5 +1,6 @@
 """Run ordinary numerical Python on traced scalars, and get a graph that back ends compile."""
 
+from armwright.trace.blocks import Table
 from armwright.trace.functions import (
     all_of,
     any_of,
@@ -25,10 +26,11 @@ from armwright.trace.functions import (
     tanh,
     where,
 )
-from armwright.trace.graph import Array, Expr, Scalar
+from armwright.trace.graph import Array, Expr, Scalar, is_tracing
 from armwright.trace.lanes import any_lane, lane, spread
-from armwright.trace.loops import Rows, Table, is_tracing, length, row, scan, when
+from armwright.trace.loops import scan, when
 from armwright.trace.program import Argument, Program, trace
+from armwright.trace.tables import Rows, length, local_table, row, set_row
 
 __all__ = [
     "Argument",
@@ -53,6 +55,7 @@ __all__ = [
     "length",
     "less",
     "less_equal",
+    "local_table",
     "log",
     "logical_and",
     "logical_not",
@@ -62,6 +65,7 @@ __all__ = [
     "rint",
     "row",
     "scan",
+    "set_row",
     "sign",
     "sin",
     "spread",

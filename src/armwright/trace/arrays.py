@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 
 from armwright.errors import InputError
+from armwright.trace import lookups
+from armwright.trace.blocks import dense_product
 from armwright.trace.graph import Array, Expr
 from armwright.trace.numpy_rules import ELEMENTWISE, FUNCTIONS
 from armwright.trace.trees import flatten, unflatten
@@ -21,7 +23,33 @@ from armwright.trace.trees import flatten, unflatten
 _in_numpy_code: ContextVar[bool] = ContextVar("in_numpy_code", default=False)
 
 
-class TracedArray(np.ndarray[Any, Any]):
+class IndexableArray(np.ndarray[Any, Any]):
+    """An array that takes traced indices. Of floats, it is otherwise a plain array."""
+
+    def __getitem__(self, key: Any) -> Any:
+        if type(key) is not int and lookups.is_traced_key(key):
+            return _wrap_result(lookups.index(_plain(self), key))
+        return super().__getitem__(key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if type(key) is not int and lookups.is_traced_key(key):
+            raise InputError(
+                "An array cannot be written at a traced index or mask. Use np.where(np.arange(n) == i, new, "
+                "array), or armwright.trace.local_table and set_row."
+            )
+        super().__setitem__(key, value)
+
+    def take(self, *args: Any, **options: Any) -> Any:
+        return _wrap_result(lookups.take(self, *args, **options))
+
+    def searchsorted(self, *args: Any, **options: Any) -> Any:
+        return _wrap_result(lookups.searchsorted(self, *args, **options))
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else _wrapped_array(array)
+
+
+class TracedArray(IndexableArray):
     """An array of floats and traced scalars, on which NumPy's functions record their work."""
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
@@ -35,8 +63,21 @@ class TracedArray(np.ndarray[Any, Any]):
         return _wrap_result(super().__array_function__(function, (TracedArray,), args, options))
 
     def astype(self, dtype: Any, *args: Any, **options: Any) -> Any:
-        """Traced values are floats already."""
-        return self.copy() if np.dtype(dtype).kind == "f" else super().astype(dtype, *args, **options)
+        """Traced values are floats already, and so are the whole numbers made of them."""
+        kind = np.dtype(dtype).kind
+        if kind in "iub" and any(type(x) is Expr for x in self.flat):
+            return self != 0.0 if kind == "b" else np.trunc(self)
+        return self.copy() if kind == "f" else super().astype(dtype, *args, **options)
+
+
+def handed_out(value: Any) -> Any:
+    """A traced array as its user gets it. NumPy's functions always work on a matrix, for `@` to see it whole.
+
+    Outside `call_with_numpy` a vector stays plain, as plain arrays are quicker to trace.
+    """
+    if not isinstance(value, np.ndarray) or value.dtype != object:
+        return value
+    return value.view(TracedArray if value.ndim > 1 or _in_numpy_code.get() else np.ndarray)
 
 
 def call_with_numpy(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -55,8 +96,14 @@ def call_from_numpy(function: Callable[..., Any], /, *arguments: Any, **options:
 
 
 def wrapped(tree: Any) -> Any:
-    """With a `TracedArray` in place of each array of objects."""
-    return _map_arrays(lambda x: x.copy().view(TracedArray) if x.dtype == object else x, tree)
+    """With a copy of each array, that takes traced indices and, if it holds objects, NumPy's functions."""
+    return _map_arrays(lambda x: _wrapped_array(x.copy()), tree)
+
+
+def _wrapped_array(array: Array) -> Array:
+    if type(array) is not np.ndarray and not isinstance(array, IndexableArray):
+        return array  # a masked array, say, keeps its own ways
+    return array.view(TracedArray if array.dtype == object else IndexableArray)
 
 
 def _map_arrays(change: Callable[[Array], Any], tree: Any) -> Any:
@@ -65,7 +112,7 @@ def _map_arrays(change: Callable[[Array], Any], tree: Any) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    return value.view(np.ndarray) if isinstance(value, TracedArray) else value
+    return value.view(np.ndarray) if isinstance(value, IndexableArray) else value
 
 
 def _boxed(value: Any) -> Any:
@@ -80,9 +127,7 @@ def _wrap_result(result: Any) -> Any:
         return type(result)(map(_wrap_result, result))
     if not isinstance(result, np.ndarray) or result.dtype != object:
         return result
-    if not result.ndim:
-        return result[()]
-    return result.view(TracedArray) if _in_numpy_code.get() else _plain(result)
+    return handed_out(result) if result.ndim else result[()]
 
 
 def apply_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
@@ -91,6 +136,8 @@ def apply_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> A
     if method == "__call__" and options.get("where", True) is not True:
         raise InputError(f"numpy.{ufunc.__name__} has no traced form with where=. Use numpy.where.")
     arrays = [np.asarray(x).astype(object, copy=False) for x in inputs]  # NumPy's scalars become Python's
+    if ufunc is np.matmul and out is None and not options and (product := dense_product(*arrays)) is not None:
+        return handed_out(product)
     if rule := ELEMENTWISE.get(ufunc.__name__):
         ufunc = np.frompyfunc(rule, ufunc.nin, 1, identity=ufunc.identity)
     with np.errstate(all="ignore"):

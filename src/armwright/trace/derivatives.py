@@ -13,9 +13,20 @@ from typing import Any
 import numpy as np
 
 from armwright.errors import InputError
+from armwright.trace.arrays import handed_out
+from armwright.trace.blocks import element, row_node
 from armwright.trace.functions import sign
-from armwright.trace.graph import CONDITIONS, OPERATIONS, Array, Expr, Graph, Scalar, apply, operand
-from armwright.trace.loops import active_graph
+from armwright.trace.graph import (
+    CONDITIONS,
+    OPERATIONS,
+    Array,
+    Expr,
+    Graph,
+    Scalar,
+    active_graph,
+    apply,
+    operand,
+)
 from armwright.trace.program import needed
 from armwright.trace.trees import Structure, flatten, scalars_of, unflatten
 
@@ -59,7 +70,8 @@ class Linearisation:
     """`function(*arguments)` and its first derivative there, to be applied in any number of directions.
 
     Arguments and result are trees of scalars and arrays. What the function closes over counts as constant.
-    A jump, as in `sign` or `where`, adds nothing. No loop may depend on the arguments.
+    A jump, as in `sign` or `where`, adds nothing. No loop may depend on the arguments, and the function may
+    write no table.
     """
 
     def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
@@ -139,6 +151,10 @@ class Linearisation:
         args = list(map(self._value_of, node.args))
         if op in OPERATIONS:
             value = _ARITHMETIC[op](*args) if op in _ARITHMETIC else apply(op, *args)
+        elif op == "row":
+            value = row_node(args[0], args[1], node.detail)
+        elif op == "element":
+            value = element(args[0], node.detail)
         elif op in _STEPWISE:
             value = node.graph.shared(op, *args, detail=node.detail)
         else:
@@ -205,7 +221,7 @@ def _tree(structure: Structure, scalars: Iterable[Scalar]) -> Any:
     def leaves(part: Structure) -> Iterable[Any]:
         if part.kind == "leaf":
             items = [next(stream) for _ in range(int(np.prod(part.static)))]
-            yield np.array(items).reshape(part.static) if part.static else items[0]
+            yield handed_out(np.array(items).reshape(part.static)) if part.static else items[0]
         for child in part.children:
             yield from leaves(child)
 

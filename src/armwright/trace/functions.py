@@ -65,6 +65,10 @@ def clip(value: Any, lower: Any, upper: Any) -> Any:
     return minimum(maximum(value, lower), upper)
 
 
+def floor(value: Any) -> Any:
+    return rint(value) - less(value, rint(value))
+
+
 def sign(value: Any) -> Any:
     """-1, 0 or 1."""
     return where(less(0.0, value), 1.0, where(less(value, 0.0), -1.0, 0.0))

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, NoReturn, TypeAlias
@@ -45,6 +46,10 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "where": lambda condition, a, b: np.asarray(np.where(condition, a, b))[()],
 }
 CONDITIONS = frozenset({"lt", "le", "eq", "and", "or", "not", "any"})
+NOT_INDEXABLE = (
+    "A traced value cannot become an int, or index a list or a plain array. Write x.astype(int) for int(x), "
+    "and armwright.trace.row(array, index) for array[index] or np.take"
+)
 
 
 @dataclass(eq=False)
@@ -53,6 +58,8 @@ class Scope:
 
     depth: int = 0
     nodes: list[Expr] = field(default_factory=list)
+    written: dict[int, Expr] = field(default_factory=dict)  # the outer scopes' local blocks that it writes
+    closed: bool = False  # its loop has ended
 
 
 class Graph:
@@ -61,7 +68,9 @@ class Graph:
     def __init__(self) -> None:
         self.root = self.open_scope = Scope()
         self.spare_lanes = False  # see `trace.lanes`
-        self.differentiating = False
+        self.differentiating = False  # then only what `trace.derivatives` has rules for is recorded
+        self.writers: dict[int, list[Expr]] = {}  # by local block: its writes, and the loops round them
+        self.local_numbers = 0
         self._count = 0
         self._shared: dict[tuple[Any, ...], Expr] = {}
 
@@ -82,10 +91,41 @@ class Graph:
         if node is None:
             scope = self.root
             for arg in args:
-                if type(arg) is Expr and arg.scope.depth > scope.depth:
-                    scope = arg.scope
+                if type(arg) is Expr and arg.scope is not scope:
+                    if arg.scope.closed:
+                        require_in_scope(args)
+                    if arg.scope.depth > scope.depth:
+                        scope = arg.scope
             node = self._shared[key] = self.new(op, args, scope, detail)
         return node
+
+    def in_order(self, op: str, args: tuple[Operand, ...], detail: Any) -> Expr:
+        """A node that runs just where the program has it: in the open scope, and not shared."""
+        require_in_scope(args)
+        if any(type(arg) is Expr and arg.graph is not self for arg in args) or active_graph.get() is not self:
+            raise InputError("A local table lasts for one call. Make it inside the compiled function.")
+        return self.new(op, args, self.open_scope, detail)
+
+    def note_write(self, block: Expr, writer: Expr) -> None:
+        """Whatever needs the block needs `writer`, which is a write or a loop round one."""
+        self.writers[block.number].append(writer)
+        if block.scope is not self.open_scope:
+            self.open_scope.written[block.number] = block
+
+
+active_graph: ContextVar[Graph | None] = ContextVar("active_graph", default=None)
+
+
+def is_tracing() -> bool:
+    return active_graph.get() is not None
+
+
+def require_in_scope(values: Iterable[Operand]) -> None:
+    if any(type(x) is Expr and x.scope.closed for x in values):
+        raise InputError(
+            "A value or table that was made inside `scan` or `when` is used after it. Return the value in "
+            "the loop's state, or write it with `set_row` to a `local_table` that was made before the loop."
+        )
 
 
 def apply(op: str, *values: Scalar) -> Operand:
@@ -212,10 +252,10 @@ class Expr:
 
         input          detail = (argument, element)
         length         of the table argument `detail`
-        row, element   row args[0] of the table argument `detail`; element `detail` of that row
         loop, result   a `Loop` in `detail`; the final value of its carried scalar `detail`
         step, carry    inside a loop: the step number; the carried scalar `detail`
         spread, lane, any   see `trace.lanes`
+        argument, constants, pack, product, local, row, element, write   see `trace.blocks`
     """
 
     __slots__ = ("args", "detail", "graph", "number", "op", "scope")
@@ -263,6 +303,13 @@ class Expr:
 
         return apply_function(function, args, options)
 
+    __floordiv__ = _numpy(np.floor_divide)
+
+    def astype(self, dtype: Any) -> Scalar:
+        """As a NumPy scalar's. A whole number is still held as a float."""
+        kind = np.dtype(dtype).kind
+        return np.trunc(self) if kind in "iu" else self != 0.0 if kind == "b" else self
+
     def __pos__(self) -> Expr:
         return self
 
@@ -289,6 +336,9 @@ class Expr:
         )
 
     __float__ = __bool__
+
+    def __int__(self) -> NoReturn:
+        raise InputError(f"{NOT_INDEXABLE}.")
 
     def __repr__(self) -> str:
         return f"<traced {self.op} #{self.number}>"

@@ -9,8 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from armwright.errors import InputError
-from armwright.trace.graph import Expr, Scalar, operand
-from armwright.trace.loops import active_graph
+from armwright.trace.graph import Expr, Scalar, active_graph, operand
 
 
 def spread(values: Sequence[Scalar]) -> Scalar:

@@ -1,70 +1,32 @@
-"""The one loop construct, and tables: arguments whose length is not known until the code runs."""
+"""The one loop construct, and the branch that is made of it."""
 
 from __future__ import annotations
 
+import copy
 import itertools
 from collections.abc import Callable
-from contextvars import ContextVar
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
 
 from armwright.errors import InputError
-from armwright.trace.graph import Array, Expr, Graph, Operand, Scalar, Scope, operand
-from armwright.trace.trees import Leaf, flatten, from_vector, scalars_of, shaped, unflatten
+from armwright.trace.arrays import handed_out
+from armwright.trace.blocks import Table, indexable
+from armwright.trace.graph import (
+    CONDITIONS,
+    Expr,
+    Operand,
+    Scalar,
+    Scope,
+    active_graph,
+    operand,
+    require_in_scope,
+)
+from armwright.trace.tables import Rows, length
+from armwright.trace.trees import Leaf, flatten, from_vector, scalars_of, unflatten
 
 Carry = TypeVar("Carry")
-
-active_graph: ContextVar[Graph | None] = ContextVar("active_graph", default=None)
-
-
-def is_tracing() -> bool:
-    return active_graph.get() is not None
-
-
-@dataclass(frozen=True, eq=False)
-class Table:
-    """A traced array of at least one row. Rows are read by a traced index, which is clipped to the ends."""
-
-    graph: Graph
-    argument: int
-    row_shape: tuple[int, ...]
-
-    def __getitem__(self, index: Scalar) -> Any:
-        row = self.graph.shared("row", operand(index), detail=self.argument)
-        return shaped(
-            (self.graph.shared("element", row, detail=i) for i in itertools.count()), self.row_shape
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class Rows(Leaf):
-    """Marks an array in a compiled function's context as a table, so that its length is not compiled in."""
-
-    array: Array
-
-    def __post_init__(self) -> None:
-        if len(self.array) == 0:
-            raise InputError("A table needs at least one row.")
-        object.__setattr__(self, "shape", self.array.shape[1:])
-
-    def __len__(self) -> int:
-        return len(self.array)
-
-    def __getitem__(self, index: int) -> Any:
-        return self.array[index]
-
-
-def length(table: Any) -> Scalar:
-    """`len` for a table, traced or not."""
-    return table.graph.shared("length", detail=table.argument) if isinstance(table, Table) else len(table)
-
-
-def row(table: Any, index: Scalar) -> Any:
-    """`table[index]` for a table, traced or not, and an index that is a whole float."""
-    return table[index if isinstance(table, Table) else int(np.clip(index, 0, len(table) - 1))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +39,7 @@ class Series(Leaf):
     values: tuple[Operand, ...]
     # A stack (see `trace.stacks`) has no table, and maybe no loop. Its shape includes its fixed rows.
     index: Operand = 0.0  # the row that a step, or each lane of it, writes
-    witness: Operand = 0.0  # NaN if any row is not finite
+    finiteness_flag: Operand = 0.0  # NaN if any row is not finite
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,9 +60,9 @@ def scan(
     """Run `carry, output, stop = step(carry, x)` until `stop`, and return the last carry and all outputs.
 
     `over` is a table or a tuple of them, whose rows are the `x`, or a count of steps, whose numbers are.
-    The carry is a tree of fixed shape. Only an outermost loop over a table can have outputs; others give
-    None. Compiled code leaves the rows after a stop unwritten. Loops nest, and the states of a batch stop
-    each on its own.
+    The carry is a tree of fixed shape. Only an outermost loop over a table argument can have outputs;
+    others give None, and can write to a `local_table`. Compiled code leaves the outputs after a stop
+    unwritten. Loops nest, and the states of a batch stop each on its own.
     """
     graph = active_graph.get()
     if graph is None:
@@ -109,39 +71,66 @@ def scan(
     outer = graph.open_scope
     leaves, structure = flatten(carry)
     initial = tuple(map(operand, scalars_of(leaves)))
-    tables = [x for x in (over if isinstance(over, tuple) else [over]) if isinstance(x, Table)]
-    count = length(tables[0]) if tables else operand(over)
+    sources = over if isinstance(over, tuple) else [over] if _has_rows(over) else []
+    tables = [indexable(graph, x) for x in sources]
+    if len({len(x) for x in tables if not _is_argument(x)}) > 1:
+        raise InputError("The tables that a loop runs over must have one length.")
+    count: Scalar = length(tables[0]) if tables else operand(over)
 
     body = graph.open_scope = Scope(outer.depth + 1)
     number = graph.new("step", (), body)
     carried = tuple(graph.new("carry", (), body, i) for i in range(len(initial)))
-    rows = tuple(table[number] for table in tables)
+    rows = tuple(handed_out(table[number]) for table in tables)
     x = rows if isinstance(over, tuple) else rows[0] if rows else number
-    stepped, output, stop = step(from_vector(carry, carried), x)
+    stepped, output, stop = step(_state(carry, carried), x)
     graph.open_scope = outer
 
     updated, updated_structure = flatten(stepped)
     if updated_structure != structure:
         raise InputError("A loop's step must return state of the same form and shapes as it was given.")
     loop = Loop(body, count, initial, carried, tuple(map(operand, scalars_of(updated))), operand(stop))
-    node = graph.new("loop", (), outer, loop)
-    final = from_vector(carry, [graph.new("result", (node,), outer, i) for i in range(len(initial))])
+    require_in_scope((count, *initial, *loop.updated, loop.stop))
+    node, body.closed = graph.new("loop", (), outer, loop), True
+    for block in body.written.values():
+        graph.note_write(block, node)
+    final = _state(carry, [graph.new("result", (node,), outer, i) for i in range(len(initial))])
 
     outputs, output_structure = flatten(output)
-    if outputs and not (tables and outer is graph.root):
-        raise InputError("Only an outermost loop over a table can have an output for each step.")
+    if outputs and not (tables and _is_argument(tables[0]) and outer is graph.root):
+        raise InputError(
+            "Only an outermost loop over a table argument can have an output for each step. "
+            "Write each step's to a `local_table`, with `set_row`."
+        )
     series = [
-        Series(node, tables[0].argument, getattr(leaf, "shape", ()), tuple(map(operand, scalars_of([leaf]))))
+        Series(node, count.detail, getattr(leaf, "shape", ()), tuple(map(operand, scalars_of([leaf]))))
         for leaf in outputs
     ]
     return final, unflatten(output_structure, series)
 
 
+def _has_rows(over: Any) -> bool:
+    return isinstance(over, Table | Rows | list) or (isinstance(over, np.ndarray) and over.ndim > 0)
+
+
+def _is_argument(table: Any) -> bool:
+    return isinstance(table, Table) and not table.rows
+
+
+def _state(like: Carry, scalars: Any) -> Carry:
+    leaves, structure = flatten(from_vector(like, scalars))
+    return unflatten(structure, map(handed_out, leaves))
+
+
 def _scan_floats(step: Callable[[Carry, Any], Any], carry: Carry, over: Any) -> tuple[Carry, Any]:
     rows = []
     _, structure = flatten(None)
-    steps = zip(*over, strict=True) if isinstance(over, tuple) else over
-    for x in np.arange(float(over)) if isinstance(over, Real) else steps:
+    if isinstance(over, tuple):  # a step gets copies, as it may write to the table
+        steps: Any = (tuple(map(copy.copy, x)) for x in zip(*over, strict=True))
+    elif _has_rows(over):
+        steps = map(copy.copy, over)
+    else:
+        steps = itertools.takewhile(lambda number: number < over, map(np.float64, itertools.count()))
+    for x in steps:
         carry, output, stop = step(carry, x)
         leaves, structure = flatten(output)
         rows.append(leaves)
@@ -154,4 +143,5 @@ def when(condition: Scalar, change: Callable[[Carry], Carry], carry: Carry) -> C
     """`change(carry)` if the condition holds, else `carry`. Unlike `where`, it skips the work."""
     if not isinstance(condition, Expr):
         return change(carry) if condition else carry
-    return scan(lambda value, _: (change(value), None, False), carry, condition)[0]
+    once = condition if condition.op in CONDITIONS else condition != 0.0
+    return scan(lambda value, _: (change(value), None, False), carry, once)[0]

@@ -8,8 +8,25 @@ from typing import Any
 import numpy as np
 
 from armwright.errors import InputError
-from armwright.trace.functions import atan2, clip, exp, log, maximum, minimum, rint, sign, sqrt, tanh, where
+from armwright.trace import lookups
+from armwright.trace.blocks import dense_product
+from armwright.trace.functions import (
+    atan2,
+    clip,
+    exp,
+    floor,
+    is_present,
+    log,
+    maximum,
+    minimum,
+    rint,
+    sign,
+    sqrt,
+    tanh,
+    where,
+)
 from armwright.trace.graph import Array, Expr, Scalar, apply
+from armwright.trace.ldl import factorise
 
 _RANK_FLOOR = 1e-14  # of the squared singular values' sum; a pseudo-inverse lets go of what is below it
 
@@ -18,8 +35,8 @@ def _operation(op: str) -> Callable[..., Scalar]:
     return functools.partial(apply, op)
 
 
-def _floor(x: Scalar) -> Scalar:
-    return rint(x) - apply("lt", x, rint(x))
+def truncate(x: Scalar) -> Scalar:
+    return rint(where(apply("lt", x, 0.0), -floor(-x), floor(x)))  # rounding marks it as a position
 
 
 def _power(x: Scalar, exponent: Scalar) -> Scalar:
@@ -54,9 +71,11 @@ ELEMENTWISE: dict[str, Callable[..., Scalar]] = {
     "fabs": abs,
     "copysign": lambda a, b: where(apply("lt", b, 0.0), -abs(a), abs(a)),
     "rint": rint,
-    "floor": _floor,
-    "ceil": lambda x: -_floor(-x),
-    "remainder": lambda a, b: a - b * _floor(a / b),
+    "floor": floor,
+    "ceil": lambda x: -floor(-x),
+    "trunc": truncate,
+    "floor_divide": lambda a, b: floor(a / b),
+    "remainder": lambda a, b: a - b * floor(a / b),
     "power": _power,
     "hypot": lambda a, b: sqrt(a * a + b * b),
     "conjugate": lambda x: x,
@@ -78,12 +97,22 @@ def _objects(value: Any) -> Array:
     return np.asarray(value, dtype=object)
 
 
+def _dot(a: Any, b: Any) -> Any:
+    a, b = _objects(a), _objects(b)
+    product = dense_product(a, b)
+    return a.dot(b) if product is None else product
+
+
+def _square(matrix: Any, rows: int) -> Array:
+    matrix = _objects(matrix)
+    if matrix.shape != (rows, rows):
+        raise InputError(f"A traced linear system needs one square matrix that fits, not {matrix.shape}.")
+    return matrix
+
+
 def _eliminate(matrix: Any, columns: Array) -> tuple[list[Array], Scalar]:
     """The rows of [matrix, columns] made triangular with partial pivoting, and the sign of the swaps."""
-    matrix = _objects(matrix)
-    if matrix.ndim != 2 or not len(columns) == matrix.shape[0] == matrix.shape[1]:
-        raise InputError(f"A traced linear system needs one square matrix that fits, not {matrix.shape}.")
-    rows, parity = list(np.column_stack([matrix, columns])), 1.0
+    rows, parity = list(np.column_stack([_square(matrix, len(columns)), columns])), 1.0
     for k in range(len(rows)):
         for i in range(k + 1, len(rows)):
             swap = apply("lt", abs(rows[k][k]), abs(rows[i][k]))
@@ -96,12 +125,30 @@ def _eliminate(matrix: Any, columns: Array) -> tuple[list[Array], Scalar]:
 
 
 def _solve(a: Any, b: Any) -> Array:
-    rows, _ = _eliminate(a, _objects(b))
+    a, b = _square(a, len(b)), _objects(b)
+    present = is_present(a)
+    if not np.tril(present, -1).any():  # a triangular matrix needs only substitution
+        rows = list(np.column_stack([a, b]))
+    elif not np.triu(present, 1).any():
+        return _solve(a[::-1, ::-1], b[::-1])[::-1]
+    else:
+        rows, _ = _eliminate(a, b)
     solution = [row[len(rows) :] for row in rows]
     for k, row in reversed(list(enumerate(rows))):
         known = sum(solution[i] * row[i] for i in range(k + 1, len(rows)))
         solution[k] = (solution[k] - known) * apply("div", 1.0, row[k])
     return _objects(solution).reshape(np.shape(b))
+
+
+def _cholesky(a: Any, *, upper: bool = False) -> Array:
+    """L √D, from L D Lᵀ. Like NumPy, it reads one triangle. It gives NaN unless `a` is positive definite."""
+    a = _square(a, len(a))
+    lower = np.full(a.shape, 0.0, dtype=object)
+    for k, inverse, column in factorise(a if upper else a.T, np.zeros(len(a))).steps:
+        lower[k, k] = apply("div", 1.0, sqrt(inverse))
+        for i, ratio in column.items():
+            lower[i, k] = ratio * lower[k, k]
+    return lower.T if upper else lower
 
 
 def _determinant(a: Any) -> Scalar:
@@ -129,6 +176,11 @@ def _norm(x: Any, ord: Any = None, axis: int | None = None, keepdims: bool = Fal
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.where: lambda condition, a, b: where(_objects(condition), _objects(a), _objects(b)),
+    np.interp: lookups.interp,
+    np.searchsorted: lookups.searchsorted,
+    np.take: lookups.take,
+    np.dot: _dot,
+    np.linalg.cholesky: _cholesky,
     np.linalg.solve: _solve,
     np.linalg.inv: lambda a: _solve(a, np.eye(len(a))),
     np.linalg.det: _determinant,

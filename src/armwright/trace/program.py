@@ -10,8 +10,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armwright.trace.graph import CONDITIONS, Expr, Graph, Operand, Scope, operand
-from armwright.trace.loops import Series, Table, active_graph
+from armwright.errors import InputError
+from armwright.trace.arrays import handed_out
+from armwright.trace.blocks import Table
+from armwright.trace.graph import (
+    CONDITIONS,
+    NOT_INDEXABLE,
+    Expr,
+    Graph,
+    Operand,
+    Scope,
+    active_graph,
+    operand,
+    require_in_scope,
+)
+from armwright.trace.lookups import is_refused_index
+from armwright.trace.loops import Series
 from armwright.trace.trees import Structure, flatten, scalars_of, shaped
 
 
@@ -32,6 +46,7 @@ class Result:
     values: tuple[Operand, ...]
     boolean: bool = False
     series: Series | None = None  # set if there is one such result for each step of a loop
+    local: Expr | None = None  # set, in place of `values`, if it is all that a local block holds at the end
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,12 +70,18 @@ def trace(function: Callable[..., Any], arguments: Sequence[Argument]) -> Progra
         with np.errstate(all="ignore"):
             inputs = [_traced(graph, i, argument) for i, argument in enumerate(arguments)]
             leaves, structure = flatten(function(*inputs))
+    except (IndexError, TypeError) as error:
+        if is_refused_index(error):
+            raise InputError(f"{NOT_INDEXABLE}.") from error
+        raise
     finally:
         active_graph.reset(token)
     results = tuple(map(_result, leaves))
     roots = [value for result in results for value in result.values]
+    roots += [result.local for result in results if result.local is not None]
+    require_in_scope(x for r in results if not r.series for x in (r.values if r.local is None else [r.local]))
     for series in (result.series for result in results if result.series):
-        roots += [0.0 if series.loop is None else series.loop, series.index, series.witness]
+        roots += [0.0 if series.loop is None else series.loop, series.index, series.finiteness_flag]
     return Program(tuple(arguments), results, structure, graph.root, frozenset(needed(roots)))
 
 
@@ -80,19 +101,22 @@ def needed(roots: Iterable[Operand]) -> dict[int, Expr]:
         node = pending.pop()
         if isinstance(node, Expr) and node.number not in found:
             found[node.number] = node
-            pending += operands(node)
+            pending += node.graph.writers[node.number] if node.op == "local" else operands(node)
     return found
 
 
 def _traced(graph: Graph, index: int, argument: Argument) -> Any:
     if argument.table:
-        return Table(graph, index, argument.shape)
-    return shaped((graph.shared("input", detail=(index, i)) for i in itertools.count()), argument.shape)
+        return Table.filling(graph.shared("argument", detail=index), 0, argument.shape)
+    inputs = (graph.new("input", (), graph.root, (index, i)) for i in itertools.count())
+    return handed_out(shaped(inputs, argument.shape))
 
 
 def _result(leaf: Any) -> Result:
     if isinstance(leaf, Series):
         return Result(leaf.shape, leaf.values, series=leaf)
+    if isinstance(leaf, Table) and leaf.block.op == "local":
+        return Result(leaf.shape, (), local=leaf.block)
     scalars = scalars_of([leaf])
     boolean = bool(scalars) and all(
         x.op in CONDITIONS if isinstance(x, Expr) else isinstance(x, bool | np.bool_) for x in scalars

@@ -14,9 +14,9 @@ from typing import Any, Literal
 import numpy as np
 
 from armwright.trace.functions import equal, less, logical_not, minimum, where
-from armwright.trace.graph import Array, Operand, Scalar, operand
+from armwright.trace.graph import Array, Operand, Scalar, active_graph, operand
 from armwright.trace.lanes import any_lane, spread
-from armwright.trace.loops import Series, active_graph, scan
+from armwright.trace.loops import Series, scan
 from armwright.trace.trees import flatten, scalars_of, unflatten
 
 Layout = Literal["unrolled", "direct", "loop", "lanes"]
@@ -55,10 +55,10 @@ def stack_rows(row: Callable[[Array], Any], count: int, layout: Layout = "unroll
         return total + _sum_in_pairs(scalars_of(leaves)), None, False
 
     total: Scalar = step(0.0, 0.0)[0] if steps == 1 else scan(step, 0.0, steps)[0]
-    loop, witness = None if steps == 1 else total.args[0], _witness(total, width > 1)
+    loop, flag = None if steps == 1 else total.args[0], _finiteness_flag(total, width > 1)
     ((index, leaves, structure),) = made
     return unflatten(
-        structure, [Series(loop, None, (count, *np.shape(x)), _values(x), index, witness) for x in leaves]
+        structure, [Series(loop, None, (count, *np.shape(x)), _values(x), index, flag) for x in leaves]
     )
 
 
@@ -66,14 +66,16 @@ def _written_directly(matrix: Array) -> Any:
     """As a stack of one long row, which goes to the result without a stop in a batch's scratch memory."""
     if not 0 < matrix.size <= _MOST_WRITTEN_DIRECTLY:
         return matrix
-    return Series(None, None, matrix.shape, _values(matrix), 0.0, _witness(_sum_in_pairs(list(matrix.flat))))
+    return Series(
+        None, None, matrix.shape, _values(matrix), 0.0, _finiteness_flag(_sum_in_pairs(list(matrix.flat)))
+    )
 
 
 def _values(leaf: Any) -> tuple[Operand, ...]:
     return tuple(map(operand, scalars_of([leaf])))
 
 
-def _witness(total: Scalar, rows_in_lanes: bool = False) -> Operand:
+def _finiteness_flag(total: Scalar, rows_in_lanes: bool = False) -> Operand:
     """NaN unless `total` is finite. The lanes of a batch are states, each of which keeps its own."""
     wrong = logical_not(less(abs(total), np.inf))
     return operand(where(any_lane(wrong) if rows_in_lanes else wrong, np.nan, 0.0))

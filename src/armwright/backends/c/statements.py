@@ -2,6 +2,7 @@
 
 Operations keep the order and grouping of the graph. Nothing is checked for NaN here, but a table's index is
 clipped to its rows whatever it holds. Local names are one of c, i, n, r, s and v, followed by digits.
+Blocks are local arrays, so the code allocates nothing, and threads share nothing.
 """
 
 from __future__ import annotations
@@ -9,11 +10,14 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from armwright.backends.c.precision import DOUBLE, Precision
 from armwright.errors import InputError
 from armwright.trace import Expr, Program
+from armwright.trace.blocks import STORED, Strided, size_of, touches_local
 from armwright.trace.graph import CONDITIONS, Operand, Scope
 from armwright.trace.program import Result, operands
 
@@ -32,6 +36,8 @@ _LOGICAL = {"and": "&&", "or": "||"}
 _FUNCTIONS = {"abs": "fabs", "round": "rint"} | {f: f for f in ("sqrt", "sin", "cos", "atan2", "exp", "log")}
 _LONGEST_INLINED = 56  # characters; a longer expression gets a name
 _INDENT = "    "
+_CONSTANTS_IN_A_LINE = 4
+MOST_STACK_BYTES = 256 * 1024  # of blocks; half of the stack that macOS gives a thread, or CUDA
 
 
 @dataclass(frozen=True)
@@ -69,6 +75,10 @@ class _Text(NamedTuple):
         return self.code if self.binding >= binding else f"({self.code})"
 
 
+def _each(name: str, count: int) -> str:
+    return f"for (long {name} = 0; {name} < {count}; ++{name})"
+
+
 class _Writer:
     def __init__(
         self, program: Program, arguments: Sequence[Slot], results: Sequence[Slot], precision: Precision
@@ -80,7 +90,15 @@ class _Writer:
         self.carried: dict[int, list[str]] = {}  # each loop's variables
         self.uses: Counter[int] = Counter()
         self.named: set[int] = set()  # nodes that need a variable however few their uses
+        self.blocks: dict[int, Slot] = {}
+        self.marks: dict[int, str] = {}  # the last initialised row of each local block
+        self.steps: dict[int, str] = {}  # each `step` node as an integer
+        self.stack_bytes = 0
         for node in self._all_nodes(program.root):
+            if node.op in STORED:
+                self.stack_bytes += size_of(node) * precision.dtype().nbytes
+            elif node.op == "element" and touches_local(node.args[0]):  # type: ignore[arg-type]
+                self.named.add(node.number)  # it is read before any later write
             used = [x for x in operands(node) if isinstance(x, Expr)]
             self.uses.update(x.number for x in used)
             self.named.update(x.number for x in used if x.scope is not node.scope and x.op != "input")
@@ -88,7 +106,13 @@ class _Writer:
             self.named.update(x.number for x in result.values if isinstance(x, Expr))
 
     def body(self) -> list[str]:
-        return [*self._scope(self.program.root), *self._stores(None, "")]
+        if self.stack_bytes > MOST_STACK_BYTES:
+            raise InputError(
+                f"The local tables and matrices need {self.stack_bytes:,} bytes. In C and on a GPU they are "
+                f"on the stack, which is allowed {MOST_STACK_BYTES:,}. Use fewer rows, or single precision."
+            )
+        remark = [f"/* Arrays take {self.stack_bytes} bytes of stack. */"] if self.stack_bytes else []
+        return [*remark, *self._scope(self.program.root), *self._stores(None, "")]
 
     def _all_nodes(self, scope: Scope) -> Iterator[Expr]:
         for node in self.program.nodes(scope):
@@ -103,15 +127,12 @@ class _Writer:
     # Statements
 
     def _scope(self, scope: Scope) -> Iterator[str]:
-        unread = self._only_witnessed(scope)
+        unread = self._finiteness_flags(scope)
         for node in self.program.nodes(scope):
-            if node.op == "loop":
-                yield from self._loop(node)
-            elif node.op == "row":
-                name, size = self._fresh("r"), self.program.arguments[node.detail].size
-                self.texts[node.number] = _Text(name)
-                start = self._clipped(node.args[0], self._length(node.detail))
-                yield f"const long {name} = {start} * {size};"
+            if node.op == "argument":
+                self.blocks[node.number] = self.arguments[node.detail]
+            elif node.op in ("loop", "constants", "pack", "product", "local", "row", "write"):
+                yield from getattr(self, f"_{node.op}")(node)
             elif node.op not in ("step", "carry"):  # their loop defines these
                 text = self._expression(node)
                 if self._needs_name(node, text):
@@ -122,10 +143,10 @@ class _Writer:
                 if node.number in unread:
                     yield f"(void){text.bound(_UNARY)};"
 
-    def _only_witnessed(self, scope: Scope) -> set[int]:
-        """A stack's witness is for back ends that cannot look at the result; compilers call it unused."""
-        witnesses = [result.series.witness for result, _ in self.results if result.series]
-        return {x.number for x in witnesses if isinstance(x, Expr) and x.scope is scope}
+    def _finiteness_flags(self, scope: Scope) -> set[int]:
+        """These are for back ends that cannot look at a stack of rows; C compilers call them unused."""
+        flags = [result.series.finiteness_flag for result, _ in self.results if result.series]
+        return {x.number for x in flags if isinstance(x, Expr) and x.scope is scope}
 
     def _needs_name(self, node: Expr, text: _Text) -> bool:
         if node.number in self.named:
@@ -137,6 +158,7 @@ class _Writer:
     def _loop(self, node: Expr) -> Iterator[str]:
         loop, real, step = node.detail, self.precision.name, self._fresh("i")
         names = self.carried[node.number] = [self._fresh("s") for _ in loop.carried]
+        self.steps[loop.body.nodes[0].number] = step
         self.texts[loop.body.nodes[0].number] = _Text(f"({real}){step}", _UNARY)
         for name, variable, first in zip(names, loop.carried, loop.initial, strict=True):
             self.texts[variable.number] = _Text(name)
@@ -161,6 +183,11 @@ class _Writer:
         for result, slot in self.results:
             if (result.series.loop if result.series else None) is not loop:
                 continue
+            if result.local is not None:
+                n, block, size = self._fresh("i"), self._block(result.local), result.local.detail[1]
+                known, zero = f"{n} < ({self.marks[result.local.number]} + 1) * {size}", self._real(0.0).code
+                yield _each(n, size_of(result.local))
+                yield f"{_INDENT}{slot.element(n)} = {known} ? {block.element(n)} : {zero};"
             start = ""
             if loop is not None:
                 start = self._fresh("r")
@@ -172,15 +199,83 @@ class _Writer:
     def _row_of(self, result: Result, step: str) -> str:
         if result.series is None or result.series.table is not None:
             return step
-        return self._clipped(result.series.index, self.precision.literal(result.shape[0]))
+        return self._row_number(result.series.index, result.shape[0] - 1)
 
-    def _clipped(self, index: Operand, count: str) -> str:
-        """A whole number from 0 to count - 1. fmax gives 0 for a NaN."""
-        f, literal = self.precision.suffix, self.precision.literal
-        return f"(long)fmin{f}(fmax{f}({self._real(index).code}, {literal(0)}), {count} - {literal(1)})"
+    # Blocks
 
-    def _length(self, argument: int) -> str:
-        return f"({self.precision.name})({self.arguments[argument].rows})"
+    def _block(self, node: Any) -> Slot:
+        return self.blocks[node.number]
+
+    def _declared(self, node: Expr, size: int) -> str:
+        self.blocks[node.number] = Slot(name := self._fresh("v"))
+        return f"{self.precision.name} {name}[{size}]"
+
+    def _constants(self, node: Expr) -> Iterator[str]:
+        numbers = list(map(self.precision.literal, np.frombuffer(node.detail).tolist()))
+        yield f"static const {self._declared(node, len(numbers))} = {{"
+        for start in range(0, len(numbers), _CONSTANTS_IN_A_LINE):
+            yield f"{_INDENT}{', '.join(numbers[start : start + _CONSTANTS_IN_A_LINE])},"
+        yield "};"
+
+    def _pack(self, node: Expr) -> Iterator[str]:
+        yield f"{self._declared(node, size_of(node))};"
+        yield from (
+            f"{self._block(node).element(i)} = {self._real(x).code};" for i, x in enumerate(node.args)
+        )
+
+    def _product(self, node: Expr) -> Iterator[str]:
+        """In the order of loops that compilers vectorise."""
+        yield f"{self._declared(node, size_of(node))};"
+        shape, (i, j, k) = node.detail, (self._fresh("i") for _ in range(3))
+
+        def entry(block: Operand, layout: Strided, row: str, column: str) -> str:
+            terms = [x if n == 1 else f"{x} * {n}" for x, n in [(row, layout.down), (column, layout.across)]]
+            return self._block(block).element(" + ".join([str(layout.start), *terms]).removeprefix("0 + "))
+
+        total = entry(node, Strided(0, shape.columns, 1), i, j)
+        term = f"{entry(node.args[0], shape.left, i, k)} * {entry(node.args[1], shape.right, k, j)}"
+        yield f"{_each(i, shape.rows)} {{"
+        yield f"{_INDENT}{_each(j, shape.columns)} {total} = {self._real(0.0).code};"
+        yield f"{_INDENT}{_each(k, shape.inner)}"
+        yield f"{_INDENT * 2}{_each(j, shape.columns)} {total} += {term};"
+        yield "}"
+
+    def _local(self, node: Expr) -> Iterator[str]:
+        """Rows up to the mark are initialised. Later ones read as the marked one, which is kept all zeros."""
+        mark = self.marks[node.number] = self._fresh("n")
+        yield f"{self._declared(node, size_of(node))};"
+        yield f"long {mark} = 0;"
+        yield self._cleared(node)
+
+    def _cleared(self, block: Expr) -> str:
+        i, size = self._fresh("i"), block.detail[1]
+        place = self._block(block).element(f"{self.marks[block.number]} * {size} + {i}")
+        return f"{_each(i, size)} {place} = {self._real(0.0).code};"
+
+    def _row(self, node: Expr) -> Iterator[str]:
+        block: Any = node.args[0]
+        (rows, stride), name, index = node.detail, self._fresh("r"), node.args[1]
+        last = self.marks.get(block.number) or (rows - 1 if rows else f"{self._block(block).rows} - 1")
+        self.blocks[node.number], self.texts[node.number] = self._block(block), _Text(name)
+        yield f"const long {name} = {self._row_number(index, last)} * {stride};"
+
+    def _write(self, node: Expr) -> Iterator[str]:
+        block: Any = node.args[0]
+        (rows, size), mark, name = block.detail, self.marks[block.number], self._fresh("r")
+        yield f"const long {name} = {self._row_number(node.args[1], rows - 1)};"
+        yield f"while ({mark} <= {name} && {mark} < {rows - 1}) {{"
+        yield f"{_INDENT}++{mark};"
+        yield _INDENT + self._cleared(block)
+        yield "}"
+        for i, value in enumerate(node.args[2:]):
+            yield f"{self._block(block).element(f'{name} * {size} + {i}')} = {self._real(value).code};"
+
+    def _row_number(self, index: Operand, last: int | str) -> str:
+        """A whole number from 0 to `last`. fmax gives 0 for a NaN."""
+        if isinstance(index, Expr) and (step := self.steps.get(index.number)):
+            return f"({step} < {last} ? {step} : {last})"
+        f, real = self.precision.suffix, self.precision.name
+        return f"(long)fmin{f}(fmax{f}({self._real(index).code}, {self._real(0.0).code}), ({real})({last}))"
 
     # Expressions
 
@@ -222,9 +317,10 @@ class _Writer:
             case "input":
                 return _Text(self.arguments[node.detail[0]].element(node.detail[1]))
             case "length":
-                return _Text(self._length(node.detail), _UNARY)
-            case "element" if isinstance(row := args[0], Expr):
-                return _Text(self.arguments[row.detail].element(f"{self._real(row).code} + {node.detail}"))
+                return _Text(f"({self.precision.name})({self.arguments[node.detail].rows})", _UNARY)
+            case "element" if isinstance(source := args[0], Expr):
+                start = f"{self._real(source).code} + " if source.op == "row" else ""
+                return _Text(self._block(source).element(f"{start}{node.detail}"))
             case "result" if isinstance(loop := args[0], Expr):
                 return _Text(self.carried[loop.number][node.detail])
             case "any":  # of the one lane that there is

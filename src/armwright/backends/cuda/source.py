@@ -13,6 +13,7 @@ from armwright.trace import Program
 NAME = "armwright_kernel"
 BLOCK = 128  # threads
 _MOST_PARAMETER_BYTES = 4096  # on every GPU
+_MOST_CHECKED_SINGLY = 512  # elements of an argument
 
 _COMMON = """\
 #define INFINITY __int_as_float(0x7f800000)
@@ -68,15 +69,17 @@ def kernel_source(program: Program, own: int, precision: Precision) -> str:
             f"and hold no table. These are {numbers} numbers."
         )
 
+    zero = precision.literal(0)
     head, checks, tail, arguments, results = [], [], [], [], []
     for i, argument in enumerate(program.arguments[:own]):
         rows = f"call.slots[{i}].rows" if argument.table else ""
         start = f"state * call.slots[{i}].varies * {argument.size}{f' * {rows}' if rows else ''}"
         head.append(f"const {real} *__restrict__ in{i} = (const {real} *)call.slots[{i}].data + {start};")
         arguments.append(Slot(f"in{i}", rows))
-        checks += (
-            [] if rows else [f"spoilt += in{i}[{k}] * {precision.literal(0)};" for k in range(argument.size)]
-        )
+        if argument.size > _MOST_CHECKED_SINGLY and not rows:
+            checks.append(f"for (int k = 0; k < {argument.size}; ++k) spoilt += in{i}[k] * {zero};")
+        elif not rows:
+            checks += [f"spoilt += in{i}[{k}] * {zero};" for k in range(argument.size)]
     offset = 0
     for argument in hidden:
         arguments.append(Slot(f"(call.context + {offset})"))

@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from armwright.values import Array
+
 _INTRINSIC_SUFFIX = {"double": "f64", "i64": "i64", "i1": "i1"}
 _ALIGN = {"i8": 1, "i16": 1, "i32": 4}  # bytes; 8 for the rest
 
@@ -43,6 +45,8 @@ def constant(number: float, kind: str = "double", width: int = 1) -> Value:
 
 class Builder:
     """The body of one function. Operands may be Python numbers, and scalars widen to match vectors."""
+
+    real, real_size = "double", 8  # the type of the program's numbers, and its bytes
 
     def __init__(self) -> None:
         self.lines: list[str] = []
@@ -173,6 +177,13 @@ class Builder:
 
     def store(self, value: Value, pointer: Value, offset: Any = 0) -> None:
         self.lines.append(f"store {value}, {self.offset(pointer, offset)}, align {_ALIGN.get(value.kind, 8)}")
+
+    def data(self, numbers: Array) -> Value:
+        """A pointer to constants."""
+        name, content = f"@{self.name('data')}", numbers.astype(f"f{self.real_size}").tobytes()
+        text = "\\" + content.hex("\\")
+        self.declarations.add(f'{name} = private constant [{len(content)} x i8] c"{text}", align 64')
+        return Value(name, "ptr")
 
     def zero(self, pointer: Value, count: int) -> None:
         """Clear `count` doubles, at least 16. Not by memset: llvmlite aborts on an outside symbol."""

@@ -4,8 +4,9 @@
 
 There is a slot for each argument, then one for each result. `stride` is the bytes from one state to the
 next, and `length` the rows of a table. The kernel returns the first state with a non-finite argument or
-result, or -1. A single-call kernel handles one state and needs no scratch; a batch kernel has one state
-in each SIMD lane.
+result, or -1. A single-call kernel handles one state; a batch kernel has one state in each SIMD lane.
+`scratch` is the caller's, so threads share nothing. It holds a batch's transposed arguments and results, and
+the program's blocks. A single call with no blocks needs none.
 """
 
 from __future__ import annotations
@@ -16,17 +17,24 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from armwright.backends.llvm import elementary
 from armwright.backends.llvm.builder import Builder, Repeat, Value, constant
+from armwright.backends.llvm.memory import Block, Gathered, Local, each_run, multiply
 from armwright.backends.llvm.schedule import TRANSCENDENTAL, Schedule
 from armwright.backends.llvm.transpose import block_to_rows, rows_to_block, vectors_to_rows
+from armwright.backends.llvm.vectorise import Vectoriser
 from armwright.errors import InputError
 from armwright.trace import Expr, Program
+from armwright.trace.blocks import clipped, size_of
 from armwright.trace.graph import Operand, Scope
+from armwright.trace.loops import Loop
 
 SLOT_SIZE = 24
 _ALIGNMENT = 64  # bytes: a cache line, and the widest vector
 _MOST_ZEROS_STORED_SINGLY = 16
+_MOST_CHECKED_SINGLY = 128  # elements of an argument
 _NODES_PER_BLOCK = 2000  # LLVM's schedulers take time quadratic in a block's length
 _CHECK_SUMS = 4  # independent sums, so that the finiteness check is not one long chain
 
@@ -77,24 +85,28 @@ class _Emitter:
         self.stores: dict[int, list[tuple[int, int]]] = defaultdict(list)  # node -> (slot, element)
         self.check_sums: list[Any] = []
         self.results = dict(enumerate(program.results, start=len(program.arguments)))
+        self.vectoriser = Vectoriser(self.b, self._value, vector_width)
+        self.read_from: dict[int, list[int]] = defaultdict(list)  # block -> its rows' elements
+        self.steps: dict[int, Value] = {}  # each `step` node as an integer
+        self.active: Value | None = None  # the lanes that run this code, where that may not be all
 
     def source(self) -> Source:
         b = self.b
+        if self.states > 1 or self.schedule.has_blocks:
+            address = b.cast("ptrtoint", self.scratch, "i64")
+            self.scratch = b.offset(
+                self.scratch, b.integer("and", b.integer("sub", 0, address), _ALIGNMENT - 1)
+            )
+        self._prepare_blocks()
         if self.states == 1:
-            self._prepare_blocks()
             b.leave(b.select(self._compute(), 0, -1, "i64"))
         else:
             self._batch_loop()
         ir = b.function("i64 @kernel(ptr noalias %slots, i64 %count, ptr noalias %scratch)")
-        return Source(ir, self.scratch_size + _ALIGNMENT)
+        return Source(ir, self.scratch_size + _ALIGNMENT if self.scratch_size or self.states > 1 else 0)
 
     def _batch_loop(self) -> None:
         b, count = self.b, Value("%count", "i64")
-        padding = b.integer(
-            "and", b.integer("sub", 0, b.cast("ptrtoint", self.scratch, "i64")), _ALIGNMENT - 1
-        )
-        self.scratch = b.offset(self.scratch, padding)
-        self._prepare_blocks()
         last = b.integer("sub", count, 1)
         loop = Repeat(b, [constant(0, "i64"), constant(-1, "i64")], b.compare("sgt", count, 0, "i64"))
         first = loop.variables[0]
@@ -125,6 +137,12 @@ class _Emitter:
     def _new_block(self, size: int) -> Value:
         start = self.scratch_size
         self.scratch_size += 8 * self.states * size
+        return self.b.offset(self.scratch, start)
+
+    def _reserve(self, size: int) -> Value:
+        """Bytes of scratch, from the start of a cache line."""
+        start = self.scratch_size + -self.scratch_size % _ALIGNMENT
+        self.scratch_size = start + size + -size % _ALIGNMENT
         return self.b.offset(self.scratch, start)
 
     def _prepare_blocks(self) -> None:
@@ -161,8 +179,12 @@ class _Emitter:
             if not (argument.table or argument.shared):
                 if self.states > 1:
                     rows_to_block(b, self._rows(slot), argument.size, self.blocks[slot])
-                for i in range(argument.size):
-                    self._check(b.load(self.blocks[slot], 8 * self.states * i, width=self.states))
+                block = Block(b, self.blocks[slot], self.states)
+                if argument.size > _MOST_CHECKED_SINGLY:
+                    self._check(each_run(block, argument.size))
+                else:
+                    for i in range(argument.size):
+                        self._check(block.load(i))
         self._scope(self.program.root)
         for slot, result in self.results.items():
             if result.boolean:
@@ -171,11 +193,13 @@ class _Emitter:
                     truth = b.convert(self._value(x), "i1")
                     for lane, row in enumerate(rows):
                         b.store(b.cast("zext", b.extract(truth, lane), "i8"), row, i)
+            elif result.local is not None:
+                self._write_local(slot, self._value(result.local))
             elif result.series:
                 if result.series.loop is None:
                     self._write_stack_rows(slot, result.series.index)
-                if isinstance(witness := result.series.witness, Expr) or witness:
-                    self._check(self._value(witness))
+                if isinstance(flag := result.series.finiteness_flag, Expr) or flag:
+                    self._check(self._value(flag))
             else:
                 if not all(isinstance(x, Expr) or math.isfinite(x) for x in result.values):
                     self._check(math.nan)
@@ -242,8 +266,11 @@ class _Emitter:
 
     def _input(self, node: Expr) -> Value:
         slot, element = node.detail
-        width = self.schedule.width(node)
-        return self.b.load(self.blocks[slot], 8 * width * element, width=width)
+        return self._loaded(node, Block(self.b, self.blocks[slot], self.schedule.width(node)), element)
+
+    def _loaded(self, node: Expr, block: Block, element: int) -> Value:
+        self.vectoriser.places[node.number] = block, element
+        return block.load(element)
 
     def _length(self, node: Expr) -> Value:
         return self.b.convert(self._slot(node.detail, 2), "double")
@@ -261,43 +288,134 @@ class _Emitter:
             return self.b.extract(vector, min(max(index, 0), vector.width - 1))
         return self.b.extract(vector, self._clipped_index(index, vector.width))
 
-    def _row(self, node: Expr) -> Any:
-        """A pointer to the row's elements; or, in the lanes of a single call, one for each lane."""
-        b, slot = self.b, node.detail
-        argument, width = self.program.arguments[slot], self.schedule.width(node)
-        index = self._clipped_index(self._value(node.args[0]), self._slot(slot, 2))
-        offsets = b.integer("mul", index, 8 * argument.size)
-        tables = [self.blocks[slot]] * width if argument.shared or self.states == 1 else self._rows(slot)
-        rows = [b.offset(table, b.extract(offsets, lane)) for lane, table in enumerate(tables)]
-        if width == 1 or self.states == 1:
-            return rows
-        block = self._new_block(argument.size)
-        rows_to_block(b, rows, argument.size, block)
+    # Blocks
+
+    def _argument(self, node: Expr) -> Block:
+        return Block(self.b, self.blocks[node.detail], self.schedule.width(node))
+
+    def _constants(self, node: Expr) -> Block:
+        return Block(self.b, self.b.data(np.frombuffer(node.detail)), 1)
+
+    def _room_for(self, node: Expr) -> Block:
+        lanes = self.schedule.width(node)
+        return Block(self.b, self._reserve(self.b.real_size * lanes * size_of(node)), lanes)
+
+    def _pack(self, node: Expr) -> Block:
+        if node.number in self.values:  # its loop keeps it
+            return self.values[node.number]
+        self.vectoriser.store(node.args, node.detail, block := self._room_for(node), node.scope)
         return block
 
+    def _product(self, node: Expr) -> Block:
+        left, right = map(self._value, node.args)
+        multiply(left, right, result := self._room_for(node), node.detail, self.vector_width)
+        return result
+
+    def _local(self, node: Expr) -> Local:
+        return Local(self._room_for(node), self._reserve(_ALIGNMENT), *node.detail)
+
+    def _row_number(self, index: Operand, rows: int | Value) -> Value:
+        b = self.b
+        if isinstance(index, Expr) and index.number in self.steps:
+            return b.intrinsic("smin", self.steps[index.number], b.integer("sub", rows, 1), kind="i64")
+        if isinstance(rows, int) and not isinstance(index, Expr):
+            return constant(clipped(index, rows), "i64")
+        return self._clipped_index(self._value(index), rows)
+
+    def _row(self, node: Expr) -> Block | Gathered:
+        b, (rows, stride), width = self.b, node.detail, self.schedule.width(node)
+        source, slot = self._value(node.args[0]), node.args[0].detail  # type: ignore[union-attr]
+        index = self._row_number(node.args[1], rows or self._slot(slot, 2))
+        if isinstance(source, Local):
+            index, source = source.readable(index), source.block
+        starts = b.integer("mul", index, stride)
+        if not rows and self.states > 1 and width > 1:  # whole rows of the callers' arrays are transposed
+            tables = self._rows(slot) if source.lanes > 1 else [source.start] * width
+            places = [Block(b, table, 1).at(b.extract(starts, i)).start for i, table in enumerate(tables)]
+            rows_to_block(b, places, stride, block := self._new_block(stride))
+            return Block(b, block, width)
+        if index.width == 1:
+            return source.at(starts)
+        return Gathered([source.at(b.extract(starts, lane)) for lane in range(width)])
+
     def _element(self, node: Expr) -> Value:
-        source, width = self._value(node.args[0]), self.schedule.width(node)
-        if isinstance(source, list):
-            return self.b.pack([self.b.load(row, 8 * node.detail) for row in source], width)
-        return self.b.load(source, 8 * width * node.detail, width=width)
+        source: Any = node.args[0]
+        row = self.values[source.number]
+        if isinstance(row, Gathered):
+            return row.load(node.detail)
+        if source.op == "row":
+            self.read_from[source.args[0].number].append(node.number)
+        return self._loaded(node, row, node.detail)
+
+    def _forget(self, block: int) -> None:
+        """A block is about to change, so what was read from it cannot be loaded again."""
+        for number in self.read_from.pop(block, ()):
+            del self.vectoriser.places[number]
+
+    def _write(self, node: Expr) -> None:
+        block: Any = node.args[0]
+        table, values = self.values[block.number], node.args[2:]
+        active = self.active if table.block.lanes > 1 else None
+        index = self._row_number(node.args[1], table.rows)
+        table.initialise(
+            index if active is None or index.width == 1 else self.b.select(active, index, 0, "i64")
+        )
+        self._forget(block.number)
+        if table.block.lanes == 1:
+            self.vectoriser.store(values, node.detail, table.row(index), node.scope)
+        else:
+            table.write_lanes(index, list(map(self._value, values)), active)
+
+    def _write_local(self, slot: int, table: Local) -> None:
+        """As a result."""
+        b, size = self.b, table.rows * table.size
+        if table.block.lanes > self.states:
+            raise InputError("A table that is returned differs between lanes: write what `lane` picks.")
+        table.initialise(constant(table.rows - 1, "i64"))
+        if table.block.lanes > 1:
+            self._check(each_run(table.block, size))
+            block_to_rows(b, table.block.start, size, self._rows(slot))
+        else:
+            for row in self._rows(slot):
+                self._check(each_run(table.block, size, copy_to=Block(b, row, 1)))
+
+    # Loops
 
     def _result(self, node: Expr) -> Value:
-        return self._value(node.args[0])[node.detail]
+        final = self._value(node.args[0])[node.detail]
+        return final if isinstance(final, Value) else self._loaded(node, *final)
 
-    def _loop(self, node: Expr) -> list[Value]:
-        b, loop, width = self.b, node.detail, self.schedule.width
+    def _loop(self, node: Expr) -> list[Any]:
+        """Each carried scalar's final value, or its place in memory."""
+        b, loop, width, outside = self.b, node.detail, self.schedule.width, self.active
         count, mask_width = self._value(loop.count), width(loop.count, loop.stop)
+        kept = self._kept_in_memory(loop, mask_width)
+        places = {x.detail: (self.values[pack.number], i) for pack in kept for i, x in enumerate(pack.args)}
+        variables = [x for x in loop.carried if x.detail not in places]
 
-        def carried(operands: Sequence[Operand]) -> list[Value]:
-            pairs = zip(operands, loop.carried, strict=True)
-            return [b.convert(self._value(x), "double", width(variable)) for x, variable in pairs]
+        def carried(operands: Sequence[Operand], scope: Scope) -> list[Value]:
+            for pack in kept:
+                values = [operands[x.detail] for x in pack.args]
+                self.vectoriser.store(values, pack.detail, self.values[pack.number], scope)
+            return [b.convert(self._value(operands[x.detail]), "double", width(x)) for x in variables]
 
         starts = b.convert(b.compare("olt", 0.0, count), "i1", mask_width)
-        repeat = Repeat(b, [constant(0, "i64"), starts, *carried(loop.initial)], b.any(starts))
+        if outside and mask_width > 1:  # a lane that cannot write might never come to a stop
+            starts = b.logic("and", starts, outside)
+        initial = carried(loop.initial, node.scope)
+        for local in loop.body.written:
+            self._forget(local)
+        repeat = Repeat(b, [constant(0, "i64"), starts, *initial], b.any(starts))
         step, active, *state = repeat.variables
+        self.steps[loop.body.nodes[0].number] = step
         self.values[loop.body.nodes[0].number] = b.convert(step, "double")
-        self.values.update((variable.number, x) for variable, x in zip(loop.carried, state, strict=True))
+        self.values.update((variable.number, x) for variable, x in zip(variables, state, strict=True))
+        for i, place in places.items():
+            self.values[loop.carried[i].number] = self._loaded(loop.carried[i], *place)
+        if self.schedule.has_locals and mask_width > 1:
+            self.active = active
         self._scope(loop.body)
+        self.active = outside
         for slot, result in self.results.items():
             if result.series and result.series.loop is node:
                 if result.series.table is None:
@@ -305,7 +423,11 @@ class _Emitter:
                 else:
                     self._write_step(slot, step, active)
 
-        updated = carried(loop.updated)
+        for pack in kept:
+            self._forget(pack.number)
+        for i in places:
+            del self.vectoriser.places[loop.carried[i].number]
+        updated = carried(loop.updated, loop.body)
         if mask_width > 1:  # lanes that have stopped keep their state while the others go on
             updated = [b.select(active, new, old) for new, old in zip(updated, state, strict=True)]
         following = b.integer("add", step, 1)
@@ -313,7 +435,21 @@ class _Emitter:
             "and", b.logic("xor", self._value(loop.stop), True), b.compare("olt", following, count)
         )
         going = b.logic("and", active, going)
-        return repeat.close([following, going, *updated], b.any(going))[2:]
+        finals = iter(repeat.close([following, going, *updated], b.any(going))[2:])
+        return [places.get(i) or next(finals) for i in range(len(loop.carried))]
+
+    def _kept_in_memory(self, loop: Loop, mask_width: int) -> list[Any]:
+        """The packs of a loop's own state. That state lives in them, which saves a copy in each step."""
+        kept, free = [], {x.number for x in loop.carried}
+        for node in self.program.nodes(loop.body) if self.schedule.has_blocks and mask_width == 1 else ():
+            if node.op == "pack":
+                lanes = self.schedule.width(node)
+                numbers = {x.number for x in node.args if type(x) is Expr and self.schedule.width(x) == lanes}
+                if len(numbers) == len(node.args) and numbers <= free:
+                    self.values[node.number] = self._room_for(node)
+                    free -= numbers
+                    kept.append(node)
+        return kept
 
     def _write_stack_rows(self, slot: int, index: Operand) -> None:
         """One row for each state of a batch, or for each lane of a single call."""

@@ -22,7 +22,9 @@ _NULL = Value("null", "ptr")
 
 def entry_source() -> str:
     """Defines `entry`, for METH_FASTCALL | METH_KEYWORDS."""
-    return "\n".join(part() for part in (_entry, _find_plan, _key_part, _run, _run_batch, _wrap, _release))
+    return "\n".join(
+        part() for part in (_entry, _find_plan, _key_part, _run, _run_with_scratch, _wrap, _release)
+    )
 
 
 def _object(value: object) -> Value:
@@ -257,9 +259,13 @@ def _run() -> str:
             f.store(array, f.item(objects, i))
             f.store(f.load(array, cpython.ARRAY_DATA, "ptr"), slot)
 
-    with f.when(batch):
-        f.store(f.call("@run_batch", plan, kernel, slots, rows, returns="i64"), failure)
-    with f.when(f.logic("xor", batch, True)):
+    scratch = f.select(
+        batch, f.field(plan, HEADER, "scratch"), f.field(plan, HEADER, "single_scratch"), "i64"
+    )
+    with f.when(f.holds(scratch, "ne", 0)):
+        count = f.select(batch, rows, 1, "i64")
+        f.store(f.call("@run_with_scratch", kernel, slots, count, scratch, returns="i64"), failure)
+    with f.when(f.holds(scratch, "eq", 0)):
         f.store(f.call(kernel, slots, 1, _NULL, returns="i64"), failure)
     with f.when(f.holds(f.load(failure, kind="i64"), "sge", 0)):
         f.leave(f.call("@release", objects, results, none))
@@ -270,11 +276,11 @@ def _run() -> str:
     return f.finish(f.call("@release", objects, results, result))
 
 
-def _run_batch() -> str:
-    """The batch kernel, without the GIL. With no memory for scratch it fails, for Python to explain."""
-    f = _Function("run_batch", "i64", plan="ptr", kernel="ptr", slots="ptr", rows="i64")
-    plan, kernel, slots, rows = f.parameters
-    scratch = f.call("PyMem_RawMalloc", f.field(plan, HEADER, "scratch"))
+def _run_with_scratch() -> str:
+    """A kernel, without the GIL. With no memory for scratch it fails, for Python to explain."""
+    f = _Function("run_with_scratch", "i64", kernel="ptr", slots="ptr", rows="i64", size="i64")
+    kernel, slots, rows, size = f.parameters
+    scratch = f.call("PyMem_RawMalloc", size)
     f.leave_if(scratch, "eq", _NULL, constant(0, "i64"))
     thread = f.call("PyEval_SaveThread")
     failure = f.call(kernel, slots, rows, scratch, returns="i64")

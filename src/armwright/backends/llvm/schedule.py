@@ -4,6 +4,7 @@ import itertools
 
 from armwright.errors import InputError
 from armwright.trace import Expr, Program
+from armwright.trace.blocks import STORED, touches_local
 from armwright.trace.graph import Operand, Scope
 from armwright.trace.program import operands
 
@@ -21,15 +22,25 @@ class Schedule:
         if len(spreads) > 1 or (spreads and states > 1):
             raise InputError("Lanes need a single call, and spreads of one length.")
         self.lanes = max(spreads, default=states)
+        ops = {node.op for node in nodes}
+        self.has_blocks, self.has_locals = not ops.isdisjoint(STORED), "local" in ops
         self._wide: set[int] = set()
         while self.lanes > 1 and self._widen(nodes):
             pass
 
         # A node's level counts the transcendental functions on the longest path to it.
+        # Nodes are written by level, so those that must keep their order never go down a level.
         self._level: dict[int, int] = {}
+        floor = 0
         for node in nodes:
-            below = [self._level[x.number] for x in operands(node) if type(x) is Expr]
-            self._level[node.number] = max(below, default=0) + self._is_packable(node)
+            sources = operands(node)
+            if node.op == "loop":
+                series = [r.series for r in program.results if r.series and r.series.loop is node]
+                sources += tuple(x for s in series for x in (s.index, *s.values))
+            level = max([self._level[x.number] for x in sources if type(x) is Expr], default=0)
+            if self.has_locals and (node.op == "loop" or touches_local(node)):
+                level = floor = max(level, floor)
+            self._level[node.number] = level + self._is_packable(node)
 
     def width(self, *values: Operand) -> int:
         return self.lanes if any(type(x) is Expr and x.number in self._wide for x in values) else 1
@@ -54,8 +65,8 @@ class Schedule:
         return nodes + [inner for n in nodes if n.op == "loop" for inner in self._all_nodes(n.detail.body)]
 
     def _widen(self, nodes: list[Expr]) -> bool:
-        """Mark the nodes that differ between lanes. True if a loop's state was, which needs another pass."""
-        wide, again = self._wide, False
+        """Mark the nodes that differ between lanes. True if that may reach earlier ones, in another pass."""
+        wide, before, again = self._wide, len(self._wide), False
         for node in nodes:
             if node.op == "loop":
                 loop = node.detail
@@ -63,12 +74,17 @@ class Schedule:
                     if carried.number not in wide and self.width(loop.count, loop.stop, *sources) > 1:
                         wide.add(carried.number)
                         again = True
+            elif node.op == "local":
+                writers = node.graph.writers[node.number]
+                causes = [w.args if w.op == "write" else (w.detail.count, w.detail.stop) for w in writers]
+                if self.width(*itertools.chain(*causes)) > 1:
+                    wide.add(node.number)
             elif self._differs_between_lanes(node):
                 wide.add(node.number)
-        return again
+        return again or (self.has_locals and len(wide) > before)
 
     def _differs_between_lanes(self, node: Expr) -> bool:
-        if node.op in ("input", "row"):
+        if node.op in ("input", "argument"):
             argument = self._program.arguments[node.detail[0] if node.op == "input" else node.detail]
             if self.states > 1 and not argument.shared:
                 return True

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from armwright.trace import Expr, Scalar, less, where
+from armwright.trace.functions import less, where
+from armwright.trace.graph import Expr, Scalar
 from armwright.values import Array
 
 
