@@ -43,7 +43,3 @@ class Recorded(Reported):
     def to_npz(self, path: PathLike) -> None:
         """Write its signals and summaries as NumPy arrays."""
         self.report().write_npz(path)
-
-
-class Result(Shown, Recorded):
-    __slots__ = ()

@@ -15,7 +15,7 @@ from armwright.collision.clearance import Clearance
 from armwright.errors import InputError
 from armwright.identification.excitation_space import Space
 from armwright.identification.threads import serial_blas
-from armwright.results import Result
+from armwright.results import Recorded, Shown
 from armwright.robot.robot import Robot
 from armwright.trajectory import Trajectory, TrajectoryCheck, check_trajectory
 from armwright.trajectory.limits import InfeasibleError, LimitOptions, MotionLimits
@@ -35,7 +35,7 @@ _REWARD = 0.3  # for the size of the least singular value: of two motions as wel
 
 
 @dataclass(frozen=True, eq=False)
-class Excitation(Result):
+class Excitation(Shown, Recorded):
     """What `excite` designed: the motion, its check, and how well it conditions the fit."""
 
     robot: Robot

@@ -31,7 +31,7 @@ from armwright.identification.uncertainty import (
 )
 from armwright.identification.validation import Errors, held_out_errors, validation_errors
 from armwright.model.parameters import DRIVE_UNITS, drive_units
-from armwright.results import Result
+from armwright.results import Recorded, Shown
 from armwright.robot.loading import save
 from armwright.robot.robot import Robot
 from armwright.spatial import Inertia
@@ -56,7 +56,7 @@ class FitSettings(TypedDict):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Result):
+class Fit(Shown, Recorded):
     """What `identify` found. `errors`, `base_parameters` and the like are computed on first use."""
 
     method: str

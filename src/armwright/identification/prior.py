@@ -126,9 +126,8 @@ def has_placeholders(model: TorqueModel) -> bool:
 
     A chain of equal rods or point masses is real, and shows it by centres that are off the joints.
     """
-    links = [
-        Inertia.from_parameters(x) for x in model.nominal[: model.links].reshape(-1, PER_LINK) if x[0] > 0
-    ]
+    rows = model.nominal[: model.links].reshape(-1, PER_LINK)
+    links = [Inertia.from_parameters(x) for x in rows if x[0] > 0]
     shapeless = Counter(
         round(float(x.mass), 9)
         for x in links
@@ -168,9 +167,7 @@ def build_prior(
     sizes = np.sqrt(equations.mean_squares())
     bounds: list[Array] = [np.zeros((0, model.size))]
     spreads, margins = [np.zeros((model.size, 0))], [np.zeros(0)]
-    for term in (
-        term for term in (*TERMS, *(SPRING if model.elastic else ())) if term in terms or term in SPRING
-    ):
+    for term in [*(term for term in TERMS if term in terms), *(SPRING if model.elastic else ())]:
         place, channels = model.place(term), np.arange(model.dof) + model.dof * (term in SPRING)
         effect = sizes[channels, place]
         floor = 0.0 if term in SPRING else 0.05 * effect.max()  # a drive that stands still is not set free
@@ -192,6 +189,5 @@ def build_prior(
         spreads.append(body.spread * unit[:, body.place] @ body.basis)
         bounds.append(np.linalg.solve(body.basis, unit[body.place]))
         margins.append(-bounds[-1][:, body.place] @ body.fixed)
-    return Prior(
-        centre, np.hstack(spreads), PhysicalBounds(np.vstack(bounds), np.concatenate(margins), scalars)
-    )
+    physical = PhysicalBounds(np.vstack(bounds), np.concatenate(margins), scalars)
+    return Prior(centre, np.hstack(spreads), physical)

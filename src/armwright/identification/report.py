@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import dataclasses
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from armwright.report import page
@@ -29,10 +29,8 @@ _SOURCES = (
 
 
 class ExcitationReport(CheckedMotionReport["Excitation"]):
-    result: Excitation
-
-    def title(self) -> str:
-        return f"Excitation of {self.robot.name}"
+    def __init__(self, found: Excitation) -> None:
+        super().__init__(found, "Excitation of", found.robot, found.move, found.check)
 
     def verdict(self) -> str:
         found = self.result
@@ -55,23 +53,16 @@ class ExcitationReport(CheckedMotionReport["Excitation"]):
 
     def data(self) -> dict[str, Any]:
         own = {name: x for name, x in vars(self.result).items() if name not in ("robot", "move")}
-        return {"robot": self.robot.name, "start": self.result.move.start, **own, "check": self.check_data()}
+        return {"robot": self.robot.name, "start": self.move.start, **own, "check": self.check_data()}
 
     def _start(self) -> str:
-        return f"It starts and ends at rest at q = {','.join(f'{x:.4f}' for x in self.result.move.start)}."
+        return f"It starts and ends at rest at q = {','.join(f'{x:.4f}' for x in self.move.start)}."
 
 
 class FitReport(Report["Fit"]):
-    @property
-    def sources(self) -> Sequence[str]:
-        return self.result.sources
-
-    @property
-    def ok(self) -> bool:
-        return not self.result.problems
-
-    def title(self) -> str:
-        return f"Identification of {self.result.nominal.name}"
+    def __init__(self, fit: Fit) -> None:
+        super().__init__(fit, f"Identification of {fit.nominal.name}")
+        self.sources, self.ok = fit.sources, not fit.problems
 
     def verdict(self) -> str:
         errors, doubt = self.result.errors, "" if self.ok else "The log looks wrong. "

@@ -71,10 +71,8 @@ def first_problem(model: TorqueModel, segments: Sequence[Segment], free: Collect
     values = prior_values.copy()
     for body in bodies:
         values[body.place] = body.fixed + from_pseudo_inertia(body.centre).parameters
-    correlation_length = np.ones((2, model.dof * (1 + model.elastic)))
-    return with_correlation(
-        Problem(model, segments, settings, bodies, terms, prior_values, values, correlation_length)
-    )
+    lengths = np.ones((2, model.dof * (1 + model.elastic)))
+    return with_correlation(Problem(model, segments, settings, bodies, terms, prior_values, values, lengths))
 
 
 def choose(problem: Problem, cutoff: float | None) -> Problem:
@@ -151,10 +149,10 @@ def _choose_presliding(problem: Problem) -> Solution:
 
     plain = _with(problem, presliding=0 * unit).solve()
     dahl = min((_with(problem, presliding=distance * unit).solve() for distance in _PRESLIDING), key=error)
-    better_at_rest = error(plain) < _AS_GOOD * error(dahl) and _AS_GOOD * error(
-        plain, weighted=False
-    ) < error(dahl, weighted=False)
-    return plain if better_at_rest or _CLEARLY_BETTER * error(plain) < error(dahl) else dahl
+    better_at_rest = _AS_GOOD * error(plain, weighted=False) < error(dahl, weighted=False)
+    if better_at_rest and error(plain) < _AS_GOOD * error(dahl):
+        return plain
+    return plain if _CLEARLY_BETTER * error(plain) < error(dahl) else dahl
 
 
 def _without_idle_terms(solution: Solution) -> Solution:
@@ -165,16 +163,14 @@ def _without_idle_terms(solution: Solution) -> Solution:
         for term in (term for term in FURTHER_TERMS if term in problem.terms):
             found, root = solution.free[model.place(term)], solution.root[model.place(term)]
             allowed = found if term == "offset" else np.maximum(found, 0.0)
-            evidence[term] = np.mean(
-                problem.correlation_length[0, : model.dof] * allowed**2 / np.sum(root**2, axis=1)
-            )
+            chi_squared = problem.correlation_length[0, : model.dof] * allowed**2 / np.sum(root**2, axis=1)
+            evidence[term] = chi_squared.mean()
         if not evidence or min(evidence.values()) > _SIGNIFICANT:
             return solution
         idle, prior_values = min(evidence, key=lambda term: evidence[term]), problem.prior_values.copy()
         prior_values[model.place(idle)] = 0.0
-        problem = replace(
-            problem, terms=tuple(term for term in problem.terms if term != idle), prior_values=prior_values
-        )
+        terms = tuple(term for term in problem.terms if term != idle)
+        problem = replace(problem, terms=terms, prior_values=prior_values)
         prior = build_prior(model, problem.bodies, problem.terms, solution.equations, prior_values)
         solution = replace(solution, problem=problem, prior=prior)
 

@@ -40,32 +40,14 @@ class Record:
 class Report(Generic[ResultType]):
     """How a result is shown and saved. Each type of result has a subclass, which overrides what it has."""
 
-    def __init__(self, result: ResultType) -> None:
+    robot: Arm | None = None  # on which the viewer plays it
+    ok = True  # if not, the verdict is red and a command exits with 1
+    batch_shape: tuple[int, ...] = ()
+    sources: Sequence[str] = ()  # the files that it was made from, which saving never replaces
+
+    def __init__(self, result: ResultType, title: str = "") -> None:
         self.result, self.kind = result, type(result).__name__
-
-    @property
-    def robot(self) -> Arm | None:
-        """The robot that it is of, if it holds one."""
-        return None
-
-    @property
-    def batch_shape(self) -> tuple[int, ...]:
-        """() for a single result."""
-        return ()
-
-    @property
-    def sources(self) -> Sequence[str]:
-        """The files that it was made from, which saving never replaces."""
-        return ()
-
-    @property
-    def ok(self) -> bool:
-        """Whether it passed its checks. If not, the verdict is red and a command exits with 1."""
-        return True
-
-    def title(self) -> str:
-        """Of its page."""
-        return self.kind
+        self.title = title or self.kind
 
     def verdict(self) -> str:
         """The outcome, in a sentence or two."""
@@ -98,7 +80,7 @@ class Report(Generic[ResultType]):
     def page(self, command: str | None = None) -> str:
         """The whole HTML page, which ends with the `command` that reproduces it."""
         self._refuse_batch("A page")
-        return page.page(self.title(), self.verdict(), self.parts(), command, ok=self.ok)
+        return page.page(self.title, self.verdict(), self.parts(), command, ok=self.ok)
 
     def notebook_html(self) -> str | None:
         """The page in a frame, which keeps its styles and scripts from the notebook's. None for a batch."""

@@ -1,9 +1,5 @@
 """A robot's page: the arm and its limits."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from armwright.report import page
@@ -12,26 +8,20 @@ from armwright.report.drawing import home
 from armwright.report.page import UNITS, Html
 from armwright.report.playback import Playback
 from armwright.report.protocol import Report
-
-if TYPE_CHECKING:
-    from armwright.robot.robot import Robot
+from armwright.robot.robot import Robot
 
 
-class RobotReport(Report["Robot"]):
-    @property
-    def robot(self) -> Robot:
-        return self.result
-
-    def title(self) -> str:
-        return self.robot.name
+class RobotReport(Report[Robot]):
+    def __init__(self, robot: Robot) -> None:
+        super().__init__(robot, robot.name)
 
     def verdict(self) -> str:
-        mass = sum(body.inertia.mass for body in self.robot.model.bodies)
-        tip = f" Its tip is {self.robot.tip}." if self.robot.tip else ""
-        return f"It has {self.robot.dof} joints, and {mass:.4g} kg that move.{tip}"
+        mass = sum(body.inertia.mass for body in self.result.model.bodies)
+        tip = f" Its tip is {self.result.tip}." if self.result.tip else ""
+        return f"It has {self.result.dof} joints, and {mass:.4g} kg that move.{tip}"
 
     def parts(self) -> list[Html]:
-        robot, playback = self.robot, Playback(self.robot)
+        robot, playback = self.result, Playback(self.result)
         columns = {x: getattr(robot.limits, x) for x in ("lower", "upper", "velocity", "effort")}
         rows = [
             [name, ", ".join(UNITS[slides]), *(x[j] if np.isfinite(x[j]) else "-" for x in columns.values())]

@@ -1,9 +1,6 @@
 """A run's page and record."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,36 +12,26 @@ from armwright.report.drawing import Arm
 from armwright.report.page import UNITS, Html
 from armwright.report.playback import Playback
 from armwright.report.protocol import Record, Report
+from armwright.simulation.run import Run
 from armwright.values import Array
-
-if TYPE_CHECKING:
-    from armwright.robot.robot import Robot
-    from armwright.simulation.run import Run
 
 _SUMMARIES = ("rms_error", "peak_error", "rms_torque", "peak_torque", "saturation", "at_stop", "diverged")
 
 
-class RunReport(Report["Run"]):
-    @property
-    def robot(self) -> Robot:
-        return self.result.plant
-
-    @property
-    def batch_shape(self) -> tuple[int, ...]:
-        return self.result.rms_error.shape[:-1]
-
-    @property
-    def ok(self) -> bool:
-        return not np.any(self.result.diverged)
-
-    def title(self) -> str:
-        return f"Run of {self.robot.name}"
+class RunReport(Report[Run]):
+    def __init__(self, run: Run) -> None:
+        super().__init__(run, f"Run of {run.plant.name}")
+        self.robot, self.ok, self.batch_shape = run.plant, not np.any(run.diverged), run.rms_error.shape[:-1]
 
     def verdict(self) -> str:
         self._refuse_batch("A verdict")
         if not self.ok:
             return "The run diverged."
-        names, peaks, slides = self.robot.joint_names, self.result.peak_error, self.robot.model.prismatic
+        names, peaks, slides = (
+            self.result.joint_names,
+            self.result.peak_error,
+            self.result.plant.model.prismatic,
+        )
         worst = [np.flatnonzero(kind)[peaks[kind].argmax()] for kind in (~slides, slides) if kind.any()]
         errors = (f"{peaks[j]:.3g} {UNITS[slides[j]][0]}, in {names[j]}" for j in worst)
         return f"The largest error is {', and '.join(errors)}."

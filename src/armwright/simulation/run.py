@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from armwright.control import State
 from armwright.control.controller import Memory
-from armwright.results import Result
+from armwright.results import Recorded, Shown
 from armwright.robot.robot import Robot
 from armwright.values import Array
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Run(Result):
+class Run(Shown, Recorded):
     """Signals have the axes (batch..., time, joint), and summaries (batch..., joint)."""
 
     plant: Robot  # the arm that was simulated

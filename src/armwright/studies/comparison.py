@@ -19,7 +19,7 @@ from armwright.control.default_gains import PERIOD
 from armwright.errors import DivergenceError, InputError
 from armwright.files import PathLike
 from armwright.findings import Finding
-from armwright.results import Result
+from armwright.results import Recorded, Shown
 from armwright.robot.loading import two_link
 from armwright.robot.robot import Robot
 from armwright.simulation import MujocoPlant, Run
@@ -41,7 +41,7 @@ _TUNING_PLANTS = 4  # of the trials' plants
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison(Result):
+class Comparison(Shown, Recorded):
     """Every figure is per joint, or a ratio of such, so metres and radians are never pooled."""
 
     plant: Robot

@@ -1,10 +1,8 @@
 """The reports of a comparison, a sweep and Monte Carlo trials."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import fields, replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,22 +14,19 @@ from armwright.report.drawing import Arm
 from armwright.report.page import UNITS, Html, TextTable, amount
 from armwright.report.playback import Playback
 from armwright.report.protocol import Column, Record, Report, joint_columns
-from armwright.robot.robot import Robot
 from armwright.simulation import Run
 from armwright.simulation.report import clip_of
+from armwright.studies.comparison import Comparison
 from armwright.studies.moves import SETTLING
+from armwright.studies.sweeps import Summary
 from armwright.studies.trials import Figure, Trials
+from armwright.studies.tuning import Tuning
 from armwright.studies.verdict import factor, percent, ranked_by, span, verdict
-
-if TYPE_CHECKING:
-    from armwright.studies.comparison import Comparison
-    from armwright.studies.sweeps import Summary
-    from armwright.studies.tuning import Tuning
 
 _WIDTH = 100  # characters of a terminal
 _GAP = 3  # between columns
 
-SummaryType = TypeVar("SummaryType", bound="Summary")
+SummaryType = TypeVar("SummaryType", bound=Summary)
 
 
 class SummaryReport(Report[SummaryType]):
@@ -69,18 +64,11 @@ class TrialsReport(SummaryReport[Trials]):
         }
 
 
-class ComparisonReport(Report["Comparison"]):
-    @property
-    def robot(self) -> Robot:
-        return self.result.plant
-
-    @property
-    def ok(self) -> bool:
-        """Unless every run diverged."""
-        return len(self.result.divergences) < len(self.result.moves) * len(self.result.controllers)
-
-    def title(self) -> str:
-        return f"Controllers compared on {self.robot.name}"
+class ComparisonReport(Report[Comparison]):
+    def __init__(self, comparison: Comparison) -> None:
+        super().__init__(comparison, f"Controllers compared on {comparison.plant.name}")
+        self.robot, runs = comparison.plant, len(comparison.moves) * len(comparison.controllers)
+        self.ok = len(comparison.divergences) < runs
 
     def verdict(self) -> str:
         return verdict(self.result)
@@ -132,7 +120,7 @@ class ComparisonReport(Report["Comparison"]):
             for law, trials in by_law.items():
                 own = trials.report().record()
                 summaries |= {f"{move}/{law}/trials/{name}": x for name, x in own.summaries.items()}
-        return Record(self.robot.joint_names, t, signals, summaries)
+        return Record(comparison.plant.joint_names, t, signals, summaries)
 
     def data(self) -> dict[str, Any]:
         comparison, laws = self.result, self.result.controllers

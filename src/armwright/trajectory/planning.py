@@ -19,7 +19,7 @@ from armwright.findings import Finding, warn_of
 from armwright.ik import solve_ik
 from armwright.ik.inputs import PoseLike
 from armwright.ik.targets import read_targets
-from armwright.results import Result
+from armwright.results import Recorded, Shown
 from armwright.robot.robot import Robot, require_robot
 from armwright.tables.columns import Columns
 from armwright.tables.table import read_table
@@ -62,7 +62,7 @@ class Waypoints:
 
 
 @dataclass(frozen=True, eq=False)
-class Plan(Result):
+class Plan(Shown, Recorded):
     """What `plan` made: the motion, resampled into rows, and its check."""
 
     robot: Robot

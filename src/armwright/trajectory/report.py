@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from armwright.report.clips import Clip, Track
 from armwright.report.drawing import Arm
 from armwright.report.page import Html, TextTable
 from armwright.report.playback import Playback
-from armwright.report.protocol import Record, Report
+from armwright.report.protocol import Record, Report, ResultType
 from armwright.robot.robot import Robot
 from armwright.trajectory.checking import JointPeaks, TrajectoryCheck
 from armwright.trajectory.limits import MotionLimits
@@ -36,9 +36,9 @@ _GAPS = {
 
 
 class TrajectoryReport(Report[Trajectory]):
-    @property
-    def batch_shape(self) -> tuple[int, ...]:
-        return self.result.batch_shape
+    def __init__(self, move: Trajectory) -> None:
+        super().__init__(move)
+        self.batch_shape = move.batch_shape
 
     def verdict(self) -> str:
         self._refuse_batch("A verdict")
@@ -63,43 +63,27 @@ class TrajectoryReport(Report[Trajectory]):
         return {"motion": Clip({"": Track(t, self.result(t).q)})}
 
 
-class CheckedMotion(Protocol):
-    @property
-    def robot(self) -> Robot: ...
-    @property
-    def move(self) -> Trajectory: ...
-    @property
-    def check(self) -> TrajectoryCheck: ...
-
-
-MotionType = TypeVar("MotionType", bound=CheckedMotion)
-
-
-class CheckedMotionReport(Report[MotionType]):
+class CheckedMotionReport(Report[ResultType]):
     """What a plan and an excitation share: the tables of their check, and their charts."""
 
-    @property
-    def robot(self) -> Robot:
-        return self.result.robot
+    robot: Robot
 
-    @property
-    def ok(self) -> bool:
-        return self.result.check.ok
+    def __init__(
+        self, result: ResultType, title: str, robot: Robot, move: Trajectory, check: TrajectoryCheck
+    ) -> None:
+        super().__init__(result, f"{title} {robot.name}")
+        self.robot, self.move, self.check, self.ok = robot, move, check, check.ok
 
     def tables(self) -> list[TextTable]:
-        check, quantities = self.result.check, _quantities(self.result.check)
+        check, quantities = self.check, _quantities(self.check)
 
         def cell(peaks: JointPeaks, j: int) -> str:
             share = f"({peaks.share[j]:.0%})" if np.isfinite(peaks.limit[j]) else "(-)"
             return f"{round(peaks.value[j], 6) + 0.0:.4g} {share:>6}"
 
         rows = [
-            [
-                joint,
-                *(cell(getattr(check, name), j) for name in quantities),
-                round(float(check.rms_effort[j]), 6),
-            ]
-            for j, joint in enumerate(check.joint_names)
+            [joint, *(cell(getattr(check, name), j) for name in quantities), round(float(rms), 6)]
+            for j, (joint, rms) in enumerate(zip(check.joint_names, check.rms_effort, strict=True))
         ]
         closest: list[list[Any]] = [
             [
@@ -120,47 +104,40 @@ class CheckedMotionReport(Report[MotionType]):
         return [peaks, *approaches] if closest else [peaks]
 
     def lines(self) -> list[str]:
-        check = self.result.check
-        return [*check.notes, check.geometry, "", self.verdict(), *check.problems]
+        return [*self.check.notes, self.check.geometry, "", self.verdict(), *self.check.problems]
 
     def parts(self) -> list[Html]:
-        check, playback = self.result.check, Playback(self.robot)
+        check, playback = self.check, Playback(self.robot)
         parts = [*map(page.warning, check.problems), *map(page.paragraph, check.notes)]
         parts += [part for table in self.tables() for part in table.section()]
-        player = playback.player(self.clips(self.robot)["motion"], _charts(self.result))
+        player = playback.player(self.clips(self.robot)["motion"], _charts(self.robot, self.move, self.check))
         return [*parts, page.note(check.geometry), page.heading("The motion"), playback.assets, player]
 
     def check_data(self) -> dict[str, Any]:
-        check = self.result.check
-        return {**vars(check), "problems": check.problems, "notes": check.notes}
+        return {**vars(self.check), "problems": self.check.problems, "notes": self.check.notes}
 
     def clips(self, robot: Arm) -> dict[str, Clip]:
-        return TrajectoryReport(self.result.move).clips(robot)
+        return TrajectoryReport(self.move).clips(robot)
 
 
 class PlanReport(CheckedMotionReport["Plan"]):
-    result: Plan
-
-    def title(self) -> str:
-        return f"Plan for {self.robot.name}"
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan, "Plan for", plan.robot, plan.move, plan.check)
 
     def verdict(self) -> str:
-        check = self.result.check
+        check = self.check
         opening = f"The motion takes {check.duration:.3f} s"
         if not check.ok:
             return f"{opening}, and fails its check."
-        shares = {
-            label: getattr(check, name).share
-            for name, label in _quantities(check).items()
-            if name != "position"
-        }
+        shares = {label: getattr(check, name).share for name, label in _quantities(check).items()}
+        del shares["position"]
         label = max(shares, key=lambda name: shares[name].max())
         joint, share = check.joint_names[shares[label].argmax()], shares[label].max()
         nearest = f" The nearest is the {label} of {joint}, at {share:.1%}." if share else ""
         return f"{opening}, and is within the known limits.{nearest}"
 
     def record(self) -> Record:
-        return motion_record(self.result.move, np.unique(self.result.move.breaks), self.robot, ok=self.ok)
+        return motion_record(self.move, np.unique(self.move.breaks), self.robot, ok=self.ok)
 
     def data(self) -> dict[str, Any]:
         plan = self.result
@@ -195,15 +172,15 @@ def _quantities(check: TrajectoryCheck) -> dict[str, str]:
     return _LABELS | ({"jerk": "jerk"} if np.isfinite(check.jerk.limit).any() else {})
 
 
-def _charts(plan: CheckedMotion) -> Html:
-    robot, t = plan.robot, _drawn_times(plan.move)
-    state, units = plan.move(t), MotionLimits.of(robot, robot.dof, {})
+def _charts(robot: Robot, move: Trajectory, check: TrajectoryCheck) -> Html:
+    t = _drawn_times(move)
+    state, units = move(t), MotionLimits.of(robot, robot.dof, {})
     series = [state.q, state.qd, state.qdd, robot.inverse_dynamics(state.q, state.qd, state.qdd)]
     rows: list[list[Panel]] = []
     for j, joint in enumerate(robot.joint_names):
         rows.append([])
         for (name, label), values in zip(_LABELS.items(), series, strict=True):
-            limit = getattr(plan.check, name).limit[j]
+            limit = getattr(check, name).limit[j]
             limits = (robot.limits.lower[j], robot.limits.upper[j]) if name == "position" else (-limit, limit)
             lines = [Line("plan", t, values[:, j].round(7))]
             rows[-1].append(Panel(f"{joint}: {label}", units.unit(name, j), lines, limits))

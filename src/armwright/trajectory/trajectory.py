@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from armwright.backends import Compiled
 from armwright.errors import InputError
-from armwright.results import Result
+from armwright.results import Recorded, Shown
 from armwright.trace import Argument, Rows, Scalar, clip, length, less, rint, row, scan, where
 from armwright.trajectory.polynomials import evaluate, hermite, padded, stretched
 from armwright.values import Array, as_finite, as_numbers, as_positive, common_batch
@@ -35,7 +35,7 @@ class Reference:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Trajectory(Result):
+class Trajectory(Shown, Recorded):
     """It starts at time 0, and holds still before that and after its end. It may be a batch of them."""
 
     breaks: Array  # (..., pieces + 1), s

@@ -9,7 +9,7 @@ from armwright.errors import InputError
 from armwright.files import PathLike
 from armwright.identification import Log
 from armwright.report.clips import Clip, Track, require_playable
-from armwright.results import Reported, Result
+from armwright.results import Reported
 from armwright.robot.robot import Robot
 from armwright.tables.columns import Columns, joint_headers
 from armwright.tables.npz import read_npz
@@ -17,15 +17,19 @@ from armwright.tables.table import read_table
 from armwright.trajectory.exchange import is_yaml, read_trajectory
 from armwright.values import Array
 
-Playable = Result | Log | PathLike
+Playable = Reported | Log | PathLike
 
 _SPARSE = 0.05  # s between rows, beyond which a file holds waypoints rather than samples
 
 
-def robot_and_motion(subject: Robot | Result, motion: Playable | None) -> tuple[Robot, Playable | None]:
+def robot_and_motion(subject: Reported, motion: Playable | None) -> tuple[Robot, Playable | None]:
     if isinstance(subject, Robot):
         return subject, motion
-    if motion is None and isinstance(subject, Result) and isinstance(robot := subject.report().robot, Robot):
+    if (
+        motion is None
+        and isinstance(subject, Reported)
+        and isinstance(robot := subject.report().robot, Robot)
+    ):
         return robot, subject
     raise InputError(
         "view takes a Robot, with or without a motion, or else a Plan, Excitation, Run or Comparison alone; "

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from armwright.errors import InputError
 from armwright.report.clips import Clip
 from armwright.report.drawing import Camera, draw, home, travel
-from armwright.results import Result
+from armwright.results import Shown
 from armwright.robot.robot import Robot
 from armwright.values import Array, as_finite
 from armwright.viewer.figure import Figure
@@ -31,7 +31,7 @@ _FIELD_OF_VIEW = 0.7  # rad
 
 
 def view(
-    robot: Robot | Result,
+    robot: Robot | Shown,
     motion: Playable | None = None,
     *,
     reference: Playable | None = None,
