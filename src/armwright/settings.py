@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from armwright.errors import InputError
-from armwright.units import quantity
+from armwright.units import JOINT_UNITS, quantity
 
 if TYPE_CHECKING:
     from armwright.values import Array
@@ -46,13 +46,7 @@ def setting(default: Any, kind: Kind, help: str) -> Any:
     return field(default=default, metadata=described(kind, help))
 
 
-# Drive terms and gains that are not listed here take bare numbers.
-_DRIVE_UNITS = {
-    **dict.fromkeys(["friction", "stiction", "offset"], "N m or N"),
-    **dict.fromkeys(["presliding", "backlash"], "rad or m"),
-    "stribeck_velocity": "rad/s or m/s",
-    "load_friction": "%",
-}
+# Gains that are not listed here take bare numbers.
 _GAIN_UNITS = {"boundary": "rad/s or m/s", "derivative_filter": "rad/s"}
 
 _FLAG = Kind("flag")
@@ -63,7 +57,7 @@ _FILE = Kind("path", "FILE")
 _WHOLE = Kind("whole", "N")
 _SHARE = Kind("number", "SHARE", "%")
 _PAYLOAD = Kind("numbers", "KG[,X,Y,Z]", ("kg", "m"))
-_TERMS = Kind("numbers", "TERM=X", _DRIVE_UNITS, tables=1)
+_TERMS = Kind("numbers", "TERM=X", JOINT_UNITS, tables=1)
 _GAINS = Kind("numbers", "NAME.GAIN=X", _GAIN_UNITS, tables=2)
 _LOCKS = Kind("number", "JOINT=Q", "rad or m", tables=1)
 _PACKAGES = Kind("path", "NAME=FOLDER", tables=1)

@@ -42,6 +42,15 @@ _UNITS = {
     "a": Unit("A", 1.0),
     "ma": Unit("A", 1e-3),
 }
+# Of a joint's limits and drive terms, at a revolute or a prismatic joint. The others take bare numbers.
+JOINT_UNITS = {
+    **dict.fromkeys(["lower", "upper", "backlash", "presliding"], "rad or m"),
+    **dict.fromkeys(["velocity", "stribeck_velocity"], "rad/s or m/s"),
+    "acceleration": "rad/s2 or m/s2",
+    "jerk": "rad/s3 or m/s3",
+    **dict.fromkeys(["effort", "friction", "stiction", "offset"], "N m or N"),
+    "load_friction": "%",
+}
 _DECIMAL = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _QUANTITY = re.compile(rf"\s*([+-]?{_DECIMAL})(?:\s*/\s*({_DECIMAL}))?\s*([^\s0-9.,+/-].*)?")
 _EXAMPLES = {

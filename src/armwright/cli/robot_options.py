@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 ROBOT_HELP = "a URDF, xacro, MJCF, SDF or DH file, or one of two_link, ur5e, panda, puma560 and scara"
 
 
-def add_robot_arguments(parser: argparse.ArgumentParser, *, optional: bool = False) -> None:
-    parser.add_argument("robot", nargs="?" if optional else None, help=ROBOT_HELP)
+def add_robot_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("robot", help=ROBOT_HELP)
     add_robot_options(parser)
 
 

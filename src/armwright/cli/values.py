@@ -63,6 +63,6 @@ def pair(text: str) -> tuple[str, str]:
 
 
 def named_numbers(text: str) -> tuple[str, list[float]]:
-    """`NAME=X,...`, with the name spelt as in Python. A gain or a drive term may be a position or a speed."""
+    """`NAME=X,...`, with the name spelt as in Python. A gain may be a position or a speed."""
     name, values = pair(text)
     return name.strip().lower().replace("-", "_"), velocities(values)

@@ -22,7 +22,7 @@ from armwright.model.tree import check_size
 from armwright.spatial import Inertia, Transform, rotation_rpy, rotation_z
 from armwright.spatial.inertia import as_body
 from armwright.tables.toml import parse_toml
-from armwright.units import quantity
+from armwright.units import JOINT_UNITS, quantity
 from armwright.values import as_array, as_number
 
 VERSION = 1
@@ -31,15 +31,6 @@ _FILE_KEYS = ("version", "name", "convention", "gravity", "base", "joint", "tool
 _FRAME_KEYS = ("name", "xyz", "rpy")
 _MOTION_KEYS = (*_LIMITS, *TERMS, "coupling")
 _JOINT_KEYS = ("name", "link", "type", "a", "alpha", "d", "theta", "mass", "com", "inertia", *_MOTION_KEYS)
-# The unit of each key that has one of its own, at a revolute and at a prismatic joint.
-_UNITS = {
-    **dict.fromkeys(["lower", "upper", "backlash", "presliding"], ("rad", "m")),
-    **dict.fromkeys(["velocity", "stribeck_velocity"], ("rad/s", "m/s")),
-    "acceleration": ("rad/s2", "m/s2"),
-    "jerk": ("rad/s3", "m/s3"),
-    **dict.fromkeys(["effort", "friction", "stiction", "offset"], ("N m", "N")),
-    "load_friction": ("%", "%"),
-}
 
 
 @dataclass(frozen=True)
@@ -135,8 +126,9 @@ def read_dh(data: bytes, source: str) -> Description:
 
 def _joint(row: _Section, name: str, parent: str, child: str, origin: Transform) -> Joint:
     kind: Any = row.text("type", "revolute", ("revolute", "prismatic"))
-    side = kind == "prismatic"
-    given = {key: row.si(key, _UNITS.get(key, ("", ""))[side]) for key in _MOTION_KEYS if key in row.values}
+    side = -1 if kind == "prismatic" else 0
+    units = {key: JOINT_UNITS.get(key, "").split(" or ")[side] for key in _MOTION_KEYS if key in row.values}
+    given = {key: row.si(key, unit) for key, unit in units.items()}
     limits = {key: given.pop(key) for key in _LIMITS if key in given}
     if kind == "revolute" and not limits.keys() & {"lower", "upper"}:
         kind = "continuous"

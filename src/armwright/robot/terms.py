@@ -16,7 +16,7 @@ from armwright.trace.lanes import with_spare_lanes
 from armwright.values import Array
 
 Axes = Literal["world", "local"]
-WrenchesLike = Mapping[str, ArrayLike] | None
+WrenchesLike = Mapping[str, ArrayLike] | Mapping[str | None, ArrayLike] | None  # None names the tip
 # A term with rows takes a layout. They are sparse if a row involves just one joint's own branch.
 RowKind = Literal["sparse", "dense"]
 

@@ -26,7 +26,7 @@ def with_symbols(model: Model, frame: str, symbol: Symbolise) -> Model:
     for i in range(WORLD, len(bodies)):
         R_body_link = np.eye(3) if i == WORLD else model.frames[bodies[i].link].placement.rotation
         children = [k for k, body in enumerate(bodies) if body.parent == i]
-        ends = [model.bodies[k].placement for k in children] + [tip.placement] * (tip.body == i)
+        ends = [model.bodies[k].placement for k in children] + ([tip.placement] if tip.body == i else [])
         points = _name_offsets([R_body_link.T @ end.translation for end in ends], i + 1, symbol)
         placed = [Transform(end.rotation, R_body_link @ p) for end, (_, p) in zip(ends, points, strict=True)]
         for k, placement in zip(children, placed, strict=False):
