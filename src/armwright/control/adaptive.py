@@ -6,7 +6,7 @@ import numpy as np
 
 from armwright.control.controller import Gains, Memory, Resolved, State, gain
 from armwright.control.default_gains import least_inertias, sampled_masses, stable_frequency
-from armwright.control.friction import drive_inertias, friction_compensator, no_compensation
+from armwright.control.friction import drive_inertias, friction_compensator
 from armwright.control.link_estimates import as_factor, as_inertia, first_estimates, natural_step
 from armwright.control.saturation import limit_effort
 from armwright.control.tuned import Tuned
@@ -81,12 +81,10 @@ class Adaptive(Tuned):
         inertias, drives = np.array([as_inertia(x).parameters for x in memory["links"]]), memory["drives"]
         believed = self._believed(inertias, drives)
         load = passive_torque(believed, q, qd, qd_r, qdd_r + gains["kd"] * s)
-        modelled, learnt = no_compensation, np.zeros(model.dof)
-        if self.friction:
-            inertia = self.resolved.constants["drive_inertia"]
-            modelled = friction_compensator(model, inertia, state, ref, dt, ref.q - q, slope)
-            # What is learnt acts at the reference's velocity, so it cannot chatter at rest.
-            learnt = joint_friction(believed, moving) - joint_friction(model, moving)
+        inertia = self.resolved.constants["drive_inertia"]
+        modelled = friction_compensator(model, inertia, state, ref, dt, ref.q - q, slope)
+        # What is learnt acts at the reference's velocity, so it cannot chatter at rest.
+        learnt = joint_friction(believed, moving) - joint_friction(model, moving) if self.friction else 0.0
         tau, saturated = limit_effort(model, q, load, lambda load: modelled(load) + learnt, believed)
 
         def drive_torque(drives: Array) -> Array:
@@ -137,6 +135,6 @@ class Adaptive(Tuned):
         constants = {
             "links": first_estimates(model, payload),
             "least_inertia": least_inertias(np.linalg.inv(masses)),
-            "drive_inertia": drive_inertias(self.robot, compensated=self.friction),
+            "drive_inertia": drive_inertias(self.robot) if self.friction else None,
         }
         return Resolved(gains, constants, lowered)

@@ -7,7 +7,7 @@ import numpy as np
 
 from armwright.control.controller import Gains, Memory, Resolved, State, gain
 from armwright.control.default_gains import critically_damped, sampled_masses, stable_frequency
-from armwright.control.friction import drive_inertias, friction_compensator, no_compensation, settling_rate
+from armwright.control.friction import drive_inertias, friction_compensator, settling_rate
 from armwright.control.saturation import limit_effort
 from armwright.control.tuned import Tuned
 from armwright.errors import InputError
@@ -111,14 +111,12 @@ class CartesianImpedance(Tuned):
         posture = ref.q - q - in_joints(J @ (ref.q - q))
         drag = maximum(damping, (stiffness + usual * self.bandwidth**2) / (2 * self.bandwidth))
         error = posture + in_joints((spring + wrench) / (drag * self.bandwidth))
-        friction = no_compensation
-        if self.friction:
-            tracking = model, self.resolved.constants["drive_inertia"], state, ref, dt, error, slope
-            if sensing:
-                decay = functools.reduce(minimum, damping / gains["inertia"][rows], posture_kd)
-                friction = friction_compensator(*tracking, damping_rate=decay)
-            else:
-                friction = friction_compensator(*tracking, viscous_error=posture)
+        tracking = model, self.resolved.constants["drive_inertia"], state, ref, dt, error, slope
+        if sensing:
+            decay = functools.reduce(minimum, damping / gains["inertia"][rows], posture_kd)
+            friction = friction_compensator(*tracking, damping_rate=decay)
+        else:
+            friction = friction_compensator(*tracking, viscous_error=posture)
 
         load = frictionless_torque(model, q, qd, qdd + force @ mobility) - external
         tau, _ = limit_effort(model, q, load, friction)
@@ -143,7 +141,7 @@ class CartesianImpedance(Tuned):
         kp, kd, _ = critically_damped(self.bandwidth, self.period, *posture)
 
         gains = {"stiffness": stiffness, "damping": 2 * np.sqrt(stiffness * inertia)}
-        drives = drive_inertias(self.robot, compensated=self.friction)
+        drives = drive_inertias(self.robot) if self.friction else None
         return Resolved(
             {"frame": frame, **gains, "posture_kp": kp, "posture_kd": kd},
             {"usual_inertia": usual, "drive_inertia": drives},

@@ -6,7 +6,7 @@ import numpy as np
 
 from armwright.control.controller import Gains, Memory, Resolved, State, gain
 from armwright.control.default_gains import critically_damped
-from armwright.control.friction import drive_inertias, friction_compensator, no_compensation, settling_rate
+from armwright.control.friction import drive_inertias, friction_compensator, settling_rate
 from armwright.control.saturation import limit_effort
 from armwright.control.tuned import Tuned
 from armwright.errors import InputError
@@ -38,10 +38,8 @@ class ComputedTorque(Tuned):
         qdd = ref.qdd + gains["kd"] * (ref.qd - state.qd) + gains["kp"] * error
         if memory is not None:
             qdd = qdd + gains["ki"] * memory["integral"]
-        friction = no_compensation
-        if self.friction:
-            inertia, rate = self.resolved.constants["drive_inertia"], settling_rate(gains["kp"], gains["kd"])
-            friction = friction_compensator(model, inertia, state, ref, dt, error, rate, gains["kd"])
+        inertia, rate = self.resolved.constants["drive_inertia"], settling_rate(gains["kp"], gains["kd"])
+        friction = friction_compensator(model, inertia, state, ref, dt, error, rate, gains["kd"])
         load = frictionless_torque(model, state.q, state.qd, qdd)
         tau, saturated = limit_effort(model, state.q, load, friction)
         if memory is not None:  # one joint at its limit disturbs all, so then every integral may only shrink
@@ -57,5 +55,5 @@ class ComputedTorque(Tuned):
             ki = 2 / 27 * kp * np.minimum(kd, 2 * kp / np.maximum(kd / 2, 1e-9))
         if ki is not None and np.any((ki >= kp * kd) & (ki > 0)):  # Routh's criterion
             raise InputError("ki must be below kp · kd, or the error grows without bound.")
-        constants = {"drive_inertia": drive_inertias(self.robot, compensated=self.friction)}
+        constants = {"drive_inertia": drive_inertias(self.robot) if self.friction else None}
         return Resolved({"kp": kp, "kd": kd, "ki": ki}, constants, lowered)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 import functools
 import itertools
@@ -68,7 +67,7 @@ class Resolved:
     """All that a controller worked out from its fields."""
 
     defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # for fields that were left out
-    constants: Mapping[str, Array] = dataclasses.field(default_factory=dict)  # of the robot, for `step`
+    constants: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # of the robot, for `step`
     lowered: Array | bool = False  # by joint: whether the period lowered a default gain
 
 
@@ -215,8 +214,8 @@ class Controller(ABC):
         defaults = {name: x for name, x in self.resolved.defaults.items() if name not in values}
         defaults |= {name: None for name, x in values.items() if x is None}
         resolved = Resolved(defaults, self.resolved.constants, self.resolved.lowered)
-        other = copy.copy(self)
-        set_fields(other, {**values, "resolved": resolved})
+        other = object.__new__(type(self))  # every simulation makes one, and copy.copy takes twice as long
+        set_fields(other, {**vars(self), **values, "resolved": resolved})
         return other
 
     def _completed(self) -> Self:

@@ -38,7 +38,7 @@ _EPSILON = 1e-12  # keeps a divisor above 0
 
 def friction_compensator(
     model: Model,
-    inertia: Array,
+    inertia: Array | None,
     state: State,
     ref: Reference,
     dt: Scalar,
@@ -49,12 +49,14 @@ def friction_compensator(
 ) -> Compensation:
     """The compensation for one control period.
 
-    inertia        J, kg m²: from `drive_inertias`
+    inertia        J, kg m²: from `drive_inertias`; None compensates nothing
     error          e, rad: from the joints to where they should be
     closing_rate   λ, 1/s: at which the law closes e
     damping_rate   σ, 1/s: the law's own damping over inertia, as kd is in computed torque
     viscous_error  stands in for e in the viscous term
     """
+    if inertia is None:
+        return lambda load: np.zeros(model.dof)
     drives, max_band = model.drives, model.by_kind(*_MAX_BAND)
     e = drives.coupling @ error
     e_viscous = e if viscous_error is None else drives.coupling @ viscous_error
@@ -84,18 +86,11 @@ def friction_compensator(
     return lambda load: directed_friction(drives, v_ref + v_closing, direction, load) - correction
 
 
-def no_compensation(load: Array, /) -> Array:
-    return np.zeros(len(load))
-
-
-def drive_inertias(robot: Robot, *, compensated: bool) -> Array:
-    """J for each drive, such that diag(J) <= the drives' mass matrix in every sampled pose.
-
-    It only bounds the `compensated` friction. With none, any value serves, and M need not be regular.
-    """
+def drive_inertias(robot: Robot) -> Array:
+    """J for each drive, such that diag(J) <= the drives' mass matrix in every sampled pose."""
     drives = robot.model.drives
-    if not (compensated and drives.has("damping", "friction", "stiction", "root_friction", "load_friction")):
-        return np.ones(robot.dof)
+    if not drives.has("damping", "friction", "stiction", "root_friction", "load_friction"):
+        return np.ones(robot.dof)  # any value serves, so M need not be regular
     return modal_inertias(drives.coupling @ np.linalg.inv(sampled_masses(robot)) @ drives.coupling.T)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from armwright.control.controller import Gains, Memory, Resolved, State, gain
 from armwright.control.default_gains import MAX_OMEGA_DT, sampled_masses, stable_frequency
-from armwright.control.friction import drive_inertias, friction_compensator, no_compensation
+from armwright.control.friction import drive_inertias, friction_compensator
 from armwright.control.saturation import limit_effort
 from armwright.control.tuned import Tuned
 from armwright.errors import InputError
@@ -70,10 +70,8 @@ class SlidingMode(Tuned):
         within = clip(s, -boundary, boundary)
         push = gains["switching"] * within / boundary + gains["reaching"] * (s - within)
         qdd = ref.qdd + slope * (ref.qd - state.qd) + push
-        friction = no_compensation
-        if self.friction:
-            inertia = self.resolved.constants["drive_inertia"]
-            friction = friction_compensator(model, inertia, state, ref, dt, error, slope)
+        inertia = self.resolved.constants["drive_inertia"]
+        friction = friction_compensator(model, inertia, state, ref, dt, error, slope)
         load = frictionless_torque(model, state.q, state.qd, qdd)
         tau, _ = limit_effort(model, state.q, load, friction)
         return self._to_send(tau, state.q), memory
@@ -90,7 +88,7 @@ class SlidingMode(Tuned):
             switching, lowered = np.minimum(needed, most), lowered | (most < needed)
         slope = _SLOPE_SHARE * rate
         gains = {"slope": slope, "reaching": slope, "switching": switching, "boundary": switching / rate}
-        constants = {"drive_inertia": drive_inertias(self.robot, compensated=self.friction)}
+        constants = {"drive_inertia": drive_inertias(self.robot) if self.friction else None}
         return Resolved(gains, constants, lowered)
 
     def _usual_motions(self) -> Reference:

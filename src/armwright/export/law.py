@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import reprlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -105,7 +104,7 @@ def exported_law(given: Controller, precision: Precision, options: SafetyOptions
     memory = Port("memory", as_vector(like).shape)
     measured = [Port("q", (dof,)), Port("qd", (dof,)), Port("wrench", (6,))]
     reference = [Port(f"{name}_ref", (dof,)) for name in ("q", "qd", "qdd")]
-    gravity = functools.partial(gravity_torque, law.robot.model)
+    model = law.robot.model
     return ExportedLaw(
         law,
         envelope,
@@ -115,7 +114,9 @@ def exported_law(given: Controller, precision: Precision, options: SafetyOptions
         step=traced(step, [memory, *measured, *reference, Port("dt", ())], "tau", "next"),
         signals=traced(signals, [memory], *(f"signals->{name}" for name in identifiers(signal_names))),
         signal_names=signal_names,
-        gravity=routine(lambda _, q: gravity(q), None, measured[:1], lambda _: ["tau"], precision),
+        gravity=routine(
+            lambda _, q: gravity_torque(model, q), None, measured[:1], lambda _: ["tau"], precision
+        ),
     )
 
 
