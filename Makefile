@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test bench
+.PHONY: demo test extras bench
 
 demo: $(VENV)/.base
 	$(BIN)/armwright compare -o two_link.html
@@ -14,6 +14,9 @@ test: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q -n auto
+
+extras: $(VENV)/.dev
+	$(BIN)/python tools/resolve_extras.py
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks

@@ -15,6 +15,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
+from armwright import __version__
 from armwright.cli import commands
 from armwright.errors import ArmwrightError, ArmwrightWarning, did_you_mean, unknown_name
 
@@ -120,18 +121,10 @@ class _Switch(argparse.BooleanOptionalAction):
         super().__call__(parser, namespace, value, option)
 
 
-class _Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
-        from importlib.metadata import version
-
-        print("armwright", version("armwright"))
-        parser.exit()
-
-
 def build_parser(configured: Sequence[str] = COMMANDS) -> argparse.ArgumentParser:
     """Only the `configured` commands get their options, which saves start-up time."""
     parser = _Parser(prog="armwright", description="From a robot arm's description file to a controller.")
-    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    parser.add_argument("--version", action="version", version=f"armwright {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in COMMANDS:
         module = importlib.import_module(f"{commands.__name__}.{name}")
