@@ -59,6 +59,7 @@ from .robot.loading import load as load
 from .robot.loading import save as save
 from .robot.loading import two_link as two_link
 from .robot.robot import Robot as Robot
+from .robot.rotation_error import rotation_error as rotation_error
 from .simulation import MujocoPlant as MujocoPlant
 from .simulation import Plane as Plane
 from .simulation import Run as Run
@@ -107,3 +108,5 @@ from .trajectory import with_moveit_limits as with_moveit_limits
 from .trajectory import write_trajectory as write_trajectory
 from .viewer import Viewer as Viewer
 from .viewer import view as view
+
+__version__: str

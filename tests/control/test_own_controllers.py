@@ -1,7 +1,17 @@
+import cProfile
+import dataclasses
+import functools
+import logging
 import math
 import pickle
+import random
+import sysconfig
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from types import SimpleNamespace
+from datetime import datetime
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
@@ -65,6 +75,7 @@ FORMULAS = [
     ],
     lambda r, q, e: np.cos(np.array([q[0], q[0] + q[1], e[2]])) + np.hstack([q[0], e[1:]]).astype(float),
     lambda r, q, e: np.sign(np.arange(3.0) * e[0]) + np.r_[e[1], 1.0, q[0]] + np.stack([q, e]).T @ [1, 2],
+    lambda r, q, e: aw.rotation_error(r.pose(q), r.pose(e)[:3, :3]) + aw.rotation_error(np.eye(3), r.pose(q)),
     in_place,
 ]
 
@@ -171,18 +182,47 @@ def test_declaring_gains_without_the_decorator_is_explained():
         dataclass(frozen=True)(Forgetful)(ARM)
 
 
+CALLS, RNG, FIRST = 0, np.random.default_rng(0), {}
+
+
+def count_calls(law, e):
+    global CALLS
+    CALLS += 1
+
+
+def counter():
+    count = 0
+
+    def count_up(law, e):
+        nonlocal count
+        count += 1
+
+    return count_up
+
+
 @pytest.mark.parametrize(
     "change",
     [
         lambda law, e: setattr(law, "last", e),
         lambda law, e: setattr(law, "count", law.count + 1),
+        lambda law, e: setattr(type(law), "calls", getattr(law, "calls", 0) + 1),
         lambda law, e: law.total.__iadd__(e),
         lambda law, e: law.history.append(e),
         lambda law, e: law.rng.normal(),
         lambda law, e: np.random.normal(),
+        lambda law, e: RNG.random() < 1e-9,
+        lambda law, e: FIRST.setdefault("q", e),
+        lambda law, e: vars(law).setdefault("first", e),
+        count_calls,
+        counter(),
+        lambda law, e: time.time() > 0,
+        lambda law, e: time.perf_counter_ns(),
+        lambda law, e: datetime.now().year,
+        lambda law, e: random.gauss(0, 1),
+        lambda law, e: np.random.default_rng().integers(2),
     ],
 )
-def test_state_outside_the_memory_is_refused(change):
+def test_state_outside_the_memory_is_refused(change, tmp_path):
     class Stateful(aw.Controller):
         def __init__(self, robot):
             super().__init__(robot)
@@ -192,8 +232,96 @@ def test_state_outside_the_memory_is_refused(change):
             change(self, state.q)
             return ref.q, memory
 
-    with pytest.raises(aw.InputError, match=r"Keep what changes in the memory.*traced = False"):
-        first_torque(Stateful(ARM))
+    arm = ARM.with_limits(effort=9, velocity=9)
+    for use in (
+        first_torque,
+        lambda law: first_torque(aw.Limiter(law)),
+        lambda law: aw.export_c(law, tmp_path),
+    ):
+        FIRST.clear()
+        with pytest.raises(aw.InputError, match=r"Keep what changes in the memory.*traced = False"):
+            use(Stateful(arm))
+
+
+def test_what_changes_no_result_is_not_taken_for_state(caplog):
+    class Tidy(aw.Controller):
+        def __init__(self, robot):
+            super().__init__(robot)
+            self.lock, self.options = threading.Lock(), SimpleNamespace(kp=3.0)
+
+        @functools.cached_property
+        def scale(self):
+            return np.random.default_rng(0).integers(1, 2)
+
+        def step(self, memory, state, ref, dt):
+            from scipy.constants import golden
+
+            logging.getLogger(__name__).warning("tracing")
+            terms = []
+
+            def add(term):
+                terms.append(term)
+
+            add(self.options.kp * self.scale * (ref.q - state.q) + 0 * golden)
+            return sum(terms), memory
+
+    law = Tidy(ARM)
+    with cProfile.Profile():
+        assert first_torque(law) == 3
+    law.options.kp = 4.0
+    assert first_torque(law) == 4
+    assert "tracing" in caplog.text
+
+
+def test_an_installed_law_is_never_stale(tmp_path, monkeypatch):
+    source = """import armwright as aw
+KP, FRAME = 100.0, "link1"
+class Law(aw.Controller):
+    def step(self, memory, state, ref, dt):
+        return KP * self.robot.pose(state.q, FRAME)[0, 3] + KP * (ref.q - state.q), None
+"""
+    module = ModuleType("installed")
+    exec(compile(source, f"{sysconfig.get_path('purelib')}/installed.py", "exec"), vars(module))
+    law = module.Law(ARM)
+    assert first_torque(law) == 100
+    module.KP = 400.0
+    assert first_torque(law) == 400
+    module.FRAME = "link2"  # only a call of the library differs
+    assert first_torque(law) == 800
+
+
+def test_a_built_in_law_inside_a_users_is_never_stale():
+    inner = {"law": aw.PID(ARM, kp=5.0, ki=0.0, kd=0.0, gravity=False)}
+
+    class Delegating(aw.Controller):
+        def initial_memory(self, state):
+            return inner["law"].initial_memory(state)
+
+        def step(self, memory, state, ref, dt):
+            return inner["law"].step(memory, state, ref, dt)
+
+    before = first_torque(Delegating(ARM))
+    inner["law"] = dataclasses.replace(inner["law"], kp=7.0)
+    assert first_torque(Delegating(ARM)) - before == pytest.approx(2)
+
+
+def test_an_unchanged_law_is_only_outlined(monkeypatch):
+    first_torque(Twisting(ARM))
+    monkeypatch.delattr("armwright.backends.kernel.digest")  # which every real trace goes through
+    monkeypatch.delattr("armwright.mechanics.mass.placements")
+    first_torque(Twisting(ARM, kp=50))
+
+
+def test_users_code_runs_under_no_lock():
+    """Or one thread's export and another's simulation could wait for each other."""
+
+    class Waiting(aw.Controller):
+        def step(self, memory, state, ref, dt):
+            with ThreadPoolExecutor(1) as pool:
+                assert pool.submit(lambda: first_torque(aw.PID(aw.two_link(l2=0.123)))).result() > 0
+            return ref.q, memory
+
+    assert first_torque(Waiting(ARM)) == 1
 
 
 def store_in_floats(robot, q, e):

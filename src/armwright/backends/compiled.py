@@ -14,13 +14,14 @@ from armwright.backends.arguments import Explain, Given
 from armwright.backends.kernel import Kernel, kernel_for
 from armwright.backends.llvm.jit import compile_lock, current_target
 from armwright.backends.plan import Plan
-from armwright.backends.recipe import Recipe, is_ours
+from armwright.backends.recipe import Recipe
 from armwright.backends.shortcut import Shortcut
 from armwright.errors import InputError
 from armwright.foreign import handler
-from armwright.trace import Argument, Rows, is_tracing
+from armwright.trace import Argument, is_tracing
 from armwright.trace.arrays import call_from_numpy
-from armwright.trace.trees import flatten, unflatten
+from armwright.trace.purity import is_ours
+from armwright.trace.trees import unflatten
 from armwright.values import Array, allocate
 
 if TYPE_CHECKING:
@@ -80,11 +81,7 @@ class Compiled:
     def bound(self) -> tuple[Recipe, list[Array]]:
         """The recipe of a batch's program, and the values of its hidden arguments."""
         if self._bound is None:  # no `cached_property`, whose lock would be held while a user's code runs
-            leaves, structure = flatten(self.context, static_integers=True)
-            hidden = tuple(Argument("context", np.shape(x), isinstance(x, Rows), shared=True) for x in leaves)
-            recipe = Recipe(self._functions[1], (*self._options.items(),), structure, self.arguments, hidden)
-            values = [np.array(x.array if isinstance(x, Rows) else x, float, order="C") for x in leaves]
-            self._bound = recipe, values
+            self._bound = Recipe.of(self._functions[1], self.context, self.arguments, **self._options)
         return self._bound
 
     def on_gpu(self, gpu: Gpu) -> DeviceKernel:

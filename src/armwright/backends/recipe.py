@@ -1,11 +1,15 @@
 """All that decides a traced program, as a value that can key a cache."""
 
-import functools
-from collections.abc import Callable, Hashable
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from armwright.trace import Argument, Program, trace
-from armwright.trace.trees import Structure, unflatten
+import numpy as np
+
+from armwright.trace import Argument, Program, Rows, trace
+from armwright.trace.trees import Structure, flatten, unflatten
+from armwright.values import Array
 
 
 class Recipe(NamedTuple):
@@ -17,6 +21,16 @@ class Recipe(NamedTuple):
     arguments: tuple[Argument, ...]  # the caller's
     hidden: tuple[Argument, ...]  # the context's leaves, which follow those in the program
 
+    @staticmethod
+    def of(
+        function: Callable[..., Any], context: Any, arguments: Sequence[Argument], /, **options: Hashable
+    ) -> tuple[Recipe, list[Array]]:
+        """With the values of its hidden arguments."""
+        leaves, structure = flatten(context, static_integers=True)
+        hidden = tuple(Argument("context", np.shape(x), isinstance(x, Rows), shared=True) for x in leaves)
+        values = [np.array(x.array if isinstance(x, Rows) else x, float, order="C") for x in leaves]
+        return Recipe(function, (*options.items(),), structure, tuple(arguments), hidden), values
+
     def apply(self, context: Any, *values: Any) -> Any:
         return self.function(context, *values, **dict(self.options))
 
@@ -26,9 +40,3 @@ class Recipe(NamedTuple):
             lambda *inputs: self.apply(unflatten(self.context, inputs[own:]), *inputs[:own]),
             self.arguments + self.hidden,
         )
-
-
-def is_ours(code: Callable[..., Any]) -> bool:
-    """Whether a function or class is the library's, and so depends on nothing but its arguments."""
-    inner = code.func if isinstance(code, functools.partial) else code
-    return (getattr(inner, "__module__", None) or "").startswith("armwright.")

@@ -6,19 +6,22 @@ import dataclasses
 import functools
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.control.fingerprint import fingerprint, is_ours
+from armwright.backends.recipe import Recipe
 from armwright.control.user_code import call_method, checked_result
 from armwright.errors import InputError
 from armwright.robot.robot import Robot, require_robot
 from armwright.trace import Scalar, is_tracing
-from armwright.trace.trees import Structure, flatten
+from armwright.trace.arrays import call_from_numpy, in_numpy_code
+from armwright.trace.outline import outline, unknowns
+from armwright.trace.purity import SideEffectError, is_ours
+from armwright.trace.trees import flatten, from_scalars, shaped
 from armwright.trajectory import Reference
 from armwright.values import Array, as_finite, batch_axes, common_batch, set_fields
 
@@ -26,6 +29,8 @@ _Values: TypeAlias = float | np.number[Any] | Array
 # One value or one a joint, perhaps after batch axes; or None, for the controller to choose.
 Gains: TypeAlias = _Values | Sequence[_Values | Sequence[_Values | Sequence[_Values]]] | None
 Memory: TypeAlias = Any  # None, or a tree of arrays of fixed shape
+
+_USER_METHODS = {"step", "initial_memory", "signals"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +92,8 @@ class Controller(ABC):
         return super().__new__(cls)
 
     def __init_subclass__(cls) -> None:
+        if "step" in vars(cls) and is_ours(cls):
+            cls.step = _as_library_code(cls)  # type: ignore[method-assign]
         for name in ("initial_memory", "signals"):  # these may use NumPy on traced values, as `step` may
             if name in vars(cls) and not is_ours(cls):
                 setattr(cls, name, _as_user_code(vars(cls)[name]))
@@ -187,13 +194,11 @@ class Controller(ABC):
         return self._with(inner | {"robot": self.robot.with_limits(**limits)})
 
     def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
-        """Every attribute, field or not. A user's code is compiled anew if anything else it reads changes."""
+        """Every attribute, field or not. A user's code may read anything, so its graph joins the form."""
         held = dict(sorted(vars(self).items()))
-        surroundings = None
-        if not is_ours(type(self)) and not is_tracing():
-            fixed = list(_static_values(flatten(held)[1]))
-            surroundings = fingerprint((type(self), fixed))
-        return tuple(held.values()), (type(self), tuple(held), surroundings)
+        parts, form = tuple(held.values()), (type(self), tuple(held))
+        own_code = not is_ours(type(self)) and not is_tracing() and self.traced
+        return parts, (*form, _behaviour(form, parts) if own_code else None)
 
     @staticmethod
     def tree_unflatten(static: tuple[Any, ...], children: tuple[Any, ...]) -> Controller:
@@ -258,11 +263,54 @@ def _require_decorator(kind: Any) -> None:
         )
 
 
-def _static_values(structure: Structure) -> Iterator[Any]:
-    if structure.kind == "static":
-        yield structure.static
-    for child in structure.children:
-        yield from _static_values(child)
+def _behaviour(form: tuple[Any, ...], parts: tuple[Any, ...]) -> Hashable:
+    """Traces a user's law, quickly, each time it is used. The key changes if its results would."""
+
+    def run(parts: tuple[Any, ...]) -> Any:
+        law, free = Controller.tree_unflatten(form, parts), unknowns()
+        law = law.with_raw_gains({path: shaped(free, (_gain_size(law, path),)) for path in law.gains})
+        q, qd, *reference = shaped(free, (5, law.robot.dof))
+        state = State(q, qd, shaped(free, (6,)) if law.sensed_frame else None)
+        first = law.initial_memory(state)
+        memory = from_scalars(flatten(first)[1], free)
+        stepped = law.command(memory, state, Reference(*reference), next(free))
+        return first, stepped, law.signals(memory), law.sensed_frame, law.adds_gravity
+
+    try:
+        return outline(Recipe.of(run, parts, ())[0].program)
+    except SideEffectError:
+        raise
+    except Exception:  # the real trace says why, if it fails too; this key matches no cached one
+        return object()
+
+
+def _gain_size(law: Controller, path: str) -> int:
+    name, _, inner = path.partition(".")
+    return (
+        _gain_size(law.value_of(name), inner) if inner else gain_specs(type(law))[name].size or law.robot.dof
+    )
+
+
+def _as_library_code(kind: type[Controller]) -> Callable[..., Any]:
+    """A built-in `step`, for a user's law to call: plain arrays are quicker, and so is its outline."""
+    step = kind.step
+
+    @functools.wraps(step)
+    def run(self: Controller, memory: Memory, state: State, ref: Reference, dt: Scalar) -> Any:
+        if not in_numpy_code():
+            return step(self, memory, state, ref, dt)
+        added = {name for base in type(self).__mro__ if not is_ours(base) for name in vars(base)}
+        if any(
+            hasattr(kind, x) and not x.startswith(("__", "_abc"))
+            for x in added - _USER_METHODS - {*vars(self)}
+        ):
+            return step(self, memory, state, ref, dt)  # it may run a user's override
+        base = next(base for base in type(self).__mro__ if is_ours(base))
+        names = tuple(field.name for field in dataclasses.fields(base))
+        built_in = Controller.tree_unflatten((base, names), tuple(getattr(self, name) for name in names))
+        return call_from_numpy(step, built_in, memory, state, ref, dt)
+
+    return run
 
 
 def _as_user_code(method: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,18 +1,17 @@
 """Running the methods of a controller that a user wrote, and saying what is wrong with them."""
 
-import random
 import traceback
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from armwright.control.fingerprint import fingerprint
 from armwright.errors import InputError
 from armwright.trace import Expr, is_tracing
 from armwright.trace.arrays import call_with_numpy
 from armwright.trace.graph import NOT_INDEXABLE
 from armwright.trace.lookups import is_refused_index
+from armwright.trace.purity import SideEffectError, call_watched
 from armwright.trace.trees import Structure, flatten, scalars_of, unflatten
 from armwright.values import Array
 
@@ -28,17 +27,17 @@ def call_method(method: Callable[..., Any], law: Any, *arguments: Any) -> Any:
     name = f"{type(law).__name__}.{method.__name__}"
 
     def watched(law: Any, *arguments: Any) -> Any:
-        before = _outside_state(law)
         try:
-            result = method(law, *arguments)
+            return call_watched(method, law, *arguments, owner=law)
+        except SideEffectError as error:
+            if _WAY_OUT in str(error):  # from a controller inside this one
+                raise
+            raise SideEffectError(
+                f"{name} {error}. Keep what changes in the memory that `step` returns, where time is the sum "
+                f"of `dt`, {_WAY_OUT}."
+            ) from None
         except (TypeError, ValueError, IndexError, AttributeError) as error:
             raise InputError(_explain(name, method, error)) from error
-        if _outside_state(law) != before:
-            raise InputError(
-                f"{name} changes an attribute, a global or a random generator, which compiled code would do "
-                f"only once. Keep what changes in the memory that `step` returns, {_WAY_OUT}."
-            )
-        return result
 
     return call_with_numpy(watched, law, *arguments)
 
@@ -60,12 +59,8 @@ def checked_result(name: str, result: Any, memory: Any, dof: int) -> tuple[Array
     return tau if any(isinstance(x, Expr) for x in scalars) else tau.astype(float), result[1]
 
 
-def _outside_state(law: Any) -> Hashable:
-    return fingerprint((law, np.random.get_state(), random.getstate()))
-
-
 def _explain(name: str, method: Callable[..., Any], error: Exception) -> str:
-    if "traced = False" in str(error):  # from a controller inside this one
+    if _WAY_OUT in str(error):  # from a controller inside this one
         return str(error)
     frames = traceback.extract_tb(error.__traceback__)
     frame = [frames[0], *(f for f in frames if f.filename == method.__code__.co_filename)][-1]

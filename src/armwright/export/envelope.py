@@ -13,13 +13,13 @@ from armwright.backends.c import Precision
 from armwright.control import Controller, State
 from armwright.control.controller import inner_laws
 from armwright.control.default_gains import PERIOD, modal_inertias, sampled_masses
-from armwright.control.fingerprint import is_ours
 from armwright.control.tuned import Tuned
 from armwright.control.wrapper import Wrapper
 from armwright.errors import InputError, listed, unknown_name
 from armwright.model.model import Limits
 from armwright.model.sampling import sampled_poses
 from armwright.robot.robot import Robot
+from armwright.trace.purity import is_ours
 from armwright.trajectory import Reference
 from armwright.trajectory.limits import MotionLimits
 from armwright.values import Array, as_flag, as_positive, per_joint

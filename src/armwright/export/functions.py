@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from armwright.export.text import identifiers, require_word
 from armwright.robot.robot import Robot
 from armwright.trace import Program, Rows
 from armwright.trace.arrays import call_with_numpy
+from armwright.trace.purity import SideEffectError, call_watched
 from armwright.trajectory import Trajectory
 from armwright.trajectory.limits import MotionLimits
 from armwright.trajectory.trajectory import require_single, sample_tables
@@ -103,9 +105,11 @@ def _own(robot: Robot, name: str, function: Callable[..., Any], precision: Preci
     if not callable(function):
         raise InputError(f"functions[{name!r}] must be a function of arrays with one value a joint.")
     inputs = _joint_inputs(robot, function)
-    code = routine(
-        lambda _, *x: call_with_numpy(function, *x), None, inputs, _naming("out", inputs), precision
-    )
+    try:
+        watched = functools.partial(call_with_numpy, functools.partial(call_watched, function))
+        code = routine(lambda _, *x: watched(*x), None, inputs, _naming("out", inputs), precision)
+    except SideEffectError as error:
+        raise InputError(f"functions[{name!r}] {error}.") from None
     if not code.outputs or not all(port.size for port in code.outputs):
         raise InputError(f"functions[{name!r}] must return numbers.")
     return ExportedFunction(name, "A function of the user's own.", code, function)

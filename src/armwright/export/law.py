@@ -17,7 +17,7 @@ from armwright.export.envelope import Envelope, SafetyOptions, envelope_of
 from armwright.export.routines import Port, Routine, renamed, routine
 from armwright.export.text import identifiers
 from armwright.mechanics.dynamics import gravity_torque
-from armwright.trace.trees import as_vector, from_vector
+from armwright.trace.trees import as_vector, flatten, from_vector
 from armwright.trajectory import Reference
 from armwright.values import Array
 
@@ -57,6 +57,7 @@ def require_exportable(law: object) -> Controller:
             raise InputError(
                 f"{name} holds a batch of gains, of shape {value.shape}. Export one set of them."
             )
+    flatten(law)  # refuses a user's law with side effects, which a first run on floats could hide
     return law
 
 

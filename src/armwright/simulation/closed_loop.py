@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import functools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,6 +54,7 @@ class ClosedLoop:
     record: bool
     external: bool  # something else moves the plant
     relayed: bool = False  # something else decides the command
+    _flat: list[tuple[list[Any], Structure]] = field(default_factory=list, init=False, repr=False)
 
     @property
     def stores_measurement(self) -> bool:
@@ -63,14 +63,11 @@ class ClosedLoop:
         return sensors or self.period is not None or self.relayed or bool(self.plant.elastic.any())
 
     def tree_flatten(self) -> tuple[list[Any], Structure]:
-        return self._flat
-
-    @functools.cached_property
-    def _flat(self) -> tuple[list[Any], Structure]:
-        """A loop serves one call, so this cannot go stale."""
-        return flatten(
-            {name: getattr(self, name) for name in self.__dataclass_fields__}, static_integers=True
-        )
+        """Done once, as a loop serves one call. A `cached_property` would hold a lock over a user's code."""
+        if not self._flat:
+            held = {x.name: getattr(self, x.name) for x in fields(self) if x.init}
+            self._flat.append(flatten(held, static_integers=True))
+        return self._flat[0]
 
     @staticmethod
     def tree_unflatten(structure: Structure, leaves: tuple[Any, ...]) -> ClosedLoop:

@@ -18,9 +18,12 @@ from armwright.trace import lookups
 from armwright.trace.blocks import dense_product
 from armwright.trace.graph import Array, Expr
 from armwright.trace.numpy_rules import ELEMENTWISE, FUNCTIONS
+from armwright.trace.outline import call_outlined
+from armwright.trace.purity import unwatched
 from armwright.trace.trees import flatten, unflatten
 
 _in_numpy_code: ContextVar[bool] = ContextVar("in_numpy_code", default=False)
+_outlined = unwatched(call_outlined)
 
 
 class IndexableArray(np.ndarray[Any, Any]):
@@ -57,7 +60,10 @@ class TracedArray(IndexableArray):
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         if function in FUNCTIONS:
-            return _wrap_result(FUNCTIONS[function](*map(_plain, args), **options))
+            rule = FUNCTIONS[function]
+            if function.__module__ == "numpy.linalg":  # thousands of nodes
+                return _wrap_result(_outlined(rule, *map(_plain, args), **options))
+            return _wrap_result(unwatched(rule)(*map(_plain, args), **options))
         if function.__module__ in ("numpy.linalg", "numpy.fft"):
             raise InputError(f"{function.__module__}.{function.__name__} has no traced form.")
         return _wrap_result(super().__array_function__(function, (TracedArray,), args, options))
@@ -86,13 +92,19 @@ def call_with_numpy(function: Callable[..., Any], *arguments: Any) -> Any:
         return _map_arrays(_plain, function(*map(wrapped, arguments)))
 
 
+@unwatched
 def call_from_numpy(function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
     """The other way: traced code of ours, whose caller may be running under `call_with_numpy`."""
     if not _in_numpy_code.get():
         return function(*arguments, **options)
     with _numpy_code(False):
-        result = function(*map(_plain, arguments), **options)
+        result = call_outlined(function, *_map_arrays(_plain, arguments), **options)
     return wrapped(result)
+
+
+def in_numpy_code() -> bool:
+    """Whether the caller runs under `call_with_numpy`."""
+    return _in_numpy_code.get()
 
 
 def wrapped(tree: Any) -> Any:
@@ -130,14 +142,15 @@ def _wrap_result(result: Any) -> Any:
     return handed_out(result) if result.ndim else result[()]
 
 
+@unwatched
 def apply_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
     (out,) = options.pop("out", (None,))
     options.pop("dtype", None)
     if method == "__call__" and options.get("where", True) is not True:
         raise InputError(f"numpy.{ufunc.__name__} has no traced form with where=. Use numpy.where.")
     arrays = [np.asarray(x).astype(object, copy=False) for x in inputs]  # NumPy's scalars become Python's
-    if ufunc is np.matmul and out is None and not options and (product := dense_product(*arrays)) is not None:
-        return handed_out(product)
+    if ufunc is np.matmul and out is None and not options:
+        return _wrap_result(call_outlined(_matmul, *arrays))
     if rule := ELEMENTWISE.get(ufunc.__name__):
         ufunc = np.frompyfunc(rule, ufunc.nin, 1, identity=ufunc.identity)
     with np.errstate(all="ignore"):
@@ -148,6 +161,11 @@ def apply_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> A
     if out is not None:  # `floats += traced` takes the new array; any other use of the old one is wrong
         out[...] = np.nan
     return _wrap_result(result)
+
+
+def _matmul(a: Array, b: Array) -> Any:
+    product = dense_product(a, b)
+    return a @ b if product is None else product
 
 
 def apply_function(function: Any, args: Any, options: Any) -> Any:

@@ -6,8 +6,9 @@ compiles like any other code and can be differentiated again. Outside a trace it
 
 from __future__ import annotations
 
+import functools
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,9 @@ from armwright.trace.graph import (
     operand,
 )
 from armwright.trace.program import needed
-from armwright.trace.trees import Structure, flatten, scalars_of, unflatten
+from armwright.trace.trees import flatten, from_scalars, scalars_of
+
+_tree = functools.partial(from_scalars, wrap=handed_out)
 
 
 def _over(a: Scalar, b: Scalar) -> Scalar:
@@ -212,17 +215,3 @@ def _scalars(tree: Any, count: int) -> list[Scalar]:
     if len(scalars) != count:
         raise InputError(f"A direction must have {count} numbers in all, but it has {len(scalars)}.")
     return scalars
-
-
-def _tree(structure: Structure, scalars: Iterable[Scalar]) -> Any:
-    """A tree whose arrays are of floats wherever nothing in them is traced."""
-    stream = iter(scalars)
-
-    def leaves(part: Structure) -> Iterable[Any]:
-        if part.kind == "leaf":
-            items = [next(stream) for _ in range(int(np.prod(part.static)))]
-            yield handed_out(np.array(items).reshape(part.static)) if part.static else items[0]
-        for child in part.children:
-            yield from leaves(child)
-
-    return unflatten(structure, leaves(structure))

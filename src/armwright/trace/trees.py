@@ -10,7 +10,7 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -28,9 +28,15 @@ class Leaf:
 class Structure(NamedTuple):
     """All of a tree but the numbers in it. Hashable, so it can key a cache of compiled code."""
 
-    kind: Any  # "leaf", "static", or the class of a container
+    kind: Any  # "leaf", "static", "unhashable", or the class of a container
     static: Any  # a leaf's shape, a static value, or a container's keys
     children: tuple[Structure, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class _ByIdentity:
+    identity: int
+    value: Any = dataclasses.field(compare=False)
 
 
 _structure = functools.partial(tuple.__new__, Structure)  # twice as fast as its constructor
@@ -45,6 +51,8 @@ def flatten(tree: Any, static_integers: bool = False) -> tuple[list[Any], Struct
         role, static = _role(kind)
         if role == "static" or (role == "integer" and static_integers):
             return _structure(("static", node, ()))
+        if role == "unhashable":
+            return _structure(("unhashable", _ByIdentity(id(node), node), ()))
         if role in ("leaf", "integer"):
             leaves.append(node)
             return _structure(("leaf", getattr(node, "shape", ()), ()))
@@ -72,7 +80,7 @@ def _role(kind: type) -> tuple[str, Any]:
         return "dict" if issubclass(kind, dict) else "sequence", None
     if dataclasses.is_dataclass(kind):
         return "fields", tuple(field.name for field in dataclasses.fields(kind))
-    return "static", None
+    return "static" if issubclass(kind, Hashable) else "unhashable", None
 
 
 def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
@@ -85,6 +93,8 @@ def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
         return next(leaves)
     if kind == "static":
         return static
+    if kind == "unhashable":
+        return static.value
     children, (role, _) = tuple([_build(part, leaves) for part in parts]), _role(kind)
     if role == "custom":
         return kind.tree_unflatten(static, children)
@@ -108,6 +118,22 @@ def shaped(scalars: Iterator[Any], shape: tuple[int, ...]) -> Any:
     if not shape:
         return next(scalars)
     return np.fromiter(scalars, dtype=object, count=int(np.prod(shape))).reshape(shape)
+
+
+def from_scalars(
+    structure: Structure, scalars: Iterable[Any], wrap: Callable[[Any], Any] = np.asarray
+) -> Any:
+    """A tree whose arrays are of floats wherever nothing in them is traced."""
+    stream = iter(scalars)
+
+    def leaves(part: Structure) -> Iterable[Any]:
+        if part.kind == "leaf":
+            items = [next(stream) for _ in range(int(np.prod(part.static)))]
+            yield wrap(np.array(items).reshape(part.static)) if part.static else items[0]
+        for child in part.children:
+            yield from leaves(child)
+
+    return unflatten(structure, leaves(structure))
 
 
 def as_vector(tree: Any) -> Any:
