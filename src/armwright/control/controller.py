@@ -19,7 +19,8 @@ from armwright.errors import InputError
 from armwright.robot.robot import Robot, require_robot
 from armwright.trace import Scalar, is_tracing
 from armwright.trace.arrays import call_from_numpy, in_numpy_code
-from armwright.trace.outline import outline, unknowns
+from armwright.trace.digest import digest
+from armwright.trace.outline import start_outline
 from armwright.trace.purity import SideEffectError, is_ours
 from armwright.trace.trees import flatten, from_scalars, shaped
 from armwright.trajectory import Reference
@@ -267,7 +268,7 @@ def _behaviour(form: tuple[Any, ...], parts: tuple[Any, ...]) -> Hashable:
     """Traces a user's law, quickly, each time it is used. The key changes if its results would."""
 
     def run(parts: tuple[Any, ...]) -> Any:
-        law, free = Controller.tree_unflatten(form, parts), unknowns()
+        law, free = Controller.tree_unflatten(form, parts), start_outline()
         law = law.with_raw_gains({path: shaped(free, (_gain_size(law, path),)) for path in law.gains})
         q, qd, *reference = shaped(free, (5, law.robot.dof))
         state = State(q, qd, shaped(free, (6,)) if law.sensed_frame else None)
@@ -277,7 +278,8 @@ def _behaviour(form: tuple[Any, ...], parts: tuple[Any, ...]) -> Hashable:
         return first, stepped, law.signals(memory), law.sensed_frame, law.adds_gravity
 
     try:
-        return outline(Recipe.of(run, parts, ())[0].program)
+        program = Recipe.of(run, parts, ())[0].program()
+        return digest(program), program.structure
     except SideEffectError:
         raise
     except Exception:  # the real trace says why, if it fails too; this key matches no cached one

@@ -7,6 +7,7 @@ it hands to `TracedArray` and `Expr`, which come here.
 from __future__ import annotations
 
 import contextlib
+import operator
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
@@ -16,14 +17,12 @@ import numpy as np
 from armwright.errors import InputError
 from armwright.trace import lookups
 from armwright.trace.blocks import dense_product
-from armwright.trace.graph import Array, Expr
+from armwright.trace.graph import Array, Expr, active_graph
 from armwright.trace.numpy_rules import ELEMENTWISE, FUNCTIONS
-from armwright.trace.outline import call_outlined
 from armwright.trace.purity import unwatched
 from armwright.trace.trees import flatten, unflatten
 
 _in_numpy_code: ContextVar[bool] = ContextVar("in_numpy_code", default=False)
-_outlined = unwatched(call_outlined)
 
 
 class IndexableArray(np.ndarray[Any, Any]):
@@ -62,7 +61,7 @@ class TracedArray(IndexableArray):
         if function in FUNCTIONS:
             rule = FUNCTIONS[function]
             if function.__module__ == "numpy.linalg":  # thousands of nodes
-                return _wrap_result(_outlined(rule, *map(_plain, args), **options))
+                return _wrap_result(_call(rule, *map(_plain, args), **options))
             return _wrap_result(unwatched(rule)(*map(_plain, args), **options))
         if function.__module__ in ("numpy.linalg", "numpy.fft"):
             raise InputError(f"{function.__module__}.{function.__name__} has no traced form.")
@@ -98,8 +97,14 @@ def call_from_numpy(function: Callable[..., Any], /, *arguments: Any, **options:
     if not _in_numpy_code.get():
         return function(*arguments, **options)
     with _numpy_code(False):
-        result = call_outlined(function, *_map_arrays(_plain, arguments), **options)
+        result = _call(function, *_map_arrays(_plain, arguments), **options)
     return wrapped(result)
+
+
+@unwatched
+def _call(function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+    graph = active_graph.get()
+    return (graph.call if graph else operator.call)(function, *arguments, **options)
 
 
 def in_numpy_code() -> bool:
@@ -150,7 +155,7 @@ def apply_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> A
         raise InputError(f"numpy.{ufunc.__name__} has no traced form with where=. Use numpy.where.")
     arrays = [np.asarray(x).astype(object, copy=False) for x in inputs]  # NumPy's scalars become Python's
     if ufunc is np.matmul and out is None and not options:
-        return _wrap_result(call_outlined(_matmul, *arrays))
+        return _wrap_result(_call(_matmul, *arrays))
     if rule := ELEMENTWISE.get(ufunc.__name__):
         ufunc = np.frompyfunc(rule, ufunc.nin, 1, identity=ufunc.identity)
     with np.errstate(all="ignore"):

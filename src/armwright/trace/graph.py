@@ -71,6 +71,7 @@ class Graph:
         self.differentiating = False  # then only what `trace.derivatives` has rules for is recorded
         self.writers: dict[int, list[Expr]] = {}  # by local block: its writes, and the loops round them
         self.local_numbers = 0
+        self.call: Callable[..., Any] = operator.call  # how a user's code calls ours; see `trace.outline`
         self._count = 0
         self._shared: dict[tuple[Any, ...], Expr] = {}
 

@@ -3,40 +3,28 @@
 import functools
 import itertools
 from collections.abc import Callable, Hashable, Iterator
-from contextvars import ContextVar
 from typing import Any
 
 from armwright.trace.digest import digest
 from armwright.trace.graph import Expr, active_graph
-from armwright.trace.program import Argument, Program, trace
+from armwright.trace.program import Argument, trace
 from armwright.trace.purity import is_ours
 from armwright.trace.trees import Leaf, Structure, flatten, from_scalars, scalars_of
 
 Known = tuple[float | None, ...]  # for each scalar of a tree: its value, or None if it is traced
 
-_outlining: ContextVar[bool] = ContextVar("outlining", default=False)
 
-
-def outline(make: Callable[[], Program]) -> Hashable:
-    """Equal for two traces only if they compute the same."""
-    token = _outlining.set(True)
-    try:
-        program = make()
-    finally:
-        _outlining.reset(token)
-    return digest(program), program.structure
-
-
-def unknowns() -> Iterator[Expr]:
-    """Traced scalars that stand for any input."""
+def start_outline() -> Iterator[Expr]:
+    """Makes the rest of this trace an outline, and gives traced scalars that stand for any input."""
     graph = active_graph.get()
     assert graph is not None
+    graph.call = _call_outlined
     return (graph.shared("unknown", detail=i) for i in itertools.count())
 
 
-def call_outlined(function: Callable[..., Any], /, *arguments: Any, **options: Hashable) -> Any:
-    """Under `outline`, a function of ours is traced once for each form of its arguments, and then named."""
-    if not (_outlining.get() and is_ours(function)):
+def _call_outlined(function: Callable[..., Any], /, *arguments: Any, **options: Hashable) -> Any:
+    """A function of ours is traced once for each form of its arguments, and then only named."""
+    if not is_ours(function):
         return function(*arguments, **options)
     leaves, structure = flatten(arguments, static_integers=True)
     scalars = scalars_of(leaves)
@@ -57,12 +45,8 @@ def _summary(
     """The digest of its graph, and its result's form and constants; None if it may run a user's code."""
     if _holds_users(structure):
         return None
-    token = _outlining.set(False)
-    try:
-        inputs = [Argument("traced", (known.count(None),))]
-        program = trace(lambda x: function(*_tree(structure, known, iter(x)), **dict(options)), inputs)
-    finally:
-        _outlining.reset(token)
+    inputs = [Argument("traced", (known.count(None),))]
+    program = trace(lambda x: function(*_tree(structure, known, iter(x)), **dict(options)), inputs)
     return (
         digest(program),
         program.structure,
