@@ -4,8 +4,8 @@
 
 A UR5e gets the same motor behind ever higher gearboxes. The rotor's inertia grows with the ratio squared and
 is the same in every pose, so the coupling that computed torque cancels matters less and less. Plain PID
-lacks more than that, though: it feeds no acceleration forward. So a second PID does, as industrial drives
-do, with one constant inertia for each joint.
+also lacks acceleration feed-forward, so a second PID has it, with one constant inertia for each joint, as
+industrial drives do.
 """
 
 import sys
@@ -17,7 +17,7 @@ import armwright as aw
 from armwright.files import write_text
 from armwright.report import page
 from armwright.report.charts import Axis, Line, Panel, chart_grid
-from armwright.studies import default_moves, geared, monte_carlo, perturbed_parameters
+from armwright.studies import default_moves, geared
 
 RATIOS = np.array([1, 3, 10, 30, 100])
 MOTOR = {"rotor_inertia": 2e-4, "damping": 2e-4, "friction": 0.05}  # made up, at the shaft, in SI units
@@ -28,6 +28,8 @@ TRIALS = 64
 
 @dataclass(frozen=True, eq=False)
 class WithInertia(aw.Controller):
+    """A PID's torque plus inertia · qdd_ref."""
+
     pid: aw.Controller
     inertia: np.ndarray = aw.gain()
 
@@ -46,8 +48,8 @@ def rms_errors(ratio):
     # All have the default bandwidth, and compensate gravity and friction from the same model.
     pid = aw.PID(arm, friction=True)
     laws = aw.ComputedTorque(arm), pid, WithInertia(arm, pid, arm.mass_matrix(move(0.75).q).diagonal())
-    plants = [perturbed_parameters(arm, error, TRIALS) for error in MODEL_ERRORS.values()]
-    return [[monte_carlo(arm, law, move, rows, duration=2.4).spread(50) for rows in plants] for law in laws]
+    plants = [aw.perturbed_parameters(arm, error, TRIALS) for error in MODEL_ERRORS.values()]
+    return [[aw.monte_carlo(arm, law, move, rows, 2.4).spread(50) for rows in plants] for law in laws]
 
 
 def main(output="gear-ratio.html"):

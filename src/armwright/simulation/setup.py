@@ -12,6 +12,8 @@ from armwright.errors import InputError, unknown_name
 from armwright.settings import SERVO_KD, SERVO_KP, SERVO_TRACKS_VELOCITY, Hardware, Values
 from armwright.values import Array, as_finite, as_flag, as_numbers, as_positive, check_fields, set_fields
 
+Wrench = ArrayLike | Callable[[Array], ArrayLike]  # 6 values, or a function from times to rows of 6
+
 _ENCODERS = ("motor", "link")
 
 
@@ -59,8 +61,8 @@ class Setup(Hardware):
     seed: int | Sequence[int] | Array = 0  # of the noise; an array gives each run of a batch its own
     servo: Servo | None = None
     stops: bool = True  # joints cannot pass their position limits
-    # By frame, at its origin and in world axes: 6 values, or a function from an array of times to rows of 6.
-    wrenches: Mapping[str, ArrayLike | Callable[[Array], ArrayLike]] = field(default_factory=dict)
+    # By frame (None is the tip), at its origin and in world axes.
+    wrenches: Mapping[str, Wrench] | Mapping[str | None, Wrench] = field(default_factory=dict)
     planes: Sequence[Plane] = ()
 
     def __post_init__(self) -> None:
