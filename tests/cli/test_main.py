@@ -43,10 +43,11 @@ def example_of(action):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_an_option_given_twice_adds_up_or_is_refused(command, capsys):
-    (subparsers,) = (a for a in build_parser()._actions if a.choices)
+    # argparse has no public list of a parser's options.
+    (subparsers,) = (a for a in build_parser()._actions if a.choices)  # noqa: SLF001
     parser = subparsers.choices[command]
-    actions = parser._actions
-    for part in *actions, *parser._mutually_exclusive_groups:
+    actions = parser._actions  # noqa: SLF001
+    for part in *actions, *parser._mutually_exclusive_groups:  # noqa: SLF001
         part.required = False
     options = [action for action in actions if action.option_strings and action.const is None]
     for action in (action for action in options if action.dest != "help"):

@@ -1,14 +1,15 @@
 """What the readers share."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any, cast, get_args
 
 import numpy as np
 
+from armwright.errors import InputError
 from armwright.findings import Finding
 from armwright.formats.xml import Node
-from armwright.model.description import Description, Joint, JointKind, Link
+from armwright.model.description import Description, Joint, JointKind, Link, Shape, ShapeKind
 from armwright.model.tree import Tree, fresh_name
 from armwright.spatial import Inertia, Transform, cross, rotation_rpy
 from armwright.spatial.inertia import placed
@@ -16,6 +17,7 @@ from armwright.spatial.rotations import rotation_quaternion
 from armwright.values import LARGEST
 
 TENSOR_ENTRIES = ("ixx", "ixy", "ixz", "iyy", "iyz", "izz")
+_SHAPE_KINDS = get_args(ShapeKind)
 LARGEST_RADIANS = 9.5  # a turn and a half; no one writes more for a fixed rotation
 
 # The joints that cannot be modelled, each with what to write instead.
@@ -82,6 +84,24 @@ def describe(name: str, parts: Sequence[Link | Joint], **fields: Any) -> Descrip
     links = tuple(part for part in parts if isinstance(part, Link))
     joints = tuple(part for part in parts if isinstance(part, Joint))
     return Description(name.strip() or "robot", links, joints, **fields)
+
+
+def read_shapes(link: Node, name: str, read: Callable[[Node], Shape], notes: list[Finding]) -> list[Shape]:
+    """No pose or torque depends on a shape, so a broken one is left out, with a note."""
+    shapes = []
+    for node in (*link.all("visual"), *link.all("collision")):
+        try:
+            shapes.append(read(node))
+        except InputError as error:
+            notes.append(Finding("note", "ignored", name, f"{error} This shape is left out."))
+    return shapes
+
+
+def geometry_of(node: Node) -> tuple[Node, ShapeKind]:
+    forms = node.one("geometry").elements()
+    if not forms or forms[0].tag not in _SHAPE_KINDS:
+        raise node.error("<geometry> holds no box, cylinder, capsule, sphere or mesh.")
+    return forms[0], cast(ShapeKind, forms[0].tag)
 
 
 def round_size(kind: str, radius: float, length: float) -> list[float]:

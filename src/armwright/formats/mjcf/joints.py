@@ -62,6 +62,10 @@ class MjcfJoints:
 
     def ignored(self) -> Iterator[Finding]:
         """The passive forces that a description has no place for."""
+
+        def ignoring(element: Any, what: str) -> Finding:
+            return Finding("warning", "ignored", element.name, f"{self.mjcf.place(element)}: {what} ignored.")
+
         model, spec = self.model, self.mjcf.spec
         armature, damping, friction = self.tendon_terms
         forces = [
@@ -78,32 +82,16 @@ class MjcfJoints:
         for kind, elements, force, columns in forces:
             for element in elements:
                 if any(np.any(column[element.id]) for column in columns):
-                    place = self.mjcf.place(element)
-                    yield Finding(
-                        "warning",
-                        "ignored",
-                        element.name,
-                        f"{place}: the {force} of {kind} {element.name!r} is ignored.",
-                    )
+                    yield ignoring(element, f"the {force} of {kind} {element.name!r} is")
         for actuator in spec.actuators:
             if not self._on_joint(actuator.id) and (actuator.armature or np.any(actuator.damping)):
-                place = self.mjcf.place(actuator)
-                yield Finding(
-                    "warning",
-                    "ignored",
-                    actuator.name,
-                    f"{place}: the armature and damping of {actuator.name!r} are ignored.",
-                )
+                yield ignoring(actuator, f"the armature and damping of {actuator.name!r} are")
         for motor in self.mjcf.root.descendants():
             if motor.tag == "dcmotor" and (keys := [k for k in ("cogging", "lugre") if k in motor.attrib]):
                 yield motor.note(f"<dcmotor> has attributes that are ignored: {', '.join(keys)}.")
         if model.opt.density or model.opt.viscosity:
-            yield Finding(
-                "warning",
-                "ignored",
-                "",
-                f"{self.mjcf.source}: the density and viscosity of the medium are ignored.",
-            )
+            message = f"{self.mjcf.source}: the density and viscosity of the medium are ignored."
+            yield Finding("warning", "ignored", "", message)
 
     def _enabled(self, feature: str) -> bool:
         return not self.model.opt.disableflags & getattr(self.mujoco.mjtDisableBit, f"mjDSBL_{feature}").value

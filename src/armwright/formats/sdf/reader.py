@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from armwright.errors import DescriptionError, listed
+from armwright.errors import listed
 from armwright.findings import Finding
 from armwright.formats.common import (
     TENSOR_ENTRIES,
@@ -15,7 +15,9 @@ from armwright.formats.common import (
     connect,
     describe,
     free_base_note,
+    geometry_of,
     mount,
+    read_shapes,
     repeats,
     round_size,
 )
@@ -115,21 +117,12 @@ def _pose_in_link(node: Node, link: SdfFrame, frames: FrameGraph) -> Transform:
 
 
 def _link(part: SdfFrame, frames: FrameGraph) -> Link:
-    shapes = []
-    for node in (*part.node.all("visual"), *part.node.all("collision")):
-        try:
-            shapes.append(_shape(node, part, frames))
-        except DescriptionError as error:  # no pose or torque depends on a shape
-            frames.notes.append(Finding("note", "ignored", part.name, f"{error} This shape is left out."))
-    return Link(part.name, _inertia(part, frames), tuple(shapes), part.scope.folder, place=part.node.place)
+    shapes = read_shapes(part.node, part.name, lambda node: _shape(node, part, frames), frames.notes)
+    return Link(part.name, _inertia(part, frames), shapes, part.scope.folder, place=part.node.place)
 
 
 def _shape(node: Node, link: SdfFrame, frames: FrameGraph) -> Shape:
-    forms = node.one("geometry").elements()
-    if not forms or forms[0].tag not in ("box", "cylinder", "capsule", "sphere", "mesh"):
-        raise node.error("<geometry> holds no box, cylinder, capsule, sphere or mesh.")
-    form = forms[0]
-    kind: Any = form.tag
+    form, kind = geometry_of(node)
     if kind in ("box", "mesh"):
         given = form.optional("size" if kind == "box" else "scale")
         size = [1.0, 1.0, 1.0] if given is None else given.numbers(None, 3)
@@ -137,11 +130,8 @@ def _shape(node: Node, link: SdfFrame, frames: FrameGraph) -> Shape:
         radius = _number(form, "radius", 0.5 if kind == "capsule" else 1.0)
         size = round_size(kind, radius, 0.0 if kind == "sphere" else _number(form, "length", 1.0))
     colour = node.optional("material/diffuse")
-    rgba = (
-        None
-        if colour is None
-        else (*colour.numbers(None, 3 if len(colour.content.split()) == 3 else 4), 1.0)[:4]
-    )
+    count = 3 if colour is not None and len(colour.content.split()) == 3 else 4
+    rgba = None if colour is None else (*colour.numbers(None, count), 1.0)[:4]
     origin = _pose_in_link(node, link, frames)
     return Shape(kind, np.array(size), origin, node.tag == "collision", text_at(form, "uri"), rgba)
 

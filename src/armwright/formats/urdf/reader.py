@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from armwright.errors import DescriptionError
 from armwright.findings import Finding
 from armwright.formats.common import (
     TENSOR_ENTRIES,
     central_inertia,
     check_joint_kind,
     describe,
+    geometry_of,
     pose_of,
+    read_shapes,
     repeats,
     round_size,
     weld_free_base,
@@ -73,21 +74,13 @@ def read_inertia(link: Node) -> Inertia:
 
 
 def _link(node: Node, folder: str, colours: dict[str | None, list[Node]], notes: list[Finding]) -> Link:
-    name, shapes = node.attribute("name"), []
-    for part in (*node.all("visual"), *node.all("collision")):
-        try:
-            shapes.append(_shape(part, colours))
-        except DescriptionError as error:  # no pose or torque depends on a shape
-            notes.append(Finding("note", "ignored", name, f"{error} This shape is left out."))
-    return Link(name, read_inertia(node), tuple(shapes), folder, place=node.place, urdf=node)
+    name = node.attribute("name")
+    shapes = read_shapes(node, name, lambda part: _shape(part, colours), notes)
+    return Link(name, read_inertia(node), shapes, folder, place=node.place, urdf=node)
 
 
 def _shape(part: Node, colours: dict[str | None, list[Node]]) -> Shape:
-    forms = part.one("geometry").elements()
-    if not forms or forms[0].tag not in ("box", "cylinder", "capsule", "sphere", "mesh"):
-        raise part.error("<geometry> holds no box, cylinder, capsule, sphere or mesh.")
-    form = forms[0]
-    kind: Any = form.tag
+    form, kind = geometry_of(part)
     if kind == "mesh":
         size = form.numbers("scale", 3, (1.0, 1.0, 1.0))
     elif kind == "box":
