@@ -1,5 +1,6 @@
 """Robot methods on tensors."""
 
+import inspect
 import itertools
 import signal
 
@@ -34,7 +35,7 @@ def tree(tmp_path_factory):
 @pytest.mark.parametrize("name", native_methods(aw.Robot))
 def test_every_method_matches_numpy_and_passes_gradcheck(tree, name):
     method = getattr(tree, name)
-    count = native_methods(aw.Robot)[name]._signature[0]
+    count = sum(p.default is p.empty for p in inspect.signature(method).parameters.values())
     options = {"task": "x y"} if name in ("task_inertia", "nullspace_projector") else {}
     shapes = [(2, tree.dof)] * count
     if name in ("wrench_torque", "resolved_rate"):
@@ -223,7 +224,7 @@ def test_on_a_gpu_in_the_order_of_the_callers_stream(dtype, tolerance):
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):
         # A kernel on another stream would run before its input exists.
-        torch.cuda._sleep(100_000_000)
+        torch.cuda._sleep(100_000_000)  # noqa: SLF001 (PyTorch has no public way to stall a stream)
         actual = robot.forward_dynamics(given[0] + 0.0, *given[1:])
         assert not torch.cuda.current_stream().query()
         gradients = torch.autograd.grad(actual.sum(), given)

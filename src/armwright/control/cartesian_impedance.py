@@ -16,11 +16,11 @@ from armwright.mechanics.dexterity import moving_coordinates, task_rows
 from armwright.mechanics.dynamics import frictionless_torque
 from armwright.mechanics.mass_solver import factorise_mass
 from armwright.model.sampling import sampled_poses
+from armwright.numerics.least_squares import factorise_damped
 from armwright.robot.robot import Robot
 from armwright.robot.terms import Axes
 from armwright.spatial.poses import rotation_log
 from armwright.trace import Scalar, maximum, minimum, sqrt
-from armwright.trace.ldl import factorise
 from armwright.trajectory import Reference
 from armwright.values import Array
 
@@ -155,7 +155,7 @@ def _force_for(acceleration: Array, inverse_inertia: Array, floor: Array) -> Arr
     Damped least squares, refined: each round leaves floor / (mobility + floor) of the damping's error.
     """
     floor = floor + _ROUNDING * inverse_inertia.diagonal()
-    factors = factorise(inverse_inertia + np.diag(floor), np.zeros(len(floor)))
+    factors = factorise_damped(inverse_inertia, floor)
     force = factors.solve(acceleration)
     for _ in range(_REFINEMENTS):
         force = factors.solve(acceleration + floor * force)
@@ -169,7 +169,7 @@ def _sampled_damper(damping: Array, inverse_inertia: Array, rate: Array, dt: Sca
     """
     root = sqrt(damping)
     X = np.outer(root, root) * inverse_inertia * (_DAMPER_PERIODS * dt)
-    factors = factorise(np.eye(len(root)) + X, np.zeros(len(root)))
+    factors = factorise_damped(X, 1.0)
     once = factors.solve(root * rate)
     return root * (2.0 * once - factors.solve(once))
 

@@ -79,7 +79,7 @@ def read_targets(path: PathLike) -> Targets:
             raise InputError(f"{path}, line {table.lines[good.argmin()]}: {fault}.")
 
     if rpy is not None:
-        bare = [not (place and place[1]) for place in map(columns._locate, _RPY)]
+        bare = [not (place and place[1]) for place in map(columns.locate, _RPY)]
         fault = (
             "an angle is beyond a full turn, and has no unit. Head its column as in yaw [deg] or yaw [rad]"
         )

@@ -36,7 +36,7 @@ def _call(compiled: Compiled, values: Sequence[Any]) -> Any:
 
 
 # Dynamo must not trace our NumPy code. This form of `torch.compiler.disable` does not import it.
-_shielded_call: Callable[..., Any] = torch._disable_dynamo(_call)  # type: ignore[attr-defined]
+_shielded_call: Callable[..., Any] = torch._disable_dynamo(_call)  # type: ignore[attr-defined]  # noqa: SLF001
 
 
 def allow_in_graph(robot: Owner) -> Owner:
@@ -79,15 +79,15 @@ def _from_host(name: str, value: Any, dtype: torch.dtype, device: torch.device) 
 
 def _apply(operation: Operation, raises: bool, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
     # PyTorch has no public test for its old vmap, nor a quick one for an active transform or forward mode.
-    if not raises and any(map(torch._C._functorch.is_legacy_batchedtensor, tensors)):
+    if not raises and any(map(torch._C._functorch.is_legacy_batchedtensor, tensors)):  # noqa: SLF001
         raise InputError(
             "vectorize=True and is_grads_batched=True use PyTorch's old vmap, which cannot run these "
             "kernels. Use torch.func.jacrev, jacfwd or hessian, or leave the option out."
         )
     if (
         (torch.is_grad_enabled() and any(x.requires_grad for x in tensors))
-        or torch._C._are_functorch_transforms_active()
-        or forward_ad._current_level >= 0
+        or torch._C._are_functorch_transforms_active()  # noqa: SLF001
+        or forward_ad._current_level >= 0  # noqa: SLF001
     ):
         return _Differentiable.apply(operation, raises, *tensors)
     return _dispatch(operation, raises, tensors)
@@ -134,7 +134,8 @@ class _Differentiable(torch.autograd.Function):
 
 def _dispatch(operation: Operation, raises: bool, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
     """Whatever records a graph sees a custom operator. Eager calls are spared its overhead."""
-    recording = torch._C._len_torch_dispatch_stack() or torch.jit.is_tracing()
+    modes = torch._C._len_torch_dispatch_stack()  # noqa: SLF001 (it has no public form)
+    recording = modes or torch.jit.is_tracing()  # type: ignore[attr-defined]
     if not recording and _PLAIN.issuperset(map(type, tensors)) and not tensors[0].is_meta:
         return _run(operation, raises, tensors)
     key = f"{id(operation)} {operation.results}"  # Inductor's disk cache must see the results' shapes
@@ -181,7 +182,7 @@ def _stored(x: Tensor) -> Tensor:
 def _place(x: Tensor) -> tuple[int, int]:
     """The public `torch.cuda.current_stream` builds a Python object on each call."""
     index = x.get_device()
-    return index, torch._C._cuda_getCurrentRawStream(index)
+    return index, torch._C._cuda_getCurrentRawStream(index)  # noqa: SLF001
 
 
 LIBRARY = Library(_place, Tensor.data_ptr, _stored, torch.broadcast_to, _empty)

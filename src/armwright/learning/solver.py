@@ -57,7 +57,7 @@ class LearnedIK:
         given = target.detach().double().cpu() if isinstance(target, Tensor) else pose_matrices(target)
         poses = as_finite("target", given)
         if poses.shape[-1:] == (3,):
-            raise InputError("A learned solver takes whole poses. Give the orientation too.")
+            raise InputError("A learned solver takes whole poses, of shape (4, 4). Give the orientation too.")
         batch = batch_axes("target", poses, (4, 4))
         require_rigid("target", poses)
         count = as_whole("count", count, 1, MOST_PROPOSALS // max(1, math.prod(batch)))

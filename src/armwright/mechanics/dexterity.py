@@ -9,8 +9,8 @@ import numpy as np
 from armwright.errors import InputError, unknown_name
 from armwright.mechanics.kinematics import jacobian
 from armwright.model.model import Model
+from armwright.numerics.least_squares import factorise_damped
 from armwright.trace import Scalar, all_of, less, less_equal, minimum, scan, sqrt, where
-from armwright.trace.ldl import factorise
 from armwright.values import Array
 
 DIRECTIONS = ("x", "y", "z", "rx", "ry", "rz")
@@ -104,8 +104,7 @@ def resolved_rate(
 
 def damped_inverse(matrix: Array, damping: Scalar, scales: list[Scalar]) -> Array:
     """(matrix + damping² 1)⁻¹, or NaN if that is singular beside the size `scales` of each row."""
-    identity = np.eye(len(matrix))
-    inverse = factorise(matrix + identity * (damping * damping), [0.0] * len(matrix)).solve(identity)
+    inverse = factorise_damped(matrix, damping * damping).solve(np.eye(len(matrix)))
     regular = all_of(less(inverse[i, i] * scale, _WORST_CONDITION) for i, scale in enumerate(scales))
     return inverse.reshape(matrix.shape) * where(regular, 1.0, math.nan)
 

@@ -62,11 +62,11 @@ class Columns:
                 self._found[_key(match[1])][column] = match[2]
 
     def has(self, *names: str) -> bool:
-        return self._locate(names) is not None
+        return self.locate(names) is not None
 
     def named(self, *names: str, unit: str | None = None) -> Array | None:
         """The column that has one of `names`, or None. A unit in its header must be of the kind `unit`."""
-        place = self._locate(names)
+        place = self.locate(names)
         return None if place is None else self._read([place], [[unit] if unit else []])[:, 0]
 
     def time(self) -> Array | None:
@@ -80,7 +80,7 @@ class Columns:
             return name - 1, max(units, default="")
         if isinstance(name, str) and name in self.table.names:
             return self.place(1 + self.table.names.index(name))
-        if isinstance(name, str) and (place := self._locate(list(map(str, names)))):
+        if isinstance(name, str) and (place := self.locate(list(map(str, names)))):
             return place
         has = f"Its columns are {listed(self.table.names, 40)}" if self.table.names else f"It has {width}"
         raise InputError(f"{self.table.source} has no column {name!r}. {has}.")
@@ -103,7 +103,7 @@ class Columns:
         words, units = QUANTITIES[quantity]
         keys = Counter(map(_key, joint_names))  # joints may differ in nothing but case or punctuation
         places = [
-            (self._locate if keys[_key(name)] == 1 else self._locate_exactly)(
+            (self.locate if keys[_key(name)] == 1 else self._locate_exactly)(
                 [
                     text
                     for word in words
@@ -154,7 +154,7 @@ class Columns:
                 "axis{n}_{w}",
                 "a{n}_{w}",
             )
-            return self._locate([form.format(w=word, n=number) for word in words for form in forms])
+            return self.locate([form.format(w=word, n=number) for word in words for form in forms])
 
         first = 0 if locate(0) else 1
         if extra := locate(first + count):
@@ -176,7 +176,7 @@ class Columns:
             raise InputError(f"The first row of {source} could be names or positions. Head it q1,q2,...")
         return values
 
-    def _locate(self, names: Sequence[str]) -> tuple[int, str] | None:
+    def locate(self, names: Sequence[str]) -> tuple[int, str] | None:
         """The one column with any of those names, and its unit."""
         found = {column: unit for name in names for column, unit in self._found.get(_key(name), {}).items()}
         if len(found) > 1:

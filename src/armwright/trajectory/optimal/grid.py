@@ -61,13 +61,14 @@ class Grid:
             )
         whole = np.arange(len(pieces))
         grid = Grid(pieces, offsets, spans, corners, whole, np.zeros(len(whole)), np.ones(len(whole)))
-        return grid.cut(np.maximum(counts, 1).astype(int))._graded()
+        return grid.cut(np.maximum(counts, 1).astype(int)).graded()
 
     def cut(self, counts: Array) -> Grid:
         """With each interval in that many equal parts."""
         return self._cut_at(*subdivide(counts))
 
-    def _graded(self) -> Grid:
+    def graded(self) -> Grid:
+        """With ever shorter intervals towards each stop."""
         stops = self.stops
         parent, share = subdivide(np.where(stops[:-1] | stops[1:], len(_GRADING), 1))
         step = np.rint(share * len(_GRADING)).astype(int)
