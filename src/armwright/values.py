@@ -76,7 +76,8 @@ def per_joint(name: str, value: Any, count: int, *, batch: bool = False, finite:
     if array.shape[-1:] not in ((), (1,), (count,)) or (array.ndim > 1 and not batch):
         given = f"{len(array)}" if array.ndim == 1 else f"an array of shape {array.shape}"
         raise InputError(f"{name} must be one value, or one for each of the {count} joints, not {given}.")
-    require_finite(name, array if finite else np.where(np.isinf(array), 0.0, array))
+    if finite or np.count_nonzero(np.isnan(array)):
+        require_finite(name, array if finite else np.where(np.isinf(array), 0.0, array))
     return array + np.zeros(count)
 
 

@@ -63,14 +63,16 @@ class Compiled:
         self._bound: tuple[Recipe, list[Array]] | None = None
         self._kernels: dict[bool, Kernel] = {}
         self._device_kernels: dict[Gpu, DeviceKernel] = {}
-        self._entry: Callable[..., Any] = self._call_from_python
+        self.entry: Callable[..., Any] = (
+            self._call_from_python
+        )  # `__call__`, for callers that count nanoseconds
 
     if TYPE_CHECKING:
 
         def __call__(self, *values: Any, out: Sequence[Array | None] = ()) -> Any: ...
 
     else:  # once there is a plan, a call goes through no Python
-        __call__ = property(operator.attrgetter("_entry"))
+        __call__ = property(operator.attrgetter("entry"))
 
     @staticmethod
     @functools.lru_cache(maxsize=256)
@@ -128,7 +130,7 @@ class Compiled:
             if self.plan is None and Plan.is_possible(self.arguments, hidden, kernel):
                 plan, count = Plan(self.arguments, hidden, kernel), len(self.arguments)
                 self._or_none = Shortcut(lambda *_: None, count, plan=plan).function
-                self._entry, self.plan = Shortcut(self._call_from_python, count, plan=plan).function, plan
+                self.entry, self.plan = Shortcut(self._call_from_python, count, plan=plan).function, plan
             if self.plan:
                 self.plan.use(kernel)
             self._kernels[batch] = kernel

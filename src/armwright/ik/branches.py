@@ -1,11 +1,11 @@
 """`ik_branches`: all the ways in which an arm can reach a target."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from armwright.backends import Compiled
 from armwright.ik import enumeration
 from armwright.ik.chain import Chain
 from armwright.ik.inputs import TOLERANCE, PoseLike, arguments, as_target, as_tuple, explain_target, settings
@@ -41,20 +41,24 @@ def ik_branches(
     """
     with_axis = axis is not None
     shape: tuple[int, ...] = (4, 4)
-    if with_axis or type(target) is not np.ndarray or target.shape != shape:
+    if with_axis or type(target) is not np.ndarray or target.size != 16:
         target, shape = as_target("target", target, with_axis)
     if tool_axis is not None:
         tool_axis = as_tuple("tool_axis", tool_axis)
     start: ArrayLike
-    options = (frame, shape, with_axis, tolerance, rotation_tolerance, restarts, seed, tool_axis)
     try:
-        solver, start, numbers = robot.cached(_prepare, *options)
+        solver, start, numbers = robot.cached(
+            _prepare, frame, shape, with_axis, tolerance, rotation_tolerance, restarts, seed, tool_axis
+        )
     except (AttributeError, TypeError):  # as in `solve_ik`
         require_robot("ik_branches", robot)
-        solver, start, numbers = _prepare(robot, *options)
+        solver, start, numbers = _prepare(
+            robot, frame, shape, with_axis, tolerance, rotation_tolerance, restarts, seed, tool_axis
+        )
     if q0 is not None:
         start = q0
-    result: Branches = solver(target, start, numbers, axis) if with_axis else solver(target, start, numbers)
+    solve = solver.entry
+    result: Branches = solve(target, start, numbers, axis) if with_axis else solve(target, start, numbers)
 
     searched: object = result.searched
     # Rounding, or the value given to a free joint, may have put a joint past a limit that it need not pass.
@@ -84,7 +88,7 @@ def _prepare(
     restarts: int,
     seed: int,
     tool_axis: ArrayLike | None,
-) -> tuple[Callable[..., Branches], Array, Array]:
+) -> tuple[Compiled, Array, Array]:
     numbers = settings(
         tolerance, rotation_tolerance, restarts, DAMPED.iterations, seed, None, tool_axis, with_axis
     )

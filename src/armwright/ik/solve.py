@@ -1,6 +1,6 @@
 """`solve_ik`: numerical inverse kinematics for one target or a batch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, Literal
 
@@ -83,40 +83,36 @@ def solve_ik(
         if not (device is None and posture is None and avoid is None):
             raise InputError("device, posture and avoid go with NumPy arrays, and not with tensors.")
         target, shape, in_float32 = _among_tensors(target, q0, with_axis)
-    elif with_axis or type(target) is not np.ndarray or target.shape != shape:
+    elif with_axis or type(target) is not np.ndarray or target.size != 16:
         target, shape = as_target("target", target, with_axis)
     if weights is not None:
         weights = as_tuple("weights", weights)
     if tool_axis is not None:
         tool_axis = as_tuple("tool_axis", tool_axis)
     start: ArrayLike
-    options = (  # by position: as keywords they would add a quarter to the time of a solution
-        frame,
-        method,
-        shape,
-        with_axis,
-        device,
-        in_float32,
-        tolerance,
-        rotation_tolerance,
-        restarts,
-        iterations,
-        seed,
-        weights,
-        tool_axis,
-    )
-    try:  # checking options costs more than solving, so each robot remembers recent ones
-        solver, start, numbers = robot.cached(_prepare, *options)
+    # Checking options costs more than solving, so each robot caches recent ones. They go by position:
+    # keywords or a named tuple would add a sixth to the time of a solution.
+    try:
+        solver, start, numbers, chain = robot.cached(
+            _prepare, frame, method, shape, with_axis, device, in_float32,
+            tolerance, rotation_tolerance, restarts, iterations, seed, weights, tool_axis,
+        )  # fmt: skip
     except (AttributeError, TypeError):  # a valid option need not hash: it may be an array without axes
         require_robot("solve_ik", robot)
-        solver, start, numbers = _prepare(robot, *options)
+        solver, start, numbers, chain = _prepare(
+            robot, frame, method, shape, with_axis, device, in_float32,
+            tolerance, rotation_tolerance, restarts, iterations, seed, weights, tool_axis,
+        )  # fmt: skip
 
     if q0 is not None:
         start = q0
     elif posture is not None:
         start = as_finite("posture", posture)
         batch_axes("posture", start, (robot.dof,))
-    result: IKResult = solver(target, start, numbers, axis) if with_axis else solver(target, start, numbers)
+    solve = solver.entry
+    result: IKResult = solve(target, start, numbers, axis) if with_axis else solve(target, start, numbers)
+    if device is not None:  # a limit that a GPU rounds to float32 may lie just outside the true one
+        result.q[..., chain.joints] = np.clip(result.q[..., chain.joints], chain.lower, chain.upper)
     if posture is not None or avoid is not None:
         wished = Argument("posture", (robot.dof,)), Argument("preferences", (3,), shared=True)
         listed = arguments(robot, shape, with_axis, *wished)
@@ -153,8 +149,8 @@ def _prepare(
     seed: int,
     weights: ArrayLike | None,
     tool_axis: ArrayLike | None,
-) -> tuple[Callable[..., IKResult], Array, Array]:
-    """The kernel, the default start and the packed `SolverSettings`."""
+) -> tuple[Compiled, Array, Array, Chain]:
+    """The kernel, the default start, the packed `SolverSettings`, and the chain."""
     gpu = as_gpu(device)
     in_float32 = in_float32 or (gpu is not None and gpu.dtype == "float32")
     if not isinstance(method, str) or method not in METHODS:
@@ -175,7 +171,7 @@ def _prepare(
     if in_float32:
         chosen = SolverSettings.unpacked(numbers)
         numbers = chosen._replace(first_restart=chosen.first_restart % _FLOAT32_SEQUENCES).packed()
-    return partial(_on_gpu, chain, solver) if gpu else solver, chain.default_start(), numbers
+    return solver, chain.default_start(), numbers, chain
 
 
 def _with_float32_limits(robot: Robot, chain: Chain) -> Robot:
@@ -186,13 +182,6 @@ def _with_float32_limits(robot: Robot, chain: Chain) -> Robot:
     moved = np.isin(range(robot.dof), chain.joints) & (-inner[0] <= inner[1])
     lower, upper = np.where(moved, inner, bounds) * [[-1.0], [1.0]]
     return robot.with_limits(lower=lower, upper=upper)
-
-
-def _on_gpu(chain: Chain, solver: Compiled, *values: Any) -> IKResult:
-    """A limit that is rounded to float32 may lie just outside the true one."""
-    result: IKResult = solver(*values)
-    result.q[..., chain.joints] = np.clip(result.q[..., chain.joints], chain.lower, chain.upper)
-    return result
 
 
 def _if_solved(result: IKResult, improved: IKResult) -> IKResult:

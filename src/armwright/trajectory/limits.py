@@ -137,7 +137,7 @@ def _limit(name: str, value: object, dof: int) -> Array:
     if isinstance(value, float) and value > 0:
         return np.array([value] * dof)
     limit = per_joint(f"max_{name}", value, dof, finite=False)
-    if limit.min() <= 0:
+    if min(limit.tolist()) <= 0:
         raise InputError(f"max_{name} must be positive, not {limit.min():g}.")
     return limit
 
