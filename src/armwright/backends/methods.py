@@ -6,13 +6,31 @@ import functools
 import inspect
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar, cast, overload
 
 from armwright.backends.compiled import Compiled
 from armwright.backends.shortcut import Shortcut, builtin_doc, split_options
 from armwright.errors import CallError
 
-Method = TypeVar("Method", bound=Callable[..., Any])
+Parameters = ParamSpec("Parameters")
+Returned = TypeVar("Returned", covariant=True)
+
+
+class TorchTensor(Protocol):
+    def backward(self) -> Any: ...
+
+
+class JaxArray(Protocol):
+    def block_until_ready(self) -> Any: ...
+
+
+class BoundNative(Protocol[Parameters, Returned]):
+    """For type checkers: a method gives another library's arrays if it gets them, and else NumPy's."""
+
+    @overload
+    def __call__(self, first: TorchTensor | JaxArray, /, *args: Any, **keywords: Any) -> Any: ...
+    @overload
+    def __call__(self, *args: Parameters.args, **keywords: Parameters.kwargs) -> Returned: ...
 
 
 class Call(NamedTuple):
@@ -22,13 +40,13 @@ class Call(NamedTuple):
     arrays: tuple[Any, ...]
 
 
-def native(method: Method) -> Method:
+def native(method: Callable[Concatenate[Any, Parameters], Returned]) -> BoundNative[Parameters, Returned]:
     """Decorates a method of an immutable object that returns a `Call`; callers get that call's result.
 
     When every argument but strings and None went into the call unchanged and in order, a dict as its values,
     later calls with those strings and dict keys skip the method and go straight to the kernel.
     """
-    return cast(Method, _NativeMethod(method))
+    return cast(Any, _NativeMethod(cast(Any, method)))
 
 
 def native_methods(owner: type) -> dict[str, Callable[..., Any]]:
