@@ -137,7 +137,7 @@ def test_bad_files_and_arguments_are_named(solver, weights, tmp_path):
         (lambda: solver.solve([0.4, 0, 0.3]), r"\(4, 4\)"),
         (lambda: solver.propose(TARGETS, 0), "count"),
         (lambda: aw.train_ik(PANDA, minutes=1, steps=1), "not both"),
-        (lambda: aw.train_ik("panda"), "must be a Robot"),
+        (lambda: aw.train_ik("panda"), "takes a Robot"),
     ]:
         with pytest.raises(aw.InputError, match=message):
             call()

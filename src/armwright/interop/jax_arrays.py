@@ -75,7 +75,8 @@ def _bind(operation: Operation, arrays: Sequence[Any]) -> list[Any]:
 
 def _is_on_mesh(x: Any) -> bool:
     """Whether it is a concrete array on a mesh of devices."""
-    return not isinstance(x, jax.core.Tracer) and isinstance(x.sharding, NamedSharding)
+    concrete = isinstance(x, jax.Array) and not isinstance(x, jax.core.Tracer)
+    return concrete and isinstance(x.sharding, NamedSharding)
 
 
 @functools.cache
