@@ -44,12 +44,12 @@ def _compiled(function, batches, **options):
     return Compiled(lambda _, *x: function(*x), None, arguments_of(batches), **options)
 
 
-def single(function, *batches):
-    return one_by_one(_compiled(function, batches), *batches)
+def single(function, *batches, **options):
+    return one_by_one(_compiled(function, batches, **options), *batches)
 
 
-def batch(function, *batches):
-    return flatten(_compiled(function, batches)(*batches))[0]
+def batch(function, *batches, **options):
+    return flatten(_compiled(function, batches, **options)(*batches))[0]
 
 
 def cuda(function, *batches):

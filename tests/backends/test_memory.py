@@ -105,6 +105,15 @@ def test_random_programs(run, seed):
     assert_agree(run, random_program(seed), whole_numbers(21, 4))
 
 
+@pytest.mark.parametrize("way", [runs.single, runs.batch])
+def test_tables_and_products_in_float32(way):
+    in_float32 = functools.partial(way, dtype="float32")
+    for seed in range(4):
+        assert_agree(in_float32, random_program(seed), whole_numbers(21, 4), tolerance=1e-6)
+    assert_agree(in_float32, regulated, *systems(9, 14, 7), tolerance=1e-4)
+    assert_agree(in_float32, products, *np.random.default_rng(0).normal(size=(2, 9, 10, 10)), tolerance=1e-4)
+
+
 @pytest.mark.parametrize("seed", range(6, 30))
 def test_random_programs_in_the_lanes_of_a_single_call(seed):
     program, states = random_program(seed), whole_numbers(4, 4)

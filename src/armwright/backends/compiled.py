@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from armwright.backends.arguments import Explain, Given
 from armwright.backends.kernel import Kernel, kernel_for
 from armwright.backends.llvm.jit import compile_lock, current_target
 from armwright.backends.plan import Plan
+from armwright.backends.precision import FLOAT, precision_of
 from armwright.backends.recipe import Recipe
 from armwright.backends.shortcut import Shortcut
 from armwright.errors import InputError
@@ -47,14 +48,25 @@ class Compiled:
         explain: Explain | None = None,
         single: Callable[..., Any] | None = None,
         device: Gpu | None = None,
+        dtype: Literal["float64", "float32"] = "float64",
         **options: Hashable,
     ) -> None:
-        """`single` stands in for `function` in calls without batch axes on the CPU, and may use lanes."""
+        """`single` stands in for `function` in calls without batch axes on the CPU, and may use lanes.
+
+        `dtype` is that of the arithmetic on the CPU: float32 has twice the lanes. Results are float64.
+        """
         self.context, self.arguments = context, tuple(arguments)
         if len({argument.name for argument in self.arguments}) < len(self.arguments):
             raise InputError("Each argument of a compiled function needs a name of its own.")
-        self._settings: dict[str, Any] = {"explain": explain, "single": single, "device": device, **options}
+        self._settings: dict[str, Any] = {
+            "explain": explain,
+            "single": single,
+            "device": device,
+            "dtype": dtype,
+            **options,
+        }
         self._options, self._explain, self._device = options, explain, device
+        self._in_float32 = precision_of(dtype) is FLOAT
         self._functions = [single or function, function]  # by whether the call is a batch
         if not is_ours(function):  # what it reads may have changed, so it must equal no cached function
             self._functions = [functools.partial(own) for own in self._functions]
@@ -125,7 +137,8 @@ class Compiled:
 
     def _compile(self, batch: bool) -> Kernel:
         recipe, hidden = self.bound()
-        kernel = kernel_for(recipe._replace(function=self._functions[batch]), current_target(), batch)
+        target = current_target().in_float32() if self._in_float32 else current_target()
+        kernel = kernel_for(recipe._replace(function=self._functions[batch]), target, batch)
         with compile_lock:
             if self.plan is None and Plan.is_possible(self.arguments, hidden, kernel):
                 plan, count = Plan(self.arguments, hidden, kernel), len(self.arguments)

@@ -26,7 +26,7 @@ class Kernel:
 
     def __init__(self, program: Program, target: Target, batch: bool) -> None:
         self.states = target.vector_width if batch else 1
-        source = emit(program, self.states, target.vector_width)
+        source = emit(program, self.states, target.vector_width, target.real)
         self._code = MachineCode(source.ir, "kernel", target)
         self.address = self._code.address
         self.run = _SIGNATURE(self.address)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armwright.backends.c.precision import DOUBLE, Precision
+from armwright.backends.precision import DOUBLE, Precision
 from armwright.errors import InputError
 from armwright.trace import Expr, Program
 from armwright.trace.blocks import STORED, Strided, size_of, touches_local

@@ -5,10 +5,8 @@ import reprlib
 from dataclasses import dataclass
 from typing import Literal
 
-from armwright.backends.c import DOUBLE, FLOAT, Precision
-from armwright.errors import InputError, unknown_name
-
-_PRECISIONS = {"float64": DOUBLE, "float32": FLOAT}
+from armwright.backends.precision import Precision, precision_of
+from armwright.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -21,13 +19,12 @@ class Gpu:
     def __post_init__(self) -> None:
         if type(self.index) is not int or self.index < 0:
             raise InputError(f"A GPU's index must be a whole number from 0, not {reprlib.repr(self.index)}.")
-        if not isinstance(self.dtype, str) or self.dtype not in _PRECISIONS:
-            raise unknown_name("dtype", self.dtype, _PRECISIONS)
+        precision_of(self.dtype)
 
     @property
     def precision(self) -> Precision:
         """The C type of `dtype`."""
-        return _PRECISIONS[self.dtype]
+        return precision_of(self.dtype)
 
 
 def as_gpu(device: Gpu | str | None) -> Gpu | None:

@@ -8,17 +8,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from armwright.backends.precision import FLOAT
 from armwright.values import Array
 
-_INTRINSIC_SUFFIX = {"double": "f64", "i64": "i64", "i1": "i1"}
-_ALIGN = {"i8": 1, "i16": 1, "i32": 4}  # bytes; 8 for the rest
+_INTRINSIC_SUFFIX = {"double": "f64", "float": "f32", "i32": "i32", "i64": "i64", "i1": "i1"}
+_ALIGN = {"i8": 1, "i16": 1, "i32": 4, "float": 4}  # bytes; 8 for the rest
+SIZES = {"double": 8, "float": 4}  # bytes
 
 
 class Value(NamedTuple):
     """A register or constant: a scalar, or a vector of `width` lanes."""
 
     text: str
-    kind: str = "double"  # or i1, i64, ptr
+    kind: str = "double"  # or float, i1, i64, ptr
     width: int = 1
 
     @property
@@ -34,8 +36,8 @@ def vector_type(kind: str, width: int) -> str:
 
 
 def constant(number: float, kind: str = "double", width: int = 1) -> Value:
-    if kind == "double":
-        text = "0x" + struct.pack(">d", number).hex()
+    if kind in SIZES:  # LLVM spells a float as the double of the same value
+        text = "0x" + struct.pack(">d", FLOAT.nearest(number) if kind == "float" else number).hex()
     elif kind == "ptr":
         text = f"inttoptr (i64 {number} to ptr)"
     else:
@@ -46,9 +48,8 @@ def constant(number: float, kind: str = "double", width: int = 1) -> Value:
 class Builder:
     """The body of one function. Operands may be Python numbers, and scalars widen to match vectors."""
 
-    real, real_size = "double", 8  # the type of the program's numbers, and its bytes
-
-    def __init__(self) -> None:
+    def __init__(self, real: str = "double") -> None:
+        self.real, self.real_size = real, SIZES[real]  # the type of the program's numbers, and its bytes
         self.lines: list[str] = []
         self.declarations: set[str] = set()
         self.block = "entry"
@@ -73,8 +74,10 @@ class Builder:
                 value = self.compare("une", value, 0.0)
             elif value.kind == "i1":
                 value = self.select(value, 1, 0, kind)
+            elif value.kind in SIZES and kind in SIZES:
+                value = self.cast("fpext" if kind == "double" else "fptrunc", value, kind)
             else:
-                value = self.cast("sitofp" if kind == "double" else "fptosi", value, kind)
+                value = self.cast("sitofp" if kind in SIZES else "fptosi", value, kind)
         if value.width >= width:
             return value
         first = self.emit(f"insertelement {vector_type(kind, width)} poison, {value}, i64 0", kind, width)
@@ -89,9 +92,9 @@ class Builder:
 
     # Arithmetic
 
-    def binary(self, instruction: str, a: Any, b: Any, kind: str = "double") -> Value:
-        a, b = self.matched((a, b), kind)
-        return self.emit(f"{instruction} {a} , {b.text}", kind, a.width)
+    def binary(self, instruction: str, a: Any, b: Any, kind: str = "") -> Value:
+        a, b = self.matched((a, b), kind or self.real)
+        return self.emit(f"{instruction} {a} , {b.text}", a.kind, a.width)
 
     def add(self, a: Any, b: Any) -> Value:
         return self.binary("fadd contract", a, b)  # `contract` allows fused multiply-add, and nothing else
@@ -106,8 +109,8 @@ class Builder:
         return self.binary("fdiv", a, b)
 
     def neg(self, a: Any) -> Value:
-        a = self.convert(a, "double")
-        return self.emit(f"fneg {a}", width=a.width)
+        a = self.convert(a, self.real)
+        return self.emit(f"fneg {a}", a.kind, a.width)
 
     def integer(self, instruction: str, a: Any, b: Any) -> Value:
         return self.binary(instruction, a, b, "i64")
@@ -115,17 +118,17 @@ class Builder:
     def logic(self, instruction: str, a: Any, b: Any) -> Value:
         return self.binary(instruction, a, b, "i1")
 
-    def compare(self, predicate: str, a: Any, b: Any, kind: str = "double") -> Value:
-        instruction = "fcmp" if kind == "double" else "icmp"
+    def compare(self, predicate: str, a: Any, b: Any, kind: str = "") -> Value:
+        instruction = "fcmp" if not kind or kind in SIZES else "icmp"
         return self.binary(f"{instruction} {predicate}", a, b, kind)._replace(kind="i1")
 
-    def select(self, condition: Any, a: Any, b: Any, kind: str = "double") -> Value:
-        condition = self.convert(condition, "i1")
+    def select(self, condition: Any, a: Any, b: Any, kind: str = "") -> Value:
+        condition, kind = self.convert(condition, "i1"), kind or self.real
         a, b = self.matched((self.convert(a, kind, condition.width), b), kind)
         return self.emit(f"select {condition}, {a}, {b}", kind, a.width)
 
-    def intrinsic(self, name: str, *values: Any, kind: str = "double") -> Value:
-        arguments = self.matched(values, kind)
+    def intrinsic(self, name: str, *values: Any, kind: str = "") -> Value:
+        arguments = self.matched(values, kind := kind or self.real)
         first = arguments[0]
         lanes = f"v{first.width}" if first.width > 1 else ""
         callee = f"{first.type} @llvm.{name}.{lanes}{_INTRINSIC_SUFFIX[kind]}"
@@ -141,11 +144,11 @@ class Builder:
     def pack(self, scalars: Sequence[Any], width: int) -> Value:
         """Scalars side by side in a vector; spare lanes are 0."""
         if width == 1:
-            return self.convert(scalars[0], "double")
-        vector = constant(0.0, width=width)
+            return self.convert(scalars[0], self.real)
+        vector = constant(0.0, self.real, width)
         for i, scalar in enumerate(scalars):
             vector = self.emit(
-                f"insertelement {vector}, {self.convert(scalar, 'double')}, i64 {i}", width=width
+                f"insertelement {vector}, {self.convert(scalar, self.real)}, i64 {i}", self.real, width
             )
         return vector
 
@@ -179,19 +182,19 @@ class Builder:
         self.lines.append(f"store {value}, {self.offset(pointer, offset)}, align {_ALIGN.get(value.kind, 8)}")
 
     def data(self, numbers: Array) -> Value:
-        """A pointer to constants."""
-        name, content = f"@{self.name('data')}", numbers.astype(f"f{self.real_size}").tobytes()
+        """A pointer to constants, which are doubles."""
+        name, content = f"@{self.name('data')}", numbers.tobytes()
         text = "\\" + content.hex("\\")
         self.declarations.add(f'{name} = private constant [{len(content)} x i8] c"{text}", align 64')
         return Value(name, "ptr")
 
-    def zero(self, pointer: Value, count: int) -> None:
-        """Clear `count` doubles, at least 16. Not by memset: llvmlite aborts on an outside symbol."""
-        zeros, last = constant(0.0, width=16), 8 * (count - 16)
+    def zero(self, pointer: Value, count: int, kind: str) -> None:
+        """Clear `count` numbers, at least 16. Not by memset: llvmlite aborts on an outside symbol."""
+        zeros, last = constant(0.0, kind, 16), SIZES[kind] * (count - 16)
         self.store(zeros, pointer)
         aligned = self.integer("and", self.integer("sub", 0, self.cast("ptrtoint", pointer, "i64")), 63)
         with self.each(-(-count // 16)) as i:  # whole cache lines, but for the ends
-            start = self.integer("add", aligned, self.integer("mul", i, 8 * 16))
+            start = self.integer("add", aligned, self.integer("mul", i, SIZES[kind] * 16))
             self.store(zeros, pointer, self.intrinsic("smin", start, last, kind="i64"))
 
     # Control flow

@@ -14,7 +14,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -67,21 +67,24 @@ class Source:
     scratch_size: int  # bytes
 
 
-def emit(program: Program, states: int, vector_width: int) -> Source:
-    """The kernel for `states` states at a time, on a CPU whose vectors hold `vector_width` doubles."""
-    return _Emitter(program, states, vector_width).source()
+def emit(program: Program, states: int, vector_width: int, real: str = "double") -> Source:
+    """The kernel for `states` states at a time, on a CPU whose vectors hold `vector_width` numbers.
+
+    It computes in the type `real`. Its arguments and results are doubles in either case.
+    """
+    return _Emitter(program, states, vector_width, real).source()
 
 
 class _Emitter:
-    def __init__(self, program: Program, states: int, vector_width: int) -> None:
+    def __init__(self, program: Program, states: int, vector_width: int, real: str) -> None:
         self.program, self.states, self.vector_width = program, states, vector_width
         self.schedule = Schedule(program, states)
-        self.b = Builder()
+        self.b = Builder(real)
         self.values: dict[Any, Any] = {}  # by node number, and by (family, arguments) for transcendentals
         self.scratch_size = 0
         self.scratch = Value("%scratch", "ptr")
         self.state_numbers: list[Value] = []  # of the states in the lanes
-        self.blocks: dict[int, Value] = {}  # where each slot's elements are read or written
+        self.blocks: dict[int, Block] = {}  # where each slot's elements are read or written
         self.stores: dict[int, list[tuple[int, int]]] = defaultdict(list)  # node -> (slot, element)
         self.check_sums: list[Any] = []
         self.results = dict(enumerate(program.results, start=len(program.arguments)))
@@ -134,10 +137,13 @@ class _Emitter:
         stride = self._slot(slot, 1)
         return [self.b.offset(data, self.b.integer("mul", number, stride)) for number in self.state_numbers]
 
-    def _new_block(self, size: int) -> Value:
+    def _new_block(self, size: int) -> Block:
         start = self.scratch_size
-        self.scratch_size += 8 * self.states * size
-        return self.b.offset(self.scratch, start)
+        self.scratch_size += self.b.real_size * self.states * size
+        return Block(self.b, self.b.offset(self.scratch, start), self.states)
+
+    def _callers(self, start: Value) -> Block:
+        return Block(self.b, start, 1, doubles=True)
 
     def _reserve(self, size: int) -> Value:
         """Bytes of scratch, from the start of a cache line."""
@@ -149,37 +155,40 @@ class _Emitter:
         """Find a home for each argument and result, and write the results' constant elements there."""
         for slot, argument in enumerate(self.program.arguments):
             in_place = self.states == 1 or argument.shared or argument.table
-            self.blocks[slot] = self._slot(slot, 0) if in_place else self._new_block(argument.size)
+            self.blocks[slot] = (
+                self._callers(self._slot(slot, 0)) if in_place else self._new_block(argument.size)
+            )
         for slot, result in self.results.items():
             size = len(result.values)
-            self.blocks[slot] = self._slot(slot, 0) if self.states == 1 else self._new_block(size)
+            block = self.blocks[slot] = (
+                self._callers(self._slot(slot, 0)) if self.states == 1 else self._new_block(size)
+            )
             if result.series or result.boolean:
                 continue
             zeros = {i for i, x in enumerate(result.values) if type(x) is not Expr and x == 0.0}
             if len(zeros) > _MOST_ZEROS_STORED_SINGLY:
-                self.b.zero(self.blocks[slot], self.states * size)
+                self.b.zero(block.start, self.states * size, block.kind)
             else:
                 zeros.clear()
             for i, x in enumerate(result.values):
                 if isinstance(x, Expr):
                     self.stores[x.number].append((slot, i))
                 elif i not in zeros:
-                    self._store(x + 0.0, self.blocks[slot], i)  # + 0.0 turns -0.0 into 0.0
+                    self._store(x + 0.0, block, i)  # + 0.0 turns -0.0 into 0.0
 
-    def _store(self, value: Any, block: Value, element: int) -> None:
-        value = self.b.convert(value, "double", self.states)
-        if value.width > self.states:
+    def _store(self, value: Any, block: Block, element: int) -> None:
+        if isinstance(value, Value) and value.width > self.states:
             raise InputError("A result differs between lanes: pick one with `lane`.")
-        self.b.store(value, block, 8 * self.states * element)
+        block.store(value, element)
 
     def _compute(self) -> Value:
         """Arguments in, results out. Returns which states have something non-finite."""
         b = self.b
         for slot, argument in enumerate(self.program.arguments):
             if not (argument.table or argument.shared):
+                block = self.blocks[slot]
                 if self.states > 1:
-                    rows_to_block(b, self._rows(slot), argument.size, self.blocks[slot])
-                block = Block(b, self.blocks[slot], self.states)
+                    rows_to_block(b, self._rows(slot), argument.size, block.start)
                 if argument.size > _MOST_CHECKED_SINGLY:
                     self._check(each_run(block, argument.size))
                 else:
@@ -204,8 +213,8 @@ class _Emitter:
                 if not all(isinstance(x, Expr) or math.isfinite(x) for x in result.values):
                     self._check(math.nan)
                 if self.states > 1:
-                    block_to_rows(b, self.blocks[slot], len(result.values), self._rows(slot))
-        total = constant(0.0, width=self.states)
+                    block_to_rows(b, self.blocks[slot].start, len(result.values), self._rows(slot))
+        total = constant(0.0, b.real, self.states)
         for check_sum in self.check_sums:
             total = b.add(total, check_sum)
         return b.compare("uno", total, 0.0)
@@ -258,7 +267,7 @@ class _Emitter:
             if family == "sincos":
                 vectors = dict(zip(("sin", "cos"), elementary.sine_and_cosine(b, *arguments), strict=True))
             else:
-                vectors = {"atan2": elementary.arctangent(b, *b.matched(arguments, "double"))}
+                vectors = {"atan2": elementary.arctangent(b, *b.matched(arguments, b.real))}
             for lane, key in enumerate(together):
                 self.values[key] = {op: b.extract(v, lane) if width > 1 else v for op, v in vectors.items()}
         for node, key in zip(nodes, keys, strict=True):
@@ -266,21 +275,24 @@ class _Emitter:
 
     def _input(self, node: Expr) -> Value:
         slot, element = node.detail
-        return self._loaded(node, Block(self.b, self.blocks[slot], self.schedule.width(node)), element)
+        return self._loaded(node, self.blocks[slot], element)
 
     def _loaded(self, node: Expr, block: Block, element: int) -> Value:
         self.vectoriser.places[node.number] = block, element
         return block.load(element)
 
     def _length(self, node: Expr) -> Value:
-        return self.b.convert(self._slot(node.detail, 2), "double")
+        return self.b.convert(self._slot(node.detail, 2), self.b.real)
 
     def _clipped_index(self, index: Any, count: Any) -> Value:
         """A traced index as an integer in [0, count), even if it is NaN."""
         b = self.b
         last = b.sub(count, 1.0)
         index = b.select(b.compare("ogt", index, 0.0), index, 0.0)
-        return b.convert(b.select(b.compare("olt", index, last), index, last), "i64")
+        whole = b.convert(b.select(b.compare("olt", index, last), index, last), "i64")
+        if b.real == "float":  # which may round a long table's `last` up
+            whole = b.intrinsic("smin", whole, b.integer("sub", count, 1), kind="i64")
+        return whole
 
     def _lane(self, node: Expr) -> Value:
         vector, index = map(self._value, node.args)
@@ -291,10 +303,10 @@ class _Emitter:
     # Blocks
 
     def _argument(self, node: Expr) -> Block:
-        return Block(self.b, self.blocks[node.detail], self.schedule.width(node))
+        return replace(self.blocks[node.detail], lanes=self.schedule.width(node))
 
     def _constants(self, node: Expr) -> Block:
-        return Block(self.b, self.b.data(np.frombuffer(node.detail)), 1)
+        return self._callers(self.b.data(np.frombuffer(node.detail)))
 
     def _room_for(self, node: Expr) -> Block:
         lanes = self.schedule.width(node)
@@ -331,9 +343,9 @@ class _Emitter:
         starts = b.integer("mul", index, stride)
         if not rows and self.states > 1 and width > 1:  # whole rows of the callers' arrays are transposed
             tables = self._rows(slot) if source.lanes > 1 else [source.start] * width
-            places = [Block(b, table, 1).at(b.extract(starts, i)).start for i, table in enumerate(tables)]
-            rows_to_block(b, places, stride, block := self._new_block(stride))
-            return Block(b, block, width)
+            places = [self._callers(table).at(b.extract(starts, i)).start for i, table in enumerate(tables)]
+            rows_to_block(b, places, stride, (block := self._new_block(stride)).start)
+            return block
         if index.width == 1:
             return source.at(starts)
         return Gathered([source.at(b.extract(starts, lane)) for lane in range(width)])
@@ -377,7 +389,7 @@ class _Emitter:
             block_to_rows(b, table.block.start, size, self._rows(slot))
         else:
             for row in self._rows(slot):
-                self._check(each_run(table.block, size, copy_to=Block(b, row, 1)))
+                self._check(each_run(table.block, size, copy_to=self._callers(row)))
 
     # Loops
 
@@ -397,7 +409,7 @@ class _Emitter:
             for pack in kept:
                 values = [operands[x.detail] for x in pack.args]
                 self.vectoriser.store(values, pack.detail, self.values[pack.number], scope)
-            return [b.convert(self._value(operands[x.detail]), "double", width(x)) for x in variables]
+            return [b.convert(self._value(operands[x.detail]), b.real, width(x)) for x in variables]
 
         starts = b.convert(b.compare("olt", 0.0, count), "i1", mask_width)
         if outside and mask_width > 1:  # a lane that cannot write might never come to a stop
@@ -408,7 +420,7 @@ class _Emitter:
         repeat = Repeat(b, [constant(0, "i64"), starts, *initial], b.any(starts))
         step, active, *state = repeat.variables
         self.steps[loop.body.nodes[0].number] = step
-        self.values[loop.body.nodes[0].number] = b.convert(step, "double")
+        self.values[loop.body.nodes[0].number] = b.convert(step, b.real)
         self.values.update((variable.number, x) for variable, x in zip(variables, state, strict=True))
         for i, place in places.items():
             self.values[loop.carried[i].number] = self._loaded(loop.carried[i], *place)
@@ -459,16 +471,16 @@ class _Emitter:
         )
         starts = self._rows(slot) * (width // self.states)
         rows = [b.offset(start, b.extract(offsets, lane)) for lane, start in enumerate(starts)]
-        vectors_to_rows(b, [b.convert(self._value(x), "double", width) for x in result.values], rows)
+        vectors_to_rows(b, [b.convert(self._value(x), b.real, width) for x in result.values], rows)
 
     def _write_step(self, slot: int, step: Value, active: Value) -> None:
         b, values = self.b, self.results[slot].values
         offset = b.integer("mul", step, 8 * len(values))
         rows = [b.offset(row, offset) for row in self._rows(slot)]
-        block = rows[0] if self.states == 1 else self.blocks[slot]
+        block = self._callers(rows[0]) if self.states == 1 else self.blocks[slot]
         for i, x in enumerate(values):
             self._store(self._value(x), block, i)
         if self.states > 1:
-            waste = self._new_block(len(values))  # where lanes that have stopped write
+            waste = self._reserve(8 * len(values))  # where lanes that have stopped write
             rows = [b.select(b.extract(active, lane), row, waste, "ptr") for lane, row in enumerate(rows)]
-            block_to_rows(b, block, len(values), rows)
+            block_to_rows(b, block.start, len(values), rows)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -25,7 +25,11 @@ class Target:
     triple: str
     cpu: str
     features: str
-    vector_width: int  # doubles
+    vector_width: int  # numbers
+    real: str = "double"  # the type of the arithmetic
+
+    def in_float32(self) -> Target:
+        return replace(self, vector_width=2 * self.vector_width, real="float")
 
     def machine(self) -> Any:
         _initialise()

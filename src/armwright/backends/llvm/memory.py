@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from armwright.backends.llvm.builder import Builder, Repeat, Value, constant
+from armwright.backends.llvm.builder import SIZES, Builder, Repeat, Value, constant
 from armwright.trace.blocks import Product
 
 RUN = 16  # numbers that a loop over a whole block takes at a time
@@ -22,22 +22,28 @@ class Block:
     b: Builder
     start: Value
     lanes: int
+    doubles: bool = False  # as in the caller's arrays; or else of the program's own type
+
+    @property
+    def kind(self) -> str:
+        return "double" if self.doubles else self.b.real
 
     def at(self, element: Any) -> Block:
         """The block from that element on."""
-        size = self.b.real_size * self.lanes
+        size = SIZES[self.kind] * self.lanes
         offset = element * size if type(element) is int else self.b.integer("mul", element, size)
-        return Block(self.b, self.b.offset(self.start, offset), self.lanes)
+        return Block(self.b, self.b.offset(self.start, offset), self.lanes, self.doubles)
 
     def lane(self, index: int) -> Value:
         """Where a lane's number of the first element is."""
-        return self.b.offset(self.start, self.b.real_size * (index % self.lanes))
+        return self.b.offset(self.start, SIZES[self.kind] * (index % self.lanes))
 
     def load(self, element: Any = 0, count: int = 1) -> Value:
-        return self.b.load(self.at(element).start, kind=self.b.real, width=self.lanes * count)
+        loaded = self.b.load(self.at(element).start, kind=self.kind, width=self.lanes * count)
+        return self.b.convert(loaded, self.b.real)
 
     def store(self, value: Any, element: Any = 0) -> None:
-        self.b.store(self.b.convert(value, self.b.real, self.lanes), self.at(element).start)
+        self.b.store(self.b.convert(value, self.kind, self.lanes), self.at(element).start)
 
 
 class Gathered(NamedTuple):
@@ -48,7 +54,7 @@ class Gathered(NamedTuple):
     def load(self, element: int) -> Value:
         b = self.rows[0].b
         places = [row.at(element).lane(lane) for lane, row in enumerate(self.rows)]
-        return b.pack([b.load(place, kind=b.real) for place in places], len(places))
+        return b.pack([b.load(place, kind=self.rows[0].kind) for place in places], len(places))
 
 
 class Local:
@@ -99,7 +105,7 @@ class Local:
     def _clear(self, row: Block) -> None:
         count = self.size * row.lanes
         if count > 4 * RUN:
-            self.b.zero(row.start, count)
+            self.b.zero(row.start, count, row.kind)
         else:
             self.b.store(constant(0.0, self.b.real, count), row.start)
 

@@ -1,5 +1,7 @@
 """Moves numbers between callers' arrays, a row for each state, and a block, a vector for each element.
 
+Callers' arrays hold doubles, and a block the program's own type.
+
 The work is done in square tiles by a loop, so the code's size does not grow with the row's length.
 """
 
@@ -13,10 +15,10 @@ def rows_to_block(b: Builder, rows: Sequence[Value], size: int, block: Value) ->
     width = len(rows)
 
     def tile(start: Any, count: int) -> None:
-        pieces = [_resized(b, b.load(row, start, width=count), width) for row in rows]
-        target = b.offset(block, b.integer("mul", start, width))
+        pieces = [_resized(b, b.convert(b.load(row, start, width=count), b.real), width) for row in rows]
+        target = b.offset(block, b.integer("mul", start, width * b.real_size // 8))
         for i, vector in enumerate(_transposed(b, pieces)[:count]):
-            b.store(vector, target, 8 * width * i)
+            b.store(vector, target, b.real_size * width * i)
 
     _for_each_tile(b, size, width, tile)
 
@@ -25,8 +27,8 @@ def block_to_rows(b: Builder, block: Value, size: int, rows: Sequence[Value]) ->
     width = len(rows)
 
     def tile(start: Any, count: int) -> None:
-        source = b.offset(block, b.integer("mul", start, width))
-        vectors = [b.load(source, 8 * width * i, width=width) for i in range(count)]
+        source = b.offset(block, b.integer("mul", start, width * b.real_size // 8))
+        vectors = [b.load(source, b.real_size * width * i, b.real, width) for i in range(count)]
         _store_tile(b, vectors, rows, start)
 
     _for_each_tile(b, size, width, tile)
@@ -40,9 +42,9 @@ def vectors_to_rows(b: Builder, vectors: Sequence[Value], rows: Sequence[Value])
 
 
 def _store_tile(b: Builder, vectors: list[Value], rows: Sequence[Value], start: Any) -> None:
-    padding = [Value("poison", width=len(rows))] * (len(rows) - len(vectors))
+    padding = [Value("poison", b.real, len(rows))] * (len(rows) - len(vectors))
     for row, piece in zip(rows, _transposed(b, vectors + padding), strict=True):
-        b.store(_resized(b, piece, len(vectors)), row, start)
+        b.store(b.convert(_resized(b, piece, len(vectors)), "double"), row, start)
 
 
 def _for_each_tile(b: Builder, size: int, width: int, tile: Callable[[Any, int], None]) -> None:
@@ -77,7 +79,7 @@ def _resized(b: Builder, vector: Value, width: int) -> Value:
     if width == 1:
         return b.extract(vector, 0)
     if vector.width == 1:
-        return b.convert(vector, "double", width)
+        return b.convert(vector, b.real, width)
     return b.shuffle(
-        vector, Value("poison", width=vector.width), [min(i, vector.width) for i in range(width)]
+        vector, Value("poison", vector.kind, vector.width), [min(i, vector.width) for i in range(width)]
     )

@@ -1,4 +1,4 @@
-"""C's floating-point types, and how their constants are spelt."""
+"""The floating-point types that back ends compute in, and their constants."""
 
 import math
 from dataclasses import dataclass
@@ -16,21 +16,31 @@ class Precision:
     suffix: str  # of its constants, and of its functions in <math.h>
     dtype: type[np.float64] | type[np.float32]
 
-    def literal(self, value: float) -> str:
-        """The shortest constant that gives the nearest number of this type.
+    def nearest(self, value: float) -> float:
+        """In this type. What is finite stays so, and what is not 0 too: it may guard a division."""
+        if not value or not math.isfinite(value):
+            return value
+        extent = np.finfo(self.dtype)
+        return math.copysign(self.dtype(min(max(abs(value), float(extent.tiny)), float(extent.max))), value)
 
-        What is finite stays so, and what is not 0 too: a tiny constant may guard a division.
-        """
+    def literal(self, value: float) -> str:
+        """The shortest constant in C that gives the `nearest` number."""
         if not math.isfinite(value):
             macro = "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
             return macro if self.suffix else f"({self.name}){macro}"  # the macros are floats
-        extent = np.finfo(self.dtype)
-        size = min(max(abs(value), float(extent.tiny)), float(extent.max)) if value else 0.0
-        return f"{'-' if value < 0 else ''}{self.dtype(size)!s}{self.suffix}"
+        return f"{self.dtype(self.nearest(value) + 0.0)!s}{self.suffix}"
 
 
 DOUBLE = Precision("double", "", np.float64)
 FLOAT = Precision("float", "f", np.float32)
+
+
+def precision_of(dtype: str) -> Precision:
+    """By NumPy's name for it."""
+    choices = {"float64": DOUBLE, "float32": FLOAT}
+    if not isinstance(dtype, str) or dtype not in choices:
+        raise unknown_name("dtype", dtype, choices)
+    return choices[dtype]
 
 
 def precision_named(name: str) -> Precision:
