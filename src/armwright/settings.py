@@ -47,7 +47,8 @@ def setting(default: Any, kind: Kind, help: str) -> Any:
 
 
 # Gains that are not listed here take bare numbers.
-_GAIN_UNITS = {"boundary": "rad/s or m/s", "derivative_filter": "rad/s"}
+# Gains that are not listed here take bare numbers.
+_GAIN_UNITS = {"boundary": "rad/s or m/s", "switching": "rad/s2 or m/s2", "derivative_filter": "rad/s"}
 
 _FLAG = Kind("flag")
 _TIME = Kind("number", "S", "s")

@@ -211,6 +211,11 @@ def test_a_scenario_equals_its_options_and_no_input_is_overwritten(capsys, tmp_p
         ("--lock Joint.1=90deg", 'lock = {"Joint.1" = "90deg"}', {"lock": {"Joint.1": np.pi / 2}}),
         ("--arg Safe:=true", "arg.Safe = true", {"arg": {"Safe": "true"}}),
         ("--controllers pid, --controllers all", 'controllers = "pid,all"', {"controllers": ["pid", "all"]}),
+        (
+            "--gain sliding_mode.boundary=90deg/s --gain sliding-mode.switching=180deg",
+            'gains.sliding_mode = {boundary = ["90deg/s"], switching = ["180deg"]}',
+            {"gains": {"sliding_mode": {"boundary": [np.pi / 2], "switching": [np.pi]}}},
+        ),
         ("--servo-tracks-velocity", "servo_tracks_velocity = true", {"servo_tracks_velocity": True}),
         (
             "--drive load-friction=20% --drive backlash=90deg",

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from armwright.mechanics.friction import drive_efforts, dry_friction_level, transmitted_torque
 from armwright.mechanics.wrenches import Wrenches
+from armwright.model.drive import HIDDEN_TERMS
 from armwright.model.model import Model
 from armwright.robot.robot import Robot, require_robot
 from armwright.robot.terms import WrenchesLike, explain_singular_mass
@@ -22,37 +21,41 @@ from armwright.trace import Scalar, sqrt
 from armwright.trace.derivatives import is_differentiating
 from armwright.values import Array, as_positive
 
-_DRY = ("friction", "stiction", "load_friction")
-_HIDDEN = ("presliding", "bristle_stiffness", "bristle_damping", "stiffness", "spring_damping", "backlash")
+_LEFT_OUT = ("friction", "stiction", "load_friction", *HIDDEN_TERMS)  # of the plant that is integrated
 
 
-def stepper(robot: Robot, dt: float = 1e-3, *, creep: float = 1e-3) -> Callable[..., tuple[Any, Any]]:
+def stepper(robot: Robot, dt: float = 1e-3, *, creep: float = 1e-3) -> Stepper:
     """The function `q, qd = step(q, qd, tau, wrenches=None, parameters=None)`, which advances by `dt`.
 
     It takes and gives arrays as a `Robot`'s methods do. The torque is clipped to the effort limits.
     Drives are rigid and there are no stops. Dry friction fades out below the speed `creep`, and never sticks.
     """
     require_robot("stepper", robot)
-    dt, creep = as_positive("dt", dt), as_positive("creep", creep)
-    return functools.partial(_step, robot, dt, creep)
+    return Stepper(robot, as_positive("dt", dt), as_positive("creep", creep))
 
 
-def _step(
-    robot: Robot,
-    dt: float,
-    creep: float,
-    q: Any,
-    qd: Any,
-    tau: Any,
-    *,
-    wrenches: WrenchesLike = None,
-    parameters: Any = None,
-) -> Any:
-    arrays = {"q": q, "qd": qd, "tau": tau, "dt": dt, "creep": creep}
-    compiled, values = robot.term(
-        stepped, arrays, wrenches, parameters, shapes={"dt": (), "creep": ()}, explain=explain_singular_mass
-    )
-    return compiled(*values)
+@dataclass(frozen=True, eq=False)
+class Stepper:
+    """What `stepper` gives."""
+
+    robot: Robot
+    dt: float
+    creep: float
+
+    def __call__(
+        self, q: Any, qd: Any, tau: Any, *, wrenches: WrenchesLike = None, parameters: Any = None
+    ) -> tuple[Any, Any]:
+        """The next position and velocity, as NumPy, PyTorch, JAX or CuPy arrays like those given."""
+        arrays = {"q": q, "qd": qd, "tau": tau, "dt": self.dt, "creep": self.creep}
+        compiled, values = self.robot.term(
+            stepped,
+            arrays,
+            wrenches,
+            parameters,
+            shapes={"dt": (), "creep": ()},
+            explain=explain_singular_mass,
+        )
+        return compiled(*values)
 
 
 def stepped(
@@ -72,7 +75,7 @@ def stepped(
     applied = limited(Plant(model, None, (), None, None), tau)
     v, load = drives.coupling @ qd, drive_efforts(drives, transmitted_torque(drives, qd, applied))
     damping = drives.damping + dry_friction_level(drives, v, load) / sqrt(v * v + creep * creep)
-    absent: dict[str, Any] = dict.fromkeys(_DRY + _HIDDEN, np.zeros(model.dof))
+    absent: dict[str, Any] = dict.fromkeys(_LEFT_OUT, np.zeros(model.dof))
     plant = Plant(replace(model, drives=replace(drives, damping=damping, **absent)), None, (), None, None)
     inputs = Inputs(np.array([tau]), {model.frame_name(k): w for k, w in (wrenches or {}).items()})
     moved = advance(plant, plant.start(q, qd), inputs, dt, unrolled=is_differentiating())

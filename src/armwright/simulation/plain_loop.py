@@ -105,7 +105,7 @@ class PlainLoop:
         self,
         loop: ClosedLoop,
         law: Controller | None,
-        arguments: list[Argument],
+        arguments: Sequence[Argument],
         recording: Recording,
         move: Move | None,
     ) -> None:

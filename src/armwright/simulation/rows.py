@@ -29,10 +29,11 @@ class RowSource:
         self._setup, self._dof = setup, dof
         self.first = self._reference(np.zeros(1))
         self.batches = {f"reference.{name}": getattr(self.first, name).shape[:-2] for name in _PARTS}
-        sigmas = [per_joint(x, getattr(setup, x), dof) for x in ("position_noise", "velocity_noise")]
-        self._noise, seeds = np.array(sigmas), np.asarray(setup.seed)
+        sigmas = ("position_noise", "velocity_noise") if setup.noisy else ()
+        self._noise = np.array([per_joint(name, getattr(setup, name), dof) for name in sigmas])
+        seeds = np.asarray(setup.seed)
         # A stream for each seed, so that a run's noise does not depend on the batch that it is in.
-        self._streams = [np.random.default_rng(seed) for seed in seeds.flat] if setup.noisy else []
+        self._streams = [np.random.default_rng(seed) for seed in seeds.flat] if sigmas else []
         self.batches["seed"] = seeds.shape
 
     def count_steps(self, duration: float | None, dt: float) -> int:
@@ -45,7 +46,7 @@ class RowSource:
 
     def rows(self, t: Array) -> Row:
         noise = np.zeros((len(t), 0, self._dof))
-        if self._setup.noisy:
+        if self._noise.size:
             noise = np.empty((*self.batches["seed"], len(t), 2, self._dof))
             for stream, block in zip(self._streams, noise.reshape(-1, len(t), 2, self._dof), strict=True):
                 stream.standard_normal(out=block)

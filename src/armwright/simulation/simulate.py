@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import replace
 from typing import Any, Literal
@@ -86,7 +87,8 @@ def simulate(
 
     recording = Recording(loop, batch, samples)
     inputs = RunInputs(q, qd, _joined(list(gains.values())), varied, substeps)
-    arguments = _arguments(loop, inputs, recording.vector.shape[-1])
+    sizes = sum(loop.gain_sizes), len(loop.varied), substeps.shape[-1], recording.vector.shape[-1]
+    arguments = _arguments(dof, sizes, loop.noisy, len(loop.frames))
     chunk: Any
     if isinstance(plant, MujocoPlant) or (law and not law.traced):
         if batch:
@@ -179,15 +181,14 @@ def _joined(gains: list[Array]) -> Array:
     return np.concatenate([np.zeros((*batch, 0)), *spread], axis=-1)
 
 
-def _arguments(loop: ClosedLoop, inputs: RunInputs, vector_size: int) -> list[Argument]:
-    dof = loop.plant.model.dof
-    sizes = dof, dof, sum(loop.gain_sizes), len(loop.varied), inputs.substeps.shape[-1]
-    rows = [(dof,)] * 3 + [(2 if loop.noisy else 0, dof), (len(loop.frames), 6)]
-    return [
-        *(Argument(name, (size,)) for name, size in zip(RunInputs._fields, sizes, strict=True)),
-        Argument("state", (vector_size,)),
+@functools.lru_cache(maxsize=256)
+def _arguments(dof: int, sizes: tuple[int, ...], noisy: bool, frames: int) -> tuple[Argument, ...]:
+    """`sizes` are those of the gains, the parameters, the substeps and the state."""
+    names, rows = (*RunInputs._fields, "state"), [(dof,)] * 3 + [(2 if noisy else 0, dof), (frames, 6)]
+    return (
+        *(Argument(name, (size,)) for name, size in zip(names, (dof, dof, *sizes), strict=True)),
         *(Argument(name, shape, table=True) for name, shape in zip(Row._fields, rows, strict=True)),
-    ]
+    )
 
 
 def _explain(loop: ClosedLoop, law: Controller | None, recording: Recording, inputs: RunInputs) -> None:

@@ -5,10 +5,8 @@ from armwright.studies.controllers import named_controllers
 from armwright.studies.gearing import geared
 from armwright.studies.model_errors import perturbed_parameters
 from armwright.studies.moves import default_moves
-from armwright.studies.scenario import Scenario
-from armwright.studies.scenario_file import read_scenario
-from armwright.studies.sweeps import Summary, sweep
-from armwright.studies.trials import Trials, monte_carlo
+from armwright.studies.scenario import Scenario, read_scenario
+from armwright.studies.sweeps import Summary, Trials, monte_carlo, sweep
 from armwright.studies.tuning import Budget, Tuning, tune
 
 __all__ = [

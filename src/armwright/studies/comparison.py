@@ -27,7 +27,7 @@ from armwright.simulation.setup import IDEAL, Setup
 from armwright.studies.controllers import named_controllers
 from armwright.studies.model_errors import checked_samples, fitted_parameters
 from armwright.studies.moves import NEGLIGIBLE, SETTLING, default_moves, moving_joints, tuning_move
-from armwright.studies.trials import Trials, error_tolerance, run_trials
+from armwright.studies.sweeps import Trials, error_tolerance, run_trials
 from armwright.studies.tuning import Budget, Tuning, run_tuning
 from armwright.studies.verdict import cautions, conditions
 from armwright.studies.work import Experiment, Workers
@@ -199,9 +199,8 @@ def compare(
         plants = None if rows is None else rows[-_TUNING_PLANTS:]
         tunable = [name for name, law in laws.items() if law.gains]
         for i, name in enumerate(tunable):
-            experiment = Experiment(robot, laws[name], move, None, dt, setup, plants)
-            experiment.require_batchable("Tuning")
-            tunings[name] = run_tuning(experiment, budget, workers["tuning"].part(i, len(tunable)))
+            experiment = Experiment(robot, laws[name], move, None, dt, setup)
+            tunings[name] = run_tuning(experiment, plants, budget, workers["tuning"].part(i, len(tunable)))
         laws = {**laws, **{name: tuning.law for name, tuning in tunings.items()}}
         experiments = {(move, name): replace(x, law=laws[name]) for (move, name), x in experiments.items()}
 
@@ -214,7 +213,6 @@ def compare(
     tried: dict[str, dict[str, Trials]] = {}
     if rows is not None:
         for i, ((move_name, name), experiment) in enumerate(experiments.items()):
-            experiment.require_batchable("Monte Carlo")
             part = workers["trials"].part(i, len(experiments))
             tried.setdefault(move_name, {})[name] = run_trials(experiment, rows, bound, part)
     found = Comparison(

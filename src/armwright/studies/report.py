@@ -18,8 +18,7 @@ from armwright.simulation import Run
 from armwright.simulation.report import clip_of
 from armwright.studies.comparison import Comparison
 from armwright.studies.moves import SETTLING
-from armwright.studies.sweeps import Summary
-from armwright.studies.trials import Figure, Trials
+from armwright.studies.sweeps import Figure, Summary, Trials
 from armwright.studies.tuning import Tuning
 from armwright.studies.verdict import factor, percent, ranked_by, span, verdict
 

@@ -15,12 +15,14 @@ from armwright import identification
 from armwright.backends.cuda import Gpu
 from armwright.control import Controller
 from armwright.errors import InputError, unknown_name
+from armwright.files import PathLike
 from armwright.findings import Finding, messages, warn_of
+from armwright.formats.assets import read_bytes
 from armwright.formats.reading import is_xacro
 from armwright.model.parameters import describe_parameters
 from armwright.robot.loading import load
 from armwright.robot.robot import Robot
-from armwright.settings import Hardware, StudySettings, Values
+from armwright.settings import KINDS, Hardware, StudySettings, Values, read_setting
 from armwright.simulation import MujocoPlant, Servo, Setup
 from armwright.studies.comparison import Comparison, compare
 from armwright.studies.controllers import named_controllers
@@ -34,8 +36,11 @@ from armwright.studies.model_errors import (
 from armwright.studies.moves import default_moves
 from armwright.studies.tuning import Budget
 from armwright.studies.work import as_seed
+from armwright.tables.toml import parse_toml
 from armwright.trajectory import Trajectory, read_trajectory
 from armwright.values import Array, Progress
+
+VERSION = 1  # of scenario files
 
 # Settings that mean nothing without one of some others.
 _NEEDS = {
@@ -258,6 +263,26 @@ class Study:
         """`compare` on these options."""
         comparison = compare(**self.options, executor=executor, progress=progress, device=device)
         return replace(comparison, findings=self.findings + comparison.findings)
+
+
+def read_scenario(path: PathLike, **overrides: Any) -> Scenario:
+    """Paths in the file count from its folder. `overrides` take the place of its settings."""
+    source = os.path.expanduser(path)
+    values = parse_toml(read_bytes(source), source, "a scenario", VERSION)
+    settings: dict[str, Any] = {}
+    try:
+        for key, value in values.items():
+            if (name := key.casefold().replace("-", "_")) not in KINDS:
+                raise unknown_name("key", key, KINDS)
+            if name in settings:
+                raise InputError(f"{name} is given twice.")
+            settings[name] = read_setting(KINDS[name], name, value, os.path.dirname(source))
+        if "robot" not in settings | overrides:
+            raise InputError('the scenario needs a robot, as in robot = "arm.urdf".')
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+    settings.setdefault("robot", "")
+    return Scenario(**settings).overridden(overrides)
 
 
 def _matched(model: Robot, plant: Robot, lock: Mapping[str, float]) -> list[Robot]:

@@ -1,4 +1,4 @@
-"""Large batches of runs, of which only summary figures are kept, cut into chunks for any executor."""
+"""Sweeps and Monte Carlo trials: large batches of runs, in chunks for any executor, with summaries only."""
 
 from __future__ import annotations
 
@@ -6,23 +6,27 @@ import math
 from concurrent.futures import Executor
 from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.backends.cuda import Gpu, as_gpu
 from armwright.control import Controller
+from armwright.errors import InputError, unknown_name
 from armwright.results import Recorded
 from armwright.robot.robot import Robot
 from armwright.simulation.setup import IDEAL, Setup
+from armwright.studies.model_errors import checked_samples
 from armwright.studies.work import Experiment, Workers
 from armwright.trajectory import Trajectory
-from armwright.values import Array, Progress, as_finite, as_whole, batch_axes, common_batch
+from armwright.values import Array, Progress, as_finite, as_whole, batch_axes, common_batch, per_joint
 
 if TYPE_CHECKING:
-    from armwright.studies.report import SummaryReport
+    from armwright.studies.report import SummaryReport, TrialsReport
 
+Figure = Literal["rms_error", "peak_error", "rms_torque", "peak_torque", "saturation", "at_stop"]
+_TOLERANCE = 0.1, 0.03  # rad, m
 MOST_RUNS = 10_000_000
 _CHUNK, _GPU_CHUNK = 512, 1 << 17  # runs
 
@@ -48,6 +52,37 @@ class Summary(Recorded):
         return f"<Summary of {self.diverged.shape} runs, {self.diverged.sum()} diverged>"
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Trials(Summary):
+    """The figures of each trial, with the axes (trial, joint)."""
+
+    tolerance: Array  # of each joint's peak error
+
+    @property
+    def failed(self) -> Array:
+        """Which trials diverged or left the tolerance. Limits keep most unstable arms from diverging."""
+        return np.asarray((self.peak_error > self.tolerance).any(axis=-1))
+
+    @property
+    def failed_share(self) -> float:
+        """The share of the trials that failed, from 0 to 1."""
+        return float(self.failed.mean())
+
+    def spread(self, percentiles: ArrayLike = (5, 50, 95), figure: Figure = "rms_error") -> Array:
+        """Percentiles of a figure for each joint, over all trials: those that diverged count as the worst."""
+        if figure not in get_args(Figure):
+            raise unknown_name("figure", figure, get_args(Figure))
+        return np.percentile(getattr(self, figure), np.asarray(percentiles), axis=0, method="inverted_cdf")
+
+    def report(self) -> TrialsReport:
+        from armwright.studies.report import TrialsReport
+
+        return TrialsReport(self)
+
+    def __repr__(self) -> str:
+        return f"<{len(self.diverged)} trials, {self.failed_share:.1%} failed>"
+
+
 def sweep(
     plant: Robot,
     law: Controller,
@@ -69,11 +104,11 @@ def sweep(
     """
     varied = None if parameters is None else as_finite("parameters", parameters)
     experiment = Experiment(plant, law, reference, duration, dt, setup, varied)
+    return _sweep(experiment, Workers(executor, progress, as_gpu(device)), chunk)
+
+
+def _sweep(experiment: Experiment, workers: Workers, chunk: int | None = None) -> Summary:
     experiment.require_batchable("A sweep")
-    return run_sweep(experiment, Workers(executor, progress, as_gpu(device)), chunk)
-
-
-def run_sweep(experiment: Experiment, workers: Workers, chunk: int | None = None) -> Summary:
     law, reference, varied = experiment.law, experiment.move, experiment.parameters
     chunk = (_GPU_CHUNK if workers.gpu else _CHUNK) if chunk is None else chunk
     chunk, seeds = as_whole("chunk", chunk, 1, MOST_RUNS), np.asarray(experiment.setup.seed)
@@ -114,3 +149,46 @@ def run_sweep(experiment: Experiment, workers: Workers, chunk: int | None = None
 def _summarise(part: Experiment, count: int, gpu: Gpu | None, progress: Progress | None = None) -> Summary:
     run = part.simulate(record=False, on_divergence="mark", device=gpu, progress=progress)
     return Summary(*(getattr(run, field.name)[:count] for field in fields(Summary)))
+
+
+def monte_carlo(
+    plant: Robot,
+    law: Controller,
+    reference: Trajectory,
+    parameters: ArrayLike,
+    duration: float | None = None,
+    dt: float = 1e-3,
+    *,
+    setup: Setup = IDEAL,
+    tolerance: ArrayLike | None = None,
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+    device: Gpu | str | None = None,
+) -> Trials:
+    """One trial for each row of `parameters`, such as `perturbed_parameters` gives, or draws from a fit.
+
+    Each trial has its own noise, which follows from the setup's seed and the trial's number. It fails if a
+    joint's error passes `tolerance`: by default 0.1 rad or 0.03 m.
+    """
+    experiment = Experiment(plant, law, reference, duration, dt, setup)
+    return run_trials(experiment, parameters, tolerance, Workers(executor, progress, as_gpu(device)))
+
+
+def run_trials(
+    experiment: Experiment, rows: ArrayLike, tolerance: ArrayLike | None, workers: Workers
+) -> Trials:
+    experiment.require_batchable("Monte Carlo")
+    experiment.require_single()
+    rows, bound = checked_samples(experiment.plant, rows), error_tolerance(experiment.plant, tolerance)
+    seeded = replace(experiment.setup, seed=(experiment.seed << 24) + np.arange(len(rows)))
+    summary = _sweep(replace(experiment, setup=seeded, parameters=rows), workers)
+    return Trials(**vars(summary), tolerance=bound)
+
+
+def error_tolerance(plant: Robot, tolerance: ArrayLike | None) -> Array:
+    if tolerance is None:
+        return plant.model.by_kind(*_TOLERANCE)
+    bound = per_joint("tolerance", tolerance, plant.dof)
+    if (bound <= 0).any():
+        raise InputError(f"tolerance must be above 0, not {bound.min():g}.")
+    return bound

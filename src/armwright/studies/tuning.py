@@ -86,14 +86,13 @@ def tune(
     result has those that come nearest, and `within_budget` is False. The search follows the setup's seed.
     """
     experiment = Experiment(plant, law, move, None, dt, setup)
-    experiment.require_batchable("Tuning")
-    rows = None if parameters is None else checked_samples(plant, parameters)
-    return run_tuning(replace(experiment, parameters=rows), budget or Budget(), Workers(executor, progress))
+    return run_tuning(experiment, parameters, budget or Budget(), Workers(executor, progress))
 
 
-def run_tuning(experiment: Experiment, budget: Budget, workers: Workers) -> Tuning:
+def run_tuning(experiment: Experiment, rows: ArrayLike | None, budget: Budget, workers: Workers) -> Tuning:
     """A random search in log(gain) about the best so far, with steps that narrow from round to round."""
     plant, law, move, setup = experiment.plant, experiment.law, experiment.move, experiment.setup
+    experiment.require_batchable("Tuning")
     experiment.require_single()
     if not (moving := moving_joints([move])).any():
         raise InputError("Tuning needs a Trajectory in which some joint moves.")
@@ -102,10 +101,12 @@ def run_tuning(experiment: Experiment, budget: Budget, workers: Workers) -> Tuni
     random = np.random.default_rng([experiment.seed, 1])
     if perfect := not (setup.noisy or setup.quantised):
         setup = replace(setup, position_noise=ASSUMED_NOISE[0], velocity_noise=ASSUMED_NOISE[1])
-    plants = 1 if experiment.parameters is None else len(experiment.parameters)
+    rows = None if rows is None else checked_samples(plant, rows)
+    plants = 1 if rows is None else len(rows)
     setup = replace(setup, seed=random.integers(2**62, size=(1, plants)))  # not the noise it is judged with
     limit, duration = _torque_scale(plant, move), SETTLING * move.duration
-    objective = _Objective(replace(experiment, duration=duration, setup=setup), moving, budget, limit)
+    experiment = replace(experiment, duration=duration, setup=setup, parameters=rows)
+    objective = _Objective(experiment, moving, budget, limit)
     size = max(1, int(_VALUES_PER_TASK * experiment.dt / (duration * plant.dof * plants)))
 
     best, first_error = law.gains, 0.0
