@@ -41,7 +41,7 @@ def as_numpy(name: str, value: Any, dtype: type | None = None) -> Any:
             raise _would_lose(name) from error
         raise
     forward = sys.modules.get("torch.autograd.forward_ad")  # PyTorch itself guards reverse mode only
-    if forward and forward._current_level >= 0:
+    if forward and forward._current_level >= 0:  # noqa: SLF001 (no public name tells this)
         tensors = (x for x in _foreign_within(value) if isinstance(x, forward.torch.Tensor))
         if any(forward.unpack_dual(x).tangent is not None for x in tensors):
             raise _would_lose(name)

@@ -7,15 +7,18 @@ import signal
 import subprocess
 import sys
 import textwrap
+import threading
 import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from llvmlite.binding import ffi
 from support import compiling_nothing, random_urdf
 
 import armwright as aw
+from armwright.backends.llvm import jit
 
 
 def python(script):
@@ -196,6 +199,18 @@ def test_ctrl_c_stops_a_long_simulation():
     assert process.stdout.readline() == "running\n"
     process.send_signal(signal.SIGINT)
     assert 0 < float(process.communicate(timeout=120)[0]) < 0.5
+
+
+def test_no_finaliser_runs_where_it_could_swallow_a_ctrl_c(monkeypatch):
+    """Signal handlers run on the main thread, and Python ignores what a finaliser raises."""
+    threads, close = [], ffi.ObjectRef.close
+    monkeypatch.setattr(
+        ffi.ObjectRef, "close", lambda x: (threads.append(threading.current_thread()), close(x))
+    )
+    for _ in range(3):
+        jit.MachineCode("define void @f() { ret void }", "f", jit.current_target())
+        gc.collect()
+    assert threads and threading.main_thread() not in threads
 
 
 def test_a_first_result_loads_no_heavy_dependency():

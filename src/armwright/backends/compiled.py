@@ -13,7 +13,7 @@ from armwright.backends import batch as batches
 from armwright.backends.arguments import Explain, Given
 from armwright.backends.kernel import Kernel, kernel_for
 from armwright.backends.llvm.jit import compile_lock, current_target
-from armwright.backends.plan import Plan
+from armwright.backends.plan import CallPlan
 from armwright.backends.precision import FLOAT, precision_of
 from armwright.backends.recipe import Recipe
 from armwright.backends.shortcut import Shortcut
@@ -70,7 +70,7 @@ class Compiled:
         self._functions = [single or function, function]  # by whether the call is a batch
         if not is_ours(function):  # what it reads may have changed, so it must equal no cached function
             self._functions = [functools.partial(own) for own in self._functions]
-        self.plan: Plan | None = None
+        self.plan: CallPlan | None = None
         self.operation: Any = None  # see `backends.operation`
         self._bound: tuple[Recipe, list[Array]] | None = None
         self._kernels: dict[bool, Kernel] = {}
@@ -140,8 +140,8 @@ class Compiled:
         target = current_target().in_float32() if self._in_float32 else current_target()
         kernel = kernel_for(recipe._replace(function=self._functions[batch]), target, batch)
         with compile_lock:
-            if self.plan is None and Plan.is_possible(self.arguments, hidden, kernel):
-                plan, count = Plan(self.arguments, hidden, kernel), len(self.arguments)
+            if self.plan is None and CallPlan.is_possible(self.arguments, hidden, kernel):
+                plan, count = CallPlan(self.arguments, hidden, kernel), len(self.arguments)
                 self._or_none = Shortcut(lambda *_: None, count, plan=plan).function
                 self.entry, self.plan = Shortcut(self._call_from_python, count, plan=plan).function, plan
             if self.plan:

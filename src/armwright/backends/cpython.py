@@ -24,7 +24,8 @@ _NEW_FROM_DESCR = 94  # PyArray_NewFromDescr's place in NumPy's C API table
 def function_address(name: str) -> int:
     if name == "PyArray_NewFromDescr":
         prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-        table = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(_multiarray_umath._ARRAY_API, None)
+        capsule = _multiarray_umath._ARRAY_API  # noqa: SLF001 (where NumPy's own headers find it)
+        table = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
         return _read(table + 8 * _NEW_FROM_DESCR)
     return ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value or 0
 

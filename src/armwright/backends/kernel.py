@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import functools
 import math
-import weakref
 from collections.abc import Hashable
 
 from armwright.backends.llvm.emit import emit
@@ -60,8 +59,10 @@ def kernel_for(recipe: Recipe, target: Target, batch: bool) -> Kernel:
     program = recipe.program()
     key = digest(program), program.structure, target, batch
     with compile_lock:
-        kernel = _by_graph[key] = _by_graph.get(key) or Kernel(program, target, batch)
+        kernel = _by_graph[key] = _by_graph.pop(key, None) or Kernel(program, target, batch)
+        if len(_by_graph) > _KERNELS_KEPT:
+            del _by_graph[next(iter(_by_graph))]
     return kernel
 
 
-_by_graph: weakref.WeakValueDictionary[Hashable, Kernel] = weakref.WeakValueDictionary()
+_by_graph: dict[Hashable, Kernel] = {}  # the least recently used comes first

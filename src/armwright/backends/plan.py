@@ -38,7 +38,7 @@ RECORD = np.dtype(
 )
 
 
-class Plan:
+class CallPlan:
     """`memory` holds a HEADER and the RECORDs. The plan keeps alive all that they point to."""
 
     def __init__(self, arguments: Sequence[Argument], bound: Sequence[Array], kernel: Kernel) -> None:

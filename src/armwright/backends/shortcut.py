@@ -12,7 +12,7 @@ from typing import Any
 from armwright.backends.cpython import verify_layout
 from armwright.backends.llvm.entry import entry_source
 from armwright.backends.llvm.jit import MachineCode, compile_lock, current_target
-from armwright.backends.plan import Plan
+from armwright.backends.plan import CallPlan
 
 _FASTCALL_WITH_KEYWORDS = 0x80 | 0x02
 _new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
@@ -72,7 +72,7 @@ def split_options(options: Iterable[Any]) -> tuple[tuple[Hashable, ...], list[An
     return tuple(parts), arrays
 
 
-class _State(list[Any]):
+class _BoundSelf(list[Any]):
     """A built-in's `self`. Python pickles a built-in as an attribute of that, so it pickles as `owner`."""
 
     owner: object = None
@@ -92,17 +92,17 @@ class Shortcut:
         doc: str = "",
         *,
         owner: object = None,
-        plan: Plan | None = None,
+        plan: CallPlan | None = None,
     ) -> None:
         self._memories: dict[Hashable, Any] = {}
-        self._plans: dict[int, Plan] = {}
-        self._state = _State([fallback, float(arrays), None, self._memories, self._plans])
+        self._plans: dict[int, CallPlan] = {}
+        self._state = _BoundSelf([fallback, float(arrays), None, self._memories, self._plans])
         self._state.owner = owner
         self.function: Callable[..., Any] = _new_builtin(_definition(name, doc), self._state, None)
         if plan:
             self.add(plan)
 
-    def add(self, plan: Plan, options: tuple[Hashable, ...] = (), keywords: tuple[str, ...] = ()) -> None:
+    def add(self, plan: CallPlan, options: tuple[Hashable, ...] = (), keywords: tuple[str, ...] = ()) -> None:
         """`options` are from `split_options`, and `keywords` are the names of the last of them."""
         self._plans[id(plan)] = plan  # never dropped: a call in another thread may be following it
         if options:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import inspect
 import io
 import pickle
 import sys
@@ -64,7 +65,7 @@ def call_watched(function: Callable[..., Any], *arguments: Any, owner: object = 
                 if not any(code in outer.co_consts for outer in entered):  # or its closure is this call's own
                     remember(lambda: [frame.f_locals.get(name) for name in code.co_freevars])
 
-    outside = sys._getframe()
+    outside = inspect.currentframe()
     remember(lambda: (_attributes(owner), type(owner), np.random.get_state()))
     previous = sys.getprofile()
     sys.setprofile(_Hook(hook))
@@ -101,7 +102,7 @@ def _package(module: str | None) -> str:
     return (module or "").partition(".")[0]
 
 
-def _is_housekeeping(frame: FrameType | None, outside: FrameType) -> bool:
+def _is_housekeeping(frame: FrameType | None, outside: FrameType | None) -> bool:
     while frame and frame is not outside and _package(frame.f_globals.get("__name__")) not in _HOUSEKEEPING:
         frame = frame.f_back
     return frame is not outside

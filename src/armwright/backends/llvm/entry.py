@@ -1,6 +1,6 @@
 """The native entry: a CPython function that checks arrays, allocates results and calls a kernel.
 
-This is the one unsafe corner. It is the same for every kernel, and follows a `Plan`. Whatever is not
+This is the one unsafe corner. It is the same for every kernel, and follows a `CallPlan`. Whatever is not
 plainly right, a failed kernel included, goes to a Python fallback, which converts it or explains.
 Its `self` is the list [fallback, float(number of leading arrays), default plan or None, plans by options].
 """

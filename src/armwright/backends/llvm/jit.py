@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import os
 import threading
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -76,8 +78,23 @@ class MachineCode:
     """One compiled function. Its address is valid for as long as this object lives."""
 
     def __init__(self, ir: str, name: str, target: Target) -> None:
+        """Python drops a Ctrl-C that falls in a finaliser, so llvmlite's never run on the main thread."""
+        main = threading.main_thread()
         with compile_lock:
-            # llvmlite's memory manager keeps code and constants together, as the small code model needs.
-            self._engine = llvm.create_mcjit_compiler(parse(ir, target), target.machine(), use_lmm=True)
-            self._engine.finalize_object()
-            self.address: int = self._engine.get_function_address(name)
+            if threading.current_thread() is main and main.is_alive():
+                with ThreadPoolExecutor(1) as other:
+                    self.address = other.submit(self._load, ir, name, target).result()
+            else:
+                self.address = self._load(ir, name, target)
+
+    def _load(self, ir: str, name: str, target: Target) -> int:
+        for owner in [owner for owner in _engines if owner() is None]:
+            _engines.pop(owner).close()
+        # llvmlite's memory manager keeps code and constants together, as the small code model needs.
+        engine = llvm.create_mcjit_compiler(parse(ir, target), target.machine(), use_lmm=True)
+        engine.finalize_object()
+        _engines[weakref.ref(self)] = engine
+        return engine.get_function_address(name)
+
+
+_engines: dict[weakref.ref[MachineCode], Any] = {}  # each is freed at the next compile after its owner dies
