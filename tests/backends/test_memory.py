@@ -341,7 +341,7 @@ def test_nvrtc_compiles_tables_and_products(precision):
     pytest.importorskip("cuda.bindings")
 
     def function(points, a):
-        return tree(points), a @ np.ones((9, 9)), row(np.arange(20.0), a[0, 0])
+        return tree(points), a @ np.ones((9, 9)), row([1.0, -np.inf, np.nan], a[0, 0])
 
     program = tr.trace(function, [Argument("points", (10, 3)), Argument("a", (9, 9))])
     assert NVRTC(kernel_source(program, 2, precision), 90).startswith(b"\x7fELF")
@@ -393,6 +393,7 @@ def differing(x):
         (lambda x: set_row(x, 0, 1.0), "local_table"),
         (lambda x: set_row(local_table(3, 3), 0, x), r"shape \(3,\), not \(2,\)"),
         (lambda x: local_table(3).__setitem__(0, 1.0), "set_row"),
+        (lambda x: np.array(local_table(5000)), "cannot become an array"),
         (lambda x: row(local_table(3), x), "one number"),
         (lambda x: row(np.zeros((0, 2)), x[0]), "at least one row"),
         (lambda x: row(np.zeros(3_000_000), x[0]), "at most 2,000,000"),

@@ -19,13 +19,13 @@ ANGLES = np.linspace(0.0, 2 * np.pi, 10_000)
 
 @dataclass(frozen=True)
 class Lqr(aw.Controller):
-    """Linearises the arm at each step, and keeps the error that it predicts at the horizon."""
+    """Linearises the arm at each step, and keeps the errors that it predicts for the next steps."""
 
     weight: float = aw.gain(default=1e6)
     gravity = True
 
     def initial_memory(self, state):
-        return np.zeros(14)
+        return np.zeros((5, 14))
 
     def step(self, memory, state, ref, dt):
         h, eye, inverse = 0.01, np.eye(7), self.robot.inverse_mass_matrix(state.q)
@@ -34,8 +34,16 @@ class Lqr(aw.Controller):
         Q = np.diag(np.concatenate([self.weight, 1e-3 * self.weight]))
         gains, _ = lqr_gains(A, B, Q, 10 * eye, 50)
         x = np.concatenate([state.q - ref.q, state.qd - ref.qd])
-        last, _ = tr.scan(lambda x, K: (A @ x + B @ (K @ x), None, False), x, gains)
-        return self.robot.inverse_dynamics(state.q, ref.qd, ref.qdd) + tr.row(gains, 0) @ x, last
+        predicted = tr.local_table(5, 14)
+
+        def forward(x, i):
+            tr.set_row(predicted, i, x)
+            return A @ x + B @ (tr.row(gains, i) @ x), None, False
+
+        tr.scan(forward, x, len(predicted))
+        return self.robot.inverse_dynamics(state.q, ref.qd, ref.qdd) + tr.row(gains, 0) @ (
+            0.9 * x + 0.1 * memory[0]
+        ), predicted
 
 
 @dataclass(frozen=True)
@@ -72,6 +80,9 @@ def test_the_c_is_the_law_that_was_simulated(tmp_path, make):
     assert simulated.peak_error.max() < 0.02
     aw.export_c(law, tmp_path)
     run("gcc", *STRICT, *SANITIZERS, "ctl.c", "ctl_test.c", "-lm", "-o", "test", cwd=tmp_path)
+    run(
+        "gcc", *STRICT, "-O2", "-c", "ctl.c", cwd=tmp_path
+    )  # only the optimiser warns of uninitialised arrays
     assert " 0 of " in run(tmp_path / "test")
 
     c, ref = Exported(tmp_path, 7).init(), move(simulated.t)

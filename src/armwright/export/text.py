@@ -24,7 +24,7 @@ assert complex ctype errno features limits linux locale math signal stdarg stdbo
 string time unix main std NULL NAN INFINITY EOF atan2 cos exp fabs fmax fmin isfinite log rint sin sqrt
 """
 _RESERVED = frozenset((_KEYWORDS + _LIBRARY).split())
-_LOCAL = re.compile(r"([cinrsv]|table)\d+")  # the names in generated statements
+_LOCAL = re.compile(r"[cinrsv]\d+")  # the names in generated statements
 
 
 def require_word(kind: str, name: object, letters: str = "A-Za-z") -> str:

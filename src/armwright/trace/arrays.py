@@ -7,6 +7,7 @@ it hands to `TracedArray` and `Expr`, which come here.
 from __future__ import annotations
 
 import contextlib
+import math
 import operator
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
@@ -16,7 +17,7 @@ import numpy as np
 
 from armwright.errors import InputError
 from armwright.trace import lookups
-from armwright.trace.blocks import dense_product
+from armwright.trace.blocks import MOST_WRITTEN_OUT, Table, dense_product
 from armwright.trace.graph import Array, Expr, active_graph
 from armwright.trace.numpy_rules import ELEMENTWISE, FUNCTIONS
 from armwright.trace.purity import unwatched
@@ -86,9 +87,16 @@ def handed_out(value: Any) -> Any:
 
 
 def call_with_numpy(function: Callable[..., Any], *arguments: Any) -> Any:
-    """`function` on copies of some trees, whose arrays NumPy can work on. The result has plain arrays."""
+    """`function` on copies of some trees, whose arrays NumPy can work on. The result has plain arrays.
+
+    A small local table becomes one too, so that a controller can keep it as its memory.
+    """
     with _numpy_code(True):
-        return _map_arrays(_plain, function(*map(wrapped, arguments)))
+        leaves, structure = flatten(function(*map(wrapped, arguments)))
+    small = [isinstance(x, Table) and 0 < math.prod(x.shape) <= MOST_WRITTEN_OUT for x in leaves]
+    return unflatten(
+        structure, [np.asarray(x) if s else _plain(x) for x, s in zip(leaves, small, strict=True)]
+    )
 
 
 @unwatched

@@ -34,6 +34,7 @@ from armwright.trace.trees import Leaf, shaped
 
 STORED = frozenset({"pack", "product", "local"})  # the blocks that the running code needs room for
 MOST_CONSTANTS = 2_000_000  # in one block; they pass through source text
+MOST_WRITTEN_OUT = 4096  # numbers of a row, or of a table as an array; each is code of its own
 _MOST_ROWS_SELECTED = 8  # of computed values; choosing among so few is quicker than storing them
 # A product is a loop if it is this large and this dense. Any other is written out, and its zeros fold away.
 _FEWEST_MULTIPLICATIONS = 500
@@ -72,10 +73,15 @@ class Table(Leaf):
         return self.rows
 
     def __iter__(self) -> Iterator[Any]:
+        if len(self) * self.offsets.size > MOST_WRITTEN_OUT:
+            raise InputError(
+                f"A table of over {MOST_WRITTEN_OUT:,} numbers cannot become an array, or run a Python "
+                "loop, as each would become code. Use `row` and `scan`, or return the table itself."
+            )
         return (self[i] for i in range(len(self)))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        """What the table holds now. Each element becomes code, so this is for small tables."""
+        """What the table holds now."""
         return np.array(list(self), dtype=object)
 
     def __float__(self) -> NoReturn:
@@ -152,7 +158,9 @@ def _in_place(graph: Graph, array: Array) -> tuple[Expr, Array] | None:
     first = next((x for x in items if type(x) is Expr), None)
     if first is None:
         if array.size > MOST_CONSTANTS:
-            raise InputError(f"A table of constants holds at most {MOST_CONSTANTS:,}, not {array.size:,}.")
+            raise InputError(
+                f"A constant table holds at most {MOST_CONSTANTS:,} numbers, not {array.size:,}."
+            )
         block, places = graph.shared("constants", detail=array.astype(float).tobytes()), range(array.size)
     elif not all(type(x) is Expr and x.op == first.op for x in items):
         return None

@@ -7,6 +7,7 @@ these functions mean the same. An index is a float: its whole part counts, and i
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,13 +15,12 @@ import numpy as np
 
 from armwright.errors import InputError
 from armwright.trace.arrays import handed_out
-from armwright.trace.blocks import Table, as_index, clipped, indexable
+from armwright.trace.blocks import MOST_WRITTEN_OUT, Table, as_index, clipped, indexable
 from armwright.trace.graph import Array, Expr, Scalar, active_graph, operand
 from armwright.trace.trees import Leaf
 from armwright.values import as_whole
 
 MOST_LOCAL_NUMBERS = 1 << 24  # in all of a function's local tables; a float32 can count them
-MOST_IN_A_ROW = 4096  # each is code wherever a row is read or written
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +37,11 @@ class Rows(Leaf):
     def __len__(self) -> int:
         return len(self.array)
 
-    def __getitem__(self, index: int) -> Any:
-        return self.array[index]
+    def __getitem__(self, index: Scalar) -> Any:
+        return row(self.array, index)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.array)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.array, dtype, copy=copy)
@@ -49,10 +52,10 @@ def local_table(rows: int, row_shape: int | tuple[int, ...] = ()) -> Any:
     if isinstance(rows, Expr):
         raise InputError("A local table's size is fixed in the code. Give the most rows that it can need.")
     sides = row_shape if isinstance(row_shape, tuple | list) else (row_shape,)
-    shape = tuple(as_whole("Each side of row_shape", side, 1, MOST_IN_A_ROW) for side in sides)
+    shape = tuple(as_whole("Each side of row_shape", side, 1, MOST_WRITTEN_OUT) for side in sides)
     rows, size = as_whole("rows", rows, 1, MOST_LOCAL_NUMBERS), math.prod(shape)
-    if size > MOST_IN_A_ROW:
-        raise InputError(f"A row holds at most {MOST_IN_A_ROW:,} numbers, not {size:,}. Use more rows.")
+    if size > MOST_WRITTEN_OUT:
+        raise InputError(f"A row holds at most {MOST_WRITTEN_OUT:,} numbers, not {size:,}. Use more rows.")
     graph = active_graph.get()
     total = rows * size + (graph.local_numbers if graph else 0)
     if total > MOST_LOCAL_NUMBERS:

@@ -37,6 +37,7 @@ _FUNCTIONS = {"abs": "fabs", "round": "rint"} | {f: f for f in ("sqrt", "sin", "
 _LONGEST_INLINED = 56  # characters; a longer expression gets a name
 _INDENT = "    "
 _CONSTANTS_IN_A_LINE = 4
+_MOST_SUMS = 16  # of a product, at a time
 MOST_STACK_BYTES = 256 * 1024  # of blocks; half of the stack that macOS gives a thread, or CUDA
 
 
@@ -75,8 +76,8 @@ class _Text(NamedTuple):
         return self.code if self.binding >= binding else f"({self.code})"
 
 
-def _each(name: str, count: int) -> str:
-    return f"for (long {name} = 0; {name} < {count}; ++{name})"
+def _repeated(name: str, count: int, body: Sequence[str]) -> list[str]:
+    return [f"for (long {name} = 0; {name} < {count}; ++{name}) {{", *(_INDENT + line for line in body), "}"]
 
 
 class _Writer:
@@ -186,8 +187,8 @@ class _Writer:
             if result.local is not None:
                 n, block, size = self._fresh("i"), self._block(result.local), result.local.detail[1]
                 known, zero = f"{n} < ({self.marks[result.local.number]} + 1) * {size}", self._real(0.0).code
-                yield _each(n, size_of(result.local))
-                yield f"{_INDENT}{slot.element(n)} = {known} ? {block.element(n)} : {zero};"
+                copy = f"{slot.element(n)} = {known} ? {block.element(n)} : {zero};"
+                yield from _repeated(n, size_of(result.local), [copy])
             start = ""
             if loop is not None:
                 start = self._fresh("r")
@@ -224,33 +225,36 @@ class _Writer:
         )
 
     def _product(self, node: Expr) -> Iterator[str]:
-        """In the order of loops that compilers vectorise."""
+        """A run of one row at a time. Its sums are variables, which compilers keep in vector registers."""
         yield f"{self._declared(node, size_of(node))};"
-        shape, (i, j, k) = node.detail, (self._fresh("i") for _ in range(3))
+        shape, real, i, k = node.detail, self.precision.name, self._fresh("i"), self._fresh("i")
 
-        def entry(block: Operand, layout: Strided, row: str, column: str) -> str:
-            terms = [x if n == 1 else f"{x} * {n}" for x, n in [(row, layout.down), (column, layout.across)]]
-            return self._block(block).element(" + ".join([str(layout.start), *terms]).removeprefix("0 + "))
+        def entry(block: Operand, layout: Strided, row: str, column: str | int) -> str:
+            start = layout.start + (column * layout.across if isinstance(column, int) else 0)
+            along = f" + {column} * {layout.across}" if isinstance(column, str) else ""
+            return self._block(block).element(f"{row} * {layout.down}{along}{f' + {start}' if start else ''}")
 
-        total = entry(node, Strided(0, shape.columns, 1), i, j)
-        term = f"{entry(node.args[0], shape.left, i, k)} * {entry(node.args[1], shape.right, k, j)}"
-        yield f"{_each(i, shape.rows)} {{"
-        yield f"{_INDENT}{_each(j, shape.columns)} {total} = {self._real(0.0).code};"
-        yield f"{_INDENT}{_each(k, shape.inner)}"
-        yield f"{_INDENT * 2}{_each(j, shape.columns)} {total} += {term};"
-        yield "}"
+        for first in range(0, shape.columns, _MOST_SUMS):
+            sums = {j: self._fresh("s") for j in range(first, min(first + _MOST_SUMS, shape.columns))}
+            left, result = self._fresh("v"), Strided(0, shape.columns, 1)
+            step = [f"const {real} {left} = {entry(node.args[0], shape.left, i, k)};"]
+            step += [f"{s} += {left} * {entry(node.args[1], shape.right, k, j)};" for j, s in sums.items()]
+            run = [f"{real} {s} = {self._real(0.0).code};" for s in sums.values()]
+            run += _repeated(k, shape.inner, step)
+            run += [f"{entry(node, result, i, j)} = {s};" for j, s in sums.items()]
+            yield from _repeated(i, shape.rows, run)
 
     def _local(self, node: Expr) -> Iterator[str]:
         """Rows up to the mark are initialised. Later ones read as the marked one, which is kept all zeros."""
         mark = self.marks[node.number] = self._fresh("n")
         yield f"{self._declared(node, size_of(node))};"
         yield f"long {mark} = 0;"
-        yield self._cleared(node)
+        yield from self._cleared(node)
 
-    def _cleared(self, block: Expr) -> str:
+    def _cleared(self, block: Expr) -> list[str]:
         i, size = self._fresh("i"), block.detail[1]
         place = self._block(block).element(f"{self.marks[block.number]} * {size} + {i}")
-        return f"{_each(i, size)} {place} = {self._real(0.0).code};"
+        return _repeated(i, size, [f"{place} = {self._real(0.0).code};"])
 
     def _row(self, node: Expr) -> Iterator[str]:
         block: Any = node.args[0]
@@ -265,7 +269,7 @@ class _Writer:
         yield f"const long {name} = {self._row_number(node.args[1], rows - 1)};"
         yield f"while ({mark} <= {name} && {mark} < {rows - 1}) {{"
         yield f"{_INDENT}++{mark};"
-        yield _INDENT + self._cleared(block)
+        yield from (_INDENT + line for line in self._cleared(block))
         yield "}"
         for i, value in enumerate(node.args[2:]):
             yield f"{self._block(block).element(f'{name} * {size} + {i}')} = {self._real(value).code};"

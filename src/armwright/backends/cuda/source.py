@@ -105,7 +105,7 @@ def kernel_source(program: Program, own: int, precision: Precision) -> str:
         *tail,
         "    return;",
         "}",
-        *statements(program, arguments, results, precision),
+        *map(_with_constant_initialisers, statements(program, arguments, results, precision)),
     ]
     return "\n".join(
         [
@@ -116,3 +116,8 @@ def kernel_source(program: Program, own: int, precision: Precision) -> str:
             "}\n",
         ]
     )
+
+
+def _with_constant_initialisers(line: str) -> str:
+    """A constant table's lines end in a comma. Our macros are not constant expressions, as it needs."""
+    return line.replace("INFINITY", "(1.f / 0.f)").replace("NAN", "(0.f / 0.f)") if line[-1] == "," else line
