@@ -14,6 +14,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from armwright.errors import InputError
+from armwright.trace.graph import Expr
 
 _TIMERS = ("time", "monotonic", "perf_counter", "process_time", "thread_time", "clock_gettime")
 # Built-in functions whose result differs from call to call, by name.
@@ -150,8 +151,10 @@ class _Contents(pickle.Pickler):
             if _package(value.__module__) not in _LIBRARIES:
                 own = {k: x for k, x in vars(value).items() if not k.startswith(("__", "_abc_"))}
                 contents = own, value.__bases__
+        elif isinstance(value, np.ndarray) and value.dtype == object:  # a table may hold thousands of nodes
+            contents = [id(x) if type(x) is Expr else x for x in value.flat]
         elif isinstance(value, np.ndarray):
-            contents = list(value.flat) if value.dtype == object else value.tobytes()
+            contents = value.tobytes()
         elif _cached_names(type(value)) and not is_ours(type(value)):
             contents = _attributes(value)
         elif not (isinstance(value, FunctionType | ModuleType) or is_ours(type(value))):
