@@ -87,7 +87,8 @@ def _target(name: griffe.ExprName, near: griffe.Object) -> griffe.Object | None:
 
 def _default(value: str | griffe.Expr, near: griffe.Object) -> str:
     """A named constant as its value, and a value that is made by a call as an ellipsis."""
-    if isinstance(value, griffe.ExprName) and (target := _target(value, near)) and target.is_attribute:
+    named = isinstance(value, griffe.ExprName | griffe.ExprAttribute)
+    if named and (target := _target(value, near)) and target.is_attribute:
         return _default(target.value, near)
     if isinstance(value, griffe.ExprCall) and value.canonical_path == "armwright.settings.setting":
         return _default(value.arguments[0], near)
