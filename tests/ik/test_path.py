@@ -168,7 +168,7 @@ def test_a_joint_that_is_spare_by_rank_alone_does_not_drift():
         ([[0.3, 0, 0.3]], {"axis": [0, 1e200, 0]}, "axis is too long"),
         ([[0.3, 0, 0.3]], {"max_first_step": 1}, "needs q0"),
         ([[0.3, 0, 0.3]], {"q0": BENT, "max_first_step": np.nan}, "max_first_step"),
-        ([[0.3, 0, 0.3]], {"q0": np.zeros((2, 6))}, "q0 must have 6"),
+        ([[0.3, 0, 0.3]], {"q0": np.zeros((2, 6))}, "q0 must be 6 numbers"),
     ],
 )
 def test_bad_input_is_refused(ur5e, poses, options, message):

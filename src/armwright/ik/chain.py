@@ -68,9 +68,6 @@ class Chain:
     def jacobian(self, x: Array) -> Array:
         return kinematics.jacobian(self.model, self.merged(x), self.frame)[:, self.joints]
 
-    def clipped(self, x: Array) -> Array:
-        return clip(x, self.lower, self.upper)
-
     def off_centre(self, x: Array) -> Array:
         """From -1 to 1 over a joint's range; 0 for a joint that lacks a limit, or any range."""
         width = self.upper - self.lower
@@ -89,7 +86,7 @@ class Chain:
         lowest = np.minimum(self.lower - slack + math.pi, self.middle)
         highest = np.maximum(self.upper + slack - math.pi, self.middle)
         centre = clip(start, lowest, highest)
-        return self.clipped(x - self.whole_turns(x - centre))
+        return clip(x - self.whole_turns(x - centre), self.lower, self.upper)
 
     def admitted(self, start: Array) -> Array:
         """A user's start within limits: clipped if it is just outside, and else on another turn."""

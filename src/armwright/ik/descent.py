@@ -24,7 +24,7 @@ class Descent(NamedTuple):
     solved: Scalar
 
 
-class _State(NamedTuple):
+class _Iterate(NamedTuple):
     best: Descent
     x: Array
     memory: Scalar
@@ -57,7 +57,7 @@ def descend(
     scale = goal.balanced if weights is None else weights
     lower, upper = where(limited, chain.lower, -math.inf), where(limited, chain.upper, math.inf)
 
-    def step(state: _State, number: Scalar) -> tuple[_State, None, Scalar]:
+    def step(state: _Iterate, number: Scalar) -> tuple[_Iterate, None, Scalar]:
         raw_error, raw_jacobian = goal.linearised(state.x)
         error, jacobian = scale * raw_error, scale[:, None] * raw_jacobian
         cost = error @ error
@@ -88,8 +88,8 @@ def descend(
             finished = solved & (goal.is_met(raw_error, refine) | (cost > _WORTHWHILE * state.last_cost))
         stop = finished | (idle >= method.patience) | racing.after_first(solved)
         milestone = where(advanced, method.progress * cost, state.milestone)
-        return _State(best, x, memory, cost, milestone, idle, stop), None, stop
+        return _Iterate(best, x, memory, cost, milestone, idle, stop), None, stop
 
     start = clip(start, lower, upper)
-    first = _State(Descent(start, math.inf, False), start, method.memory, math.inf, math.inf, 0.0, False)
+    first = _Iterate(Descent(start, math.inf, False), start, method.memory, math.inf, math.inf, 0.0, False)
     return scan(step, first, iterations)[0].best

@@ -15,7 +15,7 @@ from armwright.robot.robot import Robot
 from armwright.spatial import Transform
 from armwright.spatial.poses import pose_matrices, require_rigid
 from armwright.trace import Argument
-from armwright.values import Array, as_finite, as_numbers, as_positive, as_whole
+from armwright.values import Array, as_array, as_finite, as_numbers, as_positive, as_whole
 
 TOLERANCE = 1e-6  # m and rad
 LEAST_TOLERANCE = 1e-14
@@ -104,15 +104,8 @@ def settings(
         as_whole("iterations", iterations, 1, MOST_ITERATIONS),
         random.Random(as_whole("seed", seed, 0, 2**64)).randrange(2**24),
         np.ones(6) if weights is None else _weights(as_tuple("weights", weights), with_axis),
-        _direction((0.0, 0.0, 1.0) if tool_axis is None else as_tuple("tool_axis", tool_axis)),
+        _direction((0.0, 0.0, 1.0) if tool_axis is None else tool_axis),
     ).packed()
-
-
-def require_weighted(numbers: Array, shape: tuple[int, ...], with_axis: bool) -> None:
-    if shape == (3,) and not with_axis and not SolverSettings.unpacked(numbers).weights[:3].any():
-        raise InputError(
-            "The target is a position and its three weights are 0, so there is nothing to solve."
-        )
 
 
 def _tolerance(name: str, value: Any) -> float:
@@ -138,9 +131,8 @@ def _weights(values: tuple[float, ...], with_axis: bool) -> Array:
     return weights / weights.max()
 
 
-def _direction(values: tuple[float, ...]) -> Array:
-    vector = as_finite("tool_axis", values)
-    if vector.shape != (3,) or not vector.any():
-        raise InputError(f"tool_axis must be 3 numbers that are not all zero, not {list(values)}.")
+def _direction(values: ArrayLike) -> Array:
+    if not (vector := as_array("tool_axis", values, (3,))).any():
+        raise InputError("tool_axis must be 3 numbers that are not all zero.")
     vector = vector / np.abs(vector).max()
     return vector / np.linalg.norm(vector)

@@ -19,7 +19,7 @@ from armwright.ik.solve import solve_ik
 from armwright.ik.steering import steered
 from armwright.robot.robot import Robot, require_robot
 from armwright.spatial.poses import require_rigid
-from armwright.values import Array, as_finite, as_positive
+from armwright.values import Array, as_array, as_finite, as_positive
 
 MAX_STEP = 0.25  # rad or m
 _OTHER_STARTS = 16  # where weights leave no branches to list
@@ -57,9 +57,7 @@ def ik_path(
     table = targets if axes is None else np.stack([targets, axes], axis=1)
     require_robot("ik_path", robot)
     chain = robot.cached(chain_of, robot.model.frame_name(frame))
-    here = None if q0 is None else as_finite("q0", q0)
-    if here is not None and here.shape != (robot.dof,):
-        raise InputError(f"q0 must have {robot.dof} values, but its shape is {here.shape}.")
+    here = None if q0 is None else as_array("q0", q0, (robot.dof,))
     bound = as_positive("max_step", max_step)
     first_bound = bound if max_first_step is None else _first_bound(max_first_step, here)
     numbers = settings(

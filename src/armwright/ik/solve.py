@@ -21,7 +21,6 @@ from armwright.ik.inputs import (
     as_tuple,
     chain_of,
     explain_target,
-    require_weighted,
     settings,
 )
 from armwright.ik.lanes import EIGHT
@@ -116,7 +115,7 @@ def solve_ik(
     if posture is not None or avoid is not None:
         wished = Argument("posture", (robot.dof,)), Argument("preferences", (3,), shared=True)
         listed = arguments(robot, shape, with_axis, *wished)
-        improver = robot.kernel(prefer, listed, frame=robot.model.frame_name(frame))
+        improver = robot.kernel(prefer, listed, frame=chain.frame)
         wishes = (result.q if posture is None else posture, _preference_weights(posture is not None, avoid))
         axes = [axis] if with_axis else []
         result = _if_solved(result, improver(target, result.q, numbers, *wishes, *axes))
@@ -167,9 +166,10 @@ def _prepare(
     numbers = settings(
         tolerance, rotation_tolerance, restarts, iterations, seed, weights, tool_axis, with_axis
     )
-    require_weighted(numbers, shape, with_axis)
+    chosen = SolverSettings.unpacked(numbers)
+    if shape == (3,) and not with_axis and not chosen.weights[:3].any():
+        raise InputError("The target is a position and its three weights are 0: there is nothing to solve.")
     if in_float32:
-        chosen = SolverSettings.unpacked(numbers)
         numbers = chosen._replace(first_restart=chosen.first_restart % _FLOAT32_SEQUENCES).packed()
     return solver, chain.default_start(), numbers, chain
 

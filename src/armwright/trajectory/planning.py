@@ -191,9 +191,9 @@ def _joint_motion(
         return verified(shape.rescaled(duration), allowed, WITHOUT_JERK)
     if not allowed.knows(*WITHOUT_JERK):
         raise allowed.missing("A plan without times", ("velocity", "acceleration"), np.ones(robot.dof, bool))
-    return (
-        fastest(spline_path(q, allowed), allowed) if method == "fastest" else spline(q, robot=robot, **limits)
-    )
+    if method == "fastest":
+        return fastest(spline_path(q, allowed), allowed)
+    return spline(q, robot=robot, **limits)
 
 
 def _tool_motion(

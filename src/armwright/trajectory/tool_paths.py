@@ -20,7 +20,7 @@ from armwright.trajectory.polynomials import subdivide
 from armwright.trajectory.shortest import verified
 from armwright.trajectory.splines import cubic_rates
 from armwright.trajectory.trajectory import Trajectory, hold, through
-from armwright.values import Array, as_finite, as_positive
+from armwright.values import Array, as_array, as_positive
 
 _POSITION_ERROR, _ROTATION_ERROR = 5e-7, 5e-6  # m and rad, between the poses that IK solved
 _IK_TOLERANCE = 1e-8
@@ -92,9 +92,7 @@ def _move(
     limits: LimitOptions,
 ) -> Trajectory:
     require_robot("A tool path", robot)
-    allowed, start = MotionLimits.of(robot, robot.dof, limits), as_finite("q0", q0)
-    if start.shape != (robot.dof,):
-        raise InputError(f"q0 must have {robot.dof} values, but its shape is {start.shape}.")
+    allowed, start = MotionLimits.of(robot, robot.dof, limits), as_array("q0", q0, (robot.dof,))
     if duration is not None and speed is not None:
         raise InputError("Give a duration or a speed, not both.")
     allowed.require_position("q0", start)

@@ -42,13 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     waypoints.add_argument("--start", metavar="Q", type=positions, help="the joint positions to start from")
     add = waypoints.add_mutually_exclusive_group(required=True).add_argument
     add("--to", metavar="Q", type=positions, action="append", help="a joint waypoint; repeat it for more")
-    add(
-        "--tool",
-        metavar="X,Y,Z[,R,P,Y]",
-        type=pose,
-        action="append",
-        help="a tool waypoint, in m and world axes; repeat it for more",
-    )
+    add("--tool", metavar="X,Y,Z[,R,P,Y]", type=pose, action="append", help="or a tool one, in world axes")
     add("--waypoints", metavar="CSV", help="one joint or tool waypoint a row")
 
     timing = parser.add_argument_group("timing")

@@ -6,8 +6,7 @@ import numpy as np
 
 from armwright.ik.chain import Chain
 from armwright.ik.closed_form import planar, spherical, three_parallel
-from armwright.ik.closed_form.axes import Angles, JointAxis
-from armwright.ik.closed_form.family import Family
+from armwright.ik.closed_form.axes import Angles, Family, JointAxis
 from armwright.ik.closed_form.pairs import Survey
 from armwright.ik.goal import Goal
 from armwright.mechanics.kinematics import body_poses

@@ -6,7 +6,9 @@ Where a problem has no solution, the nearest miss comes back, and forward kinema
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -31,9 +33,8 @@ class Turn:
         return Turn(-self.angle, self.cos, -self.sin)
 
     def unless(self, condition: Scalar, other: Turn) -> Turn:
-        return Turn(
-            *(where(condition, b, a) for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
-        )
+        pairs = (other.angle, self.angle), (other.cos, self.cos), (other.sin, self.sin)
+        return Turn(*(where(condition, *pair) for pair in pairs))
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,3 +142,14 @@ class Angles:
         # This form of the gap does not cancel when `wanted` is along the outer axis, as at a straight wrist.
         gap = (1.0 - twist**2) * (lever @ lever) - (share - twist * height) ** 2
         self.project(inner, vector, u, height, sign, gap)
+
+
+@dataclass(frozen=True)
+class Family:
+    """`solve(angles, wanted, signs)` fills in the branch that some signs, each 1 or -1, pick.
+
+    For a pose, `wanted` is the motion T T(0)⁻¹. For a position, it is that position.
+    """
+
+    choices: int  # the number of signs
+    solve: Callable[[Angles, Any, Sequence[Scalar]], None]

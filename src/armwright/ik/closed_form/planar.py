@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from armwright.ik.closed_form.axes import Angles, JointAxis
-from armwright.ik.closed_form.family import Family
+from armwright.ik.closed_form.axes import Angles, Family, JointAxis
 from armwright.ik.closed_form.pairs import ParallelPair, Survey
 from armwright.spatial import Transform
 from armwright.trace import Scalar
@@ -56,7 +55,7 @@ def for_pose(axes: Sequence[JointAxis], tip: Array, survey: Survey) -> Family | 
         finish_heading(angles, turning, motion.rotation)
         _slide(angles, sliding, wrist, wanted)
 
-    return Family("SCARA" if sliding else "planar", len(turning) - 2, solve)
+    return Family(len(turning) - 2, solve)
 
 
 def for_position(axes: Sequence[JointAxis], tip: Array, survey: Survey) -> Family | None:
@@ -71,4 +70,4 @@ def for_position(axes: Sequence[JointAxis], tip: Array, survey: Survey) -> Famil
         pair.carry(angles, tip, wanted, signs[0])
         _slide(angles, sliding, tip, wanted)
 
-    return Family("SCARA" if sliding else "planar", 1, solve)
+    return Family(1, solve)

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from armwright.ik.closed_form import skew
-from armwright.ik.closed_form.axes import Angles, JointAxis
-from armwright.ik.closed_form.family import Family
+from armwright.ik.closed_form.axes import Angles, Family, JointAxis
 from armwright.ik.closed_form.pairs import ROUNDING, Survey, prepare_backwards
 from armwright.spatial import Transform
 from armwright.trace import Scalar
@@ -44,7 +43,7 @@ def for_position(axes: Sequence[JointAxis], point: Array, survey: Survey) -> Fam
                 angles, point, prepare_backwards(pair, angles, first, point, wanted, signs[0]), signs[1]
             )
 
-    return Family("three joints", 2, solve)
+    return Family(2, solve)
 
 
 def for_pose(axes: Sequence[JointAxis], tip: Array, survey: Survey) -> Family | None:
@@ -69,4 +68,4 @@ def for_pose(axes: Sequence[JointAxis], tip: Array, survey: Survey) -> Family | 
         wrist.aim(angles, last.direction, undone(last.direction, axes[:3]), signs[2])
         angles.align(last, last.normal(), undone(last.normal(), axes[:5]))
 
-    return Family("spherical wrist", 3, solve)
+    return Family(3, solve)

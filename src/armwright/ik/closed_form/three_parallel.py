@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from armwright.ik.closed_form.axes import Angles, JointAxis
-from armwright.ik.closed_form.family import Family
+from armwright.ik.closed_form.axes import Angles, Family, JointAxis
 from armwright.ik.closed_form.pairs import ROUNDING, ParallelPair, Survey, prepare_backwards
 from armwright.ik.closed_form.planar import finish_heading
 from armwright.spatial import Transform, cross
@@ -37,7 +36,7 @@ def for_pose(axes: Sequence[JointAxis], tip: Array, survey: Survey) -> Family | 
         arm.carry(angles, fourth.point, planar.apply(fourth.point), signs[1])
         finish_heading(angles, (shoulder, elbow, fourth), planar.rotation)
 
-    return Family("three parallel axes", 3, solve)
+    return Family(3, solve)
 
 
 def _keep_in_reach(

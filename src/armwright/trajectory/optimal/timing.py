@@ -14,7 +14,7 @@ from armwright.trajectory.limits import InfeasibleError, LimitOptions, MotionLim
 from armwright.trajectory.optimal import constraints, passes
 from armwright.trajectory.optimal.constraints import FASTEST, NO_LIMIT
 from armwright.trajectory.optimal.grid import MOST_INTERVALS, Grid
-from armwright.trajectory.polynomials import composed
+from armwright.trajectory.polynomials import composed, evaluate
 from armwright.trajectory.samples import Samples
 from armwright.trajectory.trajectory import LARGEST_GAP, Trajectory, hold, require_single
 from armwright.values import Array, as_whole
@@ -164,14 +164,11 @@ def _each(function: Callable[..., Any], robot: Robot | None, *arrays: Array, **o
 def _require_holding(path: Trajectory, limits: MotionLimits) -> None:
     """The arm stands still before and after the motion."""
     if limits.robot and limits.knows("effort"):
-        for place, q in (0.0, path.coefficients[0, 0]), (1.0, _last_position(path)):
+        last = evaluate(path.coefficients[-1], path.breaks[-1] - path.breaks[-2])[0]
+        for place, q in (0.0, path.coefficients[0, 0]), (1.0, last):
             torque = limits.robot.inverse_dynamics(q, 0.0 * q, 0.0 * q)
             if (np.abs(torque) > limits.effort).any():
                 raise _overload(limits, place, q, torque, "to hold the arm still")
-
-
-def _last_position(path: Trajectory) -> Array:
-    return np.polynomial.polynomial.polyval(path.breaks[-1] - path.breaks[-2], path.coefficients[-1])
 
 
 def _too_heavy(path: Trajectory, limits: MotionLimits, place: float) -> InfeasibleError:
