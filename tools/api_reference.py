@@ -18,6 +18,8 @@ SECTIONS = {
     "model": "Descriptions",
     "spatial": "Transforms and inertias",
     "analysis": "Analysis",
+    "collision": "Clearance",
+    "symbolic": "Symbolic equations",
     "ik": "Inverse kinematics",
     "learning": "Learned inverse kinematics",
     "trajectory": "Trajectories",
@@ -29,9 +31,10 @@ SECTIONS = {
     "report": "Reports",
     "viewer": "The viewer",
     "backends": "Threads and GPUs",
+    "findings": "Findings",
     "errors": "Errors",
 }
-_TRACER_HOOKS = ("tree_flatten", "tree_unflatten")
+_INTERNAL = ("tree_flatten", "tree_unflatten", "cached", "kernel", "term")  # the tracer's and compiler's
 _INTRODUCTION = """# API reference
 
 Every name in `armwright`, and the types that they return. The [conventions](conventions.md) hold throughout.
@@ -66,7 +69,7 @@ def _defined(found: griffe.Object | griffe.Alias) -> griffe.Object:
 def methods(owner: griffe.Object) -> Iterator[griffe.Object]:
     """Public methods and properties, inherited ones too."""
     for name, member in sorted(owner.all_members.items() if owner.is_class else []):
-        if (name == "__call__" or not name.startswith("_")) and name not in _TRACER_HOOKS:
+        if (name == "__call__" or not name.startswith("_")) and name not in _INTERNAL:
             member = _defined(member)
             if member.is_function or "property" in member.labels:
                 yield member

@@ -29,6 +29,7 @@ from .export import Export as Export
 from .export import export_c as export_c
 from .export import export_jtc as export_jtc
 from .export import export_ros2 as export_ros2
+from .findings import Finding as Finding
 from .identification import Excitation as Excitation
 from .identification import Fit as Fit
 from .identification import Log as Log
