@@ -63,6 +63,13 @@ def test_look_ups_match_numpy(run, kind):
     assert_agree(run, function, POSITIONS, *tables, tolerance=1e-9)
 
 
+def test_whole_numbers_divide_exactly():
+    def function(x):
+        return [np.array([x[0] // n, x[0] % n]) for n in (49, -49, 7, 107)]
+
+    assert_agree(runs.batch, function, np.arange(-220.0, 220.0)[:, None], tolerance=0)
+
+
 def test_a_large_table_adds_almost_no_code():
     shapes = [tr.Argument("x", ()), tr.Argument("table", (10_000, 2), shared=True)]
     program = tr.trace(lambda x, table: np.interp(x, table[:, 0], table[:, 1]), shapes)

@@ -69,6 +69,16 @@ def floor(value: Any) -> Any:
     return rint(value) - less(value, rint(value))
 
 
+def floor_divide(a: Any, b: Any) -> Any:
+    """Exact for whole numbers. floor(a / b) is not: it multiplies by 1 / b, and 49 · (1 / 49) < 1."""
+    nearest = rint(a / b)
+    return nearest - less((a - b * nearest) * sign(b), 0.0)
+
+
+def remainder(a: Any, b: Any) -> Any:
+    return a - b * floor_divide(a, b)
+
+
 def sign(value: Any) -> Any:
     """-1, 0 or 1."""
     return where(less(0.0, value), 1.0, where(less(value, 0.0), -1.0, 0.0))

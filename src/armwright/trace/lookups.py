@@ -6,7 +6,7 @@ import numpy as np
 
 from armwright.errors import InputError, unknown_name
 from armwright.trace.blocks import indexable
-from armwright.trace.functions import clip, equal, floor, less, less_equal, logical_and, rint, where
+from armwright.trace.functions import clip, equal, less, less_equal, logical_and, remainder, rint, where
 from armwright.trace.graph import CONDITIONS, Array, Expr, Graph, Scalar
 
 _REFUSALS = ("only integers, slices", "arrays used as indices", "or slices, not Expr", "'O') to dtype('int")
@@ -27,10 +27,6 @@ def _each(function: Any, values: Any) -> Any:
     return np.frompyfunc(function, 1, 1)(np.asarray(values, dtype=object))
 
 
-def _modulo(x: Scalar, period: Scalar) -> Scalar:
-    return x - period * floor(x / period)
-
-
 def take(a: Any, indices: Any, axis: int | None = None, out: None = None, mode: str = "raise") -> Any:
     array, indices = np.asarray(a), np.asarray(indices, dtype=object)
     if (graph := _graph_of(indices)) is None:
@@ -41,7 +37,7 @@ def take(a: Any, indices: Any, axis: int | None = None, out: None = None, mode: 
     table, count = indexable(graph, np.moveaxis(array, axis, 0)), array.shape[axis]
     modes = {
         "raise": lambda i: where(less(i, 0.0), i + count, i),
-        "wrap": lambda i: _modulo(i + 0.5, count),  # half a row keeps rounding away from the ends
+        "wrap": lambda i: remainder(i, count),
         "clip": lambda i: i,
     }
     if mode not in modes:
@@ -138,7 +134,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
     knots, values = indexable(graph, xp), indexable(graph, fp)
 
     def at(x: Scalar) -> Scalar:
-        x = x if period is None else _modulo(x, period)
+        x = x if period is None else remainder(x, period)
         i = clip(_count_before(knots, x, "right") - 1.0, 0.0, max(len(xp) - 2.0, 0.0))
         x0, x1 = knots[i], knots[i + 1.0]
         f0, f1 = (values[k if order is None else order[k]] for k in (i, i + 1.0))
