@@ -59,7 +59,7 @@ def kernel_for(recipe: Recipe, target: Target, batch: bool) -> Kernel:
     program = recipe.program()
     key = digest(program), program.structure, target, batch
     with compile_lock:
-        kernel = _by_graph[key] = _by_graph.pop(key, None) or Kernel(program, target, batch)
+        kernel = _by_graph[key] = _by_graph.pop(key) if key in _by_graph else Kernel(program, target, batch)
         if len(_by_graph) > _KERNELS_KEPT:
             del _by_graph[next(iter(_by_graph))]
     return kernel
