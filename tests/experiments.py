@@ -7,7 +7,7 @@ import numpy as np
 
 import armwright as aw
 from armwright.identification import Log, excite
-from armwright.spatial.pseudo_inertia import from_pseudo_inertia
+from armwright.spatial.inertia import from_pseudo_inertia
 
 REAL_LOGS = {"staubli_tx40": 7.0, "kuka_lwr4": 4.8, "double_pendulum": 33.0}  # the most error in %
 TX40_TRANSMISSION = np.diag([32.0, 32, 45, -48, 45, 32])

@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
+import math
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import get_args
 
 import numpy as np
 
-from armwright.analysis.check_links import link_findings, reach_of
 from armwright.errors import listed
 from armwright.findings import Finding, Severity
-from armwright.formats.reading import Source, read_description
-from armwright.model.description import Joint
-from armwright.model.findings import lock_findings
-from armwright.model.sampling import sampled_poses
+from armwright.formats.reading import Source, lock_findings, read_description
+from armwright.model.description import Joint, Link
+from armwright.model.model import WORLD, sampled_poses
 from armwright.model.tree import Tree
 from armwright.robot.robot import Robot
+from armwright.spatial.inertia import inertia_fault
 
 _LONGEST = 30.0  # m; the longest arms built, in orbit and on concrete pumps, have shorter links
 _HEAVIEST = 2000.0  # kg per m^2 of reach; an arm that lifts cars has about a tenth of this
 _DEGREE_LIMITS = (13.0, 720.0)  # over two turns if radians; beyond it, a stand-in for "no limit"
 _DEGREE_SPEEDS = (45.0, 900.0)
 _POSES = 512
+_DENSEST = 22_600.0  # kg/m^3, osmium
+_PLACEHOLDER = 0.011  # kg; files give frames a token mass up to this
+_OUTSIZED = 3.0  # times the next heaviest; a UR5e's upper arm, at 2.1, is about the most in real arms
+_SHORTEST = 0.1  # of the reach: the size granted to a link whose joints coincide, as in a wrist
 
 
 @dataclass(frozen=True)
@@ -131,3 +136,123 @@ def _weak_joints(robot: Robot, tree: Tree) -> Iterator[Finding]:
                 f"{torques.max():.4g} {unit}, and its limit is {limit:g} {unit}."
             )
             yield Finding.on(joints[name], "error" if share > 0.5 else "warning", "effort", message)
+
+
+def reach_of(tree: Tree) -> float:
+    """The longest path from a first moving joint outward, slides included."""
+    still, reach = tree.welded_to_root(), dict.fromkeys(tree.links, 0.0)
+    for joint in tree.joints:
+        stroke = joint.limits.upper - joint.limits.lower if joint.kind == "prismatic" else 0.0
+        step = 0.0 if joint.parent in still else math.hypot(*joint.origin.translation)
+        reach[joint.child] = reach[joint.parent] + step + (stroke if math.isfinite(stroke) else 0.0)
+    return max(reach.values())
+
+
+def link_findings(robot: Robot, tree: Tree) -> Iterator[Finding]:
+    yield from _missing_masses(robot, tree)
+    yield from _outsized_masses(robot, tree)
+    sizes = _body_sizes(robot, tree)
+    for link in tree.links.values():
+        frame = robot.model.frames[link.name]
+        moves = frame.body != WORLD
+        if fault := inertia_fault(link.inertia):
+            code = "mass" if link.inertia.mass < 0 else "inertia"
+            yield Finding.on(link, "error" if moves else "warning", code, f"{fault}.")
+        elif link.inertia.mass == 0 and not link.massless:
+            yield Finding.on(
+                link, "error" if moves else "warning", "mass", "has moments of inertia but no mass."
+            )
+        elif link.inertia.mass > _PLACEHOLDER and moves:
+            distance = min(
+                np.linalg.norm(point) for point in (link.inertia.com, frame.placement.apply(link.inertia.com))
+            )
+            yield from _proportions(link, float(distance), sizes[frame.body])
+
+
+def _missing_masses(robot: Robot, tree: Tree) -> Iterator[Finding]:
+    bodies = robot.model.bodies
+    empty = [i for i, body in enumerate(bodies) if body.inertia.mass == 0 and not body.inertia.tensor.any()]
+    if len(empty) == len(bodies) > 1:
+        names = listed([body.link for body in bodies])
+        yield Finding.on(robot.description, "error", "mass", f"has no mass on any moving link: {names}.")
+        return
+    carried = [body.inertia.mass for body in bodies]
+    for i in reversed(range(len(bodies))):
+        if bodies[i].parent != WORLD:
+            carried[bodies[i].parent] += carried[i]
+    for i in empty:
+        link = tree.links[bodies[i].link]
+        welded = tree.joints_from[link.name]
+        if link.name.endswith("_axis") and len(welded) == 1 and not welded[0].moves:
+            link = tree.links[welded[0].child]  # the file's own link, not the frame put on its joint's axis
+        # A bare link whose joints meet is how files write a universal or ball joint.
+        gimbal = not link.shapes and not any(joint.origin.translation.any() for joint in welded)
+        severity: Severity = "note" if gimbal and carried[i] else "error"
+        yield Finding.on(link, severity, "mass", "moves but has no mass.")
+
+
+def _outsized_masses(robot: Robot, tree: Tree) -> Iterator[Finding]:
+    """A link within a chain that far outweighs all before and beyond it. A base, torso or tool may do so."""
+    bodies = robot.model.bodies
+    masses, children = [body.inertia.mass for body in bodies], Counter(body.parent for body in bodies)
+    before, beyond = (dict.fromkeys(range(WORLD, len(bodies)), 0.0) for _ in range(2))
+    for i, body in enumerate(bodies):
+        if body.parent != WORLD:
+            before[i] = max(before[body.parent], masses[body.parent])
+    for i, body in reversed(list(enumerate(bodies))):
+        beyond[body.parent] = max(beyond[body.parent], beyond[i], masses[i])
+    for link in tree.links.values():
+        i = robot.model.frames[link.name].body
+        inner = children[i] == 1 and min(before[i], beyond[i]) > _PLACEHOLDER
+        if inner and link.inertia.mass > _OUTSIZED * (heaviest := max(before[i], beyond[i])):
+            message = (
+                f"has {link.inertia.mass:.4g} kg, {link.inertia.mass / heaviest:.2g} times as much as any "
+                "moving link before or beyond it."
+            )
+            yield Finding.on(link, "warning", "mass", message)
+
+
+def _body_sizes(robot: Robot, tree: Tree) -> list[float]:
+    """How far each body is known to extend from its joint: to its frames, shapes and neighbouring joints."""
+    model, least = robot.model, max(_SHORTEST * reach_of(tree), 0.05)
+    own, around = [0.0] * len(model.bodies), [least] * len(model.bodies)
+    for name, frame in model.frames.items():
+        if frame.body != WORLD:
+            solids = [shape for shape in tree.links[name].shapes if shape.kind != "mesh"]
+            ends = [math.hypot(*s.origin.translation) + math.hypot(*s.size) / 2 for s in solids]
+            own[frame.body] = max(
+                own[frame.body], math.hypot(*frame.placement.translation) + max(ends, default=0.0)
+            )
+    for i, body in enumerate(model.bodies):
+        length, limits = math.hypot(*body.placement.translation), tree.joint_to[body.link].limits
+        stroke = limits.upper - limits.lower if body.prismatic else 0.0
+        around[i] = max(around[i], length, stroke)
+        if body.parent != WORLD:
+            own[body.parent] = max(own[body.parent], length)
+    return list(map(max, own, around))
+
+
+def _proportions(link: Link, distance: float, size: float) -> Iterator[Finding]:
+    mass, known = link.inertia.mass, f"but the link spans about {size:.3g} m"
+    # The root mean square distance of the mass from its centre is sqrt(trace(I) / 2m).
+    spread = math.sqrt(max(np.trace(link.inertia.central_tensor), 0.0) / (2 * mass))
+    if distance > 2 * size:
+        message = f"has its centre of mass {distance:.3g} m away, {known}."
+        if distance > 30 * size:
+            yield Finding.on(link, "error", "centre-of-mass", f"{message} Is that in millimetres?")
+        else:
+            yield Finding.on(link, "warning", "centre-of-mass", message)
+    message = f"has a radius of gyration of {spread:.3g} m, {known}."
+    if spread > 15 * size:
+        yield Finding.on(link, "error", "gyration", f"{message} Is the tensor in other units?")
+    elif spread > 1.1 * size:
+        yield Finding.on(link, "warning", "gyration", message)
+    elif spread <= 1e-6 * max(distance, size):
+        yield Finding.on(link, "note", "gyration", "is a point mass.")
+    elif (density := mass / (4 / 3 * math.pi * (5 / 3 * spread**2) ** 1.5)) > _DENSEST:
+        # No body of that spread can be less dense than the uniform ball.
+        message = (
+            f"has a radius of gyration of {spread:.3g} m, so its {mass:.4g} kg would be {density:.3g} kg/m³, "
+            "denser than any metal. The mass is too large (grams?), or the tensor too small."
+        )
+        yield Finding.on(link, "warning", "gyration", message)

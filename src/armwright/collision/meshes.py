@@ -5,8 +5,7 @@ import os
 
 import numpy as np
 
-from armwright.formats.assets import find_asset
-from armwright.formats.meshes import read_meshes
+from armwright.formats.assets import find_asset, read_meshes
 from armwright.model.description import Shape
 from armwright.values import Array
 

@@ -15,7 +15,7 @@ from armwright.mechanics import kinematics
 from armwright.mechanics.dexterity import moving_coordinates, task_rows
 from armwright.mechanics.dynamics import frictionless_torque
 from armwright.mechanics.mass_solver import factorise_mass
-from armwright.model.sampling import sampled_poses
+from armwright.model.model import sampled_poses
 from armwright.numerics.least_squares import factorise_damped
 from armwright.robot.robot import Robot
 from armwright.robot.terms import Axes

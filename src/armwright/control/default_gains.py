@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from armwright.mechanics.singularity import require_regular_mass
-from armwright.model.sampling import sampled_poses
+from armwright.mechanics.mass_solver import require_regular_mass
+from armwright.model.model import sampled_poses
 from armwright.robot.robot import Robot
 from armwright.values import Array
 

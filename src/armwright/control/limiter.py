@@ -7,7 +7,7 @@ import numpy as np
 
 from armwright.control.controller import Controller, Gains, Memory, Resolved, State, gain
 from armwright.control.wrapper import Wrapper
-from armwright.model.sampling import sampled_poses
+from armwright.model.model import sampled_poses
 from armwright.robot.robot import Robot
 from armwright.trace import Scalar, clip, equal, less_equal, logical_and, maximum, minimum, sqrt, where
 from armwright.trajectory import Reference

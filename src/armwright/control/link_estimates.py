@@ -8,7 +8,7 @@ import numpy as np
 
 from armwright.model.model import Model
 from armwright.spatial import Inertia
-from armwright.spatial.pseudo_inertia import from_pseudo_inertia
+from armwright.spatial.inertia import from_pseudo_inertia
 from armwright.trace import Scalar, maximum, sqrt
 from armwright.values import Array
 

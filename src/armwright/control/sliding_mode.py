@@ -11,8 +11,8 @@ from armwright.control.saturation import limit_effort
 from armwright.control.tuned import Tuned
 from armwright.errors import InputError
 from armwright.mechanics.dynamics import frictionless_torque
+from armwright.model.model import sampled_poses
 from armwright.model.parameters import LINK_UNITS
-from armwright.model.sampling import sampled_poses
 from armwright.trace import Scalar, clip
 from armwright.trajectory import Reference
 from armwright.values import Array, as_positive, check_fields

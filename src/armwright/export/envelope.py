@@ -16,8 +16,7 @@ from armwright.control.default_gains import PERIOD, modal_inertias, sampled_mass
 from armwright.control.tuned import Tuned
 from armwright.control.wrapper import Wrapper
 from armwright.errors import InputError, listed, unknown_name
-from armwright.model.model import Limits
-from armwright.model.sampling import sampled_poses
+from armwright.model.model import Limits, sampled_poses
 from armwright.robot.robot import Robot
 from armwright.trace.purity import is_ours
 from armwright.trajectory import Reference

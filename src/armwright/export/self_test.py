@@ -11,8 +11,7 @@ from armwright.control import State
 from armwright.errors import InputError
 from armwright.export.functions import ExportedFunction
 from armwright.export.law import ExportedLaw
-from armwright.model.model import Model
-from armwright.model.sampling import sampled_poses
+from armwright.model.model import Model, sampled_poses
 from armwright.trace.trees import as_vector
 from armwright.trajectory import Reference
 from armwright.values import Array

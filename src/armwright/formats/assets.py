@@ -1,7 +1,12 @@
 """Finding and reading the files that a description names. Only the local disk is ever looked at."""
 
+import contextlib
+import functools
 import os
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from armwright.errors import DescriptionError
 
@@ -49,3 +54,23 @@ def relative_to(folder: str, path: str) -> str:
     return Path(
         os.path.relpath(os.path.realpath(path), os.path.realpath(folder)) if same_drive else path
     ).as_posix()
+
+
+def read_meshes(path: str) -> tuple[Any, ...]:
+    """A file's `Trimesh`es, in m, to be left as they are; none if it is too large or unreadable."""
+    status = os.stat(path)
+    return _meshes_in(path, status.st_mtime_ns) if status.st_size <= MOST_BYTES else ()
+
+
+@functools.lru_cache(64)
+def _meshes_in(path: str, _version: int) -> tuple[Any, ...]:
+    import trimesh
+
+    with contextlib.suppress(Exception):  # each format's parser fails in its own ways; callers name the file
+        scene = trimesh.load_scene(path, process=False)
+        # The one format here that states its unit. As in RViz, its up axis is ignored.
+        if path.lower().endswith(".dae") and scene.units:
+            scene = scene.convert_units("meters")
+        meshes = tuple(mesh for mesh in scene.dump() if len(getattr(mesh, "faces", ())))
+        return meshes if all(np.isfinite(mesh.vertices).all() for mesh in meshes) else ()
+    return ()

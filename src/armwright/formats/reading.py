@@ -1,13 +1,16 @@
-"""From a path, a name or text to a description, whatever its format."""
+"""From a path, a built-in name or text to a description, and what its user must be told about it."""
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from armwright.errors import DescriptionError, InputError, unknown_name
 from armwright.files import PathLike
+from armwright.findings import Finding
 from armwright.formats.assets import MOST_BYTES, read_bytes
 from armwright.formats.dh import read_dh
 from armwright.formats.mjcf.reader import read_mjcf
@@ -15,8 +18,10 @@ from armwright.formats.sdf.reader import read_sdf
 from armwright.formats.urdf.reader import read_urdf
 from armwright.formats.xacro import expand_xacro
 from armwright.formats.xml import Node, parse_xml
-from armwright.model.description import BUILT_IN, Description, describing
-from armwright.model.two_link import describe_two_link
+from armwright.model.description import BUILT_IN, Description, Joint, Link, describing
+from armwright.spatial import Inertia, Transform
+from armwright.spatial.inertia import inertia_fault
+from armwright.values import as_number
 
 Source = str | bytes | os.PathLike[str]
 
@@ -108,3 +113,50 @@ def _read_xml(root: Node, name: str, folder: str) -> Description:
         if node.tag.startswith("xacro:"):
             raise node.error(f"<{node.tag}> is xacro, which is code. Name the file *.xacro to have it run.")
     return _READERS[root.tag](root, name, folder)
+
+
+def describe_two_link(m1: float = 1.0, m2: float = 1.0, l1: float = 1.0, l2: float = 1.0) -> Description:
+    """The textbook arm in the x-y plane: gravity along -y, point masses at the link ends, q1 from x."""
+    for name, value in {"m1": m1, "m2": m2, "l1": l1, "l2": l2}.items():
+        if as_number(name, value) < 0:
+            raise InputError(f"{name} must not be negative, but it is {value}.")
+    elbow, tip = (Transform(translation=np.array([length, 0.0, 0.0])) for length in (l1, l2))
+    links = (
+        Link("base"),
+        Link("link1", Inertia(m1).transformed(elbow)),
+        Link("link2", Inertia(m2).transformed(tip)),
+        Link("tip"),
+    )
+    joints = (
+        Joint("joint1", "continuous", "base", "link1"),
+        Joint("joint2", "continuous", "link1", "link2", elbow),
+        Joint("tip_mount", "fixed", "link2", "tip", tip),
+    )
+    return Description("two_link", links, joints, gravity=np.array([0.0, -9.81, 0.0]))
+
+
+def load_findings(description: Description) -> Iterator[Finding]:
+    yield from description.notes
+    yield from lock_findings(description)
+    if description.place != BUILT_IN:  # their published faults are for `check` to tell, not for every load
+        for link in description.links:
+            if fault := inertia_fault(link.inertia):
+                yield Finding.on(link, "warning", "inertia", f"{fault}. It is used as given.")
+
+
+def lock_findings(description: Description) -> Iterator[Finding]:
+    """Joints that their limits lock, and joints that the user locked beyond their limits."""
+    for joint in description.joints:
+        lower, upper = joint.limits.lower, joint.limits.upper
+        position = description.locked.get(joint.name)
+        if joint.mimic is not None:
+            continue
+        if position is None and lower == upper:
+            message = (
+                f"is locked at {lower:g}, since its lower and upper limits are equal. "
+                "To free it, give it a range in the file."
+            )
+            yield Finding.on(joint, "warning", "locked", message)
+        elif position is not None and not lower <= position <= upper:
+            message = f"is locked at {position:g}, outside its limits [{lower:g}, {upper:g}]."
+            yield Finding.on(joint, "warning", "locked", message)

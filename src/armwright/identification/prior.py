@@ -14,7 +14,7 @@ from armwright.identification.torque_model import FURTHER_TERMS, SPRING, TERMS, 
 from armwright.model.model import WORLD, Model
 from armwright.model.parameters import LINK_UNITS
 from armwright.spatial import Inertia
-from armwright.spatial.pseudo_inertia import from_pseudo_inertia, pseudo_inertia
+from armwright.spatial.inertia import from_pseudo_inertia, pseudo_inertia
 from armwright.values import Array
 
 PER_LINK = len(LINK_UNITS)

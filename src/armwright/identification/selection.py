@@ -26,7 +26,7 @@ from armwright.identification.torque_model import (
     TorqueSettings,
     nominal_settings,
 )
-from armwright.spatial.pseudo_inertia import from_pseudo_inertia
+from armwright.spatial.inertia import from_pseudo_inertia
 from armwright.values import Array
 
 _EXCERPT, _PIECES = 12_000, 8  # samples on which settings are compared, and the stretches they come in

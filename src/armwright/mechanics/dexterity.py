@@ -1,4 +1,7 @@
-"""How freely a frame can move in the directions of a task, and the joint velocities that move it so."""
+"""How freely a frame moves in a task's directions, and the joint velocities and inertia that go with that.
+
+At a singularity an inverse is NaN, unless it is damped.
+"""
 
 import itertools
 import math
@@ -8,9 +11,11 @@ import numpy as np
 
 from armwright.errors import InputError, unknown_name
 from armwright.mechanics.kinematics import jacobian
+from armwright.mechanics.mass_solver import factorise_mass
 from armwright.model.model import Model
 from armwright.numerics.least_squares import factorise_damped
 from armwright.trace import Scalar, all_of, less, less_equal, minimum, scan, sqrt, where
+from armwright.trace.stacks import Layout, stack_rows
 from armwright.values import Array
 
 DIRECTIONS = ("x", "y", "z", "rx", "ry", "rz")
@@ -118,3 +123,47 @@ def _wide_jacobian(model: Model, q: Array, frame: str | None, axes: str, task: s
     """J or Jᵀ, whichever has fewer rows."""
     J = _task_jacobian(model, q, frame, axes, task)
     return J if J.shape[0] <= J.shape[1] else J.T
+
+
+def task_terms(
+    model: Model,
+    q: Array,
+    damping: Scalar = 0.0,
+    frame: str | None = None,
+    axes: str = "world",
+    task: str = "pose",
+) -> tuple[Array, Array, Array]:
+    """The task's J; then J M⁻¹; then Λ = (J M⁻¹ Jᵀ + damping² 1)⁻¹."""
+    rows, full, factors = task_rows(task), jacobian(model, q, frame, axes), factorise_mass(model, q)
+    mobility = np.array([factors.solve(row) for row in full])
+    upper = np.triu(mobility[rows] @ full[rows].T)
+    # A row that is nothing but rounding error shows as such beside the three of its unit.
+    sizes = np.sum((mobility * full).reshape(2, -1), axis=1)
+    inertia = damped_inverse(upper + np.triu(upper, 1).T, damping, [sizes[row // 3] for row in rows])
+    return full[rows], mobility[rows], inertia
+
+
+def task_inertia(
+    model: Model,
+    q: Array,
+    damping: Scalar = 0.0,
+    frame: str | None = None,
+    axes: str = "world",
+    task: str = "pose",
+) -> Array:
+    upper = np.triu(task_terms(model, q, damping, frame, axes, task)[2])
+    return upper + np.triu(upper, 1).T
+
+
+def nullspace_projector(
+    model: Model,
+    q: Array,
+    damping: Scalar = 0.0,
+    frame: str | None = None,
+    axes: str = "world",
+    task: str = "pose",
+    layout: Layout = "unrolled",
+) -> Array:
+    """N = 1 - Jᵀ Λ J M⁻¹: the torque N τ gives the task no acceleration."""
+    J, mobility, inertia = task_terms(model, q, damping, frame, axes, task)
+    return stack_rows(lambda unit: unit - (inertia @ (J @ unit)) @ mobility, model.dof, layout)

@@ -1,7 +1,8 @@
-"""Solving with the mass matrix: which method, and when the matrix counts as singular."""
+"""Solving with the mass matrix: which method, when the matrix counts as singular, and why it is."""
 
 import numpy as np
 
+from armwright.errors import SingularError
 from armwright.mechanics.articulated import ArticulatedFactors, factorise_articulated
 from armwright.mechanics.mass import is_deep, mass_matrix
 from armwright.mechanics.twins import find_twins
@@ -42,3 +43,27 @@ def inertia_scales(model: Model) -> Array:
             masses[body.parent] += masses[i]
             moments[body.parent] += moments[i] + masses[i] * np.sum(body.placement.translation**2)
     return np.array(scales) + model.drives.rotor_inertia
+
+
+def require_regular_mass(model: Model, q: Array, where: str = "") -> None:
+    """Raise a `SingularError` unless M(q) is positive definite. `where` says which q this is."""
+    with np.errstate(all="ignore"):
+        steps = factorise_joint_matrix(model, mass_matrix(model, q)).steps
+    singular = next((k for k, inverse, _ in steps if not np.isfinite(inverse)), None)
+    if singular is None:
+        return
+    moved = {i for i, body in enumerate(model.bodies) if body.coordinate == singular}
+    massless = [body.link for body in model.bodies if body.inertia.mass <= 0]
+    if any(model.bodies[i].inertia.mass <= 0 for i in moved):
+        cause = (
+            f"These moving links have no mass: {', '.join(massless)}. Give them inertias in the description."
+        )
+    else:
+        links = ", ".join(model.bodies[i].link for i in sorted(moved))
+        cause = (
+            f"Check the inertia of {links} and of the links beyond it. Armwright's `check` lists such faults."
+        )
+    raise SingularError(
+        f"The mass matrix is singular{where}: joint {model.joint_names[singular]!r} has no positive inertia "
+        f"of its own to accelerate. {cause}"
+    )

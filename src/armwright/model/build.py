@@ -6,13 +6,11 @@ from dataclasses import fields, replace
 import numpy as np
 
 from armwright.errors import DescriptionError, listed, unknown_name
-from armwright.model.coupling import Coupling
+from armwright.model.coupling import Coupling, lumped_drives
 from armwright.model.description import Description
 from armwright.model.drive import TERMS, Drive
-from armwright.model.drive_lumping import lumped_drives
 from armwright.model.model import WORLD, Body, Drives, Frame, Limits, Model
-from armwright.model.tips import find_tips
-from armwright.model.tree import Tree
+from armwright.model.tree import Tree, find_tips
 from armwright.spatial import Inertia, Transform, rotation_z_to
 from armwright.spatial.inertia import placed
 from armwright.values import Array

@@ -10,12 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.errors import InputError, listed, unknown_name
-from armwright.model.coupling import Coupling
+from armwright.model.coupling import Coupling, lumped_drives
 from armwright.model.description import MISSING_MESH, Description, Drive, Joint, Link
 from armwright.model.drive import TERMS
-from armwright.model.drive_lumping import lumped_drives
-from armwright.model.tips import find_tips
-from armwright.model.tree import Tree, fresh_name
+from armwright.model.tree import Tree, find_tips, fresh_name
 from armwright.spatial import Transform
 from armwright.values import as_array, per_joint
 

@@ -187,3 +187,17 @@ class Model:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Model) and self._digest == other._digest
+
+
+def sampled_poses(model: Model, count: int = 256, *, homing: bool = True) -> Array:
+    """Poses that stand for the robot's whole range of motion.
+
+    They are seeded, and uniform within the limits and within a turn, or a metre, of each other.
+    With `homing`, many have some joints at zero, where axes line up and inertias are least.
+    """
+    lower, upper = model.limits.lower, model.limits.upper
+    width = np.minimum(upper - lower, model.by_kind(2 * np.pi, 1.0))
+    rng = np.random.default_rng(0)
+    poses = np.clip(-width / 2, lower, upper - width) + width * rng.random((count, model.dof))
+    at_home = homing & (rng.random(poses.shape) < np.linspace(-1.0, 1.0, count)[:, None])
+    return np.where(at_home, np.clip(0.0, lower, upper), poses)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.formats.meshes import read_meshes
+from armwright.formats.assets import read_meshes
 from armwright.model.description import Shape
 from armwright.spatial import Transform, rotation_z_to
 from armwright.values import Array

@@ -3,7 +3,7 @@
 from numpy.typing import ArrayLike
 
 from armwright.backends import native
-from armwright.mechanics import dynamics, energy, mass, task_space
+from armwright.mechanics import dexterity, dynamics, energy, mass
 from armwright.mechanics.wrenches import joint_wrenches
 from armwright.model.model import Model
 from armwright.robot.base import RobotBase
@@ -140,7 +140,7 @@ class Dynamics(RobotBase):
         With no damping, a singularity raises `SingularError`.
         """
         return self._damped(
-            task_space.task_inertia,
+            dexterity.task_inertia,
             {"q": q},
             damping,
             _UNDAMPED,
@@ -161,7 +161,7 @@ class Dynamics(RobotBase):
     ) -> Array:
         """N = 1 - Jᵀ Λ J M⁻¹. A torque N τ does not accelerate the task, nor a velocity Nᵀ qd move it."""
         return self._damped(
-            task_space.nullspace_projector,
+            dexterity.nullspace_projector,
             {"q": q},
             damping,
             _UNDAMPED,

@@ -8,9 +8,8 @@ from numpy.typing import ArrayLike
 
 from armwright.errors import InputError, unknown_name
 from armwright.findings import warn_of
-from armwright.formats.reading import Source, read_description
+from armwright.formats.reading import Source, load_findings, lock_findings, read_description
 from armwright.model import edits
-from armwright.model.findings import load_findings, lock_findings
 from armwright.robot.base import RobotBase
 from armwright.spatial import Transform
 from armwright.spatial.inertia import as_body, inertia_fault

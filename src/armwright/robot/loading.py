@@ -12,12 +12,10 @@ from armwright.errors import InputError
 from armwright.files import PathLike, check_output, write_text
 from armwright.findings import warn_of
 from armwright.formats.mjcf.writer import write_mjcf
-from armwright.formats.reading import Source, read_description
+from armwright.formats.reading import Source, describe_two_link, load_findings, read_description
 from armwright.formats.urdf.writer import write_urdf
 from armwright.model import edits
 from armwright.model.description import MISSING_MESH
-from armwright.model.findings import load_findings
-from armwright.model.two_link import describe_two_link
 from armwright.robot.robot import Robot
 from armwright.values import as_array
 

@@ -19,8 +19,7 @@ from armwright.model.parameters import (
 )
 from armwright.robot.base import RobotBase
 from armwright.spatial import Inertia
-from armwright.spatial.inertia import inertia_fault
-from armwright.spatial.pseudo_inertia import is_physical, pseudo_inertia
+from armwright.spatial.inertia import inertia_fault, is_physical, pseudo_inertia
 from armwright.values import Array, as_finite, as_number
 
 

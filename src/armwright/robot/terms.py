@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from armwright.backends import Compiled
 from armwright.backends.arguments import Explain
 from armwright.mechanics.kinematics import check_axes
-from armwright.mechanics.singularity import require_regular_mass
+from armwright.mechanics.mass_solver import require_regular_mass
 from armwright.model.model import Model
 from armwright.model.parameters import parameter_count, with_parameters
 from armwright.trace import Argument

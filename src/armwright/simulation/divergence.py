@@ -7,7 +7,7 @@ import numpy as np
 from armwright.control import Controller, State
 from armwright.errors import DivergenceError
 from armwright.mechanics.mass import mass_matrix
-from armwright.mechanics.singularity import require_regular_mass
+from armwright.mechanics.mass_solver import require_regular_mass
 from armwright.model.model import Model
 from armwright.simulation.closed_loop import ClosedLoop
 from armwright.simulation.stepping import LoopState

@@ -6,9 +6,9 @@ import numpy as np
 
 from armwright.errors import InputError
 from armwright.mechanics.friction import rotor_matrix
-from armwright.mechanics.singularity import require_regular_mass
+from armwright.mechanics.mass_solver import require_regular_mass
+from armwright.model.model import sampled_poses
 from armwright.model.parameters import LINK_UNITS
-from armwright.model.sampling import sampled_poses
 from armwright.robot.robot import Robot
 from armwright.settings import Values
 from armwright.simulation.plant import Plant

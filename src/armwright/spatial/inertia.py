@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.errors import InputError
-from armwright.spatial.transform import Transform
+from armwright.spatial.rotations import Transform
 from armwright.trace import is_present
 from armwright.values import Array, as_array, as_number
 
@@ -19,6 +19,7 @@ _IDENTITY = np.eye(3).tobytes()
 _ASYMMETRY = 1e-5  # admits a tensor that was rounded to float32
 _PRINTED_DIGITS = 1e-4  # a thin plate meets the triangle inequality only as well as its file rounds
 _ROUNDING = 1e-13
+_LEAST_EIGENVALUE = -1e-12  # of a scaled pseudo-inertia: 0, but for rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,3 +159,24 @@ def rotate_symmetric(R: Array, S: Array) -> Array:
         rotated[i, i], rotated[j, j] = S[m, m] + moved, S[k, k] - moved
         rotated[i, j] = p * r * gap + (p * s + q * r) * off
     return symmetric(rotated)
+
+
+def pseudo_inertia(inertia: Inertia) -> Array:
+    """∫ [r; 1] [r; 1]ᵀ dm: linear in the parameters, and positive semidefinite exactly for real bodies."""
+    return np.vstack(
+        [np.column_stack([inertia.second_moment, inertia.moment]), np.array([*inertia.moment, inertia.mass])]
+    )
+
+
+def from_pseudo_inertia(matrix: Array) -> Inertia:
+    return Inertia(matrix[3, 3], matrix[:3, 3], np.eye(3) * np.trace(matrix[:3, :3]) - matrix[:3, :3])
+
+
+def is_physical(inertia: Inertia) -> bool:
+    """Whether some spread of mass has this inertia. A point, a rod, a plate and no mass at all count."""
+    matrix = pseudo_inertia(inertia)
+    spread, mass = np.trace(matrix[:3, :3]), inertia.mass
+    if mass <= 0 or spread <= 0:
+        return bool(mass >= 0 and not matrix[:3].any())
+    scales = np.array([spread, spread, spread, mass]) ** -0.5  # so that units play no part
+    return bool(np.linalg.eigvalsh(matrix * np.outer(scales, scales))[0] >= _LEAST_EIGENVALUE)

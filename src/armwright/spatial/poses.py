@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from armwright.errors import InputError
-from armwright.spatial.rotations import ROUNDING, rpy_of, skew
-from armwright.spatial.transform import Transform
+from armwright.spatial.rotations import ROUNDING, Transform, rpy_of, skew
 from armwright.trace import Scalar, all_of, atan2, cos, less, maximum, sin, sqrt, where
 from armwright.values import Array, as_array
 

@@ -14,7 +14,7 @@ from armwright.files import PathLike
 from armwright.model.parameters import LINK_UNITS, drive_units, split_parameters
 from armwright.robot.robot import Robot, require_robot
 from armwright.spatial import Inertia
-from armwright.spatial.pseudo_inertia import from_pseudo_inertia, pseudo_inertia
+from armwright.spatial.inertia import from_pseudo_inertia, pseudo_inertia
 from armwright.studies.work import as_seed
 from armwright.tables.table import read_table
 from armwright.values import Array, as_finite, as_number, as_whole
