@@ -12,7 +12,7 @@ from c_support import SANITIZERS, STRICT, needs, run
 from export_support import Exported
 
 import armwright as aw
-from armwright.export import export_c
+from armwright.export.c import export_c
 
 pytestmark = needs("gcc")
 

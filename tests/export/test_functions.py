@@ -7,7 +7,7 @@ from export_support import Exported, odd_arm
 from support import Reference, load_quietly, random_urdf
 
 import armwright as aw
-from armwright.export import export_c
+from armwright.export.c import export_c
 from armwright.export.functions import MODEL_FUNCTIONS
 
 pytestmark = needs("gcc")

@@ -4,7 +4,7 @@ import yaml
 from export_support import JOINT_NAMES, odd_arm
 
 import armwright as aw
-from armwright.export import export_jtc
+from armwright.export.jtc import export_jtc
 
 ARM = odd_arm()
 MOVE = aw.quintic([0.3, 0.1, -0.5], [0.9, 0.2, 0.4], 0.8)

@@ -13,7 +13,8 @@ from c_support import SANITIZERS, needs, run
 from export_support import JOINT_NAMES, ROBOT_NAME, odd_arm
 
 import armwright as aw
-from armwright.export import export_c, export_ros2
+from armwright.export.c import export_c
+from armwright.export.ros2 import export_ros2
 from armwright.trajectory.trajectory import through
 
 HERE = Path(__file__).parent

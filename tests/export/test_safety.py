@@ -10,7 +10,7 @@ from c_support import needs, pointer, run
 from export_support import JOINT_NAMES, Exported, odd_arm
 
 import armwright as aw
-from armwright.export import export_c
+from armwright.export.c import export_c
 from armwright.trace import Rows, row
 
 pytestmark = needs("gcc")

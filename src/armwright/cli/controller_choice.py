@@ -15,8 +15,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from armwright.control import Controller
-from armwright.control.controller import gain_specs
+from armwright.control.controller import Controller, gain_specs
 from armwright.control.registry import CONTROLLERS, controller_key, named_controller
 from armwright.errors import InputError, unknown_name
 from armwright.robot.robot import Robot

@@ -5,11 +5,10 @@ from dataclasses import KW_ONLY, dataclass, replace
 import numpy as np
 
 from armwright.control.controller import Gains, Memory, Resolved, State, gain
-from armwright.control.default_gains import least_inertias, sampled_masses, stable_frequency
+from armwright.control.default_gains import Tuned, least_inertias, sampled_masses, stable_frequency
 from armwright.control.friction import drive_inertias, friction_compensator
 from armwright.control.link_estimates import as_factor, as_inertia, first_estimates, natural_step
 from armwright.control.saturation import limit_effort
-from armwright.control.tuned import Tuned
 from armwright.mechanics.dynamics import frictionless_torque, joint_friction, passive_torque
 from armwright.mechanics.joints import placements
 from armwright.mechanics.newton_euler import body_motions

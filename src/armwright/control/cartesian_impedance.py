@@ -6,10 +6,9 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from armwright.control.controller import Gains, Memory, Resolved, State, gain
-from armwright.control.default_gains import critically_damped, sampled_masses, stable_frequency
+from armwright.control.default_gains import Tuned, critically_damped, sampled_masses, stable_frequency
 from armwright.control.friction import drive_inertias, friction_compensator, settling_rate
 from armwright.control.saturation import limit_effort
-from armwright.control.tuned import Tuned
 from armwright.errors import InputError
 from armwright.mechanics import kinematics
 from armwright.mechanics.dexterity import moving_coordinates, task_rows

@@ -5,10 +5,9 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from armwright.control.controller import Gains, Memory, Resolved, State, gain
-from armwright.control.default_gains import critically_damped
+from armwright.control.default_gains import Tuned, critically_damped
 from armwright.control.friction import drive_inertias, friction_compensator, settling_rate
 from armwright.control.saturation import limit_effort
-from armwright.control.tuned import Tuned
 from armwright.errors import InputError
 from armwright.mechanics.dynamics import frictionless_torque
 from armwright.trace import Scalar, less, logical_and, where

@@ -1,11 +1,15 @@
 """Default gains, from a bandwidth, a control period, and the arm's own inertia, damping and friction."""
 
+from dataclasses import KW_ONLY, dataclass
+
 import numpy as np
 
+from armwright.control.controller import Controller
+from armwright.mechanics.dynamics import gravity_torque
 from armwright.mechanics.mass_solver import require_regular_mass
 from armwright.model.model import sampled_poses
 from armwright.robot.robot import Robot
-from armwright.values import Array
+from armwright.values import Array, as_flag, as_positive, check_fields
 
 BANDWIDTH = 15.0  # rad/s; computed torque then has kp = 225 and kd = 30
 PERIOD = 1e-3  # s
@@ -13,6 +17,25 @@ MAX_OMEGA_DT = 0.2  # rad a period; a critically damped loop this fast still bea
 _GAIN_MARGIN = 2.5  # how many times longer the control period can be before the loop is unstable
 _DEAD_BAND = 5e-3, 1e-3  # rad, m: the error at which kp alone overcomes dry friction
 _LOWERED_BELOW = 0.9  # a gain counts as lowered below this share of what the bandwidth asks for
+
+
+@dataclass(frozen=True, eq=False)
+class Tuned(Controller):
+    """A controller whose gains follow from `bandwidth` and `period` where they are left out."""
+
+    _: KW_ONLY
+    bandwidth: float = BANDWIDTH  # rad/s
+    period: float = PERIOD  # s
+    gravity: bool = True  # False for an arm that adds g(q) itself
+    friction: bool = True  # whether to compensate it
+
+    def __post_init__(self) -> None:
+        check_fields(self, bandwidth=as_positive, period=as_positive, gravity=as_flag, friction=as_flag)
+        super().__post_init__()
+
+    def _to_send(self, tau: Array, q: Array) -> Array:
+        """What to send for the motors to give `tau`."""
+        return tau if self.gravity else tau - gravity_torque(self.robot.model, q)
 
 
 def stable_frequency(wanted: float, period: float) -> tuple[float, bool]:

@@ -5,8 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from armwright.control.controller import Gains, Memory, Resolved, State, gain
-from armwright.control.default_gains import pid_gains
-from armwright.control.tuned import Tuned
+from armwright.control.default_gains import Tuned, pid_gains
 from armwright.mechanics.dynamics import gravity_torque
 from armwright.mechanics.friction import friction_compensation
 from armwright.trace import Scalar, exp, less, logical_and, where

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Literal, Unpack
 
 import numpy as np
 
 from armwright.backends.c import Precision, precision_named
-from armwright.control import Controller
+from armwright.control.controller import Controller
 from armwright.errors import InputError
 from armwright.export import self_test
 from armwright.export.envelope import SafetyOptions, all_laws
@@ -21,12 +23,11 @@ from armwright.export.functions import (
     exported_functions,
 )
 from armwright.export.law import ExportedLaw, exported_law
-from armwright.export.provenance import model_facts
-from armwright.export.rendering import render
-from armwright.export.text import require_name
+from armwright.export.text import comment, render, require_name
 from armwright.files import PathLike
 from armwright.robot.robot import Robot
 from armwright.trajectory import Trajectory
+from armwright.trajectory.limits import shown
 from armwright.values import Array
 
 # What the templates call their own things, where that could be a prefix and a public name.
@@ -87,7 +88,7 @@ def c_files(
         "real": precision.name,
         "number": precision.literal,
         "robot": robot,
-        "facts": model_facts(robot),
+        "facts": _model_facts(robot),
         "law": law,
         "functions": functions,
         "tolerance": self_test.tolerance(precision),
@@ -104,3 +105,24 @@ def c_files(
 def _rounded_down(limits: Array, precision: Precision) -> Array:
     nearest = np.minimum(limits, np.finfo(precision.dtype).max).astype(precision.dtype)
     return np.where(nearest > limits, np.nextafter(nearest, precision.dtype(0)), nearest)
+
+
+def _model_facts(robot: Robot) -> dict[str, str]:
+    """For the header's comment. A file is named without its folder, which is of one machine only."""
+    description = robot.description
+    facts = {"Robot": comment(robot.name)}
+    if description.source:
+        source = Path(description.source)
+        facts["File"] = comment(source.name)
+        if source.is_file():
+            facts["SHA-256"] = hashlib.sha256(source.read_bytes()).hexdigest()
+    facts["Mass"] = f"{sum(body.inertia.mass for body in robot.model.bodies):.6g} kg in the moving links"
+    facts["Gravity"] = f"{shown(robot.gravity)} m/s^2, in world axes"
+    if robot.tip:
+        facts["Tip"] = comment(robot.tip)
+    if description.payloads:
+        loads = description.payloads.items()
+        facts["Payload"] = ", ".join(f"{load.mass:g} kg on {comment(link)}" for link, load in loads)
+    if description.locked:
+        facts["Locked"] = ", ".join(f"{comment(joint)} at {q:g}" for joint, q in description.locked.items())
+    return facts

@@ -10,10 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.backends.c import Precision
-from armwright.control import Controller, State
-from armwright.control.controller import inner_laws
-from armwright.control.default_gains import PERIOD, modal_inertias, sampled_masses
-from armwright.control.tuned import Tuned
+from armwright.control.controller import Controller, State, inner_laws
+from armwright.control.default_gains import PERIOD, Tuned, modal_inertias, sampled_masses
 from armwright.control.wrapper import Wrapper
 from armwright.errors import InputError, listed, unknown_name
 from armwright.model.model import Limits, sampled_poses

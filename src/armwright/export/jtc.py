@@ -7,13 +7,14 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.control import PID, Feedforward, JointImpedance
+from armwright.control.feedforward import Feedforward
+from armwright.control.joint_impedance import JointImpedance
+from armwright.control.pid import PID
 from armwright.errors import InputError
 from armwright.export.envelope import continuous_joints
 from armwright.export.folder import Export, write_folder
 from armwright.export.law import require_exportable
-from armwright.export.rendering import render
-from armwright.export.text import require_word
+from armwright.export.text import render, require_word
 from armwright.files import PathLike
 from armwright.robot.robot import Robot
 from armwright.trajectory import Trajectory, resample

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from armwright.backends.c import Precision
-from armwright.control import Controller, State
-from armwright.control.controller import GainSpec, gain_specs
+from armwright.control.controller import Controller, GainSpec, State, gain_specs
 from armwright.errors import InputError
 from armwright.export.envelope import Envelope, SafetyOptions, envelope_of
 from armwright.export.routines import Port, Routine, renamed, routine

@@ -6,14 +6,13 @@ import re
 from typing import Unpack
 
 from armwright.backends.c import DOUBLE
-from armwright.control import Controller
+from armwright.control.controller import Controller
 from armwright.errors import InputError
 from armwright.export.c import c_files
 from armwright.export.envelope import SafetyOptions, continuous_joints
 from armwright.export.folder import Export, as_folder, write_folder
 from armwright.export.law import exported_law, require_exportable
-from armwright.export.rendering import render
-from armwright.export.text import require_name
+from armwright.export.text import render, require_name
 from armwright.files import PathLike
 
 _CORE = ("trajectory", "loop", "goals", "goal_server")

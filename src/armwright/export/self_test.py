@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from armwright.backends.c import DOUBLE, Precision
-from armwright.control import State
+from armwright.control.controller import State
 from armwright.errors import InputError
 from armwright.export.functions import ExportedFunction
 from armwright.export.law import ExportedLaw

@@ -1,14 +1,21 @@
-"""Users' names as identifiers, and as text that stays text in each kind of file."""
+"""Filling in the templates: numbers, and users' names as identifiers or as text in each kind of file."""
 
+import functools
 import html
 import math
 import re
+import textwrap
 from collections.abc import Iterable
+from typing import Any
 
+import numpy as np
 import yaml
+from numpy.typing import ArrayLike
 
+from armwright.backends.c import Precision
 from armwright.errors import InputError
 
+_WIDTH = 100
 _LONGEST_NAME = 40
 _KEYWORDS = """
 alignas alignof and and_eq asm auto bitand bitor bool break case catch char class compl concept const
@@ -25,6 +32,39 @@ string time unix main std NULL NAN INFINITY EOF atan2 cos exp fabs fmax fmin isf
 """
 _RESERVED = frozenset((_KEYWORDS + _LIBRARY).split())
 _LOCAL = re.compile(r"[cinrsv]\d+")  # the names in generated statements
+
+
+def render(template: str, **values: Any) -> str:
+    return _environment().get_template(f"{template}.jinja").render(values)
+
+
+def c_array(values: ArrayLike, precision: Precision, indent: int = 4) -> str:
+    """An initialiser of all the numbers, on several lines if they are many."""
+    listed = ", ".join(map(precision.literal, np.ravel(values).astype(float).tolist()))
+    if len(listed) + indent <= _WIDTH - 20:
+        return f"{{{listed}}}"
+    margin = " " * indent
+    lines = textwrap.fill(
+        listed, _WIDTH, initial_indent=margin, subsequent_indent=margin, break_on_hyphens=False
+    )
+    return f"{{\n{lines}}}"
+
+
+@functools.cache
+def _environment() -> Any:
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("armwright.export"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(
+        comment=comment, c_string=c_string, c_array=c_array, xml=xml_text, yaml=yaml_value
+    )
+    return environment
 
 
 def require_word(kind: str, name: object, letters: str = "A-Za-z") -> str:

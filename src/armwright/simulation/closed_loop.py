@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armwright.control import Controller
+from armwright.control.controller import Controller
 from armwright.errors import InputError
 from armwright.mechanics.regrouping import regrouped_inertias
 from armwright.model.model import Model

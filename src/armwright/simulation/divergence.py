@@ -4,7 +4,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from armwright.control import Controller, State
+from armwright.control.controller import Controller, State
 from armwright.errors import DivergenceError
 from armwright.mechanics.mass import mass_matrix
 from armwright.mechanics.mass_solver import require_regular_mass

@@ -13,8 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.backends import Compiled
-from armwright.control import Controller, State
-from armwright.control.controller import Gains, Memory, gain
+from armwright.control.controller import Controller, Gains, Memory, State, gain
 from armwright.mechanics.wrenches import external_torque
 from armwright.simulation.closed_loop import ClosedLoop
 from armwright.simulation.forces import outside_wrenches

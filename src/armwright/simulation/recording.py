@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armwright.control import State
+from armwright.control.controller import State
 from armwright.errors import InputError
 from armwright.robot.robot import Robot
 from armwright.simulation.closed_loop import ClosedLoop, RunInputs

@@ -5,8 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from armwright.control import State
-from armwright.control.controller import Memory
+from armwright.control.controller import Memory, State
 from armwright.results import Recorded, Shown
 from armwright.robot.robot import Robot
 from armwright.values import Array

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from armwright.backends import Compiled
 from armwright.backends.cuda import Gpu, as_gpu
-from armwright.control import Controller
+from armwright.control.controller import Controller
 from armwright.errors import InputError, unknown_name
 from armwright.model.parameters import drive_units, parameter_count, parameter_names, split_parameters
 from armwright.robot.robot import Robot

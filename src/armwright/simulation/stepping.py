@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armwright.control import State
-from armwright.control.controller import Memory
+from armwright.control.controller import Memory, State
 from armwright.simulation.closed_loop import ClosedLoop, RunInputs
 from armwright.simulation.forces import demanded_torque, limited, outside_wrenches, sensed_wrench
 from armwright.simulation.integrator import advance

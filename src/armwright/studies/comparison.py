@@ -14,15 +14,18 @@ from numpy.typing import ArrayLike
 
 from armwright import identification
 from armwright.backends.cuda import Gpu, as_gpu, driver
-from armwright.control import PID, ComputedTorque, Controller
+from armwright.control.computed_torque import ComputedTorque
+from armwright.control.controller import Controller
 from armwright.control.default_gains import PERIOD
+from armwright.control.pid import PID
 from armwright.errors import DivergenceError, InputError
 from armwright.files import PathLike
 from armwright.findings import Finding
 from armwright.results import Recorded, Shown
 from armwright.robot.loading import two_link
 from armwright.robot.robot import Robot
-from armwright.simulation import MujocoPlant, Run
+from armwright.simulation.mujoco_plant import MujocoPlant
+from armwright.simulation.run import Run
 from armwright.simulation.setup import IDEAL, Setup
 from armwright.studies.controllers import named_controllers
 from armwright.studies.model_errors import checked_samples, fitted_parameters

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.control import Controller, State
-from armwright.control.controller import Memory
+from armwright.control.controller import Controller, Memory, State
 from armwright.control.default_gains import BANDWIDTH, PERIOD
 from armwright.control.registry import CONTROLLERS, controller_key, named_controller
 from armwright.errors import InputError, unknown_name

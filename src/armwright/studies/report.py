@@ -14,8 +14,8 @@ from armwright.report.drawing import Arm
 from armwright.report.page import UNITS, Html, TextTable, amount
 from armwright.report.playback import Playback
 from armwright.report.protocol import Column, Record, Report, joint_columns
-from armwright.simulation import Run
 from armwright.simulation.report import clip_of
+from armwright.simulation.run import Run
 from armwright.studies.comparison import Comparison
 from armwright.studies.moves import SETTLING
 from armwright.studies.sweeps import Figure, Summary, Trials

@@ -13,7 +13,7 @@ import numpy as np
 
 from armwright import identification
 from armwright.backends.cuda import Gpu
-from armwright.control import Controller
+from armwright.control.controller import Controller
 from armwright.errors import InputError, unknown_name
 from armwright.files import PathLike
 from armwright.findings import Finding, messages, warn_of
@@ -23,7 +23,8 @@ from armwright.model.parameters import describe_parameters
 from armwright.robot.loading import load
 from armwright.robot.robot import Robot
 from armwright.settings import KINDS, Hardware, StudySettings, Values, read_setting
-from armwright.simulation import MujocoPlant, Servo, Setup
+from armwright.simulation.mujoco_plant import MujocoPlant
+from armwright.simulation.setup import Servo, Setup
 from armwright.studies.comparison import Comparison, compare
 from armwright.studies.controllers import named_controllers
 from armwright.studies.gearing import geared

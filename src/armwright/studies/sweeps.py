@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.backends.cuda import Gpu, as_gpu
-from armwright.control import Controller
+from armwright.control.controller import Controller
 from armwright.errors import InputError, unknown_name
 from armwright.results import Recorded
 from armwright.robot.robot import Robot

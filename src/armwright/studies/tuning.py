@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.control import Controller
-from armwright.control.default_gains import sampled_masses
-from armwright.control.tuned import Tuned
+from armwright.control.controller import Controller
+from armwright.control.default_gains import Tuned, sampled_masses
 from armwright.errors import InputError
 from armwright.robot.robot import Robot
 from armwright.settings import StudySettings

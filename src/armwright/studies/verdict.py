@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from armwright.findings import Finding
-from armwright.simulation import Run
+from armwright.simulation.run import Run
 from armwright.studies.tuning import ASSUMED_NOISE, HEADROOM
 from armwright.values import Array
 

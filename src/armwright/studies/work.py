@@ -10,10 +10,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from armwright.backends.cuda import Gpu
-from armwright.control import Controller
+from armwright.control.controller import Controller
 from armwright.errors import InputError
 from armwright.robot.robot import Robot
-from armwright.simulation import MujocoPlant, Run, Setup, simulate
+from armwright.simulation.mujoco_plant import MujocoPlant
+from armwright.simulation.run import Run
+from armwright.simulation.setup import Setup
+from armwright.simulation.simulate import simulate
 from armwright.trajectory import Trajectory
 from armwright.values import Array, Progress, as_whole
 

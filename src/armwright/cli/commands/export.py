@@ -35,7 +35,7 @@ from armwright.cli.values import (
 from armwright.errors import InputError
 
 if TYPE_CHECKING:
-    from armwright.control import Controller
+    from armwright.control.controller import Controller
     from armwright.robot.robot import Robot
 
 _PER_JOINT = {
@@ -97,7 +97,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from armwright import export
+    import armwright
     from armwright.trajectory import with_moveit_limits
 
     if misplaced := list(_given(args, *_NOT_FOR[args.target])):
@@ -115,7 +115,7 @@ def run(args: argparse.Namespace) -> int:
         options["functions"] = re.split(r"[,\s]+", ",".join(args.function).replace("-", "_").strip(", "))
     if args.float:
         options["precision"] = "float"
-    done = getattr(export, f"export_{args.target}")(law, args.output, **options)
+    done = getattr(armwright, f"export_{args.target}")(law, args.output, **options)
 
     gains = {} if alone else law.gains
     if args.json:
@@ -140,7 +140,8 @@ def _given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
 
 def _law(args: argparse.Namespace, robot: Robot) -> Controller:
     from armwright.cli.controller_choice import chosen_controller
-    from armwright.control import Limiter, MomentumObserver
+    from armwright.control.limiter import Limiter
+    from armwright.control.momentum_observer import MomentumObserver
 
     name = args.controller or ("pid" if args.target == "jtc" else "computed-torque")
     options = _given(args, "bandwidth", "period") | ({"gravity": False} if args.holds_gravity else {})
