@@ -17,7 +17,7 @@ def run():
 
     def players():
         playback = Playback(robot, len(comparison.runs))
-        return playback.assets + "".join(playback.player(clip_of(x)) for x in comparison.runs.values())
+        return "".join(playback.player(clip_of(x)) for x in comparison.runs.values())
 
     yield Row("playback in the report of compare panda", *race(["players()"], locals(), rounds=3))
     yield Row("playback in the report of compare panda, size", len(players()) / 1e6, unit="MB")

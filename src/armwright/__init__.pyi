@@ -107,7 +107,7 @@ from .trajectory import tool_spline as tool_spline
 from .trajectory import trapezoidal as trapezoidal
 from .trajectory import with_moveit_limits as with_moveit_limits
 from .trajectory import write_trajectory as write_trajectory
-from .viewer import Viewer as Viewer
-from .viewer import view as view
+from .viewer.viewer import Viewer as Viewer
+from .viewer.viewer import view as view
 
 __version__: str

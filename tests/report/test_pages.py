@@ -84,8 +84,7 @@ def test_the_page_puts_the_tool_where_the_robot_does(opened, tmp_path):
     move = aw.quintic(np.zeros(robot.dof), np.linspace(-1, 1, robot.dof), 2.0)
     reference = support.Reference(tmp_path / "arm.urdf", robot.joint_names)
 
-    playback = Playback(robot)
-    parts = [playback.assets, playback.player(move.report().clips(robot)["motion"])]
+    parts = [Playback(robot).player(move.report().clips(robot)["motion"])]
     (tmp_path / "page.html").write_text(whole("", "", parts), encoding="utf-8")
     with opened() as page:
         for t in 0.0, 0.777, 2.0:

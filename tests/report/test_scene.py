@@ -10,8 +10,8 @@ import trimesh
 import armwright as aw
 from armwright.mechanics.kinematics import body_poses
 from armwright.report import solids
-from armwright.report.clips import Track
 from armwright.report.drawing import JOINT, draw, home
+from armwright.report.playback import Track
 
 CUBE = '<geometry><box size="0.1 0.1 0.1"/></geometry>'
 

@@ -14,8 +14,8 @@ from browser import MARKUP, PATIENCE, blue, chromium, green, in_browser, marked_
 from scipy.spatial.transform import Rotation
 
 import armwright as aw
+from armwright import view
 from armwright.spatial import rotation_rpy
-from armwright.viewer import view
 from armwright.viewer.figure import ellipsoid
 from armwright.viewer.sources import clips_of
 
@@ -124,12 +124,11 @@ def test_the_command_prints_its_address_and_stops_on_ctrl_c():
         assert process.stdout.read() == "" and process.wait(30) in (0, 130)
 
 
-def test_ctrl_c_closes_the_viewer_and_reaches_the_script():
+def test_ctrl_c_closes_the_viewer_and_the_script_goes_on():
     viewer = view(ARM, port=0)
     port = viewer.server.get_port()
     threading.Timer(0.2, _thread.interrupt_main).start()
-    with pytest.raises(KeyboardInterrupt):
-        viewer.wait()
+    viewer.wait()
     with view(ARM, port=port) as second:
         assert second.url == viewer.url
 

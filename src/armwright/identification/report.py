@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from armwright.report import page
 from armwright.report.charts import Line, Panel, chart_grid
-from armwright.report.clips import Clip, Track
-from armwright.report.page import UNITS, Html, TextTable
-from armwright.report.playback import Playback
+from armwright.report.page import Html, TextTable
+from armwright.report.playback import Clip, Playback, Track
 from armwright.report.protocol import Record, Report
 from armwright.trajectory.report import CheckedMotionReport, even_times, motion_record
 
@@ -113,21 +112,15 @@ class FitReport(Report["Fit"]):
     def parts(self) -> list[Html]:
         fit, (errors, *others) = self.result, [*self.tables(), *self.base_parameter_tables()]
         parts = [*map(page.warning, (*fit.problems, *fit.notes)), *map(page.paragraph, _summary(fit))]
-        parts += [*errors.section(), *_charts(fit), *(part for table in others for part in table.section())]
-        return [*parts, page.note(_SOURCES)]
+        return [*parts, errors.section(), *_charts(fit), *(x.section() for x in others), page.note(_SOURCES)]
 
     def record(self) -> Record:
         fit, signals = self.result, self.result.errors.signals
-        columns = {
-            "q": signals.q,
-            "tau": signals.measured,
-            "tau_file": signals.before,
-            "tau_fit": signals.after,
-        }
+        torques = {"tau": signals.measured, "tau_file": signals.before, "tau_fit": signals.after}
         summaries = {f"errors/{name}": x for name, x in self._errors().items()}
         for name in ("name", "unit", "before", "value", "deviation", "source"):
             summaries[f"base_parameters/{name}"] = [getattr(x, name) for x in fit.base_parameters]
-        return Record(fit.nominal.joint_names, signals.t, columns, summaries)
+        return Record(fit.nominal.joint_names, signals.t, {"q": signals.q, **torques}, summaries)
 
     def data(self) -> dict[str, Any]:
         fit, load = self.result, self.result.payload
@@ -185,21 +178,15 @@ def _charts(fit: Fit) -> list[Html]:
     signals, rows = fit.errors.signals, []
     shown = signals.t <= _CHARTED
     t = signals.t[shown]
-    for j, (joint, slides) in enumerate(
-        zip(fit.nominal.joint_names, fit.nominal.model.prismatic, strict=True)
-    ):
+    for j, (joint, _, unit, _) in enumerate(page.shown_joints(fit.nominal.model)):
         measured, before, after = (x[shown, j] for x in (signals.measured, signals.before, signals.after))
-        unit = UNITS[slides][1]
-        torques = [
-            Line("file", t, before),
-            Line("identified", t, after),
-            Line("measured", t, measured, guide=True),
-        ]
+        torques = [Line("file", t, before), Line("identified", t, after)]
+        torques.append(Line("measured", t, measured, guide=True))
         errors = [Line("file", t, measured - before), Line("identified", t, measured - after)]
         rows.append([Panel(f"{joint}: torque", unit, torques), Panel(f"{joint}: error", unit, errors)])
     title = "Torques below 10 Hz" + ("" if shown.all() else f", in the first {_CHARTED:g} s")
-    playback, clip = Playback(fit.nominal), Clip({"": Track(t, signals.q[shown])})
-    return [page.heading(title), playback.assets, playback.player(clip, chart_grid(rows))]
+    clip = Clip({"": Track(t, signals.q[shown])})
+    return [page.heading(title), Playback(fit.nominal).player(clip, chart_grid(rows))]
 
 
 def _estimates(title: str, estimates: Iterable[Estimate], *, formulas: bool = False) -> TextTable:

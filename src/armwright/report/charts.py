@@ -11,25 +11,17 @@ from armwright.report.page import Html, chart
 from armwright.values import Array
 
 POINTS = 160_000  # on a page; beside plotly's own 5 MB they keep it under 10 MB
-# The first six are safe for colour-blind eyes.
-_COLOURS = (
-    "#d55e00",
-    "#0072b2",
-    "#009e73",
-    "#cc79a7",
-    "#e69f00",
-    "#56b4e9",
-    "#222222",
-    "#882255",
-    "#999933",
-    "#7a4fd0",
-)
+_SAFE_COLOURS = ("#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # for colour-blind eyes
+_COLOURS = (*_SAFE_COLOURS, "#222222", "#882255", "#999933", "#7a4fd0")
 _GREY = "#6b7480"
 _FEWEST_BUCKETS, _MOST_BUCKETS = 10, 400  # a line keeps the lowest and highest sample of each
 _LEGEND_LINE = 130  # characters, about
 _ROW, _GAP = 125, 72  # px
 _BETWEEN = 0.06  # of the width, between columns
 _DECADES = 7  # that a logarithmic axis shows at most
+_FRAME = {"gridcolor": "#e8ebef", "zeroline": False, "showline": True, "linecolor": "#b8c0ca"}
+_ABOVE_PANEL = {"xref": "paper", "yref": "paper", "xanchor": "left", "yanchor": "bottom", "align": "left"}
+_CONFIG = {"displaylogo": False, "responsive": True, "showSendToCloud": False}
 
 
 @dataclass(frozen=True)
@@ -90,43 +82,24 @@ def chart_grid(
     for number, (r, c, panel) in enumerate(cells, start=1):
         axis, last = str(number) if number > 1 else "", r == len(rows) - 1 or c >= len(rows[r + 1])
         left, top = c * (1 + _BETWEEN) / columns, 1 - r * (height + _GAP) / whole
-        frame = {"gridcolor": "#e8ebef", "zeroline": False, "showline": True, "linecolor": "#b8c0ca"}
-        layout[f"xaxis{axis}"] = frame | {
+        layout[f"xaxis{axis}"] = _FRAME | {
             "domain": [left, min(1.0, left + (1 + _BETWEEN) / columns - _BETWEEN)],
             "anchor": f"y{axis}",
             **({"matches": "x"} if axis else {}),
             **({"title": {"text": _as_text(across.title), "standoff": 6}} if last else {}),
             **({"type": "log", "dtick": "D2"} if across.log else {}),
         }
-        layout[f"yaxis{axis}"] = (
-            frame
-            | _value_axis(panel)
-            | {
-                "domain": [max(0.0, top - height / whole), top],
-                "anchor": f"x{axis}",
-            }
-        )
-        placement = {
-            "x": left,
-            "y": top,
-            "xref": "paper",
-            "yref": "paper",
-            "xanchor": "left",
-            "yanchor": "bottom",
-            "align": "left",
-        }
-        layout["annotations"].append({"text": _title(rows[r], c), "showarrow": False, **placement})
+        extent = [max(0.0, top - height / whole), top]
+        layout[f"yaxis{axis}"] = _FRAME | _value_axis(panel) | {"domain": extent, "anchor": f"x{axis}"}
+        title = {"text": _title(rows[r], c), "showarrow": False, "x": left, "y": top}
+        layout["annotations"].append(title | _ABOVE_PANEL)
         for line in (*panel.lines, *_limit_lines(panel)):
             trace = _trace(line, colours.get(line.label, _GREY), panel.log, buckets)
-            traces.append(
-                trace | {"xaxis": f"x{axis}", "yaxis": f"y{axis}", "showlegend": line.label not in in_legend}
-            )
+            trace |= {"xaxis": f"x{axis}", "yaxis": f"y{axis}", "showlegend": line.label not in in_legend}
+            traces.append(trace)
             in_legend.add(line.label)
-    figure, config = (
-        {"data": traces, "layout": layout},
-        {"displaylogo": False, "responsive": True, "showSendToCloud": False},
-    )
-    return chart(to_html(figure, config, include_plotlyjs=False, full_html=False, validate=False))
+    figure = {"data": traces, "layout": layout}
+    return chart(to_html(figure, _CONFIG, include_plotlyjs=False, full_html=False, validate=False))
 
 
 def _title(row: Sequence[Panel], column: int) -> str:

@@ -10,7 +10,6 @@ from typing import Protocol
 
 import numpy as np
 
-from armwright.findings import Finding, messages
 from armwright.formats.assets import find_asset
 from armwright.mechanics.kinematics import body_poses
 from armwright.model.description import Description, Link, Shape
@@ -54,11 +53,7 @@ class Camera:
 class Drawing:
     robot: Arm
     parts: tuple[BodySolid, ...]
-    findings: tuple[Finding, ...]  # what is not drawn as the description asks, and why
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        return messages(self.findings, "note")
+    notes: tuple[str, ...]  # what is not drawn as the description asks, and why
 
     def camera(self, q: Array) -> Camera:
         """It sees the arm from its broad side, in all of the rows of `q`."""
@@ -110,9 +105,8 @@ def draw(robot: Arm, most_faces: float = math.inf, most_bytes: float = math.inf)
             paths = {key: path for key, path in paths.items() if key not in used}
             notes.append(f"Its {kind} meshes are too large for a report; the viewer shows them.")
 
-    drawn, broken = {}, set[str]()
-    for link in links:
-        drawn[link.name] = _link_solids(link, paths, broken)
+    broken: set[str] = set()
+    drawn = {link.name: _link_solids(link, paths, broken) for link in links}
     if broken:
         notes.append(f"Could not read {', '.join(sorted(map(os.path.basename, broken)))}.")
 
@@ -123,8 +117,7 @@ def draw(robot: Arm, most_faces: float = math.inf, most_bytes: float = math.inf)
         shown = {body for body, _ in parts}
         bare = {frames[x.name].body for x in links if not x.massless} - shown
         bare |= {frames[x.name].body for x in links if x.shapes and not drawn[x.name]}
-    findings = tuple(Finding("note", "mesh", robot.description.name, note) for note in notes)
-    return Drawing(robot, (*parts, *(part for part in _sticks(robot) if part[0] in bare)), findings)
+    return Drawing(robot, (*parts, *(part for part in _sticks(robot) if part[0] in bare)), tuple(notes))
 
 
 def _link_solids(link: Link, paths: dict[tuple[str, str], str], broken: set[str]) -> list[Solid]:

@@ -7,15 +7,29 @@ from html import escape
 from importlib.resources import files
 from typing import Any, NamedTuple, NewType
 
-Html = NewType("Html", str)
+from armwright.model.model import Model
 
-UNITS = {False: ("rad", "N m"), True: ("m", "N")}  # by whether the joint slides
+Html = NewType("Html", str)
 
 # The browser itself then refuses every request. Plotly makes its pictures from blobs.
 _POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
 _CHART = '<div class="chart">'
 # Only a page that a command wrote has this, as all other text is escaped.
 WRITTEN_BY_COMMAND = re.compile(rb"<h2>To reproduce</h2>\s+<pre>armwright ")
+
+
+class ShownJoint(NamedTuple):
+    name: str
+    length: str  # its units
+    effort: str
+    effort_name: str
+
+
+def shown_joints(model: Model) -> list[ShownJoint]:
+    return [
+        ShownJoint(name, "m", "N", "force") if slides else ShownJoint(name, "rad", "N m", "torque")
+        for name, slides in zip(model.joint_names, model.prismatic, strict=True)
+    ]
 
 
 class TextTable(NamedTuple):
@@ -25,9 +39,9 @@ class TextTable(NamedTuple):
     headers: list[str]
     rows: list[list[Any]]
 
-    def section(self, *above: Html) -> list[Html]:
+    def section(self, *above: Html) -> Html:
         """Its heading, then `above`, then itself."""
-        return [heading(self.title), *above, table(self.headers, self.rows)]
+        return Html("\n".join([heading(self.title), *above, table(self.headers, self.rows)]))
 
 
 def page(

@@ -1,14 +1,15 @@
-"""3-D playback in a page: the data that `static/player.js` draws, and its controls."""
+"""Motions to play back, and a page's player: the data that `static/player.js` draws, and its controls."""
 
 import base64
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from html import escape
 from typing import Any
 
 import numpy as np
 
-from armwright.report.clips import Clip, Track
+from armwright.errors import InputError
 from armwright.report.drawing import GHOST, TOOL, Arm, Drawing, draw
 from armwright.report.page import Html, static
 from armwright.report.solids import Solid
@@ -20,18 +21,60 @@ _MESH_BYTES = 16e6  # of files, which take under a second to read
 _RATE = 200  # frames a second, at most
 SPEEDS = (0.1, 0.25, 0.5, 1, 2, 5, 20)
 _STEPS = 2**16 - 1  # across a solid
+_FARTHEST = 1e6  # rad or m; a joint beyond it has run away
+
+
+class Track:
+    """Joint positions at rising times, joined by straight lines and held beyond both ends.
+
+    A run that diverged stops where it did.
+    """
+
+    def __init__(self, t: Array, q: Array) -> None:
+        sound = (np.abs(q) < _FARTHEST).all(axis=1)
+        end = len(q) if sound.all() else max(1, int(sound.argmin()))
+        self.t, self.q, self._rows = t[:end], q[:end], np.arange(end, dtype=float)
+
+    def at(self, t: Array | float) -> Array:
+        place = np.interp(t, self.t, self._rows)
+        before = np.floor(place).astype(int)
+        after, share = np.minimum(before + 1, len(self.t) - 1), np.expand_dims(place - before, -1)
+        return (1 - share) * self.q[before] + share * self.q[after]
+
+
+@dataclass(frozen=True, eq=False)
+class Clip:
+    """One or more ways in which the arm followed a reference, from time 0."""
+
+    tracks: Mapping[str, Track]
+    reference: Track | None = None
+
+    @property
+    def every(self) -> list[Track]:
+        return [*self.tracks.values(), *filter(None, [self.reference])]
+
+    @property
+    def duration(self) -> float:
+        return max(float(track.t[-1]) for track in self.every)
+
+    @property
+    def lead(self) -> Track:
+        """The track for a camera to frame: the reference, which never runs away, if there is one."""
+        return self.every[-1]
+
+
+def require_playable(q: Array, dof: int) -> None:
+    if q.shape[1:] != (dof,) or not len(q):
+        raise InputError(f"Playback needs one recorded run of {dof} joints, but q has the shape {q.shape}.")
 
 
 class Playback:
-    """Makes a page's players. Their `assets` go into the page once."""
+    """Makes a page's players. The first one carries the scene and the script, which all of them use."""
 
     def __init__(self, robot: Arm, players: int = 1) -> None:
         self._drawing, self._players = draw(robot, _FACES, _MESH_BYTES), players
-
-    @property
-    def assets(self) -> Html:
         script = static("stage.js") + static("player.js")
-        return Html(f"{_data('scene', _drawing_data(self._drawing))}<script>{script}</script>")
+        self._assets = f"{_data('scene', _drawing_data(self._drawing))}<script>{script}</script>"
 
     def player(self, clip: Clip, *beside: Html) -> Html:
         """It stays in view next to `beside`, whose charts over time share its cursor."""
@@ -40,8 +83,10 @@ class Playback:
             hints.append("Point at a chart to go to that time.")
         if clip.reference:
             hints.append("The green ghost is the reference.")
+        assets, self._assets = self._assets, ""
         return Html(
-            '<section class="motion"><figure class="player"><canvas role="img" aria-label="The arm"></canvas>'
+            f'{assets}<section class="motion"><figure class="player">'
+            '<canvas role="img" aria-label="The arm"></canvas>'
             f"{_controls(clip)}<figcaption>{escape(' '.join([*hints, *self._drawing.notes]))}</figcaption>"
             f"{_data('clip', self._clip_data(clip))}</figure>"
             f'<div class="beside">{"".join(beside)}</div></section>'

@@ -14,9 +14,9 @@ import numpy as np
 from armwright.errors import InputError
 from armwright.files import PathLike, check_output, write_bytes, write_text
 from armwright.report import page
-from armwright.report.clips import Clip
 from armwright.report.drawing import Arm
 from armwright.report.page import Html, TextTable
+from armwright.report.playback import Clip
 from armwright.tables.columns import joint_headers
 from armwright.tables.table import write_table
 from armwright.values import Array

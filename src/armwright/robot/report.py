@@ -3,10 +3,9 @@
 import numpy as np
 
 from armwright.report import page
-from armwright.report.clips import Clip, Track
 from armwright.report.drawing import home
-from armwright.report.page import UNITS, Html
-from armwright.report.playback import Playback
+from armwright.report.page import Html
+from armwright.report.playback import Clip, Playback, Track
 from armwright.report.protocol import Report
 from armwright.robot.robot import Robot
 
@@ -21,11 +20,11 @@ class RobotReport(Report[Robot]):
         return f"It has {self.result.dof} joints, and {mass:.4g} kg that move.{tip}"
 
     def parts(self) -> list[Html]:
-        robot, playback = self.result, Playback(self.result)
+        robot = self.result
         columns = {x: getattr(robot.limits, x) for x in ("lower", "upper", "velocity", "effort")}
         rows = [
-            [name, ", ".join(UNITS[slides]), *(x[j] if np.isfinite(x[j]) else "-" for x in columns.values())]
-            for j, (name, slides) in enumerate(zip(robot.joint_names, robot.model.prismatic, strict=True))
+            [name, f"{length}, {effort}", *(x[j] if np.isfinite(x[j]) else "-" for x in columns.values())]
+            for j, (name, length, effort, _) in enumerate(page.shown_joints(robot.model))
         ]
         still = Clip({"": Track(np.zeros(1), home(robot)[None])})
-        return [playback.assets, playback.player(still, page.table(["joint", "units", *columns], rows))]
+        return [Playback(robot).player(still, page.table(["joint", "units", *columns], rows))]

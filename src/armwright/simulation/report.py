@@ -7,10 +7,9 @@ import numpy as np
 from armwright.errors import InputError
 from armwright.report import page
 from armwright.report.charts import Line, Panel, chart_grid
-from armwright.report.clips import Clip, Track, require_playable
 from armwright.report.drawing import Arm
-from armwright.report.page import UNITS, Html
-from armwright.report.playback import Playback
+from armwright.report.page import Html
+from armwright.report.playback import Clip, Playback, Track, require_playable
 from armwright.report.protocol import Record, Report
 from armwright.simulation.run import Run
 from armwright.values import Array
@@ -27,27 +26,23 @@ class RunReport(Report[Run]):
         self._refuse_batch("A verdict")
         if not self.ok:
             return "The run diverged."
-        names, peaks, slides = (
-            self.result.joint_names,
-            self.result.peak_error,
-            self.result.plant.model.prismatic,
-        )
-        worst = [np.flatnonzero(kind)[peaks[kind].argmax()] for kind in (~slides, slides) if kind.any()]
-        errors = (f"{peaks[j]:.3g} {UNITS[slides[j]][0]}, in {names[j]}" for j in worst)
+        model, peaks = self.result.plant.model, self.result.peak_error
+        joints, kinds = page.shown_joints(model), (~model.prismatic, model.prismatic)
+        worst = [np.flatnonzero(kind)[peaks[kind].argmax()] for kind in kinds if kind.any()]
+        errors = (f"{peaks[j]:.3g} {joints[j].length}, in {joints[j].name}" for j in worst)
         return f"The largest error is {', and '.join(errors)}."
 
     def parts(self) -> list[Html]:
         run, rows = self.result, []
-        for j, slides in enumerate(run.plant.model.prismatic):
-            length, effort = UNITS[slides]
+        for j, (joint, length, effort, _) in enumerate(page.shown_joints(run.plant.model)):
             errors = (page.amount(x[j], length) for x in (run.rms_error, run.peak_error))
             torques = (page.amount(x[j], effort) for x in (run.rms_torque, run.peak_torque))
-            rows.append([run.joint_names[j], *errors, *torques, f"{run.saturation[j]:.1%}"])
+            rows.append([joint, *errors, *torques, f"{run.saturation[j]:.1%}"])
         headers = ["joint", "RMS error", "peak error", "RMS torque", "peak torque", "saturated"]
         parts = [page.table(headers, rows)]
         if len(run.t):
-            playback, clip = Playback(run.plant), clip_of({"": run})
-            parts += [playback.assets, playback.player(clip, _charts(run, len(clip.tracks[""].t)))]
+            clip = clip_of({"": run})
+            parts.append(Playback(run.plant).player(clip, _charts(run, len(clip.tracks[""].t))))
         return parts
 
     def record(self) -> Record:
@@ -78,16 +73,12 @@ def clip_of(runs: Mapping[str, Run]) -> Clip:
 
 def _charts(run: Run, steps: int) -> Html:
     t, limits, rows = run.t[:steps], run.plant.limits, []
-    for j, joint in enumerate(run.joint_names):
-        length, effort = UNITS[run.plant.model.prismatic[j]]
+    for j, (joint, length, effort, word) in enumerate(page.shown_joints(run.plant.model)):
         q, q_ref, tau = (np.nan_to_num(x[:steps, j]) for x in (run.q, run.q_ref, run.tau))
         positions = [Line("run", t, q), Line("reference", t, q_ref, guide=True)]
-        word, limit = "force" if length == "m" else "torque", limits.effort[j]
-        rows.append(
-            [
-                Panel(f"{joint}: position", length, positions, (limits.lower[j], limits.upper[j])),
-                Panel(f"{joint}: error", length, [Line("run", t, q_ref - q)]),
-                Panel(f"{joint}: {word}", effort, [Line("run", t, tau)], (-limit, limit)),
-            ]
-        )
+        limit = limits.effort[j]
+        position = Panel(f"{joint}: position", length, positions, (limits.lower[j], limits.upper[j]))
+        error = Panel(f"{joint}: error", length, [Line("run", t, q_ref - q)])
+        torque = Panel(f"{joint}: {word}", effort, [Line("run", t, tau)], (-limit, limit))
+        rows.append([position, error, torque])
     return chart_grid(rows)

@@ -32,7 +32,7 @@ from armwright.studies.model_errors import checked_samples, fitted_parameters
 from armwright.studies.moves import NEGLIGIBLE, SETTLING, default_moves, moving_joints, tuning_move
 from armwright.studies.sweeps import Trials, error_tolerance, run_trials
 from armwright.studies.tuning import Budget, Tuning, run_tuning
-from armwright.studies.verdict import cautions, conditions
+from armwright.studies.verdict import cautions, notes
 from armwright.studies.work import Experiment, Workers
 from armwright.trajectory import Trajectory, quintic
 from armwright.values import Array, Progress
@@ -58,12 +58,12 @@ class Comparison(Shown, Recorded):
     tunings: Mapping[str, Tuning]  # of each controller that was tuned
     _: KW_ONLY
     mujoco: bool = False
-    findings: tuple[Finding, ...] = ()  # notes of what was simulated, and warnings of what went wrong
+    conditions: tuple[str, ...] = ()  # how the arm and its model were made, in sentences
 
-    @property
-    def conditions(self) -> tuple[str, ...]:
-        """How a scenario made the arm and its model, in sentences."""
-        return tuple(finding.message for finding in self.findings if finding.code == "scenario")
+    @cached_property
+    def findings(self) -> tuple[Finding, ...]:
+        """Notes of what was simulated, and warnings of what went wrong."""
+        return (*notes(self), *cautions(self))
 
     @property
     def baseline(self) -> str:
@@ -107,13 +107,17 @@ class Comparison(Shown, Recorded):
             return float(np.any([x[controller].failed for x in self.trials.values()], axis=0).mean())
         return float(any(name == controller for _, name in self.divergences))
 
+    def over_budget(self, controller: str) -> bool:
+        """Whether it was tuned, and no gains were found that keep to the budget."""
+        return controller in self.tunings and not self.tunings[controller].within_budget
+
     @cached_property
     def ranking(self) -> tuple[str, ...]:
         """Best first: those tuned within the budget, then by the share that failed, then by error."""
 
         def standing(name: str) -> tuple[bool, bool, float, float]:
-            error, over = self._log_error(name), name in self.tunings and not self.tunings[name].within_budget
-            return math.isinf(error), over, self.failed_share(name), error
+            error = self._log_error(name)
+            return math.isinf(error), self.over_budget(name), self.failed_share(name), error
 
         return tuple(sorted(self.controllers, key=standing))
 
@@ -161,11 +165,8 @@ def compare(
     With `device="cuda"` or a `Gpu`, the trials run there.
     """
     robot, mujoco = (plant.robot, plant) if isinstance(plant, MujocoPlant) else (plant, None)
-    for name, value, kind in (
-        ("plant", robot, Robot),
-        ("setup", setup, Setup),
-        ("tune", tune, Budget | bool),
-    ):
+    expected = ("plant", robot, Robot), ("setup", setup, Setup), ("tune", tune, Budget | bool)
+    for name, value, kind in expected:
         if not isinstance(value, kind):
             raise InputError(f"{name} cannot be a {type(value).__name__}.")
     laws = named_controllers(robot, dt=dt, setup=setup) if controllers is None else controllers
@@ -218,10 +219,9 @@ def compare(
         for i, ((move_name, name), experiment) in enumerate(experiments.items()):
             part = workers["trials"].part(i, len(experiments))
             tried.setdefault(move_name, {})[name] = run_trials(experiment, rows, bound, part)
-    found = Comparison(
+    return Comparison(
         robot, dict(laws), dict(moves), dt, setup, runs, divergences, tried, tunings, mujoco=bool(mujoco)
     )
-    return replace(found, findings=(*conditions(found), *cautions(found)))
 
 
 def _check_entries(robot: Robot, laws: Mapping[str, Controller], moves: Mapping[str, Trajectory]) -> None:

@@ -24,6 +24,10 @@ _USUAL_TRIALS = 100
 _LARGEST_ERROR = 4  # a greater number is more likely a percentage
 _DRAWS_PER_LINK = 13  # its mass, a shift, and a 3 × 3 distortion
 _MOST_LOAD_FRICTION = 0.99  # gears lock at 1
+# The ten parameters as a linear map of a pseudo-inertia's entries.
+_TO_PARAMETERS = np.array(
+    [[from_pseudo_inertia((x + x.T) / 2).parameters for x in row] for row in np.eye(16).reshape(4, 4, 4, 4)]
+)
 
 
 def perturbed_parameters(robot: Robot, error: float, count: int, seed: int = 0) -> Array:
@@ -72,14 +76,6 @@ def _perturbed_link(parameters: Array, draws: Array) -> Array:
     T[:, :3, 3] = draws[:, 1:4] * size / (2 * np.sqrt(3)) - distortion @ centre
     moved = (1.0 + draws[:, :1, None]) * (T @ J @ T.swapaxes(1, 2))
     return np.einsum("nij,ijk->nk", moved, _TO_PARAMETERS)
-
-
-def _linear_map() -> Array:
-    units = np.eye(16).reshape(16, 4, 4)
-    return np.array([from_pseudo_inertia((x + x.T) / 2).parameters for x in units]).reshape(4, 4, -1)
-
-
-_TO_PARAMETERS = _linear_map()
 
 
 def error_factors(robot: Robot, mass: float = 0.0, friction: float = 0.0) -> Array:

@@ -34,9 +34,8 @@ def default_moves(
     middle = np.clip(ends.mean(axis=0), lower + travel, upper - travel)
     travel = travel * _arm_joints(robot)
     q0 = middle - travel / 2 if start is None else _within_limits(robot, "start", start)
-    q1 = (
-        np.where(travel > 0, middle + travel / 2, q0) if goal is None else _within_limits(robot, "goal", goal)
-    )
+    end = np.where(travel > 0, middle + travel / 2, q0)
+    q1 = end if goal is None else _within_limits(robot, "goal", goal)
     if duration is not None:
         return {"given": quintic(q0, q1, duration)}
     shortest = _shortest_duration(robot, q0, q1)
@@ -80,22 +79,17 @@ def _within_limits(robot: Robot, name: str, value: ArrayLike) -> Array:
     if q.shape != (robot.dof,):
         joints = ", ".join(robot.joint_names)
         raise InputError(f"The {name} needs {robot.dof} values ({joints}), but has shape {q.shape}.")
-    for joint, x, lower, upper in zip(
-        robot.joint_names, q, robot.limits.lower, robot.limits.upper, strict=True
-    ):
-        if not lower <= x <= upper:
-            raise InputError(
-                f"The {name} puts {joint!r} at {x:g}, outside its limits [{lower:g}, {upper:g}]."
-            )
+    lower, upper = robot.limits.lower, robot.limits.upper
+    if (outside := (q < lower) | (q > upper)).any():
+        j = outside.argmax()
+        joint, limits = robot.joint_names[j], f"[{lower[j]:g}, {upper[j]:g}]"
+        raise InputError(f"The {name} puts {joint!r} at {q[j]:g}, outside its limits {limits}.")
     return q
 
 
 def _shortest_duration(robot: Robot, q0: Array, q1: Array) -> float:
-    unit, T, limits = (
-        quintic(q0, q1, 1.0)(np.linspace(0.0, 1.0, 101)),
-        _DURATIONS[:, None, None],
-        robot.limits,
-    )
+    unit = quintic(q0, q1, 1.0)(np.linspace(0.0, 1.0, 101))
+    T, limits = _DURATIONS[:, None, None], robot.limits
     qd, qdd = unit.qd / T, unit.qdd / T**2
     torque = np.abs(robot.inverse_dynamics(unit.q, qd, qdd)).max(axis=1)
 

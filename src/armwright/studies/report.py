@@ -1,18 +1,16 @@
 """The reports of a comparison, a sweep and Monte Carlo trials."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import fields, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from armwright.findings import messages
 from armwright.report import page
 from armwright.report.charts import POINTS, Axis, Line, Panel, chart_grid
-from armwright.report.clips import Clip
 from armwright.report.drawing import Arm
-from armwright.report.page import UNITS, Html, TextTable, amount
-from armwright.report.playback import Playback
+from armwright.report.page import Html, ShownJoint, TextTable, amount, shown_joints
+from armwright.report.playback import Clip, Playback
 from armwright.report.protocol import Column, Record, Report, joint_columns
 from armwright.simulation.report import clip_of
 from armwright.simulation.run import Run
@@ -20,18 +18,17 @@ from armwright.studies.comparison import Comparison
 from armwright.studies.moves import SETTLING
 from armwright.studies.sweeps import Figure, Summary, Trials
 from armwright.studies.tuning import Tuning
-from armwright.studies.verdict import factor, percent, ranked_by, span, verdict
+from armwright.studies.verdict import factor, is_lost, percent, ranked_by, span, verdict
 
 _WIDTH = 100  # characters of a terminal
 _GAP = 3  # between columns
+_PERCENTILES = (5, 50, 95, 100)
 
-SummaryType = TypeVar("SummaryType", bound=Summary)
 
-
-class SummaryReport(Report[SummaryType]):
+class SummaryReport(Report[Summary]):
     def record(self) -> Record:
-        figures = {x.name: getattr(self.result, x.name) for x in fields(self.result)}
-        return Record((), np.zeros(0), {}, figures)
+        failed = {"failed": self.result.failed} if isinstance(self.result, Trials) else {}
+        return Record((), np.zeros(0), {}, vars(self.result) | failed)
 
     def _columns(self) -> Iterator[Column]:
         """One row a run: its index on each batch axis, then its figures."""
@@ -43,24 +40,6 @@ class SummaryReport(Report[SummaryType]):
                 yield name, np.ravel(x)
             else:
                 yield from joint_columns(name, np.broadcast_to(x, by_joint).reshape(-1, by_joint[-1]))
-
-
-class TrialsReport(SummaryReport[Trials]):
-    def record(self) -> Record:
-        record = super().record()
-        return replace(record, summaries={**record.summaries, "failed": self.result.failed})
-
-    def data(self) -> dict[str, Any]:
-        trials, percentiles = self.result, (5, 50, 95, 100)
-        figures: list[Figure] = ["rms_error", "peak_error", "peak_torque"]
-        return {
-            "count": len(trials.failed),
-            "failed_share": trials.failed_share,
-            "diverged_share": trials.diverged.mean(),
-            "tolerance": trials.tolerance,
-            "percentiles": percentiles,
-            **{name: trials.spread(percentiles, name) for name in figures},
-        }
 
 
 class ComparisonReport(Report[Comparison]):
@@ -89,21 +68,17 @@ class ComparisonReport(Report[Comparison]):
         comparison = self.result
         parts = [page.paragraph(" ".join(messages(comparison.findings, "note")))]
         parts += map(page.warning, messages(comparison.findings, "warning"))
-        for table in reversed(_summary_tables(comparison)):
-            parts += table.section()
+        parts += [table.section() for table in reversed(_summary_tables(comparison))]
         points = POINTS // (len(comparison.moves) + len(comparison.trials))
         for move in comparison.trials:
-            parts += _trial_table(comparison, move).section(_trial_charts(comparison, move, points))
+            parts.append(_trial_table(comparison, move).section(_trial_charts(comparison, move, points)))
         playback = Playback(comparison.plant, len(comparison.moves))
-        parts.append(playback.assets)
         for move, runs in comparison.runs.items():
             players = []
             if len(runs[comparison.baseline].t):
                 players.append(playback.player(clip_of(runs), _charts(comparison, move, points)))
-            parts += _move_table(comparison, move).section(*players)
-        for table in [*_degradation_tables(comparison), _gains_table(comparison)]:
-            parts += table.section()
-        return parts
+            parts.append(_move_table(comparison, move).section(*players))
+        return parts + [x.section() for x in (*_degradation_tables(comparison), _gains_table(comparison))]
 
     def record(self) -> Record:
         """All runs have one time step, and so share the longest one's times."""
@@ -115,24 +90,23 @@ class ComparisonReport(Report[Comparison]):
                 own, t = run.report().record(), max(t, run.t, key=len)
                 signals |= {f"{move}/{law}/{name}": x for name, x in own.signals.items()}
                 summaries |= {f"{move}/{law}/{name}": x for name, x in own.summaries.items()}
-        for move, by_law in comparison.trials.items():
-            for law, trials in by_law.items():
-                own = trials.report().record()
-                summaries |= {f"{move}/{law}/trials/{name}": x for name, x in own.summaries.items()}
+                if comparison.trials:
+                    own = comparison.trials[move][law].report().record()
+                    summaries |= {f"{move}/{law}/trials/{name}": x for name, x in own.summaries.items()}
         return Record(comparison.plant.joint_names, t, signals, summaries)
 
     def data(self) -> dict[str, Any]:
         comparison, laws = self.result, self.result.controllers
 
         def figures(move: str, law: str) -> dict[str, Any]:
-            trials = comparison.trials[move][law].report().data() if comparison.trials else None
+            trials = _trials_data(comparison.trials[move][law]) if comparison.trials else None
             run = comparison.runs[move][law].report().data()
             return {**run, "lead": comparison.lead(move, law), "trials": trials}
 
         return {
             "robot": comparison.plant.name,
             "joints": comparison.plant.joint_names,
-            "units": ["m" if sliding else "rad" for sliding in comparison.plant.model.prismatic],
+            "units": [joint.length for joint in shown_joints(comparison.plant.model)],
             "moving": comparison.moving,
             "dt": comparison.dt,
             "verdict": verdict(comparison),
@@ -166,8 +140,8 @@ def _move_table(comparison: Comparison, move: str) -> TextTable:
     headers, rows = ["", "RMS error", "peak error", "peak torque", "of limit", "lead"], []
     for controller, run in comparison.runs[move].items():
         rows.append([controller, "diverged" if run.diverged else "", "", "", "", ""])
-        for i, joint in enumerate(() if run.diverged else plant.joint_names):
-            (length, effort), limit = UNITS[plant.model.prismatic[i]], plant.limits.effort[i]
+        for i, (joint, length, effort, _) in enumerate(() if run.diverged else shown_joints(plant.model)):
+            limit = plant.limits.effort[i]
             compared = controller != comparison.baseline and comparison.moving[i]
             rows.append(
                 [
@@ -184,15 +158,14 @@ def _move_table(comparison: Comparison, move: str) -> TextTable:
 
 
 def _trial_table(comparison: Comparison, move: str) -> TextTable:
-    plant, rows = comparison.plant, []
+    joints, rows = shown_joints(comparison.plant.model), []
     for controller, trials in comparison.trials[move].items():
         rows.append([controller, "", "", "", percent(trials.failed_share)])
         spread, beyond = trials.spread(), (trials.peak_error > trials.tolerance).mean(axis=0)
         for i in np.flatnonzero(comparison.moving | (beyond > 0)):
-            errors = (amount(error, UNITS[plant.model.prismatic[i]][0]) for error in spread[:, i])
-            rows.append([f"  {plant.joint_names[i]}", *errors, percent(beyond[i]) if beyond[i] else ""])
-    pairs = zip(trials.tolerance, plant.model.prismatic, strict=True)
-    bounds = dict.fromkeys(f"{bound:.3g} {UNITS[sliding][0]}" for bound, sliding in pairs)
+            errors = (amount(error, joints[i].length) for error in spread[:, i])
+            rows.append([f"  {joints[i].name}", *errors, percent(beyond[i]) if beyond[i] else ""])
+    bounds = dict.fromkeys(f"{trials.tolerance[i]:.3g} {joint.length}" for i, joint in enumerate(joints))
     title = f"RMS error over {len(trials.failed):,} trials of the {move} move"
     title += f" (a trial fails past an error of {' or '.join(bounds)})"
     return TextTable(title, ["", "5th percentile", "median", "95th percentile", "failed"], rows)
@@ -231,12 +204,12 @@ def _ranking_table(comparison: Comparison) -> TextTable:
     best, rows = comparison.ranking[0], []
     for name in comparison.ranking:
         row = [name, factor(comparison.typical_ratio(name, best)), span(comparison.error_ratios(name, best))]
-        if np.isinf(comparison.errors(name)).any():
+        if is_lost(comparison, name):
             row[1:] = "diverged", ""
         if trials := [by_controller[name] for by_controller in comparison.trials.values()]:
             events = [(x.diverged, x.saturation.any(axis=1), x.at_stop.any(axis=1)) for x in trials]
             row += map(percent, (comparison.failed_share(name), *np.any(events, axis=0).mean(axis=1)))
-        if name in comparison.tunings and not comparison.tunings[name].within_budget:
+        if comparison.over_budget(name):
             row[0] += " (over budget)"
         rows.append(row)
     shares = ["failed", "diverged", "saturated", "at a stop"] if comparison.trials else []
@@ -245,23 +218,29 @@ def _ranking_table(comparison: Comparison) -> TextTable:
 
 
 def _tuning_tables(comparison: Comparison) -> list[TextTable]:
-    rows = [
-        [
-            name,
-            factor(x.improvement),
-            *(f"{used:.0%}" for used in (x.torque_used, x.noise_used, x.margin_used)),
-        ]
-        for name, x in comparison.tunings.items()
-    ]
+    rows = []
+    for name, tuning in comparison.tunings.items():
+        used = tuning.torque_used, tuning.noise_used, tuning.margin_used
+        rows.append([name, factor(tuning.improvement), *(f"{share:.0%}" for share in used)])
     title = "Tuning: how many times smaller the error became, and the share of each budget that is used"
-    return (
-        [TextTable(title, ["controller", "improvement", "torque", "noise", "margin"], rows)] if rows else []
-    )
+    headers = ["controller", "improvement", "torque", "noise", "margin"]
+    return [TextTable(title, headers, rows)] if rows else []
 
 
 def _tuning_data(tuning: Tuning) -> dict[str, Any]:
-    return {name: x for name, x in vars(tuning).items() if name != "law"} | {
-        "within_budget": tuning.within_budget
+    own = {name: x for name, x in vars(tuning).items() if name != "law"}
+    return own | {"within_budget": tuning.within_budget}
+
+
+def _trials_data(trials: Trials) -> dict[str, Any]:
+    figures: list[Figure] = ["rms_error", "peak_error", "peak_torque"]
+    return {
+        "count": len(trials.failed),
+        "failed_share": trials.failed_share,
+        "diverged_share": trials.diverged.mean(),
+        "tolerance": trials.tolerance,
+        "percentiles": _PERCENTILES,
+        **{name: trials.spread(_PERCENTILES, name) for name in figures},
     }
 
 
@@ -274,10 +253,9 @@ def _gains_table(comparison: Comparison) -> TextTable:
     return TextTable("Gains", ["gain", "values, in the order of the joints or of a frame's axes"], rows)
 
 
-def _shown_joints(comparison: Comparison) -> list[tuple[int, str, str, str]]:
-    """Each one's index, name, and units of length and effort."""
-    plant, shown = comparison.plant, np.flatnonzero(comparison.moving | ~comparison.moving.any())
-    return [(int(i), plant.joint_names[i], *UNITS[plant.model.prismatic[i]]) for i in shown]
+def _charted_joints(comparison: Comparison) -> list[tuple[int, ShownJoint]]:
+    charted = comparison.moving | ~comparison.moving.any()
+    return [(i, joint) for i, joint in enumerate(shown_joints(comparison.plant.model)) if charted[i]]
 
 
 def _charts(comparison: Comparison, move: str, points: int) -> Html:
@@ -285,7 +263,7 @@ def _charts(comparison: Comparison, move: str, points: int) -> Html:
     t = runs[comparison.baseline].t
     reference = comparison.moves[move](t).q
     ends = {name: _drawn_steps(run, runs.values()) for name, run in runs.items()}
-    for i, joint, length, effort in _shown_joints(comparison):
+    for i, (joint, length, effort, word) in _charted_joints(comparison):
         limit, positions, misses, torques = comparison.plant.limits.effort[i], [], [], []
         for name, run in runs.items():
             drawn = slice(ends[name])
@@ -293,13 +271,9 @@ def _charts(comparison: Comparison, move: str, points: int) -> Html:
             misses.append(Line(name, t[drawn], np.abs(run.q[drawn, i] - reference[drawn, i])))
             torques.append(Line(name, t[drawn], np.nan_to_num(run.tau[drawn, i])))
         positions.append(Line("reference", t, reference[:, i], guide=True))
-        rows.append(
-            [
-                Panel(f"{joint}: position", length, positions),
-                Panel(f"{joint}: size of the error", length, misses, log=True),
-                Panel(f"{joint}: {'force' if length == 'm' else 'torque'}", effort, torques, (-limit, limit)),
-            ]
-        )
+        position = Panel(f"{joint}: position", length, positions)
+        error = Panel(f"{joint}: size of the error", length, misses, log=True)
+        rows.append([position, error, Panel(f"{joint}: {word}", effort, torques, (-limit, limit))])
     return chart_grid(rows, points=points)
 
 
@@ -316,7 +290,7 @@ def _trial_charts(comparison: Comparison, move: str, points: int) -> Html:
     shares = np.linspace(0.0, 100.0, 101)
     spreads = {name: trials.spread(shares) for name, trials in comparison.trials[move].items()}
     panels = []
-    for i, joint, length, _ in _shown_joints(comparison):
+    for i, (joint, length, _, _) in _charted_joints(comparison):
         finite = {name: spread[np.isfinite(spread[:, i]), i] for name, spread in spreads.items()}
         if lines := [Line(name, shares[: len(x)], x) for name, x in finite.items() if len(x)]:
             panels.append(Panel(f"{joint}: RMS error", length, lines, log=True))

@@ -117,7 +117,7 @@ class Scenario(StudySettings):
         if self.uncertainty is not None:
             inputs.append(os.fspath(identification.uncertainty_path(self.uncertainty)))
         notes = *self._edits(), *messages(gearing, "warning"), *self._differences(own_file=own_file)
-        return Study(options, tuple(inputs), tuple(Finding("note", "scenario", plant.name, x) for x in notes))
+        return Study(options, tuple(inputs), notes)
 
     def run(
         self,
@@ -248,12 +248,7 @@ class Study:
 
     options: CompareOptions
     inputs: tuple[str, ...]  # the files that were read
-    findings: tuple[Finding, ...]  # how the arm and its model were made
-
-    @property
-    def conditions(self) -> tuple[str, ...]:
-        """The findings, as sentences."""
-        return messages(self.findings, "note")
+    conditions: tuple[str, ...]  # how the arm and its model were made, in sentences
 
     def run(
         self,
@@ -263,7 +258,7 @@ class Study:
     ) -> Comparison:
         """`compare` on these options."""
         comparison = compare(**self.options, executor=executor, progress=progress, device=device)
-        return replace(comparison, findings=self.findings + comparison.findings)
+        return replace(comparison, conditions=self.conditions)
 
 
 def read_scenario(path: PathLike, **overrides: Any) -> Scenario:

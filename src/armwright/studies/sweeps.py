@@ -6,7 +6,7 @@ import math
 from concurrent.futures import Executor
 from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,7 +23,7 @@ from armwright.trajectory import Trajectory
 from armwright.values import Array, Progress, as_finite, as_whole, batch_axes, common_batch, per_joint
 
 if TYPE_CHECKING:
-    from armwright.studies.report import SummaryReport, TrialsReport
+    from armwright.studies.report import SummaryReport
 
 Figure = Literal["rms_error", "peak_error", "rms_torque", "peak_torque", "saturation", "at_stop"]
 _TOLERANCE = 0.1, 0.03  # rad, m
@@ -43,7 +43,7 @@ class Summary(Recorded):
     at_stop: Array
     diverged: Array  # (batch...)
 
-    def report(self) -> SummaryReport[Any]:
+    def report(self) -> SummaryReport:
         from armwright.studies.report import SummaryReport
 
         return SummaryReport(self)
@@ -73,11 +73,6 @@ class Trials(Summary):
         if figure not in get_args(Figure):
             raise unknown_name("figure", figure, get_args(Figure))
         return np.percentile(getattr(self, figure), np.asarray(percentiles), axis=0, method="inverted_cdf")
-
-    def report(self) -> TrialsReport:
-        from armwright.studies.report import TrialsReport
-
-        return TrialsReport(self)
 
     def __repr__(self) -> str:
         return f"<{len(self.diverged)} trials, {self.failed_share:.1%} failed>"

@@ -44,10 +44,11 @@ def verdict(comparison: Comparison) -> str:
     best, *others = comparison.ranking
     opening = f"On {comparison.plant.name}, with {'tuned' if comparison.tunings else 'untuned'} gains"
     if comparison.trials:
-        opening += f" and over {_trial_count(comparison):,} trials"
+        trials = next(iter(comparison.trials.values()))[best]
+        opening += f" and over {len(trials.failed):,} trials"
     elif all(_is_ideal(comparison, name) for name in comparison.controllers):
         opening += ", an exact model and ideal sensors"
-    if _is_lost(comparison, best):
+    if is_lost(comparison, best):
         return f"{opening}, {'every controller' if others else best} diverged."
     if not others:
         return f"{opening}, {best} alone was run, so nothing is ranked{_reservations(comparison, best)}."
@@ -55,11 +56,11 @@ def verdict(comparison: Comparison) -> str:
 
 
 def _against(comparison: Comparison, best: str, second: str) -> str:
-    if _is_lost(comparison, second):
+    if is_lost(comparison, second):
         return f"only {best} did not diverge"
     ratios, typical = comparison.error_ratios(second, best), comparison.typical_ratio(second, best)
     figure = f"{span(ratios)} times its {ranked_by(comparison)}"
-    if _is_over_budget(comparison, second) and not _is_over_budget(comparison, best):
+    if comparison.over_budget(second) and not comparison.over_budget(best):
         return f"only {best} could be tuned within the budget, and {second} has {figure}"
     if (fails := comparison.failed_share(second)) > comparison.failed_share(best):
         return f"{best} fails least: the next, {second}, fails in {percent(fails)} of them and has {figure}"
@@ -69,18 +70,17 @@ def _against(comparison: Comparison, best: str, second: str) -> str:
         return f"{best} and {second} track about equally well (the second has {span(ratios)} times the error)"
     text = f"{best} tracks best{' on the whole' if ratios.min() < 1 else ''}: "
     baseline = comparison.baseline
-    if baseline in (best, second) or _is_lost(comparison, baseline):
+    if baseline in (best, second) or is_lost(comparison, baseline):
         return f"{text}{second} has {figure}, by joint and move"
-    return (
-        f"{text}{second} has {figure}, and {baseline} {span(comparison.error_ratios(baseline, best))} times"
-    )
+    behind = span(comparison.error_ratios(baseline, best))
+    return f"{text}{second} has {figure}, and {baseline} {behind} times"
 
 
 def _reservations(comparison: Comparison, name: str) -> str:
     runs, share = [runs[name] for runs in comparison.runs.values()], comparison.failed_share(name)
     faults = {
         f"fails in {percent(share)} of the trials": bool(comparison.trials and share),
-        "is over the tuning budget": _is_over_budget(comparison, name),
+        "is over the tuning budget": comparison.over_budget(name),
         "hits a torque limit": any(run.saturation.any() for run in runs),
         "hits a joint stop": any(_at_stop(comparison, run).any() for run in runs),
     }
@@ -88,18 +88,14 @@ def _reservations(comparison: Comparison, name: str) -> str:
     clauses = [f"{name} {' and '.join(said)}"] if said else []
     for other in comparison.ranking[2:]:  # which the ranking put back for its failures or its spending
         if comparison.typical_ratio(name, other) > _ALIKE:
-            why = "over the budget" if _is_over_budget(comparison, other) else "with more failures"
+            why = "over the budget" if comparison.over_budget(other) else "with more failures"
             clauses.append(f"{other} has smaller errors, {why}")
             break
     return f"; but {', and '.join(clauses)}" if clauses else ""
 
 
-def _is_lost(comparison: Comparison, name: str) -> bool:
+def is_lost(comparison: Comparison, name: str) -> bool:
     return bool(np.isinf(comparison.errors(name)).any())
-
-
-def _is_over_budget(comparison: Comparison, name: str) -> bool:
-    return name in comparison.tunings and not comparison.tunings[name].within_budget
 
 
 def _is_ideal(comparison: Comparison, name: str) -> bool:
@@ -107,10 +103,6 @@ def _is_ideal(comparison: Comparison, name: str) -> bool:
     exact = believed.model == plant.model and np.array_equal(believed.parameters, plant.parameters)
     hidden = plant.model.drives.has("stiffness", "backlash", "presliding", "bristle_stiffness")
     return exact and not (hidden or comparison.mujoco or _imperfections(comparison))
-
-
-def _trial_count(comparison: Comparison) -> int:
-    return len(next(iter(comparison.trials.values()))[comparison.baseline].failed)
 
 
 def _imperfections(comparison: Comparison) -> list[str]:
@@ -125,21 +117,21 @@ def _imperfections(comparison: Comparison) -> list[str]:
     return [text for text, present in found.items() if present]
 
 
-def conditions(comparison: Comparison) -> list[Finding]:
+def notes(comparison: Comparison) -> list[Finding]:
     """What was simulated, and what did not go wrong."""
     period = 1000 * (comparison.setup.control_period or comparison.dt)
     has = " and ".join(_imperfections(comparison)) or "no delay or sensor noise"
-    notes = [f"The arm is controlled every {period:g} ms and has {has}."]
+    said = [f"The arm is controlled every {period:g} ms and has {has}."]
     if comparison.setup.holds_gravity:
-        notes.append("The arm compensates gravity itself, from the controllers' model.")
-    notes += _budget(comparison)
+        said.append("The arm compensates gravity itself, from the controllers' model.")
+    said += _budget(comparison)
     if len(comparison.controllers) > 1 and not comparison.tunings:
-        notes.append("Untuned gains need not spend equal torque or noise. Tuning sets one budget.")
+        said.append("Untuned gains need not spend equal torque or noise. Tuning sets one budget.")
     if not np.isfinite(comparison.plant.limits.effort).any():
-        notes.append("The description gives no torque limits, so none were applied.")
+        said.append("The description gives no torque limits, so none were applied.")
     elif not any(run.saturation.any() for runs in comparison.runs.values() for run in runs.values()):
-        notes.append(f"No torque limit was hit{' outside the trials' if comparison.trials else ''}.")
-    return [Finding("note", "conditions", comparison.plant.name, note) for note in notes]
+        said.append(f"No torque limit was hit{' outside the trials' if comparison.trials else ''}.")
+    return [Finding("note", "conditions", comparison.plant.name, x) for x in (*comparison.conditions, *said)]
 
 
 def _budget(comparison: Comparison) -> Iterator[str]:
@@ -176,7 +168,7 @@ def cautions(comparison: Comparison) -> Iterator[Finding]:
                     message = f"{name} hit {what} on the {move} move: {_some(hit)}."
                     yield Finding("warning", code, name, message)
     for name, law in comparison.controllers.items():
-        if _is_over_budget(comparison, name):
+        if comparison.over_budget(name):
             message = f"No gains were found that keep {name} within the budget. It ran with the nearest."
             yield Finding("warning", "over-budget", name, message)
         if law.lowered and not comparison.tunings:

@@ -9,10 +9,9 @@ import numpy as np
 from armwright.errors import InputError
 from armwright.report import page
 from armwright.report.charts import Line, Panel, chart_grid
-from armwright.report.clips import Clip, Track
 from armwright.report.drawing import Arm
 from armwright.report.page import Html, TextTable
-from armwright.report.playback import Playback
+from armwright.report.playback import Clip, Playback, Track
 from armwright.report.protocol import Record, Report, ResultType
 from armwright.robot.robot import Robot
 from armwright.trajectory.checking import JointPeaks, TrajectoryCheck
@@ -85,33 +84,19 @@ class CheckedMotionReport(Report[ResultType]):
             [joint, *(cell(getattr(check, name), j) for name in quantities), round(float(rms), 6)]
             for j, (joint, rms) in enumerate(zip(check.joint_names, check.rms_effort, strict=True))
         ]
-        closest: list[list[Any]] = [
-            [
-                f"gap {_GAPS[kind]}",
-                f"{1000 * gap.value:.1f} mm",
-                f"{gap.time:.3f} s",
-                " and ".join(gap.between[: 1 + (kind == "links")]),
-            ]
-            for kind, gap in check.clearance.items()
-        ]
-        if least := check.singularity:
-            closest.append(
-                ["singular value of the Jacobian", f"{least.value:.4f}", f"{least.time:.3f} s", ""]
-            )
         headers = ["joint", *quantities.values(), "RMS torque"]
-        approaches = [TextTable("Closest approaches", ["smallest", "value", "time", "links"], closest)]
         peaks = TextTable("Peaks, in SI units and as shares of the limits", headers, rows)
-        return [peaks, *approaches] if closest else [peaks]
+        return [peaks, *_approach_tables(check)]
 
     def lines(self) -> list[str]:
         return [*self.check.notes, self.check.geometry, "", self.verdict(), *self.check.problems]
 
     def parts(self) -> list[Html]:
-        check, playback = self.check, Playback(self.robot)
+        check, clip = self.check, self.clips(self.robot)["motion"]
         parts = [*map(page.warning, check.problems), *map(page.paragraph, check.notes)]
-        parts += [part for table in self.tables() for part in table.section()]
-        player = playback.player(self.clips(self.robot)["motion"], _charts(self.robot, self.move, self.check))
-        return [*parts, page.note(check.geometry), page.heading("The motion"), playback.assets, player]
+        parts += [table.section() for table in self.tables()]
+        player = Playback(self.robot).player(clip, _charts(self.robot, self.move, check))
+        return [*parts, page.note(check.geometry), page.heading("The motion"), player]
 
     def check_data(self) -> dict[str, Any]:
         return {**vars(self.check), "problems": self.check.problems, "notes": self.check.notes}
@@ -172,6 +157,16 @@ def _quantities(check: TrajectoryCheck) -> dict[str, str]:
     return _LABELS | ({"jerk": "jerk"} if np.isfinite(check.jerk.limit).any() else {})
 
 
+def _approach_tables(check: TrajectoryCheck) -> list[TextTable]:
+    rows = []
+    for kind, gap in check.clearance.items():
+        links = " and ".join(gap.between if kind == "links" else gap.between[:1])
+        rows.append([f"gap {_GAPS[kind]}", f"{1000 * gap.value:.1f} mm", f"{gap.time:.3f} s", links])
+    if least := check.singularity:
+        rows.append(["singular value of the Jacobian", f"{least.value:.4f}", f"{least.time:.3f} s", ""])
+    return [TextTable("Closest approaches", ["smallest", "value", "time", "links"], rows)] if rows else []
+
+
 def _charts(robot: Robot, move: Trajectory, check: TrajectoryCheck) -> Html:
     t = _drawn_times(move)
     state, units = move(t), MotionLimits.of(robot, robot.dof, {})
@@ -185,12 +180,8 @@ def _charts(robot: Robot, move: Trajectory, check: TrajectoryCheck) -> Html:
             lines = [Line("plan", t, values[:, j].round(7))]
             rows[-1].append(Panel(f"{joint}: {label}", units.unit(name, j), lines, limits))
     if robot.tip:
-        position, twist = robot.pose(state.q)[:, :3, 3], robot.velocity(state.q, state.qd)
-        panels = [
-            Panel(f"tool: {axis}", "m", [Line("plan", t, position[:, i].round(5))])
-            for i, axis in enumerate("xyz")
-        ]
-        rows.append(
-            [*panels, Panel("tool: speed", "m/s", [Line("plan", t, np.linalg.norm(twist[:, :3], axis=1))])]
-        )
+        position, velocity = robot.pose(state.q)[:, :3, 3].round(5), robot.velocity(state.q, state.qd)[:, :3]
+        panels = [Panel(f"tool: {x}", "m", [Line("plan", t, position[:, i])]) for i, x in enumerate("xyz")]
+        speed = Panel("tool: speed", "m/s", [Line("plan", t, np.linalg.norm(velocity, axis=1))])
+        rows.append([*panels, speed])
     return chart_grid(rows)

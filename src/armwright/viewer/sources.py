@@ -8,7 +8,7 @@ import numpy as np
 from armwright.errors import InputError
 from armwright.files import PathLike
 from armwright.identification import Log
-from armwright.report.clips import Clip, Track, require_playable
+from armwright.report.playback import Clip, Track, require_playable
 from armwright.results import Reported
 from armwright.robot.robot import Robot
 from armwright.tables.columns import Columns, joint_headers
@@ -25,11 +25,8 @@ _SPARSE = 0.05  # s between rows, beyond which a file holds waypoints rather tha
 def robot_and_motion(subject: Reported, motion: Playable | None) -> tuple[Robot, Playable | None]:
     if isinstance(subject, Robot):
         return subject, motion
-    if (
-        motion is None
-        and isinstance(subject, Reported)
-        and isinstance(robot := subject.report().robot, Robot)
-    ):
+    robot = subject.report().robot if isinstance(subject, Reported) else None
+    if motion is None and isinstance(robot, Robot):
         return robot, subject
     raise InputError(
         "view takes a Robot, with or without a motion, or else a Plan, Excitation, Run or Comparison alone; "

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import io
 import math
 import threading
 from collections.abc import Callable, Mapping
@@ -11,21 +13,22 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.errors import InputError
-from armwright.report.clips import Clip
+from armwright.errors import ArmwrightError, InputError
+from armwright.extras import missing_extra
+from armwright.findings import Finding
 from armwright.report.drawing import Camera, draw, home, travel
+from armwright.report.playback import Clip
 from armwright.results import Shown
 from armwright.robot.robot import Robot
-from armwright.values import Array, as_finite
+from armwright.values import Array, as_array, as_whole
+from armwright.viewer.controls import Player, ToolTarget, small_text
 from armwright.viewer.figure import Figure
-from armwright.viewer.player import Player
-from armwright.viewer.server import HOST, small_text, start_server
 from armwright.viewer.sources import Playable, clips_of, robot_and_motion
-from armwright.viewer.target import ToolTarget
 
 if TYPE_CHECKING:
-    from viser import GuiEvent, GuiSliderHandle, SceneNodeHandle
+    from viser import GuiEvent, GuiSliderHandle, SceneNodeHandle, ViserServer
 
+_HOST, _HIGHEST_PORT = "127.0.0.1", 65535
 _FACES = 1_000_000
 _FIELD_OF_VIEW = 0.7  # rad
 
@@ -49,13 +52,7 @@ def view(
     if motion is None and reference is not None:
         raise InputError("A reference needs a motion to be shown beside.")
     clips = {} if motion is None else clips_of(robot, motion, reference)
-    return Viewer(robot, clips, None if q is None else _as_pose(robot, q), port)
-
-
-def _as_pose(robot: Robot, q: ArrayLike) -> Array:
-    if (pose := as_finite("q", q)).shape != (robot.dof,):
-        raise InputError(f"q must be {robot.dof} positions, but its shape is {pose.shape}.")
-    return pose.copy()
+    return Viewer(robot, clips, None if q is None else as_array("q", q, (robot.dof,)), port)
 
 
 class Viewer:
@@ -66,12 +63,13 @@ class Viewer:
 
     def __init__(self, robot: Robot, clips: Mapping[str, Clip], q: Array | None, port: int) -> None:
         self.robot, drawing = robot, draw(robot, _FACES)
-        self.findings, self.notes = drawing.findings, drawing.notes
+        self.notes = drawing.notes
+        self.findings = tuple(Finding("note", "mesh", robot.name, note) for note in self.notes)
         self._q = home(robot) if q is None else q
         self._lock, self._closed = threading.RLock(), threading.Event()
         self.player: Player | None = None
-        self.server = start_server(port, robot.name)
-        self.url = f"http://{HOST}:{self.server.get_port()}"
+        self.server = _start_server(port, robot.name)
+        self.url = f"http://{_HOST}:{self.server.get_port()}"
 
         camera = drawing.camera(next(iter(clips.values())).lead.q if clips else self._q[None])
         self._set_stage(camera)
@@ -98,11 +96,11 @@ class Viewer:
     def q(self, q: ArrayLike) -> None:
         with self._lock:
             self._pause()
-            self._show(_as_pose(self.robot, q))
+            self._show(as_array("q", q, (self.robot.dof,)))
 
     def wait(self) -> None:
-        """Block until `close`, so that a script keeps serving. Ctrl+C closes it, and is then raised."""
-        with self:
+        """Serve until Ctrl+C or `close`, then close and return, so that the script goes on."""
+        with self, contextlib.suppress(KeyboardInterrupt):  # it is what the caller waits for
             while not self._closed.wait(0.5):  # Windows cannot interrupt an endless wait
                 pass
 
@@ -194,3 +192,31 @@ class Viewer:
                 slider.value = round(position, 4)  # type: ignore[misc]  # mypy misses viser's setter
             if self.target:
                 self.target.show(q, outcome)
+
+
+def _start_server(port: int, label: str) -> ViserServer:
+    """For this machine alone, on `port` or the next free one. 0 lets the system choose."""
+    port = as_whole("port", port, 0, _HIGHEST_PORT)
+    try:
+        from viser import ViserServer
+    except ImportError:
+        raise ArmwrightError(missing_extra("view", "The viewer")) from None
+
+    class LocalServer(ViserServer):
+        def request_share_url(self, *_: Any, **__: Any) -> None:
+            """viser would open a public tunnel for any client that asks."""
+
+        def stop(self) -> None:
+            with _quiet():
+                super().stop()
+
+    with _quiet():
+        server = LocalServer(_HOST, port, label, verbose=False)
+    server.gui.configure_theme(control_width="large", show_logo=False, show_share_button=False)
+    server.gui.main_panel.dock_right()
+    return server
+
+
+def _quiet() -> contextlib.redirect_stdout[io.StringIO]:
+    """viser prints banners, whatever `verbose` says."""
+    return contextlib.redirect_stdout(io.StringIO())

@@ -31,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     import webbrowser
 
-    from armwright.viewer import view
+    from armwright.viewer.viewer import view
 
     viewer = view(load_robot(args), args.motion, reference=args.reference, q=args.q, port=args.port)
     if args.json:

@@ -1,26 +1,30 @@
-"""The viewer's playback controls."""
+"""The viewer's controls that move the arm: playback, and a target for the tool to follow."""
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 from collections.abc import Callable, Mapping
+from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from armwright.report.clips import Clip
+from armwright.ik import solve_ik
+from armwright.mechanics.kinematics import frame_pose
 from armwright.report.drawing import TOOL, Drawing
-from armwright.report.playback import SPEEDS
+from armwright.report.playback import SPEEDS, Clip
 from armwright.robot.robot import Robot
 from armwright.values import Array
-from armwright.viewer.figure import Figure
+from armwright.viewer.figure import Figure, place, transform_of
 
 if TYPE_CHECKING:
     from viser import GuiEvent, ViserServer
 
 _FRAME = 1 / 30  # s
 _PATH_POINTS = 2000
+_POSE_JOINTS = 6  # an arm with fewer cannot hold its tool's orientation while it moves it
 
 
 class Player:
@@ -116,3 +120,38 @@ class Player:
                     self.seek(self._time + float(self._speed.value.removesuffix("×")) * (now - before))
                     if self._time >= self._clip.duration:
                         self.pause()
+
+
+class ToolTarget:
+    def __init__(self, server: ViserServer, robot: Robot, size: float, *, shown: bool) -> None:
+        self._robot, gui, joints = robot, server.gui, robot.model.chain(robot.model.frame().body)
+        self.handle = server.scene.add_transform_controls(
+            "/target", 0.3 * size, depth_test=False, visible=shown
+        )
+        with gui.add_folder("Tool"):
+            draggable = gui.add_checkbox("Target", shown, hint="Drag it, and the arm follows")
+            self._oriented = gui.add_checkbox("Orientation", len(joints) >= _POSE_JOINTS)
+            self._status = gui.add_html("")
+        draggable.on_update(lambda _: setattr(self.handle, "visible", draggable.value))
+
+    def solve(self, q: Array) -> tuple[Array, str]:
+        """The pose that reaches it from `q`, with no jump to another branch, and the outcome in words."""
+        goal, oriented = transform_of(self.handle), self._oriented.value
+        start = np.clip(q, self._robot.limits.lower, self._robot.limits.upper)
+        found = solve_ik(self._robot, goal.matrix() if oriented else goal.translation, start, restarts=0)
+        angle = f" and {math.degrees(found.rotation_error):.1f}°" if oriented else ""
+        miss = f"It misses by {1000 * found.position_error:.1f} mm{angle}. {found.reason}"
+        return found.q, "On target." if found else miss
+
+    def show(self, q: Array, outcome: str = "") -> None:
+        """It goes with the tool, unless `q` is the `outcome` of dragging it."""
+        tool = frame_pose(self._robot.model, q)
+        where = ", ".join(f"{round(x, 3) + 0.0:.3f}" for x in tool.translation)
+        self._status.content = small_text(f"{self._robot.tip} is at ({where}) m. {outcome}")
+        if not outcome:
+            place(self.handle, tool)
+
+
+def small_text(text: str) -> str:
+    """As HTML for the panel."""
+    return f'<p style="font-size: .8em; margin: .2em .9em .6em; overflow-wrap: anywhere">{escape(text)}</p>'
