@@ -3,9 +3,9 @@ from .excitation import excite as excite
 from .fit import Fit as Fit
 from .fitting import identify as identify
 from .log import Log as Log
-from .prediction import predict_torques as predict_torques
 from .reading import read_log as read_log
 from .reading import transmission_matrix as transmission_matrix
+from .torque_model import predict_torques as predict_torques
 from .uncertainty import Estimate as Estimate
 from .uncertainty import Uncertainty as Uncertainty
 from .uncertainty import read_uncertainty as read_uncertainty

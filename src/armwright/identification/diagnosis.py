@@ -103,9 +103,8 @@ def suggest_coupling(problem: Problem) -> list[Finding]:
     """A drive that also turns with another joint loads that joint with its own friction and inertia."""
     model, names = problem.model, problem.model.robot.joint_names
     sample = _Sample.of(problem)
-    options, trials = [], []
+    joints, options, trials = [body.coordinate for body in model.robot.model.bodies], [], []
     for drive, joint in itertools.permutations(range(model.dof), 2):
-        joints = [model.robot.model.bodies[i].coordinate for i in range(len(model.robot.model.bodies))]
         if abs(joints.index(drive) - joints.index(joint)) > 2 or model.drives.coupling[drive, joint]:
             continue
         for share in 1.0, -1.0:
@@ -179,13 +178,10 @@ def _possible_mistakes(model: TorqueModel) -> Iterator[_Mistake]:
     names, prismatic, small = robot.joint_names, robot.model.prismatic, robot.model.by_kind(np.pi / 180, 1e-3)
 
     def each_signal(change: Array, code: str, subject: str, rest: str) -> Iterator[_Mistake]:
-        changes = {
-            "torques": (same, change),
-            "positions": (change, same),
-            "positions and torques": (change, change),
-        }
-        for signals, matrices in changes.items():
-            yield _Mistake(Finding("error", code, subject, f"The {signals} of {rest}"), *matrices)
+        yield _Mistake(Finding("error", code, subject, f"The torques of {rest}"), same, change)
+        yield _Mistake(Finding("error", code, subject, f"The positions of {rest}"), change, same)
+        both = Finding("error", code, subject, f"The positions and torques of {rest}")
+        yield _Mistake(both, change, change)
 
     unit = "degrees or mm" if prismatic.any() else "degrees"
     words = f"The positions seem to be in {unit}. {_UNIT_ADVICE}"

@@ -156,10 +156,8 @@ def _spring_rows(
     """The twist is the measured side, so its noise biases nothing. It tells link from rotor inertia too."""
     assert segment.q_motor is not None
     step, drives, each = stride(segment), model.drives, np.arange(model.dof)
-    load, compliance = (
-        model.link_torque(motion, values) @ drives.uncoupling,
-        values[model.place("compliance")],
-    )
+    load = model.link_torque(motion, values) @ drives.uncoupling
+    compliance = values[model.place("compliance")]
     columns = [load, -np.gradient(load, 1 / segment.rate, axis=0), np.ones_like(load)]
     rows = np.zeros((len(links), model.dof, model.size + 1))
     rows[..., : model.links] = compliance[:, None] * (drives.uncoupling.T @ links)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral
 from typing import TYPE_CHECKING
@@ -13,13 +15,12 @@ from scipy.optimize import minimize
 from armwright.analysis.base_parameters import BaseParameters, base_parameters
 from armwright.collision.clearance import Clearance
 from armwright.errors import InputError
-from armwright.identification.excitation_space import Space
 from armwright.identification.threads import serial_blas
 from armwright.results import Recorded, Shown
 from armwright.robot.robot import Robot
-from armwright.trajectory import Trajectory, TrajectoryCheck, check_trajectory
+from armwright.trajectory import Trajectory, TrajectoryCheck, check_trajectory, fourier
 from armwright.trajectory.limits import InfeasibleError, LimitOptions, MotionLimits
-from armwright.values import Array, Progress, as_finite, as_positive, as_whole
+from armwright.values import Array, Progress, as_array, as_positive, as_whole
 
 if TYPE_CHECKING:
     from armwright.identification.report import ExcitationReport
@@ -32,6 +33,11 @@ _STEPS = 150  # in a round
 _DIFFERENCE = 1e-6  # of a state, for finite differences
 _POWER = 4  # of the norms that stand in for the largest and least eigenvalue
 _REWARD = 0.3  # for the size of the least singular value: of two motions as well conditioned, the larger
+_SAMPLES_PER_WAVE = 24
+_AIM = 0.95  # of each limit, which leaves room for the peaks between samples
+_GAP = 0.03  # m of clearance that the search aims for, where the start has twice that
+_POSES = 4000  # tried for a start
+_SHRINK = 0.97
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +61,7 @@ class Excitation(Shown, Recorded):
         return ExcitationReport(self)
 
 
-@serial_blas
+@serial_blas()
 def excite(
     robot: Robot,
     *,
@@ -88,12 +94,11 @@ def excite(
     if (unknown := np.isinf(allowance.velocity)).any():
         raise allowance.missing("An excitation", ("velocity",), unknown)
     if start is not None:
-        if (start := as_finite("start", start)).shape != (robot.dof,):
-            raise InputError(f"start must be {robot.dof} positions, but its shape is {start.shape}.")
+        start = as_array("start", start, (robot.dof,))
         allowance.require_position("start", start)
 
     rng, clearance = np.random.default_rng(seed), clearance or Clearance(robot)
-    space = Space.of(allowance, clearance, as_positive("period", period), harmonics, share, start, rng)
+    space = _Space(robot, allowance, clearance, as_positive("period", period), harmonics, share, start, rng)
     space.move(space.still, cycles)  # refuses bad cycles before the search
     base = base_parameters(robot.rigid().with_transmission(robot.transmission), drives=True)
 
@@ -119,7 +124,138 @@ def excite(
     return Excitation(robot, move, space.period, share, *space.series(best), *figures, check)
 
 
-def _search(space: Space, base: BaseParameters, x: Array) -> Array:
+class _Space:
+    """The Fourier motions that start and end at rest, and how far one is past the limits.
+
+    A motion is a matrix x with a column for each joint: its first row is the start, and the others weigh a
+    basis of waves. All are in units of the joint's reach.
+    """
+
+    def __init__(
+        self,
+        robot: Robot,
+        allowance: MotionLimits,
+        clearance: Clearance,
+        period: float,
+        harmonics: int,
+        share: float,
+        start: Array | None,
+        rng: np.random.Generator,
+    ) -> None:
+        """A joint's range counts as at most two turns. Its share lies about its middle, or the start."""
+        self.robot, self.allowance, self.clearance = robot, allowance, clearance
+        self.period, self.harmonics, self.share = period, harmonics, share
+        lower, upper = allowance.lower, allowance.upper
+        if (endless := np.isinf(upper - lower) & robot.model.prismatic).any():
+            raise InfeasibleError(
+                f"Joint {allowance.name(int(endless.argmax()))!r} slides, and needs position limits."
+            )
+        span = np.where(robot.model.prismatic, upper - lower, np.minimum(upper - lower, 4 * np.pi))
+        reach = share * span / 2
+        middle = np.clip(0.0, lower + span / 2, np.maximum(upper - span / 2, lower + span / 2))
+        centre = middle if start is None else np.clip(start, lower + reach, upper - reach)
+        if start is None:
+            poses = centre + 0.8 * reach * rng.uniform(-1, 1, (_POSES, robot.dof))
+        else:
+            poses = start[None]
+        gaps, loads = clearance.smallest(poses), np.abs(robot.gravity_torque(poses)) / allowance.effort
+        good = (gaps > 0) & (loads.max(axis=1) < _AIM)
+        if not good.any():
+            where = "No position in the range" if start is None else "The start is not a position that"
+            if not (gaps > 0).any():
+                pair = min(clearance(poses[gaps.argmax()]).values(), key=lambda gap: gap.distance)
+                raise InfeasibleError(f"{where} is clear: {' meets '.join(pair.pairs[pair.pair])}.")
+            load = loads[gaps > 0][loads[gaps > 0].max(axis=1).argmin()]
+            joint = allowance.name(int(load.argmax()))
+            raise InfeasibleError(
+                f"{where} can be held with {share:.0%} of the torque limits: {joint!r} needs "
+                f"{share * load.max():.0%}. Give a larger share."
+            )
+        offsets = np.linalg.norm((poses - centre) / reach, axis=1) / np.sqrt(robot.dof)
+        merit = np.minimum(gaps / (3 * _GAP), 1.0) - offsets - np.maximum(loads.max(axis=1), 0.6)
+        self.home = poses[np.where(good, merit, -np.inf).argmax()]  # a start that is within all limits
+        self.lower, self.upper, self.fixed_start = centre - reach, centre + reach, start is not None
+        self.still = np.zeros((2 * harmonics - 1, robot.dof))
+        self._reach = (self.upper - self.lower) / 2
+        self._gaps = {kind: min(_GAP, float(gap.distance) / 2) for kind, gap in clearance(self.home).items()}
+
+    def series(self, x: Array) -> tuple[Array, Array, Array]:
+        """The mean, sines and cosines."""
+        sines, cosines = np.split(self._waves @ x[1:] * self._reach, 2)
+        return self.home + (not self.fixed_start) * x[0] * self._reach - cosines.sum(axis=0), sines, cosines
+
+    def move(self, x: Array, cycles: int = 1) -> Trajectory:
+        return fourier(*self.series(x), self.period, cycles)
+
+    def states(self, x: Array) -> Array:
+        """(q, qd, qdd) × samples × joints."""
+        states = self._basis @ x * self._reach
+        states[0] += self.home
+        return states
+
+    def gradient(self, by_state: Array) -> Array:
+        """The gradient with respect to x, from that with respect to the states."""
+        return np.einsum("ksw,ksj->wj", self._basis, by_state) * self._reach
+
+    def excess(self, q: Array, qd: Array, qdd: Array) -> Array:
+        """For each sample, the sum of the squares by which it is past the limits, each as a share."""
+        allowed, tau = self.allowance, self.robot.inverse_dynamics(q, qd, qdd)
+        offset = q - (self.lower + self.upper) / 2
+        shares = offset / self._reach, qd / allowed.velocity, qdd / allowed.acceleration, tau / allowed.effort
+        total = sum((np.maximum(np.abs(x) - _AIM, 0.0) ** 2).sum(axis=-1) for x in shares)
+        for kind, gap in self.clearance(q).items():
+            total = total + np.maximum((self._gaps[kind] - gap.distance) / (5 * _GAP), 0.0) ** 2
+        return np.asarray(total)
+
+    def random(self, rng: np.random.Generator) -> Array:
+        """Each joint fills its range, speed or acceleration; then all shrink until the rest is met."""
+        x = np.vstack([self.still[:1], rng.normal(size=self.still[1:].shape)])
+        q, qd, qdd = self.states(x)
+        room = np.where(q > self.home, self.upper - self.home, self.home - self.lower) + 1e-9
+        shares = np.array(
+            [(q - self.home) / room, qd / self.allowance.velocity, qdd / self.allowance.acceleration]
+        )
+
+        def allowed(x: Array) -> bool:
+            q, qd, qdd = self.states(x)
+            within = np.abs(self.robot.inverse_dynamics(q, qd, qdd)) <= self.allowance.effort
+            return bool(within.all() and self.clearance.smallest(q).min() > 0)
+
+        return self.shrunk(x / np.abs(shares).max(axis=(0, 1)), allowed)
+
+    def passes(self, x: Array, limits: LimitOptions) -> bool:
+        """Whether the motion passes the trajectory check, at the share of the limits."""
+        move = self.move(x)
+        q = move(np.linspace(0.0, self.period, 1000 * self.harmonics)).q
+        if (q < self.lower).any() or (q > self.upper).any():
+            return False
+        shared = limits | {"margin": 1 - self.share}
+        return check_trajectory(self.robot, move, clearance=self.clearance, **shared).ok
+
+    def shrunk(self, x: Array, allowed: Callable[[Array], bool]) -> Array:
+        """Towards standing still at `home`, until it is allowed."""
+        scales = _SHRINK ** (np.arange(30) ** 1.5)
+        return next((scale * x for scale in scales if allowed(scale * x)), self.still)
+
+    @functools.cached_property
+    def _waves(self) -> Array:
+        """Sines and cosines with no velocity or acceleration at time 0, each about as fast as the others."""
+        k = np.arange(1.0, self.harmonics + 1)
+        at_rest = np.array([[*np.ones_like(k), *0 * k], [*0 * k, *k]])  # in the amplitudes of the velocity
+        return np.linalg.svd(at_rest)[2][2:].T / np.tile(k, 2)[:, None]
+
+    @functools.cached_property
+    def _basis(self) -> Array:
+        count = _SAMPLES_PER_WAVE * self.harmonics
+        t = (np.arange(count) + 0.5) * self.period / count
+        sines, cosines = np.split(self._waves, 2)
+        waves = fourier(-cosines.sum(axis=0), sines, cosines, self.period)(t)
+        start = np.zeros((3, count, 1))
+        start[0] = not self.fixed_start
+        return np.concatenate([start, np.array([waves.q, waves.qd, waves.qdd])], axis=-1)
+
+
+def _search(space: _Space, base: BaseParameters, x: Array) -> Array:
     """L-BFGS on the log of a smooth condition number, plus a penalty for each sample past a limit."""
     dof = space.robot.dof
     offsets = _DIFFERENCE * np.eye(3 * dof).reshape(-1, 3, 1, dof)
@@ -133,10 +269,8 @@ def _search(space: Space, base: BaseParameters, x: Array) -> Array:
         sizes, axes = np.linalg.eigh(rows.T @ rows)
         sizes = np.maximum(sizes, 1e-14 * sizes[-1])
         high, low = (sizes / sizes[-1]) ** _POWER, (sizes[0] / sizes) ** _POWER
-        top, bottom = (
-            np.log(sizes[-1]) + np.log(high.sum()) / _POWER,
-            np.log(sizes[0]) - np.log(low.sum()) / _POWER,
-        )
+        top = np.log(sizes[-1]) + np.log(high.sum()) / _POWER
+        bottom = np.log(sizes[0]) - np.log(low.sum()) / _POWER
         by_size = (high / high.sum() - (1 + _REWARD) * low / low.sum()) / sizes
         by_entry = np.zeros((*Y.shape[:2], base.matrix.shape[1]))
         by_entry[..., base.indices] = Y @ ((axes * by_size) @ axes.T)
@@ -145,9 +279,8 @@ def _search(space: Space, base: BaseParameters, x: Array) -> Array:
             np.einsum("sjp,sjp->s", base.robot.regressor(*y), by_entry) for y in (state, *(state + offsets))
         ]
         excess = space.excess(*state)
-        slopes = (
-            np.array(effects[1:]) - effects[0] + penalty * (space.excess(*perturbed) - excess) / len(excess)
-        )
+        by_penalty = penalty * (space.excess(*perturbed) - excess) / len(excess)
+        slopes = np.array(effects[1:]) - effects[0] + by_penalty
         by_state = np.swapaxes(slopes.reshape(3, dof, -1), 1, 2) / _DIFFERENCE
         return (top - (1 + _REWARD) * bottom) / 2 + penalty * excess.mean(), space.gradient(by_state).ravel()
 

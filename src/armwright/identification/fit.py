@@ -16,12 +16,11 @@ from armwright.errors import InputError
 from armwright.files import PathLike, check_output, is_foreign
 from armwright.findings import Finding, messages
 from armwright.identification.log import Log
-from armwright.identification.prediction import predict
 from armwright.identification.prior import PER_LINK
 from armwright.identification.problem import FOLDS, Problem, Solution
 from armwright.identification.segments import Segment, usable_segments
 from armwright.identification.threads import serial_blas
-from armwright.identification.torque_model import FURTHER_TERMS, TERMS
+from armwright.identification.torque_model import FURTHER_TERMS, TERMS, predict
 from armwright.identification.uncertainty import (
     UNCERTAINTY_MARK,
     Estimate,
@@ -134,21 +133,18 @@ class Fit(Shown, Recorded):
         if "friction" in self.fitted:
             terms |= {term: values[model.place(term)] for term in FURTHER_TERMS}
             dry = sum(terms[term] for term in ("friction", "stiction", "load_friction")) > 0
-            stribeck = np.where(
-                terms["stiction"] > 0, settings.stribeck_velocity, model.drives.stribeck_velocity
-            )
+            sticks = terms["stiction"] > 0
+            stribeck = np.where(sticks, settings.stribeck_velocity, model.drives.stribeck_velocity)
             terms |= {"presliding": dry * settings.presliding, "stribeck_velocity": stribeck}
             terms |= dict.fromkeys(["bristle_stiffness", "bristle_damping"], np.zeros(model.dof))
         if "rotor_inertia" in terms:  # a spring or a gap needs a rotor behind it
             sprung = (model.drives.stiffness > 0) | (model.drives.backlash > 0)
-            terms["rotor_inertia"] = np.maximum(
-                terms["rotor_inertia"], 1e-3 * sprung * model.drives.rotor_inertia
-            )
+            least = 1e-3 * sprung * model.drives.rotor_inertia
+            terms["rotor_inertia"] = np.maximum(terms["rotor_inertia"], least)
             names = (f"{joint}.rotor_inertia" for joint in robot.joint_names)
             named |= zip(names, terms["rotor_inertia"].tolist(), strict=True)
         robot = robot.with_drives(None, **terms)
-        if self.payload:
-            load = self.payload
+        if load := self.payload:
             robot = robot.with_payload(load.mass, load.com, load.central_tensor)
         first = model.links if self.payload else 0
         robot = robot.with_parameters({name: named[name] for name in robot.parameter_names[first:]})
@@ -161,21 +157,21 @@ class Fit(Shown, Recorded):
         return predict(self._problem.model, self._problem.settings, self._problem.values, t, q)
 
     @functools.cached_property
-    @serial_blas
+    @serial_blas()
     def errors(self) -> Errors:
         """On data that the fit did not use."""
         if self._validation:
             return validation_errors(self._problem, *self._validation)
         return held_out_errors(self._problem, self._log, self._solution.without_each(FOLDS, physical=True))
 
-    @serial_blas
+    @serial_blas()
     def errors_on(self, log: Log) -> Errors:
         """On any other log."""
         log = Log.join([log])
         return validation_errors(self._problem, log, usable_segments(log, self.nominal))
 
     @functools.cached_property
-    @serial_blas
+    @serial_blas()
     def base_parameters(self) -> tuple[Estimate, ...]:
         """The links' and drives' base parameters, and then the further terms of friction."""
         model = self._problem.model
@@ -219,7 +215,7 @@ class Fit(Shown, Recorded):
         return tuple(estimate for pair in self._springs.values() for estimate in pair)
 
     @functools.cached_property
-    @serial_blas
+    @serial_blas()
     def uncertainty(self) -> Uncertainty:
         """Draws plants that agree with the log. Only the default method has one."""
         if self.method != "consistent":
@@ -248,7 +244,7 @@ class Fit(Shown, Recorded):
         return self._solution.advanced(physical=True)
 
     @functools.cached_property
-    @serial_blas
+    @serial_blas()
     def _spread(self) -> Spread:
         return Spread.of(self._solution)
 

@@ -45,7 +45,7 @@ _SLOW = 10  # windows, or 0.5 s, for which a residual stays correlated
 _FLAT_PRIOR = 1e4  # spreads so much wider than the prior's leave plain least squares, and keep it solvable
 
 
-@serial_blas
+@serial_blas()
 def identify(
     robot: Robot,
     log: Log | Sequence[Log],
@@ -82,9 +82,7 @@ def identify(
         report(0.2)
         whole = replace(problem, segments=segments, strength=1.0)
         if sum(len(x.t) for x in problem.segments) < sum(len(x.t) for x in segments):
-            whole = with_correlation(
-                whole
-            )  # an excerpt cuts rests short, and they would then count for too much
+            whole = with_correlation(whole)  # an excerpt cuts rests short, so they would count for too much
         solution = whole.solve(PARTS, lambda share: report(0.2 + 0.8 * share))
         solution = selection.with_strength(solution) if method == "consistent" else _plain(solution, method)
         solution.advanced(physical=True)

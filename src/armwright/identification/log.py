@@ -8,7 +8,7 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from armwright.errors import InputError
-from armwright.values import Array, as_finite
+from armwright.values import Array, as_finite, set_fields
 
 SIGNALS = ("q", "tau", "qd", "q_motor")
 
@@ -40,8 +40,7 @@ class Log:
         for name, x in signals.items():
             if x.shape != q.shape:
                 raise InputError(f"{name} must have the shape of q, {q.shape}, not {x.shape}.")
-        for name, checked in {**signals, "t": t, "starts": tuple(map(int, self.starts))}.items():
-            object.__setattr__(self, name, checked)
+        set_fields(self, {**signals, "t": t, "starts": tuple(map(int, self.starts))})
 
     @staticmethod
     def join(logs: Sequence[Log]) -> Log:

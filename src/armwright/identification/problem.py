@@ -111,9 +111,8 @@ class Solution:
         return replace(problem, values=values, settings=settings)
 
     def _rms(self, squares: Array, weights: Array | float) -> Array:
-        variance = np.sum(weights * squares, axis=0) / np.sum(
-            weights * self.equations.counts.sum(axis=0), axis=0
-        )
+        counts = weights * self.equations.counts.sum(axis=0)
+        variance = np.sum(weights * squares, axis=0) / counts.sum(axis=0)
         return np.sqrt(variance + _least_variance(self.problem, self.equations))[: self.problem.model.dof]
 
 
@@ -149,7 +148,5 @@ def _weights(problem: Problem, equations: NormalEquations, values: Array) -> Arr
     counts, squares = equations.counts.sum(axis=0), equations.squares(values).sum(axis=0)
     variance, pooled = squares / np.maximum(counts, 1), squares.sum(axis=0) / counts.sum(axis=0)
     moving = np.where(counts[0] > np.minimum(0.1 * counts.sum(axis=0), _ENOUGH_ROWS), variance[0], pooled)
-    return 1 / (
-        (np.array([moving, np.maximum(variance[1], moving)]) + _least_variance(problem, equations))
-        * problem.correlation_length
-    )
+    variances = np.array([moving, np.maximum(variance[1], moving)]) + _least_variance(problem, equations)
+    return 1 / (variances * problem.correlation_length)

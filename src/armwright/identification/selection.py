@@ -96,11 +96,9 @@ def with_strength(solution: Solution) -> Solution:
     errors = {strength: typical(solution.held_out(strength)) for strength in (1.0, *_STRENGTHS)}
     enough = [x for x, error in errors.items() if error <= _CLEARLY_BETTER * min(errors.values())]
     strength = min(enough, key=lambda x: abs(np.log(x)))
-    return (
-        solution
-        if strength == solution.problem.strength
-        else replace(solution, problem=replace(solution.problem, strength=strength))
-    )
+    if strength == solution.problem.strength:
+        return solution
+    return replace(solution, problem=replace(solution.problem, strength=strength))
 
 
 def _with(problem: Problem, **changes: Any) -> Problem:

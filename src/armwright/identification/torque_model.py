@@ -11,16 +11,20 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from armwright.backends import Compiled
+from armwright.errors import InputError
 from armwright.identification.filters import low_pass
-from armwright.identification.segments import Segment
+from armwright.identification.log import Log
+from armwright.identification.segments import FEWEST_SAMPLES, Segment, split
+from armwright.identification.threads import serial_blas
 from armwright.mechanics.friction import dry_friction_level, viscous_slope
 from armwright.model.model import Drives
 from armwright.model.parameters import DRIVE_UNITS, LINK_UNITS
-from armwright.robot.robot import Robot
+from armwright.robot.robot import Robot, require_robot
 from armwright.trace import Argument, exp, scan, sign
-from armwright.values import Array
+from armwright.values import Array, as_finite, as_positive
 
 FURTHER_TERMS = ("stiction", "root_friction", "load_friction", "offset")
 TERMS = (*DRIVE_UNITS, *FURTHER_TERMS)
@@ -135,6 +139,35 @@ class TorqueModel:
     def _drives(self, settings: TorqueSettings, **terms: Array) -> Drives:
         zeros = {term: np.zeros(self.dof) for term in TERMS}
         return replace(self.drives, **zeros | terms, stribeck_velocity=settings.stribeck_velocity)
+
+
+def predict_torques(
+    robot: Robot, t: ArrayLike, q: ArrayLike, cutoff: float = 20.0, delay: float = 0.0
+) -> Array:
+    """The torques that a robot needs along logged positions, with Dahl's friction if it has that.
+
+    The positions are filtered at `cutoff` (Hz), and the torques delayed by `delay` (s).
+    """
+    require_robot("predict_torques", robot)
+    own, model = nominal_settings(robot, as_positive("cutoff", cutoff)), TorqueModel(robot)
+    return predict(model, replace(own, delay=float(as_finite("delay", delay))), model.nominal, t, q)
+
+
+@serial_blas()
+def predict(model: TorqueModel, settings: TorqueSettings, values: Array, t: ArrayLike, q: ArrayLike) -> Array:
+    positions = as_finite("q", q)
+    log = Log(as_finite("t", t), positions, positions, source="q")
+    tau = np.full(positions.shape, np.nan)
+    for segment in split(log, model.robot.model.prismatic):
+        even = model.torque(model.motion(segment, settings), settings, values)
+        for j in range(model.dof):
+            tau[segment.rows, j] = np.interp(log.t[segment.rows] - settings.delay, segment.t, even[:, j])
+    if (missed := np.isnan(tau[:, 0])).any():
+        raise InputError(
+            f"The samples from t = {log.t[missed.argmax()]:g} s lie between gaps, and are fewer than the "
+            f"{FEWEST_SAMPLES} that an acceleration needs. Leave them out."
+        )
+    return tau
 
 
 def nominal_settings(robot: Robot, cutoff: float) -> TorqueSettings:

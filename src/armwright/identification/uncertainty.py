@@ -72,14 +72,12 @@ class Spread:
         deviation, left, prior = (
             float(np.linalg.norm(slope @ x)) for x in (self.error, self.posterior, self.prior)
         )
-        source: Evidence = (
-            "data" if left < _BY_DATA * prior else "partly data" if left < _BY_PRIOR * prior else "prior"
-        )
         value, reach = float(value), STUDENT_95 * deviation
+        source: Evidence = "prior" if prior else "fixed"
+        if left < _BY_PRIOR * prior:
+            source = "data" if left < _BY_DATA * prior else "partly data"
         interval = value - reach, value + reach
-        return Estimate(
-            name, unit, float(before), value, deviation, interval, source if prior else "fixed", formula
-        )
+        return Estimate(name, unit, float(before), value, deviation, interval, source, formula)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -104,7 +102,7 @@ class Uncertainty:
         )
         return Uncertainty(robot.parameter_names, solution.values[kept], root, own)
 
-    @serial_blas
+    @serial_blas()
     def sample(self, robot: Robot, count: int, seed: int = 0) -> Array:
         """`count` physically consistent `parameters` for the fitted robot, which may have gained a payload.
 
@@ -129,14 +127,10 @@ class Uncertainty:
 
     def save(self, path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
         """Write it as JSON, for `read_uncertainty`, and never over one of `inputs`."""
-        arrays = {"values": self.values, "root": self.root, "bounds": self.bounds.matrix}
-        content = {
-            "format": _FORMAT,
-            "version": _VERSION,
-            "names": self.names,
-            "scalars": self.bounds.scalars,
-        }
-        content |= {name: x.tolist() for name, x in (arrays | {"margins": self.bounds.margins}).items()}
+        bounds = self.bounds
+        content = {"format": _FORMAT, "version": _VERSION, "names": self.names, "scalars": bounds.scalars}
+        content |= {"values": self.values.tolist(), "root": self.root.tolist()}
+        content |= {"bounds": bounds.matrix.tolist(), "margins": bounds.margins.tolist()}
         write_text(path, json.dumps(content, separators=(",", ":")), inputs)
 
 
