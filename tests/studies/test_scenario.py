@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -154,6 +156,8 @@ def test_a_comparison_has_the_scenarios_findings_and_its_own():
     assert len(result.conditions) == 2 and "changes nothing" in result.conditions[1]
     warned = [(x.code, x.subject) for x in result.findings if x.severity == "warning"]
     assert warned == [("diverged", "PID + gravity")]
+    edited = replace(result, conditions=("It is cold.",)).findings
+    assert edited[0].message == "It is cold." and edited[1:] == result.findings[2:]
 
 
 def test_charts_of_a_million_steps_stay_small():

@@ -167,7 +167,7 @@ def test_the_ellipsoid_of_a_solid_ellipsoid_is_itself():
         ([ARM, "absent.csv"], {}, "absent.csv"),
         ([ARM], {"reference": MOVE}, "needs a motion"),
         ([ARM, aw.two_link()], {}, "Cannot play a Robot"),
-        ([ARM], {"q": [0]}, "2 positions"),
+        ([ARM], {"q": [0]}, "q must be 2 numbers"),
         ([ARM], {"port": 70000}, "port must be"),
     ],
 )
