@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -31,9 +30,7 @@ class BaseParameters:
     """`regressor(q, qd, qdd) @ values` is the robot's inverse dynamics. It prints as its combinations."""
 
     robot: Robot
-    indices: NDArray[
-        np.intp
-    ]  # of the parameters that stay, each of which gives its name and unit to a combination
+    indices: NDArray[np.intp]  # of the parameters that stay, each of which names a combination
     matrix: Array = field(repr=False)  # takes the robot's parameters to the base parameters
     combinations: Mapping[str, Mapping[str, float]] = field(repr=False)  # the same, by name
 
@@ -117,7 +114,7 @@ def _sample(robot: Robot, scales: Array | None = None) -> tuple[Array, Array]:
     offsets = [np.linalg.norm(body.placement.translation) for body in model.bodies if body.parent != WORLD]
     length = max(offsets, default=0.0) or 1.0
     rate = np.sqrt((np.linalg.norm(model.gravity) or 1.0) / length)  # 1/s
-    travel = np.where(model.prismatic, length, 1.0)  # m or rad
+    travel = model.by_kind(1.0, length)  # m or rad
     q, qd, qdd = np.random.default_rng(0).normal(size=(3, _STATES, model.dof)) * travel
     qd = rate * qd
     if model.drives.has("stiction"):  # which shows only in a drive that creeps
@@ -154,7 +151,7 @@ def _squared(robot: Robot) -> Robot:
     pairs = zip(bodies, robot.model.bodies, strict=True)
     if all(np.abs(new.placement.rotation - old.placement.rotation).max() < 1e-9 for new, old in pairs):
         return robot
-    return cast(Robot, Robot.tree_unflatten(Robot, (replace(robot.model, bodies=tuple(bodies)),)))
+    return Robot.tree_unflatten(Robot, (replace(robot.model, bodies=tuple(bodies)),))
 
 
 def _square(rotation: Array) -> Array:

@@ -1,7 +1,7 @@
 """Edits of a description. Each returns a new one. `free` names its free joints, in the order of q."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 from xml.etree.ElementTree import Element
@@ -16,6 +16,19 @@ from armwright.model.drive import TERMS
 from armwright.model.tree import Tree, find_tips, fresh_name
 from armwright.spatial import Transform
 from armwright.values import as_array, per_joint
+
+
+def chosen(free: Sequence[str], joints: Iterable[str] | None) -> Sequence[str]:
+    """The free joints that a user names: one, several, or by default all."""
+    if joints is None:
+        return free
+    names = list(joints) if isinstance(joints, Iterable) and not isinstance(joints, str) else [joints]
+    for name in names:
+        if name not in free:
+            raise unknown_name("free joint", name, free)
+        if names.count(name) > 1:
+            raise InputError(f"Joint {name!r} is named twice.")
+    return names
 
 
 def rigid(description: Description) -> Description:

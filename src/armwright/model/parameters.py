@@ -5,16 +5,22 @@ then each free joint's rotor inertia; then their damping; then their Coulomb fri
 term of steady friction that the robot has.
 """
 
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from armwright.errors import InputError, unknown_name
+from armwright.findings import Finding
 from armwright.model.description import Description, Joint, Link
 from armwright.model.model import Model
 from armwright.spatial import Inertia
 from armwright.spatial.inertia import inertia_fault
-from armwright.values import Array
+from armwright.values import Array, as_finite, as_number
+
+ParametersLike = ArrayLike | Mapping[str, float] | None  # all, some by name, or the model's own
 
 LINK_UNITS = {
     "m": "kg",
@@ -64,6 +70,44 @@ def parameters_of(model: Model) -> Array:
     # A moving link's frame differs from its body's by a rotation alone.
     links = (b.inertia.rotated(model.frames[b.link].placement.rotation.T).parameters for b in model.bodies)
     return np.concatenate([*links, *(getattr(model.drives, name) for name in drive_units(model))])
+
+
+def parameter_vector(model: Model, given: ParametersLike) -> Array:
+    if isinstance(given, Mapping):
+        named = dict(zip(parameter_names(model), parameters_of(model), strict=True))
+        for name, value in given.items():
+            if name not in named:
+                raise unknown_name("parameter", name, named)
+            named[name] = as_number(f"The parameter {name!r}", value)
+        return np.array(list(named.values()))
+    vector, count = as_finite("parameters", given), parameter_count(model)
+    if vector.shape != (count,):
+        raise InputError(f"parameters must be {count} values, but its shape is {vector.shape}.")
+    return vector
+
+
+def link_inertias(model: Model, given: ParametersLike = None) -> dict[str, Inertia]:
+    """By moving link, in its frame."""
+    links, _ = split_parameters(model, parameter_vector(model, {} if given is None else given))
+    return {body.link: Inertia.from_parameters(x) for body, x in zip(model.bodies, links, strict=True)}
+
+
+def link_inertia(model: Model, link: str, given: ParametersLike) -> Inertia:
+    inertias = link_inertias(model, given)
+    if not isinstance(link, str) or link not in inertias:
+        raise unknown_name("moving link", link, inertias)
+    return inertias[link]
+
+
+def parameter_findings(model: Model, parameters: Array) -> Iterator[Finding]:
+    """The links that these parameters change to an impossible inertia."""
+    before = link_inertias(model)
+    for link, inertia in link_inertias(model, parameters).items():
+        fault = inertia_fault(inertia)
+        if inertia.mass == 0 and inertia.moment.any():
+            fault = "has a first moment but no mass, which no real body has and no file can hold"
+        if fault and (inertia.parameters != before[link].parameters).any():
+            yield Finding("warning", "inertia", link, f"With these parameters, link {link!r} {fault}.")
 
 
 def with_parameters(model: Model, parameters: Array) -> Model:

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from armwright.backends import Compiled
 from armwright.backends.arguments import Explain
+from armwright.errors import SingularError
 from armwright.mechanics.kinematics import check_axes
 from armwright.mechanics.mass_solver import require_regular_mass
 from armwright.model.model import Model
@@ -64,6 +65,18 @@ def explain_singular_mass(model: Model, state: dict[str, Array], where: str) -> 
     if "parameters" in state:
         model, where = with_parameters(model, state["parameters"]), f" with these parameters{where}"
     require_regular_mass(model, state["q"], where)
+
+
+def explain_singular_task(model: Model, state: dict[str, Array], where: str) -> None:
+    raise SingularError(
+        f"The Jacobian is singular{where}: the frame cannot move in all of the task's directions. Give a "
+        "larger damping, or a smaller task, such as 'position' or 'x y'."
+    )
+
+
+def explain_singular_task_inertia(model: Model, state: dict[str, Array], where: str) -> None:
+    explain_singular_mass(model, state, where)
+    explain_singular_task(model, state, where)
 
 
 def _evaluate(
