@@ -37,17 +37,18 @@ def _shape(name: str, value: Any) -> tuple[int, ...]:
 
 
 def _error(_: None, current: Array, target: Array) -> Array:
-    both = logical_and(_is_rotation(current[:3, :3]), _is_rotation(target[:3, :3]))
-    return where(both, rotation_log(target[:3, :3] @ current[:3, :3].T), np.nan)
+    both = logical_and(_is_rotation(current), _is_rotation(target))
+    return rotation_log(target[:3, :3] @ current[:3, :3].T) * where(both, 1.0, np.nan)
 
 
-def _is_rotation(R: Array) -> Scalar:
+def _is_rotation(matrix: Array) -> Scalar:
     """But for rounding to two decimals: the third column is the cross product of two orthonormal ones."""
-    x, y, z = R.T
-    defects = np.array([x @ x - 1.0, y @ y - 1.0, x @ y, *(cross(x, y) - z)])
+    x, y, z = matrix[:3, :3].T
+    last_row = matrix[3:, :3].flat  # of a pose, which holds its position if it is transposed
+    defects = np.array([x @ x - 1.0, y @ y - 1.0, x @ y, *(cross(x, y) - z), *last_row])
     return less(defects @ defects, 0.05**2)
 
 
 def _explain(_: None, state: dict[str, Array], where: str) -> None:
-    name = "target" if _is_rotation(state["current"][:3, :3]) else "current"
-    raise InputError(f"{name}{where} is not a rotation: {state[name][:3, :3].tolist()}.")
+    name = "target" if _is_rotation(state["current"]) else "current"
+    raise InputError(f"{name}{where} is not a rotation or a pose: {state[name].tolist()}.")
