@@ -1,5 +1,7 @@
 """armwright diff."""
 
+import json
+
 from support import ROBOTS, URDF_PATHS, needs_shared, run_json
 
 import armwright as aw
@@ -12,6 +14,10 @@ def test_it_names_the_link_and_fails(capsys, tmp_path):
     (tmp_path / "arm.urdf").write_text((tmp_path / "arm.urdf").read_text().replace("8.058", "42.9"))
     assert main(["diff", "ur5e", str(tmp_path / "arm.urdf")]) == 1
     assert "inertia: upper_arm: mass 8.058 against 42.9 kg" in capsys.readouterr().out
+    assert main(["diff", "ur5e", str(tmp_path / "arm.urdf"), "--json"]) == 1
+    found = json.loads(capsys.readouterr().out)["differences"]
+    assert [(x["kind"], x["subject"]) for x in found] == [("inertia", "upper_arm")]
+    assert found[0]["message"].startswith("mass 8.058 against 42.9 kg")
 
 
 @needs_shared

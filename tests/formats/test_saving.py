@@ -153,3 +153,16 @@ def test_inputs_are_never_overwritten_and_formats_never_guessed(tmp_path):
             aw.save(robot, tmp_path / "arm.urdf")
     with pytest.raises(aw.InputError, match="the formats are"):
         aw.save(robot, tmp_path / "arm.sdf")
+
+
+@pytest.mark.parametrize("key", ["acceleration", "drake:acceleration", "jerk"])
+@pytest.mark.parametrize(("limit", "text"), [(1.5, "1.5"), (np.inf, "1e+16")])
+def test_an_edited_limit_replaces_the_files_own(key, limit, text, tmp_path):
+    robot = aw.load(
+        f"""<robot name="r"><link name="a"/><link name="b"/><joint name="j" type="continuous">
+        <parent link="a"/><child link="b"/><limit effort="1" velocity="2" {key}="8"/></joint></robot>"""
+    )
+    name = key.removeprefix("drake:")
+    aw.save(robot.with_limits(**{name: limit}), tmp_path / "r.urdf")
+    assert f' {key}="{text}"' in (tmp_path / "r.urdf").read_text()
+    assert getattr(aw.load(tmp_path / "r.urdf").limits, name).tolist() == [limit]

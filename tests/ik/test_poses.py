@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 import armwright as aw
 from armwright.backends import Compiled
 from armwright.spatial import rotation_rpy
-from armwright.spatial.poses import log_and_derivative, poses_from, require_rigid, rotation_exp, rotation_log
+from armwright.spatial.poses import log_and_derivative, poses_from, require_rigid, rotation_log
 from armwright.trace import Argument
 
 AXES = np.vstack([np.eye(3), -np.eye(3), Rotation.random(20, rng=0).apply([0, 0, 1])])
@@ -18,11 +18,10 @@ def log(_, rotation):
 
 
 @pytest.mark.parametrize("angle", [0, 1e-200, 1e-9, 1, 3, np.pi - 1e-9, np.pi])
-def test_log_and_exp_keep_full_precision(angle):
+def test_the_log_keeps_full_precision(angle):
     rotations = Rotation.from_rotvec(angle * AXES).as_matrix()
     compiled = Compiled(log, None, [Argument("rotation", (3, 3))])(rotations)
     for axis, rotation, native in zip(AXES, rotations, compiled, strict=True):
-        np.testing.assert_allclose(rotation_exp(angle * axis), rotation, atol=2e-15)
         for vector in (rotation_log(rotation), native):
             sign = np.sign(vector @ axis) if angle == np.pi else 1
             np.testing.assert_allclose(sign * vector, angle * axis, atol=2e-15 * angle + 1e-150)

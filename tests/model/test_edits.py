@@ -138,6 +138,8 @@ def test_limits_can_be_set_and_survive_saving(tmp_path):
     ("limits", "cause"),
     [
         ({"effort": 0}, "must be positive"),
+        ({"joints": ["joint1", "joint1"], "effort": [1, 2]}, "'joint1' is named twice"),
+        ({"joints": 0, "effort": 1}, "Unknown free joint 0"),
         ({"velocity": [1, np.nan]}, "nan"),
         ({"effort": [1, 2, 3]}, "each of the 2 joints"),
         ({"lower": 1, "upper": 1}, "with_locked"),

@@ -112,7 +112,7 @@ def _sample(robot: Robot, scales: Array | None = None) -> tuple[Array, Array]:
     """
     model = robot.model
     offsets = [np.linalg.norm(body.placement.translation) for body in model.bodies if body.parent != WORLD]
-    length = max(offsets, default=0.0) or 1.0
+    length = float(max(offsets, default=0.0)) or 1.0
     rate = np.sqrt((np.linalg.norm(model.gravity) or 1.0) / length)  # 1/s
     travel = model.by_kind(1.0, length)  # m or rad
     q, qd, qdd = np.random.default_rng(0).normal(size=(3, _STATES, model.dof)) * travel

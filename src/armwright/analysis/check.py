@@ -77,7 +77,7 @@ def check(robot: Robot | Source) -> CheckResult:
     description = robot.description
     tree = Tree.of(description)
     findings = [
-        *link_findings(robot, tree),
+        *_link_findings(robot, tree),
         *_scale_findings(robot, tree),
         *(finding for joint in tree.joints for finding in _unit_findings(joint)),
         *_weak_joints(robot, tree),
@@ -93,7 +93,7 @@ def as_robot(robot: Robot | Source) -> Robot:
 
 
 def _scale_findings(robot: Robot, tree: Tree) -> Iterator[Finding]:
-    mass, reach = sum(body.inertia.mass for body in robot.model.bodies), reach_of(tree)
+    mass, reach = sum(body.inertia.mass for body in robot.model.bodies), _reach(tree)
     if mass > _HEAVIEST * max(reach, 0.3) ** 2:
         message = f"moves {mass:.4g} kg with a reach of {reach:.3g} m. The masses look like grams."
         yield Finding.on(robot.description, "error", "grams", message)
@@ -138,7 +138,7 @@ def _weak_joints(robot: Robot, tree: Tree) -> Iterator[Finding]:
             yield Finding.on(joints[name], "error" if share > 0.5 else "warning", "effort", message)
 
 
-def reach_of(tree: Tree) -> float:
+def _reach(tree: Tree) -> float:
     """The longest path from a first moving joint outward, slides included."""
     still, reach = tree.welded_to_root(), dict.fromkeys(tree.links, 0.0)
     for joint in tree.joints:
@@ -148,20 +148,19 @@ def reach_of(tree: Tree) -> float:
     return max(reach.values())
 
 
-def link_findings(robot: Robot, tree: Tree) -> Iterator[Finding]:
+def _link_findings(robot: Robot, tree: Tree) -> Iterator[Finding]:
     yield from _missing_masses(robot, tree)
     yield from _outsized_masses(robot, tree)
     sizes = _body_sizes(robot, tree)
     for link in tree.links.values():
         frame = robot.model.frames[link.name]
         moves = frame.body != WORLD
+        severity: Severity = "error" if moves else "warning"
         if fault := inertia_fault(link.inertia):
             code = "mass" if link.inertia.mass < 0 else "inertia"
-            yield Finding.on(link, "error" if moves else "warning", code, f"{fault}.")
+            yield Finding.on(link, severity, code, f"{fault}.")
         elif link.inertia.mass == 0 and not link.massless:
-            yield Finding.on(
-                link, "error" if moves else "warning", "mass", "has moments of inertia but no mass."
-            )
+            yield Finding.on(link, severity, "mass", "has moments of inertia but no mass.")
         elif link.inertia.mass > _PLACEHOLDER and moves:
             distance = min(
                 np.linalg.norm(point) for point in (link.inertia.com, frame.placement.apply(link.inertia.com))
@@ -214,7 +213,7 @@ def _outsized_masses(robot: Robot, tree: Tree) -> Iterator[Finding]:
 
 def _body_sizes(robot: Robot, tree: Tree) -> list[float]:
     """How far each body is known to extend from its joint: to its frames, shapes and neighbouring joints."""
-    model, least = robot.model, max(_SHORTEST * reach_of(tree), 0.05)
+    model, least = robot.model, max(_SHORTEST * _reach(tree), 0.05)
     own, around = [0.0] * len(model.bodies), [least] * len(model.bodies)
     for name, frame in model.frames.items():
         if frame.body != WORLD:

@@ -78,7 +78,7 @@ def diff(a: Robot | Source, b: Robot | Source, tolerance: float = 1e-6) -> DiffR
     tolerance = as_positive("The tolerance", tolerance)
     a, b = as_robot(a), as_robot(b)
     joints = _match_joints(a, b)
-    pair = RobotPair(a, b, joints, _match_frames(a.model, b.model), tolerance)
+    pair = _RobotPair(a, b, joints, _match_frames(a.model, b.model), tolerance)
     in_a, in_b = _selection(a, list(joints)), _selection(b, list(joints.values()))
     q = sampled_poses(a.model, _STATES, homing=False) @ in_a.T
     qd, qdd = np.random.default_rng(1).uniform(-1.0, 1.0, (2, *q.shape))
@@ -92,9 +92,18 @@ def diff(a: Robot | Source, b: Robot | Source, tolerance: float = 1e-6) -> DiffR
     position, rotation = np.max(gaps or [(0.0, 0.0)], axis=0).tolist()
     torque, rigid = (torque_error(a, b), torque_error(a.rigid(), b.rigid())) if joints else (0.0, 0.0)
     same = len(joints) == a.dof == b.dof and max(position, rotation, torque) <= tolerance
-    same = same and not any(drive_differences(pair, _UNSEEN_TERMS))
-    differences = tuple(found for found in blame(pair) if not same or found.severity == "note")
+    same = same and not any(_drive_differences(pair, _UNSEEN_TERMS))
+    differences = tuple(found for found in _blame(pair) if not same or found.severity == "note")
     return DiffResult(same, position, rotation, torque, rigid, joints, pair.frames, differences)
+
+
+def diff_data(result: DiffResult) -> dict[str, object]:
+    """For JSON, in which a difference's code is its `kind`, and its message leaves out its subject."""
+    differences = [
+        {"kind": x.code, "subject": x.subject, "message": x.message.removeprefix(f"{x.subject}: ")}
+        for x in result.differences
+    ]
+    return vars(result) | {"differences": differences}
 
 
 def edited_alike(robots: Sequence[Robot], lock: Mapping[str, float], tip: str | None) -> Iterator[Robot]:
@@ -142,14 +151,14 @@ def _torques(model: Model, selection: Array, states: tuple[Array, Array, Array])
     return np.array([inverse_dynamics(model, *state) for state in rows]) @ selection.T
 
 
-def _pose_gaps(pair: RobotPair, q_a: Array, q_b: Array) -> Iterator[tuple[float, float]]:
+def _pose_gaps(pair: _RobotPair, q_a: Array, q_b: Array) -> Iterator[tuple[float, float]]:
     a, b = pair.a.model, pair.b.model
     poses_a, poses_b = body_poses(a, q_a), body_poses(b, q_b)
     for i, k in pair.bodies.items():
-        yield axis_gap(poses_a[i], poses_b[k], a.bodies[i].prismatic)
+        yield _axis_gap(poses_a[i], poses_b[k], a.bodies[i].prismatic)
     for name, other in pair.frames.items():
         in_a, in_b = a.frames[name], b.frames[other]
-        yield pose_gap(poses_a[in_a.body] @ in_a.placement, poses_b[in_b.body] @ in_b.placement)
+        yield _pose_gap(poses_a[in_a.body] @ in_a.placement, poses_b[in_b.body] @ in_b.placement)
 
 
 def _difference(kind: Kind, subject: str, what: str) -> Finding:
@@ -158,7 +167,7 @@ def _difference(kind: Kind, subject: str, what: str) -> Finding:
 
 
 @dataclass(frozen=True)
-class RobotPair:
+class _RobotPair:
     a: Robot
     b: Robot
     joints: dict[str, str]
@@ -174,20 +183,20 @@ class RobotPair:
         return {i: in_b[joints[x.joint]] for i, x in enumerate(self.a.model.bodies) if x.joint in joints}
 
 
-def pose_gap(a: Transform, b: Transform) -> tuple[float, float]:
+def _pose_gap(a: Transform, b: Transform) -> tuple[float, float]:
     """The distance and the angle between two poses."""
     chord = float(np.linalg.norm(a.rotation - b.rotation)) / math.sqrt(8)  # sin(angle / 2)
     return math.dist(a.translation, b.translation), 2 * math.asin(min(chord, 1.0))
 
 
-def axis_gap(a: Transform, b: Transform, prismatic: bool) -> tuple[float, float]:
+def _axis_gap(a: Transform, b: Transform, prismatic: bool) -> tuple[float, float]:
     """The same between two joints' z axes. Only the direction of a slide matters."""
     z_a, z_b = a.rotation[:, 2], b.rotation[:, 2]
     distance = 0.0 if prismatic else math.hypot(*cross(z_a, b.translation - a.translation))
     return distance, math.atan2(math.hypot(*cross(z_a, z_b)), z_a @ z_b)
 
 
-def blame(pair: RobotPair) -> Iterator[Finding]:
+def _blame(pair: _RobotPair) -> Iterator[Finding]:
     a, b = pair.a, pair.b
     for robot, matched, which in (a, set(pair.joints), "first"), (b, set(pair.joints.values()), "second"):
         for name in robot.joint_names:
@@ -198,12 +207,12 @@ def blame(pair: RobotPair) -> Iterator[Finding]:
     if not np.allclose(a.gravity, b.gravity, rtol=pair.tolerance, atol=pair.tolerance):
         yield _difference("gravity", "world", f"{a.gravity.tolist()} against {b.gravity.tolist()} m/s²")
     yield from _LinkComparison(pair).differences()
-    yield from drive_differences(pair, [term for term in TERMS if term != "gear_ratio"])
+    yield from _drive_differences(pair, [term for term in TERMS if term != "gear_ratio"])
     yield from _joint_values(pair, "gearing", *_gearing(pair))
     yield from _joint_values(pair, "limits", vars(a.limits), vars(b.limits))
 
 
-def drive_differences(pair: RobotPair, terms: Sequence[str]) -> Iterator[Finding]:
+def _drive_differences(pair: _RobotPair, terms: Sequence[str]) -> Iterator[Finding]:
     sides = []
     for drives in pair.a.model.drives, pair.b.model.drives:
         # A Stribeck velocity means nothing without stiction.
@@ -212,7 +221,7 @@ def drive_differences(pair: RobotPair, terms: Sequence[str]) -> Iterator[Finding
     return _joint_values(pair, "drive", *sides)
 
 
-def _gearing(pair: RobotPair) -> list[dict[str, Array]]:
+def _gearing(pair: _RobotPair) -> list[dict[str, Array]]:
     """Of both robots."""
     coupled = pair.a.model.drives.coupled or pair.b.model.drives.coupled
     sides = []
@@ -224,7 +233,9 @@ def _gearing(pair: RobotPair) -> list[dict[str, Array]]:
     return sides
 
 
-def _joint_values(pair: RobotPair, kind: Kind, a: dict[str, Array], b: dict[str, Array]) -> Iterator[Finding]:
+def _joint_values(
+    pair: _RobotPair, kind: Kind, a: dict[str, Array], b: dict[str, Array]
+) -> Iterator[Finding]:
     in_a, in_b = ({name: i for i, name in enumerate(robot.joint_names)} for robot in (pair.a, pair.b))
     for name, other in pair.joints.items():
         values = {key: (a[key][in_a[name]], b[key][in_b[other]]) for key in a}
@@ -267,12 +278,10 @@ class _RobotAtZero:
 
 
 class _LinkComparison:
-    def __init__(self, pair: RobotPair) -> None:
+    def __init__(self, pair: _RobotPair) -> None:
         self.pair, self.tolerance = pair, pair.tolerance
-        self.a, self.b = (
-            _RobotAtZero(pair.a, set(pair.bodies)),
-            _RobotAtZero(pair.b, set(pair.bodies.values())),
-        )
+        self.a = _RobotAtZero(pair.a, set(pair.bodies))
+        self.b = _RobotAtZero(pair.b, set(pair.bodies.values()))
         self.partner = {WORLD: WORLD, **pair.bodies}
         self.tree = Tree.of(pair.a.description)
         self.body_of = {self.a.model.bodies[i].link: i for i in pair.bodies}
@@ -328,10 +337,10 @@ class _LinkComparison:
 
     def _axis_gap(self, i: int, alignment: Transform) -> tuple[float, float]:
         T_b = alignment @ self.b.poses[self.partner[i]]
-        return axis_gap(self.a.poses[i], T_b, self.a.model.bodies[i].prismatic)
+        return _axis_gap(self.a.poses[i], T_b, self.a.model.bodies[i].prismatic)
 
     def _frame_gap(self, name: str, alignment: Transform) -> tuple[float, float]:
-        return pose_gap(self.a.pose(name), alignment @ self.b.pose(self.pair.frames[name]))
+        return _pose_gap(self.a.pose(name), alignment @ self.b.pose(self.pair.frames[name]))
 
     def _inertia(self, i: int, alignments: tuple[Transform, ...]) -> Iterator[Finding]:
         """Only the sum over a body matters; then the links in it tell which one is to blame."""

@@ -9,14 +9,14 @@ import numpy as np
 
 from armwright.errors import unknown_name
 from armwright.formats.xml import Node, add
-from armwright.model.description import Description, Drive, Joint, JointLimits
+from armwright.model.description import Description, Joint, JointLimits
+from armwright.model.drive import TERMS
 
 NAMESPACE = "urn:armwright:description"
 VERSION = 1
 _ENTRIES = ("tip", "gravity", "order", "joint", "coupling", "weld", "between", "mesh")  # the last: MJCF's
-_GROUPS = {"limits": JointLimits, "drive": Drive}
-_JOINT_KEYS = ["name", *(field.name for group in _GROUPS.values() for field in fields(group))]
-_JOINT_KEYS.remove("coupling")  # which has elements of its own
+_LIMITS = [field.name for field in fields(JointLimits)]
+_JOINT_KEYS = ["name", *_LIMITS, *TERMS]  # a coupling has elements of its own
 
 
 def is_extension(node: Element, root: Element) -> bool:
@@ -41,10 +41,10 @@ def new_extension(wanted: Description, plain: Description) -> Node:
         add(extension, "armwright:order", joint=name)
     plain_joints = {joint.name: joint for joint in plain.joints}
     for joint in wanted.joints:
-        values, shares = _values(plain_joints[joint.name]), dict(plain_joints[joint.name].drive.coupling)
+        values, shares = _values(plain_joints[joint.name]), plain_joints[joint.name].drive.shares
         if missing := {key: value for key, value in _values(joint).items() if value != values[key]}:
             add(extension, "armwright:joint", name=joint.name, **missing)
-        for other, share in {**dict.fromkeys(shares, 0.0), **dict(joint.drive.coupling)}.items():
+        for other, share in {**dict.fromkeys(shares, 0.0), **joint.drive.shares}.items():
             if share != shares.get(other):  # a share of 0 undoes the file's own
                 add(extension, "armwright:coupling", drive=joint.name, joint=other, share=share)
     return extension
@@ -77,8 +77,8 @@ def _applied(description: Description, entries: Iterable[Node]) -> Description:
                 joints[joint.name] = _with_values(joint, node)
             case "coupling":
                 joint = _named_joint(node, "drive", joints)
-                shares = {**dict(joint.drive.coupling), node.attribute("joint"): node.number("share")}
-                joints[joint.name] = joint.with_drive(replace(joint.drive, coupling=tuple(shares.items())))
+                shares = {**joint.drive.shares, node.attribute("joint"): node.number("share")}
+                joints[joint.name] = joint.with_drive(replace(joint.drive, coupling=shares))
             case name if name not in _ENTRIES:
                 raise node.error(str(unknown_name("element", name, _ENTRIES)))
     updated = tuple(joints[joint.name] for joint in description.joints)
@@ -92,20 +92,12 @@ def _named_joint(node: Node, key: str, joints: dict[str, Joint]) -> Joint:
 
 
 def _values(joint: Joint) -> dict[str, float]:
-    return {
-        key: value
-        for group in _GROUPS
-        for key, value in vars(getattr(joint, group)).items()
-        if key in _JOINT_KEYS
-    }
+    return vars(joint.limits) | {term: getattr(joint.drive, term) for term in TERMS}
 
 
 def _with_values(joint: Joint, node: Node) -> Joint:
     if unknown := [key for key in node.attrib if key not in _JOINT_KEYS]:
         raise node.error(str(unknown_name("attribute", unknown[0], _JOINT_KEYS)))
-    parts: dict[str, Any] = {name: getattr(joint, name) for name in _GROUPS}
-    groups = {
-        name: replace(part, **{key: node.number(key) for key in node.attrib if hasattr(part, key)})
-        for name, part in parts.items()
-    }
-    return replace(joint, **groups)
+    limits = {key: node.number(key) for key in node.attrib if key in _LIMITS}
+    terms: dict[str, Any] = {key: node.number(key) for key in node.attrib if key in TERMS}
+    return replace(joint, limits=replace(joint.limits, **limits), drive=replace(joint.drive, **terms))

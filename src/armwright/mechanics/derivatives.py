@@ -10,6 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from armwright.mechanics.dynamics import (
+    Wrenches,
+    external_torque,
     forward_dynamics,
     frictionless_torque,
     inverse_dynamics,
@@ -18,7 +20,6 @@ from armwright.mechanics.dynamics import (
 from armwright.mechanics.friction import friction_torque, transmitted_torque
 from armwright.mechanics.kinematics import body_poses, frame_pose, pose
 from armwright.mechanics.mass_solver import factorise_mass
-from armwright.mechanics.wrenches import Wrenches, external_torque
 from armwright.model.model import Model
 from armwright.model.parameters import parameters_of, with_parameters
 from armwright.spatial import Transform, skew

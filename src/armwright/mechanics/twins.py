@@ -50,10 +50,8 @@ def find_twins(model: Model) -> Twins | None:
     if len(model.bodies) - len(pairs) < _LEAST_PAIRS:
         return None
 
-    inertias, place = (
-        regrouped_inertias(model),
-        {left: i for i, (left, _) in enumerate(pairs)} | {WORLD: WORLD},
-    )
+    inertias = regrouped_inertias(model)
+    place = {left: i for i, (left, _) in enumerate(pairs)} | {WORLD: WORLD}
     bodies = []
     for i, (left, right) in enumerate(pairs):
         a, b = model.bodies[left], model.bodies[right]

@@ -87,7 +87,7 @@ def _place_bodies(
 def _drive_arrays(drives: Mapping[str, Drive]) -> Drives:
     index, matrix = {name: i for i, name in enumerate(drives)}, np.eye(len(drives))
     for name, drive in drives.items():
-        for other, share in drive.coupling:
+        for other, share in drive.shares.items():
             matrix[index[name], index[other]] = share
     if np.count_nonzero(matrix) > len(drives) and not is_regular(matrix):
         coupled = listed([name for name, drive in drives.items() if drive.coupling])

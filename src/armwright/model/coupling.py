@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from armwright.errors import DescriptionError, InputError, listed, unknown_name
 from armwright.model.description import Description, Joint, Mimic
-from armwright.model.drive import Drive
+from armwright.model.drive import GEARING, Drive
 from armwright.model.tree import Tree
 from armwright.values import LARGEST
 
@@ -90,7 +90,7 @@ def lumped_drives(tree: Tree, coupling: Coupling, *, followers: bool = True) -> 
     drives = {joint.name: _without(joint.drive, coupling.held) for joint in coupling.free}
     for name, joint in joints.items():
         if name in coupling.held:
-            row = dict(_without(joint.drive, coupling.held).coupling)
+            row = _without(joint.drive, coupling.held).shares
         elif joint.mimic and followers:
             row = {coupling.moving[name].leader: coupling.moving[name].multiplier}
         else:
@@ -104,7 +104,7 @@ def lumped_drives(tree: Tree, coupling: Coupling, *, followers: bool = True) -> 
 def _check_couplings(joints: Mapping[str, Joint]) -> None:
     leaders = {name for name, joint in joints.items() if not joint.mimic}
     for joint in joints.values():
-        for name, _ in joint.drive.coupling:
+        for name in joint.drive.shares:
             if joint.mimic:
                 raise joint.error("is a mimic joint, so it cannot have coupling. Give that to its leader.")
             if name not in leaders or name == joint.name:
@@ -113,14 +113,14 @@ def _check_couplings(joints: Mapping[str, Joint]) -> None:
 
 
 def _without(drive: Drive, held: Mapping[str, float]) -> Drive:
-    kept = tuple((name, share) for name, share in drive.coupling if name not in held)
+    kept = tuple((name, share) for name, share in drive.shares.items() if name not in held)
     return drive if kept == drive.coupling else replace(drive, coupling=kept)
 
 
 def _host(joint: Joint, row: Row, drives: Mapping[str, Drive]) -> tuple[str, float]:
     """The free drive that the joint's drive always moves with, and how many times as fast."""
     for name, k in row.items():
-        own = {name: 1.0, **dict(drives[name].coupling)}
+        own = {name: 1.0, **drives[name].shares}
         if own.keys() == row.keys() and all(math.isclose(row[j], k * own[j], rel_tol=1e-13) for j in row):
             return name, k
     raise joint.error(
@@ -131,13 +131,8 @@ def _host(joint: Joint, row: Row, drives: Mapping[str, Drive]) -> tuple[str, flo
 
 def _sum(host: Drive, joint: Joint, k: float) -> Drive:
     """The joint's drive moves k times as fast as the host, and its torque counts k times."""
-    shares = {
-        "rotor_inertia": k * k,
-        "damping": k * k,
-        "friction": abs(k),
-        "root_friction": abs(k) ** 1.5,
-        "offset": k,
-    }
+    unsigned = ("rotor_inertia", "damping", "friction", "root_friction")
+    shares = {term: abs(k) ** GEARING[term] for term in unsigned} | {"offset": k}
     for term in joint.drive.acting:
         if term not in shares:
             role = "a mimic joint" if joint.mimic else "locked while its motor turns with other joints"

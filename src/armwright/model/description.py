@@ -26,7 +26,7 @@ from armwright.spatial import Inertia, Transform, rotation_z, rotation_z_to
 from armwright.spatial.inertia import as_body, as_inertia
 from armwright.spatial.poses import as_transform
 from armwright.spatial.rotations import as_direction
-from armwright.values import LARGEST, Array, as_array, as_number
+from armwright.values import LARGEST, Array, as_array, as_number, set_fields
 
 JointKind = Literal["revolute", "continuous", "prismatic", "fixed"]
 _JOINT_KINDS = get_args(JointKind)
@@ -58,8 +58,7 @@ class _Checked(abc.ABC):
 
     @describing
     def __post_init__(self) -> None:
-        for name, value in self._checked().items():
-            object.__setattr__(self, name, value)
+        set_fields(self, self._checked())
 
     @abc.abstractmethod
     def _checked(self) -> dict[str, object]:
@@ -261,9 +260,8 @@ class Joint(_Named):
         if self.mimic is None:
             return None
         multiplier = as_number(f"{self.label}: the mimic multiplier", self.mimic.multiplier)
-        return Mimic(
-            self.mimic.leader, multiplier, as_number(f"{self.label}: the mimic offset", self.mimic.offset)
-        )
+        offset = as_number(f"{self.label}: the mimic offset", self.mimic.offset)
+        return Mimic(self.mimic.leader, multiplier, offset)
 
 
 @dataclass(frozen=True, eq=False)

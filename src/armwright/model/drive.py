@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any
 
@@ -37,8 +38,13 @@ class Drive:
     spring_damping: float = 0.0
     backlash: float = 0.0  # the whole gap
     gear_ratio: float = 1.0  # motor turns for one of the joint
-    # The drive moves by its own joint plus these shares of others, as in a coupled wrist. A dict is taken.
-    coupling: tuple[tuple[str, float], ...] = ()
+    # The drive moves by its own joint plus these shares of others, as in a coupled wrist.
+    coupling: Mapping[str, float] | tuple[tuple[str, float], ...] = ()
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """`coupling`, by joint."""
+        return dict(self.coupling)
 
     @property
     def acting(self) -> list[str]:
@@ -65,7 +71,7 @@ class Drive:
     def regeared(self, gear_ratio: float) -> Drive:
         """The same motor behind another gearbox, with all inertia and friction taken to be the motor's."""
         k = abs(gear_ratio / self.gear_ratio)
-        scaled: dict[str, Any] = {name: getattr(self, name) * k**power for name, power in _GEARING.items()}
+        scaled: dict[str, Any] = {name: getattr(self, name) * k**power for name, power in GEARING.items()}
         return replace(self, **scaled, gear_ratio=gear_ratio)
 
 
@@ -75,7 +81,7 @@ HIDDEN_TERMS = TERMS[TERMS.index("presliding") : TERMS.index("backlash") + 1]
 _SHAPING = ("gear_ratio", "stribeck_velocity")
 
 # The power of k by which each term grows when the motor turns k times as fast for the same motion.
-_GEARING = {
+GEARING = {
     "rotor_inertia": 2,
     "damping": 2,
     "friction": 1,
@@ -94,9 +100,8 @@ def _fault(drive: Drive) -> str | None:
         "needs a gear_ratio other than 0": drive.gear_ratio == 0,
         "needs a stribeck_velocity above 0": drive.stribeck_velocity == 0,
         "needs a load_friction below 1, or its gears lock": drive.load_friction >= 1,
-        "has both Dahl's presliding and LuGre's bristle_stiffness; give one": bool(
-            drive.presliding and drive.bristle_stiffness
-        ),
+        "has both Dahl's presliding and LuGre's bristle_stiffness; give one": drive.presliding
+        and drive.bristle_stiffness,
         "has LuGre's bristle_stiffness, which needs friction": drive.bristle_stiffness and not drive.friction,
         "has bristle_damping, which needs bristle_stiffness or presliding": drive.bristle_damping
         and not (drive.bristle_stiffness or drive.presliding),

@@ -64,7 +64,7 @@ def set_transmission(description: Description, free: Sequence[str], matrix: Arra
             raise InputError(
                 f"The transmission's row {i} must be the motor of {name!r}, but does not turn with it."
             )
-        coupling = tuple((other, R[i, j] / R[i, i]) for j, other in enumerate(free) if j != i)
+        coupling = {other: R[i, j] / R[i, i] for j, other in enumerate(free) if j != i}
         drives[name] = replace(drives[name], gear_ratio=R[i, i], coupling=coupling)
     return description.with_drives(drives)
 
@@ -181,7 +181,7 @@ def _free_joints(description: Description) -> list[str]:
 def _renamed(description: Description, new: Callable[[str], str]) -> Description:
     def renamed(joint: Joint) -> Joint:
         mimic = joint.mimic and replace(joint.mimic, leader=new(joint.mimic.leader))
-        drive = replace(joint.drive, coupling=tuple((new(name), k) for name, k in joint.drive.coupling))
+        drive = replace(joint.drive, coupling={new(name): k for name, k in joint.drive.shares.items()})
         parent, child = new(joint.parent), new(joint.child)
         return replace(joint, name=new(joint.name), parent=parent, child=child, mimic=mimic, drive=drive)
 

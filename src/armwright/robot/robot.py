@@ -17,7 +17,6 @@ from armwright.findings import warn_of
 from armwright.formats.reading import Source, load_findings, lock_findings, read_description
 from armwright.mechanics import derivatives, dexterity, dynamics, energy, kinematics, mass
 from armwright.mechanics.derivatives import ForwardDynamicsDerivatives, InverseDynamicsDerivatives
-from armwright.mechanics.wrenches import joint_wrenches
 from armwright.model import edits
 from armwright.model.build import build_model
 from armwright.model.description import Description
@@ -388,7 +387,8 @@ class Robot(Shown):
 
         They are taken at the child link's origin, in the world's axes or with `axes="local"` in its own.
         """
-        return self.term(joint_wrenches, {"q": q, "qd": qd, "qdd": qdd}, wrenches, parameters, axes=axes)
+        state = {"q": q, "qd": qd, "qdd": qdd}
+        return self.term(dynamics.joint_wrenches, state, wrenches, parameters, axes=axes)
 
     @native
     def task_inertia(

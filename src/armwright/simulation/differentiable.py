@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from armwright.mechanics.dynamics import Wrenches
 from armwright.mechanics.friction import drive_efforts, dry_friction_level, transmitted_torque
-from armwright.mechanics.wrenches import Wrenches
 from armwright.model.drive import HIDDEN_TERMS
 from armwright.model.model import Model
 from armwright.robot.robot import Robot, require_robot

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from armwright.backends import Compiled
 from armwright.control.controller import Controller, Gains, Memory, State, gain
-from armwright.mechanics.wrenches import external_torque
+from armwright.mechanics.dynamics import external_torque
 from armwright.simulation.closed_loop import ClosedLoop
 from armwright.simulation.forces import outside_wrenches
 from armwright.simulation.recording import Recording

@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from armwright.mechanics.dynamics import bias_torque
+from armwright.mechanics.dynamics import bias_torque, external_torque
 from armwright.mechanics.friction import drive_efforts, dry_friction_level, viscous_slope
 from armwright.mechanics.mass import mass_matrix
 from armwright.mechanics.mass_solver import factorise_joint_matrix, factorise_mass
-from armwright.mechanics.wrenches import external_torque
 from armwright.model.model import Model
 from armwright.numerics.box_qp import solve_box_qp
 from armwright.simulation.forces import (

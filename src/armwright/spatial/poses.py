@@ -1,4 +1,4 @@
-"""Users' poses, checked and converted, and the maps between rotations and rotation vectors."""
+"""Users' poses, checked and converted, and the rotation vector of a rotation."""
 
 import functools
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from armwright.errors import InputError
 from armwright.spatial.rotations import ROUNDING, Transform, rpy_of, skew
-from armwright.trace import Scalar, all_of, atan2, cos, less, maximum, sin, sqrt, where
+from armwright.trace import Scalar, all_of, atan2, less, maximum, sqrt, where
 from armwright.values import Array, as_array
 
 RIGID_TOLERANCE = 1e-5  # admits a pose that was rounded to float32, or printed with six decimals
@@ -143,13 +143,6 @@ def _if_exact(entries: bytes) -> Array | None:
     bounded = all(abs(entry) < 2.0 for entry in matrix.ravel().tolist())
     exact = bounded and np.abs(matrix.T @ matrix - np.eye(3)).max() <= ROUNDING and np.linalg.det(matrix) > 0
     return matrix if exact else None
-
-
-def rotation_exp(vector: Array) -> Array:
-    """The rotation about `vector` by its length."""
-    half = 0.5 * sqrt(vector @ vector + _TINY**2)
-    spin = skew(vector * (sin(half) / half))
-    return np.eye(3) + cos(half) * spin + 0.5 * (spin @ spin)
 
 
 def rotation_log(rotation: Array) -> Array:

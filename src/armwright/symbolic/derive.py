@@ -1,12 +1,12 @@
 """The equation of motion in SymPy, from the graph that the compiled code is made from."""
 
-from __future__ import annotations
-
+import itertools
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import sympy
 
 from armwright.errors import InputError
 from armwright.mechanics.dynamics import coriolis_matrix, gravity_torque
@@ -15,11 +15,10 @@ from armwright.mechanics.mass import mass_matrix
 from armwright.model.model import WORLD, Model
 from armwright.robot.robot import Robot, require_robot
 from armwright.spatial import Inertia, Transform
+from armwright.symbolic.equations import Equations
+from armwright.symbolic.expressions import assignments, closed_forms
 from armwright.trace import Argument, Scalar, trace
 from armwright.values import Array, as_flag
-
-if TYPE_CHECKING:
-    from armwright.symbolic.equations import Equations
 
 MOST_MOVING_JOINTS = 40
 _MOST_JOINTS_IN_CLOSED_FORM = 3  # with one more, an entry can run to thousands of terms
@@ -34,11 +33,6 @@ def derive(robot: Robot, *, symbolic: bool = False, frame: str | None = None) ->
     With `symbolic`, lengths, masses, inertias and gravity are symbols too. Up to three joints give closed
     forms; more give a list of `assignments`, in whose symbols the matrices are written.
     """
-    import sympy
-
-    from armwright.symbolic.equations import Equations, matrix
-    from armwright.symbolic.expressions import assignments, closed_forms
-
     require_robot("derive", robot)
     model, tip = robot.model, robot.model.frame_name(frame)
     if len(model.bodies) > MOST_MOVING_JOINTS:
@@ -69,7 +63,8 @@ def derive(robot: Robot, *, symbolic: bool = False, frame: str | None = None) ->
     else:
         lines, entries = assignments(nodes, results, inputs)
     stream = iter(entries)
-    M, C, g, J = (matrix(result.shape, stream) for result in program.results)
+    shapes = ((*result.shape, 1)[:2] for result in program.results)  # a vector is a column
+    M, C, g, J = (sympy.Matrix(m, n, list(itertools.islice(stream, m * n))) for m, n in shapes)
     own = {sympy.Symbol(name): float(value) for name, value in values.items()}
     return Equations(M, C, g, J, q, qd, tuple(lines), own, model.joint_names, tip)
 

@@ -121,9 +121,3 @@ def _latex_name(name: str) -> str:
     stem, index = re.split(r"(?=\d|$)", name, maxsplit=1)
     stem = {"qd": r"\dot{q}", "Ir": r"I^{\mathrm{r}}"}.get(stem, stem)
     return f"{stem}_{{{index.replace('_', ',')}}}" if index else stem
-
-
-def matrix(shape: tuple[int, ...], entries: Iterator[sympy.Expr]) -> sympy.Matrix:
-    """The next entries as a matrix; a vector is a column."""
-    rows, columns = (*shape, 1)[:2]
-    return sympy.Matrix(rows, columns, [next(entries) for _ in range(rows * columns)])

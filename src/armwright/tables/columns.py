@@ -44,6 +44,7 @@ QUANTITIES = {
     "tau_motor": (_qualified(_TORQUE, ["motor"]), ("N m", "N m")),
     "current": (_measured(_CURRENT), ("A", "A")),
 }
+_NUMBERED = ("{w}{n}", "{w}_joint{n}", "joint{n}_{w}", "{w}_j{n}", "j{n}_{w}", "axis{n}_{w}", "a{n}_{w}")
 _BRACKETED_UNIT = re.compile(r"(.+)[(\[]([^\d()\[\]][^()\[\]]*)[)\]]")
 _TRAILING_UNIT = re.compile(r"(.+?)(?:[_ ]+(?:in )?| */ *|(?=°))([^_ ]+)")
 
@@ -82,8 +83,11 @@ class Columns:
             return self.place(1 + self.table.names.index(name))
         if isinstance(name, str) and (place := self.locate(list(map(str, names)))):
             return place
-        has = f"Its columns are {listed(self.table.names, 40)}" if self.table.names else f"It has {width}"
-        raise InputError(f"{self.table.source} has no column {name!r}. {has}.")
+        raise self._lacks(f"column {name!r}", f"It has {width}")
+
+    def _lacks(self, what: str, headless: str = "It has no header") -> InputError:
+        has = f"Its columns are {listed(self.table.names, 40)}" if self.table.names else headless
+        return InputError(f"{self.table.source} has no {what}. {has}.")
 
     def chosen(self, names: Sequence[str | int], quantity: Quantity, prismatic: Array) -> Array:
         """Rows × joints of a quantity, from the columns that the caller names."""
@@ -102,26 +106,19 @@ class Columns:
             return self._without_header(joint_names) if quantity == "q" else None
         words, units = QUANTITIES[quantity]
         keys = Counter(map(_key, joint_names))  # joints may differ in nothing but case or punctuation
-        places = [
-            (self.locate if keys[_key(name)] == 1 else self._locate_exactly)(
-                [
-                    text
-                    for word in words
-                    for text in ((f"{word}_{name}", f"{name}_{word}") if word else (name,))
-                ]
-            )
-            for name in joint_names
-        ]
+
+        def by_name(name: str) -> tuple[int, str] | None:
+            forms = [x for word in words for x in ((f"{word}_{name}", f"{name}_{word}") if word else (name,))]
+            return self.locate(forms) if keys[_key(name)] == 1 else self._locate_exactly(forms)
+
+        places = list(map(by_name, joint_names))
         wanted = [f"{quantity}_{name}" if quantity != "q" else name for name in joint_names]
         if not any(places):
             places, wanted = self._numbered([word for word in words if word], len(joint_names))
         if not any(places):
             return None
         if missing := [name for name, place in zip(wanted, places, strict=True) if place is None]:
-            raise InputError(
-                f"{self.table.source} has no column for {listed(missing)}. "
-                f"Its columns are {listed(self.table.names, 40)}."
-            )
+            raise self._lacks(f"column for {listed(missing)}")
         kinds = (
             [units] * len(places) if prismatic is None else [units[int(p) : int(p) + 1] for p in prismatic]
         )
@@ -133,28 +130,16 @@ class Columns:
         """As `joints`, but the columns must be there."""
         values = self.joints(joint_names, quantity, prismatic)
         if values is None:
-            has = (
-                f"Its columns are {listed(self.table.names, 40)}" if self.table.names else "It has no header"
-            )
             by_name = f"{quantity}_{joint_names[0]}" if joint_names else quantity
-            raise InputError(
-                f"{self.table.source} has no columns for {quantity}. Name them {quantity}1 to "
-                f"{quantity}{len(joint_names)}, or after the joints, as in {by_name!r}. {has}."
+            raise self._lacks(
+                f"columns for {quantity}. Name them {quantity}1 to {quantity}{len(joint_names)}, "
+                f"or after the joints, as in {by_name!r}"
             )
         return values
 
     def _numbered(self, words: Sequence[str], count: int) -> tuple[list[tuple[int, str] | None], list[str]]:
         def locate(number: int) -> tuple[int, str] | None:
-            forms = (
-                "{w}{n}",
-                "{w}_joint{n}",
-                "joint{n}_{w}",
-                "{w}_j{n}",
-                "j{n}_{w}",
-                "axis{n}_{w}",
-                "a{n}_{w}",
-            )
-            return self.locate([form.format(w=word, n=number) for word in words for form in forms])
+            return self.locate([form.format(w=word, n=number) for word in words for form in _NUMBERED])
 
         first = 0 if locate(0) else 1
         if extra := locate(first + count):

@@ -276,10 +276,8 @@ class _Cells:
         if ":" in text and (seconds := _clock(text)) is not None:
             self.clocks[column].append(seconds)
         if column not in self.faulty:
-            self.faulty[column] = (
-                line,
-                f"{text[:40]!r} is not a finite number" if text else "the cell is empty",
-            )
+            fault = f"{text[:40]!r} is not a finite number" if text else "the cell is empty"
+            self.faulty[column] = line, fault
         return math.nan
 
     def faults(self) -> dict[int, tuple[int, str]]:

@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from armwright.analysis.diff import diff, edited_alike
+    from armwright.analysis.diff import diff, diff_data, edited_alike
     from armwright.formats.reading import is_xacro
     from armwright.robot.loading import load
     from armwright.robot.robot import Robot
@@ -40,5 +40,8 @@ def run(args: argparse.Namespace) -> int:
     robots = edited_alike([read(args.first), read(args.second)], dict(args.lock), args.tip)
     first, second = (with_payload(robot.rigid() if args.rigid else robot, args) for robot in robots)
     result = diff(first, second, args.tolerance)
-    (print_json if args.json else print)(result)
+    if args.json:
+        print_json(diff_data(result))
+    else:
+        print(result)
     return 0 if result.same else 1

@@ -24,10 +24,8 @@ class MjcfJoints:
         self.reference = model.qpos0[model.jnt_qposadr]  # a joint moves its body by q - reference
         limited = model.jnt_limited.astype(bool)[:, None] & self._enabled("LIMIT")
         self.range = np.where(limited, model.jnt_range, [-math.inf, math.inf])
-        self.armature, self.damping = (
-            model.dof_armature[model.jnt_dofadr],
-            model.dof_damping[model.jnt_dofadr],
-        )
+        self.armature = model.dof_armature[model.jnt_dofadr]
+        self.damping = model.dof_damping[model.jnt_dofadr]
         self.friction = model.dof_frictionloss[model.jnt_dofadr]
         self.gears: list[set[float]] = [set() for _ in names]  # of the actuators on each joint
         self.couplings: dict[int, tuple[tuple[str, float], ...]] = {}
@@ -36,12 +34,8 @@ class MjcfJoints:
         self.mimics: dict[int, Mimic] = {}
         self.locked: dict[str, float] = {}
         self._add_actuators()
-        for equality in mjcf.spec.equalities:
-            if (
-                equality.type == self.mujoco.mjtEq.mjEQ_JOINT
-                and equality.active
-                and self._enabled("EQUALITY")
-            ):
+        for equality in mjcf.spec.equalities if self._enabled("EQUALITY") else ():
+            if equality.active and equality.type == self.mujoco.mjtEq.mjEQ_JOINT:
                 self._couple(equality)
         self._pass_limits_to_leaders()
         self._add_tendons()
@@ -157,16 +151,12 @@ class MjcfJoints:
         """A motor's control range bounds its force too; a servo's is a range of set points."""
         model, mujoco, i = self.model, self.mujoco, actuator.id
         force = _bound(model.actuator_forcerange[i]) if model.actuator_forcelimited[i] else math.inf
-        motor = (actuator.gaintype, actuator.biastype) == (
-            mujoco.mjtGain.mjGAIN_FIXED,
-            mujoco.mjtBias.mjBIAS_NONE,
-        )
-        control = model.actuator_ctrladr[i]
-        if (
-            motor
+        proportional = (
+            actuator.gaintype == mujoco.mjtGain.mjGAIN_FIXED
+            and actuator.biastype == mujoco.mjtBias.mjBIAS_NONE
             and actuator.dyntype != mujoco.mjtDyn.mjDYN_INTEGRATOR
-            and model.actuator_ctrllimited[control]
-        ):
+        )
+        if proportional and model.actuator_ctrllimited[control := model.actuator_ctrladr[i]]:
             force = min(force, abs(actuator.gainprm[0]) * _bound(model.actuator_ctrlrange[control]))
         return force
 

@@ -7,16 +7,10 @@ from typing import Any
 import numpy as np
 
 from armwright.findings import Finding
-from armwright.formats.common import (
-    connect,
-    describe,
-    free_base_note,
-    mount,
-    round_size,
-)
+from armwright.formats.common import connect, describe, free_base_note, mount, round_size
 from armwright.formats.extension import apply_extension, local_name
 from armwright.formats.mjcf.joints import MjcfJoints
-from armwright.formats.mjcf.source import MeshReference, MjcfFile
+from armwright.formats.mjcf.source import MjcfFile
 from armwright.formats.urdf.reader import read_origin
 from armwright.formats.xml import Node, parse_xml
 from armwright.model.description import Description, Joint, Link, Shape
@@ -49,7 +43,7 @@ class _Reader:
         self.bodies = [name or fresh_name(f"body{i}", self.taken) for i, name in enumerate(bodies)]
         self.joints = [name or fresh_name(f"joint{i}", self.taken) for i, name in enumerate(joints)]
         self.joint_places = {joint.id: mjcf.place(joint) for joint in mjcf.spec.joints}
-        self.meshes = {geom.id: mesh for geom, mesh in mjcf.meshes}
+        self.meshes = {geom.id: (file, scale) for geom, file, scale in mjcf.meshes}
         self.properties = MjcfJoints(mjcf, self.joints)
         self.notes = [*mjcf.notes, *self.properties.ignored()]
 
@@ -84,12 +78,11 @@ class _Reader:
         kind: Any = self.mujoco.mjtGeom(model.geom_type[i]).name.removeprefix("mjGEOM_").lower()
         origin, half = _pose(model.geom_pos[i], model.geom_quat[i]), model.geom_size[i]
         if kind == "mesh":  # MuJoCo has moved the geom to the mesh's centre
-            origin @= _pose(
-                model.mesh_pos[model.geom_dataid[i]], model.mesh_quat[model.geom_dataid[i]]
-            ).inverse()
-        mesh = self.meshes.get(i, MeshReference("", []))
-        if mesh.reference:
-            kind, size = "mesh", mesh.scale
+            mesh = model.geom_dataid[i]
+            origin @= _pose(model.mesh_pos[mesh], model.mesh_quat[mesh]).inverse()
+        file, scale = self.meshes.get(i, ("", []))
+        if file:
+            kind, size = "mesh", scale
         elif kind in ("sphere", "cylinder", "capsule"):
             size = round_size(kind, half[0], 0.0 if kind == "sphere" else 2 * half[1])
         elif kind == "box":
@@ -98,9 +91,7 @@ class _Reader:
             return None
         rgba = model.geom_rgba[i] if model.geom_matid[i] < 0 else model.mat_rgba[model.geom_matid[i]]
         collides = bool(model.geom_contype[i] or model.geom_conaffinity[i])
-        return Shape(
-            kind, np.array(size), origin, collides, mesh.reference, tuple(round(float(c), 6) for c in rgba)
-        )
+        return Shape(kind, np.array(size), origin, collides, file, tuple(round(float(c), 6) for c in rgba))
 
     def _joints(self, i: int, place: str) -> Iterator[Link | Joint]:
         """A body's joints apply in order, each about its own anchor in the body's frame."""
@@ -113,10 +104,7 @@ class _Reader:
         if not joints:
             yield mount(parent, name, T_parent_body, self.taken, place)
         for j in joints:
-            T_body_anchor, between = (
-                Transform(translation=model.jnt_pos[j]),
-                f"{self.joints[j]}_axis",
-            )
+            T_body_anchor, between = Transform(translation=model.jnt_pos[j]), f"{self.joints[j]}_axis"
             if j == joints[-1]:
                 joint = self._joint(j, parent, name, T_parent_body @ T_body_anchor)
                 yield from connect(joint, T_body_anchor.inverse(), between, self.taken)
@@ -187,11 +175,9 @@ def _with_link_between(description: Description, node: Node) -> Description:
     def adjusted(joint: Joint) -> Joint:
         if joint.child == old:
             return replace(joint, child=name, origin=joint.origin @ turn, axis=joint.axis @ turn.rotation)
-        return (
-            replace(joint, parent=name, origin=turn.inverse() @ joint.origin)
-            if joint.parent == old
-            else joint
-        )
+        if joint.parent == old:
+            return replace(joint, parent=name, origin=turn.inverse() @ joint.origin)
+        return joint
 
     links = (replace(link, name=name) if link.name == old else link for link in description.links)
     return replace(description, links=tuple(links), joints=tuple(map(adjusted, description.joints)))

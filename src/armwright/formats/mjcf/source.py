@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 from armwright.errors import DescriptionError, listed
 from armwright.extras import import_extra
-from armwright.findings import Finding
+from armwright.findings import Finding, Severity
 from armwright.formats.assets import MOST_INCLUDES, find_asset, read_bytes
 from armwright.formats.common import WORKAROUNDS
 from armwright.formats.xml import MOST_MJCF_NESTING, Node, parse_xml
@@ -24,21 +24,13 @@ def import_mujoco() -> Any:
 
 
 @dataclass
-class MeshReference:
-    """What a mesh geom referred to."""
-
-    reference: str
-    scale: list[float]
-
-
-@dataclass
 class MjcfFile:
     root: Node
     source: str
     folder: str
     included: list[str] = field(default_factory=list)
     notes: list[Finding] = field(default_factory=list)
-    meshes: list[tuple[Any, MeshReference]] = field(default_factory=list)  # with the geom that uses each
+    meshes: list[tuple[Any, str, list[float]]] = field(default_factory=list)  # a geom, its file and its scale
 
     def __post_init__(self) -> None:
         self.mujoco = import_mujoco()
@@ -135,11 +127,8 @@ class MjcfFile:
                 raise DescriptionError(f"{what} cannot be modelled. Write it as <joint> equalities.")
             if equality.active and not targets.intersection(ends):
                 raise DescriptionError(f"{what} closes a loop, which cannot be modelled. {OPEN_THE_LOOP}")
-            self.notes.append(
-                Finding(
-                    "warning" if equality.active else "note", "ignored", equality.name, f"{what} is ignored."
-                )
-            )
+            severity: Severity = "warning" if equality.active else "note"
+            self.notes.append(Finding(severity, "ignored", equality.name, f"{what} is ignored."))
         for joint in self.spec.joints:
             if joint.type == self.mujoco.mjtJoint.mjJNT_BALL:
                 raise DescriptionError(
@@ -163,7 +152,7 @@ class MjcfFile:
             if mesh is not None:
                 path = self._mesh_file(mesh)
                 if mesh.file:
-                    self.meshes.append((geom, MeshReference(path, list(mesh.scale))))
+                    self.meshes.append((geom, path, list(mesh.scale)))
                 if self._adds_inertia(geom):
                     if not mesh.file or find_asset(path, self.folder):
                         needed.add(mesh.name)

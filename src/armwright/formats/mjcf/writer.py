@@ -56,11 +56,10 @@ class _MjcfWriter:
         self.root[:] = [section for section in self.root if len(section) or section.attrib]
         if unused := sum(node.tag.endswith(":mesh") for node in self.extension):
             message = f"{unused} meshes are not found, or are not STL or OBJ, so MuJoCo will not show them."
-            self.notes.append(
-                Finding(
-                    "warning", "not-saved", flat.name, f"{message} Their names are kept for converting back."
-                )
-            )
+            self._not_saved(flat.name, f"{message} Their names are kept for converting back.")
+
+    def _not_saved(self, subject: str, message: str) -> None:
+        self.notes.append(Finding("warning", "not-saved", subject, message))
 
     def _add_bodies(self, world: Node) -> None:
         tree = self.tree
@@ -92,14 +91,7 @@ class _MjcfWriter:
         if link != "world":
             return link
         name = fresh_name(link, set(self.tree.links))
-        self.notes.append(
-            Finding(
-                "warning",
-                "not-saved",
-                link,
-                f"MJCF reserves the name 'world', so that link is saved as {name!r}.",
-            )
-        )
+        self._not_saved(link, f"MJCF reserves the name 'world', so that link is saved as {name!r}.")
         return name
 
     def _add_joints(self, body: Node, joints: list[Joint]) -> None:
@@ -129,15 +121,11 @@ class _MjcfWriter:
         """In principal axes, since MuJoCo's own eigenvectors of a full tensor are good to only 1e-6."""
         moments, axes = _principal(link)
         if link.inertia.mass >= 0 and moments[0] >= 0 and moments[0] + moments[1] >= moments[2]:
-            _place(
-                add(body, "inertial", mass=link.inertia.mass, diaginertia=moments),
-                Transform(axes, link.inertia.com),
-            )
+            inertial = add(body, "inertial", mass=link.inertia.mass, diaginertia=moments)
+            _place(inertial, Transform(axes, link.inertia.com))
         elif link.name in self.still:
-            message = (
-                f"{link.label} has an inertia that MuJoCo refuses. It is fixed, so it is saved with none."
-            )
-            self.notes.append(Finding("warning", "not-saved", link.name, message))
+            message = "has an inertia that MuJoCo refuses. It is fixed, so it is saved with none."
+            self._not_saved(link.name, f"{link.label} {message}")
         else:
             raise link.error(
                 f"has an inertia that no real body can have, which MuJoCo refuses. {_WORKAROUND}"
@@ -159,32 +147,22 @@ class _MjcfWriter:
 
     def _add_shape(self, body: Node, link: Link, shape: Shape) -> None:
         colour = {"rgba": shape.rgba} if shape.rgba else {}
-        radius, length = (
-            shape.size[0] / 2,
-            shape.size[2] - (shape.size[0] if shape.kind == "capsule" else 0.0),
-        )
-        form: dict[str, Any] = {
-            "size": {"box": shape.size / 2, "sphere": [radius]}.get(shape.kind, [radius, length / 2])
-        }
-        if shape.kind == "mesh":
-            path = find_asset(shape.mesh, link.folder)
-            if path is None or not path.lower().endswith(_MESH_TYPES):
-                use, name = "collision" if shape.collision else "visual", body.get("name", link.name)
-                file = moved_reference(shape.mesh, link.folder, self.folder)
-                kept = add(
-                    self.extension,
-                    "armwright:mesh",
-                    link=name,
-                    use=use,
-                    filename=file,
-                    scale=shape.size,
-                    **colour,
-                )
-                add_origin(kept, shape.origin)
-                return
+        form: dict[str, Any]
+        if shape.kind != "mesh":
+            width, _, height = shape.size
+            radius, length = width / 2, height - width if shape.kind == "capsule" else height
+            form = {"size": {"box": shape.size / 2, "sphere": [radius]}.get(shape.kind, [radius, length / 2])}
+            if min(form["size"]) <= 0:
+                return  # it has no volume, and MuJoCo refuses it
+        elif (path := find_asset(shape.mesh, link.folder)) and path.lower().endswith(_MESH_TYPES):
             form = {"mesh": self._mesh_name(path, shape.size)}
-        elif min(form["size"]) <= 0:
-            return  # it has no volume, and MuJoCo refuses it
+        else:
+            use, name = "collision" if shape.collision else "visual", body.get("name", link.name)
+            file = moved_reference(shape.mesh, link.folder, self.folder)
+            kept = add(self.extension, "armwright:mesh", link=name, use=use, filename=file)
+            set_attributes(kept, scale=shape.size, **colour)
+            add_origin(kept, shape.origin)
+            return
         role = {"group": 3} if shape.collision else {"contype": 0, "conaffinity": 0}
         _place(add(body, "geom", type=shape.kind, **form, **role, **colour), shape.origin)
 
@@ -200,7 +178,7 @@ class _MjcfWriter:
         for joint in self.tree.joints:
             if _mjcf_drive(joint).coupling:  # a fixed tendon's length is the drive's coordinate
                 tendon = add(tendons, "fixed", name=joint.name, **_drive_attributes(joint.drive))
-                for name, share in (joint.name, 1.0), *joint.drive.coupling:
+                for name, share in (joint.name, 1.0), *joint.drive.shares.items():
                     add(tendon, "joint", joint=name, coef=share)
             if joint.mimic:
                 line = [joint.mimic.offset, joint.mimic.multiplier, 0, 0, 0]
@@ -218,18 +196,11 @@ class _MjcfWriter:
                 unsupported.setdefault(term, []).append(joint.name)
         if unsupported:
             told = "; ".join(f"the {term} of {listed(names)}" for term, names in unsupported.items())
-            self.notes.append(
-                Finding(
-                    "warning",
-                    "not-saved",
-                    flat.name,
-                    f"MuJoCo will not feel {told}. It is saved for Armwright.",
-                )
-            )
+            self._not_saved(flat.name, f"MuJoCo will not feel {told}. It is saved for Armwright.")
 
     def _on_one_chain(self, joint: Joint) -> bool:
         """MuJoCo's mass matrix has entries only between a joint and those that carry it."""
-        names = {joint.name, *dict(joint.drive.coupling)}
+        names = {joint.name, *joint.drive.shares}
         group = [x for x in self.tree.joints if x.name in names]  # depth first
         return all(outer in self.tree.below(inner.child) for inner, outer in itertools.pairwise(group))
 
@@ -265,10 +236,8 @@ def _mjcf_limits(joint: Joint) -> JointLimits:
 
 
 def _as_plain_mjcf(flat: Description) -> Description:
-    def plain(joint: Joint) -> Joint:
-        return replace(joint, limits=_mjcf_limits(joint), drive=_mjcf_drive(joint))
-
-    return replace(flat, joints=tuple(map(plain, flat.joints)), tip=None)
+    joints = [replace(joint, limits=_mjcf_limits(joint), drive=_mjcf_drive(joint)) for joint in flat.joints]
+    return replace(flat, joints=joints, tip=None)
 
 
 def _principal(link: Link) -> tuple[Array, Array]:

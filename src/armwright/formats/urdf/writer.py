@@ -1,5 +1,6 @@
 """Writing URDF. What was read from a URDF is written back as it was, but for what has been edited."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -48,7 +49,7 @@ def _in_file_order(robot: Node, parts: list[Node]) -> Iterator[Any]:
     waiting = {tag: iter([part for part in parts if part.tag == tag]) for tag in ("link", "joint")}
     for old in robot:
         if old.tag in waiting:
-            yield from (part for part in [next(waiting[old.tag], None)] if part is not None)
+            yield from itertools.islice(waiting[old.tag], 1)
         elif not is_extension(old, robot):
             yield old
     for rest in waiting.values():
@@ -138,13 +139,11 @@ def _update_motion(node: Node, joint: Joint) -> None:
     incomplete = joint.kind != "continuous" if given is None else bool(values.keys() - given.attrib.keys())
     if incomplete or old.limits != limits:
         _update(node, "limit", **values)
+    for key in "acceleration", "drake:acceleration", "jerk":  # other readers must not keep to an old limit
+        name = key.removeprefix("drake:")
+        if given is not None and key in given.attrib and getattr(old.limits, name) != getattr(limits, name):
+            set_attributes(given, **{key: getattr(limits, name)})
     if (old.drive.damping, old.drive.friction) != (drive.damping, drive.friction):
         _update(node, "dynamics", damping=drive.damping, friction=drive.friction)
-    if joint.mimic and joint.mimic != old.mimic:
-        _update(
-            node,
-            "mimic",
-            joint=joint.mimic.leader,
-            multiplier=joint.mimic.multiplier,
-            offset=joint.mimic.offset,
-        )
+    if (mimic := joint.mimic) and mimic != old.mimic:
+        _update(node, "mimic", joint=mimic.leader, multiplier=mimic.multiplier, offset=mimic.offset)
