@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import os
 import re
-import secrets
 import stat
 from collections.abc import Iterable
 from pathlib import Path
@@ -53,7 +52,7 @@ def write_text(path: PathLike, text: str, inputs: Iterable[PathLike] = ()) -> No
 def write_bytes(path: PathLike, data: bytes, inputs: Iterable[PathLike] = ()) -> None:
     """A file that is replaced keeps its permissions. Until its draft has them, that is private."""
     target = Path(os.path.realpath(check_output(path, inputs)))
-    draft, replaces = target.with_name(f".armwright-{secrets.token_hex(8)}"), os.path.exists(target)
+    draft, replaces = target.with_name(f".armwright-{os.urandom(8).hex()}"), os.path.exists(target)
     mode = 0o600 if replaces else 0o666
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:

@@ -1,7 +1,8 @@
 """The settings of a simulation and of a study, each with its kind, unit and help.
 
-`Setup`, `Servo` and `Scenario` take their fields from here, and so do scenario files and the options of
-`armwright compare`. Nothing heavy is imported, so that the command's help comes at once.
+`Setup`, `Servo` and `Scenario` take their fields from here, and so do scenario files, the options of
+`armwright compare`, and the robot options of every command. So that help comes at once, nothing heavy is
+imported, and the classes leave it to their subclasses to generate methods.
 """
 
 from __future__ import annotations
@@ -47,7 +48,6 @@ def setting(default: Any, kind: Kind, help: str) -> Any:
 
 
 # Gains that are not listed here take bare numbers.
-# Gains that are not listed here take bare numbers.
 _GAIN_UNITS = {"boundary": "rad/s or m/s", "switching": "rad/s2 or m/s2", "derivative_filter": "rad/s"}
 
 _FLAG = Kind("flag")
@@ -59,16 +59,18 @@ _WHOLE = Kind("whole", "N")
 _SHARE = Kind("number", "SHARE", "%")
 _PAYLOAD = Kind("numbers", "KG[,X,Y,Z]", ("kg", "m"))
 _TERMS = Kind("numbers", "TERM=X", JOINT_UNITS, tables=1)
+_MOTOR = Kind("numbers", "TERM=X", {"friction": "N m", "stiction": "N m"}, tables=1)
 _GAINS = Kind("numbers", "NAME.GAIN=X", _GAIN_UNITS, tables=2)
 _LOCKS = Kind("number", "JOINT=Q", "rad or m", tables=1)
 _PACKAGES = Kind("path", "NAME=FOLDER", tables=1)
 
+ROBOT_HELP = "a URDF, xacro, MJCF, SDF or DH file, or one of two_link, ur5e, panda, puma560 and scara"
 SERVO_KP = described(Kind("numbers", "KP"), "the stiffness of the arm's own servo, in N m/rad or N/m")
 SERVO_KD = described(Kind("numbers", "KD"), "its damping, in N m s/rad or N s/m")
 SERVO_TRACKS_VELOCITY = described(_FLAG, "kd acts on the velocity error, as in industrial drives")
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, init=False, repr=False, eq=False, kw_only=True)
 class Hardware:
     """The timing and sensors of the control loop, which a `Setup` and a `Scenario` both have."""
 
@@ -83,7 +85,7 @@ class Hardware:
     holds_gravity: bool = setting(False, _FLAG, "the arm adds g(q) by itself, from the controller's model")
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, init=False, repr=False, eq=False, kw_only=True)
 class StudySettings(Hardware):
     """The fields of a `Scenario`."""
 
@@ -93,10 +95,8 @@ class StudySettings(Hardware):
     servo_tracks_velocity: bool = field(default=False, metadata=SERVO_TRACKS_VELOCITY)
 
     # The arm, as both the controllers and the plant have it.
-    robot: Path | str = field(
-        metadata=described(_ROBOT, "a description file, or a built-in arm such as ur5e")
-    )
-    tip: str | None = setting(None, Kind("text", "FRAME"), "the default frame")
+    robot: Path | str = field(metadata=described(_ROBOT, ROBOT_HELP))
+    tip: str | None = setting(None, Kind("text", "FRAME"), "the default frame (the evident tool frame)")
     lock: Mapping[str, float] = setting({}, _LOCKS, "hold a joint still")
     gravity: Values | None = setting(None, Kind("numbers", "X,Y,Z", "m/s2"), "in m/s² and world axes")
     payload: Values | None = setting(None, _PAYLOAD, "a point mass at, or offset from, the tip")
@@ -104,7 +104,7 @@ class StudySettings(Hardware):
     package: Mapping[str, Path | str] = setting({}, _PACKAGES, "a xacro package")
     gear_ratio: Values | None = setting(None, Kind("numbers", "N"), "motor turns for one turn of the joint")
     rotor_inertia: Values | None = setting(None, Kind("numbers", "J", "kg m²"), "the motor's own, in kg m²")
-    motor: Mapping[str, Values] = setting({}, _TERMS, "damping, friction or stiction at the motor's shaft")
+    motor: Mapping[str, Values] = setting({}, _MOTOR, "damping, friction or stiction at the motor's shaft")
     drive: Mapping[str, Values] = setting({}, _TERMS, "any drive term at the joint, as in friction=2")
 
     # What the controllers do not know.

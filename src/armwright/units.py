@@ -4,14 +4,22 @@ import math
 import re
 import reprlib
 import unicodedata
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from armwright.errors import InputError
+from armwright.errors import InputError, listed
 
 
 class Unit(NamedTuple):
     si: str  # the SI unit of the same kind
     factor: float  # to that unit
+
+
+class JointValue(float):
+    """A value whose unit suits only one kind of joint. It is read before the robot is, and checked after."""
+
+    text: str  # as it was written
+    prismatic: bool
 
 
 _POSITIONS = {
@@ -87,7 +95,31 @@ def quantity(name: str, value: object, si: str = "") -> float:
     if not math.isfinite(result):
         examples = _EXAMPLES.get(si) or f"0.5 or -1e-3{f', in {si}' if si else ''}"
         raise InputError(f"{name} must be a finite number such as {examples}, not {reprlib.repr(value)}.")
+    if len(units) > 1 and parts and parts[3] and unit:
+        result = JointValue(result)
+        result.text, result.prismatic = text, units[1].partition("/")[0] == unit.si.partition("/")[0]
     return result
+
+
+def check_joint_units(name: str, value: object, free: Sequence[str], kinds: Mapping[str, str]) -> None:
+    """Refuse `50mm` for a revolute joint and `90deg` for a prismatic one, anywhere in a setting's value.
+
+    A list has a value for each `free` joint, and one value for all must suit at least one of them. `lock` is
+    a table by joint. `kinds` has every joint's kind.
+    """
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            check_joint_units(f"{name}.{key}", item, [key] if name == "lock" else free, kinds)
+    elif isinstance(value, list):
+        for i, item in enumerate(value):
+            own = len(value) == len(free) and not isinstance(item, list)
+            check_joint_units(name, item, [free[i]] if own else free, kinds)
+    elif isinstance(value, JointValue):
+        joints = [joint for joint in free if joint in kinds]
+        if joints and all((kinds[joint] == "prismatic") != value.prismatic for joint in joints):
+            kind = "revolute" if value.prismatic else "prismatic"
+            which = f"joint {joints[0]!r} is" if len(joints) == 1 else f"joints {listed(joints)} are"
+            raise InputError(f"The unit of {value.text} in {name} does not fit: {which} {kind}.")
 
 
 def find_unit(text: str) -> Unit | None:

@@ -4,7 +4,8 @@ from support import URDF_PATHS, URDFS, WITHOUT_INERTIAS, load_quietly, needs_sha
 
 import armwright as aw
 from armwright.cli.main import build_parser, main
-from armwright.cli.scenario_options import given_settings
+from armwright.cli.values import given
+from armwright.settings import KINDS
 
 PID, COMPUTED, MISTAKEN = "PID + gravity", "computed torque", "computed torque believing m2 = 1.2"
 
@@ -231,7 +232,7 @@ def test_a_scenario_equals_its_options_and_no_input_is_overwritten(capsys, tmp_p
 )
 def test_a_value_means_the_same_as_an_option_and_in_a_file(typed, line, expected, tmp_path):
     (path := tmp_path / "cell.toml").write_text(f'version = 1\nrobot = "scara"\n{line}')
-    settings = given_settings(build_parser().parse_args(["compare", "scara", *typed.split()]))
+    settings = given(build_parser().parse_args(["compare", "scara", *typed.split()]), *KINDS)
     assert aw.Scenario(**settings) == aw.read_scenario(path) == aw.Scenario(robot="scara", **expected)
 
 

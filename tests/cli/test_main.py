@@ -81,7 +81,7 @@ def test_settings_of_different_names_add_up():
     args = build_parser().parse_args(
         ["fk", "ur5e", "--lock", "a=-90deg", "--lock", "b=5mm", "--q", "-1/2,-.5"]
     )
-    assert dict(args.lock) == {"a": -math.pi / 2, "b": 0.005} and args.q == [-0.5, -0.5]
+    assert args.lock == {"a": -math.pi / 2, "b": 0.005} and args.q == [-0.5, -0.5]
 
 
 def test_a_keyword_in_a_librarys_message_gets_its_option(capsys, tmp_path):

@@ -17,6 +17,7 @@ from typing import Any, NoReturn
 
 from armwright import __version__
 from armwright.cli import commands
+from armwright.cli.values import option_name
 from armwright.errors import ArmwrightError, ArmwrightWarning, did_you_mean, unknown_name
 
 COMMANDS = [found.name for found in pkgutil.iter_modules(commands.__path__)]
@@ -25,7 +26,6 @@ _KEYWORD = re.compile(r"(?<![\w'\"/.-])([a-z]+=|[a-z]+(?:_[a-z]+)+\b=?)")
 # The library's names whose option is spelt otherwise.
 _OPTIONS = {
     "columns": "--column",
-    "gains": "--gain",
     "packages": "--package",
     "transmission_matrix": "--couple",
     "units": "--unit",
@@ -44,6 +44,7 @@ class _Parser(argparse.ArgumentParser):
         self.given: set[tuple[str, ...]] = set()
         self.register("action", None, _Store)
         self.register("action", "append", _Append)
+        self.register("action", "table", _Table)
         self.register("action", argparse.BooleanOptionalAction, _Switch)
 
     def options(self) -> list[str]:
@@ -53,7 +54,7 @@ class _Parser(argparse.ArgumentParser):
         """A library's message, and this command's option for each `keyword=` or `long_name` in it."""
         options, found = self.options(), {}
         for word in _KEYWORD.findall(message.partition("The choices are")[0]):
-            option = _OPTIONS.get(word.rstrip("=")) or "--" + word.rstrip("=").replace("_", "-")
+            option = _OPTIONS.get(word.rstrip("=")) or option_name(word.rstrip("="))
             if option in options and option not in message:
                 found[word] = f"{option} for {word}"
         return f"{message} (Here, use {' and '.join(found.values())}.)" if found else message
@@ -110,9 +111,17 @@ class _Store(argparse.Action):
 
 class _Append(_Store):
     def __call__(self, parser: Any, namespace: argparse.Namespace, value: Any, option: Any = None) -> None:
-        if isinstance(value, tuple):  # a setting: its name, then its value
-            parser.claim(self, *value[:-1])
         setattr(namespace, self.dest, [*(getattr(namespace, self.dest) or ()), value])
+
+
+class _Table(_Store):
+    def __call__(self, parser: Any, namespace: argparse.Namespace, value: Any, option: Any = None) -> None:
+        *keys, last, item = value
+        parser.claim(self, *keys, last)
+        setattr(namespace, self.dest, table := getattr(namespace, self.dest) or {})
+        for key in keys:
+            table = table.setdefault(key, {})
+        table[last] = item
 
 
 class _Switch(argparse.BooleanOptionalAction):
@@ -122,15 +131,15 @@ class _Switch(argparse.BooleanOptionalAction):
 
 
 def build_parser(configured: Sequence[str] = COMMANDS) -> argparse.ArgumentParser:
-    """Only the `configured` commands get their options, which saves start-up time."""
+    """Only the `configured` commands are loaded, to start sooner. With none, all are merely listed."""
     parser = _Parser(prog="armwright", description="From a robot arm's description file to a controller.")
     parser.add_argument("--version", action="version", version=f"armwright {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name in COMMANDS:
+    for name in configured or COMMANDS:
         module = importlib.import_module(f"{commands.__name__}.{name}")
         doc = module.__doc__ or ""
         command = subparsers.add_parser(name, help=doc.partition("\n")[0], description=doc)
-        if name in configured:
+        if configured:
             module.configure(command)
         command.add_argument("--json", action="store_true", help="print only JSON")
         command.set_defaults(run=module.run, with_options=command.with_options)
@@ -153,7 +162,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
-    parser = build_parser(argv)
+    parser = build_parser([name for name in argv[:1] if name in COMMANDS])
     if not argv:
         parser.exit(_BAD_INPUT, parser.format_help())
     if argv[0] not in COMMANDS and not argv[0].startswith("-"):

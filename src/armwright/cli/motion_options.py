@@ -4,23 +4,17 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
 
+import armwright as aw
 from armwright.cli.output import check_page
-from armwright.cli.robot_options import load_robot
 from armwright.cli.values import accelerations, efforts, hertz, length, measures, vector, velocities
-
-if TYPE_CHECKING:
-    from armwright.collision.clearance import Clearance
-    from armwright.robot.robot import Robot
-
 
 _CORNERS = vector("two opposite corners, six numbers", *["m"] * 6)
 _LIMITS = {
-    "velocity": (velocities, "rad/s"),
-    "acceleration": (accelerations, "rad/s²"),
-    "jerk": (measures("rad/s3 or m/s3"), "rad/s³"),
-    "effort": (efforts, "N m"),
+    "velocity": (velocities, "rad/s or m/s"),
+    "acceleration": (accelerations, "rad/s² or m/s²"),
+    "jerk": (measures("rad/s3 or m/s3"), "rad/s³ or m/s³"),
+    "effort": (efforts, "N m or N"),
 }
 
 
@@ -33,32 +27,17 @@ def add_limit_options(parser: argparse.ArgumentParser, *names: str) -> argparse.
     return group
 
 
-def robot_and_limits(args: argparse.Namespace) -> tuple[Robot, dict[str, Any]]:
-    """The robot with the limits of `--limits`, and the `max_` keywords."""
-    from armwright.trajectory.exchange import with_moveit_limits
-
-    robot = with_moveit_limits(load_robot(args), args.limits) if args.limits else load_robot(args)
-    return robot, {key: value for key, value in vars(args).items() if key.startswith("max_")}
-
-
 def add_clearance_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("clearance").add_argument
     add("--radius", metavar="M", type=length, help="of links without collision shapes (default: by size)")
     add("--floor", metavar="Z", type=_height, default=0.0, help="the mounting plane's height, or none (0)")
-    add(
-        "--box",
-        metavar="X,Y,Z,X,Y,Z",
-        type=_CORNERS,
-        action="append",
-        help="an obstacle's corners; repeatable",
-    )
-    add("--cell", metavar="X,Y,Z,X,Y,Z", type=_CORNERS, help="opposite corners of a space to stay inside")
+    box = "X,Y,Z,X,Y,Z"
+    add("--box", metavar=box, type=_CORNERS, action="append", help="an obstacle's corners; repeatable")
+    add("--cell", metavar=box, type=_CORNERS, help="opposite corners of a space to stay inside")
 
 
-def clearance_of(args: argparse.Namespace, robot: Robot) -> Clearance:
-    from armwright.collision.clearance import Clearance
-
-    return Clearance(robot, radius=args.radius, floor=args.floor, box=args.box, cell=args.cell)
+def clearance_of(args: argparse.Namespace, robot: aw.Robot) -> aw.Clearance:
+    return aw.Clearance(robot, radius=args.radius, floor=args.floor, box=args.box, cell=args.cell)
 
 
 def add_trajectory_outputs(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:

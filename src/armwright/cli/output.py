@@ -9,7 +9,7 @@ import math
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from armwright.errors import ArmwrightWarning, InputError
 from armwright.files import check_output, side_path, write_text
@@ -18,12 +18,25 @@ if TYPE_CHECKING:
     from armwright.report.page import TextTable
     from armwright.report.protocol import Report
 
+# What is printed for people: some text, or a table's title, headers and rows.
+Part: TypeAlias = str | tuple[str, Sequence[str], Iterable[Sequence[Any]]]
+
 _UNWRAPPED = 10_000  # columns; a wide table runs on rather than losing digits
 
 
-def print_json(data: Any) -> None:
-    """Arrays and dataclasses are taken as they are. An infinite value, such as an unknown limit, is null."""
-    print(json.dumps(_plain(data), indent=2, allow_nan=False))
+def show(args: argparse.Namespace, data: Any, *parts: Part) -> None:
+    """Print the tables and lines or, under `--json`, only the data.
+
+    Arrays and dataclasses are taken as they are. An infinite value, such as an unknown limit, is null.
+    """
+    if args.json:
+        print(json.dumps(_plain(data), indent=2, allow_nan=False))
+        return
+    for part in parts:
+        if isinstance(part, str):
+            print(part)
+        else:
+            _print_table(*part)
 
 
 def _plain(value: Any) -> Any:
@@ -38,7 +51,7 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]], title: str | None = None) -> None:
+def _print_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Floats get four significant digits. Columns of numbers are aligned to the right."""
     from rich import box
     from rich.console import Console
@@ -91,23 +104,20 @@ def _usual_page(args: argparse.Namespace, default: str | None) -> str | None:
     return str(Path(args.output).with_suffix(".html")) if args.output else default
 
 
-def print_report(args: argparse.Namespace, report: Report[Any], *more: TextTable) -> None:
-    for title, headers, rows in (*report.tables(), *more):
-        print_table(headers, rows, title)
-    print(*map(args.with_options, report.lines()), sep="\n")
-
-
-def print_outcome(
-    args: argparse.Namespace, report: Report[Any], written: str | None, page: str | None, *more: TextTable
+def show_report(
+    args: argparse.Namespace, result: Report[Any], more: Sequence[TextTable] = (), **files: str | None
 ) -> int:
-    """The end of a command that has `--output` and `--report`. Gives its exit code."""
+    """`files` are the `report` and any `output`, None if not written. Gives the exit code."""
     if args.json:
-        print_json(report.data() | {"output": written, "report": page})
+        show(args, result.data() | files)
     else:
-        print_report(args, report, *more)
-        if args.output:
-            print(
-                f"Wrote {written}." if written else f"{args.output} was not written; --force would write it."
-            )
-        print(f"Report: {page}" if page else "Nothing was written: name a file with -o.")
-    return int(not report.ok)
+        lines = list(map(args.with_options, result.lines()))
+        if files.get("output"):
+            lines.append(f"Wrote {args.output}.")
+        elif args.output:
+            lines.append(f"{args.output} was not written; --force would write it.")
+        lines.append(
+            f"Report: {files['report']}" if files["report"] else "Nothing was written: name a file with -o."
+        )
+        show(args, None, *result.tables(), *more, *lines)
+    return int(not result.ok)

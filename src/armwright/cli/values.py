@@ -1,12 +1,12 @@
 """The types of options, as argparse takes them: numbers with units, lists of them, and NAME=VALUE.
 
-A type that returns a tuple gives a setting: its name first and its value last. `main` refuses a name that
-comes twice.
+The type of an option with `action="table"` returns the keys and then the value. They gather in a dictionary.
 """
 
 import argparse
 import re
 from collections.abc import Callable
+from typing import Any
 
 from armwright.errors import InputError
 from armwright.units import quantity
@@ -52,7 +52,6 @@ velocities, accelerations = measures("rad/s or m/s"), measures("rad/s2 or m/s2")
 efforts = measures("N m or N")
 pose = vector("x,y,z or x,y,z,roll,pitch,yaw", *["m"] * 3, *["rad"] * 3, or_first=3)
 wrench = vector("a force and a torque, six numbers", *["N"] * 3, *["N m"] * 3)
-payload = vector("a mass such as 2.5, or 2.5,0,0,0.1 with its centre", "kg", *["m"] * 3, or_first=1)
 
 
 def pair(text: str) -> tuple[str, str]:
@@ -62,7 +61,10 @@ def pair(text: str) -> tuple[str, str]:
     return match[1], match[2]
 
 
-def named_numbers(text: str) -> tuple[str, list[float]]:
-    """`NAME=X,...`, with the name spelt as in Python. A gain may be a position or a speed."""
-    name, values = pair(text)
-    return name.strip().lower().replace("-", "_"), velocities(values)
+def option_name(name: str) -> str:
+    return "--gain" if name == "gains" else "--" + name.replace("_", "-")
+
+
+def given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """Those of these options that have a value, by name."""
+    return {name: value for name in names if (value := getattr(args, name)) is not None}

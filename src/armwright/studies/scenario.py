@@ -39,6 +39,7 @@ from armwright.studies.tuning import Budget
 from armwright.studies.work import as_seed
 from armwright.tables.toml import parse_toml
 from armwright.trajectory import Trajectory, read_trajectory
+from armwright.units import check_joint_units
 from armwright.values import Array, Progress
 
 VERSION = 1  # of scenario files
@@ -159,6 +160,9 @@ class Scenario(StudySettings):
         inputs = [path for arm in arms for path in arm.description.sources]
         if self.plant is not None:
             arms = _matched(arms[0], arms[1], self.lock)
+        kinds = {joint.name: joint.kind for arm in arms for joint in arm.description.joints}
+        for name, value in vars(self).items():
+            check_joint_units(name, value, arms[0].joint_names, kinds)
         motor = dict(self.motor)
         if self.rotor_inertia is not None:
             motor["rotor_inertia"] = self.rotor_inertia

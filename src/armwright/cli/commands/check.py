@@ -14,13 +14,12 @@ import argparse
 import warnings
 from typing import TYPE_CHECKING, Any
 
-from armwright.cli.output import print_json, print_table
+import armwright as aw
+from armwright.cli.output import Part, show
 from armwright.cli.robot_options import add_robot_arguments, load_robot
-from armwright.errors import ArmwrightWarning
 
 if TYPE_CHECKING:
     from armwright.model.tree import Tree
-    from armwright.robot.robot import Robot
 
 _DEEPEST_INDENT = 20
 
@@ -31,33 +30,29 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from armwright.analysis.check import check
     from armwright.model.tree import Tree
 
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ArmwrightWarning)  # they come back as findings
+        warnings.simplefilter("ignore", aw.ArmwrightWarning)  # they come back as findings
         robot = load_robot(args)
-    result, tree = check(robot), Tree.of(robot.description)
+    result, tree = aw.check(robot), Tree.of(robot.description)
     passed = result.ok and not (args.strict and result.count("warning"))
     links, joints = _links(tree), _joints(robot, tree)
     mass = sum(link["mass"] for link in links)
-    if args.json:
-        summary = {"name": robot.name, "ok": passed, "dof": robot.dof, "tip": robot.tip, "mass": mass}
-        print_json({**summary, "links": links, "joints": joints, "findings": result.findings})
-    else:
-        tip = f"tip {robot.tip}" if robot.tip else f"possible tips {', '.join(robot.model.tips)}"
-        print(f"{robot.name}: {robot.dof} free joints, {mass:.4g} kg, {tip}\n")
-        rows = zip(_branches(tree), links, strict=True)
-        print_table(
-            ["link", "joint", "type", "mass, kg"],
-            (
-                [lines + link["name"], link["joint"] or "", _motion(tree, link), link["mass"] or ""]
-                for lines, link in rows
-            ),
-        )
-        if joints:
-            _print_joints(joints)
-        print(result)
+    tip = f"tip {robot.tip}" if robot.tip else f"possible tips {', '.join(robot.model.tips)}"
+    rows = (
+        [lines + link["name"], link["joint"] or "", _motion(tree, link), link["mass"] or ""]
+        for lines, link in zip(_branches(tree), links, strict=True)
+    )
+    summary = {"name": robot.name, "ok": passed, "dof": robot.dof, "tip": robot.tip, "mass": mass}
+    show(
+        args,
+        {**summary, "links": links, "joints": joints, "findings": result.findings},
+        f"{robot.name}: {robot.dof} free joints, {mass:.4g} kg, {tip}\n",
+        ("", ["link", "joint", "type", "mass, kg"], rows),
+        *([_joint_table(joints)] if joints else []),
+        str(result),
+    )
     return 0 if passed else 1
 
 
@@ -69,7 +64,7 @@ def _links(tree: Tree) -> list[dict[str, Any]]:
     ]
 
 
-def _joints(robot: Robot, tree: Tree) -> list[dict[str, Any]]:
+def _joints(robot: aw.Robot, tree: Tree) -> list[dict[str, Any]]:
     from armwright.model.drive import TERMS
 
     kinds = {joint.name: joint.kind for joint in tree.joints}
@@ -87,17 +82,15 @@ def _joints(robot: Robot, tree: Tree) -> list[dict[str, Any]]:
     ]
 
 
-def _print_joints(joints: list[dict[str, Any]]) -> None:
+def _joint_table(joints: list[dict[str, Any]]) -> Part:
     """A drive's term gets a column if any joint has it."""
-    from armwright.model.drive import Drive
-
-    plain = {**vars(Drive()), "coupling": {}}
+    plain = {**vars(aw.Drive()), "coupling": {}}
     keys = [key for key in joints[0] if any(joint[key] != plain.get(key) for joint in joints)]
     rows = (
         {**joint, "coupling": " ".join(f"{k:+.4g} × {name}" for name, k in joint["coupling"].items())}
         for joint in joints
     )
-    print_table([key.replace("_", " ") for key in keys], ([row[key] for key in keys] for row in rows))
+    return "", [key.replace("_", " ") for key in keys], ([row[key] for key in keys] for row in rows)
 
 
 def _motion(tree: Tree, link: dict[str, Any]) -> str:

@@ -25,57 +25,67 @@ import contextlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from armwright.cli.output import check_page, print_json, print_report, write_page
+import armwright as aw
+from armwright.cli.output import check_page, show_report, write_page
+from armwright.cli.robot_options import add_setting
+from armwright.cli.values import given, option_name
 from armwright.errors import InputError
 from armwright.extras import import_extra
 from armwright.progress import progress_bar
+from armwright.settings import KINDS, ROBOT_HELP
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-    from armwright.studies import Comparison
-
 _PAGE = "armwright-compare.html"
+# The groups of the help in order, each by the setting that starts it.
+_GROUPS = {
+    "controllers": "controllers",
+    "start": "the move",
+    "robot": "the arm and its drives, which the controllers know of",
+    "plant": "the plant, which the controllers do not know of",
+    "control_period": "timing, sensors and servo",
+    "trials": "Monte Carlo",
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    from armwright.cli.scenario_options import add_scenario_options
-
     add = parser.add_argument
+    add("robot", nargs="?", help=ROBOT_HELP)
     add("--scenario", metavar="TOML", help="a file of these options, which those given here override")
     add("-o", "--output", "--report", dest="report", metavar="PAGE", help=f"({_PAGE})")
     parser.set_defaults(output=None)  # the report is its only file
     add("--dask", metavar="ADDRESS", help="run on the Dask scheduler at this address")
     add("--device", metavar="cuda[:N]", help="run the trials on this GPU")
-    add_scenario_options(parser)
+    groups = {name: parser.add_argument_group(title) for name, title in _GROUPS.items()}
+    for name in KINDS:
+        if name in groups:
+            group = groups[name]
+        if name != "robot":
+            add_setting(group, name)
 
 
 def run(args: argparse.Namespace) -> int:
     comparison, inputs = _compare(args)
     report = comparison.report()
-    page = write_page(args, report, inputs, _PAGE)
-    if args.json:
-        print_json(report.data() | {"report": page})
-    else:
-        print_report(args, report)
-        print(f"Report: {page}")
-    return int(not report.ok)
+    return show_report(args, report, report=write_page(args, report, inputs, _PAGE))
 
 
-def _compare(args: argparse.Namespace) -> tuple[Comparison, list[str]]:
+def _compare(args: argparse.Namespace) -> tuple[aw.Comparison, list[str]]:
     """The comparison, and the files that it read."""
-    from armwright.cli.scenario_options import given_settings, option_name
-    from armwright.studies import Scenario, published_comparison, read_scenario
+    from armwright.studies import published_comparison
 
-    settings, inputs = given_settings(args), [args.scenario] if args.scenario else []
+    settings = {name: value for name, value in given(args, *KINDS).items() if value != []}
+    inputs = [args.scenario] if args.scenario else []
     check_page(args, inputs, _PAGE)
     if args.scenario is None and args.robot is None:
-        if given := [name for name in (*settings, "dask", "device") if getattr(args, name) is not None]:
-            option = option_name(given[0])
+        if typed := [*settings, *given(args, "dask", "device")]:
+            option = option_name(typed[0])
             raise InputError(f"{option} needs a robot, as the published experiment is fixed. Try two_link.")
         return published_comparison(), inputs
 
-    study = (read_scenario(args.scenario, **settings) if args.scenario else Scenario(**settings)).prepare()
+    scenario = aw.read_scenario(args.scenario, **settings) if args.scenario else aw.Scenario(**settings)
+    study = scenario.prepare()
     inputs += study.inputs
     check_page(args, inputs, _PAGE)
     with _executor(args.dask) as executor, progress_bar("Simulating") as advance:

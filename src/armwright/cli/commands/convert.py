@@ -11,14 +11,11 @@ example:
 from __future__ import annotations
 
 import argparse
-from typing import TYPE_CHECKING
 
-from armwright.cli.output import print_json
+import armwright as aw
+from armwright.cli.output import show
 from armwright.cli.robot_options import add_robot_arguments, read_robot, with_payload
 from armwright.cli.values import pose
-
-if TYPE_CHECKING:
-    from armwright.spatial import Transform
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,8 +32,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from armwright.robot.loading import save
-
     robot = read_robot(args)
     if args.attach:
         robot = robot.with_attached(args.attach, pose=args.attach_pose, prefix=args.attach_prefix)
@@ -46,18 +41,16 @@ def run(args: argparse.Namespace) -> int:
         robot = robot.with_base(args.mount)
     if args.order:
         robot = robot.with_joint_order(name.strip() for name in args.order.split(","))
-    save(with_payload(robot, args), args.output, args.format)
-    if args.json:
-        print_json({"output": args.output, "name": robot.name, "joints": robot.joint_names, "tip": robot.tip})
-    else:
-        print(f"Wrote {args.output}: {robot.name}, {robot.dof} free joints.")
+    aw.save(with_payload(robot, args), args.output, args.format)
+    data = {"output": args.output, "name": robot.name, "joints": robot.joint_names, "tip": robot.tip}
+    show(args, data, f"Wrote {args.output}: {robot.name}, {robot.dof} free joints.")
     return 0
 
 
-def _pose(text: str) -> Transform:
+def _pose(text: str) -> aw.Transform:
     import numpy as np
 
-    from armwright.spatial import Transform, rotation_rpy
+    from armwright.spatial import rotation_rpy
 
     values = pose(text)
-    return Transform(rotation_rpy(*(values[3:] or (0.0, 0.0, 0.0))), np.array(values[:3]))
+    return aw.Transform(rotation_rpy(*(values[3:] or (0.0, 0.0, 0.0))), np.array(values[:3]))

@@ -9,7 +9,8 @@ example:
 
 import argparse
 
-from armwright.cli.output import print_json
+import armwright as aw
+from armwright.cli.output import show
 from armwright.cli.robot_options import add_robot_arguments, load_robot
 from armwright.files import check_output, write_text
 
@@ -23,17 +24,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from armwright.symbolic.derive import derive
-
     robot = load_robot(args)
     if args.output:
         check_output(args.output, robot.description.sources)
-    equations = derive(robot, symbolic=args.symbolic, frame=args.frame)
+    equations = aw.derive(robot, symbolic=args.symbolic, frame=args.frame)
     render = equations.latex if args.latex else equations.text
     if args.output:
         write_text(args.output, render(), robot.description.sources)
     if args.json:
-        print_json(equations.strings(latex=args.latex))
+        show(args, equations.strings(latex=args.latex))
     else:
         print(f"Wrote {args.output}.\n" if args.output else render(), end="")
     return 0

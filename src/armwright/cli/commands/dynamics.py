@@ -22,16 +22,15 @@ import functools
 import warnings
 from typing import TYPE_CHECKING, Any
 
-from armwright.cli.output import print_json, print_table
+import armwright as aw
+from armwright.cli.output import show
 from armwright.cli.robot_options import add_robot_arguments, load_robot
-from armwright.cli.states import add_state_arguments, states_of
-from armwright.cli.terms import WRENCH, Term, add_term_arguments, show_terms
-from armwright.cli.values import number, velocities, wrench
+from armwright.cli.terms import WRENCH, Term, add_state_arguments, add_term_arguments, show_terms, states_of
+from armwright.cli.values import given, number, velocities, wrench
 from armwright.errors import ArmwrightWarning, InputError
 
 if TYPE_CHECKING:
     from armwright.analysis.states import JointStates
-    from armwright.robot.robot import Robot
 
 _OF_A_STATE = ("q", "qd", "qdd", "tau", "states", "wrench", "show", "output")
 
@@ -63,9 +62,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     robot = load_robot(args).rigid() if args.rigid else load_robot(args)
     if args.parameters or args.base_parameters:
-        if given := [name for name in _OF_A_STATE if getattr(args, name)]:
-            raise InputError(f"--{given[0]} does not go with a list of parameters.")
-        (_print_parameters if args.parameters else _print_base_parameters)(robot, args.json)
+        if typed := [name for name in _OF_A_STATE if getattr(args, name)]:
+            raise InputError(f"--{typed[0]} does not go with a list of parameters.")
+        (_show_parameters if args.parameters else _show_base_parameters)(args, robot)
         return 0
 
     states = states_of(args, robot)
@@ -88,51 +87,41 @@ def _terms(args: argparse.Namespace, s: JointStates) -> dict[str, Term]:
     from armwright.analysis.states import StateDynamics
     from armwright.mechanics.dexterity import DIRECTIONS, task_rows
 
-    robot, joints = s.robot, s.robot.joint_names
+    robot, joints, q = s.robot, s.robot.joint_names, s["q"]
     square, wide = (joints, joints), (joints, robot.parameter_names)
     directions = [DIRECTIONS[row] for row in task_rows(args.task)]
-    task: dict[str, Any] = {
-        "frame": args.frame,
-        "axes": args.axes,
-        "task": args.task,
-        "damping": args.damping,
-    }
-    loads = [(frame or args.frame, load) for given in args.wrench for frame, load in given.items()]
-    at = StateDynamics(s, loads, args.axes)
+    task = given(args, "frame", "axes", "task", "damping")
+    at = StateDynamics(s, [(frame or args.frame, load) for frame, load in args.wrench], args.axes)
     outside: dict[str, Any] = {"wrenches": at.wrenches, "axes": at.axes}
     inverse = functools.cache(lambda: robot.inverse_dynamics_derivatives(*at.motion, **outside))
     forward = functools.cache(lambda: robot.forward_dynamics_derivatives(*at.inputs, **outside))
     return {
-        "mass_matrix": Term("Mass matrix M", square, lambda: robot.mass_matrix(s["q"])),
-        "inverse_mass_matrix": Term("M⁻¹", square, lambda: robot.inverse_mass_matrix(s["q"])),
-        "coriolis_matrix": Term("Coriolis matrix C", square, lambda: robot.coriolis_matrix(s["q"], s["qd"])),
-        "mass_matrix_derivative": Term(
-            "dM/dt", square, lambda: robot.mass_matrix_derivative(s["q"], s["qd"])
-        ),
-        "gravity_torque": Term(
-            "Gravity torque g (N m or N)", (joints,), lambda: robot.gravity_torque(s["q"])
-        ),
+        "mass_matrix": Term("Mass matrix M", square, lambda: robot.mass_matrix(q)),
+        "inverse_mass_matrix": Term("M⁻¹", square, lambda: robot.inverse_mass_matrix(q)),
+        "coriolis_matrix": Term("Coriolis matrix C", square, lambda: robot.coriolis_matrix(q, s["qd"])),
+        "mass_matrix_derivative": Term("dM/dt", square, lambda: robot.mass_matrix_derivative(q, s["qd"])),
+        "gravity_torque": Term("Gravity torque g (N m or N)", (joints,), lambda: robot.gravity_torque(q)),
         "friction_torque": Term("Friction (N m or N)", (joints,), at.friction),
         "tau": Term("Torque tau (N m or N)", (joints,), at.torque),
         "qdd": Term("Acceleration qdd (rad/s² or m/s²)", (joints,), at.acceleration),
-        "kinetic_energy": Term("Kinetic energy (J)", (), lambda: robot.kinetic_energy(s["q"], s["qd"])),
-        "potential_energy": Term("Potential energy (J)", (), lambda: robot.potential_energy(s["q"])),
+        "kinetic_energy": Term("Kinetic energy (J)", (), lambda: robot.kinetic_energy(q, s["qd"])),
+        "potential_energy": Term("Potential energy (J)", (), lambda: robot.potential_energy(q)),
         "joint_wrenches": Term(
             f"Wrench on each joint's child link, in {args.axes} axes (N, N m)",
             (robot.moving_joint_names, WRENCH),
             lambda: robot.joint_wrenches(*at.motion, **outside),
         ),
         "task_inertia": Term(
-            "Task inertia Λ", (directions, directions), lambda: robot.task_inertia(s["q"], **task)
+            "Task inertia Λ", (directions, directions), lambda: robot.task_inertia(q, **task)
         ),
         "nullspace_projector": Term(
-            "Null-space projector N", square, lambda: robot.nullspace_projector(s["q"], **task)
+            "Null-space projector N", square, lambda: robot.nullspace_projector(q, **task)
         ),
         "regressor": Term("Regressor Y", wide, lambda: robot.regressor(*at.motion)),
         "slotine_li_regressor": Term(
             "Slotine-Li regressor, with qdd as qdd_r",
             wide,
-            lambda: robot.slotine_li_regressor(s["q"], s["qd"], args.qd_r or s["qd"], at.motion[2]),
+            lambda: robot.slotine_li_regressor(q, s["qd"], args.qd_r or s["qd"], at.motion[2]),
         ),
         "dtau_dq": Term("∂tau/∂q", square, lambda: inverse().dq),
         "dtau_dqd": Term("∂tau/∂qd", square, lambda: inverse().dqd),
@@ -151,28 +140,20 @@ def _terms(args: argparse.Namespace, s: JointStates) -> dict[str, Term]:
     }
 
 
-def _print_parameters(robot: Robot, as_json: bool) -> None:
+def _show_parameters(args: argparse.Namespace, robot: aw.Robot) -> None:
     columns = {"names": robot.parameter_names, "values": robot.parameters, "units": robot.parameter_units}
     impossible = [body.link for body in robot.model.bodies if not robot.is_physical(body.link)]
-    if as_json:
-        print_json({**columns, "not_physical": impossible})
-        return
-    rows = zip(*columns.values(), strict=True)
-    print_table(["parameter", "value", "unit"], [(name, f"{x + 0.0:.6g}", unit) for name, x, unit in rows])
-    print(f"Not physical: {', '.join(impossible)}." if impossible else "Every moving link is physical.")
+    rows = [(name, f"{x + 0.0:.6g}", unit) for name, x, unit in zip(*columns.values(), strict=True)]
+    verdict = f"Not physical: {', '.join(impossible)}." if impossible else "Every moving link is physical."
+    show(args, {**columns, "not_physical": impossible}, ("", ["parameter", "value", "unit"], rows), verdict)
 
 
-def _print_base_parameters(robot: Robot, as_json: bool) -> None:
-    from armwright.analysis.base_parameters import base_parameters
-
-    base = base_parameters(robot)
-    if as_json:
-        print_json({name: getattr(base, name) for name in ("names", "values", "units", "combinations")})
-    else:
-        print(f"{len(base)} base parameters\n{base}")
+def _show_base_parameters(args: argparse.Namespace, robot: aw.Robot) -> None:
+    base = aw.base_parameters(robot)
+    data = {name: getattr(base, name) for name in ("names", "values", "units", "combinations")}
+    show(args, data, f"{len(base)} base parameters\n{base}")
 
 
-def _wrench(text: str) -> dict[str, list[float]]:
-    """Not a pair, whose name could not be repeated."""
+def _wrench(text: str) -> tuple[str, list[float]]:
     frame, _, values = text.rpartition("=")
-    return {frame: wrench(values)}
+    return frame, wrench(values)

@@ -10,21 +10,13 @@ examples:
   armwright excite my_arm.urdf --limits joint_limits.yaml --seed 1 -o validation_motion.csv
 """
 
-from __future__ import annotations
-
 import argparse
 
-from armwright.cli.motion_options import (
-    add_clearance_options,
-    add_limit_options,
-    add_trajectory_outputs,
-    check_outputs,
-    clearance_of,
-    robot_and_limits,
-)
-from armwright.cli.output import print_outcome, write_page
-from armwright.cli.robot_options import add_robot_arguments
-from armwright.cli.values import positions, seconds, share
+import armwright as aw
+from armwright.cli import motion_options as motion
+from armwright.cli.output import show_report, write_page
+from armwright.cli.robot_options import add_robot_arguments, load_robot
+from armwright.cli.values import given, positions, seconds, share
 from armwright.progress import progress_bar
 
 
@@ -37,26 +29,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--cycles", metavar="N", type=int, default=1, help="periods to run (1)")
     add("--seed", metavar="N", type=int, default=0, help="another gives another motion, as for validation")
 
-    add = add_limit_options(parser, "velocity", "acceleration", "effort").add_argument
+    add = motion.add_limit_options(parser, "velocity", "acceleration", "effort").add_argument
     add("--share", type=share, default=0.5, help="of each range and limit to use (0.5)")
-    add_clearance_options(parser)
-    add_trajectory_outputs(parser)
+    motion.add_clearance_options(parser)
+    motion.add_trajectory_outputs(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    from armwright.identification import excite
-    from armwright.trajectory.exchange import write_trajectory
-
-    robot, limits = robot_and_limits(args)
+    robot = load_robot(args)
     inputs = list(robot.description.sources)
-    check_outputs(args, inputs)
-    options = {
-        name: getattr(args, name) for name in ("start", "period", "harmonics", "cycles", "seed", "share")
-    }
+    motion.check_outputs(args, inputs)
+    options = given(args, "start", "period", "harmonics", "cycles", "seed", "share")
+    limits = given(args, "max_velocity", "max_acceleration", "max_effort")
     with progress_bar("Designing") as show:
-        found = excite(robot, clearance=clearance_of(args, robot), progress=show, **options, **limits)
+        found = aw.excite(
+            robot, clearance=motion.clearance_of(args, robot), progress=show, **options, **limits
+        )
     if args.output:
-        write_trajectory(args.output, robot, found.move, args.rate, effort=args.effort, **limits)
+        aw.write_trajectory(args.output, robot, found.move, args.rate, effort=args.effort, **limits)
     report = found.report()
-    page = write_page(args, report, inputs)
-    return print_outcome(args, report, args.output, page)
+    return show_report(args, report, output=args.output, report=write_page(args, report, inputs))

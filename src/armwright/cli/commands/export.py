@@ -18,41 +18,38 @@ from __future__ import annotations
 import argparse
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from armwright.cli.output import print_json, print_table
+import armwright as aw
+from armwright.cli.motion_options import add_limit_options
+from armwright.cli.output import Part, show
 from armwright.cli.robot_options import add_robot_arguments, load_robot
 from armwright.cli.values import (
-    efforts,
+    given,
     hertz,
     measure,
-    named_numbers,
     numbers,
+    option_name,
+    pair,
     positions,
     seconds,
     velocities,
 )
 from armwright.errors import InputError
 
-if TYPE_CHECKING:
-    from armwright.control.controller import Controller
-    from armwright.robot.robot import Robot
-
 _PER_JOINT = {
-    "max_effort": (efforts, "in N m or N"),
-    "max_velocity": (velocities, "in rad/s or m/s"),
     "min_position": (positions, "in rad or m"),
     "max_position": (positions, "in rad or m"),
     "position_margin": (positions, "how far past a limit is still no fault (0.05 rad, 0.005 m)"),
     "max_error": (positions, "the tracking error that is a fault (none)"),
     "fault_damping": (numbers, "of the safe torque, in N m s/rad (from the arm's inertia)"),
 }
-_SAFETY = (*_PER_JOINT, "max_dt", "holds_gravity", "period")
+_SAFETY = ("max_effort", "max_velocity", *_PER_JOINT, "max_dt", "holds_gravity", "period")
 _OF_A_LAW = ("controller", "gain", "bandwidth", "observer", "limiter", "holds_gravity", "period")
 _NOT_FOR = {
     "c": ("rate",),
     "ros2": ("float", "function", "move", "rate"),
-    "jtc": ("float", "function", "max_dt", *(key for key in _PER_JOINT if key != "max_effort")),
+    "jtc": ("float", "function", "max_dt", "max_velocity", *_PER_JOINT),
 }
 
 
@@ -69,24 +66,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="a name as for compare, such as pid or adaptive, or your own as FILE.py or FILE.py:NAME "
         "(computed-torque; for jtc, pid)",
     )
-    add(
-        "--gain", metavar="NAME=X,...", type=named_numbers, action="append", help="one number, or one a joint"
-    )
-    add(
-        "--bandwidth",
-        metavar="W",
-        type=measure("rad/s"),
-        help="for the gains that are left out, in rad/s (15)",
-    )
+    add("--gain", metavar="NAME=X,...", type=_gain, action="table", help="one number, or one a joint")
+    add("--bandwidth", metavar="W", type=measure("rad/s"), help="of the gains left out, in rad/s (15)")
     add("--period", "--control-period", metavar="S", type=seconds, help="of the control loop (0.001)")
     add("--holds-gravity", action="store_true", default=None, help="the arm adds g(q) by itself")
     add("--observer", action="store_true", default=None, help="estimate the external torque too")
     add("--limiter", action="store_true", default=None, help="keep the reference within the limits")
 
-    add = parser.add_argument_group("limits, each one number or one a joint").add_argument
-    add("--limits", metavar="YAML", help="a MoveIt joint_limits.yaml")
+    add = add_limit_options(parser, "effort", "velocity").add_argument
     for name, (parse, words) in _PER_JOINT.items():
-        add(f"--{name.replace('_', '-')}", metavar="X,...", type=parse, help=words)
+        add(option_name(name), metavar="X,...", type=parse, help=words)
     add("--max-dt", metavar="S", type=seconds, help="the longest step that is no fault (50 periods)")
 
     add = parser.add_argument_group("contents").add_argument
@@ -97,68 +86,56 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    import armwright
-    from armwright.trajectory import with_moveit_limits
-
-    if misplaced := list(_given(args, *_NOT_FOR[args.target])):
-        raise InputError(f"--{misplaced[0].replace('_', '-')} does not apply to `export {args.target}`.")
+    if misplaced := list(given(args, *_NOT_FOR[args.target])):
+        raise InputError(f"{option_name(misplaced[0])} does not apply to `export {args.target}`.")
     robot = load_robot(args)
-    if args.limits:
-        robot = with_moveit_limits(robot, args.limits)
-    alone = args.target == "c" and (args.function or args.move) and not _given(args, *_OF_A_LAW)
+    alone = args.target == "c" and (args.function or args.move) and not given(args, *_OF_A_LAW)
     law: Any = robot if alone else _law(args, robot)
 
-    options = _given(args, "name", "rate", *(["max_effort"] if args.target == "jtc" else _SAFETY))
+    options = given(args, "name", "rate", *(["max_effort"] if args.target == "jtc" else _SAFETY))
     if args.move:
         options["moves"] = _moves(args.move, robot)
     if args.function:
         options["functions"] = re.split(r"[,\s]+", ",".join(args.function).replace("-", "_").strip(", "))
     if args.float:
         options["precision"] = "float"
-    done = getattr(armwright, f"export_{args.target}")(law, args.output, **options)
+    done = getattr(aw, f"export_{args.target}")(law, args.output, **options)
 
-    gains = {} if alone else law.gains
-    if args.json:
-        files = {"files": list(map(str, done.files)), "kept": list(map(str, done.kept))}
-        kind = None if alone else type(law).__name__
-        print_json(
-            {"robot": robot.name, "joints": robot.joint_names, "controller": kind, "gains": gains} | files
-        )
-        return 0
+    kind, gains = (None, {}) if alone else (type(law).__name__, law.gains)
+    parts: list[Part] = []
     if gains:
         width = max(value.size for value in gains.values())
         rows = [[name, *value.tolist(), *[""] * (width - value.size)] for name, value in gains.items()]
-        print_table(["gain", *map(str, range(width))], rows, f"{type(law).__name__} for {robot.name}")
-    for path in done.files:
-        print(f"Kept your edits to {path}" if path in done.kept else f"Wrote {path}")
+        parts.append((f"{kind} for {robot.name}", ["gain", *map(str, range(width))], rows))
+    parts += [f"Kept your edits to {path}" if path in done.kept else f"Wrote {path}" for path in done.files]
+    data = {"robot": robot.name, "joints": robot.joint_names, "controller": kind, "gains": gains}
+    show(args, data | {"files": list(map(str, done.files)), "kept": list(map(str, done.kept))}, *parts)
     return 0
 
 
-def _given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
-    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+def _gain(text: str) -> tuple[str, list[float]]:
+    """The name is spelt as in Python. A gain may be a position or a speed."""
+    name, values = pair(text)
+    return name.strip().lower().replace("-", "_"), velocities(values)
 
 
-def _law(args: argparse.Namespace, robot: Robot) -> Controller:
+def _law(args: argparse.Namespace, robot: aw.Robot) -> aw.Controller:
     from armwright.cli.controller_choice import chosen_controller
-    from armwright.control.limiter import Limiter
-    from armwright.control.momentum_observer import MomentumObserver
 
     name = args.controller or ("pid" if args.target == "jtc" else "computed-torque")
-    options = _given(args, "bandwidth", "period") | ({"gravity": False} if args.holds_gravity else {})
+    options = given(args, "bandwidth", "period") | ({"gravity": False} if args.holds_gravity else {})
     prefix = f"{name.lower().replace('-', '_')}."  # compare's spelling, as in pid.kp
-    gains = {gain.removeprefix(prefix): values for gain, values in args.gain or ()}
+    gains = {gain.removeprefix(prefix): values for gain, values in (args.gain or {}).items()}
     if len(gains) < len(args.gain or ()):
         raise InputError(f"--gain sets a gain twice: with and without {prefix!r} before it.")
     law = chosen_controller(robot, name, gains, options)
-    law = MomentumObserver(law) if args.observer else law
-    return Limiter(law) if args.limiter else law
+    law = aw.MomentumObserver(law) if args.observer else law
+    return aw.Limiter(law) if args.limiter else law
 
 
-def _moves(paths: list[str], robot: Robot) -> dict[str, Any]:
+def _moves(paths: list[str], robot: aw.Robot) -> dict[str, Any]:
     """Each is named after its file."""
-    from armwright.trajectory import read_trajectory
-
     named = {re.sub(r"[\W_]+", "_", Path(path).stem).strip("_"): path for path in paths}
     if len(named) < len(set(paths)):
         raise InputError("Each --move is named after its file, so the files need different names.")
-    return {name: read_trajectory(path, robot) for name, path in named.items()}
+    return {name: aw.read_trajectory(path, robot) for name, path in named.items()}

@@ -18,10 +18,10 @@ import functools
 from typing import TYPE_CHECKING, Any
 
 from armwright.cli.robot_options import add_robot_arguments, load_robot
-from armwright.cli.states import add_state_arguments, states_of
-from armwright.cli.terms import TWIST, Term, add_term_arguments, show_terms
-from armwright.cli.values import number, velocities, wrench
+from armwright.cli.terms import TWIST, Term, add_state_arguments, add_term_arguments, show_terms, states_of
+from armwright.cli.values import items, number, wrench
 from armwright.errors import InputError
+from armwright.units import quantity
 
 if TYPE_CHECKING:
     from armwright.analysis.states import JointStates
@@ -39,12 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--axes", choices=["world", "local"], default="world", help="of twists and wrenches (default: world)")
     add("--task", default="pose", help="the directions that count: pose, position, orientation, or as x,y,rz")
     add("--wrench", metavar="FX,FY,FZ,TX,TY,TZ", type=wrench, help="find the torques that exert it")
-    add(
-        "--twist",
-        metavar="VX,...",
-        type=velocities,
-        help="of the task; find the joint velocities that give it",
-    )
+    add("--twist", metavar="VX,...", type=items, help="of the task; find the joint velocities that give it")
     add("--damping", type=number, default=0.01, help="for --twist (default: 0.01)")
     add_term_arguments(parser)
 
@@ -55,10 +50,13 @@ def run(args: argparse.Namespace) -> int:
     robot = load_robot(args)
     frame = robot.tip if args.frame is None else robot.model.frame_name(args.frame)
     states = states_of(args, robot)
-    if args.twist and len(args.twist) != (count := len(task_rows(args.task))):
-        raise InputError(
-            f"--twist has {len(args.twist)} values, but --task {args.task} has {count} directions."
-        )
+    if args.twist:
+        units = ["m/s" if row < len(_XYZ) else "rad/s" for row in task_rows(args.task)]
+        if (count := len(args.twist)) != len(units):
+            raise InputError(
+                f"--twist has {count} values, but --task {args.task} has {len(units)} directions."
+            )
+        args.twist = [quantity("--twist", text, si) for text, si in zip(args.twist, units, strict=True)]
     if args.states or args.output:
         default = [*(["pose"] if args.json and not args.output else []), "position", "quat_xyzw"]
     else:
@@ -77,11 +75,11 @@ def run(args: argparse.Namespace) -> int:
 def _terms(args: argparse.Namespace, s: JointStates, frame: str | None) -> dict[str, Term]:
     from armwright.spatial.poses import quaternions_of, rpy_angles_of
 
-    robot, joints = s.robot, s.robot.joint_names
+    robot, joints, q = s.robot, s.robot.joint_names, s["q"]
     at: dict[str, Any] = {"frame": frame, "axes": args.axes}
     task = at | {"task": args.task}
     seen, axes = f"{frame} in {args.relative_to or 'the world'}", f"{frame}, in {args.axes} axes"
-    pose = functools.cache(lambda: robot.pose(s["q"], frame, args.relative_to))
+    pose = functools.cache(lambda: robot.pose(q, frame, args.relative_to))
 
     def option(name: str) -> list[float]:
         if getattr(args, name) is None:
@@ -98,41 +96,41 @@ def _terms(args: argparse.Namespace, s: JointStates, frame: str | None) -> dict[
             "",
         ),
         "quat_xyzw": Term("Quaternion", (("qx", "qy", "qz", "qw"),), lambda: quaternions_of(pose()), ""),
-        "poses": Term("Pose of every frame", (robot.frame_names, *_POSE), lambda: robot.poses(s["q"])),
-        "jacobian": Term(f"Jacobian of {axes}", (TWIST, joints), lambda: robot.jacobian(s["q"], **at)),
+        "poses": Term("Pose of every frame", (robot.frame_names, *_POSE), lambda: robot.poses(q)),
+        "jacobian": Term(f"Jacobian of {axes}", (TWIST, joints), lambda: robot.jacobian(q, **at)),
         "jacobian_derivative": Term(
-            "dJ/dt", (TWIST, joints), lambda: robot.jacobian_derivative(s["q"], s["qd"], **at)
+            "dJ/dt", (TWIST, joints), lambda: robot.jacobian_derivative(q, s["qd"], **at)
         ),
         "velocity": Term(
-            f"Velocity of {axes} (m/s, rad/s)", (TWIST,), lambda: robot.velocity(s["q"], s["qd"], **at), ""
+            f"Velocity of {axes} (m/s, rad/s)", (TWIST,), lambda: robot.velocity(q, s["qd"], **at), ""
         ),
         "acceleration": Term(
             f"Acceleration of {axes} (m/s², rad/s²)",
             (("ax", "ay", "az", "alphax", "alphay", "alphaz"),),
-            lambda: robot.acceleration(s["q"], s["qd"], s["qdd"], **at),
+            lambda: robot.acceleration(q, s["qd"], s["qdd"], **at),
             "",
         ),
         "center_of_mass": Term(
-            "Centre of mass of the moving links (m)", (_XYZ,), lambda: robot.center_of_mass(s["q"])
+            "Centre of mass of the moving links (m)", (_XYZ,), lambda: robot.center_of_mass(q)
         ),
         "center_of_mass_jacobian": Term(
-            "Jacobian of the centre of mass", (_XYZ, joints), lambda: robot.center_of_mass_jacobian(s["q"])
+            "Jacobian of the centre of mass", (_XYZ, joints), lambda: robot.center_of_mass_jacobian(q)
         ),
-        "manipulability": Term("Manipulability", (), lambda: robot.manipulability(s["q"], **task)),
+        "manipulability": Term("Manipulability", (), lambda: robot.manipulability(q, **task)),
         "singularity_distance": Term(
-            "Least singular value", (), lambda: robot.singularity_distance(s["q"], **task)
+            "Least singular value", (), lambda: robot.singularity_distance(q, **task)
         ),
         "wrench_torque": Term(
             "Torques that exert the wrench (N m or N)",
             (joints,),
-            lambda: robot.wrench_torque(s["q"], option("wrench"), **at),
+            lambda: robot.wrench_torque(q, option("wrench"), **at),
         ),
         "resolved_rate": Term(
             "Joint velocities for the twist (rad/s or m/s)",
             (joints,),
-            lambda: robot.resolved_rate(s["q"], option("twist"), damping=args.damping, **task),
+            lambda: robot.resolved_rate(q, option("twist"), damping=args.damping, **task),
         ),
         "pose_derivatives": Term(
-            "∂pose/∂q", (*_POSE, joints), lambda: robot.pose_derivatives(s["q"], frame, args.relative_to)
+            "∂pose/∂q", (*_POSE, joints), lambda: robot.pose_derivatives(q, frame, args.relative_to)
         ),
     }

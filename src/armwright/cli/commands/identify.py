@@ -12,17 +12,14 @@ examples:
   armwright identify identified.urdf loaded.csv --only payload
 """
 
-from __future__ import annotations
-
 import argparse
 import re
 import warnings
-from typing import Any
 
-from armwright.cli.output import check_page, print_outcome, write_page
+import armwright as aw
+from armwright.cli.output import check_page, show_report, write_page
 from armwright.cli.robot_options import add_robot_arguments, load_robot
-from armwright.cli.values import hertz, number, numbers, positions
-from armwright.errors import ArmwrightWarning
+from armwright.cli.values import given, hertz, number, numbers, positions
 from armwright.progress import progress_bar
 
 _READING = 0.4  # its share of the time, for a long log
@@ -53,30 +50,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--couple",
         metavar="JOINT=K*OTHER",
         type=_coupling,
-        action="append",
-        default=[],
+        action="table",
         help="JOINT's motor turns with JOINT + K times OTHER",
     )
     add("--torque-constant", metavar="K,...", type=numbers, help="N m/A at the motor, for a log of currents")
-    add(
-        "--zero",
-        metavar="Q",
-        type=positions,
-        default=0.0,
-        help="the joint positions where motor angles are 0",
-    )
+    add("--zero", metavar="Q", type=positions, help="the joint positions where motor angles are 0")
 
     add = parser.add_argument_group("reading").add_argument
     add(
         "--column",
+        dest="columns",
         metavar="WHAT=NAMES",
-        type=_setting,
-        action="append",
-        default=[],
+        type=_column,
+        action="table",
         help="where time, run, q, qd, tau, q_motor, tau_motor or current is: names or numbers parted by "
         "commas, or a pattern with {n}, {n0} or {joint}",
     )
-    add("--unit", metavar="WHAT=UNIT", type=_setting, action="append", default=[], help="as q=deg, time=ms")
+    add("--unit", dest="units", metavar="WHAT=UNIT", type=_setting, action="table", help="as q=deg, time=ms")
     add("--rate", metavar="HZ", type=hertz, help="of the rows, in place of a time column")
     add("--topic", help="of JointState in a bag (default: the only one, or /joint_states)")
 
@@ -88,25 +78,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from armwright.identification import identify, read_log, transmission_matrix
     from armwright.identification.fit import check_model_output
 
     robot = load_robot(args)
     if args.transmission or args.couple:
-        robot = robot.with_transmission(transmission_matrix(robot, args.transmission, args.couple))
+        couplings = [(joint, *term) for joint, terms in (args.couple or {}).items() for term in terms.items()]
+        robot = robot.with_transmission(aw.transmission_matrix(robot, args.transmission, couplings))
     inputs = [*robot.description.sources, *args.logs, *(args.validate or [])]
     if args.output:
         check_model_output(args.output, args.method, inputs)
     check_page(args, inputs)
-    options: dict[str, Any] = {
-        name: getattr(args, name) for name in ("rate", "torque_constant", "zero", "topic")
-    }
-    options |= {"columns": {key: _names(text) for key, text in args.column}, "units": dict(args.unit)}
+    options = given(args, "rate", "torque_constant", "zero", "topic", "columns", "units")
     with progress_bar("Identifying") as show, warnings.catch_warnings():
-        log = read_log(args.logs, robot, progress=lambda share: show(_READING * share), **options)
-        validation = args.validate and read_log(args.validate, robot, **options)
-        warnings.simplefilter("ignore", ArmwrightWarning)  # the fit's own are printed below
-        fit = identify(
+        log = aw.read_log(args.logs, robot, progress=lambda share: show(_READING * share), **options)
+        validation = args.validate and aw.read_log(args.validate, robot, **options)
+        warnings.simplefilter("ignore", aw.ArmwrightWarning)  # the fit's own are printed below
+        fit = aw.identify(
             robot,
             log,
             validation=validation,
@@ -122,7 +109,7 @@ def run(args: argparse.Namespace) -> int:
     if written := (args.output if report.ok or args.force else None):
         fit.save(written, force=True, inputs=inputs)
     more = report.base_parameter_tables() if args.parameters else []
-    return print_outcome(args, report, written, page, *more)
+    return show_report(args, report, more, output=written, report=page)
 
 
 def _rows(text: str) -> list[float]:
@@ -142,8 +129,7 @@ def _setting(text: str) -> tuple[str, str]:
     return key.strip().lower(), value
 
 
-def _names(text: str) -> str | int | list[str | int]:
-    names: list[str | int] = [
-        int(name) if name.isdecimal() else name for name in map(str.strip, text.split(","))
-    ]
-    return names if len(names) > 1 else names[0]
+def _column(text: str) -> tuple[str, str | int | list[str | int]]:
+    key, value = _setting(text)
+    names: list[str | int] = [int(x) if x.isdecimal() else x for x in map(str.strip, value.split(","))]
+    return key, names if len(names) > 1 else names[0]

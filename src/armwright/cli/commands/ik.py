@@ -19,17 +19,16 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from armwright.cli.output import print_json, print_table
+import armwright as aw
+from armwright.cli.output import Part, show
 from armwright.cli.robot_options import add_robot_arguments, load_robot
-from armwright.cli.values import angle, length, numbers, position, positions, vector
+from armwright.cli.values import angle, length, numbers, option_name, position, positions, vector
 from armwright.errors import InputError
 from armwright.files import check_output
 
 if TYPE_CHECKING:
-    from armwright.ik import IKResult
     from armwright.ik.targets import Targets
     from armwright.learning.solver import LearnedIK
-    from armwright.robot.robot import Robot
     from armwright.values import Array
 
 _NOT_MET = 1
@@ -79,9 +78,9 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("--all, --rpy and --quat-xyzw go with --position, and not with --targets.")
     if args.path and not args.targets:
         raise InputError("--path needs --targets, a CSV of the poses to pass through.")
-    if args.output:
-        check_output(args.output, _inputs(args))
     robot = load_robot(args)
+    if args.output:
+        check_output(args.output, _inputs(args, robot))
     if not args.targets:
         solve = _proposals if args.learned else _branches if args.all else _one
         return solve(args, robot, make_target(args.position, args.rpy, args.quat_xyzw))
@@ -95,47 +94,38 @@ def run(args: argparse.Namespace) -> int:
 
 def _keywords(args: argparse.Namespace, solver: Callable[..., object]) -> dict[str, Any]:
     """The options that are some solver's keywords. One that this solver lacks is an error."""
-    from armwright.ik import ik_path, solve_ik
-
-    known = inspect.signature(solve_ik).parameters | inspect.signature(ik_path).parameters
+    known = inspect.signature(aw.solve_ik).parameters | inspect.signature(aw.ik_path).parameters
     given = {key: x for key, x in vars(args).items() if key in known and key != "robot" and x is not None}
     if unused := sorted(given.keys() - inspect.signature(solver).parameters):
         mode = next((f"--{key}" for key in ("all", "path", "learned") if getattr(args, key)), "one solution")
-        raise InputError(f"--{unused[0].replace('_', '-')} does not go with {mode}.")
+        raise InputError(f"{option_name(unused[0])} does not go with {mode}.")
     return given
 
 
-def _one(args: argparse.Namespace, robot: Robot, target: Array) -> int:
-    from armwright.ik import solve_ik
-
-    result = solve_ik(robot, target, **_keywords(args, solve_ik))
+def _one(args: argparse.Namespace, robot: aw.Robot, target: Array) -> int:
+    result = aw.solve_ik(robot, target, **_keywords(args, aw.solve_ik))
     if result.success:
         _write(args, robot, result.q[None])
-    if args.json:
-        print_json(_report(robot, result))
-    else:
-        rows = [
-            (name, f"{q:.7f}", "m" if slides else "rad", "" if slides else f"{math.degrees(q):.2f}")
-            for name, q, slides in zip(robot.joint_names, result.q, robot.model.prismatic, strict=True)
-        ]
-        title = "Solution" if result.success else f"Not solved. {result.reason}\nThe closest configuration"
-        print_table(["joint", "position", "unit", "degrees"], rows, title)
-        print(f"Error: {result.position_error:.3g} m, {result.rotation_error:.3g} rad")
+    rows = [
+        (name, f"{q:.7f}", "m" if slides else "rad", "" if slides else f"{math.degrees(q):.2f}")
+        for name, q, slides in zip(robot.joint_names, result.q, robot.model.prismatic, strict=True)
+    ]
+    title = "Solution" if result.success else f"Not solved. {result.reason}\nThe closest configuration"
+    error = f"Error: {result.position_error:.3g} m, {result.rotation_error:.3g} rad"
+    show(args, _data(robot, result), (title, ["joint", "position", "unit", "degrees"], rows), error)
     return 0 if result.success else _NOT_MET
 
 
-def _branches(args: argparse.Namespace, robot: Robot, target: Array) -> int:
-    from armwright.ik import ik_branches, solve_ik
-
-    options = _keywords(args, ik_branches)
-    found = ik_branches(robot, target, **options)
-    q, reason = found.q[found.valid], "" if found else solve_ik(robot, target, **options).reason
+def _branches(args: argparse.Namespace, robot: aw.Robot, target: Array) -> int:
+    options = _keywords(args, aw.ik_branches)
+    found = aw.ik_branches(robot, target, **options)
+    q, reason = found.q[found.valid], "" if found else aw.solve_ik(robot, target, **options).reason
     how = "in closed form" if found.complete else "from many starts; there may be more"
     title = f"Solutions within limits: {len(q)}, {how}"
     return _list(args, robot, q, "branch", title, complete=found.complete, reason=reason)
 
 
-def _proposals(args: argparse.Namespace, robot: Robot, target: Array) -> int:
+def _proposals(args: argparse.Namespace, robot: aw.Robot, target: Array) -> int:
     solver = _learned(args, robot)
     options = _keywords(args, solver.solutions)
     found = solver.solutions(target, **options)
@@ -144,84 +134,74 @@ def _proposals(args: argparse.Namespace, robot: Robot, target: Array) -> int:
     return _list(args, robot, q, "proposal", f"Solved {len(q)} of {len(found.q)} proposals", reason=reason)
 
 
-def _list(args: argparse.Namespace, robot: Robot, q: Array, heading: str, title: str, **data: object) -> int:
+def _list(
+    args: argparse.Namespace, robot: aw.Robot, q: Array, heading: str, title: str, **data: object
+) -> int:
     """Several solutions of one target, or the `reason` for none."""
     if len(q):
         _write(args, robot, q)
-    if args.json:
-        print_json({"joints": robot.joint_names, "q": q, **data})
-    elif len(q):
-        _print_rows(robot, heading, range(1, len(q) + 1), q, title)
-    else:
-        print(f"No solution. {data['reason']}")
+    part = (
+        _table(robot, heading, range(1, len(q) + 1), q, title) if len(q) else f"No solution. {data['reason']}"
+    )
+    show(args, {"joints": robot.joint_names, "q": q, **data}, part)
     return 0 if len(q) else _NOT_MET
 
 
-def _learned(args: argparse.Namespace, robot: Robot) -> LearnedIK:
-    from armwright.learning import load_ik
-
-    solver = load_ik(args.learned, robot)
+def _learned(args: argparse.Namespace, robot: aw.Robot) -> LearnedIK:
+    solver = aw.load_ik(args.learned, robot)
     if solver.frame != robot.tip:
         raise InputError(f"{args.learned} was trained for the frame {solver.frame!r}. Name it with --tip.")
     return solver
 
 
-def _many(args: argparse.Namespace, robot: Robot, targets: Targets) -> int:
-    from armwright.ik import solve_ik
-
-    solve = _learned(args, robot).solve if args.learned else functools.partial(solve_ik, robot)
+def _many(args: argparse.Namespace, robot: aw.Robot, targets: Targets) -> int:
+    solve = _learned(args, robot).solve if args.learned else functools.partial(aw.solve_ik, robot)
     result = solve(targets.values, **_keywords(args, solve))
     extra = {name: getattr(result, name) for name in ("success", "position_error", "rotation_error")}
     _write(args, robot, result.q, t=targets.t, **extra)
-    solved = result.success
-    if args.json:
-        print_json(_report(robot, result))
-    else:
-        if solved.any() and not args.output:
-            _print_rows(robot, "line", targets.lines[solved], result.q[solved], "Solutions")
-        if not solved.all():
-            columns = (targets.lines, result.position_error, result.rotation_error, result.reason)
-            rows = [[column[i] for column in columns] for i in (~solved).nonzero()[0][:_ROWS_SHOWN]]
-            print_table(["line", "error (m)", "error (rad)", "reason"], rows, "Not solved")
-        print(f"Solved {solved.sum()} of {len(solved)} targets.{_wrote(args)}")
+    solved, parts = result.success, []
+    if solved.any() and not args.output:
+        parts.append(_table(robot, "line", targets.lines[solved], result.q[solved], "Solutions"))
+    if not solved.all():
+        columns = (targets.lines, result.position_error, result.rotation_error, result.reason)
+        rows = [[column[i] for column in columns] for i in (~solved).nonzero()[0][:_ROWS_SHOWN]]
+        parts.append(("Not solved", ["line", "error (m)", "error (rad)", "reason"], rows))
+    show(args, _data(robot, result), *parts, f"Solved {solved.sum()} of {len(solved)} targets.{_wrote(args)}")
     return 0 if solved.all() else _NOT_MET
 
 
-def _path(args: argparse.Namespace, robot: Robot, targets: Targets) -> int:
-    from armwright.ik import PathError, ik_path
-
+def _path(args: argparse.Namespace, robot: aw.Robot, targets: Targets) -> int:
     try:
-        q = ik_path(robot, targets.values, **_keywords(args, ik_path))
-    except PathError as error:
+        q = aw.ik_path(robot, targets.values, **_keywords(args, aw.ik_path))
+    except aw.PathError as error:
         line = targets.lines[error.index]
         if args.json:
             fields = {name: getattr(error, name) for name in ("index", "cause", "joint", "reason")}
-            print_json({"success": False, "line": line, **fields})
+            show(args, {"success": False, "line": line, **fields})
         else:
             print(f"The path fails at {args.targets}, line {line}. {error.reason}", file=sys.stderr)
         return _NOT_MET
     _write(args, robot, q, t=targets.t)
-    if args.json:
-        print_json({"joints": robot.joint_names, "q": q, "success": True})
-    else:
-        if not args.output:
-            _print_rows(robot, "line", targets.lines, q, "Joint path")
-        print(f"Followed all {len(q)} targets.{_wrote(args)}")
+    table = [] if args.output else [_table(robot, "line", targets.lines, q, "Joint path")]
+    data = {"joints": robot.joint_names, "q": q, "success": True}
+    show(args, data, *table, f"Followed all {len(q)} targets.{_wrote(args)}")
     return 0
 
 
-def _report(robot: Robot, result: IKResult) -> dict[str, Any]:
+def _data(robot: aw.Robot, result: aw.IKResult) -> dict[str, Any]:
     names = ("q", "success", "position_error", "rotation_error", "reason")
     return {"joints": robot.joint_names, **{name: getattr(result, name) for name in names}}
 
 
-def _print_rows(robot: Robot, heading: str, labels: Iterable[int], q: Array, title: str) -> None:
+def _table(robot: aw.Robot, heading: str, labels: Iterable[int], q: Array, title: str) -> Part:
     rows = [(label, *(f"{x:.7f}" for x in row)) for label, row in zip(labels, q[:_ROWS_SHOWN], strict=False)]
     cut = f" (the first {_ROWS_SHOWN}; -o and --json give all)" if len(q) > _ROWS_SHOWN else ""
-    print_table([heading, *robot.joint_names], rows, title + cut)
+    return title + cut, [heading, *robot.joint_names], rows
 
 
-def _write(args: argparse.Namespace, robot: Robot, q: Array, t: Array | None = None, **extra: Array) -> None:
+def _write(
+    args: argparse.Namespace, robot: aw.Robot, q: Array, t: Array | None = None, **extra: Array
+) -> None:
     import numpy as np
 
     from armwright.tables.columns import joint_headers
@@ -230,12 +210,12 @@ def _write(args: argparse.Namespace, robot: Robot, q: Array, t: Array | None = N
     if args.output:
         columns = {} if t is None else {"t": t}
         columns |= dict(zip(joint_headers("q", robot.joint_names), q.T, strict=True)) | extra
-        write_table(args.output, list(columns), np.column_stack(list(columns.values())), _inputs(args))
+        write_table(args.output, list(columns), np.column_stack(list(columns.values())), _inputs(args, robot))
 
 
 def _wrote(args: argparse.Namespace) -> str:
     return f" Wrote {args.output}." if args.output else ""
 
 
-def _inputs(args: argparse.Namespace) -> list[str]:
-    return [path for path in (args.robot, args.targets, args.learned) if path]
+def _inputs(args: argparse.Namespace, robot: aw.Robot) -> list[str]:
+    return [*robot.description.sources, *filter(None, (args.targets, args.learned))]

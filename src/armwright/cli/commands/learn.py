@@ -10,7 +10,8 @@ example:
 import argparse
 import math
 
-from armwright.cli.output import print_json, print_table
+import armwright as aw
+from armwright.cli.output import show
 from armwright.cli.robot_options import add_robot_arguments, load_robot
 from armwright.cli.values import number
 from armwright.files import check_output
@@ -28,23 +29,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from armwright.learning import train_ik
-
-    check_output(args.output, [args.robot])
     robot = load_robot(args)
-    solver = train_ik(robot, minutes=args.minutes, steps=args.steps, seed=args.seed)
+    check_output(args.output, robot.description.sources)
+    solver = aw.train_ik(robot, minutes=args.minutes, steps=args.steps, seed=args.seed)
     solver.save(args.output)
     found = solver.accuracy()
-    if args.json:
-        print_json({"weights": args.output, "frame": solver.frame, "steps": solver.steps, **vars(found)})
-        return 0
     rows = [
         ("position (mm)", 1e3 * found.mean_position_error, 1e3 * found.median_position_error),
         ("rotation (deg)", *map(math.degrees, (found.mean_rotation_error, found.median_rotation_error))),
     ]
-    print_table(["error", "mean", "median"], rows, f"Raw proposals, after {solver.steps:,} steps")
-    print(
-        f"Polishing solves {found.solved:.1%} of random poses, and one proposal {found.solved_by_first:.1%}."
+    show(
+        args,
+        {"weights": args.output, "frame": solver.frame, "steps": solver.steps, **vars(found)},
+        (f"Raw proposals, after {solver.steps:,} steps", ["error", "mean", "median"], rows),
+        f"Polishing solves {found.solved:.1%} of random poses, and one proposal {found.solved_by_first:.1%}.",
+        f"Wrote {args.output}.",
     )
-    print(f"Wrote {args.output}.")
     return 0

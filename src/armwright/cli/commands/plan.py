@@ -16,24 +16,13 @@ from __future__ import annotations
 
 import argparse
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
-from armwright.cli.motion_options import (
-    add_clearance_options,
-    add_limit_options,
-    add_trajectory_outputs,
-    check_outputs,
-    clearance_of,
-    robot_and_limits,
-)
-from armwright.cli.output import print_outcome, write_page
-from armwright.cli.robot_options import add_robot_arguments
-from armwright.cli.values import measure, measures, pose, positions, seconds, share
+import armwright as aw
+from armwright.cli import motion_options as motion
+from armwright.cli.output import show_report, write_page
+from armwright.cli.robot_options import add_robot_arguments, load_robot
+from armwright.cli.values import given, measure, measures, pose, positions, seconds, share
 from armwright.errors import InputError
-
-if TYPE_CHECKING:
-    from armwright.robot.robot import Robot
-    from armwright.trajectory import Waypoints
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -56,39 +45,37 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--duration", metavar="S", type=seconds, help="of the whole motion (default: the shortest)")
     add("--speed", metavar="M/S", type=measure("m/s"), help="the tool's top speed")
 
-    add = add_limit_options(parser, "velocity", "acceleration", "jerk", "effort").add_argument
+    add = motion.add_limit_options(parser, "velocity", "acceleration", "jerk", "effort").add_argument
     add("--margin", metavar="SHARE", type=share, default=0.0, help="of each limit to keep back, such as 20%%")
 
-    add_clearance_options(parser)
-    add = add_trajectory_outputs(parser).add_argument
+    motion.add_clearance_options(parser)
+    add = motion.add_trajectory_outputs(parser).add_argument
     add("--force", action="store_true", help="write the trajectory even if its check fails")
 
 
 def run(args: argparse.Namespace) -> int:
     from armwright.trajectory.exchange import write_rows
-    from armwright.trajectory.planning import plan
 
-    robot, limits = robot_and_limits(args)
+    robot = load_robot(args)
     inputs = [*robot.description.sources, *filter(None, [args.waypoints])]
-    check_outputs(args, inputs)
+    motion.check_outputs(args, inputs)
 
-    clearance = clearance_of(args, robot)
-    options = {name: getattr(args, name) for name in ("duration", "speed", "rate", "margin")}
-    result = plan(robot, _waypoints(args, robot), args.method, clearance=clearance, **options, **limits)
+    clearance = motion.clearance_of(args, robot)
+    options = given(args, "duration", "speed", "rate", "margin")
+    limits = given(args, "max_velocity", "max_acceleration", "max_jerk", "max_effort")
+    result = aw.plan(robot, _waypoints(args, robot), args.method, clearance=clearance, **options, **limits)
     report = result.report()
     written = args.output if report.ok or args.force else None
     if written:
         write_rows(written, robot, result.move, effort=args.effort, inputs=inputs)
-    page = write_page(args, report, inputs)
-    return print_outcome(args, report, written, page)
+    return show_report(args, report, output=written, report=write_page(args, report, inputs))
 
 
-def _waypoints(args: argparse.Namespace, robot: Robot) -> Waypoints:
+def _waypoints(args: argparse.Namespace, robot: aw.Robot) -> aw.Waypoints:
     from armwright.ik.targets import make_target
-    from armwright.trajectory.planning import Waypoints, read_waypoints
 
     if args.waypoints:
-        points = read_waypoints(args.waypoints, robot)
+        points = aw.read_waypoints(args.waypoints, robot)
         if points.times is not None and (args.times or args.start):
             raise InputError(
                 f"{args.waypoints} has times, from its first row on. Leave out --times and --start."
@@ -96,7 +83,7 @@ def _waypoints(args: argparse.Namespace, robot: Robot) -> Waypoints:
     elif args.start is None and len(args.to or args.tool) == 1:
         raise InputError("A motion needs two waypoints. Give --start, the joint positions to start from.")
     elif args.tool:
-        points = Waypoints([make_target(x[:3], x[3:] or None) for x in args.tool], tool=True)
+        points = aw.Waypoints([make_target(x[:3], x[3:] or None) for x in args.tool], tool=True)
     else:
-        points = Waypoints(args.to)
+        points = aw.Waypoints(args.to)
     return replace(points, start=args.start, times=args.times or points.times)

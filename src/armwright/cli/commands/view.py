@@ -13,7 +13,8 @@ examples:
 import argparse
 import sys
 
-from armwright.cli.output import print_json
+import armwright as aw
+from armwright.cli.output import show
 from armwright.cli.robot_options import add_robot_arguments, load_robot
 from armwright.cli.values import positions
 
@@ -31,13 +32,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     import webbrowser
 
-    from armwright.viewer.viewer import view
-
-    viewer = view(load_robot(args), args.motion, reference=args.reference, q=args.q, port=args.port)
-    if args.json:
-        print_json({"url": viewer.url, "notes": viewer.notes})
-    else:
-        print(*viewer.notes, f"Viewing {viewer.robot.name} at {viewer.url}. Ctrl+C stops it.", sep="\n")
+    viewer = aw.view(load_robot(args), args.motion, reference=args.reference, q=args.q, port=args.port)
+    address = f"Viewing {viewer.robot.name} at {viewer.url}. Ctrl+C stops it."
+    show(args, {"url": viewer.url, "notes": viewer.notes}, *viewer.notes, address)
     sys.stdout.flush()
     if not (args.no_browser or args.json):
         webbrowser.open(viewer.url)
