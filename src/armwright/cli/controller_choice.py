@@ -39,7 +39,8 @@ def chosen_controller(
     path = Path(own[1])
     make = _from_file(path, own[2])
     taken = list(inspect.signature(make).parameters)[1:]
-    known = list(gain_specs(make)) if dataclasses.is_dataclass(make) else taken
+    declares_gains = dataclasses.is_dataclass(make)
+    known = list(gain_specs(make)) if declares_gains else taken
     if unknown := gains.keys() - set(known):
         raise unknown_name("gain", min(unknown), known)
     if "bandwidth" in options and "bandwidth" not in taken:
