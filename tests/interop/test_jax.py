@@ -138,19 +138,31 @@ def test_derivatives_across_devices():
     assert done.returncode == 0, done.stdout
 
 
-def test_ctrl_c_in_a_callback_stays_a_keyboard_interrupt(arm, monkeypatch):
-    fill, calls = jax_arrays.fill_on_cpu, []
+@pytest.fixture
+def ctrl_c(monkeypatch):
+    """The next callback is interrupted before it has written anything."""
+    fill, pending = jax_arrays.fill_on_cpu, [signal.SIGINT]
 
     def interrupted(*arguments):
+        if pending:
+            signal.raise_signal(pending.pop())
         fill(*arguments)
-        calls.append(1)
-        if len(calls) == 2:
-            signal.raise_signal(signal.SIGINT)
 
     monkeypatch.setattr(jax_arrays, "fill_on_cpu", interrupted)
-    rollout = jax.jit(lambda q: jax.lax.scan(lambda q, _: (arm.gravity_torque(q), None), q, length=5)[0])
+
+
+@pytest.mark.usefixtures("ctrl_c")
+def test_ctrl_c_in_a_callback_stays_a_keyboard_interrupt(arm):
+    handler, torque = signal.getsignal(signal.SIGINT), jax.jit(lambda q: arm.gravity_torque(q))
     with pytest.raises(KeyboardInterrupt):
+        torque(jnp.ones(2)).block_until_ready()
+    assert_close(torque(jnp.ones(2)), arm.gravity_torque(np.ones(2)), 1e-12)
+    assert signal.getsignal(signal.SIGINT) is handler
+
+
+@pytest.mark.usefixtures("ctrl_c")
+def test_ctrl_c_stops_a_jitted_loop_and_is_named(arm):
+    rollout = jax.jit(lambda q: jax.lax.scan(lambda q, _: (arm.gravity_torque(q), None), q, length=5)[0])
+    with pytest.raises((ValueError, jax.errors.JaxRuntimeError), match="KeyboardInterrupt"):
         rollout(jnp.ones(2)).block_until_ready()
     assert jnp.isfinite(rollout(jnp.ones(2))).all()
-    with pytest.raises(KeyboardInterrupt):
-        signal.raise_signal(signal.SIGINT)

@@ -11,11 +11,7 @@ import dataclasses
 import functools
 import itertools
 import math
-import signal
-import threading
-import traceback
 from collections.abc import Callable, Sequence
-from types import FrameType
 from typing import Any
 
 import jax
@@ -117,37 +113,30 @@ _jitted = jax.jit(_primitive.bind, static_argnames="operation")
 
 
 def fill_on_cpu(operation: Operation, _: Any, results: list[Any], *given: Any) -> None:
-    _guard_interrupts()
     for buffer, result in zip(results, _on_host(*given, operation=operation), strict=True):
         np.asarray(buffer)[...] = result
 
 
 def fill_on_gpu(operation: Operation, context: Any, results: list[Any], *given: Any) -> None:
-    _guard_interrupts()
     kernel = kernel_on(operation, given[0].__dlpack_device__()[1], given[0].dtype.itemsize)
     slots = [n for x in (*given, *results) for n in (x.__cuda_array_interface__["data"][0], 1, 0)]
     kernel.launch(math.prod(given[0].shape) // operation.arguments[0].size, slots, context.stream)
 
 
-def _guard_interrupts() -> None:
-    """XLA may call back on the main thread, and would turn a KeyboardInterrupt there into a ValueError."""
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    if on_main_thread and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        signal.signal(signal.SIGINT, _on_interrupt)
+def _uninterrupted(fill: Callable[..., None], operation: Operation, context: Any, *buffers: Any) -> None:
+    """XLA may call back on the main thread, and turns a KeyboardInterrupt there into a ValueError.
 
-
-def _on_interrupt(_: int, frame: FrameType | None) -> None:
-    """As Python's own handler, but the signal waits until XLA returns, as it does for XLA's own work."""
-    for caller, _ in traceback.walk_stack(frame):
-        if caller.f_globals.get("__name__") == buffer_callback.__module__:
-            if "interrupt" not in caller.f_locals:
-                caller.f_locals["interrupt"] = _PendingInterrupt()
-            return
-    raise KeyboardInterrupt
+    So the results are filled in after all, and Ctrl-C is sent again when JAX's callback drops their list.
+    """
+    try:
+        fill(operation, context, *buffers)
+    except KeyboardInterrupt:
+        fill(operation, context, *buffers)
+        buffers[0].append(_PendingInterrupt())
 
 
 class _PendingInterrupt:
-    """Signals again when the frame that holds it ends, by a built-in: Python code would take the signal."""
+    """Sends Ctrl-C when it is dropped. It does so by a built-in, as Python code would take the signal."""
 
     __del__ = staticmethod(_thread.interrupt_main)
 
@@ -161,7 +150,7 @@ def _staged(platform: str | None, *arrays: Any, operation: Operation) -> list[An
         results = jax.pure_callback(functools.partial(_on_host, operation=operation), shapes, *arrays)
     else:
         fill = fill_on_gpu if platform == "cuda" else fill_on_cpu
-        results = buffer_callback(functools.partial(fill, operation), shapes)(*arrays)
+        results = buffer_callback(functools.partial(_uninterrupted, fill, operation), shapes)(*arrays)
     if types[0].sharding.mesh.explicit_axes:
         results = jax.reshard(results, [t.sharding for t in types])
     return [x if x.dtype == bool else x.astype(dtype) for x in results]
