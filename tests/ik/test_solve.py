@@ -71,7 +71,7 @@ def test_a_target_has_one_answer_alone_in_a_batch_and_on_any_threads(panda):
 
 def test_the_solver_runs_on_plain_floats(ur5e):
     q = ur5e.draw(1)[0]
-    arrays = ur5e.robot.pose(q), q + 0.1, settings(1e-6, None, 0, 100, 0, None, None, False)
+    arrays = ur5e.robot.pose(q), q + 0.1, settings(False, 1e-6, 100)
     result = search(ur5e.robot.model, *arrays, frame=ur5e.robot.tip, method="dls")
     np.testing.assert_allclose(result.q, q, atol=1e-4)
 

@@ -1,23 +1,35 @@
-"""`ik_branches`: all the ways in which an arm can reach a target."""
+"""`ik_branches`: every solution for a target, from a closed form or from many starts."""
 
+import itertools
+from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.backends import Compiled
-from armwright.ik import enumeration
 from armwright.ik.chain import Chain
+from armwright.ik.closed_form import ClosedForm, recognise
+from armwright.ik.descent import DAMPED, descend
+from armwright.ik.goal import Goal
 from armwright.ik.inputs import TOLERANCE, PoseLike, arguments, as_target, as_tuple, explain_target, settings
-from armwright.ik.lanes import EIGHT
-from armwright.ik.methods import DAMPED
+from armwright.ik.lanes import EIGHT, ONE, Lanes
 from armwright.ik.result import Branches
+from armwright.ik.search import attempt
 from armwright.ik.solve import solve_ik
+from armwright.model.model import Model
 from armwright.robot.robot import Robot, require_robot
+from armwright.trace import Scalar, any_of, equal, less, logical_and, logical_not, rint, scan, where
 from armwright.values import Array
 
 RESTARTS = 255
-_IN_LANES = partial(enumeration.branches, lanes=EIGHT)
+MOST_FOUND = 16  # the most solutions that six turning joints can have
+_SAME_BY_FORMULA, _SAME_BY_ITERATION = 1e-6, 1e-3  # rad; branches that are closer than this are one
+_REFINE = 1e-6  # of the tolerance
+_POLISHING_STEPS = 40
+_NEAR_MISS = 1000.0  # times the tolerance
+_LIMIT_SLACK = 1e-6  # rad; rounding may put a solution so far past the limit that it lies on
 
 
 def ik_branches(
@@ -45,55 +57,122 @@ def ik_branches(
         target, shape = as_target("target", target, with_axis)
     if tool_axis is not None:
         tool_axis = as_tuple("tool_axis", tool_axis)
+    request = _prepare, frame, shape, with_axis, tolerance, rotation_tolerance, tool_axis, restarts, seed
     start: ArrayLike
     try:
-        solver, start, numbers = robot.cached(
-            _prepare, frame, shape, with_axis, tolerance, rotation_tolerance, restarts, seed, tool_axis
-        )
+        solver, start, numbers = robot.cached(*request)
     except (AttributeError, TypeError):  # as in `solve_ik`
         require_robot("ik_branches", robot)
-        solver, start, numbers = _prepare(
-            robot, frame, shape, with_axis, tolerance, rotation_tolerance, restarts, seed, tool_axis
-        )
+        solver, start, numbers = _prepare(robot, *request[1:])
     if q0 is not None:
         start = q0
     solve = solver.entry
     result: Branches = solve(target, start, numbers, axis) if with_axis else solve(target, start, numbers)
 
-    searched: object = result.searched
     # Rounding, or the value given to a free joint, may have put a joint past a limit that it need not pass.
-    if searched is not False and (stuck := np.asarray(searched)).any():
+    if result.searched is not False and (stuck := np.asarray(result.searched)).any():
         targets = np.broadcast_to(target, stuck.shape + shape)[stuck]
         starts = np.broadcast_to(start, (*stuck.shape, robot.dof))[stuck]
-        found = solve_ik(
-            robot,
-            targets,
-            starts,
-            frame=frame,
-            tolerance=tolerance,
-            rotation_tolerance=rotation_tolerance,
-            seed=seed,
-        )
+        tolerances: dict[str, Any] = {"tolerance": tolerance, "rotation_tolerance": rotation_tolerance}
+        found = solve_ik(robot, targets, starts, frame=frame, seed=seed, **tolerances)
         result.q[..., 0, :][stuck], result.valid[..., 0][stuck] = found.q, found.success
     return result
 
 
 def _prepare(
-    robot: Robot,
-    frame: str | None,
-    shape: tuple[int, ...],
-    with_axis: bool,
-    tolerance: float,
-    rotation_tolerance: float | None,
-    restarts: int,
-    seed: int,
-    tool_axis: ArrayLike | None,
+    robot: Robot, frame: str | None, shape: tuple[int, ...], with_axis: bool, tolerance: float, *options: Any
 ) -> tuple[Compiled, Array, Array]:
-    numbers = settings(
-        tolerance, rotation_tolerance, restarts, DAMPED.iterations, seed, None, tool_axis, with_axis
-    )
+    """The kernel, the default start, and the packed `SolverSettings`. `options` go to `settings`."""
+    numbers = settings(with_axis, tolerance, DAMPED.iterations, *options)
     chain, listed = Chain(robot.model, frame), arguments(robot, shape, with_axis)
-    solver = robot.kernel(
-        enumeration.branches, listed, single=_IN_LANES, explain=explain_target, frame=chain.frame
-    )
+    solver = robot.kernel(_branches, listed, single=_IN_LANES, explain=explain_target, frame=chain.frame)
     return solver, chain.default_start(), numbers
+
+
+def _branches(
+    model: Model, target: Array, q0: Array, numbers: Array, *axis: Array, frame: str, lanes: Lanes = ONE
+) -> Branches:
+    chain = Chain(model, frame)
+    goal, start = Goal.of(chain, numbers, target, *axis), q0[chain.joints]
+    form = None if axis else recognise(chain, whole_pose=goal.rotation is not None)
+    rows, valid, doubtful = (
+        _by_formula(goal, start, form, lanes) if form else _by_iteration(goal, start, lanes)
+    )
+    valid = [logical_and(row, less(chain.stray_joint(q0), 0.0)) for row in valid]
+    q = np.array([chain.merged(x, q0) for x in rows])
+    q[0, chain.joints[0]] = goal.checked(q[0, chain.joints[0]])
+    complete: Any = form is not None
+    return Branches(q, np.array(valid), complete, logical_and(doubtful, logical_not(any_of(valid))))
+
+
+_IN_LANES = partial(_branches, lanes=EIGHT)
+
+
+def _by_formula(goal: Goal, start: Array, form: ClosedForm, lanes: Lanes) -> tuple[Any, list[Scalar], Scalar]:
+    chain = goal.chain
+
+    def branch(number: Scalar) -> Array:
+        """The joint positions, then whether they meet the goal, then whether a search might do better."""
+        x, singular = form.branch(goal, chain.admitted(start), _signs(number, form.family.choices))
+        if not form.exact:
+            x = descend(goal, x, _POLISHING_STEPS, limited=False, refine=_REFINE).x
+        x = chain.nearest_turn(x, start, _LIMIT_SLACK)
+        error = goal.error(x)
+        doubtful = singular | goal.is_met(error, _NEAR_MISS)
+        return np.array([*x, where(goal.is_met(error), 1.0, 0.0), where(doubtful, 1.0, 0.0)])
+
+    if lanes.count >= form.branches:
+        together = branch(lanes.index)
+        rows = np.array([lanes.vector(together, float(i)) for i in range(form.branches)])
+    elif form.exact:  # written out, so that branches share what they have in common
+        rows = np.array([branch(float(i)) for i in range(form.branches)])
+    else:  # each step pushes one row in at the end
+        rows = np.zeros((form.branches, len(chain) + 2))
+        rows = scan(lambda rows, i: (np.vstack([rows[1:], branch(i)]), None, False), rows, form.branches)[0]
+
+    valid: list[Scalar] = []
+    for *x, met, _ in rows:
+        same = _SAME_BY_FORMULA if form.exact else _SAME_BY_ITERATION
+        valid.append(logical_and(less(0.0, met), _is_new(chain, np.array(x), rows[:, :-2], valid, same)))
+    return rows[:, :-2], valid, less(0.0, sum(rows[:, -1]))
+
+
+def _signs(number: Scalar, count: int) -> list[Scalar]:
+    """1 or -1 for each binary digit of a whole number, the highest first."""
+    shifted = [rint(number / 2**place - 0.49) for place in range(count, -1, -1)]
+    return [1.0 - 2.0 * (low - 2.0 * high) for high, low in itertools.pairwise(shifted)]
+
+
+def _is_new(chain: Chain, x: Array, rows: Array, valid: Sequence[Scalar] | Array, same: float) -> Scalar:
+    """Whether `x` differs, by more than whole turns, from all the rows that are valid."""
+    repeats = []
+    for row, counts in zip(rows, valid, strict=False):
+        difference = x - row - chain.whole_turns(x - row)
+        repeats.append(logical_and(counts, less(difference @ difference, same**2)))
+    return logical_not(any_of(repeats))
+
+
+def _by_iteration(goal: Goal, start: Array, lanes: Lanes) -> tuple[Any, list[Scalar], Scalar]:
+    """The first row is the start's own solution, if it has one."""
+    chain, places = goal.chain, np.arange(float(MOST_FOUND))
+    own = chain.admitted(start)
+
+    def one_round(found: tuple[Array, Scalar], number: Scalar) -> tuple[tuple[Array, Scalar], None, Scalar]:
+        tried = attempt(goal, own, number * lanes.count + lanes.index, DAMPED, refine=_REFINE)
+        nearest = chain.nearest_turn(tried.x, start, _LIMIT_SLACK)
+        met = where(logical_and(tried.solved, goal.is_met(goal.error(nearest))), 1.0, 0.0)
+
+        def add(found: tuple[Array, Scalar], lane: Scalar) -> tuple[tuple[Array, Scalar], None, bool]:
+            rows, count = found
+            x = lanes.vector(nearest, lane)
+            is_new = _is_new(chain, x, rows, less(places, count), _SAME_BY_ITERATION)
+            new = logical_and(lanes.scalar(met, lane), is_new)
+            here = logical_and(new, equal(places, count))
+            return (where(here[:, None], x, rows), count + where(new, 1.0, 0.0)), None, False
+
+        found = scan(add, found, lanes.count)[0]
+        return found, None, less(MOST_FOUND - 0.5, found[1])
+
+    empty = np.array([own] * MOST_FOUND)
+    rows, count = scan(one_round, (empty, 0.0), (goal.settings.restarts + 1.0) / lanes.count)[0]
+    return rows, list(less(places, count)), False

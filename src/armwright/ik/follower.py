@@ -1,14 +1,19 @@
-"""Follows a table of targets from one start, each from the solution of the one before."""
+"""Follows a table of targets from one start, each from the solution of the one before.
 
+Where smallest steps cannot finish a path, or take it onto a limit, spare joints are steered. They slide in
+proportion to the distance that the target moves, under wishes that change smoothly with that distance. So
+the path stays smooth, rests where the target rests, and hardly depends on sampling.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from armwright.ik.chain import Chain
-from armwright.ik.descent import descend
+from armwright.ik.descent import DAMPED, descend, shortened
 from armwright.ik.goal import SETTINGS, Goal, SolverSettings
-from armwright.ik.methods import DAMPED, shortened
 from armwright.ik.preferences import self_motion
 from armwright.model.model import Model
 from armwright.robot.robot import Robot
@@ -17,7 +22,14 @@ from armwright.values import Array
 
 _REFINE = 1e-4  # of the tolerance, so that differences of the path are smooth
 _ROUNDING = 1e-9  # m or rad
+_TUNING = SETTINGS, Argument("max_step", ()), Argument("spare", ())
 _PATIENT = replace(DAMPED, patience=10, progress=0.9)  # there are no restarts to fall back on
+_PUSHES = (2.0, 8.0)  # away from the limits, in rad for each unit of distance
+_BACK_UP = (0.3, 16.0)  # the least and most distance
+_SWERVE = 2.0  # rad for each unit of distance, of a typical wish
+_MOST_SEARCHES = 8  # as one may end in a blind alley
+_MOST_TRIES, _MOST_FRUITLESS = 150, 25  # of one search
+_ROWS_RETRIED = 400_000  # a long path gets fewer searches
 
 
 class PathAttempt(NamedTuple):
@@ -46,16 +58,9 @@ class Follower:
     def run(self, start: Array, steering: Array | None = None, first: int = 0) -> PathAttempt:
         """From `start` at the row `first`, which the result counts from. See `_slide` for `steering`."""
         tables = [self.table[first:]] if steering is None else [self.table[first:], steering[first:]]
-        arguments = [
-            Argument("q0", (self.robot.dof,)),
-            SETTINGS,
-            Argument("max_step", ()),
-            Argument("spare", ()),
-        ]
-        arguments += [
-            Argument(name, x.shape[1:], table=True)
-            for name, x in zip(("poses", "steering"), tables, strict=False)
-        ]
+        named = zip(("poses", "steering"), tables, strict=False)
+        arguments = [Argument("q0", (self.robot.dof,)), *_TUNING]
+        arguments += [Argument(name, x.shape[1:], table=True) for name, x in named]
         kernel = self.robot.kernel(_follow, arguments, frame=self.chain.frame)
         followed, met, q = kernel(start, self.numbers, self.max_step, float(self.has_spare_joints), *tables)
         return PathAttempt(int(followed), bool(met), q[: int(followed) + 1])
@@ -117,3 +122,65 @@ def _repeats(goal: Goal, state: _FollowState) -> Scalar:
 def _slide(goal: Goal, x: Array, steering: Array) -> Array:
     """A move of the spare joints. `steering` is a wish for each joint, then a push away from the limits."""
     return self_motion(goal, x, steering[:-1] - steering[-1] * goal.chain.off_centre(x) ** 5)
+
+
+def steered(follower: Follower, plain: PathAttempt, is_reachable: Callable[[int], bool]) -> PathAttempt:
+    """The best run from the start of `plain`. `is_reachable` says if a row has any solution at all."""
+    if _is_clear(follower, plain) or not plain.followed or not follower.has_spare_joints:
+        return plain
+    lengths = _lengths(follower)
+    tried = []
+    for push in _PUSHES:
+        steering = np.zeros((len(lengths), len(follower.chain) + 1))
+        steering[:, -1] = push * lengths
+        if _is_clear(follower, run := follower.run(plain.q[0], steering)):
+            return run
+        tried.append((run, steering))
+    best, rng = plain, np.random.default_rng(0)
+    for search in range(int(np.clip(_ROWS_RETRIED / (_MOST_FRUITLESS * len(lengths)), 1, _MOST_SEARCHES))):
+        if follower.finishes(best) or not is_reachable(best.followed):
+            break
+        run = _swerved(follower, *tried[search % len(tried)], lengths, rng)
+        best = max(best, run, key=lambda run: run.followed)
+    return best
+
+
+def _is_clear(follower: Follower, run: PathAttempt) -> bool:
+    """Whether it finishes without running onto a limit, which would put a kink in it."""
+    if not follower.finishes(run):
+        return False
+    chain = follower.chain
+    x = run.q[:, chain.joints]
+    on_limit = (x <= chain.lower) | (chain.upper <= x)
+    return not (on_limit[1:] > on_limit[:-1]).any()
+
+
+def _lengths(follower: Follower) -> Array:
+    """The distance to each target from the one before: in rad, and in halves of the arm's size."""
+    change, per_metre = np.diff(follower.table, axis=0, prepend=follower.table[:1]), 2.0 / follower.chain.size
+    scales = {(3,): per_metre, (2, 3): [[per_metre], [1.0]], (4, 4): [0.5**0.5] * 3 + [per_metre]}
+    return np.linalg.norm((change * np.array(scales[change.shape[1:]])).reshape(len(change), -1), axis=1)
+
+
+def _swerved(
+    follower: Follower, best: PathAttempt, steering: Array, lengths: Array, rng: np.random.Generator
+) -> PathAttempt:
+    """Back up from where the run stops and swerve at random, keeping each swerve that gets further."""
+    distance, fruitless = np.cumsum(lengths), 0
+    for _ in range(_MOST_TRIES):
+        if follower.finishes(best) or fruitless == _MOST_FRUITLESS:
+            break
+        width = np.exp(rng.uniform(*np.log(_BACK_UP)))
+        phase = np.clip((distance - distance[best.followed]) / width, -1.0, 1.0)
+        first = max(min(int(np.argmax(phase > -1.0)), best.followed) - 1, 0)
+        swerve = steering.copy()
+        wish = rng.normal(0.0, _SWERVE, len(follower.chain))
+        swerve[:, :-1] += np.outer((1.0 - phase**2) ** 2 * lengths, wish)
+        # The run goes on from a row that it has reached, so that row must not slide again.
+        resumed = np.where(np.arange(len(swerve))[:, None] > first, swerve, 0.0)
+        run = follower.run(best.q[first], resumed, first)
+        fruitless += 1
+        if first + run.followed > best.followed:
+            best = PathAttempt(first + run.followed, run.met, np.concatenate([best.q[:first], run.q]))
+            steering, fruitless = swerve, 0
+    return best

@@ -85,14 +85,14 @@ def as_tuple(name: str, values: Any) -> tuple[float, ...]:
 
 
 def settings(
-    tolerance: Any,
-    rotation_tolerance: Any,
-    restarts: Any,
-    iterations: Any,
-    seed: Any,
-    weights: Any,
-    tool_axis: Any,
     with_axis: bool,
+    tolerance: float,
+    iterations: int,
+    rotation_tolerance: float | None = None,
+    tool_axis: ArrayLike | None = None,
+    restarts: int = 0,
+    seed: int = 0,
+    weights: ArrayLike | None = None,
 ) -> Array:
     """The packed `SolverSettings`."""
     if tool_axis is not None and not with_axis:

@@ -1,4 +1,4 @@
-"""`ik_path`: from a sequence of targets to a continuous joint path."""
+"""`ik_path`: from a sequence of targets to a continuous joint path, or to where that fails and why."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -7,16 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.errors import InputError
-from armwright.ik import path_error
+from armwright.errors import ArmwrightError, InputError
 from armwright.ik.branches import ik_branches
-from armwright.ik.chain import TURN
-from armwright.ik.follower import Follower, PathAttempt
+from armwright.ik.chain import TURN, Chain
+from armwright.ik.descent import DAMPED
+from armwright.ik.follower import Follower, PathAttempt, steered
 from armwright.ik.inputs import TOLERANCE, PoseLike, as_target, chain_of, require_direction, settings
-from armwright.ik.methods import DAMPED
-from armwright.ik.result import IKResult
+from armwright.ik.result import Cause, IKResult
 from armwright.ik.solve import solve_ik
-from armwright.ik.steering import steered
 from armwright.robot.robot import Robot, require_robot
 from armwright.spatial.poses import require_rigid
 from armwright.values import Array, as_array, as_finite, as_positive
@@ -24,6 +22,21 @@ from armwright.values import Array, as_array, as_finite, as_positive
 MAX_STEP = 0.25  # rad or m
 _OTHER_STARTS = 16  # where weights leave no branches to list
 _MOST_STEERED = 4  # starts
+
+
+class PathError(ArmwrightError):
+    """A path cannot be followed as far as the pose `index`. `q` holds the joint path before that pose.
+
+    `cause` is "jump", "joint_limit", "singularity" or "unreachable", and `joint` names the joint at fault,
+    if one is.
+    """
+
+    def __init__(self, index: int, cause: str, reason: str, joint: str | None, q: Array) -> None:
+        super().__init__(index, cause, reason, joint, q)
+        self.index, self.cause, self.reason, self.joint, self.q = index, cause, reason, joint, q
+
+    def __str__(self) -> str:
+        return f"The path fails at pose {self.index}. {self.reason}"
 
 
 def ik_path(
@@ -47,7 +60,8 @@ def ik_path(
     Spare joints take the smallest steps, and are steered round a limit or singularity that those would meet.
     `axis` is one direction, or one for each position. The other options are those of `solve_ik`.
     """
-    targets, shape = as_target("poses", poses, axis is not None)
+    with_axis = axis is not None
+    targets, shape = as_target("poses", poses, with_axis)
     if targets.ndim != len(shape) + 1 or not len(targets):
         raise InputError(f"poses must have the shape (n, 4, 4) or (n, 3), with n > 0, not {targets.shape}.")
     targets = as_finite("poses", targets)
@@ -61,7 +75,7 @@ def ik_path(
     bound = as_positive("max_step", max_step)
     first_bound = bound if max_first_step is None else _first_bound(max_first_step, here)
     numbers = settings(
-        tolerance, rotation_tolerance, 0, DAMPED.iterations, 0, weights, tool_axis, axes is not None
+        with_axis, tolerance, DAMPED.iterations, rotation_tolerance, tool_axis, weights=weights
     )
     follower = Follower(robot, chain, table, numbers, bound)
     options: dict[str, Any] = {
@@ -85,7 +99,9 @@ def ik_path(
 
     first = solve(0, here)
     if not first.success:
-        raise path_error.no_start(chain, first)
+        joint = robot.joint_names[int(first.joint)] if first.joint >= 0 else None
+        cause = "joint_limit" if joint else "unreachable"
+        raise PathError(0, cause, first.reason, joint, np.empty((0, robot.dof)))
     if here is None:
         tried = _until_finished(follower, _runs_on_any_turn(follower, first.q, branches()))
     else:
@@ -95,7 +111,7 @@ def ik_path(
     best = max(_until_finished(follower, retried), key=lambda run: run.followed)
     if not follower.finishes(best):
         anywhere = solve(best.followed, best.q[max(best.followed - 1, 0)])
-        raise path_error.stopped(chain, best.q, best.met, bound, anywhere)
+        raise _stopped(chain, best.q, best.met, bound, anywhere)
     return best.q
 
 
@@ -121,7 +137,12 @@ def _start_near(q0: Array, follower: Follower, own: Array, others: Iterable[Arra
 
     nearest = own if distance(own) <= min(follower.max_step, bound) else min([own, *others], key=distance)
     if distance(nearest) > bound:
-        raise path_error.far_start(follower.chain, nearest - q0, bound)
+        joint, move = _largest_move(follower.chain, nearest - q0)
+        reason = (
+            f"{move} from q0 to the first pose, and {bound:g} is allowed. "
+            "Move the arm there first, or raise max_first_step."
+        )
+        raise PathError(0, "jump", reason, joint, np.empty((0, len(q0))))
     return nearest
 
 
@@ -147,3 +168,35 @@ def _until_finished(follower: Follower, runs: Iterable[PathAttempt]) -> list[Pat
         if follower.finishes(run):
             break
     return tried
+
+
+def _largest_move(chain: Chain, step: Array) -> tuple[str, str]:
+    """The joint's name, and a clause about it."""
+    index = int(np.abs(step).argmax())
+    name, unit = chain.model.joint_names[index], "m" if chain.model.prismatic[index] else "rad"
+    return name, f"Joint {name!r} would move by {abs(step[index]):.3g} {unit}"
+
+
+def _stopped(chain: Chain, path: Array, met: bool, max_step: float, anywhere: IKResult) -> PathError:
+    """`path` ends with the attempt at the failing pose; `anywhere` is that pose's result with restarts."""
+    names, index = chain.model.joint_names, len(path) - 1
+    at_limit = int(chain.joint_at_limit(path[-1][chain.joints]))
+    joint: str | None = None
+    if met:
+        cause = "jump"
+        joint, move = _largest_move(chain, path[-1] - path[max(index - 1, 0)])
+        reason = (
+            f"{move} in one step, and max_step is {max_step:g}. "
+            "The poses are too far apart, or pass close to a singularity."
+        )
+    elif at_limit >= 0 and (anywhere.success or anywhere.cause in (Cause.JOINT_LIMIT, Cause.NOT_FOUND)):
+        cause, joint = "joint_limit", names[at_limit]
+        reason = f"Joint {joint!r} reaches its limit of {path[-1, at_limit]:.4g}."
+        if anywhere.success:
+            reason += " Another start may avoid that."
+    elif anywhere.success:
+        cause = "singularity"
+        reason = "The arm meets a singularity, and can reach this pose only by a jump to another branch."
+    else:
+        cause, reason = "unreachable", anywhere.reason
+    return PathError(index, cause, reason, joint, path[:-1])

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,29 @@ class Cause(IntEnum):
     NOT_FOUND = 4
     OTHER_JOINT = 5
 
+
+# One target gives Python scalars and a batch gives arrays. A type checker sees no shapes, so to it each of
+# these is both: a union would refuse `success.sum()` and `reason.lower()` alike.
+if TYPE_CHECKING:
+
+    class _OrArray(Array):
+        def __getitem__(self, other: Any) -> Any: ...
+
+        __lt__ = __le__ = __gt__ = __ge__ = __add__ = __sub__ = __mul__ = __rmul__ = __truediv__ = __getitem__
+
+    class BoolOrArray(_OrArray, bool): ...  # type: ignore[misc]
+
+    class IntOrArray(_OrArray, int): ...  # type: ignore[misc]
+
+    class FloatOrArray(_OrArray, float): ...  # type: ignore[misc]
+
+    class TextOrArray(_OrArray, str): ...  # type: ignore[misc]
+
+    class CauseOrArray(_OrArray, Cause): ...  # type: ignore[misc]
+
+else:
+    BoolOrArray, IntOrArray, FloatOrArray = bool | Array, int | Array, float | Array
+    TextOrArray, CauseOrArray = str | Array, Cause | Array
 
 _REASONS = {
     Cause.NONE: "",
@@ -45,9 +68,9 @@ class IKResult:
     """For a batch, each field has the batch axes. For one target, all but `q` are Python scalars."""
 
     q: Array  # the solution, or else the closest configuration found
-    success: NDArray[np.bool_]  # within tolerance by forward kinematics, and within limits
-    position_error: Array  # m
-    rotation_error: Array  # rad
+    success: BoolOrArray  # within tolerance by forward kinematics, and within limits
+    position_error: FloatOrArray  # m
+    rotation_error: FloatOrArray  # rad
     _cause: Array  # compiled code gives these two as floats
     _joint: Array
 
@@ -58,17 +81,17 @@ class IKResult:
         return bool(np.all(on_host(self.success)))
 
     @property
-    def cause(self) -> Cause | NDArray[np.int_]:
+    def cause(self) -> CauseOrArray:
         """A `Cause`. For a batch, an array of their values."""
-        return on_host(self._cause).astype(int) if np.ndim(self._cause) else Cause(int(self._cause))
+        return _whole(self._cause, Cause)
 
     @property
-    def joint(self) -> int | NDArray[np.int_]:
+    def joint(self) -> IntOrArray:
         """The index of the joint that the cause is about, or -1."""
-        return on_host(self._joint).astype(int) if np.ndim(self._joint) else int(self._joint)
+        return _whole(self._joint, int)
 
     @property
-    def reason(self) -> str | NDArray[np.object_]:
+    def reason(self) -> TextOrArray:
         """Why the target was not met, or "" if it was. For a batch, an array of these."""
         return np.frompyfunc(self._sentence, 2, 1)(on_host(self._cause), on_host(self._joint))
 
@@ -84,6 +107,10 @@ class IKResult:
         return f"IKResult({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
 
 
+def _whole(values: Array, kind: type[int]) -> Any:
+    return on_host(values).astype(int) if np.ndim(values) else kind(int(values))
+
+
 def name_joints(result: IKResult, names: tuple[str, ...]) -> None:
     """For its `reason`. The names are no field, as compiled code and JAX's pytrees hold only numbers."""
     object.__setattr__(result, "_joint_names", names)
@@ -94,11 +121,9 @@ class Branches:
     """For one target, `q[valid]` are its solutions. For a batch, each field has the batch axes first."""
 
     q: Array  # (k, dof); rows that are not valid mean nothing
-    valid: NDArray[
-        np.bool_
-    ]  # (k,): meets the target by forward kinematics, is within limits, and repeats no other row
-    complete: NDArray[np.bool_]  # the rows come from a closed form, and not from many starts
-    searched: NDArray[np.bool_] = field(repr=False)  # the closed form just missed, so `solve_ik` was tried
+    valid: NDArray[np.bool_]  # (k,): meets the target, is within limits, and repeats no other row
+    complete: BoolOrArray  # the rows come from a closed form, and not from many starts
+    searched: BoolOrArray = field(repr=False)  # the closed form just missed, so `solve_ik` was tried
 
     def __bool__(self) -> bool:
         """Whether there is a solution. For a batch, whether each target has one."""

@@ -1,21 +1,28 @@
-"""The numerical solver for one target: the user's start, then restarts, then the verdict."""
+"""The numerical solver for one target: the user's start, restarts, a diagnosis of a miss, and the verdict."""
 
 import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
 
 from armwright.ik.chain import Chain
-from armwright.ik.descent import Descent, descend
-from armwright.ik.diagnosis import diagnose
+from armwright.ik.descent import METHODS, Descent, Method, damped, descend
 from armwright.ik.goal import Goal
 from armwright.ik.lanes import ONE, Lanes
-from armwright.ik.methods import METHODS, Method
 from armwright.ik.result import Cause, IKResult
 from armwright.model.model import Model
-from armwright.trace import Scalar, equal, less, less_equal, logical_and, scan, sqrt, where
+from armwright.trace import Scalar, equal, less, less_equal, logical_and, logical_not, scan, sqrt, where
 from armwright.values import Array
 
 _NEAR = 0.4  # rad, or as much of a distance for the arm's size
 _NEAR_RESTARTS = 7.0
 _SHAKE = 0.02  # of a joint's range, for each restart
+# A diagnosis has numbered trials, in one loop to keep the compiled code small. The first two settle,
+# under the user's weights, from the start and from the best attempt. The next ones try the target without
+# joint limits, and the last ones its position alone.
+_SETTLING, _WHOLE_TARGET, _TRIALS = 2, 24, 32
+_CLEARLY_CLOSER = 0.999  # of the cost; a tie goes to the configuration near the user's start
 
 
 def search(
@@ -31,7 +38,7 @@ def search(
     """`numbers` are the packed `SolverSettings`. The answer does not depend on the number of lanes."""
     goal = Goal.of(Chain(model, frame), numbers, target, *axis)
     start = goal.chain.admitted(q0[goal.chain.joints])
-    x, cause = diagnose(goal, start, first_solution(goal, start, METHODS[method], lanes), lanes)
+    x, cause = _diagnose(goal, start, _first_solution(goal, start, METHODS[method], lanes), lanes)
     return verdict(goal, goal.chain.nearest_turn(x, q0[goal.chain.joints], slack=1e-9), q0, cause)
 
 
@@ -51,7 +58,7 @@ def attempt(
     return descend(goal, x, iterations, method=method, wraps=afar, racing=racing, refine=refine)
 
 
-def first_solution(goal: Goal, start: Array, method: Method, lanes: Lanes) -> Descent:
+def _first_solution(goal: Goal, start: Array, method: Method, lanes: Lanes) -> Descent:
     """The lowest-numbered attempt that succeeds, however many run at once; or else the one of least cost."""
 
     def one_round(best: Descent, number: Scalar) -> tuple[Descent, None, Scalar]:
@@ -81,3 +88,43 @@ def verdict(goal: Goal, x: Array, q0: Array, cause: Scalar) -> IKResult:
         ),
         _joint=where(met, stray, where(limited, at_limit, -1.0)),
     )
+
+
+class _Diagnosis(NamedTuple):
+    x: Array
+    cost: Scalar
+    target_reached: Scalar
+    position_reached: Scalar
+
+
+def _diagnose(goal: Goal, start: Array, found: Descent, lanes: Lanes) -> tuple[Array, Scalar]:
+    """A solution as it is; or else the closest configuration, and the `Cause` but for joint limits."""
+
+    def one_round(known: _Diagnosis, number: Scalar) -> tuple[_Diagnosis, None, Scalar]:
+        last = (number + 1.0) * lanes.count - 1.0
+        number = number * lanes.count + lanes.index
+        settles, whole = less(number, _SETTLING), less(number, _WHOLE_TARGET)
+        weights = goal.settings.weights * np.repeat([1.0, where(whole, 1.0, 0.0)], 3)
+        eased = replace(goal, settings=goal.settings._replace(weights=weights))
+        x = where(less_equal(number, _SETTLING), found.x, goal.chain.restart(number))
+        method = damped(settles)
+        tried = descend(
+            eased,
+            where(less(number, 1.0), start, x),
+            method.iterations,
+            method=method,
+            weights=where(settles, goal.weights, eased.balanced),
+            limited=settles,
+        )
+        cost = where(tried.solved, 0.0, tried.cost * where(less(number, 1.0), _CLEARLY_CLOSER, 1.0))
+        closest, cost = lanes.best(tried.x, where(settles, cost, math.inf), known.x, known.cost)
+        reached = known.target_reached | lanes.any(tried.solved & whole)
+        known = _Diagnosis(closest, cost, reached, known.position_reached | lanes.any(tried.solved))
+        return known, None, reached & less(0.0, last)
+
+    rounds = where(logical_not(found.solved), _TRIALS / lanes.count, 0.0)
+    known = scan(one_round, _Diagnosis(found.x, math.inf, found.solved, False), rounds)[0]
+    beyond = where(known.position_reached, float(Cause.ORIENTATION), float(Cause.OUT_OF_REACH))
+    if len(goal.weights) == 3:  # the last trials had the whole target too
+        beyond = where(known.position_reached, float(Cause.NOT_FOUND), beyond)
+    return known.x, where(known.target_reached, float(Cause.NOT_FOUND), beyond)

@@ -12,6 +12,7 @@ from armwright.backends.cuda import Gpu, as_gpu
 from armwright.errors import InputError, unknown_name
 from armwright.foreign import is_foreign
 from armwright.ik.chain import Chain
+from armwright.ik.descent import METHODS
 from armwright.ik.goal import SolverSettings
 from armwright.ik.inputs import (
     TOLERANCE,
@@ -24,7 +25,6 @@ from armwright.ik.inputs import (
     settings,
 )
 from armwright.ik.lanes import EIGHT
-from armwright.ik.methods import METHODS
 from armwright.ik.preferences import prefer
 from armwright.ik.result import IKResult, name_joints
 from armwright.ik.search import search
@@ -88,20 +88,18 @@ def solve_ik(
         weights = as_tuple("weights", weights)
     if tool_axis is not None:
         tool_axis = as_tuple("tool_axis", tool_axis)
-    start: ArrayLike
     # Checking options costs more than solving, so each robot caches recent ones. They go by position:
     # keywords or a named tuple would add a sixth to the time of a solution.
+    request = (
+        _prepare, frame, method, shape, with_axis, device, in_float32,
+        tolerance, iterations, rotation_tolerance, tool_axis, restarts, seed, weights,
+    )  # fmt: skip
+    start: ArrayLike
     try:
-        solver, start, numbers, chain = robot.cached(
-            _prepare, frame, method, shape, with_axis, device, in_float32,
-            tolerance, rotation_tolerance, restarts, iterations, seed, weights, tool_axis,
-        )  # fmt: skip
+        solver, start, numbers, chain = robot.cached(*request)
     except (AttributeError, TypeError):  # a valid option need not hash: it may be an array without axes
         require_robot("solve_ik", robot)
-        solver, start, numbers, chain = _prepare(
-            robot, frame, method, shape, with_axis, device, in_float32,
-            tolerance, rotation_tolerance, restarts, iterations, seed, weights, tool_axis,
-        )  # fmt: skip
+        solver, start, numbers, chain = _prepare(robot, *request[1:])
 
     if q0 is not None:
         start = q0
@@ -119,8 +117,7 @@ def solve_ik(
         wishes = (result.q if posture is None else posture, _preference_weights(posture is not None, avoid))
         axes = [axis] if with_axis else []
         result = _if_solved(result, improver(target, result.q, numbers, *wishes, *axes))
-    success: object = result.success
-    if success is not True:
+    if result.success is not True:
         name_joints(result, robot.joint_names)
     return result
 
@@ -142,14 +139,10 @@ def _prepare(
     device: Gpu | str | None,
     in_float32: bool,
     tolerance: float | None,
-    rotation_tolerance: float | None,
-    restarts: int,
     iterations: int | None,
-    seed: int,
-    weights: ArrayLike | None,
-    tool_axis: ArrayLike | None,
+    *options: Any,
 ) -> tuple[Compiled, Array, Array, Chain]:
-    """The kernel, the default start, the packed `SolverSettings`, and the chain."""
+    """The kernel, the default start, the packed settings, and the chain. `options` go to `settings`."""
     gpu = as_gpu(device)
     in_float32 = in_float32 or (gpu is not None and gpu.dtype == "float32")
     if not isinstance(method, str) or method not in METHODS:
@@ -163,9 +156,7 @@ def _prepare(
     if tolerance is None:
         tolerance = _FLOAT32_TOLERANCE if in_float32 else TOLERANCE
     iterations = METHODS[method].iterations if iterations is None else iterations
-    numbers = settings(
-        tolerance, rotation_tolerance, restarts, iterations, seed, weights, tool_axis, with_axis
-    )
+    numbers = settings(with_axis, tolerance, iterations, *options)
     chosen = SolverSettings.unpacked(numbers)
     if shape == (3,) and not with_axis and not chosen.weights[:3].any():
         raise InputError("The target is a position and its three weights are 0: there is nothing to solve.")

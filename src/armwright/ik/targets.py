@@ -62,11 +62,8 @@ def read_targets(path: PathLike) -> Targets:
 
     columns = Columns(table)
     positions, t = _group(columns, _POSITION, "m"), columns.time()
-    rpy, quaternions, axis = (
-        _group(columns, _RPY, "rad"),
-        _group(columns, _QUATERNION),
-        _group(columns, _AXIS),
-    )
+    rpy = _group(columns, _RPY, "rad")
+    quaternions, axis = _group(columns, _QUATERNION), _group(columns, _AXIS)
     orientations = sum(group is not None for group in (rpy, quaternions, axis))
     spare = np.isfinite(table.values).any(axis=0).sum() - 3 - (t is not None)
     if orientations > 1:
@@ -88,10 +85,8 @@ def read_targets(path: PathLike) -> Targets:
         require(is_unit_quaternion(quaternions), "the quaternion does not have length 1")
     if axis is not None:
         require(np.linalg.norm(axis, axis=1) > 0, "the axis is zero, so it has no direction")
-    whole_poses = orientations and axis is None
-    return Targets(
-        poses_from(positions, rpy, quaternions) if whole_poses else positions, axis, t, table.lines
-    )
+    values = poses_from(positions, rpy, quaternions) if orientations and axis is None else positions
+    return Targets(values, axis, t, table.lines)
 
 
 def _group(columns: Columns, names: Sequence[tuple[str, ...]], unit: str | None = None) -> Array | None:

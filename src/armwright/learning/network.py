@@ -17,6 +17,7 @@ from armwright.mechanics.kinematics import frame_pose
 from armwright.model.model import Model
 from armwright.robot.robot import Robot
 from armwright.spatial.poses import rotation_log
+from armwright.trace import Argument
 from armwright.values import Array
 
 PASSES = 8
@@ -69,15 +70,9 @@ class Network(nn.Module):
         error = error * self.balance
         size = error.norm(dim=-1, keepdim=True) + _LEAST_ERROR
         off_centre = (2.0 * (x - self.middle) / self.span).clamp(-1.0, 1.0)
-        features = [
-            x.sin(),
-            x.cos(),
-            off_centre**3,
-            2.0 * error / size,
-            0.5 * error,
-            0.3 * size.log().clamp(min=-5.0),
-        ]
-        hidden = self.first(torch.cat(features, dim=-1))
+        place = x.sin(), x.cos(), off_centre**3
+        miss = 2.0 * error / size, 0.5 * error, 0.3 * size.log().clamp(min=-5.0)
+        hidden = self.first(torch.cat([*place, *miss], dim=-1))
         for gate, mix in zip(self.gates, self.mixes, strict=True):
             opening, value = gate(nn.functional.layer_norm(hidden, (_WIDTH,))).chunk(2, dim=-1)
             hidden = hidden + mix(nn.functional.silu(opening) * value)  # products, as in J(x)⁻¹ · error
@@ -87,11 +82,8 @@ class Network(nn.Module):
         return self.whole_error(self.whole(x), target)
 
     def whole_error(self, q: Any, target: Any) -> Any:
-        arrays = {"q": q, "target": target}
-        compiled, values = self.robot.term(
-            pose_error, arrays, shapes={"target": (4, 4)}, frame=self.chain.frame
-        )
-        return compiled(*values)
+        arguments = Argument("q", (self.robot.dof,)), Argument("target", (4, 4))
+        return self.robot.kernel(pose_error, arguments, frame=self.chain.frame)(q, target)
 
     def whole(self, x: Tensor) -> Tensor:
         """`q`, with the joints off the chain at rest."""

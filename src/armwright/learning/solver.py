@@ -64,9 +64,8 @@ class LearnedIK:
         generator = torch.Generator().manual_seed(as_whole("seed", seed, 0, 2**32 - 1))
 
         network, chain = self.network, self.network.chain
-        rows = (
-            (target if isinstance(target, Tensor) else torch.tensor(poses)).to(network.span).reshape(-1, 4, 4)
-        )
+        tensor = target if isinstance(target, Tensor) else torch.tensor(poses)
+        rows = tensor.to(network.span).reshape(-1, 4, 4)
         starts = network.sample((len(rows) * count,), generator)
         pieces = torch.arange(len(starts), device=rows.device).split(_ROWS_AT_ONCE)
         x = torch.cat([network.propose(starts[i], rows[i // count]) for i in pieces])
@@ -106,16 +105,13 @@ class LearnedIK:
     def accuracy(self, poses: int = 1000, count: int = PROPOSALS, *, seed: int = 0) -> Accuracy:
         """How well it does on `poses` random reachable targets, with `count` proposals for each."""
         chain, poses = self.network.chain, as_whole("poses", poses, 1, 1_000_000)
-        unit = np.random.default_rng(as_whole("seed", seed, 0, 2**32 - 1)).uniform(
-            -0.5, 0.5, (poses, len(chain))
-        )
+        rng = np.random.default_rng(as_whole("seed", seed, 0, 2**32 - 1))
         q = np.tile(chain.default_start(), (poses, 1))
-        q[:, chain.joints] = chain.middle + chain.span * unit
+        q[:, chain.joints] = chain.middle + chain.span * rng.uniform(-0.5, 0.5, (poses, len(chain)))
         targets = self.robot.pose(q, self.frame)[:, None]
         starts = self.propose(targets[:, 0], count, seed=seed)
-        position, rotation = np.linalg.norm(
-            self.network.whole_error(starts, targets).reshape(-1, 2, 3), axis=-1
-        ).T
+        errors = self.network.whole_error(starts, targets).reshape(-1, 2, 3)
+        position, rotation = np.linalg.norm(errors, axis=-1).T
         solved = solve_ik(self.robot, targets, starts, frame=self.frame, restarts=0).success
         figures = position.mean(), np.median(position), rotation.mean(), np.median(rotation)
         return Accuracy(*map(float, (*figures, solved[:, 0].mean(), solved.any(axis=1).mean())))

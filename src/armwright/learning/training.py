@@ -24,11 +24,8 @@ def train(network: Network, seconds: float, steps: int | None, seed: int, progre
     """Each step makes one pass on a queue of cohorts, so the network learns on its own earlier outputs."""
     generator = torch.Generator().manual_seed(seed)
     optimiser = torch.optim.Adam(network.parameters(), betas=(0.9, 0.99), fused=True)
-    x, target = (
-        torch.zeros(0, len(network.chain), dtype=torch.float32),
-        torch.zeros(0, 4, 4, dtype=torch.float32),
-    )
-    known = x
+    x = known = torch.zeros(0, len(network.chain), dtype=torch.float32)
+    target = torch.zeros(0, 4, 4, dtype=torch.float32)
     start, done = time.monotonic(), 0.0
     for step in itertools.count(1):
         starts, solutions = network.sample((2, _COHORT), generator)

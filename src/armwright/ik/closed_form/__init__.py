@@ -47,10 +47,8 @@ def recognise(chain: Chain, whole_pose: bool) -> ClosedForm | None:
     """The closed form for poses of the chain's frame, or for its positions. An exact fit comes first."""
     if len(chain.bodies) != len(chain) or any(abs(body.multiplier) != 1 for body in chain.bodies):
         return None  # coupled joints
-    poses, home = (
-        body_poses(chain.model, np.zeros(chain.model.dof)),
-        chain.pose(np.zeros(len(chain))).snapped(),
-    )
+    poses = body_poses(chain.model, np.zeros(chain.model.dof))
+    home = chain.pose(np.zeros(len(chain))).snapped()
     axes = [
         JointAxis(
             snap(body.multiplier * poses[i].rotation[:, 2]),
