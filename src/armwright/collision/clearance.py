@@ -1,7 +1,7 @@
 """How far an arm is from itself, from the plane that it is mounted on, and from boxes."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +16,7 @@ from armwright.mechanics.kinematics import body_poses
 from armwright.model.model import WORLD, Model
 from armwright.model.skeleton import default_radius
 from armwright.robot.robot import Robot, require_robot
-from armwright.trace import Argument, Rows, Scalar, less, row, scan, where
+from armwright.trace import Argument, Rows, Scalar, length, less, row, scan, where
 from armwright.values import Array, as_finite, as_number, as_positive, batch_axes
 
 _TRIALS = 64  # random positions; what overlaps in all of them does so by design
@@ -47,7 +47,7 @@ class Clearance:
         *,
         radius: float | None = None,
         floor: float | None = 0.0,
-        box: ArrayLike | None = None,
+        box: Sequence[ArrayLike] | Array | None = None,
         cell: ArrayLike | None = None,
     ) -> None:
         require_robot("Clearance", robot)
@@ -110,11 +110,11 @@ class Clearance:
     def geometry(self) -> str:
         """What is checked, in words."""
         assumed = sum(capsule.assumed for capsule in self.capsules)
-        shapes = [
-            f"{len(self.capsules) - assumed} capsules round the description's collision shapes",
-            f"{assumed} capsules of radius {1000 * self.radius:.3g} mm from joint to joint",
-        ]
-        used = [text for text, n in zip(shapes, (len(self.capsules) - assumed, assumed), strict=True) if n]
+        counts = {
+            "round the description's collision shapes": len(self.capsules) - assumed,
+            f"of radius {1000 * self.radius:.3g} mm from joint to joint": assumed,
+        }
+        used = [f"{count} capsules {kind}" for kind, count in counts.items() if count]
         against = [
             other
             for kind, (_, pairs) in self._kinds.items()
@@ -149,7 +149,7 @@ class Clearance:
         self._kinds[kind] = Compiled(_narrowest, (Rows(rows), shapes), [segments], distance=distance), names
 
 
-def _corners(name: str, value: ArrayLike, *, several: bool = False) -> Array:
+def _corners(name: str, value: object, *, several: bool = False) -> Array:
     """(boxes, 2, 3): the lowest and the highest corner of each."""
     corners, shapes = as_finite(name, value), ((2, 3), (6,))
     if corners.shape not in shapes and not (several and corners.size and corners.shape[1:] in shapes):
@@ -161,9 +161,8 @@ def _segments(context: tuple[Model, Array], q: Array, *, bodies: tuple[int, ...]
     """The capsules' ends in the world."""
     model, ends = context
     poses = body_poses(model, q)
-    return np.array(
-        [[poses[body].apply(end) for end in pair] for body, pair in zip(bodies, ends, strict=True)]
-    )
+    placed = zip(bodies, ends, strict=True)
+    return np.array([[poses[body].apply(end) for end in pair] for body, pair in placed])
 
 
 def _between(_: None, a: Array, b: Array) -> Scalar:
@@ -175,14 +174,10 @@ def _narrowest(
 ) -> tuple[Scalar, Scalar]:
     pairs, obstacles = context
 
-    def compare(best: tuple[Scalar, Scalar, Scalar], pair: Array) -> Any:
-        least, index, count = best
-        other = row(segments if obstacles is None else obstacles, pair[1])
-        gap = distance(row(segments, pair[0]), other) - pair[2]
-        return (
-            (where(less(gap, least), gap, least), where(less(gap, least), count, index), count + 1.0),
-            None,
-            False,
-        )
+    def compare(best: tuple[Scalar, Scalar], i: Scalar) -> Any:
+        own, other, radii = row(pairs, i)
+        gap = distance(row(segments, own), row(segments if obstacles is None else obstacles, other)) - radii
+        narrower = less(gap, best[0])
+        return (where(narrower, gap, best[0]), where(narrower, i, best[1])), None, False
 
-    return scan(compare, (1e30, 0.0, 0.0), pairs)[0][:2]
+    return scan(compare, (1e30, 0.0), length(pairs))[0]

@@ -11,14 +11,14 @@ from .planning import plan as plan
 from .planning import read_waypoints as read_waypoints
 from .point_to_point import cubic as cubic
 from .point_to_point import quintic as quintic
+from .point_to_point import trapezoidal as trapezoidal
 from .resampling import resample as resample
 from .s_curve import jerk_limited as jerk_limited
-from .series import fourier as fourier
 from .splines import spline as spline
 from .tool_paths import arc as arc
 from .tool_paths import line as line
 from .tool_paths import tool_spline as tool_spline
 from .trajectory import Reference as Reference
 from .trajectory import Trajectory as Trajectory
+from .trajectory import fourier as fourier
 from .trajectory import hold as hold
-from .trapezoid import trapezoidal as trapezoidal

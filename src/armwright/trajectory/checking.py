@@ -10,7 +10,7 @@ from armwright.collision.clearance import Clearance
 from armwright.errors import InputError
 from armwright.findings import Finding, messages
 from armwright.robot.robot import Robot, require_robot
-from armwright.trajectory.limits import RATES, LimitOptions, MotionLimits
+from armwright.trajectory.limits import RATES, WITHOUT_JERK, LimitOptions, MotionLimits
 from armwright.trajectory.samples import Samples
 from armwright.trajectory.trajectory import Trajectory, describe_jump, require_single
 from armwright.values import Array
@@ -71,16 +71,14 @@ class TrajectoryCheck:
         return not self.problems
 
     def __str__(self) -> str:
-        verdict = (
-            "The trajectory is within the known limits." if self.ok else "The trajectory fails its check."
-        )
-        return "\n".join([verdict, *self.problems, *self.notes, self.geometry])
+        verdict = "is within the known limits" if self.ok else "fails its check"
+        return "\n".join([f"The trajectory {verdict}.", *self.problems, *self.notes, self.geometry])
 
 
 def check_trajectory(
     robot: Robot, move: Trajectory, *, clearance: Clearance | None = None, **limits: Unpack[LimitOptions]
 ) -> TrajectoryCheck:
-    """JointPeaks as shares of the limits, RMS torque, closeness to singularity, and clearance.
+    """Peaks as shares of the limits, RMS torque, closeness to singularity, and clearance.
 
     It looks between a trajectory's breaks too. The default `clearance` is `Clearance(robot)`.
     """
@@ -122,13 +120,9 @@ def _position_peaks(samples: Samples) -> JointPeaks:
     rows = np.where(free, np.abs(q), samples.limits.overshoot(q)).argmax(axis=0)
     value = q[rows, np.arange(len(rows))]
     limit = np.where(upper - value <= value - lower, upper, lower)
-    used = np.divide(
-        np.minimum(upper - value, value - lower),
-        0.5 * (upper - lower),
-        out=np.ones_like(value),
-        where=bounded,
-    )
-    return JointPeaks(value, samples.t[rows], limit, 1.0 - used)
+    room = np.minimum(upper - value, value - lower)
+    spare = np.divide(room, 0.5 * (upper - lower), out=np.ones_like(value), where=bounded)
+    return JointPeaks(value, samples.t[rows], limit, 1.0 - spare)
 
 
 def _errors(
@@ -158,7 +152,7 @@ def _warnings(robot: Robot, samples: Samples, singularity: Minimum | None) -> It
     def warning(code: str, message: str) -> Finding:
         return Finding("warning", code, robot.name, message)
 
-    for quantity in ("velocity", "acceleration", "effort"):
+    for quantity in WITHOUT_JERK:
         unknown = np.isinf(getattr(samples.limits, quantity))
         if unknown.any():
             joints = "" if unknown.all() else f" for {', '.join(np.array(robot.joint_names)[unknown])}"

@@ -25,12 +25,8 @@ class Curve:
     knots: Array = field(default_factory=lambda: np.zeros(0))  # the shares of its waypoints, if it has many
 
     def poses(self, shares: Array) -> Array:
-        poses = np.zeros((len(shares), 4, 4))
-        poses[:, :3, :3], poses[:, :3, 3], poses[:, 3, 3] = (
-            self.rotations(shares),
-            self.positions(shares),
-            1.0,
-        )
+        poses = np.tile(np.eye(4), (len(shares), 1, 1))
+        poses[:, :3, :3], poses[:, :3, 3] = self.rotations(shares), self.positions(shares)
         return poses
 
 

@@ -56,17 +56,14 @@ def read_joint_trajectory(path: PathLike, joint_names: Sequence[str]) -> tuple[A
     if not points or not all(isinstance(point, dict) for point in points):
         raise InputError(f"{path} needs at least one point, each with `positions` and `time_from_start`.")
 
-    labels = [f"{path}, point {i + 1}" for i in range(len(points))]
+    labelled = {f"{path}, point {i}": point for i, point in enumerate(points, start=1)}
     order, states = [names.index(name) for name in joint_names], []
     for field in STATE_FIELDS:
         if field != "positions" and not any(point.get(field) for point in points):
             break
-        rows = [
-            _row(p.get(field), len(names), f"{label}: {field}")
-            for p, label in zip(points, labels, strict=True)
-        ]
+        rows = [_row(point.get(field), len(names), f"{label}: {field}") for label, point in labelled.items()]
         states.append(np.array(rows)[:, order])
-    return np.array([_seconds(*pair) for pair in zip(points, labels, strict=True)]), states
+    return np.array([_seconds(point, label) for label, point in labelled.items()]), states
 
 
 def _row(values: Any, count: int, label: str) -> list[float]:

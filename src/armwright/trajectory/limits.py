@@ -1,7 +1,7 @@
 """The limits that a trajectory is made for: the robot's, the caller's own, and a margin."""
 
 import functools
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import TypedDict
 
 import numpy as np
@@ -14,7 +14,7 @@ from armwright.trajectory.trajectory import LARGEST_GAP
 from armwright.values import Array, as_number, per_joint
 
 RATES = ("velocity", "acceleration", "jerk", "effort")  # the limits on a magnitude
-_FIELDS = tuple(field.name for field in fields(Limits))
+WITHOUT_JERK = ("velocity", "acceleration", "effort")  # for shapes whose acceleration steps
 _UNITS = {"position": "{}", "velocity": "{}/s", "acceleration": "{}/s²", "jerk": "{}/s³"}
 
 
@@ -58,14 +58,16 @@ class MotionLimits(Limits):
             raise InputError(f"The positions have {dof} values each, but the robot has {robot.dof} joints.")
         if robot is None and options.get("max_effort") is not None:
             raise InputError("max_effort needs a robot, whose dynamics give the torques.")
-        share = 1.0 - _margin(options["margin"]) if "margin" in options else 1.0
+        margin = as_number("margin", options["margin"]) if "margin" in options else 0.0
+        if not 0.0 <= margin < 1.0:
+            raise InputError(f"margin is the share of each limit to keep back, such as 0.1, not {margin}.")
         own = robot.limits if robot else _unlimited(dof)
-        values = {name: getattr(own, name) for name in _FIELDS}
+        values = {name: getattr(own, name) for name in ("lower", "upper", *RATES)}
         for name in RATES:
             if (given := options.get(f"max_{name}")) is not None:
                 values[name] = _limit(name, given, dof)
-            if share < 1.0:
-                values[name] = share * values[name]
+            if margin:
+                values[name] = (1.0 - margin) * values[name]
         return MotionLimits(**values, robot=robot)
 
     def knows(self, *names: str) -> bool:
@@ -124,13 +126,7 @@ class MotionLimits(Limits):
 def _unlimited(dof: int) -> Limits:
     """Shared between calls, so its arrays are read-only."""
     lower, upper = np.broadcast_to(-np.inf, dof), np.broadcast_to(np.inf, dof)
-    return Limits(**dict.fromkeys(_FIELDS, upper) | {"lower": lower})
-
-
-def _margin(value: object) -> float:
-    if not 0.0 <= (margin := as_number("margin", value)) < 1.0:
-        raise InputError(f"margin is the share of each limit to keep back, such as 0.1, not {margin}.")
-    return margin
+    return Limits(lower, upper, **dict.fromkeys(RATES, upper))
 
 
 def _limit(name: str, value: object, dof: int) -> Array:

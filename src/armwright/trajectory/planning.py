@@ -7,7 +7,7 @@ import itertools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Unpack, cast
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,16 +25,15 @@ from armwright.tables.columns import Columns
 from armwright.tables.table import read_table
 from armwright.trajectory.checking import TrajectoryCheck, check_trajectory
 from armwright.trajectory.curves import as_poses
-from armwright.trajectory.limits import InfeasibleError, LimitOptions, MotionLimits
+from armwright.trajectory.limits import WITHOUT_JERK, InfeasibleError, LimitOptions, MotionLimits
 from armwright.trajectory.optimal.timing import fastest
-from armwright.trajectory.point_to_point import WITHOUT_JERK, cubic, quintic
+from armwright.trajectory.point_to_point import cubic, quintic, trapezoidal
 from armwright.trajectory.resampling import RATE, ROUNDING, even_rows, smoothable_acceleration
 from armwright.trajectory.s_curve import jerk_limited
 from armwright.trajectory.shortest import verified
 from armwright.trajectory.splines import as_times, as_waypoints, spline, spline_path
 from armwright.trajectory.tool_paths import arc, line, tool_spline
 from armwright.trajectory.trajectory import Trajectory, hold
-from armwright.trajectory.trapezoid import trapezoidal
 from armwright.values import Array
 
 if TYPE_CHECKING:
@@ -103,7 +102,7 @@ def read_waypoints(path: PathLike, robot: Robot) -> Waypoints:
 
 def plan(
     robot: Robot,
-    waypoints: Waypoints | ArrayLike,
+    waypoints: Waypoints | Sequence[ArrayLike] | Array,
     method: str | None = None,
     *,
     duration: float | None = None,
@@ -119,7 +118,7 @@ def plan(
     default), "arcs" (each a via and a target) or "spline", and a top `speed` in m/s.
     """
     require_robot("plan", robot)
-    points = waypoints if isinstance(waypoints, Waypoints) else Waypoints(cast(Array, waypoints))
+    points = waypoints if isinstance(waypoints, Waypoints) else Waypoints(waypoints)
     if not np.iterable(points.values) or not list(points.values):
         raise InputError(f"A plan needs a list of at least one waypoint, not {points.values!r}.")
     allowed, timed = MotionLimits.of(robot, robot.dof, limits), points.times is not None

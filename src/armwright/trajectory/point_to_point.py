@@ -5,6 +5,7 @@ keywords of `LimitOptions`. Without a duration a move is the shortest of its sha
 move that would break them is refused.
 """
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Unpack
@@ -16,8 +17,9 @@ from armwright.backends import Compiled
 from armwright.errors import InputError
 from armwright.robot.robot import Robot
 from armwright.trace import Argument, Scalar
-from armwright.trajectory.limits import RATES, InfeasibleError, LimitOptions, MotionLimits
-from armwright.trajectory.polynomials import hermite, padded
+from armwright.trajectory.limits import RATES, WITHOUT_JERK, InfeasibleError, LimitOptions, MotionLimits
+from armwright.trajectory.polynomials import hermite, padded, taylor
+from armwright.trajectory.samples import Samples
 from armwright.trajectory.shortest import ROUNDING, shortest, verified
 from armwright.trajectory.trajectory import Trajectory, hold
 from armwright.values import Array, as_finite, batch_axes, common_batch, per_joint
@@ -25,12 +27,14 @@ from armwright.values import Array, as_finite, batch_axes, common_batch, per_joi
 EndState = tuple[Array, ...]  # q and some of its derivatives
 Planner = Callable[[EndState, EndState, float | None, MotionLimits], Trajectory]
 
-WITHOUT_JERK = ("velocity", "acceleration", "effort")  # for shapes whose acceleration steps
 _NAMES = ("q", "qd", "qdd")
 _START_NAMES, _GOAL_NAMES = ("q0", "qd0", "qdd0"), ("q1", "qd1", "qdd1")
 _ENDS = {n: [Argument(x, ()) for x in ("duration", *_START_NAMES[:n], *_GOAL_NAMES[:n])] for n in (2, 3)}
 # The peak velocity, acceleration and jerk of a move by 1 in 1 s from rest to rest, by the length of a state.
 _UNIT_PEAKS = {2: (1.5, 6.0, 0.0), 3: (15 / 8, 10 / 3**0.5, 60.0)}
+_USUAL_RAMP, _BRIEFEST_RAMP = 1 / 3, 1e-6  # shares of the duration
+_SEARCHED = ("acceleration", "effort")
+_WORTH_BENDING = 1e-3  # the least share of the duration for which a move leaves the straight line
 
 
 def cubic(
@@ -166,13 +170,19 @@ def _checked(
 
     first = q0, *map(rate, _START_NAMES[1:], start[1:])
     last = q1, *map(rate, _GOAL_NAMES[1:], goal[1:])
-    T = None if duration is None else as_finite("duration", duration)
-    if T is not None and np.count_nonzero(T < 1e-9):
-        raise InputError(f"duration must be positive, and 1e-9 s at least, not {T.min():g}.")
+    T = None if duration is None else _durations(duration)
     batch = common_batch(batches | {"duration": () if T is None else T.shape})
     if not len(rest) or 0 in batch:
         raise InputError("A move needs at least one joint, and a batch at least one move.")
     return first, last, T, batch
+
+
+def _durations(value: ArrayLike) -> Array:
+    if isinstance(value, float) and 1e-9 <= value < np.inf:  # the usual case, without NumPy's overhead
+        return np.array(value)
+    if (T := as_finite("duration", value)).min(initial=1.0) < 1e-9:
+        raise InputError(f"duration must be positive, and 1e-9 s at least, not {T.min():g}.")
+    return T
 
 
 def _require_allowed(limits: MotionLimits, state: EndState, end: str) -> None:
@@ -201,3 +211,66 @@ def _stacked(moves: list[Trajectory], batch: tuple[int, ...]) -> Trajectory:
         breaks[i, -own:], pieces[i, -own:] = move.breaks[1:], padded(move.coefficients, order)
         pieces[i, :-own, 0] = move.coefficients[0, 0]
     return Trajectory(breaks.reshape(*batch, -1), pieces.reshape(*batch, count, order, dof))
+
+
+def trapezoidal(
+    q0: ArrayLike,
+    q1: ArrayLike,
+    duration: ArrayLike | None = None,
+    *,
+    robot: Robot | None = None,
+    **limits: Unpack[LimitOptions],
+) -> Trajectory:
+    """The move from `q0` to `q1` with trapezoids of velocity. Jerk limits do not apply.
+
+    Without a `duration` it is the shortest within the limits. With one, each ramp takes a third of it, if
+    the limits allow. The path is straight in joint space unless that would take longer.
+    """
+    return plan_each(_limited_trapezoids, (q0,), (q1,), duration, robot, limits)
+
+
+def _limited_trapezoids(start: EndState, goal: EndState, T: float | None, limits: MotionLimits) -> Trajectory:
+    q0, travel = start[0], goal[0] - start[0]
+    coasting, squared = np.abs(travel) / limits.velocity, np.abs(travel) / limits.acceleration
+
+    def make(T: float, wanted: float, straight: bool) -> Trajectory:
+        # With ramps of a share r, the velocity is d / (T (1 - r)) and the acceleration d / (T² r (1 - r)).
+        longest = np.clip(1.0 - coasting / T, _BRIEFEST_RAMP, 0.5)
+        briefest = 0.5 - np.sqrt(np.maximum(0.25 - squared / T**2, 0.0))
+        if straight:
+            longest, briefest = np.full_like(q0, longest.min()), briefest.max()
+        return _trapezoids(q0, travel, T, T * np.minimum(np.maximum(wanted, briefest), longest))
+
+    if T is not None:
+        for wanted, straight in (_USUAL_RAMP, True), (0.5, True), (_USUAL_RAMP, False):
+            with contextlib.suppress(InfeasibleError):
+                return verified(make(T, wanted, straight), limits, WITHOUT_JERK)
+        return verified(make(T, 0.5, False), limits, WITHOUT_JERK)
+
+    if not limits.bounds_acceleration:
+        raise limits.missing("A trapezoid without a duration", ("acceleration",), travel != 0)
+    cruises = coasting**2 > squared
+    times = np.where(cruises, coasting + squared / np.where(cruises, coasting, 1.0), 2.0 * np.sqrt(squared))
+
+    def search(straight: bool) -> Trajectory:
+        """Its ramps keep each velocity within its limit, at any duration from `times.max()` up."""
+        family = functools.partial(make, wanted=0.5, straight=straight)
+        return shortest(family, limits, "the move", times.max(), _SEARCHED)
+
+    line = search(straight=True)
+    to_beat = line.duration / (1.0 + _WORTH_BENDING)
+    if to_beat <= times.max() or Samples.of(make(to_beat, 0.5, False), limits).usage(_SEARCHED) > 1.0:
+        return line
+    return min(line, search(straight=False), key=lambda move: move.duration)
+
+
+def _trapezoids(q0: Array, travel: Array, T: float, ramps: Array) -> Trajectory:
+    """Each joint accelerates for its own time, `ramps`, and brakes for as long."""
+    breaks = np.unique([0.0, T, *ramps[travel != 0], *(T - ramps[travel != 0])])
+    t, middle = breaks[:-1, None], 0.5 * (breaks[:-1, None] + breaks[1:, None])
+    cruise = travel / (T - ramps)
+    rate, left = cruise / ramps, T - t
+    phases = [middle < ramps, middle > T - ramps]
+    q = np.select(phases, [0.5 * rate * t**2, travel - 0.5 * rate * left**2], cruise * (t - 0.5 * ramps))
+    qd = np.select(phases, [rate * t, rate * left], cruise)
+    return Trajectory(breaks, taylor(q0 + q, qd, np.select(phases, [rate, -rate], 0.0)))

@@ -119,10 +119,9 @@ def smoothable_acceleration(limits: MotionLimits, rounding: float) -> Array:
     """Acceleration limits whose steps `resample` can smooth to the jerk limits without slowing the motion.
 
     A reversal of a takes w = 2a / jerk to smooth, which moves the position by a w² / 24. The joints share w.
+    Some joint must have a jerk limit.
     """
     jerk = limits.jerk
-    if not limits.knows("jerk"):
-        return limits.acceleration
     width = np.cbrt(48.0 * rounding / jerk[np.isfinite(jerk)].max())
     return np.minimum(limits.acceleration, _SMOOTHABLE * 0.5 * width * jerk)
 

@@ -107,11 +107,5 @@ def _cubic(_: None, begin: Scalar, end: Scalar, phases: Array) -> Array:
         current = where(phase[0] < 0.5 * (begin + end), phase, current)
     t, q, qd, qdd, jerk = current
     h = begin - t
-    return np.array(
-        [
-            q + h * (qd + h * (qdd / 2 + h * jerk / 6)),
-            qd + h * (qdd + h * jerk / 2),
-            (qdd + h * jerk) / 2,
-            jerk / 6,
-        ]
-    )
+    position, velocity = q + h * (qd + h * (qdd / 2 + h * jerk / 6)), qd + h * (qdd + h * jerk / 2)
+    return np.array([position, velocity, (qdd + h * jerk) / 2, jerk / 6])

@@ -1,5 +1,6 @@
 """Splines through waypoints."""
 
+from collections.abc import Sequence
 from typing import Unpack
 
 import numpy as np
@@ -7,8 +8,7 @@ from numpy.typing import ArrayLike
 
 from armwright.errors import InputError
 from armwright.robot.robot import Robot
-from armwright.trajectory.limits import LimitOptions, MotionLimits
-from armwright.trajectory.point_to_point import WITHOUT_JERK
+from armwright.trajectory.limits import WITHOUT_JERK, LimitOptions, MotionLimits
 from armwright.trajectory.polynomials import hermite
 from armwright.trajectory.shortest import shortest, verified
 from armwright.trajectory.trajectory import Trajectory, hold, through
@@ -19,7 +19,7 @@ _SAME = 1e-9  # rad or m; waypoints that differ by less are one
 
 
 def spline(
-    waypoints: ArrayLike,
+    waypoints: Sequence[ArrayLike] | Array,
     times: ArrayLike | None = None,
     *,
     robot: Robot | None = None,
@@ -43,7 +43,7 @@ def spline(
     return shortest(path.rescaled, allowed, "the spline", 0.0, WITHOUT_JERK)
 
 
-def as_waypoints(waypoints: ArrayLike) -> Array:
+def as_waypoints(waypoints: Sequence[ArrayLike] | Array) -> Array:
     if isinstance(waypoints, Robot):
         raise InputError("A spline takes the waypoints first, and the robot as a keyword: robot=robot.")
     points = as_finite("waypoints", waypoints)

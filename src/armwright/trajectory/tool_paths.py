@@ -13,9 +13,8 @@ from armwright.ik.inputs import PoseLike
 from armwright.robot.robot import Robot, require_robot
 from armwright.trajectory import curves
 from armwright.trajectory.curves import Curve
-from armwright.trajectory.limits import InfeasibleError, LimitOptions, MotionLimits, shown
+from armwright.trajectory.limits import WITHOUT_JERK, InfeasibleError, LimitOptions, MotionLimits, shown
 from armwright.trajectory.optimal.timing import fastest
-from armwright.trajectory.point_to_point import WITHOUT_JERK
 from armwright.trajectory.polynomials import subdivide
 from armwright.trajectory.shortest import verified
 from armwright.trajectory.splines import cubic_rates

@@ -1,4 +1,4 @@
-"""The one trajectory type: a piecewise polynomial in each joint."""
+"""The one trajectory type, a piecewise polynomial in each joint, and the ways to make one without limits."""
 
 from __future__ import annotations
 
@@ -14,8 +14,11 @@ from armwright.backends import Compiled
 from armwright.errors import InputError
 from armwright.results import Recorded, Shown
 from armwright.trace import Argument, Rows, Scalar, clip, length, less, rint, row, scan, where
-from armwright.trajectory.polynomials import evaluate, hermite, padded, stretched
-from armwright.values import Array, as_finite, as_numbers, as_positive, common_batch
+from armwright.trajectory.polynomials import evaluate, hermite, padded, stretched, taylor
+from armwright.values import Array, as_finite, as_numbers, as_positive, as_whole, common_batch
+
+MOST_PIECES = 2_000_000
+_PIECES_PER_WAVE, _ORDER = 48, 10  # Taylor's remainder in acceleration is (2π/48)⁸ / 8! = 2e-12
 
 if TYPE_CHECKING:
     from armwright.trajectory.report import TrajectoryReport
@@ -145,6 +148,30 @@ def through(times: Array, *states: Array) -> Trajectory:
     return Trajectory(times, hermite(np.diff(times), starts, ends))
 
 
+def fourier(
+    mean: ArrayLike, sines: ArrayLike, cosines: ArrayLike, period: float, cycles: int = 1
+) -> Trajectory:
+    """q(t) = mean + Σₖ sines[k-1] sin(2πkt/period) + cosines[k-1] cos(2πkt/period), for `cycles` periods.
+
+    `sines` and `cosines` have a row for each harmonic and a column for each joint. The motion starts and
+    ends at rest if Σₖ k sines[k-1] = 0.
+    """
+    centre, a, b = as_finite("mean", mean), as_finite("sines", sines), as_finite("cosines", cosines)
+    if centre.ndim != 1 or a.shape != b.shape or a.shape[1:] != centre.shape or not a.size:
+        raise InputError(
+            "mean must have the shape (joints,), and sines and cosines (harmonics, joints), not "
+            f"{centre.shape}, {a.shape} and {b.shape}."
+        )
+    count, seconds = _PIECES_PER_WAVE * len(a), as_positive("period", period)
+    cycles = as_whole("cycles", cycles, 1, MOST_PIECES // count)
+
+    rates = 2j * np.pi * np.arange(1, len(a) + 1) / seconds
+    waves = np.exp(np.outer(np.arange(count) * (seconds / count), rates))
+    pieces = taylor(*(((waves * rates**k) @ (b - 1j * a)).real for k in range(_ORDER)))
+    pieces[:, 0] += centre
+    return Trajectory(np.linspace(0.0, cycles * seconds, cycles * count + 1), np.tile(pieces, (cycles, 1, 1)))
+
+
 def refuse_plan(name: str, value: object) -> None:
     """Say what to pass in place of a `Plan`, known by its move as its class builds on this module."""
     if not callable(value) and isinstance(getattr(value, "move", None), Trajectory):
@@ -196,12 +223,8 @@ def sample_tables(_: None, t: Scalar, breaks: Any, coefficients: Any) -> Referen
 def _sample_batch(breaks: Array, pieces: Array, t: ArrayLike) -> Reference:
     times = as_numbers("t", t)
     spare = (1,) * times.ndim
-    arguments = [
-        Argument("t", ()),
-        Argument("breaks", (), table=True),
-        Argument("coefficients", pieces.shape[-2:], table=True),
-    ]
-    return Compiled.shared(sample_tables, *arguments)(
+    tables = Argument("breaks", (), table=True), Argument("coefficients", pieces.shape[-2:], table=True)
+    return Compiled.shared(sample_tables, Argument("t", ()), *tables)(
         times,
         breaks.reshape(*breaks.shape[:-1], *spare, breaks.shape[-1]),
         pieces.reshape(*pieces.shape[:-3], *spare, *pieces.shape[-3:]),

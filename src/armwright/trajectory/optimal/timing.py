@@ -10,7 +10,7 @@ from armwright.backends import Compiled
 from armwright.errors import ArmwrightWarning
 from armwright.robot.robot import Robot, require_robot
 from armwright.trace import Argument, Scalar
-from armwright.trajectory.limits import InfeasibleError, LimitOptions, MotionLimits, shown
+from armwright.trajectory.limits import WITHOUT_JERK, InfeasibleError, LimitOptions, MotionLimits, shown
 from armwright.trajectory.optimal import constraints, passes
 from armwright.trajectory.optimal.constraints import FASTEST, NO_LIMIT
 from armwright.trajectory.optimal.grid import MOST_INTERVALS, Grid
@@ -72,13 +72,7 @@ class _Solver:
         self.path, self.limits, self.robot, self.ceiling = path, limits, limits.robot, ceiling
         self.torque = limits.knows("effort")
         self.kinds = tuple(kind for kind in ("acceleration", "effort") if limits.knows(kind))
-        rows = [
-            limits.velocity,
-            limits.acceleration,
-            limits.effort,
-            limits.lower,
-            limits.upper,
-        ]
+        rows = [getattr(limits, name) for name in (*WITHOUT_JERK, "lower", "upper")]
         self.limit_rows = np.clip(rows, -NO_LIMIT, NO_LIMIT)
 
     def solve(self, grid: Grid) -> Trajectory:
@@ -116,16 +110,8 @@ class _Solver:
     def _speeds(self, intervals: Array, lengths: Array, stops: Array, guess: Array) -> tuple[Array, float]:
         """x at each node, and the drag."""
         beside_stop, limits = 1.0 * (stops[:-1] | stops[1:]), self.limit_rows[:3] * (1.0 - _RESERVE)
-        found = _each(
-            constraints.bounds,
-            self.robot,
-            intervals,
-            lengths,
-            _ends(guess),
-            beside_stop,
-            limits,
-            kinds=self.kinds,
-        )
+        given = intervals, lengths, _ends(guess), beside_stop, limits
+        found = _each(constraints.bounds, self.robot, *given, kinds=self.kinds)
         caps = np.minimum(found.caps[:, 0], np.append(0.0, found.caps[:-1, 1]))
         caps = np.where(stops[:-1], 0.0, np.minimum(caps, self.ceiling))
         points = Argument("caps", (), table=True)
@@ -155,10 +141,9 @@ def _each(function: Callable[..., Any], robot: Robot | None, *arrays: Array, **o
     if robot is not None:
         shapes[-1] = arrays[-1].shape
     arguments = [Argument(f"part {i} of the path", shape) for i, shape in enumerate(shapes)]
-    compiled = (
-        robot.kernel(function, arguments, **options) if robot else Compiled.shared(function, *arguments)
-    )
-    return compiled(*arrays)
+    if robot is None:
+        return Compiled.shared(function, *arguments)(*arrays)
+    return robot.kernel(function, arguments, **options)(*arrays)
 
 
 def _require_holding(path: Trajectory, limits: MotionLimits) -> None:
@@ -182,13 +167,8 @@ def _too_heavy(path: Trajectory, limits: MotionLimits, place: float) -> Infeasib
     stretch = np.cumsum(~heavy)
     nearest = np.where(heavy, np.abs(samples.t - place * path.duration), np.inf).argmin()
     i = np.where(heavy & (stretch == stretch[nearest]), shares, 0.0).argmax()
-    return _overload(
-        limits,
-        samples.t[i] / path.duration,
-        samples.q[i],
-        torque[i],
-        "against gravity and dry friction alone",
-    )
+    place = samples.t[i] / path.duration
+    return _overload(limits, place, samples.q[i], torque[i], "against gravity and dry friction alone")
 
 
 def _overload(limits: MotionLimits, place: float, q: Array, torque: Array, purpose: str) -> InfeasibleError:
