@@ -17,10 +17,10 @@ from armwright.export.law import require_exportable
 from armwright.export.text import render, require_word
 from armwright.files import PathLike
 from armwright.robot.robot import Robot
-from armwright.trajectory import Trajectory, resample
+from armwright.trajectory import Trajectory
 from armwright.trajectory.joint_trajectory import STATE_FIELDS, format_joint_trajectory
 from armwright.trajectory.limits import MotionLimits
-from armwright.trajectory.resampling import RATE
+from armwright.trajectory.resampling import RATE, resample
 from armwright.values import Array
 
 # The gains of each law that are in the stock controller's units.

@@ -18,8 +18,10 @@ from armwright.errors import InputError
 from armwright.identification.threads import serial_blas
 from armwright.results import Recorded, Shown
 from armwright.robot.robot import Robot
-from armwright.trajectory import Trajectory, TrajectoryCheck, check_trajectory, fourier
+from armwright.trajectory import Trajectory
+from armwright.trajectory.checking import TrajectoryCheck, check_trajectory
 from armwright.trajectory.limits import InfeasibleError, LimitOptions, MotionLimits
+from armwright.trajectory.trajectory import fourier
 from armwright.values import Array, Progress, as_array, as_positive, as_whole
 
 if TYPE_CHECKING:

@@ -34,7 +34,8 @@ from armwright.studies.sweeps import Trials, error_tolerance, run_trials
 from armwright.studies.tuning import Budget, Tuning, run_tuning
 from armwright.studies.verdict import cautions, notes
 from armwright.studies.work import Experiment, Workers
-from armwright.trajectory import Trajectory, quintic
+from armwright.trajectory import Trajectory
+from armwright.trajectory.point_to_point import quintic
 from armwright.values import Array, Progress
 
 if TYPE_CHECKING:

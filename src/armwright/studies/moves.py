@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from armwright.errors import InputError
 from armwright.robot.robot import Robot
-from armwright.trajectory import Trajectory, quintic
+from armwright.trajectory import Trajectory
+from armwright.trajectory.point_to_point import quintic
 from armwright.values import Array, as_finite
 
 SETTLING = 1.6  # a run lasts this many times its move, so that errors include the hold at the end

@@ -38,7 +38,8 @@ from armwright.studies.moves import default_moves
 from armwright.studies.tuning import Budget
 from armwright.studies.work import as_seed
 from armwright.tables.toml import parse_toml
-from armwright.trajectory import Trajectory, read_trajectory
+from armwright.trajectory import Trajectory
+from armwright.trajectory.exchange import read_trajectory
 from armwright.units import check_joint_units
 from armwright.values import Array, Progress
 

@@ -1,5 +1,5 @@
-"""Joint motions in time. The names are listed in `__init__.pyi`, and each is imported on first use."""
+"""Joint motions in time. Each planner is a module of its own, so that following a motion imports none."""
 
-import lazy_loader
+from armwright.trajectory.trajectory import Reference, Trajectory
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = ["Reference", "Trajectory"]
