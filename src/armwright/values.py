@@ -149,7 +149,7 @@ def common_batch(batches: Mapping[str, tuple[int, ...]]) -> tuple[int, ...]:
         raise InputError(f"The batch axes do not broadcast: {shapes}.") from None
 
 
-def allocate(shape: tuple[int, ...], scalar: type = float, zeroed: bool = False) -> Array:
+def allocate(shape: tuple[int, ...], scalar: type = float, *, zeroed: bool = False) -> Array:
     try:
         return (np.zeros if zeroed else np.empty)(shape, scalar)
     except (MemoryError, ValueError):

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import argparse
-from dataclasses import fields, replace
+from dataclasses import fields
 from functools import partial
 from typing import Any
 
 import armwright as aw
-from armwright.cli.values import items, option_name, pair
-from armwright.settings import KINDS, ROBOT_HELP, Kind, StudySettings, read_setting
+from armwright.cli.values import option_name, parse
+from armwright.settings import KINDS, ROBOT_HELP, StudySettings
 from armwright.units import check_joint_units
 
 _FIELDS = {field.name: field for field in fields(StudySettings)}
@@ -25,24 +25,10 @@ def add_setting(group: argparse._ActionsContainer, name: str) -> None:
         group.add_argument(option_name(name), action=argparse.BooleanOptionalAction, help=text)
     else:
         action: Any = "table" if kind.tables else "extend" if kind.type == "names" else None
-        parse: Any = int if kind.type == "whole" else partial(_parse, kind)
+        read: Any = int if kind.type == "whole" else partial(parse, kind)
         group.add_argument(
-            option_name(name), dest=name, type=parse, action=action, metavar=kind.metavar, help=text
+            option_name(name), dest=name, type=read, action=action, metavar=kind.metavar, help=text
         )
-
-
-def _parse(kind: Kind, text: str) -> Any:
-    """A value or, for a table, its keys and then the value."""
-    name, value = pair(text) if kind.tables else ("it", text)
-    if isinstance(kind.unit, dict):  # the keys are drive terms or gains, not the robot's own names
-        name = name.strip().lower().replace("-", "_")
-    if len(keys := name.split(".", kind.tables - 1)) < kind.tables:
-        raise argparse.ArgumentTypeError(f"expected {kind.metavar}, not {text!r}")
-    try:
-        read = read_setting(replace(kind, tables=0), name, items(value) if kind.type == "numbers" else value)
-    except aw.InputError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
-    return (*keys, read) if kind.tables else read
 
 
 def add_robot_arguments(parser: argparse.ArgumentParser, name: str = "robot") -> None:
@@ -68,14 +54,14 @@ def read_robot(args: argparse.Namespace) -> aw.Robot:
         xacro_args=args.arg,
         packages=args.package,
     )
-    check_units(args, robot)
+    check_units(vars(args), robot)
     return robot
 
 
-def check_units(args: argparse.Namespace, robot: aw.Robot) -> None:
-    """That the units in every option suit the robot's joints."""
+def check_units(options: dict[str, Any], robot: aw.Robot) -> None:
+    """That the units in these options suit the robot's joints."""
     kinds = {joint.name: joint.kind for joint in robot.description.joints}
-    for name, value in vars(args).items():
+    for name, value in options.items():
         check_joint_units(name, value, robot.joint_names, kinds)
 
 

@@ -6,38 +6,47 @@ The type of an option with `action="table"` returns the keys and then the value.
 import argparse
 import re
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from armwright.errors import InputError
-from armwright.units import quantity
+from armwright.settings import Kind, read_setting
+
+
+def parse(kind: Kind, text: str) -> Any:
+    """A value, as a scenario file's is read or, for a table, its keys and then the value."""
+    name, value = pair(text) if kind.tables else ("it", text)
+    if kind.type == "numbers":  # any keys are drive terms or gains, not the robot's own names
+        name = name.strip().lower().replace("-", "_")
+    if len(keys := name.split(".", kind.tables - 1)) < kind.tables:
+        raise argparse.ArgumentTypeError(f"expected {kind.metavar}, not {text!r}")
+    try:
+        read = read_setting(replace(kind, tables=0), name, items(value) if kind.type == "numbers" else value)
+    except InputError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    return (*keys, read) if kind.tables else read
 
 
 def measure(si: str) -> Callable[[str], float]:
     """One number in the unit `si`, as `units.quantity` reads it."""
-
-    def parse(text: str) -> float:
-        try:
-            return quantity("it", text, si)
-        except InputError as error:
-            raise argparse.ArgumentTypeError(str(error)) from None
-
-    return parse
+    return partial(parse, Kind("number", unit=si))
 
 
-def measures(si: str) -> Callable[[str], list[float]]:
+def measures(si: str, tables: int = 0) -> Callable[[str], Any]:
     """Any count of numbers in the unit `si`, such as `0,0.5,90deg` or `[0 0.5 1.57]`."""
-    return lambda text: list(map(measure(si), items(text)))
+    return partial(parse, Kind("numbers", unit=si, tables=tables))
 
 
 def vector(form: str, *units: str, or_first: int | None = None) -> Callable[[str], list[float]]:
     """A number in each of `units`, or only in the first few. `form` shows that in a message."""
 
-    def parse(text: str) -> list[float]:
-        if len(parts := items(text)) not in (len(units), or_first):
+    def counted(text: str) -> list[float]:
+        if len(items(text)) not in (len(units), or_first):
             raise argparse.ArgumentTypeError(f"expected {form}, not {text!r}")
-        return [measure(si)(item) for si, item in zip(units, parts, strict=False)]
+        return parse(Kind("numbers", unit=units), text)
 
-    return parse
+    return counted
 
 
 def items(text: str) -> list[str]:

@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
     for source in (args.first, args.second):
         arguments = args.arg if is_xacro(source) else None
         robots.append(aw.load(source, gravity=args.gravity, xacro_args=arguments, packages=args.package))
-        check_units(argparse.Namespace(lock=args.lock), robots[-1])
+        check_units({"lock": args.lock}, robots[-1])
     edited = edited_alike(robots, args.lock or {}, args.tip)
     first, second = (with_payload(robot.rigid() if args.rigid else robot, args) for robot in edited)
     result = aw.diff(first, second, args.tolerance)

@@ -24,19 +24,10 @@ import armwright as aw
 from armwright.cli.motion_options import add_limit_options
 from armwright.cli.output import Part, show
 from armwright.cli.robot_options import add_robot_arguments, load_robot
-from armwright.cli.values import (
-    given,
-    hertz,
-    measure,
-    numbers,
-    option_name,
-    pair,
-    positions,
-    seconds,
-    velocities,
-)
+from armwright.cli.values import given, hertz, measure, measures, numbers, option_name, positions, seconds
 from armwright.errors import InputError
 
+_GAIN = measures("rad/s or m/s", tables=1)  # a gain may be a position or a speed
 _PER_JOINT = {
     "min_position": (positions, "in rad or m"),
     "max_position": (positions, "in rad or m"),
@@ -66,7 +57,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="a name as for compare, such as pid or adaptive, or your own as FILE.py or FILE.py:NAME "
         "(computed-torque; for jtc, pid)",
     )
-    add("--gain", metavar="NAME=X,...", type=_gain, action="table", help="one number, or one a joint")
+    add("--gain", metavar="NAME=X,...", type=_GAIN, action="table", help="one number, or one a joint")
     add("--bandwidth", metavar="W", type=measure("rad/s"), help="of the gains left out, in rad/s (15)")
     add("--period", "--control-period", metavar="S", type=seconds, help="of the control loop (0.001)")
     add("--holds-gravity", action="store_true", default=None, help="the arm adds g(q) by itself")
@@ -111,12 +102,6 @@ def run(args: argparse.Namespace) -> int:
     data = {"robot": robot.name, "joints": robot.joint_names, "controller": kind, "gains": gains}
     show(args, data | {"files": list(map(str, done.files)), "kept": list(map(str, done.kept))}, *parts)
     return 0
-
-
-def _gain(text: str) -> tuple[str, list[float]]:
-    """The name is spelt as in Python. A gain may be a position or a speed."""
-    name, values = pair(text)
-    return name.strip().lower().replace("-", "_"), velocities(values)
 
 
 def _law(args: argparse.Namespace, robot: aw.Robot) -> aw.Controller:

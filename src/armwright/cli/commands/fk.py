@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from armwright.analysis.states import JointStates
 
 _XYZ = ("x", "y", "z")
+_RPY = ("roll", "pitch", "yaw")
 _POSE = (("1", "2", "3", "4"),) * 2
 
 
@@ -89,12 +90,7 @@ def _terms(args: argparse.Namespace, s: JointStates, frame: str | None) -> dict[
     return {
         "pose": Term(f"Pose of {seen}", _POSE, pose),
         "position": Term(f"Position of {seen} (m)", (_XYZ,), lambda: pose()[..., :3, 3], ""),
-        "rpy": Term(
-            "Turns about fixed x, y and z (rad)",
-            (("roll", "pitch", "yaw"),),
-            lambda: rpy_angles_of(pose()),
-            "",
-        ),
+        "rpy": Term("Turns about fixed x, y and z (rad)", (_RPY,), lambda: rpy_angles_of(pose()), ""),
         "quat_xyzw": Term("Quaternion", (("qx", "qy", "qz", "qw"),), lambda: quaternions_of(pose()), ""),
         "poses": Term("Pose of every frame", (robot.frame_names, *_POSE), lambda: robot.poses(q)),
         "jacobian": Term(f"Jacobian of {axes}", (TWIST, joints), lambda: robot.jacobian(q, **at)),
