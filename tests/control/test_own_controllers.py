@@ -1,6 +1,7 @@
 import cProfile
 import dataclasses
 import functools
+import itertools
 import logging
 import math
 import pickle
@@ -190,6 +191,17 @@ def count_calls(law, e):
     CALLS += 1
 
 
+def samples():
+    yield from np.zeros(100)
+
+
+def noise(law, e, rng=np.random.default_rng(0)):  # noqa: B008
+    return rng.normal()
+
+
+STREAM, CELLS, CLOCK = samples(), np.zeros(100).flat, functools.partial(time.time)
+
+
 def counter():
     count = 0
 
@@ -218,6 +230,10 @@ def counter():
         lambda law, e: time.time() > 0,
         lambda law, e: time.perf_counter_ns(),
         lambda law, e: datetime.now().year,
+        lambda law, e: CLOCK(),
+        lambda law, e: next(CELLS),
+        lambda law, e: list(itertools.islice(STREAM, 2)),
+        noise,
         lambda law, e: random.gauss(0, 1),
         lambda law, e: np.random.default_rng().integers(2),
     ],
@@ -257,7 +273,8 @@ def test_what_changes_no_result_is_not_taken_for_state(caplog):
             from scipy.constants import golden
 
             logging.getLogger(__name__).warning("tracing")
-            terms = []
+            print("tracing", file=SimpleNamespace(write=lambda text: time.time()))  # as in a notebook
+            terms = [next(x for x in [0.0])]
 
             def add(term):
                 terms.append(term)

@@ -14,15 +14,17 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from armwright.errors import InputError
-from armwright.trace.graph import Expr
 
 _TIMERS = ("time", "monotonic", "perf_counter", "process_time", "thread_time", "clock_gettime")
 # Built-in functions whose result differs from call to call, by name.
 _SOURCES = {
     **dict.fromkeys([*_TIMERS, *(f"{name}_ns" for name in _TIMERS)], "a clock"),
-    **dict.fromkeys(["now", "utcnow", "today", "localtime", "gmtime", "times"], "a clock"),
+    **dict.fromkeys(
+        ["now", "utcnow", "today", "localtime", "gmtime", "times", "generate_time_safe"], "a clock"
+    ),
     **dict.fromkeys(["urandom", "getrandom", "getrandbits", "random"], "random numbers"),
-    **dict.fromkeys(["rand", "randn", "randint"], "random numbers"),  # PyTorch's
+    **dict.fromkeys(["rand", "randn", "randint", "rand_like", "randn_like", "normal"], "random numbers"),
+    **dict.fromkeys(["recv", "recv_into", "recvfrom", "input"], "outside input"),
 }
 _HOUSEKEEPING = ("importlib", "logging", "threading", "warnings")  # what these call is no part of a result
 _LIBRARIES = {"armwright", "numpy", "scipy", *sys.stdlib_module_names}  # their own state is not looked into
@@ -47,27 +49,47 @@ def is_ours(code: Callable[..., Any]) -> bool:
 
 def call_watched(function: Callable[..., Any], *arguments: Any, owner: object = None) -> Any:
     """Refuses it if it reads a clock or random numbers, or changes `owner`, a global or a closure."""
-    package, entered = _package(getattr(function, "__module__", None)), set[CodeType]()
+    package, outside = _package(getattr(function, "__module__", None)), inspect.currentframe()
+    entered, users = set[CodeType](), set[CodeType]()
     sources: list[str] = []
+    iterators: list[Iterator[Any]] = []  # that outlast the call; not all of them can show their state
     readers: list[tuple[Callable[[], Any], bytes]] = []
+    printing = False  # a notebook's output stream reads the clock
 
     def remember(read: Callable[[], Any]) -> None:
-        readers.append((read, _snapshot(read())))
+        readers.append((read, _Contents(sources, iterators).of(read())))
+
+    def counts(frame: FrameType) -> bool:
+        return not printing and not _is_housekeeping(frame, outside)
+
+    def enter(frame: FrameType, code: CodeType) -> None:
+        own = _package(frame.f_globals.get("__name__"))
+        if own == "random":  # `gauss` keeps every other draw for its next call
+            sources.append(f"random numbers ({code.co_name})")
+        elif any(frame is getattr(x, "gi_frame", None) for x in iterators):
+            sources.append(f"a generator ({code.co_name})")
+        elif own == package or (own != "armwright" and not code.co_filename.startswith(_INSTALLED)):
+            remember(functools.partial(_named, frame.f_globals, code.co_names))
+            if not any(code in outer.co_consts for outer in users):  # or its closure is this call's own
+                remember(lambda: [frame.f_locals.get(name) for name in code.co_freevars])
+            users.add(code)
 
     def hook(frame: FrameType, event: str, callee: Any) -> None:
-        if event == "c_call" and callee.__name__ in _SOURCES and not _is_housekeeping(frame, outside):
-            sources.append(f"{_SOURCES[callee.__name__]} ({callee.__name__})")
-        elif event == "call" and (code := frame.f_code) not in entered:
-            entered.add(code)
-            own = _package(frame.f_globals.get("__name__"))
-            is_users = own == package or (own != "armwright" and not code.co_filename.startswith(_INSTALLED))
-            if is_users and not _is_housekeeping(frame, outside):
-                remember(functools.partial(_named, frame.f_globals, code.co_names))
-                if not any(code in outer.co_consts for outer in entered):  # or its closure is this call's own
-                    remember(lambda: [frame.f_locals.get(name) for name in code.co_freevars])
+        nonlocal printing
+        if event == "call":
+            if (code := frame.f_code) not in entered:
+                entered.add(code)
+                if counts(frame):
+                    enter(frame, code)
+        elif callee is print:
+            printing = event == "c_call"
+        elif event == "c_call":
+            if callee.__name__ in _SOURCES and counts(frame):
+                sources.append(f"{_SOURCES[callee.__name__]} ({callee.__name__})")
+            elif callee is next and iterators and frame.f_code in users:
+                sources.append("an iterator (next)")
 
-    outside = inspect.currentframe()
-    remember(lambda: (_attributes(owner), type(owner), np.random.get_state()))
+    remember(lambda: (function, _attributes(owner), type(owner), np.random.get_state()))
     previous = sys.getprofile()
     sys.setprofile(_Hook(hook))
     try:
@@ -76,7 +98,7 @@ def call_watched(function: Callable[..., Any], *arguments: Any, owner: object = 
         getattr(previous, "enable", lambda: sys.setprofile(previous))()  # cProfile's is not a function
     if sources:
         raise SideEffectError(f"reads {sources[0]}, which compiled code would do only once")
-    if any(_snapshot(read()) != before for read, before in readers):
+    if any(_Contents([], []).of(read()) != before for read, before in readers):
         raise SideEffectError(
             "changes an attribute, a global or a random generator, which compiled code would do only once"
         )
@@ -132,32 +154,43 @@ def _cached_names(kind: type) -> set[str]:
     return {name for name, x in members if isinstance(x, functools.cached_property)}
 
 
-def _snapshot(value: Any) -> bytes:
-    """Differs once anything within `value` has changed."""
-    stream = io.BytesIO()
-    with contextlib.suppress(RecursionError):
-        _Contents(stream).dump(value)
-    return stream.getvalue()
-
-
 class _Contents(pickle.Pickler):
     """Its output is only compared. An object that cannot say what it holds counts by its identity."""
+
+    def __init__(self, sources: list[str], iterators: list[Iterator[Any]]) -> None:
+        """It adds those that it comes across to these lists."""
+        self._stream, self._sources, self._iterators = io.BytesIO(), sources, iterators
+        super().__init__(self._stream)
+
+    def of(self, value: Any) -> bytes:
+        """Differs once anything within `value` has changed."""
+        with contextlib.suppress(RecursionError):
+            self.dump(value)
+        return self._stream.getvalue()
 
     def reducer_override(self, value: Any) -> Any:
         if value is object:
             return NotImplemented
+        if isinstance(value, Iterator):
+            self._iterators.append(value)
+        elif type(value) is functools.partial and (name := getattr(value.func, "__name__", "")) in _SOURCES:
+            if inspect.isbuiltin(value.func):  # a call of it from C would reach no hook
+                self._sources.append(f"{_SOURCES[name]} ({name})")
         contents: Any = id(value)
         if isinstance(value, type):
             if _package(value.__module__) not in _LIBRARIES:
                 own = {k: x for k, x in vars(value).items() if not k.startswith(("__", "_abc_"))}
                 contents = own, value.__bases__
-        elif isinstance(value, np.ndarray) and value.dtype == object:  # a table may hold thousands of nodes
-            contents = [id(x) if type(x) is Expr else x for x in value.flat]
-        elif isinstance(value, np.ndarray):
-            contents = value.tobytes()
+        elif isinstance(value, FunctionType):
+            if _package(value.__module__) not in _LIBRARIES:
+                contents = contents, value.__defaults__, value.__kwdefaults__, vars(value)
+        elif isinstance(value, np.ndarray):  # the bytes of a traced array are its nodes' addresses
+            contents = (
+                value.tolist() if value.dtype == object and not is_ours(type(value)) else value.tobytes()
+            )
         elif _cached_names(type(value)) and not is_ours(type(value)):
             contents = _attributes(value)
-        elif not (isinstance(value, FunctionType | ModuleType) or is_ours(type(value))):
+        elif not (isinstance(value, ModuleType) or is_ours(type(value))):
             with contextlib.suppress(Exception):  # a lock, a file, a socket
                 contents = [list(x) if isinstance(x, Iterator) else x for x in value.__reduce_ex__(4)[1:]]
         return object, (), (contents,)
