@@ -125,9 +125,8 @@ def indexable(graph: Graph, array: Any) -> Table | _Choices:
         raise InputError(f"A table needs at least one row, but this one has the shape {array.shape}.")
     if found := _in_place(graph, array):
         block, places = found
-        steps = np.unique(np.diff(places, axis=0))
-        if len(steps) <= 1:
-            return Table(block, len(array), int(steps.sum()), places[0, ...])
+        if (stride := _stride(places, 0)) is not None:
+            return Table(block, len(array), stride, places[0, ...])
     if graph.differentiating or len(array) <= _MOST_ROWS_SELECTED:
         return _Choices(array)
     return Table.filling(_packed(graph, array), len(array), array.shape[1:])
@@ -155,24 +154,33 @@ class _Choices:
 def _in_place(graph: Graph, array: Array) -> tuple[Expr, Array] | None:
     """The block that already holds every element of `array`, and each one's position there."""
     items = array.ravel().tolist() if array.dtype == object else []
-    first = next((x for x in items if type(x) is Expr), None)
-    if first is None:
+    if Expr not in (kinds := set(map(type, items))):
         if array.size > MOST_CONSTANTS:
             raise InputError(
                 f"A constant table holds at most {MOST_CONSTANTS:,} numbers, not {array.size:,}."
             )
-        block, places = graph.shared("constants", detail=array.astype(float).tobytes()), range(array.size)
-    elif not all(type(x) is Expr and x.op == first.op for x in items):
+        block = graph.shared("constants", detail=array.astype(float).tobytes())
+        return block, np.arange(array.size).reshape(array.shape)
+    first = items[0]
+    if len(kinds) > 1 or len({x.op for x in items}) > 1:
         return None
-    elif first.op == "input" and all(x.detail[0] == first.detail[0] for x in items):
-        block, places = graph.shared("argument", detail=first.detail[0]), [x.detail[1] for x in items]  # type: ignore[assignment]
-    elif first.op == "element" and first.args[0].op == "product":  # type: ignore[union-attr]
-        if not all(x.args[0] is first.args[0] for x in items):
-            return None
-        block, places = first.args[0], [x.detail for x in items]  # type: ignore[assignment]
+    if first.op == "input" and len({x.detail[0] for x in items}) == 1:
+        block, places = graph.shared("argument", detail=first.detail[0]), [x.detail[1] for x in items]
+    elif (
+        first.op == "element"
+        and first.args[0].op == "product"
+        and all(x.args[0] is first.args[0] for x in items)
+    ):
+        block, places = first.args[0], [x.detail for x in items]
     else:
         return None
-    return block, np.array(places, dtype=int).reshape(array.shape)
+    return block, np.array(places).reshape(array.shape)
+
+
+def _stride(places: Array, axis: int) -> int | None:
+    """The step between positions along an axis, if it is always the same."""
+    steps = np.diff(places, axis=axis).ravel()
+    return None if (steps != steps[:1]).any() else int(steps[:1].sum())
 
 
 def _packed(graph: Graph, array: Array) -> Expr:
@@ -223,9 +231,9 @@ def _factor(graph: Graph, matrix: Array, by_rows: bool = True) -> tuple[Expr, St
         return block, Strided(start, across, down)
     if found := _in_place(graph, matrix):
         block, places = found
-        down, across = (np.unique(np.diff(places, axis=axis)).tolist() for axis in (0, 1))
-        if len(down) == len(across) == 1 and (across == [1] or not by_rows):
-            return block, Strided(int(places[0, 0]), *down, *across)
+        down, across = _stride(places, 0), _stride(places, 1)
+        if down is not None and across is not None and (across == 1 or not by_rows):
+            return block, Strided(int(places[0, 0]), down, across)
     return _packed(graph, matrix), Strided(0, matrix.shape[1], 1)
 
 

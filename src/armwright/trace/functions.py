@@ -19,6 +19,8 @@ def _elementwise(op: str) -> Callable[..., Any]:
     def function(*values: Any) -> Any:
         if not any(map(is_traced, values)):
             return OPERATIONS[op](*values)
+        if all(isinstance(x, Expr | float) for x in values):
+            return apply(op, *values)
         with np.errstate(all="ignore"):
             return np.frompyfunc(functools.partial(apply, op), len(values), 1)(*values)
 

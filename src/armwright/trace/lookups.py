@@ -18,7 +18,7 @@ def is_refused_index(error: Exception) -> bool:
 
 
 def _graph_of(*values: Any) -> Graph | None:
-    items = (x for value in values for x in np.asarray(value, dtype=object).flat)
+    items = (x for array in map(np.asarray, values) if array.dtype == object for x in array.flat)
     return next((x.graph for x in items if type(x) is Expr), None)
 
 
