@@ -1,18 +1,46 @@
-"""Runs a kernel over arrays of any type, layout and broadcast shape, a piece at a time."""
+"""Runs a kernel over arrays of any type, layout and broadcast shape, a piece at a time on each thread."""
 
 import math
-from collections.abc import Sequence
+import os
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from armwright.backends.kernel import Kernel
-from armwright.backends.threads import get_threads, run_until_failure
-from armwright.values import Array
+from armwright.values import Array, as_whole
 
 SECONDS_WORTH_A_THREAD = 1.5e-4  # waking one costs tens of microseconds
 _LONGEST_PIECE = 2e-3  # s; bounds the wait after Ctrl-C
 _MOST_STATES_COPIED = 1 << 13  # at a time, by each thread
 _PIECES_PER_THREAD = 2
+_MOST_THREADS = 1024
+_chosen: int | None = None
+
+
+def _new_pool() -> None:
+    global _pool
+    _pool = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="armwright")  # starts them on demand
+
+
+_pool: ThreadPoolExecutor
+_new_pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_new_pool)  # a child has none of its parent's threads
+
+
+def set_threads(count: int | None) -> None:
+    """Set how many threads a large batch uses. None, the default, is one for each core."""
+    global _chosen
+    _chosen = None if count is None else as_whole("The number of threads", count, 1, _MOST_THREADS)
+
+
+def get_threads() -> int:
+    """How many threads a large batch uses."""
+    if _chosen is not None:
+        return _chosen
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class _Rows:
@@ -80,4 +108,35 @@ def run(
         failed = kernel.run(slots.ctypes.data, stop - start, scratch.ctypes.data)
         return None if failed < 0 else start + failed
 
-    return run_piece(0) if size >= count else run_until_failure(run_piece, range(0, count, size), threads)
+    return run_piece(0) if size >= count else _run_until_failure(run_piece, range(0, count, size), threads)
+
+
+def _run_until_failure(task: Callable[[int], int | None], starts: Iterable[int], threads: int) -> int | None:
+    """Run `task` on each start, in order of taking, until one returns a failure; return the lowest failure.
+
+    The caller's thread works too, so Ctrl-C takes effect between two tasks.
+    """
+    pending, taking, halt = iter(starts), threading.Lock(), threading.Event()
+    failures: list[int] = []
+
+    def work() -> None:
+        try:
+            while not halt.is_set():
+                with taking:
+                    start = next(pending, None)
+                if start is None:
+                    return
+                if (failure := task(start)) is not None:
+                    failures.append(failure)
+                    return
+        finally:
+            halt.set()
+
+    helpers = [_pool.submit(work) for _ in range(threads - 1)]
+    try:
+        work()
+    finally:
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    return min(failures, default=None)

@@ -32,10 +32,7 @@ class Kernel:
         self.scratch_size = source.scratch_size
         self.structure = program.structure
         # Shapes and types only: the graph is let go.
-        self.results = [
-            (result.shape, bool if result.boolean else float, result.series.table if result.series else None)
-            for result in program.results
-        ]
+        self.results = [(r.shape, bool if r.boolean else float, r.table) for r in program.results]
         moved = sum(a.size for a in program.arguments) + sum(math.prod(r.shape) for r in program.results)
         operations = _operations(program, program.root) + 2 * self.states * moved
         self.seconds_per_state = max(operations, 1) * _SECONDS_PER_VECTOR_OPERATION / self.states

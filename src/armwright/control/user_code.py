@@ -29,14 +29,14 @@ def call_method(method: Callable[..., Any], law: Any, *arguments: Any) -> Any:
     def watched(law: Any, *arguments: Any) -> Any:
         try:
             return call_watched(method, law, *arguments, owner=law)
-        except SideEffectError as error:
+        except (TypeError, ValueError, IndexError, AttributeError) as error:
             if _WAY_OUT in str(error):  # from a controller inside this one
                 raise
-            raise SideEffectError(
-                f"{name} {error}. Keep what changes in the memory that `step` returns, where time is the sum "
-                f"of `dt`, {_WAY_OUT}."
-            ) from None
-        except (TypeError, ValueError, IndexError, AttributeError) as error:
+            if isinstance(error, SideEffectError):
+                raise SideEffectError(
+                    f"{name} {error}. Keep what changes in the memory that `step` returns, where time is "
+                    f"the sum of `dt`, {_WAY_OUT}."
+                ) from None
             raise InputError(_explain(name, method, error)) from error
 
     return call_with_numpy(watched, law, *arguments)
@@ -60,8 +60,6 @@ def checked_result(name: str, result: Any, memory: Any, dof: int) -> tuple[Array
 
 
 def _explain(name: str, method: Callable[..., Any], error: Exception) -> str:
-    if _WAY_OUT in str(error):  # from a controller inside this one
-        return str(error)
     frames = traceback.extract_tb(error.__traceback__)
     frame = [frames[0], *(f for f in frames if f.filename == method.__code__.co_filename)][-1]
     cause = f"{str(error).rstrip('.')}. Correct that"

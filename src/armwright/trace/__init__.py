@@ -1,77 +1,43 @@
 """Run ordinary numerical Python on traced scalars, and get a graph that back ends compile."""
 
-from armwright.trace.blocks import Table
-from armwright.trace.functions import (
-    all_of,
-    any_of,
-    atan2,
-    clip,
-    cos,
-    equal,
-    exp,
-    is_present,
-    is_traced,
-    less,
-    less_equal,
-    log,
-    logical_and,
-    logical_not,
-    logical_or,
-    maximum,
-    minimum,
-    rint,
-    sign,
-    sin,
-    sqrt,
-    tanh,
-    where,
-)
-from armwright.trace.graph import Array, Expr, Scalar, is_tracing
-from armwright.trace.lanes import any_lane, lane, spread
-from armwright.trace.loops import scan, when
-from armwright.trace.program import Argument, Program, trace
-from armwright.trace.tables import Rows, length, local_table, row, set_row
-
-__all__ = [
-    "Argument",
-    "Array",
-    "Expr",
-    "Program",
-    "Rows",
-    "Scalar",
-    "Table",
-    "all_of",
-    "any_lane",
-    "any_of",
-    "atan2",
-    "clip",
-    "cos",
-    "equal",
-    "exp",
-    "is_present",
-    "is_traced",
-    "is_tracing",
-    "lane",
-    "length",
-    "less",
-    "less_equal",
-    "local_table",
-    "log",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "maximum",
-    "minimum",
-    "rint",
-    "row",
-    "scan",
-    "set_row",
-    "sign",
-    "sin",
-    "spread",
-    "sqrt",
-    "tanh",
-    "trace",
-    "when",
-    "where",
-]
+from armwright.trace.blocks import Table as Table
+from armwright.trace.functions import all_of as all_of
+from armwright.trace.functions import any_of as any_of
+from armwright.trace.functions import atan2 as atan2
+from armwright.trace.functions import clip as clip
+from armwright.trace.functions import cos as cos
+from armwright.trace.functions import equal as equal
+from armwright.trace.functions import exp as exp
+from armwright.trace.functions import is_present as is_present
+from armwright.trace.functions import is_traced as is_traced
+from armwright.trace.functions import less as less
+from armwright.trace.functions import less_equal as less_equal
+from armwright.trace.functions import log as log
+from armwright.trace.functions import logical_and as logical_and
+from armwright.trace.functions import logical_not as logical_not
+from armwright.trace.functions import logical_or as logical_or
+from armwright.trace.functions import maximum as maximum
+from armwright.trace.functions import minimum as minimum
+from armwright.trace.functions import rint as rint
+from armwright.trace.functions import sign as sign
+from armwright.trace.functions import sin as sin
+from armwright.trace.functions import sqrt as sqrt
+from armwright.trace.functions import tanh as tanh
+from armwright.trace.functions import where as where
+from armwright.trace.graph import Array as Array
+from armwright.trace.graph import Expr as Expr
+from armwright.trace.graph import Scalar as Scalar
+from armwright.trace.graph import is_tracing as is_tracing
+from armwright.trace.lanes import any_lane as any_lane
+from armwright.trace.lanes import lane as lane
+from armwright.trace.lanes import spread as spread
+from armwright.trace.loops import scan as scan
+from armwright.trace.loops import when as when
+from armwright.trace.program import Argument as Argument
+from armwright.trace.program import Program as Program
+from armwright.trace.program import trace as trace
+from armwright.trace.tables import Rows as Rows
+from armwright.trace.tables import length as length
+from armwright.trace.tables import local_table as local_table
+from armwright.trace.tables import row as row
+from armwright.trace.tables import set_row as set_row

@@ -29,7 +29,7 @@ from armwright.trace.graph import (
     operand,
 )
 from armwright.trace.program import needed
-from armwright.trace.trees import flatten, from_scalars, scalars_of
+from armwright.trace.trees import flatten, from_scalars, operands_of
 
 _tree = functools.partial(from_scalars, wrap=handed_out)
 
@@ -54,19 +54,8 @@ _PARTIALS: dict[str, Callable[..., tuple[Scalar, ...]]] = {
     "atan2": lambda z, y, x: (_over(x, x * x + y * y), -_over(y, x * x + y * y)),
 }
 _STEPWISE = CONDITIONS | {"round", "row", "element"}  # flat between their jumps
-_PARTLY_UNDEFINED = {
-    "div",
-    "sqrt",
-    "exp",
-    "log",
-    "atan2",
-}  # the value or a partial derivative can be NaN or infinite
-_ARITHMETIC: dict[str, Callable[..., Scalar]] = {  # quicker than `apply`
-    "neg": operator.neg,
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-}
+_PARTLY_UNDEFINED = {"div", "sqrt", "exp", "log", "atan2"}  # a value or a partial can be NaN or infinite
+_ARITHMETIC = {op: getattr(operator, op) for op in ("neg", "add", "sub", "mul")}  # quicker than `apply`
 
 
 class Linearisation:
@@ -81,7 +70,7 @@ class Linearisation:
         leaves, self._argument_structure = flatten(arguments)
         graph = active_graph.get() or Graph()
         scope, start = graph.open_scope, len(graph.open_scope.nodes)
-        points = list(map(operand, scalars_of(leaves)))
+        points = operands_of(leaves)
         # The function runs on stand-ins, as the real arguments may be constants, or equal to each other.
         self._variables = [graph.new("variable", (), scope) for _ in points]
         token, before = active_graph.set(graph), (graph.spare_lanes, graph.differentiating)
@@ -93,7 +82,7 @@ class Linearisation:
             active_graph.reset(token)
             graph.spare_lanes, graph.differentiating = before
         leaves, self._result_structure = flatten(result)
-        self._results = list(map(operand, scalars_of(leaves)))
+        self._results = operands_of(leaves)
 
         self._values = {x.number: point for x, point in zip(self._variables, points, strict=True)}
         self._varying = set(self._values)
@@ -210,8 +199,8 @@ def _is_nonzero(x: Scalar) -> bool:
     return type(x) is Expr or x != 0.0
 
 
-def _scalars(tree: Any, count: int) -> list[Scalar]:
-    scalars = list(map(operand, scalars_of(flatten(tree)[0])))
+def _scalars(tree: Any, count: int) -> Sequence[Scalar]:
+    scalars = operands_of(flatten(tree)[0])
     if len(scalars) != count:
         raise InputError(f"A direction must have {count} numbers in all, but it has {len(scalars)}.")
     return scalars

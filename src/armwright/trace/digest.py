@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from armwright.errors import InputError
 from armwright.trace.graph import Expr, Graph, Scope
 from armwright.trace.program import Program
 
@@ -42,13 +41,5 @@ def digest(program: Program) -> bytes:
             nodes(x) if isinstance(x, Scope) else [plain(getattr(x, f.name)) for f in dataclasses.fields(x)]
         )
 
-    try:
-        form = [argument[1:] for argument in program.arguments], nodes(program.root), plain(program.results)
-    except KeyError:
-        raise StrayValueError from None
+    form = [argument[1:] for argument in program.arguments], nodes(program.root), plain(program.results)
     return hashlib.sha256(marshal.dumps(form, 2)).digest()  # later versions depend on objects' identity
-
-
-class StrayValueError(InputError):
-    def __str__(self) -> str:
-        return "A traced value was kept, and used outside the loop or the traced call that made it."

@@ -6,9 +6,10 @@ signs, and equal subexpressions are shared.
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from numbers import Real
@@ -50,6 +51,7 @@ NOT_INDEXABLE = (
     "A traced value cannot become an int, or index a list or a plain array. Write x.astype(int) for int(x), "
     "and armwright.trace.row(array, index) for array[index] or np.take"
 )
+_numbers = itertools.count()  # one for all graphs, so that no node passes for another graph's
 
 
 @dataclass(eq=False)
@@ -72,14 +74,16 @@ class Graph:
         self.writers: dict[int, list[Expr]] = {}  # by local block: its writes, and the loops round them
         self.local_numbers = 0
         self.call: Callable[..., Any] = operator.call  # how a user's code calls ours; see `trace.outline`
-        self._count = 0
         self._shared: dict[tuple[Any, ...], Expr] = {}
 
     def new(self, op: str, args: tuple[Operand, ...], scope: Scope, detail: Any = None) -> Expr:
-        node = Expr(self, self._count, op, args, scope, detail)
-        self._count += 1
+        node = Expr(self, next(_numbers), op, args, scope, detail)
         scope.nodes.append(node)
         return node
+
+    def inputs(self, argument: int, size: int) -> Iterator[Expr]:
+        """An argument's elements. There may be thousands, and no scope needs to list them."""
+        return (Expr(self, next(_numbers), "input", (), self.root, (argument, i)) for i in range(size))
 
     def shared(self, op: str, *args: Operand, detail: Any = None) -> Expr:
         key: tuple[Any, ...]
@@ -142,6 +146,12 @@ def apply(op: str, *values: Scalar) -> Operand:
 
 def operand(value: Scalar) -> Operand:
     return value if type(value) is Expr else float(value)
+
+
+def are_same(values: Sequence[Operand]) -> bool:
+    """Whether they are all one node, or all one constant."""
+    first = values[0]
+    return all(x is first or (type(x) is type(first) is float and x == first) for x in values)
 
 
 def _negate(a: Expr) -> Any:

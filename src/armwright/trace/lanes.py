@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from armwright.errors import InputError
-from armwright.trace.graph import Expr, Scalar, active_graph, operand
+from armwright.trace.graph import Expr, Scalar, active_graph, are_same, operand
 
 
 def spread(values: Sequence[Scalar]) -> Scalar:
@@ -17,10 +17,8 @@ def spread(values: Sequence[Scalar]) -> Scalar:
     graph = active_graph.get()
     if graph is None:
         raise InputError("Lanes exist only in compiled code.")
-    first, *others = operands = [operand(value) for value in values]
-    if all(x is first or (type(x) is type(first) is float and x == first) for x in others):
-        return first
-    return graph.shared("spread", *operands)
+    operands = [operand(value) for value in values]
+    return operands[0] if are_same(operands) else graph.shared("spread", *operands)
 
 
 def lane(value: Scalar, index: Scalar) -> Scalar:

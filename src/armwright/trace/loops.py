@@ -24,7 +24,7 @@ from armwright.trace.graph import (
     require_in_scope,
 )
 from armwright.trace.tables import Rows, length
-from armwright.trace.trees import Leaf, flatten, from_vector, scalars_of, unflatten
+from armwright.trace.trees import Leaf, flatten, from_scalars, operands_of, scalars_of, unflatten
 
 Carry = TypeVar("Carry")
 
@@ -70,7 +70,7 @@ def scan(
 
     outer = graph.open_scope
     leaves, structure = flatten(carry)
-    initial = tuple(map(operand, scalars_of(leaves)))
+    initial = operands_of(leaves)
     sources = over if isinstance(over, tuple) else [over] if _has_rows(over) else []
     tables = [indexable(graph, x) for x in sources]
     if len({len(x) for x in tables if not _is_argument(x)}) > 1:
@@ -82,30 +82,27 @@ def scan(
     carried = tuple(graph.new("carry", (), body, i) for i in range(len(initial)))
     rows = tuple(handed_out(table[number]) for table in tables)
     x = rows if isinstance(over, tuple) else rows[0] if rows else number
-    stepped, output, stop = step(_state(carry, carried), x)
+    stepped, output, stop = step(from_scalars(structure, carried, handed_out), x)
     graph.open_scope = outer
 
     updated, updated_structure = flatten(stepped)
     if updated_structure != structure:
         raise InputError("A loop's step must return state of the same form and shapes as it was given.")
-    loop = Loop(body, count, initial, carried, tuple(map(operand, scalars_of(updated))), operand(stop))
-    require_in_scope((count, *initial, *loop.updated, loop.stop))
+    loop = Loop(body, count, initial, carried, operands_of(updated), operand(stop))
+    outputs, output_structure = flatten(output)
+    require_in_scope((count, *initial, *loop.updated, loop.stop, *scalars_of(outputs)))
     node, body.closed = graph.new("loop", (), outer, loop), True
     for block in body.written.values():
         graph.note_write(block, node)
-    final = _state(carry, [graph.new("result", (node,), outer, i) for i in range(len(initial))])
+    final = [graph.new("result", (node,), outer, i) for i in range(len(initial))]
 
-    outputs, output_structure = flatten(output)
     if outputs and not (tables and _is_argument(tables[0]) and outer is graph.root):
         raise InputError(
             "Only an outermost loop over a table argument can have an output for each step. "
             "Write each step's to a `local_table`, with `set_row`."
         )
-    series = [
-        Series(node, count.detail, getattr(leaf, "shape", ()), tuple(map(operand, scalars_of([leaf]))))
-        for leaf in outputs
-    ]
-    return final, unflatten(output_structure, series)
+    series = [Series(node, count.detail, getattr(leaf, "shape", ()), operands_of([leaf])) for leaf in outputs]
+    return from_scalars(structure, final, handed_out), unflatten(output_structure, series)
 
 
 def _has_rows(over: Any) -> bool:
@@ -114,11 +111,6 @@ def _has_rows(over: Any) -> bool:
 
 def _is_argument(table: Any) -> bool:
     return isinstance(table, Table) and not table.rows
-
-
-def _state(like: Carry, scalars: Any) -> Carry:
-    leaves, structure = flatten(from_vector(like, scalars))
-    return unflatten(structure, map(handed_out, leaves))
 
 
 def _scan_floats(step: Callable[[Carry, Any], Any], carry: Carry, over: Any) -> tuple[Carry, Any]:

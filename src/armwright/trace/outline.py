@@ -43,7 +43,7 @@ def _summary(
     function: Callable[..., Any], options: tuple[tuple[str, Any], ...], structure: Structure, known: Known
 ) -> tuple[bytes, Structure, Known] | None:
     """The digest of its graph, and its result's form and constants; None if it may run a user's code."""
-    if _holds_users(structure):
+    if _holds_users((structure, options)):
         return None
     inputs = [Argument("traced", (known.count(None),))]
     program = trace(lambda x: function(*_tree(structure, known, iter(x)), **dict(options)), inputs)
@@ -58,6 +58,8 @@ def _holds_users(part: Any) -> bool:
     """Whether a structure names a class or function that is not ours."""
     if isinstance(part, tuple):
         return any(map(_holds_users, part))
+    if isinstance(part, str):
+        return part == "unhashable"  # which may have changed since
     kind = part if callable(part) else type(part)
     return not (is_ours(kind) or getattr(kind, "__module__", None) in ("builtins", "numpy"))
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -48,6 +47,11 @@ class Result:
     series: Series | None = None  # set if there is one such result for each step of a loop
     local: Expr | None = None  # set, in place of `values`, if it is all that a local block holds at the end
 
+    @property
+    def table(self) -> int | None:
+        """The argument that it has a row for each row of, if any."""
+        return self.series.table if self.series else None
+
 
 @dataclass(frozen=True, eq=False)
 class Program:
@@ -55,11 +59,11 @@ class Program:
     results: tuple[Result, ...]
     structure: Structure  # of the function's return value, whose leaves are `results`
     root: Scope
-    live: frozenset[int]  # the numbers of the nodes that are needed
+    live: list[Expr]  # the needed nodes of all scopes, each after its operands
 
     def nodes(self, scope: Scope) -> list[Expr]:
-        """The needed nodes of one scope, each after its operands."""
-        return [node for node in scope.nodes if node.number in self.live]
+        """Those of one scope."""
+        return [node for node in self.live if node.scope is scope]
 
 
 def trace(function: Callable[..., Any], arguments: Sequence[Argument]) -> Program:
@@ -82,7 +86,12 @@ def trace(function: Callable[..., Any], arguments: Sequence[Argument]) -> Progra
     require_in_scope(x for r in results if not r.series for x in (r.values if r.local is None else [r.local]))
     for series in (result.series for result in results if result.series):
         roots += [0.0 if series.loop is None else series.loop, series.index, series.finiteness_flag]
-    return Program(tuple(arguments), results, structure, graph.root, frozenset(needed(roots)))
+    live = [node for _, node in sorted(needed(roots).items())]
+    if any(node.graph is not graph for node in live):
+        raise InputError(
+            "A traced value was kept, and used outside the loop or the traced call that made it."
+        )
+    return Program(tuple(arguments), results, structure, graph.root, live)
 
 
 def operands(node: Expr) -> tuple[Operand, ...]:
@@ -108,8 +117,7 @@ def needed(roots: Iterable[Operand]) -> dict[int, Expr]:
 def _traced(graph: Graph, index: int, argument: Argument) -> Any:
     if argument.table:
         return Table.filling(graph.shared("argument", detail=index), 0, argument.shape)
-    inputs = (graph.new("input", (), graph.root, (index, i)) for i in itertools.count())
-    return handed_out(shaped(inputs, argument.shape))
+    return handed_out(shaped(graph.inputs(index, argument.size), argument.shape))
 
 
 def _result(leaf: Any) -> Result:

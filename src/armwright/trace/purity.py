@@ -85,7 +85,7 @@ def call_watched(function: Callable[..., Any], *arguments: Any, owner: object = 
             printing = event == "c_call"
         elif event == "c_call":
             if callee.__name__ in _SOURCES and counts(frame):
-                sources.append(f"{_SOURCES[callee.__name__]} ({callee.__name__})")
+                sources.extend(_sources_in(callee))
             elif callee is next and iterators and frame.f_code in users:
                 sources.append("an iterator (next)")
 
@@ -119,6 +119,10 @@ def unwatched(function: Function) -> Function:
             sys.setprofile(hook)
 
     return cast(Function, run)
+
+
+def _sources_in(builtin: Callable[..., Any]) -> list[str]:
+    return [f"{_SOURCES[builtin.__name__]} ({builtin.__name__})"] if builtin.__name__ in _SOURCES else []
 
 
 def _package(module: str | None) -> str:
@@ -173,9 +177,10 @@ class _Contents(pickle.Pickler):
             return NotImplemented
         if isinstance(value, Iterator):
             self._iterators.append(value)
-        elif type(value) is functools.partial and (name := getattr(value.func, "__name__", "")) in _SOURCES:
-            if inspect.isbuiltin(value.func):  # a call of it from C would reach no hook
-                self._sources.append(f"{_SOURCES[name]} ({name})")
+        elif type(value) is functools.partial and inspect.isbuiltin(
+            call := value.func
+        ):  # no hook sees it run
+            self._sources += _sources_in(call)
         contents: Any = id(value)
         if isinstance(value, type):
             if _package(value.__module__) not in _LIBRARIES:

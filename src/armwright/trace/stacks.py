@@ -17,7 +17,7 @@ from armwright.trace.functions import equal, less, logical_not, minimum, where
 from armwright.trace.graph import Array, Operand, Scalar, active_graph, operand
 from armwright.trace.lanes import any_lane, spread
 from armwright.trace.loops import Series, scan
-from armwright.trace.trees import flatten, scalars_of, unflatten
+from armwright.trace.trees import flatten, operands_of, scalars_of, unflatten
 
 Layout = Literal["unrolled", "direct", "loop", "lanes"]
 _MOST_LANES = 8
@@ -58,7 +58,7 @@ def stack_rows(row: Callable[[Array], Any], count: int, layout: Layout = "unroll
     loop, flag = None if steps == 1 else total.args[0], _finiteness_flag(total, width > 1)
     ((index, leaves, structure),) = made
     return unflatten(
-        structure, [Series(loop, None, (count, *np.shape(x)), _values(x), index, flag) for x in leaves]
+        structure, [Series(loop, None, (count, *np.shape(x)), operands_of([x]), index, flag) for x in leaves]
     )
 
 
@@ -66,13 +66,8 @@ def _written_directly(matrix: Array) -> Any:
     """As a stack of one long row, which goes to the result without a stop in a batch's scratch memory."""
     if not 0 < matrix.size <= _MOST_WRITTEN_DIRECTLY:
         return matrix
-    return Series(
-        None, None, matrix.shape, _values(matrix), 0.0, _finiteness_flag(_sum_in_pairs(list(matrix.flat)))
-    )
-
-
-def _values(leaf: Any) -> tuple[Operand, ...]:
-    return tuple(map(operand, scalars_of([leaf])))
+    values = operands_of([matrix])
+    return Series(None, None, matrix.shape, values, 0.0, _finiteness_flag(_sum_in_pairs(list(values))))
 
 
 def _finiteness_flag(total: Scalar, rows_in_lanes: bool = False) -> Operand:

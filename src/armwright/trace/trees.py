@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armwright.trace.graph import Expr
+from armwright.trace.graph import Expr, Operand, operand
 
 
 class Leaf:
@@ -113,11 +113,16 @@ def scalars_of(leaves: Iterable[Any]) -> list[Any]:
     return [x for leaf in leaves for x in (leaf.flat if isinstance(leaf, np.ndarray) else [leaf])]
 
 
+def operands_of(leaves: Iterable[Any]) -> tuple[Operand, ...]:
+    """The same, with each constant as a float."""
+    return tuple(map(operand, scalars_of(leaves)))
+
+
 def shaped(scalars: Iterator[Any], shape: tuple[int, ...]) -> Any:
     """The next of some traced scalars, as a leaf of the given shape."""
     if not shape:
         return next(scalars)
-    return np.fromiter(scalars, dtype=object, count=int(np.prod(shape))).reshape(shape)
+    return np.fromiter(scalars, dtype=object, count=math.prod(shape)).reshape(shape)
 
 
 def from_scalars(
@@ -128,7 +133,7 @@ def from_scalars(
 
     def leaves(part: Structure) -> Iterable[Any]:
         if part.kind == "leaf":
-            items = [next(stream) for _ in range(int(np.prod(part.static)))]
+            items = [next(stream) for _ in range(math.prod(part.static))]
             yield wrap(np.array(items).reshape(part.static)) if part.static else items[0]
         for child in part.children:
             yield from leaves(child)

@@ -95,7 +95,7 @@ class _Writer:
         self.marks: dict[int, str] = {}  # the last initialised row of each local block
         self.steps: dict[int, str] = {}  # each `step` node as an integer
         self.stack_bytes = 0
-        for node in self._all_nodes(program.root):
+        for node in program.live:
             if node.op in STORED:
                 self.stack_bytes += size_of(node) * precision.dtype().nbytes
             elif node.op == "element" and touches_local(node.args[0]):  # type: ignore[arg-type]
@@ -114,12 +114,6 @@ class _Writer:
             )
         remark = [f"/* Arrays take {self.stack_bytes} bytes of stack. */"] if self.stack_bytes else []
         return [*remark, *self._scope(self.program.root), *self._stores(None, "")]
-
-    def _all_nodes(self, scope: Scope) -> Iterator[Expr]:
-        for node in self.program.nodes(scope):
-            yield node
-            if node.op == "loop":
-                yield from self._all_nodes(node.detail.body)
 
     def _fresh(self, letter: str) -> str:
         self.names[letter] += 1
@@ -198,7 +192,7 @@ class _Writer:
                 yield f"{slot.element(f'{start} + {i}' if start else i)} = {self._real(value).code};"
 
     def _row_of(self, result: Result, step: str) -> str:
-        if result.series is None or result.series.table is not None:
+        if result.series is None or result.table is not None:
             return step
         return self._row_number(result.series.index, result.shape[0] - 1)
 

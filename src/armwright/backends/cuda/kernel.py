@@ -29,7 +29,7 @@ _by_graph: dict[tuple[bytes, int, driver.Device, Precision], Any] = {}
 def _loaded(recipe: Recipe, device: driver.Device, precision: Precision) -> tuple[Any, Any, Any]:
     """The function, and the form of its results. The graph is let go."""
     program, own = recipe.program(), len(recipe.arguments)
-    results = [(r.shape, r.boolean, r.series.table if r.series else None) for r in program.results]
+    results = [(r.shape, r.boolean, r.table) for r in program.results]
     key = digest(program), own, device, precision
     with compile_lock:
         if key not in _by_graph:

@@ -86,7 +86,7 @@ def kernel_source(program: Program, own: int, precision: Precision) -> str:
         offset += argument.size
     for i, result in enumerate(program.results):
         kind, size = "bool" if result.boolean else real, math.prod(result.shape)
-        tabled = result.series is not None and result.series.table is not None
+        tabled = result.table is not None
         start = f"state * {size}{f' * call.slots[{own + i}].rows' if tabled else ''}"
         head.append(f"{kind} *__restrict__ out{i} = ({kind} *)call.slots[{own + i}].data + {start};")
         results.append(Slot(f"out{i}"))

@@ -430,7 +430,7 @@ class _Emitter:
         self.active = outside
         for slot, result in self.results.items():
             if result.series and result.series.loop is node:
-                if result.series.table is None:
+                if result.table is None:
                     self._write_stack_rows(slot, result.series.index)
                 else:
                     self._write_step(slot, step, active)

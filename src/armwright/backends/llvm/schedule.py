@@ -17,7 +17,7 @@ class Schedule:
     def __init__(self, program: Program, states: int) -> None:
         self._program = program
         self.states = states
-        nodes = sorted(self._all_nodes(program.root), key=lambda node: node.number)
+        nodes = program.live
         spreads = {len(node.args) for node in nodes if node.op == "spread"}
         if len(spreads) > 1 or (spreads and states > 1):
             raise InputError("Lanes need a single call, and spreads of one length.")
@@ -59,10 +59,6 @@ class Schedule:
 
     def _is_packable(self, node: Expr) -> bool:
         return node.op in TRANSCENDENTAL and node.number not in self._wide
-
-    def _all_nodes(self, scope: Scope) -> list[Expr]:
-        nodes = self._program.nodes(scope)
-        return nodes + [inner for n in nodes if n.op == "loop" for inner in self._all_nodes(n.detail.body)]
 
     def _widen(self, nodes: list[Expr]) -> bool:
         """Mark the nodes that differ between lanes. True if that may reach earlier ones, in another pass."""

@@ -11,14 +11,9 @@ from typing import Any
 
 from armwright.backends.llvm.builder import Builder, Value
 from armwright.backends.llvm.memory import Block, pieces
-from armwright.trace.graph import Expr, Operand, Scope
+from armwright.trace.graph import Expr, Operand, Scope, are_same
 
-_ARITHMETIC: dict[str, Callable[..., Value]] = {
-    "neg": Builder.neg,
-    "add": Builder.add,
-    "sub": Builder.sub,
-    "mul": Builder.mul,
-}
+_ARITHMETIC = {"neg", "add", "sub", "mul"}  # each is a method of `Builder`
 _DEEPEST = 64  # operations between a load and a store
 _DEEPEST_REPEATED = 4  # the same, for scalars
 
@@ -41,7 +36,7 @@ class Vectoriser:
                 )
 
     def _gathered(self, values: Sequence[Operand], scope: Scope) -> Any:
-        if _are_one(values):
+        if are_same(values):
             return self._reloaded(values[0], scope, 0) or self._value_of(values[0])
         scalars = [self._reloaded(x, scope, _DEEPEST_REPEATED) or self._value_of(x) for x in values]
         return self._b.pack(scalars, len(scalars))
@@ -56,12 +51,12 @@ class Vectoriser:
         if not depth or x.op not in _ARITHMETIC or x.scope is not scope:
             return None
         args = [self._reloaded(a, scope, depth - 1) if isinstance(a, Expr) else a for a in x.args]
-        return None if any(a is None for a in args) else _ARITHMETIC[x.op](self._b, *args)
+        return None if any(a is None for a in args) else getattr(self._b, x.op)(*args)
 
     def _vector(self, values: Sequence[Operand], scope: Scope, depth: int) -> Value | None:
         """None unless the values come, by like operations, from neighbours in memory."""
         nodes = [x for x in values if isinstance(x, Expr)]
-        if len(nodes) < len(values) or _are_one(nodes) or not depth:
+        if len(nodes) < len(values) or are_same(nodes) or not depth:
             return None
         key = (scope, *(node.number for node in nodes))
         if key not in self._made:
@@ -83,11 +78,5 @@ class Vectoriser:
         vectors = [self._vector(values, scope, depth - 1) for values in operands]
         if not any(vectors):
             return None
-        return _ARITHMETIC[op](
-            self._b, *(v or self._gathered(x, scope) for v, x in zip(vectors, operands, strict=True))
-        )
-
-
-def _are_one(values: Sequence[Operand]) -> bool:
-    first = values[0]
-    return all(x is first or (type(x) is type(first) is float and x == first) for x in values)
+        args = (v or self._gathered(x, scope) for v, x in zip(vectors, operands, strict=True))
+        return getattr(self._b, op)(*args)
