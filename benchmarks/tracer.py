@@ -1,4 +1,4 @@
-"""A Riccati sweep in traced NumPy beside the same in plain C, a tree search, and table look-ups."""
+"""A Riccati sweep in traced NumPy beside the same in plain C, a tree search, look-ups, and float32."""
 
 import ctypes
 import subprocess
@@ -8,8 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+import armwright as aw
 from armwright.backends import Compiled
 from armwright.backends.c import Slot, statements
+from armwright.mechanics.dynamics import inverse_dynamics
 from armwright.trace import Argument, local_table, row, scan, set_row, trace, where
 from benchmarks.harness import Row, race
 
@@ -163,8 +165,17 @@ def _sweeps():
     yield Row("Riccati: each of a batch of 64", batch / len(starts), "plain C", peer)
 
 
+def _in_float32():
+    model, arguments = aw.load("panda").model, [Argument(name, (7,)) for name in ("q", "qd", "qdd")]
+    names = {x: Compiled(inverse_dynamics, model, arguments, dtype=x) for x in ("float32", "float64")}
+    names["states"] = tuple(np.random.default_rng(0).normal(size=(3, 1000, 7)))
+    narrow, wide = race(["float32(*states)", "float64(*states)"], names)
+    yield Row("Inverse dynamics in float32: each of 1,000 states", narrow / 1000, "float64", wide / 1000)
+
+
 def run():
     yield from _sweeps()
+    yield from _in_float32()
 
     tree = Compiled(grow, None, [Argument("count", ())])
     yield Row("Tree with room for 100,000 nodes: first call", _first_call(tree, 1.0))
