@@ -227,8 +227,8 @@ def dense_product(a: Array, b: Array) -> Array | None:
 def _factor(graph: Graph, matrix: Array, by_rows: bool = True) -> tuple[Expr, Strided]:
     """A block that holds the matrix; `by_rows`, with each row contiguous."""
     if not by_rows and matrix.flags.f_contiguous:  # so that A.T and A share a block
-        block, (start, down, across) = _factor(graph, matrix.T)
-        return block, Strided(start, across, down)
+        block, layout = _factor(graph, matrix.T)
+        return block, Strided(layout.start, layout.across, layout.down)
     if found := _in_place(graph, matrix):
         block, places = found
         down, across = _stride(places, 0), _stride(places, 1)
