@@ -164,6 +164,24 @@ def test_globals_and_closures_are_never_stale(monkeypatch):
     assert first_torque(law) == 25
 
 
+@pytest.mark.parametrize("wrap", [lambda law: law, aw.Limiter])
+def test_the_size_of_the_memory_may_follow_a_global(wrap, monkeypatch):
+    class Window(aw.Controller):
+        def initial_memory(self, state):
+            return np.zeros(SETTINGS.length)
+
+        def signals(self, memory):
+            return {"window": memory}
+
+        def step(self, memory, state, ref, dt):
+            return ref.q - state.q, np.hstack([memory[0] + 1.0, memory[:-1]])
+
+    law = wrap(Window(ARM))
+    for length in (2, 4, 2):
+        monkeypatch.setattr(SETTINGS, "length", length, raising=False)
+        assert aw.simulate(ARM, law, [1, 1], 0.01).signals["window"][-1].tolist() == [11, 10, 9, 8][:length]
+
+
 def test_new_gains_compile_nothing(monkeypatch):
     for make in (lambda w: Twisting(ARM, kp=w), *(lambda w, k=k: k(ARM, bandwidth=w) for k in KINDS)):
         first_torque(make(10))

@@ -100,8 +100,11 @@ def test_an_export_has_the_gains_for_the_replaced_period(tmp_path):
     assert [path.read_text() for path in replaced.files] == [path.read_text() for path in fresh.files]
 
 
-def test_a_subclass_reads_the_gains_in_effect():
+@pytest.mark.parametrize("is_traced", [True, False])
+def test_a_subclass_reads_the_gains_in_effect(is_traced):
     class Spring(aw.PID):
+        traced = is_traced
+
         def initial_memory(self, state):
             return 2.0 * self.kd
 
@@ -112,7 +115,23 @@ def test_a_subclass_reads_the_gains_in_effect():
     expected = 1e-3 * law.gains["kp"] + 2.0 * law.gains["kd"]
     ref = aw.Reference(state.q + 1e-3, state.qd, state.qd)
     assert_close(law.command(law.initial_memory(state), state, ref, 1e-3)[0], expected)
+    assert_close(law.step(law.initial_memory(state=state), state, ref, dt=1e-3)[0], expected)
     assert_close(aw.simulate(aw.two_link(), law, ref.q, 0.01, q0=state.q).tau[0], expected)
+    assert law.kp is None
+
+
+def test_a_plain_subclass_keeps_what_it_stores_in_its_attributes():
+    class Counting(aw.PID):
+        traced, calls = False, 0
+
+        def step(self, memory, state, ref, dt):
+            self.calls += 1
+            return super().step(memory, state, ref, dt)
+
+    law = Counting(ARM)
+    run = aw.simulate(ARM, law, [0.1, 0.2], 0.01, q0=[0, 0])
+    assert (law.calls, law.kp) == (11, None)
+    assert_close(run.tau, aw.simulate(ARM, aw.PID(ARM), [0.1, 0.2], 0.01, q0=[0, 0]).tau)
 
 
 def test_a_positive_gain_refuses_zero():

@@ -54,6 +54,16 @@ def test_an_edit_is_kept_where_the_export_has_nothing_new(tmp_path):
     assert (tmp_path / "a.c").read_text().startswith("int A;")
 
 
+def test_a_package_loses_its_obsolete_sources_unless_they_are_the_users(tmp_path):
+    write_folder(tmp_path, {f"src/core/{name}": "// old\n" for name in ("desk.cpp", "path.cpp", "copy.cpp")})
+    core = tmp_path / "src/core"
+    (core / "path.cpp").write_text("// edited\n" + (core / "path.cpp").read_text())
+    (core / "mailbox.hpp").write_text("// the user's\n")
+    old = list(core.iterdir())
+    aw.export_ros2(aw.PID(aw.load("panda")), tmp_path, "arm")
+    assert [path.name for path in old if not path.exists()] == ["desk.cpp"]
+
+
 @pytest.mark.parametrize("failing", range(7))
 def test_a_failure_part_way_undoes_everything(tmp_path, monkeypatch, failing):
     write_folder(tmp_path, FIRST)

@@ -6,23 +6,19 @@ import dataclasses
 import functools
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.backends.recipe import Recipe
-from armwright.control.user_code import call_method, checked_result
+from armwright.control.subclassing import adapt_methods, behaviour, call_user_code
+from armwright.control.user_code import checked_result
 from armwright.errors import InputError
 from armwright.robot.robot import Robot, require_robot
 from armwright.trace import Scalar, is_tracing
-from armwright.trace.arrays import call_from_numpy, in_numpy_code
-from armwright.trace.digest import digest
-from armwright.trace.outline import start_outline
-from armwright.trace.purity import SideEffectError, is_ours
-from armwright.trace.trees import flatten, from_scalars, shaped
+from armwright.trace.purity import is_ours
 from armwright.trajectory import Reference
 from armwright.values import Array, as_finite, batch_axes, common_batch, set_fields
 
@@ -30,8 +26,6 @@ _Values: TypeAlias = float | np.number[Any] | Array
 # One value or one a joint, perhaps after batch axes; or None, for the controller to choose.
 Gains: TypeAlias = _Values | Sequence[_Values | Sequence[_Values | Sequence[_Values]]] | None
 Memory: TypeAlias = Any  # None, or a tree of arrays of fixed shape
-
-_USER_METHODS = {"step", "initial_memory", "signals"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,11 +87,7 @@ class Controller(ABC):
         return super().__new__(cls)
 
     def __init_subclass__(cls) -> None:
-        if "step" in vars(cls) and is_ours(cls):
-            cls.step = _as_library_code(cls)  # type: ignore[method-assign]
-        for name in ("initial_memory", "signals"):  # these may use NumPy on traced values, as `step` may
-            if name in vars(cls) and not is_ours(cls):
-                setattr(cls, name, _as_user_code(vars(cls)[name]))
+        adapt_methods(cls)
 
     def __post_init__(self) -> None:
         require_robot("A controller", self.robot)
@@ -129,7 +119,7 @@ class Controller(ABC):
         if is_ours(kind):
             result = self.step(memory, state, ref, dt)
         else:
-            result = call_method(kind.step, self._completed(), memory, state, ref, dt)
+            result = call_user_code(kind.step, self, memory, state, ref, dt)
         return checked_result(kind.__name__, result, memory, self.robot.dof)
 
     def initial_memory(self, state: State) -> Memory:
@@ -166,11 +156,17 @@ class Controller(ABC):
         found, specs = {}, gain_specs(type(self))
         for name in self.__dataclass_fields__:
             value = self.value_of(name)
-            if name in specs and (value is not None or name in self.resolved.defaults):
+            if name in specs and value is not None:
                 found[name] = value
             elif isinstance(value, Controller):
                 found |= {f"{name}.{path}": inner for path, inner in value.gains.items()}
         return found
+
+    def state_at(self, q: Array, qd: Array, wrench: Array | None = None) -> State:
+        """The state that `step` takes. Only a law with a `sensed_frame` gets a wrench, by default 0."""
+        if self.sensed_frame is None:
+            return State(q, qd)
+        return State(q, qd, np.zeros(6) if wrench is None else wrench)
 
     def value_of(self, name: str) -> Any:
         """What an option or a gain was given as or, if it was left out, what the controller chose for it."""
@@ -197,9 +193,9 @@ class Controller(ABC):
     def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
         """Every attribute, field or not. A user's code may read anything, so its graph joins the form."""
         held = dict(sorted(vars(self).items()))
-        parts, form = tuple(held.values()), (type(self), tuple(held))
-        own_code = not is_ours(type(self)) and not is_tracing() and self.traced
-        return parts, (*form, _behaviour(form, parts) if own_code else None)
+        kind, names, values = type(self), tuple(held), tuple(held.values())
+        own_code = not is_ours(kind) and not is_tracing() and self.traced
+        return values, (kind, names, behaviour(kind, names, values) if own_code else None)
 
     @staticmethod
     def tree_unflatten(static: tuple[Any, ...], children: tuple[Any, ...]) -> Controller:
@@ -216,17 +212,12 @@ class Controller(ABC):
         return {name: _as_gain(name, x, specs[name], dof) for name, x in gains.items() if x is not None}
 
     def _with(self, values: Mapping[str, Any]) -> Self:
-        """A copy that was given these values, unchecked. A gain that is set to None stays among `gains`."""
+        """A copy that was given these values, unchecked."""
         defaults = {name: x for name, x in self.resolved.defaults.items() if name not in values}
-        defaults |= {name: None for name, x in values.items() if x is None}
         resolved = Resolved(defaults, self.resolved.constants, self.resolved.lowered)
         other = object.__new__(type(self))  # every simulation makes one, and copy.copy takes twice as long
         set_fields(other, {**vars(self), **values, "resolved": resolved})
         return other
-
-    def _completed(self) -> Self:
-        """As a user's traced method sees it: in a subclass of PID, `self.kp` is the gain in effect."""
-        return self._with(self.resolved.defaults) if self.resolved.defaults and self.traced else self
 
 
 @functools.lru_cache(maxsize=256)
@@ -262,62 +253,3 @@ def _require_decorator(kind: Any) -> None:
         raise InputError(
             f"{kind.__name__} declares {declared[0]}, so it needs @dataclass(frozen=True) above its class."
         )
-
-
-def _behaviour(form: tuple[Any, ...], parts: tuple[Any, ...]) -> Hashable:
-    """Traces a user's law, quickly, each time it is used. The key changes if its results would."""
-
-    def run(parts: tuple[Any, ...]) -> Any:
-        law, free = Controller.tree_unflatten(form, parts), start_outline()
-        law = law.with_raw_gains({path: shaped(free, (_gain_size(law, path),)) for path in law.gains})
-        q, qd, *reference = shaped(free, (5, law.robot.dof))
-        state = State(q, qd, shaped(free, (6,)) if law.sensed_frame else None)
-        first = law.initial_memory(state)
-        memory = from_scalars(flatten(first)[1], free)
-        stepped = law.command(memory, state, Reference(*reference), next(free))
-        return first, stepped, law.signals(memory), law.sensed_frame, law.adds_gravity
-
-    try:
-        program = Recipe.of(run, parts, ())[0].program()
-        return digest(program), program.structure
-    except SideEffectError:
-        raise
-    except Exception:  # the real trace says why, if it fails too; this key matches no cached one
-        return object()
-
-
-def _gain_size(law: Controller, path: str) -> int:
-    name, _, inner = path.partition(".")
-    return (
-        _gain_size(law.value_of(name), inner) if inner else gain_specs(type(law))[name].size or law.robot.dof
-    )
-
-
-def _as_library_code(kind: type[Controller]) -> Callable[..., Any]:
-    """A built-in `step`, for a user's law to call: plain arrays are quicker, and so is its outline."""
-    step = kind.step
-
-    @functools.wraps(step)
-    def run(self: Controller, memory: Memory, state: State, ref: Reference, dt: Scalar) -> Any:
-        if not in_numpy_code():
-            return step(self, memory, state, ref, dt)
-        added = {name for base in type(self).__mro__ if not is_ours(base) for name in vars(base)}
-        if any(
-            hasattr(kind, x) and not x.startswith(("__", "_abc"))
-            for x in added - _USER_METHODS - {*vars(self)}
-        ):
-            return step(self, memory, state, ref, dt)  # it may run a user's override
-        base = next(base for base in type(self).__mro__ if is_ours(base))
-        names = tuple(field.name for field in dataclasses.fields(base))
-        built_in = Controller.tree_unflatten((base, names), tuple(getattr(self, name) for name in names))
-        return call_from_numpy(step, built_in, memory, state, ref, dt)
-
-    return run
-
-
-def _as_user_code(method: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(method)
-    def run(self: Controller, *arguments: Any) -> Any:
-        return call_method(method, self._completed(), *arguments)
-
-    return run

@@ -3,7 +3,7 @@
 Friction that is cancelled at the measured velocity is negative damping, which drives the arm if the true
 friction is smaller. So it is compensated at the velocity that each drive should have, v_ref + λ e, where e is
 the position error and λ the rate at which the law closes it. The true friction then brakes any other
-velocity, and what the model overstates acts as a spring on e, which is kept soft enough for the period.
+velocity, and what the model overstates acts as a spring on e, which is softened to suit the period.
 
 All is in the drives' coordinates, `coupling @ q`. Units are those of a revolute joint.
 """
@@ -29,8 +29,8 @@ _MAX_BAND = 1e-3, 2e-4  # rad, m: beyond this error, a joint at rest gets all of
 _MIN_BAND_SHARE = 0.01  # of that; keeps the band above 0 on a drive with no Coulomb friction
 _MAX_OMEGA_DT_SQUARED = 0.1  # of the spring on the drive's inertia: 20 control periods to an oscillation
 _LEAD_PERIODS = 2.0  # more than the lag of the hold (0.5) and a period of delay, so the spring is damped
-# λ dt that is allowed with no inertia at all. Such a drive, with 2% of its modelled damping, then closes
-# 0.005 / 0.02 = 1/4 of its error in a period.
+# A floor under the bound on λ dt, for a drive with no inertia. If its true damping is b', it closes
+# λ dt b / b' of its error in a period: 1/4 even if b' is 2% of the modelled b.
 _INERTIALESS_RATE_DT = 0.005
 _CANCELLED_SHARE = 0.5  # of the law's own damping, so that half is left if the drive has none
 _EPSILON = 1e-12  # keeps a divisor above 0
@@ -68,6 +68,8 @@ def friction_compensator(
     # Dry friction f = friction + stiction. A switch on the sign of v_ref + λ e would chatter, so its
     # direction turns over a band of error, in which it is a spring of stiffness f / band:
     #   direction = sat(sign(v_ref) + (v_ref / λ + e) / band + lead / stable_band)
+    # The band is f / k_max, the narrowest that dt allows, but at most `max_band`, for accuracy at rest. The
+    # spring is then stiffer than k_max, but the gain on `lead` is not.
     stable_band = (drives.friction + drives.stiction) / k_max + _MIN_BAND_SHARE * max_band
     band = minimum(stable_band, max_band)
     feedback = (e + v_ref / (closing_rate + _EPSILON)) / band + lead / stable_band
@@ -95,5 +97,5 @@ def drive_inertias(robot: Robot) -> Array:
 
 
 def settling_rate(kp: Array, kd: Array) -> Array:
-    """The decay rate of e'' + kd e' + kp e = 0: exactly kd / 2 up to critical damping, and then 2 kp / kd."""
+    """The decay rate of e'' + kd e' + kp e = 0: kd / 2, or if overdamped 2 kp / kd, its upper bound."""
     return minimum(0.5 * kd, 2.0 * kp / (kd + _EPSILON))

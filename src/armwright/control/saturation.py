@@ -13,7 +13,7 @@ from armwright.numerics.box_qp import solve_box_qp
 from armwright.trace import Scalar, any_of, clip, less, logical_and, maximum, minimum, sign, when, where
 from armwright.values import Array
 
-_OVERSHOOT = 1.001  # times the limit is asked of a joint that is held back, so that it counts as saturated
+_OVERSHOOT = 1.001  # a joint that is held back is sent this times its limit, so that it counts as saturated
 _NO_LIMIT = 1e30  # N m; finite in single precision too, because the QP multiplies a bound by 0
 _ITERATIONS_PER_JOINT = 4  # of the QP, which bounds the time of a step
 _MAX_QP_JOINTS = 20  # beyond this, the QP takes too long to compile
@@ -49,7 +49,7 @@ def _nearest_load(model: Model, mass: Array, load: Array, tau: Array) -> Array:
     """
     effort = model.limits.effort
     bound = np.minimum(_OVERSHOOT * effort, _NO_LIMIT)
-    # Friction compensation that does not fit only leaves a joint slower, so it does not count towards δ.
+    # Friction compensation beyond the limit is left out of δ: lacking it only slows a joint.
     tau = clip(tau, minimum(load, -effort), maximum(load, effort))
     active, iterations = where(less(bound, abs(tau)), sign(tau), 0.0), _ITERATIONS_PER_JOINT * model.dof
     factorise = partial(factorise_joint_matrix, model)

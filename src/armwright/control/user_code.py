@@ -1,5 +1,6 @@
 """Running the methods of a controller that a user wrote, and saying what is wrong with them."""
 
+import inspect
 import traceback
 from collections.abc import Callable
 from typing import Any
@@ -61,7 +62,7 @@ def checked_result(name: str, result: Any, memory: Any, dof: int) -> tuple[Array
 
 def _explain(name: str, method: Callable[..., Any], error: Exception) -> str:
     frames = traceback.extract_tb(error.__traceback__)
-    frame = [frames[0], *(f for f in frames if f.filename == method.__code__.co_filename)][-1]
+    frame = [frames[0], *(f for f in frames if f.filename == inspect.unwrap(method).__code__.co_filename)][-1]
     cause = f"{str(error).rstrip('.')}. Correct that"
     if "A traced value is not known" in f"{error} {error.__cause__}":
         cause = (

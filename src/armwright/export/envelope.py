@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.backends.c import Precision
-from armwright.control.controller import Controller, State, inner_laws
+from armwright.control.controller import Controller, inner_laws
 from armwright.control.default_gains import PERIOD, Tuned, modal_inertias, sampled_masses
 from armwright.control.wrapper import Wrapper
 from armwright.errors import InputError, listed, unknown_name
@@ -183,6 +183,6 @@ def _safe_torque_has_gravity(law: Controller, period: float, holds_gravity: obje
 def _compensates_gravity(law: Controller, period: float) -> bool:
     """Whether a user's law, at rest on its reference, commands more nearly g(q) than 0."""
     rest, poses = np.zeros(law.robot.dof), sampled_poses(law.robot.model, 8)
-    states = [State(q, rest, np.zeros(6) if law.sensed_frame else None) for q in poses]
+    states = [law.state_at(q, rest) for q in poses]
     tau = [law.command(law.initial_memory(s), s, Reference(s.q, rest, rest), period)[0] for s in states]
     return bool(np.linalg.norm(tau - law.robot.gravity_torque(poses)) < np.linalg.norm(tau))

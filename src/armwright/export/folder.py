@@ -9,7 +9,7 @@ import hashlib
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +22,7 @@ _FOOTER_LINE = re.compile(
 )
 _COMMENTS = dict.fromkeys((".c", ".h", ".cpp", ".hpp"), "/* {} */")
 _COMMENTS |= dict.fromkeys((".xml", ".md"), "<!-- {} -->")
+_WRITABLE = ("absent", "outdated", "current", "kept")
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,8 @@ class Export:
     kept: tuple[Path, ...] = ()  # of those, the ones that the user edited and the export had no change for
 
 
-def write_folder(folder: PathLike, files: Mapping[str, str]) -> Export:
-    """`files` maps paths inside the folder to their text."""
+def write_folder(folder: PathLike, files: Mapping[str, str], obsolete: Iterable[str] = ()) -> Export:
+    """`files` maps paths inside the folder to their text. `obsolete` ones go, if an export left them so."""
     root = as_folder(folder)
     contents = {root / name: text.encode(errors="backslashreplace") for name, text in files.items()}
     try:
@@ -46,6 +47,9 @@ def write_folder(folder: PathLike, files: Mapping[str, str]) -> Export:
             )
         changed = [path for path, state in states.items() if state in ("absent", "outdated")]
         _replace_all(root, {path: _with_footer(path, contents[path]) for path in changed})
+        for name in obsolete:
+            if _state(root / name, b"") == "outdated":
+                (root / name).unlink()
     except OSError as error:
         raise InputError(f"Cannot write the export to {root}: {error.strerror}.") from error
     return Export(root, tuple(contents), tuple(path for path, state in states.items() if state == "kept"))
@@ -55,9 +59,6 @@ def as_folder(folder: PathLike) -> Path:
     if not isinstance(folder, str | os.PathLike) or not os.fspath(folder) or "\0" in os.fspath(folder):
         raise InputError(f"folder must be the path of a folder to write into, not {folder!r}.")
     return Path(folder).expanduser()
-
-
-_WRITABLE = ("absent", "outdated", "current", "kept")
 
 
 def _digest(body: bytes) -> bytes:
@@ -87,9 +88,10 @@ def _replace_all(root: Path, contents: Mapping[Path, bytes]) -> None:
     """All are written aside first. If one cannot be moved into place, the others are moved back."""
     with contextlib.ExitStack() as outer, contextlib.ExitStack() as undo:
         for folder in (root, *(path.parent for path in contents)):
-            for missing in _missing(folder):
-                missing.mkdir()
-                outer.callback(_remove_if_empty, missing)
+            for level in (*reversed(folder.parents), folder):
+                if not level.is_dir():
+                    level.mkdir()
+                    outer.callback(_remove_if_empty, level)
         stage = Path(outer.enter_context(tempfile.TemporaryDirectory(dir=root, prefix=".armwright-")))
         for i, body in enumerate(contents.values()):
             (stage / f"new{i}").write_bytes(body)
@@ -101,11 +103,6 @@ def _replace_all(root: Path, contents: Mapping[Path, bytes]) -> None:
             (stage / f"new{i}").replace(path)
             undo.callback(path.unlink)
         undo.pop_all()
-
-
-def _missing(folder: Path) -> Iterator[Path]:
-    """The folders on the way to one that are yet to be made, outermost first."""
-    return (path for path in (*reversed(folder.parents), folder) if not path.is_dir())
 
 
 def _remove_if_empty(folder: Path) -> None:

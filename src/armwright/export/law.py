@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from armwright.backends.c import Precision
-from armwright.control.controller import Controller, GainSpec, State, gain_specs
+from armwright.control.controller import Controller, GainSpec, gain_specs
 from armwright.errors import InputError
 from armwright.export.envelope import Envelope, SafetyOptions, envelope_of
-from armwright.export.routines import Port, Routine, renamed, routine
+from armwright.export.routines import Port, Routine, routine
 from armwright.export.text import identifiers
 from armwright.mechanics.dynamics import gravity_torque
 from armwright.trace.trees import as_vector, flatten, from_vector
@@ -73,17 +73,14 @@ def exported_law(given: Controller, precision: Precision, options: SafetyOptions
         if gain.values.max(initial=0.0) > np.finfo(precision.dtype).max:
             raise InputError(f"{gain.name} is too large for a {precision.name}.")
     middle = np.clip(0.0, envelope.limits.lower, envelope.limits.upper)
-    like = law.initial_memory(State(middle, np.zeros(dof), np.zeros(6) if law.sensed_frame else None))
+    like = law.initial_memory(law.state_at(middle, np.zeros(dof)))
     signal_names = tuple(law.signals(like))
 
-    def state(q: Array, qd: Array, wrench: Array) -> State:
-        return State(q, qd, wrench if law.sensed_frame else None)
-
     def start(law: Controller, *measured: Array) -> Array:
-        return as_vector(law.initial_memory(state(*measured)))
+        return as_vector(law.initial_memory(law.state_at(*measured)))
 
     def step(law: Controller, memory: Array, *values: Any) -> tuple[Array, Array]:
-        measured, ref, dt = state(*values[:3]), Reference(*values[3:6]), values[6]
+        measured, ref, dt = law.state_at(*values[:3]), Reference(*values[3:6]), values[6]
         tau, following = law.command(from_vector(like, memory), measured, ref, dt)
         return tau, as_vector(following)
 
@@ -95,10 +92,12 @@ def exported_law(given: Controller, precision: Precision, options: SafetyOptions
         """The gains are inputs too, so that they can change at run time."""
 
         def with_gains(law: Controller, *values: Any) -> Any:
-            own = dict(zip((gain.name for gain in gains), values[len(inputs) :], strict=True))
+            own = dict(zip((gain.name for gain in gains), values[len(inputs) :], strict=False))
             return function(law.with_raw_gains(own), *values[: len(inputs)])
 
-        members = renamed([Port(gain.member, gain.values.shape) for gain in gains], "gains")
+        members = [Port(f"gains->{gain.member}", gain.values.shape) for gain in gains] or [
+            Port("gains", (0,))
+        ]
         return routine(with_gains, law, [*inputs, *members], lambda _: outputs, precision)
 
     memory = Port("memory", as_vector(like).shape)

@@ -23,6 +23,7 @@ _SOURCES = (
     *(f"src/core/{name}.cpp" for name in _CORE),
     *("src/conversions.hpp", "src/parameters.hpp", "src/controller.cpp"),
 )
+_OF_VERSION_0_1 = ("desk.hpp", "desk.cpp", "path.hpp", "path.cpp", "mailbox.hpp")
 # Packages and namespaces that the plugin uses, and what its sources call their own things.
 _TAKEN = re.compile(
     r"rclcpp\w*|rcl|rcutils|ament_cmake|pluginlib|class_loader|(controller|hardware)_interface|controller_manager"
@@ -64,4 +65,4 @@ def export_ros2(
     }
     files = {path: render(f"ros2/{path}", **values) for path in _SOURCES}
     files |= {f"src/law/{path}": text for path, text in c_files(name, robot, exported, (), DOUBLE).items()}
-    return write_folder(folder, files)
+    return write_folder(folder, files, obsolete=[f"src/core/{name}" for name in _OF_VERSION_0_1])

@@ -6,7 +6,7 @@ import functools
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from armwright.backends.c import Precision, Slot, statements
@@ -51,8 +51,3 @@ def routine(
     names = dict.fromkeys(port.name.partition("->")[0] for port in (*inputs, *outputs))
     preamble = [f"(void){name};" for name in names if name not in words]
     return Routine(tuple(inputs), tuple(outputs), "\n".join(preamble + lines))
-
-
-def renamed(ports: Sequence[Port], prefix: str) -> list[Port]:
-    """The ports as members of the struct that `prefix` points to."""
-    return [replace(port, name=f"{prefix}->{port.name}") for port in ports]

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from armwright.backends.c import DOUBLE, Precision
-from armwright.control.controller import State
 from armwright.errors import InputError
 from armwright.export.functions import ExportedFunction
 from armwright.export.law import ExportedLaw
@@ -50,7 +49,7 @@ def law_steps(exported: ExportedLaw, precision: Precision) -> list[Step]:
             ref = np.array([start + speed * k * dt + 0.5 * rate * (k * dt) ** 2, speed + rate * k * dt, rate])
             values = ref[0] + error * offset[0], ref[1] * (1 + 0.05 * offset[1]), ref, rng.normal(size=6)
             q, qd, ref, wrench = (_rounded(x, precision) for x in values)
-            state = State(q, qd, wrench if exported.needs_wrench else None)
+            state = law.state_at(q, qd, wrench)
             if k == 0:
                 memory = law.initial_memory(state)
             tau, memory = law.command(memory, state, Reference(*ref), dt)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,8 +38,10 @@ class ClosedLoop:
     """Its floats and arrays are inputs of the code. All else, a None included, decides what code there is."""
 
     plant: Plant  # without its stops, which depend on the start
-    law: Controller | None  # without its gains, which may be a batch
-    gain_sizes: tuple[int, ...]
+    law: (
+        Controller | None
+    )  # each gain, which may be a batch, is only the range of its places in `RunInputs.gains`
+    gain_count: int
     varied: tuple[bool, ...]  # with parameters as an input: which of them are not 0 in every run
     dt: float
     substeps: float | None  # of the integrator in each step
@@ -65,7 +67,7 @@ class ClosedLoop:
     def tree_flatten(self) -> tuple[list[Any], Structure]:
         """Done once, as a loop serves one call. A `cached_property` would hold a lock over a user's code."""
         if not self._flat:
-            held = {x.name: getattr(self, x.name) for x in fields(self) if x.init}
+            held = {name: x for name, x in vars(self).items() if name != "_flat"}
             self._flat.append(flatten(held, static_integers=True))
         return self._flat[0]
 
@@ -92,12 +94,15 @@ class ClosedLoop:
             kd=per_joint("The servo's kd", setup.servo.kd, robot.dof),
         )
         holding = (law.robot if law else robot).model if setup.holds_gravity else None
-        plant, gains = Plant(model, servo, tuple(setup.planes), holding, None), law.gains if law else {}
+        plant, places, gain_count = Plant(model, servo, tuple(setup.planes), holding), {}, 0
+        for path, gain in law.gains.items() if law else ():
+            places[path] = range(gain_count, gain_count + gain.shape[-1])
+            gain_count += gain.shape[-1]
         encoder_step = per_joint("encoder_step", setup.encoder_step, robot.dof) if setup.quantised else None
         return ClosedLoop(
             plant,
-            law and law.with_raw_gains(dict.fromkeys(gains)),
-            gain_sizes=tuple(gain.shape[-1] for gain in gains.values()),
+            law and law.with_raw_gains(places),
+            gain_count=gain_count,
             varied=(),
             dt=dt,
             substeps=None if external else count_substeps(robot, plant, dt),
@@ -121,9 +126,8 @@ class ClosedLoop:
         stops = (minimum(q0, model.limits.lower), maximum(q0, model.limits.upper)) if self.stops else None
         if self.varied:
             model = model.with_inertias(dict(enumerate(regrouped_inertias(model, traced_too=True))))
-        if law is not None and self.gain_sizes:
-            parts = np.split(inputs.gains, np.cumsum(self.gain_sizes)[:-1])
-            law = law.with_raw_gains(dict(zip(law.gains, parts, strict=True)))
+        if law is not None and self.gain_count:
+            law = law.with_raw_gains({path: inputs.gains[places] for path, places in law.gains.items()})
         substeps = next(iter(inputs.substeps), self.substeps)
         return replace(self, plant=replace(self.plant, model=model, stops=stops), law=law, substeps=substeps)
 

@@ -72,11 +72,11 @@ def stepped(
     The integrator takes damping implicitly, so that is stable however small `creep` is.
     """
     drives = model.drives
-    applied = limited(Plant(model, None, (), None, None), tau)
+    applied = limited(Plant(model), tau)
     v, load = drives.coupling @ qd, drive_efforts(drives, transmitted_torque(drives, qd, applied))
     damping = drives.damping + dry_friction_level(drives, v, load) / sqrt(v * v + creep * creep)
     absent: dict[str, Any] = dict.fromkeys(_LEFT_OUT, np.zeros(model.dof))
-    plant = Plant(replace(model, drives=replace(drives, damping=damping, **absent)), None, (), None, None)
+    plant = Plant(replace(model, drives=replace(drives, damping=damping, **absent)))
     inputs = Inputs(np.array([tau]), {model.frame_name(k): w for k, w in (wrenches or {}).items()})
     moved = advance(plant, plant.start(q, qd), inputs, dt, unrolled=is_differentiating())
     return moved.position, moved.velocity

@@ -4,7 +4,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from armwright.control.controller import Controller, State
+from armwright.control.controller import Controller
 from armwright.errors import DivergenceError
 from armwright.mechanics.mass import mass_matrix
 from armwright.mechanics.mass_solver import require_regular_mass
@@ -42,13 +42,11 @@ def _likely_cause(model: Model, law: Controller | None, q: Array, period: float,
 
     # The controller's stiffness and damping about a standstill at q, by differences.
     rest = np.zeros(model.dof)
-    wrench = np.zeros(6) if law.sensed_frame else None
-    memory = law.initial_memory(State(q, rest, wrench))
+    memory = law.initial_memory(law.state_at(q, rest))
 
     def torque(dq: Array, dqd: Array) -> Array:
         with np.errstate(all="ignore"):
-            tau, _ = law.step(memory, State(q + dq, dqd, wrench), Reference(q, rest, rest), period)
-        return np.asarray(tau, dtype=float)
+            return law.command(memory, law.state_at(q + dq, dqd), Reference(q, rest, rest), period)[0]
 
     nudges, still = np.eye(model.dof) * _NUDGE, torque(rest, rest)
     kp = np.array([still - torque(nudge, rest) for nudge in nudges]).T / _NUDGE

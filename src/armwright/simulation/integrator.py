@@ -14,7 +14,7 @@ import numpy as np
 from armwright.simulation.plant import Plant, PlantState
 from armwright.simulation.stage import Inputs, rates
 from armwright.simulation.stops import JointStops
-from armwright.trace import Scalar, equal, logical_and, scan, where
+from armwright.trace import Scalar, equal, logical_and, row, scan, where
 from armwright.values import Array
 
 _STAGES = 4
@@ -52,7 +52,7 @@ def _semi_implicit() -> Tableaux:
 def advance(
     plant: Plant, state: PlantState, inputs: Inputs, dt: Scalar, *, unrolled: bool = False
 ) -> PlantState:
-    """`unrolled` writes the stages out, as a loop cannot be differentiated."""
+    """The stages are a loop, which keeps the code in the cache, or else `unrolled`, to be differentiated."""
     method, dof = _semi_implicit() if plant.stiff else _classical(), plant.model.dof
     depth = 3 if plant.stiff else 1  # how many earlier stages a stage can draw on
     start, stops = _integrated(state), JointStops.of(plant, state, dt)
@@ -62,7 +62,7 @@ def advance(
 
         def combined(tableau: Array) -> PlantState:
             by_age = (np.append(np.zeros(age), tableau.diagonal(-age)) for age in range(1, depth + 1))
-            change = sum(_pick(number, column) * x for column, x in zip(by_age, changes, strict=True))
+            change = sum(row(column, number) * x for column, x in zip(by_age, changes, strict=True))
             return _with_integrated(replace(state, slip=slip, load=load), start + change)
 
         at, known, h = combined(method.explicit), combined(method.implicit), method.diagonal * dt
@@ -70,7 +70,7 @@ def advance(
         at = replace(at, position=known.position + h * at.velocity)
         found = rates(plant, at, known, h, inputs, stops)
         change = dt * _integrated(found)
-        total = total + _pick(number, method.weights) * change
+        total = total + row(method.weights, number) * change
         return (np.array([change, *changes[:-1]]), total, found.slip, found.load), None, False
 
     nothing = np.zeros((depth, len(start)))
@@ -103,11 +103,3 @@ def _zeroed_where_stuck(plant: Plant, state: PlantState) -> Array:
     stuck = logical_and(plant.sticky, equal(state.slip, 0.0))
     links = where(logical_and(~plant.elastic, stuck), 0.0, drives.coupling @ state.velocity[:dof])
     return np.concatenate([drives.uncoupling @ links, where(stuck[plant.elastic], 0.0, state.velocity[dof:])])
-
-
-def _pick(number: Scalar, values: Array) -> Scalar:
-    """values[number]. The stages are a loop, not four copies, which keeps the code in the CPU's cache."""
-    picked = values[0]
-    for i in range(1, len(values)):
-        picked = where(number == i, values[i], picked)
-    return picked

@@ -71,8 +71,8 @@ def relayed(loop: ClosedLoop) -> ClosedLoop:
     """The loop with a relay in place of a controller that cannot be traced."""
     if loop.law is None or loop.law.traced:
         return loop
-    relay = _Relay(loop.law.robot, tau=0.0, frame=loop.law.sensed_frame).with_raw_gains({"tau": None})
-    return replace(loop, law=relay, gain_sizes=(loop.plant.model.dof,), relayed=True)
+    dof, relay = loop.plant.model.dof, _Relay(loop.law.robot, tau=0.0, frame=loop.law.sensed_frame)
+    return replace(loop, law=relay.with_raw_gains({"tau": range(dof)}), gain_count=dof, relayed=True)
 
 
 @dataclass(frozen=True)
@@ -152,8 +152,7 @@ class PlainLoop:
 
     def _control(self, law: Controller, reading: Array, row: Row, *, first: bool) -> None:
         dof = len(self._tau)
-        q, qd, wrench = reading[:dof], reading[dof : 2 * dof], reading[2 * dof :]
-        measured = State(q, qd, wrench if wrench.size else None)
+        measured = law.state_at(reading[:dof], reading[dof : 2 * dof], reading[2 * dof :])
         if first:
             self.memory = law.initial_memory(measured)
         ref = Reference(row.q_ref.copy(), row.qd_ref.copy(), row.qdd_ref.copy())

@@ -33,10 +33,10 @@ class PlantState:
 @dataclass(frozen=True, eq=False)
 class Plant:
     model: Model
-    servo: Servo | None
-    planes: tuple[Plane, ...]
-    holding: Model | None  # the model with which the arm holds itself up
-    stops: tuple[Array, Array] | None  # lower and upper
+    servo: Servo | None = None
+    planes: tuple[Plane, ...] = ()
+    holding: Model | None = None  # the model with which the arm holds itself up
+    stops: tuple[Array, Array] | None = None  # lower and upper
 
     @property
     def drives(self) -> Drives:

@@ -40,7 +40,7 @@ def _forms(loop: ClosedLoop) -> _Forms:
     if forms is None:
         ones = np.ones(loop.plant.model.dof)
         with np.errstate(all="ignore"):
-            gains, parameters = np.ones(sum(loop.gain_sizes)), np.ones(len(loop.varied))
+            gains, parameters = np.ones(loop.gain_count), np.ones(len(loop.varied))
             like = loop.for_run(RunInputs(ones, ones, gains, parameters, np.ones(0)))
             state = LoopState.start(like, ones, ones)
             sample = Sample.of(like, state.arm, state.controller, ones)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -61,8 +62,8 @@ class Setup(Hardware):
     seed: int | Sequence[int] | Array = 0  # of the noise; an array gives each run of a batch its own
     servo: Servo | None = None
     stops: bool = True  # joints cannot pass their position limits
-    # By frame (None is the tip), at its origin and in world axes.
-    wrenches: Mapping[str, Wrench] | Mapping[str | None, Wrench] = field(default_factory=dict)
+    # By frame name (None is the tip), at its origin and in world axes.
+    wrenches: Mapping[Any, Wrench] = field(default_factory=dict)
     planes: Sequence[Plane] = ()
 
     def __post_init__(self) -> None:

@@ -87,7 +87,7 @@ def simulate(
 
     recording = Recording(loop, batch, samples)
     inputs = RunInputs(q, qd, _joined(list(gains.values())), varied, substeps)
-    sizes = sum(loop.gain_sizes), len(loop.varied), substeps.shape[-1], recording.vector.shape[-1]
+    sizes = loop.gain_count, len(loop.varied), substeps.shape[-1], recording.vector.shape[-1]
     arguments = _arguments(dof, sizes, loop.noisy, len(loop.frames))
     chunk: Any
     if isinstance(plant, MujocoPlant) or (law and not law.traced):
