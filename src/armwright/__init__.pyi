@@ -13,11 +13,11 @@ from .control.computed_torque import ComputedTorque as ComputedTorque
 from .control.controller import Controller as Controller
 from .control.controller import State as State
 from .control.controller import gain as gain
-from .control.feedforward import Feedforward as Feedforward
-from .control.joint_impedance import JointImpedance as JointImpedance
 from .control.limiter import Limiter as Limiter
 from .control.momentum_observer import MomentumObserver as MomentumObserver
 from .control.pid import PID as PID
+from .control.pid import Feedforward as Feedforward
+from .control.pid import JointImpedance as JointImpedance
 from .control.sliding_mode import SlidingMode as SlidingMode
 from .errors import ArmwrightError as ArmwrightError
 from .errors import ArmwrightWarning as ArmwrightWarning

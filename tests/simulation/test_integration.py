@@ -9,7 +9,7 @@ from scipy.integrate import solve_ivp
 from support import Reference, assert_close, random_urdf
 
 import armwright as aw
-from armwright.simulation.stage import sliding_velocity
+from armwright.simulation.integrator import sliding_velocity
 
 
 def final_errors(text, steps):

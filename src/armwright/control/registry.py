@@ -10,9 +10,7 @@ from armwright.control.adaptive import Adaptive
 from armwright.control.cartesian_impedance import CartesianImpedance
 from armwright.control.computed_torque import ComputedTorque
 from armwright.control.controller import Controller, gain_specs
-from armwright.control.feedforward import Feedforward
-from armwright.control.joint_impedance import JointImpedance
-from armwright.control.pid import PID
+from armwright.control.pid import PID, Feedforward, JointImpedance
 from armwright.control.sliding_mode import SlidingMode
 from armwright.errors import unknown_name
 from armwright.robot.robot import Robot

@@ -7,9 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.control.feedforward import Feedforward
-from armwright.control.joint_impedance import JointImpedance
-from armwright.control.pid import PID
+from armwright.control.pid import PID, Feedforward, JointImpedance
 from armwright.errors import InputError
 from armwright.export.envelope import continuous_joints
 from armwright.export.folder import Export, write_folder

@@ -14,9 +14,8 @@ from armwright.model.model import Model
 from armwright.robot.robot import Robot, require_robot
 from armwright.robot.terms import WrenchesLike, explain_singular_mass
 from armwright.simulation.forces import limited
-from armwright.simulation.integrator import advance
+from armwright.simulation.integrator import Inputs, advance
 from armwright.simulation.plant import Plant
-from armwright.simulation.stage import Inputs
 from armwright.trace import Scalar, sqrt
 from armwright.trace.derivatives import is_differentiating
 from armwright.values import Array, as_positive

@@ -11,9 +11,8 @@ import numpy as np
 from armwright.control.controller import Memory, State
 from armwright.simulation.closed_loop import ClosedLoop, RunInputs
 from armwright.simulation.forces import demanded_torque, limited, outside_wrenches, sensed_wrench
-from armwright.simulation.integrator import advance
+from armwright.simulation.integrator import Inputs, advance
 from armwright.simulation.plant import PlantState
-from armwright.simulation.stage import Inputs
 from armwright.trace import Scalar, all_of, less, less_equal, logical_not, maximum, rint, scan, when, where
 from armwright.trace.trees import as_vector, from_vector
 from armwright.trajectory import Reference
