@@ -58,7 +58,7 @@ def public_objects() -> list[griffe.Object]:
         for name in returned.iterate() if isinstance(returned, griffe.Expr) else []:
             if isinstance(name, griffe.ExprName) and (target := _target(name, function)) and target.is_class:
                 results[target.path] = target
-    return [*exported(), *(found for found in results.values() if found not in exported())]
+    return [*exported(), *(found for found in results.values() if found.runtime and found not in exported())]
 
 
 def _defined(found: griffe.Object | griffe.Alias) -> griffe.Object:

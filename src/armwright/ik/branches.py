@@ -20,7 +20,19 @@ from armwright.ik.search import attempt
 from armwright.ik.solve import solve_ik
 from armwright.model.model import Model
 from armwright.robot.robot import Robot, require_robot
-from armwright.trace import Scalar, any_of, equal, less, logical_and, logical_not, rint, scan, where
+from armwright.trace import (
+    Scalar,
+    any_of,
+    less,
+    local_table,
+    logical_and,
+    logical_not,
+    rint,
+    row,
+    scan,
+    set_row,
+    where,
+)
 from armwright.values import Array
 
 RESTARTS = 255
@@ -98,7 +110,7 @@ def _branches(
     rows, valid, doubtful = (
         _by_formula(goal, start, form, lanes) if form else _by_iteration(goal, start, lanes)
     )
-    valid = [logical_and(row, less(chain.stray_joint(q0), 0.0)) for row in valid]
+    valid = [logical_and(met, less(chain.stray_joint(q0), 0.0)) for met in valid]
     q = np.array([chain.merged(x, q0) for x in rows])
     q[0, chain.joints[0]] = goal.checked(q[0, chain.joints[0]])
     complete: Any = form is not None
@@ -126,9 +138,10 @@ def _by_formula(goal: Goal, start: Array, form: ClosedForm, lanes: Lanes) -> tup
         rows = np.array([lanes.vector(together, float(i)) for i in range(form.branches)])
     elif form.exact:  # written out, so that branches share what they have in common
         rows = np.array([branch(float(i)) for i in range(form.branches)])
-    else:  # each step pushes one row in at the end
-        rows = np.zeros((form.branches, len(chain) + 2))
-        rows = scan(lambda rows, i: (np.vstack([rows[1:], branch(i)]), None, False), rows, form.branches)[0]
+    else:
+        table = local_table(form.branches, len(chain) + 2)
+        scan(lambda _, i: (set_row(table, i, branch(i)), None, False), None, form.branches)
+        rows = np.array(table)
 
     valid: list[Scalar] = []
     for *x, met, _ in rows:
@@ -145,34 +158,30 @@ def _signs(number: Scalar, count: int) -> list[Scalar]:
 
 def _is_new(chain: Chain, x: Array, rows: Array, valid: Sequence[Scalar] | Array, same: float) -> Scalar:
     """Whether `x` differs, by more than whole turns, from all the rows that are valid."""
-    repeats = []
-    for row, counts in zip(rows, valid, strict=False):
-        difference = x - row - chain.whole_turns(x - row)
-        repeats.append(logical_and(counts, less(difference @ difference, same**2)))
-    return logical_not(any_of(repeats))
+    gaps = (x - other - chain.whole_turns(x - other) for other in rows)
+    near = (less(gap @ gap, same**2) for gap in gaps)
+    return logical_not(any_of([logical_and(*pair) for pair in zip(valid, near, strict=False)]))
 
 
 def _by_iteration(goal: Goal, start: Array, lanes: Lanes) -> tuple[Any, list[Scalar], Scalar]:
     """The first row is the start's own solution, if it has one."""
     chain, places = goal.chain, np.arange(float(MOST_FOUND))
-    own = chain.admitted(start)
+    own, rows = chain.admitted(start), local_table(MOST_FOUND, len(chain))
 
-    def one_round(found: tuple[Array, Scalar], number: Scalar) -> tuple[tuple[Array, Scalar], None, Scalar]:
+    def one_round(count: Scalar, number: Scalar) -> tuple[Scalar, None, Scalar]:
         tried = attempt(goal, own, number * lanes.count + lanes.index, DAMPED, refine=_REFINE)
         nearest = chain.nearest_turn(tried.x, start, _LIMIT_SLACK)
         met = where(logical_and(tried.solved, goal.is_met(goal.error(nearest))), 1.0, 0.0)
 
-        def add(found: tuple[Array, Scalar], lane: Scalar) -> tuple[tuple[Array, Scalar], None, bool]:
-            rows, count = found
+        def add(count: Scalar, lane: Scalar) -> tuple[Scalar, None, bool]:
             x = lanes.vector(nearest, lane)
-            is_new = _is_new(chain, x, rows, less(places, count), _SAME_BY_ITERATION)
-            new = logical_and(lanes.scalar(met, lane), is_new)
-            here = logical_and(new, equal(places, count))
-            return (where(here[:, None], x, rows), count + where(new, 1.0, 0.0)), None, False
+            is_new = _is_new(chain, x, np.array(rows), less(places, count), _SAME_BY_ITERATION)
+            new = logical_and(lanes.scalar(met, lane), is_new) & less(count, MOST_FOUND)
+            set_row(rows, count, where(new, x, row(rows, count)))
+            return count + where(new, 1.0, 0.0), None, False
 
-        found = scan(add, found, lanes.count)[0]
-        return found, None, less(MOST_FOUND - 0.5, found[1])
+        count = scan(add, count, lanes.count)[0]
+        return count, None, less(MOST_FOUND - 0.5, count)
 
-    empty = np.array([own] * MOST_FOUND)
-    rows, count = scan(one_round, (empty, 0.0), (goal.settings.restarts + 1.0) / lanes.count)[0]
-    return rows, list(less(places, count)), False
+    count = scan(one_round, 0.0, (goal.settings.restarts + 1.0) / lanes.count)[0]
+    return np.array(rows), list(less(places, count)), False

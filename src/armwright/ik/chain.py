@@ -36,10 +36,8 @@ class Chain:
         # A full turn changes nothing, unless the joint or a mimic of it slides or turns by a fraction.
         uneven = {body.coordinate for body in bodies if body.prismatic or body.multiplier % 1}
         self.periodic = np.array([joint not in uneven for joint in self.joints])
-        offsets = [body.placement.translation for body in bodies[1:]] + [
-            model.frame(frame).placement.translation
-        ]
-        self.size = float(np.linalg.norm(offsets, axis=1).sum()) or 1.0  # m
+        placements = [*(body.placement for body in bodies[1:]), model.frame(frame).placement]
+        self.size = float(np.linalg.norm([x.translation for x in placements], axis=1).sum()) or 1.0  # m
 
         # Starts come from the joint's range, or from one turn of it.
         bounded = np.isfinite(lower) & np.isfinite(upper)

@@ -143,9 +143,8 @@ def descend(
         better = where(
             state.best.solved, logical_and(solved, cost < state.best.cost), solved | (cost < state.best.cost)
         )
-        best = Descent(
-            *(where(better, *pair) for pair in zip((state.x, cost, solved), state.best, strict=True))
-        )
+        here = Descent(state.x, cost, solved)
+        best = Descent._make(where(better, new, old) for new, old in zip(here, state.best, strict=True))
 
         # A joint at a limit sits out a step if the error presses it there. That test alone can zigzag
         # among several such joints, so late in a descent they all sit out while the others make headway.

@@ -70,10 +70,9 @@ def require_direction(axes: Array, place: str = "") -> None:
     with np.errstate(over="ignore"):
         lengths = np.linalg.norm(axes, axis=-1).ravel()
     if not (good := np.asarray(is_direction(lengths))).all():
-        fault = (
-            "is zero, so it has no direction" if lengths[good.argmin()] < 1 else "is too long to normalise"
-        )
-        raise InputError(f"axis{f'[{good.argmin()}]' if axes.ndim > 1 else place} {fault}.")
+        i = good.argmin()
+        fault = "is zero, so it has no direction" if lengths[i] < 1 else "is too long to normalise"
+        raise InputError(f"axis{f'[{i}]' if axes.ndim > 1 else place} {fault}.")
 
 
 def as_tuple(name: str, values: Any) -> tuple[float, ...]:

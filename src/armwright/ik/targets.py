@@ -16,7 +16,7 @@ from armwright.tables.table import read_table
 from armwright.values import Array, as_array
 
 # The names that each column of a group may have; the first is the one that messages use.
-_POSITION = [(c, f"p{c}", f"pos_{c}", f"position_{c}") for c in "xyz"]
+POSITION_COLUMNS = [(c, f"p{c}", f"pos_{c}", f"position_{c}") for c in "xyz"]
 _RPY = [("roll",), ("pitch",), ("yaw",)]
 _QUATERNION = [(f"q{c}", f"quat_{c}", f"quaternion_{c}", f"orientation_{c}") for c in "xyzw"]
 _AXIS = [(f"axis_{c}",) for c in "xyz"]
@@ -61,7 +61,7 @@ def read_targets(path: PathLike) -> Targets:
         return Targets(table.numbers(), None, None, table.lines)
 
     columns = Columns(table)
-    positions, t = _group(columns, _POSITION, "m"), columns.time()
+    positions, t = _group(columns, POSITION_COLUMNS, "m"), columns.time()
     rpy = _group(columns, _RPY, "rad")
     quaternions, axis = _group(columns, _QUATERNION), _group(columns, _AXIS)
     orientations = sum(group is not None for group in (rpy, quaternions, axis))

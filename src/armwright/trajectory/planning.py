@@ -18,7 +18,7 @@ from armwright.files import PathLike
 from armwright.findings import Finding, warn_of
 from armwright.ik import solve_ik
 from armwright.ik.inputs import PoseLike
-from armwright.ik.targets import read_targets
+from armwright.ik.targets import POSITION_COLUMNS, read_targets
 from armwright.results import Recorded, Shown
 from armwright.robot.robot import Robot, require_robot
 from armwright.tables.columns import Columns
@@ -87,7 +87,7 @@ def read_waypoints(path: PathLike, robot: Robot) -> Waypoints:
             message = f"{path} has spare columns, which are not used. If one holds times, head it t or time."
             warnings.warn(message, ArmwrightWarning, stacklevel=2)
         return Waypoints(joints, times)
-    if not columns.has("x", "px", "pos_x", "position_x"):
+    if not columns.has(*POSITION_COLUMNS[0]):
         raise InputError(
             f"{path} has the columns {', '.join(columns.table.names[:40])}. Head joint waypoints q1 to "
             f"q{robot.dof} or with the joints' names, and tool waypoints x, y, z."

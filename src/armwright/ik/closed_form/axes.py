@@ -96,10 +96,8 @@ class Angles:
     def _choose(self, axis: JointAxis, x: Scalar, y: Scalar, squared_lever: Scalar) -> None:
         """The angle of (x, y), unless it is too ill-defined to matter."""
         start, inverse = self.start[axis.joint], 1.0 / sqrt(x * x + y * y + _TINY)
-        free = less(squared_lever, _FREE**2)
-        self[axis] = Turn(atan2(y, x), x * inverse, y * inverse).unless(
-            free, Turn(start, cos(start), sin(start))
-        )
+        solved = Turn(atan2(y, x), x * inverse, y * inverse)
+        self[axis] = solved.unless(less(squared_lever, _FREE**2), Turn(start, cos(start), sin(start)))
         self.singular = logical_or(self.singular, less(squared_lever, _NEARLY_FREE**2))
 
     def align(self, axis: JointAxis, vector: Array, wanted: Array) -> None:

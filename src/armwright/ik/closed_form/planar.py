@@ -23,11 +23,9 @@ def _parts(
 ) -> tuple[ParallelPair, list[JointAxis], list[JointAxis]] | None:
     """The first two links, all turning joints, and the slide if there is one."""
     turning, sliding = [a for a in axes if not a.prismatic], [a for a in axes if a.prismatic]
-    if (
-        len(turning) not in (2, 3)
-        or len(sliding) > 1
-        or not all(survey.are_parallel(axes[0], a) for a in axes)
-    ):
+    if len(turning) not in (2, 3) or len(sliding) > 1:
+        return None
+    if not all(survey.are_parallel(axes[0], axis) for axis in axes):
         return None
     pair = survey.parallel(*turning[:2])
     return (pair, turning, sliding) if pair else None

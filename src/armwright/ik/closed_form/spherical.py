@@ -19,10 +19,9 @@ def for_position(axes: Sequence[JointAxis], point: Array, survey: Survey) -> Fam
     if len(axes) < 3 or any(axis.prismatic for axis in axes):
         return None
     first, second, third, *wrist = axes
-    if (
-        not all(survey.lies_on(point, axis) for axis in wrist)
-        or third.distance(point) < ROUNDING * survey.size
-    ):
+    if not all(survey.lies_on(point, axis) for axis in wrist):
+        return None
+    if third.distance(point) < ROUNDING * survey.size:
         return None
     if max(first.tilt(second), first.tilt(third)) < ROUNDING:  # planar, and so redundant
         return None
@@ -41,9 +40,8 @@ def for_position(axes: Sequence[JointAxis], point: Array, survey: Survey) -> Fam
             pair.prepare(angles, third, point, wanted, signs[0])
             pair.carry(angles, third.turned(point, angles[third]), wanted, signs[1])
         else:
-            pair.carry(
-                angles, point, prepare_backwards(pair, angles, first, point, wanted, signs[0]), signs[1]
-            )
+            reached = prepare_backwards(pair, angles, first, point, wanted, signs[0])
+            pair.carry(angles, point, reached, signs[1])
 
     return Family(2, solve)
 
@@ -52,11 +50,9 @@ def for_pose(axes: Sequence[JointAxis], tip: Array, survey: Survey) -> Family | 
     if len(axes) != 6:
         return None
     wrist, last = survey.crossing(axes[3], axes[4]), axes[5]
-    if (
-        wrist is None
-        or axes[4].tilt(last) < ROUNDING
-        or not (arm := for_position(axes, wrist.centre, survey))
-    ):
+    if wrist is None or axes[4].tilt(last) < ROUNDING:
+        return None
+    if not (arm := for_position(axes, wrist.centre, survey)):
         return None
 
     def solve(angles: Angles, motion: Transform, signs: Sequence[Scalar]) -> None:
@@ -94,9 +90,8 @@ def _place_by_quartic(
     z = second.direction @ v
     x = ((goal @ goal - offset @ offset) * one - square) / (2 * np.linalg.norm(offset))
     y = ((first.direction @ goal) * one - (first.direction @ second.direction) * z) / np.linalg.norm(slant)
-    conic = (
-        np.outer(x, x) + np.outer(y, y) + np.outer(z, z) - (np.outer(square, one) + np.outer(one, square)) / 2
-    )
+    squares = np.outer(x, x) + np.outer(y, y) + np.outer(z, z)
+    conic = squares - (np.outer(square, one) + np.outer(one, square)) / 2
 
     a, b, c = _line_of(conic, signs[0])
     angles.intersect(third, a, b, -c, signs[1])
@@ -115,11 +110,8 @@ def _line_of(conic: Array, sign: Scalar) -> Array:
     """
     (low, high), principal = np.linalg.eigh(conic[:2, :2].astype(float))
     principal = principal[:, ::-1]
-    A, (B, C), D = (
-        max((high - low) / 2, 1e-9 * high),
-        conic[2, :2] @ principal,
-        conic[2, 2] + (high + low) / 2,
-    )
+    A, D = max((high - low) / 2, 1e-9 * high), conic[2, 2] + (high + low) / 2
+    B, C = conic[2, :2] @ principal
 
     def halve(state: tuple[Scalar, Scalar], _: Scalar) -> tuple[tuple[Scalar, Scalar], None, bool]:
         shift, width = state
