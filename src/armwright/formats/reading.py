@@ -1,5 +1,6 @@
 """From a path, a built-in name or text to a description, and what its user must be told about it."""
 
+import functools
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -41,30 +42,25 @@ def read_description(
     """The root element tells the format. Only a *.xacro file, or `xacro_args`, lets xacro run."""
     if not all(isinstance(given, Mapping | None) for given in (xacro_args, packages)):
         raise InputError("xacro_args and packages map names to values, as in {'ur_type': 'ur5e'}.")
-    description = _read_source(source, xacro_args, packages)
-    if xacro_args and not description.place.endswith(_EXPANDED):
-        raise InputError(f"Robot {description.name!r} is not read from xacro, so it takes no arguments.")
-    return description
-
-
-def _read_source(
-    source: Source, xacro_args: Mapping[str, object] | None, packages: Mapping[str, PathLike] | None
-) -> Description:
+    read = functools.partial(_read, xacro_args=xacro_args, packages=packages or {})
     if isinstance(source, bytes) or (isinstance(source, str) and re.search(r"\A\ufeff?\s*<|\n", source)):
         if len(source) > MOST_BYTES:
             raise DescriptionError(f"The text is larger than the limit of {MOST_BYTES >> 20} MiB.")
-        return _read(source, _TEXT, os.getcwd(), xacro_args, packages)
-    if not isinstance(source, str | os.PathLike):
+        description = read(source, _TEXT, os.getcwd())
+    elif not isinstance(source, str | os.PathLike):
         raise InputError(f"Expected a path, a built-in name or a file's text, not a {type(source).__name__}.")
-    name = os.path.expanduser(source)
-    if "://" in name:
+    elif "://" in (name := os.path.expanduser(source)):
         raise DescriptionError(f"Cannot read {name}: only files on this disk are read. Give its path.")
-    if not os.path.isfile(name) and re.fullmatch(r"[\w -]*", name):
-        return _built_in(name)
-    if Path(name).suffix.lower() in _DATA_SUFFIXES:
+    elif not os.path.isfile(name) and re.fullmatch(r"[\w -]*", name):
+        description = _built_in(name)
+    elif Path(name).suffix.lower() in _DATA_SUFFIXES:
         raise DescriptionError(f"{name} is named as data. A robot is a URDF, xacro, MJCF, SDF or DH file.")
-    path = os.path.abspath(name)
-    return replace(_read(read_bytes(name), name, os.path.dirname(path), xacro_args, packages), source=path)
+    else:
+        path = os.path.abspath(name)
+        description = replace(read(read_bytes(name), name, os.path.dirname(path)), source=path)
+    if xacro_args and not description.place.endswith(_EXPANDED):
+        raise InputError(f"Robot {description.name!r} is not read from xacro, so it takes no arguments.")
+    return description
 
 
 def is_xacro(path: str) -> bool:
@@ -91,7 +87,7 @@ def _read(
     name: str,
     folder: str,
     xacro_args: Mapping[str, object] | None,
-    packages: Mapping[str, PathLike] | None,
+    packages: Mapping[str, PathLike],
 ) -> Description:
     raw = data.encode(errors="replace") if isinstance(data, str) else data
     if name.lower().endswith(".toml") or (name == _TEXT and b"[[" in raw and _DH_ROW.search(raw)):
@@ -99,7 +95,7 @@ def _read(
     root = parse_xml(data, name)
     if xacro_args is None and not is_xacro(name):
         return _read_xml(root, name, folder)
-    text, included = expand_xacro(data, name, folder, xacro_args or {}, packages or {})
+    text, included = expand_xacro(data, name, folder, xacro_args or {}, packages)
     expanded = name + _EXPANDED
     description = _read_xml(parse_xml(text, expanded), expanded, folder)
     return replace(description, other_sources=(*description.other_sources, *included))

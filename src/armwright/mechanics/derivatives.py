@@ -47,26 +47,14 @@ class ForwardDynamicsDerivatives:
 
 
 def inverse_dynamics_derivatives(
-    model: Model,
-    q: Array,
-    qd: Array,
-    qdd: Array,
-    wrenches: Wrenches | None = None,
-    axes: str = "world",
-    layout: Layout = "unrolled",
+    model: Model, q: Array, qd: Array, qdd: Array, axes: str, layout: Layout, wrenches: Wrenches | None = None
 ) -> InverseDynamicsDerivatives:
     torque = Linearisation(lambda q, qd, qdd: inverse_dynamics(model, q, qd, qdd, wrenches, axes), q, qd, qdd)
     return stack_rows(lambda unit: InverseDynamicsDerivatives(*torque.pull(unit)), model.dof, layout)
 
 
 def forward_dynamics_derivatives(
-    model: Model,
-    q: Array,
-    qd: Array,
-    tau: Array,
-    wrenches: Wrenches | None = None,
-    axes: str = "world",
-    layout: Layout = "unrolled",
+    model: Model, q: Array, qd: Array, tau: Array, axes: str, layout: Layout, wrenches: Wrenches | None = None
 ) -> ForwardDynamicsDerivatives:
     """The imbalance stays 0, so ∂qdd = -M⁻¹ ∂(imbalance): a row of M⁻¹ seeds the sweep."""
     factors, qdd = factorise_mass(model, q), forward_dynamics(model, q, qd, tau, wrenches, axes)
@@ -92,12 +80,12 @@ def by_parameters(model: Model, torque: Callable[[Model], Array]) -> Callable[[A
     return lambda weights: linear.pull(weights)[0]
 
 
-def regressor(model: Model, q: Array, qd: Array, qdd: Array, layout: Layout = "unrolled") -> Array:
+def regressor(model: Model, q: Array, qd: Array, qdd: Array, layout: Layout) -> Array:
     return _regressor(model, lambda m: frictionless_torque(m, q, qd, qdd), qd, layout)
 
 
 def slotine_li_regressor(
-    model: Model, q: Array, qd: Array, qd_r: Array, qdd_r: Array, layout: Layout = "unrolled"
+    model: Model, q: Array, qd: Array, qd_r: Array, qdd_r: Array, layout: Layout
 ) -> Array:
     return _regressor(model, lambda m: passive_torque(m, q, qd, qd_r, qdd_r), qd, layout)
 
@@ -110,13 +98,7 @@ def _regressor(model: Model, frictionless: Callable[[Model], Array], qd: Array, 
 
 
 def inverse_dynamics_parameter_derivatives(
-    model: Model,
-    q: Array,
-    qd: Array,
-    qdd: Array,
-    wrenches: Wrenches | None = None,
-    axes: str = "world",
-    layout: Layout = "unrolled",
+    model: Model, q: Array, qd: Array, qdd: Array, axes: str, layout: Layout, wrenches: Wrenches | None = None
 ) -> Array:
     """The regressor, where friction does not depend on the load."""
     pull = by_parameters(model, lambda m: inverse_dynamics(m, q, qd, qdd, wrenches, axes))
@@ -124,13 +106,7 @@ def inverse_dynamics_parameter_derivatives(
 
 
 def forward_dynamics_parameter_derivatives(
-    model: Model,
-    q: Array,
-    qd: Array,
-    tau: Array,
-    wrenches: Wrenches | None = None,
-    axes: str = "world",
-    layout: Layout = "unrolled",
+    model: Model, q: Array, qd: Array, tau: Array, axes: str, layout: Layout, wrenches: Wrenches | None = None
 ) -> Array:
     """-M⁻¹ Y, where friction does not depend on the load."""
     factors, qdd = factorise_mass(model, q), forward_dynamics(model, q, qd, tau, wrenches, axes)
@@ -138,14 +114,12 @@ def forward_dynamics_parameter_derivatives(
     return stack_rows(lambda unit: pull(-factors.solve(unit)), model.dof, layout)
 
 
-def pose_derivatives(
-    model: Model, q: Array, frame: str | None = None, relative_to: str | None = None
-) -> Array:
+def pose_derivatives(model: Model, q: Array, frame: str | None, relative_to: str | None) -> Array:
     """4 × 4 × dof."""
     return jacobian(lambda q: pose(model, q, frame, relative_to), q)
 
 
-def pose_geometry_derivatives(model: Model, q: Array, frame: str | None = None) -> Array:
+def pose_geometry_derivatives(model: Model, q: Array, frame: str | None) -> Array:
     """4 × 4 × 6 for each moving joint: by shifts along, then turns about, the axes of the joint's origin."""
     poses, T_world_frame = body_poses(model, q), frame_pose(model, q, frame)
 

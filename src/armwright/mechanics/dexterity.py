@@ -43,9 +43,7 @@ def moving_coordinates(model: Model, frame: str | None) -> list[int]:
     return sorted({model.bodies[i].coordinate for i in model.chain(model.frame(frame).body)})
 
 
-def manipulability(
-    model: Model, q: Array, frame: str | None = None, axes: str = "world", task: str = "pose"
-) -> Scalar:
+def manipulability(model: Model, q: Array, frame: str | None, axes: str, task: str) -> Scalar:
     """The product of the task Jacobian's singular values: √det(J Jᵀ), or √det(Jᵀ J) if J is tall."""
     rest = list(_wide_jacobian(model, q, frame, axes, task))
     volume = 1.0 if rest else 0.0
@@ -57,9 +55,7 @@ def manipulability(
     return volume
 
 
-def singularity_distance(
-    model: Model, q: Array, frame: str | None = None, axes: str = "world", task: str = "pose"
-) -> Scalar:
+def singularity_distance(model: Model, q: Array, frame: str | None, axes: str, task: str) -> Scalar:
     """The task Jacobian's least singular value, by the one-sided Jacobi method."""
     start = _wide_jacobian(model, q, frame, axes, task)
     if not len(start):
@@ -89,13 +85,7 @@ def singularity_distance(
 
 
 def resolved_rate(
-    model: Model,
-    q: Array,
-    twist: Array,
-    damping: Scalar,
-    frame: str | None = None,
-    axes: str = "world",
-    task: str = "pose",
+    model: Model, q: Array, twist: Array, damping: Scalar, frame: str | None, axes: str, task: str
 ) -> Array:
     """The qd that minimises |J qd - twist|² + damping² |qd|², for the task's rows of J."""
     J, columns = _task_jacobian(model, q, frame, axes, task), moving_coordinates(model, frame)
@@ -126,12 +116,7 @@ def _wide_jacobian(model: Model, q: Array, frame: str | None, axes: str, task: s
 
 
 def task_terms(
-    model: Model,
-    q: Array,
-    damping: Scalar = 0.0,
-    frame: str | None = None,
-    axes: str = "world",
-    task: str = "pose",
+    model: Model, q: Array, damping: Scalar, frame: str | None, axes: str, task: str
 ) -> tuple[Array, Array, Array]:
     """The task's J; then J M⁻¹; then Λ = (J M⁻¹ Jᵀ + damping² 1)⁻¹."""
     rows, full, factors = task_rows(task), jacobian(model, q, frame, axes), factorise_mass(model, q)
@@ -143,26 +128,13 @@ def task_terms(
     return full[rows], mobility[rows], inertia
 
 
-def task_inertia(
-    model: Model,
-    q: Array,
-    damping: Scalar = 0.0,
-    frame: str | None = None,
-    axes: str = "world",
-    task: str = "pose",
-) -> Array:
+def task_inertia(model: Model, q: Array, damping: Scalar, frame: str | None, axes: str, task: str) -> Array:
     upper = np.triu(task_terms(model, q, damping, frame, axes, task)[2])
     return upper + np.triu(upper, 1).T
 
 
 def nullspace_projector(
-    model: Model,
-    q: Array,
-    damping: Scalar = 0.0,
-    frame: str | None = None,
-    axes: str = "world",
-    task: str = "pose",
-    layout: Layout = "unrolled",
+    model: Model, q: Array, damping: Scalar, frame: str | None, axes: str, task: str, layout: Layout
 ) -> Array:
     """N = 1 - Jᵀ Λ J M⁻¹: the torque N τ gives the task no acceleration."""
     J, mobility, inertia = task_terms(model, q, damping, frame, axes, task)

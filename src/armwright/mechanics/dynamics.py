@@ -1,4 +1,7 @@
-"""The equation of motion: tau = M(q) qdd + C(q, qd) qd + g(q) + friction(qd) - Σ Jᵀ wrench."""
+"""The equation of motion: tau = M(q) qdd + C(q, qd) qd + g(q) + friction(qd) - Σ Jᵀ wrench.
+
+With it go the wrenches that the joints carry, and the energy of the bodies that move.
+"""
 
 from collections.abc import Mapping
 
@@ -6,12 +9,13 @@ import numpy as np
 
 from armwright.mechanics.friction import friction_torque, rotor_torque, transmitted_torque
 from armwright.mechanics.joints import placements
-from armwright.mechanics.kinematics import body_poses, check_axes, rotate_pair, wrench_torque
+from armwright.mechanics.kinematics import body_poses, check_axes, first_moment, rotate_pair, wrench_torque
 from armwright.mechanics.mass_solver import factorise_mass
 from armwright.mechanics.newton_euler import body_motions, carried_wrenches, inertial_wrench, rigid_torque
 from armwright.model.model import WORLD, Model
 from armwright.spatial import Transform, cross
-from armwright.trace.derivatives import Linearisation
+from armwright.trace import Scalar
+from armwright.trace.derivatives import Linearisation, jvp
 from armwright.trace.stacks import Layout, stack_rows
 from armwright.values import Array
 
@@ -108,3 +112,14 @@ def _to_body(T_world_body: Transform, T_body_frame: Transform, axes: str) -> Arr
     """R_body_axes."""
     check_axes(axes)
     return T_body_frame.rotation if axes == "local" else T_world_body.rotation.T
+
+
+def potential_energy(model: Model, q: Array) -> Scalar:
+    """-Σ m g·c, which is 0 with all the mass level with the world's origin."""
+    return -model.gravity @ first_moment(model, q)
+
+
+def kinetic_energy(model: Model, q: Array, qd: Array) -> Scalar:
+    """½ qdᵀ M qd, with the rotors'. M qd is the torque's slope along qdd = qd, which takes O(n)."""
+    rest = np.zeros(model.dof)
+    return 0.5 * (qd @ jvp(lambda qdd: frictionless_torque(model, q, rest, qdd), [rest], [qd]))

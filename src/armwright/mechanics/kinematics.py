@@ -1,4 +1,4 @@
-"""Where frames are, and how they move with the joints."""
+"""Where frames and the centre of mass are, and how they move with the joints."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from armwright.errors import unknown_name
 from armwright.mechanics.joints import placements
 from armwright.model.model import WORLD, Model
 from armwright.spatial import Transform, cross
-from armwright.trace.derivatives import jvp
+from armwright.trace import derivatives
 from armwright.values import Array
 
 _AXES = ("world", "local")
@@ -77,7 +77,7 @@ def jacobian_derivative(
     model: Model, q: Array, qd: Array, frame: str | None = None, axes: str = "world"
 ) -> Array:
     """dJ/dt."""
-    return jvp(lambda q: jacobian(model, q, frame, axes), [q], [qd])
+    return derivatives.jvp(lambda q: jacobian(model, q, frame, axes), [q], [qd])
 
 
 def velocity(model: Model, q: Array, qd: Array, frame: str | None = None, axes: str = "world") -> Array:
@@ -89,7 +89,7 @@ def acceleration(
     model: Model, q: Array, qd: Array, qdd: Array, frame: str | None = None, axes: str = "world"
 ) -> Array:
     """The origin's second time derivative, and the angular acceleration. Gravity is no part of it."""
-    in_world = jvp(lambda q, qd: velocity(model, q, qd, frame), [q, qd], [qd, qdd])
+    in_world = derivatives.jvp(lambda q, qd: velocity(model, q, qd, frame), [q, qd], [qd, qdd])
     return rotate_pair(to_axes(frame_pose(model, q, frame), axes), in_world)
 
 
@@ -98,3 +98,22 @@ def wrench_torque(
 ) -> Array:
     """Jᵀ wrench."""
     return rotate_pair(to_axes(frame_pose(model, q, frame), axes).T, wrench) @ jacobian(model, q, frame)
+
+
+def first_moment(model: Model, q: Array) -> Array:
+    """Σ m c, in the world."""
+    poses, total = body_poses(model, q), np.zeros(3)
+    for i, body in enumerate(model.bodies):
+        total = total + poses[i].rotation @ body.inertia.moment + poses[i].translation * body.inertia.mass
+    return total
+
+
+def center_of_mass(model: Model, q: Array, *, with_base: bool = False) -> Array:
+    mass, moment = sum((body.inertia.mass for body in model.bodies), np.float64(0.0)), first_moment(model, q)
+    if with_base:
+        mass, moment = mass + model.base_inertia.mass, moment + model.base_inertia.moment
+    return moment * (1.0 / mass)
+
+
+def center_of_mass_jacobian(model: Model, q: Array, *, with_base: bool = False) -> Array:
+    return derivatives.jacobian(lambda q: center_of_mass(model, q, with_base=with_base), q)

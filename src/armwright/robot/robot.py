@@ -15,7 +15,7 @@ from armwright.backends.arguments import Explain
 from armwright.errors import InputError
 from armwright.findings import warn_of
 from armwright.formats.reading import Source, load_findings, lock_findings, read_description
-from armwright.mechanics import derivatives, dexterity, dynamics, energy, kinematics, mass
+from armwright.mechanics import derivatives, dexterity, dynamics, kinematics, mass
 from armwright.mechanics.derivatives import ForwardDynamicsDerivatives, InverseDynamicsDerivatives
 from armwright.model import edits
 from armwright.model.build import build_model
@@ -37,6 +37,7 @@ from armwright.robot.terms import (
     RowKind,
     WrenchesLike,
     compile_term,
+    explain_no_mass,
     explain_singular_mass,
     explain_singular_task,
     explain_singular_task_inertia,
@@ -231,13 +232,13 @@ class Robot(Shown):
     def center_of_mass(self, q: ArrayLike, *, with_base: bool = False) -> Array:
         """The centre of mass of the moving links, in the world; `with_base` counts the fixed links too."""
         with_base = as_flag("with_base", with_base)
-        return self.term(energy.center_of_mass, {"q": q}, explain=energy.require_mass, with_base=with_base)
+        return self.term(kinematics.center_of_mass, {"q": q}, explain=explain_no_mass, with_base=with_base)
 
     @native
     def center_of_mass_jacobian(self, q: ArrayLike, *, with_base: bool = False) -> Array:
         """The 3 × dof matrix from joint velocities to the velocity of `center_of_mass`."""
-        term, with_base = energy.center_of_mass_jacobian, as_flag("with_base", with_base)
-        return self.term(term, {"q": q}, explain=energy.require_mass, with_base=with_base)
+        term, with_base = kinematics.center_of_mass_jacobian, as_flag("with_base", with_base)
+        return self.term(term, {"q": q}, explain=explain_no_mass, with_base=with_base)
 
     @native
     def manipulability(
@@ -365,12 +366,12 @@ class Robot(Shown):
     @native
     def kinetic_energy(self, q: ArrayLike, qd: ArrayLike, *, parameters: ArrayLike | None = None) -> Scalar:
         """½ qdᵀ M(q) qd, in J."""
-        return self.term(energy.kinetic_energy, {"q": q, "qd": qd}, parameters=parameters)
+        return self.term(dynamics.kinetic_energy, {"q": q, "qd": qd}, parameters=parameters)
 
     @native
     def potential_energy(self, q: ArrayLike, *, parameters: ArrayLike | None = None) -> Scalar:
         """Of the moving links, in J, counted from the level of the world's origin."""
-        return self.term(energy.potential_energy, {"q": q}, parameters=parameters)
+        return self.term(dynamics.potential_energy, {"q": q}, parameters=parameters)
 
     @native
     def joint_wrenches(

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from armwright.backends import Compiled
 from armwright.backends.arguments import Explain
-from armwright.errors import SingularError
+from armwright.errors import InputError, SingularError
 from armwright.mechanics.kinematics import check_axes
 from armwright.mechanics.mass_solver import require_regular_mass
 from armwright.model.model import Model
@@ -65,6 +65,11 @@ def explain_singular_mass(model: Model, state: dict[str, Array], where: str) -> 
     if "parameters" in state:
         model, where = with_parameters(model, state["parameters"]), f" with these parameters{where}"
     require_regular_mass(model, state["q"], where)
+
+
+def explain_no_mass(model: Model, state: dict[str, Array], where: str) -> None:
+    if not sum(body.inertia.mass for body in model.bodies):
+        raise InputError("There is no centre of mass: the moving links have no mass. Give them inertias.")
 
 
 def explain_singular_task(model: Model, state: dict[str, Array], where: str) -> None:
