@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import dataclasses
+import gc
 import importlib.util
 import inspect
 import re
@@ -74,6 +76,7 @@ def _from_file(path: Path, name: str | None) -> Any:
     spec = importlib.util.spec_from_file_location(_MODULE, path)
     if not path.is_file() or spec is None or spec.loader is None:
         raise InputError(f"Cannot read {path}: there is no such Python file.")
+    atexit.unregister(gc.freeze)  # the shortcut of `main` would not flush a file that this code leaves open
     module = sys.modules[_MODULE] = importlib.util.module_from_spec(spec)
     sys.path.insert(0, folder := str(path.resolve().parent))
     try:

@@ -1,8 +1,10 @@
 """Finds the commands, runs one, and turns errors into one message and an exit code."""
 
 import argparse
+import atexit
 import contextlib
 import functools
+import gc
 import importlib
 import os
 import pkgutil
@@ -149,6 +151,7 @@ def build_parser(configured: Sequence[str] = COMMANDS) -> argparse.ArgumentParse
 def main(argv: Sequence[str] | None = None) -> int:
     # Our matrices are small: BLAS's threads only spin, and starve ours. NumPy reads this as it loads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    atexit.register(gc.freeze)  # or Python searches every module for cycles as it exits
     try:
         with _no_interrupt_lost():
             return _run(_parse(sys.argv[1:] if argv is None else argv))
