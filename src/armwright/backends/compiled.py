@@ -58,13 +58,8 @@ class Compiled:
         self.context, self.arguments = context, tuple(arguments)
         if len({argument.name for argument in self.arguments}) < len(self.arguments):
             raise InputError("Each argument of a compiled function needs a name of its own.")
-        self._settings: dict[str, Any] = {
-            "explain": explain,
-            "single": single,
-            "device": device,
-            "dtype": dtype,
-            **options,
-        }
+        own_settings = {"explain": explain, "single": single, "device": device, "dtype": dtype}
+        self._settings: dict[str, Any] = options | own_settings
         self._options, self._explain, self._device = options, explain, device
         self._in_float32 = precision_of(dtype) is FLOAT
         self._functions = [single or function, function]  # by whether the call is a batch
@@ -75,9 +70,7 @@ class Compiled:
         self._bound: tuple[Recipe, list[Array]] | None = None
         self._kernels: dict[bool, Kernel] = {}
         self._device_kernels: dict[Gpu, DeviceKernel] = {}
-        self.entry: Callable[..., Any] = (
-            self._call_from_python
-        )  # `__call__`, for callers that count nanoseconds
+        self.entry: Callable[..., Any] = self._call_from_python  # what `__call__` is
 
     if TYPE_CHECKING:
 
@@ -106,11 +99,8 @@ class Compiled:
         return self._device_kernels[gpu]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return functools.partial(Compiled, **self._settings), (
-            self._functions[1],
-            self.context,
-            self.arguments,
-        )
+        make = functools.partial(Compiled, **self._settings)
+        return make, (self._functions[1], self.context, self.arguments)
 
     def _call_from_python(self, *values: Any, out: Sequence[Array | None] = ()) -> Any:
         if is_tracing():

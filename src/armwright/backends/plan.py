@@ -17,15 +17,8 @@ from armwright.values import Array
 MOST_SLOTS = 24
 MOST_AXES = 3
 
-HEADER = np.dtype(
-    [
-        (name, np.int64)
-        for name in (
-            *("single", "single_scratch", "batch", "scratch", "most_rows"),
-            *("given", "inputs", "results", "result_class"),
-        )
-    ]
-)
+_KERNELS = ("single", "single_scratch", "batch", "scratch", "most_rows")
+HEADER = np.dtype([(name, np.int64) for name in (*_KERNELS, "given", "inputs", "results", "result_class")])
 # One for each slot. `address` is a bound argument's data, or a result's dtype.
 RECORD = np.dtype(
     [

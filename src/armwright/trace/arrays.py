@@ -163,7 +163,7 @@ def apply_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> A
         raise InputError(f"numpy.{ufunc.__name__} has no traced form with where=. Use numpy.where.")
     arrays = [np.asarray(x).astype(object, copy=False) for x in inputs]  # NumPy's scalars become Python's
     if ufunc is np.matmul and out is None and not options:
-        return _wrap_result(_call(_matmul, *arrays))
+        return _wrap_result(_call(dense_product, *arrays))
     if rule := ELEMENTWISE.get(ufunc.__name__):
         ufunc = np.frompyfunc(rule, ufunc.nin, 1, identity=ufunc.identity)
     with np.errstate(all="ignore"):
@@ -174,11 +174,6 @@ def apply_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> A
     if out is not None:  # `floats += traced` takes the new array; any other use of the old one is wrong
         out[...] = np.nan
     return _wrap_result(result)
-
-
-def _matmul(a: Array, b: Array) -> Any:
-    product = dense_product(a, b)
-    return a @ b if product is None else product
 
 
 def apply_function(function: Any, args: Any, options: Any) -> Any:

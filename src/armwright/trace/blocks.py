@@ -21,7 +21,7 @@ them, and the elements of those rows, in the order of their numbers.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
@@ -89,6 +89,12 @@ class Table(Leaf):
             "A table cannot stand for a number, or be part of a loop's state or of a derivative. Let the "
             "function refer to it by name, and use `row` and `set_row`."
         )
+
+
+def graph_of(*values: Any) -> Graph | None:
+    """That of the first traced scalar in these scalars and arrays."""
+    items = (x for array in map(np.asarray, values) if array.dtype == object for x in array.flat)
+    return next((x.graph for x in items if type(x) is Expr), None)
 
 
 def as_index(index: Scalar) -> Operand:
@@ -205,17 +211,16 @@ class Product(NamedTuple):
     right: Strided
 
 
-def dense_product(a: Array, b: Array) -> Array | None:
-    """a @ b as one node, which back ends turn into a loop; None where it is better written out."""
+def dense_product(a: Array, b: Array, written_out: Callable[[Array, Array], Any] = np.matmul) -> Any:
+    """a @ b as one node, which back ends turn into a loop, unless it is better written out."""
     if a.ndim != 2 or b.ndim != 2 or a.shape[1] != len(b):
-        return None
+        return written_out(a, b)
     (rows, inner), columns = a.shape, b.shape[1]
     if rows * inner * columns < _FEWEST_MULTIPLICATIONS or min(rows, inner, columns) < _SHORTEST_SIDE:
-        return None
-    graph = next((x.graph for matrix in (a, b) for x in matrix.flat if type(x) is Expr), None)
-    terms = is_present(a).astype(float) @ is_present(b)
+        return written_out(a, b)
+    graph, terms = graph_of(a, b), is_present(a).astype(float) @ is_present(b)
     if graph is None or graph.differentiating or terms.mean() < _LEAST_DENSITY * inner:
-        return None
+        return written_out(a, b)
     (left, left_layout), (right, right_layout) = _factor(graph, a, by_rows=False), _factor(graph, b)
     node = graph.shared(
         "product", left, right, detail=Product(rows, inner, columns, left_layout, right_layout)

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from armwright.errors import InputError, unknown_name
-from armwright.trace.blocks import indexable
+from armwright.trace.blocks import graph_of, indexable
 from armwright.trace.functions import clip, equal, less, less_equal, logical_and, remainder, rint, where
-from armwright.trace.graph import CONDITIONS, Array, Expr, Graph, Scalar
+from armwright.trace.graph import CONDITIONS, Array, Expr, Scalar
 
 _REFUSALS = ("only integers, slices", "arrays used as indices", "or slices, not Expr", "'O') to dtype('int")
 
@@ -17,11 +17,6 @@ def is_refused_index(error: Exception) -> bool:
     return any(words in str(error) for words in _REFUSALS)
 
 
-def _graph_of(*values: Any) -> Graph | None:
-    items = (x for array in map(np.asarray, values) if array.dtype == object for x in array.flat)
-    return next((x.graph for x in items if type(x) is Expr), None)
-
-
 def _each(function: Any, values: Any) -> Any:
     """On plain arrays, so that NumPy hands nothing back to the tracer."""
     return np.frompyfunc(function, 1, 1)(np.asarray(values, dtype=object))
@@ -29,7 +24,7 @@ def _each(function: Any, values: Any) -> Any:
 
 def take(a: Any, indices: Any, axis: int | None = None, out: None = None, mode: str = "raise") -> Any:
     array, indices = np.asarray(a), np.asarray(indices, dtype=object)
-    if (graph := _graph_of(indices)) is None:
+    if (graph := graph_of(indices)) is None:
         return np.take(array, indices.astype(int), axis, out, mode)  # type: ignore[call-overload]
     if out is not None:
         raise InputError("numpy.take has no traced form with out=.")
@@ -105,7 +100,7 @@ def _vector(name: str, value: Any) -> Array:
 
 
 def searchsorted(a: Any, v: Any, side: Any = "left", sorter: None = None) -> Any:
-    if (graph := _graph_of(v, a)) is None:
+    if (graph := graph_of(v, a)) is None:
         return np.searchsorted(np.asarray(a, float), np.asarray(v, float), side, sorter)
     if side not in ("left", "right") or sorter is not None:
         raise InputError("A traced numpy.searchsorted takes side='left' or 'right', and no sorter.")
@@ -114,14 +109,14 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: None = None) -> Any
 
 
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
-    if (graph := _graph_of(x, xp, fp, left, right, period)) is None:
+    if (graph := graph_of(x, xp, fp, left, right, period)) is None:
         return np.interp(*(np.asarray(y, float) for y in (x, xp, fp)), left, right, period)  # type: ignore[call-overload]
     xp, fp = _vector("xp", xp), _vector("fp", fp)
     if len(xp) != len(fp):
         raise InputError(f"xp has {len(xp)} numbers and fp has {len(fp)}. They must have one length.")
     order = None
     if period is not None:
-        if _graph_of(xp, period) or not period:
+        if graph_of(xp, period) or not period:
             raise InputError(
                 "With a period, numpy.interp sorts xp, so both must be constants, and the period not 0. "
                 "Write np.interp(x % period, xp, fp), with xp from 0 to the period."

@@ -99,12 +99,6 @@ def _objects(value: Any) -> Array:
     return np.asarray(value, dtype=object)
 
 
-def _dot(a: Any, b: Any) -> Any:
-    a, b = _objects(a), _objects(b)
-    product = dense_product(a, b)
-    return a.dot(b) if product is None else product
-
-
 def _square(matrix: Any, rows: int) -> Array:
     matrix = _objects(matrix)
     if matrix.shape != (rows, rows):
@@ -181,7 +175,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.interp: lookups.interp,
     np.searchsorted: lookups.searchsorted,
     np.take: lookups.take,
-    np.dot: _dot,
+    np.dot: lambda a, b: dense_product(_objects(a), _objects(b), np.dot),
     np.linalg.cholesky: _cholesky,
     np.linalg.solve: _solve,
     np.linalg.inv: lambda a: _solve(a, np.eye(len(a))),

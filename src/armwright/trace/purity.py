@@ -50,7 +50,8 @@ def is_ours(code: Callable[..., Any]) -> bool:
 def call_watched(function: Callable[..., Any], *arguments: Any, owner: object = None) -> Any:
     """Refuses it if it reads a clock or random numbers, or changes `owner`, a global or a closure."""
     package, outside = _package(getattr(function, "__module__", None)), inspect.currentframe()
-    entered, users = set[CodeType](), set[CodeType]()
+    entered: dict[int, CodeType] = {}  # by id, as hashing code is slow
+    users: list[CodeType] = []
     sources: list[str] = []
     iterators: list[Iterator[Any]] = []  # that outlast the call; not all of them can show their state
     readers: list[tuple[Callable[[], Any], bytes]] = []
@@ -72,13 +73,13 @@ def call_watched(function: Callable[..., Any], *arguments: Any, owner: object = 
             remember(functools.partial(_named, frame.f_globals, code.co_names))
             if not any(code in outer.co_consts for outer in users):  # or its closure is this call's own
                 remember(lambda: [frame.f_locals.get(name) for name in code.co_freevars])
-            users.add(code)
+            users.append(code)
 
     def hook(frame: FrameType, event: str, callee: Any) -> None:
         nonlocal printing
         if event == "call":
-            if (code := frame.f_code) not in entered:
-                entered.add(code)
+            if id(code := frame.f_code) not in entered:
+                entered[id(code)] = code
                 if counts(frame):
                     enter(frame, code)
         elif callee is print:

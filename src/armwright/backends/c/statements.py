@@ -94,6 +94,9 @@ class _Writer:
         self.blocks: dict[int, Slot] = {}
         self.marks: dict[int, str] = {}  # the last initialised row of each local block
         self.steps: dict[int, str] = {}  # each `step` node as an integer
+        # These flags are for back ends that cannot look at a stack of rows; C compilers call them unused.
+        flags = [result.series.finiteness_flag for result in program.results if result.series]
+        self.unread = {x.number for x in flags if isinstance(x, Expr)}
         self.stack_bytes = 0
         for node in program.live:
             if node.op in STORED:
@@ -122,7 +125,6 @@ class _Writer:
     # Statements
 
     def _scope(self, scope: Scope) -> Iterator[str]:
-        unread = self._finiteness_flags(scope)
         for node in self.program.nodes(scope):
             if node.op == "argument":
                 self.blocks[node.number] = self.arguments[node.detail]
@@ -135,13 +137,8 @@ class _Writer:
                     yield f"const {'int' if text.truth else self.precision.name} {name} = {text.code};"
                     text = _Text(name, truth=text.truth)
                 self.texts[node.number] = text
-                if node.number in unread:
+                if node.number in self.unread:
                     yield f"(void){text.bound(_UNARY)};"
-
-    def _finiteness_flags(self, scope: Scope) -> set[int]:
-        """These are for back ends that cannot look at a stack of rows; C compilers call them unused."""
-        flags = [result.series.finiteness_flag for result, _ in self.results if result.series]
-        return {x.number for x in flags if isinstance(x, Expr) and x.scope is scope}
 
     def _needs_name(self, node: Expr, text: _Text) -> bool:
         if node.number in self.named:

@@ -43,10 +43,8 @@ class DeviceKernel:
         self._function, self.results, self.structure = _loaded(recipe, self.device, gpu.precision)
         self._context = np.concatenate([[], *hidden], axis=None).astype(self._real).tobytes()
         # A pointer to the kernel's parameter, then that parameter: see `source`.
-        slots, padded = (
-            len(recipe.arguments) + len(self.results),
-            8 * max(1, math.ceil(len(self._context) / 8)),
-        )
+        slots = len(recipe.arguments) + len(self.results)
+        padded = 8 * max(1, math.ceil(len(self._context) / 8))
         self._layout = struct.Struct(f"Qq{3 * slots}Q{padded}s")
         self._buffer = ctypes.c_uint64 * (self._layout.size // 8)
 

@@ -295,10 +295,8 @@ class _Emitter:
         return whole
 
     def _lane(self, node: Expr) -> Value:
-        vector, index = map(self._value, node.args)
-        if not isinstance(index, Value):
-            return self.b.extract(vector, min(max(index, 0), vector.width - 1))
-        return self.b.extract(vector, self._clipped_index(index, vector.width))
+        vector = self._value(node.args[0])
+        return self.b.extract(vector, self._row_number(node.args[1], vector.width))
 
     # Blocks
 
