@@ -1,12 +1,13 @@
 """Reading Denavit-Hartenberg tables from TOML."""
 
+import functools
 from collections.abc import Collection
 from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 
-from armwright.errors import DescriptionError, unknown_name
+from armwright.errors import DescriptionError, InputError, unknown_name
 from armwright.formats.common import LARGEST_RADIANS, TENSOR_ENTRIES, connect, describe, mount
 from armwright.model.description import (
     STANDARD_GRAVITY,
@@ -31,6 +32,7 @@ _FILE_KEYS = ("version", "name", "convention", "gravity", "base", "joint", "tool
 _FRAME_KEYS = ("name", "xyz", "rpy")
 _MOTION_KEYS = (*_LIMITS, *TERMS, "coupling")
 _JOINT_KEYS = ("name", "link", "type", "a", "alpha", "d", "theta", "mass", "com", "inertia", *_MOTION_KEYS)
+_cached_quantity = functools.lru_cache(256, typed=True)(quantity)  # rows repeat such as "90deg"
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,12 @@ class _Section:
     def _converted(self, key: str, value: Any, unit: str) -> Any:
         if isinstance(value, list):
             return [self._converted(key, item, unit) for item in value]
-        return value if type(value) is float else quantity(f"{self.place}: {key}", value, unit)
+        if type(value) is float:
+            return value
+        try:
+            return (_cached_quantity if isinstance(value, str | int) else quantity)(key, value, unit)
+        except InputError as error:
+            raise self.error(str(error)) from None
 
 
 @describing
