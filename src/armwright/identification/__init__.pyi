@@ -1,7 +1,7 @@
 from .excitation import Excitation as Excitation
 from .excitation import excite as excite
 from .fit import Fit as Fit
-from .fitting import identify as identify
+from .fit import identify as identify
 from .log import Log as Log
 from .reading import read_log as read_log
 from .reading import transmission_matrix as transmission_matrix

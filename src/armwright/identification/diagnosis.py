@@ -1,4 +1,4 @@
-"""Mistakes in a log, and couplings that the robot does not declare.
+"""Mistakes in a log, couplings that the robot does not declare, and other reasons to doubt a fit.
 
 Every possible mistake is tried on a small model of each joint: the file's torque with a free gain, rotor
 inertia, and viscous and Coulomb friction. The few that help are then confirmed on the whole model.
@@ -7,18 +7,18 @@ inertia, and viscous and Coulomb friction. The few that help are then confirmed 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from armwright.errors import ArmwrightError
+from armwright.errors import ArmwrightError, InputError, listed
 from armwright.findings import Finding
 from armwright.identification.filters import low_pass
 from armwright.identification.log import Log
-from armwright.identification.prior import has_mass
-from armwright.identification.problem import NEGLIGIBLE, Problem
-from armwright.identification.segments import BAND, inner
+from armwright.identification.prior import PER_LINK, has_mass, has_placeholders, payload_prior
+from armwright.identification.problem import NEGLIGIBLE, Problem, Solution
+from armwright.identification.segments import BAND, Segment, inner
 from armwright.identification.torque_model import FilteredMotion, TorqueModel
 from armwright.values import Array
 
@@ -32,6 +32,10 @@ _ADVICE = "Are they in N m, and on the joint's side of the gearbox? If so, the f
 _UNIT_ADVICE = "Put the unit in the header, or give it for q with units=."
 _FAR = 3.0  # times a joint's range
 _GAINS = (0.2, 5.0, 100.0)  # of the file's torque: too small; too large; and so even for a loaded wrist
+_LEAST_TRAVEL = 0.05  # rad, or a tenth as many m
+_IMPLAUSIBLE = 3.0  # the factor on a link's mass that deserves a word
+_POOR = 0.1  # of the RMS torque, as the residual
+_SLOW = 10  # windows, or 0.5 s, for which a residual stays correlated
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +134,72 @@ def suggest_coupling(problem: Problem) -> list[Finding]:
         f"{names[drive]}={share:g}*{names[joint]} with transmission_matrix."
     )
     return [Finding("warning", "coupling", names[drive], message)]
+
+
+def doubts_about_log(
+    model: TorqueModel, log: Log, segments: list[Segment], free: Sequence[str]
+) -> Iterator[tuple[str, str]]:
+    """The code and message of each warning."""
+    robot = model.robot
+    if not log.tau.any():
+        raise InputError(f"{log.source} has no torques: they are all 0.")
+    travel = np.max([np.ptp(segment.q, axis=0) for segment in segments], axis=0)
+    still = travel < _LEAST_TRAVEL * robot.model.by_kind(1.0, 0.1)
+    if still.all() and free != ("payload",):
+        raise InputError(
+            f"{log.source} has too little motion: no joint travels more than {travel.max():.2g} rad or m. "
+            "`excite` designs a motion to log."
+        )
+    if still.any() and "friction" in free:
+        names = listed([name for name, idle in zip(robot.joint_names, still, strict=True) if idle])
+        yield "little-motion", f"The log has too little motion of {names} to show friction or inertia."
+    if (used := sum(x.rows.stop - x.rows.start for x in segments) / len(log.t)) < 0.9:
+        yield "gaps", f"{1 - used:.0%} of the log lies in stretches between gaps that are too short to use."
+    if (over := np.sqrt(np.mean(log.tau**2, axis=0)) > robot.limits.effort).any():
+        names = listed([name for name, above in zip(robot.joint_names, over, strict=True) if above])
+        advice = "Check their unit, and those limits."
+        yield "torque-limit", f"The RMS torques of {names} are above the file's limits. {advice}"
+    if spikes := sum(segment.spikes for segment in segments):
+        yield "spikes", f"Lone values far from both their neighbours were replaced: {spikes} of them."
+    placeholders = "The file's masses look like placeholders"
+    if "links" in free and not has_mass(model):
+        lack = f"{placeholders}, and are ignored" if has_placeholders(model) else "The file has no masses"
+        yield "no-masses", f"{lack}. The torques are fitted, but how mass is shared among links is a guess."
+    elif has_placeholders(model):
+        yield "no-masses", f"{placeholders}, and this fit keeps them. Identify the links first."
+
+
+def doubts_about_residual(solution: Solution) -> Iterator[Finding]:
+    """It counts the torque that is left in joints whose residual is too slow to be noise."""
+    model = solution.problem.model
+    slow = solution.problem.correlation_length[0, : model.dof] > _SLOW
+    left = np.linalg.norm(slow * solution.residual(physical=True)) / np.linalg.norm(solution.torque())
+    if left > _POOR:
+        message = (
+            f"The fit leaves {left:.0%} of the torque unexplained, and that is not noise. Look for a "
+            "balancing spring, a contact, a tilted base, or wrong units, zeros or order of joints."
+        )
+        yield Finding("warning", "residual", model.robot.name, message)
+
+
+def doubts_about_masses(problem: Problem, method: str, free: Sequence[str]) -> Iterator[Finding]:
+    model = problem.model
+    if problem.unknown_tool:
+        message = "The arm seems to carry a tool or load that the file lacks. Its last link takes that in."
+        yield Finding("warning", "tool", model.robot.name, message)
+    bodies, tool = model.robot.model.bodies, payload_prior(model, 1.0).index if problem.unknown_tool else None
+    before, after = (x[: model.links : PER_LINK] for x in (model.nominal, problem.values))
+    changed = [
+        f"{body.link} from {old:.3g} to {new:.3g} kg"
+        for i, (body, old, new) in enumerate(zip(bodies, before, after, strict=True))
+        if old > 0 and i != tool and not 1 / _IMPLAUSIBLE < new / old < _IMPLAUSIBLE
+    ]
+    if changed and method == "consistent" and "links" in free:
+        message = (
+            f"The fit moves {', '.join(changed)}. Either the file is far off, or the links stand in for what "
+            "the model lacks, such as a balancing spring, a wrong zero or a wrong torque constant."
+        )
+        yield Finding("warning", "mass-change", model.robot.name, message)
 
 
 def _beyond_reach(model: TorqueModel, log: Log) -> list[Finding]:

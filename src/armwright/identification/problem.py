@@ -1,4 +1,4 @@
-"""One weighted least-squares problem, and the settings under which it predicts left-out data best."""
+"""One weighted least-squares problem, and its solution under the prior and the bounds of physics."""
 
 from __future__ import annotations
 
@@ -6,12 +6,15 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import clarabel
 import numpy as np
+import scipy.linalg  # noqa: F401  Clarabel uses its BLAS, which must be loaded before its threads are limited
+from scipy import sparse
 
+from armwright.errors import ArmwrightError
 from armwright.identification.equations import NormalEquations, accumulate, residuals
-from armwright.identification.prior import LinkPrior, Prior, build_prior
+from armwright.identification.prior import PER_LINK, SYMMETRIC, LinkPrior, PhysicalBounds, Prior, build_prior
 from armwright.identification.segments import Segment
-from armwright.identification.solver import nearest_physical, posterior_root, ridge, whitened
 from armwright.identification.torque_model import TorqueModel, TorqueSettings
 from armwright.values import Array, Progress
 
@@ -20,6 +23,9 @@ NEGLIGIBLE = 0.01  # of a joint's RMS torque: errors below it are no reason to c
 _ENOUGH_ROWS = 100  # in motion, to be weighted by their own residual however long the rests are
 _FINEST = 1e-4  # of a joint's RMS torque: no residual is trusted to be smaller
 _FINEST_OF_ALL = 1e-6  # the same, of the largest joint's
+_INSIDE = 1e-5  # of a link's own size: how far its pseudo-inertia is kept from singular
+_IDENTITY = np.trace(SYMMETRIC, axis1=1, axis2=2)
+_ROUNDING = 1e-7  # of a term's spread; the solver leaves about this of a term that is 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,20 +64,20 @@ class Solution:
 
     @functools.cached_property
     def by_part(self) -> tuple[Array, Array]:
-        return whitened(self.prior, self.equations.weighted(self.weights))
+        return _whitened(self.prior, self.equations.weighted(self.weights))
 
     @functools.cached_property
     def whole(self) -> tuple[Array, Array]:
-        return whitened(self.prior, self.equations.weighted(self.weights).sum(axis=0))
+        return _whitened(self.prior, self.equations.weighted(self.weights).sum(axis=0))
 
     @functools.cached_property
     def free(self) -> Array:
         """The best unknowns, physical or not."""
-        return ridge(self.prior, *self.whole, self.problem.strength)
+        return _ridge(self.prior, *self.whole, self.problem.strength)
 
     @functools.cached_property
     def root(self) -> Array:
-        return posterior_root(self.prior, self.whole[0], self.problem.strength)
+        return _posterior_root(self.prior, self.whole[0], self.problem.strength)
 
     @functools.cached_property
     def values(self) -> Array:
@@ -82,9 +88,9 @@ class Solution:
         strength = strength or self.problem.strength
         left_out = (x.reshape(groups, -1, *x.shape[1:]).sum(axis=1) for x in self.by_part)
         hessians, gradients = (x.sum(axis=0) - x for x in left_out)
-        found = ridge(self.prior, hessians, gradients, strength)
+        found = _ridge(self.prior, hessians, gradients, strength)
         if physical:
-            roots = (posterior_root(self.prior, hessian, strength) for hessian in hessians)
+            roots = (_posterior_root(self.prior, hessian, strength) for hessian in hessians)
             return np.array([nearest_physical(self.prior.bounds, *x) for x in zip(found, roots, strict=True)])
         return found
 
@@ -150,3 +156,66 @@ def _weights(problem: Problem, equations: NormalEquations, values: Array) -> Arr
     moving = np.where(counts[0] > np.minimum(0.1 * counts.sum(axis=0), _ENOUGH_ROWS), variance[0], pooled)
     variances = np.array([moving, np.maximum(variance[1], moving)]) + _least_variance(problem, equations)
     return 1 / (variances * problem.correlation_length)
+
+
+def _whitened(prior: Prior, normal: Array) -> tuple[Array, Array]:
+    """H and g, for which the sum of squares is xᵀ H x - 2 gᵀ x + constant. `normal` may be a batch."""
+    right = normal[..., :-1, :-1] @ prior.spread
+    gradient = normal[..., -1, :-1] @ prior.spread - prior.centre @ right
+    return prior.spread.T @ right, gradient
+
+
+def _ridge(prior: Prior, hessian: Array, gradient: Array, strength: float) -> Array:
+    """The unknowns that minimise the sum of squares + strength · |x|², physical or not."""
+    x = np.linalg.solve(hessian + strength * np.eye(hessian.shape[-1]), gradient[..., None])[..., 0]
+    return prior.centre + x @ prior.spread.T
+
+
+def _posterior_root(prior: Prior, hessian: Array, strength: float) -> Array:
+    """The matrix that takes steps of unit cost to steps of the unknowns."""
+    sizes, axes = np.linalg.eigh(hessian)
+    return prior.spread @ (axes / np.sqrt(np.maximum(sizes, 0.0) + strength))
+
+
+def nearest_physical(bounds: PhysicalBounds, values: Array, root: Array) -> Array:
+    """The physical unknowns values + root @ y with the least |y|: a semidefinite program.
+
+    In these coordinates the cost is perfectly scaled, however ill-conditioned the regressor is.
+    """
+    inside = np.concatenate([np.zeros(bounds.scalars), np.tile(_IDENTITY, _cones(bounds))])
+    slack = bounds.matrix @ values + bounds.margins - _INSIDE * inside
+    if _least(bounds, slack) >= 0:
+        return values
+
+    slopes = bounds.matrix @ root
+    sizes = np.maximum(np.linalg.norm(slopes, axis=1), 1e-12)
+    sizes[bounds.scalars :] = np.repeat(sizes[bounds.scalars :].reshape(-1, PER_LINK).max(axis=1), PER_LINK)
+    sizes = np.maximum(sizes, 1e-3)
+    # Only the steps that move some bound matter, and a triangle of them halves the solver's work.
+    steps, triangle = np.linalg.qr((slopes / sizes[:, None]).T)
+    settings = clarabel.DefaultSettings()
+    settings.verbose, settings.max_threads, settings.direct_solve_method = False, 1, "qdldl"
+    cones = [clarabel.NonnegativeConeT(bounds.scalars), *[clarabel.PSDTriangleConeT(4)] * _cones(bounds)]
+    count = len(triangle)
+    for scale in 1.0, 1e2, 1e4:  # a log that contradicts physics by thousands of deviations needs more
+        problem = sparse.eye(count, format="csc"), np.zeros(count), sparse.csc_matrix(-triangle.T)
+        solution = clarabel.DefaultSolver(*problem, slack / sizes / scale, cones, settings).solve()
+        found = values + root @ (steps @ solution.x) * scale
+        reached = bounds.matrix @ found + bounds.margins
+        solved = "Solved" in str(solution.status)
+        if solved and _least(bounds, reached - 0.1 * _INSIDE * inside) > -_INSIDE / 20:
+            at_zero = (reached < _ROUNDING) & (bounds.margins == 0)
+            found[bounds.matrix[: bounds.scalars][at_zero[: bounds.scalars]].any(axis=0)] = 0.0
+            return found
+    raise ArmwrightError(
+        f"The solver found no physically consistent fit ({solution.status}). Check the log's signs and units."
+    )
+
+
+def _cones(bounds: PhysicalBounds) -> int:
+    return (len(bounds.margins) - bounds.scalars) // PER_LINK
+
+
+def _least(bounds: PhysicalBounds, slack: Array) -> float:
+    matrices = np.tensordot(slack[bounds.scalars :].reshape(-1, PER_LINK), SYMMETRIC, 1)
+    return float(np.append(slack[: bounds.scalars], np.linalg.eigvalsh(matrices)).min(initial=np.inf))

@@ -14,8 +14,7 @@ import numpy as np
 from armwright.errors import InputError
 from armwright.files import PathLike, write_text
 from armwright.identification.prior import PER_LINK, PhysicalBounds
-from armwright.identification.problem import Solution
-from armwright.identification.solver import nearest_physical
+from armwright.identification.problem import Solution, nearest_physical
 from armwright.identification.threads import serial_blas
 from armwright.robot.robot import Robot
 from armwright.values import Array, as_whole
