@@ -140,7 +140,12 @@ def _by_formula(goal: Goal, start: Array, form: ClosedForm, lanes: Lanes) -> tup
         rows = np.array([branch(float(i)) for i in range(form.branches)])
     else:
         table = local_table(form.branches, len(chain) + 2)
-        scan(lambda _, i: (set_row(table, i, branch(i)), None, False), None, form.branches)
+
+        def store(_: None, number: Scalar) -> tuple[None, None, bool]:
+            set_row(table, number, branch(number))
+            return None, None, False
+
+        scan(store, None, form.branches)
         rows = np.array(table)
 
     valid: list[Scalar] = []
