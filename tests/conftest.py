@@ -1,11 +1,15 @@
 import os
 import re
+import signal
 
 import pytest
 
 # Before NumPy and PyTorch load: beside parallel test workers, their threads only spin.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+# A shell starts a background job with SIGINT ignored, and the tests of Ctrl-C need it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # What no install step can supply. Any other skip means that a test has silently stopped running.
 EXPECTED_SKIPS = re.compile(

@@ -95,3 +95,15 @@ def test_every_layout_of_rows_gives_the_matrix_and_notices_infinity(count, layou
         broken[(5, row) if batch else row] = 0.0
         with pytest.raises(InputError, match="not finite.*row 5" if batch else "not finite"):
             compiled(broken, b)
+
+
+def test_a_hessian_through_where_is_right_at_zero_residual():
+    def cost(x):
+        residual = where(x[0] > 0, sqrt(x[0]), 0.0) - 2.0
+        return residual * residual
+
+    def hessian(_, x):
+        return jacobian(lambda x: vjp(cost, [x], 1.0)[0], x)[0, 0]
+
+    found = Compiled(hessian, None, [Argument("x", (1,))])([[4.0], [-1.0]])
+    np.testing.assert_allclose(found, [0.125, 0.0])  # of (√x - 2)², it is x^-1.5

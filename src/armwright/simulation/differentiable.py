@@ -40,6 +40,7 @@ class Stepper:
     robot: Robot
     dt: float
     creep: float
+    __name__ = "step"  # torch.compiler.allow_in_graph asks for it
 
     def __call__(
         self, q: Any, qd: Any, tau: Any, *, wrenches: WrenchesLike = None, parameters: Any = None

@@ -122,8 +122,12 @@ class Linearisation:
                 shares = [apply("where", condition, weight, 0.0), apply("where", condition, 0.0, weight)]
             else:
                 shares = [partial * weight for _, partial in edges]
-                if number in gated and number in self._undefined:  # 0 · NaN must be 0 here
-                    shares = [apply("where", apply("eq", weight, 0.0), 0.0, share) for share in shares]
+                if number in gated and number in self._undefined:
+                    # 0 · NaN must be 0 here. A share that is a number stays, for its own derivative's sake.
+                    unused = apply("eq", weight, 0.0)
+                    shares = [
+                        apply("where", apply("eq", x, x), x, apply("where", unused, 0.0, x)) for x in shares
+                    ]
             for (source, _), share in zip(edges, shares, strict=True):
                 sums[source] = sums[source] + share if source in sums else share
             if condition is not None or number in gated:
