@@ -12,7 +12,10 @@ import numpy as np
 from mujoco import rollout
 
 import armwright as aw
-from armwright.studies import default_moves, monte_carlo, perturbed_parameters, tune
+from armwright.studies.model_errors import perturbed_parameters
+from armwright.studies.moves import default_moves
+from armwright.studies.sweeps import monte_carlo
+from armwright.studies.tuning import tune
 from benchmarks.harness import Row, fresh_process, urdf
 from benchmarks.peers import load_arm
 

@@ -6,7 +6,8 @@ import warnings
 import numpy as np
 
 import armwright as aw
-from armwright.identification import Log, excite
+from armwright.identification.excitation import excite
+from armwright.identification.log import Log
 from armwright.spatial.inertia import from_pseudo_inertia
 
 REAL_LOGS = {"staubli_tx40": 7.0, "kuka_lwr4": 4.8, "double_pendulum": 33.0}  # the most error in %

@@ -9,9 +9,10 @@ from c_support import library, pointer
 import armwright as aw
 from armwright import trace as tr
 from armwright.backends import Compiled
-from armwright.backends.c import DOUBLE, Slot, statements
+from armwright.backends.c import Slot, statements
 from armwright.backends.kernel import Kernel
 from armwright.backends.llvm.jit import current_target
+from armwright.backends.precision import DOUBLE
 from armwright.trace.trees import flatten
 
 

@@ -105,7 +105,8 @@ def _help(value: str | griffe.Expr | None, near: griffe.Object) -> str:
     if not isinstance(value, griffe.ExprCall):
         return ""
     if value.canonical_path in ("armwright.settings.setting", "armwright.settings.described"):
-        return ast.literal_eval(value.arguments[-1])
+        text = value.arguments[-1]
+        return ast.literal_eval(_target(text, near).value if isinstance(text, griffe.ExprName) else text)
     return "".join(_help(x.value, near) for x in value.arguments if getattr(x, "name", "") == "metadata")
 
 

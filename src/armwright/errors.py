@@ -1,7 +1,9 @@
-"""The exceptions and the warning that Armwright raises."""
+"""The exceptions and the warning that Armwright raises, and the wording that their messages share."""
 
 import difflib
+import importlib
 from collections.abc import Iterable, Sequence
+from types import ModuleType
 
 _MOST_CHOICES_LISTED = 40
 
@@ -55,3 +57,19 @@ def unknown_name(kind: str, name: object, choices: Iterable[str]) -> InputError:
     if len(names) > _MOST_CHOICES_LISTED:
         shown += f" and {len(names) - _MOST_CHOICES_LISTED} more"
     return InputError(f"Unknown {kind} {name!r}.{hint} The choices are: {shown}.")
+
+
+def missing_extra(extra: str, feature: str) -> str:
+    """Armwright is on no package index, so a bare `armwright[extra]` could fetch someone else's code."""
+    return (
+        f'{feature} needs the {extra} extra. In a clone of Armwright, run pip install ".[{extra}]"; '
+        f'or, with its git URL, pip install "armwright[{extra}] @ git+URL".'
+    )
+
+
+def import_extra(module: str, extra: str, feature: str) -> ModuleType:
+    """An optional dependency, or the error that says how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ArmwrightError(missing_extra(extra, feature)) from error

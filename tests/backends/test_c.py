@@ -3,7 +3,8 @@ import pytest
 from c_support import library, needs, pointer
 
 from armwright import trace as tr
-from armwright.backends.c import DOUBLE, FLOAT, Slot, statements
+from armwright.backends.c import Slot, statements
+from armwright.backends.precision import DOUBLE, FLOAT
 from armwright.errors import InputError
 from armwright.trace import Argument
 from armwright.trace.graph import OPERATIONS, apply

@@ -12,13 +12,13 @@ from support import Reference, assert_close, random_urdf
 import armwright as aw
 from armwright import trace as tr
 from armwright.backends import Compiled
-from armwright.backends.c import DOUBLE, FLOAT
 from armwright.backends.cuda import driver
 from armwright.backends.cuda.source import kernel_source
 from armwright.backends.operation import Operation
+from armwright.backends.precision import DOUBLE, FLOAT
 from armwright.cli.main import main
 from armwright.mechanics.dynamics import forward_dynamics
-from armwright.studies import perturbed_parameters
+from armwright.studies.model_errors import perturbed_parameters
 from armwright.trace import Argument
 
 pytest.importorskip("cuda.bindings")

@@ -15,14 +15,14 @@ from memory_support import arguments_of, assert_agree, lqr_gains, one_by_one
 import armwright as aw
 from armwright import trace as tr
 from armwright.backends import Compiled
-from armwright.backends.c import DOUBLE, FLOAT
 from armwright.backends.cuda import driver
 from armwright.backends.cuda.source import kernel_source
 from armwright.backends.llvm import jit
 from armwright.backends.llvm.emit import emit
+from armwright.backends.precision import DOUBLE, FLOAT
 from armwright.trace import Argument, local_table, row, scan, set_row, when
 from armwright.trace.derivatives import jacobian
-from armwright.trace.digest import digest
+from armwright.trace.program import digest
 
 NVRTC = driver.compile_source
 

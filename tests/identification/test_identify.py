@@ -9,8 +9,8 @@ import support
 from experiments import designed, exact_log, noisy, perturbed, simulated_log, wander
 
 import armwright as aw
-from armwright.identification import transmission_matrix
 from armwright.identification.filters import low_pass
+from armwright.identification.reading import transmission_matrix
 
 pytestmark = pytest.mark.filterwarnings("error::armwright.ArmwrightWarning")
 

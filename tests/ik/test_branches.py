@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import armwright as aw
-from armwright.ik import ik_branches, solve_ik
+from armwright.ik.branches import ik_branches
+from armwright.ik.solve import solve_ik
 
 RIGHT = np.pi / 2
 

@@ -8,7 +8,7 @@ import support
 from scipy.spatial.transform import Rotation
 
 import armwright as aw
-from armwright.ik import PathError, ik_path
+from armwright.ik.path import PathError, ik_path
 
 BENT = np.array([0.3, -1.2, 1.5, -1.0, 0.8, 0.2])
 

@@ -9,9 +9,10 @@ from scipy.optimize import minimize
 from scipy.spatial.transform import RigidTransform, Rotation
 
 import armwright as aw
-from armwright.ik import Cause, solve_ik
 from armwright.ik.inputs import settings
+from armwright.ik.result import Cause
 from armwright.ik.search import search
+from armwright.ik.solve import solve_ik
 from armwright.numerics.least_squares import least_norm_solution
 
 NAMED = ["panda", "ur5e", "iiwa14", "kinova_gen3", "xarm6", "kuka_kr6_r900"]

@@ -5,7 +5,7 @@ import pytest
 from experiments import exact_log, noisy, wander
 
 import armwright as aw
-from armwright.studies import Scenario, read_scenario
+from armwright.studies.scenario import Scenario, read_scenario
 
 NOMINAL = aw.two_link().with_drives(rotor_inertia=0.1, damping=0.5, friction=0.3)
 

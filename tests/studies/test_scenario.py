@@ -6,7 +6,8 @@ import pytest
 import armwright as aw
 from armwright.report.charts import Line, Panel, chart_grid
 from armwright.report.page import page
-from armwright.studies import Scenario, geared, read_scenario
+from armwright.studies.gearing import geared
+from armwright.studies.scenario import Scenario, read_scenario
 
 
 def prepared(**settings):

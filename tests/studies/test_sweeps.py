@@ -6,7 +6,10 @@ import pytest
 
 import armwright as aw
 from armwright.cli.main import main
-from armwright.studies import compare, perturbed_parameters, sweep, tune
+from armwright.studies.comparison import compare
+from armwright.studies.model_errors import perturbed_parameters
+from armwright.studies.sweeps import sweep
+from armwright.studies.tuning import tune
 
 ARM = aw.two_link().with_drives(rotor_inertia=0.1, damping=0.5, friction=1.0)
 MOVE = aw.quintic([0.0, 0.0], [1.0, 0.5], 0.5)

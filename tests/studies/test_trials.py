@@ -3,8 +3,9 @@ import pytest
 from support import load_quietly, random_urdf
 
 import armwright as aw
-from armwright.studies import compare, monte_carlo, perturbed_parameters
-from armwright.studies.model_errors import read_samples
+from armwright.studies.comparison import compare
+from armwright.studies.model_errors import perturbed_parameters, read_samples
+from armwright.studies.sweeps import monte_carlo
 
 ARM = aw.two_link()
 MOVE = aw.quintic([0.0, 0.0], [1.0, 0.5], 0.5)

@@ -5,8 +5,9 @@ import pytest
 from support import load_quietly
 
 import armwright as aw
-from armwright.studies import Budget, compare, default_moves, tune
-from armwright.studies.moves import tuning_move
+from armwright.studies.comparison import compare
+from armwright.studies.moves import default_moves, tuning_move
+from armwright.studies.tuning import Budget, tune
 
 INERTIA, LIMIT = 0.5, 50.0
 WHEEL = load_quietly(

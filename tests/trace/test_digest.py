@@ -6,7 +6,7 @@ import pytest
 import armwright as aw
 from armwright.backends import Compiled
 from armwright.trace import Argument, scan, sin, trace, where
-from armwright.trace.digest import digest
+from armwright.trace.program import digest
 
 SCALE = 2.0
 

@@ -11,11 +11,10 @@ import numpy as np
 
 from armwright.backends import batch as batches
 from armwright.backends.arguments import Explain, Given
-from armwright.backends.kernel import Kernel, kernel_for
+from armwright.backends.kernel import Kernel, Recipe, kernel_for
 from armwright.backends.llvm.jit import compile_lock, current_target
 from armwright.backends.plan import CallPlan
 from armwright.backends.precision import FLOAT, precision_of
-from armwright.backends.recipe import Recipe
 from armwright.backends.shortcut import Shortcut
 from armwright.errors import InputError
 from armwright.foreign import handler
@@ -26,7 +25,7 @@ from armwright.trace.trees import unflatten
 from armwright.values import Array, allocate
 
 if TYPE_CHECKING:
-    from armwright.backends.cuda import Gpu
+    from armwright.backends.cuda.gpu import Gpu
     from armwright.backends.cuda.kernel import DeviceKernel
 
 

@@ -5,19 +5,53 @@ from __future__ import annotations
 import ctypes
 import functools
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from armwright.backends.llvm.emit import emit
 from armwright.backends.llvm.jit import MachineCode, Target, compile_lock
-from armwright.backends.recipe import Recipe
-from armwright.trace import Expr, Program
-from armwright.trace.digest import digest
+from armwright.trace import Argument, Expr, Program, Rows, trace
 from armwright.trace.graph import Scope
+from armwright.trace.program import digest
+from armwright.trace.trees import Structure, flatten, unflatten
+from armwright.values import Array
 
 _KERNELS_KEPT = 256  # beside those that a live robot holds
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
 _TYPICAL_STEPS = 4  # of a loop, for a rough cost
 _SECONDS_PER_VECTOR_OPERATION = 2e-10
+
+
+class Recipe(NamedTuple):
+    """`function(context, *arguments, **options)`, with no numbers given."""
+
+    function: Callable[..., Any]
+    options: tuple[tuple[str, Hashable], ...]
+    context: Structure
+    arguments: tuple[Argument, ...]  # the caller's
+    hidden: tuple[Argument, ...]  # the context's leaves, which follow those in the program
+
+    @staticmethod
+    def of(
+        function: Callable[..., Any], context: Any, arguments: Sequence[Argument], /, **options: Hashable
+    ) -> tuple[Recipe, list[Array]]:
+        """With the values of its hidden arguments."""
+        leaves, structure = flatten(context, static_integers=True)
+        hidden = tuple(Argument("context", np.shape(x), isinstance(x, Rows), shared=True) for x in leaves)
+        values = [np.array(x.array if isinstance(x, Rows) else x, float, order="C") for x in leaves]
+        return Recipe(function, (*options.items(),), structure, tuple(arguments), hidden), values
+
+    def apply(self, context: Any, *values: Any) -> Any:
+        return self.function(context, *values, **dict(self.options))
+
+    def program(self) -> Program:
+        own = len(self.arguments)
+        return trace(
+            lambda *inputs: self.apply(unflatten(self.context, inputs[own:]), *inputs[:own]),
+            self.arguments + self.hidden,
+        )
 
 
 class Kernel:

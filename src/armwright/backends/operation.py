@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from armwright.backends.compiled import Compiled
-from armwright.backends.recipe import Recipe
+from armwright.backends.kernel import Recipe
 from armwright.errors import InputError
 from armwright.trace import Argument
 from armwright.trace.derivatives import Linearisation

@@ -13,8 +13,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.control.subclassing import adapt_methods, behaviour, call_user_code
-from armwright.control.user_code import checked_result
+from armwright.control.subclassing import adapt_methods, behaviour, call_user_code, checked_result
 from armwright.errors import InputError
 from armwright.robot.robot import Robot, require_robot
 from armwright.trace import Scalar, is_tracing

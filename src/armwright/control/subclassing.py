@@ -1,28 +1,34 @@
-"""What a user's controller class relies on: NumPy, the gains in effect, and code that is never stale."""
+"""Running a user's controller class: with NumPy, the gains in effect, clear errors, and no stale code."""
 
 from __future__ import annotations
 
 import dataclasses
 import functools
+import inspect
+import traceback
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from armwright.backends.recipe import Recipe
-from armwright.control.user_code import call_method
-from armwright.trace.arrays import call_from_numpy, in_numpy_code
-from armwright.trace.digest import digest
+from armwright.backends.kernel import Recipe
+from armwright.errors import InputError
+from armwright.trace import Expr, is_tracing
+from armwright.trace.arrays import call_from_numpy, call_with_numpy, in_numpy_code
+from armwright.trace.graph import NOT_INDEXABLE
+from armwright.trace.lookups import is_refused_index
 from armwright.trace.outline import start_outline
-from armwright.trace.purity import SideEffectError, is_ours
-from armwright.trace.trees import flatten, from_scalars, shaped
+from armwright.trace.program import digest
+from armwright.trace.purity import SideEffectError, call_watched, is_ours
+from armwright.trace.trees import Structure, flatten, from_scalars, scalars_of, shaped, unflatten
 from armwright.trajectory import Reference
-from armwright.values import set_fields
+from armwright.values import Array, set_fields
 
 if TYPE_CHECKING:
     from armwright.control.controller import Controller
 
 _USER_METHODS = {"step", "initial_memory", "signals"}
+_WAY_OUT = "or set `traced = False` in the class to run it as plain Python"
 
 
 def adapt_methods(kind: Any) -> None:
@@ -101,3 +107,70 @@ def _overrides_helpers(law: Controller, kind: type) -> bool:
     added = {name for base in type(law).__mro__ if not is_ours(base) for name in vars(base)}
     others = added - _USER_METHODS - vars(law).keys()
     return any(hasattr(kind, name) and not name.startswith(("__", "_abc")) for name in others)
+
+
+def call_method(method: Callable[..., Any], law: Any, *arguments: Any) -> Any:
+    """`method(law, *arguments)`, which may use NumPy on traced values, and may overwrite its arguments."""
+    if not is_tracing():
+        leaves, structure = flatten(arguments)
+        copies = [x.copy() if isinstance(x, np.ndarray) else x for x in leaves]
+        return method(law, *unflatten(structure, copies))
+    name = f"{type(law).__name__}.{method.__name__}"
+
+    def watched(law: Any, *arguments: Any) -> Any:
+        try:
+            return call_watched(method, law, *arguments, owner=law)
+        except (TypeError, ValueError, IndexError, AttributeError) as error:
+            if _WAY_OUT in str(error):  # from a controller inside this one
+                raise
+            if isinstance(error, SideEffectError):
+                raise SideEffectError(
+                    f"{name} {error}. Keep what changes in the memory that `step` returns, where time is "
+                    f"the sum of `dt`, {_WAY_OUT}."
+                ) from None
+            raise InputError(_explain(name, method, error)) from error
+
+    return call_with_numpy(watched, law, *arguments)
+
+
+def checked_result(name: str, result: Any, memory: Any, dof: int) -> tuple[Array, Any]:
+    """The torques and the memory that `step` returned, once they are known to have the right form."""
+    if not isinstance(result, tuple) or len(result) != 2:
+        raise InputError(f"{name}.step must return a pair: `return tau, memory`.")
+    scalars, tau = scalars_of(flatten(result[0])[0]), np.asarray(result[0], dtype=object)
+    if tau.shape != (dof,) or len(scalars) != dof:
+        found = f"an array of shape {tau.shape}" if scalars else type(result[0]).__name__
+        raise InputError(f"{name}.step must return {dof} torques, one for each joint, not {found}.")
+    before, after = flatten(memory)[1], flatten(result[1])[1]
+    if before != after:
+        raise InputError(
+            f"{name}.step was given the memory {_describe(before)} and returned {_describe(after)}. The "
+            "memory must keep the form that `initial_memory` gives it."
+        )
+    return tau if any(isinstance(x, Expr) for x in scalars) else tau.astype(float), result[1]
+
+
+def _explain(name: str, method: Callable[..., Any], error: Exception) -> str:
+    frames = traceback.extract_tb(error.__traceback__)
+    frame = [frames[0], *(f for f in frames if f.filename == inspect.unwrap(method).__code__.co_filename)][-1]
+    cause = f"{str(error).rstrip('.')}. Correct that"
+    if "A traced value is not known" in f"{error} {error.__cause__}":
+        cause = (
+            "its values are not known until it runs, so they cannot decide an `if`, go into `math` or be "
+            "stored in an array of floats. Use np.where, np.sin and np.zeros_like(state.q)"
+        )
+    elif is_refused_index(error):
+        cause = NOT_INDEXABLE[0].lower() + NOT_INDEXABLE[1:]
+    line = f" (`{frame.line}`)" if frame.line else ""
+    return f"{name} cannot be compiled at line {frame.lineno}{line}: {cause}, {_WAY_OUT}."
+
+
+def _describe(structure: Structure) -> str:
+    kind, static, children = structure
+    if kind == "leaf":
+        return f"array{static}" if static else "number"
+    if kind == "static":
+        return repr(static)
+    keys = [f"{key}: " for key in static] if isinstance(static, tuple) else [""] * len(children)
+    parts = (key + _describe(child) for key, child in zip(keys, children, strict=False))
+    return f"{kind.__name__}({', '.join(parts)})"

@@ -9,7 +9,7 @@ from typing import Literal, Unpack
 
 import numpy as np
 
-from armwright.backends.c import Precision, precision_named
+from armwright.backends.precision import Precision, precision_named
 from armwright.control.controller import Controller
 from armwright.errors import InputError
 from armwright.export import self_test

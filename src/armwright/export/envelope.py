@@ -9,7 +9,7 @@ from typing import TypedDict
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.backends.c import Precision
+from armwright.backends.precision import Precision
 from armwright.control.controller import Controller, inner_laws
 from armwright.control.default_gains import PERIOD, Tuned, modal_inertias, sampled_masses
 from armwright.control.wrapper import Wrapper

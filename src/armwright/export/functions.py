@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from armwright.backends.c import Precision
+from armwright.backends.precision import Precision
 from armwright.errors import InputError, unknown_name
 from armwright.export.routines import Port, Routine, routine
 from armwright.export.text import identifiers, require_word

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from armwright.backends.c import Precision
+from armwright.backends.precision import Precision
 from armwright.control.controller import Controller, GainSpec, gain_specs
 from armwright.errors import InputError
 from armwright.export.envelope import Envelope, SafetyOptions, envelope_of

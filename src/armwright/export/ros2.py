@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Unpack
 
-from armwright.backends.c import DOUBLE
+from armwright.backends.precision import DOUBLE
 from armwright.control.controller import Controller
 from armwright.errors import InputError
 from armwright.export.c import c_files

@@ -9,7 +9,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from armwright.backends.c import Precision, Slot, statements
+from armwright.backends.c import Slot, statements
+from armwright.backends.precision import Precision
 from armwright.trace import Argument, Program, trace
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from armwright.backends.c import DOUBLE, Precision
+from armwright.backends.precision import DOUBLE, Precision
 from armwright.errors import InputError
 from armwright.export.functions import ExportedFunction
 from armwright.export.law import ExportedLaw

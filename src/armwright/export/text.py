@@ -12,7 +12,7 @@ import numpy as np
 import yaml
 from numpy.typing import ArrayLike
 
-from armwright.backends.c import Precision
+from armwright.backends.precision import Precision
 from armwright.errors import InputError
 
 _WIDTH = 100

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.backends import Compiled
-from armwright.backends.cuda import Gpu, as_gpu
+from armwright.backends.cuda.gpu import Gpu, as_gpu
 from armwright.errors import InputError, unknown_name
 from armwright.foreign import is_foreign
 from armwright.ik.chain import Chain

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armwright.backends.cuda import Gpu
+from armwright.backends.cuda.gpu import Gpu
 from armwright.backends.cuda.kernel import DeviceKernel
 from armwright.backends.operation import Operation
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 import contextlib
 from typing import TYPE_CHECKING
 
-from armwright.errors import InputError
-from armwright.extras import import_extra
+from armwright.errors import InputError, import_extra
 from armwright.files import PathLike
 from armwright.progress import progress_bar
 from armwright.robot.robot import Robot, require_robot

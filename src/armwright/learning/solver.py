@@ -13,9 +13,9 @@ from torch import Tensor
 from armwright.errors import InputError
 from armwright.files import PathLike
 from armwright.foreign import on_host
-from armwright.ik import IKResult, solve_ik
 from armwright.ik.inputs import PoseLike
-from armwright.ik.result import name_joints
+from armwright.ik.result import IKResult, name_joints
+from armwright.ik.solve import solve_ik
 from armwright.learning.network import Network
 from armwright.learning.weights import write_weights
 from armwright.spatial.poses import pose_matrices, require_rigid

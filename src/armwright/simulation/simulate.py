@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.backends import Compiled
-from armwright.backends.cuda import Gpu, as_gpu
+from armwright.backends.cuda.gpu import Gpu, as_gpu
 from armwright.control.controller import Controller
 from armwright.errors import InputError, unknown_name
 from armwright.model.parameters import drive_units, parameter_count, parameter_names, split_parameters

@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright import identification
-from armwright.backends.cuda import Gpu, as_gpu, driver
+from armwright.backends.cuda import driver
+from armwright.backends.cuda.gpu import Gpu, as_gpu
 from armwright.control.computed_torque import ComputedTorque
 from armwright.control.controller import Controller
 from armwright.control.default_gains import PERIOD

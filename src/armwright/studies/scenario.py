@@ -12,7 +12,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from armwright import identification
-from armwright.backends.cuda import Gpu
+from armwright.backends.cuda.gpu import Gpu
 from armwright.control.controller import Controller
 from armwright.errors import InputError, unknown_name
 from armwright.files import PathLike

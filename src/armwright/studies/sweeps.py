@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.backends.cuda import Gpu, as_gpu
+from armwright.backends.cuda.gpu import Gpu, as_gpu
 from armwright.control.controller import Controller
 from armwright.errors import InputError, unknown_name
 from armwright.results import Recorded

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from armwright.backends.cuda import Gpu
+from armwright.backends.cuda.gpu import Gpu
 from armwright.control.controller import Controller
 from armwright.errors import InputError
 from armwright.robot.robot import Robot

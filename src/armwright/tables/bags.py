@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from armwright.errors import ArmwrightError, InputError, listed, unknown_name
-from armwright.extras import missing_extra
+from armwright.errors import ArmwrightError, InputError, listed, missing_extra, unknown_name
 from armwright.files import PathLike
 from armwright.tables.table import NumericTable, table_of
 from armwright.values import Progress

@@ -5,9 +5,8 @@ import itertools
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
-from armwright.trace.digest import digest
 from armwright.trace.graph import Expr, active_graph
-from armwright.trace.program import Argument, trace
+from armwright.trace.program import Argument, digest, trace
 from armwright.trace.purity import is_ours
 from armwright.trace.trees import Leaf, Structure, flatten, from_scalars, scalars_of
 

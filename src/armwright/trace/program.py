@@ -1,7 +1,10 @@
-"""A traced function: its arguments, its results, and the nodes that the results need."""
+"""A traced function: its arguments, its results, the nodes that those need, and its hash."""
 
 from __future__ import annotations
 
+import dataclasses
+import hashlib
+import marshal
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -26,6 +29,8 @@ from armwright.trace.graph import (
 from armwright.trace.lookups import is_refused_index
 from armwright.trace.loops import Series
 from armwright.trace.trees import Structure, flatten, scalars_of, shaped
+
+_PLAIN = {type(None), bool, int, float, str, bytes}
 
 
 class Argument(NamedTuple):
@@ -130,3 +135,35 @@ def _result(leaf: Any) -> Result:
         x.op in CONDITIONS if isinstance(x, Expr) else isinstance(x, bool | np.bool_) for x in scalars
     )
     return Result(getattr(leaf, "shape", ()), tuple(map(operand, scalars)), boolean)
+
+
+def digest(program: Program) -> bytes:
+    """Equal for programs with the same needed nodes in the same order. Names do not count."""
+    places: dict[int, int] = {}  # of the nodes and other objects so far, by their ids
+
+    def nodes(scope: Scope) -> list[Any]:
+        rows = []
+        for node in program.nodes(scope):
+            places[id(node)] = len(places)
+            args = [places[id(x)] if type(x) is Expr else (float(x),) for x in node.args]
+            rows.append((node.op, args, None if node.detail is None else plain(node.detail)))
+        return rows
+
+    def plain(x: Any) -> Any:
+        if type(x) in _PLAIN:
+            return (x,)
+        if isinstance(x, tuple | list):
+            return [plain(item) for item in x]
+        if type(x) is Expr or id(x) in places:
+            return places[id(x)]
+        if isinstance(x, np.ndarray | np.generic) and x.dtype != object:
+            return x.dtype.str, x.shape, x.tobytes()
+        if isinstance(x, Graph):
+            return None
+        places[id(x)] = len(places)
+        return (
+            nodes(x) if isinstance(x, Scope) else [plain(getattr(x, f.name)) for f in dataclasses.fields(x)]
+        )
+
+    form = [argument[1:] for argument in program.arguments], nodes(program.root), plain(program.results)
+    return hashlib.sha256(marshal.dumps(form, 2)).digest()  # later versions depend on objects' identity

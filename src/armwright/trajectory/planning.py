@@ -16,8 +16,8 @@ from armwright.collision.clearance import Clearance
 from armwright.errors import ArmwrightWarning, InputError, unknown_name
 from armwright.files import PathLike
 from armwright.findings import Finding, warn_of
-from armwright.ik import solve_ik
 from armwright.ik.inputs import PoseLike
+from armwright.ik.solve import solve_ik
 from armwright.ik.targets import POSITION_COLUMNS, read_targets
 from armwright.results import Recorded, Shown
 from armwright.robot.robot import Robot, require_robot

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.errors import ArmwrightWarning, InputError
-from armwright.ik import PathError, ik_path
 from armwright.ik.inputs import PoseLike
+from armwright.ik.path import PathError, ik_path
 from armwright.robot.robot import Robot, require_robot
 from armwright.trajectory import curves
 from armwright.trajectory.curves import Curve

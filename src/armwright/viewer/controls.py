@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from armwright.ik import solve_ik
+from armwright.ik.solve import solve_ik
 from armwright.mechanics.kinematics import frame_pose
 from armwright.report.drawing import TOOL, Drawing
 from armwright.report.playback import SPEEDS, Clip

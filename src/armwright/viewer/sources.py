@@ -7,7 +7,7 @@ import numpy as np
 
 from armwright.errors import InputError
 from armwright.files import PathLike
-from armwright.identification import Log
+from armwright.identification.log import Log
 from armwright.report.playback import Clip, Track, require_playable
 from armwright.results import Reported
 from armwright.robot.robot import Robot

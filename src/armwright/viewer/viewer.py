@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.errors import ArmwrightError, InputError
-from armwright.extras import missing_extra
+from armwright.errors import ArmwrightError, InputError, missing_extra
 from armwright.findings import Finding
 from armwright.report.drawing import Camera, draw, home, travel
 from armwright.report.playback import Clip

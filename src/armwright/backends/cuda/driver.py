@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from armwright.backends.cuda.source import BLOCK, NAME
-from armwright.errors import ArmwrightError
-from armwright.extras import import_extra, missing_extra
+from armwright.errors import ArmwrightError, import_extra, missing_extra
 
 
 def _checked(status: Any, *values: Any) -> Any:

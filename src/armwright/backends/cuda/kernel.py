@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 
 from armwright.backends.arguments import Given
-from armwright.backends.c import Precision
 from armwright.backends.cuda import driver
 from armwright.backends.cuda.gpu import Gpu
 from armwright.backends.cuda.source import kernel_source
+from armwright.backends.kernel import Recipe
 from armwright.backends.llvm.jit import compile_lock
-from armwright.backends.recipe import Recipe
-from armwright.trace.digest import digest
+from armwright.backends.precision import Precision
+from armwright.trace.program import digest
 from armwright.values import Array
 
 _by_graph: dict[tuple[bytes, int, driver.Device, Precision], Any] = {}

@@ -6,7 +6,8 @@ result, and then the context's numbers. Those lie in constant memory, so a launc
 
 import math
 
-from armwright.backends.c import FLOAT, Precision, Slot, statements
+from armwright.backends.c import Slot, statements
+from armwright.backends.precision import FLOAT, Precision
 from armwright.errors import InputError
 from armwright.trace import Program
 

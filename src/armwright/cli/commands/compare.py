@@ -29,8 +29,7 @@ import armwright as aw
 from armwright.cli.output import check_page, show_report, write_page
 from armwright.cli.robot_options import add_setting
 from armwright.cli.values import given, option_name
-from armwright.errors import InputError
-from armwright.extras import import_extra
+from armwright.errors import InputError, import_extra
 from armwright.progress import progress_bar
 from armwright.settings import KINDS, ROBOT_HELP
 
@@ -73,7 +72,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _compare(args: argparse.Namespace) -> tuple[aw.Comparison, list[str]]:
     """The comparison, and the files that it read."""
-    from armwright.studies import published_comparison
+    from armwright.studies.comparison import published_comparison
 
     settings = {name: value for name, value in given(args, *KINDS).items() if value != []}
     inputs = [args.scenario] if args.scenario else []

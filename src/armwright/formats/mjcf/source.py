@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from xml.etree import ElementTree
 
-from armwright.errors import DescriptionError, listed
-from armwright.extras import import_extra
+from armwright.errors import DescriptionError, import_extra, listed
 from armwright.findings import Finding, Severity
 from armwright.formats.assets import MOST_INCLUDES, find_asset, read_bytes
 from armwright.formats.common import WORKAROUNDS
