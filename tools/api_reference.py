@@ -57,6 +57,8 @@ def public_objects() -> list[griffe.Object]:
         returned = function.returns if function.is_function else getattr(function, "annotation", None)
         for name in returned.iterate() if isinstance(returned, griffe.Expr) else []:
             if isinstance(name, griffe.ExprName) and (target := _target(name, function)) and target.is_class:
+                if function.name == "report":  # each result's has the same members
+                    target = next((base for base in target.mro() if base.name == "Report"), target)
                 results[target.path] = target
     return [*exported(), *(found for found in results.values() if found.runtime and found not in exported())]
 
