@@ -111,9 +111,7 @@ def solve_ik(
     if device is not None:  # a limit that a GPU rounds to float32 may lie just outside the true one
         result.q[..., chain.joints] = np.clip(result.q[..., chain.joints], chain.lower, chain.upper)
     if posture is not None or avoid is not None:
-        wished = Argument("posture", (robot.dof,)), Argument("preferences", (3,), shared=True)
-        listed = arguments(robot, shape, with_axis, *wished)
-        improver = robot.kernel(prefer, listed, frame=chain.frame)
+        improver = robot.cached(_improver, chain.frame, shape, with_axis).entry
         wishes = (result.q if posture is None else posture, _preference_weights(posture is not None, avoid))
         axes = [axis] if with_axis else []
         result = _if_solved(result, improver(target, result.q, numbers, *wishes, *axes))
@@ -173,6 +171,11 @@ def _with_float32_limits(robot: Robot, chain: Chain) -> Robot:
     moved = np.isin(range(robot.dof), chain.joints) & (-inner[0] <= inner[1])
     lower, upper = np.where(moved, inner, bounds) * [[-1.0], [1.0]]
     return robot.with_limits(lower=lower, upper=upper)
+
+
+def _improver(robot: Robot, frame: str, shape: tuple[int, ...], with_axis: bool) -> Compiled:
+    wishes = Argument("posture", (robot.dof,)), Argument("preferences", (3,), shared=True)
+    return robot.kernel(prefer, arguments(robot, shape, with_axis, *wishes), frame=frame)
 
 
 def _if_solved(result: IKResult, improved: IKResult) -> IKResult:

@@ -15,7 +15,7 @@ from armwright.errors import InputError
 from armwright.results import Recorded, Shown
 from armwright.trace import Argument, Rows, Scalar, clip, length, less, rint, row, scan, where
 from armwright.trajectory.polynomials import evaluate, hermite, padded, stretched, taylor
-from armwright.values import Array, as_finite, as_numbers, as_positive, as_whole, common_batch
+from armwright.values import Array, as_finite, as_numbers, as_positive, as_whole, common_batch, set_fields
 
 MOST_PIECES = 2_000_000
 _PIECES_PER_WAVE, _ORDER = 48, 10  # Taylor's remainder in acceleration is (2π/48)⁸ / 8! = 2e-12
@@ -119,7 +119,13 @@ class Trajectory(Shown, Recorded):
         if self.batch_shape:
             return functools.partial(_sample_batch, self.breaks, self.coefficients)
         context = Rows(self.breaks), Rows(self.coefficients), Rows(_buckets(self.breaks))
-        return Compiled(_sample_one, context, [Argument("t", ())])
+        return functools.partial(self._sample_first, Compiled(_sample_one, context, [Argument("t", ())]))
+
+    def _sample_first(self, compiled: Compiled, t: ArrayLike) -> Reference:
+        """Once it has compiled, later calls go straight to its native entry."""
+        state = compiled(t)
+        set_fields(self, {"_sampler": compiled.entry})
+        return state
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Trajectory, (self.breaks, self.coefficients)
