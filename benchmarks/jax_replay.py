@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from armwright.backends.operation import Operation, traced
+from armwright.backends.operation import Operation
 from armwright.trace import Expr
 from armwright.trace.graph import OPERATIONS
 
@@ -21,10 +21,10 @@ _IN_JAX: dict[str, Callable[..., Any]] = {
 @functools.partial(jax.jit, static_argnums=0)
 def replay(operation: Operation, *arrays: Any) -> list[Any]:
     """The arrays have one dtype, and the same batch axes."""
-    program, dtype = traced(*operation.unrolled_key), arrays[0].dtype
+    program, dtype = operation.program, arrays[0].dtype
     batch = operation.batch(arrays)
     sources = [x.reshape(*batch, a.size) for a, x in zip(operation.arguments, arrays, strict=True)]
-    sources += [jnp.asarray(x.ravel(), dtype) for x in operation.compiled.hidden]
+    sources += [jnp.asarray(x.ravel(), dtype) for x in operation.compiled.bound()[1]]
     values: dict[int, Any] = {}
     tiny = float(jnp.finfo(dtype).tiny)
 

@@ -1,5 +1,7 @@
-"""The test run itself fails on an unexpected skip, and on a test that hangs."""
+"""The test run fails on an unexpected skip and on a test that hangs, and the benchmarks stay importable."""
 
+import ast
+import pkgutil
 import shutil
 import subprocess
 import sys
@@ -28,3 +30,15 @@ def test_only_expected_skips_pass(source, outcome, tmp_path):
 
 def test_every_test_has_a_time_limit(pytestconfig):
     assert 0 < float(pytestconfig.getini("timeout")) <= 300
+
+
+def test_the_benchmarks_import_only_what_exists():
+    """They need peers that CI lacks, so nothing else would notice."""
+    sources = (path.read_text("utf-8") for path in Path(__file__).parents[1].glob("benchmarks/*.py"))
+    imports = [x for source in sources for x in ast.walk(ast.parse(source)) if isinstance(x, ast.ImportFrom)]
+    ours = {
+        f"{x.module}.{name.name}" for x in imports if x.module.startswith("armwright") for name in x.names
+    }
+    assert ours
+    for name in ours:
+        pkgutil.resolve_name(name)

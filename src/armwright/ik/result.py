@@ -1,5 +1,6 @@
 """What the solvers return."""
 
+import functools
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -93,7 +94,9 @@ class IKResult:
     @property
     def reason(self) -> TextOrArray:
         """Why the target was not met, or "" if it was. For a batch, an array of these."""
-        return np.frompyfunc(self._sentence, 2, 1)(on_host(self._cause), on_host(self._joint))
+        return np.frompyfunc(functools.cache(self._sentence), 2, 1)(
+            on_host(self._cause), on_host(self._joint)
+        )
 
     def _sentence(self, cause: float, joint: float) -> str:
         index = int(joint)
