@@ -173,7 +173,25 @@ def _in_float32():
     yield Row("Inverse dynamics in float32: each of 1,000 states", narrow / 1000, "float64", wide / 1000)
 
 
+class _Own(aw.Controller):
+    def step(self, memory, state, ref, dt):
+        J, M = self.robot.jacobian(state.q), self.robot.mass_matrix(state.q)
+        inertia = np.linalg.inv(J @ np.linalg.solve(M, J.T) + 1e-3 * np.eye(6))
+        spring = J.T @ inertia @ J @ (100 * (ref.q - state.q))
+        return spring - M @ (20 * state.qd) + self.robot.gravity_torque(state.q), memory
+
+
+def _own_law():
+    """A user's law is traced again before each run."""
+    robot, q = aw.load("panda"), np.array([0, -0.5, 0, -2, 0, 1.5, 0.7])
+    names = {"aw": aw, "robot": robot, "move": aw.quintic(q, q + 0.1, 0.05)}
+    names |= {"own": _Own(robot), "built_in": aw.ComputedTorque(robot)}
+    own, built_in = race([f"aw.simulate(robot, {law}, move)" for law in ("own", "built_in")], names)
+    return Row("simulate 50 steps of an unchanged user's law", own, "a built-in law", built_in)
+
+
 def run():
+    yield _own_law()
     yield from _sweeps()
     yield from _in_float32()
 

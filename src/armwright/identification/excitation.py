@@ -92,15 +92,17 @@ def excite(
     if as_positive("share", share) > 1:
         raise InputError(f"share is the part of each limit to use, such as 0.5, not {share}.")
     limits = LimitOptions(max_velocity=max_velocity, max_acceleration=max_acceleration, max_effort=max_effort)
-    allowance = MotionLimits.of(robot, robot.dof, limits | {"margin": 1 - share})
-    if (unknown := np.isinf(allowance.velocity)).any():
-        raise allowance.missing("An excitation", ("velocity",), unknown)
+    motion_limits = MotionLimits.of(robot, robot.dof, limits | {"margin": 1 - share})
+    if (unknown := np.isinf(motion_limits.velocity)).any():
+        raise motion_limits.missing("An excitation", ("velocity",), unknown)
     if start is not None:
         start = as_array("start", start, (robot.dof,))
-        allowance.require_position("start", start)
+        motion_limits.require_position("start", start)
 
     rng, clearance = np.random.default_rng(seed), clearance or Clearance(robot)
-    space = _Space(robot, allowance, clearance, as_positive("period", period), harmonics, share, start, rng)
+    space = _Space(
+        robot, motion_limits, clearance, as_positive("period", period), harmonics, share, start, rng
+    )
     space.move(space.still, cycles)  # refuses bad cycles before the search
     base = base_parameters(robot.rigid().with_transmission(robot.transmission), drives=True)
 
@@ -136,7 +138,7 @@ class _Space:
     def __init__(
         self,
         robot: Robot,
-        allowance: MotionLimits,
+        motion_limits: MotionLimits,
         clearance: Clearance,
         period: float,
         harmonics: int,
@@ -145,12 +147,12 @@ class _Space:
         rng: np.random.Generator,
     ) -> None:
         """A joint's range counts as at most two turns. Its share lies about its middle, or the start."""
-        self.robot, self.allowance, self.clearance = robot, allowance, clearance
+        self.robot, self.motion_limits, self.clearance = robot, motion_limits, clearance
         self.period, self.harmonics, self.share = period, harmonics, share
-        lower, upper = allowance.lower, allowance.upper
+        lower, upper = motion_limits.lower, motion_limits.upper
         if (endless := np.isinf(upper - lower) & robot.model.prismatic).any():
             raise InfeasibleError(
-                f"Joint {allowance.name(int(endless.argmax()))!r} slides, and needs position limits."
+                f"Joint {motion_limits.name(int(endless.argmax()))!r} slides, and needs position limits."
             )
         span = np.where(robot.model.prismatic, upper - lower, np.minimum(upper - lower, 4 * np.pi))
         reach = share * span / 2
@@ -160,7 +162,7 @@ class _Space:
             poses = centre + 0.8 * reach * rng.uniform(-1, 1, (_POSES, robot.dof))
         else:
             poses = start[None]
-        gaps, loads = clearance.smallest(poses), np.abs(robot.gravity_torque(poses)) / allowance.effort
+        gaps, loads = clearance.smallest(poses), np.abs(robot.gravity_torque(poses)) / motion_limits.effort
         good = (gaps > 0) & (loads.max(axis=1) < _AIM)
         if not good.any():
             where = "No position in the range" if start is None else "The start is not a position that"
@@ -168,7 +170,7 @@ class _Space:
                 pair = min(clearance(poses[gaps.argmax()]).values(), key=lambda gap: gap.distance)
                 raise InfeasibleError(f"{where} is clear: {' meets '.join(pair.pairs[pair.pair])}.")
             load = loads[gaps > 0][loads[gaps > 0].max(axis=1).argmin()]
-            joint = allowance.name(int(load.argmax()))
+            joint = motion_limits.name(int(load.argmax()))
             raise InfeasibleError(
                 f"{where} can be held with {share:.0%} of the torque limits: {joint!r} needs "
                 f"{share * load.max():.0%}. Give a larger share."
@@ -201,7 +203,7 @@ class _Space:
 
     def excess(self, q: Array, qd: Array, qdd: Array) -> Array:
         """For each sample, the sum of the squares by which it is past the limits, each as a share."""
-        allowed, tau = self.allowance, self.robot.inverse_dynamics(q, qd, qdd)
+        allowed, tau = self.motion_limits, self.robot.inverse_dynamics(q, qd, qdd)
         offset = q - (self.lower + self.upper) / 2
         shares = offset / self._reach, qd / allowed.velocity, qdd / allowed.acceleration, tau / allowed.effort
         total = sum((np.maximum(np.abs(x) - _AIM, 0.0) ** 2).sum(axis=-1) for x in shares)
@@ -215,12 +217,12 @@ class _Space:
         q, qd, qdd = self.states(x)
         room = np.where(q > self.home, self.upper - self.home, self.home - self.lower) + 1e-9
         shares = np.array(
-            [(q - self.home) / room, qd / self.allowance.velocity, qdd / self.allowance.acceleration]
+            [(q - self.home) / room, qd / self.motion_limits.velocity, qdd / self.motion_limits.acceleration]
         )
 
         def allowed(x: Array) -> bool:
             q, qd, qdd = self.states(x)
-            within = np.abs(self.robot.inverse_dynamics(q, qd, qdd)) <= self.allowance.effort
+            within = np.abs(self.robot.inverse_dynamics(q, qd, qdd)) <= self.motion_limits.effort
             return bool(within.all() and self.clearance.smallest(q).min() > 0)
 
         return self.shrunk(x / np.abs(shares).max(axis=(0, 1)), allowed)
