@@ -1,1 +1,5 @@
-"""Logs, fits and the design of experiments."""
+"""Logs, fits and the design of experiments. The names in the stub are for studies, and load on first use."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
