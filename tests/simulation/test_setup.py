@@ -210,3 +210,14 @@ def test_mujoco_takes_a_file_and_refuses_what_it_cannot_hold(tmp_path):
 def test_a_bad_setup_is_named(options, message):
     with pytest.raises(aw.InputError, match=message):
         aw.simulate(ARM, None, MOVE, setup=aw.Setup(**options))
+
+
+@pytest.mark.parametrize("engine", ["own", "mujoco"])
+def test_wrenches_under_two_names_of_one_frame_add_up(engine):
+    robot, wrench = aw.load("ur5e"), np.array([3.0, -2, 1, 0.2, 0.1, -0.3])
+    plant = aw.MujocoPlant(robot) if engine == "mujoco" else robot
+    twice, doubled = (
+        aw.simulate(plant, None, np.zeros(6), 0.05, setup=aw.Setup(wrenches=wrenches)).q
+        for wrenches in ({None: wrench, robot.tip: wrench}, {robot.tip: 2 * wrench})
+    )
+    assert_close(twice, doubled, 1e-12)

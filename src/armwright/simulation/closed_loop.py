@@ -38,9 +38,8 @@ class ClosedLoop:
     """Its floats and arrays are inputs of the code. All else, a None included, decides what code there is."""
 
     plant: Plant  # without its stops, which depend on the start
-    law: (
-        Controller | None
-    )  # each gain, which may be a batch, is only the range of its places in `RunInputs.gains`
+    # Each gain, which may be a batch, is only the range of its places in `RunInputs.gains`.
+    law: Controller | None
     gain_count: int
     varied: tuple[bool, ...]  # with parameters as an input: which of them are not 0 in every run
     dt: float
@@ -130,6 +129,13 @@ class ClosedLoop:
             law = law.with_raw_gains({path: inputs.gains[places] for path, places in law.gains.items()})
         substeps = next(iter(inputs.substeps), self.substeps)
         return replace(self, plant=replace(self.plant, model=model, stops=stops), law=law, substeps=substeps)
+
+    def applied(self, wrenches: Array) -> dict[str, Array]:
+        """A row's wrenches, summed by frame: None and the tip's name are one frame."""
+        totals: dict[str, Array] = {}
+        for frame, wrench in zip(self.frames, wrenches, strict=True):
+            totals[frame] = totals.get(frame, 0.0) + wrench
+        return totals
 
     def model_with(self, parameters: Array) -> Model:
         if not self.varied:

@@ -91,8 +91,7 @@ def _one_step(loop: ClosedLoop, *arguments: Array) -> _Outcome:
     if loop.external:
         state = replace(state, arm=loop.plant.start(inputs.q0, inputs.qd0))
     after, sample = step(loop, state, row)
-    applied = dict(zip(loop.frames, row.wrenches, strict=True))
-    outside = outside_wrenches(loop.plant, applied, sample.q, sample.qd)
+    outside = outside_wrenches(loop.plant, loop.applied(row.wrenches), sample.q, sample.qd)
     on_joints = sample.tau + external_torque(loop.plant.model, sample.q, outside)
     return _Outcome(*map(finite_vector, (after, sample, after.controller.measured, on_joints)))
 

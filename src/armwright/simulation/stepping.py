@@ -135,10 +135,7 @@ def run_chunk(loop: ClosedLoop, *arguments: Any) -> tuple[Sample | None, Array]:
 
 def step(loop: ClosedLoop, state: LoopState, row: Row) -> tuple[LoopState, Sample]:
     plant, arm, dof = loop.plant, state.arm, loop.plant.model.dof
-    wrenches: dict[str, Array] = {}
-    for frame, wrench in zip(loop.frames, row.wrenches, strict=True):
-        wrenches[frame] = wrenches.get(frame, 0.0) + wrench
-
+    wrenches = loop.applied(row.wrenches)
     first, sampled = state.totals.steps == 0.0, loop.period is not None
     controller = when(
         state.phase == 0.0 if sampled else True,
