@@ -80,9 +80,7 @@ class Feedforward(Tuned):
         return feedback + self._to_send(load, state.q), memory
 
     def _resolve(self, given: dict[str, Array]) -> Resolved:
-        kp, kd = given.get("kp"), given.get("kd")
-        gains, lowered = pid_gains(self.robot, self.bandwidth, self.period, kp, np.zeros(1), kd)
-        return Resolved({"kp": gains["kp"], "kd": gains["kd"]}, lowered=lowered)
+        return _pd_gains(self, given, "kp", "kd")
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,9 +104,14 @@ class JointImpedance(Tuned):
         return spring + self._to_send(load, state.q), memory
 
     def _resolve(self, given: dict[str, Array]) -> Resolved:
-        kp, kd = given.get("stiffness"), given.get("damping")
-        gains, lowered = pid_gains(self.robot, self.bandwidth, self.period, kp, np.zeros(1), kd)
-        return Resolved({"stiffness": gains["kp"], "damping": gains["kd"]}, lowered=lowered)
+        return _pd_gains(self, given, "stiffness", "damping")
+
+
+def _pd_gains(law: Tuned, given: dict[str, Array], spring: str, damper: str) -> Resolved:
+    """`pid_gains` with no integral, under the law's own names for kp and kd."""
+    kp, kd = given.get(spring), given.get(damper)
+    gains, lowered = pid_gains(law.robot, law.bandwidth, law.period, kp, np.zeros(1), kd)
+    return Resolved({spring: gains["kp"], damper: gains["kd"]}, lowered=lowered)
 
 
 def pid_gains(
