@@ -33,7 +33,7 @@ from .findings import Finding as Finding
 from .identification.excitation import Excitation as Excitation
 from .identification.excitation import excite as excite
 from .identification.fit import Fit as Fit
-from .identification.fit import identify as identify
+from .identification.fitting import identify as identify
 from .identification.log import Log as Log
 from .identification.reading import read_log as read_log
 from .identification.reading import transmission_matrix as transmission_matrix

@@ -1,0 +1,148 @@
+"""`identify`: from a log to a `Fit`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from armwright.analysis.base_parameters import base_parameters
+from armwright.errors import ArmwrightError, InputError, unknown_name
+from armwright.findings import Finding, messages, warn_of
+from armwright.identification import selection
+from armwright.identification.diagnosis import (
+    doubts_about_log,
+    doubts_about_masses,
+    doubts_about_residual,
+    find_mistakes,
+    suggest_coupling,
+)
+from armwright.identification.fit import Fit
+from armwright.identification.log import Log
+from armwright.identification.prior import PhysicalBounds, Prior, has_mass
+from armwright.identification.problem import Solution, with_correlation
+from armwright.identification.reading import transmission_matrix
+from armwright.identification.segments import usable_segments
+from armwright.identification.threads import serial_blas
+from armwright.identification.torque_model import TorqueModel
+from armwright.identification.uncertainty import (
+    PARTS,
+)
+from armwright.identification.validation import repeated_share
+from armwright.robot.robot import Robot
+from armwright.values import Progress, as_positive
+
+MOST_MOVING_JOINTS = 20
+METHODS = ("consistent", "wls", "ols")
+_PARTIAL = ("payload", "friction")
+_REPEAT = 0.8  # the share of repeated states from which a validation tells nothing new
+_FLAT_PRIOR = 1e4  # spreads so much wider than the prior's leave plain least squares, and keep it solvable
+
+
+@serial_blas()
+def identify(
+    robot: Robot,
+    log: Log | Sequence[Log],
+    transmission: ArrayLike | None = None,
+    *,
+    validation: Log | Sequence[Log] | None = None,
+    only: str | Sequence[str] | None = None,
+    method: Literal["consistent", "wls", "ols"] = "consistent",
+    cutoff: float | None = None,
+    progress: Progress | None = None,
+) -> Fit:
+    """Fit a robot's links and drives to a log, with settings that are chosen from that log.
+
+    `transmission` is the matrix for which motor angles = transmission @ q. `validation` is used for the
+    fit's `errors` alone. `only` is "payload", "friction" or both, and keeps all else as it is. The methods
+    "wls" and "ols" are least squares on the base parameters, with no prior and no constraint. `cutoff` (Hz)
+    overrides the position filter. `progress` is told the share done.
+    """
+    log, report = _joined(log), progress or (lambda _: None)
+    robot, free = _checked(robot, log, transmission, only, method)
+    segments = usable_segments(log, robot)
+    checking = None if validation is None else (other := _joined(validation), usable_segments(other, robot))
+    model = TorqueModel(robot, elastic=log.q_motor is not None and "links" in free)
+    remarks = doubts_about_log(model, log, segments, free)
+    findings = [Finding("warning", code, robot.name, message) for code, message in remarks]
+
+    problem = selection.first_problem(model, selection.excerpt(segments), free)
+    mistakes = find_mistakes(problem, log)
+    report(0.1)
+    try:
+        findings += [] if mistakes else suggest_coupling(problem)
+        problem = selection.choose(problem, None if cutoff is None else as_positive("cutoff", cutoff))
+        problem = with_correlation(selection.with_strength(problem.solve()).advanced(physical=True))
+        report(0.2)
+        whole = replace(problem, segments=segments, strength=1.0)
+        if sum(len(x.t) for x in problem.segments) < sum(len(x.t) for x in segments):
+            whole = with_correlation(whole)  # an excerpt cuts rests short, so they would count for too much
+        solution = whole.solve(PARTS, lambda share: report(0.2 + 0.8 * share))
+        solution = selection.with_strength(solution) if method == "consistent" else _plain(solution, method)
+        solution.advanced(physical=True)
+    except ArmwrightError as error:
+        raise (InputError(" ".join(messages(mistakes, "error"))) if mistakes else error) from None
+
+    if has_mass(model):
+        findings += doubts_about_masses(solution.advanced(physical=True), method, free)
+    if not mistakes:
+        findings += doubts_about_residual(solution)
+    if checking and (share := repeated_share(solution.problem, checking[1])) > _REPEAT:
+        message = (
+            f"The validation log repeats the training motion ({share:.0%} of its states), so its error says "
+            "little about other motions. Validate on a different one."
+        )
+        findings.append(Finding("warning", "validation", robot.name, message))
+    fit = Fit(method, free, (*mistakes, *findings), log, solution, checking)
+    shown = {estimate.name for estimate in fit.springs}
+    if model.elastic and (rigid := [x for x in robot.joint_names if f"{x}.stiffness" not in shown]):
+        message = f"The log does not show the stiffness of {', '.join(rigid)}, which is left as it was."
+        fit = replace(fit, findings=(*fit.findings, Finding("warning", "stiffness", robot.name, message)))
+    warn_of(fit.findings)
+    return fit
+
+
+def _joined(log: Log | Sequence[Log]) -> Log:
+    return Log.join(log if isinstance(log, Sequence) else [log])
+
+
+def _checked(
+    robot: Robot, log: Log, transmission: ArrayLike | None, only: str | Sequence[str] | None, method: str
+) -> tuple[Robot, tuple[str, ...]]:
+    if not isinstance(robot, Robot) or not robot.dof:
+        raise InputError(f"identify takes a Robot with a free joint first, not {robot!r}.")
+    if len(robot.model.bodies) > MOST_MOVING_JOINTS:
+        raise InputError(f"Identification is limited to {MOST_MOVING_JOINTS} moving joints. Lock the others.")
+    if method not in METHODS:
+        raise unknown_name("method", method, METHODS)
+    free = tuple(dict.fromkeys([only] if isinstance(only, str) else only or ()))
+    if unknown := [name for name in free if name not in _PARTIAL]:
+        raise unknown_name("partial fit", unknown[0], _PARTIAL)
+    if free and not any(body.inertia.mass for body in robot.model.bodies):
+        raise InputError(f"A fit of the {free[0]} alone needs the links' masses, and this robot has none.")
+    if "payload" in free:
+        if robot.model.frame().body < 0 or method != "consistent":
+            raise InputError("A payload is fitted with the default method, at a tip that moves.")
+        if robot.model.frame_name() in robot.description.payloads:
+            robot = robot.with_payload(0.0)
+    given = log.transmission if transmission is None else transmission_matrix(robot, transmission)
+    return robot if given is None else robot.with_transmission(given), free or ("links", "friction")
+
+
+def _plain(solution: Solution, method: str) -> Solution:
+    """The base parameters alone are free, and the others stay as in the file."""
+    model, prior = solution.problem.model, solution.prior
+    scales = np.linalg.norm(prior.spread, axis=1)
+    if solution.problem.bodies:
+        base = base_parameters(model.rigid, drives=True)
+        scales[np.setdiff1d(np.arange(base.matrix.shape[1]), base.indices)] = 0.0
+    unbounded = PhysicalBounds(np.zeros((0, model.size)), np.zeros(0), 0)
+    widths = np.where(np.arange(model.size) == model.delay, 1.0, _FLAT_PRIOR) * scales
+    plain = Prior(prior.centre, np.diag(widths)[:, scales > 0], unbounded)
+    weights = solution.weights.copy()
+    if method == "ols":
+        weights[:, : model.dof] = weights[0, : model.dof].min()
+    return replace(solution, prior=plain, weights=weights)
