@@ -7,8 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from armwright.errors import DescriptionError
+from armwright.model.description import Shape
+from armwright.values import Array
 
 MOST_BYTES = 64 * 2**20
 MOST_INCLUDES = 1_000
@@ -54,6 +57,17 @@ def relative_to(folder: str, path: str) -> str:
     return Path(
         os.path.relpath(os.path.realpath(path), os.path.realpath(folder)) if same_drive else path
     ).as_posix()
+
+
+def shape_mesh(shape: Shape, folder: str) -> tuple[Array, NDArray[np.int_]] | None:
+    """A mesh shape's vertices (m, scaled, in the shape's frame) and faces; None if its file cannot be read."""
+    path = find_asset(shape.mesh, folder)
+    meshes = read_meshes(path) if path and os.path.isfile(path) else ()
+    if not meshes:
+        return None
+    firsts = np.cumsum([0, *(len(mesh.vertices) for mesh in meshes)])
+    faces = np.concatenate([mesh.faces + first for mesh, first in zip(meshes, firsts, strict=False)])
+    return np.concatenate([mesh.vertices for mesh in meshes]) * shape.size, faces
 
 
 def read_meshes(path: str) -> tuple[Any, ...]:

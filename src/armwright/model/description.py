@@ -279,6 +279,7 @@ class Description(_Named):
     source: str | None = None  # the file that it came from
     other_sources: tuple[str, ...] = ()  # included and attached files
     notes: tuple[Finding, ...] = ()  # what reading the file ignored or had to assume
+    excluded_pairs: Sequence[tuple[str, str]] = ()  # of links that are never tested for contact
 
     def _checked(self) -> dict[str, object]:
         links, joints = tuple(self.links), tuple(self.joints)
@@ -298,6 +299,7 @@ class Description(_Named):
             "locked": MappingProxyType(locked),
             "order": None if self.order is None else tuple(self.order),
             "payloads": MappingProxyType(payloads),
+            "excluded_pairs": tuple((a, b) for a, b in self.excluded_pairs),
         }
 
     def with_drives(self, drives: Mapping[str, Drive]) -> Description:
