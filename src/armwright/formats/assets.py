@@ -60,7 +60,7 @@ def relative_to(folder: str, path: str) -> str:
 
 
 def shape_mesh(shape: Shape, folder: str) -> tuple[Array, NDArray[np.int_]] | None:
-    """A mesh shape's vertices (m, scaled, in the shape's frame) and faces; None if its file cannot be read."""
+    """A mesh shape's vertices (m, scaled, in the shape's frame) and faces; None if it cannot be read."""
     path = find_asset(shape.mesh, folder)
     meshes = read_meshes(path) if path and os.path.isfile(path) else ()
     if not meshes:
