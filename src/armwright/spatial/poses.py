@@ -130,6 +130,18 @@ def as_transform(name: str, pose: Any) -> Transform:
     return Transform(as_array(name, matrix[:3, :3], (3, 3)), as_array(name, matrix[:3, 3], (3,)))
 
 
+def as_pose_matrix(name: str, pose: Any) -> Array:
+    """What `as_transform` takes, as a read-only 4 × 4 matrix. An exact one takes a few µs."""
+    if type(pose) is np.ndarray and pose.shape == (4, 4):
+        matrix = as_array(name, pose, (4, 4))
+        (a, b, c, _), (d, e, f, _), (g, h, i, _), last = matrix.tolist()
+        unit = a * a + d * d + g * g - 1.0, b * b + e * e + h * h - 1.0, a * b + d * e + g * h
+        right_handed = d * h - g * e - c, g * b - a * h - f, a * e - d * b - i  # x × y - z
+        if last == [0.0, 0.0, 0.0, 1.0] and max(map(abs, unit + right_handed)) <= ROUNDING:
+            return matrix
+    return as_array(name, as_transform(name, pose).matrix(), (4, 4))
+
+
 def _exact_rotation(value: object) -> Array | None:
     """A read-only copy of a float64 array that is a rotation but for rounding."""
     if type(value) is np.ndarray and value.shape == (3, 3) and value.dtype == np.float64:

@@ -1,0 +1,1 @@
+"""The obstacles round a robot, and the files that hold them."""
