@@ -217,7 +217,9 @@ def _body_sizes(robot: Robot, tree: Tree) -> list[float]:
     own, around = [0.0] * len(model.bodies), [least] * len(model.bodies)
     for name, frame in model.frames.items():
         if frame.body != WORLD:
-            solids = [shape for shape in tree.links[name].shapes if shape.kind != "mesh"]
+            solids = [
+                shape for shape in tree.links[name].shapes if shape.kind != "mesh" and not shape.assumed
+            ]
             ends = [math.hypot(*s.origin.translation) + math.hypot(*s.size) / 2 for s in solids]
             own[frame.body] = max(
                 own[frame.body], math.hypot(*frame.placement.translation) + max(ends, default=0.0)

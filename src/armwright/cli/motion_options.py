@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import armwright as aw
 from armwright.cli.output import check_page
+from armwright.cli.robot_options import add_srdf_option
 from armwright.cli.values import accelerations, efforts, hertz, length, measures, vector, velocities
 
 _CORNERS = vector("two opposite corners, six numbers", *["m"] * 6)
@@ -28,7 +29,9 @@ def add_limit_options(parser: argparse.ArgumentParser, *names: str) -> argparse.
 
 
 def add_clearance_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("clearance").add_argument
+    group = parser.add_argument_group("clearance")
+    add = group.add_argument
+    add_srdf_option(group)
     add("--radius", metavar="M", type=length, help="of links without collision shapes (default: by size)")
     add("--floor", metavar="Z", type=_height, default=0.0, help="the mounting plane's height, or none (0)")
     box = "X,Y,Z,X,Y,Z"

@@ -38,6 +38,10 @@ def add_robot_arguments(parser: argparse.ArgumentParser, name: str = "robot") ->
         add_setting(group, setting)
 
 
+def add_srdf_option(group: argparse._ActionsContainer) -> None:
+    group.add_argument("--srdf", metavar="FILE", help="MoveIt's pairs of links that are never compared")
+
+
 def load_robot(args: argparse.Namespace) -> aw.Robot:
     """With its payload, and the limits of `--limits` if the command has that."""
     robot = with_payload(read_robot(args), args)
@@ -53,6 +57,7 @@ def read_robot(args: argparse.Namespace) -> aw.Robot:
         gravity=args.gravity,
         xacro_args=args.arg,
         packages=args.package,
+        srdf=getattr(args, "srdf", None),
     )
     check_units(vars(args), robot)
     return robot

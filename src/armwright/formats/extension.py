@@ -9,12 +9,14 @@ import numpy as np
 
 from armwright.errors import unknown_name
 from armwright.formats.xml import Node, add
+from armwright.model.carried import assumed_sphere
 from armwright.model.description import Description, Joint, JointLimits
 from armwright.model.drive import TERMS
+from armwright.model.tree import LinkOrJoint
 
 NAMESPACE = "urn:armwright:description"
 VERSION = 1
-_ENTRIES = ("tip", "gravity", "order", "joint", "coupling", "weld", "between", "mesh")  # the last: MJCF's
+_ENTRIES = ("tip", "gravity", "order", "joint", "coupling", "exclude", "assumed", "weld", "between", "mesh")
 _LIMITS = [field.name for field in fields(JointLimits)]
 _JOINT_KEYS = ["name", *_LIMITS, *TERMS]  # a coupling has elements of its own
 
@@ -47,6 +49,13 @@ def new_extension(wanted: Description, plain: Description) -> Node:
         for other, share in {**dict.fromkeys(shares, 0.0), **joint.drive.shares}.items():
             if share != shares.get(other):  # a share of 0 undoes the file's own
                 add(extension, "armwright:coupling", drive=joint.name, joint=other, share=share)
+    known = set(plain.excluded_pairs)
+    for a, b in (pair for pair in wanted.excluded_pairs if pair not in known):
+        add(extension, "armwright:exclude", link1=a, link2=b)
+    for link in wanted.links:  # to a simulator, an assumed sphere would be a real one
+        for shape in (shape for shape in link.shapes if shape.assumed):
+            sphere = {"xyz": shape.origin.translation, "radius": shape.size[0] / 2}
+            add(extension, "armwright:assumed", link=link.name, **sphere)
     return extension
 
 
@@ -64,6 +73,7 @@ def apply_extension(description: Description, root: Node) -> Description:
 
 def _applied(description: Description, entries: Iterable[Node]) -> Description:
     joints, order = {joint.name: joint for joint in description.joints}, []
+    links, pairs = {link.name: link for link in description.links}, list(description.excluded_pairs)
     for node in entries:
         match local_name(node):
             case "tip":
@@ -73,22 +83,32 @@ def _applied(description: Description, entries: Iterable[Node]) -> Description:
             case "order":
                 order.append(node.attribute("joint"))
             case "joint":
-                joint = _named_joint(node, "name", joints)
+                joint = _named(node, "name", "joint", joints)
                 joints[joint.name] = _with_values(joint, node)
             case "coupling":
-                joint = _named_joint(node, "drive", joints)
+                joint = _named(node, "drive", "joint", joints)
                 shares = {**joint.drive.shares, node.attribute("joint"): node.number("share")}
                 joints[joint.name] = joint.with_drive(replace(joint.drive, coupling=shares))
+            case "exclude":
+                a, b = (_named(node, key, "link", links).name for key in ("link1", "link2"))
+                pairs.append((a, b))
+            case "assumed":
+                link = _named(node, "link", "link", links)
+                sphere = assumed_sphere(np.array(node.numbers("xyz", 3)), node.number("radius"))
+                links[link.name] = replace(link, shapes=(*link.shapes, *sphere))
             case name if name not in _ENTRIES:
                 raise node.error(str(unknown_name("element", name, _ENTRIES)))
     updated = tuple(joints[joint.name] for joint in description.joints)
-    return replace(description, joints=updated, order=tuple(order) or None)
+    shaped = tuple(links[link.name] for link in description.links)
+    return replace(
+        description, links=shaped, joints=updated, order=tuple(order) or None, excluded_pairs=pairs
+    )
 
 
-def _named_joint(node: Node, key: str, joints: dict[str, Joint]) -> Joint:
-    if (name := node.attribute(key)) not in joints:
-        raise node.error(str(unknown_name("joint", name, joints)))
-    return joints[name]
+def _named(node: Node, key: str, kind: str, parts: dict[str, LinkOrJoint]) -> LinkOrJoint:
+    if (name := node.attribute(key)) not in parts:
+        raise node.error(str(unknown_name(kind, name, parts)))
+    return parts[name]
 
 
 def _values(joint: Joint) -> dict[str, float]:

@@ -29,6 +29,7 @@ from armwright.identification.uncertainty import (
     uncertainty_path,
 )
 from armwright.identification.validation import Errors, held_out_errors, validation_errors
+from armwright.model.carried import payload_shapes
 from armwright.model.parameters import DRIVE_UNITS, drive_units
 from armwright.results import Recorded, Shown
 from armwright.robot.loading import save
@@ -145,7 +146,8 @@ class Fit(Shown, Recorded):
             named |= zip(names, terms["rotor_inertia"].tolist(), strict=True)
         robot = robot.with_drives(None, **terms)
         if load := self.payload:
-            robot = robot.with_payload(load.mass, load.com, load.central_tensor)
+            shapes = payload_shapes(robot.description, robot.model.frame_name())
+            robot = robot.with_payload(load.mass, load.com, load.central_tensor, shape=shapes)
         first = model.links if self.payload else 0
         robot = robot.with_parameters({name: named[name] for name in robot.parameter_names[first:]})
         for joint, (stiffness, damping) in self._springs.items():

@@ -32,6 +32,7 @@ from armwright.identification.uncertainty import (
     PARTS,
 )
 from armwright.identification.validation import repeated_share
+from armwright.model.carried import payload_shapes
 from armwright.robot.robot import Robot
 from armwright.values import Progress, as_positive
 
@@ -127,7 +128,7 @@ def _checked(
         if robot.model.frame().body < 0 or method != "consistent":
             raise InputError("A payload is fitted with the default method, at a tip that moves.")
         if robot.model.frame_name() in robot.description.payloads:
-            robot = robot.with_payload(0.0)
+            robot = robot.with_payload(0.0, shape=payload_shapes(robot.description, robot.model.frame_name()))
     given = log.transmission if transmission is None else transmission_matrix(robot, transmission)
     return robot if given is None else robot.with_transmission(given), free or ("links", "friction")
 

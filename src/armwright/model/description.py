@@ -104,6 +104,9 @@ class Shape(_Checked):
     collision: bool = False
     mesh: str = ""  # a path or URL, as the file writes it
     rgba: tuple[float, ...] | None = None
+    _: KW_ONLY
+    carried: Literal["", "tool", "payload"] = ""  # what it is the shape of, if not of the link itself
+    assumed: bool = False  # it stands in for a tool's or payload's shape that was not given
 
     def _checked(self) -> dict[str, object]:
         size = as_array("A shape's size", self.size, (3,))

@@ -123,6 +123,7 @@ def attach(host: Description, part: Description, frame: str, origin: Transform, 
         locked={**host.locked, **part.locked},
         order=(*_free_joints(host), *_free_joints(part)),
         payloads={**host.payloads, **part.payloads},
+        excluded_pairs=(*host.excluded_pairs, *part.excluded_pairs),
         other_sources=(*host.other_sources, *part.sources),
         notes=(*host.notes, *(note for note in part.notes if note.code != "free-base")),
         urdf=_merged(host.urdf, part.urdf),
@@ -150,8 +151,13 @@ def flatten(description: Description, *, weld_equal_limits: bool = False) -> Des
     links = [
         replace(x, inertia=x.inertia + loads[x.name]) if x.name in loads else x for x in description.links
     ]
+    taken = _names(description)
+    for i, link in enumerate(list(links)):  # on a link of its own, a payload shares no excluded pair
+        if given := [shape for shape in link.shapes if shape.carried == "payload" and not shape.assumed]:
+            links[i] = replace(link, shapes=[shape for shape in link.shapes if shape not in given])
+            links.append(Link(name := fresh_name(f"{link.name}_payload", taken), shapes=given))
+            joints.append(Joint(fresh_name(f"{name}_mount", taken), "fixed", link.name, name))
     if not np.array_equal(description.base.matrix(), np.eye(4)):
-        taken = _names(description)
         links.insert(0, Link(fresh_name("world", taken)))
         name = fresh_name(f"{tree.root}_mount", taken)
         joints.insert(0, Joint(name, "fixed", links[0].name, tree.root, description.base))
@@ -198,6 +204,7 @@ def _renamed(description: Description, new: Callable[[str], str]) -> Description
         locked={new(name): position for name, position in description.locked.items()},
         order=description.order and tuple(map(new, description.order)),
         payloads={new(name): load for name, load in description.payloads.items()},
+        excluded_pairs=[(new(a), new(b)) for a, b in description.excluded_pairs],
         urdf=urdf,
     )
 

@@ -30,15 +30,21 @@ def load(
     gravity: ArrayLike | None = None,
     xacro_args: Mapping[str, object] | None = None,
     packages: Mapping[str, PathLike] | None = None,
+    srdf: PathLike | None = None,
 ) -> Robot:
     """Read a robot from URDF, xacro, MJCF, SDF or a Denavit-Hartenberg table.
 
     `source` is a path, a file's text, or a built-in arm: two_link, ur5e, panda, puma560 or scara.
     `tip` names the default frame, `lock` holds joints at positions, and `gravity` is in world axes.
     A xacro file is code, and runs: `xacro_args` are its arguments, and `packages` gives the folders of
-    packages that are not beside it. Whatever is ignored that could change a result raises a warning.
+    packages that are not beside it. `srdf` is MoveIt's file of the pairs of links that are never compared.
+    Whatever is ignored that could change a result raises a warning.
     """
     description = read_description(source, xacro_args, packages)
+    if srdf is not None:
+        from armwright.formats.srdf import with_srdf
+
+        description = with_srdf(description, srdf, packages or {})
     if tip is not None:
         description = replace(description, tip=tip)
     if lock is not None:

@@ -17,10 +17,10 @@ from armwright.findings import warn_of
 from armwright.formats.reading import Source, load_findings, lock_findings, read_description
 from armwright.mechanics import derivatives, dexterity, dynamics, kinematics, mass
 from armwright.mechanics.derivatives import ForwardDynamicsDerivatives, InverseDynamicsDerivatives
-from armwright.model import edits
+from armwright.model import carried, edits
 from armwright.model.build import build_model
-from armwright.model.description import Description
-from armwright.model.model import Limits, Model
+from armwright.model.description import Description, Shape
+from armwright.model.model import WORLD, Limits, Model
 from armwright.model.parameters import (
     describe_parameters,
     link_inertia,
@@ -50,6 +50,7 @@ from armwright.values import Array, as_array, as_flag
 
 if TYPE_CHECKING:
     from armwright.robot.report import RobotReport
+    from armwright.scene.obstacles import Obstacle
 
 Made = TypeVar("Made")
 Pose = ArrayLike | Transform  # 4 × 4, SciPy's RigidTransform, or a position alone
@@ -620,26 +621,52 @@ class Robot(Shown):
         com: ArrayLike = _ORIGIN,
         inertia: ArrayLike | None = None,
         frame: str | None = None,
+        *,
+        shape: Obstacle | Iterable[Obstacle | Shape] | None = None,
     ) -> Self:
         """Carrying `mass` (kg) at `com` in a frame, by default the tip, in place of any payload there.
 
         `inertia` is about the centre of mass, in the frame's axes: 3 × 3, its diagonal, or None for a point.
+        `shape` is a `Box` or other solid in that frame, or several. Without one, a sphere is assumed.
         """
         payload = as_body("The payload", mass, com, inertia)
         if fault := inertia_fault(payload):
             raise InputError(f"The payload {fault}.")
-        payloads = {**self.description.payloads, self.model.frame_name(frame): payload}
-        return type(self)(replace(self.description, payloads=payloads))
+        link = self.model.frame_name(frame)
+        shapes = self._shapes(link, shape, carried.payload_sphere(payload))
+        description = carried.with_payload_shapes(self.description, link, shapes)
+        return type(self)(replace(description, payloads={**description.payloads, link: payload}))
 
     def with_tip(self, frame: str) -> Self:
         """With another default frame."""
         return type(self)(replace(self.description, tip=self.model.frame_name(frame)))
 
-    def with_tool(self, pose: Pose, name: str = "tcp", frame: str | None = None) -> Self:
-        """With a new tip `name` at `pose` in a frame, by default the present tip."""
-        origin = as_transform("The tool's pose", pose)
-        description = edits.add_frame(self.description, name, self.model.frame_name(frame), origin)
-        return type(self)(replace(description, tip=name))
+    def with_tool(
+        self,
+        pose: Pose,
+        name: str = "tcp",
+        frame: str | None = None,
+        *,
+        shape: Obstacle | Iterable[Obstacle | Shape] | None = None,
+    ) -> Self:
+        """With a new tip `name` at `pose` in a frame, by default the present tip.
+
+        `shape` is a `Box` or other solid, or several, in that same frame. Without one, a sphere is assumed.
+        """
+        origin, link = as_transform("The tool's pose", pose), self.model.frame_name(frame)
+        shapes = self._shapes(link, shape, carried.tool_sphere(origin.translation))
+        moved = [replace(x, origin=origin.inverse() @ x.origin) for x in shapes]
+        description = edits.add_frame(self.description, name, link, origin)
+        return type(self)(replace(carried.with_tool_shapes(description, name, moved), tip=name))
+
+    def _shapes(
+        self, link: str, given: Obstacle | Iterable[Obstacle | Shape] | None, assumed: list[Shape]
+    ) -> list[Shape]:
+        if given is None:
+            return [] if self.model.frames[link].body == WORLD else assumed
+        from armwright.scene.shapes import as_shapes
+
+        return as_shapes(given)
 
     def with_base(self, pose: Pose) -> Self:
         """With its root link at `pose` in the world, as on a wall or ceiling. Gravity stays as it is."""

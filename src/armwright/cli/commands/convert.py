@@ -14,7 +14,7 @@ import argparse
 
 import armwright as aw
 from armwright.cli.output import show
-from armwright.cli.robot_options import add_robot_arguments, read_robot, with_payload
+from armwright.cli.robot_options import add_robot_arguments, add_srdf_option, read_robot, with_payload
 from armwright.cli.values import pose
 
 
@@ -22,7 +22,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_robot_arguments(parser)
     parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the file to write")
     parser.add_argument("--format", choices=["urdf", "mjcf"], help="(default: from the output's name)")
-    add = parser.add_argument_group("edits").add_argument
+    edits = parser.add_argument_group("edits")
+    add = edits.add_argument
+    add_srdf_option(edits)
     add("--attach", metavar="FILE", help="fix a gripper or other robot at the tip")
     add("--attach-pose", metavar="POSE", type=_pose, default=(0, 0, 0), help="its pose in the tip's frame")
     add("--attach-prefix", metavar="TEXT", default="", help="put before its names")

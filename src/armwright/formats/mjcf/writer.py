@@ -114,7 +114,7 @@ class _MjcfWriter:
             self._add_inertial(body, link)
         if link.name in self.tips:
             add(body, "site", name=body.get("name", link.name))
-        for shape in link.shapes:
+        for shape in (shape for shape in link.shapes if not shape.assumed):
             self._add_shape(body, link, shape)
 
     def _add_inertial(self, body: Node, link: Link) -> None:

@@ -81,7 +81,8 @@ def _link(link: Link, folder: str) -> Node:
         entries = link.inertia.central_tensor[np.triu_indices(3)]
         add(inertial, "inertia", **dict(zip(TENSOR_ENTRIES, entries, strict=True)))
     for shape in link.shapes if link.urdf is None else ():
-        _add_shape(node, shape)
+        if not shape.assumed:
+            _add_shape(node, shape)
     for asset in node.descendants():
         if asset.tag in ("mesh", "texture") and "filename" in asset.attrib:
             asset.set("filename", moved_reference(asset.attrib["filename"], link.folder, folder))
