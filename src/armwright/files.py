@@ -1,4 +1,4 @@
-"""Writing output files: whole or not at all, and never over an input or a file that the user did not name."""
+"""The text of input files, and outputs: whole or not at all, and never over an input or a stranger's file."""
 
 import contextlib
 import itertools
@@ -11,6 +11,18 @@ from pathlib import Path
 from armwright.errors import InputError
 
 PathLike = str | os.PathLike[str]
+
+
+def decode(data: bytes, source: PathLike, first_line: int = 1) -> str:
+    """The text of a file, or of its lines from `first_line` on. It must be UTF-8, and may have a BOM."""
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = first_line - 1 + len(error.object[: error.end].splitlines())
+        raise InputError(
+            f"{source}, line {line}: byte 0x{error.object[error.start]:02X} is not UTF-8, so the file has "
+            "another encoding, such as Windows-1252 or UTF-16. Save it as UTF-8 (in Excel, 'CSV UTF-8')."
+        ) from None
 
 
 def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:

@@ -12,7 +12,7 @@ from typing import Literal
 import numpy as np
 
 from armwright.errors import InputError
-from armwright.files import PathLike, write_text
+from armwright.files import PathLike, decode, write_text
 from armwright.identification.prior import PER_LINK, PhysicalBounds
 from armwright.identification.problem import Solution, nearest_physical
 from armwright.identification.threads import serial_blas
@@ -143,7 +143,7 @@ def read_uncertainty(path: PathLike) -> Uncertainty:
     """Read what `Fit.save` wrote beside a model, given that file's path or the model's."""
     path = uncertainty_path(path)
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(decode(path.read_bytes(), path))
         known = (content["format"], content["version"]) == (_FORMAT, _VERSION)
         names, scalars = tuple(content["names"]), int(content["scalars"])
         values, margins = (np.array(content[key], float).ravel() for key in ("values", "margins"))
@@ -151,6 +151,8 @@ def read_uncertainty(path: PathLike) -> Uncertainty:
         matrix = np.array(content["bounds"], float).reshape(len(margins), len(names))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except InputError:
+        raise
     except (ValueError, KeyError, TypeError):
         known = False
     if not known:

@@ -3,12 +3,12 @@
 import math
 import reprlib
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import yaml
 
 from armwright.errors import InputError
-from armwright.files import PathLike
+from armwright.files import PathLike, decode
 
 MOST_BYTES = 200_000_000  # six minutes of a 7-joint trajectory at 1 kHz
 
@@ -29,25 +29,26 @@ def read_yaml(path: PathLike, *, as_text: bool = False) -> Any:
     try:
         if Path(path).stat().st_size > MOST_BYTES:
             raise InputError(f"{path} is larger than the limit of {MOST_BYTES / 1e6:g} MB for a YAML file.")
-        with open(path, "rb") as file:
-            documents = list(filter(None, _texts(file) if as_text else yaml.load_all(file, _Loader)))
+        text = decode(Path(path).read_bytes(), path)
+        documents = list(filter(None, _texts(text) if as_text else yaml.load_all(text, _Loader)))
     except InputError:
         raise
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except (yaml.YAMLError, ValueError, TypeError, KeyError) as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+        cause = " ".join(str(error).replace('in "<unicode string>",', "at").split())
+        raise InputError(f"{path} is not valid YAML: {cause}") from None
     if len(documents) != 1:
         raise InputError(f"{path} must hold one YAML document, not {len(documents)}.")
     return documents[0]
 
 
-def _texts(file: BinaryIO) -> list[Any]:
+def _texts(text: str) -> list[Any]:
     """The documents as lists, dicts and strings, straight from the parser's events."""
     opened: list[tuple[str | None, list[Any]]] = [(None, [])]  # each open collection's anchor and items
     anchors: dict[str | None, Any] = {}
     value: Any
-    for event in yaml.parse(file, _Loader):
+    for event in yaml.parse(text, _Loader):
         if isinstance(event, yaml.ScalarEvent):
             anchor, value = event.anchor, event.value
         elif isinstance(event, yaml.AliasEvent):

@@ -4,14 +4,14 @@ import tomllib
 from typing import Any
 
 from armwright.errors import InputError
+from armwright.files import decode
 
 
 def parse_toml(data: bytes, source: str, kind: str, version: int) -> dict[str, Any]:
     """The keys of a file, less `version`. `kind` names its format, as in "a scenario"."""
+    text = decode(data, source)
     try:
-        values = tomllib.loads(data.decode("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise InputError(f"{source}: TOML must be saved as UTF-8.") from None
+        values = tomllib.loads(text)
     except RecursionError:
         raise InputError(f"{source}: the TOML is nested too deeply.") from None
     except ValueError as error:
