@@ -17,7 +17,7 @@ def read(path):
 def test_each_distribution_gets_its_own_parameters(tmp_path):
     export_jtc(aw.PID(ARM, kp=[100, 200, 1e-5], ki=3, kd=4), tmp_path, "arm")
     humble, jazzy = (
-        read(tmp_path / f"{name}.yaml")["arm"]["ros__parameters"] for name in ("humble", "jazzy")
+        read(tmp_path / f"{name}.yaml")["/**"]["arm"]["ros__parameters"] for name in ("humble", "jazzy")
     )
     assert tuple(humble["joints"]) == tuple(jazzy["gains"]) == JOINT_NAMES
     shared = {"p": 1e-5, "i": 3.0, "d": 4.0, "ff_velocity_scale": 0.0, "i_clamp": 20.0}
@@ -42,6 +42,16 @@ def test_a_pd_loop_with_the_files_effort_tracks(tmp_path, gravity):
     plant = ARM if gravity else ARM.with_gravity([0, 0, 0])
     run = aw.simulate(plant, stock, aw.read_trajectory(tmp_path / "pick.jazzy.yaml", ARM), 1.2)
     assert run.peak_error.max() < 1e-4
+
+
+@pytest.mark.parametrize("ki", [None, [400.0, 0.0, 20.0]])
+def test_a_move_after_a_hold_does_not_count_the_weight_twice(tmp_path, ki):
+    law = aw.PID(ARM, ki=ki)
+    export_jtc(law, tmp_path, moves={"pick": MOVE}, rate=100.0)
+    weight = ARM.gravity_torque(MOVE.start)
+    integrator = np.where(law.gains["ki"] > 0, weight, 0.0)  # once it has settled
+    first = read(tmp_path / "pick.jazzy.yaml")["points"][0]
+    np.testing.assert_allclose(integrator + first["effort"], weight, atol=1e-3 * np.abs(weight).max())
 
 
 def test_the_last_effort_only_holds_the_arm(tmp_path):

@@ -41,7 +41,8 @@ def export_jtc(
     """Write the law's gains as humble.yaml and jazzy.yaml, for the stock controller called `name`.
 
     Each move is written for both too, with `rate` points a second. Jazzy's carries the inverse dynamics as
-    feed-forward effort, without the arm's weight if the law has `gravity=False`.
+    feed-forward effort. That leaves the arm's weight out where an integral gain takes it up, and everywhere
+    if the law has `gravity=False`.
     """
     require_word("name", name)
     if type(require_exportable(law)) not in _AS_PID:
@@ -62,6 +63,8 @@ def export_jtc(
     values = {"name": name, "robot": robot, "law": law, "gains": gains, "effort": limits.effort}
     values |= {"continuous": continuous_joints(robot), "rate": max(round(1 / law.period), 1)}
     files = {f"{d}.yaml": render("jtc/gains.yaml", distribution=d, **values) for d in ("humble", "jazzy")}
+    # An integrator that has held the arm already carries its weight when a move starts.
+    weighted = law.gravity & (gains["i"] == 0)
     for label, move in (moves or {}).items():
         require_word("A move's name", label)
         rows = resample(robot, move, rate, max_effort=max_effort)
@@ -70,13 +73,13 @@ def export_jtc(
         limits.require_position(f"The move {label!r}: point", state.q)
         fields = dict(zip(STATE_FIELDS, (state.q, state.qd, state.qdd), strict=True))
         files[f"{label}.humble.yaml"] = format_joint_trajectory(robot.joint_names, t, fields)
-        fields["effort"] = _feed_forward(robot, state.q, state.qd, state.qdd, law.gravity)
+        fields["effort"] = _feed_forward(robot, state.q, state.qd, state.qdd, weighted)
         files[f"{label}.jazzy.yaml"] = format_joint_trajectory(robot.joint_names, t, fields)
     return write_folder(folder, files)
 
 
-def _feed_forward(robot: Robot, q: Array, qd: Array, qdd: Array, gravity: bool) -> Array:
+def _feed_forward(robot: Robot, q: Array, qd: Array, qdd: Array, weighted: Array) -> Array:
     """The controller repeats the last point for ever, so that one's effort only holds the arm still."""
     moving = np.arange(len(q))[:, None] < len(q) - 1
     tau = robot.inverse_dynamics(q, qd * moving, qdd * moving)
-    return tau if gravity else tau - robot.gravity_torque(q)
+    return np.where(weighted, tau, tau - robot.gravity_torque(q))
