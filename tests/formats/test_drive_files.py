@@ -251,6 +251,15 @@ def test_diff_names_each_term(term):
     assert result.same == (term == "gear_ratio")
 
 
+def test_the_models_servo_is_the_setups(tmp_path):
+    aw.save(aw.two_link().with_drives(servo_kp=1e4, servo_kd=400), tmp_path / "arm.urdf")
+    robot = aw.load(tmp_path / "arm.urdf")
+    assert_close(robot.inverse_dynamics([0, 0], [1, 1], [0, 0]), np.array([3, 1]) * 9.81)
+    study = aw.Scenario(robot=tmp_path / "arm.urdf", controllers=["servo"]).prepare()
+    for servo in aw.Servo.of(robot), study.options["setup"].servo:
+        assert_close([servo.kp, servo.kd], [[1e4, 1e4], [400, 400]])
+
+
 def test_diff_and_check_show_a_coupling(capsys, tmp_path):
     plain = aw.load(ARM).with_drives(rotor_inertia=1, backlash=0.002)
     coupled = plain.with_transmission(np.eye(4) + np.diag([0, 0, -0.25], -1))

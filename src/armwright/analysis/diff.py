@@ -20,7 +20,7 @@ from armwright.findings import Finding
 from armwright.formats.reading import Source
 from armwright.mechanics.dynamics import inverse_dynamics
 from armwright.mechanics.kinematics import body_poses
-from armwright.model.drive import HIDDEN_TERMS, TERMS
+from armwright.model.drive import HIDDEN_TERMS, SERVO_TERMS, TERMS
 from armwright.model.model import WORLD, Body, Model, sampled_poses
 from armwright.model.tree import Tree
 from armwright.robot.robot import Robot
@@ -29,8 +29,8 @@ from armwright.values import Array, as_positive
 
 _STATES = 16  # few enough that running the mechanics on floats beats compiling them
 _SMALLEST_SCALE = 1e-6  # of the largest torque of all, below which a joint's torque is only rounding
-# These give torques only near rest, or through hidden state, so random states do not show them.
-_UNSEEN_TERMS = ("stiction", "stribeck_velocity", *HIDDEN_TERMS)
+# Random states do not show these: they act near rest, through hidden state, or towards a goal.
+_UNSEEN_TERMS = ("stiction", "stribeck_velocity", *HIDDEN_TERMS, *SERVO_TERMS)
 Kind = Literal["structure", "geometry", "inertia", "drive", "gearing", "gravity", "limits"]
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from armwright.errors import DescriptionError, InputError, listed, unknown_name
 from armwright.model.description import Description, Joint, Mimic
-from armwright.model.drive import GEARING, Drive
+from armwright.model.drive import GEARING, SERVO_TERMS, Drive
 from armwright.model.tree import Tree
 from armwright.values import LARGEST
 
@@ -93,6 +93,9 @@ def lumped_drives(tree: Tree, coupling: Coupling, *, followers: bool = True) -> 
             row = _without(joint.drive, coupling.held).shares
         elif joint.mimic and followers:
             row = {coupling.moving[name].leader: coupling.moving[name].multiplier}
+            [(host, k)] = row.items()
+            gains = {t: getattr(drives[host], t) + k * k * getattr(joint.drive, t) for t in SERVO_TERMS}
+            drives[host] = replace(drives[host], **gains) if joint.drive.servo_kp else drives[host]
         else:
             continue
         if any(row.values()) and joint.drive.acting:

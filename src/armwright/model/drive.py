@@ -20,6 +20,7 @@ class Drive:
         level = friction + stiction·exp(-(v / stribeck_velocity)²) + load_friction·|load|.
 
     The terms from `presliding` to `backlash` have hidden state, and act in simulation alone.
+    The servo's terms are the arm's own position loop, which `Servo.of` gives to a simulation.
     """
 
     rotor_inertia: float = 0.0  # already times the gear ratio squared
@@ -38,6 +39,8 @@ class Drive:
     spring_damping: float = 0.0
     backlash: float = 0.0  # the whole gap
     gear_ratio: float = 1.0  # motor turns for one of the joint
+    servo_kp: float = 0.0  # the servo gives servo_kp·(goal - q) - servo_kd·qd, at its own joint
+    servo_kd: float = 0.0
     # The drive moves by its own joint plus these shares of others, as in a coupled wrist.
     coupling: Mapping[str, float] | tuple[tuple[str, float], ...] = ()
 
@@ -48,8 +51,8 @@ class Drive:
 
     @property
     def acting(self) -> list[str]:
-        """The terms that are present and give a torque. The others only shape those."""
-        return [name for name in TERMS if getattr(self, name) and name not in _SHAPING]
+        """The terms that are present and give a torque. The others shape those, or are the servo's."""
+        return [name for name in TERMS if getattr(self, name) and name not in _SHAPING + SERVO_TERMS]
 
     def checked(self, label: str) -> Drive:
         """With plain floats, and the coupling sorted by joint. `label` names the joint in errors."""
@@ -78,6 +81,7 @@ class Drive:
 IDEAL_DRIVE = Drive()  # adds nothing to the rigid bodies
 TERMS = tuple(field.name for field in fields(Drive) if field.name != "coupling")
 HIDDEN_TERMS = TERMS[TERMS.index("presliding") : TERMS.index("backlash") + 1]
+SERVO_TERMS = tuple(term for term in TERMS if term.startswith("servo_"))
 _SHAPING = ("gear_ratio", "stribeck_velocity")
 
 # The power of k by which each term grows when the motor turns k times as fast for the same motion.
@@ -108,6 +112,7 @@ def _fault(drive: Drive) -> str | None:
         "has stiffness or backlash, which need a rotor_inertia": (drive.stiffness or drive.backlash)
         and not drive.rotor_inertia,
         "has spring_damping, which needs stiffness": drive.spring_damping and not drive.stiffness,
+        "has servo_kd, which needs servo_kp": drive.servo_kd and not drive.servo_kp,
     }
     return next((fault for fault, broken in rules.items() if broken), None)
 

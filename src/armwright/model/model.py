@@ -72,6 +72,8 @@ class Drives:
     spring_damping: Array
     backlash: Array
     gear_ratio: Array
+    servo_kp: Array
+    servo_kd: Array
     coupling: Array  # the drives' coordinates are coupling @ q; its diagonal is 1
 
     @property

@@ -15,11 +15,11 @@ from armwright.formats.assets import read_bytes
 from armwright.formats.mjcf.source import MjcfFile, import_mujoco
 from armwright.formats.mjcf.writer import write_mjcf
 from armwright.formats.xml import parse_xml
-from armwright.model.drive import Drive
+from armwright.model.drive import SERVO_TERMS, Drive
 from armwright.robot.robot import Robot, require_robot
 from armwright.values import Array
 
-_IN_MUJOCO = ("rotor_inertia", "damping", "friction", "gear_ratio", "stribeck_velocity")
+_IN_MUJOCO = ("rotor_inertia", "damping", "friction", "gear_ratio", "stribeck_velocity", *SERVO_TERMS)
 
 
 class MujocoPlant:

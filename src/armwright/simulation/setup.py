@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.errors import InputError, unknown_name
+from armwright.robot.robot import Robot, require_robot
 from armwright.settings import SERVO_KD, SERVO_KP, SERVO_TRACKS_VELOCITY, Hardware, Values
 from armwright.values import Array, as_finite, as_flag, as_numbers, as_positive, check_fields, set_fields
 
@@ -35,6 +36,15 @@ class Servo:
         set_fields(
             self, {name: _amounts(f"The servo's {name}", getattr(self, name)) for name in ("kp", "kd")}
         )
+
+    @classmethod
+    def of(cls, robot: Robot, *, tracks_velocity: bool = False) -> Servo:
+        """The one in the robot's drives, as read from an MJCF file's position actuators."""
+        require_robot("Servo.of", robot)
+        drives = robot.model.drives
+        if not drives.has("servo_kp"):
+            raise InputError(f"Robot {robot.name!r} has no servo: give its gains, servo_kp and servo_kd.")
+        return cls(drives.servo_kp, drives.servo_kd, tracks_velocity=tracks_velocity)
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,11 +14,13 @@ import numpy as np
 from armwright import identification
 from armwright.backends.cuda.gpu import Gpu
 from armwright.control.controller import Controller
+from armwright.control.registry import controller_key
 from armwright.errors import InputError, unknown_name
 from armwright.files import PathLike
 from armwright.findings import Finding, messages, warn_of
 from armwright.formats.assets import read_bytes
 from armwright.formats.reading import is_xacro
+from armwright.model.drive import SERVO_TERMS
 from armwright.model.parameters import describe_parameters
 from armwright.robot.loading import load
 from armwright.robot.robot import Robot
@@ -95,7 +97,7 @@ class Scenario(StudySettings):
         if self.model_error:
             plant = _with_parameters(plant, perturbed_parameters(plant, self.model_error, 1, self.seed)[0])
 
-        setup = self._setup()
+        setup = self._setup(plant)
         laws = named_controllers(
             model, self.controllers, bandwidth=self.bandwidth, dt=self.dt, setup=setup, gains=self.gains
         )
@@ -190,10 +192,14 @@ class Scenario(StudySettings):
         added = _loaded(known, self.plant_payload).parameters - known.parameters
         return rows * error_factors(known, self.mass_error, self.friction_error) + added
 
-    def _setup(self) -> Setup:
+    def _setup(self, plant: Robot) -> Setup:
+        """The plant's own servo acts if it is named as a controller, or if its terms are set here."""
+        names = [self.controllers] if isinstance(self.controllers, str) else self.controllers or ()
         servo = None
         if self.servo_kp is not None and self.servo_kd is not None:
             servo = Servo(self.servo_kp, self.servo_kd, tracks_velocity=self.servo_tracks_velocity)
+        elif "servo" in map(controller_key, names) or {*SERVO_TERMS} & {*self.drive, *self.plant_drive}:
+            servo = Servo.of(plant)
         hardware = {each.name: getattr(self, each.name) for each in fields(Hardware)}
         return Setup(**hardware, seed=as_seed(self.seed), servo=servo)
 
