@@ -52,7 +52,7 @@ _UNITS = {
 }
 # Of a joint's limits and drive terms, at a revolute or a prismatic joint. The others take bare numbers.
 JOINT_UNITS = {
-    **dict.fromkeys(["lower", "upper", "backlash", "presliding"], "rad or m"),
+    **dict.fromkeys(["lower", "upper", "soft_lower", "soft_upper", "backlash", "presliding"], "rad or m"),
     **dict.fromkeys(["velocity", "stribeck_velocity"], "rad/s or m/s"),
     "acceleration": "rad/s2 or m/s2",
     "jerk": "rad/s3 or m/s3",

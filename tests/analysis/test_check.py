@@ -79,11 +79,11 @@ def test_real_robots_with_inertias_pass(path):
 def test_ignored_elements_are_listed_and_repeats_are_said_once():
     joints = "".join(
         f'<link name="{child}"/><joint name="to_{child}" type="continuous"><parent link="a"/>'
-        f'<child link="{child}"/><safety_controller k_velocity="1"/></joint>'
+        f'<child link="{child}"/><limit gear="1"/></joint>'
         for child in "bc"
     )
     gazebo = '<gazebo reference="to_b"><springStiffness>3</springStiffness></gazebo>'
     result = aw.check(f'<robot name="r"><link name="a"/>{joints}{gazebo}</robot>')
     assert [x.severity for x in result.findings if x.code == "ignored"] == ["warning", "note", "note"]
-    assert str(result).count("safety_controller") == 1
+    assert str(result).count("gear") == 1
     assert "Likewise 'to_c'" in str(result)

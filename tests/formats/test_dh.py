@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import ROBOTS, URDF_PATHS, assert_close, needs_shared, pin
+from support import URDF_PATHS, assert_close, needs_shared, pin
 
 import armwright as aw
 
@@ -82,10 +82,7 @@ def test_a_broken_table_is_refused_with_its_cause(text, cause):
 
 @needs_shared
 def test_the_built_in_ur5e_is_the_makers():
-    makers = aw.load(
-        ROBOTS / "ur_description/urdf/ur.urdf.xacro", xacro_args={"name": "ur", "ur_type": "ur5e"}
-    )
-    result = aw.diff("ur5e", makers, tolerance=1e-8)
+    result = aw.diff("ur5e", URDF_PATHS["ur5e"], tolerance=1e-8)
     assert (result.same, result.differences, list(result.frames)) == (True, (), ["base", "tool0"])
 
 

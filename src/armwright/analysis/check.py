@@ -12,7 +12,7 @@ import numpy as np
 
 from armwright.errors import listed
 from armwright.findings import Finding, Severity
-from armwright.formats.reading import Source, lock_findings, read_description
+from armwright.formats.reading import Source, lock_findings, mimic_findings, read_description
 from armwright.model.description import Joint, Link
 from armwright.model.model import WORLD, sampled_poses
 from armwright.model.tree import Tree
@@ -83,6 +83,7 @@ def check(robot: Robot | Source) -> CheckResult:
         *_weak_joints(robot, tree),
         *description.notes,
         *lock_findings(description),
+        *mimic_findings(description),
     ]
     return CheckResult.of(findings)
 

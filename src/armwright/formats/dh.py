@@ -10,6 +10,7 @@ import numpy as np
 from armwright.errors import DescriptionError, InputError, unknown_name
 from armwright.formats.common import LARGEST_RADIANS, TENSOR_ENTRIES, connect, describe, mount
 from armwright.model.description import (
+    POSITION_LIMITS,
     STANDARD_GRAVITY,
     Description,
     Drive,
@@ -137,7 +138,7 @@ def _joint(row: _Section, name: str, parent: str, child: str, origin: Transform)
     units = {key: JOINT_UNITS.get(key, "").split(" or ")[side] for key in _MOTION_KEYS if key in row.values}
     given = {key: row.si(key, unit) for key, unit in units.items()}
     limits = {key: given.pop(key) for key in _LIMITS if key in given}
-    if kind == "revolute" and not limits.keys() & {"lower", "upper"}:
+    if kind == "revolute" and not limits.keys() & POSITION_LIMITS:
         kind = "continuous"
     return Joint(
         name, kind, parent, child, origin, limits=JointLimits(**limits), drive=Drive(**given), place=row.place

@@ -6,27 +6,22 @@ from typing import Any
 
 from armwright.errors import ArmwrightWarning, InputError, listed, unknown_name
 from armwright.files import PathLike
-from armwright.model.description import Description, Joint
+from armwright.model.description import POSITION_LIMITS, Description, Joint
 from armwright.tables.ros_yaml import read_yaml, yaml_number
 
 # Each key's flag, and the limit that it sets. Pilz's planner adds a deceleration, which is negative.
 _KEYS = {
     "min_position": ("has_position_limits", "lower"),
     "max_position": ("has_position_limits", "upper"),
+    "soft_lower_limit": ("has_soft_limits", "soft_lower"),
+    "soft_upper_limit": ("has_soft_limits", "soft_upper"),
     **{
         f"max_{name}": (f"has_{name}_limits", name) for name in ("velocity", "acceleration", "jerk", "effort")
     },
     "max_deceleration": ("has_deceleration_limits", "acceleration"),
 }
 _FLAGS = {flag for flag, _ in _KEYS.values()}
-_UNUSED = {
-    "angle_wraparound",
-    "has_soft_limits",
-    "k_position",
-    "k_velocity",
-    "soft_lower_limit",
-    "soft_upper_limit",
-}
+_UNUSED = {"angle_wraparound", "k_position", "k_velocity"}
 _WRAPPERS = ("/**", "ros__parameters", "robot_description_planning")  # of a parameter file
 
 
@@ -63,10 +58,10 @@ def _limited(joint: Joint, entry: Any, label: str) -> Joint:
             raise InputError(f"{label}: {key} must be true or false, not {value!r}.")
     given: dict[str, float] = {}
     for key, (flag, name) in _KEYS.items():
-        if not entry.get(flag, key in entry):
+        if not entry.get(flag, key in entry) or (name.startswith("soft") and key not in entry):
             continue
         value = yaml_number(entry.get(key), f"{label}: {key}")
-        if key.endswith("position"):
+        if name in POSITION_LIMITS:
             given[name] = value
         elif value < 0 and key != "max_deceleration":
             raise InputError(f"{label}: {key} must be positive, not {value:g}.")

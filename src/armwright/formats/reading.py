@@ -19,7 +19,10 @@ from armwright.formats.sdf.reader import read_sdf
 from armwright.formats.urdf.reader import read_urdf
 from armwright.formats.xacro import expand_xacro
 from armwright.formats.xml import Node, parse_xml
+from armwright.model.coupling import Coupling
 from armwright.model.description import BUILT_IN, Description, Joint, Link, describing
+from armwright.model.limits import bound_limits
+from armwright.model.tree import Tree
 from armwright.spatial import Inertia, Transform
 from armwright.spatial.inertia import inertia_fault
 from armwright.values import as_number
@@ -134,10 +137,18 @@ def describe_two_link(m1: float = 1.0, m2: float = 1.0, l1: float = 1.0, l2: flo
 def load_findings(description: Description) -> Iterator[Finding]:
     yield from description.notes
     yield from lock_findings(description)
+    yield from mimic_findings(description)
     if description.place != BUILT_IN:  # their published faults are for `check` to tell, not for every load
         for link in description.links:
             if fault := inertia_fault(link.inertia):
                 yield Finding.on(link, "warning", "inertia", f"{fault}. It is used as given.")
+
+
+def mimic_findings(description: Description) -> list[Finding]:
+    if not any(joint.mimic for joint in description.joints):
+        return []
+    tree = Tree.of(description)
+    return bound_limits(tree, Coupling.of(description, tree))[1]
 
 
 def lock_findings(description: Description) -> Iterator[Finding]:

@@ -29,7 +29,7 @@ class Chain:
         if not self.joints:
             raise InputError(f"No joint moves the frame {self.frame!r}, so there is nothing to solve for.")
         self.others = sorted(set(range(model.dof)) - set(self.joints))
-        lower, upper = model.limits.lower[self.joints], model.limits.upper[self.joints]
+        lower, upper = model.limits.soft_lower[self.joints], model.limits.soft_upper[self.joints]
         margin = np.minimum(_MARGIN, (upper - lower) / 2)
         self.lower, self.upper = lower + margin, upper - margin
 
@@ -51,7 +51,9 @@ class Chain:
 
     def default_start(self) -> Array:
         """A whole q: these joints in the middle of their ranges, and the others as near 0 as they go."""
-        return self.merged(self.middle, np.clip(0.0, self.model.limits.lower, self.model.limits.upper))
+        return self.merged(
+            self.middle, np.clip(0.0, self.model.limits.soft_lower, self.model.limits.soft_upper)
+        )
 
     def merged(self, x: Array, q: Array | None = None) -> Array:
         """`q` with these joints at `x`."""
@@ -108,6 +110,6 @@ class Chain:
         """The index of the first joint off the chain that is outside its limits, or -1."""
         limits, index = self.model.limits, -1.0
         for joint in reversed(self.others):
-            outside = less(q[joint], limits.lower[joint]) | less(limits.upper[joint], q[joint])
+            outside = less(q[joint], limits.soft_lower[joint]) | less(limits.soft_upper[joint], q[joint])
             index = where(outside, float(joint), index)
         return index

@@ -165,12 +165,12 @@ def _prepare(
 
 def _with_float32_limits(robot: Robot, chain: Chain) -> Robot:
     """The chain's limits rounded inwards, so that a solution on one is still within it as a float32."""
-    bounds = np.array([-robot.limits.lower, robot.limits.upper])
+    bounds = np.array([-robot.limits.soft_lower, robot.limits.soft_upper])
     nearest = bounds.astype(np.float32)
     inner = np.where(nearest > bounds, np.nextafter(nearest, np.float32(-np.inf)), nearest)
     moved = np.isin(range(robot.dof), chain.joints) & (-inner[0] <= inner[1])
     lower, upper = np.where(moved, inner, bounds) * [[-1.0], [1.0]]
-    return robot.with_limits(lower=lower, upper=upper)
+    return robot.with_limits(soft_lower=lower, soft_upper=upper)
 
 
 def _improver(robot: Robot, frame: str, shape: tuple[int, ...], with_axis: bool) -> Compiled:

@@ -70,7 +70,7 @@ class LearnedIK:
         pieces = torch.arange(len(starts), device=rows.device).split(_ROWS_AT_ONCE)
         x = torch.cat([network.propose(starts[i], rows[i // count]) for i in pieces])
         q = network.whole(x).reshape(*batch, count, chain.model.dof)
-        lower, upper = self.robot.limits.lower, self.robot.limits.upper
+        lower, upper = self.robot.limits.soft_lower, self.robot.limits.soft_upper
         if isinstance(target, Tensor):
             q = q.to(target.device, target.dtype if target.is_floating_point() else q.dtype)
             return q.clamp(-_rounded_down(-lower, q), _rounded_down(upper, q))

@@ -9,6 +9,7 @@ from armwright.errors import DescriptionError, listed, unknown_name
 from armwright.model.coupling import Coupling, lumped_drives
 from armwright.model.description import Description
 from armwright.model.drive import TERMS, Drive
+from armwright.model.limits import bound_limits
 from armwright.model.model import WORLD, Body, Drives, Frame, Limits, Model
 from armwright.model.tree import Tree, find_tips
 from armwright.spatial import Inertia, Transform, rotation_z_to
@@ -34,7 +35,8 @@ def build_model(description: Description) -> Model:
     for name, inertia in [*masses, *description.payloads.items()]:
         inertias[frames[name].body] += placed(inertia, frames[name].placement)
 
-    limits = ([getattr(joint.limits, f.name) for joint in coupling.free] for f in fields(Limits))
+    bound = bound_limits(tree, coupling)[0].values()
+    limits = ([getattr(own, f.name) for own in bound] for f in fields(Limits))
     return Model(
         bodies=tuple(replace(body, inertia=_without_rounding(inertias[i])) for i, body in enumerate(bodies)),
         frames=frames,

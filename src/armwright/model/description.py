@@ -32,6 +32,7 @@ JointKind = Literal["revolute", "continuous", "prismatic", "fixed"]
 _JOINT_KINDS = get_args(JointKind)
 ShapeKind = Literal["box", "cylinder", "capsule", "sphere", "mesh"]
 _UNWRITABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")  # in XML or on a terminal
+POSITION_LIMITS = ("lower", "upper", "soft_lower", "soft_upper")
 STANDARD_GRAVITY = (0.0, 0.0, -9.81)
 MISSING_MESH = "missing-mesh"  # the code of a note that a fixed link's inertia is unknown
 BUILT_IN = "built-in"  # the place of a description that comes with the package
@@ -151,6 +152,14 @@ class JointLimits:
     acceleration: float = math.inf
     jerk: float = math.inf
     effort: float = math.inf
+    # A narrower range that plans keep to. `lower` and `upper` are the stops.
+    soft_lower: float = -math.inf
+    soft_upper: float = math.inf
+
+    @property
+    def soft_range(self) -> tuple[float, float]:
+        """The positions that are within both the stops and the soft limits."""
+        return max(self.lower, self.soft_lower), min(self.upper, self.soft_upper)
 
 
 _NO_LIMITS = JointLimits()
@@ -232,7 +241,7 @@ class Joint(_Named):
 
     def with_limits(self, **limits: float) -> Joint:
         """With these of its limits replaced. A continuous joint that gets a range is revolute."""
-        bounded = any(abs(limits.get(end, math.inf)) < math.inf for end in ("lower", "upper"))
+        bounded = any(abs(limits.get(end, math.inf)) < math.inf for end in POSITION_LIMITS)
         kind = "revolute" if self.kind == "continuous" and bounded else self.kind
         return replace(self, kind=kind, limits=replace(self.limits, **limits))
 
@@ -247,17 +256,23 @@ class Joint(_Named):
 
     def _checked_limits(self, label: str) -> JointLimits:
         """Files write infinity as 1e16 or as the largest float."""
-        lower, upper, *rates = (
+        lower, upper, *rates, soft_lower, soft_upper = (
             math.copysign(math.inf, value)
             if isinstance(value, float) and abs(value) >= LARGEST
             else as_number(f"{label}: the limit {key!r}", value)
             for key, value in vars(self.limits).items()
         )
         if self.kind == "continuous":
-            lower, upper = -math.inf, math.inf
+            lower, upper = soft_lower, soft_upper = -math.inf, math.inf
         if lower > upper or lower == math.inf or upper == -math.inf:
             raise self.error(f"has no position between its lower limit {lower:g} and upper limit {upper:g}.")
-        return JointLimits(lower, upper, *[rate if rate > 0 else math.inf for rate in rates])
+        if max(lower, soft_lower) >= min(upper, soft_upper) and lower < upper:
+            raise self.error(
+                f"has no range within both its limits [{lower:g}, {upper:g}] and its soft limits "
+                f"[{soft_lower:g}, {soft_upper:g}]."
+            )
+        velocity, acceleration, jerk, effort = (rate if rate > 0 else math.inf for rate in rates)
+        return JointLimits(lower, upper, velocity, acceleration, jerk, effort, soft_lower, soft_upper)
 
     def _checked_mimic(self) -> Mimic | None:
         if self.mimic is None:

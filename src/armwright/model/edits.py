@@ -11,20 +11,20 @@ from numpy.typing import ArrayLike
 
 from armwright.errors import InputError, listed, unknown_name
 from armwright.model.coupling import Coupling, lumped_drives
-from armwright.model.description import MISSING_MESH, Description, Drive, Joint, Link
+from armwright.model.description import MISSING_MESH, POSITION_LIMITS, Description, Drive, Joint, Link
 from armwright.model.drive import TERMS
 from armwright.model.tree import Tree, find_tips, fresh_name
 from armwright.spatial import Transform
 from armwright.values import as_array, per_joint
 
 
-def chosen(free: Sequence[str], joints: Iterable[str] | None) -> Sequence[str]:
-    """The free joints that a user names: one, several, or by default all."""
+def chosen(free: Sequence[str], joints: Iterable[str] | None, also: Sequence[str] = ()) -> Sequence[str]:
+    """The joints that a user names: one, several, or by default all the free ones."""
     if joints is None:
         return free
     names = list(joints) if isinstance(joints, Iterable) and not isinstance(joints, str) else [joints]
     for name in names:
-        if name not in free:
+        if name not in free and name not in also:
             raise unknown_name("free joint", name, free)
         if names.count(name) > 1:
             raise InputError(f"Joint {name!r} is named twice.")
@@ -77,7 +77,7 @@ def set_limits(
     joints = {joint.name: joint for joint in description.joints}
     for i, name in enumerate(names):
         given = {key: float(value[i]) for key, value in values.items()}
-        if none := [key for key in given if key not in ("lower", "upper") and given[key] <= 0]:
+        if none := [key for key in given if key not in POSITION_LIMITS and given[key] <= 0]:
             raise InputError(f"{none[0]} must be positive, or inf for no limit, not {given[none[0]]:g}.")
         joint = joints[name] = joints[name].with_limits(**given)
         if joint.limits.lower == joint.limits.upper:

@@ -51,6 +51,9 @@ class Limits:
     acceleration: Array
     jerk: Array
     effort: Array
+    # The range that plans keep to: within `lower` and `upper`, and equal to them where nothing narrows it.
+    soft_lower: Array
+    soft_upper: Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -111,7 +111,10 @@ class Robot(Shown):
 
     @property
     def limits(self) -> Limits:
-        """`lower`, `upper`, `velocity`, `acceleration`, `jerk` and `effort` by joint; infinite if unknown."""
+        """`lower`, `upper`, `velocity`, `acceleration`, `jerk` and `effort` by joint; infinite if unknown.
+
+        Plans keep to `soft_lower` and `soft_upper`, which lie within the first two.
+        """
         return self.model.limits
 
     @property
@@ -586,14 +589,19 @@ class Robot(Shown):
         acceleration: ArrayLike | None = None,
         jerk: ArrayLike | None = None,
         effort: ArrayLike | None = None,
+        soft_lower: ArrayLike | None = None,
+        soft_upper: ArrayLike | None = None,
     ) -> Self:
-        """With these limits set on some free joints, by default all. Other limits stay.
+        """With these limits set on some joints, by default all the free ones. Other limits stay.
 
-        Each is one value, or one for each of the joints. An infinite one is no limit.
+        Each is one value, or one for each of the joints. An infinite one is no limit. A mimic joint's limits
+        go on binding its leader; name it to change them.
         """
+        ends = {"lower": lower, "upper": upper, "soft_lower": soft_lower, "soft_upper": soft_upper}
         rates = {"velocity": velocity, "acceleration": acceleration, "jerk": jerk, "effort": effort}
-        given = {key: x for key, x in {"lower": lower, "upper": upper, **rates}.items() if x is not None}
-        return type(self)(edits.set_limits(self.description, edits.chosen(self.joint_names, joints), given))
+        given = {key: x for key, x in (ends | rates).items() if x is not None}
+        names = edits.chosen(self.joint_names, joints, self.moving_joint_names)
+        return type(self)(edits.set_limits(self.description, names, given))
 
     def with_gear_ratio(self, ratio: ArrayLike) -> Self:
         """With the same motors behind other gearboxes: one ratio, or one a joint.

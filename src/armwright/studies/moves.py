@@ -29,7 +29,7 @@ def default_moves(
 
     One is as fast as the limits allow, and one three times slower. With a `duration` there is one move.
     """
-    lower, upper = robot.limits.lower, robot.limits.upper
+    lower, upper = robot.limits.soft_lower, robot.limits.soft_upper
     travel = np.minimum(robot.model.by_kind(*_TRAVEL), (upper - lower) / 2)
     ends = np.where(np.isfinite(upper - lower), [lower, upper], 0.0)
     middle = np.clip(ends.mean(axis=0), lower + travel, upper - travel)
@@ -80,7 +80,7 @@ def _within_limits(robot: Robot, name: str, value: ArrayLike) -> Array:
     if q.shape != (robot.dof,):
         joints = ", ".join(robot.joint_names)
         raise InputError(f"The {name} needs {robot.dof} values ({joints}), but has shape {q.shape}.")
-    lower, upper = robot.limits.lower, robot.limits.upper
+    lower, upper = robot.limits.soft_lower, robot.limits.soft_upper
     if (outside := (q < lower) | (q > upper)).any():
         j = outside.argmax()
         joint, limits = robot.joint_names[j], f"[{lower[j]:g}, {upper[j]:g}]"

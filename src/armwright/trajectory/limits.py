@@ -62,7 +62,7 @@ class MotionLimits(Limits):
         if not 0.0 <= margin < 1.0:
             raise InputError(f"margin is the share of each limit to keep back, such as 0.1, not {margin}.")
         own = robot.limits if robot else _unlimited(dof)
-        values = {name: getattr(own, name) for name in ("lower", "upper", *RATES)}
+        values = vars(own) | {"lower": own.soft_lower, "upper": own.soft_upper}
         for name in RATES:
             if (given := options.get(f"max_{name}")) is not None:
                 values[name] = _limit(name, given, dof)
@@ -100,6 +100,8 @@ class MotionLimits(Limits):
         """The joint that is furthest past a limit at `q`, and the words that say so."""
         j = int(self.overshoot(q).argmax())
         side, limit = ("upper", self.upper[j]) if q[j] > self.upper[j] else ("lower", self.lower[j])
+        if self.robot and limit != getattr(self.robot.limits, side)[j]:
+            side = f"soft {side}"
         words = f"joint {self.name(j)!r} at {q[j]:.6g} {self.unit('position', j)}"
         return self.name(j), f"{words}, past its {side} limit of {limit:.6g}"
 
@@ -126,7 +128,7 @@ class MotionLimits(Limits):
 def _unlimited(dof: int) -> Limits:
     """Shared between calls, so its arrays are read-only."""
     lower, upper = np.broadcast_to(-np.inf, dof), np.broadcast_to(np.inf, dof)
-    return Limits(lower, upper, **dict.fromkeys(RATES, upper))
+    return Limits(lower, upper, **dict.fromkeys(RATES, upper), soft_lower=lower, soft_upper=upper)
 
 
 def _limit(name: str, value: object, dof: int) -> Array:

@@ -121,6 +121,7 @@ def plan(
     points = waypoints if isinstance(waypoints, Waypoints) else Waypoints(waypoints)
     if not np.iterable(points.values) or not list(points.values):
         raise InputError(f"A plan needs a list of at least one waypoint, not {points.values!r}.")
+    judged, robot = robot, _reaching(robot, points)
     allowed, timed = MotionLimits.of(robot, robot.dof, limits), points.times is not None
     method = method or ("lines" if points.tool else "spline" if timed else "fastest")
     if method not in (choices := TOOL_METHODS if points.tool else JOINT_METHODS):
@@ -154,15 +155,28 @@ def plan(
         findings.append(Finding("warning", "low-rate", robot.name, message))
     warn_of(findings)
     whole_limits = limits | {"margin": 0.0}
-    check = check_trajectory(robot, rows, clearance=clearance, **whole_limits)
-    return Plan(robot, method, rows, check, (*findings, *check.findings))
+    check = check_trajectory(judged, rows, clearance=clearance, **whole_limits)
+    return Plan(judged, method, rows, check, (*findings, *check.findings))
 
 
-def _joint_motion(
-    allowed: MotionLimits, points: Waypoints, method: str, duration: float | None, limits: LimitOptions
-) -> Trajectory:
-    robot = allowed.robot
-    assert robot
+def _reaching(robot: Robot, points: Waypoints) -> Robot:
+    """Without the soft limits that a waypoint is past. Such a plan is made, and fails its check."""
+    limits = robot.limits
+    if points.tool or ((limits.soft_lower == limits.lower) & (limits.soft_upper == limits.upper)).all():
+        return robot
+    q = _joint_rows(robot, points)
+    below, above = q.min(axis=0) < limits.soft_lower, q.max(axis=0) > limits.soft_upper
+    return robot.cached(_relaxed, tuple(below), tuple(above)) if (below | above).any() else robot
+
+
+def _relaxed(robot: Robot, below: tuple[bool, ...], above: tuple[bool, ...]) -> Robot:
+    lower, upper = robot.limits.soft_lower, robot.limits.soft_upper
+    return robot.with_limits(
+        soft_lower=np.where(below, -np.inf, lower), soft_upper=np.where(above, np.inf, upper)
+    )
+
+
+def _joint_rows(robot: Robot, points: Waypoints) -> Array:
     rows: Any = [*([] if points.start is None else [points.start]), *points.values]
     for i, q in enumerate(rows):
         if np.shape(q) != (robot.dof,):
@@ -170,7 +184,15 @@ def _joint_motion(
                 f"Waypoint {i + 1} has {np.size(q)} values, but the robot has {robot.dof} free joints: "
                 f"{', '.join(robot.joint_names)}."
             )
-    q = as_waypoints(rows)
+    return as_waypoints(rows)
+
+
+def _joint_motion(
+    allowed: MotionLimits, points: Waypoints, method: str, duration: float | None, limits: LimitOptions
+) -> Trajectory:
+    robot = allowed.robot
+    assert robot
+    q = _joint_rows(robot, points)
     allowed.require_position("Waypoint", q)
     if method in _POINT_TO_POINT:
         spans = _spans(points.times, duration, np.abs(np.diff(q, axis=0)).max(axis=1))

@@ -176,7 +176,7 @@ def _charts(robot: Robot, move: Trajectory, check: TrajectoryCheck) -> Html:
         rows.append([])
         for (name, label), values in zip(_LABELS.items(), series, strict=True):
             limit = getattr(check, name).limit[j]
-            limits = (robot.limits.lower[j], robot.limits.upper[j]) if name == "position" else (-limit, limit)
+            limits = (units.lower[j], units.upper[j]) if name == "position" else (-limit, limit)
             lines = [Line("plan", t, values[:, j].round(7))]
             rows[-1].append(Panel(f"{joint}: {label}", units.unit(name, j), lines, limits))
     if robot.tip:

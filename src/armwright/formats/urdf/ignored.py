@@ -13,14 +13,34 @@ _CHILDREN = {
     "robot": {"link", "joint", "material", "transmission", "gazebo", "ros2_control", "mujoco"},
     "link": {"inertial", "visual", "collision"},
     "inertial": {"origin", "mass", "inertia"},
-    "joint": {"parent", "child", "origin", "axis", "limit", "dynamics", "mimic", "calibration"},
+    "joint": {
+        "parent",
+        "child",
+        "origin",
+        "axis",
+        "limit",
+        "dynamics",
+        "mimic",
+        "calibration",
+        "safety_controller",
+    },
 }
 _ATTRIBUTES = {
     "origin": {"xyz", "rpy", "quat_xyzw"},
     "mass": {"value"},
     "axis": {"xyz"},
     "inertia": set(TENSOR_ENTRIES),
-    "limit": {"lower", "upper", "effort", "velocity", "acceleration", "jerk", "drake:acceleration"},
+    "limit": {
+        "lower",
+        "upper",
+        "effort",
+        "velocity",
+        "acceleration",
+        "deceleration",
+        "jerk",
+        "drake:acceleration",
+    },
+    "safety_controller": {"soft_lower_limit", "soft_upper_limit", "k_position", "k_velocity"},
     "dynamics": {"damping", "friction"},
     "mimic": {"joint", "multiplier", "offset"},
 }
@@ -48,8 +68,6 @@ def ignored_in(robot: Node) -> Iterator[Finding]:
     for path in _FORCES:
         for node in robot.all(path):
             yield node.note(f"<{path}> is ignored, and with it the forces that it adds.")
-    for node in robot.all("joint/safety_controller"):
-        yield node.note("<safety_controller> is ignored: the limits are those of <limit>.", warn=False)
     yield from _controlled_mimics(robot)
     for path, keys in _MUJOCO_SETTINGS.items():
         for node in robot.all(f"mujoco/{path}"):

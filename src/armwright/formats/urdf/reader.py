@@ -1,6 +1,7 @@
 """Reading URDF."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -25,9 +26,12 @@ from armwright.formats.xml import Node
 from armwright.model.description import Description, Drive, Joint, JointLimits, Link, Mimic, Shape
 from armwright.model.tree import check_size
 from armwright.spatial import Inertia, Transform
+from armwright.values import LARGEST
 
+ACCELERATIONS = ("acceleration", "deceleration", "drake:acceleration")  # the lowest holds both ways
+SOFT_ENDS = ("soft_lower", "soft_upper")
 _ONCE_A_LINK = ("inertial", "inertial/origin", "inertial/mass", "inertial/inertia")
-_ONCE_A_JOINT = ("parent", "child", "origin", "axis", "limit", "dynamics", "mimic")
+_ONCE_A_JOINT = ("parent", "child", "origin", "axis", "limit", "dynamics", "mimic", "safety_controller")
 _ZERO = (0.0, 0.0, 0.0)
 
 
@@ -40,9 +44,7 @@ def read_urdf(robot: Node, source: str, folder: str) -> Description:
     joints = [read_joint(node) for node in robot.all("joint")]
     floating = [node.attribute("name") for node in robot.all("joint") if node.get("type") == "floating"]
     for joint, node in zip(joints, robot.all("joint"), strict=True):
-        if joint.kind in ("revolute", "prismatic") and not joint.mimic and not _has_range(node):
-            message = f"{joint.label} has no lower and upper limit, so it is unbounded."
-            notes.append(Finding("warning", "limits", joint.name, message))
+        notes += _limit_notes(joint, node)
     notes += ignored_in(robot)
     parts: list[Link | Joint] = [*links, *joints]
     description = describe(robot.get("name", ""), parts, notes=tuple(notes), place=source, urdf=robot)
@@ -124,11 +126,36 @@ def _has_range(joint: Node) -> bool:
 
 
 def _limits(joint: Node, bounded: bool) -> JointLimits:
-    limit = joint.optional("limit")
-    if limit is None:
-        return JointLimits()
-    values = {key: limit.number(key, math.inf) for key in ("velocity", "acceleration", "jerk", "effort")}
-    values["acceleration"] = limit.number("drake:acceleration", values["acceleration"])
-    if bounded and _has_range(joint):
-        values.update(lower=limit.number("lower", 0.0), upper=limit.number("upper", 0.0))
+    values = {}
+    if (limit := joint.optional("limit")) is not None:
+        values = {key: limit.number(key, math.inf) for key in ("velocity", "jerk", "effort")}
+        if given := [key for key in ACCELERATIONS if key in limit.attrib]:
+            values["acceleration"] = min(abs(limit.number(key)) or math.inf for key in given)
+        if bounded and _has_range(joint):
+            values.update(lower=limit.number("lower", 0.0), upper=limit.number("upper", 0.0))
+    if bounded and (soft := _soft_limits(joint)):
+        lower, upper = JointLimits(**values, **soft).soft_range
+        values.update(soft if lower < upper else {})
     return JointLimits(**values)
+
+
+def _soft_limits(joint: Node) -> dict[str, float]:
+    safety = joint.optional("safety_controller")
+    if safety is None:
+        return {}
+    return {end: safety.number(f"{end}_limit") for end in SOFT_ENDS if f"{end}_limit" in safety.attrib}
+
+
+def _limit_notes(joint: Joint, node: Node) -> Iterator[Finding]:
+    limits = joint.limits
+    if joint.kind in ("revolute", "prismatic"):
+        if not joint.mimic and not _has_range(node):
+            yield Finding.on(joint, "warning", "limits", "has no lower and upper limit, so it is unbounded.")
+        if any(abs(x) < LARGEST and getattr(limits, end) != x for end, x in _soft_limits(node).items()):
+            yield Finding.on(
+                joint, "warning", "limits", "has soft limits that leave no range. They are ignored."
+            )
+    limit = node.optional("limit") if limits.acceleration < math.inf else None
+    if limit is not None and len({abs(limit.number(key, limits.acceleration)) for key in ACCELERATIONS}) > 1:
+        message = f"keeps to the lowest of its limits on acceleration, {limits.acceleration:g}, both ways."
+        yield Finding.on(joint, "note", "limits", message)
