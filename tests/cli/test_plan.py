@@ -30,7 +30,7 @@ def test_every_method_writes_a_file_that_keeps_the_margin(capsys, tmp_path, meth
     assert 0.99 < abs(state.qdd).max() / 6.4 < 1.001
     assert max(result["acceleration"]["share"]) == pytest.approx(0.8, abs=0.01)
     assert max(result["jerk"]["share"]) < 0.801
-    assert "capsules of radius" in (tmp_path / "move.html").read_text(encoding="utf-8")
+    assert "Clearance" in (tmp_path / "move.html").read_text(encoding="utf-8")
 
 
 def test_joint_waypoints_with_times_from_a_spreadsheet(capsys, tmp_path):

@@ -70,6 +70,7 @@ def is_xacro(path: str) -> bool:
     return ".xacro" in Path(path.lower()).suffixes
 
 
+@functools.lru_cache(16)
 def _built_in(name: str) -> Description:
     key = next((arm for arm in BUILT_IN_ARMS if _squeezed(arm) == _squeezed(name)), None)
     if key is None:
@@ -94,7 +95,7 @@ def _read(
 ) -> Description:
     raw = data.encode(errors="replace") if isinstance(data, str) else data
     if name.lower().endswith(".toml") or (name == _TEXT and b"[[" in raw and _DH_ROW.search(raw)):
-        return read_dh(raw, name)
+        return read_dh(raw, name, folder)
     root = parse_xml(data, name)
     if xacro_args is None and not is_xacro(name):
         return _read_xml(root, name, folder)

@@ -106,6 +106,7 @@ class Shape(_Checked):
     mesh: str = ""  # a path or URL, as the file writes it
     rgba: tuple[float, ...] | None = None
     _: KW_ONLY
+    name: str = ""
     carried: Literal["", "tool", "payload"] = ""  # what it is the shape of, if not of the link itself
     assumed: bool = False  # it stands in for a tool's or payload's shape that was not given
 
