@@ -63,12 +63,12 @@ def test_a_planted_fault_is_found(description, finding):
 
 
 def test_a_sound_arm_has_no_findings():
-    assert found(UR5E) == set()
-    assert str(aw.check("scara")) == "0 errors, 0 warnings, 0 notes."
+    assert found(UR5E) == {("note", "rotor", "ur5e")}
+    assert str(aw.check(aw.load("scara").with_drives(rotor_inertia=0.1))) == "0 errors, 0 warnings, 0 notes."
 
 
 def test_a_payload_counts_against_the_torque_limits():
-    assert {x.code for x in aw.check(aw.load("ur5e").with_payload(20)).findings} == {"effort"}
+    assert {x.code for x in aw.check(aw.load("ur5e").with_payload(20)).findings} == {"effort", "rotor"}
 
 
 @pytest.mark.parametrize("path", URDFS)
@@ -85,5 +85,5 @@ def test_ignored_elements_are_listed_and_repeats_are_said_once():
     gazebo = '<gazebo reference="to_b"><springStiffness>3</springStiffness></gazebo>'
     result = aw.check(f'<robot name="r"><link name="a"/>{joints}{gazebo}</robot>')
     assert [x.severity for x in result.findings if x.code == "ignored"] == ["warning", "note", "note"]
-    assert str(result).count("gear") == 1
+    assert str(result).count("ignored: gear") == 1
     assert "Likewise 'to_c'" in str(result)

@@ -146,7 +146,7 @@ def test_an_included_model_equals_a_nested_one(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("1.11", "1.13", "only SDF 1.4 to 1.11"),
+        ("1.11", "1.13", "only SDF 1.4 to 1.12"),
         ('attached_to="base"><pose', 'attached_to="base"><pose relative_to="upper"', "cycle"),
         ('attached_to="base"', 'attached_to="seat"', "cycle"),
         ('relative_to="upper"', 'relative_to="uper"', "Did you mean 'upper'"),

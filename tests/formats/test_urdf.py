@@ -222,4 +222,7 @@ def test_physics_in_another_formats_words_is_not_lost_silently(old, new, named):
 def test_check_lists_the_settings_with_which_mujoco_would_change_the_physics():
     settings = '<compiler boundmass="3" balanceinertia="false"/><default><joint armature="1"/></default>'
     findings = aw.check(aw.load(plus(f"<mujoco>{settings}</mujoco>"))).findings
-    assert [finding.message.rpartition(": ")[2] for finding in findings] == ["boundmass.", "armature."]
+    assert [finding.message.rpartition(": ")[2] for finding in findings if finding.code == "ignored"] == [
+        "boundmass.",
+        "armature.",
+    ]

@@ -21,12 +21,17 @@ def check_against_pinocchio(robot, reference, has_inertias=True, largest=1e6):
             lambda q, *_: robot.jacobian(q, frame, "local"),
             lambda q, *_: reference.jacobian(q, frame, "local"),
         ),
-        (lambda q, *_: rigid.mass_matrix(q), lambda q, *_: reference.mass_matrix(q)),
-        (lambda q, *_: robot.gravity_torque(q), lambda q, *_: reference.inverse_dynamics(q, 0 * q, 0 * q)),
-        (rigid.inverse_dynamics, reference.inverse_dynamics),
     ]
     if has_inertias:
-        cases.append((rigid.forward_dynamics, reference.forward_dynamics))
+        cases += [
+            (lambda q, *_: rigid.mass_matrix(q), lambda q, *_: reference.mass_matrix(q)),
+            (
+                lambda q, *_: robot.gravity_torque(q),
+                lambda q, *_: reference.inverse_dynamics(q, 0 * q, 0 * q),
+            ),
+            (rigid.inverse_dynamics, reference.inverse_dynamics),
+            (rigid.forward_dynamics, reference.forward_dynamics),
+        ]
     for ours, theirs in cases:
         batch = ours(q, qd, x)
         for i, state in enumerate(zip(q, qd, x, strict=True)):

@@ -13,6 +13,7 @@ import numpy as np
 from armwright.errors import listed
 from armwright.findings import Finding, Severity
 from armwright.formats.reading import Source, lock_findings, mimic_findings, read_description
+from armwright.mechanics.mass_solver import inertia_scales, singular_joint
 from armwright.model.description import Joint, Link
 from armwright.model.model import WORLD, sampled_poses
 from armwright.model.tree import Tree
@@ -24,6 +25,8 @@ _HEAVIEST = 2000.0  # kg per m^2 of reach; an arm that lifts cars has about a te
 _DEGREE_LIMITS = (13.0, 720.0)  # over two turns if radians; beyond it, a stand-in for "no limit"
 _DEGREE_SPEEDS = (45.0, 900.0)
 _POSES = 512
+_SINGULAR_POSES = 16
+_SOLID = 1e-11  # of the largest inertia that a joint moves: well above what counts as singular
 _DENSEST = 22_600.0  # kg/m^3, osmium
 _PLACEHOLDER = 0.011  # kg; files give frames a token mass up to this
 _OUTSIZED = 3.0  # times the next heaviest; a UR5e's upper arm, at 2.1, is about the most in real arms
@@ -81,6 +84,8 @@ def check(robot: Robot | Source) -> CheckResult:
         *_scale_findings(robot, tree),
         *(finding for joint in tree.joints for finding in _unit_findings(joint)),
         *_weak_joints(robot, tree),
+        *_singular_joints(robot, tree),
+        *_missing_rotors(robot),
         *description.notes,
         *lock_findings(description),
         *mimic_findings(description),
@@ -125,7 +130,7 @@ def _unit_findings(joint: Joint) -> Iterator[Finding]:
 
 def _weak_joints(robot: Robot, tree: Tree) -> Iterator[Finding]:
     """Torque limits against gravity, over poses spread through the joints' ranges."""
-    if not np.isfinite(robot.limits.effort).any():
+    if not np.isfinite(robot.limits.effort).any() or robot.model.massless:
         return
     needed = np.abs(robot.gravity_torque(sampled_poses(robot.model, _POSES, homing=False)))
     joints = {joint.name: joint for joint in tree.joints}
@@ -137,6 +142,42 @@ def _weak_joints(robot: Robot, tree: Tree) -> Iterator[Finding]:
                 f"{torques.max():.4g} {unit}, and its limit is {limit:g} {unit}."
             )
             yield Finding.on(joints[name], "error" if share > 0.5 else "warning", "effort", message)
+
+
+def _singular_joints(robot: Robot, tree: Tree) -> Iterator[Finding]:
+    """Where forward dynamics, and so every simulation, would fail. Bodies that are all solid never do."""
+    model = robot.model
+    least = _SOLID * inertia_scales(model).max(initial=0.0)
+    inertias = [body.inertia for body in model.bodies]
+    if model.massless or all(min(x.mass, *np.linalg.eigvalsh(x.central_tensor)) > least for x in inertias):
+        return
+    poses = sampled_poses(model, max(2, min(_SINGULAR_POSES, 200 // model.dof)), homing=False)
+    square = np.where(model.prismatic, 0.0, np.round(poses / (np.pi / 2)) * (np.pi / 2))  # where axes line up
+    square = np.unique(np.clip([0.0 * poses[0], *square], model.limits.lower, model.limits.upper), axis=0)
+    anywhere = singular_joint(model, poses[0])
+    for q in square if anywhere is None else poses[:1]:
+        if (i := singular_joint(model, q)) is not None:
+            joint = next(joint for joint in tree.joints if joint.name == model.joint_names[i])
+            where = f" at q = [{', '.join(f'{x + 0.0:.4g}' for x in q)}]" if anywhere is None else ""
+            message = (
+                f"has no inertia of its own to accelerate{where}, so the mass matrix is singular. Give "
+                f"{joint.child!r} moments of inertia, or the joint a rotor inertia."
+            )
+            yield Finding.on(joint, "warning" if anywhere is None else "error", "singular", message)
+            return
+
+
+def _missing_rotors(robot: Robot) -> Iterator[Finding]:
+    bare = [
+        name for name, x in zip(robot.joint_names, robot.model.drives.rotor_inertia, strict=True) if not x
+    ]
+    if bare and not robot.model.massless:
+        which = "" if len(bare) == robot.dof else f" on {listed(bare)}"
+        message = (
+            f"has no rotor inertia{which}. Behind a gearbox a rotor often outweighs its link, so torques "
+            "and gains from this model will be too low. Take it from the data sheets, or identify it."
+        )
+        yield Finding.on(robot.description, "note", "rotor", message)
 
 
 def _reach(tree: Tree) -> float:

@@ -1,6 +1,6 @@
 """What the readers share."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast, get_args
 
@@ -97,8 +97,11 @@ def read_shapes(link: Node, name: str, read: Callable[[Node], Shape], notes: lis
     return shapes
 
 
-def geometry_of(node: Node) -> tuple[Node, ShapeKind]:
-    forms = node.one("geometry").elements()
+def geometry_of(node: Node, enclosed_in: Mapping[str, ShapeKind] | None = None) -> tuple[Node, ShapeKind]:
+    """`enclosed_in` gives, for a format's further shapes, the kind that stands in for each."""
+    forms = [form for form in node.one("geometry").elements() if not form.tag.startswith("xacro:")]
+    if forms and enclosed_in and forms[0].tag in enclosed_in:
+        return forms[0], enclosed_in[forms[0].tag]
     if not forms or forms[0].tag not in _SHAPE_KINDS:
         raise node.error("<geometry> holds no box, cylinder, capsule, sphere or mesh.")
     return forms[0], cast(ShapeKind, forms[0].tag)

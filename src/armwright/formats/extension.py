@@ -120,4 +120,4 @@ def _with_values(joint: Joint, node: Node) -> Joint:
         raise node.error(str(unknown_name("attribute", unknown[0], _JOINT_KEYS)))
     limits = {key: node.number(key) for key in node.attrib if key in _LIMITS}
     terms: dict[str, Any] = {key: node.number(key) for key in node.attrib if key in TERMS}
-    return replace(joint, limits=replace(joint.limits, **limits), drive=replace(joint.drive, **terms))
+    return joint.with_limits(**limits).with_drive(replace(joint.drive, **terms))

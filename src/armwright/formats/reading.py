@@ -14,6 +14,7 @@ from armwright.files import PathLike
 from armwright.findings import Finding
 from armwright.formats.assets import MOST_BYTES, read_bytes
 from armwright.formats.dh import read_dh
+from armwright.formats.leftovers import leftover_xacro
 from armwright.formats.mjcf.reader import read_mjcf
 from armwright.formats.sdf.reader import read_sdf
 from armwright.formats.urdf.reader import read_urdf
@@ -109,10 +110,9 @@ def _read(
 def _read_xml(root: Node, name: str, folder: str) -> Description:
     if root.tag not in _READERS:
         raise root.error(f"the root is <{root.tag}>, not URDF's <robot>, MJCF's <mujoco> or SDF's <sdf>.")
-    for node in root.descendants():
-        if node.tag.startswith("xacro:"):
-            raise node.error(f"<{node.tag}> is xacro, which is code. Name the file *.xacro to have it run.")
-    return _READERS[root.tag](root, name, folder)
+    leftovers = tuple(leftover_xacro(root))
+    description = _READERS[root.tag](root, name, folder)
+    return replace(description, notes=(*description.notes, *leftovers)) if leftovers else description
 
 
 def describe_two_link(m1: float = 1.0, m2: float = 1.0, l1: float = 1.0, l2: float = 1.0) -> Description:

@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 from xml.parsers import expat
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from armwright.errors import DescriptionError
 from armwright.findings import Finding
@@ -232,12 +233,14 @@ def add(parent: ElementTree.Element, tag: str, **attributes: Any) -> Node:
 
 
 def set_attributes(node: ElementTree.Element, **attributes: Any) -> None:
-    """Numbers are written with every digit, and infinity as the 1e16 that all readers take."""
     for key, value in attributes.items():
-        if not isinstance(value, str):
-            numbers = np.nan_to_num(np.ravel(value) + 0.0, posinf=1e16, neginf=-1e16)
-            value = " ".join(repr(number).removesuffix(".0") for number in numbers.tolist())
-        node.set(key, value)
+        node.set(key, value if isinstance(value, str) else written(value))
+
+
+def written(value: ArrayLike) -> str:
+    """Numbers with every digit, and infinity as the 1e16 that all readers take."""
+    numbers = np.nan_to_num(np.ravel(value) + 0.0, posinf=1e16, neginf=-1e16)
+    return " ".join(repr(number).removesuffix(".0") for number in numbers.tolist())
 
 
 def copy_of(node: ElementTree.Element) -> Node:

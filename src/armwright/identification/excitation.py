@@ -162,7 +162,8 @@ class _Space:
             poses = centre + 0.8 * reach * rng.uniform(-1, 1, (_POSES, robot.dof))
         else:
             poses = start[None]
-        gaps, loads = clearance.smallest(poses), np.abs(robot.gravity_torque(poses)) / motion_limits.effort
+        weights = motion_limits.torques(poses, 0.0 * poses, 0.0 * poses)
+        gaps, loads = clearance.smallest(poses), np.abs(weights) / motion_limits.effort
         good = (gaps > 0) & (loads.max(axis=1) < _AIM)
         if not good.any():
             where = "No position in the range" if start is None else "The start is not a position that"
@@ -203,7 +204,7 @@ class _Space:
 
     def excess(self, q: Array, qd: Array, qdd: Array) -> Array:
         """For each sample, the sum of the squares by which it is past the limits, each as a share."""
-        allowed, tau = self.motion_limits, self.robot.inverse_dynamics(q, qd, qdd)
+        allowed, tau = self.motion_limits, self.motion_limits.torques(q, qd, qdd)
         offset = q - (self.lower + self.upper) / 2
         shares = offset / self._reach, qd / allowed.velocity, qdd / allowed.acceleration, tau / allowed.effort
         total = sum((np.maximum(np.abs(x) - _AIM, 0.0) ** 2).sum(axis=-1) for x in shares)
@@ -222,7 +223,7 @@ class _Space:
 
         def allowed(x: Array) -> bool:
             q, qd, qdd = self.states(x)
-            within = np.abs(self.robot.inverse_dynamics(q, qd, qdd)) <= self.motion_limits.effort
+            within = np.abs(self.motion_limits.torques(q, qd, qdd)) <= self.motion_limits.effort
             return bool(within.all() and self.clearance.smallest(q).min() > 0)
 
         return self.shrunk(x / np.abs(shares).max(axis=(0, 1)), allowed)

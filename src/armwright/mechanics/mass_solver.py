@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from armwright.errors import SingularError
+from armwright.errors import SingularError, listed
 from armwright.mechanics.articulated import ArticulatedFactors, factorise_articulated
 from armwright.mechanics.mass import is_deep, mass_matrix
 from armwright.mechanics.twins import find_twins
@@ -45,12 +45,26 @@ def inertia_scales(model: Model) -> Array:
     return np.array(scales) + model.drives.rotor_inertia
 
 
-def require_regular_mass(model: Model, q: Array, where: str = "") -> None:
-    """Raise a `SingularError` unless M(q) is positive definite. `where` says which q this is."""
+def require_masses(model: Model) -> None:
+    """A description that gives only geometry would have torques of 0, which no real arm has."""
+    if model.bodies and model.massless:
+        links = listed([body.link for body in model.bodies])
+        raise SingularError(
+            f"This robot has no dynamics. Its moving links have no mass: {links}. "
+            "Give them inertias in the description, or identify them from a log."
+        )
+
+
+def singular_joint(model: Model, q: Array) -> int | None:
+    """The index in q of a joint that has no inertia of its own; None if M(q) is positive definite."""
     with np.errstate(all="ignore"):
         steps = factorise_joint_matrix(model, mass_matrix(model, q)).steps
-    singular = next((k for k, inverse, _ in steps if not np.isfinite(inverse)), None)
-    if singular is None:
+    return next((k for k, inverse, _ in steps if not np.isfinite(inverse)), None)
+
+
+def require_regular_mass(model: Model, q: Array, where: str = "") -> None:
+    """Raise a `SingularError` unless M(q) is positive definite. `where` says which q this is."""
+    if (singular := singular_joint(model, q)) is None:
         return
     moved = {i for i, body in enumerate(model.bodies) if body.coordinate == singular}
     massless = [body.link for body in model.bodies if body.inertia.mass <= 0]

@@ -13,7 +13,7 @@ _SLIVER = 0.05  # of a range: what a wrong sign and a little play leave of it
 
 
 def bound_limits(tree: Tree, coupling: Coupling) -> tuple[dict[str, JointLimits], list[Finding]]:
-    """By free joint, in the order of q; and a warning for each follower whose range cannot be kept to."""
+    """By free joint, in the order of q; and a finding for each follower whose range matters or is wrong."""
     limits = {joint.name: _with_soft_range(joint.limits) for joint in coupling.free}
     notes = []
     for joint, rule in _followers(tree, coupling):
@@ -27,6 +27,10 @@ def bound_limits(tree: Tree, coupling: Coupling) -> tuple[dict[str, JointLimits]
             soft_upper=min(own.soft_upper, felt.soft_upper),
         )
         if _width(narrowed) > 0 and _width(narrowed) >= _SLIVER * min(_width(own), _width(felt), 1.0):
+            if _width(narrowed) < 0.99 * _width(own):
+                ends = f"[{narrowed.soft_lower:g}, {narrowed.soft_upper:g}]"
+                message = f"has limits that narrow the range of its leader {rule.leader!r} to {ends}."
+                notes.append(Finding.on(joint, "note", "limits", message))
             own = narrowed
         else:
             lower, upper = joint.limits.soft_range

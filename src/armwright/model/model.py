@@ -117,6 +117,12 @@ class Model:
         return len(self.bodies) == self.dof and not self.drives.coupled
 
     @property
+    def massless(self) -> bool:
+        """Whether nothing that moves has inertia. A lone joint's rotor counts: that is a motor on a bench."""
+        bench = len(self.bodies) == 1 and self.drives.has("rotor_inertia")
+        return not bench and not any(is_present(body.inertia.parameters).any() for body in self.bodies)
+
+    @property
     def prismatic(self) -> Array:
         """For each free joint, whether it slides."""
         sliding = {body.joint for body in self.bodies if body.prismatic}

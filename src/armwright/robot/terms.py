@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 from armwright.backends import Compiled
 from armwright.backends.arguments import Explain
 from armwright.errors import InputError, SingularError
+from armwright.mechanics import derivatives, dexterity, dynamics, mass
 from armwright.mechanics.kinematics import check_axes
-from armwright.mechanics.mass_solver import require_regular_mass
+from armwright.mechanics.mass_solver import require_masses, require_regular_mass
 from armwright.model.model import Model
 from armwright.model.parameters import parameter_count, with_parameters
 from armwright.trace import Argument
@@ -23,6 +24,23 @@ RowKind = Literal["sparse", "dense"]
 
 # Pairs of a joint and a body that it moves. Above it a batch loops over the rows, which compiles in O(n).
 _MOST_PAIRS_UNROLLED = 60
+_NEED_MASSES = {
+    *(dynamics.inverse_dynamics, dynamics.forward_dynamics, dynamics.gravity_torque, dynamics.joint_wrenches),
+    *(
+        mass.mass_matrix,
+        dynamics.inverse_mass_matrix,
+        dynamics.mass_matrix_derivative,
+        dynamics.coriolis_matrix,
+    ),
+    *(
+        dynamics.kinetic_energy,
+        dynamics.potential_energy,
+        dexterity.task_inertia,
+        dexterity.nullspace_projector,
+    ),
+    *(derivatives.inverse_dynamics_derivatives, derivatives.forward_dynamics_derivatives),
+    derivatives.forward_dynamics_parameter_derivatives,
+}
 
 
 def compile_term(
@@ -38,6 +56,8 @@ def compile_term(
     **options: Any,
 ) -> Compiled:
     """Its arguments are those named, a wrench on each frame, and parameters. A `nested` one is inlined."""
+    if term in _NEED_MASSES and not has_parameters:
+        require_masses(model)
     if "axes" in options:
         check_axes(options["axes"])  # also where no wrench makes use of them
     arguments = [Argument(name, dict(shapes).get(name, (model.dof,))) for name in names]

@@ -12,6 +12,7 @@ from armwright.errors import InputError
 from armwright.mechanics.dynamics import coriolis_matrix, gravity_torque
 from armwright.mechanics.kinematics import jacobian
 from armwright.mechanics.mass import mass_matrix
+from armwright.mechanics.mass_solver import require_masses
 from armwright.model.model import WORLD, Model
 from armwright.robot.robot import Robot, require_robot
 from armwright.spatial import Inertia, Transform
@@ -39,6 +40,7 @@ def derive(robot: Robot, *, symbolic: bool = False, frame: str | None = None) ->
         raise InputError(
             f"derive takes {MOST_MOVING_JOINTS} moving joints, not {len(model.bodies)}. Lock some."
         )
+    require_masses(model)
     values: dict[str, float] = {}
     if as_flag("symbolic", symbolic):
         with_symbols(model, tip, values.setdefault)

@@ -41,8 +41,8 @@ def write_trajectory(
 ) -> Trajectory:
     """Write `resample(robot, move, rate)` to a .csv or .yaml file, and return it.
 
-    A CSV always has the torques. A `JointTrajectory` has them with `effort`, which Jazzy's controller adds
-    as feed-forward and Humble's rejects.
+    A CSV has the torques, if the robot has masses. A `JointTrajectory` has them with `effort`, which Jazzy's
+    controller adds as feed-forward and Humble's rejects.
     """
     require_robot("write_trajectory", robot)
     check_trajectory_output(path, robot.description.sources)
@@ -57,14 +57,20 @@ def write_rows(
     """One row at each break of a trajectory that `resample` made."""
     t = np.unique(move.breaks)
     state = move(t)
-    columns = [state.q, state.qd, state.qdd, robot.inverse_dynamics(state.q, state.qd, state.qdd)]
+    columns = [state.q, state.qd, state.qdd]
+    if effort or not robot.model.massless:
+        columns.append(robot.inverse_dynamics(*columns))
     if is_yaml(path):
         from armwright.trajectory.joint_trajectory import STATE_FIELDS, format_joint_trajectory
 
         fields = dict(zip((*STATE_FIELDS, "effort") if effort else STATE_FIELDS, columns, strict=False))
         text = format_joint_trajectory(robot.joint_names, t, fields)
     else:
-        names = [name for quantity in (*_STATE, "tau") for name in joint_headers(quantity, robot.joint_names)]
+        names = [
+            name
+            for quantity in (*_STATE, "tau")[: len(columns)]
+            for name in joint_headers(quantity, robot.joint_names)
+        ]
         text = format_table(["t", *names], np.column_stack([t.round(9), *columns]))
     write_text(path, text, [*inputs, *robot.description.sources])
 

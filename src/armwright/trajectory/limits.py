@@ -76,7 +76,13 @@ class MotionLimits(Limits):
 
     @property
     def has_mass(self) -> bool:
-        return self.robot is not None and any(body.inertia.mass for body in self.robot.model.bodies)
+        return self.robot is not None and not self.robot.model.massless
+
+    def torques(self, q: Array, qd: Array, qdd: Array) -> Array:
+        """What the effort limits are compared with: nothing, where there are no masses."""
+        return (
+            self.robot.inverse_dynamics(q, qd, qdd) if self.robot and self.has_mass else np.zeros(np.shape(q))
+        )
 
     @property
     def bounds_acceleration(self) -> bool:

@@ -141,7 +141,7 @@ def even_times(move: Trajectory) -> Array:
 def motion_record(move: Trajectory, t: Array, robot: Robot | None = None, **summaries: Any) -> Record:
     state = move(t)
     signals = {"q": state.q, "qd": state.qd, "qdd": state.qdd}
-    if robot:
+    if robot and not robot.model.massless:
         signals["tau"] = robot.inverse_dynamics(state.q, state.qd, state.qdd)
     return Record(robot.joint_names if robot else (), t, signals, summaries)
 
@@ -170,7 +170,7 @@ def _approach_tables(check: TrajectoryCheck) -> list[TextTable]:
 def _charts(robot: Robot, move: Trajectory, check: TrajectoryCheck) -> Html:
     t = _drawn_times(move)
     state, units = move(t), MotionLimits.of(robot, robot.dof, {})
-    series = [state.q, state.qd, state.qdd, robot.inverse_dynamics(state.q, state.qd, state.qdd)]
+    series = [state.q, state.qd, state.qdd, units.torques(state.q, state.qd, state.qdd)]
     rows: list[list[Panel]] = []
     for j, joint in enumerate(robot.joint_names):
         rows.append([])

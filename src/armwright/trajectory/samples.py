@@ -40,8 +40,7 @@ class Samples:
 
     @functools.cached_property
     def effort(self) -> Array:
-        robot = self.limits.robot
-        return robot.inverse_dynamics(self.q, self.velocity, self.acceleration) if robot else 0.0 * self.q
+        return self.limits.torques(self.q, self.velocity, self.acceleration)
 
     @functools.cached_property
     def jerk(self) -> Array:

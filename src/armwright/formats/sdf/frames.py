@@ -16,13 +16,13 @@ from armwright.model.tree import check_size
 from armwright.spatial import Transform
 
 WORLD = "world"
-_VERSIONS = {f"1.{minor}": minor for minor in range(4, 12)}
+_VERSIONS = {f"1.{minor}": minor for minor in range(4, 13)}
 
 
 def minor_version(sdf: Node) -> int:
     version = sdf.attribute("version").strip()
     if sdf.tag != "sdf" or version not in _VERSIONS:
-        raise sdf.error(f"only SDF 1.4 to 1.11 can be read, not <{sdf.tag}> version {version}.")
+        raise sdf.error(f"only SDF 1.4 to 1.12 can be read, not <{sdf.tag}> version {version}.")
     return _VERSIONS[version]
 
 

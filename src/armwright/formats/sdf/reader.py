@@ -1,4 +1,4 @@
-"""Reading SDF 1.4 to 1.11."""
+"""Reading SDF 1.4 to 1.12."""
 
 import math
 from collections.abc import Iterator
@@ -33,6 +33,7 @@ from armwright.model.description import (
     Link,
     Mimic,
     Shape,
+    ShapeKind,
 )
 from armwright.spatial import Inertia, Transform
 from armwright.spatial.rotations import as_direction
@@ -40,6 +41,7 @@ from armwright.values import as_number
 
 _WORLD_GRAVITY = (0.0, 0.0, -9.8)  # what a <world> has unless it says otherwise
 _UNIT_TENSOR = dict(zip(TENSOR_ENTRIES, (1.0, 0.0, 0.0, 1.0, 0.0, 1.0), strict=True))
+_ENCLOSED_IN: dict[str, ShapeKind] = {"cone": "cylinder", "ellipsoid": "box"}
 _WATER = 1000.0  # kg/m^3, the default density
 
 
@@ -122,12 +124,13 @@ def _link(part: SdfFrame, frames: FrameGraph) -> Link:
 
 
 def _shape(node: Node, link: SdfFrame, frames: FrameGraph) -> Shape:
-    form, kind = geometry_of(node)
+    form, kind = geometry_of(node, _ENCLOSED_IN)
     if kind in ("box", "mesh"):
-        given = form.optional("size" if kind == "box" else "scale")
+        given = form.optional({"box": "size", "mesh": "scale", "ellipsoid": "radii"}[form.tag])
         size = [1.0, 1.0, 1.0] if given is None else given.numbers(None, 3)
+        size = [2 * radius for radius in size] if form.tag == "ellipsoid" else size
     else:
-        radius = _number(form, "radius", 0.5 if kind == "capsule" else 1.0)
+        radius = _number(form, "radius", 0.5 if form.tag in ("capsule", "cone") else 1.0)
         size = round_size(kind, radius, 0.0 if kind == "sphere" else _number(form, "length", 1.0))
     colour = node.optional("material/diffuse")
     count = 3 if colour is not None and len(colour.content.split()) == 3 else 4
@@ -153,18 +156,19 @@ def _automatic_inertia(inertial: Node, link: SdfFrame, frames: FrameGraph) -> In
     """Of the collision shapes as uniform solids, scaled to <mass> if that is given."""
     total = Inertia()
     for node in link.node.all("collision"):
-        shape = _shape(node, link, frames)
-        if shape.kind not in _SOLIDS:
+        shape, form = _shape(node, link, frames), geometry_of(node, _ENCLOSED_IN)[0].tag
+        if form not in _SOLIDS:
             raise node.error(
                 f"the inertia of link {link.name!r} would come from a {shape.kind}, which cannot be done "
                 "here. Write out its <inertial>, as `gz sdf --print --expand-auto-inertials` does."
             )
-        fill, spread = _SOLIDS[shape.kind]
+        fill, spread = _SOLIDS[form]
         mass = _number(node, "density", _number(inertial, "density", _WATER)) * fill * math.prod(shape.size)
         x, y, z = (
             mass * float(extent) ** 2 / share for extent, share in zip(shape.size, spread, strict=True)
         )
-        total += central_inertia(node, mass, [y + z, 0.0, 0.0, x + z, 0.0, x + y], shape.origin)
+        centre = Transform(translation=np.array([0.0, 0.0, -shape.size[2] / 4 if form == "cone" else 0.0]))
+        total += central_inertia(node, mass, [y + z, 0.0, 0.0, x + z, 0.0, x + y], shape.origin @ centre)
     if total.mass <= 0:
         raise inertial.error("an automatic inertia needs a <collision> with a volume and a density.")
     mass = as_number(inertial.located("the mass"), _number(inertial, "mass", total.mass))
@@ -176,6 +180,8 @@ _SOLIDS = {
     "box": (1.0, (12, 12, 12)),
     "cylinder": (math.pi / 4, (16, 16, 12)),
     "sphere": (math.pi / 6, (20, 20, 20)),
+    "ellipsoid": (math.pi / 6, (20, 20, 20)),
+    "cone": (math.pi / 12, (80 / 3, 80 / 3, 80 / 3)),
 }
 
 
@@ -239,6 +245,8 @@ def _ignored(model: Node, links: list[SdfFrame], joints: list[SdfFrame]) -> Iter
     for joint in (part.node for part in joints):
         if _number(joint, "axis/dynamics/spring_stiffness", 0.0):
             yield joint.note("the spring is ignored, so its torque is left out.")
+    for node in (*model.all("model_state"), *model.all("include/model_state")):
+        yield node.note("<model_state> is ignored: the model is read with its joints at 0.", warn=False)
     for node in model.elements():
         coupling = node.tag == "plugin" and "mimic" in node.get("filename", "").lower()
         if coupling or node.tag in ("drake:joint", "drake:ball_constraint", "drake:linear_bushing_rpy"):

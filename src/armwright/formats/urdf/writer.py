@@ -1,8 +1,8 @@
 """Writing URDF. What was read from a URDF is written back as it was, but for what has been edited."""
 
 import itertools
-import math
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,12 +12,15 @@ from armwright.formats.assets import find_asset, relative_to
 from armwright.formats.common import TENSOR_ENTRIES
 from armwright.formats.extension import is_extension, new_extension
 from armwright.formats.transmissions import update_rotors
-from armwright.formats.urdf.reader import read_inertia, read_joint, read_origin, read_urdf
-from armwright.formats.xml import Node, add, copy_of, document, set_attributes
-from armwright.model.description import Description, Joint, Link, Shape
+from armwright.formats.urdf.reader import ACCELERATIONS, read_inertia, read_joint, read_origin, read_urdf
+from armwright.formats.xml import Node, add, copy_of, document, set_attributes, written
+from armwright.model.description import POSITION_LIMITS, Description, Joint, JointLimits, Link, Shape
 from armwright.model.edits import flatten
 from armwright.spatial import Transform
 from armwright.spatial.rotations import rpy_of
+
+_MOTION = ("axis", "limit", "dynamics", "safety_controller", "calibration")
+_FRICTION = re.compile("friction|damping|coulomb|viscous")  # in the attributes with which makers restate them
 
 
 def write_urdf(description: Description, folder: str) -> str:
@@ -28,6 +31,7 @@ def write_urdf(description: Description, folder: str) -> str:
     parts = [*(_link(link, folder) for link in flat.links), *map(_joint, flat.joints)]
     robot[:] = list(_in_file_order(robot, parts))
     update_rotors(robot, flat.joints)
+    _update_control(robot, flat.joints)
     extension = new_extension(flat, plain=read_urdf(robot, flat.place, folder))
     robot.extend([extension] if len(extension) else [])
     return document(robot)
@@ -66,9 +70,11 @@ def _remove(parent: Node, tag: str) -> None:
 
 
 def _update(parent: Node, tag: str, **attributes: Any) -> None:
-    """Attributes that are not ours stay."""
-    node = parent.optional(tag)
-    set_attributes(add(parent, tag) if node is None else node, **attributes)
+    """Attributes that are not ours stay. A repeat of the element goes, since it would keep the old values."""
+    node, *repeats = parent.all(tag) or [add(parent, tag)]
+    set_attributes(node, **attributes)
+    for repeat in repeats:
+        parent.remove(repeat)
 
 
 def _link(link: Link, folder: str) -> Node:
@@ -113,6 +119,8 @@ def _add_shape(link: Node, shape: Shape) -> None:
 
 def _joint(joint: Joint) -> Node:
     node = Node("joint") if joint.urdf is None else copy_of(joint.urdf)
+    if not joint.moves and node.get("type") != "fixed":
+        node[:] = [child for child in node if child.tag not in _MOTION]
     set_attributes(node, name=joint.name, type=joint.kind)
     _update(node, "parent", link=joint.parent)
     _update(node, "child", link=joint.child)
@@ -127,24 +135,59 @@ def _joint(joint: Joint) -> Node:
 
 
 def _update_motion(node: Node, joint: Joint) -> None:
-    old, limits, drive = read_joint(node), joint.limits, joint.drive
+    old, drive = read_joint(node), joint.drive
     if joint.urdf is None or not np.array_equal(old.axis, joint.axis):
         _update(node, "axis", xyz=joint.axis)
-    # ROS insists on effort and velocity, for which 0 means unknown, and takes absent bounds for 0.
-    values = {
-        key: value if (value := getattr(limits, key)) < math.inf else 0.0 for key in ("effort", "velocity")
-    }
-    if joint.kind != "continuous":
-        values.update(lower=limits.lower, upper=limits.upper)
-    given = node.optional("limit")
-    incomplete = joint.kind != "continuous" if given is None else bool(values.keys() - given.attrib.keys())
-    if incomplete or old.limits != limits:
-        _update(node, "limit", **values)
-    for key in "acceleration", "drake:acceleration", "jerk":  # other readers must not keep to an old limit
-        name = key.removeprefix("drake:")
-        if given is not None and key in given.attrib and getattr(old.limits, name) != getattr(limits, name):
-            set_attributes(given, **{key: getattr(limits, name)})
+    _update_limits(node, joint, old.limits)
     if (old.drive.damping, old.drive.friction) != (drive.damping, drive.friction):
+        for dynamics in node.all("dynamics"):
+            dynamics.attrib = {key: x for key, x in dynamics.items() if not _FRICTION.search(key)}
         _update(node, "dynamics", damping=drive.damping, friction=drive.friction)
     if (mimic := joint.mimic) and mimic != old.mimic:
         _update(node, "mimic", joint=mimic.leader, multiplier=mimic.multiplier, offset=mimic.offset)
+
+
+def _update_limits(node: Node, joint: Joint, old: JointLimits) -> None:
+    """ROS insists on effort and velocity, and takes absent bounds for 0. So an unknown limit is huge."""
+    new, given = vars(joint.limits), node.optional("limit")
+    changed = {key for key, value in vars(old).items() if value != new[key]}
+    required = ["effort", "velocity", *([] if joint.kind == "continuous" else ["lower", "upper"])]
+    if given is not None or joint.kind != "continuous" or changed.intersection(required):
+        present = {} if given is None else given.attrib
+        values = {key: new[key] for key in required if key in changed or key not in present}
+        restated = {"jerk": "jerk", **dict.fromkeys(ACCELERATIONS, "acceleration")}
+        values |= {key: new[name] for key, name in restated.items() if key in present and name in changed}
+        if values:
+            _update(node, "limit", **values)
+    if changed.intersection(POSITION_LIMITS) and node.all("safety_controller"):
+        lower, upper = joint.limits.soft_range
+        _update(node, "safety_controller", soft_lower_limit=lower, soft_upper_limit=upper)
+
+
+def _update_control(robot: Node, joints: Sequence[Joint]) -> None:
+    """What drives the joints must not name one that is now fixed, nor keep to a limit that has changed."""
+    before = {joint.name: read_joint(joint.urdf) for joint in joints if isinstance(joint.urdf, Node)}
+    locked = {j.name for j in joints if not j.moves and j.name in before and before[j.name].moves}
+    limits = {joint.name: joint.limits for joint in joints}
+
+    def is_stale(node: Any) -> bool:
+        named = node.all("joint") if node.tag == "transmission" else [node] if node.tag == "joint" else []
+        return bool(named) and all(joint.get("name") in locked for joint in named)
+
+    robot[:] = [node for node in robot if node.tag == "joint" or not is_stale(node)]
+    for block in robot.all("ros2_control"):
+        block[:] = [node for node in block if not is_stale(node)]
+    for node in robot.all("ros2_control/joint"):
+        if (name := node.get("name", "")) in before:
+            for interface in node.all("command_interface"):
+                old, new = (_bounds(x, interface.get("name")) for x in (before[name].limits, limits[name]))
+                for param in interface.all("param"):
+                    if (end := param.get("name", "")) in new and new[end] != old[end]:
+                        param.text = written(new[end])
+
+
+def _bounds(limits: JointLimits, interface: str | None) -> dict[str, float]:
+    if interface == "position":
+        return {"min": limits.lower, "max": limits.upper}
+    most = vars(limits).get(interface or "")
+    return {} if most is None else {"min": -most, "max": most}

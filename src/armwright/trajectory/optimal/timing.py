@@ -151,16 +151,15 @@ def _require_holding(path: Trajectory, limits: MotionLimits) -> None:
     if limits.robot and limits.knows("effort"):
         last = evaluate(path.coefficients[-1], path.breaks[-1] - path.breaks[-2])[0]
         for place, q in (0.0, path.coefficients[0, 0]), (1.0, last):
-            torque = limits.robot.inverse_dynamics(q, 0.0 * q, 0.0 * q)
+            torque = limits.torques(q, 0.0 * q, 0.0 * q)
             if (np.abs(torque) > limits.effort).any():
                 raise _overload(limits, place, q, torque, "to hold the arm still")
 
 
 def _too_heavy(path: Trajectory, limits: MotionLimits, place: float) -> InfeasibleError:
     """A path along which the arm could creep is feasible, so name the worst place where it cannot."""
-    assert limits.robot
     samples = Samples.of(path, limits)
-    torque = limits.robot.inverse_dynamics(samples.q, 1e-12 * samples.velocity, 0.0 * samples.q)
+    torque = limits.torques(samples.q, 1e-12 * samples.velocity, 0.0 * samples.q)
     shares = (np.abs(torque) / limits.effort).max(axis=1)
     # The stretch of overload nearest to where the timing broke down.
     heavy = shares >= min(1.0, shares.max())
