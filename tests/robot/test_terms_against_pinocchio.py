@@ -52,6 +52,11 @@ def case(request):
     return Case(request.param)
 
 
+def assert_refused(case):
+    with pytest.raises(aw.SingularError, match="no mass"):
+        case.robot.inverse_dynamics(*case.state)
+
+
 def test_frames(case):
     robot, reference, (q, qd, qdd), frame = case.robot, case.reference, case.state, case.frame
     assert_close(robot.poses(q), [reference.pose(q, name) for name in robot.frame_names])
@@ -80,16 +85,20 @@ def test_frames(case):
 
 
 def test_mass_and_energy(case):
+    if not case.has_inertias:
+        return assert_refused(case)
     robot, (q, qd, _) = case.robot, case.state
     assert_close(robot.kinetic_energy(q, qd), case.run(pin.computeKineticEnergy, 2)[0])
     assert_close(robot.potential_energy(q), case.run(pin.computePotentialEnergy, 1)[0])
-    if case.has_inertias and np.abs(case.G).any(axis=1).all():  # Pinocchio counts links on locked joints
+    if np.abs(case.G).any(axis=1).all():  # Pinocchio counts links on locked joints
         assert_close(robot.center_of_mass(q), case.run(pin.centerOfMass, 1)[0])
         expected = case.run(pin.jacobianCenterOfMass, 1)[0].reshape(3, -1) @ case.G
         assert_close(robot.center_of_mass_jacobian(q), expected)
 
 
 def test_coriolis_matrix_and_regressor(case):
+    if not case.has_inertias:
+        return assert_refused(case)
     robot, (q, qd, qdd) = case.robot, case.state
     assert_close(robot.coriolis_matrix(q, qd), case.reduced(case.run(pin.computeCoriolisMatrix, 2)[0]))
     theirs = case.G.T @ case.run(pin.computeJointTorqueRegressor, 3)[0].reshape(case.model.nv, -1)
@@ -105,6 +114,8 @@ def test_coriolis_matrix_and_regressor(case):
 
 
 def test_wrenches(case):
+    if not case.has_inertias:
+        return assert_refused(case)
     robot, options = case.robot, {"wrenches": {case.frame: case.wrench}, "axes": "local"}
     tau, data = case.run(pin.rnea, 3, case.outside_forces())
     assert_close(robot.inverse_dynamics(*case.state, **options), case.G.T @ np.atleast_1d(tau))
@@ -113,13 +124,13 @@ def test_wrenches(case):
 
 
 def test_derivatives(case):
+    if not case.has_inertias:
+        return assert_refused(case)
     robot, (q, qd, qdd) = case.robot, case.state
     dq, dqd, M = case.run(pin.computeRNEADerivatives, 3)[0]
     dq, dqd, M = case.reduced(dq), case.reduced(dqd), case.reference.mass_matrix(q)
     found = robot.inverse_dynamics_derivatives(q, qd, qdd)
     assert_close([found.dq, found.dqd, found.dqdd], [dq, dqd, M])
-    if not case.has_inertias:
-        return
     tau = case.reference.inverse_dynamics(q, qd, qdd)
     if len(case.G) == robot.dof:
         data = case.model.createData()

@@ -6,7 +6,7 @@ import numpy as np
 
 from armwright.control.controller import Controller
 from armwright.mechanics.dynamics import gravity_torque
-from armwright.mechanics.mass_solver import require_regular_mass
+from armwright.mechanics.mass_solver import require_masses, require_regular_mass
 from armwright.model.model import sampled_poses
 from armwright.robot.robot import Robot
 from armwright.values import Array, as_flag, as_positive, check_fields
@@ -29,6 +29,7 @@ class Tuned(Controller):
     def __post_init__(self) -> None:
         check_fields(self, bandwidth=as_positive, period=as_positive, gravity=as_flag, friction=as_flag)
         super().__post_init__()
+        require_masses(self.robot.model)
 
     def _to_send(self, tau: Array, q: Array) -> Array:
         """What to send for the motors to give `tau`."""
