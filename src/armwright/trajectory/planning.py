@@ -148,7 +148,8 @@ def plan(
         moving = np.abs(move.coefficients[:, 1:]).max(axis=(0, 1), initial=0.0) > 1e-9
         if (unknown := moving & np.isinf(allowed.velocity)).any():
             raise allowed.missing("A plan that chooses its own speed", ("velocity",), unknown)
-    rows, findings = even_rows(robot, move, rate, rounding, limits, keep_time=on_time)
+    made = even_rows(move, MotionLimits.of(robot, robot.dof, limits), rate, rounding, keep_time=on_time)
+    rows, findings = made.samples.move, list(made.findings)
     cut = np.abs(rows.coefficients[:, 2:3]).max(initial=0.0) / (3.0 * rate**2)  # qdd / (6 rate²)
     if points.tool and rate < RATE and cut > ROUNDING:
         message = f"At {rate:g} Hz the rows leave the tool's path by up to {cut:.2g} rad. Raise the rate."

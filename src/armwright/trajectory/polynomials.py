@@ -1,11 +1,36 @@
 """Polynomial pieces, as arrays whose last axes are (rising powers, joints). They may be traced."""
 
+import functools
 import math
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 
-from armwright.trace import Scalar
+from armwright.backends import Compiled
+from armwright.trace import Argument, Scalar, maximum
 from armwright.values import Array
+
+
+def each_piece(function: Callable[..., Any], *arrays: Array, common: int = 0) -> Any:
+    """`function(None, *rows)`, compiled, on each row of the arrays. The last `common` are given whole."""
+    own = len(arrays) - common
+    shapes = [array.shape[i < own :] for i, array in enumerate(arrays)]
+    return _compiled(function, *shapes)(*arrays)
+
+
+@functools.lru_cache(maxsize=256)
+def _compiled(function: Callable[..., Any], *shapes: tuple[int, ...]) -> Compiled:
+    return Compiled(function, None, piece_arguments(*shapes))
+
+
+@functools.lru_cache(maxsize=256)
+def piece_arguments(*shapes: tuple[int, ...]) -> tuple[Argument, ...]:
+    return tuple(Argument(f"part {i} of the path", shape) for i, shape in enumerate(shapes))
+
+
+def largest(values: Iterable[Scalar]) -> Scalar:
+    return functools.reduce(maximum, values)
 
 
 def evaluate(piece: Array, x: Scalar) -> tuple[Array, Array, Array]:
@@ -72,5 +97,5 @@ def hermite(span: Array, start: tuple[Array, ...], end: tuple[Array, ...]) -> Ar
 
 def subdivide(counts: Array) -> tuple[Array, Array]:
     """For pieces cut into `counts` equal parts: each part's piece, and the share at which it starts."""
-    piece = np.repeat(np.arange(len(counts)), counts)
-    return piece, (np.arange(len(piece)) - (np.cumsum(counts) - counts)[piece]) / counts[piece]
+    piece = np.arange(len(counts)).repeat(counts)
+    return piece, (np.arange(len(piece)) - (counts.cumsum() - counts)[piece]) / counts[piece]

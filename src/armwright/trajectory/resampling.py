@@ -7,6 +7,7 @@ and quintics through its knots give it back exactly.
 """
 
 import math
+from dataclasses import dataclass
 from typing import Unpack
 
 import numpy as np
@@ -14,11 +15,12 @@ import numpy as np
 from armwright.errors import InputError
 from armwright.findings import Finding, warn_of
 from armwright.robot.robot import Robot, require_robot
+from armwright.trace import Scalar
 from armwright.trajectory.checking import TOLERANCE
 from armwright.trajectory.limits import RATES, LimitOptions, MotionLimits
-from armwright.trajectory.polynomials import taylor
+from armwright.trajectory.polynomials import each_piece, evaluate
 from armwright.trajectory.samples import Samples
-from armwright.trajectory.trajectory import Trajectory, describe_jump, hold, require_single, through
+from armwright.trajectory.trajectory import Trajectory, hold, require_single, through
 from armwright.values import Array, as_positive
 
 RATE = 1000.0  # Hz
@@ -26,7 +28,15 @@ ROUNDING = 1e-4  # rad or m
 MOST_ROWS = 1_000_000
 _MOST_SLOWINGS = 40
 _NOTICEABLE = 1.02  # a factor on the duration
+_SAMPLING = 0.01  # far more than the share of a peak that samples can miss
 _SMOOTHABLE = 0.9  # of the bound, as the width is a whole number of periods
+
+
+@dataclass(frozen=True, eq=False)
+class Resampled:
+    samples: Samples  # of the rows, which are its `move`
+    findings: tuple[Finding, ...] = ()
+    deviation: float = np.inf  # rad or m; no joint is ever further than this from the original path
 
 
 def resample(
@@ -46,39 +56,39 @@ def resample(
     """
     require_robot("resample", robot)
     require_single("move", move, robot.dof)
-    rows, findings = even_rows(robot, move, rate, rounding, limits, keep_time=keep_time)
-    warn_of(findings)
-    return rows
+    rows = even_rows(move, MotionLimits.of(robot, robot.dof, limits), rate, rounding, keep_time=keep_time)
+    warn_of(rows.findings)
+    return rows.samples.move
 
 
 def even_rows(
-    robot: Robot, move: Trajectory, rate: float, rounding: float, limits: LimitOptions, *, keep_time: bool
-) -> tuple[Trajectory, list[Finding]]:
-    """`resample`'s result, and its warnings."""
-    if jump := describe_jump(move):
+    move: Trajectory, allowed: MotionLimits, rate: float, rounding: float, *, keep_time: bool
+) -> Resampled:
+    assert allowed.robot
+    original = Samples.of(move, allowed)
+    if jump := original.jump:
         raise InputError(f"The trajectory {jump}. Put a move there.")
-    allowed = MotionLimits.of(robot, robot.dof, limits)
     period = max(round(1e9 / as_positive("rate", rate)), 1) / 1e9  # ROS counts time in nanoseconds
     if move.duration == 0:
-        return hold(move.start), []
+        return Resampled(Samples.of(hold(move.start), allowed))
     if move.duration / period > MOST_ROWS:
         raise InputError(
             f"{move.duration:.4g} s at {rate:g} Hz is more than {MOST_ROWS:,} rows. Lower the rate."
         )
 
-    original = Samples.of(move, allowed)
-    # What was too much before may stay so, for the check to report.
-    tolerated = {name: np.nan_to_num(np.maximum(original.share(name), 1.0), posinf=1.0) for name in RATES}
-    overshoot = max(allowed.overshoot(original.q).max(), 0.0)
-
     def usage(candidate: Trajectory) -> tuple[Samples, dict[str, float], bool]:
+        """What was too much before may stay so, for the check to report."""
         samples = Samples.of(candidate, allowed)
-        shares = {name: (samples.share(name) / tolerated[name]).max() for name in RATES}
-        inside = allowed.overshoot(samples.q).max() <= overshoot
+        shares = {name: samples.share(name).max() for name in RATES}
+        for name in RATES:
+            if shares[name] > 1.0 + TOLERANCE / 2:
+                tolerated = np.nan_to_num(np.maximum(original.share(name), 1.0), posinf=1.0)
+                shares[name] = (samples.share(name) / tolerated).max()
+        inside = samples.overshoot <= 0.0 or samples.overshoot <= original.overshoot
         return samples, shares, inside and max(shares.values()) <= 1.0 + TOLERANCE / 2
 
     count = _periods(move, period)
-    smooth = np.isfinite(original.peak("jerk")[0]).all()
+    smooth = np.isinf(original.steps).all()
     if original.velocity[[0, -1]].any():  # slowing it would change the states at its ends
         period = max(round(1e9 * move.duration / count), 1) / 1e9
         whole = move.rescaled(count * period)
@@ -87,22 +97,27 @@ def even_rows(
             samples, _, fits = usage(_b_spline(_continued(whole, count), period))
         if not fits:
             raise samples.excess(f"Between rows at {rate:g} Hz, this motion", advice="Plan it with a margin.")
-        return samples.move, []
+        return Resampled(samples)
     if smooth and not (allowed.knows("jerk") and np.abs(original.acceleration[[0, -1]]).max() > 1e-6):
         samples, _, fits = usage(_sampled(move.rescaled(count * period), count))
         if fits:
-            return samples.move, []
+            return Resampled(samples)
 
     # An average over w seconds moves the position by qdd w² / 24.
     sharpest = np.abs(original.acceleration).max() + 1e-9
     widest, width, slowing = math.sqrt(24.0 * as_positive("rounding", rounding) / sharpest) / period, 1, 1.0
     for _ in range(_MOST_SLOWINGS):
-        points = _averaged(move.rescaled(slowing * move.duration), period, width)
+        points = _averaged(move, period / slowing, width)
         samples, shares, fits = usage(_b_spline(points, period))
         if fits:
             message = f"The motion is slowed by {slowing - 1:.0%} to keep within the limits between its rows."
-            slowed = Finding("warning", "slowed", robot.name, message)
-            return samples.move, [slowed] if slowing > _NOTICEABLE else []
+            slowed = Finding("warning", "slowed", allowed.robot.name, message)
+            # Each position is a mean, over times whose variance is that of the B-spline plus the average's.
+            variance = period**2 * (1 / 3 + (width**2 - 1) / 12)
+            deviation = (
+                0.5 * variance * sharpest * (1.0 + _SAMPLING) if np.isinf(original.steps[1]).all() else np.inf
+            )
+            return Resampled(samples, (slowed,) if slowing > _NOTICEABLE else (), deviation)
         if (wider := min(math.ceil(width * shares["jerk"]), int(widest * slowing))) > width:
             width = wider
         else:
@@ -147,13 +162,30 @@ def _continued(move: Trajectory, count: int) -> Array:
 
 def _averaged(move: Trajectory, period: float, width: int) -> Array:
     """The means of `width` samples in a row, of which the first three and the last three are at rest."""
-    q = move(period * np.arange(-1 - width, _periods(move, period) + width + 2)).q
+    t = (period * np.arange(-1 - width, _periods(move, period) + width + 2)).clip(0.0, move.duration)
+    piece = move.breaks[1:-1].searchsorted(t, "right")
+    q = each_piece(_position, move.coefficients.take(piece, axis=0), t - move.breaks[piece])
+    if width == 1:
+        return q
     return q[0] + np.lib.stride_tricks.sliding_window_view(q - q[0], width, axis=0).mean(axis=-1)
 
 
+def _position(_: None, piece: Array, since: Scalar) -> Array:
+    return evaluate(piece, since)[0]
+
+
 def _b_spline(points: Array, period: float) -> Trajectory:
-    steps = np.diff(points, axis=0)
-    bends = np.diff(steps, axis=0) / period**2
-    q, qd = points[1:-1] + bends * (period**2 / 6.0), (steps[:-1] + steps[1:]) / (2.0 * period)
-    pieces = taylor(q[:-1], qd[:-1], bends[:-1], np.diff(bends, axis=0) / period)
-    return Trajectory(period * np.arange(len(q)), pieces)
+    windows = points[:-3], points[1:-2], points[2:-1], points[3:]
+    pieces = each_piece(_b_spline_piece, *windows, np.array(period), common=1)
+    return Trajectory(period * np.arange(len(pieces) + 1), pieces)
+
+
+def _b_spline_piece(_: None, a: Array, b: Array, c: Array, d: Array, period: Scalar) -> Array:
+    rate, bend, next_bend = 1.0 / period, (c - b) - (b - a), (d - c) - (c - b)
+    terms = (
+        b + bend / 6.0,
+        (c - a) * (0.5 * rate),
+        bend * (0.5 * rate**2),
+        (next_bend - bend) * (rate**3 / 6.0),
+    )
+    return np.array(terms)

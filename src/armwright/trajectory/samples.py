@@ -1,26 +1,36 @@
 """What a trajectory asks of an arm, on samples that are dense enough to hold its peaks."""
 
+import copy
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from armwright.errors import InputError
 from armwright.model.model import Drives
+from armwright.trace import Scalar, any_of, less, maximum, minimum, sqrt, where
 from armwright.trajectory.limits import RATES, InfeasibleError, MotionLimits, shown
-from armwright.trajectory.polynomials import derivative, stretched, subdivide
-from armwright.trajectory.trajectory import LARGEST_GAP, REST, Trajectory
-from armwright.values import Array
+from armwright.trajectory.polynomials import (
+    derivative,
+    each_piece,
+    evaluate,
+    largest,
+    padded,
+    stretched,
+    subdivide,
+)
+from armwright.trajectory.trajectory import LARGEST_GAP, REST, Trajectory, describe_jump
+from armwright.values import Array, set_fields
 
 MOST_SAMPLES = 10_000_000
-_SAMPLES_PER_CHANGE = 150  # of one radian in position, or of its own peak in velocity or acceleration
-_FEWEST, _MOST = 2, 512  # steps in a piece, however little or much its rates change
+SAMPLES_PER_CHANGE = 150  # of one radian in position, or of its own peak in velocity or acceleration
+_MOST = 512  # steps in a piece, however much its rates change
 _STEP = 1e-6  # of the largest: a larger change of velocity or acceleration between pieces is a step
 
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """Samples on both sides of every break, and of every reversal of a drive with dry friction."""
+    """Samples at every break, and on both sides of every step and of every reversal under dry friction."""
 
     limits: MotionLimits
     move: Trajectory
@@ -28,42 +38,72 @@ class Samples:
     q: Array
     velocity: Array
     acceleration: Array
+    jerk: Array
+    steps: Array  # for position, velocity and acceleration × joints: the time of the first, or infinity
+    _peaks: dict[str, tuple[Array, Array]] = field(default_factory=dict)
 
     @staticmethod
     def of(move: Trajectory, limits: MotionLimits) -> "Samples":
-        t = _dense_times(move)
-        state = move(t)
-        columns = [t[:, None], state.q, np.where(np.abs(state.qd) > REST, state.qd, 0.0), state.qdd]
+        begins, pieces = move.breaks[:-1], move.coefficients
+        spans = move.breaks[1:] - begins
+        if not spans.all():  # a piece that takes no time is never sampled, unless it is the last
+            kept = np.append(spans[:-1] > 0, True)
+            begins, spans, pieces = begins[kept], spans[kept], pieces[kept]
+        piece, since, steps = _dense_times(begins, spans, pieces)
+        t, *states = each_piece(_state, pieces.take(piece, axis=0), begins[piece], since)
         if limits.robot and limits.robot.model.drives.has("friction", "stiction", "load_friction"):
-            columns = _with_reversals(columns, limits.robot.model.drives)
-        return Samples(limits, move, columns[0][:, 0], *columns[1:])
+            times, *states = _with_reversals([t[:, None], *states], limits.robot.model.drives)
+            t = times[:, 0]
+        q, velocity, acceleration, jerk = states
+        return Samples(limits, move, t, q, velocity, acceleration, jerk, steps)
+
+    def against(self, limits: MotionLimits) -> "Samples":
+        """For other limits of the same arm, with all that has been worked out."""
+        other = copy.copy(self)
+        set_fields(other, {"limits": limits})
+        return other
 
     @functools.cached_property
     def effort(self) -> Array:
         return self.limits.torques(self.q, self.velocity, self.acceleration)
 
     @functools.cached_property
-    def jerk(self) -> Array:
-        return Trajectory(self.move.breaks, derivative(self.move.coefficients))(self.t).qdd
+    def extremes(self) -> tuple[Array, Array]:
+        """Each joint's lowest and highest position, and the rows that hold them; both are 2 × joints."""
+        by_joint = self.q.T.copy()
+        rows = np.array([by_joint.argmin(axis=1), by_joint.argmax(axis=1)])
+        return self.q[rows, np.arange(len(by_joint))], rows
+
+    @property
+    def overshoot(self) -> float:
+        """The furthest that any position is past its limits."""
+        return self.limits.overshoot(self.extremes[0]).max()
+
+    @property
+    def jump(self) -> str | None:
+        """As `describe_jump`."""
+        return None if np.isinf(self.steps[0]).all() else describe_jump(self.move)
 
     def peak(self, quantity: str) -> tuple[Array, Array]:
         """Each joint's largest magnitude, and its time. A step in a rate makes the next one infinite."""
-        values = np.abs(getattr(self, quantity).T, order="C")
-        peak, time = values.max(axis=1), self.t[values.argmax(axis=1)]
-        if quantity != "velocity" and len(self.move.breaks) > 2:
-            steps = self._steps[: 2 if quantity == "jerk" else 1].any(axis=0)
-            stepping = steps.any(axis=0)
-            time = np.where(stepping, self.move.breaks[1 + steps.argmax(axis=0)], time)
-            peak = np.where(stepping, np.inf, peak)
-        return peak, time
+        if quantity not in self._peaks:
+            values = np.abs(getattr(self, quantity).T, order="C")
+            rows = values.argmax(axis=1)
+            peak, time = values[np.arange(len(rows)), rows], self.t[rows]
+            if quantity != "velocity":
+                step = np.minimum(self.steps[1], self.steps[2]) if quantity == "jerk" else self.steps[1]
+                if np.count_nonzero(stepping := step < np.inf):
+                    peak[stepping], time[stepping] = np.inf, step[stepping]
+            self._peaks[quantity] = peak, time
+        return self._peaks[quantity]
 
     def share(self, quantity: str) -> Array:
         """Each joint's peak over its limit; 0 where that is unknown."""
         limit = getattr(self.limits, quantity)
         known = np.isfinite(limit)
-        if not known.any():
-            return np.zeros_like(limit)
-        return np.divide(self.peak(quantity)[0], limit, out=np.zeros_like(limit), where=known)
+        if not np.count_nonzero(known):
+            return np.zeros(len(limit))
+        return np.divide(self.peak(quantity)[0], limit, out=np.zeros(len(limit)), where=known)
 
     def usage(self, quantities: tuple[str, ...] = RATES) -> float:
         """The largest share of any of those limits."""
@@ -86,9 +126,8 @@ class Samples:
         )
 
     def require_positions(self, what: str) -> None:
-        overshoot = self.limits.overshoot(self.q)
-        if overshoot.max() > 0:
-            i = overshoot.argmax() // self.move.dof
+        if self.overshoot > 0:
+            i = self.limits.overshoot(self.q).argmax() // self.move.dof
             (joint, words), place = self.limits.past_limit(self.q[i]), self._place(self.t[i])
             raise InfeasibleError(
                 f"{what} has {words}, {place:.1%} of the way along.", joint, place, self.q[i]
@@ -97,43 +136,74 @@ class Samples:
     def _place(self, time: float) -> float:
         return float(time / self.move.duration) if self.move.duration else 0.0
 
-    @functools.cached_property
-    def _steps(self) -> Array:
-        """For velocity and for acceleration, inner breaks × joints: whether it jumps there."""
-        inner = self.move.breaks[1:-1]
-        sides = self.move(np.stack([np.nextafter(inner, -np.inf), inner]))
-        rates = np.array([sides.qd, sides.qdd])
-        least = _STEP * np.abs(rates).max(axis=(1, 2, 3), keepdims=True)[:, 0] + LARGEST_GAP
-        inside = (inner > 0) & (inner < self.move.duration)
-        return (np.abs(rates[:, 1] - rates[:, 0]) > least) & inside[:, None]
 
-
-def _dense_times(move: Trajectory) -> Array:
-    spans = np.diff(move.breaks)
-    position = move.coefficients
-    changes = []
-    for pieces in (position, velocity := derivative(position), derivative(velocity)):
-        sizes = np.abs(stretched(pieces, spans))
-        change = sizes[:, 1:].sum(axis=1)  # no smaller than the true change over the piece
-        if pieces is not position:
-            peak = np.maximum(sizes[:, 0].max(axis=0), change.max(axis=0) / 4.0 ** (sizes.shape[1] - 2))
-            change = np.minimum(change / (peak + 1e-3 * peak.max() + 1e-5), _MOST / _SAMPLES_PER_CHANGE)
-        changes.append(change.max(axis=1))
-    counts = np.maximum(np.ceil(_SAMPLES_PER_CHANGE * np.max(changes, axis=0)), _FEWEST) + 1
+def _dense_times(begins: Array, spans: Array, pieces: Array) -> tuple[Array, Array, Array]:
+    """Each sample's piece and its time since that began, and `Samples.steps`."""
+    order, dof = pieces.shape[1:]
+    starts = pieces[:, :3] if order >= 3 else padded(pieces, 3)
+    peaks = np.abs(starts[:, 1:].reshape(-1, 2 * dof).T, order="C").max(axis=1).reshape(2, dof) * [
+        [1.0],
+        [2.0],
+    ]
+    following = np.concatenate([starts[1:], starts[:1]])
+    counts, stepping = each_piece(_needs, pieces, following, spans, peaks, common=1)
     if counts.sum() > MOST_SAMPLES:
         raise InputError(
             f"The trajectory needs {counts.sum():.3g} samples to be checked, and the limit is "
             f"{MOST_SAMPLES:,}. Are its positions in radians and metres?"
         )
-    counts = counts.astype(int)
-    piece, share = subdivide(counts)
-    t = move.breaks[piece] + share * (spans * counts / (counts - 1))[piece]
-    last = np.append(np.nextafter(move.breaks[1:-1], 0.0), move.breaks[-1])
-    return np.minimum(t, np.maximum(last, move.breaks[:-1])[piece])
+    steps, rows = np.full((3, dof), np.inf), stepping[:-1].nonzero()[0]
+    if len(rows):
+        at = each_piece(_steps, pieces[rows], following[rows], spans[rows], peaks, common=1)
+        steps = np.where(at, begins[rows + 1, None, None], np.inf).min(axis=0)
+        steps[1:][steps[1:] >= begins[-1] + spans[-1]] = np.inf  # to rest, at the end
+    # Where cubics join smoothly, the start of one stands for the end of the one before.
+    closed = stepping | (order > 4)
+    closed[-1] = True
+    counts = np.ceil(counts).astype(int)
+    piece, share = subdivide(counts + closed)
+    return piece, share * (spans * (counts + closed) / counts)[piece], steps
+
+
+def _needs(_: None, piece: Array, following: Array, span: Scalar, peaks: Array) -> tuple[Scalar, Scalar]:
+    """The steps that a piece needs, and whether anything jumps at its end.
+
+    Between two samples a quantity leaves its chord by its second-order terms, which fall with the square of
+    the count. In the torque those include the squares and products of the changes in q, qd and qdd.
+    """
+    changes, bends, rate = [], [], piece
+    for peak in None, *peaks:
+        sizes = abs(stretched(padded(rate, max(len(rate), 3)), np.array(span)))
+        change = sizes[1:].sum(axis=0)  # no smaller than the true change over the piece
+        bend = sum(k * (k - 1) / 2 * size for k, size in enumerate(sizes))
+        if peak is not None:
+            peak = maximum(peak, change / 4.0 ** max(len(rate) - 2, 0))
+            floor = 1e-3 * largest(peak) + 1e-5
+            change, bend = change / (largest(peak) + floor), bend / (peak + floor)
+        changes.append(largest(change))
+        bends.append(largest(bend))
+        rate = derivative(rate)
+    dq, dv, da = changes
+    for_rates = maximum(dv, sqrt(largest([*bends, dq * da])))
+    count = maximum(SAMPLES_PER_CHANGE * dq, minimum(SAMPLES_PER_CHANGE * for_rates, _MOST))
+    return maximum(count, 1.0 + (len(piece) > 4)), any_of(_steps(_, piece, following, span, peaks).flat)
+
+
+def _steps(_: None, piece: Array, following: Array, span: Scalar, peaks: Array) -> Array:
+    """For position, velocity and acceleration × joints: whether it jumps from `piece` to the `following`."""
+    ends = evaluate(piece, span)
+    least = [0.0, *(_STEP * largest([*peak, *abs(end)]) for peak, end in zip(peaks, ends[1:], strict=True))]
+    jumps = abs(np.array(ends) - following * [[1.0], [1.0], [2.0]])
+    return less(np.array(least)[:, None] + LARGEST_GAP, jumps)
+
+
+def _state(_: None, piece: Array, begin: Scalar, since: Scalar) -> tuple[Scalar, Array, Array, Array, Array]:
+    q, qd, qdd = evaluate(piece, since)
+    return begin + since, q, where(less(REST, abs(qd)), qd, 0.0), qdd, evaluate(derivative(piece), since)[2]
 
 
 def _with_reversals(columns: list[Array], drives: Drives) -> list[Array]:
-    """The samples (t, q, qd, qdd), with one more on each side of where a drive starts, stops or turns."""
+    """The samples (t, q, qd, qdd, jerk), with one more on each side where a drive starts, stops or turns."""
     v = columns[2] @ drives.coupling.T
     rows, turning = np.nonzero(np.sign(v[:-1]) != np.sign(v[1:]))
     before, after = v[rows, turning], v[rows + 1, turning]

@@ -17,7 +17,7 @@ from armwright.mechanics.dynamics import frictionless_torque, gravity_torque, in
 from armwright.mechanics.friction import dry_friction_level, viscous_slope
 from armwright.model.model import Drives, Model
 from armwright.trace import Scalar, clip, less, logical_and, maximum, minimum, scan, sign, sqrt, where
-from armwright.trajectory.polynomials import evaluate
+from armwright.trajectory.polynomials import evaluate, largest
 from armwright.trajectory.trajectory import REST
 from armwright.values import Array
 
@@ -92,7 +92,7 @@ def _as_bounds(squared_tangents: list[Array], velocity: Array, rows: list[Any], 
     the velocity limits would set. Lower bounds need no solving: the fastest timing meets them if any does.
     """
     first, middle, last = (tangent * (1.0 / (velocity * velocity)) for tangent in squared_tangents)
-    caps = np.array([1.0 / maximum(_largest(end), 1.0 / FASTEST) for end in (first, last)])
+    caps = np.array([1.0 / maximum(largest(end), 1.0 / FASTEST) for end in (first, last)])
     ratio = clip(caps[1] / caps[0], 0.5, 2.0)
     crowding = list(maximum(middle - 0.5 * first, 0.0) + ratio * maximum(middle - 0.5 * last, 0.0))
 
@@ -108,13 +108,9 @@ def _as_bounds(squared_tangents: list[Array], velocity: Array, rows: list[Any], 
         weight = ratio * beta - alpha
         room = maximum(width - c * sign(weight), 1e-9 * abs(width) + _TINY)
         crowding.append(where(opposed, 0.0, abs(weight) / room))
-    caps = minimum(caps, np.array([1.0, ratio]) / maximum(_largest(crowding), 0.5 / FASTEST))
+    caps = minimum(caps, np.array([1.0, ratio]) / maximum(largest(crowding), 0.5 / FASTEST))
     free = [[_NO_BOUND, 0.0]]
     return SpeedBounds(caps, np.array(ahead or free), np.array(behind or free), drag)
-
-
-def _largest(values: Any) -> Scalar:
-    return functools.reduce(maximum, values)
 
 
 def usage(model: Model, interval: Array, length: Scalar, x: Array, limits: Array, *, torque: bool) -> Usage:
@@ -129,11 +125,11 @@ def usage(model: Model, interval: Array, length: Scalar, x: Array, limits: Array
         qd = where(less(REST, abs(qd)), qd, 0.0)
         qdd = slope * (acceleration / length) + curvature * (squared / (length * length))
         demands = [qd, qdd, inverse_dynamics(model, q, qd, qdd)] if torque else [qd, qdd]
-        used = _largest(
+        used = largest(
             np.concatenate([abs(y) * (1.0 / limit) for y, limit in zip(demands, limits, strict=False)])
         )
         previous, other, overshoot = so_far  # even and odd points take turns
-        overshoot = maximum(overshoot, _largest(maximum(limits[3] - q, q - limits[4])))
+        overshoot = maximum(overshoot, largest(maximum(limits[3] - q, q - limits[4])))
         return (maximum(other, used), previous, overshoot), None, False
 
     return Usage(*scan(add_point, (0.0, 0.0, 0.0), _CHECKED)[0])

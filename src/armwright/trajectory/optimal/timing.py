@@ -14,7 +14,7 @@ from armwright.trajectory.limits import WITHOUT_JERK, InfeasibleError, LimitOpti
 from armwright.trajectory.optimal import constraints, passes
 from armwright.trajectory.optimal.constraints import FASTEST, NO_LIMIT
 from armwright.trajectory.optimal.grid import MOST_INTERVALS, Grid
-from armwright.trajectory.polynomials import composed, evaluate
+from armwright.trajectory.polynomials import composed, each_piece, evaluate, piece_arguments
 from armwright.trajectory.samples import Samples
 from armwright.trajectory.trajectory import LARGEST_GAP, Trajectory, hold, require_single
 from armwright.values import Array, as_whole
@@ -79,7 +79,7 @@ class _Solver:
         guess, previous, retries, fresh = np.zeros(len(grid.piece) + 1), np.inf, 0, True
         for round_ in range(_MOST_ROUNDS):
             if fresh:
-                intervals = _each(_cut_out, None, grid.pieces[grid.piece], grid.start, grid.end)
+                intervals = each_piece(_cut_out, grid.pieces[grid.piece], grid.start, grid.end)
                 lengths, stops = grid.lengths, grid.stops
             x, drag = self._speeds(intervals, lengths, stops, guess)
             timed = intervals, lengths, _ends(x)
@@ -92,7 +92,7 @@ class _Solver:
             settled = drag < _SLIGHT_DRAG or abs(total - previous) < _SETTLED * total
             broken = (np.maximum(used.sampled, used.between) > 1.0) | stalled
             if settled and not broken.any():
-                pieces = _each(_in_time, None, intervals, lengths, speeds[:-1], np.diff(x))
+                pieces = each_piece(_in_time, intervals, lengths, speeds[:-1], np.diff(x))
                 return Trajectory(np.append(0.0, np.cumsum(durations)), pieces)
 
             coarse = broken & (used.between > used.sampled + _RESERVE / 2) & (settled | stalled.any())
@@ -135,14 +135,9 @@ def _in_time(_: None, interval: Array, length: Scalar, speed: Scalar, gain: Scal
     return composed(interval, [0.0, speed / length, 0.25 * gain / (length * length)])
 
 
-def _each(function: Callable[..., Any], robot: Robot | None, *arrays: Array, **options: Any) -> Any:
-    """`function` on every interval. With a robot, the last array holds the limits, which all share."""
-    shapes = [array.shape[1:] for array in arrays]
-    if robot is not None:
-        shapes[-1] = arrays[-1].shape
-    arguments = [Argument(f"part {i} of the path", shape) for i, shape in enumerate(shapes)]
-    if robot is None:
-        return Compiled.shared(function, *arguments)(*arrays)
+def _each(function: Callable[..., Any], robot: Robot, *arrays: Array, **options: Any) -> Any:
+    """`function` on every interval. The last array holds the limits, which all share."""
+    arguments = piece_arguments(*(array.shape[1:] for array in arrays[:-1]), arrays[-1].shape)
     return robot.kernel(function, arguments, **options)(*arrays)
 
 
