@@ -36,7 +36,7 @@ from .identification.fit import Fit as Fit
 from .identification.fitting import identify as identify
 from .identification.log import Log as Log
 from .identification.reading import read_log as read_log
-from .identification.reading import transmission_matrix as transmission_matrix
+from .identification.transmission import transmission_matrix as transmission_matrix
 from .identification.torque_model import predict_torques as predict_torques
 from .identification.uncertainty import Uncertainty as Uncertainty
 from .identification.uncertainty import read_uncertainty as read_uncertainty

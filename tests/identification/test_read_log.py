@@ -102,8 +102,8 @@ def test_runs_velocities_and_both_encoders(tmp_path):
         (CLEAN.replace("tau2", "other"), {}, "no column for 'tau2'"),
         (CLEAN.replace("tau", "other"), {}, "no columns of torques"),
         (CLEAN.replace("time", "other"), {}, "no time column"),
-        (CLEAN.replace(f"{Q[7, 1]:.9f}", ""), {}, r"line 9, column 3 \('q2'\): the cell is empty"),
-        (headed("t,q1,q2,tau1,tau2", 1e3 * T), {}, "too long to be seconds"),
+        (CLEAN.replace(f"{Q[7, 1]:.9f}", "1.2.3"), {}, r"line 9, column 3 \('q2'\): '1.2.3' is not"),
+        (headed("t,q1,q2,tau1,tau2", 2e4 * T), {}, "too long to be seconds"),
         (CLEAN, {"columns": {"q": "axis{n}"}}, "no column 'axis1'"),
         (CLEAN, {"columns": {"position": "q{n}"}}, "Unknown quantity"),
         (CLEAN, {"units": {"q": "ms"}}, "cannot convert 'ms'"),
@@ -115,6 +115,56 @@ def test_faults_are_named(read, text, options, words):
         read(text, **options)
 
 
+def test_an_empty_column_keeps_its_number(read):
+    text = "\n".join(line.replace(",", ",,", 1) for line in CLEAN.splitlines()[1:])
+    assert_same(read(text, columns={"time": 1, "q": 3, "tau": 5}))
+    with pytest.raises(aw.InputError, match="column 2 is empty"):
+        read(text, columns={"time": 1, "q": 2, "tau": 5})
+    with pytest.raises(aw.InputError, match="taken for both q and tau"):
+        read(text, columns={"time": 1, "q": [3, 4], "tau": [4, 5]})
+
+
+@pytest.mark.parametrize("hole", ["", "NaN", "#N/A", "inf"])
+def test_rows_with_holes_are_counted(read, hole):
+    with pytest.warns(aw.ArmwrightWarning, match=r"1 row was left out: .*line 9\). 49 samples remain"):
+        log = read(CLEAN.replace(f"{Q[7, 1]:.9f}", hole))
+    assert log.left_out == {"with a position or torque missing": 1}
+    np.testing.assert_allclose(log.tau, np.delete(TAU, 7, axis=0), atol=1e-8)
+
+
+@pytest.mark.filterwarnings("ignore::armwright.ArmwrightWarning")
+def test_a_last_line_that_is_cut_anywhere_is_left_out(read):
+    whole = CLEAN.rstrip()
+    assert_same(read(whole))
+    for end in range(whole.rindex("\n") + 2, len(whole)):
+        log = read(whole[:end] + "\0" * 9 * (end % 5 == 0))
+        assert len(log.t) == 49 and log.left_out == {"cut off at the end of the file": 1}, whole[
+            end - 20 : end
+        ]
+
+
+@pytest.mark.parametrize(("unit", "factor"), [("ms", 1e3), ("µs", 1e6), ("ns", 1e9)])
+def test_a_clock_with_no_unit(read, unit, factor):
+    with pytest.warns(aw.ArmwrightWarning, match=f"in {unit}, which gives 100 samples"):
+        assert_same(read(headed("time,q1,q2,tau1,tau2", (T + 77) * factor)))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_clock_is_checked_against_the_motion(read, tmp_path):
+    def table(ticks, t, name="t"):
+        rows = np.column_stack([ticks, np.sin(t), np.sin(t), np.cos(t), np.cos(t), TAU])
+        return f"{name},q1,q2,qd1,qd2,tau1,tau2\n" + "".join(",".join(map(str, x)) + "\n" for x in rows)
+
+    np.testing.assert_allclose(read(table(20 * T, T / 50)).t, T / 50)  # ms, at 5 kHz
+    for name in "millis", "timeMs", "time (msec)":
+        np.testing.assert_allclose(read(table(1e3 * T, T, name).replace("qd", "x")).t, T)
+    with pytest.raises(aw.InputError, match="counts samples"):
+        read(table(np.arange(50), T))
+    (tmp_path / "log.csv").write_text(table(np.arange(50), T).replace("qd", "x"))
+    with pytest.raises(aw.InputError, match="counts samples"):
+        aw.read_log(tmp_path / "log.csv", ROBOT.with_limits(velocity=2))
+
+
 @pytest.mark.parametrize("decimal_commas", [False, True])
 def test_long_tables_keep_their_line_numbers(read, decimal_commas):
     header, *rows = csv_text(
@@ -123,7 +173,7 @@ def test_long_tables_keep_their_line_numbers(read, decimal_commas):
     spelling = str.maketrans(",.", ";,") if decimal_commas else {}
     rows.insert(20_000, "")
     np.testing.assert_allclose(read("\n".join([header, *rows]).translate(spelling)).q[-50:], Q, atol=1e-8)
-    rows[39_000] = "390.0,1.0,,2.0,3.0"
+    rows[39_000] = "390.0,1.0,x,2.0,3.0"
     with pytest.raises(aw.InputError, match="line 39002, column 3"):
         read("\n".join([header, *rows]).translate(spelling))
 

@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 
 from armwright.errors import InputError
-from armwright.tables import table as tables
+from armwright.identification.uncertainty import read_uncertainty
+from armwright.tables import text as tables
 from armwright.tables.columns import Columns, joint_headers
+from armwright.tables.ros_yaml import read_yaml
 from armwright.tables.table import read_table, write_table
+from armwright.tables.toml import parse_toml
 
 JOINTS = ("shoulder", "elbow")
 Q = [[0.5, -1.25], [2.0, 0.003]]
@@ -38,6 +41,11 @@ def read(tmp_path):
         "q1,q2\nmm,[rad]\n500,-1.25\n2000,0.003\n",
         "q1,q2\n-,-\n0.5,-1.25\n2,0.003\n",
         "q2,q1\n,mm\n# first run\n-1.25,500\n0.003,2000\n",
+        ",0,1\n0,0.5,-1.25\n1,2.0,0.003\n",
+        "t,0,1\n0,0.5,-1.25\n1,2.0,0.003\n",
+        ",0.5,,-1.25\n,2,,0.003\n",
+        "q1,q2\n0.5,-1.25\nq1,q2\n2,3e-3\n",
+        "pos_mm_1,pos_mm_2\n500,-1250\n2000,3\n",
         "Joint 1,Joint 2\r0.5,-1.25\r2,0.003\r",
     ],
 )
@@ -73,6 +81,12 @@ def test_units_in_the_header_are_converted(read):
         ("q1,q2,Q1\n1,2,3\n", "mean the same"),
         ("q1,q2,q1\n1,2,3\n", "mean the same"),
         ("q1 (furlong),q2\n1,2\n", "cannot convert 'furlong'"),
+        ("q1 \ufffd,q2 \ufffd\n1,2\n", "cannot convert '\ufffd'"),
+        ("q1 ?,q2 ?\n1,2\n", r"cannot convert '\?'"),
+        ("0,1\n0.5,1.5\n", "line 1: 0,1 could be the columns' numbers"),
+        ("1,2,3,4\n0.5,1.5,0,0\n", "could be the columns' numbers"),
+        ("q1,,q2\n1,,x\n", r"column 3 \('q2'\)"),
+        ("q1,q2\n1,2\n3", "line 3, column 2"),
         ("a,b\n1,2\n", "no columns for q"),
         ("1,2,3\n", "3 columns and no header"),
         ("q1,q2\n", "no row of numbers"),
@@ -82,6 +96,45 @@ def test_units_in_the_header_are_converted(read):
 def test_faults_are_named(read, text, message):
     with pytest.raises(InputError, match=message):
         read(text).require_joints(JOINTS)
+
+
+@pytest.mark.parametrize("name", ["q{} °", "q{}º", "q{} ˚", "q{} <°>", "° q{}", "q{} [º]"])
+def test_a_degree_sign_counts_however_it_is_typed(read, name):
+    columns = read(f"{name.format(1)},{name.format(2)}\n90,180\n")
+    np.testing.assert_allclose(columns.joints(JOINTS), [[np.pi / 2, np.pi]])
+
+
+@pytest.mark.parametrize("joints", ["abcd", "1234"])
+def test_the_header_of_pandas_is_no_row(read, joints):
+    np.testing.assert_array_equal(read("0,1,2,3\n0.5,1.0,2.0,4.0\n").joints(joints), [[0.5, 1, 2, 4]])
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"), [("cp1252", "line 3: byte 0xB0"), ("utf-16", "line 1: byte 0xFF")]
+)
+def test_other_encodings_are_refused_by_every_reader(tmp_path, encoding, words):
+    (path := tmp_path / "a.uncertainty.json").write_bytes("a\r\n\r\nq1 °".encode(encoding))
+    for reader in read_table, read_yaml, read_uncertainty, lambda x: parse_toml(x.read_bytes(), "", "", 1):
+        with pytest.raises(InputError, match=f"{words} is not UTF-8"):
+            reader(path)
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("seed", range(4))
+def test_blocks_of_lines_read_as_single_cells_do(read, monkeypatch, separator, seed):
+    monkeypatch.setattr(tables, "_BYTES_AT_ONCE", 700)
+    rng = np.random.default_rng(seed)
+    values = rng.normal(size=(900, 5)).round(4)
+    values[400:, 1:][rng.random((500, 4)) < 0.1 * seed] = np.nan
+    rows = [["" if np.isnan(x) else str(x) for x in row] for row in values]
+    rows = [[*row[:2], '"a\nb"' if i == 800 else "label", *row[2:]] for i, row in enumerate(rows)]
+    lines = [["a", "b", "name", "c", "d", "e"], *rows[:600], ["# remark", *"12345"], [""] * 6, *rows[600:]]
+    table = read("\n".join(map(separator.join, lines))).table
+    np.testing.assert_array_equal(table.numbers([0, 1, 3, 4, 5], gaps=True), values)
+    assert table.lines[-1] == 904
+    if seed:
+        first = np.isnan(values[:, 4]).argmax() + 2
+        assert table.faults[5] == (first, "the cell is empty")
 
 
 def test_missing_and_oversized_files(read, tmp_path, monkeypatch):

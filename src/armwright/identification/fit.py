@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
@@ -91,6 +91,11 @@ class Fit(Shown, Recorded):
         """The files of its robot and its logs."""
         validation = self._validation[0].files if self._validation else ()
         return (*self.nominal.description.sources, *self._log.files, *validation)
+
+    @property
+    def left_out(self) -> Mapping[str, int]:
+        """The rows of the training log's files that could not be used, by the reason."""
+        return self._log.left_out
 
     @property
     def cutoff(self) -> float:

@@ -21,13 +21,14 @@ from armwright.identification.diagnosis import (
     suggest_coupling,
 )
 from armwright.identification.fit import Fit
+from armwright.identification.held import held_finding, held_for, holding
 from armwright.identification.log import Log
 from armwright.identification.prior import PhysicalBounds, Prior, has_mass
 from armwright.identification.problem import Solution, with_correlation
-from armwright.identification.reading import transmission_matrix
 from armwright.identification.segments import usable_segments
 from armwright.identification.threads import serial_blas
 from armwright.identification.torque_model import TorqueModel
+from armwright.identification.transmission import of_joints, transmission_matrix
 from armwright.identification.uncertainty import (
     PARTS,
 )
@@ -63,12 +64,18 @@ def identify(
     overrides the position filter. `progress` is told the share done.
     """
     log, report = _joined(log), progress or (lambda _: None)
-    robot, free = _checked(robot, log, transmission, only, method)
+    if not isinstance(robot, Robot) or not robot.dof:
+        raise InputError(f"identify takes a Robot with a free joint first, not {robot!r}.")
+    arm = holding(robot, held := held_for(robot, log))
+    robot, free = _checked(arm, log, of_joints(transmission, robot, arm, square=True), only, method)
     segments = usable_segments(log, robot)
     checking = None if validation is None else (other := _joined(validation), usable_segments(other, robot))
     model = TorqueModel(robot, elastic=log.q_motor is not None and "links" in free)
     remarks = doubts_about_log(model, log, segments, free)
-    findings = [Finding("warning", code, robot.name, message) for code, message in remarks]
+    read = (*log.findings, *(checking[0].findings if checking else ()))
+    findings = [finding for finding in dict.fromkeys(read) if finding.code != "held"]
+    findings += held_finding(robot, held)
+    findings += [Finding("warning", code, robot.name, message) for code, message in remarks]
 
     problem = selection.first_problem(model, selection.excerpt(segments), free)
     mistakes = find_mistakes(problem, log)
@@ -113,8 +120,6 @@ def _joined(log: Log | Sequence[Log]) -> Log:
 def _checked(
     robot: Robot, log: Log, transmission: ArrayLike | None, only: str | Sequence[str] | None, method: str
 ) -> tuple[Robot, tuple[str, ...]]:
-    if not isinstance(robot, Robot) or not robot.dof:
-        raise InputError(f"identify takes a Robot with a free joint first, not {robot!r}.")
     if len(robot.model.bodies) > MOST_MOVING_JOINTS:
         raise InputError(f"Identification is limited to {MOST_MOVING_JOINTS} moving joints. Lock the others.")
     if method not in METHODS:

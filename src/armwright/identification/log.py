@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 
 import numpy as np
 
 from armwright.errors import InputError
+from armwright.findings import Finding
 from armwright.values import Array, as_finite, set_fields
 
 SIGNALS = ("q", "tau", "qd", "q_motor")
@@ -27,6 +29,10 @@ class Log:
     transmission: Array | None = None  # with which motor-side columns were converted
     source: str = "The log"
     files: tuple[str, ...] = ()  # that it was read from
+    joint_names: Sequence[str] = ()  # of the columns; needed only where they are not all of the robot's
+    held: Mapping[str, float] = field(default_factory=dict)  # where a fit locks the joints that it lacks
+    left_out: Mapping[str, int] = field(default_factory=dict)  # the file's rows that it lacks, by the reason
+    findings: tuple[Finding, ...] = ()  # from reading it
 
     def __post_init__(self) -> None:
         t = as_finite("t", self.t)
@@ -40,7 +46,10 @@ class Log:
         for name, x in signals.items():
             if x.shape != q.shape:
                 raise InputError(f"{name} must have the shape of q, {q.shape}, not {x.shape}.")
-        set_fields(self, {**signals, "t": t, "starts": tuple(map(int, self.starts))})
+        if len(names := tuple(self.joint_names)) not in (0, q.shape[1]):
+            raise InputError(f"The log has {q.shape[1]} joints, but {len(names)} joint_names.")
+        set_fields(self, {**signals, "t": t, "starts": tuple(map(int, self.starts)), "joint_names": names})
+        set_fields(self, {"held": dict(self.held), "left_out": dict(self.left_out)})
 
     @staticmethod
     def join(logs: Sequence[Log]) -> Log:
@@ -51,6 +60,8 @@ class Log:
             return logs[0]
         if len({log.q.shape[1] for log in logs}) > 1:
             raise InputError("These logs have different numbers of joints.")
+        if len({log.joint_names for log in logs if log.held}) > 1:
+            raise InputError("These logs are of different joints. Fit each arm to its own.")
         shared = [name for name in ("t", *SIGNALS) if all(getattr(log, name) is not None for log in logs)]
         firsts = np.cumsum([0, *(len(log.t) for log in logs[:-1])])
         return Log(
@@ -59,6 +70,12 @@ class Log:
             transmission=logs[0].transmission,
             source=", ".join(log.source for log in logs),
             files=tuple(file for log in logs for file in log.files),
+            joint_names=logs[0].joint_names,
+            held=logs[0].held,
+            left_out=sum((Counter(log.left_out) for log in logs), Counter[str]()),
+            findings=tuple(
+                dict.fromkeys(x for log in logs for x in log.findings if x.code != "held" or log is logs[0])
+            ),
         )
 
     def __repr__(self) -> str:

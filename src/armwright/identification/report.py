@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from armwright.findings import messages
 from armwright.report import page
 from armwright.report.charts import Line, Panel, chart_grid
 from armwright.report.page import Html, TextTable
@@ -136,6 +137,7 @@ class FitReport(Report["Fit"]):
             "masses": fit.masses,
             "springs": fit.springs,
             "payload": load and {"mass": fit.payload_mass, "com": load.com, "inertia": load.central_tensor},
+            "left_out": fit.left_out,
             "problems": fit.problems,
             "notes": fit.notes,
             "findings": fit.findings,
@@ -171,7 +173,7 @@ def _summary(fit: Fit) -> list[str]:
             f"The payload is {mass.value:.4g} ± {mass.interval[1] - mass.value:.2g} kg (95%), at "
             f"({centre}) m in {fit.nominal.tip}."
         )
-    return lines
+    return [*lines, *messages(fit.findings, "note")]
 
 
 def _charts(fit: Fit) -> list[Html]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from armwright.errors import InputError
+from armwright.errors import InputError, listed
 from armwright.identification.filters import window_means
 from armwright.identification.log import SIGNALS, Log
 from armwright.robot.robot import Robot
@@ -57,6 +57,9 @@ def inner(segment: Segment) -> slice:
 
 def usable_segments(log: Log, robot: Robot) -> list[Segment]:
     """Those that are longer than their edges."""
+    names, some = tuple(log.joint_names), bool(log.held) or set(log.joint_names) == set(robot.joint_names)
+    if some and names != robot.joint_names:
+        raise InputError(f"{log.source} has the joints {listed(names)}, not {listed(robot.joint_names)}.")
     segments = split(log, robot.model.prismatic)
     counts = [(inner(x).stop - inner(x).start) // stride(x) - 1 for x in segments]
     if sum(count for count in counts if count > 1) < _LEAST_WINDOWS:
@@ -64,6 +67,7 @@ def usable_segments(log: Log, robot: Robot) -> list[Segment]:
         raise InputError(
             f"{log.source} is too short: it has {seconds:.3g} s in {len(segments)} unbroken "
             f"stretch{'' if len(segments) == 1 else 'es'}, and needs about 2.2 s in one."
+            + "".join(f" {x.message}" for x in log.findings if x.code == "left-out")
         )
     return [segment for segment, count in zip(segments, counts, strict=True) if count > 1]
 

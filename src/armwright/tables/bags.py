@@ -1,21 +1,19 @@
 """`JointState` messages in ROS 2 and ROS 1 bags, as tables."""
 
-import array
-from collections.abc import Iterable, Iterator, Sequence
+import itertools
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from armwright.errors import ArmwrightError, InputError, listed, missing_extra, unknown_name
+from armwright.errors import ArmwrightError, InputError, missing_extra
 from armwright.files import PathLike
-from armwright.tables.table import NumericTable, table_of
+from armwright.tables.joint_states import Messages, choose_topics
+from armwright.tables.table import NumericTable
 from armwright.values import Progress
 
 _SUFFIXES = (".bag", ".db3", ".mcap")
 _MESSAGE = "sensor_msgs/msg/JointState"
-_FIELDS = ("position", "velocity", "effort")
-_USUAL_TOPIC = "/joint_states"
+_SAMPLED = 200  # messages of each topic, to learn its joints
 
 
 def is_bag(path: PathLike) -> bool:
@@ -23,13 +21,8 @@ def is_bag(path: PathLike) -> bool:
 
 
 def read_bag(
-    path: PathLike, joint_names: Sequence[str], topic: str | None, progress: Progress
-) -> NumericTable:
-    """Columns `time [s]` and such as `elbow/position`, with a row for each message that names every joint.
-
-    The time is the header's stamp, or the time of recording if that is never set. A field that no message
-    fills is left out.
-    """
+    path: PathLike, joint_names: Collection[str], topic: str | None, progress: Progress
+) -> list[NumericTable]:
     try:
         from rosbags.highlevel import AnyReader
         from rosbags.typesys import Stores, get_typestore
@@ -38,58 +31,33 @@ def read_bag(
 
     try:
         with AnyReader([Path(path)], default_typestore=get_typestore(Stores.ROS2_HUMBLE)) as reader:
-            topics = sorted({c.topic for c in reader.connections if c.msgtype == _MESSAGE})
-            topic = _choose_topic(path, topics, topic)
-            return _tabulated(f"{path} ({topic})", _messages(reader, topic, progress), joint_names)
+            connections = [c for c in reader.connections if c.msgtype == _MESSAGE]
+            if not (topics := sorted({c.topic for c in connections})):
+                raise InputError(f"{path} has no topic of {_MESSAGE}.")
+            if topic or len(topics) > 1:
+                named = {x: _names(reader, [c for c in connections if c.topic == x]) for x in topics}
+                topics = choose_topics(str(path), {x: named[x] & set(joint_names) for x in topics}, topic)
+            messages = Messages(f"{path} ({', '.join(topics)})", joint_names)
+            _gather(reader, [c for c in connections if c.topic in topics], messages, progress)
     except ArmwrightError:
         raise
     except Exception as error:  # rosbags' readers, their decompressors and SQLite share no base class
         raise InputError(f"Cannot read {path} as a ROS bag: {error}") from None
+    return messages.tables()
 
 
-def _messages(reader: Any, topic: str, progress: Progress) -> Iterator[tuple[int, Any]]:
-    """Each with the time of its recording, in ns."""
-    connections = [c for c in reader.connections if c.topic == topic]
-    count = max(1, sum(c.msgcount for c in connections))
-    for number, (connection, stamp, data) in enumerate(reader.messages(connections)):
+def _names(reader: Any, connections: list[Any]) -> set[str]:
+    first = itertools.islice(reader.messages(connections), _SAMPLED)
+    return {name for _, _, data in first for name in reader.deserialize(data, _MESSAGE).name}
+
+
+def _gather(reader: Any, connections: list[Any], messages: Messages, progress: Progress) -> None:
+    """A ROS 1 bag has a connection for each publisher, and a ROS 2 bag one for each topic."""
+    count, start = max(1, sum(c.msgcount for c in connections)), reader.start_time
+    for number, (connection, recorded, data) in enumerate(reader.messages(connections)):
         if number % 10_000 == 0:
             progress(number / count)
-        yield stamp, reader.deserialize(data, connection.msgtype)
-
-
-def _choose_topic(path: PathLike, topics: list[str], wanted: str | None) -> str:
-    if not topics:
-        raise InputError(f"{path} has no topic of {_MESSAGE}.")
-    if wanted is None and len(topics) > 1 and _USUAL_TOPIC not in topics:
-        raise InputError(f"{path} has JointState on {listed(topics)}. Name one with topic=.")
-    topic = wanted or (_USUAL_TOPIC if _USUAL_TOPIC in topics else topics[0])
-    if topic not in topics:
-        raise unknown_name("JointState topic", topic, topics)
-    return topic
-
-
-def _tabulated(source: str, messages: Iterable[tuple[int, Any]], joint_names: Sequence[str]) -> NumericTable:
-    orders: dict[tuple[str, ...], Any] = {}  # by a message's names: where the joints are in it, if all are
-    stamps, values, missing = array.array("q"), array.array("d"), np.full(len(joint_names), np.nan)
-    for recorded, message in messages:
-        names = tuple(message.name)
-        if names not in orders:
-            complete = set(joint_names) <= set(names)
-            orders[names] = np.array([names.index(name) for name in joint_names]) if complete else None
-        if (order := orders[names]) is not None:
-            stamps.extend((message.header.stamp.sec * 10**9 + message.header.stamp.nanosec, recorded))
-            for x in (getattr(message, field) for field in _FIELDS):
-                values.frombytes((x[order].astype(float) if len(x) == len(names) else missing).tobytes())
-    if not stamps:
-        seen = list(dict.fromkeys(name for names in orders for name in names))
-        absent = [name for name in joint_names if name not in seen] or joint_names
-        raise InputError(f"{source} has no message with {listed(absent)}. It names {listed(seen, 40)}.")
-
-    stamped, recorded_at = np.frombuffer(stamps, dtype=np.int64).reshape(-1, 2).T
-    clock = stamped if stamped.any() else recorded_at
-    table = np.frombuffer(values).reshape(len(clock), -1)
-    filled = ~np.isnan(table).all(axis=0)
-    labels = np.array([f"{name}/{field}" for field in _FIELDS for name in joint_names])[filled].tolist()
-    return table_of(
-        source, ["time [s]", *labels], np.column_stack([(clock - clock[0]) * 1e-9, table[:, filled]])
-    )
+        state = reader.deserialize(data, _MESSAGE)
+        header, fields = state.header, (state.position, state.velocity, state.effort)
+        sender, stamp = (connection.id, header.frame_id), header.stamp.sec * 10**9 + header.stamp.nanosec
+        messages.add(sender, stamp, (recorded - start) * 1e-9, tuple(state.name), fields)

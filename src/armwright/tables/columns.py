@@ -4,10 +4,11 @@ Names match whatever their letter case, spaces and punctuation. A unit may follo
 `x [mm]` or `time_ms`.
 """
 
+import itertools
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Literal
 
 import numpy as np
@@ -19,10 +20,10 @@ from armwright.values import Array
 
 Quantity = Literal["q", "qd", "qdd", "tau", "q_motor", "tau_motor", "current"]
 
-TIME_NAMES = ("t", "time", "timestamp", "time_from_start", "stamp", "datetime", "elapsed")
+TIME_NAMES = ("t", "time", "timestamp", "time_from_start", "stamp", "datetime", "elapsed", "elapsed_time")
 _POSITION = ("q", "pos", "position", "angle", "theta")
 _VELOCITY = ("qd", "dq", "qdot", "v", "vel", "velocity", "speed")
-_TORQUE = ("tau", "torque", "effort", "trq")
+_TORQUE = ("tau", "torque", "effort", "eff", "trq")
 _CURRENT = ("current", "curr", "cur", "i", "iq", "motor_current")
 
 
@@ -47,20 +48,33 @@ QUANTITIES = {
 _NUMBERED = ("{w}{n}", "{w}_joint{n}", "joint{n}_{w}", "{w}_j{n}", "j{n}_{w}", "axis{n}_{w}", "a{n}_{w}")
 _BRACKETED_UNIT = re.compile(r"(.+)[(\[]([^\d()\[\]][^()\[\]]*)[)\]]")
 _TRAILING_UNIT = re.compile(r"(.+?)(?:[_ ]+(?:in )?| */ *|(?=°))([^_ ]+)")
+_INNER_UNIT = re.compile(r"(?i)(.+?)_((?:deg|rad|mm|m?nm|rpm)(?:_per_s|_s)?)_?(\d+)")  # as in pos_deg_1
+_CLOCK = re.compile(
+    r"(?i)(t|time|timestamp|)_?([mun]s|[mun]?secs?|(?:milli|micro|nano)?seconds|millis|micros)"
+)
+_LIKE_DEGREES = str.maketrans(dict.fromkeys("º˚∘⁰", "°"))
+_SIGN = re.compile(r"[°?\ufffd′″]")  # of a unit, or of one that an encoding lost; never mere punctuation
 
 
 class Columns:
-    """Looks up a table's columns by name. `units`, by quantity, are for headers that state none."""
+    """Looks up a table's columns by name. `units`, by quantity, are for headers that state none.
 
-    def __init__(self, table: NumericTable, units: Mapping[str, str] | None = None) -> None:
-        self.table, self._units = table, units or {}
+    With `gaps`, a cell with no value is NaN rather than an error.
+    """
+
+    def __init__(
+        self, table: NumericTable, units: Mapping[str, str] | None = None, *, gaps: bool = False
+    ) -> None:
+        self.table, self._units, self._gaps = table, units or {}, gaps
         self._found: dict[str, dict[int, str]] = defaultdict(dict)  # by key: columns, each with its unit
         for column, name in enumerate(table.names):
-            name = unicodedata.normalize("NFKC", name)
-            self._found[_key(name)][column] = ""
-            match = _BRACKETED_UNIT.fullmatch(name) or _TRAILING_UNIT.fullmatch(name)
-            if match and (match.re is _BRACKETED_UNIT or _ends_in_unit(match[1], match[2])):
-                self._found[_key(match[1])][column] = match[2]
+            for key, unit in _meanings(name):
+                self._found[key][column] = unit
+        whole = set(self._found)
+        for prefix, (column, name) in itertools.product(table.prefixes, enumerate(table.names)):
+            for key, unit in _meanings(name[len(prefix) :]) if name.startswith(prefix) else ():
+                if key not in whole:
+                    self._found[key][column] = unit
 
     def has(self, *names: str) -> bool:
         return self.locate(names) is not None
@@ -75,24 +89,29 @@ class Columns:
 
     def place(self, *names: str | int) -> tuple[int, str]:
         """The column with one of these names, or a number from 1, and the unit in its header."""
-        name, width = names[0], self.table.values.shape[1]
-        if isinstance(name, int) and 1 <= name <= width:
-            units = (found[name - 1] for found in self._found.values() if name - 1 in found)
-            return name - 1, max(units, default="")
-        if isinstance(name, str) and name in self.table.names:
-            return self.place(1 + self.table.names.index(name))
-        if isinstance(name, str) and (place := self.locate(list(map(str, names)))):
+        if place := self.find(*names):
             return place
-        raise self._lacks(f"column {name!r}", f"It has {width}")
+        name, last = names[0], self.table.numbered()[-1]
+        if isinstance(name, int) and 1 <= name <= last:
+            raise InputError(f"{self.table.source}: column {name} is empty.")
+        raise self.lacks(f"column {name!r}", f"It has {last}")
 
-    def _lacks(self, what: str, headless: str = "It has no header") -> InputError:
+    def find(self, *names: str | int) -> tuple[int, str] | None:
+        """As `place`, or None."""
+        name, table = names[0], self.table
+        if name not in (places := table.names if isinstance(name, str) else table.numbered()):
+            return self.locate(list(map(str, names))) if isinstance(name, str) else None
+        column = places.index(name)
+        return column, max((found[column] for found in self._found.values() if column in found), default="")
+
+    def lacks(self, what: str, headless: str = "It has no header") -> InputError:
         has = f"Its columns are {listed(self.table.names, 40)}" if self.table.names else headless
-        return InputError(f"{self.table.source} has no {what}. {has}.")
+        return InputError(f"{self.table.source} has no {what}. {has}. {self.table.unread}".strip())
 
-    def chosen(self, names: Sequence[str | int], quantity: Quantity, prismatic: Array) -> Array:
-        """Rows × joints of a quantity, from the columns that the caller names."""
+    def read(self, places: Sequence[tuple[int, str]], quantity: Quantity, prismatic: Array) -> Array:
+        """Rows × joints of a quantity, from those columns."""
         kinds = [[QUANTITIES[quantity][1][int(slides)]] for slides in prismatic]
-        return self._read([self.place(name) for name in names], kinds, quantity)
+        return self._read(places, kinds, quantity)
 
     def joints(
         self, joint_names: Sequence[str], quantity: Quantity = "q", prismatic: Array | None = None
@@ -104,42 +123,46 @@ class Columns:
         """
         if not self.table.names:
             return self._without_header(joint_names) if quantity == "q" else None
-        words, units = QUANTITIES[quantity]
-        keys = Counter(map(_key, joint_names))  # joints may differ in nothing but case or punctuation
-
-        def by_name(name: str) -> tuple[int, str] | None:
-            forms = [x for word in words for x in ((f"{word}_{name}", f"{name}_{word}") if word else (name,))]
-            return self.locate(forms) if keys[_key(name)] == 1 else self._locate_exactly(forms)
-
-        places = list(map(by_name, joint_names))
+        places = self.by_name(joint_names, quantity)
         wanted = [f"{quantity}_{name}" if quantity != "q" else name for name in joint_names]
         if not any(places):
-            places, wanted = self._numbered([word for word in words if word], len(joint_names))
+            places, wanted = self.by_number(len(joint_names), quantity)
         if not any(places):
             return None
         if missing := [name for name, place in zip(wanted, places, strict=True) if place is None]:
-            raise self._lacks(f"column for {listed(missing)}")
-        kinds = (
-            [units] * len(places) if prismatic is None else [units[int(p) : int(p) + 1] for p in prismatic]
-        )
-        return self._read([place for place in places if place], kinds, quantity)
+            raise self.lacks(f"column for {listed(missing)}")
+        found = [place for place in places if place]
+        if prismatic is None:
+            return self._read(found, [QUANTITIES[quantity][1]] * len(found), quantity)
+        return self.read(found, quantity, prismatic)
 
-    def require_joints(
-        self, joint_names: Sequence[str], quantity: Quantity = "q", prismatic: Array | None = None
-    ) -> Array:
-        """As `joints`, but the columns must be there."""
-        values = self.joints(joint_names, quantity, prismatic)
-        if values is None:
-            by_name = f"{quantity}_{joint_names[0]}" if joint_names else quantity
-            raise self._lacks(
-                f"columns for {quantity}. Name them {quantity}1 to {quantity}{len(joint_names)}, "
-                f"or after the joints, as in {by_name!r}"
-            )
-        return values
+    def by_name(self, joint_names: Sequence[str], quantity: Quantity) -> list[tuple[int, str] | None]:
+        """Each joint's column, if it has one that is named after it."""
+        words = QUANTITIES[quantity][0]
+        keys = Counter(map(_key, joint_names))  # joints may differ in nothing but case or punctuation
 
-    def _numbered(self, words: Sequence[str], count: int) -> tuple[list[tuple[int, str] | None], list[str]]:
+        def locate(name: str) -> tuple[int, str] | None:
+            forms = [x for word in words for x in ((f"{word}_{name}", f"{name}_{word}") if word else (name,))]
+            return self.locate(forms) if keys[_key(name)] == 1 else self._locate_exactly(forms)
+
+        # joint1 is the second joint of a file that counts from joint0, whatever the robot calls its first
+        zeros = {_key(re.sub(r"\d+$", "0", name)) for name in joint_names} - set(keys)
+        if len(joint_names) > 1 and any(self._counts_from(zero, words) for zero in zeros):
+            if not all(places := list(map(locate, joint_names))):
+                return [None] * len(joint_names)
+            return places
+        return list(map(locate, joint_names))
+
+    def _counts_from(self, zero: str, words: Sequence[str]) -> bool:
+        return any(_key(x) in self._found for word in words for x in (word + zero, zero + word))
+
+    def by_number(self, count: int, quantity: Quantity) -> tuple[list[tuple[int, str] | None], list[str]]:
+        """The columns of `count` joints that are numbered from 0 or 1, and the names they should have."""
+        words = QUANTITIES[quantity][0]
+
         def locate(number: int) -> tuple[int, str] | None:
-            return self.locate([form.format(w=word, n=number) for word in words for form in _NUMBERED])
+            names = [form.format(w=word, n=number) for word in words if word for form in _NUMBERED]
+            return self.locate([*names, str(number)] if "" in words else names)
 
         first = 0 if locate(0) else 1
         if extra := locate(first + count):
@@ -148,7 +171,23 @@ class Columns:
                 "joints. Remove the spare columns, or name the columns after the joints."
             )
         numbers = range(first, first + count)
-        return [locate(number) for number in numbers], [f"{words[0]}{number}" for number in numbers]
+        places = [locate(number) for number in numbers]
+        if count == 1 and not places[0]:
+            places = [self.locate([word for word in words if word not in ("", "i", "j", "v", "joint")])]
+        return places, [f"{words[0]}{number}" for number in numbers]
+
+    def require_joints(
+        self, joint_names: Sequence[str], quantity: Quantity = "q", prismatic: Array | None = None
+    ) -> Array:
+        """As `joints`, but the columns must be there."""
+        values = self.joints(joint_names, quantity, prismatic)
+        if values is None:
+            by_name = f"{quantity}_{joint_names[0]}" if joint_names else quantity
+            raise self.lacks(
+                f"columns for {quantity}. Name them {quantity}1 to {quantity}{len(joint_names)}, "
+                f"or after the joints, as in {by_name!r}"
+            )
+        return values
 
     def _without_header(self, joint_names: Sequence[str]) -> Array:
         values, source = self.table.numbers(), self.table.source
@@ -185,13 +224,27 @@ class Columns:
                     f"{self.table.source}, {self.table.label(column)}: cannot convert {text!r}{wanted}."
                 )
             factors.append(unit.factor if unit else 1.0)
-        values = self.table.numbers(column for column, _ in places)
+        values = self.table.numbers((column for column, _ in places), gaps=self._gaps)
         return np.multiply(values, factors, out=values)
 
 
 def joint_headers(quantity: str, joint_names: Sequence[str]) -> list[str]:
     """Column names that `Columns.joints` reads back."""
     return [f"{quantity}_{name}" for name in joint_names]
+
+
+def _meanings(name: str) -> Iterator[tuple[str, str]]:
+    """The keys by which a column is found, each with the unit that the rest of its name then states."""
+    name = unicodedata.normalize("NFKC", name.translate(_LIKE_DEGREES))
+    sign = _SIGN.search(name)
+    yield _key(name), sign[0] if sign else ""
+    match = _BRACKETED_UNIT.fullmatch(name) or _TRAILING_UNIT.fullmatch(name)
+    if match and (match.re is _BRACKETED_UNIT or _ends_in_unit(match[1], match[2])):
+        yield _key(match[1]), match[2]
+    elif match := _INNER_UNIT.fullmatch(name):
+        yield _key(match[1] + match[3]), re.sub(r"(?i)_(per_)?", "/", match[2])
+    elif (match := _CLOCK.fullmatch(name)) and (match[1] or match[2].casefold().startswith(("mi", "seco"))):
+        yield "time", match[2]
 
 
 def _ends_in_unit(stem: str, ending: str) -> bool:

@@ -1,25 +1,28 @@
 """Fit an arm's links and drives to a log of positions and torques.
 
-A log is a CSV or TSV table, a NumPy .npz archive or a ROS bag. A table has a time column, q1.. and tau1.., or
-columns named after the joints. The filters and the shape of friction are chosen from the log. -o writes the
-model, with its uncertainty and a report beside it. If the log looks wrong, as with a flipped sign, the exit
-code is 1 and only the report is written.
+A log is a text table (PlotJuggler's and ROS's topic echoes too), a ROS bag, or an .npz, .mat or .parquet
+file. A table has a time column, q1.. and tau1.., or columns named after the joints. Files that each hold one
+quantity are joined. Joints that the log lacks, such as a gripper's, are locked. The filters and the shape of
+friction are chosen from the log. -o writes the model, with its uncertainty and a report beside it. If the log
+looks wrong, as with a flipped sign, the exit code is 1 and only the report is written.
 
 examples:
   armwright identify robot.urdf train.csv --validate validation.csv -o identified.urdf
   armwright identify robot.urdf run1.mcap run2.mcap --couple "joint_6=1*joint_5" -o identified.urdf
   armwright identify robot.urdf motors.csv --rate 5000 --transmission 32,32,45 --torque-constant 0.4
+  armwright identify robot.urdf q=angles.txt tau=loads.txt --rate 1000
   armwright identify identified.urdf loaded.csv --only payload
 """
 
 import argparse
+import os
 import re
 import warnings
 
 import armwright as aw
 from armwright.cli.output import check_page, show_report, write_page
 from armwright.cli.robot_options import add_robot_arguments, load_robot
-from armwright.cli.values import given, hertz, number, numbers, positions
+from armwright.cli.values import given, hertz, items, number, numbers, positions
 from armwright.progress import progress_bar
 
 _READING = 0.4  # its share of the time, for a long log
@@ -27,9 +30,17 @@ _READING = 0.4  # its share of the time, for a long log
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_robot_arguments(parser)
-    parser.add_argument("logs", nargs="+", metavar="log", help="one or more runs to fit")
+    parser.add_argument(
+        "logs", nargs="+", metavar="log", type=_file, help="a run to fit, or WHAT=FILE for one quantity of it"
+    )
     add = parser.add_argument_group("fit").add_argument
-    add("--validate", metavar="LOG", action="append", help="another motion, on which to measure the error")
+    add(
+        "--validate",
+        metavar="LOG",
+        type=_file,
+        action="append",
+        help="another motion, on which to measure the error",
+    )
     add("--only", choices=["payload", "friction"], action="append", help="keep all else; repeat it for both")
     add(
         "--method",
@@ -68,7 +79,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--unit", dest="units", metavar="WHAT=UNIT", type=_setting, action="table", help="as q=deg, time=ms")
     add("--rate", metavar="HZ", type=hertz, help="of the rows, in place of a time column")
-    add("--topic", help="of JointState in a bag (default: the only one, or /joint_states)")
+    add("--topic", help="of JointState (default: /joint_states, or those with the robot's joints)")
+    add("--joints", metavar="NAME,...", type=items, help="those to read, in the order of numbered columns")
 
     add = parser.add_argument_group("output").add_argument
     add("-o", "--output", metavar="FILE", help="the identified model: .urdf, or .xml for MJCF")
@@ -79,20 +91,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from armwright.identification.fit import check_model_output
+    from armwright.identification.reading import labelled_files
 
     robot = load_robot(args)
-    if args.transmission or args.couple:
-        couplings = [(joint, *term) for joint, terms in (args.couple or {}).items() for term in terms.items()]
-        robot = robot.with_transmission(aw.transmission_matrix(robot, args.transmission, couplings))
-    inputs = [*robot.description.sources, *args.logs, *(args.validate or [])]
+    logs = labelled_files([*args.logs, *(args.validate or [])])
+    inputs = [*robot.description.sources, *(file for _, file in logs)]
     if args.output:
         check_model_output(args.output, args.method, inputs)
     check_page(args, inputs)
-    options = given(args, "rate", "torque_constant", "zero", "topic", "columns", "units")
+    options = given(args, "rate", "torque_constant", "zero", "topic", "columns", "units", "joints")
+    couplings = [(joint, *term) for joint, terms in (args.couple or {}).items() for term in terms.items()]
+    options |= {"transmission": args.transmission, "couplings": couplings}
     with progress_bar("Identifying") as show, warnings.catch_warnings():
+        warnings.simplefilter(
+            "ignore", aw.ArmwrightWarning
+        )  # the fit has them all, and they are printed below
         log = aw.read_log(args.logs, robot, progress=lambda share: show(_READING * share), **options)
         validation = args.validate and aw.read_log(args.validate, robot, **options)
-        warnings.simplefilter("ignore", aw.ArmwrightWarning)  # the fit's own are printed below
         fit = aw.identify(
             robot,
             log,
@@ -110,6 +125,11 @@ def run(args: argparse.Namespace) -> int:
         fit.save(written, force=True, inputs=inputs)
     more = report.base_parameter_tables() if args.parameters else []
     return show_report(args, report, more, output=written, report=page)
+
+
+def _file(text: str) -> str | dict[str, str]:
+    match = re.fullmatch(r"(time|qd?|tau|q_motor|tau_motor|current)=(.+)", text)
+    return {match[1]: match[2]} if match and not os.path.exists(text) else text
 
 
 def _rows(text: str) -> list[float]:

@@ -1,0 +1,122 @@
+"""The joints that a log lacks. A fit holds them still, where that leaves the others' torques as they were."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Collection, Mapping
+
+import numpy as np
+
+from armwright.errors import ArmwrightWarning, InputError, listed
+from armwright.findings import Finding
+from armwright.identification.log import Log
+from armwright.model.model import WORLD, Model
+from armwright.robot.robot import Robot
+from armwright.values import Array
+
+_LIGHT = 0.1  # of the mass that the joints before it move
+_STILL = (2e-3, 5e-4)  # rad and m of travel
+
+
+def arm_joints(robot: Robot) -> list[str]:
+    """The free joints but for a gripper's: those that lead to no tip, and move little of an arm's mass."""
+    model = robot.model
+    chains = [_chain(model, i) for i in range(len(model.bodies))]
+    to_tips = {i for tip in model.tips for i in _chain(model, model.frames[tip].body)}
+
+    def mass(roots: Collection[int]) -> float:
+        moved = (body for body, chain in zip(model.bodies, chains, strict=True) if set(chain) & set(roots))
+        return sum(float(body.inertia.mass) for body in moved)
+
+    def is_finger(joint: int) -> bool:
+        own = [i for i, body in enumerate(model.bodies) if body.coordinate == joint]
+        arm = {chains[i][-1] for i in own}
+        return arm <= to_tips and not to_tips & set(own) and mass(own) <= _LIGHT * mass(arm)
+
+    return [name for joint, name in enumerate(robot.joint_names) if not is_finger(joint)]
+
+
+def held_positions(
+    robot: Robot, logged: Collection[str], seen: Mapping[str, Array], source: str
+) -> dict[str, float]:
+    """Where to hold each joint that is not `logged`. `seen` has the positions of some, which lack torques.
+
+    A joint may be held if it is on another branch, so that no logged torque depends on it; if it is a
+    gripper's; or if it is seen to stand still.
+    """
+    if len(logged) == robot.dof:
+        return {}
+    model, names, arm = robot.model, robot.joint_names, arm_joints(robot)
+    chains = [
+        {names[model.bodies[i].coordinate] for i in _chain(model, end)} for end in range(len(model.bodies))
+    ]
+    felt = {name for chain in chains if chain & set(logged) for name in chain}
+    held, unknown, moving = {}, [], []
+    for j, name in enumerate(names):
+        if name in logged:
+            continue
+        position = np.median(seen[name]) if name in seen else 0.0
+        if name in felt and (name in arm or _carries(model, name, logged)):
+            if name not in seen:
+                unknown.append(name)
+            elif np.ptp(seen[name]) > _STILL[int(model.prismatic[j])]:
+                moving.append(name)
+        elif name not in seen or name not in arm:
+            position = np.clip(position, robot.limits.lower[j], robot.limits.upper[j])
+        held[name] = float(position)
+    if moving:
+        raise InputError(
+            f"{source} has positions but no torques of {listed(moving)}. A joint that moves and bears on the "
+            "others needs both."
+        )
+    if unknown:
+        raise InputError(
+            f"{source} has no positions of {listed(unknown)}, on which the logged torques depend. If such a "
+            "joint stood still, say where with lock=."
+        )
+    return held
+
+
+def holding(robot: Robot, held: Mapping[str, float]) -> Robot:
+    """The robot with those of the joints locked that it still has free."""
+    if not (positions := {name: x for name, x in held.items() if name in robot.joint_names}):
+        return robot
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ArmwrightWarning)  # a measured position may be just past a limit
+        return robot.with_locked(positions)
+
+
+def held_for(robot: Robot, log: Log) -> Mapping[str, float]:
+    """As `read_log` found, or for a log of arrays as its `joint_names` or its width imply."""
+    if log.held or log.q.shape[1] >= robot.dof:
+        return {name: x for name, x in log.held.items() if name in robot.joint_names}
+    names = log.joint_names or arm_joints(robot)
+    if len(names) != log.q.shape[1] or not set(names) <= set(robot.joint_names):
+        raise InputError(
+            f"{log.source} has {log.q.shape[1]} joints, but the robot has {robot.dof}. Give the Log the "
+            "robot's names for them, as its joint_names."
+        )
+    return held_positions(robot, names, {}, log.source)
+
+
+def held_finding(robot: Robot, held: Mapping[str, float]) -> list[Finding]:
+    where = ", ".join(f"{name} at {x:.4g}" for name, x in held.items())
+    message = f"The log lacks these joints' motion or torques, so the fit and its model lock them: {where}."
+    return [Finding("warning", "held", robot.name, message)] if held else []
+
+
+def _carries(model: Model, name: str, logged: Collection[str]) -> bool:
+    """Whether a logged joint lies beyond that one."""
+    ends = (i for i, body in enumerate(model.bodies) if body.joint in logged)
+    return any(
+        model.joint_names[model.bodies[i].coordinate] == name for end in ends for i in _chain(model, end)
+    )
+
+
+def _chain(model: Model, body: int) -> list[int]:
+    """That body, and those below it down to the base."""
+    chain = []
+    while body != WORLD:
+        chain.append(body)
+        body = model.bodies[body].parent
+    return chain
