@@ -220,7 +220,7 @@ def test_a_file_for_each_quantity(tmp_path):
 def test_matlab(tmp_path):
     path, signals = tmp_path / "log.mat", {"q": Q, "tau": TAU}
     for variables in (
-        {"t": T[:, None], "q": Q.T, "tau": TAU, "rate": 100},
+        {"t": T[:, None], "q": Q.T, "tau": TAU, "rate": 100, "regressor": np.ones((120, 9))},
         {"log": {"time": T, "pos_deg": np.degrees(Q), "torques": TAU}, "ref": {"q": 0 * Q}},
         {name: {"time": T, "signals": {"values": x, "dimensions": 2}} for name, x in signals.items()},
         {"t": T, "q": Q[:, ::-1], "tau": TAU[:, ::-1], "jointNames": np.array([B, A], object)},

@@ -120,15 +120,16 @@ class Alignment:
         is_position = np.array([quantity in POSITIONS for quantity, _ in keys])
         some = filled.any(axis=1)
         elsewhere = ~some & (np.isfinite(table.values).sum(axis=1) > 1) & bool(table.prefixes)
-        for reason, rows in (
+        reasons: list[tuple[str, Array | bool]] = [
             (OTHER_TOPICS, elsewhere),
             (NO_STAMP, False if clock.zeros is None else clock.zeros),
             ("with no time", ~timed),
             (NO_EFFORT, filled[:, is_position].any(axis=1) & ~filled[:, ~is_position].any(axis=1)),
             ("with a position or torque missing", True),
-        ):
-            tally.add(reason, table.lines[rows & ~used])
-            used |= rows
+        ]
+        for reason, where in reasons:
+            tally.add(reason, table.lines[where & ~used])
+            used |= where
 
 
 def _come_together(filled: Array) -> bool:

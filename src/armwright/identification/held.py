@@ -15,6 +15,7 @@ from armwright.robot.robot import Robot
 from armwright.values import Array
 
 _LIGHT = 0.1  # of the mass that the joints before it move
+_MOST_LISTED = 10
 _STILL = (2e-3, 5e-4)  # rad and m of travel
 
 
@@ -100,7 +101,8 @@ def held_for(robot: Robot, log: Log) -> Mapping[str, float]:
 
 
 def held_finding(robot: Robot, held: Mapping[str, float]) -> list[Finding]:
-    where = ", ".join(f"{name} at {x:.4g}" for name, x in held.items())
+    where = ", ".join(f"{name} at {x:.4g}" for name, x in list(held.items())[:_MOST_LISTED])
+    where += f" and {len(held) - _MOST_LISTED} more" * (len(held) > _MOST_LISTED)
     message = f"The log lacks these joints' motion or torques, so the fit and its model lock them: {where}."
     return [Finding("warning", "held", robot.name, message)] if held else []
 

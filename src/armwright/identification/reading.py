@@ -77,7 +77,7 @@ def read_log(
             if progress:
                 progress((number + share) / len(files))
 
-        tables = read_recording(file, names, topic, report)
+        tables = read_recording(file, names, topic, report, choices.arrays())
         if topic or "q" not in choices.columns:
             tables = [with_topic(table, names, topic) for table in tables]
         sheets = [Sheet(table, choices, label) for table in tables]
@@ -95,7 +95,9 @@ def read_log(
 def labelled_files(path: Files | Sequence[Files]) -> list[tuple[str | None, PathLike]]:
     """Each file, after the quantity that it is said to hold."""
     entries = path if isinstance(path, Sequence) and not isinstance(path, str) else [path]
-    files = [pair for x in entries for pair in (x.items() if isinstance(x, Mapping) else [(None, x)])]
+    files: list[tuple[str | None, PathLike]] = [
+        pair for x in entries for pair in (x.items() if isinstance(x, Mapping) else [(None, x)])
+    ]
     if not files or not all(isinstance(file, str | os.PathLike) for _, file in files):
         raise InputError(f"read_log takes a path, or a list of paths, not {path!r}.")
     if unknown := [label for label, _ in files if label not in (None, *_FILE_KEYS)]:

@@ -17,7 +17,7 @@ from armwright.identification.log import Log
 from armwright.identification.sheets import POSITIONS, TORQUES, Choices, Place, Sheet, spelt
 from armwright.identification.transmission import Coupling, of_joints, transmission_matrix
 from armwright.robot.robot import Robot
-from armwright.tables.columns import Quantity
+from armwright.tables.columns import Quantity, listed_columns
 from armwright.tables.joint_states import OTHER_JOINTS, OTHER_TOPICS
 from armwright.tables.table import CUT_OFF
 from armwright.values import Array, as_positive, per_joint
@@ -143,7 +143,7 @@ class Run:
         def samples(joint: str) -> int:
             sheet, (column, _) = found[torque][joint]
             values = sheet.table.values[:, column]
-            return np.count_nonzero(np.isfinite(values)) if column in sheet.table.faults else len(values)
+            return int(np.isfinite(values).sum()) if column in sheet.table.faults else len(values)
 
         counts = {joint: samples(joint) for joint in both}
         if slow := {joint for joint in both if 2 * counts[joint] <= max(counts.values())}:
@@ -269,7 +269,7 @@ class Run:
     def _lacks(self, what: str, quantity: str) -> InputError:
         table, dof = self.sheets[0].table, len(self.choices.orders[0])
         names = [name for sheet in self.sheets for name in sheet.table.names]
-        has = f"Its columns are {listed(names, 40)}." if names else "It has no header."
+        has = f"Its columns are {listed_columns(names)}." if names else "It has no header."
         return InputError(
             f"{self.source} has no columns of {what}. Head them {quantity}1 to {quantity}{dof} or as in "
             f"{quantity}_{self.choices.orders[0][0]}, name them for {quantity} with columns=, or add the "

@@ -33,6 +33,11 @@ class Choices:
     columns: Mapping[str, Names]
     units: Mapping[str, str]
 
+    def arrays(self) -> set[str]:
+        """The names that tell the log's arrays from the others in a saved workspace."""
+        given = {x.partition("_{")[0] for x in self.columns.values() if isinstance(x, str)}
+        return given or {word for quantity in TORQUES for word in QUANTITIES[quantity][0] if word != "i"}
+
 
 class Sheet:
     """A table of a log. With a `label`, it holds that one quantity, whatever its header says."""
@@ -62,7 +67,7 @@ class Sheet:
             except InputError:
                 return quantity not in self._choices.columns
 
-        return {self.label} if self.label else set(filter(has, MEASURED))
+        return {self.label} if self.label else {x for x in MEASURED if has(x)}
 
     def time(self) -> Place | None:
         """A table of one quantity with no header has its times first, if it has a column to spare."""

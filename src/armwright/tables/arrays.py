@@ -1,7 +1,7 @@
 """Named arrays, as NumPy, MATLAB and Parquet files hold them, as a table."""
 
 import collections
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,17 +17,21 @@ _JOINT_NAMES = ("jointnames", "jointname", "joints", "names", "name")
 _NOT_MEASURED = ("ref", "des", "cmd", "command", "target", "goal", "plan", "setpoint", "err", "action")
 
 
-def tabulate(source: str, arrays: Mapping[str, Array], unread: Sequence[str] = ()) -> NumericTable:
+def tabulate(
+    source: str, arrays: Mapping[str, Array], unread: Sequence[str] = (), wanted: Collection[str] = ()
+) -> NumericTable:
     """An array `x` of samples is the column x, and one of samples × joints the columns x_1, x_2 and so on.
 
-    If there are `joint_names`, they take the numbers' place. Arrays of another length are left out.
+    If there are `joint_names`, they take the numbers' place. The table has the length of the `wanted`
+    arrays, or else of most of the numbers, and arrays of another length are left out.
+
     A struct's field `log.x` is also known as x, unless the struct's name says that it holds no measurements.
     """
     arrays = {name: np.atleast_1d(x.squeeze()) if x.size > 1 else x for name, x in arrays.items()}
     numeric = {name: x for name, x in arrays.items() if x.dtype.kind in "fiu" and x.ndim in (1, 2) and x.size}
     if not numeric:
         raise InputError(f"{source} has no array of numbers. {_also(unread)}".strip())
-    length = _length(numeric)
+    length = _length([x for name, x in numeric.items() if _is_among(name, wanted)] or numeric.values())
     texts = [x for name, x in arrays.items() if x.dtype.kind in "US" and _is_joint_names(name)]
     joints = {x.size: np.char.strip(x.ravel().astype(str)).tolist() for x in reversed(texts)}
     names: list[str] = []
@@ -48,12 +52,17 @@ def tabulate(source: str, arrays: Mapping[str, Array], unread: Sequence[str] = (
     return replace(table, prefixes=prefixes, unread=_also(unread))
 
 
-def _length(arrays: Mapping[str, Array]) -> int:
+def _length(arrays: Iterable[Array]) -> int:
     """The number of samples: the longer side of the arrays that hold most of the numbers."""
     sizes = collections.Counter[int]()
-    for x in arrays.values():
+    for x in arrays:
         sizes[max(x.shape)] += x.size
     return max(sizes, key=lambda count: sizes[count])
+
+
+def _is_among(name: str, wanted: Collection[str]) -> bool:
+    field = name.rpartition(".")[2]
+    return not {name, field, _SINGULAR.get(field.casefold(), field.casefold())}.isdisjoint(wanted)
 
 
 def _is_joint_names(name: str) -> bool:

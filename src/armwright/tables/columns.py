@@ -45,6 +45,7 @@ QUANTITIES = {
     "tau_motor": (_qualified(_TORQUE, ["motor"]), ("N m", "N m")),
     "current": (_measured(_CURRENT), ("A", "A")),
 }
+_MOST_LISTED = 40
 _NUMBERED = ("{w}{n}", "{w}_joint{n}", "joint{n}_{w}", "{w}_j{n}", "j{n}_{w}", "axis{n}_{w}", "a{n}_{w}")
 _BRACKETED_UNIT = re.compile(r"(.+)[(\[]([^\d()\[\]][^()\[\]]*)[)\]]")
 _TRAILING_UNIT = re.compile(r"(.+?)(?:[_ ]+(?:in )?| */ *|(?=°))([^_ ]+)")
@@ -105,7 +106,7 @@ class Columns:
         return column, max((found[column] for found in self._found.values() if column in found), default="")
 
     def lacks(self, what: str, headless: str = "It has no header") -> InputError:
-        has = f"Its columns are {listed(self.table.names, 40)}" if self.table.names else headless
+        has = f"Its columns are {listed_columns(self.table.names)}" if self.table.names else headless
         return InputError(f"{self.table.source} has no {what}. {has}. {self.table.unread}".strip())
 
     def read(self, places: Sequence[tuple[int, str]], quantity: Quantity, prismatic: Array) -> Array:
@@ -231,6 +232,14 @@ class Columns:
 def joint_headers(quantity: str, joint_names: Sequence[str]) -> list[str]:
     """Column names that `Columns.joints` reads back."""
     return [f"{quantity}_{name}" for name in joint_names]
+
+
+def listed_columns(names: Sequence[str]) -> str:
+    """For a message. Where there are many, x_1 to x_6 is one entry."""
+    if len(names) > _MOST_LISTED:
+        runs = (list(run) for _, run in itertools.groupby(names, lambda name: name.rstrip("0123456789")))
+        names = [run[0] if len(run) == 1 else f"{run[0]} to {run[-1].rpartition('_')[2]}" for run in runs]
+    return listed(names, _MOST_LISTED)
 
 
 def _meanings(name: str) -> Iterator[tuple[str, str]]:

@@ -57,7 +57,7 @@ def _numbers_the_columns(
     whole = [cell.lstrip("+-").isdecimal() for cell in below]
     if first == 0 and len(numbers) >= _SURE_COUNT and not all(whole):
         return True
-    if (first and len(numbers) < _SURE_COUNT) or (len(numbers) == 1 and (not whole or any(whole))):
+    if not below or (first and len(numbers) < _SURE_COUNT) or (len(numbers) == 1 and any(whole)):
         return False
     raise InputError(
         f"{source}, line {line}: {','.join(numbers[:8])} could be the columns' numbers, as pandas writes "

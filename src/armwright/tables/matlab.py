@@ -3,7 +3,7 @@
 import math
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ _OBJECT = "a table, timeseries or string, which only MATLAB can read; save its a
 _SIMULINK = ".signals.values"  # of a "Structure With Time"
 
 
-def read_matlab(path: PathLike) -> NumericTable:
+def read_matlab(path: PathLike, wanted: Collection[str] = ()) -> NumericTable:
     from scipy.io import matlab
 
     try:
@@ -37,7 +37,7 @@ def read_matlab(path: PathLike) -> NumericTable:
     unread = [
         f"{'a variable' if name == 'None' else name} ({_OBJECT})" for name, x in found.items() if x is None
     ]
-    return tabulate(str(path), {name: x for name, x in found.items() if x is not None}, unread)
+    return tabulate(str(path), {name: x for name, x in found.items() if x is not None}, unread, wanted)
 
 
 def _flat(name: str, value: Any) -> Iterator[tuple[str, Array | None]]:
@@ -49,10 +49,13 @@ def _flat(name: str, value: Any) -> Iterator[tuple[str, Array | None]]:
             yield from _flat(f"{name}.{field}", inner)
     elif value is None or type(value).__name__ == "MatlabOpaque":
         yield name, None
+    elif isinstance(value, list) or (
+        np.ndim(array := np.asarray(value)) and array.dtype.kind == "O"
+    ):  # cells
+        if all(isinstance(x, np.ndarray | str | float | int) for x in value):
+            yield from [(name, np.array(list(value)))] if len({np.shape(x) for x in value}) == 1 else ()
     else:
-        cells = isinstance(value, list) or np.asarray(value).dtype.kind == "O"
-        if not cells or len({np.shape(x) for x in value}) == 1:
-            yield name.removesuffix(_SIMULINK), np.array(list(value)) if cells else np.asarray(value)
+        yield name.removesuffix(_SIMULINK), np.asarray(value)
 
 
 def _read_hdf5(path: PathLike) -> dict[str, Any]:

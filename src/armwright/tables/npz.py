@@ -2,6 +2,7 @@
 
 import zipfile
 import zlib
+from collections.abc import Collection
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from armwright.tables.table import NumericTable
 from armwright.tables.text import check_size
 
 
-def read_npz(path: PathLike) -> NumericTable:
+def read_npz(path: PathLike, wanted: Collection[str] = ()) -> NumericTable:
     arrays, unread = {}, []
     try:
         with zipfile.ZipFile(path) as archive:
@@ -25,4 +26,4 @@ def read_npz(path: PathLike) -> NumericTable:
                         unread.append(f"{entry.removesuffix('.npy')} (pickled objects are never loaded)")
     except (OSError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
-    return tabulate(str(path), arrays, unread)
+    return tabulate(str(path), arrays, unread, wanted)

@@ -18,16 +18,23 @@ from armwright.values import Progress
 
 
 def read_recording(
-    path: PathLike, joint_names: Collection[str], topic: str | None, progress: Progress
+    path: PathLike,
+    joint_names: Collection[str],
+    topic: str | None,
+    progress: Progress,
+    wanted: Collection[str],
 ) -> list[NumericTable]:
-    """One table, or for messages one for each set of joints that come together."""
+    """One table, or for messages one for each set of joints that come together.
+
+    Of arrays, it has those of the length of the `wanted` ones.
+    """
     suffix = Path(path).suffix.lower()
     if suffix in (".parquet", ".pq"):
         return read_parquet(path, joint_names)
     if is_bag(path):
         return read_bag(path, joint_names, topic, progress)
     if suffix in (".npz", ".mat"):
-        return [read_npz(path) if suffix == ".npz" else read_matlab(path)]
+        return [(read_npz if suffix == ".npz" else read_matlab)(path, wanted)]
     with open_text(path, progress, logged=True) as text:
         return read_echo(text, joint_names) or [parse_table(text)]
 

@@ -95,7 +95,7 @@ def run(args: argparse.Namespace) -> int:
 
     robot = load_robot(args)
     logs = labelled_files([*args.logs, *(args.validate or [])])
-    inputs = [*robot.description.sources, *(file for _, file in logs)]
+    inputs = [*robot.description.sources, *(str(file) for _, file in logs)]
     if args.output:
         check_model_output(args.output, args.method, inputs)
     check_page(args, inputs)
