@@ -10,7 +10,7 @@ from experiments import designed, exact_log, noisy, perturbed, simulated_log, wa
 
 import armwright as aw
 from armwright.identification.filters import low_pass
-from armwright.identification.reading import transmission_matrix
+from armwright.identification.transmission import transmission_matrix
 
 pytestmark = pytest.mark.filterwarnings("error::armwright.ArmwrightWarning")
 
