@@ -58,7 +58,8 @@ def test_a_mesh_is_scaled_mirrored_and_carried_by_its_link(name, tmp_path):
     trimesh.creation.box((100, 200, 300)).export(tmp_path / name)
     scene = draw(arm(tmp_path, mesh(name, "0.001 -0.001 0.001")))
     drawn = in_world(scene, [np.pi / 2])
-    np.testing.assert_allclose(drawn.bounds, [[-0.05, -0.15, 1.4], [0.05, 0.15, 1.6]], atol=1e-9)
+    y, z = (0.1, 0.15) if name.endswith("glb") else (0.15, 0.1)  # glTF's y is up
+    np.testing.assert_allclose(drawn.bounds, [[-0.05, -y, 1.5 - z], [0.05, y, 1.5 + z]], atol=1e-9)
     assert drawn.volume == pytest.approx(0.006) and not scene.notes
 
 

@@ -15,6 +15,8 @@ from armwright.values import Array
 
 MOST_BYTES = 64 * 2**20
 MOST_INCLUDES = 1_000
+_STL_FACE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("spare", "<u2")])
+_Y_UP_TO_Z_UP = ((1, 0, 0, 0), (0, 0, -1, 0), (0, 1, 0, 0), (0, 0, 0, 1))
 _SEARCH_PATHS = ("ROS_PACKAGE_PATH", "AMENT_PREFIX_PATH", "GZ_SIM_RESOURCE_PATH", "GAZEBO_MODEL_PATH")
 
 
@@ -62,16 +64,35 @@ def relative_to(folder: str, path: str) -> str:
 def shape_mesh(shape: Shape, folder: str) -> tuple[Array, NDArray[np.int_]] | None:
     """A mesh shape's vertices (m, scaled, in the shape's frame) and faces; None if it cannot be read."""
     path = find_asset(shape.mesh, folder)
-    meshes = read_meshes(path) if path and os.path.isfile(path) else ()
-    if not meshes:
+    if path is None or not os.path.isfile(path):
+        return None
+    if (corners := binary_stl(path)) is not None:  # the usual case, without the 0.5 s of importing trimesh
+        return corners.reshape(-1, 3) * shape.size, np.arange(3 * len(corners)).reshape(-1, 3)
+    if not (meshes := read_meshes(path)):
         return None
     firsts = np.cumsum([0, *(len(mesh.vertices) for mesh in meshes)])
     faces = np.concatenate([mesh.faces + first for mesh, first in zip(meshes, firsts, strict=False)])
     return np.concatenate([mesh.vertices for mesh in meshes]) * shape.size, faces
 
 
+def binary_stl(path: str) -> NDArray[np.float32] | None:
+    """The corners of its triangles, if it is a sound binary STL file."""
+    if (
+        not path.lower().endswith(".stl")
+        or os.path.getsize(path) > MOST_BYTES
+        or not os.access(path, os.R_OK)
+    ):
+        return None
+    data = read_bytes(path)
+    count = int.from_bytes(data[80:84], "little")
+    if not count or len(data) != 84 + count * _STL_FACE.itemsize:
+        return None
+    corners = np.frombuffer(data, _STL_FACE, offset=84)["corners"]
+    return corners if np.isfinite(corners).all() else None
+
+
 def read_meshes(path: str) -> tuple[Any, ...]:
-    """A file's `Trimesh`es, in m, to be left as they are; none if it is too large or unreadable."""
+    """A file's `Trimesh`es, in m with z up, not to be changed; none if it is too large or unreadable."""
     status = os.stat(path)
     return _meshes_in(path, status.st_mtime_ns) if status.st_size <= MOST_BYTES else ()
 
@@ -85,6 +106,8 @@ def _meshes_in(path: str, _version: int) -> tuple[Any, ...]:
         # The one format here that states its unit. As in RViz, its up axis is ignored.
         if path.lower().endswith(".dae") and scene.units:
             scene = scene.convert_units("meters")
+        if path.lower().endswith((".gltf", ".glb")):  # its y is always up; RViz and Drake turn it to z
+            scene.apply_transform(_Y_UP_TO_Z_UP)
         meshes = tuple(mesh for mesh in scene.dump() if len(getattr(mesh, "faces", ())))
         return meshes if all(np.isfinite(mesh.vertices).all() for mesh in meshes) else ()
     return ()

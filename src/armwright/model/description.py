@@ -283,6 +283,17 @@ class Joint(_Named):
         return Mimic(self.mimic.leader, multiplier, offset)
 
 
+@dataclass(frozen=True)
+class MjcfSource:
+    """An MJCF file that a robot was read from. Saving as MJCF takes from it what only MuJoCo feels."""
+
+    text: str  # with its includes
+    place: str
+    folder: str
+    prefix: str = ""  # what its names have gained by being attached
+    world: str = "world"  # the link that its world body has become
+
+
 @dataclass(frozen=True, eq=False)
 class Description(_Named):
     """A fixed-base tree of links, and the user's choices about it."""
@@ -299,6 +310,7 @@ class Description(_Named):
     other_sources: tuple[str, ...] = ()  # included and attached files
     notes: tuple[Finding, ...] = ()  # what reading the file ignored or had to assume
     excluded_pairs: Sequence[tuple[str, str]] = ()  # of links that are never tested for contact
+    mjcf: tuple[MjcfSource, ...] = field(default=(), repr=False, kw_only=True)
 
     def _checked(self) -> dict[str, object]:
         links, joints = tuple(self.links), tuple(self.joints)

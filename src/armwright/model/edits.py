@@ -127,6 +127,7 @@ def attach(host: Description, part: Description, frame: str, origin: Transform, 
         other_sources=(*host.other_sources, *part.sources),
         notes=(*host.notes, *(note for note in part.notes if note.code != "free-base")),
         urdf=_merged(host.urdf, part.urdf),
+        mjcf=(*host.mjcf, *part.mjcf),
     )
     tips, own = find_tips(Tree.of(whole)), {link.name for link in part.links}
     brought = part.tip or (tips[0] if len(tips) == 1 and tips[0] in own else None)
@@ -206,6 +207,7 @@ def _renamed(description: Description, new: Callable[[str], str]) -> Description
         payloads={new(name): load for name, load in description.payloads.items()},
         excluded_pairs=[(new(a), new(b)) for a, b in description.excluded_pairs],
         urdf=urdf,
+        mjcf=tuple(replace(x, prefix=new(x.prefix), world=new(x.world)) for x in description.mjcf),
     )
 
 

@@ -1,5 +1,6 @@
 """Robots from files, and files from robots."""
 
+import contextlib
 import os
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,7 +10,7 @@ from typing import Literal
 from numpy.typing import ArrayLike
 
 from armwright.errors import InputError
-from armwright.files import PathLike, check_output, write_text
+from armwright.files import PathLike, check_output, write_bytes, write_text
 from armwright.findings import warn_of
 from armwright.formats.mjcf.writer import write_mjcf
 from armwright.formats.reading import Source, describe_two_link, load_findings, read_description
@@ -59,7 +60,8 @@ def load(
 def save(robot: Robot, path: PathLike, format: Literal["urdf", "mjcf"] | None = None) -> None:
     """Write a robot, with its edits, as URDF (*.urdf) or MJCF (*.xml, *.mjcf).
 
-    It never overwrites a file that the robot was read from.
+    It never overwrites a file that the robot was read from. Meshes that MuJoCo cannot read are converted,
+    into the folder NAME_meshes beside NAME.xml.
     """
     if not isinstance(robot, Robot) or not isinstance(path, str | os.PathLike):
         raise InputError(f"save takes a Robot and then a path, not {robot!r} and {path!r}.")
@@ -69,9 +71,13 @@ def save(robot: Robot, path: PathLike, format: Literal["urdf", "mjcf"] | None = 
         case "urdf":
             write_text(target, write_urdf(description, folder))
         case "mjcf":
-            text, notes = write_mjcf(description, folder)
-            write_text(target, text)
-            warn_of(notes)
+            saved = write_mjcf(description, target.absolute())
+            for file, data in saved.meshes.items():
+                with contextlib.suppress(OSError):  # writing then names the cause
+                    file.parent.mkdir(exist_ok=True)
+                write_bytes(file, data)
+            write_text(target, saved.text)
+            warn_of(saved.notes)
         case _:
             raise InputError(f"Cannot write {path}: the formats are urdf (*.urdf) and mjcf (*.xml, *.mjcf).")
     warn_of(replace(note, severity="warning") for note in description.notes if note.code == MISSING_MESH)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -73,7 +74,7 @@ class MujocoPlant:
                 if term not in _IN_MUJOCO and value != getattr(Drive, term):
                     raise InputError(f"Joint {joint.name!r} has {term}, which cannot be given to MuJoCo.")
         bare = tuple(replace(link, shapes=()) for link in robot.description.links)
-        text, _ = write_mjcf(replace(robot.description, links=bare), os.curdir)
+        text = write_mjcf(replace(robot.description, links=bare, mjcf=()), Path("arm.xml")).text
         try:
             model = self._mujoco.MjModel.from_xml_string(text)
         except ValueError as error:

@@ -13,7 +13,7 @@ from armwright.formats.mjcf.joints import MjcfJoints
 from armwright.formats.mjcf.source import MjcfFile
 from armwright.formats.urdf.reader import read_origin
 from armwright.formats.xml import Node, parse_xml
-from armwright.model.description import Description, Joint, Link, Shape
+from armwright.model.description import Description, Joint, Link, MjcfSource, Shape
 from armwright.model.tree import fresh_name
 from armwright.spatial import Inertia, Transform
 from armwright.spatial.rotations import rotation_quaternion
@@ -24,7 +24,7 @@ EXTENSION_TEXT = "armwright"  # the name of the <custom><text> that holds the ex
 
 def read_mjcf(root: Node, source: str, folder: str) -> Description:
     with np.errstate(all="ignore"):  # MuJoCo lets infinities through; links and joints refuse them by name
-        description = _Reader(MjcfFile(root, source, folder)).description()
+        description = MjcfReader(MjcfFile(root, source, folder)).description()
     for text in root.all("custom/text"):
         if text.get("name") == EXTENSION_TEXT:
             holder = parse_xml(f"<holder>{text.attribute('data')}</holder>", text.place)
@@ -32,7 +32,7 @@ def read_mjcf(root: Node, source: str, folder: str) -> Description:
     return description
 
 
-class _Reader:
+class MjcfReader:
     def __init__(self, mjcf: MjcfFile) -> None:
         self.mjcf, self.mujoco, self.model = mjcf, mjcf.mujoco, mjcf.model
         model = self.model
@@ -43,7 +43,12 @@ class _Reader:
         self.bodies = [name or fresh_name(f"body{i}", self.taken) for i, name in enumerate(bodies)]
         self.joints = [name or fresh_name(f"joint{i}", self.taken) for i, name in enumerate(joints)]
         self.joint_places = {joint.id: mjcf.place(joint) for joint in mjcf.spec.joints}
-        self.meshes = {geom.id: (file, scale) for geom, file, scale in mjcf.meshes}
+        self.meshes = {geom.id: file for geom, file in mjcf.meshes}
+        geoms = [model.geom(i).name for i in range(model.ngeom)]
+        named = set(geoms)
+        self.geoms = [name or fresh_name(f"geom{i}", named) for i, name in enumerate(geoms)]
+        self.paired = {*model.pair_geom1.tolist(), *model.pair_geom2.tolist()}
+        self.site_links: dict[str, str] = {}  # the frame that each named site is
         self.properties = MjcfJoints(mjcf, self.joints)
         self.notes = [*mjcf.notes, *self.properties.ignored()]
 
@@ -54,15 +59,16 @@ class _Reader:
             parts.append(self._link(body.id, place))
             parts += self._joints(body.id, place) if body.id else []
         parts += self._site_frames()
-        weightless = self.model.opt.disableflags & self.mujoco.mjtDisableBit.mjDSBL_GRAVITY.value
         return describe(
             self.mjcf.root.get("model", ""),
             parts,
-            gravity=np.zeros(3) if weightless else self.model.opt.gravity,
+            gravity=self.model.opt.gravity if self.mjcf.enabled("GRAVITY") else np.zeros(3),
             locked=self.properties.locked,
             other_sources=tuple(self.mjcf.included),
             notes=tuple(self.notes),
+            excluded_pairs=[(pair.bodyname1, pair.bodyname2) for pair in self.mjcf.spec.excludes],
             place=self.mjcf.source,
+            mjcf=(MjcfSource(self.mjcf.text, self.mjcf.source, self.mjcf.folder),),
         )
 
     def _link(self, i: int, place: str) -> Link:
@@ -73,25 +79,37 @@ class _Reader:
         shapes = tuple(filter(None, map(self._shape, geoms)))
         return Link(self.bodies[i], inertia, shapes, self.mjcf.folder, place=place)
 
-    def _shape(self, i: int) -> Shape | None:
+    def geom_kind(self, i: int) -> str:
+        name: str = self.mujoco.mjtGeom(self.model.geom_type[i]).name
+        return name.removeprefix("mjGEOM_").lower()
+
+    def geom_pose(self, i: int) -> Transform:
+        """As the file gives it. MuJoCo has moved a mesh's geom to the mesh's centre."""
+        model, mesh = self.model, self.model.geom_dataid[i]
+        pose = _pose(model.geom_pos[i], model.geom_quat[i])
+        return pose if mesh < 0 else pose @ _pose(model.mesh_pos[mesh], model.mesh_quat[mesh]).inverse()
+
+    def geom_colour(self, i: int) -> tuple[float, ...]:
         model = self.model
-        kind: Any = self.mujoco.mjtGeom(model.geom_type[i]).name.removeprefix("mjGEOM_").lower()
+        rgba = model.geom_rgba[i] if model.geom_matid[i] < 0 else model.mat_rgba[model.geom_matid[i]]
+        return tuple(round(float(channel), 6) for channel in rgba)
+
+    def _shape(self, i: int) -> Shape | None:
+        """An ellipsoid, or a mesh that no file holds, collides as the box round it."""
+        model, file = self.model, self.meshes.get(i)
+        kind: Any = self.geom_kind(i)
         origin, half = _pose(model.geom_pos[i], model.geom_quat[i]), model.geom_size[i]
-        if kind == "mesh":  # MuJoCo has moved the geom to the mesh's centre
-            mesh = model.geom_dataid[i]
-            origin @= _pose(model.mesh_pos[mesh], model.mesh_quat[mesh]).inverse()
-        file, scale = self.meshes.get(i, ("", []))
+        collides = bool(model.geom_contype[i] or model.geom_conaffinity[i]) or i in self.paired
         if file:
-            kind, size = "mesh", scale
+            kind, size, origin = "mesh", file.scale, self.geom_pose(i) @ file.T_geom_mesh
         elif kind in ("sphere", "cylinder", "capsule"):
-            size = round_size(kind, half[0], 0.0 if kind == "sphere" else 2 * half[1])
-        elif kind == "box":
-            size = 2 * half
+            size = np.array(round_size(kind, half[0], 0.0 if kind == "sphere" else 2 * half[1]))
+        elif kind == "box" or (collides and kind in ("ellipsoid", "mesh", "sdf")):
+            kind, size = "box", 2 * half
         else:
             return None
-        rgba = model.geom_rgba[i] if model.geom_matid[i] < 0 else model.mat_rgba[model.geom_matid[i]]
-        collides = bool(model.geom_contype[i] or model.geom_conaffinity[i])
-        return Shape(kind, np.array(size), origin, collides, file, tuple(round(float(c), 6) for c in rgba))
+        path = file.path if file else ""
+        return Shape(kind, size, origin, collides, path, self.geom_colour(i), name=self.geoms[i])
 
     def _joints(self, i: int, place: str) -> Iterator[Link | Joint]:
         """A body's joints apply in order, each about its own anchor in the body's frame."""
@@ -135,10 +153,11 @@ class _Reader:
         for site, name in self.sites.items():
             body, place = self.bodies[model.site_bodyid[site.id]], self.mjcf.place(site)
             origin = _pose(model.site_pos[site.id], model.site_quat[site.id])
+            self.site_links[site.name] = name
             if name == body and np.array_equal(origin.matrix(), np.eye(4)):
                 continue
             if name in bodies:
-                name = fresh_name(f"{name}_site", self.taken)
+                name = self.site_links[site.name] = fresh_name(f"{name}_site", self.taken)
                 message = f"{place}: site {site.name!r} has a body's name, so its frame is {name!r}."
                 self.notes.append(Finding("warning", "renamed", name, message))
             yield from (Link(name, place=place), mount(body, name, origin, self.taken, place))
@@ -146,6 +165,17 @@ class _Reader:
 
 def _pose(position: Array, quat_wxyz: Array) -> Transform:
     return Transform(rotation_quaternion(*quat_wxyz), position)
+
+
+def pose_attributes(pose: Transform) -> dict[str, Array]:
+    from scipy.spatial.transform import Rotation
+
+    if np.array_equal(pose.rotation, np.eye(3)):
+        return {"pos": pose.translation}
+    return {
+        "pos": pose.translation,
+        "quat": Rotation.from_matrix(pose.rotation.copy()).as_quat(True, scalar_first=True),
+    }
 
 
 def _restore(description: Description, holder: Node) -> Description:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 from xml.etree import ElementTree
 
+import numpy as np
+
 from armwright.errors import DescriptionError, import_extra, listed
 from armwright.findings import Finding, Severity
 from armwright.formats.assets import MOST_INCLUDES, find_asset, read_bytes
@@ -13,13 +15,26 @@ from armwright.formats.common import WORKAROUNDS
 from armwright.formats.xml import MOST_MJCF_NESTING, Node, parse_xml
 from armwright.model.description import MISSING_MESH
 from armwright.model.tree import OPEN_THE_LOOP, check_size
+from armwright.spatial import Transform
+from armwright.spatial.rotations import rotation_quaternion
+from armwright.values import Array
 
 _NOT_FINITE = re.compile(r"(?=[-+.\de\s]*nan)(?:[-+.\de\s]|nan)*+", re.IGNORECASE)
-_UNUSED_SECTIONS = ("sensor", "contact", "keyframe", "visual", "size", "statistic")
+_UNUSED_SECTIONS = ("sensor", "visual", "size", "statistic")
 
 
 def import_mujoco() -> Any:
     return import_extra("mujoco", "mjcf", "Reading MJCF, or simulating in MuJoCo,")
+
+
+@dataclass(frozen=True)
+class MeshFile:
+    """A geom holds the vertices T_geom_mesh · (scale · v)."""
+
+    path: str
+    scale: Array
+    T_geom_mesh: Transform
+    settings: dict[str, str]  # the asset's attributes that bear on contacts
 
 
 @dataclass
@@ -29,18 +44,20 @@ class MjcfFile:
     folder: str
     included: list[str] = field(default_factory=list)
     notes: list[Finding] = field(default_factory=list)
-    meshes: list[tuple[Any, str, list[float]]] = field(default_factory=list)  # a geom, its file and its scale
+    meshes: list[tuple[Any, MeshFile]] = field(default_factory=list)  # a geom, and its file
 
     def __post_init__(self) -> None:
         self.mujoco = import_mujoco()
         self._folders = [self.folder]
         self._splice_includes()
-        text = self._one_element_a_line()
+        self.text = self._one_element_a_line()
         try:
-            self.spec = self.mujoco.MjSpec.from_string(text)
+            self.spec = self.mujoco.MjSpec.from_string(self.text)
             self.spec.compiler.fusestatic = self.spec.compiler.discardvisual = False  # each body is a frame
             self._refuse_what_cannot_be_modelled()
             self._drop_assets()
+            self._drop_stale_contacts()
+            self.keyframes = self._take_keyframes()
             self.model = self.spec.compile()
         except DescriptionError:
             raise
@@ -53,6 +70,20 @@ class MjcfFile:
     def place(self, element: Any) -> str:
         """Of an element of MuJoCo's spec."""
         return self._place_in(element.info) if len(self._folders) == 1 else self.source
+
+    def enabled(self, feature: str) -> bool:
+        return not self.model.opt.disableflags & getattr(self.mujoco.mjtDisableBit, f"mjDSBL_{feature}").value
+
+    def on_joint(self, actuator: int) -> bool:
+        kinds = self.mujoco.mjtTrn
+        return int(self.model.actuator_trntype[actuator]) in (kinds.mjTRN_JOINT, kinds.mjTRN_JOINTINPARENT)
+
+    def tendon_arms(self, tendon: int) -> list[tuple[int, float]]:
+        """The joints of a fixed tendon, with their coefficients. A spatial tendon has none."""
+        model = self.model
+        wraps = model.tendon_adr[tendon] + np.arange(model.tendon_num[tendon])
+        on_joints = wraps[model.wrap_type[wraps] == self.mujoco.mjtWrap.mjWRAP_JOINT.value]
+        return [(model.wrap_objid[i], model.wrap_prm[i]) for i in on_joints if model.wrap_prm[i]]
 
     def _place_in(self, text: str) -> str:
         line = re.search(r"line (\d+)", text)
@@ -138,7 +169,7 @@ class MjcfFile:
             raise DescriptionError(f"{self.source}: the flex {flexes[0]!r} cannot be modelled. Remove it.")
 
     def _drop_assets(self) -> None:
-        """A geom that needs a file becomes a massless speck, unless its body's inertia comes from it."""
+        """A mesh's geom becomes a massless speck, unless its inertia or its form needs the mesh."""
         spec, needed = self.spec, set()
         meshes = {mesh.name: mesh for mesh in spec.meshes}
         moving: set[Any] = set()
@@ -150,16 +181,25 @@ class MjcfFile:
             mesh = meshes.get(geom.meshname)
             if mesh is not None:
                 path = self._mesh_file(mesh)
-                if mesh.file:
-                    self.meshes.append((geom, path, list(mesh.scale)))
+                file, sheared = _placed(mesh, path)
+                # Only MuJoCo can make these, and only from the mesh: a primitive is fitted to it.
+                made = not mesh.file or sheared or geom.type.name not in ("mjGEOM_MESH", "mjGEOM_SDF")
+                found = not mesh.file or (
+                    (made or self._adds_inertia(geom)) and find_asset(path, self.folder)
+                )
+                self.meshes += [] if made and found else [(geom, file)]
+                if found:
+                    needed.add(mesh.name)
+                    continue
                 if self._adds_inertia(geom):
-                    if not mesh.file or find_asset(path, self.folder):
-                        needed.add(mesh.name)
-                        continue
                     self._lacks_mesh(geom, path, geom.parent in moving)
-            if mesh is not None or geom.hfieldname:
-                geom.type, geom.meshname, geom.hfieldname = self.mujoco.mjtGeom.mjGEOM_SPHERE, "", ""
+                geom.type, geom.meshname = self.mujoco.mjtGeom.mjGEOM_SPHERE, ""
                 geom.size, geom.mass, geom.density = [1e-6, 0.0, 0.0], 0.0, 0.0
+            elif geom.hfieldname and (terrain := spec.hfield(geom.hfieldname)):
+                geom.type, geom.hfieldname = self.mujoco.mjtGeom.mjGEOM_BOX, ""
+                geom.size, geom.mass, geom.density = [*terrain.size[:2], max(terrain.size[2:])], 0.0, 0.0
+                message = f"{self.place(geom)}: the height field is read as a box that holds it."
+                self.notes.append(Finding("warning", "ignored", geom.name, message))
         for material in spec.materials:
             material.textures = [""] * len(material.textures)
         for light in spec.lights:
@@ -168,6 +208,25 @@ class MjcfFile:
             meshes[name].file = meshes[name].file and find_asset(self._mesh_file(meshes[name]), self.folder)
         for asset in *spec.textures, *spec.skins, *spec.hfields, *(meshes[m] for m in meshes.keys() - needed):
             spec.delete(asset)
+
+    def _drop_stale_contacts(self) -> None:
+        """A pair that names what the file no longer has bears on nothing."""
+        spec = self.spec
+        excludes = [(x, spec.body, x.bodyname1, x.bodyname2) for x in spec.excludes]
+        for pair, find, *names in *excludes, *((x, spec.geom, x.geomname1, x.geomname2) for x in spec.pairs):
+            if missing := [name for name in names if find(name) is None]:
+                message = f"{self.place(pair)}: the contact pair is ignored, as there is no {missing[0]!r}."
+                self.notes.append(Finding("warning", "ignored", missing[0], message))
+                spec.delete(pair)
+
+    def _take_keyframes(self) -> list[tuple[str, dict[str, list[float]]]]:
+        """Out of the spec, where one of the wrong length would refuse the file."""
+        keyframes = []
+        for key in self.spec.keys:
+            values = {name: list(getattr(key, name)) for name in ("qpos", "qvel", "ctrl")}
+            keyframes.append((key.name, {name: x for name, x in values.items() if x}))
+            self.spec.delete(key)
+        return keyframes
 
     def _mesh_file(self, mesh: Any) -> str:
         name = os.path.basename(mesh.file) if self.spec.strippath else mesh.file
@@ -193,3 +252,18 @@ class MjcfFile:
         if not any(note.subject == name for note in self.notes[-1:]):
             message = f"{cause} The body is fixed, so no torque depends on it."
             self.notes.append(Finding("note", MISSING_MESH, name, message))
+
+
+def _placed(mesh: Any, path: str) -> tuple[MeshFile, bool]:
+    """MuJoCo takes a vertex to S Rᵀ (v - refpos). That is a scaling and then a pose, unless it shears."""
+    scale, T_geom_mesh, sheared = np.array(mesh.scale), Transform(), False
+    if (mesh.refpos.any() or mesh.refquat[1:].any()) and scale.all():
+        linear = scale[:, None] * rotation_quaternion(*mesh.refquat).T
+        scale = np.linalg.norm(linear, axis=0) * np.sign(scale)
+        sheared = not np.allclose((turn := linear / scale).T @ turn, np.eye(3), rtol=0, atol=1e-6)
+        left, _, right = np.linalg.svd(turn)
+        T_geom_mesh = Transform(left @ right, -linear @ mesh.refpos)
+    method = mesh.inertia.name.removeprefix("mjMESH_INERTIA_").lower()  # it sets the frame of the vertices
+    settings = {} if method == "legacy" else {"inertia": method}
+    settings |= {"maxhullvert": str(mesh.maxhullvert)} if mesh.maxhullvert > 0 else {}
+    return MeshFile(path, scale, T_geom_mesh, settings), sheared

@@ -1,8 +1,9 @@
 """Writing MJCF, with every inertia explicit and none invented."""
 
 import itertools
-import math
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
@@ -10,12 +11,14 @@ import numpy as np
 
 from armwright.errors import DescriptionError, listed
 from armwright.findings import Finding
-from armwright.formats.assets import find_asset, relative_to
 from armwright.formats.extension import new_extension
-from armwright.formats.mjcf.reader import EXTENSION_TEXT
+from armwright.formats.mjcf.kept import Kept
+from armwright.formats.mjcf.mechanisms import DRIVE_ATTRIBUTES, Mechanisms
+from armwright.formats.mjcf.meshes import MeshAssets
+from armwright.formats.mjcf.reader import EXTENSION_TEXT, pose_attributes
 from armwright.formats.urdf.writer import add_origin, moved_reference
 from armwright.formats.xml import MOST_MJCF_NESTING, Node, add, document, set_attributes
-from armwright.model.description import Description, Drive, Joint, JointLimits, Link, Shape
+from armwright.model.description import Description, Joint, Link, Shape
 from armwright.model.edits import flatten
 from armwright.model.tree import Tree, find_tips, fresh_name
 from armwright.spatial import Transform
@@ -23,39 +26,61 @@ from armwright.values import Array
 
 _LEAST = 1e-15  # MuJoCo's least mass and moment for a moving body
 _ROUNDING = 1e-13
-_MESH_TYPES = (".stl", ".obj", ".msh")
-_DRIVE_ATTRIBUTES = {"rotor_inertia": "armature", "damping": "damping", "friction": "frictionloss"}
 _WORKAROUND = "Correct its inertia, or save the robot as URDF."
 
 
-def write_mjcf(description: Description, folder: str) -> tuple[str, list[Finding]]:
-    """The text of a file in `folder`, and notes on what MJCF could not take."""
-    writer = _MjcfWriter(flatten(description, weld_equal_limits=True), folder)
-    return document(writer.root), writer.notes
+@dataclass(frozen=True)
+class SavedMjcf:
+    text: str
+    meshes: dict[Path, bytes]  # converted for MuJoCo, by where the text expects them
+    notes: list[Finding]  # on what MJCF could not take
+
+
+def write_mjcf(description: Description, path: Path) -> SavedMjcf:
+    """What a file at `path` is to hold."""
+    kept = Kept.of(description, str(path.parent))
+    locked = {name: q for name, q in description.locked.items() if name not in kept.released}
+    flat = flatten(replace(description, locked=locked, order=None), weld_equal_limits=True)
+    writer = _MjcfWriter(replace(flat, order=description.order), kept, path)
+    return SavedMjcf(document(writer.root), writer.meshes.files, writer.notes)
 
 
 class _MjcfWriter:
-    def __init__(self, flat: Description, folder: str) -> None:
-        self.tree, self.folder = Tree.of(flat), folder
+    def __init__(self, flat: Description, kept: Kept, path: Path) -> None:
+        self.tree, self.kept, self.folder = Tree.of(flat), kept, str(path.parent)
         self.notes: list[Finding] = []
         self.still = self.tree.welded_to_root()
         self.tips = (flat.tip,) if flat.tip else find_tips(self.tree)
-        self.extension = new_extension(flat, _as_plain_mjcf(flat))
-        self.meshes: dict[tuple[Any, ...], str] = {}
+        self.mechanisms = Mechanisms(flat, self.tree, kept)
+        self.bodies = {
+            link: self._body_name(link)
+            for link in self.tree.links
+            if not (self._is_between_joints(link) or self._is_site(link))
+        }
+        pairs = [pair for pair in flat.excluded_pairs if set(pair) <= self.bodies.keys()]
+        joints = [self.mechanisms.plain(joint) for joint in flat.joints]
+        self.extension = new_extension(flat, replace(flat, joints=joints, tip=None, excluded_pairs=pairs))
 
         self.root = Node("mujoco", model=flat.name)
         add(self.root, "compiler", angle="radian", inertiafromgeom="false")
-        add(self.root, "option", gravity=flat.gravity)
-        self.assets = add(self.root, "asset")
+        # Euler's method takes a servo's damping explicitly, and is unstable at usual gains.
+        solver = {"integrator": "implicitfast"} if self.mechanisms.new_servos else {}
+        option = add(self.root, "option", **solver | kept.option, gravity=flat.gravity)
+        option.extend([Node("flag", kept.flags)] if kept.flags else [])
+        add(self.root, "extension").extend(kept.sections["extension"])
+        self.meshes = MeshAssets(add(self.root, "asset"), path)
         self._add_bodies(add(self.root, "worldbody"))
-        self._add_couplings_and_motors()
+        contact = add(self.root, "contact")
+        for a, b in {frozenset(pair): pair for pair in (*self._at_the_base(), *pairs)}.values():
+            add(contact, "exclude", body1=self.bodies[a], body2=self.bodies[b])
+        self.mechanisms.write(self.root, self.bodies)
         self._note_unsupported_terms(flat)
         if len(self.extension):
             data = ElementTree.tostring(self.extension, encoding="unicode")
             add(add(self.root, "custom"), "text", name=EXTENSION_TEXT, data=data)
         self.root[:] = [section for section in self.root if len(section) or section.attrib]
         if unused := sum(node.tag.endswith(":mesh") for node in self.extension):
-            message = f"{unused} meshes are not found, or are not STL or OBJ, so MuJoCo will not show them."
+            message = f"{unused} meshes are not found or cannot be read, so MuJoCo will not have them."
             self._not_saved(flat.name, f"{message} Their names are kept for converting back.")
 
     def _not_saved(self, subject: str, message: str) -> None:
@@ -73,9 +98,21 @@ class _MjcfWriter:
             while self._is_between_joints(joints[0].parent):
                 joints.insert(0, tree.joint_to[joints[0].parent])
             parent, depth = bodies[joints[0].parent]
+            if self._is_site(last.child):
+                add(
+                    parent,
+                    "site",
+                    name=last.child,
+                    **pose_attributes(last.origin),
+                    **self.kept.sites[last.child],
+                )
+                add(self.extension, "armwright:weld", name=last.name, child=last.child)
+                continue
             if depth > MOST_MJCF_NESTING - 10:
                 raise DescriptionError(f"MJCF cannot nest bodies over {depth} deep. Save the robot as URDF.")
-            body = add(parent, "body", name=self._body_name(last.child))
+            body = add(parent, "body", name=self.bodies[last.child], **self.kept.bodies.get(last.child, {}))
+            if parent is not world:
+                body.attrib.pop("mocap", None)
             bodies[last.child] = body, depth + 1
             self._add_joints(body, joints)
             self._fill(body, tree.links[last.child])
@@ -84,11 +121,17 @@ class _MjcfWriter:
     def _is_between_joints(self, name: str) -> bool:
         """A bare link between two moving joints, which MJCF writes as two joints in one body."""
         link, before, after = self.tree.links[name], self.tree.joint_to.get(name), self.tree.joints_from[name]
-        bare = link.massless and not link.shapes and name not in self.tips
+        bare = link.massless and not link.shapes and name not in self.tips and name not in self.kept.bodies
         return bare and before is not None and before.moves and len(after) == 1 and after[0].moves
 
+    def _is_site(self, name: str) -> bool:
+        """One that is still a bare frame on a body."""
+        link, before = self.tree.links[name], self.tree.joint_to.get(name)
+        bare = link.massless and not link.shapes and not self.tree.joints_from[name]
+        return bare and name in self.kept.sites and name not in self.kept.bodies and before is not None
+
     def _body_name(self, link: str) -> str:
-        if link != "world":
+        if link != "world" or link == self.tree.root:
             return link
         name = fresh_name(link, set(self.tree.links))
         self._not_saved(link, f"MJCF reserves the name 'world', so that link is saved as {name!r}.")
@@ -98,13 +141,18 @@ class _MjcfWriter:
         last, T_joint_body, anchors = joints[-1], Transform(), []
         for joint in reversed(joints):
             anchors.append((joint, T_joint_body.inverse()))
-            T_joint_body = joint.origin @ T_joint_body
-        _place(body, T_joint_body)
+            reference = float(self.kept.joints.get(joint.name, {}).get("ref", 0)) * joint.moves
+            T_joint_body = joint.transform(reference) @ T_joint_body
+        set_attributes(body, **pose_attributes(T_joint_body))
         if not last.moves:
             add(self.extension, "armwright:weld", name=last.name, child=body.attrib["name"])
             return
         for joint, T_body_joint in reversed(anchors):
-            _add_joint(body, joint, T_body_joint)
+            kind = "slide" if joint.kind == "prismatic" else "hinge"
+            node = add(body, "joint", name=joint.name, type=kind, axis=T_body_joint.rotation @ joint.axis)
+            if T_body_joint.translation.any():
+                set_attributes(node, pos=T_body_joint.translation)
+            set_attributes(node, **self.mechanisms.joint_attributes(joint))
             if joint is not last:
                 between = add(self.extension, "armwright:between", joint=joint.name, link=joint.child)
                 add_origin(between, Transform(T_body_joint.rotation))
@@ -112,17 +160,23 @@ class _MjcfWriter:
     def _fill(self, body: Node, link: Link) -> None:
         if body.tag == "body" and not link.massless:
             self._add_inertial(body, link)
-        if link.name in self.tips:
-            add(body, "site", name=body.get("name", link.name))
-        for shape in (shape for shape in link.shapes if not shape.assumed):
+        if link.name in self.tips or link.name in self.kept.sites:
+            add(body, "site", name=self.bodies[link.name], **self.kept.sites.get(link.name, {}))
+        whole = self.kept.whole[link.name]
+        for shape in (shape for shape in link.shapes if not shape.assumed and shape.name not in whole):
             self._add_shape(body, link, shape)
+        for name, geom in whole.items():
+            if geom["type"] == "mesh":
+                add(body, "geom", **geom, mesh=self.meshes.add(self.kept.meshes[link.name, name]))
+            elif geom["type"] != "plane" or link.name in self.still:  # a floor cannot move
+                add(body, "geom", **geom)
 
     def _add_inertial(self, body: Node, link: Link) -> None:
         """In principal axes, since MuJoCo's own eigenvectors of a full tensor are good to only 1e-6."""
         moments, axes = _principal(link)
         if link.inertia.mass >= 0 and moments[0] >= 0 and moments[0] + moments[1] >= moments[2]:
             inertial = add(body, "inertial", mass=link.inertia.mass, diaginertia=moments)
-            _place(inertial, Transform(axes, link.inertia.com))
+            set_attributes(inertial, **pose_attributes(Transform(axes, link.inertia.com)))
         elif link.name in self.still:
             message = "has an inertia that MuJoCo refuses. It is fixed, so it is saved with none."
             self._not_saved(link.name, f"{link.label} {message}")
@@ -146,7 +200,7 @@ class _MjcfWriter:
             )
 
     def _add_shape(self, body: Node, link: Link, shape: Shape) -> None:
-        colour = {"rgba": shape.rgba} if shape.rgba else {}
+        colour, key = {"rgba": shape.rgba} if shape.rgba else {}, (link.name, shape.name)
         form: dict[str, Any]
         if shape.kind != "mesh":
             width, _, height = shape.size
@@ -154,42 +208,39 @@ class _MjcfWriter:
             form = {"size": {"box": shape.size / 2, "sphere": [radius]}.get(shape.kind, [radius, length / 2])}
             if min(form["size"]) <= 0:
                 return  # it has no volume, and MuJoCo refuses it
-        elif (path := find_asset(shape.mesh, link.folder)) and path.lower().endswith(_MESH_TYPES):
-            form = {"mesh": self._mesh_name(path, shape.size)}
+        elif mesh := self.meshes.name(link, shape, self.kept.meshes.get(key)):
+            form = {"mesh": mesh}
         else:
-            use, name = "collision" if shape.collision else "visual", body.get("name", link.name)
+            use, name = "collision" if shape.collision else "visual", self.bodies[link.name]
             file = moved_reference(shape.mesh, link.folder, self.folder)
             kept = add(self.extension, "armwright:mesh", link=name, use=use, filename=file)
             set_attributes(kept, scale=shape.size, **colour)
             add_origin(kept, shape.origin)
             return
-        role = {"group": 3} if shape.collision else {"contype": 0, "conaffinity": 0}
-        _place(add(body, "geom", type=shape.kind, **form, **role, **colour), shape.origin)
+        role = self.kept.geoms.get(key, {"group": 3} if shape.collision else {"contype": 0, "conaffinity": 0})
+        add(body, "geom", type=shape.kind, **form, **role, **colour, **pose_attributes(shape.origin))
 
-    def _mesh_name(self, path: str, scale: Array) -> str:
-        key = (path, *scale)
-        if key not in self.meshes:
-            self.meshes[key] = f"mesh{len(self.meshes)}"
-            add(self.assets, "mesh", name=self.meshes[key], file=relative_to(self.folder, path), scale=scale)
-        return self.meshes[key]
+    def _at_the_base(self) -> Iterator[tuple[str, str]]:
+        """MuJoCo skips the contacts across a joint, unless one side is fixed to the world. These are those.
 
-    def _add_couplings_and_motors(self) -> None:
-        tendons, equalities, actuators = (add(self.root, tag) for tag in ("tendon", "equality", "actuator"))
+        Where an MJCF source had the same two bodies so, its own choice stands.
+        """
+        first: set[str] = set()
         for joint in self.tree.joints:
-            if _mjcf_drive(joint).coupling:  # a fixed tendon's length is the drive's coordinate
-                tendon = add(tendons, "fixed", name=joint.name, **_drive_attributes(joint.drive))
-                for name, share in (joint.name, 1.0), *joint.drive.shares.items():
-                    add(tendon, "joint", joint=name, coef=share)
-            if joint.mimic:
-                line = [joint.mimic.offset, joint.mimic.multiplier, 0, 0, 0]
-                add(equalities, "joint", joint1=joint.name, joint2=joint.mimic.leader, polycoef=line)
-            elif joint.moves:
-                add(actuators, "motor", name=joint.name, joint=joint.name)
+            if joint.parent in (self.still if joint.moves else first) or (
+                joint.parent in first and self._is_between_joints(joint.parent)
+            ):
+                first.add(joint.child)
+        solid = [x.name for x in self.tree.links.values() if any(shape.collision for shape in x.shapes)]
+        for a, b in itertools.product(*([name for name in solid if name in x] for x in (self.still, first))):
+            if not (a in self.kept.static and b in self.kept.bodies):
+                yield a, b
 
     def _note_unsupported_terms(self, flat: Description) -> None:
         unsupported: dict[str, list[str]] = {}
         for joint in flat.joints:
-            terms = [term for term in joint.drive.acting if term not in _DRIVE_ATTRIBUTES]
+            terms = [term for term in joint.drive.acting if term not in DRIVE_ATTRIBUTES]
+            terms += ["servo"] if joint.mimic and joint.drive.servo_kp else []
             if joint.drive.rotor_inertia and joint.drive.coupling and not self._on_one_chain(joint):
                 terms.append("rotor_inertia across branches")
             for term in terms:
@@ -205,41 +256,6 @@ class _MjcfWriter:
         return all(outer in self.tree.below(inner.child) for inner, outer in itertools.pairwise(group))
 
 
-def _add_joint(body: Node, joint: Joint, T_body_joint: Transform) -> None:
-    kind, limits = "slide" if joint.kind == "prismatic" else "hinge", _mjcf_limits(joint)
-    node = add(body, "joint", name=joint.name, type=kind, axis=T_body_joint.rotation @ joint.axis)
-    if T_body_joint.translation.any():
-        set_attributes(node, pos=T_body_joint.translation)
-    if not joint.drive.coupling:
-        set_attributes(node, **_drive_attributes(joint.drive))
-    if math.isfinite(limits.lower) or math.isfinite(limits.upper):
-        set_attributes(node, range=[limits.lower, limits.upper])
-    if math.isfinite(limits.effort):
-        set_attributes(node, actuatorfrcrange=[-limits.effort, limits.effort])
-
-
-def _drive_attributes(drive: Drive) -> dict[str, float]:
-    return {key: getattr(drive, term) for term, key in _DRIVE_ATTRIBUTES.items() if getattr(drive, term)}
-
-
-def _mjcf_drive(joint: Joint) -> Drive:
-    """Motors get no gear, so that a control is the joint's torque."""
-    drive = joint.drive
-    coupling = drive.coupling if _drive_attributes(drive) else ()
-    return Drive(drive.rotor_inertia, drive.damping, drive.friction, coupling=coupling)
-
-
-def _mjcf_limits(joint: Joint) -> JointLimits:
-    """A follower gets none: MuJoCo would enforce them, and URDF files often get them wrong."""
-    limits = joint.limits
-    return JointLimits() if joint.mimic else JointLimits(limits.lower, limits.upper, effort=limits.effort)
-
-
-def _as_plain_mjcf(flat: Description) -> Description:
-    joints = [replace(joint, limits=_mjcf_limits(joint), drive=_mjcf_drive(joint)) for joint in flat.joints]
-    return replace(flat, joints=joints, tip=None)
-
-
 def _principal(link: Link) -> tuple[Array, Array]:
     """Ascending moments, and their axes as a rotation. Rounding must not make a plate impossible."""
     moments, axes = np.linalg.eigh(link.inertia.central_tensor)
@@ -248,11 +264,3 @@ def _principal(link: Link) -> tuple[Array, Array]:
     if moments[2] <= moments[0] + moments[1] + rounding:
         moments[2] = min(moments[2], moments[0] + moments[1])
     return moments, axes * np.sign(np.linalg.det(axes))
-
-
-def _place(node: Node, pose: Transform) -> None:
-    from scipy.spatial.transform import Rotation
-
-    set_attributes(node, pos=pose.translation)
-    if not np.array_equal(pose.rotation, np.eye(3)):
-        set_attributes(node, quat=Rotation.from_matrix(pose.rotation.copy()).as_quat(True, scalar_first=True))

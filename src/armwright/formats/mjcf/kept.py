@@ -1,0 +1,230 @@
+"""What only MuJoCo feels of the MJCF files that a robot was read from, for saving it as MJCF again.
+
+Solver options, contact parameters, springs and the like have no place in a description. They are taken
+from MuJoCo's own rewriting of each file, with every default class resolved, under the robot's present names.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from armwright.formats.assets import relative_to
+from armwright.formats.mjcf.reader import MjcfReader, pose_attributes
+from armwright.formats.mjcf.source import MjcfFile
+from armwright.formats.xml import Node, parse_xml, set_attributes
+from armwright.model.description import Description, Joint, MjcfSource
+from armwright.model.tree import fresh_name
+
+Attributes = dict[str, str]
+
+# The kind of element that an attribute refers to.
+REFERENCES = {
+    **dict.fromkeys(["joint", "joint1", "joint2", "jointinparent"], "joint"),
+    **dict.fromkeys(["body", "body1", "body2"], "body"),
+    **dict.fromkeys(["site", "site1", "site2", "refsite", "sidesite", "cranksite", "slidersite"], "site"),
+    **dict.fromkeys(["geom", "geom1", "geom2"], "geom"),
+    **dict.fromkeys(["tendon", "tendon1", "tendon2"], "tendon"),
+}
+# What the description holds, or what needs a section that is not saved.
+_MODELLED = {
+    "joint": "name type pos axis range limited armature frictionloss",
+    "geom": "type size pos quat fromto mesh hfield fitscale mass density shellinertia rgba",
+    "site": "name pos quat fromto mesh",
+    "option": "gravity",
+    "flag": "gravity limit frictionloss damper equality",
+}
+_NEVER = ("class", "material", "user")
+
+
+@dataclass
+class Kept:
+    """By the names of the description. A shape's name is the one that it was read with."""
+
+    option: Attributes = field(default_factory=dict)
+    flags: Attributes = field(default_factory=dict)
+    bodies: dict[str, Attributes] = field(default_factory=dict)
+    static: set[str] = field(default_factory=set)  # the bodies that nothing moved
+    sites: dict[str, Attributes] = field(default_factory=dict)
+    joints: dict[str, Attributes] = field(default_factory=dict)
+    geoms: dict[tuple[str, str], Attributes] = field(default_factory=dict)  # by link and shape
+    meshes: dict[tuple[str, str], Attributes] = field(default_factory=dict)  # likewise, of a geom's asset
+    # By link and name, the whole geoms that no shape can be: planes, ellipsoids, meshes with no file.
+    whole: dict[str, dict[str, Attributes]] = field(default_factory=lambda: defaultdict(dict))
+    sections: dict[str, list[Node]] = field(default_factory=lambda: defaultdict(list))
+    as_read: dict[str, Joint] = field(default_factory=dict)
+    actuated: set[str] = field(default_factory=set)  # the joints of files that have actuators
+    constrained: set[str] = field(default_factory=set)  # the joints of files whose equalities still hold
+    released: set[str] = field(default_factory=set)  # locked joints that those equalities take care of
+    taken: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # names, by kind
+
+    @staticmethod
+    def of(description: Description, folder: str) -> "Kept":
+        """For a file in `folder`."""
+        kept = Kept()
+        for source in description.mjcf:
+            _Source(source, kept).keep(description, folder)
+        return kept
+
+
+class _Source:
+    def __init__(self, source: MjcfSource, kept: Kept) -> None:
+        self.source, self.kept = source, kept
+        self.mjcf = MjcfFile(parse_xml(source.text, source.place), source.place, source.folder)
+        self.reader = MjcfReader(self.mjcf)
+        self.read = self.reader.description()
+        self.names: dict[tuple[str, str], str] = {}
+
+    def keep(self, description: Description, folder: str) -> None:
+        kept, root = self.kept, self._rewritten()
+        if not (kept.option or kept.flags):  # the host's come first
+            kept.option, kept.flags = (_own(root.optional(path)) for path in ("option", "option/flag"))
+        joints = {self._name("joint", joint.name): joint for joint in self.read.joints if joint.moves}
+        kept.as_read |= joints
+        kept.actuated.update(joints if root.all("actuator") else ())
+        self._keep_bodies(root, folder)
+        paths = ["tendon", "actuator", "contact"]
+        if self._constraints_hold(description):
+            kept.constrained.update(joints)
+            kept.released.update(self._name("joint", name) for name in self.read.locked)
+            paths += ["equality"] if self.mjcf.enabled("EQUALITY") else []
+        else:  # equalities are then made anew, about the positions 0
+            for name in joints:
+                kept.joints[name].pop("ref", None)
+        for path in paths:
+            nodes = (node for section in root.all(path) for node in section.elements())
+            kept.sections[path] += [self._renamed(node, path) for node in nodes if node.tag != "exclude"]
+        kept.sections["extension"] += root.all("extension/plugin")
+        kept.sections["keyframe"] += self._keyframes() if len(description.mjcf) == 1 else []
+
+    def _rewritten(self) -> Node:
+        """With all that was modelled or worked out put in, so that an edit elsewhere does not change it."""
+        spec, model, reader = self.mjcf.spec, self.mjcf.model, self.reader
+        for parts, names in (
+            (spec.bodies, reader.bodies),
+            (spec.joints, reader.joints),
+            (spec.geoms, reader.geoms),
+        ):
+            for part in (part for part in parts if not part.name):
+                part.name = names[part.id]
+        for joint in spec.joints:
+            joint.stiffness[0], joint.springdamper = model.jnt_stiffness[joint.id], [0.0, 0.0]
+        for actuator in spec.actuators:
+            actuator.biasprm[2] = model.actuator_biasprm[actuator.id, 2]  # from a damping ratio
+            if self.mjcf.on_joint(actuator.id):
+                actuator.armature = actuator.damping[0] = 0.0
+        for tendon in spec.tendons:
+            tendon.armature, tendon.damping[0], tendon.frictionloss = reader.properties.tendon_terms[
+                :, tendon.id
+            ]
+        spec.compiler.savecanonical, spec.compiler.savecompiled = True, False  # radians, and every digit
+        root = parse_xml(spec.to_xml(), self.source.place)
+        _resolve_classes(root)
+        return root
+
+    def _name(self, kind: str, name: str) -> str:
+        if kind == "site":
+            name = self.reader.site_links[name]
+        if kind in ("body", "site") and name == "world":
+            return self.source.world
+        if kind in ("body", "site", "joint"):
+            return self.source.prefix + name
+        if (kind, name) not in self.names:  # attaching has not kept these apart
+            self.names[kind, name] = fresh_name(self.source.prefix + name, self.kept.taken[kind])
+        return self.names[kind, name]
+
+    def _renamed(self, element: Node, kind: str) -> Node:
+        for node in element.descendants():
+            node.attrib = {
+                key: self._name(REFERENCES[key], value) if key in REFERENCES else value
+                for key, value in node.items()
+                if key not in _NEVER
+            }
+        if "name" in element.attrib:
+            element.set("name", self._name(kind, element.attrib["name"]))
+        return element
+
+    def _keep_bodies(self, root: Node, folder: str) -> None:
+        kept, model, reader = self.kept, self.mjcf.model, self.reader
+        nodes = {(node.tag, node.get("name")): node for node in root.one("worldbody").descendants()}
+        for i, body in enumerate(reader.bodies):
+            given = nodes["body", body].attrib if i else {}
+            kept.bodies[link := self._name("body", body)] = {
+                k: given[k] for k in given.keys() & {"gravcomp", "mocap"}
+            }
+            kept.static.update([] if model.body_dofnum[model.body_weldid[i]] else [link])
+        for site in reader.site_links:
+            kept.sites[self._name("site", site)] = _own(nodes["site", site])
+        for joint in (joint.name for joint in self.read.joints if joint.moves):
+            kept.joints[self._name("joint", joint)] = _own(nodes["joint", joint])
+        assets = {node.get("name"): node for node in root.all("asset/mesh")}
+        for i, geom in enumerate(reader.geoms):
+            link, node = self._name("body", reader.bodies[model.geom_bodyid[i]]), nodes["geom", geom]
+            kept.geoms[link, geom] = _own(node) | {"name": self._name("geom", geom)}
+            if i in reader.meshes:
+                kept.meshes[link, geom] = reader.meshes[i].settings
+            elif (kind := reader.geom_kind(i)) in ("plane", "ellipsoid", "mesh"):
+                form = Node("geom", kept.geoms[link, geom], type=kind)
+                set_attributes(form, rgba=reader.geom_colour(i), **pose_attributes(reader.geom_pose(i)))
+                if kind == "mesh":
+                    asset = kept.meshes[link, geom] = _own(assets[node.get("mesh")])
+                    asset.update({"file": relative_to(folder, asset["file"])} if "file" in asset else {})
+                else:
+                    set_attributes(form, size=model.geom_size[i])
+                kept.whole[link][geom] = form.attrib
+
+    def _constraints_hold(self, description: Description) -> bool:
+        """Whether the locks and mimic joints that the file's equalities gave are as they were read."""
+        joints = {joint.name: joint for joint in description.joints}
+        for joint in (joint for joint in self.read.joints if joint.moves):
+            name, mimic = self._name("joint", joint.name), joint.mimic
+            if name not in joints or joints[name].mimic != (
+                mimic and replace(mimic, leader=self._name("joint", mimic.leader))
+            ):
+                return False
+        return all(description.locked.get(self._name("joint", j)) == q for j, q in self.read.locked.items())
+
+    def _keyframes(self) -> Iterator[Node]:
+        model = self.mjcf.model
+        for name, values in self.mjcf.keyframes:
+            sizes = {"qpos": model.nq, "qvel": model.nv, "ctrl": model.nu}
+            if model.nq == len(self.kept.joints) and all(len(x) == sizes[key] for key, x in values.items()):
+                set_attributes(key := Node("key", {"name": name} if name else {}), **values)
+                yield key
+
+
+def _own(node: Node | None) -> Attributes:
+    if node is None:
+        return {}
+    others = {*_MODELLED.get(node.tag, "").split(), *_NEVER}
+    return {key: value for key, value in node.items() if key not in others}
+
+
+def _resolve_classes(root: Node) -> None:
+    """Give each element its defaults. MuJoCo writes every actuator as <general>."""
+    classes: dict[str, dict[str, Attributes]] = {"main": {}}
+    waiting = [(node, "main") for node in root.all("default")]
+    while waiting:
+        node, parent = waiting.pop()
+        own = classes[name := node.get("class", "main")] = dict(classes[parent])
+        own.update(
+            {x.tag: _over(own.get(x.tag, {}), x.attrib) for x in node.elements() if x.tag != "default"}
+        )
+        waiting += [(child, name) for child in node.all("default")]
+    for section in (node for node in root.elements() if node.tag != "default"):
+        waiting = [(node, "main") for node in section.elements()]
+        while waiting:
+            node, inherited = waiting.pop()
+            tag = section.tag if section.tag in ("tendon", "equality") else node.tag
+            node.attrib = _over(classes[node.get("class", inherited)].get(tag, {}), node.attrib)
+            if section.tag == "worldbody":
+                waiting += [(child, node.get("childclass", inherited)) for child in node.elements()]
+
+
+def _over(defaults: Attributes, given: Attributes) -> Attributes:
+    """A short vector replaces only the leading entries. An actuator's inputs go with its type."""
+    retyped = "gaintype" in given or "biastype" in given
+    merged = {key: value for key, value in defaults.items() if not (retyped and key == "input")} | given
+    for key in defaults.keys() & given.keys() - {"input", "material"}:
+        words = given[key].split()
+        merged[key] = " ".join(words + defaults[key].split()[len(words) :])
+    return merged
