@@ -49,7 +49,7 @@ def test_the_tables_give_ratios_and_degradation(capsys, tmp_path):
 def test_real_robots(path, capsys):
     if path.parent.name in WITHOUT_INERTIAS:
         assert main(["compare", str(path)]) == 2
-        assert "no mass: link_1, link_2" in capsys.readouterr().err
+        assert "no mass: 'link_1', 'link_2'" in capsys.readouterr().err
         return
     result, robot = run_json(capsys, "compare", path), load_quietly(path)
     moving = np.array(result["moving"])

@@ -5,6 +5,8 @@ import pytest
 import support
 from support import assert_close, pin
 
+import armwright as aw
+
 TREES = [
     pytest.param(support.random_urdf(seed, joints, mimic=seed % 2), id=f"tree{seed}")
     for seed, joints in enumerate([1, 5, 7, 13])
