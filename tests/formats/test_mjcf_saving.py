@@ -106,6 +106,15 @@ def test_every_kind_of_actuator_is_kept(actuator, tmp_path):
     assert_close(*runs, 1e-8)
 
 
+def test_nothing_is_rounded_and_a_loose_object_stays_loose(tmp_path):
+    """Where contacts rub, MuJoCo's motion is chaotic, and only the very same numbers give it again."""
+    cube = '<body pos=".3 .1 .04" euler="10 20 30"><freejoint/><geom type="box" size=".02 .02 .03"/></body>'
+    text = ARM.replace("</worldbody>", f"{cube}</worldbody>").replace(' armature="0.001"', "")
+    text = text.replace('qpos=".3 .2 .1 .01 -.01"', "")
+    models = saved(aw.load(text), tmp_path), mujoco.MjModel.from_xml_string(text)
+    np.testing.assert_array_equal(*(after_a_second(model, TOWARDS_THE_FLOOR).qpos for model in models))
+
+
 def test_servo_gains_are_those_that_mujoco_applies():
     model, drives = mujoco.MjModel.from_xml_string(ARM), aw.load(ARM).model.drives
     free = np.array([[1, 0, 0, 0, 0], [0, 1, 0, 0, 0], [0, 0, 1, 0, 0], [0, 0, 0, 1, -1]])

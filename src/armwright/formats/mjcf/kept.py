@@ -8,14 +8,19 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from armwright.formats.assets import relative_to
 from armwright.formats.mjcf.reader import MjcfReader, pose_attributes
 from armwright.formats.mjcf.source import MjcfFile
 from armwright.formats.xml import Node, parse_xml, set_attributes
 from armwright.model.description import Description, Joint, MjcfSource
 from armwright.model.tree import fresh_name
+from armwright.spatial import Inertia
+from armwright.values import Array
 
 Attributes = dict[str, str]
+Numbers = dict[str, Array]
 
 # The kind of element that an attribute refers to.
 REFERENCES = {
@@ -33,6 +38,8 @@ _MODELLED = {
     "option": "gravity",
     "flag": "gravity limit frictionloss damper equality",
 }
+_ABSENT = {"pos": (0.0, 0.0, 0.0), "quat": (1.0, 0.0, 0.0, 0.0)}
+_ROUNDING = 1e-13
 _NEVER = ("class", "material", "user")
 
 
@@ -50,6 +57,9 @@ class Kept:
     meshes: dict[tuple[str, str], Attributes] = field(default_factory=dict)  # likewise, of a geom's asset
     # By link and name, the whole geoms that no shape can be: planes, ellipsoids, meshes with no file.
     whole: dict[str, dict[str, Attributes]] = field(default_factory=lambda: defaultdict(dict))
+    loose: dict[str, Attributes] = field(default_factory=dict)  # the free joints of objects with no others
+    inertials: dict[str, tuple[Inertia, Numbers]] = field(default_factory=dict)  # as read, and as given
+    numbers: dict[tuple[str, str], Numbers] = field(default_factory=dict)  # by tag and name, as given
     sections: dict[str, list[Node]] = field(default_factory=lambda: defaultdict(list))
     as_read: dict[str, Joint] = field(default_factory=dict)
     actuated: set[str] = field(default_factory=set)  # the joints of files that have actuators
@@ -64,6 +74,16 @@ class Kept:
         for source in description.mjcf:
             _Source(source, kept).keep(description, folder)
         return kept
+
+    def restore_digits(self, world: Node) -> None:
+        """Undo the rounding of the way through a description, which rubbing contacts amplify."""
+        for node in world.descendants():
+            for key, given in self.numbers.get((node.tag, node.get("name", "")), {}).items():
+                now = _numbers(node, key)
+                given = given[: len(now)]
+                same = given / np.copysign(np.linalg.norm(given), now @ given) if key == "quat" else given
+                if (now != given).any() and np.abs(now - same).max() < _ROUNDING:
+                    set_attributes(node, **{key: given})
 
 
 class _Source:
@@ -81,7 +101,9 @@ class _Source:
         joints = {self._name("joint", joint.name): joint for joint in self.read.joints if joint.moves}
         kept.as_read |= joints
         kept.actuated.update(joints if root.all("actuator") else ())
-        self._keep_bodies(root, folder)
+        nodes = {(node.tag, node.get("name", "")): node for node in root.one("worldbody").descendants()}
+        self._keep_bodies(nodes)
+        self._keep_geoms(nodes, {node.get("name", ""): node for node in root.all("asset/mesh")}, folder)
         paths = ["tendon", "actuator", "contact"]
         if self._constraints_hold(description):
             kept.constrained.update(joints)
@@ -143,34 +165,53 @@ class _Source:
             element.set("name", self._name(kind, element.attrib["name"]))
         return element
 
-    def _keep_bodies(self, root: Node, folder: str) -> None:
+    def _keep_bodies(self, nodes: dict[tuple[str, str], Node]) -> None:
         kept, model, reader = self.kept, self.mjcf.model, self.reader
-        nodes = {(node.tag, node.get("name")): node for node in root.one("worldbody").descendants()}
-        for i, body in enumerate(reader.bodies):
-            given = nodes["body", body].attrib if i else {}
-            kept.bodies[link := self._name("body", body)] = {
-                k: given[k] for k in given.keys() & {"gravcomp", "mocap"}
-            }
-            kept.static.update([] if model.body_dofnum[model.body_weldid[i]] else [link])
-        for site in reader.site_links:
-            kept.sites[self._name("site", site)] = _own(nodes["site", site])
-        for joint in (joint.name for joint in self.read.joints if joint.moves):
-            kept.joints[self._name("joint", joint)] = _own(nodes["joint", joint])
-        assets = {node.get("name"): node for node in root.all("asset/mesh")}
-        for i, geom in enumerate(reader.geoms):
-            link, node = self._name("body", reader.bodies[model.geom_bodyid[i]]), nodes["geom", geom]
-            kept.geoms[link, geom] = _own(node) | {"name": self._name("geom", geom)}
+        inertias = {link.name: link.inertia for link in self.read.links}
+        for i, name in enumerate(reader.bodies):
+            link, body = self._name("body", name), model.body(i)
+            given = nodes["body", name].attrib if i else {}
+            kept.bodies[link] = {key: given[key] for key in ("gravcomp", "mocap") if key in given}
+            kept.static.update([] if model.body_dofnum[body.weldid[0]] else [link])
+            kept.numbers["body", link] = {"pos": body.pos, "quat": body.quat}
+            inertial = {"mass": body.mass, "diaginertia": body.inertia, "pos": body.ipos, "quat": body.iquat}
+            kept.inertials[link] = inertias[name], inertial
+        for name in reader.site_links:
+            link, site = self._name("site", name), model.site(name)
+            kept.sites[link] = _own(nodes["site", name])
+            kept.numbers["site", link] = {"pos": site.pos, "quat": site.quat}
+        roots = model.body_rootid[model.jnt_bodyid].tolist()
+        for i, name in enumerate(reader.joints):
+            own, joint = _own(nodes.get(("joint", name))), self._name("joint", name)
+            if model.jnt_type[i] != self.mjcf.mujoco.mjtJoint.mjJNT_FREE:
+                kept.joints[joint] = own
+                kept.numbers["joint", joint] = {"pos": model.jnt_pos[i], "axis": model.jnt_axis[i]}
+            elif roots.count(roots[i]) == 1 and model.body_mass[roots[i]] > 0:
+                dof = model.jnt_dofadr[i]
+                terms = {"armature": model.dof_armature[dof], "frictionloss": model.dof_frictionloss[dof]}
+                own |= {"name": joint, "type": "free"} | {key: str(x) for key, x in terms.items() if x}
+                kept.loose[self._name("body", reader.bodies[roots[i]])] = own
+
+    def _keep_geoms(self, nodes: dict[tuple[str, str], Node], assets: dict[str, Node], folder: str) -> None:
+        kept, model, reader = self.kept, self.mjcf.model, self.reader
+        for i, name in enumerate(reader.geoms):
+            link, node = self._name("body", reader.bodies[model.geom_bodyid[i]]), nodes["geom", name]
+            own = kept.geoms[link, name] = _own(node) | {"name": self._name("geom", name)}
+            numbers = {"pos": model.geom_pos[i], "quat": model.geom_quat[i], "size": model.geom_size[i]}
+            if reader.geom_kind(i) == "mesh":  # compiling has moved it to the mesh's centre
+                numbers = {key: _numbers(node, key) for key in _ABSENT}
+            kept.numbers["geom", own["name"]] = numbers
             if i in reader.meshes:
-                kept.meshes[link, geom] = reader.meshes[i].settings
+                kept.meshes[link, name] = reader.meshes[i].settings
             elif (kind := reader.geom_kind(i)) in ("plane", "ellipsoid", "mesh"):
-                form = Node("geom", kept.geoms[link, geom], type=kind)
+                form = Node("geom", own, type=kind)
                 set_attributes(form, rgba=reader.geom_colour(i), **pose_attributes(reader.geom_pose(i)))
                 if kind == "mesh":
-                    asset = kept.meshes[link, geom] = _own(assets[node.get("mesh")])
+                    asset = kept.meshes[link, name] = _own(assets[node.attrib["mesh"]])
                     asset.update({"file": relative_to(folder, asset["file"])} if "file" in asset else {})
                 else:
                     set_attributes(form, size=model.geom_size[i])
-                kept.whole[link][geom] = form.attrib
+                kept.whole[link][name] = form.attrib
 
     def _constraints_hold(self, description: Description) -> bool:
         """Whether the locks and mimic joints that the file's equalities gave are as they were read."""
@@ -187,9 +228,15 @@ class _Source:
         model = self.mjcf.model
         for name, values in self.mjcf.keyframes:
             sizes = {"qpos": model.nq, "qvel": model.nv, "ctrl": model.nu}
-            if model.nq == len(self.kept.joints) and all(len(x) == sizes[key] for key, x in values.items()):
+            if model.njnt == len(self.kept.joints) + len(self.kept.loose) and all(
+                len(x) == sizes[key] for key, x in values.items()
+            ):
                 set_attributes(key := Node("key", {"name": name} if name else {}), **values)
                 yield key
+
+
+def _numbers(node: Node, key: str) -> Array:
+    return np.array(node.attrib[key].split() if key in node.attrib else _ABSENT.get(key, ()), float)
 
 
 def _own(node: Node | None) -> Attributes:

@@ -128,7 +128,11 @@ class Mechanisms:
         add(root, "tendon").extend([*tendons, *self._coupled_drives()])
         add(root, "equality").extend([*equalities, *self._mimics()])
         add(root, "actuator").extend(actuators)
-        if self.joints.keys() == self.kept.as_read.keys() and not self.renewed & self.kept.actuated:
+        joints = {name for tag, name in present if tag == "joint"}
+        if (
+            joints == {*self.kept.as_read, *(x["name"] for x in self.kept.loose.values())}
+            and not self.renewed & self.kept.actuated
+        ):
             add(root, "keyframe").extend(self.kept.sections["keyframe"])
 
     def _coupled_drives(self) -> list[Node]:

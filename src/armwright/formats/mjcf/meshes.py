@@ -49,7 +49,7 @@ class MeshAssets:
         if path.lower().endswith(".msh"):  # MuJoCo's own format
             return {**as_it_is, **settings}
         if (mesh := shape_mesh(replace(shape, mesh=path), "")) is None:
-            return None
+            return {**as_it_is, **settings} if own is not None and path.lower().endswith(".obj") else None
         vertices, faces = mesh
         centred = vertices - vertices.mean(axis=0)
         axes = np.linalg.eigh(centred.T @ centred)[1].T

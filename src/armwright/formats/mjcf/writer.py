@@ -51,6 +51,7 @@ class _MjcfWriter:
         self.notes: list[Finding] = []
         self.still = self.tree.welded_to_root()
         self.tips = (flat.tip,) if flat.tip else find_tips(self.tree)
+        self.places = {key: i for i, key in enumerate(kept.numbers) if key[0] == "geom"}
         self.mechanisms = Mechanisms(flat, self.tree, kept)
         self.bodies = {
             link: self._body_name(link)
@@ -69,7 +70,8 @@ class _MjcfWriter:
         option.extend([Node("flag", kept.flags)] if kept.flags else [])
         add(self.root, "extension").extend(kept.sections["extension"])
         self.meshes = MeshAssets(add(self.root, "asset"), path)
-        self._add_bodies(add(self.root, "worldbody"))
+        self._add_bodies(world := add(self.root, "worldbody"))
+        kept.restore_digits(world)
         contact = add(self.root, "contact")
         for a, b in {frozenset(pair): pair for pair in (*self._at_the_base(), *pairs)}.values():
             add(contact, "exclude", body1=self.bodies[a], body2=self.bodies[b])
@@ -113,16 +115,21 @@ class _MjcfWriter:
             body = add(parent, "body", name=self.bodies[last.child], **self.kept.bodies.get(last.child, {}))
             if parent is not world:
                 body.attrib.pop("mocap", None)
+            elif last.child in self.kept.loose:  # an object beside the arm
+                add(body, "joint", **self.kept.loose[last.child])
             bodies[last.child] = body, depth + 1
             self._add_joints(body, joints)
             self._fill(body, tree.links[last.child])
         self._require_inertia()
 
     def _is_between_joints(self, name: str) -> bool:
-        """A bare link between two moving joints, which MJCF writes as two joints in one body."""
+        """A bare link between two moving joints of one body, or on the axis of a source body's joint."""
         link, before, after = self.tree.links[name], self.tree.joint_to.get(name), self.tree.joints_from[name]
         bare = link.massless and not link.shapes and name not in self.tips and name not in self.kept.bodies
-        return bare and before is not None and before.moves and len(after) == 1 and after[0].moves
+        if not (bare and before is not None and before.moves and len(after) == 1):
+            return False
+        on_axis = before.name in self.kept.joints and after[0].child in self.kept.bodies
+        return after[0].moves or on_axis
 
     def _is_site(self, name: str) -> bool:
         """One that is still a bare frame on a body."""
@@ -146,8 +153,7 @@ class _MjcfWriter:
         set_attributes(body, **pose_attributes(T_joint_body))
         if not last.moves:
             add(self.extension, "armwright:weld", name=last.name, child=body.attrib["name"])
-            return
-        for joint, T_body_joint in reversed(anchors):
+        for joint, T_body_joint in (anchor for anchor in reversed(anchors) if anchor[0].moves):
             kind = "slide" if joint.kind == "prismatic" else "hinge"
             node = add(body, "joint", name=joint.name, type=kind, axis=T_body_joint.rotation @ joint.axis)
             if T_body_joint.translation.any():
@@ -170,11 +176,16 @@ class _MjcfWriter:
                 add(body, "geom", **geom, mesh=self.meshes.add(self.kept.meshes[link.name, name]))
             elif geom["type"] != "plane" or link.name in self.still:  # a floor cannot move
                 add(body, "geom", **geom)
+        if whole:  # contacts are solved in the order of the geoms
+            body[:] = sorted(body, key=lambda node: self.places.get((node.tag, node.get("name", "")), -1))
 
     def _add_inertial(self, body: Node, link: Link) -> None:
         """In principal axes, since MuJoCo's own eigenvectors of a full tensor are good to only 1e-6."""
         moments, axes = _principal(link)
-        if link.inertia.mass >= 0 and moments[0] >= 0 and moments[0] + moments[1] >= moments[2]:
+        read, given = self.kept.inertials.get(link.name, (None, {}))
+        if read is not None and np.array_equal(read.parameters, link.inertia.parameters):
+            add(body, "inertial", **given)
+        elif link.inertia.mass >= 0 and moments[0] >= 0 and moments[0] + moments[1] >= moments[2]:
             inertial = add(body, "inertial", mass=link.inertia.mass, diaginertia=moments)
             set_attributes(inertial, **pose_attributes(Transform(axes, link.inertia.com)))
         elif link.name in self.still:
@@ -232,7 +243,10 @@ class _MjcfWriter:
             ):
                 first.add(joint.child)
         solid = [x.name for x in self.tree.links.values() if any(shape.collision for shape in x.shapes)]
-        for a, b in itertools.product(*([name for name in solid if name in x] for x in (self.still, first))):
+        base = self.still - {
+            link for x in self.kept.loose for link in (x, *(j.child for j in self.tree.below(x)))
+        }
+        for a, b in itertools.product(*([name for name in solid if name in x] for x in (base, first))):
             if not (a in self.kept.static and b in self.kept.bodies):
                 yield a, b
 
