@@ -25,7 +25,7 @@ class Given(NamedTuple):
 
     @staticmethod
     def of(arguments: Sequence[Argument], values: Sequence[Any]) -> Given:
-        arrays = [as_numbers(a.name, value) for a, value in zip(arguments, values, strict=True)]
+        arrays = [_as_given(a, value) for a, value in zip(arguments, values, strict=True)]
         shapes = list(map(_state_shape, arguments, arrays))
         named = zip(arguments, arrays, shapes, strict=True)
         batch = common_batch({a.name: batch_axes(a.name, x, shape) for a, x, shape in named})
@@ -35,6 +35,8 @@ class Given(NamedTuple):
         """Say why the state of this flat index has something that is not finite."""
         row, state = np.unravel_index(index, self.batch), {}
         for argument, array, shape in zip(self.arguments, self.arrays, self.shapes, strict=True):
+            if argument.float32:
+                continue
             own_batch = array.shape[: array.ndim - len(shape)]
             own_row = tuple(
                 min(int(i), n - 1) for i, n in zip(row[len(row) - len(own_batch) :], own_batch, strict=True)
@@ -49,6 +51,13 @@ class Given(NamedTuple):
         if explain:
             explain(context, state, in_row(row))
         raise InputError(f"The result is not finite for these values of {', '.join(state)}{in_row(row)}.")
+
+
+def _as_given(argument: Argument, value: Any) -> Array:
+    array = as_numbers(argument.name, value)
+    if argument.float32 and array.ndim != 2:
+        raise InputError(f"{argument.name} must be one table for all states, not of shape {array.shape}.")
+    return np.require(array, np.float32, ["C", "A"]) if argument.float32 else array
 
 
 def _state_shape(argument: Argument, array: Array) -> tuple[int, ...]:

@@ -46,14 +46,16 @@ def get_threads() -> int:
 class _Rows:
     """One argument or result, as the kernel needs it: float64 states, each contiguous, evenly spaced."""
 
-    def __init__(self, array: Array, state_ndim: int, batch: tuple[int, ...]) -> None:
+    def __init__(self, array: Array, state_ndim: int | None, batch: tuple[int, ...]) -> None:
+        """With no `state_ndim`, it is a table for all states, which is read as it is."""
+        as_it_is, state_ndim = state_ndim is None, array.ndim if state_ndim is None else state_ndim
         state = array.shape[array.ndim - state_ndim :]
         self.length = state[0] if state else 0
         self.batch, size = batch, math.prod(state)
         plain = (array.dtype == float or array.dtype == bool) and array.flags.aligned
         whole = plain and array.flags.c_contiguous
         if array.size == size:  # one state for all
-            self.array = array if whole else np.array(array, float, order="C")
+            self.array = array if whole or as_it_is else np.array(array, float, order="C")
             self.stride, self.in_place = 0, True
         elif whole and array.shape == batch + state:
             self.array, self.stride, self.in_place = array, size * array.itemsize, True
@@ -79,11 +81,15 @@ class _Rows:
 
 
 def run(
-    kernel: Kernel, arrays: Sequence[tuple[Array, int]], results: int, batch: tuple[int, ...], steps: int
+    kernel: Kernel,
+    arrays: Sequence[tuple[Array, int | None]],
+    results: int,
+    batch: tuple[int, ...],
+    cost: float,
 ) -> int | None:
     """Fill the last `results` of `arrays`, each given with the number of axes of one state.
 
-    `steps` scales the cost of a state. Returns the first state with something non-finite, if any.
+    A state takes about `cost` seconds. Returns the first state with something non-finite, if any.
     """
     count = math.prod(batch)
     if count == 0:
@@ -93,7 +99,7 @@ def run(
     if not all(rows.in_place and (rows.array is array or rows.stride) for rows, (array, _) in written):
         raise ValueError("A result array must be float64, with evenly spaced, contiguous states.")
 
-    seconds = count * steps * kernel.seconds_per_state
+    seconds = count * cost
     threads = max(1, min(get_threads(), int(seconds / SECONDS_WORTH_A_THREAD), -(-count // kernel.states)))
     pieces = max(seconds / _LONGEST_PIECE, _PIECES_PER_THREAD * threads if threads > 1 else 1)
     if not all(source.in_place for source in sources):

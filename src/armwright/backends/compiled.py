@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, Literal
@@ -20,6 +21,7 @@ from armwright.errors import InputError
 from armwright.foreign import handler
 from armwright.trace import Argument, is_tracing
 from armwright.trace.arrays import call_from_numpy
+from armwright.trace.calls import Subroutine, call
 from armwright.trace.purity import is_ours
 from armwright.trace.trees import unflatten
 from armwright.values import Array, allocate
@@ -48,18 +50,27 @@ class Compiled:
         single: Callable[..., Any] | None = None,
         device: Gpu | None = None,
         dtype: Literal["float64", "float32"] = "float64",
+        seconds: float | None = None,
         **options: Hashable,
     ) -> None:
         """`single` stands in for `function` in calls without batch axes on the CPU, and may use lanes.
 
         `dtype` is that of the arithmetic on the CPU: float32 has twice the lanes. Results are float64.
+        `seconds` is a state's usual cost, by which threads are planned, where loops hide it from the graph.
         """
         self.context, self.arguments = context, tuple(arguments)
         if len({argument.name for argument in self.arguments}) < len(self.arguments):
             raise InputError("Each argument of a compiled function needs a name of its own.")
-        own_settings = {"explain": explain, "single": single, "device": device, "dtype": dtype}
+        own_settings = {
+            "explain": explain,
+            "single": single,
+            "device": device,
+            "dtype": dtype,
+            "seconds": seconds,
+        }
         self._settings: dict[str, Any] = options | own_settings
         self._options, self._explain, self._device = options, explain, device
+        self._seconds = seconds
         self._in_float32 = precision_of(dtype) is FLOAT
         self._functions = [single or function, function]  # by whether the call is a batch
         if not is_ours(function):  # what it reads may have changed, so it must equal no cached function
@@ -90,6 +101,22 @@ class Compiled:
             self._bound = Recipe.of(self._functions[1], self.context, self.arguments, **self._options)
         return self._bound
 
+    def compile(self, *, batch: bool = False) -> Kernel:
+        """Now, and not at the first call."""
+        return self._kernels.get(batch) or self._compile(batch)
+
+    def subroutine(self, *values: Any) -> Any:
+        """In the trace of a single call on the CPU: a call of this machine code, and not a copy of its graph.
+
+        It has no context, and its results are numbers. It keeps its own precision and its own lanes.
+        """
+        kernel = self.compile()
+        if self.bound()[1] or any(kind is bool or table is not None for _, kind, table in kernel.results):
+            raise InputError("A subroutine has no context, and returns numbers and arrays of fixed shape.")
+        sizes = tuple(math.prod(shape) for shape, _, _ in kernel.results)
+        called = Subroutine(kernel.address, kernel.scratch_size, self.arguments, sizes)
+        return call(called, kernel.structure, values)
+
     def on_gpu(self, gpu: Gpu) -> DeviceKernel:
         if gpu not in self._device_kernels:
             from armwright.backends.cuda.kernel import DeviceKernel
@@ -114,9 +141,14 @@ class Compiled:
             kernel = self.on_gpu(self._device)
             results, failed = kernel.run(given, out)
         else:
-            kernel = self._kernels.get(bool(given.batch)) or self._compile(bool(given.batch))
+            kernel = self.compile(batch=bool(given.batch))
             if self.plan and not given.batch and not out:
-                result = self._or_none(*[array.astype(float, order="C") for array in given.arrays])
+                result = self._or_none(
+                    *[
+                        x if a.float32 else x.astype(float, order="C")
+                        for a, x in zip(self.arguments, given.arrays, strict=True)
+                    ]
+                )
                 if result is not None:
                     return result
             results, failed = self._run(kernel, given, out)
@@ -134,7 +166,7 @@ class Compiled:
                 self._or_none = Shortcut(lambda *_: None, count, plan=plan).function
                 self.entry, self.plan = Shortcut(self._call_from_python, count, plan=plan).function, plan
             if self.plan:
-                self.plan.use(kernel)
+                self.plan.use(kernel, self._seconds or kernel.seconds_per_state)
             self._kernels[batch] = kernel
         return kernel
 
@@ -143,13 +175,14 @@ class Compiled:
     ) -> tuple[list[Array], int | None]:
         """The results, and the first state with something that is not finite."""
         _, arrays, shapes, batch = given
-        inputs = [(array, len(shape)) for array, shape in zip(arrays, shapes, strict=True)]
+        described = list(zip(self.arguments, arrays, shapes, strict=True))
+        inputs = [(array, None if a.float32 else len(shape)) for a, array, shape in described]
         inputs += [(array, array.ndim) for array in self.bound()[1]]
         outputs = []
         for i, (shape, scalar, table) in enumerate(kernel.results):
             if table is not None:
                 source, ndim = inputs[table]
-                shape = (source.shape[-ndim], *shape)
+                shape = (source.shape[-(ndim or 2)], *shape)
             result = out[i] if i < len(out) else None
             if result is None:
                 result = allocate(batch + shape, scalar, zeroed=table is not None)
@@ -159,7 +192,8 @@ class Compiled:
                 )
             outputs.append((result, len(shape)))
 
-        steps = max([shape[0] for a, shape in zip(self.arguments, shapes, strict=True) if a.table], default=1)
+        steps = max([shape[0] for a, _, shape in described if a.table], default=1)
+        cost = self._seconds or steps * kernel.seconds_per_state
         return [result for result, _ in outputs], batches.run(
-            kernel, inputs + outputs, len(outputs), batch, steps
+            kernel, inputs + outputs, len(outputs), batch, cost
         )

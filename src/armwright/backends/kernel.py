@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import math
+import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -62,6 +63,10 @@ class Kernel:
         source = emit(program, self.states, target.vector_width, target.real)
         self._code = MachineCode(source.ir, "kernel", target)
         self.address = self._code.address
+        self._callees = [
+            _by_address[x.detail[0].address] for x in program.live if x.op == "call"
+        ]  # kept alive
+        _by_address[self.address] = self
         self.run = _SIGNATURE(self.address)
         self.scratch_size = source.scratch_size
         self.structure = program.structure
@@ -97,3 +102,4 @@ def kernel_for(recipe: Recipe, target: Target, batch: bool) -> Kernel:
 
 
 _by_graph: dict[Hashable, Kernel] = {}  # the least recently used comes first
+_by_address = weakref.WeakValueDictionary[int, Kernel]()

@@ -19,7 +19,7 @@ MOST_AXES = 3
 
 _KERNELS = ("single", "single_scratch", "batch", "scratch", "most_rows")
 HEADER = np.dtype([(name, np.int64) for name in (*_KERNELS, "given", "inputs", "results", "result_class")])
-# One for each slot. `address` is a bound argument's data, or a result's dtype.
+# One for each slot. `address` is a bound argument's data, or the dtype of a result or a float32 table.
 RECORD = np.dtype(
     [
         ("ndim", np.int64),
@@ -39,7 +39,7 @@ class CallPlan:
         fields = (
             list(map(sys.intern, names)) if isinstance(kind, type) and names else [None] * len(kernel.results)
         )
-        records = [_record(a.shape, 8) for a in arguments]
+        records = [_record(a.shape, 8, id(np.dtype(np.float32)) if a.float32 else 0) for a in arguments]
         records += [_record(array.shape[:1], 8, array.ctypes.data) for array in bound]
         for (shape, scalar, _), name in zip(kernel.results, fields, strict=True):
             records.append(_record(shape, np.dtype(scalar).itemsize, id(np.dtype(scalar)), id(name)))
@@ -53,7 +53,7 @@ class CallPlan:
 
     @staticmethod
     def is_possible(arguments: Sequence[Argument], bound: Sequence[Array], kernel: Kernel) -> bool:
-        """The entry takes arrays of fixed shape, and gives one result, or a flat tuple or dataclass."""
+        """The entry takes arrays of fixed shape and float32 tables. It gives a result, or a flat tree."""
         kind, _, children = kernel.structure
         flat = (kind is tuple or dataclasses.is_dataclass(kind)) and all(
             child.kind == "leaf" for child in children
@@ -61,13 +61,13 @@ class CallPlan:
         shapes = [a.shape for a in arguments] + [shape for shape, _, _ in kernel.results]
         return (
             (kind == "leaf" or (flat and not hasattr(kind, "tree_unflatten") and bool(children)))
-            and not any(a.table for a in arguments)
+            and not any(a.table and not a.float32 for a in arguments)
             and all(table is None for _, _, table in kernel.results)
             and all(len(shape) <= MOST_AXES for shape in shapes)
             and len(shapes) + len(bound) <= MOST_SLOTS
         )
 
-    def use(self, kernel: Kernel) -> None:
+    def use(self, kernel: Kernel, seconds_per_state: float) -> None:
         self._kept.append(kernel)
         if kernel.states == 1:
             self._header["single_scratch"] = kernel.scratch_size
@@ -75,7 +75,7 @@ class CallPlan:
         else:  # batches that are worth two threads go through Python
             self._header["scratch"] = kernel.scratch_size
             self._header["batch"] = kernel.address
-            self._header["most_rows"] = int(2 * SECONDS_WORTH_A_THREAD / kernel.seconds_per_state)
+            self._header["most_rows"] = int(2 * SECONDS_WORTH_A_THREAD / seconds_per_state)
 
 
 def _record(shape: tuple[int, ...], itemsize: int, address: int = 0, field: int = 0) -> tuple[object, ...]:

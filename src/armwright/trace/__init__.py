@@ -37,6 +37,7 @@ from armwright.trace.program import Argument as Argument
 from armwright.trace.program import Program as Program
 from armwright.trace.program import trace as trace
 from armwright.trace.tables import Rows as Rows
+from armwright.trace.tables import either as either
 from armwright.trace.tables import length as length
 from armwright.trace.tables import local_table as local_table
 from armwright.trace.tables import row as row

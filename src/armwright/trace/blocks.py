@@ -3,6 +3,7 @@
 A block is one node of the graph:
 
     argument    the argument `detail`
+    either      the float32 table args[1] if args[0] holds, and else args[2]
     constants   the float64 bytes in `detail`
     pack        the scalars in `args`, in rows of `detail`
     product     args[0] @ args[1], as the `Product` in `detail` lays them out

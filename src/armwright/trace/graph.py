@@ -69,6 +69,7 @@ class Graph:
 
     def __init__(self) -> None:
         self.root = self.open_scope = Scope()
+        self.outermost = self.root  # the scope that new nodes may be hoisted to; see `trace.loops.when`
         self.spare_lanes = False  # see `trace.lanes`
         self.differentiating = False  # then only what `trace.derivatives` has rules for is recorded
         self.writers: dict[int, list[Expr]] = {}  # by local block: its writes, and the loops round them
@@ -93,8 +94,8 @@ class Graph:
         else:
             key = (op, detail, *[arg.number if type(arg) is Expr else (arg,) for arg in args])
         node = self._shared.get(key)
-        if node is None:
-            scope = self.root
+        if node is None or node.scope.closed:
+            scope = self.outermost
             for arg in args:
                 if type(arg) is Expr and arg.scope is not scope:
                     if arg.scope.closed:
@@ -266,7 +267,8 @@ class Expr:
         loop, result   a `Loop` in `detail`; the final value of its carried scalar `detail`
         step, carry    inside a loop: the step number; the carried scalar `detail`
         spread, lane, any   see `trace.lanes`
-        argument, constants, pack, product, local, row, element, write   see `trace.blocks`
+        argument, either, constants, pack, product, local, row, element, write   see `trace.blocks`
+        call           see `trace.calls`; it is a block of its results
     """
 
     __slots__ = ("args", "detail", "graph", "number", "op", "scope")

@@ -131,9 +131,19 @@ def _scan_floats(step: Callable[[Carry, Any], Any], carry: Carry, over: Any) -> 
     return carry, unflatten(structure, map(np.array, zip(*rows, strict=True)))
 
 
-def when(condition: Scalar, change: Callable[[Carry], Carry], carry: Carry) -> Carry:
-    """`change(carry)` if the condition holds, else `carry`. Unlike `where`, it skips the work."""
+def when(condition: Scalar, change: Callable[[Carry], Carry], carry: Carry, *, hoist: bool = True) -> Carry:
+    """`change(carry)` if the condition holds, else `carry`. Unlike `where`, it skips the work.
+
+    As in any loop, what does not depend on `carry` is computed beforehand, unless `hoist` is False.
+    """
     if not isinstance(condition, Expr):
         return change(carry) if condition else carry
-    once = condition if condition.op in CONDITIONS else condition != 0.0
-    return scan(lambda value, _: (change(value), None, False), carry, once)[0]
+    graph, outermost = condition.graph, condition.graph.outermost
+
+    def step(value: Carry, _: Scalar) -> tuple[Carry, None, bool]:
+        graph.outermost = outermost if hoist else graph.open_scope
+        changed = change(value)
+        graph.outermost = outermost
+        return changed, None, False
+
+    return scan(step, carry, condition if condition.op in CONDITIONS else condition != 0.0)[0]

@@ -38,6 +38,11 @@ class Argument(NamedTuple):
     shape: tuple[int, ...]  # of one state's value, or of one row of a table
     table: bool = False  # it has one more leading axis, of any length
     shared: bool = False  # all states of a batch have the same value
+    float32: bool = False  # a shared table that is given as a contiguous float32 array, and read in place
+
+    @staticmethod
+    def float32_table(name: str, width: int) -> Argument:
+        return Argument(name, (width,), table=True, shared=True, float32=True)
 
     @property
     def size(self) -> int:

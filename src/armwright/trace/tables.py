@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -74,6 +74,13 @@ def length(table: Any) -> Scalar:
     if isinstance(table, Table) and not table.rows:
         return table.block.graph.shared("length", detail=table.block.detail)
     return len(table)
+
+
+def either(condition: Scalar, a: Any, b: Any) -> Any:
+    """One of two float32 tables with rows of one shape. All lanes must make the same choice."""
+    if not isinstance(condition, Expr):
+        return a if condition else b
+    return replace(a, block=condition.graph.shared("either", condition, a.block, b.block))
 
 
 def row(table: Any, index: Scalar) -> Any:

@@ -247,16 +247,20 @@ class Repeat:
         self._phis_at = len(builder.lines)
         builder.lines.append("")  # filled in by `close`, once the updates are known
 
-    def close(self, updated: Sequence[Value], again: Value) -> list[Value]:
-        """End the body, and return the variables' final values."""
+    def close(self, updated: Sequence[Value], again: Value | None) -> list[Value]:
+        """End the body, and return the variables' final values. With no `again`, it runs at most once."""
         b = self._builder
         phis = [
             f"phi {first.type} [{first.text}, %{self._before}], [{update.text}, %{b.block}]"
             for first, update in zip(self._initial, updated, strict=True)
         ]
         b.lines[self._phis_at] = "\n".join(
-            f"{v.text} = {phi}" for v, phi in zip(self.variables, phis, strict=True)
+            f"{v.text} = {phi if again else phi[: phi.rindex(', [')]}"
+            for v, phi in zip(self.variables, phis, strict=True)
         )
-        b.branch(again, self._body, self._after)
+        if again:
+            b.branch(again, self._body, self._after)
+        else:
+            b.lines.append(f"br label %{self._after}")
         b.start(self._after)
         return [b.emit(phi, v.kind, v.width) for v, phi in zip(self.variables, phis, strict=True)]

@@ -11,6 +11,7 @@ the program's blocks. A single call with no blocks needs none.
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -91,6 +92,8 @@ class _Emitter:
         self.vectoriser = Vectoriser(self.b, self._value, vector_width)
         self.read_from: dict[int, list[int]] = defaultdict(list)  # block -> its rows' elements
         self.steps: dict[int, Value] = {}  # each `step` node as an integer
+        self.lengths: dict[int, Value] = {}  # of the table arguments, by their blocks' numbers
+        self.callees: dict[int, int] = {}  # where each subroutine's scratch starts, by its address
         self.active: Value | None = None  # the lanes that run this code, where that may not be all
 
     def source(self) -> Source:
@@ -142,8 +145,8 @@ class _Emitter:
         self.scratch_size += self.b.real_size * self.states * size
         return Block(self.b, self.b.offset(self.scratch, start), self.states)
 
-    def _callers(self, start: Value) -> Block:
-        return Block(self.b, start, 1, doubles=True)
+    def _callers(self, start: Value, *, float32: bool = False) -> Block:
+        return Block(self.b, start, 1, "float" if float32 else "double")
 
     def _reserve(self, size: int) -> Value:
         """Bytes of scratch, from the start of a cache line."""
@@ -156,7 +159,9 @@ class _Emitter:
         for slot, argument in enumerate(self.program.arguments):
             in_place = self.states == 1 or argument.shared or argument.table
             self.blocks[slot] = (
-                self._callers(self._slot(slot, 0)) if in_place else self._new_block(argument.size)
+                self._callers(self._slot(slot, 0), float32=argument.float32)
+                if in_place
+                else self._new_block(argument.size)
             )
         for slot, result in self.results.items():
             size = len(result.values)
@@ -301,7 +306,41 @@ class _Emitter:
     # Blocks
 
     def _argument(self, node: Expr) -> Block:
+        self.lengths[node.number] = self._slot(node.detail, 2)
         return replace(self.blocks[node.detail], lanes=self.schedule.width(node))
+
+    def _either(self, node: Expr) -> Block:
+        condition, first, second = map(self._value, node.args)
+        if condition.width > 1 or not first.kind == second.kind == "float":
+            raise InputError("`either` takes two float32 tables, and one choice for all lanes.")
+        one, other = (self.lengths[x.number] for x in node.args[1:] if isinstance(x, Expr))
+        self.lengths[node.number] = self.b.select(condition, one, other, "i64")
+        return replace(first, start=self.b.select(condition, first.start, second.start, "ptr"))
+
+    def _call(self, node: Expr) -> Block:
+        b, (callee, sizes), args = self.b, node.detail, iter(node.args)
+        if self.states > 1 or self.schedule.width(node) > 1:
+            raise InputError("A subroutine is called for one state, not for a batch or for lanes.")
+        slots = self._reserve(SLOT_SIZE * (len(sizes) + len(callee.results)))
+        for slot, (argument, size) in enumerate(zip(callee.arguments, sizes, strict=True)):
+            given: list[Any] = [next(args) for _ in range(size)]
+            if argument.float32:
+                block, rows = self._value(given[0]), self.lengths[given[0].number]
+            else:
+                block, rows = self._callers(self._reserve(8 * size)), constant(size // argument.size, "i64")
+                for i, x in enumerate(given):
+                    block.store(self._value(x), i)
+            b.store(block.start, slots, SLOT_SIZE * slot)
+            b.store(rows, slots, SLOT_SIZE * slot + 16)
+        results = self._callers(self._reserve(8 * sum(callee.results)))
+        for slot, start in enumerate(itertools.accumulate(callee.results[:-1], initial=0), len(sizes)):
+            b.store(results.at(start).start, slots, SLOT_SIZE * slot)
+        if callee.address not in self.callees:
+            self.callees[callee.address] = self.scratch_size
+            self._reserve(callee.scratch_size + _ALIGNMENT)
+        scratch = b.offset(self.scratch, self.callees[callee.address])
+        b.emit(f"call i64 {constant(callee.address, 'ptr').text}({slots}, i64 1, {scratch})", "i64")
+        return results
 
     def _constants(self, node: Expr) -> Block:
         return self._callers(self.b.data(np.frombuffer(node.detail)))
@@ -334,12 +373,13 @@ class _Emitter:
 
     def _row(self, node: Expr) -> Block | Gathered:
         b, (rows, stride), width = self.b, node.detail, self.schedule.width(node)
-        source, slot = self._value(node.args[0]), node.args[0].detail  # type: ignore[union-attr]
-        index = self._row_number(node.args[1], rows or self._slot(slot, 2))
+        table: Any = node.args[0]
+        source, slot = self._value(table), table.detail
+        index = self._row_number(node.args[1], rows or self.lengths[table.number])
         if isinstance(source, Local):
             index, source = source.readable(index), source.block
         starts = b.integer("mul", index, stride)
-        if not rows and self.states > 1 and width > 1:  # whole rows of the callers' arrays are transposed
+        if not rows and self.states > 1 and width > 1 and source.kind == "double":  # transpose whole rows
             tables = self._rows(slot) if source.lanes > 1 else [source.start] * width
             places = [self._callers(table).at(b.extract(starts, i)).start for i, table in enumerate(tables)]
             rows_to_block(b, places, stride, (block := self._new_block(stride)).start)
@@ -409,7 +449,8 @@ class _Emitter:
                 self.vectoriser.store(values, pack.detail, self.values[pack.number], scope)
             return [b.convert(self._value(operands[x.detail]), b.real, width(x)) for x in variables]
 
-        starts = b.convert(b.compare("olt", 0.0, count), "i1", mask_width)
+        is_flag = isinstance(count, Value) and count.kind == "i1"
+        starts = b.convert(count if is_flag else b.compare("olt", 0.0, count), "i1", mask_width)
         if outside and mask_width > 1:  # a lane that cannot write might never come to a stop
             starts = b.logic("and", starts, outside)
         initial = carried(loop.initial, node.scope)
@@ -445,7 +486,8 @@ class _Emitter:
             "and", b.logic("xor", self._value(loop.stop), True), b.compare("olt", following, count)
         )
         going = b.logic("and", active, going)
-        finals = iter(repeat.close([following, going, *updated], b.any(going))[2:])
+        again = None if is_flag else b.any(going)  # `when` counts by its condition, so it needs no way back
+        finals = iter(repeat.close([following, going, *updated], again)[2:])
         return [places.get(i) or next(finals) for i in range(len(loop.carried))]
 
     def _kept_in_memory(self, loop: Loop, mask_width: int) -> list[Any]:

@@ -211,6 +211,22 @@ def _accept(f: _Function, argument: Value, record: Value, slot: Value, plan: Val
             f.store(f.field(record, RECORD, "bytes"), slot, 8)
 
 
+def _accept_table(f: _Function, argument: Value, record: Value, slot: Value) -> None:
+    """Fill a slot from a plain array of the record's dtype, with at least one row, or else decline."""
+    none = _object(None)
+    f.leave_if(f.load(argument, cpython.OBJECT_TYPE, "ptr"), "ne", _object(np.ndarray), none)
+    dtype = f.load(argument, cpython.ARRAY_DTYPE, "ptr")
+    f.leave_if(dtype, "ne", f.field(record, RECORD, "address", "ptr"), none)
+    layout = f.binary("and", f.load(argument, cpython.ARRAY_FLAGS, "i32"), cpython.ALIGNED_CONTIGUOUS, "i32")
+    f.leave_if(layout, "ne", cpython.ALIGNED_CONTIGUOUS, none)
+    f.leave_if(f.load(argument, cpython.ARRAY_NDIM, "i32"), "ne", 2, none)
+    shape = f.load(argument, cpython.ARRAY_SHAPE, "ptr")
+    f.leave_if(f.load(shape, 8, "i64"), "ne", f.field(record, RECORD, "shape"), none)
+    f.leave_if(rows := f.load(shape, kind="i64"), "slt", 1, none)
+    f.store(f.load(argument, cpython.ARRAY_DATA, "ptr"), slot)
+    f.store(rows, slot, 16)
+
+
 def _run() -> str:
     """A new reference to the result; None, borrowed, to decline; or null with an exception set."""
     f = _Function("run", "ptr", plan="ptr", args="ptr")
@@ -226,7 +242,12 @@ def _run() -> str:
 
     f.store(_SINGLE, shape)
     with f.each(given) as i:
-        _accept(f, f.load(f.item(args, i), kind="ptr"), *parts(i), plan, shape)
+        argument, (record, slot) = f.load(f.item(args, i), kind="ptr"), parts(i)
+        dtype = f.field(record, RECORD, "address")
+        with f.when(f.holds(dtype, "eq", 0)):
+            _accept(f, argument, record, slot, plan, shape)
+        with f.when(f.holds(dtype, "ne", 0)):
+            _accept_table(f, argument, record, slot)
     with f.each(f.integer("sub", inputs, given)) as i:
         record, slot = parts(f.integer("add", given, i))
         f.store(f.field(record, RECORD, "address"), slot)

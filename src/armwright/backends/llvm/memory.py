@@ -22,17 +22,17 @@ class Block:
     b: Builder
     start: Value
     lanes: int
-    doubles: bool = False  # as in the caller's arrays; or else of the program's own type
+    stored_as: str = ""  # the type in a caller's array; else the numbers are of the program's own
 
     @property
     def kind(self) -> str:
-        return "double" if self.doubles else self.b.real
+        return self.stored_as or self.b.real
 
     def at(self, element: Any) -> Block:
         """The block from that element on."""
         size = SIZES[self.kind] * self.lanes
         offset = element * size if type(element) is int else self.b.integer("mul", element, size)
-        return Block(self.b, self.b.offset(self.start, offset), self.lanes, self.doubles)
+        return Block(self.b, self.b.offset(self.start, offset), self.lanes, self.stored_as)
 
     def lane(self, index: int) -> Value:
         """Where a lane's number of the first element is."""

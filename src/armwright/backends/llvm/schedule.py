@@ -23,7 +23,7 @@ class Schedule:
             raise InputError("Lanes need a single call, and spreads of one length.")
         self.lanes = max(spreads, default=states)
         ops = {node.op for node in nodes}
-        self.has_blocks, self.has_locals = not ops.isdisjoint(STORED), "local" in ops
+        self.has_blocks, self.has_locals = not ops.isdisjoint({*STORED, "call"}), "local" in ops
         self._wide: set[int] = set()
         while self.lanes > 1 and self._widen(nodes):
             pass
