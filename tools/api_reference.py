@@ -21,6 +21,7 @@ SECTIONS = {
     "collision": "Clearance",
     "symbolic": "Symbolic equations",
     "ik": "Inverse kinematics",
+    "paths": "Paths round obstacles",
     "learning": "Learned inverse kinematics",
     "trajectory": "Trajectories",
     "control": "Controllers",

@@ -36,8 +36,8 @@ from .identification.fit import Fit as Fit
 from .identification.fitting import identify as identify
 from .identification.log import Log as Log
 from .identification.reading import read_log as read_log
-from .identification.transmission import transmission_matrix as transmission_matrix
 from .identification.torque_model import predict_torques as predict_torques
+from .identification.transmission import transmission_matrix as transmission_matrix
 from .identification.uncertainty import Uncertainty as Uncertainty
 from .identification.uncertainty import read_uncertainty as read_uncertainty
 from .ik.branches import ik_branches as ik_branches
@@ -118,3 +118,8 @@ from .viewer.viewer import Viewer as Viewer
 from .viewer.viewer import view as view
 
 __version__: str
+from .collision.clearance import ClosestPair as ClosestPair
+from .paths.finding import JointPath as JointPath
+from .paths.finding import NoPathError as NoPathError
+from .paths.finding import find_path as find_path
+from .paths.finding import find_paths as find_paths

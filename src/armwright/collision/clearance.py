@@ -1,26 +1,28 @@
-"""How far an arm is from itself, from the plane that it is mounted on, and from boxes."""
+"""How far an arm is from itself, from the plane that it is mounted on, and from a scene."""
 
-import functools
-from collections.abc import Callable, Sequence
+from __future__ import annotations
+
+import copy
+import reprlib
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from armwright.backends import Compiled
-from armwright.collision import distances
-from armwright.collision.capsules import link_capsules, separable_pairs
-from armwright.errors import InputError, listed
-from armwright.mechanics.kinematics import body_poses
-from armwright.model.model import WORLD, Model
+from armwright.collision import contact
+from armwright.collision.distance import Nearest, nearest_kernel
+from armwright.collision.geometry import Corners, Geometry
+from armwright.collision.parts import scene_table
+from armwright.errors import InputError, listed, unknown_name
+from armwright.findings import Finding, messages
 from armwright.model.skeleton import default_radius
 from armwright.robot.robot import Robot, require_robot
-from armwright.trace import Argument, Rows, Scalar, length, less, row, scan, where
-from armwright.values import Array, as_finite, as_number, as_positive, batch_axes
+from armwright.scene.scene import Scene
+from armwright.values import Array, as_array, as_finite, as_number, as_positive, batch_axes
 
-_TRIALS = 64  # random positions; what overlaps in all of them does so by design
-_STATES_AT_ONCE = 8192
+_KINDS = ("links", "floor", "box", "cell", "scene")
+_HIGHEST_DEGREE = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,155 +31,193 @@ class Gap:
 
     distance: Array  # m, negative where they overlap
     pair: NDArray[np.int_]  # an index into `pairs`
-    pairs: tuple[tuple[str, str], ...]  # a link, and what it may meet
+    pairs: tuple[tuple[str, str], ...]  # a link, and what it comes nearest to
+
+
+@dataclass(frozen=True, eq=False)
+class ClosestPair:
+    """The two parts that are nearest each other at one position."""
+
+    distance: float  # m; if negative, how deep they overlap
+    pair: tuple[str, str]
+    points: Array  # (2, 3), m, in the world: one on each
+
+    def __str__(self) -> str:
+        (a, b), length = self.pair, f"{1000 * abs(self.distance):.3g} mm"
+        return f"{a} and {b} " + (f"overlap by {length}" if self.distance < 0 else f"are {length} apart")
 
 
 class Clearance:
-    """Capsules round a robot's links. Call it on positions for the narrowest gap of each kind.
+    """The gaps between a robot's collision shapes, and from them to its surroundings. They are exact.
 
-    They enclose the description's collision primitives and meshes. Links with neither, or whose mesh cannot
-    be read, get capsules of `radius` (m) from joint to joint. `floor` is the height of the mounting plane in
-    the base's frame, or None for no plane. `box` is an obstacle, or a list of them, and `cell` a space to
-    stay inside. Each is two opposite corners, in world axes.
+    `scene` has the obstacles. `floor` is the height of the mounting plane in the base's frame, or None for no
+    plane. `box` is one more obstacle, or a list of them, and `cell` a space to stay inside; each is two
+    opposite corners, in world axes. A free position keeps `margin` (m) from all of those, and between links
+    that are over three joints apart. Links with no shapes get capsules of `radius` (m) from joint to joint.
     """
 
     def __init__(
         self,
         robot: Robot,
         *,
+        scene: Scene | None = None,
+        margin: float = 0.0,
         radius: float | None = None,
         floor: float | None = 0.0,
         box: Sequence[ArrayLike] | Array | None = None,
         cell: ArrayLike | None = None,
     ) -> None:
         require_robot("Clearance", robot)
-        description, model = robot.description, robot.model
-        self.robot = robot
-        self.radius = default_radius(description, model) if radius is None else as_positive("radius", radius)
-        self.capsules, self._unread = link_capsules(description, model, self.radius)
-        self._radii = np.array([capsule.radius for capsule in self.capsules])
-        ends = np.array([capsule.ends for capsule in self.capsules])
-        bodies = tuple(capsule.body for capsule in self.capsules)
-        self._segments = Compiled(_segments, (model, ends), [Argument("q", (robot.dof,))], bodies=bodies)
-        self._kinds: dict[str, tuple[Compiled, tuple[tuple[str, str], ...]]] = {}
-        boxes = None if box is None else _corners("box", box, several=True)
-        walls = None if cell is None else _corners("cell", cell)
-        if not self.capsules:
-            return
+        self.robot, self.margin = robot, as_number("margin", margin)
+        if self.margin < 0:
+            raise InputError(f"margin cannot be negative, but it is {self.margin:g} m.")
+        self.radius = robot.cached(_usual_radius) if radius is None else as_positive("radius", radius)
+        height = None if floor is None else as_number("floor", floor)
+        self.box, self.cell = _corners("box", box, several=True), _corners("cell", cell)
+        self._geometry: Geometry = robot.cached(Geometry, self.radius, height, self.box, self.cell)
+        self._take(scene)
 
-        lower, upper = (np.clip(bound, -np.pi, np.pi) for bound in (model.limits.lower, model.limits.upper))
-        trials = self._segments(np.random.default_rng(0).uniform(lower, upper, (_TRIALS, robot.dof)))
-        pairs = separable_pairs(model, self.capsules)
-        between = Compiled(_between, None, [Argument("a", (2, 3)), Argument("b", (2, 3))])
-        widest = between(trials[:, pairs[:, 0]], trials[:, pairs[:, 1]]).max(axis=0)
-        self._add("links", pairs[widest > self._radii[pairs].sum(axis=1)])
-        moving = np.flatnonzero(np.array(bodies) != WORLD)[:, None]
-        if floor is not None:
-            normal = description.base.rotation[:, 2]
-            level = normal @ description.base.translation
-            plane = np.append(normal, level + as_number("floor", floor))
-            highest = (trials[:, moving[:, 0]] @ normal).min(axis=-1).max(axis=0)
-            clear = highest - min(level, plane[3]) > self._radii[moving[:, 0]]
-            self._add("floor", moving[clear], distances.to_plane, {"the mounting plane": plane})
-        if boxes is not None:
-            named = {f"box {i}" if len(boxes) > 1 else "the box": x for i, x in enumerate(boxes, start=1)}
-            self._add("box", moving, distances.to_box, named)
-        if walls is not None:
-            self._add("cell", moving, distances.to_walls, {"the cell's walls": walls[0]})
+    def with_scene(self, scene: Scene | None) -> Clearance:
+        """The same among other obstacles. Nothing is compiled, and the robot is not fitted again."""
+        other = copy.copy(self)
+        Clearance._take(other, scene)
+        return other
+
+    def _take(self, scene: Scene | None) -> None:
+        if not isinstance(scene, Scene | None):
+            raise InputError(
+                f"scene must be an armwright.Scene, not {reprlib.repr(scene)}. read_scene reads a file."
+            )
+        geometry, self.scene = self._geometry, scene
+        self._rows = {kind: rows for kind, rows in geometry.rows.items() if kind != "scene" or scene}
+        pairs = list(self._rows.values()) or [np.zeros((1, 6 + 2 * self.robot.dof), np.float32)]
+        self.tables = geometry.tables._replace(pairs=np.concatenate(pairs))
+        if scene:
+            self.tables = self.tables._replace(scene=scene_table(scene, geometry.origin))
+        self.size = geometry.size
+        self._free, self._context = contact.free_kernel(*self.size), (self.margin, *self.tables)
+
+    def free(self, q: ArrayLike) -> NDArray[np.bool_]:
+        """Whether nothing touches, and the margin is kept, for any batch of positions."""
+        return self._free(q, *self._context)
+
+    def prove(self, control: ArrayLike, slack: ArrayLike = 0.0) -> NDArray[np.bool_]:
+        """For each piece of a curve, whether it is proved free along its whole length.
+
+        `control` has each one's Bézier control points, (pieces, degree + 1, dof); two make a straight edge.
+        The proof covers all that is within `slack` (rad or m; one value, or one a piece) of it in each joint.
+        """
+        points, widths = as_finite("control", control), as_finite("slack", slack)
+        if (
+            points.ndim != 3
+            or points.shape[2] != self.robot.dof
+            or not 0 < points.shape[1] <= _HIGHEST_DEGREE + 1
+        ):
+            raise InputError(
+                f"control must have the shape (pieces, 1 to {_HIGHEST_DEGREE + 1} points, {self.robot.dof}), "
+                f"not {points.shape}."
+            )
+        if widths.shape not in ((), points.shape[:1]) or (widths < 0).any():
+            raise InputError(
+                f"slack must be one number, or one for each of {len(points)} pieces, and not negative."
+            )
+        if not len(points):
+            return np.zeros(0, bool)
+        rows = contact.piece_rows(points, widths + np.zeros(len(points)))
+        kernel, step = contact.prove_kernel(*self.size, points.shape[1] - 1), contact.PIECES_AT_ONCE
+        verdicts = [kernel(rows[i : i + step], *self._context) for i in range(0, len(rows), step)]
+        return np.concatenate(verdicts)[: len(rows)] == contact.FREE
 
     def __call__(self, q: ArrayLike) -> dict[str, Gap]:
-        """By kind: "links", "floor", "box" and "cell", of which those with nothing to check are left out."""
-        positions = as_finite("q", q)
-        batch = batch_axes("q", positions, (self.robot.dof,))
-        rows = positions.reshape(-1, self.robot.dof)
-        found = {kind: np.empty((2, len(rows))) for kind in self._kinds}
-        for start in range(0, len(rows) if found else 0, _STATES_AT_ONCE):
-            part = slice(start, start + _STATES_AT_ONCE)
-            segments = self._segments(rows[part])
-            for kind, (narrowest, _) in self._kinds.items():
-                found[kind][:, part] = narrowest(segments)
-        return {
-            kind: Gap(distance.reshape(batch)[()], pair.astype(int).reshape(batch)[()], self._kinds[kind][1])
-            for kind, (distance, pair) in found.items()
-        }
+        """By kind: "links", "floor", "box", "cell" and "scene". Those with nothing to check are left out."""
+        gaps = {}
+        for kind in (kind for kind in _KINDS if kind in self._rows):
+            found = self._nearest(q, self._rows[kind])
+            parts, which = np.unique(found.parts @ [1, 1j], return_inverse=True)
+            names = tuple(self._names(x.real, x.imag) for x in parts)
+            gaps[kind] = Gap(found.distance[()], which.reshape(found.distance.shape)[()], names)
+        return gaps
 
     def smallest(self, q: ArrayLike) -> Array:
         """The narrowest gap of any kind, in m; infinite if there is nothing to check."""
-        gaps = (gap.distance for gap in self(q).values())
-        return functools.reduce(np.minimum, gaps, np.full(np.shape(q)[:-1], np.inf))[()]
+        distance = self._nearest(q, self.tables.pairs).distance
+        return (distance if self._rows else np.full_like(distance, np.inf))[()]
+
+    def closest(self, q: ArrayLike, kind: str | None = None) -> ClosestPair | None:
+        """At one position, among all gaps or those of one kind; None if there is nothing to check."""
+        if kind is None:
+            return self._closest(q, self.tables.pairs) if self._rows else None
+        if kind not in _KINDS:
+            raise unknown_name("kind of gap", kind, _KINDS)
+        return self._closest(q, self._rows[kind]) if kind in self._rows else None
+
+    def obstruction(self, q: ArrayLike) -> ClosestPair | None:
+        """The pair that most keeps one position from being free; None if it is free."""
+        if self.free(as_array("q", q, (self.robot.dof,))):
+            return None
+        pairs = self.tables.pairs
+        kinds = [(pairs[pairs[:, 5] == keeps], keeps * self.margin) for keeps in (0, 1)]
+        found = [(self._closest(q, rows), margin) for rows, margin in kinds if len(rows)]
+        return min(found, key=lambda own: own[0].distance - own[1])[0]
+
+    @property
+    def left_out(self) -> dict[tuple[str, str], str]:
+        """The pairs that are not compared, each with the reason. No obstacle of a scene is among them."""
+        return dict(self._geometry.left_out)
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """Warnings of what could not be seen as it is, and notes of the pairs that are left out."""
+        return self._geometry.findings + (self.scene.notes if self.scene is not None else ())
 
     @property
     def geometry(self) -> str:
         """What is checked, in words."""
-        assumed = sum(capsule.assumed for capsule in self.capsules)
-        counts = {
-            "round the description's collision shapes": len(self.capsules) - assumed,
-            f"of radius {1000 * self.radius:.3g} mm from joint to joint": assumed,
-        }
-        used = [f"{count} capsules {kind}" for kind, count in counts.items() if count]
-        against = [
-            other
-            for kind, (_, pairs) in self._kinds.items()
-            for other in (["each other"] if kind == "links" else dict.fromkeys(name for _, name in pairs))
+        against = ["each other"] * ("links" in self._rows)
+        against += [
+            name for kind in _KINDS[1:] if kind in self._rows for name in self._geometry.against[kind]
         ]
+        if self.scene and "scene" in self._rows:
+            against.append(f"the scene's {listed([obstacle.name for obstacle in self.scene], 4)}")
+        warnings = messages(self.findings, "error", "warning")
         if not against:
-            return "Clearance was not checked: the links have no geometry that could meet anything."
-        unread = f"The meshes of {listed(self._unread)} are missing or unreadable. " if self._unread else ""
-        guessed = "Capsules from joint to joint miss what stands off that line. " if assumed else ""
-        return (
-            f"Clearance is for {' and '.join(used)}, against {' and '.join(against)}. {unread}{guessed}Any "
-            "payload has no shape. Parts that are neighbours, or always overlap, are left out."
+            return " ".join(
+                ["Clearance was not checked: the links have no geometry that could meet anything.", *warnings]
+            )
+        what = "the description's collision shapes" if self._geometry.shaped else "the links"
+        margin = f", with a margin of {1000 * self.margin:.3g} mm" if self.margin else ""
+        left_out = [f"{len(self.left_out)} pairs are left out."] if len(self.left_out) > 1 else []
+        return " ".join(
+            [f"Clearance is for {what}, against {' and '.join(against)}{margin}.", *warnings, *left_out]
         )
 
-    def _add(
-        self,
-        kind: str,
-        pairs: Array,
-        distance: Callable[..., Scalar] = distances.to_segment,
-        obstacles: dict[str, Array] | None = None,
-    ) -> None:
-        """`pairs` has rows of two capsules, or of one that is measured against each of the `obstacles`."""
-        if not len(pairs):
-            return
-        links, radii = [capsule.link for capsule in self.capsules], self._radii[pairs].sum(axis=1)
-        others, shapes, rows = links, None, np.column_stack([pairs, radii])
-        if obstacles:
-            others, shapes = list(obstacles), Rows(np.array(list(obstacles.values())))
-            rows = np.array([(i, k, radius) for k in range(len(others)) for i, radius in rows])
-        segments = Argument("segments", (2, 3), table=True)
-        names = tuple((links[int(i)], others[int(k)]) for i, k, _ in rows)
-        self._kinds[kind] = Compiled(_narrowest, (Rows(rows), shapes), [segments], distance=distance), names
+    def _nearest(self, q: ArrayLike, pairs: Array) -> Nearest:
+        positions = as_finite("q", q)
+        batch = batch_axes("q", positions, (self.robot.dof,))
+        found = nearest_kernel(*self.size)(
+            positions.reshape(-1, self.robot.dof), *self.tables._replace(pairs=pairs)
+        )
+        return Nearest(*(x.reshape(batch + x.shape[1:]) for x in found))
+
+    def _closest(self, q: ArrayLike, pairs: Array) -> ClosestPair:
+        distance, parts, points = self._nearest(as_array("q", q, (self.robot.dof,)), pairs)
+        return ClosestPair(float(distance), self._names(*parts), points + self._geometry.origin)
+
+    def _names(self, a: float, b: float) -> tuple[str, str]:
+        names = self._geometry.names
+        return names[int(a)], self.scene.obstacles[int(-1 - b)].name if self.scene and b < 0 else names[
+            int(b)
+        ]
 
 
-def _corners(name: str, value: object, *, several: bool = False) -> Array:
-    """(boxes, 2, 3): the lowest and the highest corner of each."""
+def _usual_radius(robot: Robot) -> float:
+    return default_radius(robot.description, robot.model)
+
+
+def _corners(name: str, value: object, *, several: bool = False) -> Corners:
+    if value is None:
+        return ()
     corners, shapes = as_finite(name, value), ((2, 3), (6,))
     if corners.shape not in shapes and not (several and corners.size and corners.shape[1:] in shapes):
         raise InputError(f"{name} must be two opposite corners, x, y, z each, not of shape {corners.shape}.")
-    return np.sort(corners.reshape(-1, 2, 3), axis=1)
-
-
-def _segments(context: tuple[Model, Array], q: Array, *, bodies: tuple[int, ...]) -> Array:
-    """The capsules' ends in the world."""
-    model, ends = context
-    poses = body_poses(model, q)
-    placed = zip(bodies, ends, strict=True)
-    return np.array([[poses[body].apply(end) for end in pair] for body, pair in placed])
-
-
-def _between(_: None, a: Array, b: Array) -> Scalar:
-    return distances.to_segment(a, b)
-
-
-def _narrowest(
-    context: tuple[Any, Any], segments: Any, *, distance: Callable[..., Scalar]
-) -> tuple[Scalar, Scalar]:
-    pairs, obstacles = context
-
-    def compare(best: tuple[Scalar, Scalar], i: Scalar) -> Any:
-        own, other, radii = row(pairs, i)
-        gap = distance(row(segments, own), row(segments if obstacles is None else obstacles, other)) - radii
-        narrower = less(gap, best[0])
-        return (where(narrower, gap, best[0]), where(narrower, i, best[1])), None, False
-
-    return scan(compare, (1e30, 0.0), length(pairs))[0]
+    return tuple(map(tuple, np.sort(corners.reshape(-1, 2, 3), axis=1).reshape(-1, 6).tolist()))

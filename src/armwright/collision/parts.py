@@ -1,0 +1,192 @@
+"""The parts that are compared: a robot's links and what it carries, its fixtures, and a scene's obstacles."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from armwright.collision import hulls
+from armwright.collision.nodes import HULL, Forest, cloud_tree, mesh_tree, moved, primitives
+from armwright.errors import listed
+from armwright.findings import Finding
+from armwright.formats.assets import shape_mesh
+from armwright.model.description import Description, Link, Shape
+from armwright.model.model import WORLD, Frame, Model
+from armwright.model.skeleton import skeleton
+from armwright.scene.scene import Scene
+from armwright.spatial import Transform, rotation_z_to
+from armwright.values import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    name: str
+    link: str  # empty for a fixture
+    body: int
+    root: Array  # of its tree, in the body's frame
+    carried: bool = False  # it is a tool or a payload, and not the link itself
+    assumed: bool = False  # it is a capsule from joint to joint
+
+
+class Parts:
+    """Those of one robot, with their trees. `origin` is the world's point that fixed ones are measured from.
+
+    A moving link is one part, and so is each shape of a fixed link, which may be a base, a table or a fence.
+    A body with no shapes, or with a mesh that cannot be read, gets capsules of `radius` between its joints.
+    """
+
+    def __init__(self, description: Description, model: Model, radius: float) -> None:
+        self.origin, self.forest = description.base.translation, Forest()
+        self.all: list[Part] = []
+        self.findings: list[Finding] = []
+        self._corners = [np.zeros((1, hulls.WIDTH))]
+        unread = [
+            name for link in description.links for name in self._add_link(link, model.frames[link.name])
+        ]
+        own = [part for part in self.all if not part.carried]
+        covered = {part.body for part in own} - {model.frames[name].body for name in unread}
+        bones = [bone for bone in skeleton(description, model) if bone[1] not in covered]
+        bones += [bone for bone in self._bare_tips(model, radius) if bone[1] in covered]
+        for link, body, (start, end) in bones:
+            length = float(np.linalg.norm(end - start))
+            pose = self._local(body, Transform(rotation_z_to((end - start) / length), 0.5 * (start + end)))
+            size = [2 * radius, 2 * radius, length + 2 * radius]
+            root = self.forest.plant(
+                primitives(["capsule"], np.array([size]), pose.matrix()[None]), len(self.all)
+            )
+            self.all.append(Part(link, link, body, root, assumed=True))
+        if unread := list(dict.fromkeys(unread)):
+            names = listed(unread, len(unread))
+            words = f"The meshes of {names} are missing or unreadable, so they were not checked."
+            self.findings.append(Finding("warning", "missing-mesh", unread[0], words))
+        if bare := list(dict.fromkeys(link for link, _, _ in bones)):
+            words = (
+                f"{len(bones)} capsules of radius {1000 * radius:.3g} mm from joint to joint stand in for "
+                f"{listed(bare, len(bare))}. They miss what stands off that line."
+            )
+            self.findings.append(Finding("warning", "assumed-shape", bare[0], words))
+
+    def add_fixture(self, name: str, sizes: Array, poses: Array) -> Part:
+        """Boxes, with their poses in the world."""
+        leaves = primitives(["box"] * len(sizes), sizes, _from(self.origin, poses))
+        leaves["part"] = len(self.all)
+        self.all.append(Part(name, "", WORLD, self.forest.group(leaves)))
+        return self.all[-1]
+
+    def corner_table(self) -> Array:
+        return np.concatenate(self._corners, dtype=np.float32)
+
+    def _local(self, body: int, pose: Transform) -> Transform:
+        return Transform(pose.rotation, pose.translation - self.origin) if body == WORLD else pose
+
+    def _add_link(self, link: Link, frame: Frame) -> Iterator[str]:
+        """Yields its name for each mesh that cannot be read."""
+        name = link.name
+        groups: dict[tuple[str, int], list[Shape]] = {}
+        for i, shape in enumerate(shape for shape in link.shapes if shape.collision):
+            groups.setdefault((shape.carried, i if frame.body == WORLD else 0), []).append(shape)
+            if shape.assumed:
+                words = (
+                    f"The {shape.carried} on {name!r} has no shape, so a sphere of radius "
+                    f"{500 * shape.size.max():.3g} mm is assumed."
+                )
+                self.findings.append(Finding("warning", "assumed-shape", name, words))
+        for (carried, _), shapes in groups.items():
+            trees = [self._tree(shape, link.folder, frame.body, frame.placement) for shape in shapes]
+            yield from (name for tree in trees if tree is None)
+            if roots := [self.forest.plant(tree, len(self.all)) for tree in trees if tree is not None]:
+                label = f"the payload on {name}" if carried == "payload" else name
+                root = self.forest.group(np.concatenate(roots))
+                self.all.append(Part(label, name, frame.body, root, carried=bool(carried)))
+
+    def _tree(self, shape: Shape, folder: str, body: int, placement: Transform) -> Array | None:
+        pose = self._local(body, placement @ shape.origin)
+        if shape.kind != "mesh":
+            return primitives([shape.kind], np.abs(shape.size)[None], pose.matrix()[None])
+        if (mesh := shape_mesh(shape, folder)) is None:
+            return None
+        fitted = _fit(_Triangles(*mesh))
+        tree = moved(fitted.tree, pose.rotation, pose.apply(fitted.middle))
+        if hull := fitted.hull:
+            tree[0]["kind"], tree[0]["corners"] = HULL, sum(map(len, self._corners))
+            self._corners.append(hull.rows)
+            if hull.is_whole_mesh and body != WORLD:  # a fixed mesh is a surface: it may be a room
+                tree[0]["children"] = 0
+                return tree[:1]
+        return tree
+
+    def _bare_tips(self, model: Model, radius: float) -> Iterator[tuple[str, int, Array]]:
+        """A tip that stands clear of all shapes is the point of a tool that the file gives none for."""
+        for tip in model.tips:
+            body, point = model.frames[tip].body, model.frames[tip].placement.translation
+            roots = [part.root[0] for part in self.all if part.body == body]
+            has_fingers = any(body in model.chain(part.body)[:-1] for part in self.all)
+            gaps = [box_gap(root, point) for root in roots]
+            if body != WORLD and not has_fingers and min(gaps, default=0.0) > radius and point.any():
+                yield tip, body, np.array([np.zeros(3), point])
+
+
+def box_gap(node: Array, point: Array) -> float:
+    """From a node's rounded box to a point."""
+    outside = np.maximum(np.abs(node["axes"] @ (point - node["centre"])) - node["half"], 0.0)
+    return float(np.linalg.norm(outside) - node["rounding"])
+
+
+def scene_table(scene: Scene, origin: Array) -> Array:
+    """Each node's part is its obstacle's place in the scene. A mesh is its triangles, and has no inside."""
+    forest, roots, plain = Forest(), [], []
+    for i, obstacle in enumerate(scene.obstacles):
+        if obstacle.kind == "mesh":
+            fitted, rotation = _fit(_Triangles(obstacle.vertices, obstacle.faces)), obstacle.pose[:3, :3]
+            tree = moved(fitted.tree, rotation, rotation @ fitted.middle + obstacle.pose[:3, 3] - origin)
+            roots.append(forest.plant(tree, i))
+        elif obstacle.kind == "points":
+            roots.append(forest.plant(cloud_tree(obstacle.xyz - origin, obstacle.radius), i))
+        else:
+            plain.append((i, obstacle.kind, obstacle.size, obstacle.pose))
+    if plain:
+        numbers, kinds, sizes, poses = zip(*plain, strict=True)
+        roots.append(primitives(list(kinds), np.array(sizes), _from(origin, np.array(poses))))
+        roots[-1]["part"] = numbers
+    return forest.table(forest.group(np.concatenate(roots)) if roots else None)
+
+
+def _from(origin: Array, poses: Array) -> Array:
+    shifted = np.array(poses)
+    shifted[:, :3, 3] -= origin
+    return shifted
+
+
+class _Triangles:
+    """Equal if their numbers are, so that a mesh is fitted once, whatever scene or robot it is in."""
+
+    def __init__(self, vertices: Array, faces: Array) -> None:
+        self.vertices, self.faces = vertices, faces
+        self._key = vertices.tobytes(), faces.tobytes()
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Triangles) and self._key == other._key
+
+
+class _Fit:
+    """A mesh's tree, about the `middle` of its vertices."""
+
+    def __init__(self, mesh: _Triangles) -> None:
+        self._mesh, self.middle = mesh, mesh.vertices.mean(axis=0)
+        self.tree = mesh_tree((mesh.vertices - self.middle)[mesh.faces])
+
+    @functools.cached_property
+    def hull(self) -> hulls.Hull | None:
+        """In the frame of the tree's root."""
+        root = self.tree[0]
+        local = (self._mesh.vertices - self.middle - root["centre"]) @ root["axes"].T
+        return hulls.hull_of(local[self._mesh.faces])
+
+
+_fit = functools.lru_cache(64)(_Fit)

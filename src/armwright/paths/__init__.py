@@ -1,0 +1,1 @@
+"""Paths round obstacles, each edge of which is proved free."""

@@ -1,0 +1,238 @@
+"""`find_path`: a way from one position to another that touches nothing."""
+
+from __future__ import annotations
+
+import reprlib
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from armwright.backends.batch import get_threads
+from armwright.collision.clearance import Clearance, ClosestPair
+from armwright.errors import InputError
+from armwright.ik.inputs import PoseLike
+from armwright.paths.kernel import BLOCKED, search_kernel
+from armwright.robot.robot import Robot
+from armwright.spatial.poses import pose_matrices
+from armwright.values import Array, as_array, as_finite, as_positive, as_whole
+
+Goal: TypeAlias = ArrayLike | PoseLike | Sequence[ArrayLike | PoseLike]
+
+TIME_LIMIT = 5.0  # s
+MOST_GOALS = 10_000
+_FIRST_SAMPLES, _MOST_SAMPLES = 1000, 60_000  # of one search; each next one may draw twice as many
+_FIRST_ROUNDS = 12  # of the proof of one edge; each next search allows half as many again
+_PAST_A_LIMIT = 1e-6  # rad or m, that an end may be
+
+
+class NoPathError(InputError):
+    """`cause` is "start" or "goal" if that is not free, and then `closest` has the pair and the depth.
+
+    It is "unreachable" for a pose with no joint positions, and "time" if the search gave up.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        cause: Literal["start", "goal", "unreachable", "time"] = "time",
+        closest: ClosestPair | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.cause, self.closest = cause, closest
+
+
+@dataclass(frozen=True, eq=False)
+class JointPath:
+    """Straight edges in joint space, each of which is proved free along its whole length."""
+
+    waypoints: Array  # (k, dof), from the start to a goal
+    goal: int  # which of the goals that were given it ends at
+
+    @property
+    def length(self) -> float:
+        """In joint space."""
+        return float(np.linalg.norm(np.diff(self.waypoints, axis=0), axis=1).sum())
+
+
+def find_path(
+    clearance: Clearance,
+    start: ArrayLike,
+    goal: Goal,
+    *,
+    frame: str | None = None,
+    seed: int = 0,
+    time_limit: float = TIME_LIMIT,
+) -> JointPath:
+    """A short path from `start` that keeps the clearance's margin from everything, or a `NoPathError`.
+
+    `goal` is joint positions, a 4 × 4 pose of `frame` (by default the tip), or a list of either, of which
+    any will do. For a pose it chooses among the solutions of inverse kinematics. The same arguments give
+    the same path. It gives up after `time_limit` (s), which does not count compiling.
+    """
+    if not isinstance(clearance, Clearance):
+        raise InputError(
+            f"find_path takes an armwright.Clearance(robot, scene=...), not {reprlib.repr(clearance)}."
+        )
+    robot, seed, time_limit = (
+        clearance.robot,
+        as_whole("seed", seed, 0, 2**31),
+        as_positive("time_limit", time_limit),
+    )
+    search, limits, stops = robot.cached(_prepare, clearance.size)
+    start = _within(robot, stops, "start", start)
+    if type(goal) is np.ndarray and goal.ndim == 1:
+        goals, origins = _within(robot, stops, "goal", goal)[None], [0]
+    else:
+        goals, origins = _free_goals(clearance, stops, start, goal, frame, seed)
+    rounded, context = goals.astype(np.float32), (clearance.margin, *clearance.tables)
+
+    first, samples, rounds, spent = float(seed * 104_729 % 2**24), _FIRST_SAMPLES, _FIRST_ROUNDS, 0.0
+    while True:
+        began = time.perf_counter()
+        count, which, rows = search(start, rounded, limits, first, float(samples), float(rounds), *context)
+        if count > 0:
+            waypoints = rows[: int(count)].copy()
+            waypoints[-1] = goals[int(which)]
+            return JointPath(waypoints, origins[int(which)])
+        if count == BLOCKED:
+            _require_free(clearance, "start", start[None])
+            _require_free(clearance, "goal", goals)
+        took = time.perf_counter() - began
+        spent, first = spent + took, first + samples
+        # Time grows at most as the square of the samples. A search cut short is part of the whole one.
+        affordable = samples * np.sqrt(max(time_limit - spent, 0.0) / (1.5 * took))
+        if samples < _FIRST_SAMPLES or affordable < 1 or count == BLOCKED:
+            raise NoPathError(
+                f"No path was found in {spent:.2g} s. The obstacles may leave no way, or only a narrow one. "
+                "Allow more time, ask for a smaller margin, or give a waypoint in the opening."
+            )
+        samples, rounds = int(min(2 * samples, _MOST_SAMPLES, affordable)), min(1.5 * rounds, 500)
+
+
+def find_paths(
+    clearance: Clearance | Sequence[Clearance],
+    starts: ArrayLike,
+    goals: Sequence[Goal] | Array,
+    *,
+    frame: str | None = None,
+    seed: int = 0,
+    time_limit: float = TIME_LIMIT,
+) -> list[JointPath | NoPathError]:
+    """`find_path` for each goal, on all cores. A query that fails has its error in place of a path.
+
+    There is one clearance and one start for all, or one for each.
+    """
+    begins = as_finite("starts", starts)
+    each: list[Sequence[Any]] = [
+        [clearance] * len(goals) if isinstance(clearance, Clearance) else clearance,
+        [begins] * len(goals) if begins.ndim < 2 else list(begins),
+        list(goals),
+    ]
+    if len(set(map(len, each))) > 1:
+        raise InputError(
+            f"There are {len(each[0])} clearances, {len(each[1])} starts and {len(goals)} goals."
+        )
+
+    def solve(query: tuple[Clearance, Array, Goal]) -> JointPath | NoPathError:
+        try:
+            return find_path(*query, frame=frame, seed=seed, time_limit=time_limit)
+        except NoPathError as error:
+            return error
+
+    queries, threads = list(zip(*each, strict=True)), get_threads()
+    size = max(1, min(16, len(queries) // (4 * threads)))  # a task costs about as much as an easy query
+    with ThreadPoolExecutor(threads) as pool:
+        parts = pool.map(
+            lambda i: [solve(query) for query in queries[i : i + size]], range(0, len(queries), size)
+        )
+        return [result for part in parts for result in part]
+
+
+def _prepare(robot: Robot, size: tuple[int, int]) -> tuple[Any, Array, list[tuple[float, float]]]:
+    """The kernel, compiled; the box to sample; and each joint's stops."""
+    own, search = robot.limits, search_kernel(*size)
+    search.compile()
+    stops = zip((own.lower - _PAST_A_LIMIT).tolist(), (own.upper + _PAST_A_LIMIT).tolist(), strict=True)
+    return search, np.clip([own.soft_lower, own.soft_upper], -1e10, 1e10), list(stops)
+
+
+def _within(robot: Robot, stops: list[tuple[float, float]], name: str, value: object) -> Array:
+    q = as_array(name, value, (robot.dof,))
+    for joint, position, (lower, upper) in zip(robot.joint_names, q.tolist(), stops, strict=True):
+        if not lower <= position <= upper:
+            raise InputError(
+                f"The {name} has {joint} at {position:g}, outside its limits of {lower:.5g} to {upper:.5g}."
+            )
+    return q
+
+
+def _free_goals(
+    clearance: Clearance,
+    stops: list[tuple[float, float]],
+    start: Array,
+    goal: Goal,
+    frame: str | None,
+    seed: int,
+) -> tuple[Array, Sequence[int]]:
+    """As joint positions, the nearest first, with the number of the goal that each came from."""
+    robot, given = clearance.robot, pose_matrices(goal, "goal")
+    if not np.iterable(given) or not len(given) or len(given) > MOST_GOALS:
+        raise InputError(
+            f"goal must be joint positions, a pose, or 1 to {MOST_GOALS:,} of them, not {reprlib.repr(goal)}."
+        )
+    given = [pose_matrices(item, "goal") for item in given]
+    is_one = np.ndim(given[0]) == 0 or _is_pose(given)
+    found = []
+    for item in [given] if is_one else given:
+        if np.ndim(item) < 2:
+            found.append(_within(robot, stops, "goal", item)[None])
+        else:
+            from armwright.ik.branches import ik_branches
+
+            branches = ik_branches(
+                robot, as_array("A goal's pose", item, (4, 4)), start, frame=frame, seed=seed
+            )
+            found.append(branches.q[branches.valid])
+    goals, origins = np.concatenate(found), np.repeat(np.arange(len(found)), list(map(len, found)))
+    if not len(goals):
+        raise NoPathError("No joint positions within the limits reach the goal's pose.", "unreachable")
+    _require_free(clearance, "start", start[None])
+    free = _require_free(clearance, "goal", goals)
+    order = np.argsort(np.linalg.norm(goals[free] - start, axis=1), kind="stable")
+    return goals[free][order], origins[free][order].tolist()
+
+
+def _is_pose(rows: list[Any]) -> bool:
+    """Four rows of four could be positions of four joints, unless they have a pose's last row and axes."""
+    if len(rows) != 4 or any(np.shape(own) != (4,) for own in rows):
+        return False
+    matrix = as_finite("goal", rows)
+    return bool(
+        np.array_equal(matrix[3], [0, 0, 0, 1])
+        and np.allclose(matrix[:3, :3].T @ matrix[:3, :3], np.eye(3), atol=0.01)
+    )
+
+
+def _require_free(clearance: Clearance, name: Literal["start", "goal"], positions: Array) -> Array:
+    """Which are free. If none is, the error tells of the one that is nearest to it."""
+    free = np.array([clearance.free(q) for q in positions])
+    if free.any():
+        return free
+    closest = clearance.obstruction(positions[clearance.smallest(positions).argmax()])
+    assert closest is not None
+    subject = (
+        f"The {name} is not free:"
+        if len(positions) == 1
+        else f"None of the {len(positions)} goals is free. At best,"
+    )
+    margin = (
+        f", within the margin of {1000 * clearance.margin:.3g} mm"
+        if clearance.margin and closest.distance > 0
+        else ""
+    )
+    raise NoPathError(f"{subject} {closest}{margin}.", name, closest)
