@@ -43,14 +43,14 @@ class MjcfActuators:
                 arms, forces = list(self._leader_arms(arms).items()), at_leaders
             for joint, arm in arms:
                 forces[joint] += _times(arm, force)
-        driven = {self._leader(joint)[0] for joint in np.flatnonzero(at_joints.any(1) | at_leaders.any(1))}
+        driven = {self._leader(int(j))[0] for j in np.flatnonzero(at_joints.any(1) | at_leaders.any(1))}
         for joint in range(model.njnt):
             leader, k = self._leader(joint)
             if leader not in driven and model.jnt_actfrclimited[joint]:  # that range is all that is known
                 at_joints[joint] = _ANY
             force = _clipped(at_joints, model.jnt_actfrclimited, model.jnt_actfrcrange, joint)
             at_leaders[leader] += _times(k, force)
-        back, forth = (at_leaders * [-1, 1]).T
+        back, forth = -at_leaders[:, 0], at_leaders[:, 1]
         return np.where((back > 0) & (forth > 0), np.minimum(back, forth), np.maximum(back, forth))
 
     def servos(self) -> Array:

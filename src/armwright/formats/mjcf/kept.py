@@ -113,8 +113,8 @@ class _Source:
             for name in joints:
                 kept.joints[name].pop("ref", None)
         for path in paths:
-            nodes = (node for section in root.all(path) for node in section.elements())
-            kept.sections[path] += [self._renamed(node, path) for node in nodes if node.tag != "exclude"]
+            entries = (node for section in root.all(path) for node in section.elements())
+            kept.sections[path] += [self._renamed(node, path) for node in entries if node.tag != "exclude"]
         kept.sections["extension"] += root.all("extension/plugin")
         kept.sections["keyframe"] += self._keyframes() if len(description.mjcf) == 1 else []
 

@@ -197,6 +197,7 @@ def _shortened(general: Node) -> Node:
     b0, b1, b2, *_ = map(float, f"{law.pop('biasprm', '')} 0 0 0".split())
     if general.tag != "general" or any(more):
         return general
+    law = dict(law.items() - {("biastype", "none"), ("dyntype", "none"), ("input", "")})
     if not law and gain == 1:
         return Node("motor", rest)
     if (

@@ -35,7 +35,7 @@ class MeshAssets:
         key = (path, *shape.size, repr(own))
         if key not in self._names:
             found = self._attributes(path, shape, own)
-            self._names[key] = found and self.add(found)
+            self._names[key] = self.add(found) if found else None
         return self._names[key]
 
     def add(self, attributes: Mapping[str, object]) -> str:
