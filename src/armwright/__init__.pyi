@@ -51,6 +51,7 @@ from .learning import load_ik as load_ik
 from .learning import train_ik as train_ik
 from .model.description import Description as Description
 from .model.description import Drive as Drive
+from .model.description import Driver as Driver
 from .model.description import Joint as Joint
 from .model.description import JointLimits as JointLimits
 from .model.description import Link as Link

@@ -166,3 +166,10 @@ def test_an_edited_limit_replaces_the_files_own(key, limit, text, tmp_path):
     aw.save(robot.with_limits(**{name: limit}), tmp_path / "r.urdf")
     assert f' {key}="{text}"' in (tmp_path / "r.urdf").read_text()
     assert getattr(aw.load(tmp_path / "r.urdf").limits, name).tolist() == [limit]
+
+
+@pytest.mark.parametrize("suffix", [".urdf", ".xml"])
+def test_what_the_driver_expects_is_saved(tmp_path, suffix):
+    for name, driver in (("panda", aw.Driver(0.001, True, 1000.0)), ("ur5e", aw.Driver(0.002, True))):
+        aw.save(aw.load(name).with_payload(1.0), tmp_path / f"{name}{suffix}")
+        assert aw.load(tmp_path / f"{name}{suffix}").description.driver == driver

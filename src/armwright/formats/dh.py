@@ -12,6 +12,7 @@ from armwright.model.description import (
     STANDARD_GRAVITY,
     Description,
     Drive,
+    Driver,
     Joint,
     JointLimits,
     Link,
@@ -27,7 +28,7 @@ from armwright.values import as_array
 
 VERSION = 1
 _LIMITS = [field.name for field in fields(JointLimits)]
-_FILE_KEYS = ("version", "name", "convention", "gravity", "base", "joint", "tool")
+_FILE_KEYS = ("version", "name", "convention", "gravity", "base", "joint", "tool", "driver")
 _FRAME_KEYS = ("name", *POSE_KEYS, "shape")
 _MOTION_KEYS = (*_LIMITS, *TERMS, "coupling")
 _LINK_KEYS = ("link", "mass", "com", "inertia", "shape")
@@ -71,8 +72,14 @@ def read_dh(data: bytes, source: str, folder: str = "") -> Description:
         tip=tip if "tool" in file.values else parent,
         gravity=as_array(f"{source}: gravity", file.si("gravity", "m/s2", STANDARD_GRAVITY), (3,)),
         base=base.pose(),
+        driver=_driver(file.table("driver", vars(Driver()))),
         place=source,
     )
+
+
+def _driver(table: Section) -> Driver:
+    period, rate = table.si("period", "s", None), table.si("effort_rate", default=None)
+    return Driver(period, table.values.get("holds_gravity"), rate)
 
 
 def _joint(row: Section, name: str, parent: str, child: str, origin: Transform) -> Joint:

@@ -10,13 +10,25 @@ import numpy as np
 from armwright.errors import unknown_name
 from armwright.formats.xml import Node, add
 from armwright.model.carried import assumed_sphere
-from armwright.model.description import Description, Joint, JointLimits
+from armwright.model.description import Description, Driver, Joint, JointLimits
 from armwright.model.drive import TERMS
 from armwright.model.tree import LinkOrJoint
 
 NAMESPACE = "urn:armwright:description"
 VERSION = 1
-_ENTRIES = ("tip", "gravity", "order", "joint", "coupling", "exclude", "assumed", "weld", "between", "mesh")
+_ENTRIES = (
+    "tip",
+    "driver",
+    "gravity",
+    "order",
+    "joint",
+    "coupling",
+    "exclude",
+    "assumed",
+    "weld",
+    "between",
+    "mesh",
+)
 _LIMITS = [field.name for field in fields(JointLimits)]
 _JOINT_KEYS = ["name", *_LIMITS, *TERMS]  # a coupling has elements of its own
 
@@ -39,6 +51,8 @@ def new_extension(wanted: Description, plain: Description) -> Node:
         add(extension, "armwright:tip", frame=wanted.tip)
     if not np.array_equal(wanted.gravity, plain.gravity):
         add(extension, "armwright:gravity", xyz=wanted.gravity)
+    if stated := {key: float(x) for key, x in vars(wanted.driver).items() if x is not None}:
+        add(extension, "armwright:driver", **stated)
     for name in wanted.order or ():
         add(extension, "armwright:order", joint=name)
     plain_joints = {joint.name: joint for joint in plain.joints}
@@ -80,6 +94,8 @@ def _applied(description: Description, entries: Iterable[Node]) -> Description:
                 description = replace(description, tip=node.attribute("frame"))
             case "gravity":
                 description = replace(description, gravity=np.array(node.numbers("xyz", 3)))
+            case "driver":
+                description = replace(description, driver=_driver(node))
             case "order":
                 order.append(node.attribute("joint"))
             case "joint":
@@ -121,3 +137,11 @@ def _with_values(joint: Joint, node: Node) -> Joint:
     limits = {key: node.number(key) for key in node.attrib if key in _LIMITS}
     terms: dict[str, Any] = {key: node.number(key) for key in node.attrib if key in TERMS}
     return joint.with_limits(**limits).with_drive(replace(joint.drive, **terms))
+
+
+def _driver(node: Node) -> Driver:
+    if unknown := node.attrib.keys() - vars(Driver()).keys():
+        raise node.error(str(unknown_name("attribute", min(unknown), vars(Driver()))))
+    given = {key: node.number(key) for key in node.attrib}
+    holds = given.get("holds_gravity")
+    return Driver(given.get("period"), None if holds is None else bool(holds), given.get("effort_rate"))

@@ -26,7 +26,7 @@ from armwright.spatial import Inertia, Transform, rotation_z, rotation_z_to
 from armwright.spatial.inertia import as_body, as_inertia
 from armwright.spatial.poses import as_transform
 from armwright.spatial.rotations import as_direction
-from armwright.values import LARGEST, Array, as_array, as_number, set_fields
+from armwright.values import LARGEST, Array, as_array, as_flag, as_number, as_positive, set_fields
 
 JointKind = Literal["revolute", "continuous", "prismatic", "fixed"]
 _JOINT_KINDS = get_args(JointKind)
@@ -294,6 +294,19 @@ class MjcfSource:
     world: str = "world"  # the link that its world body has become
 
 
+@dataclass(frozen=True)
+class Driver(_Checked):
+    """What the maker's torque interface expects of a controller. None is unknown."""
+
+    period: float | None = None  # s
+    holds_gravity: bool | None = None  # whether it adds g(q) to the torques that it is sent
+    effort_rate: float | None = None  # N m/s or N/s: the fastest that any joint's command may change
+
+    def _checked(self) -> dict[str, object]:
+        checks = {"period": as_positive, "holds_gravity": as_flag, "effort_rate": as_positive}
+        return {k: checks[k](f"The driver's {k}", x) for k, x in vars(self).items() if x is not None}
+
+
 @dataclass(frozen=True, eq=False)
 class Description(_Named):
     """A fixed-base tree of links, and the user's choices about it."""
@@ -310,6 +323,7 @@ class Description(_Named):
     other_sources: tuple[str, ...] = ()  # included and attached files
     notes: tuple[Finding, ...] = ()  # what reading the file ignored or had to assume
     excluded_pairs: Sequence[tuple[str, str]] = ()  # of links that are never tested for contact
+    driver: Driver = field(default_factory=Driver)
     mjcf: tuple[MjcfSource, ...] = field(default=(), repr=False, kw_only=True)
 
     def _checked(self) -> dict[str, object]:
