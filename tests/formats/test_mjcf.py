@@ -58,11 +58,12 @@ def test_real_files_agree_with_mujoco(name):
 
 
 @needs_shared
-def test_a_closed_loop_is_refused_by_name():
-    with pytest.raises(
-        aw.DescriptionError, match=r"line 173.*'right_follower', 'right_coupler' closes a loop"
-    ):
-        aw.load(ROBOTS / "mjcf_2f85/2f85.xml")
+def test_a_real_gripper_is_held():
+    text = (ROBOTS / "mjcf_2f85/2f85.xml").read_text().replace('type="mesh"', 'type="mesh" mass="0"')
+    with pytest.warns(aw.ArmwrightWarning) as said:
+        robot = aw.load("ur5e").with_attached(text, prefix="hand_")
+    assert any("linkage in its gripper" in str(warning.message) for warning in said)
+    assert (robot.dof, robot.tip) == (6, "hand_pinch")
 
 
 @needs_shared

@@ -152,7 +152,7 @@ def test_an_included_model_equals_a_nested_one(tmp_path):
         ('relative_to="upper"', 'relative_to="uper"', "Did you mean 'upper'"),
         ('frame name="seat"', 'frame name="base"', "duplicate"),
         ("prismatic", "ball", "'wrist': a ball joint"),
-        ("<child>hand::grip", "<child>upper", "loop"),
+        ("<child>hand::grip", "<child>upper", "'hand::palm' is not joined"),
         ("<mass>2<", "<mass>2,5<", "'upper'.*\"2,5\""),
         ("<sphere><radius>0.02</radius></sphere>", "<mesh><uri>a.stl</uri></mesh>", "'hand::palm'.*mesh"),
     ],

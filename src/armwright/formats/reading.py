@@ -22,7 +22,9 @@ from armwright.formats.xacro import expand_xacro
 from armwright.formats.xml import Node, parse_xml
 from armwright.model.coupling import Coupling
 from armwright.model.description import BUILT_IN, Description, Joint, Link, describing
+from armwright.model.edits import lock
 from armwright.model.limits import bound_limits
+from armwright.model.loops import open_loops
 from armwright.model.tree import Tree
 from armwright.spatial import Inertia, Transform
 from armwright.spatial.inertia import inertia_fault
@@ -42,8 +44,12 @@ def read_description(
     source: Source,
     xacro_args: Mapping[str, object] | None = None,
     packages: Mapping[str, PathLike] | None = None,
+    locked: Mapping[str, float] | None = None,
 ) -> Description:
-    """The root element tells the format. Only a *.xacro file, or `xacro_args`, lets xacro run."""
+    """The root element tells the format. Only a *.xacro file, or `xacro_args`, lets xacro run.
+
+    Joints are locked before loops are opened, since a locked loop is none.
+    """
     if not all(isinstance(given, Mapping | None) for given in (xacro_args, packages)):
         raise InputError("xacro_args and packages map names to values, as in {'ur_type': 'ur5e'}.")
     read = functools.partial(_read, xacro_args=xacro_args, packages=packages or {})
@@ -64,7 +70,7 @@ def read_description(
         description = replace(read(read_bytes(name), name, os.path.dirname(path)), source=path)
     if xacro_args and not description.place.endswith(_EXPANDED):
         raise InputError(f"Robot {description.name!r} is not read from xacro, so it takes no arguments.")
-    return description
+    return open_loops(description if locked is None else lock(description, locked))
 
 
 def is_xacro(path: str) -> bool:

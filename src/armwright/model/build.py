@@ -11,7 +11,8 @@ from armwright.model.description import Description
 from armwright.model.drive import TERMS, Drive
 from armwright.model.limits import bound_limits
 from armwright.model.model import WORLD, Body, Drives, Frame, Limits, Model
-from armwright.model.tree import Tree, find_tips
+from armwright.model.tips import find_tips
+from armwright.model.tree import Tree
 from armwright.spatial import Inertia, Transform, rotation_z_to
 from armwright.spatial.inertia import placed
 from armwright.values import Array

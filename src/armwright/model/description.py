@@ -308,6 +308,18 @@ class Driver(_Checked):
 
 
 @dataclass(frozen=True, eq=False)
+class Loop:
+    """Points of two links that a file holds together, beyond the joints of its tree."""
+
+    label: str  # how a message names what closes it
+    links: tuple[str, str]
+    points: Array  # (k, 3), in the first link: one for a ball, two for a hinge, three for a weld
+    targets: Array | None = None  # in the second link; None is where they are in the file's pose
+    rest: Mapping[str, float] = field(default_factory=dict)  # that pose, by joint, where it is not 0
+    driven: frozenset[str] = frozenset()  # the joints that are known to have a motor
+
+
+@dataclass(frozen=True, eq=False)
 class Description(_Named):
     """A fixed-base tree of links, and the user's choices about it."""
 
@@ -324,6 +336,7 @@ class Description(_Named):
     notes: tuple[Finding, ...] = ()  # what reading the file ignored or had to assume
     excluded_pairs: Sequence[tuple[str, str]] = ()  # of links that are never tested for contact
     driver: Driver = field(default_factory=Driver)
+    loops: tuple[Loop, ...] = field(default=(), kw_only=True, repr=False)  # from a reader, for `open_loops`
     mjcf: tuple[MjcfSource, ...] = field(default=(), repr=False, kw_only=True)
 
     def _checked(self) -> dict[str, object]:

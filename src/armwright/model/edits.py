@@ -13,7 +13,8 @@ from armwright.errors import InputError, listed, unknown_name
 from armwright.model.coupling import Coupling, lumped_drives
 from armwright.model.description import MISSING_MESH, POSITION_LIMITS, Description, Drive, Joint, Link
 from armwright.model.drive import TERMS
-from armwright.model.tree import Tree, find_tips, fresh_name
+from armwright.model.tips import find_tips
+from armwright.model.tree import Tree, fresh_name
 from armwright.spatial import Transform
 from armwright.values import as_array, per_joint
 

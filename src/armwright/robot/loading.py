@@ -15,7 +15,6 @@ from armwright.findings import warn_of
 from armwright.formats.mjcf.writer import write_mjcf
 from armwright.formats.reading import Source, describe_two_link, load_findings, read_description
 from armwright.formats.urdf.writer import write_urdf
-from armwright.model import edits
 from armwright.model.description import MISSING_MESH
 from armwright.robot.robot import Robot
 from armwright.values import as_array
@@ -41,15 +40,13 @@ def load(
     packages that are not beside it. `srdf` is MoveIt's file of the pairs of links that are never compared.
     Whatever is ignored that could change a result raises a warning.
     """
-    description = read_description(source, xacro_args, packages)
+    description = read_description(source, xacro_args, packages, lock)
     if srdf is not None:
         from armwright.formats.srdf import with_srdf
 
         description = with_srdf(description, srdf, packages or {})
     if tip is not None:
         description = replace(description, tip=tip)
-    if lock is not None:
-        description = edits.lock(description, lock)
     if gravity is not None:
         description = replace(description, gravity=as_array("Gravity", gravity, (3,)))
     robot = Robot(description)

@@ -10,6 +10,7 @@ from armwright.findings import Finding
 from armwright.formats.common import connect, describe, free_base_note, mount, round_size
 from armwright.formats.extension import apply_extension, local_name
 from armwright.formats.mjcf.joints import MjcfJoints
+from armwright.formats.mjcf.loops import read_loops
 from armwright.formats.mjcf.source import MjcfFile
 from armwright.formats.urdf.reader import read_origin
 from armwright.formats.xml import Node, parse_xml
@@ -64,6 +65,7 @@ class MjcfReader:
             parts,
             gravity=self.model.opt.gravity if self.mjcf.enabled("GRAVITY") else np.zeros(3),
             locked=self.properties.locked,
+            loops=tuple(read_loops(self.mjcf, self.bodies, self.joints)),
             other_sources=tuple(self.mjcf.included),
             notes=tuple(self.notes),
             excluded_pairs=[(pair.bodyname1, pair.bodyname2) for pair in self.mjcf.spec.excludes],

@@ -14,7 +14,7 @@ from armwright.formats.assets import MOST_INCLUDES, find_asset, read_bytes
 from armwright.formats.common import WORKAROUNDS
 from armwright.formats.xml import MOST_MJCF_NESTING, Node, parse_xml
 from armwright.model.description import MISSING_MESH
-from armwright.model.tree import OPEN_THE_LOOP, check_size
+from armwright.model.tree import check_size
 from armwright.spatial import Transform
 from armwright.spatial.rotations import rotation_quaternion
 from armwright.values import Array
@@ -44,6 +44,7 @@ class MjcfFile:
     folder: str
     included: list[str] = field(default_factory=list)
     notes: list[Finding] = field(default_factory=list)
+    closures: list[Any] = field(default_factory=list)  # the equalities that close loops
     meshes: list[tuple[Any, MeshFile]] = field(default_factory=list)  # a geom, and its file
 
     def __post_init__(self) -> None:
@@ -156,7 +157,10 @@ class MjcfFile:
             if equality.active and equality.type == kinds.mjEQ_TENDON:
                 raise DescriptionError(f"{what} cannot be modelled. Write it as <joint> equalities.")
             if equality.active and not targets.intersection(ends):
-                raise DescriptionError(f"{what} closes a loop, which cannot be modelled. {OPEN_THE_LOOP}")
+                if equality.type not in (kinds.mjEQ_CONNECT, kinds.mjEQ_WELD):
+                    raise DescriptionError(f"{what} cannot be modelled. Remove it.")
+                self.closures.append(equality)
+                continue
             severity: Severity = "warning" if equality.active else "note"
             self.notes.append(Finding(severity, "ignored", equality.name, f"{what} is ignored."))
         for joint in self.spec.joints:

@@ -20,7 +20,8 @@ from armwright.formats.urdf.writer import add_origin, moved_reference
 from armwright.formats.xml import MOST_MJCF_NESTING, Node, add, document, set_attributes
 from armwright.model.description import Description, Joint, Link, Shape
 from armwright.model.edits import flatten
-from armwright.model.tree import Tree, find_tips, fresh_name
+from armwright.model.tips import find_tips
+from armwright.model.tree import Tree, fresh_name
 from armwright.spatial import Transform
 from armwright.values import Array
 

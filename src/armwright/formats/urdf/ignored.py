@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from armwright.findings import Finding
 from armwright.formats.common import TENSOR_ENTRIES, degrees_note
 from armwright.formats.xml import Node
-from armwright.model.tree import OPEN_THE_LOOP
 
 _CHILDREN = {
     "robot": {"link", "joint", "material", "transmission", "gazebo", "ros2_control", "mujoco"},
@@ -56,12 +55,10 @@ _MUJOCO_SETTINGS = {  # with which MuJoCo changes a URDF's physics
     "default/joint": ("armature", "damping", "frictionloss", "stiffness"),
 }
 _SPRINGS = {"spring_stiffness", "springStiffness", "stiffness"}
-_LOOPS = ("loop_joint", "constraint", "drake:ball_constraint", "mujoco/equality/connect", "gazebo/joint")
 _FORCES = ("drake:joint", "drake:linear_bushing_rpy", "drake:linear_spring_damper", "mujoco/equality/joint")
 
 
 def ignored_in(robot: Node) -> Iterator[Finding]:
-    yield from _loops(robot)
     yield from _unknown_children(robot)
     for part in (*robot.all("link"), *robot.all("link/inertial"), *robot.all("joint")):
         yield from _unknown_children(part)
@@ -75,17 +72,6 @@ def ignored_in(robot: Node) -> Iterator[Finding]:
                 yield node.note(f"MuJoCo's settings are ignored: {', '.join(given)}.", warn=False)
     for block in robot.all("gazebo"):
         yield from _gazebo(block)
-
-
-def _loops(robot: Node) -> Iterator[Finding]:
-    """Tags with which simulators close a loop that the tree leaves open."""
-    for path in _LOOPS:
-        for node in robot.all(path):
-            if any(parent.content == "world" for parent in node.all("parent")):
-                continue
-            if not robot.all("joint/mimic"):
-                raise node.error(f"<{path}> closes a loop, which cannot be modelled. {OPEN_THE_LOOP}")
-            yield node.note(f"<{path}> closes a loop. It is ignored, so the mimic joints must stand for it.")
 
 
 def _unknown_children(parent: Node) -> Iterator[Finding]:

@@ -13,6 +13,7 @@ from armwright.formats.common import (
     check_joint_kind,
     describe,
     geometry_of,
+    mount,
     pose_of,
     read_shapes,
     repeats,
@@ -22,6 +23,7 @@ from armwright.formats.common import (
 from armwright.formats.extension import apply_extension
 from armwright.formats.transmissions import with_transmissions, without_resolved_notes
 from armwright.formats.urdf.ignored import ignored_in
+from armwright.formats.urdf.loops import read_loops
 from armwright.formats.xml import Node
 from armwright.model.description import Description, Drive, Joint, JointLimits, Link, Mimic, Shape
 from armwright.model.tree import check_size
@@ -46,10 +48,26 @@ def read_urdf(robot: Node, source: str, folder: str) -> Description:
     for joint, node in zip(joints, robot.all("joint"), strict=True):
         notes += _limit_notes(joint, node)
     notes += ignored_in(robot)
-    parts: list[Link | Joint] = [*links, *joints]
-    description = describe(robot.get("name", ""), parts, notes=tuple(notes), place=source, urdf=robot)
+    loops = read_loops(robot, {link.name for link in links}, notes)
+    parts: list[Link | Joint] = [*links, *joints, *_scenery_mounts(links, joints, notes)]
+    description = describe(
+        robot.get("name", ""), parts, notes=tuple(notes), place=source, urdf=robot, loops=loops
+    )
     description = with_transmissions(weld_free_base(description, floating), robot)
     return without_resolved_notes(apply_extension(description, robot))
+
+
+def _scenery_mounts(links: list[Link], joints: list[Joint], notes: list[Finding]) -> Iterator[Joint]:
+    """A link that is only drawn, and that no joint names, stands in the world, as it does in MuJoCo."""
+    children, parents = {joint.child for joint in joints}, {joint.parent for joint in joints}
+    root = next((link for link in links if link.name in parents and link.name not in children), None)
+    for link in links:
+        stray = link.name not in children and link.name not in parents
+        if root and stray and link.massless and link.shapes and not any(x.collision for x in link.shapes):
+            notes.append(
+                Finding.on(link, "warning", "ignored", f"has no joint, so it is fixed to {root.name!r}.")
+            )
+            yield mount(root.name, link.name, Transform(), {joint.name for joint in joints}, link.place)
 
 
 def read_origin(parent: Node) -> Transform:
@@ -125,13 +143,19 @@ def _has_range(joint: Node) -> bool:
     return any("lower" in limit.attrib or "upper" in limit.attrib for limit in joint.all("limit"))
 
 
+def _is_crossed_mimic(joint: Node) -> bool:
+    """Makers negate a leader's range and forget to swap its ends. The leader's own range still holds."""
+    limits = joint.all("limit")[:1] if joint.all("mimic") else []
+    return any(limit.number("lower", 0.0) > limit.number("upper", 0.0) for limit in limits)
+
+
 def _limits(joint: Node, bounded: bool) -> JointLimits:
     values = {}
     if (limit := joint.optional("limit")) is not None:
         values = {key: limit.number(key, math.inf) for key in ("velocity", "jerk", "effort")}
         if given := [key for key in ACCELERATIONS if key in limit.attrib]:
             values["acceleration"] = min(abs(limit.number(key)) or math.inf for key in given)
-        if bounded and _has_range(joint):
+        if bounded and _has_range(joint) and not _is_crossed_mimic(joint):
             values.update(lower=limit.number("lower", 0.0), upper=limit.number("upper", 0.0))
     if bounded and (soft := _soft_limits(joint)):
         lower, upper = JointLimits(**values, **soft).soft_range
@@ -151,6 +175,10 @@ def _limit_notes(joint: Joint, node: Node) -> Iterator[Finding]:
     if joint.kind in ("revolute", "prismatic"):
         if not joint.mimic and not _has_range(node):
             yield Finding.on(joint, "warning", "limits", "has no lower and upper limit, so it is unbounded.")
+        if joint.mimic and _is_crossed_mimic(node):
+            yield Finding.on(
+                joint, "warning", "limits", "has a lower limit above its upper. Both are ignored."
+            )
         if any(abs(x) < LARGEST and getattr(limits, end) != x for end, x in _soft_limits(node).items()):
             yield Finding.on(
                 joint, "warning", "limits", "has soft limits that leave no range. They are ignored."

@@ -1,0 +1,225 @@
+"""Which frame is the tool's: the one that is evident, or else the candidates for the user to choose from.
+
+Files do not say, so this goes by names and by the shape of the tree. Where it is in doubt whether a joint
+works a jaw, the tip is found both ways, and is evident only if the two agree.
+"""
+
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+
+import numpy as np
+
+from armwright.model.description import Joint
+from armwright.model.tree import Tree
+from armwright.spatial import Transform
+
+# How a tool frame's name ends, the most telling first.
+_TOOL_NAMES = (
+    "tcp|tool cent(er|re) point|grasp(ing)?|pinch|grip",
+    "tool ?0",
+    "tool|ee|eef|end ?effector|attachment|(tool ?)?tip",
+    "flange",
+    "hand|palm",
+    "gripper",
+)
+_SUFFIXES = "link|frame|site|point|target|cent(er|re)"
+_TOOL_ENDINGS = [re.compile(f"(?:^| )(?:{names})(?: ?(?:{_SUFFIXES}))*$") for names in _TOOL_NAMES]
+_FINGER = re.compile(r"finger|jaw|knuckle|thumb|pinky|\bpad\b")
+_GRIPPER = re.compile("grip|claw|clamp|pincer|tong")
+_WRIST = re.compile(r"wrist|roll|twist|\brot|spin|yaw|pitch")
+_STATOR = re.compile("fixed|static|stator|stationary")
+_ACCESSORY = re.compile(r"camera|\bcam\b|optical|realsense|\bimu|sensor|\bfts?\b|laser|lidar|closure$")
+_LIMB_JOINTS = 3  # a shorter branch is a head, a wheel or a finger
+_FINGER_JOINTS = 5  # the most that a finger has
+_FARTHER = 0.005  # m
+
+
+def find_tips(tree: Tree) -> tuple[str, ...]:
+    """One name where the tool frame is evident; else the candidates."""
+    bodies = _Bodies(tree)
+    jaws, doubtful = bodies.jaws()
+    tips = dict.fromkeys(bodies.tips(jaws | doubtful))
+    if doubtful:
+        tips.update(dict.fromkeys(bodies.tips(jaws)))
+    return tuple(tips)
+
+
+@functools.lru_cache(1024)
+def tool_rank(link: str) -> int | None:
+    """How telling its name is of a tool frame: 0 is the most. None if it is no tool's name."""
+    words = _words(link)
+    if _FINGER.search(words):
+        return None
+    return next((rank for rank, ending in enumerate(_TOOL_ENDINGS) if ending.search(words)), None)
+
+
+def is_finger(name: str) -> bool:
+    return bool(_FINGER.search(_words(name)))
+
+
+def is_gripper(name: str) -> bool:
+    return bool(_GRIPPER.search(_words(name)))
+
+
+@functools.lru_cache(1024)
+def _words(name: str) -> str:
+    """'arm/EndEffector_link' as 'arm end effector link'."""
+    return " ".join(re.findall("[A-Z]+(?![a-z])[0-9]*|[A-Z]?[a-z0-9]+", name)).lower()
+
+
+class _Bodies:
+    """The tree as rigid bodies, each named by its first link."""
+
+    def __init__(self, tree: Tree) -> None:
+        self.tree, self.body = tree, {tree.root: tree.root}
+        self.links: dict[str, list[str]] = defaultdict(list, {tree.root: [tree.root]})
+        self.joints_on: dict[str, list[Joint]] = defaultdict(list)  # the moving ones
+        for joint in tree.joints:
+            self.body[joint.child] = joint.child if joint.moves else self.body[joint.parent]
+            self.links[self.body[joint.child]].append(joint.child)
+            if joint.moves:
+                self.joints_on[self.body[joint.parent]].append(joint)
+
+    def jaws(self) -> tuple[set[str], set[str]]:
+        """The bodies that are jaws or the like, and those that may be."""
+        height = self._heights(())
+        verdicts = {
+            joint.child: self._works_a_jaw(joint, height)
+            for joint in self.tree.joints
+            if joint.moves and self.body[joint.parent] != self.tree.root
+        }
+        return {x for x in verdicts if verdicts[x]}, {x for x in verdicts if verdicts[x] is None}
+
+    def _works_a_jaw(self, joint: Joint, height: dict[str, int]) -> bool | None:
+        """None is doubt."""
+        own, child, palm = _words(joint.name), _words(joint.child), self.body[joint.parent]
+        both, beside = f"{own} {child}", self.joints_on[palm]
+        finger, paired = _FINGER.search(both), len(beside) > 1 or joint.mimic is not None
+        among_fingers = len(beside) > 1 and any(is_finger(x.name) or is_finger(x.child) for x in beside)
+        if among_fingers and height[joint.child] < _FINGER_JOINTS:
+            return None if not finger and self._named(self.links[joint.child]) else True
+        if not finger and height[joint.child] >= _LIMB_JOINTS - 1:
+            return False
+        if not paired and (_STATOR.search(child) or (_WRIST.search(own) and not _FINGER.search(own))):
+            return False
+        if finger:
+            return True if paired or not (height[joint.child] or self._rolls(joint)) else None
+        opposed = len(beside) > 1 and (
+            all(x.kind == "prismatic" for x in beside)
+            or any(x.mimic and x.mimic.leader == joint.name for x in beside)
+            or joint.mimic is not None
+        )
+        if opposed or ((len(beside) > 1 or _ACCESSORY.search(both)) and self._named(self.links[palm])):
+            beyond = [joint.child, *(x.child for x in self.tree.below(joint.child))]
+            return (
+                None
+                if any(tool_rank(link) in (0, 1, 2, 3) for link in beyond)
+                and not self._named(self.links[palm])
+                else True
+            )
+        if not _GRIPPER.search(both):
+            return False
+        if paired:
+            return None if tool_rank(joint.child) is not None and not joint.mimic else True
+        if self.joints_on[joint.child]:  # a slide may work the fingers that it carries
+            return None if joint.kind == "prismatic" else False
+        if self._named(self.links[joint.child][1:]):
+            return None if _GRIPPER.search(own) and not self._rolls(joint) else False
+        if _GRIPPER.search(own):
+            return None if self._rolls(joint) else True
+        return False if self._rolls(joint) else None
+
+    def _rolls(self, joint: Joint) -> bool:
+        """Whether it turns about the line from the joint before it, as a wrist's last joint does."""
+        pose = self._pose(joint.parent) @ joint.origin
+        along = abs(pose.translation @ pose.rotation @ joint.axis)
+        return joint.kind != "prismatic" and bool(along >= 0.99 * np.linalg.norm(pose.translation))
+
+    def tips(self, jaws: set[str]) -> list[str]:
+        skipped = set(jaws)
+        for joint in self.tree.joints:
+            if joint.parent in skipped:
+                skipped.add(joint.child)
+        height, tips = self._heights(skipped), []
+        on_limbs = [j.child for j in self.tree.joints if height[j.child] + _is_driven(j) >= _LIMB_JOINTS]
+        for wrist in (self.tree.root, *on_limbs):
+            if height[wrist] < _LIMB_JOINTS and wrist not in skipped:
+                links = [wrist, *(j.child for j in self.tree.below(wrist) if j.child not in skipped)]
+                tips += self._tips_among([x for x in links if self.body[x] != self.tree.root] or links)
+        return tips
+
+    def _heights(self, skipped: Collection[str]) -> dict[str, int]:
+        """By link, the most driven joints on a path out from it."""
+        height = dict.fromkeys(self.tree.links, 0)
+        for joint in reversed(self.tree.joints):
+            if joint.child not in skipped:
+                height[joint.parent] = max(height[joint.parent], height[joint.child] + _is_driven(joint))
+        return height
+
+    def _tips_among(self, links: list[str]) -> list[str]:
+        """`links` are the end of one limb, without its jaws."""
+        bodies = dict.fromkeys(self.body[link] for link in links)
+        hands = [body for body in bodies if not any(joint.child in bodies for joint in self.joints_on[body])]
+        on_hands = [link for link in links if self.body[link] in hands]
+        if named := self._named(on_hands):
+            return [tip for link in named for tip in self._at_or_beyond(link)]
+        # A tool's name that a further joint leaves behind may be the link before the wrist roll.
+        plain = [x for x in on_hands if x in bodies or not is_finger(x)]
+        ends = self._outermost(plain)
+        if all(_ACCESSORY.search(_words(x)) for x in ends):
+            ends = (
+                self._outermost([x for x in plain if x in bodies or not _ACCESSORY.search(_words(x))]) + ends
+            )
+        return list(dict.fromkeys([*self._named(links), *ends]))
+
+    def _named(self, links: Iterable[str]) -> list[str]:
+        """The outermost of those with the most telling names."""
+        ranks = {link: rank for link in links if (rank := tool_rank(link)) is not None}
+        best = min(ranks.values(), default=0)
+        return self._outermost([link for link in ranks if ranks[link] == best])
+
+    def _at_or_beyond(self, link: str) -> list[str]:
+        """A bare frame that lies farther out on the same body marks where the tool works, or may do so."""
+        if tool_rank(link) == 0:
+            return [link]
+        reach = self._distance(link) + _FARTHER
+        beyond = [
+            x
+            for x in self.links[self.body[link]]
+            if self._is_bare(x)
+            and not is_finger(x)
+            and not _ACCESSORY.search(_words(x))
+            and self._distance(x) > reach
+        ]
+        if named := self._named(beyond):
+            return [tip for x in named for tip in self._at_or_beyond(x)]
+        return [link, *(x for x in beyond if not self.tree.joints_from[x])]
+
+    def _is_bare(self, link: str) -> bool:
+        return self.tree.links[link].inertia.mass < 1e-3 and not self.tree.links[link].shapes
+
+    def _pose(self, link: str) -> Transform:
+        """T_body_link."""
+        pose = Transform()
+        while link != self.body[link]:
+            pose, link = self.tree.joint_to[link].origin @ pose, self.tree.joint_to[link].parent
+        return pose
+
+    def _distance(self, link: str) -> float:
+        return float(np.linalg.norm(self._pose(link).translation))
+
+    def _outermost(self, links: list[str]) -> list[str]:
+        """Those of `links` that have none of the others beyond them."""
+        if len(links) < 2:
+            return links
+        inner: set[str] = set()
+        for link in links:
+            while link in self.tree.joint_to and (link := self.tree.joint_to[link].parent) not in inner:
+                inner.add(link)
+        return [link for link in links if link not in inner]
+
+
+def _is_driven(joint: Joint) -> bool:
+    return joint.moves and joint.mimic is None
