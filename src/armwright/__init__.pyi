@@ -62,12 +62,14 @@ from .robot.loading import save as save
 from .robot.loading import two_link as two_link
 from .robot.robot import Robot as Robot
 from .robot.rotation_error import rotation_error as rotation_error
+from .scene.layout import write_scene as write_scene
 from .scene.obstacles import Box as Box
 from .scene.obstacles import Capsule as Capsule
 from .scene.obstacles import Cylinder as Cylinder
 from .scene.obstacles import Mesh as Mesh
 from .scene.obstacles import Points as Points
 from .scene.obstacles import Sphere as Sphere
+from .scene.reading import read_scene as read_scene
 from .scene.scene import Scene as Scene
 from .simulation.differentiable import stepper as stepper
 from .simulation.mujoco_plant import MujocoPlant as MujocoPlant

@@ -64,7 +64,7 @@ def test_a_planted_fault_is_found(description, finding):
 
 def test_a_sound_arm_has_no_findings():
     assert found(UR5E) == {("note", "rotor", "ur5e")}
-    assert str(aw.check(aw.load("scara").with_drives(rotor_inertia=0.1))) == "0 errors, 0 warnings, 0 notes."
+    assert str(aw.check(UR5E.with_drives(rotor_inertia=0.1))) == "0 errors, 0 warnings, 0 notes."
 
 
 def test_a_payload_counts_against_the_torque_limits():

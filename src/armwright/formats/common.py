@@ -93,7 +93,8 @@ def read_shapes(link: Node, name: str, read: Callable[[Node], Shape], notes: lis
         try:
             shapes.append(read(node))
         except InputError as error:
-            notes.append(Finding("note", "ignored", name, f"{error} This shape is left out."))
+            code = "shapes" if node.tag == "collision" else "ignored"  # a clearance's verdict names those
+            notes.append(Finding("note", code, name, f"{error} This shape is left out."))
     return shapes
 
 

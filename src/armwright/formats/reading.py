@@ -77,6 +77,19 @@ def is_xacro(path: str) -> bool:
     return ".xacro" in Path(path.lower()).suffixes
 
 
+def read_expanded(path: str, packages: Mapping[str, PathLike]) -> tuple[Node, tuple[str, ...]]:
+    """The root of an XML file that is no robot, with no xacro left in it, and the files that it included."""
+    data = read_bytes(path)
+    root, included = parse_xml(data, path), tuple[str, ...]()
+    if is_xacro(path):
+        text, included = expand_xacro(data, path, os.path.dirname(os.path.abspath(path)), {}, packages)
+        root = parse_xml(text, path + _EXPANDED)
+    for node in root.descendants():
+        if node.tag.startswith("xacro:"):
+            raise node.error(f"<{node.tag}> is xacro, which is code. Name the file *.xacro to have it run.")
+    return root, included
+
+
 @functools.lru_cache(16)
 def _built_in(name: str) -> Description:
     key = next((arm for arm in BUILT_IN_ARMS if _squeezed(arm) == _squeezed(name)), None)
@@ -86,7 +99,9 @@ def _built_in(name: str) -> Description:
         )
     if key == "two_link":
         return replace(describe_two_link(), place=BUILT_IN)
-    return read_dh((Path(__file__).parent / "arms" / f"{key}.toml").read_bytes(), BUILT_IN)
+    arm = read_dh((Path(__file__).parent / "arms" / f"{key}.toml").read_bytes(), BUILT_IN)
+    nominal = Finding("note", "shapes", key, "The SCARA's shapes are nominal, and not the real arm's.")
+    return replace(arm, notes=(nominal,)) if key == "scara" else arm
 
 
 def _squeezed(name: str) -> str:

@@ -7,10 +7,7 @@ from dataclasses import replace
 from armwright.errors import DescriptionError, InputError, listed, unknown_name
 from armwright.files import PathLike
 from armwright.findings import Finding
-from armwright.formats.assets import read_bytes
-from armwright.formats.reading import is_xacro
-from armwright.formats.xacro import expand_xacro
-from armwright.formats.xml import Node, parse_xml
+from armwright.formats.reading import read_expanded
 from armwright.model.description import Description
 
 MOST_PAIRS = 1_000_000
@@ -26,7 +23,9 @@ def with_srdf(description: Description, path: PathLike, packages: Mapping[str, P
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"srdf must be the path of a file, not a {type(path).__name__}.")
     name = os.path.expanduser(path)
-    root, included = _parsed(name, packages)
+    root, included = read_expanded(name, packages)
+    if root.tag != "robot" or root.all("link"):
+        raise root.error("this is not an SRDF, which is a <robot> of groups and <disable_collisions>.")
     entries = {
         tag: [tuple(node.attribute(key).strip() for key in keys) for node in root.all(tag)]
         for tag, keys in _TAGS.items()
@@ -53,17 +52,3 @@ def with_srdf(description: Description, path: PathLike, packages: Mapping[str, P
         other_sources=(*description.other_sources, os.path.abspath(name), *included),
         notes=tuple(notes),
     )
-
-
-def _parsed(name: str, packages: Mapping[str, PathLike]) -> tuple[Node, tuple[str, ...]]:
-    data = read_bytes(name)
-    root, included = parse_xml(data, name), tuple[str, ...]()
-    if is_xacro(name):
-        text, included = expand_xacro(data, name, os.path.dirname(os.path.abspath(name)), {}, packages)
-        root = parse_xml(text, f"{name} (expanded)")
-    if root.tag != "robot" or root.all("link"):
-        raise root.error("this is not an SRDF, which is a <robot> of groups and <disable_collisions>.")
-    for node in root.descendants():
-        if node.tag.startswith("xacro:"):
-            raise node.error(f"<{node.tag}> is xacro, which is code. Name the file *.xacro to have it run.")
-    return root, included

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import reprlib
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, Self, TypeAlias
@@ -21,6 +22,7 @@ from armwright.values import LARGEST, Array, as_array, as_finite, as_number, as_
 Placement: TypeAlias = Transform | ArrayLike  # a 4 × 4 matrix, a `Transform`, SciPy's, or a position
 ObstacleKind = Literal["box", "cylinder", "capsule", "sphere", "mesh", "points"]
 
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _IDENTITY = as_array("The identity", np.eye(4), (4, 4))
 
 
@@ -134,10 +136,7 @@ class Mesh(_Placed):
         scale: ArrayLike = 1.0,
         name: str = "",
     ) -> None:
-        factors = as_numbers("A mesh's scale", scale)
-        factors = as_array("A mesh's scale", factors if factors.ndim else np.full(3, factors), (3,))
-        if not factors.all():
-            raise InputError(f"A mesh's scale cannot be 0, but it is {factors.tolist()}.")
+        factors = as_scale(scale)
         if isinstance(path, str | os.PathLike):
             file: str | None = os.path.abspath(os.path.expanduser(path))
             vertices, faces = _read_triangles(str(file))
@@ -171,8 +170,17 @@ Solid: TypeAlias = Box | Cylinder | Capsule | Sphere | Mesh
 Obstacle: TypeAlias = Solid | Points
 
 
+def as_scale(scale: ArrayLike) -> Array:
+    """Three factors, from one or three."""
+    factors = as_numbers("The scale", scale)
+    factors = as_array("The scale", factors if factors.ndim else np.full(3, factors), (3,))
+    if not factors.all():
+        raise InputError(f"The scale cannot be 0, but it is {factors.tolist()}.")
+    return factors
+
+
 def _name(name: object) -> str:
-    if not isinstance(name, str) or not name.isprintable():
+    if not isinstance(name, str) or _CONTROL.search(name):
         raise InputError(f"An obstacle's name must be text on one line, not {reprlib.repr(name)}.")
     return name.strip()
 

@@ -12,6 +12,8 @@ from armwright.findings import Finding
 from armwright.scene.obstacles import Obstacle, Placement
 from armwright.values import set_fields
 
+MOST_OBSTACLES = 100_000
+
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class Scene:
@@ -36,6 +38,7 @@ class Scene:
                 f"A Scene takes a list of obstacles, not {reprlib.repr(obstacles)}. read_scene reads a file."
             )
         given = tuple(obstacles)
+        check_count("The scene", len(given))
         for obstacle in given:
             if not isinstance(obstacle, Obstacle):
                 raise InputError(
@@ -75,6 +78,11 @@ class Scene:
     def moved(self, pose: Placement) -> Scene:
         """With its own origin at `pose` in the world."""
         return Scene([x.moved(pose) for x in self.obstacles], sources=self.sources, notes=self.notes)
+
+
+def check_count(source: str, count: int) -> None:
+    if count > MOST_OBSTACLES:
+        raise InputError(f"{source} has more than the limit of {MOST_OBSTACLES:,} obstacles.")
 
 
 def _named(obstacles: tuple[Obstacle, ...]) -> Iterator[Obstacle]:

@@ -113,17 +113,17 @@ def _relative(frames: FrameGraph, a: str, b: str, user: Node) -> Transform:
     return Transform() if a == b else frames.pose(a, user).inverse() @ frames.pose(b, user)
 
 
-def _pose_in_link(node: Node, link: SdfFrame, frames: FrameGraph) -> Transform:
+def pose_in_link(node: Node, link: SdfFrame, frames: FrameGraph) -> Transform:
     pose, frame = frames.local_pose(node, link.scope, link.name)
     return _relative(frames, link.name, frame, node) @ pose
 
 
 def _link(part: SdfFrame, frames: FrameGraph) -> Link:
-    shapes = read_shapes(part.node, part.name, lambda node: _shape(node, part, frames), frames.notes)
+    shapes = read_shapes(part.node, part.name, lambda node: read_shape(node, part, frames), frames.notes)
     return Link(part.name, _inertia(part, frames), shapes, part.scope.folder, place=part.node.place)
 
 
-def _shape(node: Node, link: SdfFrame, frames: FrameGraph) -> Shape:
+def read_shape(node: Node, link: SdfFrame, frames: FrameGraph) -> Shape:
     form, kind = geometry_of(node, _ENCLOSED_IN)
     if kind in ("box", "mesh"):
         given = form.optional({"box": "size", "mesh": "scale", "ellipsoid": "radii"}[form.tag])
@@ -135,7 +135,7 @@ def _shape(node: Node, link: SdfFrame, frames: FrameGraph) -> Shape:
     colour = node.optional("material/diffuse")
     count = 3 if colour is not None and len(colour.content.split()) == 3 else 4
     rgba = None if colour is None else (*colour.numbers(None, count), 1.0)[:4]
-    origin = _pose_in_link(node, link, frames)
+    origin = pose_in_link(node, link, frames)
     return Shape(kind, np.array(size), origin, node.tag == "collision", text_at(form, "uri"), rgba)
 
 
@@ -148,7 +148,7 @@ def _inertia(link: SdfFrame, frames: FrameGraph) -> Inertia:
     if is_true(inertial.get("auto")):
         return _automatic_inertia(inertial, link, frames)
     entries = [_number(inertial, f"inertia/{key}", default) for key, default in _UNIT_TENSOR.items()]
-    centre = _pose_in_link(inertial, link, frames)
+    centre = pose_in_link(inertial, link, frames)
     return central_inertia(inertial, _number(inertial, "mass", 1.0), entries, centre)
 
 
@@ -156,7 +156,7 @@ def _automatic_inertia(inertial: Node, link: SdfFrame, frames: FrameGraph) -> In
     """Of the collision shapes as uniform solids, scaled to <mass> if that is given."""
     total = Inertia()
     for node in link.node.all("collision"):
-        shape, form = _shape(node, link, frames), geometry_of(node, _ENCLOSED_IN)[0].tag
+        shape, form = read_shape(node, link, frames), geometry_of(node, _ENCLOSED_IN)[0].tag
         if form not in _SOLIDS:
             raise node.error(
                 f"the inertia of link {link.name!r} would come from a {shape.kind}, which cannot be done "

@@ -95,11 +95,11 @@ def read_inertia(link: Node) -> Inertia:
 
 def _link(node: Node, folder: str, colours: dict[str | None, list[Node]], notes: list[Finding]) -> Link:
     name = node.attribute("name")
-    shapes = read_shapes(node, name, lambda part: _shape(part, colours), notes)
+    shapes = read_shapes(node, name, lambda part: read_shape(part, colours), notes)
     return Link(name, read_inertia(node), shapes, folder, place=node.place, urdf=node)
 
 
-def _shape(part: Node, colours: dict[str | None, list[Node]]) -> Shape:
+def read_shape(part: Node, colours: dict[str | None, list[Node]]) -> Shape:
     form, kind = geometry_of(part)
     if kind == "mesh":
         size = form.numbers("scale", 3, (1.0, 1.0, 1.0))
