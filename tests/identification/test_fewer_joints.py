@@ -99,8 +99,10 @@ def test_a_joint_that_bears_on_the_others_is_never_guessed(robot, write):
         with pytest.raises(aw.InputError, match=f"no torques of '{lacking}'"):
             aw.read_log(write(NAMES[:2], [logged]), robot)
     still = Q * [0, 1, 1, 1, 1] + [0.7, 0, 0.03, 0, 0]
-    held = aw.read_log(write(NAMES[:3], ["left2"], still), robot).held
-    assert (held["left1"], held["finger"]) == pytest.approx((0.7, 0.03))
+    log = aw.read_log(write(NAMES[:3], ["left2"], still), robot)
+    assert (log.held["left1"], log.held["finger"]) == pytest.approx((0.7, 0.03))
+    with pytest.raises(aw.InputError, match=r"at 0\.7 in one run and at 1\.4"):
+        aw.identify(robot, [log, aw.read_log(write(NAMES[:3], ["left2"], 2 * still), robot)])
 
 
 def test_the_command_says_what_it_left_out_and_locked(folder, write, capsys):

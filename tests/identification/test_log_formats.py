@@ -217,6 +217,18 @@ def test_a_file_for_each_quantity(tmp_path):
         aw.read_log([q, q, tau], ROBOT)
 
 
+def test_two_recordings_are_matched_by_their_stamps(tmp_path):
+    q = ros2_echo(tmp_path / "a", [state(t, tau=[]) for t in T])
+    tau = lists(tmp_path / "b", [state(t, q=[]) for t in T[10:]])
+    assert_true(aw.read_log([q, tau], ROBOT), 10, 50, atol=1e-5)
+
+
+def test_an_order_that_cannot_be_read_is_not_assumed(tmp_path):
+    np.savez(tmp_path / "a.npz", t=T, q=Q, tau=TAU, joint_names=np.array([B, A], object))
+    with pytest.raises(aw.InputError, match="order of the joints is unknown"):
+        aw.read_log(tmp_path / "a.npz", ROBOT)
+
+
 def test_matlab(tmp_path):
     path, signals = tmp_path / "log.mat", {"q": Q, "tau": TAU}
     for variables in (

@@ -41,7 +41,8 @@ class Tally:
     def add(self, reason: str, lines: Array) -> None:
         if len(lines):
             self.counts[reason] += len(lines)
-            self.lines.setdefault(reason, int(lines[0]))
+            if lines[0]:
+                self.lines.setdefault(reason, int(lines[0]))
 
 
 class Alignment:
@@ -77,9 +78,10 @@ class Alignment:
         if self._is_in_rows(signal):
             return signal.values if self.rows.all() else signal.values[self.rows]
         clock, lead, columns = self._clocks[signal.sheet], self._clocks[self.sheet], []
+        shift = (clock.origin - lead.origin) + (signal.sheet.table.epoch - self.sheet.table.epoch)
         for joint, x in zip(signal.joints, signal.values.T, strict=True):
             rows = self._usable.get((signal.quantity, joint), np.isfinite(x + clock.t))
-            t, x = clock.t[rows] + (clock.origin - lead.origin), x[rows]
+            t, x = clock.t[rows] + shift, x[rows]
             if not np.array_equal(t, times := self.t):
                 wraps = signal.quantity == "q" and joint in self._angles
                 x = _interpolated(times, t, np.unwrap(x) if wraps else x, signal.sheet.table.source)

@@ -21,7 +21,7 @@ from armwright.identification.diagnosis import (
     suggest_coupling,
 )
 from armwright.identification.fit import Fit
-from armwright.identification.held import held_finding, held_for, holding
+from armwright.identification.held import check_held_alike, held_finding, held_for, holding
 from armwright.identification.log import Log
 from armwright.identification.prior import PhysicalBounds, Prior, has_mass
 from armwright.identification.problem import Solution, with_correlation
@@ -61,11 +61,13 @@ def identify(
     `transmission` is the matrix for which motor angles = transmission @ q. `validation` is used for the
     fit's `errors` alone. `only` is "payload", "friction" or both, and keeps all else as it is. The methods
     "wls" and "ols" are least squares on the base parameters, with no prior and no constraint. `cutoff` (Hz)
-    overrides the position filter. `progress` is told the share done.
+    overrides the position filter. `progress` is told the share done. Joints that the log lacks are locked.
     """
+    runs = [*_listed(log), *_listed(() if validation is None else validation)]
     log, report = _joined(log), progress or (lambda _: None)
     if not isinstance(robot, Robot) or not robot.dof:
         raise InputError(f"identify takes a Robot with a free joint first, not {robot!r}.")
+    check_held_alike(robot, [x for x in runs if isinstance(x, Log)])
     arm = holding(robot, held := held_for(robot, log))
     robot, free = _checked(arm, log, of_joints(transmission, robot, arm, square=True), only, method)
     segments = usable_segments(log, robot)
@@ -114,7 +116,11 @@ def identify(
 
 
 def _joined(log: Log | Sequence[Log]) -> Log:
-    return Log.join(log if isinstance(log, Sequence) else [log])
+    return Log.join(_listed(log))
+
+
+def _listed(log: Log | Sequence[Log]) -> Sequence[Log]:
+    return log if isinstance(log, Sequence) else [log]
 
 
 def _checked(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -47,23 +47,17 @@ def held_positions(
     """
     if len(logged) == robot.dof:
         return {}
-    model, names, arm = robot.model, robot.joint_names, arm_joints(robot)
-    chains = [
-        {names[model.bodies[i].coordinate] for i in _chain(model, end)} for end in range(len(model.bodies))
-    ]
-    felt = {name for chain in chains if chain & set(logged) for name in chain}
-    held, unknown, moving = {}, [], []
-    for j, name in enumerate(names):
+    felt, held, unknown, moving = _felt(robot, logged), {}, [], []
+    for j, name in enumerate(robot.joint_names):
         if name in logged:
             continue
         position = np.median(seen[name]) if name in seen else 0.0
-        if name in felt and (name in arm or _carries(model, name, logged)):
-            if name not in seen:
-                unknown.append(name)
-            elif np.ptp(seen[name]) > _STILL[int(model.prismatic[j])]:
-                moving.append(name)
-        elif name not in seen or name not in arm:
+        if name not in felt:
             position = np.clip(position, robot.limits.lower[j], robot.limits.upper[j])
+        elif name not in seen:
+            unknown.append(name)
+        elif np.ptp(seen[name]) > _STILL[int(robot.model.prismatic[j])]:
+            moving.append(name)
         held[name] = float(position)
     if moving:
         raise InputError(
@@ -76,6 +70,20 @@ def held_positions(
             "joint stood still, say where with lock=."
         )
     return held
+
+
+def check_held_alike(robot: Robot, logs: Sequence[Log]) -> None:
+    """One model cannot have a joint locked in two places."""
+    if len(logs := [log for log in logs if log.held]) < 2:
+        return
+    felt = _felt(robot, logs[0].joint_names)
+    for name, still in zip(robot.joint_names, robot.model.by_kind(*_STILL), strict=True):
+        places = [log.held[name] for log in logs if name in log.held]
+        if name in felt and places and np.ptp(places) > still:
+            raise InputError(
+                f"Joint {name!r} has no torques, and stands at {min(places):.4g} in one run and at "
+                f"{max(places):.4g} in another. Fit the runs apart."
+            )
 
 
 def holding(robot: Robot, held: Mapping[str, float]) -> Robot:
@@ -107,12 +115,16 @@ def held_finding(robot: Robot, held: Mapping[str, float]) -> list[Finding]:
     return [Finding("warning", "held", robot.name, message)] if held else []
 
 
-def _carries(model: Model, name: str, logged: Collection[str]) -> bool:
-    """Whether a logged joint lies beyond that one."""
-    ends = (i for i, body in enumerate(model.bodies) if body.joint in logged)
-    return any(
-        model.joint_names[model.bodies[i].coordinate] == name for end in ends for i in _chain(model, end)
-    )
+def _felt(robot: Robot, logged: Collection[str]) -> set[str]:
+    """The joints on whose positions the logged torques depend: all below those, and the arm's beyond."""
+    model, arm, felt = robot.model, set(arm_joints(robot)), set[str]()
+    for end in range(len(model.bodies)):
+        chain = [robot.joint_names[model.bodies[i].coordinate] for i in _chain(model, end)]
+        if chain[0] in logged:
+            felt |= set(chain)
+        elif chain[0] in arm and not set(chain).isdisjoint(logged):
+            felt.add(chain[0])
+    return felt
 
 
 def _chain(model: Model, body: int) -> list[int]:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from armwright.errors import InputError, unknown_name
 from armwright.files import PathLike
 from armwright.findings import warn_of
-from armwright.identification.held import arm_joints
+from armwright.identification.held import arm_joints, check_held_alike
 from armwright.identification.log import Log
 from armwright.identification.runs import Conversion, Run
 from armwright.identification.sheets import MEASURED, POSITIONS, TORQUES, Choices, Names, Sheet
@@ -87,7 +87,9 @@ def read_log(
         return _Part(sheets, [str(Path(file).absolute())], quantities)
 
     runs = _gathered(read(number, *file) for number, file in enumerate(files))
-    log = Log.join([Run(run.sheets, robot, choices, options).log(run.files) for run in runs])
+    logs = [Run(run.sheets, robot, choices, options).log(run.files) for run in runs]
+    check_held_alike(robot, logs)
+    log = Log.join(logs)
     warn_of(log.findings)
     return log
 

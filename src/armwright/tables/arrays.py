@@ -18,7 +18,7 @@ _NOT_MEASURED = ("ref", "des", "cmd", "command", "target", "goal", "plan", "setp
 
 
 def tabulate(
-    source: str, arrays: Mapping[str, Array], unread: Sequence[str] = (), wanted: Collection[str] = ()
+    source: str, arrays: Mapping[str, Array], unread: Mapping[str, str], wanted: Collection[str] = ()
 ) -> NumericTable:
     """An array `x` of samples is the column x, and one of samples × joints the columns x_1, x_2 and so on.
 
@@ -26,20 +26,26 @@ def tabulate(
     arrays, or else of most of the numbers, and arrays of another length are left out.
 
     A struct's field `log.x` is also known as x, unless the struct's name says that it holds no measurements.
+    `unread` says of each other variable what it is.
     """
+    if lost := [name for name in unread if _is_joint_names(name) and "joint" in name.casefold()]:
+        raise InputError(
+            f"{source}: the order of the joints is unknown, since {lost[0]} is {unread[lost[0]]}."
+        )
+    unused = [f"{name} ({kind})" for name, kind in unread.items()]
     arrays = {name: np.atleast_1d(x.squeeze()) if x.size > 1 else x for name, x in arrays.items()}
     numeric = {name: x for name, x in arrays.items() if x.dtype.kind in "fiu" and x.ndim in (1, 2) and x.size}
     if not numeric:
-        raise InputError(f"{source} has no array of numbers. {_also(unread)}".strip())
+        raise InputError(f"{source} has no array of numbers. {_also(unused)}".strip())
     length = _length([x for name, x in numeric.items() if _is_among(name, wanted)] or numeric.values())
     texts = [x for name, x in arrays.items() if x.dtype.kind in "US" and _is_joint_names(name)]
     joints = {x.size: np.char.strip(x.ravel().astype(str)).tolist() for x in reversed(texts)}
     names: list[str] = []
-    columns, seen, unread = [], dict[str, Array](), list(unread)
+    columns, seen = [], dict[str, Array]()
     for name, x in numeric.items():
         struct, dot, field = name.rpartition(".")
         if length not in x.shape:
-            unread += [f"{name} ({max(x.shape)} samples, not {length})"] if 2 * max(x.shape) > length else []
+            unused += [f"{name} ({max(x.shape)} samples, not {length})"] if 2 * max(x.shape) > length else []
         elif x.ndim > 1 or not np.array_equal(seen.get(field, ()), x):  # each struct may have the same clock
             name, seen[field] = struct + dot + _SINGULAR.get(field.casefold(), field), x
             columns.append(x if len(x) == length else x.T)
@@ -49,7 +55,7 @@ def tabulate(
     structs = {name.rpartition(".")[0] + "." for name in numeric if "." in name}
     prefixes = tuple(x for x in structs if not any(word in x.casefold() for word in _NOT_MEASURED))
     table = table_of(source, names, np.column_stack(columns).astype(float, copy=False))
-    return replace(table, prefixes=prefixes, unread=_also(unread))
+    return replace(table, prefixes=prefixes, unread=_also(unused))
 
 
 def _length(arrays: Iterable[Array]) -> int:

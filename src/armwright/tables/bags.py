@@ -53,11 +53,11 @@ def _names(reader: Any, connections: list[Any]) -> set[str]:
 
 def _gather(reader: Any, connections: list[Any], messages: Messages, progress: Progress) -> None:
     """A ROS 1 bag has a connection for each publisher, and a ROS 2 bag one for each topic."""
-    count, start = max(1, sum(c.msgcount for c in connections)), reader.start_time
+    count = max(1, sum(c.msgcount for c in connections))
     for number, (connection, recorded, data) in enumerate(reader.messages(connections)):
         if number % 10_000 == 0:
             progress(number / count)
         state = reader.deserialize(data, _MESSAGE)
         header, fields = state.header, (state.position, state.velocity, state.effort)
         sender, stamp = (connection.id, header.frame_id), header.stamp.sec * 10**9 + header.stamp.nanosec
-        messages.add(sender, stamp, (recorded - start) * 1e-9, tuple(state.name), fields)
+        messages.add(sender, stamp, recorded * 1e-9, tuple(state.name), fields)

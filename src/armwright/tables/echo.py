@@ -9,11 +9,13 @@ import math
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 
 from armwright.errors import InputError
+from armwright.tables.header import are_units
 from armwright.tables.joint_states import Fields, Messages
 from armwright.tables.table import CUT_OFF, NumericTable
-from armwright.tables.text import NUMBER, Row, Text, clock, is_remark, plain
+from armwright.tables.text import NO_VALUE, NUMBER, Row, Text, clock, is_remark, plain
 
 _ROLES = {
     "name": r"(joint_?)?names?|joint",
@@ -28,7 +30,6 @@ _ROLES = {
 }
 _HEADERS = {role: re.compile(rf"(?i)(field|msg)?\.?({x})([_.\[]?\d+\]?)?") for role, x in _ROLES.items()}
 _LIST = re.compile(r"(?:array\((?:'\w', *)?)?[(\[](.*?)[)\]]\)?", re.DOTALL)  # as Python prints one
-_NOT_FINITE = re.compile(r"(?i)[-+]?(nan|inf)")
 _DAMAGED = "that are not whole messages"
 
 Message = tuple[str, int, float, tuple[str, ...], Fields]  # frame, stamp in ns, time of recording, ...
@@ -84,6 +85,9 @@ class Layout:
         fields: Fields
         if self.header[0].casefold() == "%time":  # the header is that of the first message alone
             names, values = _names_and_values(cells[columns["name"][0] :], joint_names)
+            last = max(columns["position"] + columns["velocity"] + columns["effort"])
+            if last + 1 < len(self.header) and len(names) == len(columns["name"]):  # columns were added
+                values = values[: last - columns["name"][-1]]
             count, numbers = len(names), _floats(values)
             if not names or len(values) not in (count, 2 * count, 3 * count):
                 return None
@@ -93,25 +97,26 @@ class Layout:
         else:
             names = tuple(_items(cells, columns["name"]))
             fields = [_floats(_items(cells, columns[role])) for role in ("position", "velocity", "effort")]
-        if stamp := first("stamp"):
-            ns = int(stamp) if stamp.isdecimal() else round(_stamp(stamp))
+        if stamp := first("stamp"):  # whole ns, or else seconds
+            ns = round(_exact(stamp) * (1 if stamp.isdecimal() or _exact(stamp) > 1e12 else 10**9))
         else:
-            ns = int(first("sec") or 0) * 10**9 + int(first("nanosec") or 0)
+            ns = round(_exact(first("sec")) * 10**9 + _exact(first("nanosec")))
         recorded = clock(time) if ":" in (time := first("time")) else _floats([time])[0]
         return first("frame"), ns, math.nan if recorded is None else recorded, names, fields
 
 
-def _stamp(text: str) -> float:
-    """In ns, of a stamp with a fraction: in seconds, or in ns that a spreadsheet has rounded."""
-    number = _floats([text])[0]
-    return number if number > 1e12 else number * 1e9
+def _exact(stamp: str) -> int | Decimal:
+    """A stamp in ns has more digits than a float. One that is missing is 0."""
+    if stamp.isdecimal():
+        return int(stamp)
+    return Decimal(stamp.replace(",", ".")) if math.isfinite(_floats([stamp])[0]) else 0
 
 
 def _gathered(
     messages: Messages, rows: Iterable[Row], parse: Callable[[list[str]], Message | None], text: Text | None
 ) -> list[NumericTable]:
     for line, cells in rows:
-        if is_remark(cells):
+        if is_remark(cells) or (not cells[0][:1].isdecimal() and are_units(cells)):
             continue
         try:
             if message := parse(cells):
@@ -119,7 +124,8 @@ def _gathered(
             else:
                 messages.left_out[_DAMAGED] += 1
         except (ValueError, OverflowError) as error:
-            raise InputError(f"{messages.source}, line {line}: {error}.") from None
+            cause = error if isinstance(error, ValueError) else "the stamp is too large"
+            raise InputError(f"{messages.source}, line {line}: {cause}.") from None
     if text and text.cut:
         messages.left_out[CUT_OFF] += 1
     return messages.tables()
@@ -159,7 +165,7 @@ def _names_and_values(cells: list[str], joint_names: Collection[str]) -> tuple[t
 
 
 def _is_value(cell: str) -> bool:
-    return bool(NUMBER.fullmatch(plain(cell)) or _NOT_FINITE.fullmatch(cell.strip()))
+    return bool(NUMBER.fullmatch(plain(cell)) or (cell.strip() and NO_VALUE.fullmatch(cell.strip())))
 
 
 def _items(cells: list[str], columns: list[int]) -> list[str]:
@@ -174,8 +180,13 @@ def _items(cells: list[str], columns: list[int]) -> list[str]:
 def _floats(cells: Sequence[str]) -> list[float]:
     try:
         return list(map(float, cells))
-    except ValueError:  # an empty cell, or a decimal comma
-        return [
-            float(x.replace(",", ".")) if (x := plain(cell)) not in ("", "None") else math.nan
-            for cell in cells
-        ]
+    except ValueError:
+        return list(map(_float, map(plain, cells)))
+
+
+def _float(cell: str) -> float:
+    if NO_VALUE.fullmatch(cell):
+        return math.nan
+    if not NUMBER.fullmatch(cell):
+        raise ValueError(f"{cell[:40]!r} is not a finite number")
+    return float(cell.replace(",", "."))

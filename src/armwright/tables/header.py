@@ -31,13 +31,17 @@ def find_header(head: list[Row], source: str) -> tuple[list[str], int]:
         if _numbers_the_columns(head[start:], patterns[start], typical, source):
             return [cell.strip() for cell in head[start][1]], start + 1
         return [], start
-    header = wide[-2] if len(wide) > 1 and _are_units(above[wide[-1]]) else wide[-1]
-    units = above[header + 1] if header + 1 < start and _are_units(above[header + 1]) else []
+    header = wide[-2] if len(wide) > 1 and are_units(above[wide[-1]]) else wide[-1]
+    units = above[header + 1] if header + 1 < start and are_units(above[header + 1]) else []
     pairs = itertools.zip_longest(above[header], (unit.strip("[]()- ") for unit in units), fillvalue="")
-    return [f"{name} [{unit}]" if unit else name for name, unit in pairs], header + 1 + bool(units)
+    return [_with_unit(name, unit) for name, unit in pairs], header + 1 + bool(units)
 
 
-def _are_units(cells: list[str]) -> bool:
+def _with_unit(name: str, unit: str) -> str:
+    return f"{name} [{unit}]" if unit and not name.endswith((f"[{unit}]", f"({unit})")) else name
+
+
+def are_units(cells: list[str]) -> bool:
     given = [text for cell in cells if (text := cell.strip("[]()- "))]
     return not given or 2 * sum(map(is_unit, given)) > len(given)
 

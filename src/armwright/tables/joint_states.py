@@ -143,7 +143,7 @@ class Messages:
         labels = np.array(["", self._recorded if origin is None else "time [s]", *_labels(joints)])
         filled = ~np.isnan(table).all(axis=0) & (labels != "")
         found = table_of(self.source, labels[filled].tolist(), table[:, filled])
-        return replace(found, lines=table[:, 0].astype(int))
+        return replace(found, lines=np.zeros(len(table), int), epoch=(origin or 0) * 1e-9)
 
 
 def _origin(streams: list[_Stream]) -> int:

@@ -15,7 +15,7 @@ from armwright.tables.table import NumericTable
 from armwright.tables.text import check_size
 from armwright.values import Array
 
-_OBJECT = "a table, timeseries or string, which only MATLAB can read; save its arrays"
+_OBJECT = "a table, timeseries or string, which only MATLAB can read; save plain arrays or cells"
 _SIMULINK = ".signals.values"  # of a "Structure With Time"
 
 
@@ -34,9 +34,7 @@ def read_matlab(path: PathLike, wanted: Collection[str] = ()) -> NumericTable:
     except Exception as error:  # SciPy raises whatever a damaged file leads it to
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"Cannot read {path} as a MATLAB file of version 4 to 7.3: {cause}.") from None
-    unread = [
-        f"{'a variable' if name == 'None' else name} ({_OBJECT})" for name, x in found.items() if x is None
-    ]
+    unread = {name: _OBJECT for name, x in found.items() if x is None}
     return tabulate(str(path), {name: x for name, x in found.items() if x is not None}, unread, wanted)
 
 
@@ -47,8 +45,10 @@ def _flat(name: str, value: Any) -> Iterator[tuple[str, Array | None]]:
     if isinstance(value, dict):
         for field, inner in value.items():
             yield from _flat(f"{name}.{field}", inner)
-    elif value is None or type(value).__name__ == "MatlabOpaque":
+    elif value is None:
         yield name, None
+    elif type(value).__name__ == "MatlabOpaque":  # SciPy may leave a variable's name inside it
+        yield value["s0"][0].decode("ascii") if name == "None" else name, None
     elif isinstance(value, list) or (
         np.ndim(array := np.asarray(value)) and array.dtype.kind == "O"
     ):  # cells

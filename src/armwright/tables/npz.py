@@ -14,7 +14,7 @@ from armwright.tables.text import check_size
 
 
 def read_npz(path: PathLike, wanted: Collection[str] = ()) -> NumericTable:
-    arrays, unread = {}, []
+    arrays, unread = {}, {}
     try:
         with zipfile.ZipFile(path) as archive:
             check_size(path, sum(entry.file_size for entry in archive.infolist()))
@@ -23,7 +23,7 @@ def read_npz(path: PathLike, wanted: Collection[str] = ()) -> NumericTable:
                     try:
                         arrays[entry.removesuffix(".npy")] = np.lib.format.read_array(file)
                     except ValueError:
-                        unread.append(f"{entry.removesuffix('.npy')} (pickled objects are never loaded)")
+                        unread[entry.removesuffix(".npy")] = "pickled, and never loaded; save a plain array"
     except (OSError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
     return tabulate(str(path), arrays, unread, wanted)

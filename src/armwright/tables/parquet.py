@@ -34,10 +34,10 @@ def read_parquet(path: PathLike, joint_names: Collection[str]) -> list[NumericTa
             table = table.flatten()
         if layout := Layout.of(table.column_names, list(_rows(table.slice(0, 300))), joint_names):
             return layout.tables(str(path), enumerate(_rows(table), 1), joint_names)
-        arrays, unread = {}, []
+        arrays, unread = {}, {}
         for name, column in zip(table.column_names, table.columns, strict=True):
             if (values := _numbers(arrow, column.combine_chunks())) is None:
-                unread.append(f"{name} ({column.type})")
+                unread[name] = f"a column of {column.type}"
             elif unit := getattr(column.type, "unit", None):
                 is_clock = name == _PANDAS_INDEX and not set(TIME_NAMES) & set(table.column_names)
                 arrays[f"{'time' if is_clock else name} [s]"] = values / _PER_SECOND[unit]

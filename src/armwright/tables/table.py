@@ -17,14 +17,23 @@ import numpy as np
 from armwright.errors import InputError
 from armwright.files import PathLike, write_text
 from armwright.tables.header import find_header
-from armwright.tables.text import LINES_SAMPLED, NUMBER, Row, Text, clock, is_remark, open_text, plain
+from armwright.tables.text import (
+    LINES_SAMPLED,
+    NO_VALUE,
+    NUMBER,
+    Row,
+    Text,
+    clock,
+    is_remark,
+    open_text,
+    plain,
+)
 from armwright.values import Array, Progress
 
 MOST_COLUMNS = 5_000
 MOST_CELLS = 500_000_000  # 4 GB as numbers; empty cells count
 CUT_OFF = "cut off at the end of the file"
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-_NO_VALUE = re.compile(r"|[-+]?(nan|inf|infinity)|#?n/a|na|null|none", re.IGNORECASE)
 
 Fault = tuple[int, str]  # a line, and what is wrong there
 
@@ -36,7 +45,7 @@ class NumericTable:
     source: str
     names: tuple[str, ...]  # the header, with any row of units joined on; empty if the file has none
     values: Array  # rows × columns, NaN where a cell is not a finite number
-    lines: Array  # the line of the file that each row is on
+    lines: Array  # the line of the file that each row is on, or 0 where rows are made from messages
     faults: dict[int, Fault]  # by column: its first such cell
     clocks: dict[int, Array] = field(default_factory=dict)  # columns of ISO dates or times of day, in s
     garbled: dict[int, Fault] = field(default_factory=dict)  # the first that is not just empty, NaN or so
@@ -44,6 +53,7 @@ class NumericTable:
     prefixes: tuple[str, ...] = ()  # that names may be read without, such as a struct's
     unread: str = ""  # a sentence on what else the file holds
     left_out: Mapping[str, int] = field(default_factory=dict)  # rows, by the reason
+    epoch: float = 0.0  # s, that were taken off its times to keep them exact
 
     def numbers(self, columns: Iterable[int] | None = None, *, gaps: bool = False) -> Array:
         """Those columns, or all, as they are written. With `gaps` a cell may lack a value, and gives NaN."""
@@ -269,7 +279,7 @@ class _Cells:
         if column not in self.garbled:
             fault = line, f"{text[:40]!r} is not a finite number" if text else "the cell is empty"
             self.faulty.setdefault(column, fault)
-            if not _NO_VALUE.fullmatch(text):
+            if not NO_VALUE.fullmatch(text):
                 self.garbled[column] = fault
         return math.nan
 

@@ -18,9 +18,13 @@ from armwright.values import Progress
 MOST_BYTES = 2_000_000_000  # an hour of 7 joints at 1 kHz is a quarter of this
 LINES_SAMPLED = 300  # the header must be among them
 NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d+|\.)?|\.\d+)(?:[eE][-+]?\d+)?")
+NO_VALUE = re.compile(r"|[-+]?(nan|inf|infinity)|#?n/a|na|null|none", re.IGNORECASE)
 _BYTES_AT_ONCE = 1 << 20
 _SEPARATORS = "\t;, "  # in order of preference
 _TOTALS = ("total", "totals", "sum")
+_TYPESET = {ord("\N{MINUS SIGN}"): ord("-")} | {
+    0xFEE0 + ord(x): ord(x) for x in "0123456789+-."
+}  # full-width
 _HABIT = 12  # rows from which the look of a column's numbers is known
 
 Row = tuple[int, list[str]]  # a line number and its cells
@@ -100,7 +104,7 @@ class Text:
 
 
 def plain(cell: str) -> str:
-    return cell.strip().replace("\N{MINUS SIGN}", "-")
+    return (cell if cell.isascii() else cell.translate(_TYPESET)).strip()
 
 
 def clock(text: str) -> float | None:
@@ -113,9 +117,9 @@ def clock(text: str) -> float | None:
 
 
 def is_remark(cells: list[str]) -> bool:
-    """A comment, or a row of totals."""
+    """A comment, a row of totals, or the fence of a table that was pasted from Markdown."""
     opening = cells[0].strip() or next(filter(None, map(str.strip, cells)), "")
-    return _is_comment(opening) or opening.casefold().rstrip(":") in _TOTALS
+    return _is_comment(opening) or opening.casefold().rstrip(":") in _TOTALS or opening == "```"
 
 
 def numeric_columns(cells: list[str]) -> frozenset[int]:
