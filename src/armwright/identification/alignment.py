@@ -122,7 +122,7 @@ class Alignment:
         is_position = np.array([quantity in POSITIONS for quantity, _ in keys])
         some = filled.any(axis=1)
         elsewhere = ~some & (np.isfinite(table.values).sum(axis=1) > 1) & bool(table.prefixes)
-        reasons: list[tuple[str, Array | bool]] = [
+        reasons: list[tuple[str, Array | np.bool_ | bool]] = [
             (OTHER_TOPICS, elsewhere),
             (NO_STAMP, False if clock.zeros is None else clock.zeros),
             ("with no time", ~timed),

@@ -132,7 +132,8 @@ class Messages:
                 kept |= (origin == 0) & (numbers <= len(self._streams))
             unused = reasons[numbers] != ""
             reasons[numbers[unused & ~kept]] = NO_STAMP
-            part = np.column_stack([numbers, t, stream.values(joints).reshape(len(t), -1)])[kept]
+            part = np.column_stack([numbers, t, stream.values(joints).reshape(len(t), -1)])
+            part = part if kept.all() else part[kept]
             if parts and _disagrees(part, parts[0], len(joints)):
                 reasons[numbers[unused & kept]] = _OTHER_PUBLISHER
             elif len(part):
