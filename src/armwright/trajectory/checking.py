@@ -1,21 +1,23 @@
 """A check of any trajectory against a robot."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Unpack
 
 import numpy as np
 
 from armwright.collision.clearance import Clearance
-from armwright.errors import InputError
+from armwright.errors import InputError, listed
 from armwright.findings import Finding, messages
 from armwright.robot.robot import Robot, require_robot
 from armwright.trajectory.limits import RATES, WITHOUT_JERK, LimitOptions, MotionLimits
+from armwright.trajectory.proof import Gaps, Minimum, doubtful_times
 from armwright.trajectory.samples import Samples
-from armwright.trajectory.trajectory import Trajectory, describe_jump, require_single
+from armwright.trajectory.trajectory import Trajectory, require_single
 from armwright.values import Array
 
 TOLERANCE = 1e-4  # of a limit; a peak that exceeds it by less is at it
+_COARSE = 16  # samples a radian, among which the dips towards a singularity are sought
 _NEAR_SINGULAR = 0.01  # the Jacobian's least singular value; about a tenth of an arm's usual
 
 
@@ -27,15 +29,6 @@ class JointPeaks:
     time: Array  # s
     limit: Array  # infinite where unknown
     share: Array  # of the limit, or 0 where that is unknown; for position, of the way from mid-range to it
-
-
-@dataclass(frozen=True)
-class Minimum:
-    """The least value of something along the trajectory."""
-
-    value: float
-    time: float  # s
-    between: tuple[str, ...] = ()  # for a gap, the link and what it comes near
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +44,10 @@ class TrajectoryCheck:
     effort: JointPeaks
     rms_effort: Array
     singularity: Minimum | None  # the least singular value of the tip's Jacobian; None without a tip
-    clearance: dict[str, Minimum]  # m, by kind of gap
+    clearance: Mapping[str, Minimum]  # m, by kind of gap
     geometry: str  # what the clearance is for, in words
     findings: tuple[Finding, ...]
+    unseen: tuple[Finding, ...] = ()  # those of them that say what the clearance had to assume or leave out
 
     @property
     def problems(self) -> tuple[str, ...]:
@@ -70,9 +64,25 @@ class TrajectoryCheck:
         """Whether there are no `problems`."""
         return not self.problems
 
+    @property
+    def verdict(self) -> str:
+        """What follows its subject, such as "The trajectory". It names what the clearance could not see."""
+        if not self.ok:
+            return "fails its check."
+        opening = "is within the known limits, and is proved free of collision"
+        if not self.unseen:
+            return f"{opening}."
+        caveats = " ".join(finding.message for finding in self.unseen)
+        return f"{opening} only on what was checked. {caveats}"
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        """The `notes` that the verdict does not hold."""
+        said = {finding.message for finding in self.unseen} if self.ok else set()
+        return tuple(note for note in self.notes if note not in said)
+
     def __str__(self) -> str:
-        verdict = "is within the known limits" if self.ok else "fails its check"
-        return "\n".join([f"The trajectory {verdict}.", *self.problems, *self.notes, self.geometry])
+        return "\n".join([f"The trajectory {self.verdict}", *self.problems, *self.remarks, self.geometry])
 
 
 def check_trajectory(
@@ -80,72 +90,113 @@ def check_trajectory(
 ) -> TrajectoryCheck:
     """Peaks as shares of the limits, RMS torque, closeness to singularity, and clearance.
 
-    It looks between a trajectory's breaks too. The default `clearance` is `Clearance(robot)`.
+    That it is free is proved for all times, not sampled. The default `clearance` is `Clearance(robot)`.
     """
     require_robot("check_trajectory", robot)
-    if not isinstance(clearance, Clearance | None):
-        raise InputError(f"clearance must be an armwright.Clearance(robot, ...), not {clearance!r}.")
+    clearance = as_clearance(robot, clearance)
     require_single("move", move, robot.dof)
     samples = Samples.of(move, MotionLimits.of(robot, robot.dof, limits))
-    t, clearance = samples.t, clearance or Clearance(robot)
+    return checked(samples, clearance, doubtful_times(clearance, move))
+
+
+def as_clearance(robot: Robot, clearance: Clearance | None) -> Clearance:
+    if clearance is None:
+        return robot.cached(Clearance)
+    if not isinstance(clearance, Clearance):
+        raise InputError(f"clearance must be an armwright.Clearance(robot, ...), not {clearance!r}.")
+    if clearance.robot.joint_names != robot.joint_names:
+        raise InputError(
+            f"The clearance is for the joints {listed(clearance.robot.joint_names)}, but the robot has "
+            f"{listed(robot.joint_names)}."
+        )
+    return clearance
+
+
+def checked(samples: Samples, clearance: Clearance, doubtful: Array) -> TrajectoryCheck:
+    """The check of a sampled motion that is proved free, but for the `doubtful` times."""
+    robot, t = samples.limits.robot, samples.t
+    assert robot
     peaks = {"position": _position_peaks(samples)}
     for name in RATES:
         peaks[name] = JointPeaks(*samples.peak(name), getattr(samples.limits, name), samples.share(name))
-
-    gaps = {}
-    for kind, gap in clearance(samples.q).items():
-        i = gap.distance.argmin()
-        gaps[kind] = Minimum(float(gap.distance[i]), float(t[i]), gap.pairs[gap.pair[i]])
-    singularity = None
-    if robot.tip and robot.model.frame().body >= 0:
-        least = robot.singularity_distance(samples.q)
-        singularity = Minimum(float(least.min()), float(t[least.argmin()]))
-    squares = samples.effort**2
+    gaps, singularity = Gaps(clearance, samples, doubtful), _nearest_singularity(robot, samples)
+    errors = [*_errors(robot, samples, peaks), *(_collisions(clearance, gaps) if len(doubtful) else ())]
     return TrajectoryCheck(
         robot.joint_names,
-        move.duration,
+        samples.move.duration,
         **peaks,
-        rms_effort=np.sqrt(np.trapezoid(squares, t, axis=0) / t[-1] if t[-1] else squares[0]),
+        rms_effort=_root_mean_square(t, samples.effort),
         singularity=singularity,
         clearance=gaps,
         geometry=clearance.geometry,
-        findings=(*_errors(robot, samples, peaks, gaps), *_warnings(robot, samples, singularity)),
+        findings=(*errors, *_warnings(robot, samples, singularity), *clearance.findings),
+        unseen=tuple(finding for finding in clearance.findings if finding.severity != "note"),
     )
 
 
+def _root_mean_square(t: Array, values: Array) -> Array:
+    """Of the straight lines between the samples."""
+    before, after = values[:-1], values[1:]
+    if not t[-1]:
+        return np.abs(values[0])
+    return np.sqrt((t[1:] - t[:-1]) @ ((before + after) * before + after * after) / (3.0 * t[-1]))
+
+
+def _nearest_singularity(robot: Robot, samples: Samples) -> Minimum | None:
+    """None without a tip that moves."""
+    if not robot.tip or robot.model.frame().body < 0:
+        return None
+    rows = samples.spaced(_COARSE)
+    fine = samples.near_dips(rows, robot.singularity_distance(samples.q[rows]))
+    least = robot.singularity_distance(samples.q[fine])
+    i = least.argmin()
+    return Minimum(float(least[i]), float(samples.t[fine[i]]))
+
+
 def _position_peaks(samples: Samples) -> JointPeaks:
-    lower, upper, q = samples.limits.lower, samples.limits.upper, samples.q
-    bounded = np.isfinite(upper - lower)
+    lower, upper, ((low, high), rows) = samples.limits.lower, samples.limits.upper, samples.extremes
     free = np.isinf(lower) & np.isinf(upper)
-    rows = np.where(free, np.abs(q), samples.limits.overshoot(q)).argmax(axis=0)
-    value = q[rows, np.arange(len(rows))]
-    limit = np.where(upper - value <= value - lower, upper, lower)
-    room = np.minimum(upper - value, value - lower)
-    spare = np.divide(room, 0.5 * (upper - lower), out=np.ones_like(value), where=bounded)
-    return JointPeaks(value, samples.t[rows], limit, 1.0 - spare)
+    upwards = np.where(free, high >= -low, upper - high <= low - lower)
+    value, limit = np.where(upwards, high, low), np.where(upwards | free, upper, lower)
+    room, half = np.minimum(upper - value, value - lower), 0.5 * (upper - lower)
+    spare = np.divide(room, half, out=np.ones(len(value)), where=np.isfinite(half))
+    return JointPeaks(value, samples.t[np.where(upwards, rows[1], rows[0])], limit, 1.0 - spare)
 
 
-def _errors(
-    robot: Robot, samples: Samples, peaks: dict[str, JointPeaks], gaps: dict[str, Minimum]
-) -> Iterator[Finding]:
+def _errors(robot: Robot, samples: Samples, peaks: dict[str, JointPeaks]) -> Iterator[Finding]:
     limits = samples.limits
     for quantity, peak in peaks.items():
         broken = limits.overshoot(peak.value) > 0 if quantity == "position" else peak.share > 1 + TOLERANCE
-        for j in np.flatnonzero(broken).tolist():
+        for j in broken.nonzero()[0].tolist():
+            soft = quantity == "position" and peak.limit[j] not in (
+                robot.limits.lower[j],
+                robot.limits.upper[j],
+            )
             amount = f"reaches {peak.value[j]:.5g} {limits.unit(quantity, j)}"
             message = (
                 f"The {quantity} of joint {limits.name(j)!r} "
                 f"{amount if np.isfinite(peak.value[j]) else 'is infinite, for a step in its motion,'} "
-                f"at {peak.time[j]:.3f} s; its limit is {peak.limit[j]:.5g}."
+                f"at {peak.time[j]:.3f} s; its {'soft ' * soft}limit is {peak.limit[j]:.5g}."
             )
             yield Finding("error", f"{quantity}-limit", limits.name(j), message)
-    if jump := describe_jump(samples.move):
+    if jump := samples.jump:
         yield Finding("error", "jump", robot.name, f"The trajectory {jump}.")
-    for gap in gaps.values():
+
+
+def _collisions(clearance: Clearance, gaps: Gaps) -> Iterator[Finding]:
+    """For a motion that was not proved free."""
+    # Links that lie near each other by design need not keep the margin.
+    hits = [gap for kind, gap in gaps.items() if gap.value < clearance.margin * (kind != "links")]
+    for gap in hits or [min(gaps.values(), key=lambda gap: gap.value)]:
+        (link, other), size, time = gap.between, f"{1000 * abs(gap.value):.3g} mm", f"at {gap.time:.3f} s"
         if gap.value < 0:
-            link, other = gap.between
-            message = f"Link {link!r} overlaps {other} by {-1000 * gap.value:.3g} mm at {gap.time:.3f} s."
-            yield Finding("error", "collision", link, message)
+            message = f"Link {link!r} overlaps {other} by {size} {time}."
+        elif gap.value < clearance.margin:
+            margin = f"{1000 * clearance.margin:g} mm"
+            message = f"Link {link!r} is {size} from {other} {time}, within the margin of {margin}."
+        else:
+            message = f"Link {link!r} is {size} from {other} {time}, which is too near to prove it free."
+        yield Finding("error", "collision", link, message)
 
 
 def _warnings(robot: Robot, samples: Samples, singularity: Minimum | None) -> Iterator[Finding]:
@@ -154,13 +205,13 @@ def _warnings(robot: Robot, samples: Samples, singularity: Minimum | None) -> It
 
     for quantity in WITHOUT_JERK:
         unknown = np.isinf(getattr(samples.limits, quantity))
-        if unknown.any():
+        if np.count_nonzero(unknown):
             joints = "" if unknown.all() else f" for {', '.join(np.array(robot.joint_names)[unknown])}"
             yield warning("unknown-limit", f"No {quantity} limit is known{joints}, so none was checked.")
     if not samples.limits.has_mass:
         yield warning("no-mass", "The description has no masses, so the torques mean nothing.")
     for end, speeds in ("starts", samples.velocity[0]), ("ends", samples.velocity[-1]):
-        if speeds.any():
+        if np.count_nonzero(speeds):
             yield warning("moving-end", f"The trajectory {end} in motion. The step from rest is not counted.")
     if singularity and singularity.value < _NEAR_SINGULAR:
         yield warning("singularity", f"The arm is at or near a singularity at {singularity.time:.3f} s.")

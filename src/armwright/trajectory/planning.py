@@ -6,8 +6,8 @@ import contextlib
 import itertools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Unpack
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,19 +19,23 @@ from armwright.findings import Finding, warn_of
 from armwright.ik.inputs import PoseLike
 from armwright.ik.solve import solve_ik
 from armwright.ik.targets import POSITION_COLUMNS, read_targets
+from armwright.paths.finding import TIME_LIMIT
 from armwright.results import Recorded, Shown
 from armwright.robot.robot import Robot, require_robot
 from armwright.tables.columns import Columns
 from armwright.tables.table import read_table
-from armwright.trajectory.checking import TrajectoryCheck, check_trajectory
+from armwright.trajectory.checking import TrajectoryCheck, as_clearance, checked
 from armwright.trajectory.curves import as_poses
 from armwright.trajectory.limits import WITHOUT_JERK, InfeasibleError, LimitOptions, MotionLimits
 from armwright.trajectory.optimal.timing import fastest
 from armwright.trajectory.point_to_point import cubic, quintic, trapezoidal
-from armwright.trajectory.resampling import RATE, ROUNDING, even_rows, smoothable_acceleration
+from armwright.trajectory.proof import doubtful_times, is_proved
+from armwright.trajectory.resampling import RATE, ROUNDING, even_rows, full_rounding, smoothable_acceleration
+from armwright.trajectory.route import Route
 from armwright.trajectory.s_curve import jerk_limited
 from armwright.trajectory.shortest import verified
-from armwright.trajectory.splines import as_times, as_waypoints, spline, spline_path
+from armwright.trajectory.smoothing import smoothed
+from armwright.trajectory.splines import as_times, spline, spline_path
 from armwright.trajectory.tool_paths import arc, line, tool_spline
 from armwright.trajectory.trajectory import Trajectory, hold
 from armwright.values import Array
@@ -46,7 +50,8 @@ _POINT_TO_POINT: dict[str, Callable[..., Trajectory]] = {
     "jerk-limited": jerk_limited,
 }
 JOINT_METHODS = ("fastest", "spline", *_POINT_TO_POINT)
-TOOL_METHODS = ("lines", "arcs", "spline")
+TOOL_METHODS = ("lines", "arcs", "spline", "fastest")
+_DETOUR_INTERVALS = 100  # ten times as many save 0.1% of the duration
 _TOOL_ROUNDING = 5e-6  # rad; a few micrometres at the tool
 
 
@@ -69,6 +74,7 @@ class Plan(Shown, Recorded):
     move: Trajectory  # with a break at each row
     check: TrajectoryCheck
     findings: tuple[Finding, ...] = ()  # from resampling, then the check's
+    clearance: Clearance | None = None  # what it was checked with
 
     def report(self) -> PlanReport:
         from armwright.trajectory.report import PlanReport
@@ -102,72 +108,170 @@ def read_waypoints(path: PathLike, robot: Robot) -> Waypoints:
 
 def plan(
     robot: Robot,
-    waypoints: Waypoints | Sequence[ArrayLike] | Array,
+    waypoints: Waypoints | Sequence[ArrayLike | PoseLike] | Array,
     method: str | None = None,
     *,
     duration: float | None = None,
     speed: float | None = None,
     rate: float = RATE,
     clearance: Clearance | None = None,
+    seed: int = 0,
+    time_limit: float = TIME_LIMIT,
     **limits: Unpack[LimitOptions],
 ) -> Plan:
     """Time the waypoints, `resample` the motion at `rate`, and check the result.
 
     Joint waypoints take the methods "fastest" (the default without times), "spline" (with them), or one that
-    stops at each: "cubic", "quintic", "trapezoidal", "jerk-limited". Tool waypoints take "lines" (the
-    default), "arcs" (each a via and a target) or "spline", and a top `speed` in m/s.
+    stops at each: "cubic", "quintic", "trapezoidal", "jerk-limited". A 4 × 4 pose of the tip may stand for
+    one. Tool waypoints take "lines" (the default), "arcs" (each a via and a target) or "spline", with a top
+    `speed` in m/s; or "fastest", which leaves the way between them to the joints.
+
+    If the `clearance` has a scene, the motion is proved free or refused. Joints go round the scene, by
+    `find_path` with the `seed` and `time_limit`. A path of the tool is never bent.
     """
     require_robot("plan", robot)
     points = waypoints if isinstance(waypoints, Waypoints) else Waypoints(waypoints)
     if not np.iterable(points.values) or not list(points.values):
         raise InputError(f"A plan needs a list of at least one waypoint, not {points.values!r}.")
-    judged, robot = robot, _reaching(robot, points)
-    allowed, timed = MotionLimits.of(robot, robot.dof, limits), points.times is not None
+    timed, clearance = points.times is not None, as_clearance(robot, clearance)
     method = method or ("lines" if points.tool else "spline" if timed else "fastest")
     if method not in (choices := TOOL_METHODS if points.tool else JOINT_METHODS):
         raise unknown_name(f"method for {'tool' if points.tool else 'joint'} waypoints", method, choices)
     if timed + (duration is not None) + (speed is not None) > 1:
         raise InputError("Give only one of the waypoints' times, a duration and a speed.")
-    if speed is not None and not points.tool:
-        raise InputError("A speed is the tool's, so it needs tool waypoints.")
-    steps_at_once = method in ("fastest", "trapezoidal") or points.tool
-    on_time, rounding = timed or duration is not None, _TOOL_ROUNDING if points.tool else ROUNDING
-    own = limits  # those that the planner gets
-    if steps_at_once and not on_time and allowed.knows("jerk"):
-        gentler = smoothable_acceleration(allowed, rounding) / (1.0 - limits.get("margin", 0.0))
-        own = limits | {"max_acceleration": gentler}
-        allowed = MotionLimits.of(robot, robot.dof, own)
-    if steps_at_once and not on_time and not allowed.bounds_acceleration:
-        raise allowed.missing("A safe plan", ("acceleration",), np.ones(robot.dof, bool))
+    if timed and method == "fastest":
+        raise InputError("The method 'fastest' chooses its own times. Leave them out, or use 'spline'.")
+    follows_tool = points.tool and method != "fastest"
+    if speed is not None and not follows_tool:
+        raise InputError("A speed is the tool's, so it needs tool waypoints, and lines, arcs or a spline.")
 
-    if points.tool:
-        move = _tool_motion(robot, points, method, duration, speed, own)
+    whole = MotionLimits.of(robot, robot.dof, limits | {"margin": 0.0})
+    if follows_tool:
+        task = _Task(MotionLimits.of(robot, robot.dof, limits), limits, method, points.times, duration, speed)
+        drafts = task.along_tool(points)
     else:
-        move = _joint_motion(allowed, points, method, duration, own)
-    if not on_time and speed is None:  # as fast as the torque allows is no speed for a real arm
-        moving = np.abs(move.coefficients[:, 1:]).max(axis=(0, 1), initial=0.0) > 1e-9
-        if (unknown := moving & np.isinf(allowed.velocity)).any():
-            raise allowed.missing("A plan that chooses its own speed", ("velocity",), unknown)
-    made = even_rows(move, MotionLimits.of(robot, robot.dof, limits), rate, rounding, keep_time=on_time)
-    rows, findings = made.samples.move, list(made.findings)
-    cut = np.abs(rows.coefficients[:, 2:3]).max(initial=0.0) / (3.0 * rate**2)  # qdd / (6 rate²)
-    if points.tool and rate < RATE and cut > ROUNDING:
-        message = f"At {rate:g} Hz the rows leave the tool's path by up to {cut:.2g} rad. Raise the rate."
-        findings.append(Finding("warning", "low-rate", robot.name, message))
+        route = Route(clearance, robot, points.start, points.values, seed, time_limit, tool=points.tool)
+        reaching = _reaching(robot, route.waypoints)
+        allowed = (
+            MotionLimits.of(reaching, robot.dof, limits)
+            if "margin" in limits or reaching is not robot
+            else whole
+        )
+        task = _Task(allowed, limits, method, points.times, duration, speed)
+        drafts = task.through(route, clearance)
+
+    for draft in drafts:
+        task.require_speeds(draft.move)
+        rows = even_rows(draft.move, task.allowed, rate, draft.rounding, keep_time=task.on_time)
+        move, path = rows.samples.move, draft.path if rows.deviation < np.inf else None
+        proved = path is not None and is_proved(clearance, path, rows.deviation)
+        doubtful = np.zeros(0) if proved else doubtful_times(clearance, move)
+        if not len(doubtful):
+            break
+    check = checked(rows.samples.against(whole), clearance, doubtful)
+    if len(doubtful) and clearance.scene is not None:
+        raise _refusal(move, check, follows_tool=follows_tool)
+    findings = [*rows.findings, *(_low_rate(robot, move, rate) if follows_tool else ())]
     warn_of(findings)
-    whole_limits = limits | {"margin": 0.0}
-    check = check_trajectory(judged, rows, clearance=clearance, **whole_limits)
-    return Plan(judged, method, rows, check, (*findings, *check.findings))
+    return Plan(robot, method, move, check, (*findings, *check.findings), clearance)
 
 
-def _reaching(robot: Robot, points: Waypoints) -> Robot:
+class _Draft(NamedTuple):
+    """A motion, before it is resampled and proved."""
+
+    move: Trajectory
+    rounding: float = ROUNDING
+    path: Trajectory | None = None  # the same curve in few pieces
+
+
+@dataclass(frozen=True, eq=False)
+class _Task:
+    """What was asked for. Its generators give drafts, best first, until one is proved free."""
+
+    allowed: MotionLimits
+    limits: LimitOptions  # that give `allowed`
+    method: str
+    times: ArrayLike | None
+    duration: float | None
+    speed: float | None
+
+    @property
+    def on_time(self) -> bool:
+        return self.times is not None or self.duration is not None
+
+    def along_tool(self, points: Waypoints) -> Iterator[_Draft]:
+        assert self.allowed.robot
+        own = self.gentle(_TOOL_ROUNDING).limits
+        yield _Draft(
+            _tool_motion(self.allowed.robot, points, self.method, self.duration, self.speed, own),
+            _TOOL_ROUNDING,
+        )
+
+    def through(self, route: Route, clearance: Clearance) -> Iterator[_Draft]:
+        q = route.waypoints
+        self.allowed.require_position("Waypoint", q)
+        if clearance.scene is None or len(q) != 2 or len(route.legs[0]) == 2:
+            steps = self.method in ("fastest", "trapezoidal")
+            yield _Draft(_joint_motion(self.gentle(ROUNDING) if steps else self, q))
+        if clearance.scene is None:
+            return
+        if self.method == "fastest" and (self.allowed.bounds_acceleration or not self.on_time):
+            path = smoothed(clearance, route.legs, self.allowed, ROUNDING)
+            # Under a low jerk limit, wider smoothing saves time. It would miss waypoints in between.
+            wide = full_rounding(self.allowed) if len(q) == 2 else 0.0
+            for rounding in [wide, ROUNDING] if wide > ROUNDING else [ROUNDING]:
+                yield _Draft(_fastest_motion(self.gentle(rounding), path, _DETOUR_INTERVALS), rounding, path)
+        corners, times = route.corners(self.times)
+        # Quintics that stop at each corner stay on the edges, which are free.
+        for method in dict.fromkeys(["quintic" if self.method == "fastest" else self.method, "quintic"]):
+            task = replace(self, method=method, times=times)
+            with _on_the_way_round(len(corners) - len(q)):
+                move = _joint_motion(task.gentle(ROUNDING) if method == "trapezoidal" else task, corners)
+            yield _Draft(move)
+
+    def require_speeds(self, move: Trajectory) -> None:
+        """As fast as the torque allows is no speed for a real arm."""
+        unknown = np.isinf(self.allowed.velocity)
+        if not self.on_time and self.speed is None and np.count_nonzero(unknown):
+            unknown &= np.abs(move.coefficients[:, 1:]).max(axis=(0, 1), initial=0.0) > 1e-9
+            if unknown.any():
+                raise self.allowed.missing("A plan that chooses its own speed", ("velocity",), unknown)
+
+    def gentle(self, rounding: float) -> _Task:
+        """For a motion whose acceleration steps: with steps that resampling can smooth to the jerk limits."""
+        task, robot = self, self.allowed.robot
+        assert robot
+        if not self.on_time and self.allowed.knows("jerk"):
+            gentler = smoothable_acceleration(self.allowed, rounding) / (1.0 - self.limits.get("margin", 0.0))
+            limits = self.limits | {"max_acceleration": gentler}
+            task = replace(self, allowed=MotionLimits.of(robot, robot.dof, limits), limits=limits)
+        if not self.on_time and not task.allowed.bounds_acceleration:
+            raise self.allowed.missing("A safe plan", ("acceleration",), np.ones(robot.dof, bool))
+        return task
+
+
+def _refusal(move: Trajectory, check: TrajectoryCheck, *, follows_tool: bool) -> InfeasibleError:
+    collisions = " ".join(finding.message for finding in check.findings if finding.code == "collision")
+    time = min(check.clearance.values(), key=lambda gap: gap.value).time
+    advice = " A path of the tool is never bent. The method 'fastest' goes round." * follows_tool
+    place = time / move.duration if move.duration else 0.0
+    return InfeasibleError(f"The motion is not free. {collisions}{advice}", None, place, move(time).q)
+
+
+def _low_rate(robot: Robot, rows: Trajectory, rate: float) -> Iterator[Finding]:
+    cut = np.abs(rows.coefficients[:, 2:3]).max(initial=0.0) / (3.0 * rate**2)  # qdd / (6 rate²)
+    if rate < RATE and cut > ROUNDING:
+        message = f"At {rate:g} Hz the rows leave the tool's path by up to {cut:.2g} rad. Raise the rate."
+        yield Finding("warning", "low-rate", robot.name, message)
+
+
+def _reaching(robot: Robot, q: Array) -> Robot:
     """Without the soft limits that a waypoint is past. Such a plan is made, and fails its check."""
     limits = robot.limits
-    if points.tool or ((limits.soft_lower == limits.lower) & (limits.soft_upper == limits.upper)).all():
+    if not np.count_nonzero((q < limits.soft_lower) | (q > limits.soft_upper)):
         return robot
-    q = _joint_rows(robot, points)
     below, above = q.min(axis=0) < limits.soft_lower, q.max(axis=0) > limits.soft_upper
-    return robot.cached(_relaxed, tuple(below), tuple(above)) if (below | above).any() else robot
+    return robot.cached(_relaxed, tuple(below), tuple(above))
 
 
 def _relaxed(robot: Robot, below: tuple[bool, ...], above: tuple[bool, ...]) -> Robot:
@@ -177,45 +281,34 @@ def _relaxed(robot: Robot, below: tuple[bool, ...], above: tuple[bool, ...]) -> 
     )
 
 
-def _joint_rows(robot: Robot, points: Waypoints) -> Array:
-    rows: Any = [*([] if points.start is None else [points.start]), *points.values]
-    for i, q in enumerate(rows):
-        if np.shape(q) != (robot.dof,):
-            raise InputError(
-                f"Waypoint {i + 1} has {np.size(q)} values, but the robot has {robot.dof} free joints: "
-                f"{', '.join(robot.joint_names)}."
-            )
-    return as_waypoints(rows)
-
-
-def _joint_motion(
-    allowed: MotionLimits, points: Waypoints, method: str, duration: float | None, limits: LimitOptions
-) -> Trajectory:
-    robot = allowed.robot
-    assert robot
-    q = _joint_rows(robot, points)
-    allowed.require_position("Waypoint", q)
+def _joint_motion(task: _Task, q: Array) -> Trajectory:
+    robot, method, limits = task.allowed.robot, task.method, task.limits
     if method in _POINT_TO_POINT:
-        spans = _spans(points.times, duration, np.abs(np.diff(q, axis=0)).max(axis=1))
+        spans = _spans(task.times, task.duration, np.abs(np.diff(q, axis=0)).max(axis=1))
         moves = []
         for i, ((a, b), span) in enumerate(zip(itertools.pairwise(q), spans, strict=True)):
             with _leg(i, i + 1, len(q)):
                 moves.append(_POINT_TO_POINT[method](a, b, span, robot=robot, **limits))
         return _joined(moves, q[0])
-    if points.times is not None:
-        if method == "fastest":
-            raise InputError("The method 'fastest' chooses its own times. Leave them out, or use 'spline'.")
-        times = as_times(points.times, len(q), repeats=True)
+    if task.times is not None:
+        times = as_times(task.times, len(q), repeats=True)
         return spline(q, times - times[0], robot=robot, **limits)
-    if duration is not None:
-        path = spline_path(q, allowed)
-        shape = fastest(path, allowed) if method == "fastest" and allowed.bounds_acceleration else path
-        return verified(shape.rescaled(duration), allowed, WITHOUT_JERK)
-    if not allowed.knows(*WITHOUT_JERK):
-        raise allowed.missing("A plan without times", ("velocity", "acceleration"), np.ones(robot.dof, bool))
+    if task.duration is None and not task.allowed.knows(*WITHOUT_JERK):
+        raise task.allowed.missing(
+            "A plan without times", ("velocity", "acceleration"), np.ones(q.shape[1], bool)
+        )
     if method == "fastest":
-        return fastest(spline_path(q, allowed), allowed)
-    return spline(q, robot=robot, **limits)
+        return _fastest_motion(task, spline_path(q, task.allowed))
+    if task.duration is None:
+        return spline(q, robot=robot, **limits)
+    return verified(spline_path(q, task.allowed).rescaled(task.duration), task.allowed, WITHOUT_JERK)
+
+
+def _fastest_motion(task: _Task, path: Trajectory, intervals: int | None = None) -> Trajectory:
+    if task.duration is None:
+        return fastest(path, task.allowed, intervals)
+    shape = fastest(path, task.allowed, intervals) if task.allowed.bounds_acceleration else path
+    return verified(shape.rescaled(task.duration), task.allowed, WITHOUT_JERK)
 
 
 def _tool_motion(
@@ -271,6 +364,15 @@ def _spans(times: ArrayLike | None, duration: float | None, sizes: Array) -> Seq
 def _joined(moves: list[Trajectory], start: Array) -> Trajectory:
     first, *others = [move for move in moves if move.duration] or [hold(start)]
     return first.then(*others)
+
+
+@contextlib.contextmanager
+def _on_the_way_round(corners: int) -> Iterator[None]:
+    try:
+        yield
+    except InfeasibleError as error:
+        message = f"The way round the scene adds {corners} waypoints. {error}" if corners else str(error)
+        raise InfeasibleError(message, error.joint, error.place, error.q) from None
 
 
 @contextlib.contextmanager

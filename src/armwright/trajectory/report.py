@@ -31,6 +31,7 @@ _GAPS = {
     "floor": "to the mounting plane",
     "box": "to the nearest box",
     "cell": "to the cell",
+    "scene": "to the scene",
 }
 
 
@@ -89,17 +90,21 @@ class CheckedMotionReport(Report[ResultType]):
         return [peaks, *_approach_tables(check)]
 
     def lines(self) -> list[str]:
-        return [*self.check.notes, self.check.geometry, "", self.verdict(), *self.check.problems]
+        return [*self.check.remarks, self.check.geometry, "", self.verdict(), *self.check.problems]
 
     def parts(self) -> list[Html]:
         check, clip = self.check, self.clips(self.robot)["motion"]
-        parts = [*map(page.warning, check.problems), *map(page.paragraph, check.notes)]
+        parts = [*map(page.warning, check.problems), *map(page.paragraph, check.remarks)]
         parts += [table.section() for table in self.tables()]
         player = Playback(self.robot).player(clip, _charts(self.robot, self.move, check))
         return [*parts, page.note(check.geometry), page.heading("The motion"), player]
 
     def check_data(self) -> dict[str, Any]:
-        return {**vars(self.check), "problems": self.check.problems, "notes": self.check.notes}
+        return vars(self.check) | {
+            "clearance": dict(self.check.clearance),
+            "problems": self.check.problems,
+            "notes": self.check.notes,
+        }
 
     def clips(self, robot: Arm) -> dict[str, Clip]:
         return TrajectoryReport(self.move).clips(robot)
@@ -113,13 +118,13 @@ class PlanReport(CheckedMotionReport["Plan"]):
         check = self.check
         opening = f"The motion takes {check.duration:.3f} s"
         if not check.ok:
-            return f"{opening}, and fails its check."
+            return f"{opening}, and {check.verdict}"
         shares = {label: getattr(check, name).share for name, label in _quantities(check).items()}
         del shares["position"]
         label = max(shares, key=lambda name: shares[name].max())
         joint, share = check.joint_names[shares[label].argmax()], shares[label].max()
-        nearest = f" The nearest is the {label} of {joint}, at {share:.1%}." if share else ""
-        return f"{opening}, and is within the known limits.{nearest}"
+        nearest = f" The nearest limit is the {label} of {joint}, at {share:.1%}." if share else ""
+        return f"{opening}, {check.verdict}{nearest}"
 
     def record(self) -> Record:
         return motion_record(self.move, np.unique(self.move.breaks), self.robot, ok=self.ok)
@@ -160,7 +165,7 @@ def _quantities(check: TrajectoryCheck) -> dict[str, str]:
 def _approach_tables(check: TrajectoryCheck) -> list[TextTable]:
     rows = []
     for kind, gap in check.clearance.items():
-        links = " and ".join(gap.between if kind == "links" else gap.between[:1])
+        links = " and ".join(gap.between if kind in ("links", "scene") else gap.between[:1])
         rows.append([f"gap {_GAPS[kind]}", f"{1000 * gap.value:.1f} mm", f"{gap.time:.3f} s", links])
     if least := check.singularity:
         rows.append(["singular value of the Jacobian", f"{least.value:.4f}", f"{least.time:.3f} s", ""])

@@ -141,6 +141,15 @@ def smoothable_acceleration(limits: MotionLimits, rounding: float) -> Array:
     return np.minimum(limits.acceleration, _SMOOTHABLE * 0.5 * width * jerk)
 
 
+def full_rounding(limits: MotionLimits) -> float:
+    """The least `rounding` at which `smoothable_acceleration` lowers no limit; 0 if none applies."""
+    known = np.isfinite(limits.jerk) & np.isfinite(limits.acceleration)
+    if not np.count_nonzero(known):
+        return 0.0
+    width = 2.0 * (limits.acceleration[known] / limits.jerk[known]).max() / _SMOOTHABLE
+    return width**3 * limits.jerk[np.isfinite(limits.jerk)].max() / 48.0
+
+
 def _periods(move: Trajectory, period: float) -> int:
     return max(math.ceil(move.duration / period - 1e-6), 1)
 

@@ -23,8 +23,9 @@ from armwright.trajectory.trajectory import LARGEST_GAP, REST, Trajectory, descr
 from armwright.values import Array, set_fields
 
 MOST_SAMPLES = 10_000_000
-SAMPLES_PER_CHANGE = 150  # of one radian in position, or of its own peak in velocity or acceleration
+_SAMPLES_PER_CHANGE = 150  # of one radian in position, or of its own peak in velocity or acceleration
 _MOST = 512  # steps in a piece, however much its rates change
+_FLAT = 1e-6  # a dip that could be no deeper than this is rounding
 _STEP = 1e-6  # of the largest: a larger change of velocity or acceleration between pieces is a step
 
 
@@ -68,9 +69,35 @@ class Samples:
         return self.limits.torques(self.q, self.velocity, self.acceleration)
 
     @functools.cached_property
+    def _by_joint(self) -> Array:
+        return self.q.T.copy()
+
+    @functools.cached_property
+    def _travel(self) -> Array:
+        """Up to each sample after the first, of whichever joint moves most."""
+        return np.abs(self._by_joint[:, 1:] - self._by_joint[:, :-1]).max(axis=0).cumsum()
+
+    def near_dips(self, rows: Array, values: Array) -> Array:
+        """The samples to search for the least of a function of position, given its `values` at some `rows`.
+
+        They lie round each dip that could be the deepest, if it were twice as steep as it looks.
+        """
+        beside = np.concatenate([values[1:2], values, values[-2:-1]])
+        lower, higher = np.minimum(beside[:-2], beside[2:]), np.maximum(beside[:-2], beside[2:])
+        lowest = values.argmin()
+        dips = (values <= lower) & (values - 2.0 * (higher - values) < values[lowest] - _FLAT)
+        fine = self.spaced(_SAMPLES_PER_CHANGE)
+        return np.concatenate([rows[lowest, None], fine[(dips[:-1] | dips[1:])[rows[1:].searchsorted(fine)]]])
+
+    def spaced(self, density: float) -> Array:
+        """The rows of the first and last samples, and of about `density` for each radian or metre between."""
+        marks = np.floor(self._travel * density)
+        return np.concatenate([[0], (marks[1:] != marks[:-1]).nonzero()[0] + 1, [len(marks)]])
+
+    @functools.cached_property
     def extremes(self) -> tuple[Array, Array]:
         """Each joint's lowest and highest position, and the rows that hold them; both are 2 × joints."""
-        by_joint = self.q.T.copy()
+        by_joint = self._by_joint
         rows = np.array([by_joint.argmin(axis=1), by_joint.argmax(axis=1)])
         return self.q[rows, np.arange(len(by_joint))], rows
 
@@ -175,7 +202,7 @@ def _needs(_: None, piece: Array, following: Array, span: Scalar, peaks: Array) 
     for peak in None, *peaks:
         sizes = abs(stretched(padded(rate, max(len(rate), 3)), np.array(span)))
         change = sizes[1:].sum(axis=0)  # no smaller than the true change over the piece
-        bend = sum(k * (k - 1) / 2 * size for k, size in enumerate(sizes))
+        bend = np.array([k * (k - 1) / 2 for k in range(len(sizes))]) @ sizes
         if peak is not None:
             peak = maximum(peak, change / 4.0 ** max(len(rate) - 2, 0))
             floor = 1e-3 * largest(peak) + 1e-5
@@ -185,7 +212,7 @@ def _needs(_: None, piece: Array, following: Array, span: Scalar, peaks: Array) 
         rate = derivative(rate)
     dq, dv, da = changes
     for_rates = maximum(dv, sqrt(largest([*bends, dq * da])))
-    count = maximum(SAMPLES_PER_CHANGE * dq, minimum(SAMPLES_PER_CHANGE * for_rates, _MOST))
+    count = maximum(_SAMPLES_PER_CHANGE * dq, minimum(_SAMPLES_PER_CHANGE * for_rates, _MOST))
     return maximum(count, 1.0 + (len(piece) > 4)), any_of(_steps(_, piece, following, span, peaks).flat)
 
 

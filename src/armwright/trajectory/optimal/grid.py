@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from armwright.errors import InputError
-from armwright.trajectory.polynomials import stretched, subdivide
-from armwright.trajectory.trajectory import Trajectory, describe_jump
+from armwright.trace import Scalar, maximum, scan
+from armwright.trajectory.polynomials import each_piece, evaluate, largest, stretched, subdivide
+from armwright.trajectory.trajectory import LARGEST_GAP, Trajectory, describe_jump
 from armwright.values import Array
 
 USUAL_INTERVALS = 1_000
 MOST_INTERVALS = 1_000_000
 _INTERVALS_PER_BEND = 40  # of one radian, in a joint's position or in the path's direction
 _FEWEST_PER_BEND = 5  # with fewer, a few samples of an interval would not show its peaks
-_GRADING = np.array([0.0, 1 / 64, 1 / 16, 1 / 4])  # cuts beside a stop, where a short way takes long
+_GRADING = np.array([[1 / 64], [1 / 16], [1 / 4]])  # cuts beside a stop, where a short way takes long
 _CORNER = 1e-6  # a relative step in the path's derivative that is larger makes a corner
+_SURVEYED = 9  # points of a piece
 _STILL = 1e-13  # rad or m; a piece that moves less is a pause
 
 
@@ -35,57 +38,52 @@ class Grid:
     @staticmethod
     def of(path: Trajectory, intervals: int | None) -> Grid | None:
         """About that many intervals, or as many as the path's bends need. None if it does not move."""
-        spans = np.diff(path.breaks)
-        pieces = stretched(path.coefficients, spans)
-        if jump := describe_jump(path):
+        begins, coefficients = path.breaks[:-1], path.coefficients
+        spans = path.breaks[1:] - begins
+        pieces, ends, sizes, bends = each_piece(_survey, coefficients, spans)
+        if np.abs(ends[:-1, 0] - pieces[1:, 0]).max(initial=0.0) > LARGEST_GAP and (
+            jump := describe_jump(path)
+        ):
             raise InputError(f"The path {jump}.")
-        moving = np.abs(pieces[:, 1:]).max(axis=(1, 2), initial=0.0) > _STILL
-        if not moving.any():
-            return None
-        pieces, offsets, spans = pieces[moving], path.breaks[:-1][moving], spans[moving]
-        offsets, spans = offsets / path.duration, spans / path.duration
+        if not (moving := sizes > _STILL).all():
+            if not moving.any():
+                return None
+            pieces, ends, sizes, bends, begins, spans = (
+                x[moving] for x in (pieces, ends, sizes, bends, begins, spans)
+            )
+        offsets, spans = begins / path.duration, spans / path.duration
 
-        powers = np.arange(1, pieces.shape[1])
-        tangents = (powers * np.linspace(0.0, 1.0, 9)[:, None] ** (powers - 1)) @ pieces[:, 1:]
-        sizes = np.abs(tangents).max(axis=(1, 2))
-        steps = np.abs(tangents[1:, 0] / spans[1:, None] - tangents[:-1, -1] / spans[:-1, None]).max(axis=1)
+        steps = np.abs(pieces[1:, 1] / spans[1:, None] - ends[:-1, 1] / spans[:-1, None]).max(axis=1)
         corners = np.concatenate([[True], steps > _CORNER * (sizes / spans)[1:], [True]])
-        bends = sizes + np.abs(np.diff(tangents, axis=1)).max(axis=2).sum(axis=1) / sizes
-        per_bend = _FEWEST_PER_BEND if intervals else _INTERVALS_PER_BEND
-        wanted = max(intervals or USUAL_INTERVALS, per_bend * bends.sum())
-        counts = np.maximum(np.rint(bends * (wanted / bends.sum())), 2.0 * (corners[:-1] & corners[1:]))
-        if np.maximum(counts, 1).sum() > MOST_INTERVALS:
+        per_bend, bend = _FEWEST_PER_BEND if intervals else _INTERVALS_PER_BEND, bends.sum()
+        wanted = max(intervals or USUAL_INTERVALS, per_bend * bend)
+        counts = np.maximum(np.rint(bends * (wanted / bend)), 1.0 + (corners[:-1] & corners[1:]))
+        if counts.sum() > MOST_INTERVALS:
             raise InputError(
-                f"The path needs {np.maximum(counts, 1).sum():,.0f} intervals, and the limit is "
+                f"The path needs {counts.sum():,.0f} intervals, and the limit is "
                 f"{MOST_INTERVALS:,}. Time it in parts, or use fewer waypoints."
             )
-        whole = np.arange(len(pieces))
-        grid = Grid(pieces, offsets, spans, corners, whole, np.zeros(len(whole)), np.ones(len(whole)))
-        return grid.cut(np.maximum(counts, 1).astype(int)).graded()
+        counts = counts.astype(int)
+        piece, start = subdivide(counts)
+        # The intervals beside a stop are cut ever shorter towards it.
+        leaving, arriving = corners[:-1].nonzero()[0], corners[1:].nonzero()[0]
+        more = [_GRADING / counts[leaving], 1.0 - _GRADING / counts[arriving]]
+        piece = np.concatenate([piece, *[leaving] * len(_GRADING), *[arriving] * len(_GRADING)])
+        start = np.concatenate([start, *more], axis=None)
+        order = np.lexsort([start, piece])
+        piece, start = piece[order], start[order]
+        return Grid(pieces, offsets, spans, corners, piece, start, _ends(start))
 
     def cut(self, counts: Array) -> Grid:
         """With each interval in that many equal parts."""
-        return self._cut_at(*subdivide(counts))
-
-    def graded(self) -> Grid:
-        """With ever shorter intervals towards each stop."""
-        stops = self.stops
-        parent, share = subdivide(np.where(stops[:-1] | stops[1:], len(_GRADING), 1))
-        step = np.rint(share * len(_GRADING)).astype(int)
-        return self._cut_at(
-            parent, np.where(stops[parent] | (step == 0), _GRADING[step], 1 - _GRADING[-step])
-        )
-
-    def _cut_at(self, parent: Array, share: Array) -> Grid:
-        piece = self.piece[parent]
+        parent, share = subdivide(counts)
         start = self.start[parent] + share * (self.end - self.start)[parent]
-        end = np.append(np.where(piece[1:] == piece[:-1], start[1:], 1.0), 1.0)
-        return replace(self, piece=piece, start=start, end=end)
+        return replace(self, piece=self.piece[parent], start=start, end=_ends(start))
 
     @property
     def stops(self) -> Array:
         """For each node, whether the arm must be at rest there."""
-        return np.append(self.corners[self.piece] & (self.start == 0.0), True)
+        return np.concatenate([self.corners[self.piece] & (self.start == 0.0), [True]])
 
     @property
     def nodes(self) -> Array:
@@ -96,3 +94,27 @@ class Grid:
     def lengths(self) -> Array:
         """Of each interval, in s."""
         return (self.end - self.start) * self.spans[self.piece]
+
+
+def _ends(start: Array) -> Array:
+    """Each interval ends where the next starts, or else with its piece."""
+    end = np.concatenate([start[1:], [0.0]])
+    end[end == 0.0] = 1.0
+    return end
+
+
+def _survey(_: None, coefficients: Array, span: Scalar) -> tuple[Array, Array, Scalar, Scalar]:
+    """A piece in powers of its share; its last position and tangent; its largest tangent; and its bend."""
+    piece = stretched(coefficients, np.array(span))
+
+    def add_point(so_far: tuple[Array, Scalar, Scalar], step: Scalar) -> Any:
+        previous, size, turning = so_far
+        tangent = evaluate(piece, step / (_SURVEYED - 1))[1]
+        return (
+            (tangent, maximum(size, largest(abs(tangent))), turning + largest(abs(tangent - previous))),
+            None,
+            False,
+        )
+
+    last, size, turning = scan(add_point, (evaluate(piece, 0.0)[1], 0.0, 0.0), _SURVEYED)[0]
+    return piece, np.array([piece.sum(axis=0), last]), size, size + turning / maximum(size, _STILL)

@@ -1,0 +1,119 @@
+"""A trajectory's clearance: the proof that it is free at all times, and its narrowest gaps."""
+
+import functools
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from armwright.collision.clearance import Clearance
+from armwright.trajectory.polynomials import padded, stretched
+from armwright.trajectory.samples import Samples
+from armwright.trajectory.trajectory import Trajectory
+from armwright.values import Array
+
+_MOST_ORDER = 17  # of what `Clearance.prove` takes
+_COARSE = 32  # samples a radian, among which the narrow places are sought
+_MOST_WITNESSES = 32  # doubtful times that are measured
+_MOST_HALVINGS = 16
+_MOST_DOUBTS = 4096  # pieces; more than these that stay undecided are not halved again
+
+
+@dataclass(frozen=True)
+class Minimum:
+    """The least value of something along the trajectory."""
+
+    value: float
+    time: float  # s
+    between: tuple[str, ...] = ()  # for a gap, the link and what it comes near
+
+
+def is_proved(clearance: Clearance, move: Trajectory, slack: float = 0.0) -> bool:
+    """Whether one try proves it free, with all that lies within `slack` (rad or m) of it in each joint."""
+    return bool(_proved(clearance, _unit_pieces(move), slack).all())
+
+
+def doubtful_times(clearance: Clearance, move: Trajectory) -> Array:
+    """Times at which it collides or, failing those, at which it is too near to tell. Empty if it is free."""
+    pieces, begins, spans = _unit_pieces(move), move.breaks[:-1], np.diff(move.breaks)
+    for halvings in range(_MOST_HALVINGS + 1):
+        doubtful = ~_proved(clearance, pieces)
+        pieces, begins, spans = pieces[doubtful], begins[doubtful], spans[doubtful] / 2
+        if not len(pieces):
+            break
+        first, second = stretched(pieces, 0.5), _second_half(pieces.shape[1]) @ pieces
+        if (colliding := ~clearance.free(second[:, 0])).any():
+            return (begins + spans)[colliding]
+        if halvings == _MOST_HALVINGS or len(pieces) > max(_MOST_DOUBTS, len(move.coefficients)):
+            break
+        pieces, begins, spans = (
+            np.vstack([first, second]),
+            np.append(begins, begins + spans),
+            np.tile(spans, 2),
+        )
+    return begins + spans
+
+
+class Gaps(Mapping[str, Minimum]):
+    """The narrowest gap of each kind. A verdict needs only the proof, so they are measured on demand."""
+
+    def __init__(self, clearance: Clearance, samples: Samples, also: Array) -> None:
+        """`also` holds times to look at, besides the samples."""
+        self._clearance, self._samples = clearance, samples
+        self._also = also[:: len(also) // _MOST_WITNESSES + 1]
+
+    @functools.cached_property
+    def _measured(self) -> dict[str, Minimum]:
+        samples, found = self._samples, {}
+        rows = samples.spaced(_COARSE)
+        dips = [samples.near_dips(rows, gap.distance) for gap in self._clearance(samples.q[rows]).values()]
+        rows = np.unique(np.concatenate([[0], *dips]))
+        t, q = np.append(samples.t[rows], self._also), samples.q[rows]
+        for kind, gap in self._clearance(
+            np.vstack([q, samples.move(self._also).q]) if len(self._also) else q
+        ).items():
+            i = gap.distance.argmin()
+            found[kind] = Minimum(float(gap.distance[i]), float(t[i]), gap.pairs[gap.pair[i]])
+        return found
+
+    def __getitem__(self, kind: str) -> Minimum:
+        return self._measured[kind]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._measured)
+
+    def __len__(self) -> int:
+        return len(self._measured)
+
+    def __repr__(self) -> str:
+        return repr(self._measured)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (self._measured,)
+
+
+def _unit_pieces(move: Trajectory) -> Array:
+    """Each in powers of its own share, from 0 to 1."""
+    pieces = stretched(move.coefficients, move.breaks[1:] - move.breaks[:-1])
+    return pieces if pieces.shape[1] > 1 else padded(pieces, 2)
+
+
+def _proved(clearance: Clearance, pieces: Array, slack: Array | float = 0.0) -> Array:
+    """Powers that are too high for the proof move no joint by more than their sum, which joins the slack."""
+    if pieces.shape[1] > _MOST_ORDER:
+        slack = slack + np.abs(pieces[:, _MOST_ORDER:]).sum(axis=1).max(axis=1)
+        pieces = pieces[:, :_MOST_ORDER]
+    return clearance.prove(_to_bezier(pieces.shape[1]) @ pieces, slack=slack)
+
+
+@functools.cache
+def _to_bezier(order: int) -> Array:
+    return np.array([[math.comb(i, k) / math.comb(order - 1, k) for k in range(order)] for i in range(order)])
+
+
+@functools.cache
+def _second_half(order: int) -> Array:
+    """From the coefficients of p(x) to those of p((1 + x) / 2)."""
+    return np.array([[math.comb(k, i) / 2**k for k in range(order)] for i in range(order)])
