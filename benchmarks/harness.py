@@ -11,6 +11,7 @@ from pathlib import Path
 import armwright as aw
 
 ROBOTS = Path(__file__).resolve().parents[2] / "shared" / "robots"
+FILES = [Path(word) for word in sys.argv[1:] if Path(word).is_file()]  # for benchmarks that take more robots
 _ROUNDS = 15
 _SECONDS_PER_ROUND = 0.01
 
@@ -72,7 +73,10 @@ def urdf(folder):
     return path
 
 
+def quietly(function, *arguments, **options):
+    with warnings.catch_warnings(action="ignore", category=aw.ArmwrightWarning):
+        return function(*arguments, **options)
+
+
 def load(folder, **options):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", aw.ArmwrightWarning)
-        return aw.load(urdf(folder), **options)
+    return quietly(aw.load, urdf(folder), **options)

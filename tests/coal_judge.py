@@ -18,16 +18,17 @@ class CoalJudge:
     """A description (a path, or a URDF's text), seen through the free joints `joint_names`.
 
     It compares each shape with each obstacle, and links that can move against each other. Of those it leaves
-    out what the `srdf` disables or, given `pairs` of link names, all others. A joint that is neither free nor
-    a mimic is at its value in `held`, or else at 0.
+    out what the `srdf` disables and the pairs of link names `without`; or given `pairs`, all others. A joint
+    that is neither free nor a mimic is at its value in `held`, or else at 0.
     """
 
-    def __init__(self, source, joint_names, *, srdf=None, pairs=None, held=None):
+    def __init__(self, source, joint_names, *, srdf=None, pairs=None, without=(), held=None):
         read = _read_mjcf if isinstance(source, Path) and source.suffix == ".xml" else _read_urdf
         self.model, self._shapes, self.links, self.configuration = read(source, joint_names, held or {})
         self.data = self.model.createData()
         disabled = [] if srdf is None else ET.parse(srdf).iter("disable_collisions")
         disabled = {frozenset((pair.get("link1"), pair.get("link2"))) for pair in disabled}
+        disabled |= set(map(frozenset, without))
         chosen = None if pairs is None else set(map(frozenset, pairs))
         for (i, a), (k, b) in itertools.combinations(enumerate(self._shapes.geometryObjects), 2):
             names = frozenset((self.links[i], self.links[k]))
@@ -49,19 +50,25 @@ class CoalJudge:
         """For a position or rows of them, with the broad phase."""
         if np.ndim(q) > 1:
             return np.array([self.free(row) for row in q], bool)
-        return not pin.computeCollisions(self.model, self.data, self.manager, self.configuration(q), True)
+        return not self.collides(self.configuration(q))
 
     def smallest(self, q):
         """The narrowest gap, m, for a position or rows of them. It is no true depth where shapes overlap."""
         return np.array([self.smallest(row) for row in q]) if np.ndim(q) > 1 else self.closest(q)[0]
 
-    def closest(self, q):
-        """The narrowest gap and its two names. Pairs are measured in the order of their boxes' gaps."""
+    def centres(self, q):
+        """Of the shapes' boxes, in the world."""
+        return self._world_boxes(q)[0]
+
+    def _world_boxes(self, q):
         pin.updateGeometryPlacements(self.model, self.data, self.geometry, self.placed, self.configuration(q))
         poses = np.array([pose.homogeneous for pose in self.placed.oMg])
         centres = np.einsum("nij,nj->ni", poses[:, :3, :3], self._boxes.mean(axis=1)) + poses[:, :3, 3]
-        halves = np.einsum("nij,nj->ni", np.abs(poses[:, :3, :3]), np.ptp(self._boxes, axis=1) / 2)
-        a, b = self._pairs.T
+        return centres, np.einsum("nij,nj->ni", np.abs(poses[:, :3, :3]), np.ptp(self._boxes, axis=1) / 2)
+
+    def closest(self, q):
+        """The narrowest gap and its two names. Pairs are measured in the order of their boxes' gaps."""
+        (centres, halves), (a, b) = self._world_boxes(q), self._pairs.T
         bounds = np.linalg.norm(
             np.maximum(np.abs(centres[a] - centres[b]) - halves[a] - halves[b], 0), axis=1
         )
@@ -109,6 +116,8 @@ class CoalJudge:
         self.manager = pin.BroadPhaseManager_DynamicAABBTreeCollisionManager(
             self.model, self.geometry, self.placed
         )
+        # Of a `configuration`. It stops at the first contact.
+        self.collides = lambda q: pin.computeCollisions(self.model, self.data, self.manager, q, True)
 
 
 def _attached(number, joint, pose, shape):
