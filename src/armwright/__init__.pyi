@@ -13,6 +13,8 @@ from .control.computed_torque import ComputedTorque as ComputedTorque
 from .control.controller import Controller as Controller
 from .control.controller import State as State
 from .control.controller import gain as gain
+from .control.guard.guard import Guard as Guard
+from .control.guard.memory import Status as Status
 from .control.limiter import Limiter as Limiter
 from .control.momentum_observer import MomentumObserver as MomentumObserver
 from .control.pid import PID as PID
@@ -72,6 +74,7 @@ from .scene.obstacles import Sphere as Sphere
 from .scene.reading import read_scene as read_scene
 from .scene.scene import Scene as Scene
 from .simulation.differentiable import stepper as stepper
+from .simulation.faults import Fault as Fault
 from .simulation.mujoco_plant import MujocoPlant as MujocoPlant
 from .simulation.run import Run as Run
 from .simulation.setup import Plane as Plane

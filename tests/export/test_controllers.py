@@ -52,12 +52,13 @@ def test_the_c_is_the_controller_that_was_simulated(tmp_path, name, arm):
     pytest.importorskip("mujoco")
     law, start = make(name, arm), np.array(STARTS[arm])
     robot = law.robot
-    export_c(law, tmp_path)
+    guard = aw.Guard(law, period=1e-3)
+    export_c(guard, tmp_path)
     run("gcc", *STRICT, *SANITIZERS, "ctl.c", "ctl_test.c", "-lm", "-o", "test", cwd=tmp_path)
     assert " 0 of " in run(tmp_path / "test")
 
     move = aw.quintic(start, start + np.where(robot.model.prismatic, 0.05, 0.3), 0.5)
-    predicted = aw.simulate(robot, law, move, duration=0.6)
+    predicted = aw.simulate(robot, guard, move, duration=0.6)
     c = Exported(tmp_path, robot.dof).init()
 
     def policy(t, state, ref):

@@ -56,6 +56,10 @@ class CartesianImpedance(Tuned):
         return self.resolved.constants["usual_inertia"]
 
     @property
+    def compliant(self) -> bool:
+        return True
+
+    @property
     def sensed_frame(self) -> str | None:
         return self.value_of("frame") if "inertia" in self.gains else None
 

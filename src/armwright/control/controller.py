@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
@@ -129,6 +129,10 @@ class Controller(ABC):
         """What a simulation should record of the memory at every step, such as an estimate."""
         return {}
 
+    def shaped_reference(self, memory: Memory) -> Reference | None:
+        """What the last step followed, for a law that makes its own reference from the one it is given."""
+        return None
+
     @property
     def traced(self) -> bool:
         """A class that sets `traced = False` has its `step` run as plain Python, for a network or a QP."""
@@ -148,6 +152,11 @@ class Controller(ABC):
     def adds_gravity(self) -> bool:
         """Whether the torque includes g(q), which an arm that holds itself up must not be given."""
         return bool(getattr(self, "gravity", False))
+
+    @property
+    def compliant(self) -> bool:
+        """Whether it is meant to be pushed, so that a guard must allow contact and a large error."""
+        return False
 
     @property
     def gains(self) -> dict[str, Array]:
@@ -186,8 +195,12 @@ class Controller(ABC):
 
     def with_limits(self, **limits: Any) -> Self:
         """A copy with the same gains, in which every robot has these limits, as in `Robot.with_limits`."""
-        inner = {name: law.with_limits(**limits) for name, law in inner_laws(self).items()}
-        return self._with(inner | {"robot": self.robot.with_limits(**limits)})
+        return self.with_robots(lambda robot: robot.with_limits(**limits))
+
+    def with_robots(self, change: Callable[[Robot], Robot]) -> Self:
+        """A copy with the same gains, in which it and each law inside it believe in `change(robot)`."""
+        inner = {name: law.with_robots(change) for name, law in inner_laws(self).items()}
+        return self._with(inner | {"robot": change(self.robot)})
 
     def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
         """Every attribute, field or not. A user's code may read anything, so its graph joins the form."""

@@ -55,6 +55,9 @@ class Limiter(Wrapper):
     def signals(self, memory: Memory) -> dict[str, Array]:
         return {**super().signals(memory), "reference": memory["reference"]}
 
+    def shaped_reference(self, memory: Memory) -> Reference | None:
+        return Reference(memory["reference"], memory["qd"], memory["qdd"])
+
     def step(self, memory: Memory, state: State, ref: Reference, dt: Scalar) -> tuple[Array, Memory]:
         (lower, upper), most = self._range(), self.value_of("acceleration")
         target = clip(ref.q, lower, upper)

@@ -95,6 +95,10 @@ class JointImpedance(Tuned):
     stiffness: Gains = gain()  # N m/rad, or N/m
     damping: Gains = gain()  # N m s/rad
 
+    @property
+    def compliant(self) -> bool:
+        return True
+
     def step(self, memory: Memory, state: State, ref: Reference, dt: Scalar) -> tuple[Array, Memory]:
         model, gains = self.robot.model, self.gains
         load = passive_torque(model, state.q, state.qd, ref.qd, ref.qdd)

@@ -8,6 +8,7 @@ from armwright.control.controller import Controller, Memory, Resolved
 from armwright.control.default_gains import BANDWIDTH, PERIOD
 from armwright.errors import InputError
 from armwright.robot.robot import Robot
+from armwright.trajectory import Reference
 from armwright.values import Array, as_flag, as_positive, check_fields, set_fields
 
 _OPTIONS = {
@@ -52,6 +53,9 @@ class Wrapper(Controller):
 
     def signals(self, memory: Memory) -> dict[str, Array]:
         return self.inner.signals(memory["law"])
+
+    def shaped_reference(self, memory: Memory) -> Reference | None:
+        return self.inner.shaped_reference(memory["law"])
 
     @property
     def traced(self) -> bool:

@@ -7,13 +7,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal, Unpack
 
-import numpy as np
-
 from armwright.backends.precision import Precision, precision_named
-from armwright.control.controller import Controller
+from armwright.control.guard.envelope import SafetyOptions, all_laws
+from armwright.control.guard.memory import RESUME, Status
 from armwright.errors import InputError
 from armwright.export import self_test
-from armwright.export.envelope import SafetyOptions, all_laws
 from armwright.export.folder import Export, write_folder
 from armwright.export.functions import (
     DEFAULT_FUNCTIONS,
@@ -22,24 +20,19 @@ from armwright.export.functions import (
     Functions,
     exported_functions,
 )
-from armwright.export.law import ExportedLaw, exported_law
+from armwright.export.law import Exportable, ExportedLaw, exported_law
 from armwright.export.text import comment, render, require_name
 from armwright.files import PathLike
 from armwright.robot.robot import Robot
 from armwright.trajectory import Trajectory
 from armwright.trajectory.limits import shown
-from armwright.values import Array
 
 # What the templates call their own things, where that could be a prefix and a public name.
-_PRIVATE = {
-    *("all_finite", "checked_step", "control_law", "exported_gains", "fault_damping", "initial_memory"),
-    *("gains_are_valid", "joint_status", "max_error", "safe_torque", "signals_of", "test_controller"),
-    *("fault_below", "fault_above", "fault_speed", "max_effort", "gravity_torque"),
-}
+_PRIVATE = {"all_finite", "test_controller"}
 
 
 def export_c(
-    law: Controller | Robot,
+    law: Exportable | Robot,
     folder: PathLike,
     name: str = "ctl",
     *,
@@ -90,21 +83,17 @@ def c_files(
         "robot": robot,
         "facts": _model_facts(robot),
         "law": law,
+        "statuses": [x for x in Status if law or x <= Status.BAD_RESULT],
         "functions": functions,
         "tolerance": self_test.tolerance(precision),
         "calls": [self_test.function_calls(function, robot.model, precision) for function in functions],
     }
     if law:
         values["title"] = [type(part).__name__ for part in all_laws(law.controller)]
-        values["effort"] = _rounded_down(law.envelope.limits.effort, precision)
+        values["resume"] = RESUME
         values["steps"] = self_test.law_steps(law, precision)
     templates = {f"{name}.h": "header.h", f"{name}.c": "source.c", f"{name}_test.c": "self_test.c"}
     return {file: render(f"c/{template}", **values) for file, template in templates.items()}
-
-
-def _rounded_down(limits: Array, precision: Precision) -> Array:
-    nearest = np.minimum(limits, np.finfo(precision.dtype).max).astype(precision.dtype)
-    return np.where(nearest > limits, np.nextafter(nearest, precision.dtype(0)), nearest)
 
 
 def _model_facts(robot: Robot) -> dict[str, str]:

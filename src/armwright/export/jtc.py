@@ -7,11 +7,11 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
+from armwright.control.guard.envelope import continuous_joints
+from armwright.control.guard.guard import require_traced
 from armwright.control.pid import PID, Feedforward, JointImpedance
 from armwright.errors import InputError
-from armwright.export.envelope import continuous_joints
 from armwright.export.folder import Export, write_folder
-from armwright.export.law import require_exportable
 from armwright.export.text import render, require_word
 from armwright.files import PathLike
 from armwright.robot.robot import Robot
@@ -45,7 +45,7 @@ def export_jtc(
     if the law has `gravity=False`.
     """
     require_word("name", name)
-    if type(require_exportable(law)) not in _AS_PID:
+    if type(require_traced(law)) not in _AS_PID:
         raise InputError(
             f"The stock controller is a PID, and cannot run {type(law).__name__}. Export a PID, Feedforward "
             "or JointImpedance for it, or this law as a plugin of its own."

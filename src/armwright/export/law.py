@@ -1,24 +1,28 @@
-"""A controller as C functions: its initial memory, its step, its signals, and g(q) for the safe torque."""
+"""A guarded controller as the members of a C struct, and the C functions that change them."""
 
 from __future__ import annotations
 
-import reprlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from armwright.backends.precision import Precision
 from armwright.control.controller import Controller, GainSpec, gain_specs
+from armwright.control.guard.envelope import Envelope, SafetyOptions
+from armwright.control.guard.guard import STAGES, Guard, after_reset
+from armwright.control.guard.memory import GuardMemory, Inputs
+from armwright.control.guard.payload import payload_change
 from armwright.errors import InputError
-from armwright.export.envelope import Envelope, SafetyOptions, envelope_of
 from armwright.export.routines import Port, Routine, routine
 from armwright.export.text import identifiers
-from armwright.mechanics.dynamics import gravity_torque
-from armwright.trace.trees import as_vector, flatten, from_vector
-from armwright.trajectory import Reference
+from armwright.findings import Finding
+from armwright.trace.trees import as_vector, from_vector
 from armwright.values import Array
+
+Exportable: TypeAlias = Controller
+_MAX_ANGLE = {"double": 1e9, "float": 1e3}  # rad: up to it, angles resolve 1e-4 rad
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,42 +33,42 @@ class Gain:
     positive: bool  # 0 is not allowed
 
 
+class StageCode(NamedTuple):
+    name: str
+    due: Routine | None  # None: always
+    run: Routine
+
+
 @dataclass(frozen=True, eq=False)
 class ExportedLaw:
-    controller: Controller  # with the limits that the export enforces
-    envelope: Envelope
+    guard: Guard
     gains: tuple[Gain, ...]
-    memory_size: int
-    start: Routine
-    step: Routine
+    members: tuple[Port, ...]  # of the state
+    stages: tuple[StageCode, ...]
+    reset: Routine
+    report: Routine
+    payload: Routine | None
     signals: Routine
     signal_names: tuple[str, ...]
-    gravity: Routine
+    findings: tuple[Finding, ...] = ()
+
+    @property
+    def controller(self) -> Controller:
+        """The law, with the limits that the export enforces."""
+        return self.guard.law
+
+    @property
+    def envelope(self) -> Envelope:
+        return self.guard.envelope
 
     @property
     def needs_wrench(self) -> bool:
-        return self.controller.sensed_frame is not None
+        return self.guard.sensed_frame is not None
 
 
-def require_exportable(law: object) -> Controller:
-    if not isinstance(law, Controller):
-        raise InputError(f"law must be a controller, such as armwright.PID(robot), not {reprlib.repr(law)}.")
-    if not law.traced:
-        raise InputError(f"{type(law).__name__} runs as plain Python (traced = False), so it has no C form.")
-    for name, value in law.gains.items():
-        if value.ndim > 1:
-            raise InputError(
-                f"{name} holds a batch of gains, of shape {value.shape}. Export one set of them."
-            )
-    flatten(law)  # refuses a user's law with side effects, which a first run on floats could hide
-    return law
-
-
-def exported_law(given: Controller, precision: Precision, options: SafetyOptions) -> ExportedLaw:
-    envelope = envelope_of(require_exportable(given), precision, options)
-    changed = {k: x for k, x in vars(envelope.limits).items() if (x != getattr(given.robot.limits, k)).any()}
-    # A law must know the limits that clamp it, or its integrals would wind up.
-    law, dof = given.with_limits(**changed) if changed else given, given.robot.dof
+def exported_law(given: Exportable, precision: Precision, options: SafetyOptions) -> ExportedLaw:
+    guard = _in_precision(_guarded(given, options), precision)
+    law, dof = guard.law, guard.robot.dof
     gains = tuple(
         Gain(name, member, values, _spec(law, name).positive)
         for (name, values), member in zip(law.gains.items(), identifiers(law.gains), strict=True)
@@ -72,51 +76,108 @@ def exported_law(given: Controller, precision: Precision, options: SafetyOptions
     for gain in gains:
         if gain.values.max(initial=0.0) > np.finfo(precision.dtype).max:
             raise InputError(f"{gain.name} is too large for a {precision.name}.")
-    middle = np.clip(0.0, envelope.limits.lower, envelope.limits.upper)
-    like = law.initial_memory(law.state_at(middle, np.zeros(dof)))
-    signal_names = tuple(law.signals(like))
+    middle = np.clip(0.0, guard.envelope.limits.lower, guard.envelope.limits.upper)
+    writer = _Writer(guard, gains, guard.initial_memory(guard.state_at(middle, np.zeros(dof))), precision)
 
-    def start(law: Controller, *measured: Array) -> Array:
-        return as_vector(law.initial_memory(law.state_at(*measured)))
+    names = tuple(law.signals(writer.like.law))
+    members = dict(zip(identifiers(names), names, strict=True))
 
-    def step(law: Controller, memory: Array, *values: Any) -> tuple[Array, Array]:
-        measured, ref, dt = law.state_at(*values[:3]), Reference(*values[3:6]), values[6]
-        tau, following = law.command(from_vector(like, memory), measured, ref, dt)
-        return tau, as_vector(following)
+    def signals(guard: Guard, m: GuardMemory, x: Inputs) -> dict[str, Array]:
+        found = guard.law.signals(m.law)
+        return {f"signals->{member}": np.ravel(found[name]) for member, name in members.items()}
 
-    def signals(law: Controller, memory: Array) -> list[Array]:
-        found = law.signals(from_vector(like, memory))
-        return [np.ravel(found[name]) for name in signal_names]
+    def report(guard: Guard, m: GuardMemory, x: Inputs) -> dict[str, Array]:
+        return {"report": np.array([m.mode, m.latched, m.joint, m.stopped, m.misses])}
 
-    def traced(function: Callable[..., Any], inputs: Sequence[Port], *outputs: str) -> Routine:
-        """The gains are inputs too, so that they can change at run time."""
-
-        def with_gains(law: Controller, *values: Any) -> Any:
-            own = dict(zip((gain.name for gain in gains), values[len(inputs) :], strict=False))
-            return function(law.with_raw_gains(own), *values[: len(inputs)])
-
-        members = [Port(f"gains->{gain.member}", gain.values.shape) for gain in gains] or [
-            Port("gains", (0,))
-        ]
-        return routine(with_gains, law, [*inputs, *members], lambda _: outputs, precision)
-
-    memory = Port("memory", as_vector(like).shape)
-    measured = [Port("q", (dof,)), Port("qd", (dof,)), Port("wrench", (6,))]
-    reference = [Port(f"{name}_ref", (dof,)) for name in ("q", "qd", "qdd")]
-    model = law.robot.model
-    return ExportedLaw(
-        law,
-        envelope,
-        gains,
-        memory.size,
-        start=traced(start, measured, "memory"),
-        step=traced(step, [memory, *measured, *reference, Port("dt", ())], "tau", "next"),
-        signals=traced(signals, [memory], *(f"signals->{name}" for name in identifiers(signal_names))),
-        signal_names=signal_names,
-        gravity=routine(
-            lambda _, q: gravity_torque(model, q), None, measured[:1], lambda _: ["tau"], precision
-        ),
+    stages = tuple(
+        StageCode(
+            name,
+            None if due is None else writer.reading(lambda g, m, x, due=due: {"due": due(g, m)}),
+            writer.changing(run),
+        )
+        for name, due, run in STAGES
     )
+    payload = None
+    if guard.loaded_body is not None:
+        ports = Port("mass", ()), Port("com", (3,)), Port("inertia", (6,))
+        payload = routine(payload_change, guard.robot, ports, lambda _: ["valid", "load"], precision)
+    return ExportedLaw(
+        guard,
+        gains,
+        tuple(Port(name, np.shape(x)) for name, x in _by_member(writer.like).items() if np.size(x)),
+        stages,
+        reset=writer.changing(lambda guard, m, x: after_reset(m)),
+        report=writer.reading(report),
+        payload=payload,
+        signals=writer.reading(signals),
+        signal_names=names,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Writer:
+    """Traces functions of a guard, its memory and a step's inputs, which C calls `state` and `in`."""
+
+    guard: Guard
+    gains: Sequence[Gain]  # are inputs too, so that they can change at run time
+    like: GuardMemory
+    precision: Precision
+
+    def changing(self, change: Callable[[Guard, GuardMemory, Inputs], GuardMemory]) -> Routine:
+        """In place. Members that stay as they are get no code."""
+
+        def changed(guard: Guard, m: GuardMemory, x: Inputs) -> dict[str, Any]:
+            before, after = _by_member(m), _by_member(change(guard, m, x))
+            return {
+                f"state->{name}": value
+                for name, value in after.items()
+                if any(a is not b for a, b in zip(np.ravel(value), np.ravel(before[name]), strict=True))
+            }
+
+        return self.reading(changed)
+
+    def reading(self, function: Callable[[Guard, GuardMemory, Inputs], Mapping[str, Any]]) -> Routine:
+        """`function` gives its results by their names in C."""
+        dof, outputs = self.guard.robot.dof, list[str]()
+        shapes = Inputs(*[(dof,)] * 2, self.like.wrench.shape, *[(dof,)] * 3, (), ())  # type: ignore[arg-type]
+        inputs = [Port(f"in->{name}", shape) for name, shape in zip(Inputs._fields, shapes, strict=True)]
+        memory = [Port(f"state->{name}", np.shape(x)) for name, x in _by_member(self.like).items()]
+        gains = [Port(f"state->gains.{gain.member}", gain.values.shape) for gain in self.gains]
+
+        def traced(guard: Guard, *values: Any) -> list[Any]:
+            stream = iter(values)
+            x = Inputs(*(next(stream) for _ in inputs))
+            held = {each.name: next(stream) for each in fields(GuardMemory)}
+            m = GuardMemory(**held | {"law": from_vector(self.like.law, held["law"])})
+            results = function(
+                guard.with_raw_gains({f"law.{g.name}": next(stream) for g in self.gains}), m, x
+            )
+            outputs.extend(results)
+            return list(results.values())
+
+        return routine(traced, self.guard, [*inputs, *memory, *gains], lambda _: outputs, self.precision)
+
+
+def _by_member(m: GuardMemory) -> dict[str, Any]:
+    """The law's memory is one array, `memory`."""
+    return dict(("memory", as_vector(x)) if name == "law" else (name, x) for name, x in vars(m).items())
+
+
+def _guarded(given: Exportable, options: SafetyOptions) -> Guard:
+    if not isinstance(given, Guard):
+        return Guard(given, **options)
+    if stated := [name for name, value in options.items() if value is not None]:
+        raise InputError(f"A Guard is exported as it was simulated, so give {stated[0]} to the Guard.")
+    return given
+
+
+def _in_precision(guard: Guard, precision: Precision) -> Guard:
+    """With angles that it can resolve, and effort limits that rounding does not raise."""
+    envelope = guard.envelope.within(_MAX_ANGLE[precision.name])
+    effort = envelope.limits.effort
+    nearest = np.minimum(effort, np.finfo(precision.dtype).max).astype(precision.dtype)
+    effort = np.where(nearest > effort, np.nextafter(nearest, precision.dtype(0)), nearest).astype(float)
+    return guard.with_envelope(replace(envelope, limits=replace(envelope.limits, effort=effort)))
 
 
 def _spec(law: Controller, path: str) -> GainSpec:

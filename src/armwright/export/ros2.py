@@ -7,11 +7,12 @@ from typing import Unpack
 
 from armwright.backends.precision import DOUBLE
 from armwright.control.controller import Controller
+from armwright.control.guard.envelope import SafetyOptions, continuous_joints
+from armwright.control.guard.guard import require_traced
 from armwright.errors import InputError
 from armwright.export.c import c_files
-from armwright.export.envelope import SafetyOptions, continuous_joints
 from armwright.export.folder import Export, as_folder, write_folder
-from armwright.export.law import exported_law, require_exportable
+from armwright.export.law import exported_law
 from armwright.export.text import render, require_name
 from armwright.files import PathLike
 
@@ -46,7 +47,7 @@ def export_ros2(
     name = require_name(kind, as_folder(folder).resolve().name if name is None else name, "a-z")
     if _TAKEN.fullmatch(name):
         raise InputError(f"{kind} cannot be {name!r}, which ROS or the build needs for something else.")
-    if frame := require_exportable(law).sensed_frame:
+    if frame := require_traced(law).sensed_frame:
         raise InputError(
             f"{type(law).__name__} needs the wrench on {frame!r}, but the plugin reads only positions and "
             "velocities. Export it as C, or use a law that needs no sensor."

@@ -16,7 +16,10 @@ from armwright.trace import Argument, Program, trace
 
 @dataclass(frozen=True)
 class Port:
-    """An input or an output of a C function. An input with no axes is passed by value."""
+    """An input or an output of a C function. An input with no axes is passed by value.
+
+    A name with "->" is a member of a struct.
+    """
 
     name: str
     shape: tuple[int, ...]
@@ -46,7 +49,8 @@ def routine(
     )
     outputs = [Port(name, r.shape) for name, r in zip(name_outputs(program), program.results, strict=True)]
     slots = [Slot(port.name, scalar=not port.shape) for port in inputs]
-    lines = statements(program, slots, [Slot(port.name) for port in outputs], precision)
+    results = [Slot(port.name, scalar=not port.shape and "->" in port.name) for port in outputs]
+    lines = statements(program, slots, results, precision)
 
     words = set(re.findall(r"[A-Za-z_]\w*", "\n".join(lines)))
     names = dict.fromkeys(port.name.partition("->")[0] for port in (*inputs, *outputs))

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from armwright.backends.precision import DOUBLE, Precision
+from armwright.control.guard.memory import Status
 from armwright.errors import InputError
 from armwright.export.functions import ExportedFunction
 from armwright.export.law import ExportedLaw
@@ -15,7 +16,8 @@ from armwright.trace.trees import as_vector
 from armwright.trajectory import Reference
 from armwright.values import Array
 
-_RUNS, _STEPS, _CALLS = 3, 8, 4
+_RUNS, _STEPS, _CALLS = 3, 4, 4
+_MISSED_AT, _LAST_STEPS = 11, 15  # of the last run, which is long enough for a check of the model
 _ERROR = 1e-3  # rad or m; small, as a torque at its limit would hide a mistake
 
 
@@ -31,38 +33,37 @@ class Step:
     reference: Array  # q, qd and qdd
     wrench: Array
     tau: Array
-    restart: bool = False
-    status: str = "OK"
+    status: str
+    restart: bool
+    stop: bool
 
 
 def law_steps(exported: ExportedLaw, precision: Precision) -> list[Step]:
-    """Short runs near a smooth reference, so that the memory counts; then a fault, and its latch."""
-    law, envelope, rng = exported.controller, exported.envelope, np.random.default_rng(0)
-    robot, dt, steps = law.robot, float(precision.dtype(envelope.period)), []
+    """Short runs near a smooth reference, so that the memory counts. The last loses a reading, and stops."""
+    guard, envelope, rng = exported.guard, exported.envelope, np.random.default_rng(0)
+    robot, dt, steps = guard.robot, float(precision.dtype(envelope.period)), []
     span = envelope.fault_above - envelope.fault_below
-    top = np.minimum(envelope.limits.velocity, 0.02 * span / (_STEPS * dt))
-    error = np.minimum(np.minimum(_ERROR, 0.25 * envelope.max_error), 0.01 * span)
-    for start in _poses(robot.model, _RUNS):
+    top = np.minimum(envelope.limits.velocity, 0.02 * span / (_LAST_STEPS * dt))
+    error = np.minimum(
+        np.minimum(_ERROR, 0.25 * np.minimum(envelope.max_error, envelope.max_jump)), 0.01 * span
+    )
+    for run, start in enumerate(_poses(robot.model, _RUNS), 1):
         speed = np.minimum(top, 2.0) * rng.uniform(0.1, 0.3, robot.dof) * rng.choice([-1, 1], robot.dof)
         rate, offset = speed * rng.uniform(-1, 1, robot.dof), rng.uniform(-1, 1, (2, robot.dof))
-        for k in range(_STEPS):
+        for k in range(_LAST_STEPS if run == _RUNS else _STEPS):
             ref = np.array([start + speed * k * dt + 0.5 * rate * (k * dt) ** 2, speed + rate * k * dt, rate])
             values = ref[0] + error * offset[0], ref[1] * (1 + 0.05 * offset[1]), ref, rng.normal(size=6)
             q, qd, ref, wrench = (_rounded(x, precision) for x in values)
-            state = law.state_at(q, qd, wrench)
+            q[0], stop = np.nan if k == _MISSED_AT else q[0], k == _MISSED_AT + 1
+            state = guard.state_at(q, qd, wrench)
             if k == 0:
-                memory = law.initial_memory(state)
-            tau, memory = law.command(memory, state, Reference(*ref), dt)
-            if not (np.isfinite(tau).all() and np.isfinite(as_vector(memory)).all()):
-                raise InputError(
-                    f"{type(law).__name__} gives a torque or memory that is not finite at q = {q}."
-                )
-            tau = np.clip(tau, -envelope.limits.effort, envelope.limits.effort)
-            steps.append(Step(q, qd, ref, wrench, tau, restart=k == 0))
-
-    last = steps[-1]
-    for q in (np.concatenate([[np.nan], last.q[1:]]), last.q):
-        steps.append(replace(last, q=q, tau=envelope.safe_torque(robot, q, last.qd), status="BAD_STATE"))
+                memory = guard.initial_memory(state)
+            tau, memory = guard.respond(memory, state, Reference(*ref), dt, float(stop * Status.STOPPED))
+            status = Status(int(memory.mode))
+            if status is Status.BAD_RESULT:
+                kind = type(guard.law).__name__
+                raise InputError(f"{kind} gives a torque or memory that is not finite at q = {q}.")
+            steps.append(Step(q, qd, ref, wrench, tau, status.name, restart=k == 0, stop=stop))
     return [*steps, steps[0]]
 
 
@@ -72,7 +73,7 @@ def function_calls(function: ExportedFunction, model: Model, precision: Precisio
     for i, q in enumerate(_poses(model, _CALLS)):
         if function.duration is None:
             inputs = [
-                q if port.name == "q" else rng.uniform(0.1, 1, model.dof) for port in function.code.inputs
+                q if port.name == "q" else rng.uniform(0.1, 1, port.shape) for port in function.code.inputs
             ]
         else:
             inputs = [np.array(function.duration * (0.377 * i - 0.05))]

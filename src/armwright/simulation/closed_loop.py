@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armwright.control.controller import Controller
+from armwright.control.guard.guard import Guard
 from armwright.errors import InputError
 from armwright.mechanics.regrouping import regrouped_inertias
 from armwright.model.model import Model
 from armwright.model.parameters import with_parameters
 from armwright.robot.robot import Robot
+from armwright.simulation.faults import NO_WALL, REQUESTS, Injection
 from armwright.simulation.plant import Plant
 from armwright.simulation.setup import Setup
 from armwright.simulation.step_size import count_substeps
@@ -54,6 +56,7 @@ class ClosedLoop:
     stops: bool
     record: bool
     external: bool  # something else moves the plant
+    faults: tuple[Injection, ...] = ()
     relayed: bool = False  # something else decides the command
     _flat: list[tuple[list[Any], Structure]] = field(default_factory=list, init=False, repr=False)
 
@@ -79,6 +82,7 @@ class ClosedLoop:
         robot: Robot, law: Controller | None, setup: Setup, dt: float, *, record: bool, external: bool
     ) -> ClosedLoop:
         _check_pairing(robot, law, setup)
+        _check_faults(law, setup, external=external)
         model = robot.model
         period = _whole_steps("control_period", setup.control_period or dt, dt)
         queued, delay = divmod(_whole_steps("delay", setup.delay, dt), period)
@@ -93,7 +97,11 @@ class ClosedLoop:
             kd=per_joint("The servo's kd", setup.servo.kd, robot.dof),
         )
         holding = (law.robot if law else robot).model if setup.holds_gravity else None
-        plant, places, gain_count = Plant(model, servo, tuple(setup.planes), holding), {}, 0
+        plant, places, gain_count = (
+            Plant(model, servo, tuple(setup.planes), holding, walled=bool(setup.faults)),
+            {},
+            0,
+        )
         for path, gain in law.gains.items() if law else ():
             places[path] = range(gain_count, gain_count + gain.shape[-1])
             gain_count += gain.shape[-1]
@@ -105,7 +113,7 @@ class ClosedLoop:
             varied=(),
             dt=dt,
             substeps=None if external else count_substeps(robot, plant, dt),
-            period=float(period) if period > 1 else None,
+            period=float(period) if period > 1 or setup.faults else None,
             delay=float(delay),
             queue_length=queued + 1,
             encoder_step=encoder_step,
@@ -115,6 +123,7 @@ class ClosedLoop:
             stops=bool(
                 setup.stops and not external and np.isfinite([model.limits.lower, model.limits.upper]).any()
             ),
+            faults=tuple(fault.injection(model, dt) for fault in setup.faults),
             record=as_flag("record", record),
             external=external,
         )
@@ -123,6 +132,9 @@ class ClosedLoop:
         """With one run's own numbers in place. A joint that starts past a stop finds the stop there."""
         model, law, q0 = self.model_with(inputs.parameters), self.law, inputs.q0
         stops = (minimum(q0, model.limits.lower), maximum(q0, model.limits.upper)) if self.stops else None
+        if self.faults and not self.external:  # any joint may meet a wall
+            lower, upper = stops or np.outer([-np.inf, np.inf], np.ones(model.dof))
+            stops = maximum(lower, -NO_WALL), minimum(upper, NO_WALL)
         if self.varied:
             model = model.with_inertias(dict(enumerate(regrouped_inertias(model, traced_too=True))))
         if law is not None and self.gain_count:
@@ -166,3 +178,13 @@ def _check_pairing(robot: Robot, law: Controller | None, setup: Setup) -> None:
             "The arm holds itself up and the controller adds gravity too, so it would be added twice. "
             "Give the controller gravity=False."
         )
+
+
+def _check_faults(law: Controller | None, setup: Setup, *, external: bool) -> None:
+    if setup.faults and not (law and law.traced):
+        raise InputError("Faults need a traced controller. A plain function can spoil its own readings.")
+    kinds = {fault.kind for fault in setup.faults}
+    if (requests := kinds & REQUESTS.keys()) and not isinstance(law, Guard):
+        raise InputError(f"Only a guard answers a {min(requests)!r}. Simulate armwright.Guard(law).")
+    if external and "blocked" in kinds:
+        raise InputError("MuJoCo's joints cannot be blocked. Put a Plane in the arm's way.")

@@ -37,6 +37,12 @@ class Plant:
     planes: tuple[Plane, ...] = ()
     holding: Model | None = None  # the model with which the arm holds itself up
     stops: tuple[Array, Array] | None = None  # lower and upper
+    walled: bool = False  # whether a fault may put a stop where a joint has no limit
+
+    @property
+    def stopped(self) -> Array:
+        """Which joints can meet a lower stop, and which an upper."""
+        return np.isfinite([self.model.limits.lower, self.model.limits.upper]) | self.walled
 
     @property
     def drives(self) -> Drives:

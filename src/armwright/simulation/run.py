@@ -25,7 +25,7 @@ class Run(Shown, Recorded):
     tau: Array  # that the motors give from each time on, within the plant's limits
     q_ref: Array
     q_motor: Array  # on the motors' side of elastic drives; `q` itself for rigid ones
-    measured: State  # what the controller was last told
+    measured: State  # what the sensors last read, before any injected fault
     signals: dict[str, Array]  # what the controller shows of its memory
     memory: Memory  # the controller's, at the end
     rms_error: Array

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from armwright.errors import InputError, unknown_name
 from armwright.robot.robot import Robot, require_robot
 from armwright.settings import SERVO_KD, SERVO_KP, SERVO_TRACKS_VELOCITY, Hardware, Values
+from armwright.simulation.faults import Fault
 from armwright.values import Array, as_finite, as_flag, as_numbers, as_positive, check_fields, set_fields
 
 Wrench = ArrayLike | Callable[[Array], ArrayLike]  # 6 values, or a function from times to rows of 6
@@ -75,6 +76,7 @@ class Setup(Hardware):
     # By frame name (None is the tip), at its origin and in world axes.
     wrenches: Mapping[Any, Wrench] = field(default_factory=dict)
     planes: Sequence[Plane] = ()
+    faults: Sequence[Fault] = ()
 
     def __post_init__(self) -> None:
         if self.encoder not in _ENCODERS:
@@ -90,9 +92,12 @@ class Setup(Hardware):
             raise InputError("wrenches must map frame names to wrenches, as in {robot.tip: wrench}.")
         if not (isinstance(self.planes, Sequence) and all(isinstance(x, Plane) for x in self.planes)):
             raise InputError("planes must be a list of armwright.Plane.")
+        if not (isinstance(self.faults, Sequence) and all(isinstance(x, Fault) for x in self.faults)):
+            raise InputError("faults must be a list of armwright.Fault.")
         if self.control_period is not None:
             check_fields(self, control_period=as_positive)
         set_fields(self, {"seed": seed, "planes": tuple(self.planes), "wrenches": dict(self.wrenches)})
+        set_fields(self, {"faults": tuple(self.faults)})
 
     @property
     def noisy(self) -> bool:

@@ -9,11 +9,26 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armwright.control.controller import Memory, State
+from armwright.control.guard.guard import Guard
 from armwright.simulation.closed_loop import ClosedLoop, RunInputs
+from armwright.simulation.faults import FaultState, Injection
 from armwright.simulation.forces import demanded_torque, limited, outside_wrenches, sensed_wrench
 from armwright.simulation.integrator import Inputs, advance
 from armwright.simulation.plant import PlantState
-from armwright.trace import Scalar, all_of, less, less_equal, logical_not, maximum, rint, scan, when, where
+from armwright.trace import (
+    Scalar,
+    all_of,
+    less,
+    less_equal,
+    logical_and,
+    logical_not,
+    maximum,
+    minimum,
+    rint,
+    scan,
+    when,
+    where,
+)
 from armwright.trace.trees import as_vector, from_vector
 from armwright.trajectory import Reference
 from armwright.values import Array
@@ -71,6 +86,7 @@ class ControllerState(NamedTuple):
     memory: Memory
     measured: Any  # the last State that it was told, if the loop stores that
     queue: Array  # commands on their way to the motors, newest first
+    faults: FaultState | None
 
 
 @dataclass(frozen=True)
@@ -90,16 +106,18 @@ class LoopState:
         measured = State(*_at_encoders(loop, arm), np.zeros(6) if law and law.sensed_frame else None)
         command = np.zeros((3 if loop.plant.servo else 1, len(q)))
         queue = np.array([command] * loop.queue_length)
-        controller = ControllerState(law and law.initial_memory(measured), measured, queue)
+        faults = FaultState.start(measured) if loop.faults else None
+        controller = ControllerState(law and law.initial_memory(measured), measured, queue, faults)
         return LoopState(Totals(0.0, 0.0, *[zeros] * 6), arm, controller, command, 0.0).trimmed(loop)
 
     def trimmed(self, loop: ClosedLoop) -> LoopState:
         """Without what the next step has no use for."""
-        memory, measured, queue = self.controller
-        controller = ControllerState(memory, measured if loop.stores_measurement else None, queue)
+        controller = self.controller if loop.stores_measurement else self.controller._replace(measured=None)
         if loop.period is not None:
             return replace(self, controller=controller)
-        return replace(self, controller=controller._replace(queue=queue[:-1]), command=self.command[:0])
+        return replace(
+            self, controller=controller._replace(queue=controller.queue[:-1]), command=self.command[:0]
+        )
 
     @staticmethod
     def resume(loop: ClosedLoop, q0: Array, qd0: Array, vector: Array) -> LoopState:
@@ -137,11 +155,16 @@ def step(loop: ClosedLoop, state: LoopState, row: Row) -> tuple[LoopState, Sampl
     plant, arm, dof = loop.plant, state.arm, loop.plant.model.dof
     wrenches = loop.applied(row.wrenches)
     first, sampled = state.totals.steps == 0.0, loop.period is not None
-    controller = when(
-        state.phase == 0.0 if sampled else True,
-        lambda now: _control(loop, now, arm, row, wrenches, first),
-        state.controller,
-    )
+    controller, due, fault = state.controller, state.phase == 0.0 if sampled else True, None
+    if controller.faults is not None:
+        fault = Injection.acting(loop.faults, state.totals.steps)
+        faults = controller.faults.with_walls(fault, arm.position[:dof], arm.velocity[:dof])
+        controller = controller._replace(faults=faults._replace(waited=faults.waited + 1.0))
+        due = logical_and(due, fault.late == 0.0)
+        if plant.stops is not None:
+            (lower, upper), (below, above) = plant.stops, faults.walls
+            plant = replace(plant, stops=(maximum(lower, below), minimum(upper, above)))
+    controller = when(due, lambda now: _control(loop, now, arm, row, wrenches, first, fault), controller)
     newest, command, phase = controller.queue[0], controller.queue[-1], 0.0
     if sampled:
         command = where((state.phase == loop.delay) | first, command, state.command)
@@ -182,9 +205,12 @@ def _control(
     row: Row,
     wrenches: dict[str, Array],
     first: Scalar,
+    fault: Injection | None,
 ) -> ControllerState:
     """Measure, and put a new command in the queue. The first command fills the whole queue."""
     law, period = loop.law, loop.dt * (1.0 if loop.period is None else loop.period)
+    if (faults := before.faults) is not None:
+        period = where(first, period, loop.dt * faults.waited)
     measured = _measure(loop, arm, row.noise, before.measured, first, period)
     tau, memory = np.zeros(len(row.q_ref)), None
     if law is not None:
@@ -192,10 +218,16 @@ def _control(
             q, qd = arm.position[: len(tau)], arm.velocity[: len(tau)]
             outside = outside_wrenches(loop.plant, wrenches, q, qd)
             measured = replace(measured, wrench=sensed_wrench(loop.plant, outside, q, law.sensed_frame))
-        tau, memory = law.command(before.memory, measured, row.reference, period)
+        told = measured
+        if fault is not None and faults is not None:
+            (told, faults), row = faults.told(fault, measured), row._replace(q_ref=row.q_ref + fault.jump)
+        if fault is not None and isinstance(law, Guard):
+            tau, memory = law.respond(before.memory, told, row.reference, period, fault.request)
+        else:
+            tau, memory = law.command(before.memory, told, row.reference, period)
     command = np.array([tau, row.q_ref, row.qd_ref] if loop.plant.servo else [tau])
     older = (where(first, command, x) for x in before.queue[: loop.queue_length - 1])
-    return ControllerState(memory, measured, np.array([command, *older]))
+    return ControllerState(memory, measured, np.array([command, *older]), faults)
 
 
 def _measure(

@@ -37,10 +37,10 @@ class JointStops:
             return free
         lower, upper = stops = plant.stops
         # Most steps are far from every stop, and skip the rest.
-        ahead, limits = state.position[:dof] + 2.0 * h * state.velocity[:dof], plant.model.limits
+        ahead = state.position[:dof] + 2.0 * h * state.velocity[:dof]
         beyond = [
-            *(lower - ahead)[np.isfinite(limits.lower)],
-            *(ahead - upper)[np.isfinite(limits.upper)],
+            *(lower - ahead)[plant.stopped[0]],
+            *(ahead - upper)[plant.stopped[1]],
             state.stop @ state.stop,
         ]
         return when(
@@ -52,14 +52,14 @@ class JointStops:
     @staticmethod
     def near(plant: Plant, stops: tuple[Array, Array], state: PlantState, h: Scalar) -> JointStops:
         dof = plant.model.dof
-        q, qd, limits = state.position[:dof], state.velocity[:dof], plant.model.limits
+        q, qd = state.position[:dof], state.velocity[:dof]
         side, acceleration = np.zeros(dof), np.zeros(dof)
-        for direction, stop, limit in zip((-1.0, 1.0), stops, (limits.lower, limits.upper), strict=True):
+        for direction, stop, present in zip((-1.0, 1.0), stops, plant.stopped, strict=True):
             # With v' = gap / h - v / 2 it comes to rest on the stop in two steps.
             gap, speed = direction * (stop - q) * (1.0 / h), direction * qd
             allowed = maximum(gap - speed / 2, 0.0) + _RECOVERY * minimum(gap, 0.0)
             caught = logical_or(less(0.0, direction * state.stop), less(allowed + _MARGIN, speed))
-            caught = logical_and(np.isfinite(limit), caught)
+            caught = logical_and(present, caught)
             side = where(caught, direction, side)
             acceleration = where(caught, direction * (allowed - speed) * (1.0 / h), acceleration)
         return JointStops(side, abs(side) * (_HEAVIER * inertia_scales(plant.model)), acceleration)

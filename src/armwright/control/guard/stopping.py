@@ -1,0 +1,169 @@
+"""How the guard stops the arm: a reference that brakes, the safe state's own law, and the torque's limits."""
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+
+from armwright.control.controller import State
+from armwright.control.friction import friction_compensator
+from armwright.control.guard.envelope import Envelope
+from armwright.control.guard.memory import GuardMemory, Status
+from armwright.mechanics.dynamics import frictionless_torque
+from armwright.mechanics.mass import mass_matrix
+from armwright.model.model import Model
+from armwright.trace import (
+    Scalar,
+    all_of,
+    any_of,
+    clip,
+    exp,
+    less,
+    logical_and,
+    logical_not,
+    logical_or,
+    maximum,
+    minimum,
+    sqrt,
+    when,
+    where,
+)
+from armwright.trajectory import Reference
+from armwright.values import Array
+
+# After these, the arm may be pressing on something, and the latest residual says little about its load.
+_CONTACTS = (
+    *(Status.POSITION_LIMIT, Status.VELOCITY_LIMIT, Status.TRACKING_LIMIT),
+    *(Status.RESIDUAL_LIMIT, Status.SENSOR_MISMATCH, Status.ABORTED),
+)
+_RETREAT_TIME = 0.05  # s
+_FINAL_RATE = 60.0  # 1/s, at which the last of the speed decays
+_STILL = 1e-4  # rad/s or m/s
+_RATE_SHARE = 0.6  # of the torque-rate limit for braking; feedback and gravity need the rest
+_EASING_SHARE = 0.7  # of the jerk that is planned for easing off, so that the rest can catch up
+_MAX_KD_DT = 0.5
+_FADE_TIME, _LASTING_SHARE = 1.0, 0.1  # s, and of the integral gain
+_EPSILON = 1e-12  # keeps a divisor above 0
+
+
+def take_over(e: Envelope, m: GuardMemory) -> GuardMemory:
+    """The safe state starts from the arm's own position and speed, and the load that it has felt."""
+    yielding, rest = m.among(_CONTACTS), np.zeros(len(m.q))
+    # Any step along the external torque does negative work on the obstacle, so it eases the contact.
+    push = (m.residual - m.usual_residual) * e.retreat
+    # An arm that was stopped short still gets the braking torque of its reference, which backs it off.
+    planned = clip(m.qd_ref, -e.fault_speed, e.fault_speed)
+    return replace(
+        m,
+        holding=1.0,
+        held_for=0.0,
+        passive=0.0,
+        law_started=0.0,
+        yielding=where(yielding, 1.0, 0.0),
+        q_ref=m.q,
+        qd_ref=where(logical_and(yielding, less(abs(m.qd), abs(planned))), planned, m.qd),
+        qdd_ref=where(yielding, rest, clip(m.qdd_ref, -e.deceleration, e.deceleration)),
+        retreat=where(yielding, e.retreat * push / (_largest(abs(push)) + _EPSILON), rest),
+        bias=where(yielding, m.usual_residual, m.residual),
+        integral=rest,
+    )
+
+
+def brake(e: Envelope, model: Model, m: GuardMemory) -> GuardMemory:
+    """One step of the reference towards qdd = -k qd, so that all joints stop together, on a straight line.
+
+    k is the most that each joint's deceleration and torque allow, and from which the jerk and the torque
+    rate can still ease off to rest. Near a position limit it may pass a deceleration that was only assumed.
+    """
+    v, a, dt, M = m.qd_ref, m.qdd_ref, m.dt, mass_matrix(model, m.q)
+    speed, momentum = abs(v) + _EPSILON, abs(M @ v) + _EPSILON
+    final = minimum(_FINAL_RATE, 0.5 / dt)
+    easing = _smallest(_easing_rate(speed, e.jerk, final))
+    if e.effort_rate is not None:
+        easing = minimum(easing, _smallest(_easing_rate(momentum, _RATE_SHARE * e.effort_rate, final)))
+    usual = minimum(_smallest(e.deceleration / speed), _smallest(e.braking_effort / momentum))
+    room = maximum(where(less(0.0, v), e.limits.upper - m.q_ref, m.q_ref - e.limits.lower), 0.2 * e.margin)
+    urgent = minimum(_largest(speed / (1.5 * room + _EPSILON)), _smallest(e.limits.acceleration / speed))
+    change = -minimum(maximum(usual, urgent), easing) * v - a
+
+    excess = _largest(abs(change) / e.jerk)
+    if e.effort_rate is not None:
+        excess = maximum(excess, _largest(abs(M @ change) / (_RATE_SHARE * e.effort_rate)))
+    step = minimum(dt, e.period)
+    qdd = a + change * (step / maximum(excess, step))
+    qd = v + 0.5 * dt * (a + qdd)
+    still = all_of([*less(abs(qd), _STILL), *less(abs(qdd), 2 * _FINAL_RATE * _STILL)])
+    ahead = m.q_ref + 0.5 * dt * (v + qd)
+    q = clip(ahead, minimum(m.q_ref, e.limits.lower), maximum(m.q_ref, e.limits.upper))
+    return replace(
+        m, q_ref=where(m.holding, ahead, q), qd_ref=where(still, 0.0, qd), qdd_ref=where(still, 0.0, qdd)
+    )
+
+
+def _easing_rate(speed: Array, jerk: Array, final: Scalar) -> Array:
+    """Deceleration over speed: √(2 jerk speed) / speed while fast, and `final` near rest."""
+    planned = _EASING_SHARE * jerk
+    knee = planned / final
+    return 2.0 * planned / (sqrt(2.0 * planned * speed + knee * knee) + knee)
+
+
+def hold(e: Envelope, model: Model, m: GuardMemory) -> GuardMemory:
+    """Computed torque with an integral, which shares no gain and no memory with the law:
+
+        tau = M (qdd_ref + kd e' + kp e + z) + C qd + g + friction - bias,    z' = ki e
+
+    kp = kd² / 3 and ki = kd³ / 27 put three poles at -kd / 3. An integral is unstable on a joint whose
+    inertia is over kp kd / ki times the model's, as with unknown rotors, so ki fades over a second or two.
+    """
+    dt, kd = m.dt, minimum(e.hold_rate, _MAX_KD_DT / m.dt)
+    kp, ki = kd * kd / 3, kd**3 / 27 * (_LASTING_SHARE + exp(-m.held_for / _FADE_TIME))
+
+    # While it brakes after a contact, it has no spring, and asks no joint for more speed than it has.
+    sliding = logical_and(m.yielding, logical_not(m.at_rest))
+    backed = where(logical_or(sliding, m.blind), 0.0, m.retreat * (dt / (dt + _RETREAT_TIME)))
+    q_ref = where(sliding, m.q, m.q_ref + backed)
+    qd_ref = where(sliding, clip(m.qd_ref, minimum(m.qd, 0.0), maximum(m.qd, 0.0)), m.qd_ref)
+    error, slip = q_ref - m.q, qd_ref - m.qd
+
+    # M is wrong once a joint has moved unseen, and gains that are shaped by it can then be unstable. If the
+    # arm runs away, a spring and a damper on each joint take over, which are stable in any pose.
+    runaway = logical_and(m.at_rest, any_of(less(e.fault_speed, abs(m.qd))))
+    passive = any_of([m.passive, logical_and(runaway, any_of(m.blind)), e.drive_inertia is None])
+    qd, qdd = where(passive, 0.0, np.array([m.qd, m.qdd_ref + kd * slip + kp * error + m.integral]))
+    ref, state = Reference(q_ref, qd_ref, m.qdd_ref), State(m.q, m.qd)
+    friction = friction_compensator(model, e.drive_inertia, state, ref, dt, error, kd / 3, kd)
+    load = frictionless_torque(model, m.q, qd, qdd)
+    demand = load - m.bias + where(passive, e.damping * (slip + kd / 3 * error), friction(load))
+
+    frozen = logical_or(m.blind, any_of(less(e.limits.effort, abs(demand))))
+    return replace(
+        m,
+        q_ref=q_ref,
+        passive=where(passive, 1.0, 0.0),
+        retreat=m.retreat - backed,
+        integral=m.integral + where(frozen, 0.0, ki * dt * error),
+        held_for=minimum(m.held_for + dt, 30 * _FADE_TIME),
+        demand=where(logical_and(m.started, less(np.sum(abs(demand)), np.inf)), demand, m.tau),
+    )
+
+
+def limit(e: Envelope, m: GuardMemory) -> GuardMemory:
+    """Clamps the torque, and scales its whole change to the rate limit, so that keeps its direction."""
+    tau = clip(m.demand, -e.limits.effort, e.limits.effort)
+    if e.effort_rate is not None:
+        change, step = tau - m.tau, minimum(m.dt, e.period)  # a driver limits each of its own periods
+        needed = _largest(abs(change) * (1.0 / e.effort_rate)) * m.sent
+
+        def slowed(_: Array) -> Array:
+            return clip(m.tau + change * (step / needed), -e.limits.effort, e.limits.effort)
+
+        tau = when(less(step, needed), slowed, tau)
+    return replace(m, tau=tau, sent=m.started)
+
+
+def _largest(values: Array) -> Scalar:
+    return functools.reduce(maximum, values)
+
+
+def _smallest(values: Array) -> Scalar:
+    return functools.reduce(minimum, values)
