@@ -94,22 +94,25 @@ class MjcfReader:
     def geom_colour(self, i: int) -> tuple[float, ...]:
         model = self.model
         rgba = model.geom_rgba[i] if model.geom_matid[i] < 0 else model.mat_rgba[model.geom_matid[i]]
-        return tuple(round(float(channel), 6) for channel in rgba)
+        return tuple(round(channel, 6) for channel in rgba.tolist())
 
     def _shape(self, i: int) -> Shape | None:
         """An ellipsoid, or a mesh that no file holds, collides as the box round it."""
         model, file = self.model, self.meshes.get(i)
         kind: Any = self.geom_kind(i)
-        origin, half = _pose(model.geom_pos[i], model.geom_quat[i]), model.geom_size[i]
+        half = model.geom_size[i]
         collides = bool(model.geom_contype[i] or model.geom_conaffinity[i]) or i in self.paired
         if file:
-            kind, size, origin = "mesh", file.scale, self.geom_pose(i) @ file.T_geom_mesh
+            kind, size = "mesh", file.scale
         elif kind in ("sphere", "cylinder", "capsule"):
             size = np.array(round_size(kind, half[0], 0.0 if kind == "sphere" else 2 * half[1]))
         elif kind == "box" or (collides and kind in ("ellipsoid", "mesh", "sdf")):
             kind, size = "box", 2 * half
         else:
             return None
+        origin = (
+            self.geom_pose(i) @ file.T_geom_mesh if file else _pose(model.geom_pos[i], model.geom_quat[i])
+        )
         path = file.path if file else ""
         return Shape(kind, size, origin, collides, path, self.geom_colour(i), name=self.geoms[i])
 
@@ -166,7 +169,7 @@ class MjcfReader:
 
 
 def _pose(position: Array, quat_wxyz: Array) -> Transform:
-    return Transform(rotation_quaternion(*quat_wxyz), position)
+    return Transform(rotation_quaternion(*quat_wxyz.tolist()), position)
 
 
 def pose_attributes(pose: Transform) -> dict[str, Array]:

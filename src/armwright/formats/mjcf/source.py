@@ -20,6 +20,7 @@ from armwright.spatial.rotations import rotation_quaternion
 from armwright.values import Array
 
 _NOT_FINITE = re.compile(r"(?=[-+.\de\s]*nan)(?:[-+.\de\s]|nan)*+", re.IGNORECASE)
+_IDENTITY = Transform()
 _UNUSED_SECTIONS = ("sensor", "visual", "size", "statistic")
 
 
@@ -210,7 +211,12 @@ class MjcfFile:
             light.texture = ""
         for name in needed:
             meshes[name].file = meshes[name].file and find_asset(self._mesh_file(meshes[name]), self.folder)
-        for asset in *spec.textures, *spec.skins, *spec.hfields, *(meshes[m] for m in meshes.keys() - needed):
+        for asset in (
+            *spec.textures,
+            *spec.skins,
+            *spec.hfields,
+            *(meshes[m] for m in reversed(meshes) if m not in needed),
+        ):
             spec.delete(asset)
 
     def _drop_stale_contacts(self) -> None:
@@ -260,8 +266,8 @@ class MjcfFile:
 
 def _placed(mesh: Any, path: str) -> tuple[MeshFile, bool]:
     """MuJoCo takes a vertex to S Rᵀ (v - refpos). That is a scaling and then a pose, unless it shears."""
-    scale, T_geom_mesh, sheared = np.array(mesh.scale), Transform(), False
-    if (mesh.refpos.any() or mesh.refquat[1:].any()) and scale.all():
+    scale, T_geom_mesh, sheared = np.array(mesh.scale), _IDENTITY, False
+    if (mesh.refpos.tolist(), mesh.refquat.tolist()) != ([0, 0, 0], [1, 0, 0, 0]) and scale.all():
         linear = scale[:, None] * rotation_quaternion(*mesh.refquat).T
         scale = np.linalg.norm(linear, axis=0) * np.sign(scale)
         sheared = not np.allclose((turn := linear / scale).T @ turn, np.eye(3), rtol=0, atol=1e-6)
