@@ -88,8 +88,8 @@ def test_it_follows_its_source_into_contact_however_often_it_is_saved(tmp_path):
 @pytest.mark.parametrize(
     "actuator",
     [
-        '<pid joint="tilt" kp="3" kv="0.2" ki="1"/>',
-        '<intvelocity joint="tilt" kp="9" actrange="-1 1"/>',
+        '<pid joint="tilt" kp="3" kv="0.2" ki="1"/><pid joint="wrist" kp="1" inheritrange=".1"/>',
+        '<intvelocity joint="tilt" kp="9" actrange="-1 1"/><intvelocity joint="wrist" inheritrange=".1"/>',
         '<position joint="tilt" delay="0.02" nsample="8"/><velocity joint="tilt" kv="0.5"/>',
         '<dcmotor joint="tilt" motorconst="0.05" resistance="2"/>',
         '<muscle joint="pan" lengthrange="-2 2" force="3"/><damper joint="tilt" kv="2" ctrlrange="0 1"/>',
@@ -172,6 +172,44 @@ def test_an_edited_actuator_keeps_its_name_and_place(tmp_path):
     model = saved(EDITS["gain"](aw.load(ARM)), tmp_path)
     assert actuators(model) == ["gripper", "turn", "", ""]
     assert_close(after_a_second(model, [0.03, 0.5, 0, 0]).qpos[0], 0.5, 0.05)
+
+
+def linkage(names, length, base):
+    """A parallelogram on a turntable. Its rocker hangs from the table, or from a crank of its own."""
+    crank, rod, rocker = names
+    bar = '<geom type="capsule" fromto="0 0 0 {} 0 {}" size=".004" contype="0" conaffinity="0"/>'.format
+    hinge = '<joint name="{}" axis="0 1 0" damping=".01" armature=".001" range="-50 50"/>'.format
+    side = f'<body name="{rocker}" pos="{length} 0 0">{hinge(rocker)}{bar(0, length)}</body>'
+    side = f'<body name="lever">{hinge("lever")}{bar(length, 0)}{side}</body>' if base else side
+    return f"""<mujoco><worldbody><body name="table"><joint name="turn"/><geom size=".03"/>{side}
+        <body name="{crank}">{hinge(crank)}{bar(0, length)}
+        <body name="{rod}" pos="0 0 {length}">{hinge(rod)}{bar(length, 0)}</body></body></body></worldbody>
+        <equality><connect body1="{rod}" body2="{rocker}" anchor="{length} 0 0"/></equality>
+        <actuator><position joint="{crank}" kp="2"/>{'<position joint="lever" kp="2"/>' * base}</actuator>
+        </mujoco>"""
+
+
+@pytest.mark.parametrize(
+    ("text", "dof"),
+    [
+        (linkage(["left_knuckle", "left_finger", "inner_knuckle"], 0.05, False), 1),
+        (linkage(["crank", "rod", "rocker"], 0.4, False), 2),
+        (linkage(["crank", "rod", "rocker"], 0.4, True), 3),
+    ],
+    ids=["gripper", "parallelogram", "five bars"],
+)
+def test_a_loop_is_closed_again(text, dof, tmp_path):
+    robot, source = aw.load(text), mujoco.MjModel.from_xml_string(text)
+    assert robot.dof == dof
+    assert_close(*(after_a_second(model, 0.3).qpos for model in (saved(robot, tmp_path), source)))
+    for edited in (
+        robot.with_limits(velocity=2),
+        robot.with_locked({robot.joint_names[-1]: 0.1}) if dof > 1 else robot.rigid(),
+        aw.load("ur5e").with_attached(robot, prefix="b/"),
+    ):
+        saved(edited, tmp_path)
+        result = aw.diff(edited, tmp_path / "saved.xml")
+        assert (result.same, result.differences) == (True, ())
 
 
 def one_joint(actuators, joint=""):

@@ -84,13 +84,14 @@ class MjcfActuators:
         steered = actuator.gaintype.name == "mjGAIN_PID" or (
             actuator.gaintype.name == "mjGAIN_FIXED" and gain[0]
         )
+        steered = steered and not actuator.plugin.active
         return -bias[1:3] if steered and actuator.biastype.name == "mjBIAS_AFFINE" else np.zeros(2)
 
     def _force(self, actuator: Any) -> Array:
         model, i, force = self.model, actuator.id, _ANY
         gain, bias = model.actuator_gainprm[i], model.actuator_biasprm[i]
         bias = bias * (actuator.biastype.name != "mjBIAS_NONE")
-        match actuator.gaintype.name:
+        match "" if actuator.plugin.active else actuator.gaintype.name:
             case "mjGAIN_FIXED" if actuator.biastype.name in ("mjBIAS_NONE", "mjBIAS_AFFINE"):
                 if not bias[1:3].any():  # a servo's control is a goal, which bounds no force
                     force = _times(gain[0], self._activation(actuator)) + bias[0]

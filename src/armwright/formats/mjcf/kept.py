@@ -10,12 +10,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from armwright.errors import DescriptionError
 from armwright.formats.assets import relative_to
 from armwright.formats.mjcf.reader import MjcfReader, pose_attributes
 from armwright.formats.mjcf.source import MjcfFile
 from armwright.formats.xml import Node, parse_xml, set_attributes
 from armwright.model.description import Description, Joint, MjcfSource
-from armwright.model.tree import fresh_name
+from armwright.model.loops import open_loops
+from armwright.model.tree import by_name, fresh_name
 from armwright.spatial import Inertia
 from armwright.values import Array
 
@@ -64,16 +66,8 @@ class Kept:
     as_read: dict[str, Joint] = field(default_factory=dict)
     actuated: set[str] = field(default_factory=set)  # the joints of files that have actuators
     constrained: set[str] = field(default_factory=set)  # the joints of files whose equalities still hold
-    released: set[str] = field(default_factory=set)  # locked joints that those equalities take care of
+    released: set[str] = field(default_factory=set)  # the joints that those equalities take care of
     taken: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # names, by kind
-
-    @staticmethod
-    def of(description: Description, folder: str) -> "Kept":
-        """For a file in `folder`."""
-        kept = Kept()
-        for source in description.mjcf:
-            _Source(source, kept).keep(description, folder)
-        return kept
 
     def restore_digits(self, world: Node) -> None:
         """Undo the rounding of the way through a description, which rubbing contacts amplify."""
@@ -86,6 +80,14 @@ class Kept:
                     set_attributes(node, **{key: given})
 
 
+def keep_sources(description: Description, folder: str) -> tuple[Kept, Description]:
+    """What a file in `folder` keeps, and the robot with the joints set free that kept equalities hold."""
+    kept = Kept()
+    for source in description.mjcf:
+        description = _Source(source, kept).keep(description, folder)
+    return kept, description
+
+
 class _Source:
     def __init__(self, source: MjcfSource, kept: Kept) -> None:
         self.source, self.kept = source, kept
@@ -94,7 +96,7 @@ class _Source:
         self.read = self.reader.description()
         self.names: dict[tuple[str, str], str] = {}
 
-    def keep(self, description: Description, folder: str) -> None:
+    def keep(self, description: Description, folder: str) -> Description:
         kept, root = self.kept, self._rewritten()
         if not (kept.option or kept.flags):  # the host's come first
             kept.option, kept.flags = (_own(root.optional(path)) for path in ("option", "option/flag"))
@@ -105,9 +107,9 @@ class _Source:
         self._keep_bodies(nodes)
         self._keep_geoms(nodes, {node.get("name", ""): node for node in root.all("asset/mesh")}, folder)
         paths = ["tendon", "actuator", "contact"]
-        if self._constraints_hold(description):
+        if opened := self._opened_as_read(description):
             kept.constrained.update(joints)
-            kept.released.update(self._name("joint", name) for name in self.read.locked)
+            description = self._release(description, opened)
             paths += ["equality"] if self.mjcf.enabled("EQUALITY") else []
         else:  # equalities are then made anew, about the positions 0
             for name in joints:
@@ -117,6 +119,7 @@ class _Source:
             kept.sections[path] += [self._renamed(node, path) for node in entries if node.tag != "exclude"]
         kept.sections["extension"] += root.all("extension/plugin")
         kept.sections["keyframe"] += self._keyframes() if len(description.mjcf) == 1 else []
+        return description
 
     def _rewritten(self) -> Node:
         """With all that was modelled or worked out put in, so that an edit elsewhere does not change it."""
@@ -132,6 +135,9 @@ class _Source:
             joint.stiffness[0], joint.springdamper = model.jnt_stiffness[joint.id], [0.0, 0.0]
         for actuator in spec.actuators:
             actuator.biasprm[2] = model.actuator_biasprm[actuator.id, 2]  # from a damping ratio
+            if actuator.inheritrange:
+                actuator.inheritrange, actuator.actrange = 0.0, model.actuator_actrange[actuator.id]
+                actuator.ctrlrange = model.actuator_ctrlrange[model.actuator_ctrladr[actuator.id]]
             if self.mjcf.on_joint(actuator.id):
                 actuator.armature = actuator.damping[0] = 0.0
         for tendon in spec.tendons:
@@ -213,16 +219,46 @@ class _Source:
                     set_attributes(form, size=model.geom_size[i])
                 kept.whole[link][name] = form.attrib
 
-    def _constraints_hold(self, description: Description) -> bool:
-        """Whether the locks and mimic joints that the file's equalities gave are as they were read."""
-        joints = {joint.name: joint for joint in description.joints}
-        for joint in (joint for joint in self.read.joints if joint.moves):
-            name, mimic = self._name("joint", joint.name), joint.mimic
-            if name not in joints or joints[name].mimic != (
-                mimic and replace(mimic, leader=self._name("joint", mimic.leader))
+    def _opened_as_read(self, description: Description) -> Description | None:
+        """The file as it loads, if the locks and mimic joints that its equalities gave are still in place."""
+        try:
+            opened = open_loops(self.read)
+        except DescriptionError:  # it loaded only with the user's locks
+            return None
+        joints, given = by_name(description.joints), by_name(self.read.joints)
+        for joint in (joint for joint in opened.joints if joint.moves):
+            now = joints.get(self._name("joint", joint.name))
+            mimic = joint.mimic and replace(joint.mimic, leader=self._name("joint", joint.mimic.leader))
+            from_loop = joint.name not in given or joint.mimic != given[joint.name].mimic
+            if (
+                now is None
+                or now.mimic != mimic
+                or (from_loop and mimic and mimic.leader in description.locked)
             ):
-                return False
-        return all(description.locked.get(self._name("joint", j)) == q for j, q in self.read.locked.items())
+                return None
+        held = all(description.locked.get(self._name("joint", j)) == q for j, q in opened.locked.items())
+        return opened if held else None
+
+    def _release(self, description: Description, opened: Description) -> Description:
+        """Without the locks and mimic joints that stand for equalities which are written back."""
+        joints, links, given = (
+            by_name(description.joints),
+            by_name(description.links),
+            by_name(self.read.joints),
+        )
+        self.kept.released.update(self._name("joint", name) for name in opened.locked)
+        for joint in opened.joints:
+            name, read = self._name("joint", joint.name), given.get(joint.name)
+            if read is None:  # a term of a sum of mimic joints
+                del links[joints.pop(name).child]
+            elif joint.mimic != read.mimic:
+                edits = {key: getattr(joints[name], key) for key in ("kind", "limits", "drive")}
+                edits = {key: x for key, x in edits.items() if x != getattr(joint, key)}
+                parent, child = self._name("body", read.parent), joints[name].child
+                joints[name] = replace(read, name=name, parent=parent, child=child, **edits)
+                self.kept.released.add(name)
+        locked = {name: q for name, q in description.locked.items() if name not in self.kept.released}
+        return replace(description, links=[*links.values()], joints=[*joints.values()], locked=locked)
 
     def _keyframes(self) -> Iterator[Node]:
         model = self.mjcf.model

@@ -12,7 +12,7 @@ import numpy as np
 from armwright.errors import DescriptionError, listed
 from armwright.findings import Finding
 from armwright.formats.extension import new_extension
-from armwright.formats.mjcf.kept import Kept
+from armwright.formats.mjcf.kept import Kept, keep_sources
 from armwright.formats.mjcf.mechanisms import DRIVE_ATTRIBUTES, Mechanisms
 from armwright.formats.mjcf.meshes import MeshAssets
 from armwright.formats.mjcf.reader import EXTENSION_TEXT, pose_attributes
@@ -39,9 +39,8 @@ class SavedMjcf:
 
 def write_mjcf(description: Description, path: Path) -> SavedMjcf:
     """What a file at `path` is to hold."""
-    kept = Kept.of(description, str(path.parent))
-    locked = {name: q for name, q in description.locked.items() if name not in kept.released}
-    flat = flatten(replace(description, locked=locked, order=None), weld_equal_limits=True)
+    kept, released = keep_sources(description, str(path.parent))
+    flat = flatten(replace(released, order=None), weld_equal_limits=True)
     writer = _MjcfWriter(replace(flat, order=description.order), kept, path)
     return SavedMjcf(document(writer.root), writer.meshes.files, writer.notes)
 
@@ -244,9 +243,8 @@ class _MjcfWriter:
             ):
                 first.add(joint.child)
         solid = [x.name for x in self.tree.links.values() if any(shape.collision for shape in x.shapes)]
-        base = self.still - {
-            link for x in self.kept.loose for link in (x, *(j.child for j in self.tree.below(x)))
-        }
+        loose = self.kept.loose.keys() & self.still
+        base = self.still - loose - {joint.child for link in loose for joint in self.tree.below(link)}
         for a, b in itertools.product(*([name for name in solid if name in x] for x in (base, first))):
             if not (a in self.kept.static and b in self.kept.bodies):
                 yield a, b
