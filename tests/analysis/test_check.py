@@ -64,7 +64,7 @@ def test_a_planted_fault_is_found(description, finding):
 
 def test_a_sound_arm_has_no_findings():
     assert found(UR5E) == {("note", "rotor", "ur5e")}
-    assert str(aw.check(UR5E.with_drives(rotor_inertia=0.1))) == "0 errors, 0 warnings, 0 notes."
+    assert str(aw.check(aw.Robot(UR5E).with_drives(rotor_inertia=0.1))) == "0 errors, 0 warnings, 0 notes."
 
 
 def test_a_payload_counts_against_the_torque_limits():
@@ -87,3 +87,29 @@ def test_ignored_elements_are_listed_and_repeats_are_said_once():
     assert [x.severity for x in result.findings if x.code == "ignored"] == ["warning", "note", "note"]
     assert str(result).count("ignored: gear") == 1
     assert "Likewise 'to_c'" in str(result)
+
+
+def test_what_stops_forward_dynamics_is_found():
+    on_axis = aw.two_link(l2=0.0).description
+    assert ("error", "singular", "joint2") in found(on_axis)
+    stretched = aw.two_link(m1=0.0)  # the one mass cannot tell the joints apart while the arm is straight
+    assert ("warning", "singular", "joint1") in found(stretched.description)
+    assert "singular" not in {code for _, code, _ in found(aw.two_link().description)}
+    assert aw.check(aw.Robot(on_axis).with_drives(rotor_inertia=0.1)).ok
+
+
+def test_an_arm_with_no_masses_plans_but_has_no_torques(tmp_path):
+    robot, q = aw.two_link(m1=0, m2=0).with_limits(velocity=1, effort=5), [0.1, 0.2]
+    for dynamics in (
+        lambda: robot.gravity_torque(q),
+        lambda: robot.with_drives(rotor_inertia=1).inverse_dynamics(q, q, q),
+        lambda: robot.mass_matrix(q),
+        lambda: aw.derive(robot),
+        lambda: aw.PID(robot, kp=1, kd=1, ki=0),
+    ):
+        with pytest.raises(aw.SingularError, match="no mass"):
+            dynamics()
+    parameters = aw.two_link().parameters
+    assert np.allclose(robot.gravity_torque(q, parameters=parameters), aw.two_link().gravity_torque(q))
+    aw.write_trajectory(tmp_path / "move.csv", robot, aw.plan(robot, [[0, 0], q], max_acceleration=1).move)
+    assert "tau" not in (tmp_path / "move.csv").read_text()

@@ -56,10 +56,10 @@ def test_the_printed_terms_add_up_under_load_friction(capsys):
     assert_close(found["tau"], [1 + 1.1 * 19.62, 1])
 
 
-def test_zero_torques_of_a_file_without_inertias_are_explained(capsys):
+def test_a_file_without_inertias_gives_no_torques(capsys):
     aw.save(aw.two_link(0, 0), "bare.urdf")
-    assert exit_code("dynamics bare.urdf --show tau") == 0
-    assert "no moving link has an inertia" in capsys.readouterr().err
+    assert exit_code("dynamics bare.urdf --show tau") != 0
+    assert "links have no mass" in capsys.readouterr().err
 
 
 def test_a_twist_must_fit_the_task(capsys):

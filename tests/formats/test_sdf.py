@@ -173,3 +173,16 @@ def test_a_broken_file_is_refused_with_its_cause(old, new, cause):
 def test_the_user_is_told_what_was_ignored_or_assumed(old, new, told):
     with pytest.warns(aw.ArmwrightWarning, match=told):
         aw.load(NESTED.read_text().replace(old, new))
+
+
+def test_a_cone_of_sdf_1_12_has_its_own_inertia_and_a_cylinder_round_it():
+    cone = "<geometry><cone><radius>0.1</radius><length>0.4</length></cone></geometry>"
+    (link,) = aw.load(
+        f"""<sdf version="1.12"><model name="m"><static>true</static><link name="c"><inertial auto="true"/>
+        <collision name="c">{cone}</collision></link></model></sdf>"""
+    ).description.links
+    mass = 1000 * np.pi * 0.1**2 * 0.4 / 3
+    across, along = mass * (3 / 20 * 0.1**2 + 3 / 80 * 0.4**2), 0.3 * mass * 0.1**2
+    assert_close([link.inertia.mass, *link.inertia.com], [mass, 0, 0, -0.1])
+    assert_close(link.inertia.central_tensor, np.diag([across, across, along]))
+    assert (link.shapes[0].kind, link.shapes[0].size.tolist()) == ("cylinder", [0.2, 0.2, 0.4])

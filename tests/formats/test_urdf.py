@@ -226,3 +226,43 @@ def test_check_lists_the_settings_with_which_mujoco_would_change_the_physics():
         "boundmass.",
         "armature.",
     ]
+
+
+@pytest.mark.parametrize(
+    "leftover",
+    [
+        '<xacro:property name="width" value=".2"/><xacro:arg name="sim" default="false"/>',
+        '<xacro:macro name="unused"><link name="x"/></xacro:macro>',
+        '<xacro:include filename="$(find arm)/urdf/materials.xacro"/>',
+        '<xacro:if value="$(arg sim)"><gazebo><static>0</static></gazebo></xacro:if>',
+        '<material name="m"><xacro:grey/></material><gazebo><xacro:anything/></gazebo>',
+    ],
+)
+def test_a_leftover_xacro_tag_that_bears_on_no_physics_is_passed_over(leftover):
+    robot = aw.load(plus(leftover))
+    assert robot.model == aw.load(ARM).model
+    assert any("xacro" in finding.message for finding in aw.check(robot).findings)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        plus("<xacro:wrist/>"),
+        plus('<xacro:gazebo_camera parent="base"/>'),
+        plus('<xacro:if value="1"><link name="x"/></xacro:if>'),
+        ARM.replace("<inertial>", '<xacro:cylinder_inertial mass="1"/><inertial>'),
+        ARM.replace("<inertial>", '<collision><xacro:insert_block name="origin"/></collision><inertial>'),
+        ARM.replace("<axis", "<xacro:friction/><axis"),
+    ],
+)
+def test_one_that_may_stand_for_a_part_of_the_robot_is_refused(text):
+    with pytest.raises(aw.DescriptionError, match="which is code"):
+        aw.load(text)
+
+
+def test_scenery_with_no_joint_stands_in_the_world():
+    with pytest.warns(aw.ArmwrightWarning, match="'desk' has no joint"):
+        robot = aw.load(
+            plus('<link name="desk"><visual><geometry><box size="1 1 1"/></geometry></visual></link>')
+        )
+    assert (robot.dof, robot.tip) == (1, "bräs")

@@ -52,6 +52,15 @@ def tree(*chains):
         (["a b =camera", "b =knee"], ("camera", "knee")),
         (["a b c d e", "a pan tilt"], ("e",)),
         (["a b c d =tcp", "a x y z"], ("tcp", "z")),
+        (["a b c d fixed_jaw moving_jaw"], ("fixed_jaw",)),
+        (["a b c d gripper_static_finger gripper_moving_finger"], ("gripper_static_finger",)),
+        (["a b c d lower_jaw upper_jaw"], ("d", "upper_jaw")),
+        (["a b c d gripperMover"], ("d",)),
+        (["a b c hand d"], ("hand", "d")),
+        (["a b c hand d =tcp"], ("tcp",)),
+        (["a b c =tool0 x", "tool0 y"], ("tool0",)),
+        (["a b c palm thumb t2 t3 t4", "palm first f2 f3 f4"], ("palm",)),
+        (["a b c d =camera"], ("d", "camera")),
     ],
 )
 def test_rules(chains, tips):
@@ -61,3 +70,23 @@ def test_rules(chains, tips):
 def test_an_ambiguous_tip_lists_the_candidates():
     with pytest.raises(aw.InputError, match="candidates are: b, c"):
         tree("a b", "a c").pose([0, 0])
+
+
+@pytest.mark.parametrize(
+    ("body", "sites", "tips"),
+    [
+        ("gripper", {"gripperframe": 0.1}, ("gripperframe",)),
+        ("hand", {"ee_site": 0.1, "wrist_camera": 0.2}, ("ee_site",)),
+        ("hand", {"attachment_site": 0.02, "gripper_centre": 0.1}, ("gripper_centre",)),
+        ("hand", {"nozzle": 0.1}, ("hand", "nozzle")),
+        ("hand", {"imu": 0.1}, ("hand",)),
+        ("link2", {"nozzle": 0.1}, ("nozzle",)),
+    ],
+)
+def test_a_body_is_never_the_tip_short_of_its_tool_site(body, sites, tips):
+    marks = "".join(f'<site name="{name}" pos="0 0 {z}"/>' for name, z in sites.items())
+    robot = aw.load(
+        f"""<mujoco><worldbody><body><joint/><geom size=".02"/><body name="{body}" pos="0 0 .2">
+        <joint/><geom size=".02"/>{marks}</body></body></worldbody></mujoco>"""
+    )
+    assert robot.model.tips == tips

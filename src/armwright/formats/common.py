@@ -1,5 +1,6 @@
 """What the readers share."""
 
+import functools
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast, get_args
@@ -14,7 +15,7 @@ from armwright.model.tree import Tree, fresh_name
 from armwright.spatial import Inertia, Transform, cross, rotation_rpy
 from armwright.spatial.inertia import placed
 from armwright.spatial.rotations import rotation_quaternion
-from armwright.values import LARGEST
+from armwright.values import LARGEST, Array
 
 TENSOR_ENTRIES = ("ixx", "ixy", "ixz", "iyy", "iyz", "izz")
 _SHAPE_KINDS = get_args(ShapeKind)
@@ -121,7 +122,11 @@ def degrees_note(node: Node, angles: Sequence[float]) -> Iterator[Finding]:
 
 def repeats(parts: Iterable[Node], paths: Sequence[str]) -> Iterator[Finding]:
     """A note for each element that links or joints should hold once, and hold again."""
+    holders = {path.partition("/")[0] for path in paths if "/" in path}
     for part in parts:
+        inner = (child for child in part if child.tag in holders)
+        if all(len({child.tag for child in node}) == len(node) for node in (part, *inner)):
+            continue  # no tag comes twice, as in most
         for path in paths:
             if len(found := part.all(path)) > 1:
                 yield found[1].note(f"<{path}> is repeated. The first is used.")
@@ -134,8 +139,14 @@ def pose_of(node: Node, xyz: Sequence[float], turn: Sequence[float]) -> Transfor
         raise node.error("the quaternion is zero.")
     if not any(turn):
         return Transform(translation=np.array(xyz))
+    return Transform(_rotation(*turn), np.array(xyz))
+
+
+@functools.lru_cache(4)  # a link's shapes mostly share one
+def _rotation(*turn: float) -> Array:
     rotation = rotation_rpy(*turn) if len(turn) == 3 else rotation_quaternion(turn[3], *turn[:3])
-    return Transform(rotation, np.array(xyz))
+    rotation.setflags(write=False)
+    return rotation
 
 
 def central_inertia(node: Node, mass: float, entries: Sequence[float], T_link_centre: Transform) -> Inertia:

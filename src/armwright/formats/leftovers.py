@@ -16,7 +16,7 @@ _SIMULATOR = re.compile("gazebo|plugin|ros2?_?control|sensors")
 
 def leftover_xacro(root: Node) -> Iterator[Finding]:
     """A finding for each tag that is passed over. One that may stand for a part of the robot is refused."""
-    if not any(node.tag.startswith("xacro:") for node in root.descendants()):
+    if not any(str(tag).startswith("xacro:") for tag in {node.tag for node in root.iter()}):
         return
     waiting = [(node, False) for node in reversed(root.elements())]
     while waiting:

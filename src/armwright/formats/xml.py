@@ -62,8 +62,9 @@ class Node(ElementTree.Element):
 
     def optional(self, path: str) -> Node | None:
         """The first element at a path: the one that ROS and Gazebo read where a file repeats it."""
-        found = self.all(path)
-        return found[0] if found else None
+        if "/" not in path:
+            return cast("Node | None", self.find(path))
+        return next(iter(self.all(path)), None)
 
     def one(self, path: str) -> Node:
         found = self.optional(path)
@@ -99,6 +100,8 @@ class Node(ElementTree.Element):
             if default is None:
                 raise self._lacks(key)
             return list(default)
+        if text == "0 0 0" and count == 3:  # about half of all
+            return [0.0, 0.0, 0.0]
         words = text.split()
         if len(words) == count and all(map(_NUMBER.fullmatch, words)):
             return list(map(float, words))

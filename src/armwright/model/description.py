@@ -260,6 +260,8 @@ class Joint(_Named):
         lower, upper, *rates, soft_lower, soft_upper = (
             math.copysign(math.inf, value)
             if isinstance(value, float) and abs(value) >= LARGEST
+            else value
+            if type(value) is float and not math.isnan(value)
             else as_number(f"{label}: the limit {key!r}", value)
             for key, value in vars(self.limits).items()
         )

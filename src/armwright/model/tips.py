@@ -30,6 +30,7 @@ _FINGER = re.compile(r"finger|jaw|knuckle|thumb|pinky|\bpad\b")
 _GRIPPER = re.compile("grip|claw|clamp|pincer|tong")
 _WRIST = re.compile(r"wrist|roll|twist|\brot|spin|yaw|pitch")
 _STATOR = re.compile("fixed|static|stator|stationary")
+_MOVER = re.compile("mov(ing|er|able)")
 _ACCESSORY = re.compile(r"camera|\bcam\b|optical|realsense|\bimu|sensor|\bfts?\b|laser|lidar|closure$")
 _LIMB_JOINTS = 3  # a shorter branch is a head, a wheel or a finger
 _FINGER_JOINTS = 5  # the most that a finger has
@@ -69,6 +70,10 @@ def _words(name: str) -> str:
     return " ".join(re.findall("[A-Z]+(?![a-z])[0-9]*|[A-Z]?[a-z0-9]+", name)).lower()
 
 
+def _names(joint: Joint) -> str:
+    return f"{_words(joint.name)} {_words(joint.child)}"
+
+
 class _Bodies:
     """The tree as rigid bodies, each named by its first link."""
 
@@ -76,6 +81,7 @@ class _Bodies:
         self.tree, self.body = tree, {tree.root: tree.root}
         self.links: dict[str, list[str]] = defaultdict(list, {tree.root: [tree.root]})
         self.joints_on: dict[str, list[Joint]] = defaultdict(list)  # the moving ones
+        self.poses: dict[str, Transform] = {}
         for joint in tree.joints:
             self.body[joint.child] = joint.child if joint.moves else self.body[joint.parent]
             self.links[self.body[joint.child]].append(joint.child)
@@ -83,53 +89,58 @@ class _Bodies:
                 self.joints_on[self.body[joint.parent]].append(joint)
 
     def jaws(self) -> tuple[set[str], set[str]]:
-        """The bodies that are jaws or the like, and those that may be."""
-        height = self._heights(())
-        verdicts = {
-            joint.child: self._works_a_jaw(joint, height)
-            for joint in self.tree.joints
-            if joint.moves and self.body[joint.parent] != self.tree.root
-        }
+        """The bodies that are jaws or the like, and those that may be. A verdict of None is doubt."""
+        height, verdicts = self._heights(()), dict[str, bool | None]()
+        for palm, joints in self.joints_on.items():
+            if palm != self.tree.root and len(joints) > 1:
+                verdicts |= self._branches_are_jaws(palm, joints, height)
+            elif palm != self.tree.root and joints:
+                verdicts[joints[0].child] = self._is_lone_jaw(palm, joints[0], height[joints[0].child])
         return {x for x in verdicts if verdicts[x]}, {x for x in verdicts if verdicts[x] is None}
 
-    def _works_a_jaw(self, joint: Joint, height: dict[str, int]) -> bool | None:
-        """None is doubt."""
-        own, child, palm = _words(joint.name), _words(joint.child), self.body[joint.parent]
-        both, beside = f"{own} {child}", self.joints_on[palm]
-        finger, paired = _FINGER.search(both), len(beside) > 1 or joint.mimic is not None
-        among_fingers = len(beside) > 1 and any(is_finger(x.name) or is_finger(x.child) for x in beside)
-        if among_fingers and height[joint.child] < _FINGER_JOINTS:
-            return None if not finger and self._named(self.links[joint.child]) else True
-        if not finger and height[joint.child] >= _LIMB_JOINTS - 1:
+    def _branches_are_jaws(
+        self, palm: str, joints: list[Joint], height: dict[str, int]
+    ) -> dict[str, bool | None]:
+        """For several joints on one body."""
+        fingers = any(_FINGER.search(_names(joint)) for joint in joints)
+        on_tool = bool(self._named(self.links[palm]))
+        opposed = {name for joint in joints if joint.mimic for name in (joint.name, joint.mimic.leader)}
+        sliding = all(joint.kind == "prismatic" for joint in joints)
+
+        def verdict(joint: Joint) -> bool | None:
+            if _FINGER.search(_names(joint)):
+                return True
+            if height[joint.child] >= (_FINGER_JOINTS if fingers else _LIMB_JOINTS - 1):
+                return False
+            if fingers or on_tool or sliding or joint.name in opposed or _GRIPPER.search(_names(joint)):
+                beyond = [joint.child, *(x.child for x in self.tree.below(joint.child))]
+                return None if self._named(beyond) and not on_tool else True
             return False
-        if not paired and (_STATOR.search(child) or (_WRIST.search(own) and not _FINGER.search(own))):
+
+        return {joint.child: verdict(joint) for joint in joints}
+
+    def _is_lone_jaw(self, palm: str, joint: Joint, height: int) -> bool | None:
+        """For the only joint on a body, which may as well be the wrist's last."""
+        own, names = _words(joint.name), _names(joint)
+        if _STATOR.search(_words(joint.child)) or (_WRIST.search(own) and not _FINGER.search(own)):
             return False
-        if finger:
-            return True if paired or not (height[joint.child] or self._rolls(joint)) else None
-        opposed = len(beside) > 1 and (
-            all(x.kind == "prismatic" for x in beside)
-            or any(x.mimic and x.mimic.leader == joint.name for x in beside)
-            or joint.mimic is not None
-        )
-        if opposed or ((len(beside) > 1 or _ACCESSORY.search(both)) and self._named(self.links[palm])):
-            beyond = [joint.child, *(x.child for x in self.tree.below(joint.child))]
-            return (
-                None
-                if any(tool_rank(link) in (0, 1, 2, 3) for link in beyond)
-                and not self._named(self.links[palm])
-                else True
-            )
-        if not _GRIPPER.search(both):
+        if _MOVER.search(names) and not height and (_FINGER.search(names) or _GRIPPER.search(names)):
+            return True
+        if _FINGER.search(names):
+            return None if not joint.mimic and (height or self._rolls(joint)) else True
+        if height >= _LIMB_JOINTS - 1:
             return False
-        if paired:
-            return None if tool_rank(joint.child) is not None and not joint.mimic else True
-        if self.joints_on[joint.child]:  # a slide may work the fingers that it carries
+        if _ACCESSORY.search(names):
+            return bool(self._named(self.links[palm]))
+        if not _GRIPPER.search(names):
+            return False
+        if self.joints_on.get(joint.child):  # a slide may work the fingers that it carries
             return None if joint.kind == "prismatic" else False
-        if self._named(self.links[joint.child][1:]):
-            return None if _GRIPPER.search(own) and not self._rolls(joint) else False
+        # Each of these speaks for a wrist. The joint's own name speaks for a jaw.
+        rolls, carries_tool = self._rolls(joint), bool(self._named(self.links[joint.child][1:]))
         if _GRIPPER.search(own):
-            return None if self._rolls(joint) else True
-        return False if self._rolls(joint) else None
+            return False if rolls and carries_tool else None if rolls or carries_tool else True
+        return False if rolls or carries_tool else None
 
     def _rolls(self, joint: Joint) -> bool:
         """Whether it turns about the line from the joint before it, as a wrist's last joint does."""
@@ -161,7 +172,7 @@ class _Bodies:
     def _tips_among(self, links: list[str]) -> list[str]:
         """`links` are the end of one limb, without its jaws."""
         bodies = dict.fromkeys(self.body[link] for link in links)
-        hands = [body for body in bodies if not any(joint.child in bodies for joint in self.joints_on[body])]
+        hands = {body for body in bodies if not any(joint.child in bodies for joint in self.joints_on[body])}
         on_hands = [link for link in links if self.body[link] in hands]
         if named := self._named(on_hands):
             return [tip for link in named for tip in self._at_or_beyond(link)]
@@ -182,7 +193,7 @@ class _Bodies:
 
     def _at_or_beyond(self, link: str) -> list[str]:
         """A bare frame that lies farther out on the same body marks where the tool works, or may do so."""
-        if tool_rank(link) == 0:
+        if tool_rank(link) == 0 or len(self.links[self.body[link]]) == 1:
             return [link]
         reach = self._distance(link) + _FARTHER
         beyond = [
@@ -202,9 +213,13 @@ class _Bodies:
 
     def _pose(self, link: str) -> Transform:
         """T_body_link."""
-        pose = Transform()
-        while link != self.body[link]:
-            pose, link = self.tree.joint_to[link].origin @ pose, self.tree.joint_to[link].parent
+        path = []
+        while link != self.body[link] and link not in self.poses:
+            path.append(self.tree.joint_to[link])
+            link = path[-1].parent
+        pose = self.poses.get(link) or Transform()
+        for joint in reversed(path):
+            pose = self.poses[joint.child] = pose @ joint.origin
         return pose
 
     def _distance(self, link: str) -> float:

@@ -124,7 +124,11 @@ def inertia_fault(inertia: Inertia) -> str | None:
         return f"has a negative mass, {inertia.mass:g} kg"
     if not np.count_nonzero(inertia.tensor) and not np.count_nonzero(inertia.moment):
         return None
-    least, middle, most = np.linalg.eigvalsh(inertia.central_tensor).tolist()
+    (xx, xy, xz), (_, yy, yz), (_, _, zz) = (central := inertia.central_tensor).tolist()
+    a, b, c = (yy + zz - xx) / 2, (xx + zz - yy) / 2, (xx + yy - zz) / 2  # the second moments
+    if a > 0 and a * b > xy * xy and a * b * c - 2 * xy * xz * yz > a * yz * yz + b * xz * xz + c * xy * xy:
+        return None  # their matrix is positive definite, by Sylvester's criterion
+    least, middle, most = np.linalg.eigvalsh(central).tolist()
     largest_entry = max(map(abs, inertia.tensor.ravel().tolist()))
     if most - least - middle <= _PRINTED_DIGITS * most + _ROUNDING * largest_entry:
         return None

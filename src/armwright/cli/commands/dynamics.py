@@ -19,7 +19,6 @@ from __future__ import annotations
 
 import argparse
 import functools
-import warnings
 from typing import TYPE_CHECKING, Any
 
 import armwright as aw
@@ -27,7 +26,7 @@ from armwright.cli.output import show
 from armwright.cli.robot_options import add_robot_arguments, load_robot
 from armwright.cli.terms import WRENCH, Term, add_state_arguments, add_term_arguments, show_terms, states_of
 from armwright.cli.values import given, number, velocities, wrench
-from armwright.errors import ArmwrightWarning, InputError
+from armwright.errors import InputError
 
 if TYPE_CHECKING:
     from armwright.analysis.states import JointStates
@@ -68,9 +67,6 @@ def run(args: argparse.Namespace) -> int:
         return 0
 
     states = states_of(args, robot)
-    if robot.dof and not any(body.inertia.parameters.any() for body in robot.model.bodies):
-        message = "no moving link has an inertia, so the links add nothing to any term."
-        warnings.warn(message, ArmwrightWarning, stacklevel=2)
     shown = ["tau"] if states.has("qdd") else []
     if states.has("tau") and not (args.states and shown):
         shown.append("qdd")

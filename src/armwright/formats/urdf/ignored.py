@@ -88,7 +88,7 @@ def _unknown_children(parent: Node) -> Iterator[Finding]:
         elif node.tag in _ATTRIBUTES:
             if not node.attrib or not _ATTRIBUTES[node.tag].issuperset(node.attrib):
                 yield from _unknown_attributes(node)
-            if node.tag == "origin" and "rpy" in node.attrib:
+            if node.tag == "origin" and node.get("rpy", "0 0 0") != "0 0 0":
                 yield from degrees_note(node, node.numbers("rpy", 3))
 
 

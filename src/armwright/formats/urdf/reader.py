@@ -1,12 +1,11 @@
 """Reading URDF."""
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from armwright.findings import Finding
+from armwright.findings import Finding, Severity
 from armwright.formats.common import (
     TENSOR_ENTRIES,
     central_inertia,
@@ -23,15 +22,13 @@ from armwright.formats.common import (
 from armwright.formats.extension import apply_extension
 from armwright.formats.transmissions import with_transmissions, without_resolved_notes
 from armwright.formats.urdf.ignored import ignored_in
+from armwright.formats.urdf.limits import Tell, read_limits
 from armwright.formats.urdf.loops import read_loops
 from armwright.formats.xml import Node
-from armwright.model.description import Description, Drive, Joint, JointLimits, Link, Mimic, Shape
+from armwright.model.description import Description, Drive, Joint, Link, Mimic, Shape
 from armwright.model.tree import check_size
 from armwright.spatial import Inertia, Transform
-from armwright.values import LARGEST
 
-ACCELERATIONS = ("acceleration", "deceleration", "drake:acceleration")  # the lowest holds both ways
-SOFT_ENDS = ("soft_lower", "soft_upper")
 _ONCE_A_LINK = ("inertial", "inertial/origin", "inertial/mass", "inertial/inertia")
 _ONCE_A_JOINT = ("parent", "child", "origin", "axis", "limit", "dynamics", "mimic", "safety_controller")
 _ZERO = (0.0, 0.0, 0.0)
@@ -43,10 +40,8 @@ def read_urdf(robot: Node, source: str, folder: str) -> Description:
     notes = [*repeats(robot.all("link"), _ONCE_A_LINK), *repeats(robot.all("joint"), _ONCE_A_JOINT)]
     colours = {m.get("name"): m.all("color") for m in robot.all("material")}
     links = [_link(node, folder, colours, notes) for node in robot.all("link")]
-    joints = [read_joint(node) for node in robot.all("joint")]
+    joints = [read_joint(node, notes) for node in robot.all("joint")]
     floating = [node.attribute("name") for node in robot.all("joint") if node.get("type") == "floating"]
-    for joint, node in zip(joints, robot.all("joint"), strict=True):
-        notes += _limit_notes(joint, node)
     notes += ignored_in(robot)
     loops = read_loops(robot, {link.name for link in links}, notes)
     parts: list[Link | Joint] = [*links, *joints, *_scenery_mounts(links, joints, notes)]
@@ -113,20 +108,26 @@ def read_shape(part: Node, colours: dict[str | None, list[Node]]) -> Shape:
     return Shape(kind, np.array(size), read_origin(part), part.tag == "collision", mesh, rgba)
 
 
-def read_joint(node: Node) -> Joint:
+def read_joint(node: Node, notes: list[Finding] | None = None) -> Joint:
+    remarks: list[tuple[Severity, str]] = []
     kind = check_joint_kind(node, node.attribute("type"))
     parent, child = node.one("parent").attribute("link"), node.one("child").attribute("link")
-    motion = {} if kind == "fixed" else _motion(node, bounded=kind != "continuous")
-    return Joint(
+    motion = (
+        {} if kind == "fixed" else _motion(node, kind != "continuous", lambda *remark: remarks.append(remark))
+    )
+    joint = Joint(
         node.attribute("name"), kind, parent, child, read_origin(node), **motion, place=node.place, urdf=node
     )
+    if notes is not None:
+        notes += [Finding.on(joint, severity, "limits", predicate) for severity, predicate in remarks]
+    return joint
 
 
-def _motion(joint: Node, bounded: bool) -> dict[str, Any]:
+def _motion(joint: Node, bounded: bool, tell: Tell) -> dict[str, Any]:
     axis, dynamics, mimic = joint.optional("axis"), joint.optional("dynamics"), joint.optional("mimic")
     motion: dict[str, Any] = {
         "axis": (1.0, 0.0, 0.0) if axis is None else axis.numbers("xyz", 3),
-        "limits": _limits(joint, bounded),
+        "limits": read_limits(joint, bounded, tell),
     }
     if dynamics is not None:
         motion["drive"] = Drive(
@@ -137,53 +138,3 @@ def _motion(joint: Node, bounded: bool) -> dict[str, Any]:
             mimic.attribute("joint"), mimic.number("multiplier", 1.0), mimic.number("offset", 0.0)
         )
     return motion
-
-
-def _has_range(joint: Node) -> bool:
-    return any("lower" in limit.attrib or "upper" in limit.attrib for limit in joint.all("limit"))
-
-
-def _is_crossed_mimic(joint: Node) -> bool:
-    """Makers negate a leader's range and forget to swap its ends. The leader's own range still holds."""
-    limits = joint.all("limit")[:1] if joint.all("mimic") else []
-    return any(limit.number("lower", 0.0) > limit.number("upper", 0.0) for limit in limits)
-
-
-def _limits(joint: Node, bounded: bool) -> JointLimits:
-    values = {}
-    if (limit := joint.optional("limit")) is not None:
-        values = {key: limit.number(key, math.inf) for key in ("velocity", "jerk", "effort")}
-        if given := [key for key in ACCELERATIONS if key in limit.attrib]:
-            values["acceleration"] = min(abs(limit.number(key)) or math.inf for key in given)
-        if bounded and _has_range(joint) and not _is_crossed_mimic(joint):
-            values.update(lower=limit.number("lower", 0.0), upper=limit.number("upper", 0.0))
-    if bounded and (soft := _soft_limits(joint)):
-        lower, upper = JointLimits(**values, **soft).soft_range
-        values.update(soft if lower < upper else {})
-    return JointLimits(**values)
-
-
-def _soft_limits(joint: Node) -> dict[str, float]:
-    safety = joint.optional("safety_controller")
-    if safety is None:
-        return {}
-    return {end: safety.number(f"{end}_limit") for end in SOFT_ENDS if f"{end}_limit" in safety.attrib}
-
-
-def _limit_notes(joint: Joint, node: Node) -> Iterator[Finding]:
-    limits = joint.limits
-    if joint.kind in ("revolute", "prismatic"):
-        if not joint.mimic and not _has_range(node):
-            yield Finding.on(joint, "warning", "limits", "has no lower and upper limit, so it is unbounded.")
-        if joint.mimic and _is_crossed_mimic(node):
-            yield Finding.on(
-                joint, "warning", "limits", "has a lower limit above its upper. Both are ignored."
-            )
-        if any(abs(x) < LARGEST and getattr(limits, end) != x for end, x in _soft_limits(node).items()):
-            yield Finding.on(
-                joint, "warning", "limits", "has soft limits that leave no range. They are ignored."
-            )
-    limit = node.optional("limit") if limits.acceleration < math.inf else None
-    if limit is not None and len({abs(limit.number(key, limits.acceleration)) for key in ACCELERATIONS}) > 1:
-        message = f"keeps to the lowest of its limits on acceleration, {limits.acceleration:g}, both ways."
-        yield Finding.on(joint, "note", "limits", message)

@@ -12,7 +12,8 @@ from armwright.formats.assets import find_asset, relative_to
 from armwright.formats.common import TENSOR_ENTRIES
 from armwright.formats.extension import is_extension, new_extension
 from armwright.formats.transmissions import update_rotors
-from armwright.formats.urdf.reader import ACCELERATIONS, read_inertia, read_joint, read_origin, read_urdf
+from armwright.formats.urdf.limits import ACCELERATIONS
+from armwright.formats.urdf.reader import read_inertia, read_joint, read_origin, read_urdf
 from armwright.formats.xml import Node, add, copy_of, document, set_attributes, written
 from armwright.model.description import POSITION_LIMITS, Description, Joint, JointLimits, Link, Shape
 from armwright.model.edits import flatten
