@@ -12,7 +12,7 @@ import numpy as np
 from armwright.errors import DescriptionError, listed
 from armwright.findings import Finding, Severity
 from armwright.model.coupling import Coupling
-from armwright.model.description import Description, Drive, Joint, JointLimits, Link, Loop, Mimic
+from armwright.model.description import Description, Drive, Joint, JointKind, JointLimits, Link, Loop, Mimic
 from armwright.model.tips import is_finger, is_gripper, tool_rank
 from armwright.model.tree import OPEN_THE_LOOP, Tree, by_name, fresh_name
 from armwright.spatial import Inertia, Transform
@@ -324,7 +324,7 @@ def _with_rules(description: Description, rules: Mapping[str, _Rule]) -> Descrip
             if joint.limits != JointLimits() or joint.drive.acting:
                 message = f"follows {listed(list(rule.shares))} at once, so its limits and drive are ignored."
                 notes.append(Finding.on(joint, "warning", "loop", message))
-            kind = "prismatic" if joint.kind == "prismatic" else "continuous"
+            kind: JointKind = "prismatic" if joint.kind == "prismatic" else "continuous"
             joint = replace(joint, kind=kind, limits=JointLimits(), drive=Drive())
         for other, share in others:
             name = fresh_name(f"{joint.name}_by_{other}", taken)
