@@ -120,6 +120,19 @@ def test_a_palletisers_elbow_follows_both_motors_at_its_base():
     assert_mujoco_agrees(robot, text, lambda upper, crank: [upper, crank - upper, crank, upper - crank])
 
 
+def test_a_palletiser_with_three_parallelograms_keeps_its_tool_level():
+    fore = body("fore", 0, 1, body("wrist", 1, 0, '<site name="tcp"/>'))
+    upper = body("upper", 0, 0, fore + body("triangle", 0, 1, body("rod3", 0.2, 0.2)))
+    arm = body("turn", 0, 0, upper + body("crank", 0, 0, body("rod1", -0.3, 0)) + body("rod2", -0.2, 0.1))
+    ties = ("rod1", "fore", "0 0 1"), ("rod2", "triangle", "0 0 1"), ("rod3", "wrist", "1 0 0")
+    loops = "".join(f'<connect body1="{a}" body2="{b}" anchor="{anchor}"/>' for a, b, anchor in ties)
+    text = f"<mujoco><worldbody>{arm}</worldbody><equality>{loops}</equality></mujoco>"
+    robot = aw.load(text)
+    assert (robot.joint_names, robot.tip) == (("turn", "upper", "crank"), "tcp")
+    assert_close(robot.pose([0, 0.3, -0.2])[:3, :3], np.eye(3))
+    assert aw.load(text.replace('<site name="tcp"/>', "")).tip in (None, "wrist")
+
+
 @pytest.mark.parametrize("write", FORMATS)
 def test_another_four_bar_is_refused_unless_it_is_locked(write):
     with pytest.raises(aw.DescriptionError, match=r"closes a loop.*'crank', 'rod'.*'rocker'.*lock them"):

@@ -31,9 +31,10 @@ _GRIPPER = re.compile("grip|claw|clamp|pincer|tong")
 _WRIST = re.compile(r"wrist|roll|twist|\brot|spin|yaw|pitch")
 _STATOR = re.compile("fixed|static|stator|stationary")
 _MOVER = re.compile("mov(ing|er|able)")
-_ACCESSORY = re.compile(r"camera|\bcam\b|optical|realsense|\bimu|sensor|\bfts?\b|laser|lidar|closure$")
+_ACCESSORY = re.compile(r"camera|\bcam\b|optical|realsense|\bimu|sensor|force|\bfts?\b|laser|lidar|closure$")
 _LIMB_JOINTS = 3  # a shorter branch is a head, a wheel or a finger
 _FINGER_JOINTS = 5  # the most that a finger has
+_FINGER_LENGTH = 0.15  # m; a longer branch that a mimic joint follows is an arm with a linkage
 _FARTHER = 0.005  # m
 
 
@@ -112,9 +113,13 @@ class _Bodies:
                 return True
             if height[joint.child] >= (_FINGER_JOINTS if fingers else _LIMB_JOINTS - 1):
                 return False
-            if fingers or on_tool or sliding or joint.name in opposed or _GRIPPER.search(_names(joint)):
-                beyond = [joint.child, *(x.child for x in self.tree.below(joint.child))]
-                return None if self._named(beyond) and not on_tool else True
+            beyond = self.tree.below(joint.child)
+            short = sum(np.linalg.norm(x.origin.translation) for x in beyond) < _FINGER_LENGTH
+            paired = sliding or (joint.name in opposed and short)
+            if fingers or on_tool or paired or _GRIPPER.search(_names(joint)):
+                return (
+                    None if self._named([joint.child, *(x.child for x in beyond)]) and not on_tool else True
+                )
             return False
 
         return {joint.child: verdict(joint) for joint in joints}
@@ -193,7 +198,7 @@ class _Bodies:
 
     def _at_or_beyond(self, link: str) -> list[str]:
         """A bare frame that lies farther out on the same body marks where the tool works, or may do so."""
-        if tool_rank(link) == 0 or len(self.links[self.body[link]]) == 1:
+        if tool_rank(link) in (0, 1) or len(self.links[self.body[link]]) == 1:
             return [link]
         reach = self._distance(link) + _FARTHER
         beyond = [
@@ -206,7 +211,7 @@ class _Bodies:
         ]
         if named := self._named(beyond):
             return [tip for x in named for tip in self._at_or_beyond(x)]
-        return [link, *(x for x in beyond if not self.tree.joints_from[x])]
+        return [link, *(x for x in beyond if not self._is_bare(link) and not self.tree.joints_from[x])]
 
     def _is_bare(self, link: str) -> bool:
         return self.tree.links[link].inertia.mass < 1e-3 and not self.tree.links[link].shapes
