@@ -7,6 +7,7 @@ import pytest
 
 import armwright as aw
 from armwright.cli.main import main
+from armwright.viewer.sources import clips_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::armwright.ArmwrightWarning")
 
@@ -58,6 +59,14 @@ def write(folder, tau):
         return folder / "log.csv"
 
     return write
+
+
+def test_the_whole_robot_plays_a_log_of_some_joints(robot, write):
+    log = aw.read_log(write(NAMES[1:], NAMES[3:]), robot)
+    turned = aw.Log(T, Q[:, ::-1], Q, joint_names=NAMES[::-1])
+    held = np.column_stack([0 * T, 0 * T + np.median(Q[:, 1]), Q[:, 2:]])
+    for motion, q in (log, held), (turned, Q):
+        np.testing.assert_allclose(clips_of(robot, motion)["motion"].every[0].q, q, atol=1e-12)
 
 
 def test_one_arm_is_fitted_while_the_other_moves(robot, write, tau):

@@ -165,11 +165,24 @@ def test_an_echo_of_another_robot_is_never_read_by_position(tmp_path, writer):
         aw.read_log(writer(tmp_path / "log", [state(t, names=["x", "y"]) for t in T]), ROBOT)
 
 
-def test_a_row_for_each_joint(tmp_path):
-    rows = [
-        [t, name, q[j], tau[j]] for t, q, tau in zip(T, Q, TAU, strict=True) for j, name in enumerate((A, B))
-    ]
-    assert_true(aw.read_log(write(tmp_path / "log.csv", "time,joint,position,effort", rows), ROBOT))
+@pytest.mark.parametrize(
+    ("header", "factors"),
+    [
+        ("time,joint,position,effort", (1, 1, 1)),
+        ("time,joint,position,effort\nms,,deg,Nm", (1e3, 180 / np.pi, 1)),
+        ("time_ms,Joint Name,angle_deg,Torque (mNm)", (1e3, 180 / np.pi, 1e3)),
+    ],
+)
+def test_a_row_for_each_joint(tmp_path, header, factors):
+    samples = zip(T * factors[0], Q * factors[1], TAU * factors[2], strict=True)
+    rows = [[t, name, q[j], tau[j]] for t, q, tau in samples for j, name in enumerate((A, B))]
+    assert_true(aw.read_log(write(tmp_path / "log.csv", header, rows), ROBOT))
+
+
+@pytest.mark.parametrize("stamps", [(T + EPOCH) * 1e3, (T + 1) * 1e9], ids=["Unix ms", "simulated ns"])
+def test_a_column_of_header_stamps(tmp_path, stamps):
+    path = write(tmp_path / "log.csv", "header.stamp,q1,q2,tau1,tau2", np.column_stack([stamps, Q, TAU]))
+    assert_true(aw.read_log(path, ROBOT), atol=1e-5)
 
 
 def test_plotjuggler(tmp_path):
@@ -217,6 +230,17 @@ def test_a_file_for_each_quantity(tmp_path):
         aw.read_log([q, q, tau], ROBOT)
 
 
+def test_what_the_name_of_a_file_says(tmp_path):
+    arrays = {"acceleration": 9 * Q, "positions_deg": np.degrees(Q), "tau_30_deg": TAU, "time_ms": 1e3 * T}
+    for name, x in arrays.items():
+        np.save(tmp_path / name, x)
+    assert_true(aw.read_log(sorted(tmp_path.iterdir()), ROBOT))
+    q, tau = tmp_path / "positions_deg.npy", write(tmp_path / "tau_cmd.csv", "", TAU)
+    with pytest.raises(aw.InputError, match="'cmd' in its name"):
+        aw.read_log([q, tau], ROBOT, rate=100)
+    assert_true(aw.read_log({"q": q, "tau": tau}, ROBOT, rate=100))
+
+
 def test_two_recordings_are_matched_by_their_stamps(tmp_path):
     q = ros2_echo(tmp_path / "a", [state(t, tau=[]) for t in T])
     tau = lists(tmp_path / "b", [state(t, q=[]) for t in T[10:]])
@@ -232,7 +256,7 @@ def test_an_order_that_cannot_be_read_is_not_assumed(tmp_path):
 def test_matlab(tmp_path):
     path, signals = tmp_path / "log.mat", {"q": Q, "tau": TAU}
     for variables in (
-        {"t": T[:, None], "q": Q.T, "tau": TAU, "rate": 100, "regressor": np.ones((120, 9))},
+        {"tout": T[:, None], "q": Q.T, "tau": TAU, "rate": 100, "regressor": np.ones((120, 9))},
         {"log": {"time": T, "pos_deg": np.degrees(Q), "torques": TAU}, "ref": {"q": 0 * Q}},
         {name: {"time": T, "signals": {"values": x, "dimensions": 2}} for name, x in signals.items()},
         {"t": T, "q": Q[:, ::-1], "tau": TAU[:, ::-1], "jointNames": np.array([B, A], object)},
@@ -287,7 +311,7 @@ def test_parquet(tmp_path):
 def test_damaged_files_and_a_missing_extra(tmp_path, monkeypatch):
     scipy.io.savemat(path := tmp_path / "a.mat", {"t": T, "q": Q, "tau": TAU})
     for data in b"", b"# Created by Octave\n" * 9, path.read_bytes()[:900]:
-        for name in "a.mat", "a.parquet":
+        for name in "a.mat", "a.parquet", "a.npy":
             (tmp_path / name).write_bytes(data)
             with pytest.raises(aw.ArmwrightError, match=r"Cannot read|extra"):
                 aw.read_log(tmp_path / name, ROBOT)

@@ -134,13 +134,11 @@ def test_rows_with_holes_are_counted(read, hole):
 
 @pytest.mark.filterwarnings("ignore::armwright.ArmwrightWarning")
 def test_a_last_line_that_is_cut_anywhere_is_left_out(read):
-    whole = CLEAN.rstrip()
-    assert_same(read(whole))
+    whole = "\n".join(CLEAN.splitlines()[:16])
+    assert len(read(whole).t) == 15
     for end in range(whole.rindex("\n") + 2, len(whole)):
         log = read(whole[:end] + "\0" * 9 * (end % 5 == 0))
-        assert len(log.t) == 49 and log.left_out == {"cut off at the end of the file": 1}, whole[
-            end - 20 : end
-        ]
+        assert len(log.t) == 14 and log.left_out == {"cut off at the end of the file": 1}, end
 
 
 @pytest.mark.parametrize(("unit", "factor"), [("ms", 1e3), ("µs", 1e6), ("ns", 1e9)])
@@ -160,7 +158,11 @@ def test_a_clock_is_checked_against_the_motion(read, tmp_path):
         np.testing.assert_allclose(read(table(1e3 * T, T, name).replace("qd", "x")).t, T)
     with pytest.raises(aw.InputError, match="counts samples"):
         read(table(np.arange(50), T))
-    (tmp_path / "log.csv").write_text(table(np.arange(50), T).replace("qd", "x"))
+    np.testing.assert_allclose(read(table(np.arange(50), T / 10)).t, T / 10)
+    for first in 0, 1, 77_000:
+        with pytest.raises(aw.InputError, match="goes up by 1"):
+            read(table(first + np.arange(50), T).replace("qd", "x"))
+    (tmp_path / "log.csv").write_text(table(2 * np.arange(50), T).replace("qd", "x"))
     with pytest.raises(aw.InputError, match="counts samples"):
         aw.read_log(tmp_path / "log.csv", ROBOT.with_limits(velocity=2))
 

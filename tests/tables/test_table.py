@@ -1,5 +1,7 @@
 """Tables as people save them give the clean table's numbers, or a message that names the cause."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -108,6 +110,26 @@ def test_a_degree_sign_counts_however_it_is_typed(read, name):
 @pytest.mark.parametrize("joints", ["abcd", "1234"])
 def test_the_header_of_pandas_is_no_row(read, joints):
     np.testing.assert_array_equal(read("0,1,2,3\n0.5,1.0,2.0,4.0\n").joints(joints), [[0.5, 1, 2, 4]])
+
+
+def test_a_first_row_that_only_looks_like_that_header_is_data(read):
+    assert len(read("".join(f"{i / 1000:g}\n" for i in range(60))).table.values) == 60
+    for holes in "0,nan,nan", "0,,", "0,1,NA":
+        assert len(read(f"{holes}\n0.1,0.5,2.5\n0.2,0.5,2.5\n").table.values) == 3
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [{"values": []}, {"values": [None]}, {"root": [[np.inf]]}, {"scalars": 2}, {"scalars": np.inf}],
+)
+def test_a_damaged_uncertainty_is_refused(tmp_path, damage):
+    whole = {"format": "armwright-uncertainty", "version": 1, "names": ["a"], "scalars": 1}
+    whole |= {"values": [1], "root": [[1]], "bounds": [[1]], "margins": [0]}
+    (path := tmp_path / "a.json").write_text(json.dumps(whole))
+    assert read_uncertainty(path).names == ("a",)
+    path.write_text(json.dumps(whole | damage))
+    with pytest.raises(InputError, match=r"damaged|not an uncertainty file"):
+        read_uncertainty(path)
 
 
 @pytest.mark.parametrize(

@@ -35,15 +35,15 @@ class Motion:
     fastest: Array  # the velocity limits
 
 
-def read_clock(columns: Columns, place: tuple[int, str], assumed: str, motion: Motion | None) -> Clock:
-    """The unit is the header's, or else `assumed`, or else what the stamps and their steps show."""
+def read_clock(columns: Columns, place: tuple[int, str], motion: Motion | None) -> Clock:
+    """The unit is the header's, or else the caller's, or else what the stamps and their steps show."""
     table, (column, stated) = columns.table, place
     if column in table.clocks:
         return _from_first(table.clocks[column], 1.0)
     t, where = table.numbers([column], gaps=True)[:, 0], f"{table.source}, {table.label(column)}"
     if not len(given := t[np.isfinite(t)][:_SAMPLED]):
         raise InputError(f"{where} has no times.")
-    if text := stated or assumed:
+    if text := stated or columns.units.get("time"):
         if not (unit := find_unit(text)) or unit.si != "s":
             raise InputError(f"{where}: cannot convert {text!r} to s.")
         return _from_first(t, unit.factor)
@@ -61,8 +61,15 @@ def read_clock(columns: Columns, place: tuple[int, str], assumed: str, motion: M
         fitting = [name for name, factor in _UNITS.items() if _STEPS[0] <= step * factor < _STEPS[1]]
     if step <= _SLOWEST_STEP and fitting != ["ms"]:
         return _from_first(t, 1.0)
-    if fitting and not (step == 1 and not measured and motion and _too_fast(t * _UNITS[fitting[0]], motion)):
-        return _from_first(t, _UNITS[fitting[0]], "" if measured else fitting[0])
+    if fitting and measured:
+        return _from_first(t, _UNITS[fitting[0]])
+    if step == 1 and not (given % 1).any():
+        raise InputError(
+            f"{where} goes up by 1, and nothing shows that these are milliseconds. If they are, head it "
+            "'time [ms]', or give that for time with units=. If it counts samples, give their rate=."
+        )
+    if fitting and not (motion and _too_fast(t * _UNITS[fitting[0]], motion)):
+        return _from_first(t, _UNITS[fitting[0]], fitting[0])
     raise InputError(
         f"{where}: its steps of {step:g} are too long to be seconds, and no other unit clearly fits them and "
         "the motion. Put its unit in the header, as in 'time [ms]', or give it for time with units=. If it "
@@ -70,12 +77,13 @@ def read_clock(columns: Columns, place: tuple[int, str], assumed: str, motion: M
     )
 
 
-def header_stamps(columns: Columns, rows: Array) -> Clock | None:
+def header_stamps(columns: Columns, rows: Array, motion: Motion | None) -> Clock | None:
     """The clock of ROS's header, in one column or two, if those rows have it and most have it set."""
     sec = columns.locate([f"{x}{y}" for x in ("header.stamp.", "stamp.", "") for y in ("sec", "secs")])
     nanosec = columns.locate(
         [f"{x}{y}" for x in ("header.stamp.", "stamp.", "") for y in ("nanosec", "nsecs")]
     )
+    stamp = None
     if sec and nanosec:
         t = columns.table.numbers([sec[0], nanosec[0]], gaps=True) @ [1.0, 1e-9]
     elif stamp := columns.locate(["header.stamp"]):
@@ -84,7 +92,7 @@ def header_stamps(columns: Columns, rows: Array) -> Clock | None:
         return None
     if not len(own := t[rows]) or np.isnan(own).any() or not np.median(own) or not np.ptp(own):
         return None
-    return _from_first(t, 1e-9 if np.median(own) > _UNIX_SECONDS[1] else 1.0)
+    return read_clock(columns, stamp, motion) if stamp else _from_first(t, 1.0)
 
 
 def _is_unix(seconds: float) -> bool:
@@ -99,8 +107,8 @@ def _from_first(t: Array, factor: float, guess: str = "") -> Clock:
     return Clock(float(first * factor), (t - first) * factor, zeros, guess)
 
 
-def _steps(t: Array, *signals: Array) -> tuple[Array, ...]:
-    """The first rows that are whole."""
+def _whole_rows(t: Array, *signals: Array) -> tuple[Array, ...]:
+    """Of the first rows that are whole: the steps of time, and the signals."""
     t, signals = t[:_SAMPLED], tuple(x[:_SAMPLED] for x in signals)
     whole = np.isfinite(np.column_stack([t, *signals])).all(axis=1)
     return np.diff(t[whole])[:, None], *(x[whole] for x in signals)
@@ -110,7 +118,7 @@ def _seconds_a_tick(t: Array, motion: Motion) -> float | None:
     """The k for which Δq = k qd Δt, if the measured velocities follow the positions."""
     if motion.qd is None or motion.qd.shape != motion.q.shape:
         return None
-    dt, q, qd = _steps(t, motion.q, motion.qd)
+    dt, q, qd = _whole_rows(t, motion.q, motion.qd)
     moved, expected = np.diff(q, axis=0).ravel(), (dt * (qd[1:] + qd[:-1]) / 2).ravel()
     if (both := moved @ expected) <= 0.9 * np.linalg.norm(moved) * np.linalg.norm(expected):
         return None
@@ -118,8 +126,8 @@ def _seconds_a_tick(t: Array, motion: Motion) -> float | None:
 
 
 def _too_fast(t: Array, motion: Motion) -> bool:
-    """A count of samples that is taken for ms speeds a slower log up, often past the joints' limits."""
-    dt, q = _steps(t, motion.q)
+    """A count of cycles that is taken for ms speeds a slower log up, often past the joints' limits."""
+    dt, q = _whole_rows(t, motion.q)
     return len(q) > 1 and bool(
         (np.quantile(np.abs(np.diff(q, axis=0)), 0.9, axis=0) > 1.2 * motion.fastest * np.median(dt)).any()
     )

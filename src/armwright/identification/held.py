@@ -108,6 +108,18 @@ def held_for(robot: Robot, log: Log) -> Mapping[str, float]:
     return held_positions(robot, names, {}, log.source)
 
 
+def whole_positions(robot: Robot, log: Log) -> Array:
+    """The log's positions, with a column for each of the robot's joints and in their order."""
+    held = held_for(robot, log)
+    names = log.joint_names or [name for name in robot.joint_names if name not in held]
+    if not held and set(names) != set(robot.joint_names):  # of another file, so they go by their order
+        return log.q
+    if len(names) != log.q.shape[1] or {*names, *held} != set(robot.joint_names):
+        raise InputError(f"{log.source} is not of the joints {listed(robot.joint_names)}.")
+    columns = dict(zip(names, log.q.T, strict=True)) | {x: np.full(len(log.t), y) for x, y in held.items()}
+    return np.column_stack([columns[name] for name in robot.joint_names])
+
+
 def held_finding(robot: Robot, held: Mapping[str, float]) -> list[Finding]:
     where = ", ".join(f"{name} at {x:.4g}" for name, x in list(held.items())[:_MOST_LISTED])
     where += f" and {len(held) - _MOST_LISTED} more" * (len(held) > _MOST_LISTED)

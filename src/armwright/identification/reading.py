@@ -42,7 +42,7 @@ def read_log(
     couplings: Iterable[Coupling] = (),
     progress: Progress | None = None,
 ) -> Log:
-    """Read a text table, a ROS bag, or an .npz, .mat or .parquet file; or several, as runs of one log.
+    """Read a text table, a ROS bag, or a NumPy, MATLAB or Parquet file; or several, as runs of one log.
 
     Files that each hold some quantities make up a run together. A mapping, as in `{"q": a, "tau": b}`, says
     what each holds. Rows that cannot be used are counted in the log's `left_out`, with a warning.
@@ -83,6 +83,7 @@ def read_log(
         sheets = [Sheet(table, choices, label) for table in tables]
         if len(files) > 1 and not label and len(sheets) == 1:
             sheets[0].label_by_name(file)
+        sheets[0].unit_by_name(file)
         quantities = set().union(*(sheet.quantities() for sheet in sheets))
         return _Part(sheets, [str(Path(file).absolute())], quantities)
 

@@ -215,20 +215,17 @@ class Run:
     def _clock(self, sheet: Sheet, signals: Sequence[Signal]) -> Clock | None:
         if self.options.rate is not None:
             return None
-        place = sheet.time()
-        name = sheet.table.names[place[0]] if place and sheet.table.names else ""
-        on_arrival = (
-            not place or name == "__time"
-        ) and "time" not in self.choices.columns  # as PlotJuggler's
-        if signals and on_arrival and (stamps := header_stamps(sheet.columns, _with_values(signals))):
-            return stamps
-        if place is None:
-            return None
         motion, values = None, {x.quantity: x for x in signals}
         if q := values.get("q"):
             fastest = self.robot.limits.velocity[list(map(self.robot.joint_names.index, q.joints))]
             motion = Motion(q.values, values["qd"].values if "qd" in values else None, fastest)
-        return read_clock(sheet.columns, place, self.choices.units.get("time", ""), motion)
+        place = sheet.time()
+        name = sheet.table.names[place[0]] if place and sheet.table.names else ""
+        is_arrival = name == "__time" and "time" not in self.choices.columns  # PlotJuggler's
+        may_have_stamps = signals and (is_arrival or not (place or "time" in self.choices.columns))
+        if may_have_stamps and (stamps := header_stamps(sheet.columns, _with_values(signals), motion)):
+            return stamps
+        return read_clock(sheet.columns, place, motion) if place else None
 
     def _starts(self, aligned: Alignment) -> list[int]:
         sheet = aligned.sheet

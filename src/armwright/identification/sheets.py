@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from armwright.errors import InputError
 from armwright.files import PathLike
 from armwright.tables.columns import QUANTITIES, TIME_NAMES, Columns, Quantity
 from armwright.tables.table import NumericTable
+from armwright.units import find_unit
 
 Names = str | int | Sequence[str | int]
 Place = tuple[int, str]  # a column, and the unit in its header
@@ -22,6 +24,7 @@ MEASURED: tuple[Quantity, ...] = tuple(x for x in get_args(Quantity) if x != "qd
 POSITIONS: tuple[Quantity, ...] = ("q", "q_motor")
 TORQUES: tuple[Quantity, ...] = ("tau", "tau_motor", "current")
 _RUN_NAMES = ("run", "trial", "experiment", "episode")
+_NOT_MEASURED = {"des", "desired", "ref", "reference", "cmd", "command", "target", "goal", "setpoint"}
 
 
 @dataclass(frozen=True)
@@ -89,16 +92,28 @@ class Sheet:
 
     def label_by_name(self, path: PathLike) -> None:
         """A file such as torques.csv says by its name what its columns hold, if they name joints alone."""
-        words = {x for word in re.findall(r"[a-z]+", Path(path).stem.casefold()) for x in _singulars(word)}
-        said = [
-            x
-            for x in ("q", "qd", "tau", "current")
-            if words & (set(QUANTITIES[x][0]) - set("ijv") - {"joint"})
-        ]
-        said = said or (["time"] if words & set(TIME_NAMES) and self.table.values.shape[1] == 1 else [])
+        words, has = set().union(*map(_singulars, _words(path))), self.quantities()
+        said = [x for x in ("q", "qd", "qdd", "tau", "current") if words & _words_for(x)]
+        if not said and words & _words_for("time") and self.table.values.shape[1] == 1:
+            said = ["time"]
         is_bare = not any(re.search(r"(?i)pos|angle|theta|^q", name) for name in self.table.names)
-        if len(said) == 1 and is_bare and self.quantities() <= {"q"}:
+        if said and len(has) <= 1 and (unwanted := words & _NOT_MEASURED):
+            raise InputError(
+                f"{path} has {min(unwanted)!r} in its name, so it may hold commands and not measurements. "
+                "Leave it out, or say which quantity it holds."
+            )
+        if len(said) == 1 and is_bare and has <= {"q"}:
             self.label = f"{said[0]}_motor" if "motor" in words and said[0] in ("q", "tau") else said[0]
+
+    def unit_by_name(self, path: PathLike) -> None:
+        """Of a table of one quantity, as in positions_deg.csv. The unit must follow the quantity's word."""
+        if not (label := self.label):
+            return
+        kinds = QUANTITIES[label][1] if label in QUANTITIES else ("s",)
+        for word, text in itertools.pairwise(_words(path)):
+            unit, follows = find_unit(text), _singulars(word) & _words_for(label.removesuffix("_motor"))
+            if follows and unit and unit.si in kinds and unit.factor != 1:
+                self.columns.units.setdefault(label, text)
 
     def _headed(self, quantity: Quantity) -> dict[str, Place]:
         names, orders = self._choices.joint_names, self._choices.orders
@@ -176,6 +191,15 @@ def spelt(pattern: str, index: int, joint: str) -> str:
 
 def _listed(given: Names) -> Sequence[str | int]:
     return [given] if isinstance(given, str | int) else given
+
+
+def _words(path: PathLike) -> list[str]:
+    return re.findall(r"[a-z]+|\d+", Path(path).stem.casefold())
+
+
+def _words_for(quantity: str) -> set[str]:
+    """In a file's name, where a lone letter says little."""
+    return set(TIME_NAMES if quantity == "time" else QUANTITIES[quantity][0]) - {"i", "j", "v", "joint"}
 
 
 def _singulars(word: str) -> set[str]:

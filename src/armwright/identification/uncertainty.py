@@ -153,8 +153,11 @@ def read_uncertainty(path: PathLike) -> Uncertainty:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except InputError:
         raise
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
         known = False
     if not known:
         raise InputError(f"{path} is not an uncertainty file of version {_VERSION}, as `identify` writes it.")
+    is_whole = len(values) == len(names) and root.size and scalars in range(len(margins), -1, -PER_LINK)
+    if not (is_whole and all(np.isfinite(x).all() for x in (values, root, matrix, margins))):
+        raise InputError(f"{path} is damaged: some of its numbers are missing or not finite.")
     return Uncertainty(names, values, root, PhysicalBounds(matrix, margins, scalars))

@@ -4,6 +4,7 @@ Names match whatever their letter case, spaces and punctuation. A unit may follo
 `x [mm]` or `time_ms`.
 """
 
+import functools
 import itertools
 import re
 import unicodedata
@@ -66,14 +67,14 @@ class Columns:
     def __init__(
         self, table: NumericTable, units: Mapping[str, str] | None = None, *, gaps: bool = False
     ) -> None:
-        self.table, self._units, self._gaps = table, units or {}, gaps
+        self.table, self.units, self._gaps = table, dict(units or {}), gaps
         self._found: dict[str, dict[int, str]] = defaultdict(dict)  # by key: columns, each with its unit
         for column, name in enumerate(table.names):
-            for key, unit in _meanings(name):
+            for key, unit in meanings(name):
                 self._found[key][column] = unit
         whole = set(self._found)
         for prefix, (column, name) in itertools.product(table.prefixes, enumerate(table.names)):
-            for key, unit in _meanings(name[len(prefix) :]) if name.startswith(prefix) else ():
+            for key, unit in meanings(name[len(prefix) :]) if name.startswith(prefix) else ():
                 if key not in whole:
                     self._found[key][column] = unit
 
@@ -217,7 +218,7 @@ class Columns:
     ) -> Array:
         factors = []
         for (column, text), allowed in zip(places, kinds, strict=True):
-            text = text.strip("- ") or self._units.get(quantity, "")
+            text = text.strip("- ") or self.units.get(quantity, "")
             unit = find_unit(text)
             if text and (unit is None or (allowed and unit.si not in allowed)):
                 wanted = f" to {' or '.join(allowed)}" if allowed else ""
@@ -242,7 +243,7 @@ def listed_columns(names: Sequence[str]) -> str:
     return listed(names, _MOST_LISTED)
 
 
-def _meanings(name: str) -> Iterator[tuple[str, str]]:
+def meanings(name: str) -> Iterator[tuple[str, str]]:
     """The keys by which a column is found, each with the unit that the rest of its name then states."""
     name = unicodedata.normalize("NFKC", name.translate(_LIKE_DEGREES))
     sign = _SIGN.search(name)
@@ -261,5 +262,6 @@ def _ends_in_unit(stem: str, ending: str) -> bool:
     return is_unit(ending) and (ending.casefold() != "a" or "cur" in stem.casefold())
 
 
+@functools.lru_cache(maxsize=1 << 14)  # a log is searched for some thousands of spellings
 def _key(name: str) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())

@@ -4,10 +4,11 @@ import collections
 import itertools
 
 from armwright.errors import InputError
-from armwright.tables.text import LINES_SAMPLED, Row, numeric_columns, plain
+from armwright.tables.text import LINES_SAMPLED, NO_VALUE, NUMBER, Row, numeric_columns, plain
 from armwright.units import is_unit
 
 _SURE_COUNT = 4  # so many cells that count 0, 1, 2, ... above fractions are no row of measurements
+_SURE_RISE = 50  # so many rising numbers are no waypoints
 
 
 def find_header(head: list[Row], source: str) -> tuple[list[str], int]:
@@ -33,8 +34,13 @@ def find_header(head: list[Row], source: str) -> tuple[list[str], int]:
         return [], start
     header = wide[-2] if len(wide) > 1 and are_units(above[wide[-1]]) else wide[-1]
     units = above[header + 1] if header + 1 < start and are_units(above[header + 1]) else []
-    pairs = itertools.zip_longest(above[header], (unit.strip("[]()- ") for unit in units), fillvalue="")
-    return [_with_unit(name, unit) for name, unit in pairs], header + 1 + bool(units)
+    return with_units(above[header], units), header + 1 + bool(units)
+
+
+def with_units(names: list[str], units: list[str]) -> list[str]:
+    """A header, with the row of units below it joined on."""
+    pairs = itertools.zip_longest(names, (unit.strip("[]()- ") for unit in units), fillvalue="")
+    return [_with_unit(name, unit) for name, unit in pairs]
 
 
 def _with_unit(name: str, unit: str) -> str:
@@ -56,14 +62,27 @@ def _numbers_the_columns(
         return False
     if numbers != [str(first + i) for i in range(len(numbers))]:
         return False
+    others = [plain(cells[i]) if i < len(cells) else "" for i in sorted(typical - numeric) if i]
+    if any(map(NO_VALUE.fullmatch, others)):  # a row with holes
+        return False
     if typical - numeric and len(numbers) > first:  # it also heads a column by a name, or pandas' index
         return True
     whole = [cell.lstrip("+-").isdecimal() for cell in below]
     if first == 0 and len(numbers) >= _SURE_COUNT and not all(whole):
         return True
-    if not below or (first and len(numbers) < _SURE_COUNT) or (len(numbers) == 1 and any(whole)):
+    if not below or (first and len(numbers) < _SURE_COUNT):
+        return False
+    if len(numbers) == 1 and (any(whole) or _rises_from_zero(below)):
         return False
     raise InputError(
         f"{source}, line {line}: {','.join(numbers[:8])} could be the columns' numbers, as pandas writes "
-        "them, or data. Give the file a header of names, such as q1,q2,..., in its place or above it."
+        "them, or data. If it is data, put a header such as q1,q2,... above it; if not, in its place."
     )
+
+
+def _rises_from_zero(cells: list[str]) -> bool:
+    """Whether they go on from a 0 as times do."""
+    if len(cells) < _SURE_RISE or not all(map(NUMBER.fullmatch, cells)):
+        return False
+    times = [0.0, *(float(cell.replace(",", ".")) for cell in cells)]
+    return all(earlier < later for earlier, later in itertools.pairwise(times))

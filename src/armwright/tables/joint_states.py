@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from armwright.errors import InputError, listed, unknown_name
+from armwright.tables.header import with_units
 from armwright.tables.table import NumericTable, table_of
 from armwright.values import Array
 
@@ -22,7 +23,7 @@ NO_STAMP = "with a zero stamp"
 _OTHER_PUBLISHER = "from a second publisher, which disagrees with the main one"
 _FROM_ZERO = 10**8  # ns; if the first stamp after 0 comes this soon, it is a simulation's clock
 
-Fields = Sequence[Sequence[float] | Array]
+Fields = Sequence[list[float] | Array]
 
 
 def choose_topics(source: str, joints: Mapping[str, Collection[str]], wanted: str | None) -> list[str]:
@@ -62,9 +63,19 @@ class _Stream:
 class Messages:
     """Gathers messages, and keeps each joint's measurements apart from what else is published about it."""
 
-    def __init__(self, source: str, joint_names: Collection[str], recorded: str = "time [s]") -> None:
-        """`recorded` is the header for the times of recording, which stand in where there are no stamps."""
+    def __init__(
+        self,
+        source: str,
+        joint_names: Collection[str],
+        recorded: str = "time [s]",
+        units: Sequence[str] = ("", "", ""),
+    ) -> None:
+        """`recorded` is the header for the times of recording, which stand in where there are no stamps.
+
+        `units` are those of the fields, if a header states them.
+        """
         self.source, self._joints, self._recorded = source, joint_names, recorded
+        self._fields = with_units(list(FIELDS), list(units))
         self.left_out = Counter[str]()
         self._streams: dict[Hashable, _Stream] = {}
         self._seen: dict[str, None] = {}
@@ -95,7 +106,7 @@ class Messages:
             elif isinstance(x, np.ndarray):
                 stream.fields.frombytes(x.astype(float, copy=False).tobytes())
             else:
-                stream.fields.extend(x)
+                stream.fields.fromlist(x)
 
     def tables(self) -> list[NumericTable]:
         """One for each set of joints that come together, with a time and such columns as `elbow/position`."""
@@ -141,7 +152,8 @@ class Messages:
                 parts.append(part)
         table = np.concatenate(parts) if len(parts) > 1 else parts[0]
         table = table[np.argsort(table[:, 0])] if len(parts) > 1 else table
-        labels = np.array(["", self._recorded if origin is None else "time [s]", *_labels(joints)])
+        signals = [f"{name}/{field}" for field in self._fields for name in joints]
+        labels = np.array(["", self._recorded if origin is None else "time [s]", *signals])
         filled = ~np.isnan(table).all(axis=0) & (labels != "")
         found = table_of(self.source, labels[filled].tolist(), table[:, filled])
         return replace(found, lines=np.zeros(len(table), int), epoch=(origin or 0) * 1e-9)
@@ -151,10 +163,6 @@ def _origin(streams: list[_Stream]) -> int:
     """The first stamp that is set, in ns; or 0, for a simulation's clock that starts there."""
     stamps = np.concatenate([stream.stamps for stream in streams])
     return first if (first := int(stamps[stamps != 0].min())) > _FROM_ZERO else 0
-
-
-def _labels(joints: Sequence[str]) -> list[str]:
-    return [f"{name}/{field}" for field in FIELDS for name in joints]
 
 
 def _measuring(streams: list[_Stream], joints: list[str]) -> list[_Stream]:

@@ -34,6 +34,8 @@ def read_matlab(path: PathLike, wanted: Collection[str] = ()) -> NumericTable:
     except Exception as error:  # SciPy raises whatever a damaged file leads it to
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"Cannot read {path} as a MATLAB file of version 4 to 7.3: {cause}.") from None
+    if "tout" in found and not {"t", "time"} & set(found):  # Simulink's name for the times
+        found["time"] = found.pop("tout")
     unread = {name: _OBJECT for name, x in found.items() if x is None}
     return tabulate(str(path), {name: x for name, x in found.items() if x is not None}, unread, wanted)
 
@@ -49,11 +51,10 @@ def _flat(name: str, value: Any) -> Iterator[tuple[str, Array | None]]:
         yield name, None
     elif type(value).__name__ == "MatlabOpaque":  # SciPy may leave a variable's name inside it
         yield value["s0"][0].decode("ascii") if name == "None" else name, None
-    elif isinstance(value, list) or (
-        np.ndim(array := np.asarray(value)) and array.dtype.kind == "O"
-    ):  # cells
-        if all(isinstance(x, np.ndarray | str | float | int) for x in value):
-            yield from [(name, np.array(list(value)))] if len({np.shape(x) for x in value}) == 1 else ()
+    elif isinstance(value, list) or (np.ndim(value) and value.dtype.kind == "O"):  # cells
+        are_plain = all(isinstance(x, np.ndarray | str | float | int) for x in value)
+        if are_plain and len({np.shape(x) for x in value}) == 1:
+            yield name, np.array(list(value))
     else:
         yield name.removesuffix(_SIMULINK), np.asarray(value)
 

@@ -33,7 +33,7 @@ def read_parquet(path: PathLike, joint_names: Collection[str]) -> list[NumericTa
         while any(arrow.types.is_struct(field.type) for field in table.schema):
             table = table.flatten()
         if layout := Layout.of(table.column_names, list(_rows(table.slice(0, 300))), joint_names):
-            return layout.tables(str(path), enumerate(_rows(table), 1), joint_names)
+            return layout.tables(str(path), enumerate(_rows(table), 1))
         arrays, unread = {}, {}
         for name, column in zip(table.column_names, table.columns, strict=True):
             if (values := _numbers(arrow, column.combine_chunks())) is None:

@@ -10,7 +10,7 @@ from armwright.tables.columns import Columns
 from armwright.tables.echo import read_echo
 from armwright.tables.joint_states import choose_topics
 from armwright.tables.matlab import read_matlab
-from armwright.tables.npz import read_npz
+from armwright.tables.npz import read_npy, read_npz
 from armwright.tables.parquet import read_parquet
 from armwright.tables.table import NumericTable, parse_table
 from armwright.tables.text import open_text
@@ -33,6 +33,8 @@ def read_recording(
         return read_parquet(path, joint_names)
     if is_bag(path):
         return read_bag(path, joint_names, topic, progress)
+    if suffix == ".npy":
+        return [read_npy(path)]
     if suffix in (".npz", ".mat"):
         return [(read_npz if suffix == ".npz" else read_matlab)(path, wanted)]
     with open_text(path, progress, logged=True) as text:

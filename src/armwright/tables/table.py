@@ -88,7 +88,8 @@ def read_table(path: PathLike, progress: Progress | None = None) -> NumericTable
 
 def parse_table(text: Text) -> NumericTable:
     names, start = find_header(text.head, text.source)
-    data = _DataRows(names, len(names) or len(text.head[start][1]), text)
+    widths = [len(cells) for _, cells in text.head[start:]]  # the first row may end in empty cells
+    data = _DataRows(names, len(names) or max(widths[0], sorted(widths)[len(widths) // 2]), text)
     data.add_rows(text.head[start:])
     for lines, before in text.blocks():
         if not data.add_plain(lines, before):
@@ -187,7 +188,7 @@ class _DataRows:
             if len(cells) > self._width:
                 raise InputError(
                     f"{self._text.source}, line {line}: {len(cells)} cells, where the "
-                    f"{'header' if self._names else 'first row'} has {self._width}."
+                    f"{'header' if self._names else 'table'} has {self._width}."
                 )
             cells += [""] * (self._width - len(cells))
             yield line, cells

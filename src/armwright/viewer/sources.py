@@ -7,6 +7,7 @@ import numpy as np
 
 from armwright.errors import InputError
 from armwright.files import PathLike
+from armwright.identification.held import whole_positions
 from armwright.identification.log import Log
 from armwright.report.playback import Clip, Track, require_playable
 from armwright.results import Reported
@@ -49,8 +50,8 @@ def _clips(robot: Robot, motion: Playable) -> dict[str, Clip]:
     if isinstance(motion, str | os.PathLike):
         return {"motion": _read(robot, motion)}
     if isinstance(motion, Log):
-        require_playable(motion.q, robot.dof)
-        return {"motion": Clip({"": Track(_steady(motion.t), motion.q)})}
+        require_playable(q := whole_positions(robot, motion), robot.dof)
+        return {"motion": Clip({"": Track(_steady(motion.t), q)})}
     if not isinstance(motion, Reported):
         raise InputError(f"Cannot play a {type(motion).__name__}. Give a trajectory, run, log or file.")
     return motion.report().clips(robot)

@@ -1,6 +1,6 @@
 """Fit an arm's links and drives to a log of positions and torques.
 
-A log is a text table (PlotJuggler's and ROS's topic echoes too), a ROS bag, or an .npz, .mat or .parquet
+A log is a text table (PlotJuggler's and ROS's topic echoes too), a ROS bag, or a NumPy, MATLAB or Parquet
 file. A table has a time column, q1.. and tau1.., or columns named after the joints. Files that each hold one
 quantity are joined. Joints that the log lacks, such as a gripper's, are locked. The filters and the shape of
 friction are chosen from the log. -o writes the model, with its uncertainty and a report beside it. If the log
@@ -103,9 +103,7 @@ def run(args: argparse.Namespace) -> int:
     couplings = [(joint, *term) for joint, terms in (args.couple or {}).items() for term in terms.items()]
     options |= {"transmission": args.transmission, "couplings": couplings}
     with progress_bar("Identifying") as show, warnings.catch_warnings():
-        warnings.simplefilter(
-            "ignore", aw.ArmwrightWarning
-        )  # the fit has them all, and they are printed below
+        warnings.simplefilter("ignore", aw.ArmwrightWarning)  # they are printed below, with the fit's
         log = aw.read_log(args.logs, robot, progress=lambda share: show(_READING * share), **options)
         validation = args.validate and aw.read_log(args.validate, robot, **options)
         fit = aw.identify(
