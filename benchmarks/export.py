@@ -9,21 +9,22 @@ import numpy as np
 import pinocchio as pin
 
 import armwright as aw
+from armwright.studies import default_moves
 from benchmarks.harness import Row, fresh_process, load, race, urdf
 
 _CALLS = 2048
-_STATES = 64
-# Whole steps, checks included, on states that change, in another file so that nothing is inlined.
+# Whole steps, with every trip and the checks of the model, along a simulated move. It is in another
+# file so that nothing is inlined.
 _LOOP = """
 #include "ctl.h"
-int repeat(const ctl_real *states, int rows, int calls) {
+int repeat(const ctl_real *states, int calls) {
     ctl_state state;
     ctl_real tau[CTL_DOF];
     const int n = CTL_DOF;
     int status = 0;
     ctl_init(&state);
     for (int i = 0; i < calls; ++i) {
-        const ctl_real *x = states + (i & (rows - 1)) * 5 * n;
+        const ctl_real *x = states + i * 5 * n;
         status |= ctl_step(&state, x, x + n, x + 2 * n, x + 3 * n, x + 4 * n, 1e-3, tau);
     }
     return status;
@@ -33,22 +34,20 @@ _LAWS = [aw.PID, aw.JointImpedance, aw.MomentumObserver, aw.CartesianImpedance, 
 
 
 def _step(label, law, path, precision="double", target=None):
-    robot, rng = law.robot, np.random.default_rng(0)
-    lower, upper = np.maximum(robot.limits.lower, -np.pi), np.minimum(robot.limits.upper, np.pi)
-    q = rng.uniform(lower, upper, (_STATES, robot.dof))
-    qd = np.minimum(robot.limits.velocity, 1.0) * rng.uniform(-1, 1, q.shape)
-    states = np.stack([q, qd, q + 1e-3, qd, qd], axis=1).astype(
-        float if precision == "double" else np.float32
-    )
+    robot, guard = law.robot, aw.Guard(law, period=1e-3)
+    move = default_moves(robot, duration=_CALLS * 1e-3)["given"]
+    run = aw.simulate(robot, guard, move)
+    ref, dtype = move(run.t), float if precision == "double" else np.float32
+    states = np.stack([run.q, run.qd, ref.q, ref.qd, ref.qdd], axis=1).astype(dtype)
     model = pin.buildModelFromUrdf(str(path))
     with tempfile.TemporaryDirectory() as folder:
-        aw.export_c(law, folder, precision=precision)
+        aw.export_c(guard, folder, precision=precision, check=False)
         Path(folder, "loop.c").write_text(_LOOP)
         build = "gcc -std=c99 -O2 -shared -fPIC ctl.c loop.c -lm -o loop.so"
         subprocess.run(build.split(), cwd=folder, check=True)
         repeat = ctypes.CDLL(str(Path(folder, "loop.so"))).repeat
-    arguments = (ctypes.c_void_p(states.ctypes.data), _STATES, _CALLS)
-    assert repeat(*arguments) == 0, "a fault would time the safe torque instead"
+    arguments = (ctypes.c_void_p(states.ctypes.data), _CALLS)
+    assert repeat(*arguments) == 0, "a fault would time the safe state instead"
     names = {"repeat": repeat, "arguments": arguments, "rnea": pin.rnea, "model": model}
     names |= {"data": model.createData(), "q": pin.neutral(model) + 0.3, "v": np.full(model.nv, 0.3)}
     ours, peer = race(["repeat(*arguments)", "rnea(model, data, q, v, v)"], names)
@@ -67,7 +66,13 @@ def run():
             yield _step(name, aw.ComputedTorque(load(name)), urdf(name), target=target)
         for kind in _LAWS:
             yield _step("panda", kind(panda), path)
-        for line in ("c panda", "ros2 panda", "c panda --controller adaptive", f"c {urdf('unitree_g1')}"):
+        for line in (
+            "c panda",
+            "c panda --no-check",
+            "ros2 panda",
+            "c panda --controller adaptive",
+            f"c {urdf('unitree_g1')}",
+        ):
             seconds = fresh_process(
                 "-m", "armwright", "export", *line.split(), "-o", Path(folder, "out"), runs=2
             )

@@ -83,6 +83,8 @@ from .simulation.setup import Setup as Setup
 from .simulation.simulate import simulate as simulate
 from .spatial import Inertia as Inertia
 from .spatial import Transform as Transform
+from .studies.choice import Choice as Choice
+from .studies.choice import read_choice as read_choice
 from .studies.comparison import Comparison as Comparison
 from .studies.comparison import compare as compare
 from .studies.model_errors import perturbed_parameters as perturbed_parameters

@@ -36,6 +36,11 @@ class Tuned(Controller):
         return tau if self.gravity else tau - gravity_torque(self.robot.model, q)
 
 
+def tuning_period(period: float, delay: float) -> float:
+    """A torque that is held for T and comes d late lags as much as one that is held for T + 2d."""
+    return period + 2 * delay
+
+
 def stable_frequency(wanted: float, period: float) -> tuple[float, bool]:
     """As much of a frequency, in rad/s, as the period allows; and whether that is less than was wanted."""
     return min(wanted, MAX_OMEGA_DT / period), wanted > MAX_OMEGA_DT / period

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal, Unpack
 
 from armwright.backends.precision import Precision, precision_named
-from armwright.control.guard.envelope import SafetyOptions, all_laws
+from armwright.control.guard.envelope import all_laws
+from armwright.control.guard.guard import Guard
 from armwright.control.guard.memory import RESUME, Status
 from armwright.errors import InputError
 from armwright.export import self_test
@@ -20,9 +22,10 @@ from armwright.export.functions import (
     Functions,
     exported_functions,
 )
-from armwright.export.law import Exportable, ExportedLaw, exported_law
+from armwright.export.law import Exportable, ExportedLaw, ExportOptions, exported_law
 from armwright.export.text import comment, render, require_name
 from armwright.files import PathLike
+from armwright.findings import Finding, warn_of
 from armwright.robot.robot import Robot
 from armwright.trajectory import Trajectory
 from armwright.trajectory.limits import shown
@@ -39,13 +42,14 @@ def export_c(
     precision: Literal["double", "float"] = "double",
     functions: Functions | None = None,
     moves: Mapping[str, Trajectory] | None = None,
-    **safety: Unpack[SafetyOptions],
+    **safety: Unpack[ExportOptions],
 ) -> Export:
     """Write `name`.h, `name`.c and the self-test `name`_test.c, for a controller or for a robot alone.
 
     `functions` lists methods of the robot, or maps names to functions of joint arrays. A robot alone has the
-    usual ones by default. `moves` maps names to trajectories. The controller's torque is clamped, and a bad
-    input latches a fault; `safety` gives the limits that the robot lacks, and changes those bounds.
+    usual ones by default. `moves` maps names to trajectories. The controller, which may be a `Choice`, gets a
+    `Guard`, and `safety` gives that its options. Unless `check=False`, the law and each fault are simulated
+    first, and what is unstable is refused.
     """
     require_name("name", name)
     real = precision_named(precision)
@@ -61,7 +65,22 @@ def export_c(
     chosen = exported_functions(robot, () if functions is None else functions, moves or {}, real)
     if robot.dof == 0 or not (exported or chosen):
         raise InputError("There is nothing to export: it takes a free joint, and a controller or a function.")
-    return write_folder(folder, c_files(name, robot, exported, chosen, real))
+    done = write_folder(folder, c_files(name, robot, exported, chosen, real))
+    if exported:
+        stated = isinstance(law, Guard) or safety.get("holds_gravity") is not None
+        done = replace(done, findings=(*exported.findings, _gravity_finding(exported, stated=stated)))
+        warn_of(done.findings)
+    return done
+
+
+def _gravity_finding(law: ExportedLaw, *, stated: bool) -> Finding:
+    robot, holds = law.controller.robot, law.envelope.holds_gravity
+    message = "The torques leave the weight to the arm." if holds else "The torques carry the arm's weight."
+    if stated or robot.description.driver.holds_gravity in (None, holds):
+        return Finding("note", "gravity", robot.name, message)
+    outcome = "holds none, so it would fall" if holds else "holds it too, so it would get it twice"
+    advice = "Say which is meant, with holds_gravity."
+    return Finding("warning", "gravity", robot.name, f"{message} A real {robot.name} {outcome}. {advice}")
 
 
 def c_files(

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from armwright.errors import InputError
 from armwright.files import PathLike, copy_permissions
+from armwright.findings import Finding
 
 _FOOTER = "Written by Armwright (export layout 1). Digest of the lines above: "
 _FOOTER_LINE = re.compile(
@@ -32,6 +33,7 @@ class Export:
     folder: Path
     files: tuple[Path, ...]
     kept: tuple[Path, ...] = ()  # of those, the ones that the user edited and the export had no change for
+    findings: tuple[Finding, ...] = ()  # what its simulations showed, and who holds gravity
 
 
 def write_folder(folder: PathLike, files: Mapping[str, str], obsolete: Iterable[str] = ()) -> Export:

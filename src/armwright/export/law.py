@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -17,12 +17,18 @@ from armwright.control.guard.payload import payload_change
 from armwright.errors import InputError
 from armwright.export.routines import Port, Routine, routine
 from armwright.export.text import identifiers
+from armwright.export.validation import simulate_faults
 from armwright.findings import Finding
+from armwright.studies.choice import Choice
 from armwright.trace.trees import as_vector, from_vector
-from armwright.values import Array
+from armwright.values import Array, as_flag
 
-Exportable: TypeAlias = Controller
+Exportable: TypeAlias = Controller | Choice
 _MAX_ANGLE = {"double": 1e9, "float": 1e3}  # rad: up to it, angles resolve 1e-4 rad
+
+
+class ExportOptions(SafetyOptions, total=False):
+    check: bool  # whether to simulate the law and each fault first; True by default
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,8 +72,9 @@ class ExportedLaw:
         return self.guard.sensed_frame is not None
 
 
-def exported_law(given: Exportable, precision: Precision, options: SafetyOptions) -> ExportedLaw:
-    guard = _in_precision(_guarded(given, options), precision)
+def exported_law(given: Exportable, precision: Precision, options: ExportOptions) -> ExportedLaw:
+    guard = _guarded(given, cast(SafetyOptions, {k: x for k, x in options.items() if k != "check"}))
+    guard = _in_precision(guard, precision)
     law, dof = guard.law, guard.robot.dof
     gains = tuple(
         Gain(name, member, values, _spec(law, name).positive)
@@ -97,6 +104,8 @@ def exported_law(given: Exportable, precision: Precision, options: SafetyOptions
         )
         for name, due, run in STAGES
     )
+    check = as_flag("check", options.get("check", True))
+    unchecked = Finding("note", "simulated", guard.robot.name, "Nothing was simulated: it may be unstable.")
     payload = None
     if guard.loaded_body is not None:
         ports = Port("mass", ()), Port("com", (3,)), Port("inertia", (6,))
@@ -111,6 +120,7 @@ def exported_law(given: Exportable, precision: Precision, options: SafetyOptions
         payload=payload,
         signals=writer.reading(signals),
         signal_names=names,
+        findings=tuple(simulate_faults(guard) if check else [unchecked]),
     )
 
 
@@ -164,6 +174,12 @@ def _by_member(m: GuardMemory) -> dict[str, Any]:
 
 
 def _guarded(given: Exportable, options: SafetyOptions) -> Guard:
+    if isinstance(given, Choice):
+        if options.get("setup") is not None:
+            raise InputError("A Choice has its own setup, so leave setup out.")
+        if not isinstance(given.controller, Guard):
+            return Guard(given.controller, **options | {"setup": given.setup})
+        given = given.controller
     if not isinstance(given, Guard):
         return Guard(given, **options)
     if stated := [name for name, value in options.items() if value is not None]:

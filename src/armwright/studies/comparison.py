@@ -19,7 +19,8 @@ from armwright.control.computed_torque import ComputedTorque
 from armwright.control.controller import Controller
 from armwright.control.default_gains import PERIOD
 from armwright.control.pid import PID
-from armwright.errors import DivergenceError, InputError
+from armwright.control.registry import CONTROLLERS, controller_key
+from armwright.errors import DivergenceError, InputError, unknown_name
 from armwright.files import PathLike
 from armwright.findings import Finding
 from armwright.results import Recorded, Shown
@@ -28,6 +29,7 @@ from armwright.robot.robot import Robot
 from armwright.simulation.mujoco_plant import MujocoPlant
 from armwright.simulation.run import Run
 from armwright.simulation.setup import IDEAL, Setup
+from armwright.studies.choice import Choice
 from armwright.studies.controllers import named_controllers
 from armwright.studies.model_errors import checked_samples, fitted_parameters
 from armwright.studies.moves import NEGLIGIBLE, SETTLING, default_moves, moving_joints, tuning_move
@@ -122,6 +124,18 @@ class Comparison(Shown, Recorded):
             return math.isinf(error), self.over_budget(name), self.failed_share(name), error
 
         return tuple(sorted(self.controllers, key=standing))
+
+    def choice(self, controller: str | None = None) -> Choice:
+        """That controller, by default the best, with its tuned gains and this setup: for an export."""
+        name = self.ranking[0] if controller is None else controller
+        if name not in self.controllers and controller_key(name) in CONTROLLERS:
+            name = CONTROLLERS[controller_key(name)].label
+        if name not in self.controllers:
+            raise unknown_name("controller", controller, self.controllers)
+        if any(name == law for _, law in self.divergences):
+            raise InputError(f"{name!r} diverged, so it cannot be chosen.")
+        period = self.setup.control_period or self.dt
+        return Choice(self.controllers[name], replace(self.setup, control_period=period))
 
     def _log_error(self, controller: str) -> float:
         return float(np.log(np.maximum(self.errors(controller), NEGLIGIBLE)).mean())

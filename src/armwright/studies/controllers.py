@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.control.controller import Controller, Memory, State
-from armwright.control.default_gains import BANDWIDTH, PERIOD
+from armwright.control.default_gains import BANDWIDTH, PERIOD, tuning_period
 from armwright.control.registry import CONTROLLERS, controller_key, named_controller
 from armwright.errors import InputError, unknown_name
 from armwright.robot.robot import Robot
@@ -51,8 +51,7 @@ def named_controllers(
         )
     if given.get("servo"):
         raise InputError("The servo's gains are servo_kp and servo_kd.")
-    # A torque that is held for T and comes d late lags as much as one that is held for T + 2d.
-    period = (setup.control_period or dt) + 2 * setup.delay
+    period = tuning_period(setup.control_period or dt, setup.delay)
     shared = {"bandwidth": bandwidth, "period": period, "gravity": not setup.holds_gravity}
     laws: dict[str, Controller] = {}
     for name in chosen:

@@ -15,6 +15,7 @@ examples:
   armwright compare ur5e --gear-ratio 100 --rotor-inertia 1e-4 --delay 0.002 --tune
   armwright compare my_arm.urdf --follow plan.csv --model-error 20% --trials 500
   armwright compare identified.urdf --uncertainty identified.uncertainty.json
+  armwright compare panda --holds-gravity --delay 1ms --tune --save choice.json
   armwright compare --scenario cell.toml --seed 3
 """
 
@@ -23,6 +24,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import armwright as aw
@@ -30,6 +32,7 @@ from armwright.cli.output import check_page, show_report, write_page
 from armwright.cli.robot_options import add_setting
 from armwright.cli.values import given, option_name
 from armwright.errors import InputError, import_extra
+from armwright.files import check_output
 from armwright.progress import progress_bar
 from armwright.settings import KINDS, ROBOT_HELP
 
@@ -53,7 +56,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("robot", nargs="?", help=ROBOT_HELP)
     add("--scenario", metavar="TOML", help="a file of these options, which those given here override")
     add("-o", "--output", "--report", dest="report", metavar="PAGE", help=f"({_PAGE})")
-    parser.set_defaults(output=None)  # the report is its only file
+    parser.set_defaults(output=None)  # -o names the report
+    add("--save", metavar="JSON", help="write the best controller and the setup, for `armwright export`")
+    add("--choose", metavar="NAME", help="the controller to save, in place of the best")
     add("--dask", metavar="ADDRESS", help="run on the Dask scheduler at this address")
     add("--device", metavar="cuda[:N]", help="run the trials on this GPU")
     groups = {name: parser.add_argument_group(title) for name, title in _GROUPS.items()}
@@ -67,7 +72,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     comparison, inputs = _compare(args)
     report = comparison.report()
-    return show_report(args, report, report=write_page(args, report, inputs, _PAGE))
+    files = {"report": write_page(args, report, inputs, _PAGE)}
+    if args.save and report.ok:
+        comparison.choice(args.choose).save(args.save, inputs)
+        files["output"] = args.output = args.save
+    return show_report(args, report, **files)
+
+
+def _check_outputs(args: argparse.Namespace, inputs: list[str]) -> None:
+    """Before the long work."""
+    page = check_page(args, inputs, _PAGE)
+    if args.choose and not args.save:
+        raise InputError("--choose names the controller for --save, so give that too.")
+    if args.save and not args.save.lower().endswith(".json"):
+        raise InputError(f"--save writes JSON, so name it *.json, not {args.save}.")
+    if args.save and check_output(args.save, inputs).resolve() == Path(page or "").resolve():
+        raise InputError("--save and --report must be two files.")
 
 
 def _compare(args: argparse.Namespace) -> tuple[aw.Comparison, list[str]]:
@@ -76,7 +96,7 @@ def _compare(args: argparse.Namespace) -> tuple[aw.Comparison, list[str]]:
 
     settings = {name: value for name, value in given(args, *KINDS).items() if value != []}
     inputs = [args.scenario] if args.scenario else []
-    check_page(args, inputs, _PAGE)
+    _check_outputs(args, inputs)
     if args.scenario is None and args.robot is None:
         if typed := [*settings, *given(args, "dask", "device")]:
             option = option_name(typed[0])
@@ -86,7 +106,7 @@ def _compare(args: argparse.Namespace) -> tuple[aw.Comparison, list[str]]:
     scenario = aw.read_scenario(args.scenario, **settings) if args.scenario else aw.Scenario(**settings)
     study = scenario.prepare()
     inputs += study.inputs
-    check_page(args, inputs, _PAGE)
+    _check_outputs(args, inputs)
     with _executor(args.dask) as executor, progress_bar("Simulating") as advance:
         return study.run(executor, advance, args.device), inputs
 

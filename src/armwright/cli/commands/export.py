@@ -4,11 +4,14 @@
   ros2  a colcon package, named after its folder, with a plugin that MoveIt can drive
   jtc   gains for joint_trajectory_controller, and each --move with feed-forward effort for Jazzy
 
+In place of a robot, it takes the *.json that `armwright compare --save` wrote: that controller, with its
+model, gains, timing and sensors. The law and each fault are simulated first, and what is unstable is refused.
 A file that Armwright did not write, or that has been edited since, is never replaced.
 
 examples:
-  armwright export c panda -o out --gain kp=400
-  armwright export c ur5e -o out --name ur --float --function pose,jacobian,gravity_torque
+  armwright export c choice.json -o out
+  armwright export c panda -o out --holds-gravity --gain kp=400 --delay 1ms
+  armwright export c ur5e -o out --holds-gravity --name ur --float --function pose,jacobian,gravity_torque
   armwright export ros2 my_arm.urdf -o ws/src/my_controller --controller my_law.py --limits joint_limits.yaml
   armwright export jtc ur5e -o config --move pick.csv
 """
@@ -23,24 +26,39 @@ from typing import Any
 import armwright as aw
 from armwright.cli.motion_options import add_limit_options
 from armwright.cli.output import Part, show
-from armwright.cli.robot_options import add_robot_arguments, load_robot
+from armwright.cli.robot_options import add_robot_arguments, add_setting, load_robot
 from armwright.cli.values import given, hertz, measure, measures, numbers, option_name, positions, seconds
 from armwright.errors import InputError
+from armwright.findings import messages
 
+_PERIOD = 1e-3  # s
 _GAIN = measures("rad/s or m/s", tables=1)  # a gain may be a position or a speed
 _PER_JOINT = {
     "min_position": (positions, "in rad or m"),
     "max_position": (positions, "in rad or m"),
     "position_margin": (positions, "how far past a limit is still no fault (0.05 rad, 0.005 m)"),
-    "max_error": (positions, "the tracking error that is a fault (none)"),
-    "fault_damping": (numbers, "of the safe torque, in N m s/rad (from the arm's inertia)"),
+    "max_error": (positions, "the following error that is a fault (0.2 rad, and more on a light joint)"),
+    "max_jump": (positions, "of the reference in one step, beyond its speed (0.05 rad, 0.01 m)"),
+    "max_mismatch": (positions, "of a position with the integral of its velocity (0.01 rad, 0.002 m)"),
+    "max_residual": (
+        numbers,
+        "the external torque that is a fault at rest (from the arm's weight and limits)",
+    ),
+    "max_effort_rate": (numbers, "in N m/s or N/s (the driver's, if known)"),
+    "fault_damping": (
+        numbers,
+        "in N m s/rad, for when the mass matrix is of no use (from the arm's inertia)",
+    ),
 }
-_SAFETY = ("max_effort", "max_velocity", *_PER_JOINT, "max_dt", "holds_gravity", "period")
-_OF_A_LAW = ("controller", "gain", "bandwidth", "observer", "limiter", "holds_gravity", "period")
+_SENSING = ("delay", "encoder", "encoder_step", "position_noise", "velocity_noise")
+_OF_THE_GUARD = ("max_velocity", "max_acceleration", "max_jerk", *_PER_JOINT, "max_dt", "max_missed")
+_OF_THE_GUARD += ("model_error", "check")
+_OF_A_LAW = ("controller", "gain", "bandwidth", "observer", "limiter", "holds_gravity", "period", *_SENSING)
+_OF_A_ROBOT = ("tip", "lock", "gravity", "payload", "arg", "package", "limits")
 _NOT_FOR = {
     "c": ("rate",),
     "ros2": ("float", "function", "move", "rate"),
-    "jtc": ("float", "function", "max_dt", "max_velocity", *_PER_JOINT),
+    "jtc": ("float", "function", *_OF_THE_GUARD, *_SENSING),
 }
 
 
@@ -59,15 +77,30 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--gain", metavar="NAME=X,...", type=_GAIN, action="table", help="one number, or one a joint")
     add("--bandwidth", metavar="W", type=measure("rad/s"), help="of the gains left out, in rad/s (15)")
-    add("--period", "--control-period", metavar="S", type=seconds, help="of the control loop (0.001)")
-    add("--holds-gravity", action="store_true", default=None, help="the arm adds g(q) by itself")
+    add(
+        "--period",
+        "--control-period",
+        metavar="S",
+        type=seconds,
+        help="of the control loop (the driver's, or 0.001)",
+    )
+    add("--holds-gravity", action=argparse.BooleanOptionalAction, help="whether the arm adds g(q) by itself")
     add("--observer", action="store_true", default=None, help="estimate the external torque too")
     add("--limiter", action="store_true", default=None, help="keep the reference within the limits")
 
-    add = add_limit_options(parser, "effort", "velocity").add_argument
+    group = parser.add_argument_group(
+        "timing and sensors, which the gains, the trips and the check allow for"
+    )
+    for name in _SENSING:
+        add_setting(group, name)
+    group.add_argument("--check", action=argparse.BooleanOptionalAction, help="simulate before writing (yes)")
+
+    add = add_limit_options(parser, "effort", "velocity", "acceleration", "jerk").add_argument
     for name, (parse, words) in _PER_JOINT.items():
         add(option_name(name), metavar="X,...", type=parse, help=words)
-    add("--max-dt", metavar="S", type=seconds, help="the longest step that is no fault (50 periods)")
+    add("--max-dt", metavar="S", type=seconds, help="a longer step aborts the motion (50 periods)")
+    add("--max-missed", metavar="N", type=int, help="bad readings in a row that are ridden out (3)")
+    add("--model-error", metavar="SHARE", type=measure("%"), help="that the trips allow for (20%%)")
 
     add = parser.add_argument_group("contents").add_argument
     add("--float", action="store_true", default=None, help="single precision, for a microcontroller")
@@ -79,36 +112,62 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if misplaced := list(given(args, *_NOT_FOR[args.target])):
         raise InputError(f"{option_name(misplaced[0])} does not apply to `export {args.target}`.")
-    robot = load_robot(args)
-    alone = args.target == "c" and (args.function or args.move) and not given(args, *_OF_A_LAW)
-    law: Any = robot if alone else _law(args, robot)
-
-    options = given(args, "name", "rate", *(["max_effort"] if args.target == "jtc" else _SAFETY))
+    options = given(args, "name", "rate", "max_effort", *_OF_THE_GUARD)
+    law: aw.Controller | None
+    if args.robot.lower().endswith(".json"):
+        if retyped := list(given(args, *_OF_A_LAW, *_OF_A_ROBOT)):
+            raise InputError(
+                f"{args.robot} is exported as it was judged. Give {option_name(retyped[0])} to compare."
+            )
+        choice = aw.read_choice(args.robot)
+        robot, law = choice.controller.robot, choice.controller
+        exported: object = law if args.target == "jtc" else choice
+    elif args.target == "c" and (args.function or args.move) and not given(args, *_OF_A_LAW):
+        exported = robot = load_robot(args)
+        law = None
+    else:
+        robot = load_robot(args)
+        period = args.period or robot.description.driver.period
+        exported = law = _law(args, robot, period)
+        if args.target != "jtc":
+            options |= given(args, "holds_gravity", "period") | _setup(args, period)
     if args.move:
         options["moves"] = _moves(args.move, robot)
     if args.function:
         options["functions"] = re.split(r"[,\s]+", ",".join(args.function).replace("-", "_").strip(", "))
     if args.float:
         options["precision"] = "float"
-    done = getattr(aw, f"export_{args.target}")(law, args.output, **options)
+    done = getattr(aw, f"export_{args.target}")(exported, args.output, **options)
 
-    kind, gains = (None, {}) if alone else (type(law).__name__, law.gains)
-    parts: list[Part] = []
+    kind, gains = (None, {}) if law is None else (type(law).__name__, law.gains)
+    parts: list[Part] = list(messages(done.findings, "note"))  # the others were warnings
     if gains:
         width = max(value.size for value in gains.values())
         rows = [[name, *value.tolist(), *[""] * (width - value.size)] for name, value in gains.items()]
         parts.append((f"{kind} for {robot.name}", ["gain", *map(str, range(width))], rows))
     parts += [f"Kept your edits to {path}" if path in done.kept else f"Wrote {path}" for path in done.files]
     data = {"robot": robot.name, "joints": robot.joint_names, "controller": kind, "gains": gains}
+    data["findings"] = done.findings
     show(args, data | {"files": list(map(str, done.files)), "kept": list(map(str, done.kept))}, *parts)
     return 0
 
 
-def _law(args: argparse.Namespace, robot: aw.Robot) -> aw.Controller:
+def _setup(args: argparse.Namespace, period: float | None) -> dict[str, aw.Setup]:
+    if not (sensing := given(args, *_SENSING)):
+        return {}
+    return {
+        "setup": aw.Setup(**sensing, control_period=period or _PERIOD, holds_gravity=bool(args.holds_gravity))
+    }
+
+
+def _law(args: argparse.Namespace, robot: aw.Robot, period: float | None) -> aw.Controller:
     from armwright.cli.controller_choice import chosen_controller
+    from armwright.control.default_gains import tuning_period
 
     name = args.controller or ("pid" if args.target == "jtc" else "computed-torque")
-    options = given(args, "bandwidth", "period") | ({"gravity": False} if args.holds_gravity else {})
+    options = given(args, "bandwidth") | ({"gravity": False} if args.holds_gravity else {})
+    if period or args.delay:
+        options["period"] = tuning_period(period or _PERIOD, args.delay or 0.0)
     prefix = f"{name.lower().replace('-', '_')}."  # compare's spelling, as in pid.kp
     gains = {gain.removeprefix(prefix): values for gain, values in (args.gain or {}).items()}
     if len(gains) < len(args.gain or ()):

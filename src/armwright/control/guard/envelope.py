@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass, replace
-from typing import TypedDict, TypeVar
+from dataclasses import dataclass, fields, replace
+from typing import Any, TypedDict, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +18,7 @@ from armwright.control.default_gains import (
     modal_inertias,
     sampled_masses,
     stable_frequency,
+    tuning_period,
 )
 from armwright.control.friction import drive_inertias
 from armwright.control.wrapper import Wrapper
@@ -89,6 +90,7 @@ class Envelope:
     max_dt: float
     holds_gravity: bool  # whether the arm adds g(q) by itself
     effort_rate: Array | None
+    hardware: dict[str, Any]  # the setup's timing and sensors, which the bounds allow for
 
     margin: Array
     fault_below: Array
@@ -136,6 +138,7 @@ def envelope_of(law: Controller, options: SafetyOptions) -> Envelope:
         raise unknown_name("option", min(unknown), SafetyOptions.__annotations__)
     if not isinstance(setup := options.get("setup"), Hardware | None):
         raise InputError(f"setup must be an armwright.Setup, not {type(setup).__name__}.")
+    require_no_servo(setup)
     robot, limits, by_kind = law.robot, _limits(law.robot, options), law.robot.model.by_kind
     period = _period(law, _agreed("period", options.get("period"), setup and setup.control_period))
     stated = _agreed("holds_gravity", options.get("holds_gravity"), setup and setup.holds_gravity)
@@ -155,7 +158,7 @@ def envelope_of(law: Controller, options: SafetyOptions) -> Envelope:
 
     masses, drive_inertia = _inertias(robot, needed=options.get("fault_damping") is None)
     weight, drives = np.abs(robot.gravity_torque(sampled_poses(robot.model))).max(axis=0), robot.model.drives
-    inertia, frequency = np.abs(masses).max(axis=0), _frequency(law, period + 2 * setup.delay)
+    inertia, frequency = np.abs(masses).max(axis=0), _frequency(law, tuning_period(period, setup.delay))
     damping = (
         0.0 if drive_inertia is None else modal_inertias(np.linalg.inv(masses)) * (_PASSIVE_RATE * frequency)
     )
@@ -186,6 +189,7 @@ def envelope_of(law: Controller, options: SafetyOptions) -> Envelope:
         effort_rate=np.minimum(effort_rate, 4 * limits.effort / period)
         if min(effort_rate) < np.inf
         else None,
+        hardware={each.name: getattr(setup, each.name) for each in fields(Hardware)},
         margin=np.minimum(margin, _MAX_POSITION),
         fault_below=limits.lower - margin,
         fault_above=limits.upper + margin,
@@ -211,6 +215,14 @@ def envelope_of(law: Controller, options: SafetyOptions) -> Envelope:
         ),
         drive_inertia=drive_inertia,
     ).within(_MAX_POSITION)
+
+
+def require_no_servo(setup: Hardware | None) -> None:
+    if getattr(setup, "servo", None):
+        raise InputError(
+            "The setup has a servo, which would go on following its target after a fault. "
+            "A guarded controller must be all that drives the arm."
+        )
 
 
 def _given(value: ArrayLike | None, default: ArrayLike) -> ArrayLike:

@@ -1,0 +1,121 @@
+"""Every built-in law under its guard, on three arms with 20% model error and 0 to 5 ms of delay.
+
+`python -m benchmarks.faults [ARM,...] [LAW,...] [MS,...]` prints the worst case of each fault.
+"""
+
+import sys
+from dataclasses import replace
+
+import numpy as np
+
+import armwright as aw
+from armwright.control.default_gains import tuning_period
+from armwright.control.registry import CONTROLLERS, named_controller
+from benchmarks.harness import Row, load
+
+ARMS, DELAYS = ("panda", "ur5e", "iiwa14"), (0, 2, 5)  # ms
+LAWS = (*CONTROLLERS, "observer", "limiter")
+_SOUND_RUNS, _FAULTY_RUNS = 336, 8  # at each delay
+_DURATION, _AT = 1.2, 0.5  # s: of a move, and when its fault comes
+_STILL, _DRIFT = 0.05, 0.02  # rad/s and rad, from 1 s after the guard has seen the fault
+
+
+def _faults(joint):
+    yield from ((kind, aw.Fault(kind, _AT)) for kind in ("stop", "cancel", "abort", "late"))
+    yield from ((kind, aw.Fault(kind, _AT, joint=joint)) for kind in ("jump", "blocked"))
+    for kind in ("nan", "frozen"):
+        for reading in ("position", "velocity"):
+            yield f"{kind} {reading}", aw.Fault(kind, _AT, joint=joint, reading=reading)
+
+
+def _moves(robot, count, seed):
+    """Between random poses in the middle 70% of the range, at up to 70% of the speed limit."""
+    rng, limits = np.random.default_rng(seed), robot.limits
+    lower, upper = np.maximum(limits.lower, -np.pi), np.minimum(limits.upper, np.pi)
+    start, goal = (lower + upper) / 2 + 0.35 * (upper - lower) * rng.uniform(-1, 1, (2, count, robot.dof))
+    most = 0.7 * limits.velocity * _DURATION / 1.875
+    return aw.quintic(start, start + np.clip(goal - start, -most, most), _DURATION)
+
+
+def _law(robot, name, delay):
+    """With the gains that `compare` gives it."""
+    period = tuning_period(1e-3, delay)
+    if name == "observer":
+        return aw.MomentumObserver(robot, compensate=True, period=period)
+    return (
+        aw.Limiter(robot, period=period)
+        if name == "limiter"
+        else named_controller(robot, name, {}, period=period)
+    )
+
+
+def measure(robot, name, delay):
+    """The statuses of the sound runs, and by fault and run: its status, speed and drift."""
+    setup = aw.Setup(control_period=1e-3, delay=delay)
+    guard = aw.Guard(_law(robot, name, delay), setup=setup)
+
+    def simulate(fault, count, seconds, seed):
+        plants, faulty = aw.perturbed_parameters(robot, 0.2, count, seed), replace(setup, faults=[fault])
+        return aw.simulate(robot, guard, _moves(robot, count, seed), seconds, setup=faulty, parameters=plants)
+
+    seed = round(1e4 * delay)
+    runs = (simulate(aw.Fault("stop", 9.0), 48, 2.0, seed + i) for i in range(_SOUND_RUNS // 48))
+    sound, after = np.concatenate([run.signals["status"][:, -1] for run in runs]), {}
+    for joint in (0, 1, robot.dof - 2):
+        for label, fault in _faults(joint):
+            if joint and fault.joint is None:
+                continue
+            run = simulate(fault, _FAULTY_RUNS, 3.2, seed + joint)
+            status = run.signals["status"]
+            seen = np.where(status[:, -1] > 0, run.t[np.argmax(status > 0, axis=1)], _DURATION)
+            late = (run.t >= np.minimum(seen, 2.0)[:, None] + 1.0)[..., None]
+            speed = np.abs(run.qd * late).max(axis=(1, 2))
+            drift = np.abs((run.q - run.q[:, -1:]) * late).max(axis=(1, 2))
+            after.setdefault(label, []).extend(zip(status[:, -1], speed, drift, strict=True))
+    return sound, {label: np.array(rows) for label, rows in after.items()}
+
+
+def _arm(name):
+    return load(name) if name == "iiwa14" else aw.load(name)
+
+
+def _cancel_at_full_speed(law):
+    """The most that any joint gains, in rad/s; the steepest torque; and the status at the end."""
+    robot, start = law.robot, np.array([-2.4, -0.4, 0.0, -2.0, 0.0, 1.7, 0.7])
+    move = aw.quintic(start, start + np.eye(7)[0] * 2.1 * 4.0 / 1.875, 4.0)
+    run = aw.simulate(robot, aw.Guard(law), move, 3.0, setup=aw.Setup(faults=[aw.Fault("cancel", 2.0)]))
+    gain = (np.abs(run.qd[2000:]) - np.abs(run.qd[2000])).max()
+    return gain, np.abs(np.diff(run.tau, axis=0)).max() / 1e-3, run.signals["status"][-1]
+
+
+def run():
+    for kind in (aw.ComputedTorque, aw.JointImpedance):
+        gain, rate, status = _cancel_at_full_speed(kind(aw.load("panda")))
+        assert status == aw.Status.CANCELLED
+        yield Row(f"panda, {kind.__name__}: speed gained after a cancel at 2.1 rad/s", gain, unit="rad/s")
+        yield Row("  its steepest torque", rate, target=1000, unit="N m/s")
+    for arm in ARMS:
+        results = [measure(_arm(arm), name, 1e-3 * ms) for name in LAWS for ms in DELAYS]
+        sound = np.concatenate([statuses for statuses, _ in results])
+        yield Row(f"{arm}: trips in {len(sound):,} sound runs", np.count_nonzero(sound), target=0, unit="")
+        for label in results[0][1]:
+            _, speed, drift = np.vstack([after[label] for _, after in results]).T
+            failed = np.count_nonzero((speed > _STILL) | (drift > _DRIFT))
+            yield Row(f"{arm}: not at rest 1 s after {label}, of {len(speed)}", failed, target=0, unit="")
+
+
+if __name__ == "__main__":
+    arms, laws, delays = [*(x.split(",") for x in sys.argv[1:]), *(ARMS, LAWS, DELAYS)[len(sys.argv) - 1 :]]
+    for arm, name, ms in ((a, b, c) for a in arms for b in laws for c in delays):
+        sound, after = measure(_arm(arm), name, 1e-3 * int(ms))
+        print(
+            f"{arm}, {name}, {ms} ms: {len(sound)} sound runs, trips {sound[sound > 0].astype(int).tolist()}"
+        )
+        for label, rows in after.items():
+            status, speed, drift = rows.T
+            failed = (speed > _STILL) | (drift > _DRIFT)
+            print(
+                f"  {label:<16} of {len(rows)}: {np.sum(status == 0)} unseen, {failed.sum()} not at rest "
+                f"{status[failed].astype(int).tolist()}, at most {speed.max():.3f} rad/s and {drift.max():.4f} rad",
+                flush=True,
+            )
