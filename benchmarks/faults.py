@@ -1,9 +1,10 @@
 """Every built-in law under its guard, on three arms with 20% model error and 0 to 5 ms of delay.
 
-`python -m benchmarks.faults [ARM,...] [LAW,...] [MS,...]` prints the worst case of each fault.
+`python -m benchmarks.faults [ARM,...] [LAW,...] [MS,...]` lists the runs that trip or do not rest.
 """
 
 import sys
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -108,14 +109,10 @@ if __name__ == "__main__":
     arms, laws, delays = [*(x.split(",") for x in sys.argv[1:]), *(ARMS, LAWS, DELAYS)[len(sys.argv) - 1 :]]
     for arm, name, ms in ((a, b, c) for a in arms for b in laws for c in delays):
         sound, after = measure(_arm(arm), name, 1e-3 * int(ms))
-        print(
-            f"{arm}, {name}, {ms} ms: {len(sound)} sound runs, trips {sound[sound > 0].astype(int).tolist()}"
-        )
+        trips = Counter(aw.Status(x).name for x in sound[sound > 0])
+        print(f"{arm}, {name}, {ms} ms: {len(sound)} sound runs, trips {dict(trips)}", flush=True)
         for label, rows in after.items():
             status, speed, drift = rows.T
-            failed = (speed > _STILL) | (drift > _DRIFT)
-            print(
-                f"  {label:<16} of {len(rows)}: {np.sum(status == 0)} unseen, {failed.sum()} not at rest "
-                f"{status[failed].astype(int).tolist()}, at most {speed.max():.3f} rad/s and {drift.max():.4f} rad",
-                flush=True,
-            )
+            if (failed := (speed > _STILL) | (drift > _DRIFT)).any():
+                worst = f"{speed.max():.3f} rad/s and {drift.max():.3f} rad"
+                print(f"  {label}: of {len(rows)}, not at rest with status {status[failed]}; at most {worst}")

@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal, Unpack
 
+import numpy as np
+
 from armwright.backends.precision import Precision, precision_named
 from armwright.control.guard.envelope import all_laws
 from armwright.control.guard.guard import Guard
@@ -32,6 +34,8 @@ from armwright.trajectory.limits import shown
 
 # What the templates call their own things, where that could be a prefix and a public name.
 _PRIVATE = {"all_finite", "test_controller"}
+_QUARTER = np.sin(np.arange(17) * np.pi / 32)  # mirrored, as larger angles would round worse
+_SINES = np.outer([1.0, -1.0], [*_QUARTER, *_QUARTER[15:0:-1]])
 
 
 def export_c(
@@ -109,7 +113,7 @@ def c_files(
     }
     if law:
         values["title"] = [type(part).__name__ for part in all_laws(law.controller)]
-        values["resume"] = RESUME
+        values |= {"resume": RESUME, "sines": _SINES}
         values["steps"] = self_test.law_steps(law, precision)
     templates = {f"{name}.h": "header.h", f"{name}.c": "source.c", f"{name}_test.c": "self_test.c"}
     return {file: render(f"c/{template}", **values) for file, template in templates.items()}

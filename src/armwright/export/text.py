@@ -50,6 +50,11 @@ def c_array(values: ArrayLike, precision: Precision, indent: int = 4) -> str:
     return f"{{\n{lines}}}"
 
 
+def inline_sines(code: str) -> str:
+    """Generated statements, calling the macros of sine.c.jinja in place of libm."""
+    return re.sub(r"\b(sin|cos)\(", lambda call: {"sin": "SINE(", "cos": "COSINE("}[call[1]], code)
+
+
 @functools.cache
 def _environment() -> Any:
     import jinja2
@@ -62,7 +67,12 @@ def _environment() -> Any:
         keep_trailing_newline=True,
     )
     environment.filters.update(
-        comment=comment, c_string=c_string, c_array=c_array, xml=xml_text, yaml=yaml_value
+        inline_sines=inline_sines,
+        comment=comment,
+        c_string=c_string,
+        c_array=c_array,
+        xml=xml_text,
+        yaml=yaml_value,
     )
     return environment
 

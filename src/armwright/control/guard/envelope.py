@@ -38,7 +38,7 @@ FILTER_TIME = 0.02  # s, of the low-pass on the residual
 
 # Pairs are in rad and in m.
 _MARGIN = 0.05, 0.005  # an arm that rests on its stop can read a little past it
-_ERROR, _CONTACT_ERROR, _MOST_SAG = (0.2, 0.05), (1.0, 0.3), (1.0, 0.1)
+_ERROR, _CONTACT_ERROR, _MOST_SAG = (0.2, 0.05), (1.0, 0.3), (1.5, 0.2)
 _JUMP = 0.05, 0.01
 _MISMATCH = 0.01, 0.002
 _RETREAT = 0.015, 0.004
@@ -50,6 +50,7 @@ _MODEL_ERROR = 0.2
 _ERROR_SPREAD = 1.25  # links that are each off by a share can add up to more of a torque
 # Shares of the effort limit: for friction that the model lacks; beside friction that it has; for contact.
 _UNKNOWN_FRICTION, _KNOWN_FRICTION, _CONTACT = 0.06, 0.03, 0.5
+_NUDGE = 0.2  # of a jump: beyond the band in which friction compensation is a spring
 _SIGMAS = 6.0
 _STOP_TIME, _RAMP_TIME = 0.2, 0.03  # s: from full speed, and to full deceleration, where no limit says
 _BRAKING_SHARE, _LEAST_SPARE = 0.7, 0.1  # of the effort that gravity leaves, and the least that it does
@@ -169,8 +170,14 @@ def envelope_of(law: Controller, options: SafetyOptions) -> Envelope:
     unknown_friction = limits.effort * np.where(dry > 0, _KNOWN_FRICTION, _UNKNOWN_FRICTION)
     explained = _ERROR_SPREAD * model_error * weight + (1 + 2 * model_error) * dry + unknown_friction
     noise = inertia @ velocity_noise / FILTER_TIME
-    # The error at which a spring of that frequency bears that much torque.
+    deceleration = np.where(
+        np.isfinite(limits.acceleration), limits.acceleration, limits.velocity / _STOP_TIME
+    )
+    # The error at which the law bears that much torque, if its spring is shaped by M; and if it is not, and
+    # must also make up for a lack of feed-forward.
     sag = np.linalg.norm(np.linalg.pinv(masses) * explained, axis=2).mean(axis=0) / frequency**2
+    if options.get("max_error") is None:
+        sag = np.maximum(sag, (explained + inertia @ deceleration / 2) / _stiffness(law, period))
 
     compliant = any(part.compliant for part in all_laws(law))
     middle = law.state_at(np.clip(0.0, limits.lower, limits.upper), np.zeros(robot.dof))
@@ -178,9 +185,6 @@ def envelope_of(law: Controller, options: SafetyOptions) -> Envelope:
     max_error = by_kind(*(_CONTACT_ERROR if compliant else _ERROR)) + np.minimum(sag, by_kind(*_MOST_SAG))
     margin = _amounts("position_margin", _given(options.get("position_margin"), by_kind(*_MARGIN)), robot.dof)
     effort_rate = bound("max_effort_rate", robot.description.driver.effort_rate or np.inf)
-    deceleration = np.where(
-        np.isfinite(limits.acceleration), limits.acceleration, limits.velocity / _STOP_TIME
-    )
     return Envelope(
         limits,
         period,
@@ -258,6 +262,21 @@ def _frequency(law: Controller, lag: float) -> float:
         own = float(core.gains["kd"].max()) / 2
     lag = max(lag, core.period) if isinstance(core, Tuned) else lag
     return stable_frequency(float(np.clip(own, *_HOLD_FREQUENCY)), lag)[0]
+
+
+def _stiffness(law: Controller, period: float) -> Array:
+    """Each joint's torque for a unit of its own error, at rest in one pose, by differences."""
+    while isinstance(law, Wrapper):
+        law = law.inner
+    rest, nudges = np.zeros(law.robot.dof), _NUDGE * law.robot.model.by_kind(*_JUMP)
+    state = law.state_at(sampled_poses(law.robot.model)[0], rest)
+    memory = law.initial_memory(state)
+    with np.errstate(all="ignore"):
+        still, *nudged = (
+            law.command(memory, state, Reference(state.q + x, rest, rest), period)[0]
+            for x in (rest, *np.diag(nudges))
+        )
+        return np.fmax(np.diagonal(nudged - still) / nudges, 1e-9)
 
 
 def _noise(setup: Hardware, period: float, dof: int) -> tuple[Array, Array]:

@@ -164,7 +164,9 @@ def _switch_gravity(guard: Guard, m: GuardMemory, x: Inputs) -> GuardMemory:
 
 
 def _law_runs(m: GuardMemory) -> Scalar:
-    return m.among((Status.OK, *CANCELS))
+    """A late cycle leaves the law in charge of an arm that stands. One that moves has strayed meanwhile."""
+    standing = logical_and(m.at_rest, equal(m.holding, 0.0))
+    return logical_or(m.among((Status.OK, Status.CANCELLED)), logical_and(m.among(CANCELS), standing))
 
 
 class Stage(NamedTuple):
@@ -188,7 +190,7 @@ STAGES = (
     Stage(
         "Brake",
         lambda g, m: logical_and(
-            m.alert, logical_and(logical_or(m.among(CANCELS), m.holding), logical_not(m.at_rest))
+            m.alert, logical_and(logical_or(m.among((Status.CANCELLED,)), m.holding), logical_not(m.at_rest))
         ),
         lambda g, m, x: stopping.brake(g.envelope, _as_driven(g, m), m),
     ),

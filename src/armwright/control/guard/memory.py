@@ -62,7 +62,7 @@ _TEXTS = {
     Status.BAD_PAYLOAD: "no real body has this mass and inertia",
 }
 RESUME = -1  # the one request that is not a status
-CANCELS = Status.CANCELLED, Status.BAD_DT  # the law stays in charge, on a reference that brakes
+CANCELS = Status.CANCELLED, Status.BAD_DT  # the sensors and the law are sound
 UNLATCHED = Status.OK, *CANCELS, Status.ABORTED
 
 

@@ -17,7 +17,6 @@ from armwright.trace import (
     all_of,
     any_of,
     clip,
-    exp,
     less,
     logical_and,
     logical_not,
@@ -36,13 +35,15 @@ _CONTACTS = (
     *(Status.POSITION_LIMIT, Status.VELOCITY_LIMIT, Status.TRACKING_LIMIT),
     *(Status.RESIDUAL_LIMIT, Status.SENSOR_MISMATCH, Status.ABORTED),
 )
-_RETREAT_TIME = 0.05  # s
+_FELT_SHARE = 0.02  # of the effort limit: a lighter push gets less than the whole retreat
+_RETREAT_TIME, _RELEASE_TIME = 0.05, 0.2  # s
 _FINAL_RATE = 60.0  # 1/s, at which the last of the speed decays
 _STILL = 1e-4  # rad/s or m/s
 _RATE_SHARE = 0.6  # of the torque-rate limit for braking; feedback and gravity need the rest
 _EASING_SHARE = 0.7  # of the jerk that is planned for easing off, so that the rest can catch up
 _MAX_KD_DT = 0.5
-_FADE_TIME, _LASTING_SHARE = 1.0, 0.1  # s, and of the integral gain
+_FADE_TIME = 0.75  # s: the integral gain is whole for about this long, and fades in as long again
+_INTEGRAL_SHARES = 0.1, 1.15  # of that gain: at last, and at first
 _EPSILON = 1e-12  # keeps a divisor above 0
 
 
@@ -50,7 +51,9 @@ def take_over(e: Envelope, m: GuardMemory) -> GuardMemory:
     """The safe state starts from the arm's own position and speed, and the load that it has felt."""
     yielding, rest = m.among(_CONTACTS), np.zeros(len(m.q))
     # Any step along the external torque does negative work on the obstacle, so it eases the contact.
-    push = (m.residual - m.usual_residual) * e.retreat
+    push = m.residual - m.usual_residual
+    felt = minimum(_largest(abs(push) / (_FELT_SHARE * e.limits.effort)), 1.0)
+    retreat = push * e.retreat * (felt / (_largest(abs(push)) + _EPSILON))
     # An arm that was stopped short still gets the braking torque of its reference, which backs it off.
     planned = clip(m.qd_ref, -e.fault_speed, e.fault_speed)
     return replace(
@@ -63,7 +66,7 @@ def take_over(e: Envelope, m: GuardMemory) -> GuardMemory:
         q_ref=m.q,
         qd_ref=where(logical_and(yielding, less(abs(m.qd), abs(planned))), planned, m.qd),
         qdd_ref=where(yielding, rest, clip(m.qdd_ref, -e.deceleration, e.deceleration)),
-        retreat=where(yielding, e.retreat * push / (_largest(abs(push)) + _EPSILON), rest),
+        retreat=where(yielding, retreat, rest),
         bias=where(yielding, m.usual_residual, m.residual),
         integral=rest,
     )
@@ -116,7 +119,7 @@ def hold(e: Envelope, model: Model, m: GuardMemory) -> GuardMemory:
     inertia is over kp kd / ki times the model's, as with unknown rotors, so ki fades over a second or two.
     """
     dt, kd = m.dt, minimum(e.hold_rate, _MAX_KD_DT / m.dt)
-    kp, ki = kd * kd / 3, kd**3 / 27 * (_LASTING_SHARE + exp(-m.held_for / _FADE_TIME))
+    kp, ki = kd * kd / 3, kd**3 / 27 * clip(2.0 - m.held_for / _FADE_TIME, *_INTEGRAL_SHARES)
 
     # While it brakes after a contact, it has no spring, and asks no joint for more speed than it has.
     sliding = logical_and(m.yielding, logical_not(m.at_rest))
@@ -135,6 +138,8 @@ def hold(e: Envelope, model: Model, m: GuardMemory) -> GuardMemory:
     load = frictionless_torque(model, m.q, qd, qdd)
     demand = load - m.bias + where(passive, e.damping * (slip + kd / 3 * error), friction(load))
 
+    # A joint that does not move at all may be pinned by a bias that has learnt some of the contact.
+    pinned = logical_and(m.blind, less(0.0, m.retreat * m.bias))
     frozen = logical_or(m.blind, any_of(less(e.limits.effort, abs(demand))))
     return replace(
         m,
@@ -142,7 +147,8 @@ def hold(e: Envelope, model: Model, m: GuardMemory) -> GuardMemory:
         passive=where(passive, 1.0, 0.0),
         retreat=m.retreat - backed,
         integral=m.integral + where(frozen, 0.0, ki * dt * error),
-        held_for=minimum(m.held_for + dt, 30 * _FADE_TIME),
+        held_for=where(m.at_rest, minimum(m.held_for + dt, 2 * _FADE_TIME), 0.0),
+        bias=where(pinned, m.bias * (_RELEASE_TIME / (dt + _RELEASE_TIME)), m.bias),
         demand=where(logical_and(m.started, less(np.sum(abs(demand)), np.inf)), demand, m.tau),
     )
 
