@@ -34,10 +34,14 @@ def limit_effort(
     if not np.isfinite(effort).any():
         return tau, any_of([])
     believed, saturated = estimate or model, any_of(less(effort, abs(tau)))
-    if model.dof <= _MAX_QP_JOINTS:
-        load = when(saturated, lambda load: _nearest_load(model, mass_matrix(believed, q), load, tau), load)
-    else:
-        load = when(saturated, lambda load: _scaled_load(effort, gravity_torque(believed, q), load), load)
+
+    def cut(carried: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        q, tau, load = carried  # what does not depend on these would be computed in every step
+        if model.dof <= _MAX_QP_JOINTS:
+            return q, tau, _nearest_load(model, mass_matrix(believed, q), load, tau)
+        return q, tau, _scaled_load(effort, gravity_torque(believed, q), load)
+
+    *_, load = when(saturated, cut, (q, tau, load))
     return load + friction(load), saturated
 
 

@@ -168,7 +168,7 @@ def envelope_of(law: Controller, options: SafetyOptions) -> Envelope:
     # What the residual may be at rest with nothing wrong. Dry friction there is anything up to its level.
     dry = np.abs(drives.coupling.T) @ (drives.friction + drives.stiction + drives.load_friction * weight)
     unknown_friction = limits.effort * np.where(dry > 0, _KNOWN_FRICTION, _UNKNOWN_FRICTION)
-    explained = _ERROR_SPREAD * model_error * weight + (1 + 2 * model_error) * dry + unknown_friction
+    explained = _ERROR_SPREAD * model_error * weight + (1 + 2 * model_error) * dry
     noise = inertia @ velocity_noise / FILTER_TIME
     deceleration = np.where(
         np.isfinite(limits.acceleration), limits.acceleration, limits.velocity / _STOP_TIME
@@ -177,7 +177,7 @@ def envelope_of(law: Controller, options: SafetyOptions) -> Envelope:
     # must also make up for a lack of feed-forward.
     sag = np.linalg.norm(np.linalg.pinv(masses) * explained, axis=2).mean(axis=0) / frequency**2
     if options.get("max_error") is None:
-        sag = np.maximum(sag, (explained + inertia @ deceleration / 2) / _stiffness(law, period))
+        sag = np.maximum(sag, (explained + inertia @ deceleration) / _stiffness(law, period))
 
     compliant = any(part.compliant for part in all_laws(law))
     middle = law.state_at(np.clip(0.0, limits.lower, limits.upper), np.zeros(robot.dof))
@@ -205,7 +205,9 @@ def envelope_of(law: Controller, options: SafetyOptions) -> Envelope:
         max_error=bound("max_error", max_error),
         max_jump=bound("max_jump", np.inf if shapes_reference else by_kind(*_JUMP) + position_noise),
         max_mismatch=bound("max_mismatch", by_kind(*_MISMATCH) + position_noise + WINDOW * velocity_noise),
-        max_residual=bound("max_residual", explained + noise + compliant * _CONTACT * limits.effort),
+        max_residual=bound(
+            "max_residual", explained + unknown_friction + noise + compliant * _CONTACT * limits.effort
+        ),
         residual_by_inertia=model_error * inertia,
         residual_by_speed=2 * model_error * drives.damping + unknown_friction / limits.velocity,
         model_error=model_error,

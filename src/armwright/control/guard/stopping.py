@@ -55,7 +55,10 @@ def take_over(e: Envelope, m: GuardMemory) -> GuardMemory:
     felt = minimum(_largest(abs(push) / (_FELT_SHARE * e.limits.effort)), 1.0)
     retreat = push * e.retreat * (felt / (_largest(abs(push)) + _EPSILON))
     # An arm that was stopped short still gets the braking torque of its reference, which backs it off.
-    planned = clip(m.qd_ref, -e.fault_speed, e.fault_speed)
+    # Any speed beyond the limit, as of a wrist that an impact has flung, is left to the quicker feedback.
+    faster = clip(
+        where(less(abs(m.qd), abs(m.qd_ref)), m.qd_ref, m.qd), -e.limits.velocity, e.limits.velocity
+    )
     return replace(
         m,
         holding=1.0,
@@ -64,7 +67,7 @@ def take_over(e: Envelope, m: GuardMemory) -> GuardMemory:
         law_started=0.0,
         yielding=where(yielding, 1.0, 0.0),
         q_ref=m.q,
-        qd_ref=where(logical_and(yielding, less(abs(m.qd), abs(planned))), planned, m.qd),
+        qd_ref=where(yielding, faster, m.qd),
         qdd_ref=where(yielding, rest, clip(m.qdd_ref, -e.deceleration, e.deceleration)),
         retreat=where(yielding, retreat, rest),
         bias=where(yielding, m.usual_residual, m.residual),
