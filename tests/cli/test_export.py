@@ -43,7 +43,7 @@ def test_c_with_gains_wrappers_functions_and_a_move(capsys, folder):
     done = export(capsys, line, "--move", "pick up.csv")
     assert (done["controller"], done["gains"]["law.law.kd"]) == ("Limiter", [40.0] * 6)
     run("gcc", *STRICT, "out/ur.c", "out/ur_test.c", "-lm", "-o", "test")
-    assert "0 of 39" in run(folder / "test")
+    assert "0 of 36" in run(folder / "test")
     assert "int ur_pick_up(float t" in (folder / "out/ur.h").read_text()
 
 

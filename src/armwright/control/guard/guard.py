@@ -212,4 +212,9 @@ STAGES = (
         lambda g, m, x: stopping.hold(g.envelope, _as_driven(g, m), m),
     ),
     Stage("Limit", None, lambda g, m, x: stopping.limit(g.envelope, m)),
+    Stage(
+        "LimitRate",
+        lambda g, m: stopping.is_too_steep(g.envelope, m),
+        lambda g, m, x: stopping.limit_rate(g.envelope, m),
+    ),
 )

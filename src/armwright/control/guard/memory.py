@@ -34,6 +34,7 @@ class Status(IntEnum):
     CANCELLED = 15
     ABORTED = 16
     BAD_PAYLOAD = 17
+    EFFORT_RATE_LIMIT = 18
 
     @property
     def text(self) -> str:
@@ -59,6 +60,7 @@ _TEXTS = {
     Status.REFERENCE_JUMP: "the reference jumped",
     Status.CANCELLED: "cancelled by the caller",
     Status.ABORTED: "aborted by the caller",
+    Status.EFFORT_RATE_LIMIT: "the law asks for a step of torque far beyond the rate limit",
     Status.BAD_PAYLOAD: "no real body has this mass and inertia",
 }
 RESUME = -1  # the one request that is not a status
@@ -105,13 +107,15 @@ class GuardMemory:
     alert: Scalar  # whether this step needs more than the law
     dt: Scalar  # of this step, or the period if that was bad
     demand: Array  # this step's torque before the limits
+    lag: Scalar  # s, that the rate limit would need to reach it
     lower: Array  # the positions that are no fault
     upper: Array
 
     q_read: Array  # the last finite readings
     qd_read: Array
     misses: Scalar  # steps in a row with a bad reading
-    blind: Array  # 1 where neither reading tells how the joint moves
+    blind: Array  # whether neither reading has told in this step how the joint moves
+    lost: Array  # whether neither has since they were spoilt, or a trip put them in doubt
 
     elapsed: Scalar  # since the window of the model check opened
     age: Scalar  # of all windows since the reset
@@ -129,7 +133,6 @@ class GuardMemory:
     passive: Scalar  # whether it has given up the mass matrix
     retreat: Array  # how far the reference has yet to back off
     bias: Array  # the external torque that the safe state expects
-    integral: Array  # its integral term, as an acceleration
 
     @staticmethod
     def blank(dof: int, **given: Any) -> GuardMemory:

@@ -9,7 +9,7 @@ from armwright.control.controller import State
 from armwright.control.friction import friction_compensator
 from armwright.control.guard.envelope import Envelope
 from armwright.control.guard.memory import GuardMemory, Status
-from armwright.mechanics.dynamics import frictionless_torque
+from armwright.mechanics.dynamics import frictionless_torque, gravity_torque
 from armwright.mechanics.mass import mass_matrix
 from armwright.model.model import Model
 from armwright.trace import (
@@ -17,6 +17,7 @@ from armwright.trace import (
     all_of,
     any_of,
     clip,
+    equal,
     less,
     logical_and,
     logical_not,
@@ -24,7 +25,6 @@ from armwright.trace import (
     maximum,
     minimum,
     sqrt,
-    when,
     where,
 )
 from armwright.trajectory import Reference
@@ -41,6 +41,8 @@ _FINAL_RATE = 60.0  # 1/s, at which the last of the speed decays
 _STILL = 1e-4  # rad/s or m/s
 _RATE_SHARE = 0.6  # of the torque-rate limit for braking; feedback and gravity need the rest
 _EASING_SHARE = 0.7  # of the jerk that is planned for easing off, so that the rest can catch up
+_FEEDBACK_SHARE = 0.6  # of the effort limit
+_MOST_LAG = 0.08  # s, that the rate limit may need to reach a law's torque
 _MAX_KD_DT = 0.5
 _FADE_TIME = 0.75  # s: the integral gain is whole for about this long, and fades in as long again
 _INTEGRAL_SHARES = 0.1, 1.15  # of that gain: at last, and at first
@@ -71,7 +73,7 @@ def take_over(e: Envelope, m: GuardMemory) -> GuardMemory:
         qdd_ref=where(yielding, rest, clip(m.qdd_ref, -e.deceleration, e.deceleration)),
         retreat=where(yielding, retreat, rest),
         bias=where(yielding, m.usual_residual, m.residual),
-        integral=rest,
+        lost=where(yielding, 1.0, m.lost),
     )
 
 
@@ -116,7 +118,7 @@ def _easing_rate(speed: Array, jerk: Array, final: Scalar) -> Array:
 def hold(e: Envelope, model: Model, m: GuardMemory) -> GuardMemory:
     """Computed torque with an integral, which shares no gain and no memory with the law:
 
-        tau = M (qdd_ref + kd e' + kp e + z) + C qd + g + friction - bias,    z' = ki e
+        tau = M (qdd_ref + kd e' + kp e) + C qd + g + friction - bias,    bias' = -M ki e
 
     kp = kd² / 3 and ki = kd³ / 27 put three poles at -kd / 3. An integral is unstable on a joint whose
     inertia is over kp kd / ki times the model's, as with unknown rotors, so ki fades over a second or two.
@@ -134,40 +136,80 @@ def hold(e: Envelope, model: Model, m: GuardMemory) -> GuardMemory:
     # M is wrong once a joint has moved unseen, and gains that are shaped by it can then be unstable. If the
     # arm runs away, a spring and a damper on each joint take over, which are stable in any pose.
     runaway = logical_and(m.at_rest, any_of(less(e.fault_speed, abs(m.qd))))
-    passive = any_of([m.passive, logical_and(runaway, any_of(m.blind)), e.drive_inertia is None])
-    qd, qdd = where(passive, 0.0, np.array([m.qd, m.qdd_ref + kd * slip + kp * error + m.integral]))
+    passive = any_of([m.passive, logical_and(runaway, any_of(m.lost)), e.drive_inertia is None])
+    M, weight = mass_matrix(model, m.q), gravity_torque(model, m.q)
+    feedback = _leaving_free(M, m.lost, kd * slip + kp * error)
+    share = _feasible_share(e, feedback, kd)
+    load = frictionless_torque(model, m.q, m.qd, m.qdd_ref) + share * feedback
     ref, state = Reference(q_ref, qd_ref, m.qdd_ref), State(m.q, m.qd)
-    friction = friction_compensator(model, e.drive_inertia, state, ref, dt, error, kd / 3, kd)
-    load = frictionless_torque(model, m.q, qd, qdd)
-    demand = load - m.bias + where(passive, e.damping * (slip + kd / 3 * error), friction(load))
+    load = load + friction_compensator(model, e.drive_inertia, state, ref, dt, error, kd / 3, kd)(load)
 
-    # A joint that does not move at all may be pinned by a bias that has learnt some of the contact.
-    pinned = logical_and(m.blind, less(0.0, m.retreat * m.bias))
-    frozen = logical_or(m.blind, any_of(less(e.limits.effort, abs(demand))))
+    # Nothing corrects a lost joint's bias, so it may be no more than an error in its weight. If the joint is
+    # in truth pinned, the bias may also have learnt some of the contact.
+    most = e.model_error * abs(weight)
+    pinned = less(0.0, m.retreat * m.bias)
+    fading = where(pinned, _RELEASE_TIME / (dt + _RELEASE_TIME), 1.0)
+    bias = where(m.lost, fading * m.bias, m.bias)
+    demand = where(passive, weight + e.damping * (slip + kd / 3 * error), load)
+    demand = demand - where(m.lost, clip(bias, -most, most), bias)
+
+    saturated = any_of(less(e.limits.effort, abs(demand)))
+    learnt = _leaving_free(M, m.lost, where(m.blind, 0.0, share * ki * dt * error))
     return replace(
         m,
         q_ref=q_ref,
         passive=where(passive, 1.0, 0.0),
         retreat=m.retreat - backed,
-        integral=m.integral + where(frozen, 0.0, ki * dt * error),
+        bias=bias - where(logical_or(m.blind, logical_or(saturated, passive)), 0.0, learnt),
         held_for=where(m.at_rest, minimum(m.held_for + dt, 2 * _FADE_TIME), 0.0),
-        bias=where(pinned, m.bias * (_RELEASE_TIME / (dt + _RELEASE_TIME)), m.bias),
         demand=where(logical_and(m.started, less(np.sum(abs(demand)), np.inf)), demand, m.tau),
     )
 
 
+def _leaving_free(M: Array, free: Array, qdd: Array) -> Array:
+    """The torque for these accelerations with none on the `free` joints, which it would drive unseen.
+
+    That is M's Schur complement: exactly for one free joint, and to first order for more.
+    """
+    tau = M @ qdd
+    return where(free, 0.0, tau - M @ where(free, tau / (M.diagonal() + _EPSILON), 0.0))
+
+
+def _feasible_share(e: Envelope, torque: Array, kd: Scalar) -> Scalar:
+    """Of a feedback torque u, as a whole: what the motors have, and can take back again in time.
+
+    u is to remove a momentum of u / kd. A torque that falls at half the rate R does so if it is √(R u / kd).
+    More would overshoot, and the rate limit's lag would keep the arm swinging.
+    """
+    size = abs(torque) + _EPSILON
+    share = minimum(_smallest(e.limits.effort * _FEEDBACK_SHARE / size), 1.0)
+    if e.effort_rate is None:
+        return share
+    return minimum(share, sqrt(_smallest(_RATE_SHARE * e.effort_rate / (kd * size))))
+
+
 def limit(e: Envelope, m: GuardMemory) -> GuardMemory:
-    """Clamps the torque, and scales its whole change to the rate limit, so that keeps its direction."""
-    tau = clip(m.demand, -e.limits.effort, e.limits.effort)
-    if e.effort_rate is not None:
-        change, step = tau - m.tau, minimum(m.dt, e.period)  # a driver limits each of its own periods
-        needed = _largest(abs(change) * (1.0 / e.effort_rate)) * m.sent
+    """Clamps the torque. `lag` is the time that the rate limit would need to get there."""
+    demand = clip(m.demand, -e.limits.effort, e.limits.effort)
+    if e.effort_rate is None:
+        return replace(m, tau=demand)
+    lag = _largest(abs(demand - m.tau) * (1.0 / e.effort_rate)) * m.sent
+    return replace(m, tau=where(is_too_steep(e, replace(m, lag=lag)), m.tau, demand), lag=lag, sent=m.started)
 
-        def slowed(_: Array) -> Array:
-            return clip(m.tau + change * (step / needed), -e.limits.effort, e.limits.effort)
 
-        tau = when(less(step, needed), slowed, tau)
-    return replace(m, tau=tau, sent=m.started)
+def is_too_steep(e: Envelope, m: GuardMemory) -> Scalar:
+    return less(minimum(m.dt, e.period), m.lag)  # a driver limits each of its own periods
+
+
+def limit_rate(e: Envelope, m: GuardMemory) -> GuardMemory:
+    """Scales the whole change of torque, which keeps its direction, as clipping each joint's would not."""
+    if e.effort_rate is None:
+        return m
+    change = clip(m.demand, -e.limits.effort, e.limits.effort) - m.tau
+    tau = clip(m.tau + change * (minimum(m.dt, e.period) / m.lag), -e.limits.effort, e.limits.effort)
+    # A law that is far ahead of its torque overshoots, and can swing the arm ever wider.
+    ahead = logical_and(equal(m.holding, 0.0), less(_MOST_LAG * e.effort_rate, abs(change)))
+    return replace(m.tripped(Status.EFFORT_RATE_LIMIT, ahead), tau=tau)
 
 
 def _largest(values: Array) -> Scalar:
