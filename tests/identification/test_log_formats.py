@@ -115,6 +115,20 @@ def test_other_publishers_are_left_out(tmp_path, writer, changes, reason):
     assert [x.severity for x in log.findings] == ["note" if changes is FINGER else "warning"]
 
 
+@pytest.mark.parametrize("period", [1, 2, 10])
+def test_publishers_whose_messages_have_the_same_form_are_not_mixed(tmp_path, period):
+    other = {"q": [2.0, -1.0], "tau": [1.0, 1.0]}
+    messages = [x for i, t in enumerate(T) for x in [state(t)] + [state(t, **other)] * (i % period == 0)]
+    with pytest.raises(aw.InputError, match="two publishers"):
+        aw.read_log(ros2_echo(tmp_path / "log", messages), ROBOT)
+
+
+def test_an_encoder_that_flickers_or_wraps_is_one_publisher(tmp_path):
+    for values in (0.0, 0.09), (np.pi - 1e-4, 1e-4 - np.pi):
+        messages = [state(t, q=[values[i % 2], 1 + 1e-5 * i * bool(values[0])]) for i, t in enumerate(T)]
+        assert not aw.read_log(ros2_echo(tmp_path / "log", messages), ROBOT).left_out
+
+
 @WRITERS
 def test_the_order_of_joints_may_change(tmp_path, writer):
     messages = [state(t, (0, 1) if i % 3 else (1, 0), qd=[1.0, 1.0]) for i, t in enumerate(T)]

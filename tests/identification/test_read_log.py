@@ -159,6 +159,9 @@ def test_a_clock_is_checked_against_the_motion(read, tmp_path):
     with pytest.raises(aw.InputError, match="counts samples"):
         read(table(np.arange(50), T))
     np.testing.assert_allclose(read(table(np.arange(50), T / 10)).t, T / 10)
+    np.testing.assert_allclose(read(table(20 * T, 20 * T).replace("qd", "x")).t, 20 * T)
+    with pytest.raises(aw.InputError, match="seconds or milliseconds"):
+        read(table(20 * T, T / 50).replace("qd", "x"))
     for first in 0, 1, 77_000:
         with pytest.raises(aw.InputError, match="goes up by 1"):
             read(table(first + np.arange(50), T).replace("qd", "x"))

@@ -15,6 +15,7 @@ _UNIX_SECONDS = (1e9, 4e9)  # from 2001 to 2096
 _UNITS = {"s": 1.0, "ms": 1e-3, "µs": 1e-6, "ns": 1e-9}
 _STEPS = (4.5e-4, 0.1)  # s; a clock with no unit has the one that puts its step between these
 _SLOWEST_STEP = 0.45  # s; a clock with longer steps counts something other than seconds
+_CREEP = 0.01  # rad/s or m/s
 _SAMPLED = 100_000
 
 
@@ -60,6 +61,11 @@ def read_clock(columns: Columns, place: tuple[int, str], motion: Motion | None) 
     else:
         fitting = [name for name, factor in _UNITS.items() if _STEPS[0] <= step * factor < _STEPS[1]]
     if step <= _SLOWEST_STEP and fitting != ["ms"]:
+        if not measured and motion and _creeps(t, motion):
+            raise InputError(
+                f"{where}: its steps of {step:g} could be seconds or milliseconds. Head it 'time [s]' or "
+                "'time [ms]', or give its unit with units=."
+            )
         return _from_first(t, 1.0)
     if fitting and measured:
         return _from_first(t, _UNITS[fitting[0]])
@@ -127,7 +133,17 @@ def _seconds_a_tick(t: Array, motion: Motion) -> float | None:
 
 def _too_fast(t: Array, motion: Motion) -> bool:
     """A count of cycles that is taken for ms speeds a slower log up, often past the joints' limits."""
+    return bool((_speeds(t, motion) > 1.2 * motion.fastest).any())
+
+
+def _creeps(t: Array, motion: Motion) -> bool:
+    """Whether the joints move, but so slowly that they could do so a thousand times faster."""
+    return bool(0 < _speeds(t, motion).max() < _CREEP)
+
+
+def _speeds(t: Array, motion: Motion) -> Array:
+    """Each joint's, which it exceeds a tenth of the time."""
     dt, q = _whole_rows(t, motion.q)
-    return len(q) > 1 and bool(
-        (np.quantile(np.abs(np.diff(q, axis=0)), 0.9, axis=0) > 1.2 * motion.fastest * np.median(dt)).any()
-    )
+    if not (dt > 0).any():
+        return np.zeros(q.shape[1])
+    return np.quantile(np.abs(np.diff(q, axis=0)), 0.9, axis=0) / np.median(dt[dt > 0])

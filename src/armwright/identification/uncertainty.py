@@ -151,6 +151,8 @@ def read_uncertainty(path: PathLike) -> Uncertainty:
         matrix = np.array(content["bounds"], float).reshape(len(margins), len(names))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}, line {error.lineno}: this is not JSON. {error.msg}.") from None
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError):

@@ -21,6 +21,8 @@ OTHER_TOPICS = "of other topics"
 NO_EFFORT = "with no effort"
 NO_STAMP = "with a zero stamp"
 _OTHER_PUBLISHER = "from a second publisher, which disagrees with the main one"
+_LEAST_LEAP = 0.02  # rad or m
+_MOST_LEAPS = 0.005  # of the rows; a fit replaces so few as spikes
 _FROM_ZERO = 10**8  # ns; if the first stamp after 0 comes this soon, it is a simulation's clock
 
 Fields = Sequence[list[float] | Array]
@@ -147,6 +149,11 @@ class Messages:
             part = part if kept.all() else part[kept]
             if parts and _disagrees(part, parts[0], len(joints)):
                 reasons[numbers[unused & kept]] = _OTHER_PUBLISHER
+            elif _leaps_to_and_fro(part, len(joints)):
+                raise InputError(
+                    f"{self.source}: the positions of {listed(joints)} keep leaping away and back, "
+                    "as if two publishers sent messages of the same form. Record them on separate topics."
+                )
             elif len(part):
                 reasons[numbers[kept]] = ""
                 parts.append(part)
@@ -176,6 +183,20 @@ def _is_stamped(streams: list[_Stream]) -> bool:
     stamps = np.concatenate([stream.stamps for stream in streams])
     given = stamps[stamps != 0]
     return 2 * len(given) >= len(stamps) and (len(given) == 1 or bool(np.ptp(given)))
+
+
+def _leaps_to_and_fro(rows: Array, count: int) -> bool:
+    """Whether many rows with efforts lie far from their neighbours, which are close to each other.
+
+    Far is 30 times a usual step, or a step of the encoder. The columns are those of `_disagrees`.
+    """
+    q = rows[np.isfinite(rows[:, -count:]).any(axis=1), 2 : 2 + count]
+    steps, across = (np.abs((q[k:] - q[:-k] + np.pi) % (2 * np.pi) - np.pi).max(axis=1) for k in (1, 2))
+    if not (across > 0).any():
+        return False
+    usual = max(np.nanquantile(across, 0.25), min(x[x > 0].min(initial=np.inf) for x in (steps, across)))
+    leaps = steps[1:] > np.maximum(5 * across, max(30 * usual, _LEAST_LEAP))
+    return bool(leaps.sum() > max(3, _MOST_LEAPS * len(q)))
 
 
 def _disagrees(other: Array, main: Array, count: int) -> bool:
