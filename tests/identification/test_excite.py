@@ -40,7 +40,7 @@ def test_what_cannot_be_done_is_named():
         ("cycles", {"max_velocity": 1, "cycles": 0}),
         ("larger share", {"max_velocity": 1, "max_effort": 10, "start": [0, 0]}),
         (
-            "meets the box",
+            "and the box overlap by",
             {"max_velocity": 1, "start": [0, 0], "clearance": aw.Clearance(robot, box=[1, -1, -1, 2, 1, 1])},
         ),
     ]:

@@ -48,7 +48,7 @@ def in_world(scene, q):
     ],
 )
 def test_primitives_have_their_size_and_face_outward(kind, size, volume):
-    solid = solids.primitive(aw.Shape(kind, np.array(size)))
+    solid = solids.primitive(kind, np.array(size))
     np.testing.assert_allclose(np.ptp(solid.vertices, axis=0), size)
     assert trimesh.Trimesh(solid.vertices, solid.faces).volume == pytest.approx(volume, rel=0.04)
 

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 import armwright as aw
 from armwright.cli.output import check_page
 from armwright.cli.robot_options import add_srdf_option
-from armwright.cli.values import accelerations, efforts, hertz, length, measures, vector, velocities
+from armwright.cli.values import accelerations, efforts, given, hertz, length, measures, vector, velocities
 
 _CORNERS = vector("two opposite corners, six numbers", *["m"] * 6)
+_SCENE_HELP = "obstacles: TOML, URDF, SDF, MJCF, MoveIt's .scene, a mesh or a point cloud; repeatable"
 _LIMITS = {
     "velocity": (velocities, "rad/s or m/s"),
     "acceleration": (accelerations, "rad/s² or m/s²"),
@@ -28,19 +29,40 @@ def add_limit_options(parser: argparse.ArgumentParser, *names: str) -> argparse.
     return group
 
 
-def add_clearance_options(parser: argparse.ArgumentParser) -> None:
+def add_clearance_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     group = parser.add_argument_group("clearance")
     add = group.add_argument
+    add("--scene", metavar="FILE", action="append", help=_SCENE_HELP)
+    add("--keep-clear", metavar="M", type=length, help="the margin to keep from obstacles, such as 10mm (0)")
+    add("--payload-shape", metavar="FILE", help="of what the tip carries: a scene or mesh in the tip's frame")
     add_srdf_option(group)
     add("--radius", metavar="M", type=length, help="of links without collision shapes (default: by size)")
-    add("--floor", metavar="Z", type=_height, default=0.0, help="the mounting plane's height, or none (0)")
+    add("--floor", metavar="Z", type=_height, help="the mounting plane's height, or none (0)")
     box = "X,Y,Z,X,Y,Z"
     add("--box", metavar=box, type=_CORNERS, action="append", help="an obstacle's corners; repeatable")
     add("--cell", metavar=box, type=_CORNERS, help="opposite corners of a space to stay inside")
+    return group
 
 
 def clearance_of(args: argparse.Namespace, robot: aw.Robot) -> aw.Clearance:
-    return aw.Clearance(robot, radius=args.radius, floor=args.floor, box=args.box, cell=args.cell)
+    options = given(args, "radius", "floor", "box", "cell")
+    if args.floor == "none":
+        options["floor"] = None
+    if args.scene:
+        first, *others = (aw.read_scene(path, robot, packages=args.package) for path in args.scene)
+        options["scene"] = sum(others, first)
+    return aw.Clearance(robot, margin=args.keep_clear or 0.0, **options)
+
+
+def asked_clearance(args: argparse.Namespace, robot: aw.Robot) -> aw.Clearance | None:
+    """None unless one of its options is given."""
+    asked = given(args, "scene", "keep_clear", "payload_shape", "srdf", "radius", "floor", "box", "cell")
+    return clearance_of(args, robot) if asked else None
+
+
+def sources_of(robot: aw.Robot, clearance: aw.Clearance | None) -> list[str]:
+    """The files that no output may overwrite."""
+    return [*robot.description.sources, *(clearance.scene.sources if clearance and clearance.scene else ())]
 
 
 def add_trajectory_outputs(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
@@ -62,5 +84,5 @@ def check_outputs(args: argparse.Namespace, inputs: Sequence[str]) -> None:
     check_page(args, inputs)
 
 
-def _height(text: str) -> float | None:
-    return None if text.casefold() == "none" else length(text)
+def _height(text: str) -> float | str:
+    return "none" if text.casefold() == "none" else length(text)

@@ -71,4 +71,8 @@ def check_units(options: dict[str, Any], robot: aw.Robot) -> None:
 
 
 def with_payload(robot: aw.Robot, args: argparse.Namespace) -> aw.Robot:
-    return robot.with_payload(args.payload[0], args.payload[1:] or (0, 0, 0)) if args.payload else robot
+    path = getattr(args, "payload_shape", None)
+    if not (args.payload or path):
+        return robot
+    mass, *centre = args.payload or [0.0]
+    return robot.with_payload(mass, centre or (0, 0, 0), shape=aw.read_scene(path) if path else None)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import minimize
 
 from armwright.analysis.base_parameters import BaseParameters, base_parameters
+from armwright.collision.checks import require_clearance
 from armwright.collision.clearance import Clearance
 from armwright.errors import InputError
 from armwright.identification.threads import serial_blas
@@ -39,6 +40,8 @@ _SAMPLES_PER_WAVE = 24
 _AIM = 0.95  # of each limit, which leaves room for the peaks between samples
 _GAP = 0.03  # m of clearance that the search aims for, where the start has twice that
 _POSES = 4000  # tried for a start
+_MEASURED = 1000  # of those, the best by all but their gaps
+_NUDGE = 1e-4  # rad or m, for the slope of a gap
 _SHRINK = 0.97
 
 
@@ -56,6 +59,7 @@ class Excitation(Shown, Recorded):
     condition_number: float  # of the base regressor, with rotors and friction, in SI units
     random_condition_number: float  # the median of random motions that fill the same limits
     check: TrajectoryCheck  # against the whole limits
+    clearance: Clearance | None = field(default=None, repr=False)  # by which it is proved free
 
     def report(self) -> ExcitationReport:
         from armwright.identification.report import ExcitationReport
@@ -82,7 +86,8 @@ def excite(
     """Design a motion to log for `identify`, within `share` of each joint's range and of its other limits.
 
     It begins and ends at rest at `start`, which by default it chooses. The default `clearance` is
-    `Clearance(robot)`: the links and the mounting plane. The `max_` limits replace the robot's own.
+    `Clearance(robot)`: the links and the mounting plane. The motion is proved free by it. The `max_` limits
+    replace the robot's own.
     """
     if not isinstance(robot, Robot) or not 1 <= robot.dof <= MOST_JOINTS:
         raise InputError(f"excite takes a Robot with 1 to {MOST_JOINTS} free joints, not {robot!r}.")
@@ -99,7 +104,8 @@ def excite(
         start = as_array("start", start, (robot.dof,))
         motion_limits.require_position("start", start)
 
-    rng, clearance = np.random.default_rng(seed), clearance or Clearance(robot)
+    rng, clearance = np.random.default_rng(seed), Clearance(robot) if clearance is None else clearance
+    require_clearance(clearance, robot)
     space = _Space(
         robot, motion_limits, clearance, as_positive("period", period), harmonics, share, start, rng
     )
@@ -125,7 +131,7 @@ def excite(
     move = space.move(best, cycles)
     check = check_trajectory(robot, move, clearance=clearance, **limits)
     figures = condition(best), float(np.median(conditions))
-    return Excitation(robot, move, space.period, share, *space.series(best), *figures, check)
+    return Excitation(robot, move, space.period, share, *space.series(best), *figures, check, clearance)
 
 
 class _Space:
@@ -163,26 +169,33 @@ class _Space:
         else:
             poses = start[None]
         weights = motion_limits.torques(poses, 0.0 * poses, 0.0 * poses)
-        gaps, loads = clearance.smallest(poses), np.abs(weights) / motion_limits.effort
-        good = (gaps > 0) & (loads.max(axis=1) < _AIM)
+        free, loads = clearance.free(poses), np.abs(weights) / motion_limits.effort
+        good = free & (loads.max(axis=1) < _AIM)
         if not good.any():
             where = "No position in the range" if start is None else "The start is not a position that"
-            if not (gaps > 0).any():
-                pair = min(clearance(poses[gaps.argmax()]).values(), key=lambda gap: gap.distance)
-                raise InfeasibleError(f"{where} is clear: {' meets '.join(pair.pairs[pair.pair])}.")
-            load = loads[gaps > 0][loads[gaps > 0].max(axis=1).argmin()]
+            if not free.any():
+                best = poses[clearance.smallest(poses[:_MEASURED]).argmax()]
+                raise InfeasibleError(f"{where} is clear: {clearance.obstruction(best)}.")
+            load = loads[free][loads[free].max(axis=1).argmin()]
             joint = motion_limits.name(int(load.argmax()))
             raise InfeasibleError(
                 f"{where} can be held with {share:.0%} of the torque limits: {joint!r} needs "
                 f"{share * load.max():.0%}. Give a larger share."
             )
         offsets = np.linalg.norm((poses - centre) / reach, axis=1) / np.sqrt(robot.dof)
-        merit = np.minimum(gaps / (3 * _GAP), 1.0) - offsets - np.maximum(loads.max(axis=1), 0.6)
-        self.home = poses[np.where(good, merit, -np.inf).argmax()]  # a start that is within all limits
+        merit = np.where(good, -offsets - np.maximum(loads.max(axis=1), 0.6), -np.inf)
+        chosen = np.argsort(-merit)[: min(_MEASURED, good.sum())]
+        gaps = [gap.distance for gap in clearance(poses[chosen]).values()]
+        rooms = [x / np.clip(x.max(), 1e-9, 3 * _GAP) for x in gaps]  # some pairs are never further apart
+        room = np.min([np.ones(len(chosen)), *rooms], axis=0)
+        self.home = poses[chosen[(merit[chosen] + room).argmax()]]  # a start that is within all limits
         self.lower, self.upper, self.fixed_start = centre - reach, centre + reach, start is not None
         self.still = np.zeros((2 * harmonics - 1, robot.dof))
         self._reach = (self.upper - self.lower) / 2
-        self._gaps = {kind: min(_GAP, float(gap.distance) / 2) for kind, gap in clearance(self.home).items()}
+        self._aims = {}  # m, by kind of gap
+        for kind, gap in clearance(self.home).items():
+            least = clearance.margin if gap.distance > clearance.margin else 0.0  # near links keep none
+            self._aims[kind] = least + min(_GAP, (float(gap.distance) - least) / 2)
 
     def series(self, x: Array) -> tuple[Array, Array, Array]:
         """The mean, sines and cosines."""
@@ -207,10 +220,19 @@ class _Space:
         allowed, tau = self.motion_limits, self.motion_limits.torques(q, qd, qdd)
         offset = q - (self.lower + self.upper) / 2
         shares = offset / self._reach, qd / allowed.velocity, qdd / allowed.acceleration, tau / allowed.effort
-        total = sum((np.maximum(np.abs(x) - _AIM, 0.0) ** 2).sum(axis=-1) for x in shares)
-        for kind, gap in self.clearance(q).items():
-            total = total + np.maximum((self._gaps[kind] - gap.distance) / (5 * _GAP), 0.0) ** 2
-        return np.asarray(total)
+        return np.asarray(sum((np.maximum(np.abs(x) - _AIM, 0.0) ** 2).sum(axis=-1) for x in shares))
+
+    def crowding(self, q: Array) -> tuple[Array, Array]:
+        """For each sample, the sum of the squares by which its gaps are too narrow, and the gradient in q."""
+
+        def total(q: Array) -> Array:
+            short = (self._aims[kind] - gap.distance for kind, gap in self.clearance(q).items())
+            return sum((np.maximum(x / (5 * _GAP), 0.0) ** 2 for x in short), np.zeros(q.shape[:-1]))
+
+        values, slopes = total(q), np.zeros_like(q)
+        if (near := values > 0).any():
+            slopes[near] = (total(q[near, None] + _NUDGE * np.eye(q.shape[1])) - values[near, None]) / _NUDGE
+        return values, slopes
 
     def random(self, rng: np.random.Generator) -> Array:
         """Each joint fills its range, speed or acceleration; then all shrink until the rest is met."""
@@ -224,7 +246,7 @@ class _Space:
         def allowed(x: Array) -> bool:
             q, qd, qdd = self.states(x)
             within = np.abs(self.motion_limits.torques(q, qd, qdd)) <= self.motion_limits.effort
-            return bool(within.all() and self.clearance.smallest(q).min() > 0)
+            return bool(within.all() and self.clearance.free(q).all())
 
         return self.shrunk(x / np.abs(shares).max(axis=(0, 1)), allowed)
 
@@ -287,7 +309,10 @@ def _search(space: _Space, base: BaseParameters, x: Array) -> Array:
         by_penalty = penalty * (space.excess(*perturbed) - excess) / len(excess)
         slopes = np.array(effects[1:]) - effects[0] + by_penalty
         by_state = np.swapaxes(slopes.reshape(3, dof, -1), 1, 2) / _DIFFERENCE
-        return (top - (1 + _REWARD) * bottom) / 2 + penalty * excess.mean(), space.gradient(by_state).ravel()
+        crowding, by_position = space.crowding(state[0])
+        by_state[0] += penalty * by_position / len(crowding)
+        beyond = penalty * (excess + crowding).mean()
+        return (top - (1 + _REWARD) * bottom) / 2 + beyond, space.gradient(by_state).ravel()
 
     for penalty in _PENALTIES:
         options = {"maxfun": _STEPS, "maxiter": _STEPS, "maxcor": 30}

@@ -30,14 +30,14 @@ _SOURCES = (
 
 class ExcitationReport(CheckedMotionReport["Excitation"]):
     def __init__(self, found: Excitation) -> None:
-        super().__init__(found, "Excitation of", found.robot, found.move, found.check)
+        super().__init__(found, "Excitation of", found.robot, found.move, found.check, found.clearance)
 
     def verdict(self) -> str:
         found = self.result
         return (
             f"The motion takes {found.move.duration:g} s, within {found.share:.0%} of the limits. Its base "
             f"regressor's condition number is {found.condition_number:.4g}, against "
-            f"{found.random_condition_number:.4g} for the median random motion."
+            f"{found.random_condition_number:.4g} for the median random motion. It {found.check.verdict}"
         )
 
     def lines(self) -> list[str]:
@@ -52,7 +52,7 @@ class ExcitationReport(CheckedMotionReport["Excitation"]):
         return motion_record(found.move, even_times(found.move), found.robot, **series)
 
     def data(self) -> dict[str, Any]:
-        own = {name: x for name, x in vars(self.result).items() if name not in ("robot", "move")}
+        own = {name: x for name, x in vars(self.result).items() if name not in ("robot", "move", "clearance")}
         return {"robot": self.robot.name, "start": self.move.start, **own, "check": self.check_data()}
 
     def _start(self) -> str:

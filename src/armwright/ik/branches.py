@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +15,7 @@ from armwright.ik.descent import DAMPED, descend
 from armwright.ik.goal import Goal
 from armwright.ik.inputs import TOLERANCE, PoseLike, arguments, as_target, as_tuple, explain_target, settings
 from armwright.ik.lanes import EIGHT, ONE, Lanes
-from armwright.ik.result import Branches
+from armwright.ik.result import Branches, name_obstructions
 from armwright.ik.search import attempt
 from armwright.ik.solve import solve_ik
 from armwright.model.model import Model
@@ -34,6 +34,9 @@ from armwright.trace import (
     where,
 )
 from armwright.values import Array
+
+if TYPE_CHECKING:
+    from armwright.collision.clearance import Clearance
 
 RESTARTS = 255
 MOST_FOUND = 16  # the most solutions that six turning joints can have
@@ -56,12 +59,14 @@ def ik_branches(
     rotation_tolerance: float | None = None,
     restarts: int = RESTARTS,
     seed: int = 0,
+    clearance: "Clearance | None" = None,
 ) -> Branches:
     """Each solution once, on the turn within limits that is nearest `q0`; they are `result.q[result.valid]`.
 
     Planar arms, SCARAs, spherical wrists and arms with three parallel axes are solved in closed form, and
     a joint that a singular pose leaves free stays at `q0` if it can. Any other arm gets up to 16 distinct
-    solutions from `restarts` starts, which may not be all. The arguments are those of `solve_ik`.
+    solutions from `restarts` starts, which may not be all. The arguments are those of `solve_ik`. With a
+    `clearance` only free ones are valid, and `collisions` says what is in the way of each of the others.
     """
     with_axis = axis is not None
     shape: tuple[int, ...] = (4, 4)
@@ -82,13 +87,33 @@ def ik_branches(
     result: Branches = solve(target, start, numbers, axis) if with_axis else solve(target, start, numbers)
 
     # Rounding, or the value given to a free joint, may have put a joint past a limit that it need not pass.
-    if result.searched is not False and (stuck := np.asarray(result.searched)).any():
+    # And where every row collides, a free joint or a spare one may still give a way round.
+    stuck: Any = result.searched
+    if clearance is not None:
+        stuck = np.logical_or(stuck, _all_blocked(result, clearance, robot))
+    if stuck is not False and (stuck := np.array(stuck)).any():
+        options: dict[str, Any] = {"tolerance": tolerance, "rotation_tolerance": rotation_tolerance}
+        if axis is not None:
+            options |= {"axis": np.broadcast_to(axis, (*stuck.shape, 3))[stuck], "tool_axis": tool_axis}
         targets = np.broadcast_to(target, stuck.shape + shape)[stuck]
         starts = np.broadcast_to(start, (*stuck.shape, robot.dof))[stuck]
-        tolerances: dict[str, Any] = {"tolerance": tolerance, "rotation_tolerance": rotation_tolerance}
-        found = solve_ik(robot, targets, starts, frame=frame, seed=seed, **tolerances)
-        result.q[..., 0, :][stuck], result.valid[..., 0][stuck] = found.q, found.success
+        found = solve_ik(robot, targets, starts, frame=frame, seed=seed, clearance=clearance, **options)
+        stuck[stuck.copy()] = found.success
+        result.q[..., 0, :][stuck], result.valid[..., 0][stuck] = found.q[found.success], True
     return result
+
+
+def _all_blocked(result: Branches, clearance: "Clearance", robot: Robot) -> Any:
+    """Makes the rows that are not free invalid, and tells which targets that leaves with none."""
+    from armwright.collision.checks import require_clearance
+    from armwright.ik.clear import Obstructions
+
+    require_clearance(clearance, robot)
+    blocked = result.valid.copy()
+    blocked[result.valid] = ~clearance.free(result.q[result.valid])
+    result.valid[blocked] = False
+    name_obstructions(result, Obstructions(clearance, result.q, blocked))
+    return blocked.any(axis=-1) & ~result.valid.any(axis=-1)
 
 
 def _prepare(

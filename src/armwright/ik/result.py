@@ -6,7 +6,7 @@ from enum import IntEnum
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from armwright.foreign import on_host
 from armwright.values import Array
@@ -21,6 +21,7 @@ class Cause(IntEnum):
     ORIENTATION = 3
     NOT_FOUND = 4
     OTHER_JOINT = 5
+    COLLISION = 6
 
 
 # One target gives Python scalars and a batch gives arrays. A type checker sees no shapes, so to it each of
@@ -61,6 +62,7 @@ _REASONS = {
     Cause.OTHER_JOINT: (
         "The target is met, but q0 has {joint}, which does not move the frame, outside its limits."
     ),
+    Cause.COLLISION: "The target is within reach, but no free solution was found. In this one, {pair}.",
 }
 
 
@@ -76,6 +78,7 @@ class IKResult:
     _joint: Array
 
     _joint_names: ClassVar[tuple[str, ...]] = ()  # see `name_joints`
+    _obstructions: ClassVar[ArrayLike] = ""  # see `name_obstructions`
 
     def __bool__(self) -> bool:
         """`success`, so that `if solve_ik(...)` does not pass a miss. For a batch, whether all succeed."""
@@ -94,14 +97,14 @@ class IKResult:
     @property
     def reason(self) -> TextOrArray:
         """Why the target was not met, or "" if it was. For a batch, an array of these."""
-        return np.frompyfunc(functools.cache(self._sentence), 2, 1)(
-            on_host(self._cause), on_host(self._joint)
+        return np.frompyfunc(functools.cache(self._sentence), 3, 1)(
+            on_host(self._cause), on_host(self._joint), np.asarray(self._obstructions, object)
         )
 
-    def _sentence(self, cause: float, joint: float) -> str:
+    def _sentence(self, cause: float, joint: float, pair: str) -> str:
         index = int(joint)
         named = f"joint {self._joint_names[index]!r}" if self._joint_names else f"q[{index}]"
-        return _REASONS[Cause(int(cause))].format(joint=named)
+        return _REASONS[Cause(int(cause))].format(joint=named, pair=pair)
 
     def __repr__(self) -> str:
         shown = ["q", "success", "position_error", "rotation_error"]
@@ -119,14 +122,26 @@ def name_joints(result: IKResult, names: tuple[str, ...]) -> None:
     object.__setattr__(result, "_joint_names", names)
 
 
+def name_obstructions(result: "IKResult | Branches", words: ArrayLike) -> None:
+    """What is in the way of each position, or "". Like the joints' names, these are no field."""
+    object.__setattr__(result, "_obstructions", words)
+
+
 @dataclass(frozen=True, eq=False)
 class Branches:
     """For one target, `q[valid]` are its solutions. For a batch, each field has the batch axes first."""
 
     q: Array  # (k, dof); rows that are not valid mean nothing
-    valid: NDArray[np.bool_]  # (k,): meets the target, is within limits, and repeats no other row
+    valid: NDArray[np.bool_]  # (k,): meets the target, is within limits, is free, and repeats no other row
     complete: BoolOrArray  # the rows come from a closed form, and not from many starts
     searched: BoolOrArray = field(repr=False)  # the closed form just missed, so `solve_ik` was tried
+
+    _obstructions: ClassVar[ArrayLike] = ""
+
+    @property
+    def collisions(self) -> Array:
+        """(k,): the pair and its depth, in words, for each solution that is not free; else empty."""
+        return np.where(self.valid, "", np.asarray(self._obstructions, object))
 
     def __bool__(self) -> bool:
         """Whether there is a solution. For a batch, whether each target has one."""

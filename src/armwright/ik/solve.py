@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,11 +26,14 @@ from armwright.ik.inputs import (
 )
 from armwright.ik.lanes import EIGHT
 from armwright.ik.preferences import prefer
-from armwright.ik.result import IKResult, name_joints
+from armwright.ik.result import Cause, IKResult, name_joints, name_obstructions
 from armwright.ik.search import search
 from armwright.robot.robot import Robot, require_robot
 from armwright.trace import Argument
 from armwright.values import Array, as_finite, batch_axes
+
+if TYPE_CHECKING:
+    from armwright.collision.clearance import Clearance
 
 RESTARTS = 199
 _FLOAT32_TOLERANCE = 1e-5
@@ -57,6 +60,7 @@ def solve_ik(
     iterations: int | None = None,
     seed: int = 0,
     device: Gpu | str | None = None,
+    clearance: "Clearance | None" = None,
 ) -> IKResult:
     """Joint positions within limits that put a frame (by default the tip) on a target.
 
@@ -72,6 +76,7 @@ def solve_ik(
     tolerance   in m, by default 1e-6, or 1e-5 in float32; also in rad, unless `rotation_tolerance` is given
     restarts    how many other starts, chosen by `seed`, are tried if `q0` fails; each gets `iterations` steps
     device      "cuda" or a `Gpu`, for NumPy targets. Tensors are solved where they are, and give tensors
+    clearance   only a solution that is free by it counts; the restarts go on until one is
     """
     with_axis = axis is not None
     shape: tuple[int, ...] = (4, 4)
@@ -79,8 +84,10 @@ def solve_ik(
     if (type(target) is not np.ndarray and is_foreign(target)) or (
         q0 is not None and type(q0) is not np.ndarray and is_foreign(q0)
     ):
-        if not (device is None and posture is None and avoid is None):
-            raise InputError("device, posture and avoid go with NumPy arrays, and not with tensors.")
+        if not (device is None and posture is None and avoid is None and clearance is None):
+            raise InputError(
+                "device, posture, avoid and clearance go with NumPy arrays, and not with tensors."
+            )
         target, shape, in_float32 = _among_tensors(target, q0, with_axis)
     elif with_axis or type(target) is not np.ndarray or target.size != 16:
         target, shape = as_target("target", target, with_axis)
@@ -110,13 +117,19 @@ def solve_ik(
     result: IKResult = solve(target, start, numbers, axis) if with_axis else solve(target, start, numbers)
     if device is not None:  # a limit that a GPU rounds to float32 may lie just outside the true one
         result.q[..., chain.joints] = np.clip(result.q[..., chain.joints], chain.lower, chain.upper)
+    if clearance is not None:
+        from armwright.ik.clear import Obstructions, cleared
+
+        result = cleared(robot, clearance, result, (target, start, numbers, axis), chain.frame, method)
     if posture is not None or avoid is not None:
         improver = robot.cached(_improver, chain.frame, shape, with_axis).entry
         wishes = (result.q if posture is None else posture, _preference_weights(posture is not None, avoid))
         axes = [axis] if with_axis else []
-        result = _if_solved(result, improver(target, result.q, numbers, *wishes, *axes))
+        result = _if_solved(result, improver(target, result.q, numbers, *wishes, *axes), clearance)
     if result.success is not True:
         name_joints(result, robot.joint_names)
+        if clearance is not None:
+            name_obstructions(result, Obstructions(clearance, result.q, result.cause == Cause.COLLISION))
     return result
 
 
@@ -178,11 +191,12 @@ def _improver(robot: Robot, frame: str, shape: tuple[int, ...], with_axis: bool)
     return robot.kernel(prefer, arguments(robot, shape, with_axis, *wishes), frame=frame)
 
 
-def _if_solved(result: IKResult, improved: IKResult) -> IKResult:
+def _if_solved(result: IKResult, improved: IKResult, clearance: "Clearance | None") -> IKResult:
     """`improved` where it succeeds. A miss keeps its closest configuration and its cause."""
+    better = improved.success if clearance is None else improved.success & clearance.free(improved.q)
     if improved.q.ndim == 1:
-        return improved if improved.success else result
-    missed = ~improved.success
+        return improved if better else result
+    missed = ~better
     for name, values in vars(improved).items():
         values[missed] = np.broadcast_to(getattr(result, name), values.shape)[missed]
     return improved

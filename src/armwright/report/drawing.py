@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -14,14 +14,17 @@ from armwright.formats.assets import find_asset
 from armwright.mechanics.kinematics import body_poses
 from armwright.model.description import Description, Link, Shape
 from armwright.model.model import WORLD, Model
-from armwright.model.skeleton import default_radius, skeleton
+from armwright.model.skeleton import RADIUS_PER_LENGTH, default_radius, skeleton
 from armwright.report import solids
-from armwright.report.solids import Solid
+from armwright.report.solids import Colour, Solid
 from armwright.spatial import Transform
 from armwright.values import Array
 
 LINK, JOINT, TOOL, GHOST = (0.8, 0.82, 0.85), (0.0, 0.45, 0.7), (0.84, 0.37, 0.0), (0.0, 0.62, 0.45)
+OBSTACLE = (0.62, 0.55, 0.85)
+_OTHER_LINK = (0.42, 0.66, 0.86)  # so that links with no colours can be told apart
 _BASE = (0.36, 0.39, 0.44)
+_CARRIED = {"tool": (0.95, 0.6, 0.25), "payload": (0.94, 0.8, 0.25)}
 _THINNEST = 0.002  # m, the radius of a stick
 _FINEST = 0.002  # of the largest part: the detail that coarsening starts from
 _POSES_FRAMED = 24
@@ -62,7 +65,9 @@ class Drawing:
         up = np.eye(3)[axis] * (-1.0 if gravity[axis] > 0 else 1.0)
         rows = q[np.linspace(0, len(q) - 1, min(len(q), _POSES_FRAMED)).astype(int)]
         poses = [body_poses(model, row) for row in rows]
-        boxes = [(body, _box_round(solid)) for body, solid in self.parts]
+        boxes = [
+            (body, _box_round(solid)) for body, solid in self.parts if not (solid.glass and body == WORLD)
+        ]
         points = np.vstack([box.placed(pose[body]).vertices for pose in poses for body, box in boxes])
         centre = (points.min(axis=0) + points.max(axis=0)) / 2
         level = np.delete(np.eye(3), axis, axis=0)
@@ -106,33 +111,66 @@ def draw(robot: Arm, most_faces: float = math.inf, most_bytes: float = math.inf)
             notes.append(f"Its {kind} meshes are too large for a report; the viewer shows them.")
 
     broken: set[str] = set()
-    drawn = {link.name: _link_solids(link, paths, broken) for link in links}
+    frames = robot.model.frames
+    plain = {name: LINK if frame.body % 2 else _OTHER_LINK for name, frame in frames.items()}
+    drawn = {link.name: _link_solids(link, paths, broken, plain[link.name]) for link in links}
+    carried = [(link.name, x) for link in links for x in _carried_solids(link, paths, broken)]
     if broken:
         notes.append(f"Could not read {', '.join(sorted(map(os.path.basename, broken)))}.")
 
-    frames = robot.model.frames
     parts = [(frames[x].body, s.placed(frames[x].placement)) for x, found in drawn.items() for s in found]
+    held = within([(frames[x].body, s.placed(frames[x].placement)) for x, s in carried], most_faces / 4)
     bare = set(range(WORLD, len(robot.model.bodies)))
-    if parts := _within(parts, most_faces):
-        shown = {body for body, _ in parts}
+    if parts := within(_with_glass_walls(robot, parts), most_faces):
+        shown = {body for body, solid in parts if not solid.glass}
         bare = {frames[x.name].body for x in links if not x.massless} - shown
-        bare |= {frames[x.name].body for x in links if x.shapes and not drawn[x.name]}
-    return Drawing(robot, (*parts, *(part for part in _sticks(robot) if part[0] in bare)), tuple(notes))
+        bare |= {frames[x.name].body for x in links if _own(x) and not drawn[x.name]}
+        bare |= set() if shown else set(range(WORLD, len(robot.model.bodies)))
+    sticks = (part for part in _sticks(robot) if part[0] in bare)
+    return Drawing(robot, (*parts, *sticks, *held), tuple(notes))
 
 
-def _link_solids(link: Link, paths: dict[tuple[str, str], str], broken: set[str]) -> list[Solid]:
+def _own(link: Link) -> list[Shape]:
+    return [shape for shape in link.shapes if not shape.carried]
+
+
+def _carried_solids(link: Link, paths: dict[tuple[str, str], str], broken: set[str]) -> Iterator[Solid]:
+    """Of a tool or payload. A sphere that is only assumed is seen through."""
+    for shape in (shape for shape in link.shapes if shape.carried):
+        for solid in _link_solids(replace(link, shapes=[replace(shape, carried="")]), paths, broken):
+            yield replace(solid, colour=_CARRIED[shape.carried], glass=shape.assumed)
+
+
+def _with_glass_walls(robot: Arm, parts: list[BodySolid]) -> list[BodySolid]:
+    """A fixed shape that reaches far to the side of the arm's first joints is a fence or a table."""
+    firsts = [body.placement.translation for body in robot.model.bodies if body.parent == WORLD]
+    level = robot.description.base.rotation[:, :2]
+    reach = 0.5 * default_radius(robot.description, robot.model) / RADIUS_PER_LENGTH
+
+    def is_wall(solid: Solid) -> bool:
+        aside = [np.linalg.norm((solid.vertices - first) @ level, axis=1) for first in firsts]
+        return bool(aside and reach and np.min(aside, axis=0).max() > reach)
+
+    return [
+        (i, replace(x, colour=OBSTACLE, glass=True) if i == WORLD and is_wall(x) else x) for i, x in parts
+    ]
+
+
+def _link_solids(
+    link: Link, paths: dict[tuple[str, str], str], broken: set[str], plain: Colour = LINK
+) -> list[Solid]:
     def drawn(shape: Shape) -> list[Solid]:
         if shape.kind != "mesh":
-            found = [solids.primitive(shape)]
+            found = [solids.primitive(shape.kind, shape.size)]
         else:
             path = paths[shape.mesh, link.folder]
             if not (found := [x.scaled(shape.size) for x in solids.of_file(path)]):
                 broken.add(path)
         asked = shape.rgba[:3] if shape.rgba else None
-        return [x.placed(shape.origin).painted(x.colour or asked or LINK) for x in found]
+        return [x.placed(shape.origin).painted(x.colour or asked or plain) for x in found]
 
     for collision in False, True:
-        shapes = [x for x in link.shapes if x.collision == collision]
+        shapes = [x for x in _own(link) if x.collision == collision]
         if all(x.kind != "mesh" or (x.mesh, link.folder) in paths for x in shapes):
             found = list(map(drawn, shapes))
             if found and all(found):
@@ -140,7 +178,7 @@ def _link_solids(link: Link, paths: dict[tuple[str, str], str], broken: set[str]
     return []
 
 
-def _within(parts: list[BodySolid], most_faces: float) -> list[BodySolid]:
+def within(parts: list[BodySolid], most_faces: float) -> list[BodySolid]:
     """Detail is lost evenly: all parts are coarsened by the same length."""
     size = max((np.ptp(solid.vertices, axis=0).max() for _, solid in parts), default=0.0)
     cell, kept = _FINEST * (size or 1.0), parts

@@ -5,22 +5,28 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from armwright.errors import InputError
-from armwright.report.drawing import GHOST, TOOL, Arm, Drawing, draw
+from armwright.model.model import WORLD
+from armwright.report.drawing import GHOST, OBSTACLE, TOOL, Arm, Camera, Drawing, draw
 from armwright.report.page import Html, static
-from armwright.report.solids import Solid
+from armwright.report.solids import STEPS, Solid
 from armwright.values import Array
+
+if TYPE_CHECKING:
+    from armwright.report.scenery import Mark
+    from armwright.scene.obstacles import Obstacle
 
 _POSITIONS = 100_000  # on a page; 0.5 MB
 _FACES = 60_000  # so that 16 bits nearly always number a solid's vertices; 0.8 MB
 _MESH_BYTES = 16e6  # of files, which take under a second to read
 _RATE = 200  # frames a second, at most
 SPEEDS = (0.1, 0.25, 0.5, 1, 2, 5, 20)
-_STEPS = 2**16 - 1  # across a solid
+_FAINT, _GLASS = 0.04, 0.2  # the opacity of each surface of a wall, and of anything else that is seen through
+_POINTS = 50_000  # of clouds; 0.4 MB
 _FARTHEST = 1e6  # rad or m; a joint beyond it has run away
 
 
@@ -76,8 +82,13 @@ class Playback:
         script = static("stage.js") + static("player.js")
         self._assets = f"{_data('scene', _drawing_data(self._drawing))}<script>{script}</script>"
 
-    def player(self, clip: Clip, *beside: Html) -> Html:
+    def player(
+        self, clip: Clip, *beside: Html, obstacles: "Sequence[Obstacle]" = (), mark: "Mark | None" = None
+    ) -> Html:
         """It stays in view next to `beside`, whose charts over time share its cursor."""
+        data, notes = self._clip_data(clip), list(self._drawing.notes)
+        if obstacles or mark:
+            notes += _add_surroundings(data, obstacles, mark)
         hints = ["Drag to turn, pinch or Ctrl+scroll to zoom."]
         if beside and clip.duration:
             hints.append("Point at a chart to go to that time.")
@@ -87,8 +98,9 @@ class Playback:
         return Html(
             f'{assets}<section class="motion"><figure class="player">'
             '<canvas role="img" aria-label="The arm"></canvas>'
-            f"{_controls(clip)}<figcaption>{escape(' '.join([*hints, *self._drawing.notes]))}</figcaption>"
-            f"{_data('clip', self._clip_data(clip))}</figure>"
+            f"{_controls(clip, marked=mark is not None)}"
+            f"<figcaption>{escape(' '.join([*hints, *notes]))}</figcaption>"
+            f"{_data('clip', data)}</figure>"
             f'<div class="beside">{"".join(beside)}</div></section>'
         )
 
@@ -106,11 +118,28 @@ class Playback:
             "frames": len(t),
             "tracks": list(map(positions, clip.tracks.values())),
             "reference": clip.reference and positions(clip.reference),
-            "camera": vars(self._drawing.camera(clip.lead.at(t))),
+            "camera": dict(vars(self._drawing.camera(clip.lead.at(t)))),
         }
 
 
-def _controls(clip: Clip) -> str:
+def _add_surroundings(
+    data: dict[str, Any], obstacles: "Sequence[Obstacle]", mark: "Mark | None"
+) -> list[str]:
+    """To a clip's data. It returns what the caption must say."""
+    from armwright.report.scenery import MARK, scenery
+
+    drawn = scenery(obstacles, Camera(**data["camera"]), _FACES, _POINTS)
+    data["camera"]["radius"] *= 1.2 if obstacles else 1.0
+    parts = (drawn.walls, _FAINT), (drawn.things, _GLASS)
+    data["obstacles"] = [_solid_data(solid, opacity) for solid, opacity in parts if solid]
+    data["cloud"] = {**_points_data(drawn.points), "colour": OBSTACLE} if len(drawn.points) else None
+    if mark is None:
+        return list(drawn.notes)
+    data["mark"] = {"time": mark.time, "points": mark.points, "standing": mark.standing, "colour": MARK}
+    return [*drawn.notes, f"At {mark.time:.3f} s, between the red dots, {mark.words}."]
+
+
+def _controls(clip: Clip, *, marked: bool) -> str:
     def menu(name: str, options: Sequence[tuple[float, str]], chosen: float) -> str:
         items = (
             f'<option value="{x}"{_flag("selected", x == chosen)}>{escape(y)}</option>' for x, y in options
@@ -120,6 +149,7 @@ def _controls(clip: Clip) -> str:
 
     return (
         f'<div class="controls"{_flag("hidden", not clip.duration)}><button class="play">Play</button>'
+        f'<button class="closest"{_flag("hidden", not marked)}>Closest</button>'
         f'<input type="range" aria-label="time" min="0" max="{clip.duration}" step="any" value="0">'
         f"<output></output>{menu('speed', [(x, f'{x}×') for x in SPEEDS], 1)}"
         f"{menu('track', list(enumerate(clip.tracks)), 0)}</div>"
@@ -138,27 +168,30 @@ def _drawing_data(drawing: Drawing) -> dict[str, Any]:
             {"parent": x.parent, "slides": x.prismatic, "placement": x.placement.matrix().T.ravel()}
             for x in model.bodies
         ],
-        "parts": [{"body": body, **_solid_data(solid)} for body, solid in drawing.parts],
+        "parts": [{"body": i, **_solid_data(x, _FAINT if i == WORLD else _GLASS)} for i, x in drawing.parts],
         "tip": tip and {"body": tip.body, "point": tip.placement.translation},
         "base": drawing.robot.description.base.translation,
         "colours": {"ghost": GHOST, "path": TOOL},
     }
 
 
-def _solid_data(solid: Solid) -> dict[str, Any]:
-    if not solid.smooth:  # an STL file repeats a vertex for each triangle
-        solid = solid.coarsened((np.ptp(solid.vertices, axis=0).max() or 1.0) / _STEPS)
-    vertices, faces, wide = solid.vertices, solid.faces, len(solid.vertices) > _STEPS
-    low, step = vertices.min(axis=0), (np.ptp(vertices, axis=0).max() or 1.0) / _STEPS
+def _solid_data(solid: Solid, opacity: float = _GLASS) -> dict[str, Any]:
+    solid = solid if solid.smooth and not solid.glass else solid.welded()
+    wide = len(solid.vertices) > STEPS
     return {
-        "low": low,
-        "step": step,
-        "vertices": _packed(np.rint((vertices - low) / step), "<u2"),
-        "faces": _packed(faces, "<u4" if wide else "<u2"),
+        **_points_data(solid.vertices),
+        "faces": _packed(solid.faces, "<u4" if wide else "<u2"),
+        "creases": _packed(solid.creases(), "<u4" if wide else "<u2") if solid.glass else None,
+        "opacity": opacity if solid.glass else 1.0,
         "wide": wide,
         "smooth": solid.smooth,
         "colour": solid.colour,
     }
+
+
+def _points_data(points: Array) -> dict[str, Any]:
+    low, step = points.min(axis=0), (np.ptp(points, axis=0).max() or 1.0) / STEPS
+    return {"low": low, "step": step, "vertices": _packed(np.rint((points - low) / step), "<u2")}
 
 
 def _packed(values: Array, dtype: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,13 +11,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.formats.assets import read_meshes
-from armwright.model.description import Shape
 from armwright.spatial import Transform, rotation_z_to
 from armwright.values import Array
 
 Colour = tuple[float, ...]  # red, green and blue, from 0 to 1
 
-_AROUND, _QUARTER = 24, 6  # facets round the axis, and rings in a quarter circle
+STEPS = 2**16 - 1  # across a solid, in a page
+_AROUND = 24  # facets round an axis
+_CREASE = 0.65  # the cosine of the least bend that shows as an edge
 _BOX_SIDES = np.array([[0, 1, 3, 2], [4, 6, 7, 5], [0, 4, 5, 1], [2, 3, 7, 6], [0, 2, 6, 4], [1, 5, 7, 3]])
 
 
@@ -26,6 +28,7 @@ class Solid:
     faces: Array  # (m, 3) indices, anticlockwise from outside
     smooth: bool = True  # shading is blended across shared vertices
     colour: Colour | None = None
+    glass: bool = False  # it is seen through
 
     def placed(self, T_new_old: Transform) -> Solid:
         return replace(self, vertices=self.vertices @ T_new_old.rotation.T + T_new_old.translation)
@@ -36,6 +39,20 @@ class Solid:
 
     def painted(self, colour: Colour) -> Solid:
         return replace(self, colour=colour)
+
+    def welded(self) -> Solid:
+        """With no vertex repeated, as an STL file does for each triangle, to within 16 bits."""
+        return self.coarsened((np.ptp(self.vertices, axis=0).max() or 1.0) / STEPS)
+
+    def creases(self) -> Array:
+        """The edges, as pairs of vertices, at which a welded solid ends or bends sharply."""
+        corners = self.vertices[self.faces]
+        normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+        normals = np.repeat(normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-300), 3, axis=0)
+        edges = np.sort(self.faces[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2), axis=1)
+        _, first, which, counts = np.unique(edges @ [len(self.vertices), 1], True, True, True)
+        bends = np.abs(np.einsum("ij,ij->i", normals, normals[first[which]])) < _CREASE
+        return edges[first[(np.bincount(which, bends) > 0) | (counts == 1)]]
 
     def coarsened(self, cell: float) -> Solid:
         """The vertices in each cube of that size become one, and triangles with no area left are dropped."""
@@ -60,13 +77,19 @@ def of_file(path: str) -> list[Solid]:
     ]
 
 
-def primitive(shape: Shape) -> Solid:
-    radius, height = shape.size[0] / 2, shape.size[2]
-    if shape.kind == "box":
-        return box(shape.size)
-    if shape.kind == "cylinder":
-        return cylinder(radius, height)
-    return capsule(radius, max(height - 2 * radius, 0.0))  # a sphere's length is 0
+def joined(parts: Sequence[Solid]) -> Solid:
+    firsts = np.cumsum([0, *(len(part.vertices) for part in parts)])
+    faces = [part.faces + first for part, first in zip(parts, firsts, strict=False)]
+    return Solid(np.vstack([part.vertices for part in parts]), np.vstack(faces), smooth=False)
+
+
+def primitive(kind: str, size: Array, around: int = _AROUND) -> Solid:
+    radius, height = size[0] / 2, size[2]
+    if kind == "box":
+        return box(size)
+    if kind == "cylinder":
+        return cylinder(radius, height, around)
+    return capsule(radius, max(height - 2 * radius, 0.0), around)  # a sphere's length is 0
 
 
 def box(size: ArrayLike) -> Solid:
@@ -74,16 +97,16 @@ def box(size: ArrayLike) -> Solid:
     return Solid(corners * size, _triangles(_BOX_SIDES), smooth=False)
 
 
-def cylinder(radius: float, height: float) -> Solid:
+def cylinder(radius: float, height: float, around: int = _AROUND) -> Solid:
     """About z. Each rim is there twice, which keeps it sharp."""
-    return _revolved(radius * np.array([0, 1, 1, 1, 1, 0]), height / 2 * np.repeat([-1, 1], 3))
+    return _revolved(radius * np.array([0, 1, 1, 1, 1, 0]), height / 2 * np.repeat([-1, 1], 3), around)
 
 
-def capsule(radius: float, length: float = 0.0) -> Solid:
+def capsule(radius: float, length: float = 0.0, around: int = _AROUND) -> Solid:
     """About z, with `length` between the centres of its ends."""
-    angles = np.linspace(0.0, np.pi / 2, _QUARTER + 1)
+    angles = np.linspace(0.0, np.pi / 2, around // 4 + 1)
     r, z = radius * np.cos(angles), radius * np.sin(angles) + length / 2
-    return _revolved(np.r_[r[::-1], r], np.r_[-z[::-1], z])
+    return _revolved(np.r_[r[::-1], r], np.r_[-z[::-1], z], around)
 
 
 def rod(ends: Array, radius: float, *, rounded: bool) -> Solid:
@@ -92,10 +115,10 @@ def rod(ends: Array, radius: float, *, rounded: bool) -> Solid:
     return upright.placed(Transform(rotation_z_to(span / length), ends.mean(axis=0)))
 
 
-def _revolved(r: Array, z: Array) -> Solid:
-    angles = np.linspace(0.0, 2 * np.pi, _AROUND, endpoint=False)
-    rings = [np.outer(r, np.cos(angles)), np.outer(r, np.sin(angles)), np.outer(z, np.ones(_AROUND))]
-    here = np.arange(len(r) * _AROUND).reshape(-1, _AROUND)
+def _revolved(r: Array, z: Array, around: int) -> Solid:
+    angles = np.linspace(0.0, 2 * np.pi, around, endpoint=False)
+    rings = [np.outer(r, np.cos(angles)), np.outer(r, np.sin(angles)), np.outer(z, np.ones(around))]
+    here = np.arange(len(r) * around).reshape(-1, around)
     beside = np.roll(here, -1, axis=1)
     quads = np.stack([here[:-1], beside[:-1], beside[1:], here[1:]], axis=-1).reshape(-1, 4)
     return Solid(np.stack(rings, axis=-1).reshape(-1, 3), _triangles(quads))

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from armwright.collision.clearance import Clearance
+from armwright.collision.shown import kind_to_mark, obstacles_of
 from armwright.errors import InputError
 from armwright.report import page
 from armwright.report.charts import Line, Panel, chart_grid
@@ -13,6 +15,7 @@ from armwright.report.drawing import Arm
 from armwright.report.page import Html, TextTable
 from armwright.report.playback import Clip, Playback, Track
 from armwright.report.protocol import Record, Report, ResultType
+from armwright.report.scenery import Mark
 from armwright.robot.robot import Robot
 from armwright.trajectory.checking import JointPeaks, TrajectoryCheck
 from armwright.trajectory.limits import MotionLimits
@@ -69,10 +72,17 @@ class CheckedMotionReport(Report[ResultType]):
     robot: Robot
 
     def __init__(
-        self, result: ResultType, title: str, robot: Robot, move: Trajectory, check: TrajectoryCheck
+        self,
+        result: ResultType,
+        title: str,
+        robot: Robot,
+        move: Trajectory,
+        check: TrajectoryCheck,
+        clearance: Clearance | None,
     ) -> None:
         super().__init__(result, f"{title} {robot.name}")
         self.robot, self.move, self.check, self.ok = robot, move, check, check.ok
+        self.clearance = clearance
 
     def tables(self) -> list[TextTable]:
         check, quantities = self.check, _quantities(self.check)
@@ -96,7 +106,10 @@ class CheckedMotionReport(Report[ResultType]):
         check, clip = self.check, self.clips(self.robot)["motion"]
         parts = [*map(page.warning, check.problems), *map(page.paragraph, check.remarks)]
         parts += [table.section() for table in self.tables()]
-        player = Playback(self.robot).player(clip, _charts(self.robot, self.move, check))
+        obstacles = obstacles_of(self.clearance) if self.clearance else ()
+        mark = _closest_approach(self.clearance, self.move, check) if self.clearance else None
+        charts = _charts(self.robot, self.move, check)
+        player = Playback(self.robot).player(clip, charts, obstacles=obstacles, mark=mark)
         return [*parts, page.note(check.geometry), page.heading("The motion"), player]
 
     def check_data(self) -> dict[str, Any]:
@@ -112,7 +125,7 @@ class CheckedMotionReport(Report[ResultType]):
 
 class PlanReport(CheckedMotionReport["Plan"]):
     def __init__(self, plan: Plan) -> None:
-        super().__init__(plan, "Plan for", plan.robot, plan.move, plan.check)
+        super().__init__(plan, "Plan for", plan.robot, plan.move, plan.check, plan.clearance)
 
     def verdict(self) -> str:
         check = self.check
@@ -149,6 +162,16 @@ def motion_record(move: Trajectory, t: Array, robot: Robot | None = None, **summ
     if robot and not robot.model.massless:
         signals["tau"] = robot.inverse_dynamics(state.q, state.qd, state.qdd)
     return Record(robot.joint_names if robot else (), t, signals, summaries)
+
+
+def _closest_approach(clearance: Clearance, move: Trajectory, check: TrajectoryCheck) -> Mark | None:
+    kind = kind_to_mark({kind: gap.value for kind, gap in check.clearance.items()})
+    if kind is None:
+        return None
+    time = check.clearance[kind].time
+    closest = clearance.closest(move(time).q, kind)
+    assert closest
+    return Mark(time, closest.points, str(closest), kind not in ("links", "floor") or closest.distance <= 0)
 
 
 def _drawn_times(move: Trajectory) -> Array:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from viser import MeshHandle, SceneApi, SceneNodeHandle
 
 _MASS, _ELLIPSOID = (0.85, 0.1, 0.15), (0.9, 0.62, 0.0)
-_TRANSPARENT = 0.3  # the opacity of a ghost, and of links with something inside them
+_TRANSPARENT = 0.3  # the opacity of a ghost, of glass, and of links with something inside them
 _THINNEST = 1e-3  # m, a semi-axis
 
 
@@ -30,11 +30,13 @@ class Figure:
         self.root = api.add_frame(f"/{name}", show_axes=False, visible=not ghost)
         bodies = range(WORLD, len(drawing.robot.model.bodies))
         self.bodies = {i: api.add_frame(f"/{name}/{i}", show_axes=False) for i in bodies}
-        self._meshes = [
-            self._add(body, f"part{i}", *((x.painted(GHOST), _TRANSPARENT) if ghost else (x, None)))
-            for i, (body, x) in enumerate(drawing.parts)
-            if not (ghost and body == WORLD)
-        ]
+        self._meshes: list[MeshHandle] = []  # those that are opaque unless an overlay is on
+        for i, (body, solid) in enumerate(drawing.parts):
+            if ghost and body != WORLD and not solid.glass:
+                self._add(body, f"part{i}", solid.painted(GHOST), _TRANSPARENT)
+            elif not ghost:
+                mesh = self._add(body, f"part{i}", solid)
+                self._meshes += [] if solid.glass else [mesh]
 
     def move(self, q: Array) -> None:
         for i, pose in body_poses(self._drawing.robot.model, q).items():
@@ -83,16 +85,30 @@ class Figure:
         return {i: inertia for i, inertia in inertias if inertia.mass > 0}
 
     def _add(self, body: int, name: str, solid: solids.Solid, opacity: float | None = None) -> MeshHandle:
-        return self._api.add_mesh_simple(
-            f"{self.bodies[body].name}/{name}",
-            solid.vertices,
-            solid.faces,
-            color=np.array(solid.colour),
-            opacity=opacity,
-            flat_shading=not solid.smooth,
-            cast_shadow=opacity is None,
-            receive_shadow=False,
-        )
+        return add_solid(self._api, f"{self.bodies[body].name}/{name}", solid, opacity)
+
+
+def add_outline(api: SceneApi, name: str, solid: solids.Solid) -> None:
+    welded, colour = solid.welded(), 0.7 * np.array(solid.colour)
+    if len(creases := welded.creases()):
+        api.add_line_segments(name, welded.vertices[creases], colour, thickness=1.2, thickness_units="screen")
+
+
+def add_solid(api: SceneApi, name: str, solid: solids.Solid, opacity: float | None = None) -> MeshHandle:
+    """Glass is faint, and has an outline."""
+    if solid.glass:
+        add_outline(api, f"{name}_outline", solid)
+    return api.add_mesh_simple(
+        name,
+        solid.vertices,
+        solid.faces,
+        color=np.array(solid.colour),
+        opacity=_TRANSPARENT if solid.glass else opacity,
+        side="double" if solid.glass else "front",
+        flat_shading=not solid.smooth,
+        cast_shadow=opacity is None and not solid.glass,
+        receive_shadow=False,
+    )
 
 
 def ellipsoid(inertia: Inertia) -> solids.Solid:

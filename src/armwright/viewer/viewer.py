@@ -13,16 +13,21 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from armwright.collision.checks import require_clearance
+from armwright.collision.clearance import Clearance
 from armwright.errors import ArmwrightError, InputError, missing_extra
 from armwright.findings import Finding
 from armwright.report.drawing import Camera, draw, home, travel
 from armwright.report.playback import Clip
-from armwright.results import Shown
+from armwright.results import Reported, Shown
 from armwright.robot.robot import Robot
+from armwright.scene.scene import Scene
+from armwright.trajectory.report import CheckedMotionReport
 from armwright.values import Array, as_array, as_whole
 from armwright.viewer.controls import Player, ToolTarget, small_text
 from armwright.viewer.figure import Figure
 from armwright.viewer.sources import Playable, clips_of, robot_and_motion
+from armwright.viewer.surroundings import Surroundings
 
 if TYPE_CHECKING:
     from viser import GuiEvent, GuiSliderHandle, SceneNodeHandle, ViserServer
@@ -39,6 +44,8 @@ def view(
     reference: Playable | None = None,
     q: ArrayLike | None = None,
     port: int = 8080,
+    scene: Scene | None = None,
+    clearance: Clearance | None = None,
 ) -> Viewer:
     """Serve a 3-D view on 127.0.0.1, at `port` or the next free one, and return at once.
 
@@ -46,12 +53,20 @@ def view(
     motion      one of those results, a `Trajectory`, a `Log`, or a .csv, .yaml or .npz file
     reference   a motion to show as a ghost, in place of a run's own reference
     q           the pose to start in
+    scene       obstacles to draw, with the closest pair marked; by default a plan's or excitation's own
+    clearance   in place of `scene`, if its floor, boxes or margin matter too
     """
     robot, motion = robot_and_motion(robot, motion)
+    if clearance is not None:
+        require_clearance(clearance, robot)
+    elif isinstance(motion, Reported) and isinstance(report := motion.report(), CheckedMotionReport):
+        clearance = report.clearance if report.robot is robot else None
+    if scene is not None:
+        clearance = (clearance or Clearance(robot)).with_scene(scene)
     if motion is None and reference is not None:
         raise InputError("A reference needs a motion to be shown beside.")
     clips = {} if motion is None else clips_of(robot, motion, reference)
-    return Viewer(robot, clips, None if q is None else as_array("q", q, (robot.dof,)), port)
+    return Viewer(robot, clips, None if q is None else as_array("q", q, (robot.dof,)), port, clearance)
 
 
 class Viewer:
@@ -60,10 +75,15 @@ class Viewer:
     `server` is viser's, for adding to the scene. `player` is None unless there is a motion.
     """
 
-    def __init__(self, robot: Robot, clips: Mapping[str, Clip], q: Array | None, port: int) -> None:
+    def __init__(
+        self,
+        robot: Robot,
+        clips: Mapping[str, Clip],
+        q: Array | None,
+        port: int,
+        clearance: Clearance | None = None,
+    ) -> None:
         self.robot, drawing = robot, draw(robot, _FACES)
-        self.notes = drawing.notes
-        self.findings = tuple(Finding("note", "mesh", robot.name, note) for note in self.notes)
         self._q = home(robot) if q is None else q
         self._lock, self._closed = threading.RLock(), threading.Event()
         self.player: Player | None = None
@@ -75,6 +95,9 @@ class Viewer:
         self._figure = Figure(self.server.scene, "arm", drawing)
         self._sliders: list[GuiSliderHandle[float]] = []
         self.target: ToolTarget | None = None  # if the robot has a tip
+        self._surroundings = clearance and Surroundings(self.server, clearance, camera)
+        self.notes = drawing.notes + (self._surroundings.notes if self._surroundings else ())
+        self.findings = tuple(Finding("note", "mesh", robot.name, note) for note in self.notes)
         if clips:
             self.player = Player(self.server, robot, drawing, clips, self._show, self._lock)
         self._add_sliders()
@@ -82,7 +105,7 @@ class Viewer:
             self.target = target = ToolTarget(self.server, robot, camera.radius, shown=not clips)
             target.handle.on_update(lambda _: self._follow(target))
         self._add_overlays(camera.radius)
-        for note in drawing.notes:
+        for note in self.notes:
             self.server.gui.add_html(small_text(note))
         self._show(self._q if q is None else q)
 
@@ -189,6 +212,8 @@ class Viewer:
             self._figure.move(q)
             for slider, position in zip(self._sliders, q.tolist(), strict=False):
                 slider.value = round(position, 4)  # type: ignore[misc]  # mypy misses viser's setter
+            if self._surroundings:
+                self._surroundings.show(q)
             if self.target:
                 self.target.show(q, outcome)
 

@@ -2,12 +2,12 @@
 
 It is a Fourier series that starts and ends at rest, and makes the base regressor well conditioned. It keeps
 within a share of the position, velocity, acceleration and torque limits, and its links keep clear of each
-other, of the mounting plane and of any boxes. Move the arm to the printed start before running it.
+other, of the mounting plane and of any obstacles. Move the arm to the printed start before running it.
 
 examples:
   armwright excite panda -o excitation.csv
   armwright excite ur5e --start 0,-90deg,90deg,-90deg,-90deg,0 --share 0.3 --cycles 3 -o excitation.yaml
-  armwright excite my_arm.urdf --limits joint_limits.yaml --seed 1 -o validation_motion.csv
+  armwright excite my_arm.urdf --limits joint_limits.yaml --scene cell.toml --seed 1 -o validation_motion.csv
 """
 
 import argparse
@@ -37,14 +37,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     robot = load_robot(args)
-    inputs = list(robot.description.sources)
+    clearance = motion.clearance_of(args, robot)
+    inputs = motion.sources_of(robot, clearance)
     motion.check_outputs(args, inputs)
     options = given(args, "start", "period", "harmonics", "cycles", "seed", "share")
     limits = given(args, "max_velocity", "max_acceleration", "max_effort")
     with progress_bar("Designing") as show:
-        found = aw.excite(
-            robot, clearance=motion.clearance_of(args, robot), progress=show, **options, **limits
-        )
+        found = aw.excite(robot, clearance=clearance, progress=show, **options, **limits)
     if args.output:
         aw.write_trajectory(args.output, robot, found.move, args.rate, effort=args.effort, **limits)
     report = found.report()

@@ -1,11 +1,12 @@
 """Find the joint positions that put the tip on a target.
 
 A CSV of targets has the columns x,y,z, and for an orientation roll,pitch,yaw or qx,qy,qz,qw or
-axis_x,axis_y,axis_z. The exit code is 1 if a target is not met.
+axis_x,axis_y,axis_z. The exit code is 1 if a target is not met. With --scene or another option of
+clearance, only a solution that touches nothing counts.
 
 example:
   armwright ik panda --position 0.4,0.1,0.3 --rpy 180deg,0,0
-  armwright ik ur5e --position 0.4,0.1,0.3 --rpy 180deg,0,0 --all
+  armwright ik ur5e --position 0.4,0.1,0.3 --rpy 180deg,0,0 --all --scene cell.toml
   armwright ik ur5e --targets seam.csv --path -o joints.csv
 """
 
@@ -20,6 +21,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import armwright as aw
+from armwright.cli import motion_options as motion
 from armwright.cli.output import Part, show
 from armwright.cli.robot_options import add_robot_arguments, load_robot
 from armwright.cli.values import angle, length, numbers, option_name, position, positions, vector
@@ -68,6 +70,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--restarts", metavar="N", type=int, help="the most starts to try after the first")
     add("--iterations", metavar="N", type=int, help="the most steps from one start")
     add("--seed", metavar="N", type=int, help="chooses the restarts (default: 0)")
+    motion.add_clearance_options(parser)
     parser.add_argument("-o", "--output", metavar="CSV", help="write the joint positions")
 
 
@@ -79,6 +82,7 @@ def run(args: argparse.Namespace) -> int:
     if args.path and not args.targets:
         raise InputError("--path needs --targets, a CSV of the poses to pass through.")
     robot = load_robot(args)
+    args.clearance = motion.asked_clearance(args, robot)
     if args.output:
         check_output(args.output, _inputs(args, robot))
     if not args.targets:
@@ -98,7 +102,8 @@ def _keywords(args: argparse.Namespace, solver: Callable[..., object]) -> dict[s
     given = {key: x for key, x in vars(args).items() if key in known and key != "robot" and x is not None}
     if unused := sorted(given.keys() - inspect.signature(solver).parameters):
         mode = next((f"--{key}" for key in ("all", "path", "learned") if getattr(args, key)), "one solution")
-        raise InputError(f"{option_name(unused[0])} does not go with {mode}.")
+        option = "A check of clearance" if unused[0] == "clearance" else option_name(unused[0])
+        raise InputError(f"{option} does not go with {mode}.")
     return given
 
 
@@ -112,7 +117,8 @@ def _one(args: argparse.Namespace, robot: aw.Robot, target: Array) -> int:
     ]
     title = "Solution" if result.success else f"Not solved. {result.reason}\nThe closest configuration"
     error = f"Error: {result.position_error:.3g} m, {result.rotation_error:.3g} rad"
-    show(args, _data(robot, result), (title, ["joint", "position", "unit", "degrees"], rows), error)
+    table = title, ["joint", "position", "unit", "degrees"], rows
+    show(args, _data(args, robot, result), table, error, *_checked(args))
     return 0 if result.success else _NOT_MET
 
 
@@ -121,8 +127,11 @@ def _branches(args: argparse.Namespace, robot: aw.Robot, target: Array) -> int:
     found = aw.ik_branches(robot, target, **options)
     q, reason = found.q[found.valid], "" if found else aw.solve_ik(robot, target, **options).reason
     how = "in closed form" if found.complete else "from many starts; there may be more"
-    title = f"Solutions within limits: {len(q)}, {how}"
-    return _list(args, robot, q, "branch", title, complete=found.complete, reason=reason)
+    title = f"Solutions within limits{' and free' if args.clearance else ''}: {len(q)}, {how}"
+    collisions = [words for words in found.collisions if words]
+    lines = [f"Left out, as {words}." for words in collisions if len(q)]
+    data = {"complete": found.complete, "reason": reason, "collisions": collisions}
+    return _list(args, robot, q, "branch", title, *lines, **data)
 
 
 def _proposals(args: argparse.Namespace, robot: aw.Robot, target: Array) -> int:
@@ -135,7 +144,7 @@ def _proposals(args: argparse.Namespace, robot: aw.Robot, target: Array) -> int:
 
 
 def _list(
-    args: argparse.Namespace, robot: aw.Robot, q: Array, heading: str, title: str, **data: object
+    args: argparse.Namespace, robot: aw.Robot, q: Array, heading: str, title: str, *lines: str, **data: object
 ) -> int:
     """Several solutions of one target, or the `reason` for none."""
     if len(q):
@@ -143,7 +152,7 @@ def _list(
     part = (
         _table(robot, heading, range(1, len(q) + 1), q, title) if len(q) else f"No solution. {data['reason']}"
     )
-    show(args, {"joints": robot.joint_names, "q": q, **data}, part)
+    show(args, {"joints": robot.joint_names, "q": q, **data}, part, *lines, *_checked(args))
     return 0 if len(q) else _NOT_MET
 
 
@@ -166,7 +175,8 @@ def _many(args: argparse.Namespace, robot: aw.Robot, targets: Targets) -> int:
         columns = (targets.lines, result.position_error, result.rotation_error, result.reason)
         rows = [[column[i] for column in columns] for i in (~solved).nonzero()[0][:_ROWS_SHOWN]]
         parts.append(("Not solved", ["line", "error (m)", "error (rad)", "reason"], rows))
-    show(args, _data(robot, result), *parts, f"Solved {solved.sum()} of {len(solved)} targets.{_wrote(args)}")
+    count = f"Solved {solved.sum()} of {len(solved)} targets.{_wrote(args)}"
+    show(args, _data(args, robot, result), *parts, count, *_checked(args))
     return 0 if solved.all() else _NOT_MET
 
 
@@ -188,9 +198,14 @@ def _path(args: argparse.Namespace, robot: aw.Robot, targets: Targets) -> int:
     return 0
 
 
-def _data(robot: aw.Robot, result: aw.IKResult) -> dict[str, Any]:
+def _checked(args: argparse.Namespace) -> list[str]:
+    return [args.clearance.geometry] if args.clearance else []
+
+
+def _data(args: argparse.Namespace, robot: aw.Robot, result: aw.IKResult) -> dict[str, Any]:
     names = ("q", "success", "position_error", "rotation_error", "reason")
-    return {"joints": robot.joint_names, **{name: getattr(result, name) for name in names}}
+    checked = {"geometry": args.clearance.geometry} if args.clearance else {}
+    return {"joints": robot.joint_names, **{name: getattr(result, name) for name in names}, **checked}
 
 
 def _table(robot: aw.Robot, heading: str, labels: Iterable[int], q: Array, title: str) -> Part:
@@ -218,4 +233,4 @@ def _wrote(args: argparse.Namespace) -> str:
 
 
 def _inputs(args: argparse.Namespace, robot: aw.Robot) -> list[str]:
-    return [*robot.description.sources, *filter(None, (args.targets, args.learned))]
+    return [*motion.sources_of(robot, args.clearance), *filter(None, (args.targets, args.learned))]

@@ -1,7 +1,8 @@
 """Plan a motion through joint or tool waypoints, within the arm's limits.
 
 Checks the motion for limits, singularities and clearance, and writes it as a CSV or a ROS JointTrajectory,
-with a page of charts. If the check fails, the exit code is 1 and only the page is written.
+with a page of charts. If the check fails, the exit code is 1 and only the page is written. With --scene,
+it goes round the obstacles.
 
 A CSV of waypoints has the columns q1.. or the joints' names, or x,y,z with roll,pitch,yaw or qx,qy,qz,qw or
 neither. It may have a column t.
@@ -9,6 +10,7 @@ neither. It may have a column t.
 examples:
   armwright plan ur5e --start 0,-90deg,90deg,-90deg,-90deg,0 --to 1,-1,1,-1,-1,1 -o move.csv
   armwright plan ur5e --start 0,-90deg,90deg,-90deg,-90deg,0 --tool 0.4,-0.2,0.3 --speed 0.25 -o move.yaml
+  armwright plan ur5e --start 0,-1,1,-1,-1,0 --to 2,-1,1,-1,-1,0 --scene cell.toml --keep-clear 10mm
   armwright plan my_arm.urdf --waypoints points.csv --limits joint_limits.yaml --margin 0.2 -o move.csv
 """
 
@@ -38,7 +40,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     timing.add_argument(
         "--method",
         help="for joints: fastest (default), spline, or stopping at each waypoint: cubic, quintic, "
-        "trapezoidal, jerk-limited. For the tool: lines (default), arcs, spline",
+        "trapezoidal, jerk-limited. For the tool: lines (default), arcs, spline, or fastest, which leaves "
+        "the way to the joints",
     )
     add = timing.add_mutually_exclusive_group().add_argument
     add("--times", metavar="T,...", type=measures("s"), help="of the start and each waypoint, in s")
@@ -46,9 +49,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--speed", metavar="M/S", type=measure("m/s"), help="the tool's top speed")
 
     add = motion.add_limit_options(parser, "velocity", "acceleration", "jerk", "effort").add_argument
-    add("--margin", metavar="SHARE", type=share, default=0.0, help="of each limit to keep back, such as 20%%")
+    add(
+        "--margin", metavar="SHARE", type=_share, default=0.0, help="of each limit to keep back, such as 20%%"
+    )
 
-    motion.add_clearance_options(parser)
+    add = motion.add_clearance_options(parser).add_argument
+    add("--seed", metavar="N", type=int, help="of the search for a way round (0)")
+    add("--time-limit", metavar="S", type=seconds, help="after which each search gives up")
     add = motion.add_trajectory_outputs(parser).add_argument
     add("--force", action="store_true", help="write the trajectory even if its check fails")
 
@@ -57,11 +64,11 @@ def run(args: argparse.Namespace) -> int:
     from armwright.trajectory.exchange import write_rows
 
     robot = load_robot(args)
-    inputs = [*robot.description.sources, *filter(None, [args.waypoints])]
+    clearance = motion.clearance_of(args, robot)
+    inputs = [*motion.sources_of(robot, clearance), *filter(None, [args.waypoints])]
     motion.check_outputs(args, inputs)
 
-    clearance = motion.clearance_of(args, robot)
-    options = given(args, "duration", "speed", "rate", "margin")
+    options = given(args, "duration", "speed", "rate", "margin", "seed", "time_limit")
     limits = given(args, "max_velocity", "max_acceleration", "max_jerk", "max_effort")
     result = aw.plan(robot, _waypoints(args, robot), args.method, clearance=clearance, **options, **limits)
     report = result.report()
@@ -69,6 +76,15 @@ def run(args: argparse.Namespace) -> int:
     if written:
         write_rows(written, robot, result.move, effort=args.effort, inputs=inputs)
     return show_report(args, report, output=written, report=write_page(args, report, inputs))
+
+
+def _share(text: str) -> float:
+    try:
+        return share(text)
+    except argparse.ArgumentTypeError as error:
+        raise argparse.ArgumentTypeError(
+            f"{error} For a distance from obstacles, use --keep-clear."
+        ) from None
 
 
 def _waypoints(args: argparse.Namespace, robot: aw.Robot) -> aw.Waypoints:

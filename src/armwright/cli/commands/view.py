@@ -6,7 +6,7 @@ It needs the view extra.
 
 examples:
   armwright view panda
-  armwright view my_arm.urdf move.csv
+  armwright view my_arm.urdf move.csv --scene cell.toml
   armwright view my_arm.urdf log.csv --reference move.csv
 """
 
@@ -14,6 +14,7 @@ import argparse
 import sys
 
 import armwright as aw
+from armwright.cli.motion_options import add_clearance_options, asked_clearance
 from armwright.cli.output import show
 from armwright.cli.robot_options import add_robot_arguments, load_robot
 from armwright.cli.values import positions
@@ -27,12 +28,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--q", type=positions, help="the joint positions to start in")
     add("--port", type=int, default=8080, help="the first to try (%(default)s)")
     add("--no-browser", action="store_true", help="only print the address")
+    add_clearance_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     import webbrowser
 
-    viewer = aw.view(load_robot(args), args.motion, reference=args.reference, q=args.q, port=args.port)
+    robot = load_robot(args)
+    clearance = asked_clearance(args, robot)
+    viewer = aw.view(
+        robot, args.motion, reference=args.reference, q=args.q, port=args.port, clearance=clearance
+    )
     address = f"Viewing {viewer.robot.name} at {viewer.url}. Ctrl+C stops it."
     show(args, {"url": viewer.url, "notes": viewer.notes}, *viewer.notes, address)
     sys.stdout.flush()

@@ -5,17 +5,22 @@ const embedded = (parent, kind) => JSON.parse(parent.querySelector(`script.${kin
 class Player {
   constructor(figure, stage) {
     const clip = embedded(figure, "clip"), find = (selector) => figure.querySelector(selector);
-    Object.assign(this, { stage, clip, time: 0, playing: false, camera: { ...clip.camera, zoom: 1 } });
+    Object.assign(this, { stage, clip, time: clip.mark?.standing ? clip.mark.time : 0, playing: false, camera: { ...clip.camera, zoom: 1 } });
     [this.canvas, this.button, this.scrubber, this.clock, this.speed, this.choice] =
       ["canvas", ".play", "input", "output", ".speed", ".track"].map(find);
     this.tracks = clip.tracks.map((text) => unpack(text, Float32Array));
     this.reference = clip.reference === null ? null : unpack(clip.reference, Float32Array);
     this.ground = stage.ground(clip.camera);
+    this.surroundings = stage.surroundings(clip);
     this.paths = new Map();
     this.beside = figure.nextElementSibling;
     this.cursors = [];
 
     this.button.onclick = () => this.play(!this.playing);
+    find(".closest").onclick = () => {
+      this.play(false);
+      this.seek(clip.mark.time);
+    };
     this.scrubber.oninput = () => this.seek(this.scrubber.valueAsNumber);
     this.choice.onchange = () => this.refresh();
     this.followPointer();
@@ -100,7 +105,10 @@ class Player {
     const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((x) => Math.round(scale * x));
     if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
     const ghost = this.reference && this.poses(this.reference, time);
-    this.stage.draw(canvas, this.camera, [...this.ground, ...this.toolPath(track)], this.poses(track, time), ghost);
+    const { mark } = this.clip, marked = mark?.standing || (mark && time === mark.time);
+    const around = { ...this.surroundings, ...(marked ? {} : { mark: [] }) };
+    const lines = [...this.ground, ...this.toolPath(track)];
+    this.stage.draw(canvas, this.camera, lines, this.poses(track, time), ghost, around);
     this.scrubber.value = time;
     this.clock.value = `${time.toFixed(3)} s`;
     this.drawCursors();

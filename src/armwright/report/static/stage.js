@@ -13,8 +13,10 @@ const VERTEX_SHADER = `#version 300 es
 layout(location = 0) in vec3 position;
 layout(location = 1) in vec3 normal;
 uniform mat4 toEye, projection;
+uniform float dotWidth; // a point's width in pixels
 out vec3 place, blended;
 void main() {
+  gl_PointSize = dotWidth;
   place = (toEye * vec4(position, 1)).xyz;
   blended = mat3(toEye) * normal;
   gl_Position = projection * vec4(place, 1);
@@ -24,13 +26,14 @@ const FRAGMENT_SHADER = `#version 300 es
 precision highp float;
 in vec3 place, blended;
 uniform vec4 colour;
-uniform int shading; // 0: none, 1: by facet, 2: smooth
+uniform int shading; // 0: none, 1: by facet, 2: smooth, 3: round dots
 out vec4 pixel;
 void main() {
+  if (shading == 3 && length(gl_PointCoord - 0.5) > 0.5) discard;
   vec3 n = normalize(shading == 2 ? blended : cross(normalize(dFdx(place)), normalize(dFdy(place))));
   float key = max(dot(n, normalize(vec3(-0.4, 0.7, 0.6))), 0.0);
   vec3 lit = colour.rgb * (0.44 + 0.44 * key + 0.22 * abs(n.z)) + 0.12 * pow(key, 24.0);
-  pixel = vec4(shading == 0 ? colour.rgb : lit, colour.a);
+  pixel = vec4(shading % 3 == 0 ? colour.rgb : lit, colour.a);
 }`;
 
 /** T_world_body for each body, from its joint's position. The world's own is at index -1. */
@@ -54,6 +57,9 @@ function vertexNormals(vertices, faces) {
   return normals.map((x, i) => x / (Math.hypot(...normals.subarray(i - (i % 3), i - (i % 3) + 3)) || 1));
 }
 
+const pointsOf = ({ vertices, low, step }) =>
+  Float32Array.from(unpack(vertices, Uint16Array), (x, i) => low[i % 3] + step * x);
+
 class Stage {
   constructor(gl, scene) {
     Object.assign(this, { gl, scene, program: gl.createProgram() });
@@ -65,13 +71,14 @@ class Stage {
     }
     gl.linkProgram(this.program);
     gl.useProgram(this.program);
-    const names = ["toEye", "projection", "colour", "shading"];
+    const names = ["toEye", "projection", "colour", "shading", "dotWidth"];
     this.uniforms = Object.fromEntries(names.map((x) => [x, gl.getUniformLocation(this.program, x)]));
     gl.enable(gl.DEPTH_TEST);
     gl.depthFunc(gl.LEQUAL);
     gl.enable(gl.BLEND);
     gl.blendFunc(gl.SRC_ALPHA, gl.ONE_MINUS_SRC_ALPHA);
-    this.parts = scene.parts.map((part) => ({ ...part, ...this.solid(part) }));
+    const parts = scene.parts.map((part) => this.solid(part));
+    [this.parts, this.glass] = [parts.filter((x) => !x.outline), parts.filter((x) => x.outline)];
   }
 
   upload(...attributes) {
@@ -86,15 +93,34 @@ class Stage {
     return array;
   }
 
-  solid({ vertices, faces, low, step, wide, smooth }) {
-    const { gl } = this;
-    const points = Float32Array.from(unpack(vertices, Uint16Array), (x, i) => low[i % 3] + step * x);
-    const corners = Uint32Array.from(unpack(faces, wide ? Uint32Array : Uint16Array));
-    const array = smooth ? this.upload(points, vertexNormals(points, corners)) : this.upload(points);
-    gl.bindBuffer(gl.ELEMENT_ARRAY_BUFFER, gl.createBuffer());
-    gl.bufferData(gl.ELEMENT_ARRAY_BUFFER, corners, gl.STATIC_DRAW);
-    const paint = () => gl.drawElements(gl.TRIANGLES, corners.length, gl.UNSIGNED_INT, 0);
-    return { array, paint, shading: smooth ? 2 : 1 };
+  /** One that has creases is seen through, and gets an outline. */
+  solid(part) {
+    const { gl } = this, { body = -1, colour, opacity, wide, smooth } = part, points = pointsOf(part);
+    const indices = (text) => Uint32Array.from(unpack(text, wide ? Uint32Array : Uint16Array));
+    const item = (mode, corners, shading, ...attributes) => {
+      const array = this.upload(points, ...attributes);
+      gl.bindBuffer(gl.ELEMENT_ARRAY_BUFFER, gl.createBuffer());
+      gl.bufferData(gl.ELEMENT_ARRAY_BUFFER, corners, gl.STATIC_DRAW);
+      return { array, shading, body, colour, paint: () => gl.drawElements(mode, corners.length, gl.UNSIGNED_INT, 0) };
+    };
+    const faces = indices(part.faces), outline = part.creases !== null && item(gl.LINES, indices(part.creases), 0);
+    if (outline) outline.colour = colour.map((x) => 0.7 * x);
+    return { ...item(gl.TRIANGLES, faces, ...(smooth ? [2, vertexNormals(points, faces)] : [1])), outline, opacity };
+  }
+
+  dots(points, colour, width) {
+    const { gl } = this, paint = () => gl.drawArrays(gl.POINTS, 0, points.length / 3);
+    return { array: this.upload(points), paint, shading: 3, colour, width, body: -1 };
+  }
+
+  /** A clip's obstacles, cloud and closest pair, any of which it may lack. */
+  surroundings({ obstacles = [], cloud, mark }) {
+    const ends = mark && new Float32Array(mark.points.flat());
+    return {
+      glass: [...this.glass, ...obstacles.map((x) => this.solid(x))],
+      cloud: cloud ? [this.dots(pointsOf(cloud), cloud.colour, 2.5)] : [],
+      mark: mark ? [this.dots(ends, [1, 1, 1], 17), this.dots(ends, mark.colour, 12), this.lines(mark.points, mark.colour)] : [],
+    };
   }
 
   lines(points, colour, joined = false) {
@@ -116,7 +142,7 @@ class Stage {
   }
 
   /** Copies the picture onto `canvas`. `ghost` may be null. */
-  draw(canvas, camera, lines, poses, ghost) {
+  draw(canvas, camera, lines, poses, ghost, { glass, cloud, mark }) {
     const { gl, uniforms } = this, { width, height } = canvas, { centre, radius, toward, up, zoom } = camera;
     if (!width || !height) return;
     if (gl.canvas.width !== width || gl.canvas.height !== height) Object.assign(gl.canvas, { width, height });
@@ -127,10 +153,11 @@ class Stage {
     const depth = [(far + near) / (near - far), (2 * far * near) / (near - far)];
     const projection = [focal / width, 0, 0, 0, 0, focal / height, 0, 0, 0, 0, depth[0], -1, 0, 0, depth[1], 0];
 
-    const show = (items, at, colour) => {
+    const show = (items, at, opacity = 1, colour = null) => {
       for (const item of items) {
         gl.uniformMatrix4fv(uniforms.toEye, false, view.multiply(at[item.body]).toFloat32Array());
-        gl.uniform4fv(uniforms.colour, colour ?? [...item.colour, 1]);
+        gl.uniform4fv(uniforms.colour, [...(colour ?? item.colour), opacity]);
+        gl.uniform1f(uniforms.dotWidth, item.width ?? 1);
         gl.uniform1i(uniforms.shading, item.shading);
         gl.bindVertexArray(item.array);
         item.paint();
@@ -140,14 +167,23 @@ class Stage {
     gl.clearColor(0.965, 0.973, 0.984, 1);
     gl.clear(gl.COLOR_BUFFER_BIT | gl.DEPTH_BUFFER_BIT);
     gl.uniformMatrix4fv(uniforms.projection, false, projection);
+    // All obstacles are painted first, and the arm over them. Only the nearest surface in front of the arm
+    // then tints it, so that it shows through any number of walls.
+    gl.depthMask(false);
+    for (const item of glass) show([item], poses, item.opacity);
+    show([...cloud, ...glass.map((x) => x.outline)], poses, 0.7);
+    gl.depthMask(true);
     show([...lines, ...this.parts], poses);
     if (ghost) {
       // Pushed back along the line of sight, it hides in an arm that tracks well. The first pass writes
       // only depth, so that only its nearest surface is blended.
       projection[14] *= 1 - 0.02 * radius / distance;
       gl.uniformMatrix4fv(uniforms.projection, false, projection);
-      for (const opacity of [0, 0.4]) show(this.parts, ghost, [...this.scene.colours.ghost, opacity]);
+      for (const opacity of [0, 0.4]) show(this.parts, ghost, opacity, this.scene.colours.ghost);
     }
+    for (const opacity of [0, 0.12]) show([...glass, ...cloud], poses, opacity);
+    gl.clear(gl.DEPTH_BUFFER_BIT);
+    show(mark, poses);
     canvas.getContext("2d").drawImage(gl.canvas, 0, 0);
   }
 }
