@@ -54,6 +54,14 @@ def test_a_move_after_a_hold_does_not_count_the_weight_twice(tmp_path, ki):
     np.testing.assert_allclose(integrator + first["effort"], weight, atol=1e-3 * np.abs(weight).max())
 
 
+def test_a_weight_that_the_driver_holds_too_is_a_warning(tmp_path):
+    robot, moves = aw.load("ur5e"), {"stay": aw.quintic(np.zeros(6), np.full(6, 0.1), 1.0)}
+    with pytest.warns(aw.ArmwrightWarning, match="twice"):
+        export_jtc(aw.Feedforward(robot), tmp_path, moves=moves, rate=20.0)
+    for law in (aw.Feedforward(robot, gravity=False), aw.PID(robot)):
+        assert not export_jtc(law, tmp_path, moves=moves, rate=20.0).findings
+
+
 def test_the_last_effort_only_holds_the_arm(tmp_path):
     export_jtc(aw.Feedforward(ARM), tmp_path, moves={"pick": aw.cubic(MOVE.start, MOVE.end, 1.0)}, rate=50.0)
     last = read(tmp_path / "pick.jazzy.yaml")["points"][-1]

@@ -1,31 +1,43 @@
 """The package: its core against a simulated arm, and its plugin against mocks of each distribution."""
 
 import ast
+import functools
+import os
 import re
 import subprocess
 import xml.etree.ElementTree as ET
-from pathlib import Path
 
 import numpy as np
 import pytest
 import yaml
 from c_support import SANITIZERS, needs, run
 from export_support import JOINT_NAMES, ROBOT_NAME, odd_arm
+from ros_support import ARMS, DRIVERS, LAWS, cmake, mock_includes, write_plant
+from scipy.optimize import minimize_scalar
 
 import armwright as aw
-from armwright.export.c import export_c
 from armwright.export.ros2 import export_ros2
 from armwright.trajectory.trajectory import through
 
-HERE = Path(__file__).parent
 DISTRIBUTIONS = ("humble", "jazzy")
 FLAGS = ["-Wall", "-Wextra", "-Werror", "-pedantic", *SANITIZERS]
 builds = [pytest.mark.xdist_group("ros2"), needs("g++"), needs("cmake"), needs("make")]
 
 
 def scenarios(driver, *apart):
-    names = re.findall(r"^SCENARIO\((\w+)\)", (HERE / "drivers" / driver).read_text(), re.MULTILINE)
+    names = re.findall(r"^SCENARIO\((\w+)\)", (DRIVERS / driver).read_text(), re.MULTILINE)
     return [name for name in names if name not in apart]
+
+
+def fault_cases():
+    """With ARMWRIGHT_FULL=1, each scenario runs for both arms and both laws."""
+    wrench, full = "a_wrench_is_read_in_the_sensors_frame", os.environ.get("ARMWRIGHT_FULL")
+    for scenario in scenarios("faults.cpp", wrench):
+        for arm in ARMS if full else ["panda"]:
+            yield arm, "computed_torque", scenario
+            if "stated_wrongly" not in scenario if full else "full_speed" in scenario:
+                yield arm, "joint_impedance", scenario
+    yield "panda", "sensing", wrench
 
 
 @pytest.fixture(scope="module")
@@ -39,22 +51,48 @@ def package(tmp_path_factory):
 def drivers(package):
     """Built by the package's own CMakeLists.txt: the core's driver, and each distribution's."""
     out, build = package.parent, package.parent / "build"
-    export_c(odd_arm(), out, "plant", functions=["forward_dynamics", "gravity_torque"])
-    run("gcc", "-c", out / "plant.c", "-o", out / "plant.o")
-    compiler = ["g++", "-std=c++17", *FLAGS, "-I", out, out / "plant.o"]
-    options = [f"-DCMAKE_{language}_FLAGS={' '.join(FLAGS)}" for language in ("C", "CXX")]
-    options += [f"-DCMAKE_PROJECT_INCLUDE={HERE / 'mocks/packages.cmake'}", "-DCMAKE_BUILD_TYPE=None"]
+    plant = write_plant(odd_arm(), out, [0.3, 0.1, -0.5], [0.9, 0.2, 0.4])
+    compiler = ["g++", "-std=c++17", *FLAGS, "-I", out, "-I", DRIVERS, *plant]
     for name in DISTRIBUTIONS:
-        run("cmake", "-S", package, "-B", build, *options, "-DBUILD_TESTING=ON", f"-DDISTRIBUTION={name}")
-        run("cmake", "--build", build)
-        run("cmake", "--install", build, "--prefix", out / f"install_{name}")
-        mocks = ["-I", HERE / "mocks", "-I", HERE / "mocks" / name]
-        libraries = out / f"install_{name}" / "lib"
-        link = ["-L", libraries, "-lodd_arm", f"-Wl,-rpath,{libraries}"]
-        run(*compiler, *mocks, HERE / "drivers/plugin.cpp", *link, "-o", out / name)
-    core = [HERE / "drivers/core.cpp", build / "libodd_arm_core.a"]
+        link = cmake(package, build, name, FLAGS)
+        run(*compiler, *mock_includes(build, name), DRIVERS / "plugin.cpp", *link, "-o", out / name)
+    core = [DRIVERS / "core.cpp", build / "libodd_arm_core.a"]
     run(*compiler, "-I", package / "src", *core, "-pthread", "-o", out / "core")
     return out
+
+
+@pytest.fixture(scope="module")
+def fault_driver(tmp_path_factory):
+    """For an arm and a law, by name: faults.cpp with that plugin, on the mock of Jazzy."""
+
+    @functools.cache
+    def plant_of(arm):
+        out, (robot, home, away) = tmp_path_factory.mktemp(arm), ARMS[arm]()
+        return robot, out, write_plant(robot, out, home, away)
+
+    @functools.cache
+    def driver(arm, law):
+        robot, out, plant = plant_of(arm)
+        package, build = out / law / "arm_controller", out / law / "build"
+        export_ros2(LAWS[law](robot), package, check=False)
+        link = cmake(package, build, "jazzy", [], "-DCMAKE_UNITY_BUILD=ON")
+        if not (out / "faults.o").exists():
+            includes = ["-I", out, "-I", DRIVERS, *mock_includes(build, "jazzy")]
+            run("g++", "-std=c++17", *includes, "-c", DRIVERS / "faults.cpp", "-o", out / "faults.o")
+        run("g++", out / "faults.o", *plant, *link, "-o", out / law / "faults")
+        return out / law / "faults"
+
+    return driver
+
+
+def replay(drivers, times, states):
+    """For each update of the core: the reference's q, qd and qdd, the arm's q, and the time."""
+    rows = "\n".join(" ".join(map(repr, row)) for row in np.column_stack([times, *states]).tolist())
+    text = f"{len(states) - 1}\n{rows}"
+    done = subprocess.run(
+        [drivers / "core", "replay"], input=text, capture_output=True, text=True, check=True
+    )
+    return np.loadtxt(done.stdout.splitlines())
 
 
 class TestBuilt:
@@ -69,32 +107,40 @@ class TestBuilt:
     def test_plugin(self, drivers, distribution, scenario):
         run(drivers / distribution, scenario)
 
+    @pytest.mark.parametrize(("arm", "law", "scenario"), list(fault_cases()))
+    def test_faults(self, fault_driver, arm, law, scenario):
+        print(run(fault_driver(arm, law), scenario))
+
     def test_the_self_test_is_a_ctest(self, drivers):
         assert "100% tests passed" in run("ctest", cwd=drivers / "build")
 
-    @pytest.mark.parametrize("derivatives", [0, 1, 2])
+    @pytest.mark.parametrize("derivatives", [1, 2])
     def test_points_are_joined_as_in_python(self, drivers, derivatives):
         move = aw.spline([[0.3, 0.1, -0.5], [0.6, 0.2, 0.0], [0.2, 0.15, 0.3]], [0.0, 1.0, 2.0])
         times = np.linspace(0.0, 2.0, 12)
         states = list(vars(move(times)).values())[: derivatives + 1]
-        rows = "\n".join(" ".join(map(repr, row)) for row in np.column_stack([times, *states]).tolist())
-        done = subprocess.run(
-            [drivers / "core", "replay"],
-            input=f"{derivatives}\n{rows}",
-            capture_output=True,
-            text=True,
-            check=True,
-        )
-        table = np.loadtxt(done.stdout.splitlines())
+        table = replay(drivers, times, states)
         table = table[table[:, -1] < 2.0 - 1e-9]
-        t = table[:, -1]
-        if derivatives:
-            expected = np.hstack(list(vars(through(times, *states)(t)).values()))
-        else:
-            expected = np.column_stack([np.interp(t, times, column) for column in states[0].T])
-        assert len(t) == 2000
-        np.testing.assert_allclose(table[:, : expected.shape[1]], expected, atol=1e-9)
-        assert np.abs(table[:, 9:12] - table[:, :3]).max() < (1e-4 if derivatives else 2e-2)
+        assert len(table) == 2000
+        expected = np.hstack(list(vars(through(times, *states)(table[:, -1])).values()))
+        np.testing.assert_allclose(table[:, :9], expected, atol=1e-9)
+        assert np.abs(table[:, 9:12] - table[:, :3]).max() < 1e-4
+
+    @pytest.mark.parametrize("count", [3, 12, 400])
+    def test_positions_alone_give_a_moving_average_of_their_lines(self, drivers, count):
+        times = np.linspace(0.0, 2.0, count)
+        points = [0.3, 0.1, -0.5] + np.sin(2 * times)[:, None] * [0.5, 0.05, 0.8]
+        table = replay(drivers, times, [points])
+        t, offsets = table[:, -1], np.linspace(0.0, 2.0, 201)
+
+        def averaged(width):
+            lines = [np.interp(t[:, None] - width * offsets, times, column) for column in points.T]
+            return np.average(lines, axis=2, weights=1 - abs(offsets - 1)).T
+
+        misfit = minimize_scalar(lambda width: abs(averaged(width) - table[:, :3]).max(), bounds=(0.04, 0.4))
+        assert misfit.fun < 5e-5
+        np.testing.assert_allclose(table[-1, :6], [*points[-1], 0, 0, 0], atol=1e-12)
+        assert np.abs(table[:, 9:12] - table[:, :3]).max() < 1e-3
 
     def test_the_parameter_file_holds_what_the_plugin_declares(self, package, drivers):
         kind, *lines = run(drivers / "jazzy", "describe").splitlines()
@@ -106,12 +152,12 @@ class TestBuilt:
                     leaves(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
                 )
 
-        config = yaml.safe_load((package / "config/controllers.yaml").read_text())
-        written = dict(leaves(config["odd_arm"]["ros__parameters"])) | {"joints": []}
+        config = yaml.safe_load((package / "config/controllers.yaml").read_text())["/**"]
+        written = dict(leaves(config["odd_arm"]["ros__parameters"])) | {"joints": [], "holds_gravity": []}
         assert {key: np.ravel(value).tolist() for key, value in written.items()} == declared
 
         library = ET.parse(package / "plugin.xml").getroot()
-        assert (drivers / "install_jazzy/lib" / f"lib{library.get('path')}.so").exists()
+        assert (drivers / "build/jazzy/lib" / f"lib{library.get('path')}.so").exists()
         assert library[0].get("type") == kind
         assert library[0].get("name") == config["controller_manager"]["ros__parameters"]["odd_arm"]["type"]
 
@@ -121,7 +167,7 @@ def test_names_stay_text(package):
         yaml.safe_load((package / f"config/{name}.yaml").read_text())
         for name in ("controllers", "moveit_controllers")
     )
-    own = config["odd_arm"]["ros__parameters"]
+    own = config["/**"]["odd_arm"]["ros__parameters"]
     assert tuple(own["joints"]) == tuple(own["constraints"])[2:] == JOINT_NAMES
     assert tuple(moveit["moveit_simple_controller_manager"]["odd_arm"]["joints"]) == JOINT_NAMES
     for name in ("package.xml", "plugin.xml"):
@@ -146,6 +192,23 @@ def test_a_folder_must_be_a_package_name(tmp_path, name):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_law_that_needs_a_wrench_is_refused(tmp_path):
-    with pytest.raises(aw.InputError, match="needs the wrench"):
-        export_ros2(aw.CartesianImpedance(aw.load("panda"), inertia=1.0), tmp_path, "arm")
+def test_every_package_that_the_launch_file_uses_is_a_dependency(package):
+    launch = (package / "launch/controller.launch.py").read_text()
+    used = set(re.findall(r'(?:^from |^import |package=")(\w+)', launch, re.MULTILINE)) - {"pathlib"}
+    assert used <= {element.text for element in ET.parse(package / "package.xml").iter("exec_depend")}
+
+
+def test_the_export_says_what_the_real_arm_needs_and_sets_no_default(tmp_path):
+    done = export_ros2(aw.PID(aw.load("ur5e")), tmp_path / "arm", check=False)
+    assert "holds_gravity is set: true for a real ur5e" in done.findings[-1].message
+    config = yaml.safe_load((tmp_path / "arm/config/controllers.yaml").read_text())["/**"]
+    assert config["controller_manager"]["ros__parameters"]["update_rate"] == 500
+    assert "holds_gravity" not in config["arm"]["ros__parameters"]
+
+
+def test_moveit_waits_for_the_controllers_verdict(package):
+    own = yaml.safe_load((package / "config/controllers.yaml").read_text())["/**"]["odd_arm"][
+        "ros__parameters"
+    ]
+    moveit = yaml.safe_load((package / "config/moveit_controllers.yaml").read_text())
+    assert moveit["trajectory_execution"]["allowed_goal_duration_margin"] > own["constraints"]["goal_time"]

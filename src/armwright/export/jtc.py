@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +15,7 @@ from armwright.errors import InputError
 from armwright.export.folder import Export, write_folder
 from armwright.export.text import render, require_word
 from armwright.files import PathLike
+from armwright.findings import Finding, warn_of
 from armwright.robot.robot import Robot
 from armwright.trajectory import Trajectory
 from armwright.trajectory.joint_trajectory import STATE_FIELDS, format_joint_trajectory
@@ -60,8 +62,9 @@ def export_jtc(
         raise limits.missing("A gains file", ("effort",), unknown)
 
     gains = dict.fromkeys("pid", zeros) | {k: law.gains.get(x, zeros) for k, x in _AS_PID[type(law)].items()}
+    period = max(law.period, robot.description.driver.period or 0.0)
     values = {"name": name, "robot": robot, "law": law, "gains": gains, "effort": limits.effort}
-    values |= {"continuous": continuous_joints(robot), "rate": max(round(1 / law.period), 1)}
+    values |= {"continuous": continuous_joints(robot), "rate": max(round(1 / period), 1)}
     files = {f"{d}.yaml": render("jtc/gains.yaml", distribution=d, **values) for d in ("humble", "jazzy")}
     # An integrator that has held the arm already carries its weight when a move starts.
     weighted = law.gravity & (gains["i"] == 0)
@@ -75,7 +78,15 @@ def export_jtc(
         files[f"{label}.humble.yaml"] = format_joint_trajectory(robot.joint_names, t, fields)
         fields["effort"] = _feed_forward(robot, state.q, state.qd, state.qdd, weighted)
         files[f"{label}.jazzy.yaml"] = format_joint_trajectory(robot.joint_names, t, fields)
-    return write_folder(folder, files)
+    done = write_folder(folder, files)
+    if moves and weighted.any() and robot.description.driver.holds_gravity:
+        message = (
+            f"The moves' effort carries the arm's weight. A real {robot.name} holds it too, so it would get "
+            "it twice. For the real arm, make the law with gravity=False."
+        )
+        done = replace(done, findings=(Finding("warning", "gravity", robot.name, message),))
+        warn_of(done.findings)
+    return done
 
 
 def _feed_forward(robot: Robot, q: Array, qd: Array, qdd: Array, weighted: Array) -> Array:

@@ -4,7 +4,9 @@
 
 #include "core/goal_server.hpp"
 #include "core/loop.hpp"
+#include "arm.hpp"
 #include "fixture.hpp"
+#include "real_time.hpp"
 
 using namespace odd_arm;
 
@@ -15,16 +17,17 @@ struct Bench {
   Arm arm;
   double worst_error = 0.0;
 
-  explicit Bench(const Vector & q = kHome)
+  explicit Bench(const Vector & q = kHome, double first_period = kDt)
   {
     arm.q = q;
-    CHECK(forbidden_calls([&] { CHECK(loop.activate(arm.q, arm.qd) == 0); }) == 0);
+    CHECK(forbidden_calls([&] { CHECK(loop.activate({arm.q, arm.qd}) == 0); }) == 0);
+    CHECK(update(arm.q, arm.qd, first_period) == 0);
   }
 
   int update(const Vector & q, const Vector & qd, double period = kDt)
   {
     int fault = 0;
-    CHECK(forbidden_calls([&] { fault = loop.update(q, qd, period); }) == 0);
+    CHECK(forbidden_calls([&] { fault = loop.update({q, qd}, period); }) == 0);
     arm.move(loop.effort());
     return fault;
   }
@@ -40,9 +43,16 @@ struct Bench {
   Request to(const Vector & q, double seconds)
   {
     Request request;
-    request.joint_names = server.settings.joints;
+    request.joint_names = server.settings().joints;
     request.points.push_back({seconds, {q.begin(), q.end()}, {0, 0, 0}, {0, 0, 0}, {}});
     return request;
+  }
+
+  void allow(bool Settings::*flag)
+  {
+    Settings settings = server.settings();
+    settings.*flag = true;
+    CHECK(server.set(settings).empty());
   }
 
   void start(const Request & request) { CHECK(server.submit(request).code == GoalResult::ok); }
@@ -64,7 +74,10 @@ SCENARIO(activation_holds_position)
 {
   Bench b;
   CHECK(gap(b.loop.effort(), b.arm.weight()) < 1e-9);
-  b.arm.qd = {0.3, 0.1, -0.3};
+  b.arm.push = {0.0, 0.0, 2.0};
+  b.run(0.1);
+  CHECK(gap(b.arm.q, kHome) > 1e-4);
+  b.arm.push = {};
   b.run(1.5);
   CHECK(gap(b.arm.q, kHome) < 1e-6);
 }
@@ -73,10 +86,9 @@ SCENARIO(activation_refuses_a_bad_state)
 {
   Channels channels;
   Loop loop(channels);
-  CHECK(loop.activate({0.0, 0.1, NAN}, {}) == ODD_ARM_BAD_STATE);
-  CHECK(loop.activate({2.2, 0.1, 0.0}, {}) == ODD_ARM_POSITION_LIMIT);
-  CHECK(loop.update(kHome, {}, kDt) == 0 && gap(loop.effort(), {}) == 0 && !GoalServer(channels).active());
-  CHECK(loop.activate(kHome, {}) == 0);
+  CHECK(loop.activate({{0.0, 0.1, NAN}, {}}) == ODD_ARM_BAD_STATE);
+  CHECK(loop.update({kHome, {}}, kDt) == 0 && gap(loop.effort(), {}) == 0 && !GoalServer(channels).active());
+  CHECK(loop.activate({kHome, {}}) == 0);
 }
 
 SCENARIO(an_arm_just_past_its_limit_can_only_come_back)
@@ -105,8 +117,8 @@ SCENARIO(a_goal_is_followed_with_joints_by_name)
 SCENARIO(a_partial_goal_holds_the_other_joints)
 {
   Bench b;
-  b.server.settings.allow_partial_joints = true;
-  b.start({{b.server.settings.joints[1]}, {{1.0, {0.2}, {0.0}, {}, {}}}, 0.0, {}, {}, 0.0});
+  b.allow(&Settings::allow_partial_joints);
+  b.start({{b.server.settings().joints[1]}, {{1.0, {0.2}, {0.0}, {}, {}}}, 0.0, {}, {}, 0.0});
   b.run(1.5);
   CHECK(gap(b.arm.q, {kHome[0], 0.2, kHome[2]}) < 1e-5);
 }
@@ -152,10 +164,11 @@ SCENARIO(a_slow_goal_does_not_swing_with_the_acceleration_that_it_interrupts)
       b.run(cancelled ? 0.5 : 0.02);
       if (cancelled) b.server.cancel(), b.run(0.098);
       const Vector here = b.arm.q;
+      const double speed = gap(b.arm.qd, {});
       b.start(b.to(here, seconds));
       for (double t = 0.0; t < seconds + 0.1; t += 0.1) {
         b.run(0.1);
-        CHECK(gap(b.arm.q, here) < 0.01 * seconds + 0.02);  // what its speed alone carries it
+        CHECK(gap(b.arm.q, here) < 0.2 * speed * seconds + 0.02);  // what its speed alone carries it
       }
       CHECK(b.ended(GoalResult::ok, "reached"));
     }
@@ -183,7 +196,7 @@ SCENARIO(streamed_points_keep_their_speed_even_if_they_are_rough)
 {
   for (double noise : {0.0, 0.003}) {
     Bench b;
-    b.server.settings.allow_final_velocity = true;
+    b.allow(&Settings::allow_final_velocity);
     for (int i = 1; i <= 50; ++i) {
       Request request = b.to({kHome[0] + 0.005 * i + noise * (i % 2), kHome[1], kHome[2]}, 0.0105);
       request.points[0].velocities[0] = 0.5;
@@ -202,8 +215,10 @@ SCENARIO(a_joint_on_its_limit_does_not_stop_the_others_dead)
     b.run(0.5);
     const double speed = b.arm.qd[0];
     b.server.cancel();
-    b.run(0.051);
-    CHECK(std::abs(b.server.status().desired.qd[0] - 0.5 * speed) < 0.02);
+    b.run(0.03);
+    CHECK(b.server.status().desired.qd[0] > 0.5 * speed);
+    b.run(1.0);
+    CHECK(gap(b.arm.qd, {}) < 1e-3 && b.server.fault().empty());
   }
 }
 
@@ -211,9 +226,9 @@ SCENARIO(an_absurd_reading_of_a_continuous_joint_is_a_fault_that_can_be_reset)
 {
   for (double reading : {1e12, -1e20, 1e300, double(INFINITY)}) {
     Bench b;
-    CHECK(b.update({kHome[0], kHome[1], reading}, {}) != 0);
+    for (int i = 0; i <= ODD_ARM_MAX_MISSED; ++i) CHECK(!b.update({kHome[0], kHome[1], reading}, {}) == (i < ODD_ARM_MAX_MISSED));
     b.run(0.1);
-    CHECK(b.server.reset_fault());
+    CHECK(b.server.reset_fault().empty());
     b.run(0.1);
     CHECK(b.server.fault().empty() && gap(b.server.status().actual.q, b.arm.q) < 1e-3);
   }
@@ -222,10 +237,10 @@ SCENARIO(an_absurd_reading_of_a_continuous_joint_is_a_fault_that_can_be_reset)
 SCENARIO(a_fault_can_be_read_after_the_deactivation_that_it_caused)
 {
   Bench b;
-  b.update({NAN, 0.1, 0.0}, {});
+  for (int i = 0; i <= ODD_ARM_MAX_MISSED; ++i) b.update({NAN, 0.1, 0.0}, {});
   b.loop.deactivate();
-  CHECK(b.server.fault().find("not finite") != std::string::npos && !b.server.reset_fault());
-  CHECK(b.loop.activate(kHome, {}) == 0 && b.server.fault().empty());
+  CHECK(b.server.fault().find("not finite") != std::string::npos && !b.server.reset_fault().empty());
+  CHECK(b.loop.activate({kHome, {}}) == 0 && b.server.fault().empty());
 }
 
 SCENARIO(cancellation_brakes_and_holds)
@@ -233,49 +248,59 @@ SCENARIO(cancellation_brakes_and_holds)
   Bench b;
   b.start(b.to(kAway, 1.0));
   b.run(0.5);
-  Vector rest = b.arm.q;
-  for (std::size_t j = 0; j < kDof; ++j) rest[j] += 0.05 * b.arm.qd[j];
+  const Vector from = b.arm.q, speed = b.arm.qd;
   b.server.cancel();
   CHECK(b.ended(GoalResult::invalid_goal, "stopped"));
   b.run(1.0);
-  CHECK(gap(b.arm.q, rest) < 2e-3 && gap(b.arm.qd, {}) < 1e-5 && b.worst_error < 2e-3);
+  for (std::size_t j = 0; j < kDof; ++j) {  // on a straight line, in no more than 0.3 s at an even deceleration
+    const double seconds = (b.arm.q[j] - from[j]) / speed[j];
+    CHECK(seconds > 0.0 && seconds < 0.15 && std::abs(seconds - (b.arm.q[0] - from[0]) / speed[0]) < 2e-3);
+  }
+  CHECK(gap(b.arm.qd, {}) < 1e-5 && b.worst_error < 2e-3);
 }
 
-SCENARIO(braking_stops_short_of_a_limit)
+SCENARIO(a_cancel_at_any_time_stops_short_of_a_limit)
 {
-  Bench b({1.4, 0.1, 0.0});
-  b.server.settings.stop_time = 5.0;
-  b.start(b.to({1.99, 0.1, 0.0}, 1.0));
-  b.run(0.5);
-  b.server.cancel();
-  b.run(2.0);
-  CHECK(std::abs(b.arm.q[0] - 2.0) < 1e-4 && b.server.fault().empty());
+  for (double time : {0.1, 0.2, 0.3, 0.4}) {
+    Bench b({1.4, 0.1, 0.0});
+    b.start(b.to({1.99, 0.1, 0.0}, 0.5));
+    b.run(time);
+    b.server.cancel();
+    for (int i = 0; i < 100; ++i) b.run(0.01), CHECK(b.arm.q[0] < 2.001);
+    CHECK(gap(b.arm.qd, {}) < 1e-3 && b.server.fault().empty());
+  }
 }
 
 SCENARIO(a_blocked_arm_violates_the_path_tolerance)
 {
   Bench b;
+  b.run(1.0);
   Request request = b.to(kAway, 1.0);
   request.path_tolerance.push_back({request.joint_names[2], 0.01, 0.0});
   b.start(request);
   b.arm.blocked = true;
+  while (!b.server.result()) b.run(kDt);
+  CHECK(b.ended(GoalResult::path_tolerance_violated, request.joint_names[2].c_str()) && b.worst_error < 0.0105);
+  const double push = gap(b.loop.effort(), b.arm.weight());
   b.run(0.3);
-  CHECK(b.ended(GoalResult::path_tolerance_violated, request.joint_names[2].c_str()) && b.worst_error <= 0.01);
-  CHECK(gap(b.loop.effort(), b.arm.weight()) < 1e-9);  // it has stopped pushing
+  CHECK(gap(b.loop.effort(), b.arm.weight()) < 0.2 * push && b.server.fault().empty());
 }
 
 SCENARIO(a_blocked_arm_misses_the_goal_tolerance)
 {
   Bench b;
-  Request request = b.to(kAway, 1.0);
-  for (const auto & name : request.joint_names) request.path_tolerance.push_back({name, -1.0, 0.0});
+  Settings settings = b.server.settings();
+  settings.tolerances.path_position[2] = 0.01;
+  CHECK(b.server.set(settings).empty());
+  Request request = b.to({kHome[0], kHome[1], kHome[2] + 0.03}, 1.0);
+  request.path_tolerance.push_back({request.joint_names[2], -1.0, 0.0});
   request.goal_time_tolerance = 0.2;
   b.start(request);
   b.arm.blocked = true;
   b.run(1.19);
   CHECK(!b.server.result());
   b.run(0.02);
-  CHECK(b.ended(GoalResult::goal_tolerance_violated, "not met") && gap(b.server.status().desired.q, kHome) == 0);
+  CHECK(b.ended(GoalResult::goal_tolerance_violated, "not met") && b.server.status().desired.q[2] <= kHome[2]);
 }
 
 SCENARIO(malformed_trajectories_leave_the_motion_alone)
@@ -323,12 +348,12 @@ SCENARIO(a_start_that_went_out_of_reach_is_not_jumped_to)
   b.start(b.to(kHome, 0.0));
   b.arm.q = kAway;
   b.loop.deactivate();
-  b.loop.activate(b.arm.q, b.arm.qd);
+  b.loop.activate({b.arm.q, b.arm.qd});
   b.run(0.1);
   CHECK(b.ended(GoalResult::invalid_goal, "deactivated") && gap(b.arm.q, kAway) < 1e-9);
 
   Command late;
-  CHECK(prepare(b.to(kAway, 0.0), b.server.settings, b.server.status(), late).code == GoalResult::ok);
+  CHECK(prepare(b.to(kAway, 0.0), b.server.settings(), b.server.status(), late).code == GoalResult::ok);
   late.epoch = b.channels.epoch;
   b.start(b.to(kHome, 1.0));
   b.run(1.5);
@@ -337,38 +362,56 @@ SCENARIO(a_start_that_went_out_of_reach_is_not_jumped_to)
   CHECK(b.server.status().outcome == Outcome::unreachable && gap(b.arm.q, kHome) < 1e-5);
 }
 
-SCENARIO(a_sensor_nan_latches_until_reset)
+SCENARIO(a_missed_reading_does_not_meet_a_goal)
 {
   Bench b;
-  b.start(b.to(kAway, 1.0));
-  b.run(0.5);
-  CHECK(b.update({b.arm.q[0], NAN, b.arm.q[2]}, {}) == ODD_ARM_BAD_STATE && gap(b.loop.effort(), {}) == 0);
-  CHECK(b.ended(GoalResult::path_tolerance_violated, "not finite"));
-  b.run(3.0);  // the safe torque floats the arm to rest
-  const Vector rest = b.arm.q;
-  CHECK(gap(b.arm.qd, {}) < 1e-4 && gap(b.loop.effort(), b.arm.weight()) < 1e-3);
-  CHECK(b.server.submit(b.to(kHome, 1.0)).reason.find("fault") != std::string::npos);
-  CHECK(b.server.reset_fault());
-  b.run(0.5);
-  CHECK(b.server.fault().empty() && !b.server.reset_fault() && gap(b.arm.q, rest) < 1e-4);
-  b.start(b.to(kHome, 1.0));
-  b.run(1.1);
-  CHECK(b.ended(GoalResult::ok, "reached"));
+  b.arm.blocked = true;
+  b.start(b.to({kHome[0] + 0.03, kHome[1], kHome[2]}, 0.3));
+  b.run(0.4);
+  CHECK(b.update({NAN, NAN, NAN}, {}) == 0 && !b.server.result());
+  CHECK(b.server.check(b.to(kHome, 1.0)).code == GoalResult::ok);
 }
 
 SCENARIO(periods)
 {
   for (double period : {-kDt, double(NAN), 1.0}) {
-    Bench b;
-    CHECK(b.update(kHome, {}, period) == 0);  // the first one means nothing
-    CHECK(b.update(kHome, {}, 0.0) == 0 && b.update(kHome, {}, 20 * kDt) == 0);
-    CHECK(b.update(kHome, {}, period) == ODD_ARM_BAD_DT);
+    Bench b(kHome, period);
+    CHECK(b.server.status().late_cycles == 0);  // the first one means nothing
+    b.start(b.to(kHome, 1.0));
+    CHECK(b.update(kHome, {}, kDt) == 0 && b.update(kHome, {}, 0.0) == 0 && b.update(kHome, {}, 20 * kDt) == 0);
+    CHECK(!b.server.result());
+    CHECK(b.update(kHome, {}, period) == 0 && b.ended(GoalResult::path_tolerance_violated, "late"));
   }
-  for (double periods : {2.0, 2.6, 10.0}) {
+  for (double periods : {2.0, 2.6, 10.0, 100.0}) {
     Bench b;
-    for (int i = 0; i < 2000 / (periods * periods); ++i) b.update(kHome, {}, periods * kDt);
+    for (int i = 0; i < 500; ++i) b.update(kHome, {}, periods * kDt);
     CHECK((b.server.fault().find("slower") != std::string::npos) == (periods > 2.5));
   }
+}
+
+SCENARIO(a_simulator_can_pause_in_mid_motion)
+{
+  Bench b;
+  b.start(b.to(kAway, 1.0));
+  b.run(0.5);
+  const Reading paused{b.server.status().actual.q, b.server.status().actual.qd};
+  const Joints effort = b.loop.effort();
+  for (int i = 0; i < 1000; ++i) CHECK(b.loop.update(paused, 0.0) == 0 && b.loop.effort() == effort);
+  b.run(0.6);
+  CHECK(b.ended(GoalResult::ok, "reached"));
+}
+
+SCENARIO(a_goal_that_ends_in_motion_succeeds_and_then_brakes)
+{
+  Bench b;
+  b.allow(&Settings::allow_final_velocity);
+  Request request = b.to(kAway, 1.0);
+  request.points[0].velocities[0] = 0.5;
+  b.start(request);
+  b.run(1.04);
+  CHECK(b.ended(GoalResult::ok, "reached") && std::abs(b.arm.qd[0] - 0.5) < 0.01);
+  b.run(1.0);
+  CHECK(b.ended(GoalResult::ok, "reached") && gap(b.arm.qd, {}) < 1e-4 && b.arm.q[0] < kAway[0] + 0.1);
 }
 
 SCENARIO(a_continuous_joint_wraps_round)

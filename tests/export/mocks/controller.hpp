@@ -35,6 +35,9 @@ public:
   std::shared_ptr<Node> get_node() { return node_; }
   std::shared_ptr<mock::NodeOfConstController<Node>> get_node() const { return node_; }
 
+  unsigned get_update_rate() const { return mock::kJazzy ? manager_rate : 0; }
+  unsigned manager_rate = 0;  // the mock's own
+
   void assign_interfaces(
     std::vector<hardware_interface::LoanedCommandInterface> && commands,
     std::vector<hardware_interface::LoanedStateInterface> && states)

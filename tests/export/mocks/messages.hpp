@@ -40,6 +40,23 @@ struct SetParametersResult {
 };
 }  // namespace rcl_interfaces::msg
 
+namespace diagnostic_msgs::msg {
+struct KeyValue {
+  std::string key, value;
+  bool operator==(const KeyValue & other) const { return key == other.key && value == other.value; }
+};
+struct DiagnosticStatus {
+  static constexpr unsigned char OK = 0, WARN = 1, ERROR = 2, STALE = 3;
+  unsigned char level = OK;
+  std::string name, message;
+  std::vector<KeyValue> values;
+  bool operator==(const DiagnosticStatus & other) const
+  {
+    return level == other.level && name == other.name && message == other.message && values == other.values;
+  }
+};
+}  // namespace diagnostic_msgs::msg
+
 namespace trajectory_msgs::msg {
 struct JointTrajectoryPoint {
   std::vector<double> positions, velocities, accelerations, effort;

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <functional>
 #include <map>
+#include <optional>
 #include <stdexcept>
 #include <variant>
 
@@ -14,6 +15,7 @@
 
 #define RCLCPP_WARN(logger, ...) ((void)(logger), std::printf(__VA_ARGS__), std::puts(""))
 #define RCLCPP_ERROR RCLCPP_WARN
+#define RCLCPP_INFO RCLCPP_WARN
 
 namespace rclcpp {
 
@@ -29,19 +31,27 @@ struct Seconds {
 };
 using Time = Seconds<builtin_interfaces::msg::Time>;
 using Duration = Seconds<builtin_interfaces::msg::Duration>;
-struct SystemDefaultsQoS {};
 
-enum ParameterType { PARAMETER_BOOL, PARAMETER_DOUBLE, PARAMETER_DOUBLE_ARRAY, PARAMETER_STRING_ARRAY };
-using Value = std::variant<bool, double, std::vector<double>, std::vector<std::string>>;
+struct QoS {
+  explicit QoS(std::size_t) {}
+  QoS & transient_local() { return *this; }
+};
+struct SystemDefaultsQoS : QoS {
+  SystemDefaultsQoS() : QoS(0) {}
+};
+
+enum ParameterType { PARAMETER_BOOL };
+using ParameterValue = std::variant<bool, double, std::string, std::vector<double>, std::vector<std::string>>;
 
 struct Parameter {
+  Parameter() = default;
+  template <class T>
+  Parameter(const std::string & name, const T & value) : name(name), value(value) {}
   std::string name;
-  Value value;
+  ParameterValue value;
   const std::string & get_name() const { return name; }
-  ParameterType get_type() const { return ParameterType(value.index()); }
   template <class T>
   const T & get_value() const { return std::get<T>(value); }
-  const std::vector<double> & as_double_array() const { return get_value<std::vector<double>>(); }
 };
 
 template <class Signature>
@@ -73,7 +83,8 @@ struct State {};
 
 // As in ROS, it does not keep its endpoints alive, and refuses a parameter that was not declared.
 struct LifecycleNode {
-  std::map<std::string, rclcpp::Value> overrides, declared;
+  std::map<std::string, rclcpp::ParameterValue> overrides;
+  std::map<std::string, std::optional<rclcpp::ParameterValue>> declared;
   std::map<std::string, std::weak_ptr<void>> endpoints;
   double clock = 1000.0;
 
@@ -96,21 +107,29 @@ struct LifecycleNode {
   int get_node_waitables_interface() { return 0; }
 
   bool has_parameter(const std::string & name) const { return declared.count(name); }
-  rclcpp::Parameter get_parameter(const std::string & name) const { return {name, declared.at(name)}; }
-  template <class T>
-  T declare_parameter(const std::string & name, const T & value)
+  bool get_parameter(const std::string & name, rclcpp::Parameter & parameter) const
+  {
+    if (!has_parameter(name) || !declared.at(name)) return false;
+    parameter = {name, *declared.at(name)};
+    return true;
+  }
+  void declare_parameter(const std::string & name, const rclcpp::ParameterValue & value) { declare(name, value, value.index()); }
+  void declare_parameter(const std::string & name, rclcpp::ParameterType type) { declare(name, std::nullopt, type); }
+  void declare(const std::string & name, std::optional<rclcpp::ParameterValue> value, std::size_t type)
   {
     if (has_parameter(name)) throw std::runtime_error(name + " is already declared");
-    return std::get<T>(declared[name] = overrides.count(name) ? overrides[name] : rclcpp::Value(value));
+    if (overrides.count(name)) value = overrides[name];
+    if (value && value->index() != type) throw std::runtime_error(name + " has the wrong type");
+    declared[name] = value;
   }
 
   template <class Message>
-  auto create_publisher(const std::string & topic, rclcpp::SystemDefaultsQoS)
+  auto create_publisher(const std::string & topic, rclcpp::QoS)
   {
     return add(topic, rclcpp::Publisher<Message>{});
   }
   template <class Message, class Callback>
-  auto create_subscription(const std::string & topic, rclcpp::SystemDefaultsQoS, Callback callback)
+  auto create_subscription(const std::string & topic, rclcpp::QoS, Callback callback)
   {
     return add(topic, rclcpp::Subscription<Message>{callback});
   }

@@ -4,7 +4,7 @@ set(forwarding ${CMAKE_BINARY_DIR}/mock_include)
 
 foreach(header
     control_msgs/action/follow_joint_trajectory control_msgs/msg/joint_trajectory_controller_state
-    controller_interface/controller_interface pluginlib/class_list_macros rclcpp/rclcpp
+    controller_interface/controller_interface diagnostic_msgs/msg/diagnostic_status pluginlib/class_list_macros rclcpp/rclcpp
     rclcpp_action/rclcpp_action rclcpp_lifecycle/lifecycle_node std_srvs/srv/trigger
     trajectory_msgs/msg/joint_trajectory)
   string(REGEX REPLACE "/.*" "" package ${header})
