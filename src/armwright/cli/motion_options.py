@@ -60,9 +60,10 @@ def asked_clearance(args: argparse.Namespace, robot: aw.Robot) -> aw.Clearance |
     return clearance_of(args, robot) if asked else None
 
 
-def sources_of(robot: aw.Robot, clearance: aw.Clearance | None) -> list[str]:
+def sources_of(args: argparse.Namespace, robot: aw.Robot, clearance: aw.Clearance | None) -> list[str]:
     """The files that no output may overwrite."""
-    return [*robot.description.sources, *(clearance.scene.sources if clearance and clearance.scene else ())]
+    scene = () if clearance is None or clearance.scene is None else clearance.scene.sources
+    return [*robot.description.sources, *scene, *filter(None, [args.payload_shape])]
 
 
 def add_trajectory_outputs(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:

@@ -83,6 +83,7 @@ class CheckedMotionReport(Report[ResultType]):
         super().__init__(result, f"{title} {robot.name}")
         self.robot, self.move, self.check, self.ok = robot, move, check, check.ok
         self.clearance = clearance
+        self.sources = clearance.scene.sources if clearance and clearance.scene else ()
 
     def tables(self) -> list[TextTable]:
         check, quantities = self.check, _quantities(self.check)

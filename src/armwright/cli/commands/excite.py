@@ -38,7 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     robot = load_robot(args)
     clearance = motion.clearance_of(args, robot)
-    inputs = motion.sources_of(robot, clearance)
+    inputs = motion.sources_of(args, robot, clearance)
     motion.check_outputs(args, inputs)
     options = given(args, "start", "period", "harmonics", "cycles", "seed", "share")
     limits = given(args, "max_velocity", "max_acceleration", "max_effort")

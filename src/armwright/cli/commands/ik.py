@@ -233,4 +233,4 @@ def _wrote(args: argparse.Namespace) -> str:
 
 
 def _inputs(args: argparse.Namespace, robot: aw.Robot) -> list[str]:
-    return [*motion.sources_of(robot, args.clearance), *filter(None, (args.targets, args.learned))]
+    return [*motion.sources_of(args, robot, args.clearance), *filter(None, (args.targets, args.learned))]

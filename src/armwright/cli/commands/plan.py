@@ -65,7 +65,7 @@ def run(args: argparse.Namespace) -> int:
 
     robot = load_robot(args)
     clearance = motion.clearance_of(args, robot)
-    inputs = [*motion.sources_of(robot, clearance), *filter(None, [args.waypoints])]
+    inputs = [*motion.sources_of(args, robot, clearance), *filter(None, [args.waypoints])]
     motion.check_outputs(args, inputs)
 
     options = given(args, "duration", "speed", "rate", "margin", "seed", "time_limit")
