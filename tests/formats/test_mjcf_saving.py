@@ -165,11 +165,14 @@ def test_edits_are_in_the_file_itself(edit, tmp_path):
     plain = plain.with_joint_order(robot.joint_names)
     for key in "servo_kp", "servo_kd", "rotor_inertia":
         assert_close(getattr(plain.model.drives, key), getattr(robot.model.drives, key))
-    assert_close(plain.limits.effort, robot.limits.effort)
+    for key in "effort", "lower", "upper":
+        np.testing.assert_allclose(getattr(plain.limits, key), getattr(robot.limits, key), atol=1e-12)
+    assert aw.diff(plain, robot).same
 
 
 def test_an_edited_actuator_keeps_its_name_and_place(tmp_path):
-    model = saved(EDITS["gain"](aw.load(ARM)), tmp_path)
+    with pytest.warns(aw.ArmwrightWarning, match="'pan'.* new actuators, whose controls differ"):
+        model = saved(EDITS["gain"](aw.load(ARM)), tmp_path)
     assert actuators(model) == ["gripper", "turn", "", ""]
     assert_close(after_a_second(model, [0.03, 0.5, 0, 0]).qpos[0], 0.5, 0.05)
 

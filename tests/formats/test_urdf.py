@@ -245,6 +245,14 @@ def test_a_leftover_xacro_tag_that_bears_on_no_physics_is_passed_over(leftover):
 
 
 @pytest.mark.parametrize(
+    "leftover", ['<xacro:arm_transmission prefix=""/>', '<xacro:include filename="a.trans"/>']
+)
+def test_a_leftover_transmission_is_passed_over_with_a_warning(leftover):
+    with pytest.warns(aw.ArmwrightWarning, match="is not run"):
+        assert aw.load(plus(leftover)).model == aw.load(ARM).model
+
+
+@pytest.mark.parametrize(
     "text",
     [
         plus("<xacro:wrist/>"),

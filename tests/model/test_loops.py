@@ -120,6 +120,22 @@ def test_a_palletisers_elbow_follows_both_motors_at_its_base():
     assert_mujoco_agrees(robot, text, lambda upper, crank: [upper, crank - upper, crank, upper - crank])
 
 
+@pytest.mark.parametrize("ends", [('range="-40 85"',) * 2, ("", ""), ('range="-90 0"', 'range="0 90"')])
+def test_soft_limits_keep_a_palletisers_elbow_in_range(ends, tmp_path):
+    arm, push = body("upper", 0, 0, body("elbow", 0, 1)), body("crank", 0, 0, body("rod", -0.3, 0))
+    text = f"""<mujoco><worldbody>{arm}{push}</worldbody>
+        <equality><connect body1="rod" body2="elbow" anchor="0 0 1"/></equality></mujoco>"""
+    for name, given in {"upper": ends[0], "crank": ends[1], "elbow": 'range="10 70"'}.items():
+        text = text.replace(f'<joint name="{name}"', f'<joint name="{name}" {given}')
+    with pytest.warns(aw.ArmwrightWarning, match="'elbow' follows.*soft limits are narrowed"):
+        robot = aw.load(text, tip="elbow")
+    lower, upper = robot.limits.soft_lower, robot.limits.soft_upper
+    assert_close(np.degrees([lower[1] - upper[0], upper[1] - lower[0]]), [10, 70])  # elbow = crank - upper
+    for name in "saved.urdf", "saved.xml":
+        aw.save(robot, tmp_path / name)
+        assert_close(aw.load(tmp_path / name).limits.soft_upper, upper)
+
+
 def test_a_palletiser_with_three_parallelograms_keeps_its_tool_level():
     fore = body("fore", 0, 1, body("wrist", 1, 0, '<site name="tcp"/>'))
     upper = body("upper", 0, 0, fore + body("triangle", 0, 1, body("rod3", 0.2, 0.2)))
@@ -158,6 +174,8 @@ def test_a_grippers_linkage_is_held_in_the_files_pose(names, skew):
         robot = aw.load(text)
     assert_mujoco_agrees(robot, text, lambda arm: [arm, 0, np.radians(30), 0])
     assert "loop" in {finding.code for finding in aw.check(text).findings}
+    with pytest.raises(aw.InputError, match="would tear"):
+        aw.two_link().with_attached(robot, prefix="b/").with_locked({f"b/{names[0]}": 0.2})
 
 
 def test_a_small_linkage_that_carries_the_tool_is_no_gripper():

@@ -90,3 +90,21 @@ def test_a_body_is_never_the_tip_short_of_its_tool_site(body, sites, tips):
         <joint/><geom size=".02"/>{marks}</body></body></worldbody></mujoco>"""
     )
     assert robot.model.tips == tips
+
+
+@pytest.mark.parametrize(
+    ("last", "tips"),
+    [
+        ('<joint axis="0 1 0" range="-10 100"/><geom size=".02"/>', ("link6", "link7")),
+        ('<joint axis="0 1 0" type="slide" range="0 .04"/><geom size=".02"/>', ("link6", "link7")),
+        ('<joint axis="0 1 0"/><geom size=".02" pos="0 0 .03"/>', ("link6", "link7")),
+        ('<joint axis="0 1 0"/><geom size=".02" pos="0 .03 0"/>', ("link7",)),  # an offset wrist
+        ('<joint axis="0 0 1" range="-10 100"/><geom size=".02"/>', ("link7",)),
+        ('<joint axis="0 1 0" range="-10 100"/><geom size=".02"/><site name="tcp"/>', ("tcp",)),
+    ],
+)
+def test_a_last_link_that_moves_as_a_jaw_is_asked_about(last, tips):
+    chain = f'<body name="link7" pos="0 0 .05">{last}</body>'
+    for i in range(6, 0, -1):
+        chain = f'<body name="link{i}" pos="0 0 .2"><joint/><geom size=".02"/>{chain}</body>'
+    assert aw.load(f"<mujoco><worldbody>{chain}</worldbody></mujoco>").model.tips == tips

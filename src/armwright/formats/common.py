@@ -68,6 +68,8 @@ def connect(joint: Joint, T_joint_child: Transform, between: str, taken: set[str
     A description's joints move their child about its origin. Where that is off the axis, a massless
     link named `between` goes on the axis. `taken` holds the names in use, and gains the new ones.
     """
+    if np.array_equal(T_joint_child.matrix(), np.eye(4)):
+        return [joint]
     off_axis = np.abs(cross(joint.axis, T_joint_child.translation)).max() > 1e-14
     if joint.kind in ("fixed", "prismatic") or not off_axis:
         return [replace(joint, origin=joint.origin @ T_joint_child, axis=joint.axis @ T_joint_child.rotation)]

@@ -11,7 +11,7 @@ _CONDITIONS = ("xacro:if", "xacro:unless")
 _INERT = ("visual", "material", "gazebo", "sensor", "plugin", "ros2_control")  # no mass, joint or solid
 # In the name of a macro or an included file, whose text cannot be seen.
 _COSMETIC = re.compile("material|colou?r|paint|visual")
-_SIMULATOR = re.compile("gazebo|plugin|ros2?_?control|sensors")
+_SIMULATOR = re.compile(r"gazebo|plugin|ros2?_?control|sensors|transmission|\.trans\b")
 
 
 def leftover_xacro(root: Node) -> Iterator[Finding]:

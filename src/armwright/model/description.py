@@ -339,6 +339,7 @@ class Description(_Named):
     excluded_pairs: Sequence[tuple[str, str]] = ()  # of links that are never tested for contact
     driver: Driver = field(default_factory=Driver)
     loops: tuple[Loop, ...] = field(default=(), kw_only=True, repr=False)  # from a reader, for `open_loops`
+    linked: frozenset[str] = field(default=frozenset(), kw_only=True, repr=False)  # joints of locked loops
     mjcf: tuple[MjcfSource, ...] = field(default=(), repr=False, kw_only=True)
 
     def _checked(self) -> dict[str, object]:

@@ -88,6 +88,12 @@ def set_limits(
 
 def lock(description: Description, positions: Mapping[str, float]) -> Description:
     added = replace(description, locked=positions).locked
+    for name in added.keys() & description.locked.keys() & description.linked:
+        if added[name] != description.locked[name]:
+            raise InputError(
+                f"Joint {name!r} is held in a closed loop, which moving it alone would tear. Give its "
+                "position as `lock` on loading, and the loop's other joints follow."
+            )
     order = description.order and [name for name in description.order if name not in added]
     return replace(description, locked={**description.locked, **added}, order=order)
 
@@ -122,6 +128,7 @@ def attach(host: Description, part: Description, frame: str, origin: Transform, 
         links=(*host.links, *part.links),
         joints=(*host.joints, Joint(name, "fixed", frame, root, origin @ part.base), *part.joints),
         locked={**host.locked, **part.locked},
+        linked=host.linked | part.linked,
         order=(*_free_joints(host), *_free_joints(part)),
         payloads={**host.payloads, **part.payloads},
         excluded_pairs=(*host.excluded_pairs, *part.excluded_pairs),
@@ -204,6 +211,7 @@ def _renamed(description: Description, new: Callable[[str], str]) -> Description
         joints=tuple(map(renamed, description.joints)),
         tip=description.tip and new(description.tip),
         locked={new(name): position for name, position in description.locked.items()},
+        linked=frozenset(map(new, description.linked)),
         order=description.order and tuple(map(new, description.order)),
         payloads={new(name): load for name, load in description.payloads.items()},
         excluded_pairs=[(new(a), new(b)) for a, b in description.excluded_pairs],

@@ -1,14 +1,16 @@
 """The limits of the free joints: their own, narrowed by those of the joints that mimic them."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
 from armwright.findings import Finding
 from armwright.model.coupling import Coupling
 from armwright.model.description import Joint, JointLimits, Mimic
+from armwright.model.tips import is_finger, is_gripper
 from armwright.model.tree import Tree
 
-_RATES = ("velocity", "acceleration", "jerk")
+RATES = ("velocity", "acceleration", "jerk")
 _SLIVER = 0.05  # of a range: what a wrong sign and a little play leave of it
 
 
@@ -18,7 +20,7 @@ def bound_limits(tree: Tree, coupling: Coupling) -> tuple[dict[str, JointLimits]
     notes = []
     for joint, rule in _followers(tree, coupling):
         own, felt = limits[rule.leader], _seen_from_leader(joint.limits, rule)
-        own = replace(own, **{key: min(getattr(own, key), getattr(felt, key)) for key in _RATES})
+        own = replace(own, **{key: min(getattr(own, key), getattr(felt, key)) for key in RATES})
         narrowed = replace(
             own,
             lower=max(own.lower, felt.lower),
@@ -28,14 +30,17 @@ def bound_limits(tree: Tree, coupling: Coupling) -> tuple[dict[str, JointLimits]
         )
         if _width(narrowed) > 0 and _width(narrowed) >= _SLIVER * min(_width(own), _width(felt), 1.0):
             if _width(narrowed) < 0.99 * _width(own):
-                ends = f"[{narrowed.soft_lower:g}, {narrowed.soft_upper:g}]"
-                message = f"has limits that narrow the range of its leader {rule.leader!r} to {ends}."
-                notes.append(Finding.on(joint, "note", "limits", message))
+                message = (
+                    f"has limits that narrow the range of its leader {rule.leader!r} from {_ends(own)} to "
+                    f"{_ends(narrowed)}. If the arm goes farther, widen this joint's limits."
+                )
+                in_hand = any(is_finger(name) or is_gripper(name) for name in (joint.name, rule.leader))
+                expected = in_hand or math.isinf(_width(own))
+                notes.append(Finding.on(joint, "note" if expected else "warning", "narrowed", message))
             own = narrowed
         else:
-            lower, upper = joint.limits.soft_range
             message = (
-                f"has the range [{lower:g}, {upper:g}], which would leave its leader {rule.leader!r} no "
+                f"has the range {_ends(joint.limits)}, which would leave its leader {rule.leader!r} no "
                 "room to move. It is taken for a mistake, and ignored."
             )
             notes.append(Finding.on(joint, "warning", "limits", message))
@@ -60,8 +65,13 @@ def _seen_from_leader(limits: JointLimits, rule: Mimic) -> JointLimits:
         sorted((end - rule.offset) / rule.multiplier for end in ends)
         for ends in ((limits.lower, limits.upper), limits.soft_range)
     )
-    rates = {key: getattr(limits, key) / abs(rule.multiplier) for key in _RATES}
+    rates = {key: getattr(limits, key) / abs(rule.multiplier) for key in RATES}
     return JointLimits(lower, upper, **rates, soft_lower=soft_lower, soft_upper=soft_upper)
+
+
+def _ends(limits: JointLimits) -> str:
+    lower, upper = limits.soft_range
+    return f"[{lower:g}, {upper:g}]"
 
 
 def _width(limits: JointLimits) -> float:

@@ -13,6 +13,7 @@ from armwright.errors import DescriptionError, listed
 from armwright.findings import Finding, Severity
 from armwright.model.coupling import Coupling
 from armwright.model.description import Description, Drive, Joint, JointKind, JointLimits, Link, Loop, Mimic
+from armwright.model.limits import RATES
 from armwright.model.tips import is_finger, is_gripper, tool_rank
 from armwright.model.tree import OPEN_THE_LOOP, Tree, by_name, fresh_name
 from armwright.spatial import Inertia, Transform
@@ -71,7 +72,11 @@ def open_loops(description: Description) -> Description:
         )
         notes.append(Finding.on(description, "warning", "loop", message))
     changed = {name: rule for name, rule in rules.items() if rule != given[name]}
-    return _with_rules(replace(description, loops=(), notes=(*description.notes, *notes)), changed)
+    rest = {name: q for loop in description.loops for name, q in loop.rest.items()}
+    linked = _around([name for name, rule in rules.items() if not rule.shares], description.loops, tree)
+    notes = [*description.notes, *notes]
+    description = replace(description, loops=(), linked=frozenset(linked), notes=tuple(notes))
+    return _with_rules(_with_sums_in_range(description, changed, rest), changed)
 
 
 class _Linkage:
@@ -219,7 +224,7 @@ class _Linkage:
     def _passivity(self, name: str) -> tuple[bool, bool, bool, int]:
         """Least for the joint that most likely has the motor."""
         joint = next(joint for joint in self.tree.joints if joint.name == name)
-        depth = sum(x.moves for x in _path(joint.child, self.tree))
+        depth = sum(x.moves for x in self.tree.above(joint.child))
         return name not in self.loop.driven, math.isinf(joint.limits.effort), name not in self.leaders, depth
 
     # Whether it is in a gripper
@@ -248,7 +253,7 @@ class _Linkage:
         if self.span > _LARGEST_GRIPPER or not self._is_outermost():
             return False
         palm = next(joint for side in self.sides for joint in side).parent
-        arm = _path(palm, self.tree)
+        arm = self.tree.above(palm)
         names = [robot, palm, *(x.child for x in (*self._carried(), *self.tree.joints_from[palm]))]
         if any(is_finger(x) or is_gripper(x) or tool_rank(x) == 0 for x in names):
             return True
@@ -260,18 +265,9 @@ def _applied(pose: Transform, points: Array) -> Array:
     return points @ pose.rotation.T + pose.translation
 
 
-def _path(link: str, tree: Tree) -> list[Joint]:
-    """The joints from the root out to a link."""
-    path = []
-    while link in tree.joint_to:
-        path.append(tree.joint_to[link])
-        link = path[-1].parent
-    return path[::-1]
-
-
 def _sides(loop: Loop, tree: Tree) -> list[list[Joint]]:
     """The joints out to each of its two links, from the link where their paths part."""
-    paths = [_path(link, tree) for link in loop.links]
+    paths = [tree.above(link) for link in loop.links]
     shared = sum(a is b for a, b in zip(*paths, strict=False))
     return [path[shared:] for path in paths]
 
@@ -310,6 +306,46 @@ def _with_one_parent_each(description: Description) -> Description:
     return replace(description, links=list(links.values()), joints=joints, loops=tuple(loops))
 
 
+def _with_sums_in_range(
+    description: Description, rules: Mapping[str, _Rule], rest: Mapping[str, float]
+) -> Description:
+    """The range of a joint that follows several is no box in q. Their soft limits become a box inside it.
+
+    About the file's pose, the leaders share the follower's room on each side in proportion to their travels.
+    """
+    joints, notes = by_name(description.joints), list(description.notes)
+    for follower, rule in ((joints[name], rule) for name, rule in rules.items() if len(rule.shares) > 1):
+        if follower.limits.lower == follower.limits.upper:  # a placeholder, as on any mimic joint
+            continue
+        names, k = list(rule.shares), np.array(list(rule.shares.values()))
+        box = np.array([joints[name].limits.soft_range for name in names])
+        centre = np.clip([rest.get(name, 0.0) for name in names], *box.T)
+        bounds = np.subtract(follower.limits.soft_range, rule.offset)  # of k · x
+        inner = bounds + np.array([1, -1]) * min(np.ptp(bounds) / 4, _STRIDE)
+        for i in range(len(k)):  # a file's pose may be at a stop, or past it
+            centre[i] = np.clip(centre[i] + (np.clip(k @ centre, *inner) - k @ centre) / k[i], *box[i])
+        lower, upper = bounds - k @ centre
+        if not lower < 0 < upper:
+            raise follower.error(f"follows {listed(names)}, whose ranges never bring it within its own.")
+        narrowed = box.copy()
+        for way, room in (-1, -lower), (1, upper):
+            ends = np.arange(len(k)), (way * k > 0).astype(int)  # those that move the follower that way
+            travels = np.abs(k * (box[ends] - centre))
+            if travels.sum() > room + 1e-9:
+                travels = np.minimum(travels, room)
+                narrowed[ends] = centre + way * travels / k * room / travels.sum()
+        if (narrowed != box).any():
+            for name, (low, high) in zip(names, narrowed.tolist(), strict=True):
+                joints[name] = joints[name].with_limits(soft_lower=low, soft_upper=high)
+            ranges = " and ".join(f"[{low:.4g}, {high:.4g}]" for low, high in narrowed)
+            message = (
+                f"follows {listed(names)} at once. So that plans keep it in range, their soft limits are "
+                f"narrowed to {ranges}. If you widen those, nothing checks this joint."
+            )
+            notes.append(Finding.on(follower, "warning", "narrowed", message))
+    return replace(description, joints=list(joints.values()), notes=tuple(notes))
+
+
 def _with_rules(description: Description, rules: Mapping[str, _Rule]) -> Description:
     links, joints, notes = list(description.links), list[Joint](), list(description.notes)
     locked, taken = dict(description.locked), {x.name for x in (*links, *description.joints)}
@@ -321,8 +357,9 @@ def _with_rules(description: Description, rules: Mapping[str, _Rule]) -> Descrip
             continue
         *others, (leader, k) = rule.shares.items()
         if others:  # a mimic joint has one leader, so a sum takes a joint for each term, all on one axis
-            if joint.limits != JointLimits() or joint.drive.acting:
-                message = f"follows {listed(list(rule.shares))} at once, so its limits and drive are ignored."
+            rates = [key for key in RATES if getattr(joint.limits, key) < math.inf]
+            if lost := [*(f"{key} limit" for key in rates), *joint.drive.acting]:
+                message = f"follows {listed(list(rule.shares))} at once, and loses its {', '.join(lost)}."
                 notes.append(Finding.on(joint, "warning", "loop", message))
             kind: JointKind = "prismatic" if joint.kind == "prismatic" else "continuous"
             joint = replace(joint, kind=kind, limits=JointLimits(), drive=Drive())

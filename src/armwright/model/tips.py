@@ -1,7 +1,7 @@
 """Which frame is the tool's: the one that is evident, or else the candidates for the user to choose from.
 
-Files do not say, so this goes by names and by the shape of the tree. Where it is in doubt whether a joint
-works a jaw, the tip is found both ways, and is evident only if the two agree.
+Files do not say, so this goes by names, the shape of the tree and how joints move. Where it is in doubt
+whether a joint works a jaw, the tip is found both ways, and is evident only if the two agree.
 """
 
 import functools
@@ -36,6 +36,8 @@ _LIMB_JOINTS = 3  # a shorter branch is a head, a wheel or a finger
 _FINGER_JOINTS = 5  # the most that a finger has
 _FINGER_LENGTH = 0.15  # m; a longer branch that a mimic joint follows is an arm with a linkage
 _FARTHER = 0.005  # m
+_JAW_STROKE, _JAW_SWING = 0.1, 2.6  # m and rad: the most that a jaw travels
+_PALM_LENGTH = 0.08  # m, from a wrist roll to the pivot of a jaw
 
 
 def find_tips(tree: Tree) -> tuple[str, ...]:
@@ -138,7 +140,8 @@ class _Bodies:
         if _ACCESSORY.search(names):
             return bool(self._named(self.links[palm]))
         if not _GRIPPER.search(names):
-            return False
+            last = not self.joints_on.get(joint.child) and not self._named(self.links[joint.child])
+            return None if last and self._moves_as_a_jaw(joint) else False
         if self.joints_on.get(joint.child):  # a slide may work the fingers that it carries
             return None if joint.kind == "prismatic" else False
         # Each of these speaks for a wrist. The joint's own name speaks for a jaw.
@@ -146,6 +149,22 @@ class _Bodies:
         if _GRIPPER.search(own):
             return False if rolls and carries_tool else None if rolls or carries_tool else True
         return False if rolls or carries_tool else None
+
+    def _moves_as_a_jaw(self, joint: Joint) -> bool:
+        """For a last joint whose name tells nothing."""
+        arm = [x for x in self.tree.above(joint.parent) if _is_driven(x)]
+        pivot = np.linalg.norm((self._pose(joint.parent) @ joint.origin).translation)
+        if len(arm) < _LIMB_JOINTS or pivot > _FINGER_LENGTH or self._rolls(joint):
+            return False
+        lower, upper = joint.limits.lower, joint.limits.upper
+        if joint.kind == "prismatic":
+            return upper - lower <= _JAW_STROKE
+        if upper - lower <= _JAW_SWING and abs(upper + lower) > 0.5 * (upper - lower):  # it opens one way
+            return True
+        # Whatever its range: it swings its mass just beyond what could be a whole arm's last joint.
+        moment = self.tree.links[joint.child].inertia.moment
+        swings = abs(moment @ joint.axis) < 0.7 * np.linalg.norm(moment)
+        return bool(swings and len(arm) >= 5 and pivot <= _PALM_LENGTH)
 
     def _rolls(self, joint: Joint) -> bool:
         """Whether it turns about the line from the joint before it, as a wrist's last joint does."""

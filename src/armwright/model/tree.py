@@ -56,6 +56,14 @@ class Tree:
                 still.add(joint.child)
         return still
 
+    def above(self, link: str) -> list[Joint]:
+        """The joints from the root out to a link."""
+        path = []
+        while link in self.joint_to:
+            path.append(self.joint_to[link])
+            link = path[-1].parent
+        return path[::-1]
+
     def below(self, link: str) -> list[Joint]:
         """The joints beyond a link, depth first."""
         return _depth_first(link, self.joints_from)

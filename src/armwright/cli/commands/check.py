@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
     mass = sum(link["mass"] for link in links)
     tip = f"tip {robot.tip}" if robot.tip else f"possible tips {', '.join(robot.model.tips)}"
     rows = (
-        [lines + link["name"], link["joint"] or "", _motion(tree, link), link["mass"] or ""]
+        [lines + link["name"], link["joint"] or "", _motion(robot, tree, link), link["mass"] or ""]
         for lines, link in zip(_branches(tree), links, strict=True)
     )
     summary = {"name": robot.name, "ok": passed, "dof": robot.dof, "tip": robot.tip, "mass": mass}
@@ -93,10 +93,12 @@ def _joint_table(joints: list[dict[str, Any]]) -> Part:
     return "", [key.replace("_", " ") for key in keys], ([row[key] for key in keys] for row in rows)
 
 
-def _motion(tree: Tree, link: dict[str, Any]) -> str:
+def _motion(robot: aw.Robot, tree: Tree, link: dict[str, Any]) -> str:
     joint = tree.joint_to.get(link["name"])
     if joint is None:
         return ""
+    if joint.moves and joint.name not in robot.moving_joint_names:
+        return "locked"
     return f"mimics {joint.mimic.leader}" if joint.mimic else joint.kind
 
 

@@ -23,13 +23,15 @@ class Mechanisms:
         coupling = Coupling.of(replace(flat, order=None), tree)
         self.leaders = {name: rule.leader for name, rule in coupling.moving.items()}
         # Followers whose range is taken for a mistake, which MuJoCo would enforce.
-        self.unbounded = {note.subject for note in bound_limits(tree, coupling)[1]} - kept.as_read.keys()
+        mistaken = {note.subject for note in bound_limits(tree, coupling)[1] if note.code == "limits"}
+        self.unbounded = mistaken - kept.as_read.keys()
         tendons = {tendon.get("name"): tendon for tendon in kept.sections["tendon"]}
         self.targets = {
             actuator: _references(tendons.get(actuator.get("tendon", ""), actuator), "joint")
             for actuator in kept.sections["actuator"]
         }
         self.renewed = self._renewed()
+        self.rescaled: list[str] = []  # once written: the joints whose control means another thing now
         self.new_servos = any(self.joints[name].drive.servo_kp for name in self.renewed)
 
     def _renewed(self) -> set[str]:
@@ -165,7 +167,9 @@ class Mechanisms:
             if not driven & self.renewed:
                 actuators.append(_shortened(actuator))
             elif replaced := sorted(driven & waiting.keys()):
-                actuators.append(self._actuator(waiting.pop(replaced[0]), actuator.get("name")))
+                actuators.append(new := self._actuator(waiting.pop(replaced[0]), actuator.get("name")))
+                if _control(_shortened(actuator)) != _control(new):
+                    self.rescaled.append(replaced[0])
         return [*actuators, *map(self._actuator, waiting.values())]
 
     def _actuator(self, joint: Joint, name: str | None = None) -> Node:
@@ -187,6 +191,11 @@ def drive_attributes(drive: Drive) -> dict[str, float]:
 
 def _references(element: Node, kind: str) -> set[str]:
     return {value for node in element.descendants() for k, value in node.items() if REFERENCES.get(k) == kind}
+
+
+def _control(actuator: Node) -> tuple[str, str | None, float]:
+    """What sets the meaning of its control."""
+    return actuator.tag, actuator.get("joint"), float(actuator.get("gear", "1").split()[0])
 
 
 def _shortened(general: Node) -> Node:

@@ -1,5 +1,6 @@
 """Reading MJCF. MuJoCo's compiler settles defaults, units, orientations and inertias."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -21,6 +22,7 @@ from armwright.spatial.rotations import rotation_quaternion
 from armwright.values import Array
 
 EXTENSION_TEXT = "armwright"  # the name of the <custom><text> that holds the extension
+_rotation = functools.lru_cache(256)(rotation_quaternion)  # most parts share a few
 
 
 def read_mjcf(root: Node, source: str, folder: str) -> Description:
@@ -151,7 +153,8 @@ class MjcfReader:
             properties.mimics.get(j),
             place=self.joint_places[j],
         )
-        return replace(joint, origin=joint.transform(-float(properties.reference[j])))
+        reference = float(properties.reference[j])
+        return replace(joint, origin=joint.transform(-reference)) if reference else joint
 
     def _site_frames(self) -> Iterator[Link | Joint]:
         model, bodies = self.model, set(self.bodies)
@@ -169,7 +172,7 @@ class MjcfReader:
 
 
 def _pose(position: Array, quat_wxyz: Array) -> Transform:
-    return Transform(rotation_quaternion(*quat_wxyz.tolist()), position)
+    return Transform(_rotation(*quat_wxyz.tolist()), position)
 
 
 def pose_attributes(pose: Transform) -> dict[str, Array]:

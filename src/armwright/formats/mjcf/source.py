@@ -139,9 +139,10 @@ class MjcfFile:
         self._places = [node.place for node in nodes]
         for node in nodes:
             node.text, node.tail = "\n", None
-            node.attrib = {key: v for key, v in node.items() if not key.startswith(("xmlns", "xsi:"))}
-            for key, value in node.items():
-                if key != "name" and _NOT_FINITE.fullmatch(value):
+            for key, value in list(node.items()):
+                if key.startswith(("xmlns", "xsi:")):
+                    del node.attrib[key]
+                elif key != "name" and _NOT_FINITE.fullmatch(value):
                     raise node.error(f'{key!r} of <{node.tag}> must be numbers, not "{value}".')
         return ElementTree.tostring(self.root, encoding="unicode")
 
@@ -189,14 +190,13 @@ class MjcfFile:
                 file, sheared = _placed(mesh, path)
                 # Only MuJoCo can make these, and only from the mesh: a primitive is fitted to it.
                 made = not mesh.file or sheared or geom.type.name not in ("mjGEOM_MESH", "mjGEOM_SDF")
-                found = not mesh.file or (
-                    (made or self._adds_inertia(geom)) and find_asset(path, self.folder)
-                )
+                heavy = self._adds_inertia(geom)
+                found = not mesh.file or ((made or heavy) and find_asset(path, self.folder))
                 self.meshes += [] if made and found else [(geom, file)]
                 if found:
                     needed.add(mesh.name)
                     continue
-                if self._adds_inertia(geom):
+                if heavy:
                     self._lacks_mesh(geom, path, geom.parent in moving)
                 geom.type, geom.meshname = self.mujoco.mjtGeom.mjGEOM_SPHERE, ""
                 geom.size, geom.mass, geom.density = [1e-6, 0.0, 0.0], 0.0, 0.0
@@ -241,7 +241,7 @@ class MjcfFile:
     def _mesh_file(self, mesh: Any) -> str:
         name = os.path.basename(mesh.file) if self.spec.strippath else mesh.file
         path = name if "://" in name else os.path.join(mesh.compiler.meshdir, name)
-        if find_asset(path, self.folder):
+        if len(self._folders) == 1 or find_asset(path, self.folder):
             return path
         return next(filter(None, (find_asset(path, folder) for folder in self._folders)), path)
 

@@ -76,6 +76,12 @@ class _MjcfWriter:
         for a, b in {frozenset(pair): pair for pair in (*self._at_the_base(), *pairs)}.values():
             add(contact, "exclude", body1=self.bodies[a], body2=self.bodies[b])
         self.mechanisms.write(self.root, self.bodies)
+        if rescaled := self.mechanisms.rescaled:
+            message = (
+                f"The edits gave {listed(rescaled)} new actuators, whose controls differ from the source's: "
+                "each is a goal position where there is a servo, and otherwise a torque."
+            )
+            self._not_saved(flat.name, message)
         self._note_unsupported_terms(flat)
         if len(self.extension):
             data = ElementTree.tostring(self.extension, encoding="unicode")
