@@ -29,3 +29,8 @@ def test_robot_options(capsys):
     options = "--arg name:=ur --arg ur_type=ur3e --lock wrist_3_joint=90deg --tip flange"
     report = run_json(capsys, "check", ROBOTS / "ur_description/urdf/ur.urdf.xacro", *options.split())
     assert (report["name"], report["dof"], report["tip"]) == ("ur", 5, "flange")
+
+
+def test_a_locked_joint_is_shown_so(capsys):
+    assert main(["check", "ur5e", "--lock", "elbow_joint=1"]) == 0
+    assert ["elbow_joint", "locked"] in [line.split()[1:3] for line in capsys.readouterr().out.splitlines()]

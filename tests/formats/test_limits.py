@@ -72,8 +72,7 @@ def test_the_lower_of_acceleration_and_deceleration_holds(given, tmp_path):
 def test_a_chain_of_mimic_joints_binds_its_leader(tmp_path):
     b = joint("b", "a", f'{LIMIT} jerk="8"', '<mimic joint="a" multiplier="-2" offset="1"/>')  # 1 - 2 a
     c = joint("c", "b", more=f'<mimic joint="b" multiplier="2"/>{SOFT}')  # 2 - 4 a
-    with pytest.warns(aw.ArmwrightWarning, match=r"narrow the range of its leader 'a' from \[.*widen"):
-        robot = aw.load(urdf(joint("a", "base"), b, c))
+    robot = aw.load(urdf(joint("a", "base"), b, c))
     bound = {key: x[0] for key, x in vars(robot.limits).items() if np.isfinite(x)}
     assert bound == {
         "lower": 0,
@@ -86,7 +85,8 @@ def test_a_chain_of_mimic_joints_binds_its_leader(tmp_path):
     }
     assert robot.with_limits(velocity=9).limits.velocity == 0.5
     assert robot.with_limits(["a", "b", "c"], velocity=8).limits.velocity == 2
-    assert any("narrow the range of its leader 'a'" in x.message for x in aw.check(robot).findings)
+    told = [(x.severity, x.subject) for x in aw.check(robot).findings if x.code == "narrowed"]
+    assert told == [("warning", "b"), ("warning", "c")]
     saved(robot, tmp_path)
     aw.save(robot, tmp_path / "r.xml")  # MuJoCo must meet the same stops
     assert [x.get("range") for x in ET.parse(tmp_path / "r.xml").iterfind(".//body/joint")] == ["-2 2"] * 3

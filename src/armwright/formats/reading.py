@@ -159,7 +159,8 @@ def describe_two_link(m1: float = 1.0, m2: float = 1.0, l1: float = 1.0, l2: flo
 def load_findings(description: Description) -> Iterator[Finding]:
     yield from description.notes
     yield from lock_findings(description)
-    yield from mimic_findings(description)
+    # A follower's range that binds its leader is no fault of the file, so only `check` tells of it.
+    yield from (finding for finding in mimic_findings(description) if finding.code != "narrowed")
     if description.place != BUILT_IN:  # their published faults are for `check` to tell, not for every load
         for link in description.links:
             if fault := inertia_fault(link.inertia):
