@@ -63,12 +63,12 @@ def agreement(paths):
         q = random_positions(robot, rng, POSITIONS)
         scene = aw.Scene(_obstacles(judge, q, rng))
         clearance, judge = bare.with_scene(scene), judge.among(scene)
-        gaps, free = judge.smallest(q), judge.free(q)
+        gaps, free = judge.smallest(q), judge.free(q) & ~np.array([judge.encloses(row) for row in q])
         apart, ours = free & (gaps > BAND), clearance.free(q)
         wrong = (apart & ~ours).sum() + (~free & ours).sum()
         label = f"{path.parent.name}, {apart.sum()} of {len(q)} apart"
         yield Row(f"{label}: free differs", wrong, target=0, unit="times")
-        error = np.abs(clearance.smallest(q[apart]) - gaps[apart]).max()
+        error = np.abs(clearance.smallest(q[apart]) - gaps[apart]).max(initial=0.0)
         yield Row(f"{label}: smallest differs by", 1000 * error, target=1000 * BAND, unit="mm")
 
 

@@ -3,6 +3,7 @@
 Descriptions with meshes that are named on the command line join the test of agreement with coal.
 """
 
+import itertools
 import time
 
 import numpy as np
@@ -77,11 +78,11 @@ def roboplan_path(scene, joints, problem):
     return core.PathShortcutter(scene, core.PathShortcuttingOptions("arm")).shortcut(path).positions
 
 
-def roboplan_scene(name, joints, obstacles, disabled):
-    urdf = files(name)[0]
+def roboplan_scene(name, joints, obstacles):
+    urdf, srdf = files(name)
     scene = core.Scene(name, core.loadUrdfSceneDescription(urdf, [urdf.parent]))
     scene.addGroup("arm", joints)
-    scene.setCollisions(disabled, False)
+    scene.importSrdf(srdf.read_text())
     for own in obstacles:
         place = np.array(own.pose, order="F"), np.ones(4)
         if own.kind == "box":
@@ -90,14 +91,14 @@ def roboplan_scene(name, joints, obstacles, disabled):
             scene.addCylinderGeometry(
                 own.name, "universe", core.Cylinder(own.size[0] / 2, own.size[2]), *place
             )
+    scene.setCollisions(list(itertools.combinations([own.name for own in obstacles], 2)), False)
     return scene
 
 
 def beside_roboplan(name, bare, judge):
     joints, times, hits = list(bare.robot.joint_names), [], 0
-    disabled = [pair for pair in bare.robot.description.excluded_pairs if set(pair) <= set(judge.links)]
     for problem in problems(name, BESIDE_ROBOPLAN):
-        scene = roboplan_scene(name, joints, problem.scene, list(map(tuple, disabled)))
+        scene = roboplan_scene(name, joints, problem.scene)
         theirs, seconds = timed(roboplan_path, scene, joints, problem, repeats=1)
         times.append(
             [timed(aw.find_path, bare.with_scene(problem.scene), problem.start, problem.goal)[1], seconds]

@@ -1,7 +1,7 @@
 """coal on a robot's own meshes: the judge of clearance, for tests and benchmarks. It imports nothing of ours.
 
 Pinocchio reads a URDF, and MuJoCo an MJCF. coal takes a mesh as its surface, so it misses a shape that lies
-wholly inside one.
+wholly inside one; `encloses` tells of those.
 """
 
 import copy
@@ -12,6 +12,7 @@ from pathlib import Path
 import coal
 import numpy as np
 import pinocchio as pin
+import trimesh
 
 
 class CoalJudge:
@@ -30,10 +31,17 @@ class CoalJudge:
         disabled = {frozenset((pair.get("link1"), pair.get("link2"))) for pair in disabled}
         disabled |= set(map(frozenset, without))
         chosen = None if pairs is None else set(map(frozenset, pairs))
-        for (i, a), (k, b) in itertools.combinations(enumerate(self._shapes.geometryObjects), 2):
-            names = frozenset((self.links[i], self.links[k]))
+        placed, poses = pin.GeometryData(self._shapes), []
+        for q in np.random.default_rng(0).random((2, len(joint_names))):
+            pin.updateGeometryPlacements(self.model, self.data, self._shapes, placed, self.configuration(q))
+            poses.append([pose.copy() for pose in placed.oMg])
+        for i, k in itertools.combinations(range(len(self.links)), 2):
+            names, (before, after) = (
+                frozenset((self.links[i], self.links[k])),
+                (x[i].actInv(x[k]) for x in poses),
+            )
             if (
-                a.parentJoint != b.parentJoint
+                not before.isApprox(after, 1e-9)
                 and names not in disabled
                 and (chosen is None or names in chosen)
             ):
@@ -55,6 +63,23 @@ class CoalJudge:
     def smallest(self, q):
         """The narrowest gap, m, for a position or rows of them. It is no true depth where shapes overlap."""
         return np.array([self.smallest(row) for row in q]) if np.ndim(q) > 1 else self.closest(q)[0]
+
+    def encloses(self, q):
+        """Whether an obstacle's centre is inside a link's mesh, by the solid angle of its triangles."""
+        centres = self.centres(q)[len(self.links) :]
+        for own, pose in zip(self._shapes.geometryObjects, self.placed.oMg, strict=False):
+            if isinstance(mesh := own.geometry, coal.BVHModelBase):
+                points = (centres - pose.translation) @ pose.rotation
+                box = mesh.aabb_local
+                for point in points[((points > box.min_) & (points < box.max_)).all(axis=1)]:
+                    rays = _triangles(mesh) - point
+                    a, b, c = (rays / np.linalg.norm(rays, axis=2, keepdims=True)).swapaxes(0, 1)
+                    halves = np.arctan2(
+                        np.vecdot(a, np.cross(b, c)), 1 + np.vecdot(a, b) + np.vecdot(b, c) + np.vecdot(c, a)
+                    )
+                    if abs(halves.sum()) > np.pi:
+                        return True
+        return False
 
     def centres(self, q):
         """Of the shapes' boxes, in the world."""
@@ -125,12 +150,19 @@ def _attached(number, joint, pose, shape):
 
 
 def _mesh(vertices, faces):
-    mesh = coal.BVHModelOBBRSS()
+    """Without triangles of no area, which coal takes to touch every sphere."""
+    a, b, c = np.array(vertices, float)[faces].swapaxes(0, 1)
+    mesh, faces = coal.BVHModelOBBRSS(), faces[np.linalg.norm(np.cross(b - a, c - a), axis=1) > 1e-14]
     mesh.beginModel(len(faces), len(vertices))
     mesh.addVertices(np.array(vertices, float))
     mesh.addTriangles(np.array(faces, np.int64))
     mesh.endModel()
     return mesh
+
+
+def _triangles(mesh):
+    faces = map(mesh.tri_indices, range(mesh.num_tris))
+    return mesh.vertices()[[[face[0], face[1], face[2]] for face in faces]]
 
 
 def _primitive(kind, x, y, z):
@@ -170,6 +202,10 @@ def _read_urdf(source, free, held):
     folders = [str(folder) for folder in source.resolve().parents] if isinstance(source, Path) else []
     model = pin.buildModelFromXML(text)
     shapes = pin.buildGeomFromUrdfString(model, text, pin.GeometryType.COLLISION, package_dirs=folders)
+    for own in shapes.geometryObjects:
+        if own.meshPath.lower().endswith(".obj"):  # coal's reader garbles one that has lines beside its faces
+            mesh = trimesh.load(own.meshPath, force="mesh", process=False)
+            own.geometry = _mesh(mesh.vertices * own.meshScale, mesh.faces)
     mimics = {
         joint.get("name"): (own.get("joint"), float(own.get("multiplier", 1)), float(own.get("offset", 0)))
         for joint in ET.fromstring(text).findall("joint")
@@ -192,9 +228,10 @@ def _read_mjcf(source, free, held):
         [],
     )
     data = mujoco.MjData(own)
+    mujoco.mj_kinematics(own, data)
     for body in range(1, own.nbody):
         model.addJoint(0, pin.JointModelFreeFlyer(), pin.SE3.Identity(), f"body {body}")
-    for i in np.flatnonzero((own.geom_contype | own.geom_conaffinity) * own.geom_bodyid):
+    for i in np.flatnonzero((own.geom_contype | own.geom_conaffinity) * own.geom_type):  # type 0 is a plane
         kind, (a, b, c) = mujoco.mjtGeom(own.geom_type[i]).name[7:].lower(), 2 * own.geom_size[i]
         if kind == "mesh":
             mesh = own.mesh(own.geom_dataid[i])
@@ -203,18 +240,21 @@ def _read_mjcf(source, free, held):
         else:
             extents = {"sphere": (a, a, a), "cylinder": (a, a, b), "capsule": (a, a, a + b)}
             shape = _primitive(kind, *extents.get(kind, (a, b, c)))
-        pose = pin.XYZQUATToSE3([*own.geom_pos[i], *np.roll(own.geom_quat[i], -1)])
-        shapes.addGeometryObject(_attached(i, int(own.geom_bodyid[i]), pose, shape))
+        body = int(own.body_weldid[own.geom_bodyid[i]])
+        pose = pin.SE3(data.xmat[body].reshape(3, 3), data.xpos[body]).actInv(
+            pin.SE3(data.geom_xmat[i].reshape(3, 3), data.geom_xpos[i])
+        )
+        shapes.addGeometryObject(_attached(i, body, pose, shape))
         links.append(own.body(own.geom_bodyid[i]).name)
     mimics = {}
-    for i in np.flatnonzero((own.eq_type == mujoco.mjtEq.mjEQ_JOINT) & (own.eq_obj2id >= 0)):
+    for i in np.flatnonzero((own.eq_type == int(mujoco.mjtEq.mjEQ_JOINT)) & (own.eq_obj2id >= 0)):
         a, b, (shift, factor) = (
             own.joint(own.eq_obj1id[i]).name,
             own.joint(own.eq_obj2id[i]).name,
             own.eq_data[i, :2],
         )
         mimics |= {b: (a, 1 / factor, -shift / factor)} if a in free else {a: (b, factor, shift)}
-    joints = np.flatnonzero(own.jnt_type >= mujoco.mjtJoint.mjJNT_SLIDE)
+    joints = np.flatnonzero(own.jnt_type >= int(mujoco.mjtJoint.mjJNT_SLIDE))
     coupling, offset = _linear_map([own.joint(j).name for j in joints], free, mimics, held)
 
     def configuration(q):

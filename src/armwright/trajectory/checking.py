@@ -6,8 +6,8 @@ from typing import Unpack
 
 import numpy as np
 
+from armwright.collision.checks import require_clearance
 from armwright.collision.clearance import Clearance
-from armwright.errors import InputError, listed
 from armwright.findings import Finding, messages
 from armwright.robot.robot import Robot, require_robot
 from armwright.trajectory.limits import RATES, WITHOUT_JERK, LimitOptions, MotionLimits
@@ -102,13 +102,7 @@ def check_trajectory(
 def as_clearance(robot: Robot, clearance: Clearance | None) -> Clearance:
     if clearance is None:
         return robot.cached(Clearance)
-    if not isinstance(clearance, Clearance):
-        raise InputError(f"clearance must be an armwright.Clearance(robot, ...), not {clearance!r}.")
-    if clearance.robot.joint_names != robot.joint_names:
-        raise InputError(
-            f"The clearance is for the joints {listed(clearance.robot.joint_names)}, but the robot has "
-            f"{listed(robot.joint_names)}."
-        )
+    require_clearance(clearance, robot)
     return clearance
 
 
@@ -120,7 +114,7 @@ def checked(samples: Samples, clearance: Clearance, doubtful: Array) -> Trajecto
     for name in RATES:
         peaks[name] = JointPeaks(*samples.peak(name), getattr(samples.limits, name), samples.share(name))
     gaps, singularity = Gaps(clearance, samples, doubtful), _nearest_singularity(robot, samples)
-    errors = [*_errors(robot, samples, peaks), *(_collisions(clearance, gaps) if len(doubtful) else ())]
+    errors = [*_errors(robot, samples, peaks), *(_collisions(clearance, samples.move, gaps, doubtful))]
     return TrajectoryCheck(
         robot.joint_names,
         samples.move.duration,
@@ -183,11 +177,17 @@ def _errors(robot: Robot, samples: Samples, peaks: dict[str, JointPeaks]) -> Ite
         yield Finding("error", "jump", robot.name, f"The trajectory {jump}.")
 
 
-def _collisions(clearance: Clearance, gaps: Gaps) -> Iterator[Finding]:
-    """For a motion that was not proved free."""
+def _collisions(clearance: Clearance, move: Trajectory, gaps: Gaps, doubtful: Array) -> Iterator[Finding]:
+    if not len(doubtful):
+        return
     # Links that lie near each other by design need not keep the margin.
     hits = [gap for kind, gap in gaps.items() if gap.value < clearance.margin * (kind != "links")]
-    for gap in hits or [min(gaps.values(), key=lambda gap: gap.value)]:
+    if not hits:
+        q = move(doubtful[0]).q
+        pair = clearance.obstruction(q) or clearance.closest(q)
+        assert pair
+        hits = [Minimum(pair.distance, float(doubtful[0]), pair.pair)]
+    for gap in hits:
         (link, other), size, time = gap.between, f"{1000 * abs(gap.value):.3g} mm", f"at {gap.time:.3f} s"
         if gap.value < 0:
             message = f"Link {link!r} overlaps {other} by {size} {time}."

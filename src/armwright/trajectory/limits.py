@@ -72,11 +72,19 @@ class MotionLimits(Limits):
 
     def knows(self, *names: str) -> bool:
         """Whether any joint has one of these limits."""
-        return any(np.count_nonzero(np.isfinite(getattr(self, name))) for name in names)
+        return not self._known.isdisjoint(names)
+
+    @functools.cached_property
+    def _known(self) -> set[str]:
+        return {name for name in RATES if min(getattr(self, name).tolist(), default=np.inf) < np.inf}
 
     @property
     def has_mass(self) -> bool:
-        return self.robot is not None and not self.robot.model.massless
+        return self.robot is not None and self.robot.cached(_has_mass)
+
+    @property
+    def has_dry_friction(self) -> bool:
+        return self.robot is not None and self.robot.cached(_has_dry_friction)
 
     def torques(self, q: Array, qd: Array, qdd: Array) -> Array:
         """What the effort limits are compared with: nothing, where there are no masses."""
@@ -128,6 +136,14 @@ class MotionLimits(Limits):
             f"{what} needs a limit on the {' or '.join(names)} of {named}. Give {keywords}, or read a "
             "joint_limits.yaml by with_moveit_limits."
         )
+
+
+def _has_mass(robot: Robot) -> bool:
+    return not robot.model.massless
+
+
+def _has_dry_friction(robot: Robot) -> bool:
+    return robot.model.drives.has("friction", "stiction", "load_friction")
 
 
 @functools.lru_cache

@@ -30,7 +30,13 @@ from armwright.trajectory.limits import WITHOUT_JERK, InfeasibleError, LimitOpti
 from armwright.trajectory.optimal.timing import fastest
 from armwright.trajectory.point_to_point import cubic, quintic, trapezoidal
 from armwright.trajectory.proof import doubtful_times, is_proved
-from armwright.trajectory.resampling import RATE, ROUNDING, even_rows, full_rounding, smoothable_acceleration
+from armwright.trajectory.resampling import (
+    RATE,
+    ROUNDING,
+    even_rows,
+    quickest_rounding,
+    smoothable_acceleration,
+)
 from armwright.trajectory.route import Route
 from armwright.trajectory.s_curve import jerk_limited
 from armwright.trajectory.shortest import verified
@@ -145,7 +151,7 @@ def plan(
     if speed is not None and not follows_tool:
         raise InputError("A speed is the tool's, so it needs tool waypoints, and lines, arcs or a spline.")
 
-    whole = MotionLimits.of(robot, robot.dof, limits | {"margin": 0.0})
+    whole = MotionLimits.of(robot, robot.dof, limits | {"margin": 0.0} if "margin" in limits else limits)
     if follows_tool:
         task = _Task(MotionLimits.of(robot, robot.dof, limits), limits, method, points.times, duration, speed)
         drafts = task.along_tool(points)
@@ -166,11 +172,11 @@ def plan(
         move, path = rows.samples.move, draft.path if rows.deviation < np.inf else None
         proved = path is not None and is_proved(clearance, path, rows.deviation)
         doubtful = np.zeros(0) if proved else doubtful_times(clearance, move)
-        if not len(doubtful):
+        if not len(doubtful) or clearance.scene is None:
             break
     check = checked(rows.samples.against(whole), clearance, doubtful)
     if len(doubtful) and clearance.scene is not None:
-        raise _refusal(move, check, follows_tool=follows_tool)
+        raise _refusal(move, check, doubtful, follows_tool=follows_tool)
     findings = [*rows.findings, *(_low_rate(robot, move, rate) if follows_tool else ())]
     warn_of(findings)
     return Plan(robot, method, move, check, (*findings, *check.findings), clearance)
@@ -181,12 +187,12 @@ class _Draft(NamedTuple):
 
     move: Trajectory
     rounding: float = ROUNDING
-    path: Trajectory | None = None  # the same curve in few pieces
+    path: Trajectory | None = None  # the same curve, in fewer pieces than its rows
 
 
 @dataclass(frozen=True, eq=False)
 class _Task:
-    """What was asked for. Its generators give drafts, best first, until one is proved free."""
+    """What was asked for. Its generators give drafts, best first. Without a scene the first is taken."""
 
     allowed: MotionLimits
     limits: LimitOptions  # that give `allowed`
@@ -211,23 +217,32 @@ class _Task:
         q = route.waypoints
         self.allowed.require_position("Waypoint", q)
         if clearance.scene is None or len(q) != 2 or len(route.legs[0]) == 2:
-            steps = self.method in ("fastest", "trapezoidal")
-            yield _Draft(_joint_motion(self.gentle(ROUNDING) if steps else self, q))
-        if clearance.scene is None:
-            return
+            if self.method == "fastest":
+                yield from self._fastest(spline_path(q, self.allowed), q)
+            else:
+                yield _Draft(_joint_motion(self, q))
         if self.method == "fastest" and (self.allowed.bounds_acceleration or not self.on_time):
-            path = smoothed(clearance, route.legs, self.allowed, ROUNDING)
-            # Under a low jerk limit, wider smoothing saves time. It would miss waypoints in between.
-            wide = full_rounding(self.allowed) if len(q) == 2 else 0.0
-            for rounding in [wide, ROUNDING] if wide > ROUNDING else [ROUNDING]:
-                yield _Draft(_fastest_motion(self.gentle(rounding), path, _DETOUR_INTERVALS), rounding, path)
+            yield from self._fastest(
+                smoothed(clearance, route.legs, self.allowed, ROUNDING), q, _DETOUR_INTERVALS
+            )
         corners, times = route.corners(self.times)
         # Quintics that stop at each corner stay on the edges, which are free.
         for method in dict.fromkeys(["quintic" if self.method == "fastest" else self.method, "quintic"]):
-            task = replace(self, method=method, times=times)
             with _on_the_way_round(len(corners) - len(q)):
-                move = _joint_motion(task.gentle(ROUNDING) if method == "trapezoidal" else task, corners)
+                move = _joint_motion(replace(self, method=method, times=times), corners)
             yield _Draft(move)
+
+    def _fastest(self, path: Trajectory, q: Array, intervals: int | None = None) -> Iterator[_Draft]:
+        """Under a jerk limit, wide smoothing saves time. It would miss any waypoints between the ends."""
+        if self.duration is not None:
+            shape = fastest(path, self.allowed, intervals) if self.allowed.bounds_acceleration else path
+            yield _Draft(verified(shape.rescaled(self.duration), self.allowed, WITHOUT_JERK), ROUNDING, path)
+            return
+        rounding = quickest_rounding(self.allowed, np.abs(q[1] - q[0])) if len(q) == 2 else 0.0
+        while rounding > ROUNDING:
+            yield _Draft(fastest(path, self.gentle(rounding).allowed, intervals), rounding, path)
+            rounding /= 8.0  # half as wide
+        yield _Draft(fastest(path, self.gentle(ROUNDING).allowed, intervals), ROUNDING, path)
 
     def require_speeds(self, move: Trajectory) -> None:
         """As fast as the torque allows is no speed for a real arm."""
@@ -250,9 +265,11 @@ class _Task:
         return task
 
 
-def _refusal(move: Trajectory, check: TrajectoryCheck, *, follows_tool: bool) -> InfeasibleError:
+def _refusal(
+    move: Trajectory, check: TrajectoryCheck, doubtful: Array, *, follows_tool: bool
+) -> InfeasibleError:
     collisions = " ".join(finding.message for finding in check.findings if finding.code == "collision")
-    time = min(check.clearance.values(), key=lambda gap: gap.value).time
+    time = float(doubtful.min())
     advice = " A path of the tool is never bent. The method 'fastest' goes round." * follows_tool
     place = time / move.duration if move.duration else 0.0
     return InfeasibleError(f"The motion is not free. {collisions}{advice}", None, place, move(time).q)
@@ -282,6 +299,8 @@ def _relaxed(robot: Robot, below: tuple[bool, ...], above: tuple[bool, ...]) -> 
 
 
 def _joint_motion(task: _Task, q: Array) -> Trajectory:
+    """By any method but "fastest"."""
+    task = task.gentle(ROUNDING) if task.method == "trapezoidal" else task
     robot, method, limits = task.allowed.robot, task.method, task.limits
     if method in _POINT_TO_POINT:
         spans = _spans(task.times, task.duration, np.abs(np.diff(q, axis=0)).max(axis=1))
@@ -297,18 +316,9 @@ def _joint_motion(task: _Task, q: Array) -> Trajectory:
         raise task.allowed.missing(
             "A plan without times", ("velocity", "acceleration"), np.ones(q.shape[1], bool)
         )
-    if method == "fastest":
-        return _fastest_motion(task, spline_path(q, task.allowed))
     if task.duration is None:
         return spline(q, robot=robot, **limits)
     return verified(spline_path(q, task.allowed).rescaled(task.duration), task.allowed, WITHOUT_JERK)
-
-
-def _fastest_motion(task: _Task, path: Trajectory, intervals: int | None = None) -> Trajectory:
-    if task.duration is None:
-        return fastest(path, task.allowed, intervals)
-    shape = fastest(path, task.allowed, intervals) if task.allowed.bounds_acceleration else path
-    return verified(shape.rescaled(task.duration), task.allowed, WITHOUT_JERK)
 
 
 def _tool_motion(

@@ -16,6 +16,7 @@ from armwright.values import Array
 
 _MOST_ORDER = 17  # of what `Clearance.prove` takes
 _COARSE = 32  # samples a radian, among which the narrow places are sought
+_ZOOMS = (2e-3, 5e-4, 1.2e-4, 0.0)  # rad or m, between the positions tried next
 _MOST_WITNESSES = 32  # doubtful times that are measured
 _MOST_HALVINGS = 16
 _MOST_DOUBTS = 4096  # pieces; more than these that stay undecided are not halved again
@@ -66,16 +67,19 @@ class Gaps(Mapping[str, Minimum]):
 
     @functools.cached_property
     def _measured(self) -> dict[str, Minimum]:
-        samples, found = self._samples, {}
+        """At a few samples, then at all round the dips among those, and then ever closer round the least."""
+        samples, found = self._samples, dict[str, Minimum]()
         rows = samples.spaced(_COARSE)
         dips = [samples.near_dips(rows, gap.distance) for gap in self._clearance(samples.q[rows]).values()]
-        rows = np.unique(np.concatenate([[0], *dips]))
-        t, q = np.append(samples.t[rows], self._also), samples.q[rows]
-        for kind, gap in self._clearance(
-            np.vstack([q, samples.move(self._also).q]) if len(self._also) else q
-        ).items():
-            i = gap.distance.argmin()
-            found[kind] = Minimum(float(gap.distance[i]), float(t[i]), gap.pairs[gap.pair[i]])
+        t = np.append(samples.t[np.unique(np.concatenate([[0], *dips]))], self._also)
+        for zoom in _ZOOMS:
+            for kind, gap in self._clearance(samples.move(t).q).items():
+                i = gap.distance.argmin()
+                if kind not in found or gap.distance[i] < found[kind].value:
+                    found[kind] = Minimum(float(gap.distance[i]), float(t[i]), gap.pairs[gap.pair[i]])
+            best = np.array([gap.time for gap in found.values()])
+            speeds = np.abs(samples.move(best).qd).max(axis=1, initial=1e-9)
+            t = (best + np.outer([-3, -2, -1, 1, 2, 3], zoom / speeds)).ravel().clip(0.0, samples.t[-1])
         return found
 
     def __getitem__(self, kind: str) -> Minimum:

@@ -20,7 +20,7 @@ from armwright.trajectory.checking import TOLERANCE
 from armwright.trajectory.limits import RATES, LimitOptions, MotionLimits
 from armwright.trajectory.polynomials import each_piece, evaluate
 from armwright.trajectory.samples import Samples
-from armwright.trajectory.trajectory import Trajectory, hold, require_single, through
+from armwright.trajectory.trajectory import LARGEST_GAP, Trajectory, hold, require_single, through
 from armwright.values import Array, as_positive
 
 RATE = 1000.0  # Hz
@@ -110,14 +110,11 @@ def even_rows(
         points = _averaged(move, period / slowing, width)
         samples, shares, fits = usage(_b_spline(points, period))
         if fits:
-            message = f"The motion is slowed by {slowing - 1:.0%} to keep within the limits between its rows."
-            slowed = Finding("warning", "slowed", allowed.robot.name, message)
             # Each position is a mean, over times whose variance is that of the B-spline plus the average's.
             variance = period**2 * (1 / 3 + (width**2 - 1) / 12)
-            deviation = (
-                0.5 * variance * sharpest * (1.0 + _SAMPLING) if np.isinf(original.steps[1]).all() else np.inf
-            )
-            return Resampled(samples, (slowed,) if slowing > _NOTICEABLE else (), deviation)
+            deviation = 0.5 * variance * sharpest * (1.0 + _SAMPLING) + LARGEST_GAP
+            has_corner = np.isfinite(original.steps[:2]).any()
+            return Resampled(samples, _slowed(allowed.robot, slowing), np.inf if has_corner else deviation)
         if (wider := min(math.ceil(width * shares["jerk"]), int(widest * slowing))) > width:
             width = wider
         else:
@@ -128,6 +125,11 @@ def even_rows(
             if slowing * move.duration / period > MOST_ROWS:
                 break
     raise samples.excess(f"Between rows at {rate:g} Hz, this motion", advice="Plan it with a margin.")
+
+
+def _slowed(robot: Robot, slowing: float) -> tuple[Finding, ...]:
+    message = f"The motion is slowed by {slowing - 1:.0%} to keep within the limits between its rows."
+    return (Finding("warning", "slowed", robot.name, message),) if slowing > _NOTICEABLE else ()
 
 
 def smoothable_acceleration(limits: MotionLimits, rounding: float) -> Array:
@@ -141,13 +143,19 @@ def smoothable_acceleration(limits: MotionLimits, rounding: float) -> Array:
     return np.minimum(limits.acceleration, _SMOOTHABLE * 0.5 * width * jerk)
 
 
-def full_rounding(limits: MotionLimits) -> float:
-    """The least `rounding` at which `smoothable_acceleration` lowers no limit; 0 if none applies."""
-    known = np.isfinite(limits.jerk) & np.isfinite(limits.acceleration)
-    if not np.count_nonzero(known):
+def quickest_rounding(limits: MotionLimits, travel: Array) -> float:
+    """The `rounding` with which a motion that takes each joint so far ends soonest; 0 without a jerk limit.
+
+    Smoothing adds w = 2a / jerk. So more acceleration stops paying where it minimises w + velocity / a, or in
+    a short motion w + 2 √(travel / a).
+    """
+    if not limits.knows("jerk"):
         return 0.0
-    width = 2.0 * (limits.acceleration[known] / limits.jerk[known]).max() / _SMOOTHABLE
-    return width**3 * limits.jerk[np.isfinite(limits.jerk)].max() / 48.0
+    known = np.isfinite(limits.jerk)
+    jerk = limits.jerk[known]
+    best = np.minimum(np.sqrt(0.5 * limits.velocity[known] * jerk), np.cbrt(0.25 * jerk**2 * travel[known]))
+    width = 2.0 * (np.minimum(best, limits.acceleration[known]) / jerk).max() / _SMOOTHABLE
+    return width**3 * jerk.max() / 48.0
 
 
 def _periods(move: Trajectory, period: float) -> int:

@@ -13,10 +13,10 @@ from armwright.errors import InputError
 from armwright.ik.solve import solve_ik
 from armwright.paths.finding import NoPathError, find_path
 from armwright.robot.robot import Robot
-from armwright.spatial.poses import pose_matrices
+from armwright.spatial.poses import pose_matrices, require_rigid
 from armwright.trajectory.limits import InfeasibleError
 from armwright.trajectory.splines import as_times, as_waypoints
-from armwright.values import Array
+from armwright.values import Array, as_numbers
 
 
 class Route:
@@ -37,9 +37,10 @@ class Route:
         rows: list[Any] = [*([] if start is None else [start]), *values]
         self._count, self._found = len(rows), dict[int, Array]()
         for i, value in enumerate(rows):
+            rows[i] = as_numbers(f"Waypoint {i + 1}", pose_matrices(value))
             is_target = tool and (i > 0 or start is None)
-            if is_target or np.shape(value) != (robot.dof,):
-                rows[i] = self._reach(i, rows[i - 1] if i else None, pose_matrices(value), tool=is_target)
+            if is_target or rows[i].shape != (robot.dof,):
+                rows[i] = self._reach(i, rows[i - 1] if i else None, rows[i], tool=is_target)
         self.waypoints = as_waypoints(rows)
 
     @functools.cached_property
@@ -65,7 +66,7 @@ class Route:
             later.append(np.append(begin + (end - begin) * way[:-1] / way[-1], end))
         return points, np.concatenate(later)
 
-    def _reach(self, i: int, previous: Array | None, target: Any, *, tool: bool) -> Array:
+    def _reach(self, i: int, previous: Array | None, target: Array, *, tool: bool) -> Array:
         """The joint positions for a target. In a scene, the search chooses among those for a pose."""
         robot, is_pose, in_scene = self._robot, np.shape(target) == (4, 4), self._clearance.scene is not None
         if not (is_pose or tool):
@@ -73,10 +74,12 @@ class Route:
                 f"Waypoint {i + 1} has {np.size(target)} values, but the robot has {robot.dof} free joints: "
                 f"{', '.join(robot.joint_names)}."
             )
+        if is_pose:
+            require_rigid(f"Waypoint {i + 1}", target)
         if in_scene and is_pose and previous is not None:
             self._found[i - 1] = self._search(i - 1, previous, target)
             return self._found[i - 1][-1]
-        found = solve_ik(robot, target, previous, seed=self._seed)
+        found = solve_ik(robot, target, previous, seed=self._seed, clearance=self._clearance)
         if not found.success:
             raise InfeasibleError(f"Waypoint {i + 1} cannot be reached. {found.reason}")
         return found.q

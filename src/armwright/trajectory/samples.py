@@ -52,7 +52,7 @@ class Samples:
             begins, spans, pieces = begins[kept], spans[kept], pieces[kept]
         piece, since, steps = _dense_times(begins, spans, pieces)
         t, *states = each_piece(_state, pieces.take(piece, axis=0), begins[piece], since)
-        if limits.robot and limits.robot.model.drives.has("friction", "stiction", "load_friction"):
+        if limits.robot and limits.has_dry_friction:
             times, *states = _with_reversals([t[:, None], *states], limits.robot.model.drives)
             t = times[:, 0]
         q, velocity, acceleration, jerk = states
@@ -127,10 +127,9 @@ class Samples:
     def share(self, quantity: str) -> Array:
         """Each joint's peak over its limit; 0 where that is unknown."""
         limit = getattr(self.limits, quantity)
-        known = np.isfinite(limit)
-        if not np.count_nonzero(known):
+        if not self.limits.knows(quantity):
             return np.zeros(len(limit))
-        return np.divide(self.peak(quantity)[0], limit, out=np.zeros(len(limit)), where=known)
+        return np.divide(self.peak(quantity)[0], limit, out=np.zeros(len(limit)), where=limit < np.inf)
 
     def usage(self, quantities: tuple[str, ...] = RATES) -> float:
         """The largest share of any of those limits."""
@@ -168,10 +167,8 @@ def _dense_times(begins: Array, spans: Array, pieces: Array) -> tuple[Array, Arr
     """Each sample's piece and its time since that began, and `Samples.steps`."""
     order, dof = pieces.shape[1:]
     starts = pieces[:, :3] if order >= 3 else padded(pieces, 3)
-    peaks = np.abs(starts[:, 1:].reshape(-1, 2 * dof).T, order="C").max(axis=1).reshape(2, dof) * [
-        [1.0],
-        [2.0],
-    ]
+    peaks = np.abs(starts[:, 1:].transpose(1, 2, 0), order="C").max(axis=2)
+    peaks[1] *= 2.0
     following = np.concatenate([starts[1:], starts[:1]])
     counts, stepping = each_piece(_needs, pieces, following, spans, peaks, common=1)
     if counts.sum() > MOST_SAMPLES:

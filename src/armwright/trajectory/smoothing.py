@@ -46,13 +46,13 @@ MOST_CORNERS = 50_000
 _END = -1.0
 _NARROWING, _WIDTHS = 0.5, 7  # each blend that is tried at first is this share of the last
 _TANGENTS = (0.25, 0.1, 0.03, 0.01)  # of the shorter edge, on each side of a waypoint that is passed
-_MOVES_PER_DELAY = 1000  # that are drawn for a curve that takes twice the least that its ends allow
-_MOST_MOVES = 1000  # for each leg
+_MOST_MOVES = 4000  # for each detour; a curve gets the share of them by which it exceeds the least time
 _DRAWS = 4096  # that are used over and over
 _STRIDES = (0.06, 0.35)  # the range of a move's size, in shares of the shorter edge
-_WORTH = 0.03  # s gained for each second that a corner moves, below which a move is not tried
+_WORTH = 0.1  # s gained for each second that a corner moves, below which a move is not tried
+_THRIFT = 0.05  # s that each second of a joint's travel counts for, lest those with time to spare wander
 _WIDENING = 1.5
-_ROUNDS = 16  # of the proof of one piece; what needs more lies too near to be worth it
+_ROUNDS = 8  # of the proof of one piece; what needs more lies too near to be worth it
 _BRIEF = 1e-9  # s; a shorter piece is dropped
 
 IsFree = Callable[[Array], Scalar]  # of a parabola's three control points
@@ -70,21 +70,12 @@ def smoothed(clearance: Clearance, legs: Sequence[Array], limits: MotionLimits, 
         )
     corners = np.zeros((len(points), points.shape[1] + 1))
     corners[:, :-1], corners[0, -1], corners[-1, -1] = points, _END, _END
-    least = (
-        sum(np.abs((leg[-1] - leg[0]) / bounds[0]).max() for leg in moving) + (bounds[0] / bounds[1]).max()
-    )
-    moves = _MOST_MOVES * len(moving) if len(movable) else 0
-    given = (
-        corners,
-        np.append(movable, 0.0),
-        _draws(points.shape[1]),
-        bounds,
-        least,
-        moves,
-        slack,
-        clearance.margin,
-    )
-    pieces, spans = _kernel(*clearance.size)(*given, *clearance.tables)
+    still = (points == points[0]).all(axis=0)
+    bounds[2:, still] = points[0, still]  # a joint that the path leaves alone, such as a finger, stays so
+    direct = sum(np.abs((leg[-1] - leg[0]) / bounds[0]).max() for leg in moving)
+    least, moves = direct + (bounds[0] / bounds[1]).max(), _MOST_MOVES * sum(len(leg) > 2 for leg in moving)
+    given = corners, np.concatenate([movable, [0.0]]), _draws(points.shape[1]), bounds, least, moves, slack
+    pieces, spans = _kernel(*clearance.size)(*given, clearance.margin, *clearance.tables)
     if not np.count_nonzero(kept := spans > _BRIEF):
         return hold(points[0])
     return Trajectory(np.concatenate([[0.0], spans[kept].cumsum()]), pieces[kept])
@@ -175,7 +166,7 @@ def _smooth(
     def move(duration: Scalar, count: Scalar) -> Any:
         draw = row(draws, count % _DRAWS)
         duration -= polygon.move(row(movable, draw[-1] * (length(movable) - 1.0)), draw[:-2], draw[-2])
-        return duration, None, count * (_MOST_MOVES / _MOVES_PER_DELAY) > moves * (duration / least - 1.0)
+        return duration, None, count > moves * (duration / least - 1.0)
 
     scan(move, duration, moves)
     return scan(lambda i, _: (i + 1.0, polygon.pieces(i), False), 0.0, given)[1]
@@ -229,10 +220,8 @@ class _Polygon:
         def attempt(_: Scalar) -> Scalar:
             a, b, c = (blend.control() for blend in new)
             # A neighbour's blend that narrows uncovers some of its other edge.
-            first, last = (
-                new[0].entry(maximum(old[0].reach, new[0].reach)),
-                new[2].exit(maximum(old[2].reach, new[2].reach)),
-            )
+            first = new[0].entry(maximum(old[0].reach, new[0].reach))
+            last = new[2].exit(maximum(old[2].reach, new[2].reach))
             lines = [(b[2], c[0]), (a[2], b[0]), (first, a[0]), (c[2], last)]
             pieces = np.array([b, c, a, *([start, 0.5 * (start + end), end] for start, end in lines)])
 
@@ -248,19 +237,18 @@ class _Polygon:
 
             return when(scan(prove, True, pieces)[0], keep, 0.0)
 
-        return when(before - after > _WORTH * largest(abs(step)), attempt, 0.0, hoist=False)
+        travel = [np.sum(abs(x[2:4, :-1] - x[1:3, :-1]) @ (1.0 / bounds[0])) for x in (window, moved)]
+        worth = before - after + _THRIFT * (travel[0] - travel[1])
+        return when(worth > _WORTH * largest(abs(step)), attempt, 0.0, hoist=False)
 
     def pieces(self, i: Scalar) -> tuple[Array, Array]:
         corners = self._around(i, 2)
         own, following = (_Blend.of(corners[k : k + 3], self._bounds) for k in (1, 2))
         bend = (own.leaving - own.arriving) / (4.0 * maximum(own.reach, _BRIEF / 2))
-        blend, line = (
-            [own.entry(own.reach), own.arriving, bend],
-            [own.exit(own.reach), own.leaving, 0.0 * bend],
-        )
-        return np.array([blend, line]), np.array(
-            [2.0 * own.reach, own.lengths[1] - own.reach - following.reach]
-        )
+        blend = [own.entry(own.reach), own.arriving, bend]
+        line = [own.exit(own.reach), own.leaving, 0.0 * bend]
+        spans = [2.0 * own.reach, own.lengths[1] - own.reach - following.reach]
+        return np.array([blend, line]), np.array(spans)
 
 
 class _Blend(NamedTuple):

@@ -15,6 +15,7 @@ from armwright.values import Array
 
 USUAL_INTERVALS = 1_000
 MOST_INTERVALS = 1_000_000
+MOST_REFINED = 3 * MOST_INTERVALS
 _INTERVALS_PER_BEND = 40  # of one radian, in a joint's position or in the path's direction
 _FEWEST_PER_BEND = 5  # with fewer, a few samples of an interval would not show its peaks
 _GRADING = np.array([[1 / 64], [1 / 16], [1 / 4]])  # cuts beside a stop, where a short way takes long
@@ -76,6 +77,8 @@ class Grid:
 
     def cut(self, counts: Array) -> Grid:
         """With each interval in that many equal parts."""
+        if counts.sum() > MOST_REFINED:
+            raise InputError(f"Timing this path needs over {MOST_REFINED:,} intervals. Time it in parts.")
         parent, share = subdivide(counts)
         start = self.start[parent] + share * (self.end - self.start)[parent]
         return replace(self, piece=self.piece[parent], start=start, end=_ends(start))

@@ -2,20 +2,33 @@
 
 from typing import Any
 
-from armwright.trace import Scalar, length, less, maximum, minimum, row, scan, where
+from armwright.trace import Scalar, length, less, local_table, maximum, minimum, row, scan, set_row, where
+from armwright.trajectory.optimal.grid import MOST_REFINED
 from armwright.values import Array
 
 _MOST_CROSSINGS = 50
 
 
-def backward(_: None, caps: Any, ahead: Any, behind: Any) -> Array:
-    """The greatest x at the start of each interval from which the end can be reached.
+def greatest_speeds(_: None, caps: Any, ahead: Any, behind: Any) -> Array:
+    """x at the end of each interval. `caps` has each one's caps on x₀ and x₁."""
+    ceilings = local_table(MOST_REFINED + 1)  # from the last node to the first
+    _backward(caps, ahead, behind, ceilings)
 
-    `caps` is each interval's cap on x₀. Like the result, it runs from the last interval to the first.
-    """
+    def advance(state: tuple[Scalar, Scalar], gains: Array) -> Any:
+        """As fast as can be reached from the start, under the ceiling."""
+        x0, left = state
+        x1 = maximum(minimum(row(ceilings, left), _tightest(list(gains), x0)[0]), 0.0)
+        return (x1, left - 1.0), x1, False
 
-    def retreat(state: tuple[Scalar, Scalar], cap: Scalar) -> Any:
-        reachable, i = state
+    return scan(advance, (0.0, length(caps) - 1.0), ahead)[1]
+
+
+def _backward(caps: Any, ahead: Any, behind: Any, ceilings: Any) -> None:
+    """Fill in the greatest x at each node from which the end can be reached."""
+
+    def retreat(reachable: Scalar, step: Scalar) -> Any:
+        i = length(caps) - 1.0 - step
+        cap = minimum(row(caps, i)[0], row(caps, i - 1.0)[1])
         gains, brakes = row(ahead, i), row(behind, i)
 
         # Newton's method on x₁ = gain(brake(x₁)), which is concave and piecewise linear, from above.
@@ -28,20 +41,10 @@ def backward(_: None, caps: Any, ahead: Any, behind: Any) -> Array:
             return (maximum(x0, 0.0), crossing), None, done
 
         (x0, _x1), _none = scan(lower, (0.0, reachable), _MOST_CROSSINGS)
-        return (x0, i - 1.0), x0, False
+        set_row(ceilings, step + 1.0, x0)
+        return x0, None, False
 
-    return scan(retreat, (0.0, length(caps) - 1.0), caps)[1]
-
-
-def forward(_: None, ceilings: Any, ahead: Any) -> Array:
-    """The greatest x at the end of each interval that can be reached from the start, under its ceiling."""
-
-    def advance(x0: Scalar, rows: tuple[Scalar, Array]) -> Any:
-        ceiling, gains = rows
-        x1 = maximum(minimum(ceiling, _tightest(list(gains), x0)[0]), 0.0)
-        return x1, x1, False
-
-    return scan(advance, 0.0, (ceilings, ahead))[1]
+    scan(retreat, 0.0, length(caps))
 
 
 def _tightest(lines: list[Any], x: Scalar) -> tuple[Scalar, ...]:

@@ -1,5 +1,6 @@
 """`time_optimal`: solve on a grid, check on the full model, and refine until the check passes."""
 
+import functools
 import warnings
 from collections.abc import Callable
 from typing import Any, Unpack
@@ -14,7 +15,7 @@ from armwright.trajectory.limits import WITHOUT_JERK, InfeasibleError, LimitOpti
 from armwright.trajectory.optimal import constraints, passes
 from armwright.trajectory.optimal.constraints import FASTEST, NO_LIMIT
 from armwright.trajectory.optimal.grid import MOST_INTERVALS, Grid
-from armwright.trajectory.polynomials import composed, each_piece, evaluate, piece_arguments
+from armwright.trajectory.polynomials import composed, each_piece, piece_arguments
 from armwright.trajectory.samples import Samples
 from armwright.trajectory.trajectory import LARGEST_GAP, Trajectory, hold, require_single
 from armwright.values import Array, as_whole
@@ -73,7 +74,7 @@ class _Solver:
         self.torque = limits.knows("effort")
         self.kinds = tuple(kind for kind in ("acceleration", "effort") if limits.knows(kind))
         rows = [getattr(limits, name) for name in (*WITHOUT_JERK, "lower", "upper")]
-        self.limit_rows = np.clip(rows, -NO_LIMIT, NO_LIMIT)
+        self.limit_rows = np.maximum(np.minimum(rows, NO_LIMIT), -NO_LIMIT)
 
     def solve(self, grid: Grid) -> Trajectory:
         guess, previous, retries, fresh = np.zeros(len(grid.piece) + 1), np.inf, 0, True
@@ -92,8 +93,8 @@ class _Solver:
             settled = drag < _SLIGHT_DRAG or abs(total - previous) < _SETTLED * total
             broken = (np.maximum(used.sampled, used.between) > 1.0) | stalled
             if settled and not broken.any():
-                pieces = each_piece(_in_time, intervals, lengths, speeds[:-1], np.diff(x))
-                return Trajectory(np.append(0.0, np.cumsum(durations)), pieces)
+                pieces = each_piece(_in_time, intervals, lengths, speeds[:-1], x[1:] - x[:-1])
+                return Trajectory(np.concatenate([[0.0], durations.cumsum()]), pieces)
 
             coarse = broken & (used.between > used.sampled + _RESERVE / 2) & (settled | stalled.any())
             if round_ > 3 and (settled or stalled.any()) and (broken & ~coarse).any():
@@ -112,18 +113,20 @@ class _Solver:
         beside_stop, limits = 1.0 * (stops[:-1] | stops[1:]), self.limit_rows[:3] * (1.0 - _RESERVE)
         given = intervals, lengths, _ends(guess), beside_stop, limits
         found = _each(constraints.bounds, self.robot, *given, kinds=self.kinds)
-        caps = np.minimum(found.caps[:, 0], np.append(0.0, found.caps[:-1, 1]))
-        caps = np.where(stops[:-1], 0.0, np.minimum(caps, self.ceiling))
-        points = Argument("caps", (), table=True)
-        ahead, behind = (Argument(name, found.ahead.shape[1:], table=True) for name in ("ahead", "behind"))
-        backward = Compiled.shared(passes.backward, points, ahead, behind)
-        forward = Compiled.shared(passes.forward, points, ahead)
-        ceilings = np.append(backward(caps[::-1], found.ahead, found.behind)[-2::-1], 0.0)
-        return np.append(0.0, forward(ceilings, found.ahead)), found.drag.max()
+        caps = np.minimum(found.caps, self.ceiling)
+        caps[stops[:-1], 0] = 0.0
+        x = _passes(found.ahead.shape[1:])(caps, found.ahead, found.behind)
+        return np.concatenate([[0.0], x]), found.drag.max()
+
+
+@functools.cache
+def _passes(lines: tuple[int, ...]) -> Compiled:
+    rows = {"caps": (2,), "ahead": lines, "behind": lines}
+    return Compiled(passes.greatest_speeds, None, [Argument(*own, table=True) for own in rows.items()])
 
 
 def _ends(x: Array) -> Array:
-    return np.column_stack([x[:-1], x[1:]])
+    return x.repeat(2)[1:-1].reshape(-1, 2)
 
 
 def _cut_out(_: None, piece: Array, start: Scalar, end: Scalar) -> Array:
@@ -144,11 +147,13 @@ def _each(function: Callable[..., Any], robot: Robot, *arrays: Array, **options:
 def _require_holding(path: Trajectory, limits: MotionLimits) -> None:
     """The arm stands still before and after the motion."""
     if limits.robot and limits.knows("effort"):
-        last = evaluate(path.coefficients[-1], path.breaks[-1] - path.breaks[-2])[0]
-        for place, q in (0.0, path.coefficients[0, 0]), (1.0, last):
-            torque = limits.torques(q, 0.0 * q, 0.0 * q)
-            if (np.abs(torque) > limits.effort).any():
-                raise _overload(limits, place, q, torque, "to hold the arm still")
+        last = (path.breaks[-1] - path.breaks[-2]) ** np.arange(
+            path.coefficients.shape[1]
+        ) @ path.coefficients[-1]
+        q = np.array([path.coefficients[0, 0], last])
+        torques = limits.torques(q, 0.0 * q, 0.0 * q)
+        for end in (np.abs(torques) > limits.effort).nonzero()[0][:1]:
+            raise _overload(limits, end, q[end], torques[end], "to hold the arm still")
 
 
 def _too_heavy(path: Trajectory, limits: MotionLimits, place: float) -> InfeasibleError:
