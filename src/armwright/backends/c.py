@@ -256,7 +256,7 @@ class _Writer:
 
     def _write(self, node: Expr) -> Iterator[str]:
         block: Any = node.args[0]
-        (rows, size), mark, name = block.detail, self.marks[block.number], self._fresh("r")
+        (rows, size, _), mark, name = block.detail, self.marks[block.number], self._fresh("r")
         yield f"const long {name} = {self._row_number(node.args[1], rows - 1)};"
         yield f"while ({mark} <= {name} && {mark} < {rows - 1}) {{"
         yield f"{_INDENT}++{mark};"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import reprlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from armwright.collision import contact
 from armwright.collision.distance import Nearest, nearest_kernel
 from armwright.collision.geometry import Corners, Geometry
 from armwright.collision.parts import scene_table
+from armwright.collision.walk import PairRow
 from armwright.errors import InputError, listed, unknown_name
 from armwright.findings import Finding, messages
 from armwright.model.skeleton import default_radius
@@ -23,6 +25,7 @@ from armwright.values import Array, as_array, as_finite, as_number, as_positive,
 
 _KINDS = ("links", "floor", "box", "cell", "scene")
 _HIGHEST_DEGREE = 16
+_EVERYWHERE = 1e9  # m
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +78,8 @@ class Clearance:
         height = None if floor is None else as_number("floor", floor)
         self.box, self.cell = _corners("box", box, several=True), _corners("cell", cell)
         self._geometry: Geometry = robot.cached(Geometry, self.radius, height, self.box, self.cell)
+        self.size, self.hand = self._geometry.size, self._geometry.hand
+        self._free = contact.free_kernel(*self.size)
         self._take(scene)
 
     def with_scene(self, scene: Scene | None) -> Clearance:
@@ -90,16 +95,15 @@ class Clearance:
             )
         geometry, self.scene = self._geometry, scene
         self._rows = {kind: rows for kind, rows in geometry.rows.items() if kind != "scene" or scene}
-        pairs = list(self._rows.values()) or [np.zeros((1, 6 + 2 * self.robot.dof), np.float32)]
-        self.tables = geometry.tables._replace(pairs=np.concatenate(pairs))
-        if scene:
-            self.tables = self.tables._replace(scene=scene_table(scene, geometry.origin))
-        self.size = geometry.size
-        self._free, self._context = contact.free_kernel(*self.size), (self.margin, *self.tables)
+        pairs = list(self._rows.values()) or [np.zeros((1, PairRow.width(self.robot.dof)), np.float32)]
+        obstacles = scene_table(scene, geometry.origin) if scene else geometry.tables.scene
+        self.tables = geometry.tables._replace(pairs=np.concatenate(pairs), scene=obstacles)
+        self._context = self.margin, *self.tables
+        vars(self).pop("geometry", None)
 
     def free(self, q: ArrayLike) -> NDArray[np.bool_]:
         """Whether nothing touches, and the margin is kept, for any batch of positions."""
-        return self._free(q, *self._context)
+        return self._free.entry(q, *self._context)
 
     def prove(self, control: ArrayLike, slack: ArrayLike = 0.0) -> NDArray[np.bool_]:
         """For each piece of a curve, whether it is proved free along its whole length.
@@ -121,12 +125,7 @@ class Clearance:
             raise InputError(
                 f"slack must be one number, or one for each of {len(points)} pieces, and not negative."
             )
-        if not len(points):
-            return np.zeros(0, bool)
-        rows = contact.piece_rows(points, widths + np.zeros(len(points)))
-        kernel, step = contact.prove_kernel(*self.size, points.shape[1] - 1), contact.PIECES_AT_ONCE
-        verdicts = [kernel(rows[i : i + step], *self._context) for i in range(0, len(rows), step)]
-        return np.concatenate(verdicts)[: len(rows)] == contact.FREE
+        return contact.prove(self.size[1], self.tables, points, widths[..., None], self.margin)
 
     def __call__(self, q: ArrayLike) -> dict[str, Gap]:
         """By kind: "links", "floor", "box", "cell" and "scene". Those with nothing to check are left out."""
@@ -143,6 +142,17 @@ class Clearance:
         distance = self._nearest(q, self.tables.pairs).distance
         return (distance if self._rows else np.full_like(distance, np.inf))[()]
 
+    def narrowest(self, q: ArrayLike, within: float) -> tuple[Array, Array]:
+        """The narrowest gap among the pairs that keep the margin, and among the near neighbours that do not.
+
+        Each is at most `within` (m), and the less that is, the quicker.
+        """
+        within, nothing = as_positive("within", within), self.tables.pairs[:1] * 0
+        kept, others = (
+            self._nearest(q, x if len(x) else nothing, within).distance[()] for x in self._by_margin()
+        )
+        return kept, others
+
     def closest(self, q: ArrayLike, kind: str | None = None) -> ClosestPair | None:
         """At one position, among all gaps or those of one kind; None if there is nothing to check."""
         if kind is None:
@@ -155,8 +165,7 @@ class Clearance:
         """The pair that most keeps one position from being free; None if it is free."""
         if self.free(as_array("q", q, (self.robot.dof,))):
             return None
-        pairs = self.tables.pairs
-        kinds = [(pairs[pairs[:, 5] == keeps], keeps * self.margin) for keeps in (0, 1)]
+        kinds = zip(self._by_margin(), (self.margin, 0.0), strict=True)
         found = [(self._closest(q, rows), margin) for rows, margin in kinds if len(rows)]
         return min(found, key=lambda own: own[0].distance - own[1])[0]
 
@@ -170,7 +179,7 @@ class Clearance:
         """Warnings of what could not be seen as it is, and notes of the pairs that are left out."""
         return self._geometry.findings + (self.scene.notes if self.scene is not None else ())
 
-    @property
+    @functools.cached_property
     def geometry(self) -> str:
         """What is checked, in words."""
         against = ["each other"] * ("links" in self._rows)
@@ -186,16 +195,20 @@ class Clearance:
             )
         what = "the description's collision shapes" if self._geometry.shaped else "the links"
         margin = f", with a margin of {1000 * self.margin:.3g} mm" if self.margin else ""
-        left_out = [f"{len(self.left_out)} pairs are left out."] if len(self.left_out) > 1 else []
+        left_out = [f"Pairs left out: {len(self.left_out)}."] if self.left_out else []
         return " ".join(
             [f"Clearance is for {what}, against {' and '.join(against)}{margin}.", *warnings, *left_out]
         )
 
-    def _nearest(self, q: ArrayLike, pairs: Array) -> Nearest:
+    def _by_margin(self) -> tuple[Array, Array]:
+        keeps = self.tables.pairs[:, PairRow._fields.index("keeps_margin")] > 0
+        return self.tables.pairs[keeps], self.tables.pairs[~keeps]
+
+    def _nearest(self, q: ArrayLike, pairs: Array, within: float = _EVERYWHERE) -> Nearest:
         positions = as_finite("q", q)
         batch = batch_axes("q", positions, (self.robot.dof,))
         found = nearest_kernel(*self.size)(
-            positions.reshape(-1, self.robot.dof), *self.tables._replace(pairs=pairs)
+            positions.reshape(-1, self.robot.dof), within, *self.tables._replace(pairs=pairs)
         )
         return Nearest(*(x.reshape(batch + x.shape[1:]) for x in found))
 
@@ -205,9 +218,8 @@ class Clearance:
 
     def _names(self, a: float, b: float) -> tuple[str, str]:
         names = self._geometry.names
-        return names[int(a)], self.scene.obstacles[int(-1 - b)].name if self.scene and b < 0 else names[
-            int(b)
-        ]
+        other = self.scene.obstacles[int(-1 - b)].name if self.scene and b < 0 else names[int(b)]
+        return names[int(a)], other
 
 
 def _usual_radius(robot: Robot) -> float:

@@ -19,6 +19,7 @@ from armwright.values import Array
 
 TINY = 1e-30
 FAR = 1e15  # m
+_MOST_ROWS = 1e7  # of a hull; its last row ends the search
 _FLAT = 1e-11  # the squared sine of an angle that float32 cannot tell from 0
 
 
@@ -60,7 +61,7 @@ def furthest(
 
     point = when(node.kind == CYLINDER, of_cylinder, where(less(direction, 0.0), low, high), hoist=False)
     point = when(node.kind == TRIANGLE, of_triangle, point, hoist=False)
-    point, _, beyond = scan(next_row, (point, -FAR, 0.0), where(node.kind == HULL, FAR, 0.0))[0]
+    point, _, beyond = scan(next_row, (point, -FAR, 0.0), (node.kind >= HULL) * _MOST_ROWS)[0]
     return point, beyond
 
 
@@ -88,11 +89,15 @@ class Pair(NamedTuple):
         lengths = where(deepest > 1e-6, maximum(depths, 0.0), where(less(depths, deepest), 0.0, 1.0))
         return unit(where(less(self.centre, 0.0), -lengths, lengths))
 
-    def probe(self, n: Array, precision: Scalar) -> Probe:
-        on_a, a_beyond = furthest(self.a, self.corners, -(self.rotation.T @ n), precision)
+    def probe(self, n: Array, precision: Scalar, scales: tuple[Scalar, Scalar] = (1.0, 1.0)) -> Probe:
+        """Its gap is that of the whole cores, and its points are on the cores as they are scaled."""
+        own = -(self.rotation.T @ n)
+        on_a, a_beyond = furthest(self.a, self.corners, own, precision)
         on_b, b_beyond = furthest(self.b, self.corners, n, precision, self.box)
-        on_a = self.rotation @ on_a + self.centre
-        return Probe(on_a, on_b, n @ (on_a - on_b), a_beyond + b_beyond)
+        gap = n @ (self.centre - on_b) - own @ on_a
+        return Probe(
+            self.rotation @ (on_a * scales[0]) + self.centre, on_b * scales[1], gap, a_beyond + b_beyond
+        )
 
     def nearest_on_b(self, probe: Probe) -> Array:
         """To the probe's point of A, for a box or a cylinder; for the others, the probe's point of B."""
@@ -157,4 +162,7 @@ class Simplex(NamedTuple):
         enclosed = (functools.reduce(minimum, shares) > 0.0) & (sum(shares) <= volume * volume)
         enclosed = enclosed & (volume * volume > _FLAT * squares[0] * squares[1] * squares[2])
         points = [where(dropped == float(k), w, point) for k, point in enumerate(np.asarray(self.points))]
-        return Simplex(np.array(points), np.concatenate([where(enclosed, 0.0, best[:3]), best[3:]]))
+        mixed = w[3:] + sum(edge[3:] * part for edge, part in zip(whole_edges, volumes, strict=True)) * (
+            1.0 / volume
+        )
+        return Simplex(np.array(points), where(enclosed, np.concatenate([np.zeros(3), mixed]), best))

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armwright.backends import Compiled
-from armwright.collision.convex import FAR, Pair, Simplex, norm, unit
-from armwright.collision.nodes import Node
-from armwright.collision.walk import Meeting, PairRow, Placed, Tables, Walk, place_bodies, pose_table
+from armwright.collision.convex import FAR, Pair, Simplex, furthest, norm, unit
+from armwright.collision.placing import Linkage, Placed, place_bodies
+from armwright.collision.walk import Meeting, PairRow, Tables, Walk
 from armwright.spatial import cross
 from armwright.trace import Argument, Scalar, any_lane, maximum, minimum, row, scan, when, where
 from armwright.values import Array
 
 _TOLERANCE = 1e-7  # m, of one pair of leaves
-_WORTH_A_LOOK = 1e-5  # m, that a pair of larger nodes must be able to gain
+_WORTH_A_LOOK = 2e-5  # m, that a pair of larger nodes must be able to gain
 _DEPTH_SHARE = 0.2  # the same, as a share of a depth
 _MOST_STEPS = 60
 _SHIFTS = 4
@@ -32,14 +32,20 @@ class Nearest(NamedTuple):
 
 @dataclass(frozen=True)
 class _Judge:
-    body: Placed  # B's
-    in_scene: Scalar
-    lanes: Scalar  # that still look
+    own: PairRow
+    poses: Any
+    looking: Scalar  # the lanes that have found nothing yet
 
-    def reach(self, state: Nearest, a: Node) -> Scalar:
-        return where(self.lanes, maximum(state.distance, _TOLERANCE), -FAR)
+    def lanes(self, state: Nearest) -> Scalar:
+        return self.looking
 
-    def sweep(self, a: Node) -> Scalar:
+    def reach(self, state: Nearest, shift: Array | None) -> Scalar:
+        return maximum(state.distance, _TOLERANCE)
+
+    def swing(self, state: Nearest, turn: Array) -> Scalar:
+        return 0.0
+
+    def sweep(self, shift: Array) -> Scalar:
         return FAR
 
     def settled(self, state: Nearest) -> Scalar:
@@ -51,12 +57,16 @@ class _Judge:
         bound, rounding = state.distance - meeting.splits * gain, a.rounding + b.rounding
         gap, n, on_a = _signed_gap(meeting, bound + rounding)
         nearer = meeting.lanes & (gap - rounding < bound)
-        found = nearer & (~meeting.splits | meeting.holds(nearer & (gap < rounding)))
+        # A leaf that lies inside a link meets none of its triangles. Its depth is that in the hull.
+        overlap = nearer & (gap < 0.0) & (b.children < 1.0) & (b.radius < a.radius)
+        on_b = furthest(b, meeting.pair.corners, n, FAR)[0]
+        found = nearer & (~meeting.splits | meeting.is_in_both(overlap, on_b))
 
         def keep(state: Nearest) -> Nearest:
+            body = Placed.at(self.poses, self.own.b_body)
             local = np.array([on_a - n * a.rounding, on_a - n * (gap - b.rounding)])
-            points = (local @ b.axes + b.centre) @ self.body.rotation.T + self.body.position
-            own = gap - rounding, np.array([a.part, where(self.in_scene, -1.0 - b.part, b.part)]), points
+            points = (local @ b.axes + b.centre) @ body.rotation.T + body.position
+            own = gap - rounding, np.array([a.part, where(self.own.in_scene, -1.0 - b.part, b.part)]), points
             return Nearest(*(where(found, new, old) for new, old in zip(own, state, strict=True)))
 
         return when(any_lane(found), keep, state, hoist=False), nearer & ~found
@@ -126,26 +136,28 @@ def _across_axes(pair: Pair, best: _Gap) -> _Gap:
     return scan(try_one, best, len(directions))[0]
 
 
-def _nearest(_: None, q: Array, *tables: Any, bodies: int) -> Nearest:
-    given, poses = Tables(*tables), pose_table(bodies, moving=False)
-    place_bodies(given.joints, poses, q)
-    walk = Walk(given, poses)
+def _nearest(_: None, q: Array, furthest_look: Scalar, *tables: Any, linkage: Linkage) -> Nearest:
+    """Where nothing is within `furthest_look` (m), that is the distance, and the rest means nothing."""
+    poses = place_bodies(linkage, Tables(*tables).joints, q)[0]
+    walk = Walk(Tables(*tables), poses)
 
     def look(carry: tuple[Nearest, Scalar, Scalar], _: Scalar) -> Any:
-        state, within, lanes = carry
+        state, within, lanes = carry[0], minimum(carry[1], furthest_look), carry[2]
 
-        def judge(own: PairRow, _: Placed, b: Placed) -> _Judge:
-            return _Judge(b, own.in_scene, lanes)
-
-        state = walk.run(judge, state._replace(distance=where(lanes, within, state.distance)))
+        state = state._replace(distance=where(lanes, within, state.distance))
+        state = walk.run(lambda own: _Judge(own, poses, lanes), state)
         lanes = lanes & (state.distance >= within)
-        return (state, within * _WIDENING, lanes), None, ~any_lane(lanes)
+        return (state, within * _WIDENING, lanes), None, ~any_lane(lanes) | ~any_lane(within < furthest_look)
 
     return scan(look, (Nearest(FAR, np.zeros(2), np.zeros((2, 3))), _FIRST_LOOK, True), _LOOKS)[0][0]
 
 
 @functools.cache
-def nearest_kernel(dof: int, bodies: int) -> Compiled:
+def nearest_kernel(dof: int, linkage: Linkage) -> Compiled:
     return Compiled(
-        _nearest, None, [Argument("q", (dof,)), *Tables.arguments(dof)], seconds=1e-5, bodies=bodies
+        _nearest,
+        None,
+        [Argument("q", (dof,)), Argument("within", ()), *Tables.arguments(dof)],
+        seconds=1e-5,
+        linkage=linkage,
     )

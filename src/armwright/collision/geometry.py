@@ -3,26 +3,35 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from armwright.collision import contact
+from armwright.collision import contact, fixtures
+from armwright.collision.grids import proved_grid
 from armwright.collision.pairs import ALWAYS, Rules, own_pairs, travels
 from armwright.collision.parts import Part, Parts
-from armwright.collision.walk import Tables, joint_table
+from armwright.collision.placing import joint_table, linkage_of
+from armwright.collision.walk import PairRow, Tables
 from armwright.findings import Finding
-from armwright.model.model import WORLD, sampled_poses
+from armwright.model.model import WORLD, Model, sampled_poses
 from armwright.robot.robot import Robot
 from armwright.values import Array
 
-Corners = tuple[
-    tuple[float, ...], ...
-]  # of boxes along the world's axes: the lowest x, y, z, then the highest
+Corners = tuple[tuple[float, ...], ...]  # of boxes along the world's axes: the lowest x, y, z; the highest
 
-FLOOR = "the mounting plane"
+_TRIALS = 64  # random positions; what touches in all of them does so by design
 _FAR_FLOOR = 1000.0  # m, that the floor reaches under a slide with no limits
+_NEAR = 0.05  # m; meshes that are mostly nearer than this get a grid
+_GRID_ROUNDS = 3.0
+
+
+class _Tree(NamedTuple):
+    row: int
+    root: Array
+    body: int
 
 
 class Geometry:
@@ -31,136 +40,146 @@ class Geometry:
     def __init__(
         self, robot: Robot, radius: float, floor: float | None, boxes: Corners, cell: Corners
     ) -> None:
-        model = self._model = robot.model
-        self._parts = parts = Parts(robot.description, model, radius)
-        self._rules, self.origin = Rules(robot.description, model, parts, radius), parts.origin
-        self.size = model.dof, contact.room_for(len(model.bodies))  # all that the code depends on
-        self.left_out: dict[tuple[str, str], str] = {}
-        own = list(parts.all)
+        description, model = robot.description, robot.model
+        self._model, self._parts = model, Parts(description, model, radius)
+        parts, own = self._parts, list(self._parts.all)
+        self._rules, self.origin = Rules(description, model, parts, radius), parts.origin
+        self.size = model.dof, linkage_of(model)  # all that the code depends on
         moving = [part for part in own if part.body != WORLD]
 
-        reach = max((self._rules.levers(x.root, x.body, WORLD)[0].max() for x in moving), default=0.0)
-        reach += sum(travels(model, rigid=0.0)) + sum(
-            np.linalg.norm(x.placement.translation - parts.origin * (x.parent == WORLD)) for x in model.bodies
-        )
-        if not np.isfinite((model.limits.upper - model.limits.lower)[model.prismatic]).all():
-            reach += _FAR_FLOOR
-        planes = [
-            self._floor(robot, height, reach)
-            for height in (() if floor is None else (floor, min(floor, 0.0)))
-        ]
-        fixtures = {
-            "box": [self._box(x, f"box {i}" if len(boxes) > 1 else "the box") for i, x in enumerate(boxes, 1)]
+        self.hand = _hand(model, moving)
+        reach, base = _reach(model, moving, description.base.translation), description.base
+        heights = (
+            () if floor is None else (floor, min(floor, 0.0))
+        )  # what stands on the lower is mounted there
+        planes = [parts.add_fixture("the mounting plane", *fixtures.floor(base, z, reach)) for z in heights]
+        others = {
+            "box": [
+                parts.add_fixture(f"box {i}" if len(boxes) > 1 else "the box", *fixtures.between(corners))
+                for i, corners in enumerate(boxes, start=1)
+            ],
+            "cell": [parts.add_fixture("the cell's walls", *fixtures.walls(x, base, reach)) for x in cell],
         }
-        fixtures["cell"] = [self._walls(corners, reach) for corners in cell]
 
-        self._rows_of_parts = {part: parts.forest.place(part.root) for part in parts.all}
-        nothing = parts.forest.table()
-        joints = joint_table(model, parts.origin, travels(model, rigid=np.inf))
-        self.tables = Tables(joints, None, nothing, parts.corner_table(), nothing[:1])
-        trials = sampled_poses(model, contact.PIECES_AT_ONCE, homing=False)
-        trials[0] = np.clip([model.limits.lower, model.limits.upper], -np.pi, np.pi).mean(axis=0)
-        self._trials = contact.piece_rows(np.stack([trials, trials], axis=1), np.zeros(len(trials)))
+        self._trees = {part: self._tree_of([part]) for part in parts.all}
+        nodes, joints = parts.forest.table(), joint_table(model, self.origin, travels(model, rigid=np.inf))
+        self.tables = Tables(
+            joints, None, nodes, parts.corner_table(), np.zeros((1, 1), np.float32), nodes[:1].copy()
+        )
+        self._trials = sampled_poses(model, _TRIALS, homing=False)[:, None].repeat(2, axis=1)
 
+        reasons = {
+            (a, b): self._rules.reason_to_leave_out(a, b, self._share_within) for a, b in own_pairs(own)
+        }
+        on_floor = {(a, planes[0]): self._share_within(a, planes[1], 0.0) == 1 for a in moving if planes}
         compared = {
-            "scene": [(a, None) for a in moving],
-            **{kind: list(itertools.product(moving, others)) for kind, others in fixtures.items()},
-            "floor": [
-                (a, planes[0])
-                for a in moving
-                if planes and self._keeps(a, planes[0], ALWAYS if self._touching(a, planes[1]).all() else "")
-            ],
-            "links": [
-                (a, b)
-                for a, b in own_pairs(own)
-                if self._keeps(a, b, self._rules.reason_to_leave_out(a, b, self._touching))
-            ],
+            **{kind: list(itertools.product(moving, fixed)) for kind, fixed in others.items()},
+            "floor": [pair for pair, always in on_floor.items() if not always],
+            "links": [pair for pair, reason in reasons.items() if not reason],
         }
-        for a, b in compared["links"]:  # another shape of the same two links may be compared
-            self.left_out.pop((a.name, b.name), None)
-        self.rows = {kind: self._grouped(pairs, kind) for kind, pairs in compared.items() if pairs}
-        self.tables = self.tables._replace(nodes=parts.forest.table())
-        self.names = tuple(part.name for part in parts.all)
+        reasons |= {pair: ALWAYS for pair, always in on_floor.items() if always}
+        self.left_out = {(a.name, b.name): reason for (a, b), reason in reasons.items() if reason}
         self.against = {
-            kind: list(dict.fromkeys(b.name for _, b in pairs if b)) for kind, pairs in compared.items()
+            kind: list(dict.fromkeys(b.name for _, b in pairs)) for kind, pairs in compared.items()
         }
-        self.shaped = sum(not part.assumed for part in moving)
-        noted = [x for x in robot.description.notes if x.code == "shapes"]
-        self.findings = (
-            *(replace(x, severity="warning") for x in noted),
-            *parts.findings,
-            *self._findings_on_pairs(),
-        )
+        self.names, self.shaped = tuple(part.name for part in parts.all), any(not x.assumed for x in moving)
+        noted = (replace(note, severity="warning") for note in description.notes if note.code == "shapes")
+        self.findings = (*noted, *parts.findings, *self._findings_on_pairs())
 
-    def _keeps(self, a: Part, b: Part, reason: str) -> bool:
-        if reason:
-            self.left_out[a.name, b.name] = reason
-        return not reason
+        bodies = itertools.groupby(sorted(moving, key=lambda part: -part.body), lambda part: part.body)
+        rows = {"scene": [self._row(self._tree_of(list(group)), None, margin=True) for _, group in bodies]}
+        rows |= {kind: list(self._grouped(pairs)) for kind, pairs in compared.items()}
+        self.tables = self.tables._replace(nodes=parts.forest.table())
+        if len(self.tables.corners) > 1:  # there are meshes
+            rows["links"] = list(map(self._with_grid, rows["links"]))
+        self.rows = {kind: _as_table(own) for kind, own in rows.items() if own}
 
-    def _findings_on_pairs(self) -> Iterable[Finding]:
+    def _findings_on_pairs(self) -> Iterator[Finding]:
         for reason in dict.fromkeys(self.left_out.values()):
             names = [f"{b} and {a}" for (a, b), own in reversed(self.left_out.items()) if own == reason]
             yield Finding("note", "pair-left-out", "", f"Not compared, as {reason}: {'; '.join(names)}.")
 
-    # Fixtures
+    def _tree_of(self, parts: Sequence[Part]) -> _Tree:
+        root = self._parts.forest.group(np.concatenate([part.root for part in parts]))
+        return _Tree(self._parts.forest.place(root), root, parts[0].body)
 
-    def _floor(self, robot: Robot, height: float, reach: float) -> Part:
-        side, pose = 2.0 ** np.ceil(np.log2(4 * (reach + abs(height)) + 1)), np.eye(4)
-        pose[2, 3] = height - side / 2
-        return self._parts.add_fixture(
-            FLOOR, np.full((1, 3), side), (robot.description.base.matrix() @ pose)[None]
-        )
+    def _row(self, a: _Tree, b: _Tree | None, *, margin: bool) -> PairRow:
+        """With no `b`, for the scene."""
+        b_row, b_body = (b.row, b.body) if b else (0, WORLD)
+        levers = self._rules.levers(a.root, a.body, b_body)
+        return PairRow(a.row, b_row, a.body + 1, b_body + 1, b is None, margin, 0, 0, 0, *levers)
 
-    def _box(self, corners: Iterable[Iterable[float]] | Iterable[float], name: str) -> Part:
-        low, high = np.reshape(np.array(corners), (-1, 2, 3)).swapaxes(0, 1)
-        poses = np.tile(np.eye(4), (len(low), 1, 1))
-        poses[:, :3, 3] = 0.5 * (low + high)
-        return self._parts.add_fixture(name, high - low, poses)
-
-    def _walls(self, corners: tuple[float, ...], reach: float) -> Part:
-        """Six blocks, each so thick that the arm cannot reach through it."""
-        inside = np.reshape(corners, (2, 3))
-        outside = np.array(
-            [np.minimum(inside[0], self.origin), np.maximum(inside[1], self.origin)]
-        ) + np.array([[-2], [2]]) * (reach + 1)
-        walls = np.tile(outside, (6, 1, 1))
-        for wall, (side, axis) in zip(walls, itertools.product(range(2), range(3)), strict=True):
-            wall[1 - side, axis] = inside[side, axis]
-        return self._box(walls, "the cell's walls")
-
-    # Pairs
-
-    def _touching(self, a: Part, b: Part) -> Array:
-        row = self._row(self._rows_of_parts[a], a.root, a.body, self._rows_of_parts[b], b.body)
-        tables, prove = (
-            self.tables._replace(pairs=np.array([row], np.float32)),
-            contact.prove_kernel(*self.size, 1),
-        )
-        return prove(self._trials, 0.0, *tables) != contact.FREE
-
-    def _row(
-        self, a_row: int, a_root: Array, a: int, b_row: int | None, b: int, margin: bool = False
-    ) -> list[float]:
-        levers = self._rules.levers(a_root, a, b)
-        return [a_row, b_row or 0, a + 1, b + 1, b_row is None, margin, *levers.flat]
-
-    def _grouped(self, pairs: list[tuple[Part, Part | None]], kind: str) -> Array:
+    def _grouped(self, pairs: Iterable[tuple[Part, Part]]) -> Iterator[PairRow]:
         """One row for all of a body's parts that meet the same parts of another. Outer bodies come first."""
-        partners: dict[tuple[Part, int, bool], list[Part | None]] = {}
+        partners: dict[tuple[Part, int, bool], list[Part]] = {}
         for a, b in pairs:
-            margin = kind != "links" or (b is not None and self._rules.keep_margin(a, b))
-            partners.setdefault((a, b.body if b else WORLD, margin), []).append(b)
-        groups: dict[tuple[int, int, bool, tuple[Part | None, ...]], list[Part]] = {}
-        for (a, body, margin), others in partners.items():
-            groups.setdefault((a.body, body, margin, tuple(others)), []).append(a)
-        rows, forest = [], self._parts.forest
-        for (a_body, b_body, margin, others), own in sorted(groups.items(), key=lambda item: -item[0][0]):
-            a = forest.group(np.concatenate([part.root for part in own]))
-            if kind == "scene":
-                rows.append(self._row(forest.place(a), a, a_body, None, WORLD, margin))
-                continue
-            b = forest.group(np.concatenate([part.root for part in others if part]))
-            if b_body != WORLD and b["radius"] < a["radius"]:  # a sphere stands for A, and a box for B
-                a, a_body, b, b_body = b, b_body, a, a_body
-            rows.append(self._row(forest.place(a), a, a_body, forest.place(b), b_body, margin))
-        return np.array(rows, np.float32)
+            partners.setdefault((a, b.body, self._rules.keep_margin(a, b)), []).append(b)
+        groups: dict[tuple[int, bool, tuple[Part, ...]], list[Part]] = {}
+        for (a, _, margin), others in partners.items():
+            groups.setdefault((a.body, margin, tuple(others)), []).append(a)
+        for (_, margin, seconds), firsts in sorted(groups.items(), key=lambda item: -item[0][0]):
+            trees = [self._tree_of(firsts), self._tree_of(seconds)]
+            if trees[1].body != WORLD or not margin:  # a sphere stands for A, and a box for B
+                trees.sort(key=lambda tree: tree.root["radius"][0])
+            yield self._row(trees[0], trees[1], margin=margin)
+
+    def _prove(
+        self, own: PairRow, edges: Array, slack: Array | float, margin: float, budget: float = 1.0
+    ) -> Array:
+        tables = self.tables._replace(pairs=_as_table([own._replace(keeps_margin=1)]))
+        return contact.prove(self.size[1], tables, edges, slack, margin, budget)
+
+    def _share_within(self, a: Part, b: Part, gap: float) -> float:
+        """Of random positions."""
+        own = self._row(self._trees[a], self._trees[b], margin=True)
+        return 1.0 - float(self._prove(own, self._trials, 0.0, gap).mean())
+
+    def _with_grid(self, own: PairRow) -> PairRow:
+        inward, outward = self._rules.way(int(own.a_body) - 1, int(own.b_body) - 1)
+        between = [self._model.bodies[i] for i in inward + outward]
+        joints = sorted({x.coordinate for x in between}, key=lambda i: -own.lever[i])
+        turning = all(abs(x.multiplier) == 1 and not x.prismatic for x in between)
+        if (
+            own.keeps_margin
+            or len(joints) != 2
+            or not turning
+            or self._prove(own, self._trials, 0.0, _NEAR).mean() > 0.5
+        ):
+            return own
+        grid = proved_grid(
+            lambda edges, slack: self._prove(own, edges, slack, 0.0, _GRID_ROUNDS), self._model.dof, *joints
+        )
+        start = len(self.tables.grids)
+        self.tables = self.tables._replace(grids=np.concatenate([self.tables.grids, grid], dtype=np.float32))
+        return own._replace(grid=start, first_joint=joints[0], second_joint=joints[1])
+
+
+def _as_table(rows: list[PairRow]) -> Array:
+    return np.array([np.concatenate(own, axis=None) for own in rows], np.float32)
+
+
+def _reach(model: Model, moving: list[Part], base: Array) -> float:
+    """No point of the robot is further from its base, m."""
+    if not np.isfinite((model.limits.upper - model.limits.lower)[model.prismatic]).all():
+        return _FAR_FLOOR
+    offsets = [body.placement.translation - base * (body.parent == WORLD) for body in model.bodies]
+    shapes = [np.linalg.norm(x.root["centre"]) + x.root["radius"][0] + x.root["rounding"][0] for x in moving]
+    return float(
+        np.linalg.norm(offsets, axis=1).sum() + travels(model, rigid=0.0).sum() + max(shapes, default=0.0)
+    )
+
+
+def _hand(model: Model, moving: list[Part]) -> tuple[int, Array]:
+    """The first tip's body, and in its frame a vector as long as the arm, toward its tip and its shapes."""
+    tips = [frame for frame in map(model.frame, model.tips) if frame.body != WORLD]
+    body = tips[0].body if tips else len(model.bodies) - 1
+    points = [tip.placement.translation for tip in tips[:1]] + [
+        x.root["centre"][0] for x in moving if x.body == body
+    ]
+    forward = sum(points, np.array([0.0, 0.0, 1e-6]))
+    links = [model.bodies[i].placement.translation for i in model.chain(body)[1:]]
+    size = (
+        np.linalg.norm([forward / max(len(points), 1), *links], axis=1).sum()
+        + travels(model, rigid=0.0).sum()
+    )
+    return body, forward * (size / np.linalg.norm(forward))

@@ -1,5 +1,6 @@
 """A mesh's convex hull, with its corners in an order that lets a search of them stop early."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,16 +11,17 @@ PER_ROW = 16  # corners
 WIDTH = 3 * PER_ROW + 1  # and then how far the hull stands out of that of the corners so far, m
 _CONVEX_WITHIN = 2e-5  # m
 _MOST_RANKED = 128  # corners; the rest follow in any order
-_MOST_FACES_TESTED = 4000
+_LEAST_SCALE = 0.9  # a smaller solid core would prove few hits, and mislead the search for a plane
+_MOST_TESTS = 1_000_000  # of a triangle against a face
 
 
 class Hull(NamedTuple):
     rows: Array
-    is_whole_mesh: bool  # the mesh is closed and convex
+    solid: float  # as a node's: 1 if the mesh is closed and convex
 
 
-def hull_of(triangles: Array) -> Hull | None:
-    """For corners of the shape (n, 3, 3). A flat mesh has none."""
+def hull_of(triangles: Array, whole: Array | None) -> Hull | None:
+    """For corners of the shape (n, 3, 3), which are a piece of the mesh `whole`. A flat piece has none."""
     from scipy.spatial import ConvexHull, QhullError
 
     points = triangles.reshape(-1, 3)
@@ -34,7 +36,7 @@ def hull_of(triangles: Array) -> Hull | None:
     for i in range(count - 1):  # the last row completes the hull
         measured = i < 4 or i == _MOST_RANKED // PER_ROW - 1
         rows[i, -1] = _standing_out(corners, PER_ROW * (i + 1)) if measured else rows[i - 1, -1]
-    return Hull(rows, _fills(triangles, hull))
+    return Hull(rows, _solid_scale(triangles, hull) if whole is not None and _is_inside(whole) else 0.0)
 
 
 def _ranked(corners: Array) -> Array:
@@ -67,16 +69,28 @@ def _standing_out(corners: Array, count: int) -> float:
     return float(min(distances.max(), np.linalg.norm(np.ptp(corners, axis=0))))
 
 
-def _fills(triangles: Array, hull: Any) -> bool:
-    """Whether the triangles enclose the hull's volume, and lie on its surface."""
-    volume = abs(np.linalg.det(triangles - triangles.mean(axis=(0, 1))).sum()) / 6
-    if len(triangles) > _MOST_FACES_TESTED or abs(volume - hull.volume) > _CONVEX_WITHIN * hull.area:
-        return False
-    samples = np.vstack(
-        [triangles.mean(axis=1), *(0.5 * (triangles + np.roll(triangles, 1, axis=1))).swapaxes(0, 1)]
+def _is_inside(triangles: Array) -> bool:
+    """Whether the origin is, by the solid angle that the mesh fills there. That bears small holes."""
+    corners, lengths = triangles.swapaxes(0, 1), np.linalg.norm(triangles, axis=2).T
+    products = np.einsum("kni,kni->kn", np.roll(corners, 1, axis=0), np.roll(corners, -1, axis=0))
+    volumes = np.einsum("ni,ni->n", corners[0], np.cross(corners[1], corners[2]))
+    return bool(
+        abs(np.arctan2(volumes, lengths.prod(axis=0) + (products * lengths).sum(axis=0)).sum()) > 1.8 * np.pi
     )
-    planes = hull.equations
-    return all(
-        (part @ planes[:, :3].T + planes[:, 3]).max(axis=1).min() > -_CONVEX_WITHIN
-        for part in np.array_split(samples, len(samples) // 256 + 1)
-    )
+
+
+def _solid_scale(triangles: Array, hull: Any) -> float:
+    """Of the hull about the origin, so that it meets no triangle: a face parts them, or the triangle does."""
+    offsets, corners, scale = -hull.equations[:, 3], hull.points[hull.vertices], 1.0
+    if offsets.min() <= 0:
+        return 0.0
+    faces = (hull.equations[:, :3] / offsets[:, None])[:: len(offsets) * len(triangles) // _MOST_TESTS + 1].T
+    for part in np.array_split(triangles, len(triangles) // 128 + 1):
+        by_face = functools.reduce(np.minimum, (corner @ faces for corner in part.swapaxes(0, 1))).max(axis=1)
+        part, by_face = part[by_face < scale], by_face[by_face < scale]
+        normals = np.cross(part[:, 1] - part[:, 0], part[:, 2] - part[:, 0])
+        heights = np.einsum("ni,ni->n", normals, part[:, 0])
+        by_plane = np.abs(heights) / ((normals * np.sign(heights)[:, None] @ corners.T).max(axis=1) + 1e-30)
+        if (scale := np.maximum(by_face, by_plane).min(initial=scale)) < _LEAST_SCALE:
+            return 0.0
+    return 1.0 if (1.0 - scale) * np.linalg.norm(corners, axis=1).max() < _CONVEX_WITHIN else scale

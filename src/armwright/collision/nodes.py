@@ -16,8 +16,9 @@ from armwright.errors import InputError
 from armwright.trace import Scalar, row
 from armwright.values import Array
 
-# A core is the box itself, the cylinder or triangle in it, or a convex hull. A group is only its children.
-BOX, CYLINDER, TRIANGLE, HULL, GROUP = map(float, range(5))
+# A core is the box itself, the cylinder or triangle in it, a convex hull of triangles, or the hull of such
+# hulls. A group is only its children.
+BOX, CYLINDER, TRIANGLE, HULL, HULLS, GROUP = map(float, range(6))
 MOST_NODES = 1 << 24  # a float32 counts that far
 _MOST_IN_A_GROUP = 24  # testing that many in a row is quicker than descending to them
 _SIGNS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
@@ -38,6 +39,12 @@ class Node(NamedTuple):
     first: Scalar  # its children's rows follow each other
     children: Scalar
     part: Scalar  # the number of what it belongs to
+    solid: (
+        Scalar  # the core, scaled by this about its centre, is all inside the shape; 0 if no scale is known
+    )
+    mesh: Scalar  # of a link's mesh: the first row of the children of its root
+    mesh_rows: Scalar
+    rest_beyond: Scalar  # the siblings that follow it are all this far from the origin, or further
 
     @staticmethod
     def at(table: Any, index: Scalar) -> Node:
@@ -58,6 +65,10 @@ WIDTH = NODE.itemsize // 4
 
 def as_table(nodes: Array) -> Array:
     return nodes.view(np.float32).reshape(-1, WIDTH)
+
+
+def as_nodes(table: Array) -> Array:
+    return table.view(NODE)[:, 0]
 
 
 def _nodes(count: int, **fields: Any) -> Array:
@@ -83,15 +94,22 @@ def primitives(kinds: list[str], sizes: Array, poses: Array) -> Array:
         rounding=rounding[:, 0],
         radius=radius,
         kind=is_cylinder * CYLINDER,
+        solid=1,
     )
 
 
 def moved(tree: Array, rotation: Array, translation: Array) -> Array:
     """A copy in another frame."""
-    nodes = as_table(tree).copy().view(NODE)[:, 0]
+    nodes = as_nodes(as_table(tree).copy())
     nodes["centre"] = tree["centre"] @ rotation.T + translation
     nodes["axes"] = (tree["axes"].reshape(-1, 3) @ rotation.T).reshape(-1, 3, 3)
     return nodes
+
+
+def box_gaps(nodes: Array, point: Array) -> Array:
+    """From each node's rounded box to a point."""
+    local = np.einsum("nij,nj->ni", nodes["axes"], point - nodes["centre"])
+    return np.linalg.norm(np.maximum(np.abs(local) - nodes["half"], 0.0), axis=1) - nodes["rounding"]
 
 
 def mesh_tree(triangles: Array) -> Array:
@@ -99,8 +117,13 @@ def mesh_tree(triangles: Array) -> Array:
     return _tree(_triangles(triangles), triangles, fan=4, oriented=True)
 
 
+def box_round(triangles: Array) -> Array:
+    """One node, with no children."""
+    return _nodes(1, **_boxes(triangles.reshape(-1, 3).T, np.array([0, 3 * len(triangles)]), oriented=True))
+
+
 def cloud_tree(points: Array, radius: float) -> Array:
-    leaves = _nodes(len(points), centre=points, axes=np.eye(3), rounding=radius)
+    leaves = _nodes(len(points), centre=points, axes=np.eye(3), rounding=radius, solid=1)
     return _tree(leaves, points[:, None], fan=8, oriented=False, rounding=radius)
 
 
@@ -125,6 +148,7 @@ def _triangles(corners: Array) -> Array:
         half=half,
         radius=radius,
         kind=TRIANGLE,
+        solid=1,
         apex=np.einsum("ni,ni->n", c - centre, x),
     )
 
@@ -139,6 +163,7 @@ class Forest:
     def plant(self, tree: Array, part: int) -> Array:
         """Take over a tree, keep its other nodes, and return its root."""
         tree["first"] += self._rows - 1
+        tree["mesh"] += self._rows - 1
         tree["part"] = part
         self._keep(tree[1:])
         return tree[:1]
@@ -157,9 +182,21 @@ class Forest:
         self._keep(tree[1:])
         return tree[:1]
 
-    def place(self, root: Array) -> int:
-        self._keep(root)
-        return self._rows - 1
+    def outward(self, roots: Array) -> Array:
+        """A group whose children are in the order of their distance from the origin."""
+        root = self.group(roots) if len(roots) > _MOST_IN_A_GROUP else _nodes(1, kind=GROUP)
+        if len(roots) <= _MOST_IN_A_GROUP:
+            gaps = box_gaps(roots, np.zeros(3))
+            order = np.argsort(gaps)
+            root["first"], root["children"], ordered = self._rows, len(roots), roots[order]
+            ordered["rest_beyond"][:-1] = gaps[order[1:]] * 0.999 - 1e-4
+            self._keep(ordered)
+        return root
+
+    def place(self, roots: Array) -> int:
+        """Returns the row of the first."""
+        self._keep(roots)
+        return self._rows - len(roots)
 
     def table(self, root: Array | None = None) -> Array:
         """Its first row is `root`, or else an empty group."""
@@ -203,7 +240,7 @@ def _tree(leaves: Array, points: Array, *, fan: int, oriented: bool, **fields: A
         nodes.append(
             _nodes(len(edges) - 1, first=rows + firsts[:-1], children=np.diff(firsts), **boxes | fields)
         )
-    return np.concatenate([as_table(level) for level in (*nodes, leaves)]).view(NODE)[:, 0]
+    return as_nodes(np.concatenate([as_table(level) for level in (*nodes, leaves)]))
 
 
 def _boxes(columns: Array, edges: Array, *, oriented: bool) -> dict[str, Array]:

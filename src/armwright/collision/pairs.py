@@ -8,14 +8,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from armwright.collision.parts import Part, Parts, box_gap
+from armwright.collision.nodes import box_gaps
+from armwright.collision.parts import Part, Parts
 from armwright.model.description import Description
 from armwright.model.model import WORLD, Model
 from armwright.model.tree import Tree
 from armwright.values import Array
 
 EXCLUDED, NEIGHBOURS, FINGERS = "excluded by the description", "neighbours", "fingers, or what they hold"
-ALWAYS, MOSTLY = "always touching", "near neighbours whose shapes overlap in most positions"
+ALWAYS, RUBBING = "always touching", "near neighbours that often overlap and never part"
+_OFTEN, _NEVER_APART = 0.15, 0.02  # a share of all positions; m
 _NEAR_BY_DESIGN = 3  # joints; links that close along the arm keep no margin
 _UNLIMITED_TRAVEL = 1.0  # m; the proof scales its levers up if a slide goes further
 
@@ -25,6 +27,7 @@ class Rules:
 
     def __init__(self, description: Description, model: Model, parts: Parts, radius: float) -> None:
         self._model, self._radius, tree = model, radius, Tree.of(description)
+        self._origin = parts.origin
         self._excluded = set(map(frozenset, description.excluded_pairs))
         self._chains = {body: model.chain(body) for body in range(WORLD, len(model.bodies))}
         self._hands = {model.frames[tip].body for tip in model.tips} - {WORLD}
@@ -42,35 +45,35 @@ class Rules:
         # The root may hold a whole cell. Its shape that is nearest a first joint is that joint's mount.
         on_root = [part for part in parts.all if part.link == tree.root]
         mounts = {
-            min(on_root, key=lambda part: box_gap(part.root[0], body.placement.translation - parts.origin))
+            min(on_root, key=lambda part: box_gaps(part.root, body.placement.translation - parts.origin)[0])
             for body in (firsts if on_root else ())
         }
         self._base = mounts | {part for part in parts.all if part.link in self._below - {tree.root}}
 
-    def reason_to_leave_out(self, a: Part, b: Part, touching: Callable[[Part, Part], Array]) -> str:
-        """Empty if there is none. `a` moves, and is on another body than `b`.
-
-        `touching` tells whether two parts touch: first in the middle of all ranges, then at random positions.
-        """
+    def reason_to_leave_out(
+        self, a: Part, b: Part, share_within: Callable[[Part, Part, float], float]
+    ) -> str:
+        """Empty if there is none. `share_within` tells in what share of all positions a gap is so narrow."""
         if not (a.carried or b.carried) and frozenset((a.link, b.link)) in self._excluded:
             return EXCLUDED
         if b.body == WORLD and b not in self._base:  # an obstacle, unless the arm is mounted in it
-            return ALWAYS if len(self._chains[a.body]) == 1 and touching(a, b).all() else ""
+            return ALWAYS if len(self._chains[a.body]) == 1 and share_within(a, b, 0.0) == 1 else ""
         if self._are_neighbours(a, b):
             return NEIGHBOURS
         if self._are_fingers(a, b):
             return FINGERS
-        touches, near = touching(a, b), sum(map(len, self._way(a.body, b.body))) <= _NEAR_BY_DESIGN
-        mostly = near and not (a.carried or b.carried) and touches[0] and touches.mean() > 0.5
-        return ALWAYS if touches.all() else MOSTLY if mostly else ""
+        if (touching := share_within(a, b, 0.0)) == 1:
+            return ALWAYS
+        may_rub = touching > _OFTEN and not (a.carried or b.carried or self.keep_margin(a, b))
+        return RUBBING if may_rub and share_within(a, b, _NEVER_APART) == 1 else ""
 
     def keep_margin(self, a: Part, b: Part) -> bool:
-        inward, outward = self._way(a.body, b.body)
+        inward, outward = self.way(a.body, b.body)
         if b.body == WORLD and b not in self._base:
             return not (b.link in self._below and len(outward) == 1)
         return len(inward) + len(outward) > _NEAR_BY_DESIGN
 
-    def _way(self, a: int, b: int) -> tuple[list[int], list[int]]:
+    def way(self, a: int, b: int) -> tuple[list[int], list[int]]:
         """The bodies whose joints lie between: in from b, and then out to a."""
         own, other = self._chains[a], self._chains[b]
         return [i for i in reversed(other) if i not in own], [i for i in own if i not in other]
@@ -83,7 +86,7 @@ class Rules:
         if not (a.assumed or b.assumed):
             return False
         # Capsules meet at the joints. Bent in a half circle, the arm between two must hold both radii.
-        inward, outward = self._way(a.body, b.body)
+        inward, outward = self.way(a.body, b.body)
         links = inward[:-1] + outward[1:] + (inward[-1:] + outward[:1] if inward and outward else [])
         between = sum(math.hypot(*self._model.bodies[i].placement.translation) for i in links)
         return between <= np.pi * self._radius and (not (a.carried or b.carried) or not links)
@@ -108,7 +111,7 @@ class Rules:
         ρ bounds a point's distance from a joint's axis. Its second derivative by joints i and j, with j the
         nearer to a, is at most ρⱼ if both turn, 1 if only i does, and else 0. bendᵢ bendⱼ is at least that.
         """
-        bodies, (inward, outward) = self._model.bodies, self._way(a, b)
+        bodies, (inward, outward) = self._model.bodies, self.way(a, b)
         slid = travels(self._model, rigid=0.0)
         offset, beyond, radii = (
             root["centre"][0],
@@ -118,9 +121,12 @@ class Rules:
         for i in reversed(outward):
             radii[i] = math.hypot(*offset[:2]) + beyond
             offset, beyond = bodies[i].placement.translation, beyond + math.hypot(*offset) + slid[i]
+        offset = offset + self._origin * (a == WORLD)
         for i in reversed(inward):
-            beyond += math.dist(offset, bodies[i].placement.translation) + slid[i]
-            radii[i], offset = beyond, np.zeros(3)
+            placement, still = bodies[i].placement, not radii  # if so, its axis stands still in A's body
+            across = math.hypot(*(placement.rotation.T @ (offset - placement.translation))[:2]) + beyond
+            beyond += math.dist(offset, placement.translation) + slid[i]
+            radii[i], offset = across if still else beyond, np.zeros(3)
         way, result, least = inward + outward, np.zeros((2, self._model.dof)), math.inf
         for k, i in enumerate(way):
             if bodies[i].prismatic:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from armwright.collision import hulls
-from armwright.collision.nodes import HULL, Forest, cloud_tree, mesh_tree, moved, primitives
+from armwright.collision.meshes import fitted
+from armwright.collision.nodes import Forest, box_gaps, cloud_tree, moved, primitives
 from armwright.errors import listed
 from armwright.findings import Finding
 from armwright.formats.assets import shape_mesh
@@ -39,7 +39,7 @@ class Parts:
     """
 
     def __init__(self, description: Description, model: Model, radius: float) -> None:
-        self.origin, self.forest = description.base.translation, Forest()
+        self.origin, self.forest = _shoulder(model), Forest()
         self.all: list[Part] = []
         self.findings: list[Finding] = []
         self._corners = [np.zeros((1, hulls.WIDTH))]
@@ -108,31 +108,35 @@ class Parts:
             return primitives([shape.kind], np.abs(shape.size)[None], pose.matrix()[None])
         if (mesh := shape_mesh(shape, folder)) is None:
             return None
-        fitted = _fit(_Triangles(*mesh))
-        tree = moved(fitted.tree, pose.rotation, pose.apply(fitted.middle))
-        if hull := fitted.hull:
-            tree[0]["kind"], tree[0]["corners"] = HULL, sum(map(len, self._corners))
-            self._corners.append(hull.rows)
-            if hull.is_whole_mesh and body != WORLD:  # a fixed mesh is a surface: it may be a room
-                tree[0]["children"] = 0
-                return tree[:1]
+        ends = mesh[0] @ pose.rotation.T + pose.translation
+        is_room = body == WORLD and (ends.min(axis=0) < 0).all() and (ends.max(axis=0) > 0).all()
+        fit = fitted(*mesh, solid=not is_room)
+        tree = moved(fit.tree, pose.rotation, pose.apply(fit.middle))
+        tree["corners"] += sum(map(len, self._corners))
+        self._corners.append(fit.corners)
         return tree
 
     def _bare_tips(self, model: Model, radius: float) -> Iterator[tuple[str, int, Array]]:
-        """A tip that stands clear of all shapes is the point of a tool that the file gives none for."""
+        """A tip that stands clear of the box round its body's shapes is the point of a tool that has none."""
         for tip in model.tips:
             body, point = model.frames[tip].body, model.frames[tip].placement.translation
-            roots = [part.root[0] for part in self.all if part.body == body]
+            roots = [part.root for part in self.all if part.body == body]
             has_fingers = any(body in model.chain(part.body)[:-1] for part in self.all)
-            gaps = [box_gap(root, point) for root in roots]
-            if body != WORLD and not has_fingers and min(gaps, default=0.0) > radius and point.any():
+            if (
+                roots
+                and body != WORLD
+                and not has_fingers
+                and box_gaps(Forest().group(np.concatenate(roots)), point)[0] > radius
+            ):
                 yield tip, body, np.array([np.zeros(3), point])
 
 
-def box_gap(node: Array, point: Array) -> float:
-    """From a node's rounded box to a point."""
-    outside = np.maximum(np.abs(node["axes"] @ (point - node["centre"])) - node["half"], 0.0)
-    return float(np.linalg.norm(outside) - node["rounding"])
+def _shoulder(model: Model) -> Array:
+    """The second joint of most arms. The links stay at about one distance from it, as the first two turn."""
+    first = model.bodies[0].placement
+    return first.translation + first.rotation[:, 2] * (
+        model.bodies[1].placement.translation[2] if model.bodies[1:] else 0
+    )
 
 
 def scene_table(scene: Scene, origin: Array) -> Array:
@@ -140,8 +144,8 @@ def scene_table(scene: Scene, origin: Array) -> Array:
     forest, roots, plain = Forest(), [], []
     for i, obstacle in enumerate(scene.obstacles):
         if obstacle.kind == "mesh":
-            fitted, rotation = _fit(_Triangles(obstacle.vertices, obstacle.faces)), obstacle.pose[:3, :3]
-            tree = moved(fitted.tree, rotation, rotation @ fitted.middle + obstacle.pose[:3, 3] - origin)
+            fit, rotation = fitted(obstacle.vertices, obstacle.faces, solid=False), obstacle.pose[:3, :3]
+            tree = moved(fit.tree, rotation, rotation @ fit.middle + obstacle.pose[:3, 3] - origin)
             roots.append(forest.plant(tree, i))
         elif obstacle.kind == "points":
             roots.append(forest.plant(cloud_tree(obstacle.xyz - origin, obstacle.radius), i))
@@ -151,42 +155,10 @@ def scene_table(scene: Scene, origin: Array) -> Array:
         numbers, kinds, sizes, poses = zip(*plain, strict=True)
         roots.append(primitives(list(kinds), np.array(sizes), _from(origin, np.array(poses))))
         roots[-1]["part"] = numbers
-    return forest.table(forest.group(np.concatenate(roots)) if roots else None)
+    return forest.table(forest.outward(np.concatenate(roots)) if roots else None)
 
 
 def _from(origin: Array, poses: Array) -> Array:
     shifted = np.array(poses)
     shifted[:, :3, 3] -= origin
     return shifted
-
-
-class _Triangles:
-    """Equal if their numbers are, so that a mesh is fitted once, whatever scene or robot it is in."""
-
-    def __init__(self, vertices: Array, faces: Array) -> None:
-        self.vertices, self.faces = vertices, faces
-        self._key = vertices.tobytes(), faces.tobytes()
-
-    def __hash__(self) -> int:
-        return hash(self._key)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Triangles) and self._key == other._key
-
-
-class _Fit:
-    """A mesh's tree, about the `middle` of its vertices."""
-
-    def __init__(self, mesh: _Triangles) -> None:
-        self._mesh, self.middle = mesh, mesh.vertices.mean(axis=0)
-        self.tree = mesh_tree((mesh.vertices - self.middle)[mesh.faces])
-
-    @functools.cached_property
-    def hull(self) -> hulls.Hull | None:
-        """In the frame of the tree's root."""
-        root = self.tree[0]
-        local = (self._mesh.vertices - self.middle - root["centre"]) @ root["axes"].T
-        return hulls.hull_of(local[self._mesh.faces])
-
-
-_fit = functools.lru_cache(64)(_Fit)

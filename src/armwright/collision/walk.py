@@ -1,25 +1,27 @@
-"""The walk that every query makes: place the bodies, then descend each pair of trees wherever they are near.
+"""The walk that every query makes: descend each pair of trees wherever their nodes are near.
 
 It is written for one state. Its branches ask `any_lane`, so the lanes walk together and read the same rows.
-The robot and the scene are tables, so the code depends on the number of joints alone.
+The robot's shapes and the scene are tables, so the code depends only on how the joints are connected.
 """
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from armwright.collision import hulls, nodes
-from armwright.collision.convex import FAR, TINY, Pair, furthest, norm
-from armwright.collision.nodes import GROUP, HULL, TRIANGLE, Node
-from armwright.model.model import Model
-from armwright.spatial import cross, rotation_z
+from armwright.collision.convex import FAR, Pair, norm
+from armwright.collision.inside import are_inside
+from armwright.collision.nodes import BOX, GROUP, HULL, HULLS, Node
+from armwright.collision.placing import JOINT_WIDTH, Placed
 from armwright.trace import (
     Argument,
     Scalar,
     any_lane,
+    any_of,
     either,
     length,
     local_table,
@@ -28,7 +30,6 @@ from armwright.trace import (
     row,
     scan,
     set_row,
-    sign,
     when,
     where,
 )
@@ -37,23 +38,22 @@ from armwright.values import Array
 State = TypeVar("State")
 
 ROUNDING_BY_SIZE = 6e-7  # what float32 may lose of a gap, for each m of an obstacle's radius
-_JOINT_WIDTH = 18
 _DEEPEST = 1024  # pairs of nodes that wait; the deepest trees leave under 400
-_RAY = np.array([0.4719, 0.5923, 0.6531])  # of length 1, and along no edge that a designer would draw
 
 
 class Tables(NamedTuple):
-    """All are float32. World coordinates are from the robot's base, which keeps their digits."""
+    """All are float32. World coordinates are from the robot's shoulder, which keeps their digits."""
 
-    joints: Any  # see `joint_table`
+    joints: Any  # see `placing`
     pairs: Any  # see `PairRow`
     nodes: Any  # of the robot and of all that is fixed with it
     corners: Any  # of hulls
-    scene: Any  # more nodes; the first is the root of all
+    grids: Any
+    scene: Any  # more nodes; the first is a group of all
 
     @staticmethod
     def arguments(dof: int) -> list[Argument]:
-        widths = _JOINT_WIDTH, 6 + 2 * dof, nodes.WIDTH, hulls.WIDTH, nodes.WIDTH
+        widths = JOINT_WIDTH, PairRow.width(dof), nodes.WIDTH, hulls.WIDTH, 1, nodes.WIDTH
         return list(map(Argument.float32_table, Tables._fields, widths))
 
 
@@ -66,100 +66,52 @@ class PairRow(NamedTuple):
     b_body: Scalar
     in_scene: Scalar  # 1 if B is in the scene's table
     keeps_margin: Scalar  # 1 or 0
+    grid: Scalar  # the first row of its grid, or 0
+    first_joint: Scalar  # of the grid
+    second_joint: Scalar
     # Seen from B, a point of A moves at most lever·|Δq|, and leaves its tangent by at most (bend·|Δq|)² / 2.
     lever: Array
     bend: Array
 
     @staticmethod
-    def at(table: Any, index: Scalar) -> PairRow:
-        x = np.asarray(row(table, index))
-        return PairRow(*x[:6], *x[6:].reshape(2, -1))
-
-
-def joint_table(model: Model, origin: Array, travels: Array) -> Array:
-    """A row for each body. `travels` are how far from 0 the levers allow each to slide."""
-    rows = [
-        [
-            *(body.parent + 1, body.coordinate, body.multiplier, body.offset, body.prismatic, 1 / travel),
-            *(body.placement.translation - origin * (body.parent < 0)),
-            *body.placement.rotation.flat,
-        ]
-        for body, travel in zip(model.bodies, travels, strict=True)
-    ]
-    return np.array(rows, np.float32)
-
-
-class Placed(NamedTuple):
-    """A body's pose, and its twist: how far it turns, and its origin moves, in half of a stretch of path."""
-
-    rotation: Array
-    position: Array
-    turn: Array
-    shift: Array
+    def width(dof: int) -> int:
+        return len(PairRow._fields) - 2 + 2 * dof
 
     @staticmethod
-    def at(table: Any, index: Scalar) -> Placed:
-        x = np.asarray(row(table, index))
-        return Placed(
-            x[:9].reshape(3, 3), x[9:12], *(x[12:].reshape(2, 3) if len(x) > 12 else np.zeros((2, 3)))
-        )
+    def at(table: Any, index: Scalar) -> PairRow:
+        return PairRow.of(np.asarray(row(table, index)))
 
-    def seen_from(self, other: Placed) -> Placed:
-        back, apart = other.rotation.T, self.position - other.position
-        shift = self.shift - other.shift - cross(other.turn, apart)
-        return Placed(back @ self.rotation, back @ apart, back @ (self.turn - other.turn), back @ shift)
-
-    def shift_of(self, point: Array) -> Array:
-        return self.shift + cross(self.turn, self.rotation @ point)
-
-
-def pose_table(bodies: int, *, moving: bool) -> Any:
-    table = local_table(bodies + 1, 18 if moving else 12)
-    set_row(table, 0, np.append(np.eye(3), np.zeros(table.shape[1] - 9)))
-    return table
-
-
-def place_bodies(joints: Any, poses: Any, q: Array, step: Array | None = None, stray: Scalar = 0.0) -> Scalar:
-    """Fill `poses` for the positions q ± step. Returns how many times its travel a slide may go, at least 1.
-
-    No joint is further than `stray` from that line.
-    """
-
-    def place(stretch: Scalar, i: Scalar) -> Any:
-        parent, coordinate, multiplier, offset, slides, per_travel, *numbers = row(joints, i)
-        inner, value = Placed.at(poses, parent), multiplier * row(q, coordinate) + offset
-        fixed = inner.rotation @ np.reshape(numbers[3:], (3, 3))
-        axis, arm = fixed[:, 2], inner.rotation @ numbers[:3] + fixed[:, 2] * (slides * value)
-        parts = [(fixed @ rotation_z(value - slides * value)).ravel(), inner.position + arm]
-        if step is not None:
-            rate = multiplier * row(step, coordinate)
-            parts += [inner.turn + axis * (rate - slides * rate)]
-            parts += [inner.shift + cross(inner.turn, arm) + axis * (slides * rate)]
-            stretch = maximum(stretch, (abs(value) + abs(rate) + abs(multiplier) * stray) * per_travel)
-        set_row(poses, i + 1, np.concatenate(parts))
-        return stretch, None, False
-
-    return scan(place, 1.0, length(joints))[0]
+    @staticmethod
+    def of(numbers: Array) -> PairRow:
+        return PairRow(*numbers[: PairRow.width(0)], *numbers[PairRow.width(0) :].reshape(2, -1))
 
 
 class Meeting(NamedTuple):
     """Two nodes whose bounds are near."""
 
     pair: Pair
-    lanes: Scalar  # in which they are
+    body: Placed  # A's, as seen from B's
+    lanes: Scalar  # in which they are near
     splits: Scalar  # whether the walk can go on to smaller nodes
     size: Scalar  # the radius of the node that it would split
-    holds: Callable[[Scalar], Scalar]  # in which of some lanes B lies inside A's closed mesh
+    # In which of some lanes a point of B's core, in B's frame, is inside both shapes, if that is worth a look
+    is_in_both: Callable[[Scalar, Array], Scalar]
 
 
 class Judge(Protocol[State]):
     """What a query does with one row of pairs."""
 
-    def reach(self, state: State, a: Node) -> Scalar:
-        """How near A's sphere a node must be to matter; far below 0 in a lane that is settled."""
+    def lanes(self, state: State) -> Scalar:
+        """Those in which the row matters."""
 
-    def sweep(self, a: Node) -> Scalar:
-        """How far round A's sphere B's box matters."""
+    def reach(self, state: State, shift: Array | None) -> Scalar:
+        """How near a node's sphere another must be to matter. `shift` is its centre's, if that is known."""
+
+    def swing(self, state: State, turn: Array) -> Scalar:
+        """How much further it must look for each m from that centre, as the node turns."""
+
+    def sweep(self, shift: Array) -> Scalar:
+        """How far round that sphere the other's box matters."""
 
     def meet(self, state: State, meeting: Meeting) -> tuple[State, Scalar]:
         """The new state, and the lanes that must go on to smaller nodes."""
@@ -168,91 +120,153 @@ class Judge(Protocol[State]):
         """Whether the whole walk can end."""
 
 
+def _is_near(centre: Array, reach: Scalar, b: Node) -> Scalar:
+    """Whether a point is within reach of a node's box."""
+    outside = maximum(abs(b.axes @ (centre - b.centre)) - b.half, 0.0)
+    bound = reach + (b.rounding + ROUNDING_BY_SIZE * b.radius)
+    return outside @ outside < bound * abs(bound)
+
+
+def _box_gap(a: Node, b: Node, rotation: Array, centre: Array) -> Scalar:
+    """The widest gap across a face of either box. `rotation` and `centre` place A in B's body."""
+    turn, apart = b.axes @ rotation @ a.axes.T, b.axes @ (centre - b.centre)
+    gaps = *(abs(apart) - abs(turn) @ a.half - b.half), *(abs(apart @ turn) - b.half @ abs(turn) - a.half)
+    return functools.reduce(maximum, gaps)
+
+
 class Walk:
-    """With `coarse`, a link's mesh is taken to fill its hull."""
+    """`poses` is from `place_bodies`. With `coarse`, a link's mesh is taken to fill its hull."""
 
     def __init__(self, tables: Tables, poses: Any, coarse: Scalar = False) -> None:
         self._tables, self._poses, self._coarse = tables, poses, coarse
-        self._waiting, self._squares = local_table(_DEEPEST, 2), local_table(_DEEPEST)
-        self._crossed = local_table(_DEEPEST)
+        self._waiting, self._gaps, self._crossed = (
+            local_table(_DEEPEST, shape, cleared=False) for shape in (2, (), 2)
+        )
 
-    def run(self, judge_of: Callable[[PairRow, Placed, Placed], Judge[State]], state: State) -> State:
-        """`judge_of(row, a, b)` gets A's body as seen from B's, and B's in the world."""
+    def run(self, judge_of: Callable[[PairRow], Judge[State]], state: State) -> State:
+        tables, poses, spare = self._tables, self._poses, len(self._poses) - 1
 
         def of_row(state: State, i: Scalar) -> Any:
-            own = PairRow.at(self._tables.pairs, i)
-            b = Placed.at(self._poses, own.b_body)
-            a = Placed.at(self._poses, own.a_body)
-            a = when(own.b_body > 0.0, lambda a: a.seen_from(b), a, hoist=False)
-            judge = judge_of(own, a, b)
-            state = self._descend(own, a, judge, state)
+            own = PairRow.at(tables.pairs, i)
+            judge = judge_of(own)
+
+            def roots_are_near(_: Scalar) -> Scalar:
+                a, b, base = (
+                    Node.at(tables.nodes, own.a),
+                    Node.at(tables.nodes, own.b),
+                    Placed.at(poses, own.b_body),
+                )
+                centre = (Placed.at(poses, own.a_body).apply(a.centre) - base.position) @ base.rotation
+                return _is_near(centre, judge.reach(state, None) + (a.radius + a.rounding), b)
+
+            def descend(state: State) -> State:
+                def from_b(_: Scalar) -> Scalar:
+                    Placed.at(poses, own.a_body).seen_from(Placed.at(poses, own.b_body)).write(poses, spare)
+                    return spare
+
+                body = Placed.at(poses, when(own.b_body > 0.0, from_b, own.a_body, hoist=False))
+                return self._descend(own, body, judge, state, lanes)
+
+            lanes = judge.lanes(state)
+            lanes = lanes & when(any_lane(lanes) & (own.in_scene < 1.0), roots_are_near, True, hoist=False)
+            state = when(any_lane(lanes), descend, state, hoist=False)
             return state, None, judge.settled(state)
 
-        return scan(of_row, state, length(self._tables.pairs))[0]
+        return scan(of_row, state, length(tables.pairs))[0]
 
-    def _descend(self, own: PairRow, body: Placed, judge: Judge[State], state: State) -> State:
+    def _descend(self, own: PairRow, body: Placed, judge: Judge[State], state: State, lanes: Scalar) -> State:
         """Depth first, and the nearest of a node's children before the others."""
-        firsts, seconds = self._tables.nodes, either(own.in_scene, self._tables.scene, self._tables.nodes)
+        firsts, seconds = (
+            self._tables.nodes,
+            either(own.in_scene > 0.0, self._tables.scene, self._tables.nodes),
+        )
 
         def wait(state: State, top: Scalar, runs: Array, lanes: Scalar) -> Scalar:
             """Put by each near pair of two runs of nodes, each given by its first row and its length."""
 
             def of_a(count: Scalar, i: Scalar) -> Any:
                 a = Node.at(firsts, runs[0] + i)
-                centre = body.rotation @ a.centre + body.position
-                reach = where(lanes, judge.reach(state, a) + a.radius + a.rounding, -FAR)
+                centre = body.apply(a.centre)
+                reach = where(
+                    lanes, judge.reach(state, body.shift_of(a.centre)) + (a.radius + a.rounding), -FAR
+                )
+                furthest_out = norm(centre) + reach
 
                 def of_b(count: Scalar, k: Scalar) -> Any:
                     b = Node.at(seconds, runs[2] + k)
-                    outside = maximum(abs(b.axes @ (centre - b.centre)) - b.half, 0.0)
-                    square, bound = outside @ outside, reach + b.rounding + ROUNDING_BY_SIZE * b.radius
-                    near = square < bound * abs(bound)
+                    near = _is_near(centre, reach, b)
 
-                    def put(count: Scalar) -> Scalar:
-                        key, before = where(near, square, FAR), row(self._squares, count - 1.0)
-                        set_row(self._squares, count, before)
+                    def by_boxes(count: Scalar) -> Scalar:
+                        gap = _box_gap(a, b, body.rotation, centre)
+                        bound = (
+                            reach
+                            - a.radius
+                            + b.rounding
+                            + ROUNDING_BY_SIZE * b.radius
+                            + judge.swing(state, body.turn) * a.radius
+                        )
+                        key = where(near & (gap < bound), gap, FAR)
+                        return when(any_lane(key < FAR), lambda count: put(count, key), count, hoist=False)
+
+                    def put(count: Scalar, key: Scalar) -> Scalar:
+                        before = row(self._gaps, count - 1.0)
+                        set_row(self._gaps, count, before)
                         set_row(self._waiting, count, row(self._waiting, count - 1.0))
                         place = count - ((count > top) & ~any_lane(key < before))
-                        set_row(self._squares, place, key)
+                        set_row(self._gaps, place, key)
                         set_row(self._waiting, place, np.array([runs[0] + i, runs[2] + k]))
                         return count + 1.0
 
-                    return when(any_lane(near), put, count, hoist=False), None, False
+                    count = when(any_lane(near), by_boxes, count, hoist=False)
+                    return count, None, ~any_lane(b.rest_beyond < furthest_out)
 
                 return scan(of_b, count, runs[3])[0], None, False
 
             return scan(of_a, top, runs[1])[0]
 
         def visit(state: State, top: Scalar) -> tuple[State, Array, Scalar]:
-            (i, k), lanes = row(self._waiting, top), row(self._squares, top) < FAR
+            (i, k), lanes = row(self._waiting, top), row(self._gaps, top) < FAR
             a, b = Node.at(firsts, i), Node.at(seconds, k)
-            a_splits, b_splits = (
-                (x.children > 0.0) & logical_not((x.kind == HULL) & self._coarse) for x in (a, b)
-            )
-            # A scene is split down to its leaves first, to find those that lie inside a link.
-            b_first = (b.kind == GROUP) | ((own.in_scene | (b.radius > a.radius)) & (a.kind != GROUP))
-            split_b, splits = b_splits & (b_first | ~a_splits), a_splits | b_splits
+            a_splits, b_splits = self._splits(a), self._splits(b)
+            # Groups go first, and then hulls of hulls. A scene is split down to its leaves before a link is,
+            # to find those that lie inside it.
+            a_rank, b_rank = (x.radius + where(x.kind == GROUP, 1e6, 1e3 * (x.kind == HULLS)) for x in (a, b))
+            split_b = b_splits & (~a_splits | (b_rank + 1e5 * own.in_scene > a_rank))
+            splits, size = a_splits | b_splits, where(split_b, b.radius, a.radius)
 
             def meet(found: tuple[State, Scalar]) -> tuple[State, Scalar]:
-                pair = Pair.of(a, b, body.rotation, body.position, self._tables.corners, judge.sweep(a))
-                may_hold = (a.kind == HULL) & a_splits & ~b_splits & (b.radius + b.rounding < a.radius)
-
-                def holds(lanes: Scalar) -> Scalar:
-                    inside = lambda _: lanes & self._is_inside(i, pair)  # noqa: E731
-                    return when(may_hold & any_lane(lanes), inside, False, hoist=False)
-
-                return judge.meet(
-                    state, Meeting(pair, lanes, splits, where(split_b, b.radius, a.radius), holds)
+                pair = Pair.of(
+                    a,
+                    b,
+                    body.rotation,
+                    body.position,
+                    self._tables.corners,
+                    judge.sweep(body.shift_of(a.centre)),
                 )
+                # A point of two hulls is a quick way to a hit. And a small leaf may touch no surface at all.
+                pieces = (~a_splits | (a.kind == HULL)) & (~b_splits | (b.kind == HULL))
+                worth = splits & (pieces | ((a.kind == HULLS) & ~b_splits & (b.radius < a.radius)))
 
-            state, lanes = when((a.kind != GROUP) & (b.kind != GROUP), meet, (state, lanes), hoist=False)
+                def is_in_both(lanes: Scalar, point: Array) -> Scalar:
+                    def look(_: Scalar) -> Scalar:
+                        in_b = point @ b.axes + b.centre
+                        in_a = (in_b - body.position) @ body.rotation
+                        runs = np.array([[a.mesh, a.mesh_rows * a_splits], [b.mesh, b.mesh_rows * b_splits]])
+                        return are_inside(firsts, self._crossed, runs, np.array([in_a, in_b]), lanes)
+
+                    return when(worth & any_lane(lanes), look, False, hoist=False)
+
+                return judge.meet(state, Meeting(pair, body, lanes, splits, size, is_in_both))
+
+            # Groups, and boxes that only bound their shapes, are not worth a search for a plane.
+            bounds = [(x.kind == GROUP) | ((x.kind == BOX) & (x.children > 0.0)) for x in (a, b)]
+            state, lanes = when(~any_of(bounds), meet, (state, lanes), hoist=False)
             go_on = splits & any_lane(lanes)
-            runs = where(
-                split_b,
+            of_b, of_a = (
                 np.array([i, go_on, b.first, b.children]),
                 np.array([a.first, go_on * a.children, k, 1.0]),
             )
-            return state, runs, lanes
+            return state, where(split_b, of_b, of_a), lanes
 
         def step(carry: tuple[State, Scalar, Array, Scalar], _: Scalar) -> Any:
             state, top, runs, lanes = carry
@@ -262,31 +276,9 @@ class Walk:
             )
             return (state, top, runs, lanes), None, (top < 0.0) | judge.settled(state)
 
-        return scan(step, (state, 0.0, np.array([own.a, 1.0, own.b, 1.0]), True), FAR)[0][0]
+        b = Node.at(seconds, own.b)
+        of_b = where(own.in_scene > 0.0, np.array([b.first, b.children]), np.array([own.b, 1.0]))
+        return scan(step, (state, 0.0, np.array([own.a, 1.0, *of_b]), lanes), np.inf)[0][0]
 
-    def _is_inside(self, root: Scalar, pair: Pair) -> Scalar:
-        """Whether a line through a point of B leaves A's mesh on both sides: its winding number, twice."""
-        point = furthest(pair.b, pair.corners, _RAY, FAR)[0]
-        point = pair.a.axes.T @ (pair.rotation.T @ (point - pair.centre)) + pair.a.centre
-        set_row(self._crossed, 0, root)
-
-        def visit(carry: tuple[Scalar, Array], _: Scalar) -> Any:
-            top, windings = carry
-            node = Node.at(self._tables.nodes, row(self._crossed, top))
-            start, along = node.axes @ (point - node.centre), node.axes @ _RAY
-
-            def put(top: Scalar, i: Scalar) -> Any:
-                set_row(self._crossed, top, node.first + i)
-                return top + 1.0, None, False
-
-            passes = any_lane(norm(cross(start, along)) <= node.radius)
-            top = scan(put, top, passes * node.children)[0] - 1.0
-            ahead = -start[2] / along[2]
-            (x, y, _), (wide, high, _) = start + along * ahead, node.half
-            share = (y + high) / (2.0 * high + TINY)
-            between = abs(x - share * node.apex) <= wide * (1.0 - share)
-            crossing = where((node.kind == TRIANGLE) & (share >= 0.0) & between, sign(along[2]), 0.0)
-            return (top, windings + crossing * np.array([ahead > 0.0, -(ahead < 0.0)])), None, top < 0.0
-
-        windings = scan(visit, (0.0, np.zeros(2)), FAR)[0][1]
-        return windings[0] * windings[1] > 0.0
+    def _splits(self, node: Node) -> Scalar:
+        return (node.children > 0.0) & (node.solid < 1.0) & logical_not((node.kind == HULL) & self._coarse)

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import itertools
 import reprlib
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from armwright.backends import Compiled
 from armwright.backends.batch import get_threads
 from armwright.collision.clearance import Clearance, ClosestPair
+from armwright.collision.placing import Linkage
 from armwright.errors import InputError
 from armwright.ik.inputs import PoseLike
-from armwright.paths.kernel import BLOCKED, search_kernel
+from armwright.paths.kernel import BAD_END, UNLIMITED, search_kernel
 from armwright.robot.robot import Robot
 from armwright.spatial.poses import pose_matrices
 from armwright.values import Array, as_array, as_finite, as_positive, as_whole
@@ -25,9 +28,14 @@ Goal: TypeAlias = ArrayLike | PoseLike | Sequence[ArrayLike | PoseLike]
 
 TIME_LIMIT = 5.0  # s
 MOST_GOALS = 10_000
-_FIRST_SAMPLES, _MOST_SAMPLES = 1000, 60_000  # of one search; each next one may draw twice as many
-_FIRST_ROUNDS = 12  # of the proof of one edge; each next search allows half as many again
-_PAST_A_LIMIT = 1e-6  # rad or m, that an end may be
+_FIRST_SAMPLES, _MOST_SAMPLES = 1000.0, 64_000.0  # of one search; each next one may draw twice as many
+_FIRST_ROUNDS, _MOST_ROUNDS = (
+    12.0,
+    500.0,
+)  # of the proof of one edge; each next search allows half as many again
+_BY_HULLS = 2  # searches, before the meshes' hollows are tried too
+_LARGEST_SEED = 2**63
+_PAST_A_LIMIT = 4e-6  # rad or m, that an end may be
 
 
 class NoPathError(InputError):
@@ -78,40 +86,40 @@ def find_path(
         raise InputError(
             f"find_path takes an armwright.Clearance(robot, scene=...), not {reprlib.repr(clearance)}."
         )
-    robot, seed, time_limit = (
-        clearance.robot,
-        as_whole("seed", seed, 0, 2**31),
-        as_positive("time_limit", time_limit),
+    if type(seed) is not int or not 0 <= seed <= _LARGEST_SEED or time_limit is not TIME_LIMIT:
+        seed, time_limit = as_whole("seed", seed, 0, _LARGEST_SEED), as_positive("time_limit", time_limit)
+    search, limits = clearance.robot.cached(_prepare, clearance.size, clearance.hand[0])
+    if not (_is_plain(start, limits) and _is_plain(goal, limits)):
+        start = _within(clearance.robot, "start", start)
+        goals, origins = _free_goals(clearance, start, goal, frame, seed)
+    else:  # the kernel checks them
+        goals, origins = goal[None], [0]
+    ends, context = (
+        (start, goals.astype(np.float32), limits, clearance.hand[1]),
+        (clearance.margin, *clearance.tables),
     )
-    search, limits, stops = robot.cached(_prepare, clearance.size)
-    start = _within(robot, stops, "start", start)
-    if type(goal) is np.ndarray and goal.ndim == 1:
-        goals, origins = _within(robot, stops, "goal", goal)[None], [0]
-    else:
-        goals, origins = _free_goals(clearance, stops, start, goal, frame, seed)
-    rounded, context = goals.astype(np.float32), (clearance.margin, *clearance.tables)
 
     first, samples, rounds, spent = float(seed * 104_729 % 2**24), _FIRST_SAMPLES, _FIRST_ROUNDS, 0.0
-    while True:
+    for attempt in itertools.count():
         began = time.perf_counter()
-        count, which, rows = search(start, rounded, limits, first, float(samples), float(rounds), *context)
+        count, which, rows = search(*ends, first, samples, rounds, float(attempt < _BY_HULLS), *context)
         if count > 0:
             waypoints = rows[: int(count)].copy()
             waypoints[-1] = goals[int(which)]
             return JointPath(waypoints, origins[int(which)])
-        if count == BLOCKED:
-            _require_free(clearance, "start", start[None])
-            _require_free(clearance, "goal", goals)
+        if count == BAD_END:
+            _free_goals(clearance, _within(clearance.robot, "start", start), goals, frame, seed)
         took = time.perf_counter() - began
         spent, first = spent + took, first + samples
-        # Time grows at most as the square of the samples. A search cut short is part of the whole one.
-        affordable = samples * np.sqrt(max(time_limit - spent, 0.0) / (1.5 * took))
-        if samples < _FIRST_SAMPLES or affordable < 1 or count == BLOCKED:
-            raise NoPathError(
-                f"No path was found in {spent:.2g} s. The obstacles may leave no way, or only a narrow one. "
-                "Allow more time, ask for a smaller margin, or give a waypoint in the opening."
-            )
-        samples, rounds = int(min(2 * samples, _MOST_SAMPLES, affordable)), min(1.5 * rounds, 500)
+        # Time grows faster than the samples do. A search cut short is part of the whole one.
+        affordable = samples * (max(time_limit - spent, 0.0) / took) ** 0.55 * 0.9
+        if count == BAD_END or samples < min(_FIRST_SAMPLES * 2**attempt, _MOST_SAMPLES) or affordable < 1:
+            break
+        samples, rounds = min(2 * samples, _MOST_SAMPLES, affordable), min(1.5 * rounds, _MOST_ROUNDS)
+    raise NoPathError(
+        f"No path was found in {spent:.2g} s. The obstacles may leave no way, or only a narrow one. "
+        "Allow more time, ask for a smaller margin, or give a waypoint in the opening."
+    )
 
 
 def find_paths(
@@ -153,35 +161,40 @@ def find_paths(
         return [result for part in parts for result in part]
 
 
-def _prepare(robot: Robot, size: tuple[int, int]) -> tuple[Any, Array, list[tuple[float, float]]]:
-    """The kernel, compiled; the box to sample; and each joint's stops."""
-    own, search = robot.limits, search_kernel(*size)
+def _prepare(robot: Robot, size: tuple[int, Linkage], hand: int) -> tuple[Compiled, Array]:
+    """The kernel, compiled, and the limits that it takes."""
+    own, search = robot.limits, search_kernel(*size, hand)
     search.compile()
-    stops = zip((own.lower - _PAST_A_LIMIT).tolist(), (own.upper + _PAST_A_LIMIT).tolist(), strict=True)
-    return search, np.clip([own.soft_lower, own.soft_upper], -1e10, 1e10), list(stops)
+    limits = own.soft_lower, own.soft_upper, own.lower - _PAST_A_LIMIT, own.upper + _PAST_A_LIMIT
+    return search, np.clip(limits, -UNLIMITED, UNLIMITED)
 
 
-def _within(robot: Robot, stops: list[tuple[float, float]], name: str, value: object) -> Array:
-    q = as_array(name, value, (robot.dof,))
-    for joint, position, (lower, upper) in zip(robot.joint_names, q.tolist(), stops, strict=True):
-        if not lower <= position <= upper:
-            raise InputError(
-                f"The {name} has {joint} at {position:g}, outside its limits of {lower:.5g} to {upper:.5g}."
-            )
+def _is_plain(q: object, limits: Array) -> TypeGuard[Array]:
+    return type(q) is np.ndarray and q.dtype == limits.dtype and q.shape == limits.shape[1:]
+
+
+def _within(robot: Robot, name: str, value: object) -> Array:
+    q, (lower, upper) = as_array(name, value, (robot.dof,)), (robot.limits.lower, robot.limits.upper)
+    if (past := np.flatnonzero(np.maximum(lower - q, q - upper) > 0.5 * _PAST_A_LIMIT)).size:
+        i = past[0]
+        raise InputError(
+            f"The {name} has {robot.joint_names[i]} at {q[i]:.7g}, "
+            f"outside its limits of {lower[i]:.7g} to {upper[i]:.7g}."
+        )
     return q
 
 
 def _free_goals(
-    clearance: Clearance,
-    stops: list[tuple[float, float]],
-    start: Array,
-    goal: Goal,
-    frame: str | None,
-    seed: int,
-) -> tuple[Array, Sequence[int]]:
+    clearance: Clearance, start: Array, goal: Any, frame: str | None, seed: int
+) -> tuple[Array, list[int]]:
     """As joint positions, the nearest first, with the number of the goal that each came from."""
     robot, given = clearance.robot, pose_matrices(goal, "goal")
-    if not np.iterable(given) or not len(given) or len(given) > MOST_GOALS:
+    if (
+        not hasattr(given, "__len__")
+        or getattr(given, "ndim", 1) == 0
+        or not len(given)
+        or len(given) > MOST_GOALS
+    ):
         raise InputError(
             f"goal must be joint positions, a pose, or 1 to {MOST_GOALS:,} of them, not {reprlib.repr(goal)}."
         )
@@ -190,7 +203,7 @@ def _free_goals(
     found = []
     for item in [given] if is_one else given:
         if np.ndim(item) < 2:
-            found.append(_within(robot, stops, "goal", item)[None])
+            found.append(_within(robot, "goal", item)[None])
         else:
             from armwright.ik.branches import ik_branches
 

@@ -9,13 +9,17 @@ import numpy as np
 
 from armwright.backends import Compiled
 from armwright.collision import contact
+from armwright.collision.placing import Linkage
 from armwright.collision.walk import Tables
-from armwright.paths.shortcuts import pull_tight, skip_waypoints
-from armwright.paths.trees import MOST_NODES, MOST_WAYPOINTS, connect
+from armwright.paths.retreat import retreat
+from armwright.paths.shortcuts import MOST_WAYPOINTS, copy_rows, shorten
+from armwright.paths.trees import MOST_NODES, Trees
 from armwright.trace import (
     Argument,
     Scalar,
+    all_of,
     length,
+    less,
     local_table,
     maximum,
     minimum,
@@ -27,69 +31,66 @@ from armwright.trace import (
 )
 from armwright.values import Array
 
-GAVE_UP, BLOCKED = 0.0, -1.0  # in place of a count of waypoints
+GAVE_UP, BAD_END = 0.0, -1.0  # in place of a count of waypoints
+UNLIMITED = 1e10
 
 
 def _search(
-    _: None, start: Array, goals: Any, limits: Array, first: Scalar, samples: Scalar, rounds: Scalar,
-    margin: Scalar, *tables: Any, sweep: Compiled,
+    _: None, start: Array, goals: Any, limits: Array, forward: Array, first: Scalar, samples: Scalar,
+    rounds: Scalar, by_hulls: Scalar, margin: Scalar, *tables: Any, linkage: Linkage, hand: int,
 ) -> tuple[Scalar, Scalar, Any]:  # fmt: skip
-    """The count of waypoints, the goal that they end at, and a table that begins with them."""
-    dof = len(start)
+    """The count of waypoints, the goal that they end at, and a table that begins with them.
 
-    def verdict(a: Array, b: Array, coarse: Scalar) -> Scalar:
-        v = sweep.subroutine(
-            0.5 * np.array([b - a, b + a]), np.zeros(dof), 0.0, margin, rounds, coarse, *tables
+    `limits` has the lower and upper limits to keep to, and then the stops, which an end may go as far as.
+    With `by_hulls`, meshes are taken to fill their hulls if the ends allow it, which is quicker.
+    """
+    sweep, still = contact.sweep_kernel(len(start), linkage), np.zeros(len(start))
+
+    def is_free(a: Array, b: Array, coarse: Scalar) -> Scalar:
+        verdict = sweep.subroutine(
+            0.5 * np.array([b - a, b + a]), still, still, margin, rounds, coarse, *tables
         )
-        return v
+        return verdict == contact.FREE
 
     def are_ends_free(coarse: Scalar) -> Scalar:
         def next_goal(_: Scalar, i: Scalar) -> Any:
-            free = verdict(row(goals, i), row(goals, i), coarse) == contact.FREE
+            free = is_free(row(goals, i), row(goals, i), coarse)
             return free, None, ~free
 
-        return scan(next_goal, False, (verdict(start, start, coarse) == contact.FREE) * length(goals))[0]
+        return scan(next_goal, False, is_free(start, start, coarse) * length(goals))[0]
 
-    # Hulls in place of meshes are quicker, and what is free of them is free. A hard search does without.
-    coarse = when(samples < 3000, lambda _: are_ends_free(1.0), False, hoist=False)
-    ends_free = when(~coarse, lambda _: are_ends_free(0.0), True, hoist=False)
+    def widened(ends: Array, i: Scalar) -> Any:
+        return np.array([minimum(row(goals, i), ends[0]), maximum(row(goals, i), ends[1])]), None, False
 
-    def is_free(a: Array, b: Array) -> Scalar:
-        return verdict(a, b, coarse) == contact.FREE
-
-    def widened(box: Array, i: Scalar) -> Any:
-        return np.array([minimum(box[0], row(goals, i)), maximum(box[1], row(goals, i))]), None, False
-
-    ends = scan(widened, np.array([start, start]), length(goals))[0]
-    unlimited = np.array([[abs(x) > 1e9 for x in side] for side in limits])
-    limits = where(unlimited, ends + np.array([[-np.pi], [np.pi]]), limits)
-    box = np.array([minimum(limits[0], ends[0]), maximum(limits[1], ends[1])])
-    path = local_table(2 * MOST_NODES, dof)
+    lowest, highest = np.asarray(scan(widened, np.array([start, start]), length(goals))[0])
+    lower, upper, lower_stop, upper_stop = np.asarray(limits)
+    lower = minimum(where(less(-UNLIMITED, lower), lower, lowest - np.pi), lowest)
+    upper = maximum(where(less(upper, UNLIMITED), upper, highest + np.pi), highest)
+    coarse = when(by_hulls > 0.0, lambda _: are_ends_free(1.0), False, hoist=False)
+    good_ends = when(~coarse, lambda _: are_ends_free(0.0), True, hoist=False)
+    good_ends = good_ends & all_of([*less(lower_stop, lowest), *less(highest, upper_stop)])  # and no NaN
+    path, edge_is_free = (
+        local_table(2 * MOST_NODES, len(start), cleared=False),
+        functools.partial(is_free, coarse=coarse),
+    )
 
     def search(_: object) -> tuple[Scalar, Scalar]:
-        count, goal = connect(is_free, start, goals, box, first, samples, path)
-
-        def shorten(count: Scalar) -> Scalar:
-            count = skip_waypoints(is_free, path, count)
-            return pull_tight(is_free, path, count, 6)
-
-        return when(count > 0.0, shorten, count), goal
+        escape = functools.partial(retreat, linkage, Tables(*tables).joints, hand, forward)
+        count, goal = Trees(edge_is_free, escape, start, goals, np.array([lower, upper])).connect(
+            first, samples, path
+        )
+        return when(count > 0.0, lambda count: shorten(edge_is_free, path, count), count, hoist=False), goal
 
     set_row(path, 0, start)
     set_row(path, 1, row(goals, 0))
-    straight = when(ends_free, lambda _: is_free(start, row(goals, 0)), False, hoist=False)
-    count, goal = when(ends_free & ~straight, search, (where(ends_free, 2.0, BLOCKED), 0.0), hoist=False)
-    waypoints = local_table(MOST_WAYPOINTS, dof)
-    scan(lambda _, i: (set_row(waypoints, i, row(path, i)), None, False), None, count)
-    return where(count < MOST_WAYPOINTS, count, GAVE_UP), goal, waypoints
+    straight = when(good_ends, lambda _: edge_is_free(start, row(goals, 0)), False, hoist=False)
+    count, goal = when(good_ends & ~straight, search, (where(good_ends, 2.0, BAD_END), 0.0), hoist=False)
+    return where(count <= MOST_WAYPOINTS, count, GAVE_UP), goal, copy_rows(path, count, cleared=True)
 
 
 @functools.cache
-def search_kernel(dof: int, bodies: int) -> Compiled:
-    arguments = [
-        Argument("start", (dof,)),
-        Argument.float32_table("goals", dof),
-        Argument("limits", (2, dof)),
-    ]
-    arguments += [Argument(name, ()) for name in ("first", "samples", "rounds", "margin")]
-    return Compiled(_search, None, arguments + Tables.arguments(dof), sweep=contact.sweep_kernel(dof, bodies))
+def search_kernel(dof: int, linkage: Linkage, hand: int) -> Compiled:
+    arguments = [Argument("start", (dof,)), Argument.float32_table("goals", dof)]
+    arguments += [Argument("limits", (4, dof)), Argument("forward", (3,))]
+    arguments += [Argument(name, ()) for name in ("first", "samples", "rounds", "by_hulls", "margin")]
+    return Compiled(_search, None, arguments + Tables.arguments(dof), linkage=linkage, hand=hand)

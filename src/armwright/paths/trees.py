@@ -1,6 +1,7 @@
 """RRT-Connect: a tree from the start and one from the goals grow toward samples, and then toward each other.
 
-It knows nothing of robots. `is_free(a, b)` says whether the straight edge between two points is.
+It knows nothing of robots. `is_free(a, b)` says whether the straight edge between two points is, and
+`escape(point, draw)` proposes a step out of a tight place.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ import numpy as np
 
 from armwright.trace import (
     Scalar,
+    clip,
     length,
     local_table,
     maximum,
@@ -29,7 +31,18 @@ from armwright.values import Array
 IsFree = Callable[[Array, Array], Scalar]
 
 MOST_NODES = 20_000  # of each tree
-MOST_WAYPOINTS = 200
+ESCAPE_DRAWS = 8
+# As shares of the diagonal of the box that is sampled:
+_STEP = 0.08  # toward a sample
+_STRIDE = 0.14  # toward the other tree
+_DOMAIN = 0.3  # a node that was blocked ignores samples beyond this
+_BALANCE = 3.0  # a tree that is hemmed in stays small, so one that is this much smaller gets every turn
+_FOCUS, _FADING = (
+    0.75,
+    100.0,
+)  # samples start this far toward the straight line, and half as far after so many
+_ESCAPE_STEPS, _ESCAPE_TRIES = 3.0, 6.0  # in a row; and from one node, before another is taken
+_NOWHERE = 1e9
 
 
 def distance(a: Array, b: Array) -> Scalar:
@@ -43,86 +56,120 @@ def even_sample(number: Scalar, size: int) -> Array:
     return multiples - rint(multiples) + 0.5
 
 
-def connect(
-    is_free: IsFree, start: Array, goals: Any, box: Array, first: Scalar, samples: Scalar, path: Any
-) -> tuple[Scalar, Scalar]:
-    """Write a path to the table `path`, and return its number of rows, or 0, and which goal it ends at.
+class Trees:
+    """Tree 0 is the start's and tree 1 the goals'. Node i of tree t is known by the number 2 i + t.
 
-    It draws the `samples` after the `first` from `box`, which is its lowest and its highest corner.
+    `box` is the lowest and the highest corner of the space.
     """
-    dof, step = len(start), 0.1 * distance(*box)
-    # Node i of tree t is row 2 i + t: its point, its parent, and how far away a sample may be for it to try.
-    nodes = local_table(2 * MOST_NODES + 2, dof + 2)
 
-    def add(sizes: Array, tree: Scalar, point: Array, parent: Scalar) -> tuple[Array, Scalar]:
-        place = 2.0 * row(sizes, tree) + tree
-        set_row(nodes, place, np.append(point, [parent, 1e9]))
-        return sizes + np.array([1.0 - tree, tree]), place
+    def __init__(
+        self, is_free: IsFree, escape: Callable[[Array, Array], Array], start: Array, goals: Any, box: Array
+    ) -> None:
+        self._is_free, self._escape, self._start, self._goals, self._box = is_free, escape, start, goals, box
+        self._diagonal = distance(*box)
+        self._points = local_table(2 * MOST_NODES, len(start), cleared=False)
+        self._parents, self._domains = (local_table(2 * MOST_NODES, cleared=False) for _ in range(2))
+        self._sizes, self._leads, self._failures = (local_table(2) for _ in range(3))
+        set_row(self._leads, 1, 1.0)
+        self._add(0.0, start, -1.0)
+        scan(lambda _, i: (self._add(1.0, row(goals, i), -1.0), None, False), 0.0, length(goals))
 
-    def nearest(sizes: Array, tree: Scalar, point: Array) -> tuple[Scalar, Scalar]:
+    def connect(self, first: Scalar, samples: Scalar, path: Any) -> tuple[Scalar, Scalar]:
+        """Draw the `samples` after the `first`. Writes a path to the table `path`.
+
+        Returns its number of rows, which is 0 if the trees did not meet, and which goal it ends at.
+        """
+
+        def turn(carry: tuple[Scalar, Array, Scalar], number: Scalar) -> Any:
+            tree, ends, met = carry
+            own, other = row(self._sizes, tree), row(self._sizes, 1.0 - tree)
+            tree = where(_BALANCE * own <= other, tree, 1.0 - tree)
+            new = self._grow(tree, even_sample(first + number, len(self._start) + 2 + ESCAPE_DRAWS), number)
+
+            def reach(_: object) -> tuple[Array, Scalar]:
+                last, met = self._reach(1.0 - tree, row(self._points, new))
+                return where(tree, np.array([last, new]), np.array([new, last])), met
+
+            ends, met = when(new >= 0.0, reach, (ends, met), hoist=False)
+            return (tree, ends, met), None, met | (maximum(own, other) > MOST_NODES - 100)
+
+        _, ends, met = scan(turn, (0.0, np.zeros(2), False), samples)[0]
+        middle = self._write_branch(ends[0], path, 0.0, 0.0)[1]  # only to count its edges
+        self._write_branch(ends[0], path, middle, -1.0)
+        root, edges = self._write_branch(ends[1], path, middle, 1.0)
+        return met * (middle + edges + 1.0), 0.5 * (root - 1.0)
+
+    def _grow(self, tree: Scalar, draw: Array, number: Scalar) -> Scalar:
+        """Toward a sample or, if that is blocked, by escaping. Returns the newest node, or -1."""
+        (along, which, *shares), (low, high) = draw[:-ESCAPE_DRAWS], self._box
+        on_line = self._start + (row(self._goals, which * length(self._goals)) - self._start) * along
+        sample = low + (high - low) * np.array(shares)
+        sample = sample + (on_line - sample) * (_FOCUS * _FADING / (_FADING + number))
+        node, far = self._nearest(tree, sample)
+        here, domain = row(self._points, node), row(self._domains, node)
+        there = here + (sample - here) * (_STEP * self._diagonal / maximum(far, _STEP * self._diagonal))
+        new = when(far < domain, lambda _: self._extend(tree, node, there), node, hoist=False)
+
+        def blocked(_: Scalar) -> Scalar:
+            set_row(self._domains, node, _DOMAIN * self._diagonal)
+            return self._back_out(tree, node, draw[-ESCAPE_DRAWS:])
+
+        return when(new == node, blocked, new, hoist=False)
+
+    def _back_out(self, tree: Scalar, other: Scalar, draw: Array) -> Scalar:
+        """From where the last escape ended, or from the `other` node if that leads nowhere."""
+
+        def step(node: Scalar, _: Scalar) -> Any:
+            here = row(self._points, node)
+            new = self._extend(tree, node, clip(here + self._escape(here, draw), *self._box))
+            return new, None, new == node
+
+        stuck = row(self._failures, tree) >= _ESCAPE_TRIES
+        lead = where(stuck, other, row(self._leads, tree))
+        last = scan(step, lead, _ESCAPE_STEPS)[0]
+        set_row(self._leads, tree, last)
+        set_row(self._failures, tree, where(stuck | (last != lead), 0.0, row(self._failures, tree) + 1.0))
+        return where(last == lead, -1.0, last)
+
+    def _reach(self, tree: Scalar, point: Array) -> tuple[Scalar, Scalar]:
+        """Grow toward a point for as long as the way is free. Returns the last node, and if it got there."""
+        node, far = self._nearest(tree, point)
+        strides = rint(far / (_STRIDE * self._diagonal) + 0.501)
+
+        def stride(carry: tuple[Scalar, Scalar], done: Scalar) -> Any:
+            node, left = carry[0], strides - done
+            here = row(self._points, node)
+            new = self._extend(tree, node, where(left > 1.0, here + (point - here) * (1.0 / left), point))
+            return (new, new != node), None, new == node
+
+        return scan(stride, (node, False), strides)[0]
+
+    def _extend(self, tree: Scalar, node: Scalar, point: Array) -> Scalar:
+        """The new node, or `node` itself if the way is blocked."""
+        free = self._is_free(row(self._points, node), point)
+        return when(free, lambda _: self._add(tree, point, node), node, hoist=False)
+
+    def _add(self, tree: Scalar, point: Array, parent: Scalar) -> Scalar:
+        node = 2.0 * row(self._sizes, tree) + tree
+        set_row(self._sizes, tree, row(self._sizes, tree) + 1.0)
+        for table, value in (self._points, point), (self._parents, parent), (self._domains, _NOWHERE):
+            set_row(table, node, value)
+        return node
+
+    def _nearest(self, tree: Scalar, point: Array) -> tuple[Scalar, Scalar]:
         def nearer(best: tuple[Scalar, Scalar], i: Scalar) -> Any:
-            gap = row(nodes, 2.0 * i + tree)[:dof] - point
+            gap = row(self._points, 2.0 * i + tree) - point
             return (where(gap @ gap < best[1], i, best[0]), minimum(best[1], gap @ gap)), None, False
 
-        i, square = scan(nearer, (0.0, np.inf), row(sizes, tree))[0]
+        i, square = scan(nearer, (0.0, np.inf), row(self._sizes, tree))[0]
         return 2.0 * i + tree, sqrt(square)
 
-    def reach(sizes: Array, tree: Scalar, point: Array) -> tuple[Array, Scalar, Scalar]:
-        """Grow toward a point for as long as the way is free. Returns the last node, and if it got there."""
-        node, far = nearest(sizes, tree, point)
-
-        def stride(carry: tuple[Array, Scalar, Scalar], _: Scalar) -> Any:
-            sizes, node, left = carry
-            here = row(nodes, node)[:dof]
-            there = where(left > 1.0, here + (point - here) * (1.0 / left), point)
-            free = is_free(here, there)
-            carry = when(free, lambda _: (*add(sizes, tree, there, node), left - 1.0), carry, hoist=False)
-            return carry, None, ~free
-
-        strides = rint(far / (step * 1) + 0.501)
-        sizes, node, left = scan(stride, (sizes, node, strides), strides)[0]
-        return sizes, node, left == 0.0
-
-    def attempt(carry: tuple[Array, Scalar, Array, Scalar], number: Scalar) -> Any:
-        sizes, tree, ends, met = carry
-        # A tree that is hemmed in stays small, so the smaller gets the turns.
-        tree = where(2 * row(sizes, tree) <= row(sizes, 1.0 - tree), tree, 1.0 - tree)
-        sample = box[0] + (box[1] - box[0]) * even_sample(first + number, dof)
-        node, far = nearest(sizes, tree, sample)
-        *numbers, parent, domain = row(nodes, node)
-        here = np.array(numbers)
-        share = 1 - 0 * even_sample(first + number, dof + 1)[-1]
-        there = here + (sample - here) * minimum(share * step / far, 1.0)
-        free = when(far < domain, lambda _: is_free(here, there), False, hoist=False)
-        set_row(
-            nodes, node, np.append(here, [parent, where(free, domain, minimum(domain, 0.3 * distance(*box)))])
-        )
-
-        def grown(_: object) -> tuple[Array, Array, Scalar]:
-            more, new = add(sizes, tree, there, node)
-            more, last, met = reach(more, 1.0 - tree, there)
-            return more, where(tree, np.array([last, new]), np.array([new, last])), met
-
-        sizes, ends, met = when(free, grown, (sizes, ends, met), hoist=False)
-        return (sizes, tree, ends, met), None, met | (maximum(*sizes) > MOST_NODES - 100)
-
-    sizes = add(np.zeros(2), 0.0, start, -1.0)[0]
-    sizes = scan(
-        lambda sizes, i: (add(sizes, 1.0, row(goals, i), -1.0)[0], None, False), sizes, length(goals)
-    )[0]
-    _, _, ends, met = scan(attempt, (sizes, 0.0, np.zeros(2), False), samples)[0]
-
-    def to_root(node: Scalar, first_row: Scalar, way: float) -> tuple[Scalar, Scalar]:
-        """Write a branch, from `first_row` on. Returns its root, and how many edges it has."""
+    def _write_branch(self, node: Scalar, path: Any, first_row: Scalar, way: float) -> tuple[Scalar, Scalar]:
+        """From a node to its root, at rows that go by `way`. Returns the root, and the number of edges."""
 
         def inward(carry: tuple[Scalar, Scalar], edges: Scalar) -> Any:
-            *point, parent, _ = row(nodes, carry[0])
-            set_row(path, first_row + way * edges, np.array(point))
+            parent = row(self._parents, carry[0])
+            set_row(path, first_row + way * edges, row(self._points, carry[0]))
             return (where(parent < 0.0, carry[0], parent), edges), None, parent < 0.0
 
         return scan(inward, (node, 0.0), MOST_NODES)[0]
-
-    middle = to_root(ends[0], 0.0, 0.0)[1]
-    to_root(ends[0], middle, -1.0)
-    root, edges = to_root(ends[1], middle, 1.0)
-    return met * (middle + edges + 1.0), 0.5 * (root - 1.0)

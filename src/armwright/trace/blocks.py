@@ -7,7 +7,7 @@ A block is one node of the graph:
     constants   the float64 bytes in `detail`
     pack        the scalars in `args`, in rows of `detail`
     product     args[0] @ args[1], as the `Product` in `detail` lays them out
-    local       `detail` = (rows, numbers in a row), all 0 until a `write` node sets a row
+    local       `detail` = (rows, numbers in a row, whether they are 0 until a `write` node sets the row)
 
 These read and write one:
 
@@ -247,7 +247,7 @@ def size_of(block: Expr) -> int:
     """How many numbers one of the `STORED` blocks holds."""
     if block.op == "product":
         return block.detail.rows * block.detail.columns
-    return len(block.args) if block.op == "pack" else math.prod(block.detail)
+    return len(block.args) if block.op == "pack" else math.prod(block.detail[:2])
 
 
 def touches_local(node: Expr) -> bool:

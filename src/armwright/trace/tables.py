@@ -47,8 +47,11 @@ class Rows(Leaf):
         return np.array(self.array, dtype, copy=copy)
 
 
-def local_table(rows: int, row_shape: int | tuple[int, ...] = ()) -> Any:
-    """A new table of zeros, for `set_row` to write. Compiled code clears rows only up to the last written."""
+def local_table(rows: int, row_shape: int | tuple[int, ...] = (), *, cleared: bool = True) -> Any:
+    """A new table of zeros, for `set_row` to write. Compiled code clears rows only up to the last written.
+
+    One that is not `cleared` is quicker, but a row of it may hold anything until it is written.
+    """
     if isinstance(rows, Expr):
         raise InputError("A local table's size is fixed in the code. Give the most rows that it can need.")
     sides = row_shape if isinstance(row_shape, tuple | list) else (row_shape,)
@@ -64,7 +67,7 @@ def local_table(rows: int, row_shape: int | tuple[int, ...] = ()) -> Any:
         )
     if graph is None:
         return np.zeros((rows, *shape))
-    block = graph.in_order("local", (), (rows, size))
+    block = graph.in_order("local", (), (rows, size, cleared))
     graph.local_numbers, graph.writers[block.number] = total, []
     return Table.filling(block, rows, shape)
 

@@ -20,6 +20,7 @@ import numpy as np
 from armwright.backends import Compiled
 from armwright.collision import contact
 from armwright.collision.clearance import Clearance
+from armwright.collision.placing import Linkage
 from armwright.collision.walk import Tables
 from armwright.errors import InputError
 from armwright.trace import (
@@ -133,7 +134,7 @@ def _draws(dof: int) -> Array:
 
 
 @functools.cache
-def _kernel(dof: int, bodies: int) -> Compiled:
+def _kernel(dof: int, linkage: Linkage) -> Compiled:
     rows = {"polygon": (dof + 1,), "movable": (), "draws": (dof + 2,)}
     arguments = [Argument(name, shape, table=True) for name, shape in rows.items()]
     arguments += [
@@ -141,7 +142,7 @@ def _kernel(dof: int, bodies: int) -> Compiled:
         *(Argument(x, ()) for x in ("least", "moves", "slack", "margin")),
     ]
     return Compiled(
-        _smooth, None, [*arguments, *Tables.arguments(dof)], sweep=contact.sweep_kernel(dof, bodies)
+        _smooth, None, [*arguments, *Tables.arguments(dof)], sweep=contact.sweep_kernel(dof, linkage)
     )
 
 
@@ -158,7 +159,10 @@ def _smooth(
         a, b, c = control
         bend = 0.25 * (a + c) - 0.5 * b
         powers = np.array([bend, 0.5 * (c - a), b + bend])
-        return sweep.subroutine(powers, 2.0 * abs(bend), slack, margin, _ROUNDS, 0.0, *tables) == contact.FREE
+        return (
+            sweep.subroutine(powers, 2.0 * abs(bend), np.full(len(a), slack), margin, _ROUNDS, 0.0, *tables)
+            == contact.FREE
+        )
 
     polygon = _Polygon(given, bounds, is_free)
     duration = scan(lambda total, i: (total + polygon.widen(i), None, False), 0.0, length(given))[0]

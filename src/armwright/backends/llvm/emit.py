@@ -37,6 +37,7 @@ _ALIGNMENT = 64  # bytes: a cache line, and the widest vector
 _MOST_ZEROS_STORED_SINGLY = 16
 _MOST_CHECKED_SINGLY = 128  # elements of an argument
 _NODES_PER_BLOCK = 2000  # LLVM's schedulers take time quadratic in a block's length
+_WHOLE_IN_FLOAT32 = 1 << 24
 _CHECK_SUMS = 4  # independent sums, so that the finiteness check is not one long chain
 
 _INSTRUCTIONS: dict[str, Callable[..., Value]] = {
@@ -92,6 +93,7 @@ class _Emitter:
         self.vectoriser = Vectoriser(self.b, self._value, vector_width)
         self.read_from: dict[int, list[int]] = defaultdict(list)  # block -> its rows' elements
         self.steps: dict[int, Value] = {}  # each `step` node as an integer
+        self.reloaded: set[int] = set()  # elements of float32 tables, and of local ones that are not cleared
         self.lengths: dict[int, Value] = {}  # of the table arguments, by their blocks' numbers
         self.callees: dict[int, int] = {}  # where each subroutine's scratch starts, by its address
         self.active: Value | None = None  # the lanes that run this code, where that may not be all
@@ -234,7 +236,11 @@ class _Emitter:
     # Nodes
 
     def _value(self, operand: Operand) -> Any:
-        return self.values[operand.number] if isinstance(operand, Expr) else operand
+        if not isinstance(operand, Expr):
+            return operand
+        if operand.number in self.reloaded and (place := self.vectoriser.places.get(operand.number)):
+            return place[0].load(place[1])  # where it is used, so that it need not be spilled meanwhile
+        return self.values[operand.number]
 
     def _scope(self, scope: Scope) -> None:
         for done, group in enumerate(self.schedule.groups(scope), start=1):
@@ -292,12 +298,11 @@ class _Emitter:
     def _clipped_index(self, index: Any, count: Any) -> Value:
         """A traced index as an integer in [0, count), even if it is NaN."""
         b = self.b
-        last = b.sub(count, 1.0)
+        exact = isinstance(count, int) and count <= _WHOLE_IN_FLOAT32
+        last = count - 1.0 if exact else 2.0**53
         index = b.select(b.compare("ogt", index, 0.0), index, 0.0)
         whole = b.convert(b.select(b.compare("olt", index, last), index, last), "i64")
-        if b.real == "float":  # which may round a long table's `last` up
-            whole = b.intrinsic("smin", whole, b.integer("sub", count, 1), kind="i64")
-        return whole
+        return whole if exact else b.intrinsic("smin", whole, b.integer("sub", count, 1), kind="i64")
 
     def _lane(self, node: Expr) -> Value:
         vector = self._value(node.args[0])
@@ -394,7 +399,10 @@ class _Emitter:
         if isinstance(row, Gathered):
             return row.load(node.detail)
         if source.op == "row":
-            self.read_from[source.args[0].number].append(node.number)
+            table = source.args[0]
+            self.read_from[table.number].append(node.number)
+            if row.stored_as == "float" or (table.op == "local" and not table.detail[2]):
+                self.reloaded.add(node.number)
         return self._loaded(node, row, node.detail)
 
     def _forget(self, block: int) -> None:
@@ -447,7 +455,9 @@ class _Emitter:
             for pack in kept:
                 values = [operands[x.detail] for x in pack.args]
                 self.vectoriser.store(values, pack.detail, self.values[pack.number], scope)
-            return [b.convert(self._value(operands[x.detail]), b.real, width(x)) for x in variables]
+            kinds = ["i1" if width(x) == 1 and x.number in self.schedule.flags else b.real for x in variables]
+            values = [self._value(operands[x.detail]) for x in variables]
+            return list(map(b.convert, values, kinds, map(width, variables)))
 
         is_flag = isinstance(count, Value) and count.kind == "i1"
         starts = b.convert(count if is_flag else b.compare("olt", 0.0, count), "i1", mask_width)
@@ -483,12 +493,20 @@ class _Emitter:
             updated = [b.select(active, new, old) for new, old in zip(updated, state, strict=True)]
         following = b.integer("add", step, 1)
         going = b.logic(
-            "and", b.logic("xor", self._value(loop.stop), True), b.compare("olt", following, count)
+            "and", b.logic("xor", self._value(loop.stop), True), self._is_before(following, loop.count)
         )
         going = b.logic("and", active, going)
         again = None if is_flag else b.any(going)  # `when` counts by its condition, so it needs no way back
         finals = iter(repeat.close([following, going, *updated], again)[2:])
         return [places.get(i) or next(finals) for i in range(len(loop.carried))]
+
+    def _is_before(self, step: Value, count: Operand) -> Value:
+        """In integers, where the count is known as one."""
+        if not isinstance(count, Expr) and count >= 0.0:
+            return self.b.compare("slt", step, math.ceil(min(count, 2.0**62)), "i64")
+        if isinstance(count, Expr) and count.op == "length":
+            return self.b.compare("slt", step, self._slot(count.detail, 2), "i64")
+        return self.b.compare("olt", step, self._value(count))
 
     def _kept_in_memory(self, loop: Loop, mask_width: int) -> list[Any]:
         """The packs of a loop's own state. That state lives in them, which saves a copy in each step."""

@@ -64,17 +64,23 @@ class Local:
     table's last, and the time to clear does not grow with the rows that go unused.
     """
 
-    def __init__(self, block: Block, last: Value, rows: int, size: int) -> None:
-        """`last` points to an integer."""
+    def __init__(self, block: Block, last: Value, rows: int, size: int, cleared: bool) -> None:
+        """`last` points to an integer. A table that is not `cleared` is plain memory."""
         self.b, self.block, self.rows, self.size, self._last = block.b, block, rows, size, last
-        self.b.store(constant(0, "i64"), last)
-        self._clear(block)
+        self._cleared = cleared
+        if cleared:
+            self.b.store(constant(0, "i64"), last)
+            self._clear(block)
 
     def readable(self, index: Value) -> Value:
+        if not self._cleared:
+            return index
         return self.b.intrinsic("smin", index, self.b.load(self._last, kind="i64"), kind="i64")
 
     def initialise(self, index: Value) -> None:
         """Make ready for a write to that row, or to each lane's."""
+        if not self._cleared:
+            return
         b = self.b
         last = wanted = b.load(self._last, kind="i64")
         for lane in range(index.width):

@@ -1,11 +1,12 @@
 """What the emitter must know beforehand: which nodes are vectors, and in what order to write them."""
 
 import itertools
+from typing import Any
 
 from armwright.errors import InputError
 from armwright.trace import Expr, Program
 from armwright.trace.blocks import STORED, touches_local
-from armwright.trace.graph import Operand, Scope
+from armwright.trace.graph import CONDITIONS, Operand, Scope
 from armwright.trace.program import operands
 
 TRANSCENDENTAL = {"sin": "sincos", "cos": "sincos", "atan2": "atan2"}
@@ -27,6 +28,8 @@ class Schedule:
         self._wide: set[int] = set()
         while self.lanes > 1 and self._widen(nodes):
             pass
+
+        self.flags = _flags(nodes)
 
         # A node's level counts the transcendental functions on the longest path to it.
         # Nodes are written by level, so those that must keep their order never go down a level.
@@ -89,3 +92,24 @@ class Schedule:
         if node.op in ("lane", "any"):
             return False
         return node.op == "spread" or self.width(*node.args) > 1
+
+
+def _flags(nodes: list[Expr]) -> set[int]:
+    """The carried scalars that are only ever 0 or 1."""
+    sources = {
+        carried.number: own
+        for node in nodes
+        if node.op == "loop"
+        for carried, *own in zip(node.detail.carried, node.detail.initial, node.detail.updated, strict=True)
+    }
+    flags = set(sources)
+
+    def is_flag(x: Any) -> bool:
+        if not hasattr(x, "op"):
+            return x in (0.0, 1.0)
+        own = x.args[0].detail.carried[x.detail] if x.op == "result" else x
+        return own.op in CONDITIONS or own.number in flags
+
+    while others := {number for number in flags if not all(map(is_flag, sources[number]))}:
+        flags -= others
+    return flags

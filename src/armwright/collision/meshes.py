@@ -1,0 +1,53 @@
+"""A mesh's tree, fitted once whatever scene or robot it is in."""
+
+from __future__ import annotations
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from armwright.collision import hulls
+from armwright.collision.nodes import HULL, HULLS, Forest, as_nodes, box_round, mesh_tree
+from armwright.collision.pieces import convex_pieces
+from armwright.values import Array
+
+_MESHES_KEPT = 64
+
+
+class Fitted(NamedTuple):
+    tree: Array  # the root comes first
+    middle: Array  # of the vertices; the tree's origin, so that float32 keeps its digits
+    corners: Array  # the rows of its hulls, which the nodes count from 0
+
+
+def fitted(vertices: Array, faces: Array, *, solid: bool) -> Fitted:
+    """A link is `solid`, and gets hulls. An obstacle is only its triangles, since it may be a room."""
+    return _fitted(vertices.astype(float).tobytes(), faces.astype(np.int64).tobytes(), solid)
+
+
+@functools.lru_cache(_MESHES_KEPT)
+def _fitted(vertices: bytes, faces: bytes, solid: bool) -> Fitted:
+    points = np.frombuffer(vertices).reshape(-1, 3)
+    middle, corners = points.mean(axis=0), [np.zeros((0, hulls.WIDTH))]
+    triangles = (points - middle)[np.frombuffer(faces, np.int64).reshape(-1, 3)]
+
+    def with_hull(tree: Array, own: Array, kind: float) -> Array:
+        root = tree[0]
+        local, whole = ((x - root["centre"]) @ root["axes"].T for x in (own, triangles))
+        if hull := hulls.hull_of(local, whole if kind == HULL else None):
+            root["kind"], root["corners"], root["solid"] = kind, sum(map(len, corners)), hull.solid
+            corners.append(hull.rows)
+        return tree
+
+    if not solid:
+        tree = mesh_tree(triangles)
+    elif len(pieces := convex_pieces(triangles)) == 1:
+        tree = with_hull(mesh_tree(triangles), triangles, HULL)
+    else:
+        forest, root = Forest(), box_round(triangles)
+        roots = [forest.plant(with_hull(mesh_tree(piece), piece, HULL), 0) for piece in pieces]
+        root["first"], root["children"] = forest.place(np.concatenate(roots)), len(roots)
+        tree = with_hull(as_nodes(forest.table(root)), triangles, HULLS)
+    tree["mesh"], tree["mesh_rows"] = tree[0]["first"], tree[0]["children"]
+    return Fitted(tree[:1] if tree[0]["solid"] == 1 else tree, middle, np.concatenate(corners))
