@@ -184,7 +184,7 @@ class Clearance:
         """What is checked, in words."""
         against = ["each other"] * ("links" in self._rows)
         against += [
-            name for kind in _KINDS[1:] if kind in self._rows for name in self._geometry.against[kind]
+            name for kind in _KINDS[1:-1] if kind in self._rows for name in self._geometry.against[kind]
         ]
         if self.scene and "scene" in self._rows:
             against.append(f"the scene's {listed([obstacle.name for obstacle in self.scene], 4)}")
