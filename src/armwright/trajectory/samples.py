@@ -170,7 +170,7 @@ def _dense_times(begins: Array, spans: Array, pieces: Array) -> tuple[Array, Arr
     peaks = np.abs(starts[:, 1:].transpose(1, 2, 0), order="C").max(axis=2)
     peaks[1] *= 2.0
     following = np.concatenate([starts[1:], starts[:1]])
-    counts, stepping = each_piece(_needs, pieces, following, spans, peaks, common=1)
+    counts, stepping, jumps = each_piece(_needs, pieces, following, spans, peaks, common=1)
     if counts.sum() > MOST_SAMPLES:
         raise InputError(
             f"The trajectory needs {counts.sum():.3g} samples to be checked, and the limit is "
@@ -178,8 +178,7 @@ def _dense_times(begins: Array, spans: Array, pieces: Array) -> tuple[Array, Arr
         )
     steps, rows = np.full((3, dof), np.inf), stepping[:-1].nonzero()[0]
     if len(rows):
-        at = each_piece(_steps, pieces[rows], following[rows], spans[rows], peaks, common=1)
-        steps = np.where(at, begins[rows + 1, None, None], np.inf).min(axis=0)
+        steps = np.where(jumps[rows], begins[rows + 1, None, None], np.inf).min(axis=0)
         steps[1:][steps[1:] >= begins[-1] + spans[-1]] = np.inf  # to rest, at the end
     # Where cubics join smoothly, the start of one stands for the end of the one before.
     closed = stepping | (order > 4)
@@ -189,8 +188,10 @@ def _dense_times(begins: Array, spans: Array, pieces: Array) -> tuple[Array, Arr
     return piece, share * (spans * (counts + closed) / counts)[piece], steps
 
 
-def _needs(_: None, piece: Array, following: Array, span: Scalar, peaks: Array) -> tuple[Scalar, Scalar]:
-    """The steps that a piece needs, and whether anything jumps at its end.
+def _needs(
+    _: None, piece: Array, following: Array, span: Scalar, peaks: Array
+) -> tuple[Scalar, Scalar, Array]:
+    """The steps that a piece needs, whether anything jumps at its end, and what does.
 
     Between two samples a quantity leaves its chord by its second-order terms, which fall with the square of
     the count. In the torque those include the squares and products of the changes in q, qd and qdd.
@@ -210,10 +211,11 @@ def _needs(_: None, piece: Array, following: Array, span: Scalar, peaks: Array) 
     dq, dv, da = changes
     for_rates = maximum(dv, sqrt(largest([*bends, dq * da])))
     count = maximum(_SAMPLES_PER_CHANGE * dq, minimum(_SAMPLES_PER_CHANGE * for_rates, _MOST))
-    return maximum(count, 1.0 + (len(piece) > 4)), any_of(_steps(_, piece, following, span, peaks).flat)
+    jumps = _jumps(piece, following, span, peaks)
+    return maximum(count, 1.0 + (len(piece) > 4)), any_of(jumps.flat), jumps
 
 
-def _steps(_: None, piece: Array, following: Array, span: Scalar, peaks: Array) -> Array:
+def _jumps(piece: Array, following: Array, span: Scalar, peaks: Array) -> Array:
     """For position, velocity and acceleration × joints: whether it jumps from `piece` to the `following`."""
     ends = evaluate(piece, span)
     least = [0.0, *(_STEP * largest([*peak, *abs(end)]) for peak, end in zip(peaks, ends[1:], strict=True))]

@@ -1,13 +1,15 @@
 """Splines through waypoints."""
 
 from collections.abc import Sequence
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from armwright.backends import Compiled
 from armwright.errors import InputError
 from armwright.robot.robot import Robot
+from armwright.trace import Argument, Scalar, scan
 from armwright.trajectory.limits import WITHOUT_JERK, LimitOptions, MotionLimits
 from armwright.trajectory.polynomials import hermite
 from armwright.trajectory.shortest import shortest, verified
@@ -104,12 +106,35 @@ def _timed(points: Array, times: ArrayLike, limits: MotionLimits) -> Trajectory:
     return moves[0].then(*moves[1:]) if moves else hold(points[0])
 
 
-def cubic_rates(t: Array, points: Array, ends: str) -> tuple[Array, Array]:
-    """The cubic spline's velocity and acceleration at its knots. `ends` is SciPy's boundary condition."""
-    from scipy.interpolate import CubicSpline
+def _clamped_rates(t: Array, points: Array) -> tuple[Array, Array]:
+    """The velocity v and acceleration at the knots of the cubic spline that is at rest at both ends.
 
-    curve = CubicSpline(t, points, bc_type=ends)
-    return curve(t, 1), curve(t, 2)
+    With spans h and mean slopes m: hᵢ vᵢ₋₁ + 2 (hᵢ₋₁ + hᵢ) vᵢ + hᵢ₋₁ vᵢ₊₁ = 3 (hᵢ mᵢ₋₁ + hᵢ₋₁ mᵢ).
+    SciPy solves the same, but takes a third of a second to import.
+    """
+    h, qd = np.diff(t)[:, None], np.zeros(points.shape)
+    m = np.diff(points, axis=0) / h
+    if len(t) > 2:
+        tables = Argument("diagonals", (3,), table=True), Argument("sums", qd.shape[1:], table=True)
+        eliminate = Compiled.shared(_eliminate, *tables)
+        above, sums = eliminate(
+            np.hstack([h[1:], 2 * (h[:-1] + h[1:]), h[:-1]]), 3 * (h[1:] * m[:-1] + h[:-1] * m[1:])
+        )
+        qd[-2:0:-1] = eliminate(np.outer(above[::-1], [1, 0, 0]) + np.array([0, 1, 0]), sums[::-1])[1]
+    starts = (6 * m - 4 * qd[:-1] - 2 * qd[1:]) / h
+    return qd, np.vstack([starts, (2 * qd[-2] - 6 * m[-1]) / h[-1]])
+
+
+def _eliminate(_: None, diagonals: Any, sums: Any) -> tuple[Array, Array]:
+    """A sweep of Thomas's algorithm, which leaves a tridiagonal system with ones and the diagonal above."""
+
+    def step(last: tuple[Scalar, Array], rows: tuple[Array, Array]) -> Any:
+        (below, own, above), total = rows
+        pivot = own - below * last[0]
+        new = above / pivot, (total - below * last[1]) / pivot
+        return new, new, False
+
+    return scan(step, (0.0, np.zeros(sums.shape[-1])), (diagonals, sums))[1]
 
 
 def _bounded(t: Array, points: Array, lower: Array, upper: Array, *, gentle: bool = False) -> Trajectory:
@@ -117,8 +142,7 @@ def _bounded(t: Array, points: Array, lower: Array, upper: Array, *, gentle: boo
 
     A `gentle` one also starts and ends with no acceleration, so its jerk is finite.
     """
-    qd, qdd = cubic_rates(t, points, "clamped")
-    qd[[0, -1]] = 0.0
+    qd, qdd = _clamped_rates(t, points)
     if gentle:
         qdd[[0, -1]] = 0.0
     lower, upper = np.minimum(lower, points.min(axis=0)), np.maximum(upper, points.max(axis=0))

@@ -17,7 +17,6 @@ from armwright.trajectory.limits import WITHOUT_JERK, InfeasibleError, LimitOpti
 from armwright.trajectory.optimal.timing import fastest
 from armwright.trajectory.polynomials import subdivide
 from armwright.trajectory.shortest import verified
-from armwright.trajectory.splines import cubic_rates
 from armwright.trajectory.trajectory import Trajectory, hold, through
 from armwright.values import Array, as_array, as_positive
 
@@ -129,6 +128,8 @@ class _CurveFollower:
 
     def joint_path(self, q0: Array) -> Trajectory:
         """Add poses wherever IK fails, or the spline through its solutions strays from the curve."""
+        from scipy.interpolate import CubicSpline
+
         count = max(self.curve.length, self.curve.angle) / _FIRST_STEP
         t = np.linspace(0.0, 1.0, int(np.clip(count, 16, 1000)) * (1 + self.eased) + 1)
         t = np.union1d(t, self.curve.knots) if len(self.curve.knots) > len(t) and not self.eased else t
@@ -151,7 +152,7 @@ class _CurveFollower:
             else:
                 q[0], still = q0, np.ptp(q, axis=0) < _NOISE
                 q[:, still] = q0[still]
-                qd = cubic_rates(t, q, "clamped" if self.eased else "not-a-knot")[0]
+                qd = CubicSpline(t, q, bc_type="clamped" if self.eased else "not-a-knot")(t, 1)
                 path = through(t, q, qd)
                 strays = self._strays(path)
                 if not strays.any():
