@@ -185,17 +185,15 @@ class _Space:
         offsets = np.linalg.norm((poses - centre) / reach, axis=1) / np.sqrt(robot.dof)
         merit = np.where(good, -offsets - np.maximum(loads.max(axis=1), 0.6), -np.inf)
         chosen = np.argsort(-merit)[: min(_MEASURED, good.sum())]
-        gaps = [gap.distance for gap in clearance(poses[chosen]).values()]
-        rooms = [x / np.clip(x.max(), 1e-9, 3 * _GAP) for x in gaps]  # some pairs are never further apart
-        room = np.min([np.ones(len(chosen)), *rooms], axis=0)
+        gaps = clearance.narrowest(poses[chosen], clearance.margin + 3 * _GAP)
+        room = np.min([x / max(x.max(), 1e-9) for x in gaps], axis=0)  # some pairs are never further apart
         self.home = poses[chosen[(merit[chosen] + room).argmax()]]  # a start that is within all limits
         self.lower, self.upper, self.fixed_start = centre - reach, centre + reach, start is not None
         self.still = np.zeros((2 * harmonics - 1, robot.dof))
         self._reach = (self.upper - self.lower) / 2
-        self._aims = {}  # m, by kind of gap
-        for kind, gap in clearance(self.home).items():
-            least = clearance.margin if gap.distance > clearance.margin else 0.0  # near links keep none
-            self._aims[kind] = least + min(_GAP, (float(gap.distance) - least) / 2)
+        least = np.array([clearance.margin, 0.0])  # near neighbours keep no margin
+        spare = clearance.narrowest(self.home, clearance.margin + 2 * _GAP) - least
+        self._aims = least + np.clip(spare / 2, 1e-6, _GAP)  # m, for those two sets of pairs
 
     def series(self, x: Array) -> tuple[Array, Array, Array]:
         """The mean, sines and cosines."""
@@ -226,8 +224,8 @@ class _Space:
         """For each sample, the sum of the squares by which its gaps are too narrow, and the gradient in q."""
 
         def total(q: Array) -> Array:
-            short = (self._aims[kind] - gap.distance for kind, gap in self.clearance(q).items())
-            return sum((np.maximum(x / (5 * _GAP), 0.0) ** 2 for x in short), np.zeros(q.shape[:-1]))
+            gaps = np.stack(self.clearance.narrowest(q, self._aims.max() + _NUDGE), axis=-1)
+            return (np.maximum((self._aims - gaps) / (5 * _GAP), 0.0) ** 2).sum(axis=-1)
 
         values, slopes = total(q), np.zeros_like(q)
         if (near := values > 0).any():
