@@ -101,9 +101,9 @@ def test_a_replaced_file_keeps_its_mode(wanted, tmp_path, monkeypatch):
 
 
 def test_an_exported_file_keeps_its_mode():
-    paths = aw.export_c(aw.PID(aw.load("ur5e")), "out").files
+    paths = aw.export_c(aw.PID(aw.load("ur5e")), "out", holds_gravity=False, check=False).files
     before = [path.read_bytes() for path in paths]
     for path in paths:
         path.chmod(0o600)
-    aw.export_c(aw.ComputedTorque(aw.load("ur5e")), "out")
+    aw.export_c(aw.ComputedTorque(aw.load("ur5e")), "out", holds_gravity=False, check=False)
     assert [path.read_bytes() for path in paths] != before and {mode(path) for path in paths} == {0o600}

@@ -40,7 +40,7 @@ def export(capsys, line, *more):
 @needs("gcc")
 def test_c_with_gains_wrappers_functions_and_a_move(capsys, folder):
     line = "c ur5e -o out --name ur --float --gain kp=400 --observer --limiter --function pose,gravity-torque"
-    done = export(capsys, line, "--move", "pick up.csv")
+    done = export(capsys, line, "--no-check", "--move", "pick up.csv")
     assert (done["controller"], done["gains"]["law.law.kd"]) == ("Limiter", [40.0] * 6)
     run("gcc", *STRICT, "out/ur.c", "out/ur_test.c", "-lm", "-o", "test")
     assert "0 of 36" in run(folder / "test")
@@ -66,14 +66,37 @@ def test_the_command_writes_what_the_library_does(capsys, folder):
 
 
 def test_own_controllers_functions_alone_and_the_stock_controller(capsys):
-    assert export(capsys, "c ur5e -o a --controller law.py --gain stiffness=5")["gains"] == {
+    assert export(capsys, "c ur5e -o a --controller law.py --gain stiffness=5 --no-check")["gains"] == {
         "stiffness": [5] * 6
     }
-    assert export(capsys, "c ur5e -o b --controller law.py:tuned --holds-gravity")["controller"] == "Limiter"
+    assert (
+        export(capsys, "c ur5e -o b --controller law.py:tuned --holds-gravity --no-check")["controller"]
+        == "Limiter"
+    )
     assert export(capsys, "c two_link -o c --function mass_matrix")["controller"] is None
     assert len(export(capsys, "jtc ur5e -o d --rate 50", "--move", "pick up.csv")["files"]) == 4
     assert main(["export", "jtc", "ur5e", "-o", "d"]) == 0
     assert "PID for ur5e" in capsys.readouterr().out
+
+
+def test_it_exports_what_compare_judged(capsys, folder):
+    aw.save(aw.load("scara").with_limits(effort=60.0, velocity=3.0), "arm.urdf")
+    line = "arm.urdf --controllers pid --gains pid.ki=7 --control-period 2ms --delay 1ms --holds-gravity"
+    assert run_json(capsys, "compare", *line.split(), "--save", "choice.json")["output"] == "choice.json"
+    (folder / "arm.urdf").unlink()
+    done = export(capsys, "c choice.json -o out")
+    assert done["gains"]["ki"] == [7.0] * 4
+    assert "stable at a period of 2 ms and a delay of 1 ms" in done["findings"][0]["message"]
+    header = (folder / "out/ctl.h").read_text()
+    assert "CTL_PERIOD 0.002 " in header and "CTL_HOLDS_GRAVITY 1 " in header
+
+
+def test_the_driver_gives_the_period_and_doubts_the_weight(capsys, folder):
+    assert main(["export", "c", "ur5e", "-o", "out", "--no-check"]) == 0
+    assert "would get it twice" in capsys.readouterr().err
+    assert "CTL_PERIOD 0.002 " in (folder / "out/ctl.h").read_text()
+    assert main(["export", "c", "ur5e", "-o", "out", "--no-check", "--no-holds-gravity"]) == 0
+    assert not capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -88,6 +111,9 @@ def test_own_controllers_functions_alone_and_the_stock_controller(capsys):
         ("c ur5e --controller law.py:tuned --bandwidth 9", "no bandwidth"),
         ("c ur5e --controller broken.py", "broken.py, line 2: ModuleNotFoundError"),
         ("c ur5e --controller absent.py", "no such Python file"),
+        ("c ur5e --controller law.py --gain stiffness=5", "Spring is unstable at a period of 2 ms"),
+        ("c absent.json", "absent.json"),
+        ("c choice.json --gain kp=1", "Give --gain to compare"),
         ("ros2 ur5e --float", "--float does not apply"),
         ("jtc ur5e --controller adaptive", "cannot run Adaptive"),
     ],

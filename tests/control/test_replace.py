@@ -95,8 +95,8 @@ def test_gains_that_were_set_raw_count_as_given():
 
 
 def test_an_export_has_the_gains_for_the_replaced_period(tmp_path):
-    replaced = aw.export_c(replace(aw.PID(ARM), period=0.02), tmp_path / "replaced")
-    fresh = aw.export_c(aw.PID(ARM, period=0.02), tmp_path / "fresh")
+    replaced = aw.export_c(replace(aw.PID(ARM), period=0.02), tmp_path / "replaced", check=False)
+    fresh = aw.export_c(aw.PID(ARM, period=0.02), tmp_path / "fresh", check=False)
     assert [path.read_text() for path in replaced.files] == [path.read_text() for path in fresh.files]
 
 

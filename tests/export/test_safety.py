@@ -1,7 +1,6 @@
 """The guard around the law, called as firmware would call it."""
 
 import ctypes
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,24 +20,19 @@ GOOD = {"q": Q, "qd": QD, "q_ref": Q + 0.01, "qd_ref": QD, "qdd_ref": REST}
 
 
 def exported(folder, law, dtype=np.float64, **options):
-    export_c(law, folder, precision="double" if dtype is np.float64 else "float", **options)
+    export_c(law, folder, precision="double" if dtype is np.float64 else "float", check=False, **options)
     return Exported(folder, law.robot.dof, dtype).init()
-
-
-def documented_damping(folder):
-    rows = re.findall(r"^ \* +\d+ (?:rad|m) +(?:\S+ +){4}(\S+)", (folder / "ctl.h").read_text(), re.MULTILINE)
-    return np.array(rows, dtype=float)
 
 
 @pytest.fixture(scope="module", params=[np.float64, np.float32])
 def built(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("pid")
-    return exported(folder, aw.PID(ARM, derivative_filter=500.0), request.param), documented_damping(folder)
+    return exported(folder, aw.PID(ARM, derivative_filter=500.0), request.param)
 
 
 @pytest.fixture
 def c(built):
-    return built[0].init()
+    return built.init()
 
 
 def changed(name, joint, value):
@@ -48,36 +42,100 @@ def changed(name, joint, value):
 BAD = [
     *[(changed(name, 1, x), "not finite") for name in GOOD for x in (np.nan, np.inf, -np.inf)],
     *[(GOOD | {name: None}, "null") for name in GOOD],
-    *[(GOOD | {"dt": dt}, "time step") for dt in (0.0, -1e-3, np.nan, np.inf)],
     (changed("q", 0, 2.06), "position limit"),
     (changed("q", 1, -0.006), "position limit"),
-    (changed("q", 2, 1e10), "position limit"),
     (changed("qd", 0, -3.8), "velocity limit"),
-    (changed("qd", 2, 1e30), "velocity limit"),
+    (changed("q_ref", 2, 50.0), "too far"),
+    (changed("q_ref", 2, -0.4), "jumped"),
 ]
 
 
-def test_each_fault_latches_and_gives_the_documented_torque(built):
-    c, damping = built
-
-    def safe(q, qd):
-        weight = ARM.gravity_torque(q) if q is not None and np.isfinite(q).all() else 0.0
-        speed = np.zeros(3) if qd is None else np.where(np.isfinite(qd), qd, 0.0).clip(-3.75, 3.75)
-        return np.clip(weight - damping * speed, -ARM.limits.effort, ARM.limits.effort)
-
+def test_each_fault_latches_until_a_reset(c):
+    _, first = c.step(**GOOD)
     for inputs, words in BAD:
-        _, first = c.init().step(**GOOD)
-        status, tau = c.step(**inputs)
+        status, _ = c.init().step(**inputs)
         assert words in status
-        if inputs["q"] is None or not abs(inputs["q"][2]) > 1e9:
-            np.testing.assert_allclose(tau, safe(inputs["q"], inputs["qd"]), rtol=1e-4, atol=1e-4)
-        latched, tau = c.step(Q + 0.1, -QD, Q, QD, REST)
-        assert latched == status
-        np.testing.assert_allclose(tau, safe(Q + 0.1, -QD), rtol=1e-4, atol=1e-4)
+        c.call("resume", c.state)
+        assert c.step(**GOOD)[0] == status
         c.call("reset", c.state)
         status, tau = c.step(**GOOD)
         assert status == "ok"
         np.testing.assert_array_equal(tau, first)  # the integral starts afresh
+
+
+STILL = {"q": Q, "qd": REST, "q_ref": Q, "qd_ref": REST, "qdd_ref": REST}
+
+
+@pytest.mark.parametrize("dt", [0.0, -1e-4, 0.06, np.nan, np.inf])
+def test_a_bad_period_aborts_and_goes_on_holding(c, dt):
+    _, before = c.step(**STILL)
+    for inputs in STILL | {"dt": dt}, STILL | {"q_ref": Q + 0.01}:
+        status, tau = c.step(**inputs)
+        assert "time step" in status
+        np.testing.assert_array_equal(tau, before)
+    c.call("resume", c.state)
+    assert c.step(**STILL)[0] == "ok"
+
+
+@pytest.mark.parametrize("reading", [np.nan, 0.0, 1e10])
+def test_a_few_bad_readings_are_ridden_out(c, reading):
+    _, before = c.step(**STILL)
+    bad = STILL | {"q": np.array([Q[0], Q[1], reading])}
+    statuses, torques = zip(*(c.step(**x) for x in [bad] * 3 + [STILL] + [bad] * 4), strict=True)
+    assert statuses[:-1] == ("ok",) * 7 and "not finite" in statuses[-1]
+    np.testing.assert_allclose(torques, [before] * 8, atol=1e-5)
+
+
+def test_no_torque_is_guessed_before_any_position_is_known(c):
+    status, tau = c.step(**STILL | {"q": Q * np.nan, "q_ref": Q * np.nan})
+    assert "not finite" in status and not tau.any()
+    np.testing.assert_allclose(c.step(**STILL)[1], ARM.gravity_torque(Q), atol=1e-5)
+
+
+def test_there_is_a_way_back_from_past_a_limit(tmp_path):
+    c, past = exported(tmp_path, aw.ComputedTorque(ARM)), np.array([2.3, 0.1, -0.5])
+
+    def statuses(*stations):
+        seen = []
+
+        def policy(t, state, ref):
+            status, tau = c.step(state.q, state.qd, ref.q, ref.qd, ref.qdd)
+            seen.append(status)
+            return tau
+
+        c.call("reset", c.state)
+        move = aw.spline([[x, *past[1:]] for x in stations], np.arange(len(stations)))
+        run = aw.simulate(ARM, policy, move, setup=aw.Setup(stops=False))
+        return run.q[[x != "ok" for x in seen], 0]
+
+    assert "position limit" in c.step(past, REST, past, REST, REST)[0]
+    assert not statuses(2.3, 1.5).size
+    assert statuses(2.3, 2.5)[0] == pytest.approx(2.35, abs=2e-3)
+    assert statuses(2.3, 1.8, 2.3)[0] == pytest.approx(2.05, abs=2e-3)  # the bound has followed it back
+
+
+def test_the_payload_and_who_holds_gravity_change_at_run_time(tmp_path):
+    c = exported(tmp_path, aw.MomentumObserver(ARM.with_payload(1.0, (0.1, 0.0, 0.0))))
+    com, central = np.array([0.02, -0.05, 0.1]), np.array([[9, 1, 0.5], [1, 8, -1], [0.5, -1, 7]]) * 1e-3
+    loaded, qdd = ARM.with_payload(2.0, com, central), np.array([1.0, -2.0, 3.0])
+
+    def set_payload(mass, tensor=central):
+        upper = tensor[np.triu_indices(3)]
+        return c.c.ctl_set_payload(pointer(c.state), ctypes.c_double(mass), pointer(com), pointer(upper))
+
+    assert set_payload(2.0) == 0
+    for mass, tensor in (-1.0, central), (np.nan, central), (1.0, np.diag([1.0, 1.0, 3.0])), (1.0, -central):
+        assert set_payload(mass, tensor) == aw.Status.BAD_PAYLOAD
+    for holds in (0, 1):
+        c.c.ctl_set_holds_gravity(pointer(c.state), holds)
+        weight = loaded.gravity_torque(Q)
+        c.call("reset", c.state)
+        np.testing.assert_allclose(
+            c.step(Q, QD, Q, QD, qdd)[1], loaded.inverse_dynamics(Q, QD, qdd) - holds * weight
+        )
+        c.call("reset", c.state)
+        c.call("stop", c.state)
+        np.testing.assert_allclose(c.step(**STILL)[1], (1 - holds) * weight, atol=1e-12)
 
 
 def test_any_input_gives_a_finite_torque_within_the_limits(c):
@@ -95,19 +153,31 @@ def test_any_input_gives_a_finite_torque_within_the_limits(c):
     assert {"ok", "a result is not finite"} <= statuses
 
 
-def test_a_reference_that_jumps_is_clamped_or_a_fault_on_request(c, tmp_path):
-    jump = changed("q_ref", 2, 50.0)
-    status, tau = c.step(**jump)
+def test_a_reference_that_jumps_is_clamped_on_request(tmp_path):
+    c = exported(tmp_path, aw.PID(ARM), max_error=np.inf, max_jump=np.inf)
+    status, tau = c.step(**changed("q_ref", 2, 50.0))
     assert (status, tau[2]) == ("ok", 20.0)
-    watching = exported(tmp_path, aw.PID(ARM), c.dtype, max_error=0.1)
-    assert watching.step(**GOOD)[0] == "ok"
-    assert "too far" in watching.step(**jump)[0]
 
 
 def test_a_state_just_past_a_limit_or_many_turns_on_is_no_fault(c):
-    for joint, q in [(0, 2.04), (1, -0.004), (2, 900.0)]:
-        assert c.step(**changed("q", joint, q))[0] == "ok"
-    assert (c.step(**changed("q", 2, 1e6))[0] == "ok") == (c.dtype is np.float64)
+    def status(joint, position):
+        q = changed("q", joint, position)["q"]
+        return c.init().step(**GOOD | {"q": q, "q_ref": q})[0]
+
+    assert status(0, 2.04) == status(1, -0.004) == status(2, 900.0) == "ok"
+    assert (status(2, 1e6) == "ok") == (c.dtype is np.float64)
+
+
+def test_the_inline_sines_are_as_good_as_libms(tmp_path):
+    @dataclass(frozen=True)
+    class Waves(aw.Controller):
+        def step(self, memory, state, ref, dt):
+            return np.array([np.sin(ref.qdd[0]), np.cos(ref.qdd[0]), 0.0]), memory
+
+    c, rng = exported(tmp_path, Waves(ARM)), np.random.default_rng(0)
+    for x in rng.uniform(-1, 1, 2000) * 10.0 ** rng.integers(-3, 7, 2000):
+        tau = c.init().step(**STILL | {"qdd_ref": [x, 0.0, 0.0]})[1]
+        np.testing.assert_allclose(tau[:2], [np.sin(x), np.cos(x)], rtol=0, atol=3e-16)
 
 
 def test_gains_change_at_run_time_and_bad_ones_do_not(c):
@@ -155,21 +225,6 @@ def test_misuse_of_the_state(c):
         c.state = state
     assert "null" in status
     np.testing.assert_allclose(tau, ARM.gravity_torque(Q), rtol=1e-5)
-
-
-@pytest.mark.parametrize(("period", "left"), [(1e-3, 1e-3), (0.015, 1.0)])
-def test_the_safe_torque_stops_an_arm_and_stays_stable_in_a_slow_loop(tmp_path, period, left):
-    robot, start = aw.load("panda"), np.array([0.0, -0.4, 0.0, -2.0, 0.0, 1.7, 0.7])
-    c = exported(tmp_path, aw.JointImpedance(robot))
-    c.call("stop", c.state)
-    setup = aw.Setup(control_period=period, delay=2e-3)
-
-    def policy(t, state, ref):
-        return c.step(state.q, state.qd, ref.q, ref.qd, ref.qdd, period)[1]
-
-    run = aw.simulate(robot, policy, start, 3.0, qd0=np.full(7, 0.1), setup=setup)
-    energy = robot.kinetic_energy(run.q, run.qd)
-    assert energy[-500:].max() < left * energy[0]
 
 
 @dataclass(frozen=True)
@@ -229,13 +284,15 @@ def test_a_measured_wrench_is_a_further_argument(tmp_path):
     c, wrench = exported(tmp_path, law), np.array([1.0, 0.0, -2.0, 0.0, 0.1, 0.0])
     tau, _ = law.command(None, aw.State(Q, QD, wrench), aw.Reference(Q + 0.01, QD, REST), 1e-3)
     np.testing.assert_allclose(c.step(**GOOD, wrench=wrench)[1], tau, atol=1e-10)
-    assert "not finite" in c.step(**GOOD, wrench=wrench * np.nan)[0]
+    statuses = [c.step(**GOOD, wrench=wrench * np.nan)[0] for _ in range(4)]
+    assert statuses[2] == "ok" and "not finite" in statuses[3]
     assert "null" in c.init().step(**GOOD)[0]
 
 
 def test_given_limits_stop_the_integral_too(tmp_path):
     robot, rest = aw.two_link(), np.zeros(2)
-    c = exported(tmp_path, aw.PID(robot), max_effort=[40.0, 20.0], max_velocity=2.0)
+    no_trips = dict.fromkeys(("max_error", "max_jump", "max_residual"), np.inf)
+    c = exported(tmp_path, aw.PID(robot), max_effort=[40.0, 20.0], max_velocity=2.0, **no_trips)
     for _ in range(200):
         assert list(c.step(rest, rest, rest + 1.0, rest, rest)[1]) == [40.0, 20.0]
     np.testing.assert_allclose(c.step(*[rest] * 5)[1], robot.gravity_torque(rest))
@@ -249,18 +306,18 @@ def test_given_limits_reach_a_wrapped_law_and_leave_its_gains():
 
 
 def test_a_stop_that_interrupts_a_step_stays_latched(tmp_path):
-    export_c(aw.ComputedTorque(ARM), tmp_path)
+    export_c(aw.ComputedTorque(ARM), tmp_path, check=False)
     (tmp_path / "main.c").write_text("""
         #include <math.h>
         #include "ctl.h"
-        static ctl_state state;
-        #define sin(x) (ctl_stop(&state), sin(x))
+        static ctl_state arm;
+        #define fabs(x) (ctl_stop(&arm), fabs(x))
         #include "ctl.c"
         int main(void) {
             double q[3] = {0}, tau[3];
-            ctl_init(&state);
-            ctl_step(&state, q, q, q, q, q, 1e-3, tau);
-            return state.fault != CTL_STOPPED;
+            ctl_init(&arm);
+            ctl_step(&arm, q, q, q, q, q, 1e-3, tau);
+            return arm.fault != CTL_STOPPED;
         }
     """)
     run("gcc", tmp_path / "main.c", "-lm", "-o", tmp_path / "main")
@@ -269,7 +326,7 @@ def test_a_stop_that_interrupts_a_step_stays_latched(tmp_path):
 
 @pytest.mark.parametrize(("law", "period"), [(aw.PID(ARM, period=0.004), 0.002), (Own(ARM), 0.01)])
 def test_a_faster_loop_or_an_untuned_law_takes_the_given_period(tmp_path, law, period):
-    export_c(law, tmp_path, period=period)
+    export_c(law, tmp_path, period=period, check=False)
     assert f"CTL_PERIOD {period} " in (tmp_path / "ctl.h").read_text()
 
 
@@ -282,7 +339,7 @@ def test_a_move_that_fails_is_no_reference(tmp_path):
 
 
 def test_fast_math_does_not_compile(tmp_path):
-    export_c(aw.PID(ARM), tmp_path)
+    export_c(aw.PID(ARM), tmp_path, check=False)
     run("gcc", "-Ofast", "-fsyntax-only", tmp_path / "ctl.c", status=1)
 
 
@@ -308,7 +365,12 @@ class Plain(Own):
         (Own(ARM), {"holds_gravity": True}, "weight twice"),
         (aw.PID(ARM), {"precision": "half"}, "double, float"),
         (aw.PID(ARM), {"name": "../ctl"}, "name must be"),
-        (aw.PID(ARM), {"name": "checked"}, "makes checked_step"),
+        (aw.PID(ARM), {"max_residual": 0.0}, "max_residual must be above 0"),
+        (aw.PID(ARM), {"model_error": 20}, "share below 1"),
+        (aw.PID(ARM), {"period": 5e-4, "setup": aw.Setup(control_period=1e-3)}, "the setup says 0.001"),
+        (aw.PID(ARM), {"setup": aw.Setup(servo=aw.Servo(1.0, 1.0))}, "has a servo"),
+        (aw.Guard(aw.PID(ARM)), {"max_error": 1.0}, "give max_error to the Guard"),
+        (aw.PID(ARM), {"setup": aw.Setup(delay=0.05)}, "unstable at a period of 1 ms and a delay of 50 ms"),
         (aw.PID(ARM, kp=np.ones((2, 3))), {}, "batch"),
         (Plain(ARM), {}, "plain Python"),
         (aw.PID, {}, "must be a controller"),

@@ -78,7 +78,7 @@ def test_the_c_is_the_law_that_was_simulated(tmp_path, make):
     law, move = make(), aw.quintic(HOME, HOME + 0.05, 0.2)
     simulated = aw.simulate(law.robot, law, move)
     assert simulated.peak_error.max() < 0.02
-    aw.export_c(law, tmp_path)
+    aw.export_c(law, tmp_path, holds_gravity=False, check=False)
     run("gcc", *STRICT, *SANITIZERS, "ctl.c", "ctl_test.c", "-lm", "-o", "test", cwd=tmp_path)
     run(
         "gcc", *STRICT, "-O2", "-c", "ctl.c", cwd=tmp_path

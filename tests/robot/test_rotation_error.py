@@ -63,6 +63,6 @@ def test_an_exported_law_may_use_it(precision, tmp_path):
             return 5 * error @ self.robot.jacobian(state.q)[3:] - state.qd, memory
 
     arm = aw.two_link().with_limits(lower=-2, upper=2, velocity=3, effort=40)
-    aw.export_c(Upright(arm), tmp_path, "arm", precision=precision)
+    aw.export_c(Upright(arm), tmp_path, "arm", precision=precision, check=False)
     run("gcc", *STRICT, "arm.c", "arm_test.c", "-lm", "-o", "test", cwd=tmp_path)
     assert "0 of" in run(tmp_path / "test")

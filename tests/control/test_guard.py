@@ -1,0 +1,173 @@
+"""The guard in closed loop, through injected faults. `python -m benchmarks faults` has the whole sweep."""
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from c_support import needs
+from export_support import Exported, odd_arm
+
+import armwright as aw
+from armwright import Fault, Status
+
+PANDA, HOME = aw.load("panda"), np.array([0.0, -0.4, 0.0, -2.0, 0.0, 1.7, 0.7])
+SETUP = aw.Setup(control_period=1e-3, delay=3e-3)
+GUARD = aw.Guard(aw.ComputedTorque(PANDA), setup=SETUP)
+MOVE = aw.quintic(HOME, HOME + 0.8 * np.array([1, 1, -1, 1, -1, 1, -1]), 1.2)
+PLANTS = aw.perturbed_parameters(PANDA, 0.2, 4)
+AT, NEVER = 0.5, Fault("stop", 99.0)
+FAULTS = [
+    (Fault("stop", AT), Status.STOPPED),
+    (Fault("cancel", AT), Status.CANCELLED),
+    (Fault("abort", AT), Status.ABORTED),
+    (Fault("late", AT), Status.BAD_DT),
+    (Fault("jump", AT, joint=1, size=0.2), Status.REFERENCE_JUMP),
+    (Fault("jump", AT, joint=1, size=2.0), Status.TRACKING_LIMIT),
+    (Fault("blocked", AT, joint=0), Status.RESIDUAL_LIMIT),
+    (Fault("nan", AT, joint=1, reading="position"), Status.BAD_STATE),
+    (Fault("nan", AT, joint=1, reading="velocity"), Status.BAD_STATE),
+    (Fault("frozen", AT, joint="panda_joint2", reading="position"), Status.SENSOR_MISMATCH),
+    (Fault("frozen", AT, joint=1, reading="velocity"), Status.SENSOR_MISMATCH),
+]
+
+
+def simulate(fault, motion=MOVE, seconds=3.0, guard=GUARD, parameters=PLANTS, **options):
+    """Every call is the same compiled loop."""
+    setup = replace(SETUP, faults=[fault])
+    return aw.simulate(PANDA, guard, motion, seconds, setup=setup, parameters=parameters, **options)
+
+
+@functools.cache
+def faulty(fault):
+    return simulate(fault)
+
+
+@pytest.mark.parametrize(("fault", "status"), FAULTS)
+def test_after_a_fault_the_arm_rests_within_a_second(fault, status):
+    run = faulty(fault)
+    assert (run.signals["status"][:, -1] == status).all()
+    assert fault.joint is None or (run.signals["fault_joint"][:, -1] == (fault.kind != "blocked")).all()
+    for q, qd, statuses in zip(run.q, run.qd, run.signals["status"], strict=True):
+        late = np.argmax(statuses > 0) + 1000
+        assert np.abs(qd[late:]).max() < 0.05 and np.ptp(q[late:], axis=0).max() < 0.02
+    assert np.abs(np.diff(run.tau, axis=1)).max() <= 1.0 + 1e-9  # the Panda's 1,000 N m/s
+
+
+def spoilt(fault, run):
+    """The arguments of each call that firmware would make, and the step at which its torque acts."""
+    q, qd, ref, at = run.q[0].copy(), run.qd[0].copy(), MOVE(run.t), round(1000 * AT)
+    joint = PANDA.joint_names.index(fault.joint) if isinstance(fault.joint, str) else fault.joint
+    if fault.kind in ("nan", "frozen"):
+        reading = q if fault.reading == "position" else qd
+        reading[at:, joint] = np.nan if fault.kind == "nan" else reading[at - 1, joint]
+    q_ref = ref.q.copy()
+    if fault.kind == "jump":
+        q_ref[at:, joint] += fault.size
+    steps = np.setdiff1d(np.arange(1200), np.arange(at, at + 60 * (fault.kind == "late")))
+    periods = 1e-3 * np.diff(steps, prepend=-1)
+    calls = [(q[k], qd[k], q_ref[k], ref.qd[k], ref.qdd[k], dt) for k, dt in zip(steps, periods, strict=True)]
+    return steps, calls
+
+
+@needs("gcc")
+def test_the_c_is_the_guard_that_was_simulated(tmp_path):
+    aw.export_c(GUARD, tmp_path, check=False)
+    c = Exported(tmp_path, 7)
+    for fault, status in FAULTS:
+        run, torques = faulty(fault), []
+        steps, calls = spoilt(fault, run)
+        c.init()
+        for k, call in zip(steps, calls, strict=True):
+            if k == round(1000 * AT) and fault.kind in ("stop", "cancel", "abort"):
+                c.call(fault.kind, c.state)
+            words, tau = c.step(*call)
+            assert words == Status(run.signals["status"][0, k]).text
+            torques.append(tau)
+        assert words == status.text
+        np.testing.assert_allclose(torques[:-3], run.tau[0, steps[3:]], rtol=0, atol=1e-10)
+
+
+def test_sound_runs_trip_nothing():
+    rng, (lower, upper) = np.random.default_rng(0), (PANDA.limits.lower, PANDA.limits.upper)
+    start = lower + (upper - lower) * rng.uniform(0.3, 0.7, (64, 7))
+    moves = aw.quintic(start, start + rng.uniform(-0.8, 0.8, start.shape), 1.2)
+    run = simulate(NEVER, moves, 1.6, parameters=aw.perturbed_parameters(PANDA, 0.2, 64))
+    assert not run.signals["status"].any()
+
+
+def test_a_cancel_at_full_speed_speeds_no_joint_up():
+    start = HOME - 2.4 * np.eye(7)[0]
+    move = aw.quintic(start, start + np.eye(7)[0] * 2.1 * 4.0 / 1.875, 4.0)
+    run = simulate(Fault("cancel", 2.0), move, parameters=np.tile(PANDA.parameters, (4, 1)))
+    qd = run.qd[0, 2000:]
+    assert qd[0, 0] > 2.09 and (np.abs(qd) < np.abs(qd[0]) + 0.02).all() and np.abs(qd[400:]).max() < 0.01
+    assert np.abs(np.diff(run.tau[0], axis=0)).max() < 1.0  # so a limiter in the driver has nothing to do
+    assert run.signals["status"][0, -1] == Status.CANCELLED
+
+
+@pytest.mark.parametrize("kind", ["stop", "cancel"])
+def test_it_brakes_within_the_acceleration_and_jerk_limits(kind):
+    guard = aw.Guard(aw.ComputedTorque(PANDA), setup=SETUP, max_acceleration=4.0, max_jerk=50.0)
+    run = simulate(Fault(kind, 0.6), guard=guard, parameters=np.tile(PANDA.parameters, (4, 1)))
+    qdd = np.diff(run.qd[0, 600::10], axis=0) / 0.01
+    assert 3.5 < np.abs(qdd).max() < 4.0 * 1.1  # the delay makes the arm overshoot its reference a little
+    assert np.abs(np.diff(qdd, axis=0)).max() / 0.01 < 50.0 * 1.2
+
+
+@pytest.mark.parametrize("at", [0.1, AT])
+def test_it_does_not_push_on_into_what_it_has_hit(at):
+    run = simulate(Fault("blocked", at, joint=1))
+    wall = run.q[:, round(1000 * at), 1]
+    assert (run.q[:, -1, 1] < wall - 0.002).all()
+
+
+def test_it_holds_against_a_wrong_weight():
+    light, loaded = 0.8 * PANDA.parameters, PANDA.with_payload(1.0).parameters
+    twice = aw.Guard(aw.ComputedTorque(aw.load("panda", gravity=[0, 0, -2 * 9.81])), setup=SETUP)
+    for guard in GUARD, twice:
+        run = simulate(Fault("stop", 0.0), HOME, guard=guard, parameters=[light, loaded] * 2)
+        assert np.abs(run.q[:, 1000:] - HOME).max() < 0.02
+
+
+def test_a_step_that_the_rate_limit_cannot_follow_trips_before_the_arm_swings():
+    def ramp(t):
+        moving = np.outer(t > 0.1, np.ones(7))
+        return aw.Reference(HOME + 2.0 * moving * (t[:, None] - 0.1), 2.0 * moving, 0.0 * moving)
+
+    run = simulate(NEVER, ramp, 1.0)
+    assert (run.signals["status"][:, -1] == Status.EFFORT_RATE_LIMIT).all() and np.abs(run.qd).max() < 0.5
+
+
+def test_a_joint_with_no_readings_is_not_driven_on():
+    run = simulate(Fault("frozen", AT, joint=0), seconds=2.0)
+    assert run.signals["status"][:, 550].all()
+    assert np.abs(run.qd[:, -1, 0]).max() < 0.4 and np.abs(run.qd[:, -1, 1:]).max() < 0.05
+
+
+def test_a_limiter_may_be_given_any_reference_and_still_stops_on_a_cancel():
+    arm, start = odd_arm(), np.array([-1.5, 0.1, 0.0])
+    setup = aw.Setup(faults=[Fault("cancel", 0.3)])
+    run = aw.simulate(arm, aw.Guard(aw.Limiter(arm)), [1.5, 0.1, 0.0], 1.5, q0=start, setup=setup)
+    assert not run.signals["status"][:300].any() and run.signals["status"][-1] == Status.CANCELLED
+    assert run.qd[300, 0] > 2 and run.q[-1, 0] < run.q[300, 0] + 0.6
+
+
+def test_a_compliant_law_may_be_pushed():
+    stiff, soft = (aw.Guard(kind(PANDA)).envelope for kind in (aw.Feedforward, aw.JointImpedance))
+    push = np.abs([0.0, 0.0, 40.0] @ PANDA.jacobian(HOME)[:3])
+    assert (push > stiff.max_residual).any() and (push < soft.max_residual).all()
+
+
+@pytest.mark.parametrize(
+    ("law", "fault", "words"),
+    [
+        (aw.PID(PANDA), Fault("stop", 0.1), "Simulate armwright.Guard"),
+        (lambda t, state, ref: np.zeros(7), Fault("nan", 0.1), "traced controller"),
+        (GUARD, Fault("nan", 0.1, joint="panda_joint9"), "Unknown joint"),
+        (GUARD, Fault("nan", 0.1, joint=7), "joint"),
+    ],
+)
+def test_a_fault_that_cannot_act_is_refused(law, fault, words):
+    with pytest.raises(aw.InputError, match=words):
+        aw.simulate(PANDA, law, MOVE, setup=aw.Setup(faults=[fault]))
