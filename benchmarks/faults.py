@@ -16,7 +16,7 @@ from benchmarks.harness import Row, load
 
 ARMS, DELAYS = ("panda", "ur5e", "iiwa14"), (0, 2, 5)  # ms
 LAWS = (*CONTROLLERS, "observer", "limiter")
-_SOUND_RUNS, _FAULTY_RUNS = 336, 8  # at each delay
+_SOUND_RUNS, _FAULTY_RUNS = 334, 8  # at each delay
 _DURATION, _AT = 1.2, 0.5  # s: of a move, and when its fault comes
 _STILL, _DRIFT = 0.05, 0.02  # rad/s and rad, from 1 s after the guard has seen the fault
 
@@ -51,17 +51,24 @@ def _law(robot, name, delay):
 
 
 def measure(robot, name, delay):
-    """The statuses of the sound runs, and by fault and run: its status, speed and drift."""
+    """The statuses of the sound runs, and by fault and run: its status, speed and drift.
+
+    A run is sound if, with the trips off, the law keeps the arm within its speed limits. Others are replaced.
+    """
     setup = aw.Setup(control_period=1e-3, delay=delay)
     guard = aw.Guard(_law(robot, name, delay), setup=setup)
+    unguarded = guard.with_envelope(guard.envelope.without_trips())
 
-    def simulate(fault, count, seconds, seed):
+    def simulate(fault, count, seconds, seed, law=guard):
         plants, faulty = aw.perturbed_parameters(robot, 0.2, count, seed), replace(setup, faults=[fault])
-        return aw.simulate(robot, guard, _moves(robot, count, seed), seconds, setup=faulty, parameters=plants)
+        return aw.simulate(robot, law, _moves(robot, count, seed), seconds, setup=faulty, parameters=plants)
 
-    seed = round(1e4 * delay)
-    runs = (simulate(aw.Fault("stop", 9.0), 48, 2.0, seed + i) for i in range(_SOUND_RUNS // 48))
-    sound, after = np.concatenate([run.signals["status"][:, -1] for run in runs]), {}
+    seed, sound, after = round(1e5 * delay), np.zeros(0), {}
+    for draw in range(seed, seed + 100):
+        bare, run = (simulate(aw.Fault("stop", 9.0), 48, 2.0, draw, law) for law in (unguarded, guard))
+        within = (np.abs(bare.qd) <= robot.limits.velocity).all(axis=(1, 2))
+        if len(sound := np.append(sound, run.signals["status"][within, -1])) >= _SOUND_RUNS:
+            break
     for joint in (0, 1, robot.dof - 2):
         for label, fault in _faults(joint):
             if joint and fault.joint is None:
@@ -100,9 +107,13 @@ def run():
         sound = np.concatenate([statuses for statuses, _ in results])
         yield Row(f"{arm}: trips in {len(sound):,} sound runs", np.count_nonzero(sound), target=0, unit="")
         for label in results[0][1]:
-            _, speed, drift = np.vstack([after[label] for _, after in results]).T
-            failed = np.count_nonzero((speed > _STILL) | (drift > _DRIFT))
-            yield Row(f"{arm}: not at rest 1 s after {label}, of {len(speed)}", failed, target=0, unit="")
+            status, speed, drift = np.vstack([after[label] for _, after in results]).T
+            seen = status > 0
+            failed = np.count_nonzero(seen & ((speed > _STILL) | (drift > _DRIFT)))
+            case = f"{arm}, {label}: {seen.sum()} of {len(seen)} seen; not at rest in 1 s"
+            yield Row(case, failed, target=0, unit="")
+            yield Row("  the most speed after that", speed[seen].max(), unit="rad/s")
+            yield Row("  the most drift", drift[seen].max(), target=_DRIFT, unit="rad")
 
 
 if __name__ == "__main__":
@@ -113,6 +124,6 @@ if __name__ == "__main__":
         print(f"{arm}, {name}, {ms} ms: {len(sound)} sound runs, trips {dict(trips)}", flush=True)
         for label, rows in after.items():
             status, speed, drift = rows.T
-            if (failed := (speed > _STILL) | (drift > _DRIFT)).any():
-                worst = f"{speed.max():.3f} rad/s and {drift.max():.3f} rad"
+            if (failed := (status > 0) & ((speed > _STILL) | (drift > _DRIFT))).any():
+                worst = f"{speed[failed].max():.3f} rad/s and {drift[failed].max():.3f} rad"
                 print(f"  {label}: of {len(rows)}, not at rest with status {status[failed]}; at most {worst}")

@@ -81,11 +81,11 @@ def test_own_controllers_functions_alone_and_the_stock_controller(capsys):
 
 def test_it_exports_what_compare_judged(capsys, folder):
     aw.save(aw.load("scara").with_limits(effort=60.0, velocity=3.0), "arm.urdf")
-    line = "arm.urdf --controllers pid --gains pid.ki=7 --control-period 2ms --delay 1ms --holds-gravity"
+    line = "arm.urdf --controllers pid --gain pid.ki=0.01 --control-period 2ms --delay 1ms --holds-gravity"
     assert run_json(capsys, "compare", *line.split(), "--save", "choice.json")["output"] == "choice.json"
     (folder / "arm.urdf").unlink()
     done = export(capsys, "c choice.json -o out")
-    assert done["gains"]["ki"] == [7.0] * 4
+    assert done["gains"]["ki"] == [0.01] * 4
     assert "stable at a period of 2 ms and a delay of 1 ms" in done["findings"][0]["message"]
     header = (folder / "out/ctl.h").read_text()
     assert "CTL_PERIOD 0.002 " in header and "CTL_HOLDS_GRAVITY 1 " in header

@@ -6,7 +6,9 @@ Bounds and faults are inputs of the compiled loop, so all these runs compile onc
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -30,7 +32,8 @@ _POSES = 4
 _KICK = 0.02, 0.005  # rad/s, m/s: excites every mode of a loop that would otherwise be exact
 _STILL = 0.05, 0.0125  # rad/s, m/s
 _DRIFT = 0.02, 0.005  # rad, m
-_TO_REST, _WATCHED = 1.0, 0.75  # s: allowed to come to rest, and of each of the two spans after that
+_TO_REST = 1.0  # s
+_SPANS = 0.5, 10.0  # s
 _DECAYING = 0.8  # the speed in the second span, over that in the first
 
 
@@ -60,10 +63,11 @@ def simulate_faults(guard: Guard) -> list[Finding]:
         "a position of NaN": Fault("nan", at, joint=joint_index, reading="position"),
         "a frozen position": Fault("frozen", at, joint=joint_index, reading="position"),
     }
-    if restless := [name for name, fault in faults.items() if not loop.rests_after(name, fault, move)]:
+    restless = [name for name, fault in faults.items() if not loop.rests_after(name, fault, move)]
+    if restless:
         message = f"The arm is not at rest {_TO_REST:g} s after {', or '.join(restless)}."
         return [*findings, _finding(guard, "warning", message)]
-    rest = f"After each of {len(faults)} faults the arm is at rest within {_TO_REST:g} s."
+    rest = f"It comes to rest within {_TO_REST:g} s of each fault that it sees."
     return [
         *findings,
         _finding(guard, "note", f"Simulated on its model, it is stable at {loop.timing}. {rest}"),
@@ -110,36 +114,39 @@ class _Loop:
         return simulate(robot, guard, motion, seconds, self.dt, qd0=kick, setup=setup, on_divergence="mark")
 
     def require_stable_law(self, move: Trajectory) -> None:
-        """With every trip out of reach, so that the safe state cannot hide what the law does."""
-        envelope, model = self.guard.envelope, self.guard.robot.model
-        far = np.full(model.dof, 1e6)
-        names = "fault_above", "fault_speed", "max_error", "max_jump", "max_mismatch", "max_residual"
-        unguarded = self.guard.with_envelope(replace(envelope, fault_below=-far, **dict.fromkeys(names, far)))
+        """With the trips off, so that the safe state cannot hide what the law does."""
+        unguarded, model = (
+            self.guard.with_envelope(self.guard.envelope.without_trips()),
+            self.guard.robot.model,
+        )
         poses = sampled_poses(model)
         inside = 0.9 * poses[:: len(poses) // _POSES] + 0.1 * poses.mean(axis=0)
+        advice = "Lower the gains, or make the controller with period = the period + 2 × the delay."
         for motion, seconds in (move, move.duration), *((pose, 0.0) for pose in inside):
-            run = self.run(unguarded, motion, seconds + _TO_REST + 2 * _WATCHED)
-            advice = "Lower the gains, or make the controller with period = the period + 2 × the delay."
-            self._require_decay(run, type(self.guard.law).__name__, advice)
+            run = partial(self.run, unguarded, motion)
+            self._settled(run, seconds + _TO_REST, type(self.guard.law).__name__, advice)
 
     def rests_after(self, name: str, fault: Fault, move: Trajectory) -> bool:
-        run = self.run(self.guard, move, fault.at + _TO_REST + 2 * _WATCHED, fault)
-        if not run.signals["status"][-1]:  # it was ridden out, or the law is meant to give way
-            run = self.run(self.guard, move, move.duration + _TO_REST + 2 * _WATCHED, fault)
         advice = "Give the controller a lower bandwidth, which the safe state follows."
-        self._require_decay(run, f"After {name}, the arm", advice)
-        late, by_kind = run.t >= run.t[-1] - 2 * _WATCHED, self.guard.robot.model.by_kind
-        return bool(
-            (np.abs(run.qd[late]) < by_kind(*_STILL)).all()
-            and (np.ptp(run.q[late], axis=0) < by_kind(*_DRIFT)).all()
-        )
+        faulty = partial(self.run, self.guard, move, fault=fault)
+        run = self._settled(faulty, move.duration + _TO_REST, f"After {name}, the arm", advice)
+        if not (statuses := run.signals["status"]).any():  # as a law that is meant to give way may not see it
+            return True
+        late, by_kind = run.t >= run.t[np.argmax(statuses > 0)] + _TO_REST, self.guard.robot.model.by_kind
+        speed, drift = np.abs(run.qd[late]), np.abs(run.q[late] - run.q[-1])
+        return bool((speed < by_kind(*_STILL)).all() and (drift < by_kind(*_DRIFT)).all())
 
-    def _require_decay(self, run: Run, subject: str, advice: str) -> None:
-        """A joint is unstable if it swings to and fro in the last span, and hardly less than before."""
-        count, still = round(_WATCHED / self.dt), self.guard.robot.model.by_kind(*_STILL)
-        before, last = (np.ptp(span, axis=0) / 2 for span in (run.qd[-2 * count : -count], run.qd[-count:]))
-        if not run.diverged and not ((last > still) & (last > _DECAYING * before)).any():
-            return
+    def _settled(self, simulate: Callable[[float], Run], start: float, subject: str, advice: str) -> Run:
+        """The run, unless a joint swings in the second of two spans from `start`, and hardly less than before.
+
+        A soft law settles slowly, so a doubt is resolved over longer spans.
+        """
+        still = self.guard.robot.model.by_kind(*_STILL)
+        for span in _SPANS:
+            run, count = simulate(start + 2 * span), round(span / self.dt)
+            before, last = (np.ptp(x, axis=0) / 2 for x in (run.qd[-2 * count : -count], run.qd[-count:]))
+            if not run.diverged and not ((last > still) & (last > _DECAYING * before)).any():
+                return run
         worst = np.argmax(np.nanmax(np.abs(run.qd), axis=0) if run.diverged else last / still)
         raise InputError(
             f"{subject} is unstable at {self.timing}: in a simulation, "

@@ -45,6 +45,7 @@ _RETREAT = 0.015, 0.004
 _OVERSPEED = 1.25  # a motion that is planned at the velocity limit overshoots it a little
 _MAX_DT_PERIODS = 50.0
 _MAX_MISSED = 3
+_MAX_LAG = 0.08  # s
 _MAX_POSITION = 1e9  # rad: up to it, a double resolves 1e-4 rad with room to spare
 _MODEL_ERROR = 0.2
 _ERROR_SPREAD = 1.25  # links that are each off by a share can add up to more of a torque
@@ -98,6 +99,7 @@ class Envelope:
     fault_above: Array
     fault_speed: Array
     max_position: float  # beyond it, a number is no reading
+    max_lag: float  # s, that the rate limit may need to reach the law's torque
     max_missed: int
     max_reading_jump: Array
     shapes_reference: bool  # whether the law makes its own from any that it is given
@@ -122,6 +124,12 @@ class Envelope:
         """With no position allowed beyond this, as a float resolves large angles poorly."""
         below, above = np.maximum(self.fault_below, -max_position), np.minimum(self.fault_above, max_position)
         return replace(self, fault_below=below, fault_above=above)
+
+    def without_trips(self) -> Envelope:
+        """Only the limits on the torque are left, and the checks for what is not finite."""
+        far = np.full(len(self.margin), 1e6)
+        names = "fault_above", "fault_speed", "max_error", "max_jump", "max_mismatch", "max_residual"
+        return replace(self, fault_below=-far, max_lag=np.inf, **dict.fromkeys(names, far))
 
 
 def all_laws(law: Controller) -> list[Controller]:
@@ -199,6 +207,7 @@ def envelope_of(law: Controller, options: SafetyOptions) -> Envelope:
         fault_above=limits.upper + margin,
         fault_speed=_OVERSPEED * limits.velocity,
         max_position=_MAX_POSITION,
+        max_lag=_MAX_LAG,
         max_missed=as_whole("max_missed", _given(options.get("max_missed"), _MAX_MISSED), 0, 1000),
         max_reading_jump=by_kind(*_JUMP) + 2 * position_noise,
         shapes_reference=shapes_reference,

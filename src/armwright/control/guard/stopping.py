@@ -42,7 +42,6 @@ _STILL = 1e-4  # rad/s or m/s
 _RATE_SHARE = 0.6  # of the torque-rate limit for braking; feedback and gravity need the rest
 _EASING_SHARE = 0.7  # of the jerk that is planned for easing off, so that the rest can catch up
 _FEEDBACK_SHARE = 0.6  # of the effort limit
-_MOST_LAG = 0.08  # s, that the rate limit may need to reach a law's torque
 _MAX_KD_DT = 0.5
 _FADE_TIME = 0.75  # s: the integral gain is whole for about this long, and fades in as long again
 _INTEGRAL_SHARES = 0.1, 1.15  # of that gain: at last, and at first
@@ -208,7 +207,7 @@ def limit_rate(e: Envelope, m: GuardMemory) -> GuardMemory:
     change = clip(m.demand, -e.limits.effort, e.limits.effort) - m.tau
     tau = clip(m.tau + change * (minimum(m.dt, e.period) / m.lag), -e.limits.effort, e.limits.effort)
     # A law that is far ahead of its torque overshoots, and can swing the arm ever wider.
-    ahead = logical_and(equal(m.holding, 0.0), less(_MOST_LAG * e.effort_rate, abs(change)))
+    ahead = logical_and(equal(m.holding, 0.0), less(e.max_lag * e.effort_rate, abs(change)))
     return replace(m.tripped(Status.EFFORT_RATE_LIMIT, ahead), tau=tau)
 
 
