@@ -32,10 +32,10 @@ FAULTS = [
 ]
 
 
-def simulate(fault, motion=MOVE, seconds=3.0, guard=GUARD, parameters=PLANTS, **options):
+def simulate(fault, motion=MOVE, seconds=3.0, guard=GUARD, parameters=PLANTS):
     """Every call is the same compiled loop."""
     setup = replace(SETUP, faults=[fault])
-    return aw.simulate(PANDA, guard, motion, seconds, setup=setup, parameters=parameters, **options)
+    return aw.simulate(PANDA, guard, motion, seconds, setup=setup, parameters=parameters)
 
 
 @functools.cache

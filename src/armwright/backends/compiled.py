@@ -51,12 +51,14 @@ class Compiled:
         device: Gpu | None = None,
         dtype: Literal["float64", "float32"] = "float64",
         seconds: float | None = None,
+        optimise: bool = True,
         **options: Hashable,
     ) -> None:
         """`single` stands in for `function` in calls without batch axes on the CPU, and may use lanes.
 
         `dtype` is that of the arithmetic on the CPU: float32 has twice the lanes. Results are float64.
         `seconds` is a state's usual cost, by which threads are planned, where loops hide it from the graph.
+        Without `optimise`, the code compiles five to ten times as fast, and runs about four times as slowly.
         """
         self.context, self.arguments = context, tuple(arguments)
         if len({argument.name for argument in self.arguments}) < len(self.arguments):
@@ -67,10 +69,11 @@ class Compiled:
             "device": device,
             "dtype": dtype,
             "seconds": seconds,
+            "optimise": optimise,
         }
         self._settings: dict[str, Any] = options | own_settings
         self._options, self._explain, self._device = options, explain, device
-        self._seconds = seconds
+        self._seconds, self._optimise = seconds, optimise
         self._in_float32 = precision_of(dtype) is FLOAT
         self._functions = [single or function, function]  # by whether the call is a batch
         if not is_ours(function):  # what it reads may have changed, so it must equal no cached function
@@ -159,6 +162,7 @@ class Compiled:
     def _compile(self, batch: bool) -> Kernel:
         recipe, hidden = self.bound()
         target = current_target().in_float32() if self._in_float32 else current_target()
+        target = target if self._optimise else target.unoptimised()
         kernel = kernel_for(recipe._replace(function=self._functions[batch]), target, batch)
         with compile_lock:
             if self.plan is None and CallPlan.is_possible(self.arguments, hidden, kernel):

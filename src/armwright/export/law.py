@@ -11,7 +11,7 @@ import numpy as np
 from armwright.backends.precision import Precision
 from armwright.control.controller import Controller, GainSpec, gain_specs
 from armwright.control.guard.envelope import Envelope, SafetyOptions
-from armwright.control.guard.guard import STAGES, Guard, after_reset
+from armwright.control.guard.guard import STAGES, Guard, Stage, after_reset
 from armwright.control.guard.memory import GuardMemory, Inputs
 from armwright.control.guard.payload import payload_change
 from armwright.errors import InputError
@@ -96,14 +96,6 @@ def exported_law(given: Exportable, precision: Precision, options: ExportOptions
     def report(guard: Guard, m: GuardMemory, x: Inputs) -> dict[str, Array]:
         return {"report": np.array([m.mode, m.latched, m.joint, m.stopped, m.misses])}
 
-    stages = tuple(
-        StageCode(
-            name,
-            None if due is None else writer.reading(lambda g, m, x, due=due: {"due": due(g, m)}),
-            writer.changing(run),
-        )
-        for name, due, run in STAGES
-    )
     check = as_flag("check", options.get("check", True))
     unchecked = Finding("note", "simulated", guard.robot.name, "Nothing was simulated: it may be unstable.")
     payload = None
@@ -114,7 +106,7 @@ def exported_law(given: Exportable, precision: Precision, options: ExportOptions
         guard,
         gains,
         tuple(Port(name, np.shape(x)) for name, x in _by_member(writer.like).items() if np.size(x)),
-        stages,
+        tuple(map(writer.stage, STAGES)),
         reset=writer.changing(lambda guard, m, x: after_reset(m)),
         report=writer.reading(report),
         payload=payload,
@@ -133,6 +125,10 @@ class _Writer:
     like: GuardMemory
     precision: Precision
 
+    def stage(self, stage: Stage) -> StageCode:
+        name, due, run = stage
+        return StageCode(name, due and self.reading(lambda g, m, x: {"due": due(g, m)}), self.changing(run))
+
     def changing(self, change: Callable[[Guard, GuardMemory, Inputs], GuardMemory]) -> Routine:
         """In place. Members that stay as they are get no code."""
 
@@ -149,7 +145,7 @@ class _Writer:
     def reading(self, function: Callable[[Guard, GuardMemory, Inputs], Mapping[str, Any]]) -> Routine:
         """`function` gives its results by their names in C."""
         dof, outputs = self.guard.robot.dof, list[str]()
-        shapes = Inputs(*[(dof,)] * 2, self.like.wrench.shape, *[(dof,)] * 3, (), ())  # type: ignore[arg-type]
+        shapes = [(dof,), (dof,), self.like.wrench.shape, (dof,), (dof,), (dof,), (), ()]
         inputs = [Port(f"in->{name}", shape) for name, shape in zip(Inputs._fields, shapes, strict=True)]
         memory = [Port(f"state->{name}", np.shape(x)) for name, x in _by_member(self.like).items()]
         gains = [Port(f"state->gains.{gain.member}", gain.values.shape) for gain in self.gains]

@@ -67,7 +67,7 @@ def simulate_faults(guard: Guard) -> list[Finding]:
     if restless:
         message = f"The arm is not at rest {_TO_REST:g} s after {', or '.join(restless)}."
         return [*findings, _finding(guard, "warning", message)]
-    rest = f"It comes to rest within {_TO_REST:g} s of each fault that it sees."
+    rest = f"After a fault it is at rest within {_TO_REST:g} s."
     return [
         *findings,
         _finding(guard, "note", f"Simulated on its model, it is stable at {loop.timing}. {rest}"),
@@ -111,7 +111,17 @@ class _Loop:
             setup = replace(setup, **{name: 1e-9 * getattr(setup, name) for name in names})
         kick = robot.model.by_kind(*_KICK) * (-1.0) ** np.arange(robot.dof)
         kick = np.clip(kick, -0.1 * robot.limits.velocity, 0.1 * robot.limits.velocity)
-        return simulate(robot, guard, motion, seconds, self.dt, qd0=kick, setup=setup, on_divergence="mark")
+        return simulate(
+            robot,
+            guard,
+            motion,
+            seconds,
+            self.dt,
+            qd0=kick,
+            setup=setup,
+            on_divergence="mark",
+            optimise=False,
+        )
 
     def require_stable_law(self, move: Trajectory) -> None:
         """With the trips off, so that the safe state cannot hide what the law does."""
@@ -130,14 +140,18 @@ class _Loop:
         advice = "Give the controller a lower bandwidth, which the safe state follows."
         faulty = partial(self.run, self.guard, move, fault=fault)
         run = self._settled(faulty, move.duration + _TO_REST, f"After {name}, the arm", advice)
-        if not (statuses := run.signals["status"]).any():  # as a law that is meant to give way may not see it
+        statuses = run.signals["status"]
+        if statuses[-1] in (
+            Status.OK,
+            Status.CANCELLED,
+        ):  # the law is still in charge, and takes its own time
             return True
         late, by_kind = run.t >= run.t[np.argmax(statuses > 0)] + _TO_REST, self.guard.robot.model.by_kind
         speed, drift = np.abs(run.qd[late]), np.abs(run.q[late] - run.q[-1])
         return bool((speed < by_kind(*_STILL)).all() and (drift < by_kind(*_DRIFT)).all())
 
     def _settled(self, simulate: Callable[[float], Run], start: float, subject: str, advice: str) -> Run:
-        """The run, unless a joint swings in the second of two spans from `start`, and hardly less than before.
+        """The run, unless a joint swings hardly less in the second of two spans from `start`.
 
         A soft law settles slowly, so a doubt is resolved over longer spans.
         """

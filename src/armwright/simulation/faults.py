@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
@@ -13,7 +14,7 @@ from armwright.control.controller import State
 from armwright.control.guard.memory import Status
 from armwright.errors import InputError, unknown_name
 from armwright.model.model import Model
-from armwright.trace import Scalar, any_of, less, less_equal, logical_and, logical_or, maximum, where
+from armwright.trace import Scalar, any_of, equal, less, less_equal, logical_and, logical_or, maximum, where
 from armwright.values import Array, as_number, as_positive, as_whole, check_fields
 
 FaultKind = Literal["stop", "cancel", "abort", "nan", "frozen", "late", "jump", "blocked"]
@@ -89,16 +90,13 @@ class Injection(NamedTuple):
     def acting(faults: Sequence[Injection], step: Scalar) -> Injection:
         """All that acts in this step, as one."""
         on = [where(logical_and(less_equal(x.start, step), less(step, x.end)), 1.0, 0.0) for x in faults]
-        total = Injection(
-            *(sum(s * x for s, x in zip(on, part, strict=True)) for part in zip(*faults, strict=True))
-        )
+        scaled = [[share * part for part in fault[2:]] for share, fault in zip(on, faults, strict=True)]
+        total = Injection._make([step, step + 1.0, *map(sum, zip(*scaled, strict=True))])
+        requests = [share * fault.request for share, fault in zip(on, faults, strict=True)]
         stop = any_of(
-            logical_and(s, x.request == float(Status.STOPPED)) for s, x in zip(on, faults, strict=True)
-        )
-        request = 0.0
-        for share, fault in zip(on, faults, strict=True):
-            request = maximum(request, share * fault.request)
-        return total._replace(request=where(stop, float(Status.STOPPED), request))
+            equal(request, float(Status.STOPPED)) for request in requests
+        )  # which outranks the rest
+        return total._replace(request=where(stop, float(Status.STOPPED), functools.reduce(maximum, requests)))
 
 
 class FaultState(NamedTuple):

@@ -29,7 +29,16 @@ from armwright.simulation.step_size import substeps_of_runs
 from armwright.simulation.stepping import STEPS, Row, run_chunk
 from armwright.trace import Argument
 from armwright.trace.lanes import with_spare_lanes
-from armwright.values import Array, Progress, as_finite, as_positive, batch_axes, common_batch, in_row
+from armwright.values import (
+    Array,
+    Progress,
+    as_finite,
+    as_flag,
+    as_positive,
+    batch_axes,
+    common_batch,
+    in_row,
+)
 
 _VALUES_PER_CHUNK = 1 << 21  # of each signal, over all runs
 _MOST_STEPS_PER_CHUNK = 1 << 13
@@ -53,6 +62,7 @@ def simulate(
     on_divergence: Literal["raise", "mark"] = "raise",
     progress: Progress | None = None,
     device: Gpu | str | None = None,
+    optimise: bool = True,
 ) -> Run:
     """Let `law` drive `plant` along `reference`, in steps of `dt` seconds.
 
@@ -61,7 +71,8 @@ def simulate(
     it, unless `q0` or `qd0` is given, and lasts as long as it, unless `duration` is. `parameters` stands in
     for the plant's own. Gains, references, start states, parameters and the setup's seed may carry batch
     axes, which broadcast. With `record=False` only summaries are kept. `progress` is told the share done.
-    With `device="cuda"` or a `Gpu`, each run is one thread of that GPU.
+    With `device="cuda"` or a `Gpu`, each run is one thread of that GPU. With `optimise=False` the loop
+    compiles several times sooner, and runs about four times as slowly.
     """
     robot, law = _checked(plant, law, setup, on_divergence)
     dof, dt, gpu = robot.dof, as_positive("dt", dt), as_gpu(device)
@@ -100,7 +111,8 @@ def simulate(
     else:
         if gpu and gpu.dtype == "float32" and samples > _MOST_FLOAT32_STEPS:
             raise InputError(f"In float32 a run has at most {_MOST_FLOAT32_STEPS:,} steps, not {samples:,}.")
-        chunk = Compiled(run_chunk, loop, arguments, single=with_spare_lanes(run_chunk), device=gpu)
+        single, optimise = with_spare_lanes(run_chunk), as_flag("optimise", optimise)
+        chunk = Compiled(run_chunk, loop, arguments, single=single, device=gpu, optimise=optimise)
 
     work = max(1, math.prod(batch) * dof)
     if gpu:  # only what differs between runs at every step fills a chunk

@@ -28,7 +28,12 @@ from armwright.spatial import Inertia
 from armwright.values import as_array
 
 FORMAT, VERSION = "armwright-choice", 1
-_KINDS = {x.__name__: x for x in (*(entry.kind for entry in CONTROLLERS.values()), Limiter, MomentumObserver)}
+_BUILT_IN: list[type[Controller]] = [
+    *(entry.kind for entry in CONTROLLERS.values()),
+    Limiter,
+    MomentumObserver,
+]
+_KINDS = {kind.__name__: kind for kind in _BUILT_IN}
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,6 +29,10 @@ class Target:
     features: str
     vector_width: int  # numbers
     real: str = "double"  # the type of the arithmetic
+    level: int = 2  # of optimisation
+
+    def unoptimised(self) -> Target:
+        return replace(self, level=0)
 
     def in_float32(self) -> Target:
         return replace(self, vector_width=2 * self.vector_width, real="float")
@@ -36,7 +40,7 @@ class Target:
     def machine(self) -> Any:
         _initialise()
         target = llvm.Target.from_triple(self.triple)
-        return target.create_target_machine(self.cpu, self.features, 2, "pic", "small", jit=True)
+        return target.create_target_machine(self.cpu, self.features, self.level, "pic", "small", jit=True)
 
 
 @functools.cache

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import dataclass, fields, replace
-from typing import Any, TypedDict, TypeVar
+from typing import Any, TypedDict, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,7 +28,7 @@ from armwright.robot.robot import Robot
 from armwright.settings import Hardware
 from armwright.trace.purity import is_ours
 from armwright.trajectory import Reference
-from armwright.trajectory.limits import MotionLimits
+from armwright.trajectory.limits import LimitOptions, MotionLimits
 from armwright.values import Array, as_flag, as_positive, as_whole, per_joint
 
 Stated = TypeVar("Stated")
@@ -129,7 +129,8 @@ class Envelope:
         """Only the limits on the torque are left, and the checks for what is not finite."""
         far = np.full(len(self.margin), 1e6)
         names = "fault_above", "fault_speed", "max_error", "max_jump", "max_mismatch", "max_residual"
-        return replace(self, fault_below=-far, max_lag=np.inf, **dict.fromkeys(names, far))
+        bounds: dict[str, Any] = dict.fromkeys(names, far)
+        return replace(self, fault_below=-far, max_lag=np.inf, **bounds)
 
 
 def all_laws(law: Controller) -> list[Controller]:
@@ -149,8 +150,8 @@ def envelope_of(law: Controller, options: SafetyOptions) -> Envelope:
         raise InputError(f"setup must be an armwright.Setup, not {type(setup).__name__}.")
     require_no_servo(setup)
     robot, limits, by_kind = law.robot, _limits(law.robot, options), law.robot.model.by_kind
-    period = _period(law, _agreed("period", options.get("period"), setup and setup.control_period))
-    stated = _agreed("holds_gravity", options.get("holds_gravity"), setup and setup.holds_gravity)
+    period = _period(law, _agreed("period", options.get("period"), setup.control_period if setup else None))
+    stated = _agreed("holds_gravity", options.get("holds_gravity"), setup.holds_gravity if setup else None)
     setup = setup or Hardware()
     max_dt = as_positive("max_dt", _given(options.get("max_dt"), _MAX_DT_PERIODS * period))
     if max_dt < period:
@@ -320,7 +321,8 @@ def _amounts(name: str, value: ArrayLike, dof: int, *, finite: bool = False) -> 
 def _limits(robot: Robot, options: SafetyOptions) -> Limits:
     """The robot's, with those that were given. Only a continuous joint may lack one, and only a position."""
     names = "effort", "velocity", "acceleration", "jerk"
-    rates = MotionLimits.of(robot, robot.dof, {f"max_{name}": options.get(f"max_{name}") for name in names})
+    stated = cast(LimitOptions, {f"max_{name}": options.get(f"max_{name}") for name in names})
+    rates = MotionLimits.of(robot, robot.dof, stated)
     for name in ("effort", "velocity"):
         if (unknown := ~np.isfinite(getattr(rates, name))).any():
             raise rates.missing("An exported controller", (name,), unknown)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import reprlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple, Unpack
 
 import numpy as np
@@ -90,8 +89,8 @@ class Guard(Controller):
         wrench = np.zeros(0) if self.sensed_frame is None or state.wrench is None else state.wrench
         x = Inputs(state.q, state.qd, wrench, ref.q, ref.qd, ref.qdd, dt, request)
         with np.errstate(all="ignore"):
-            for _, due, run in STAGES:
-                memory = when(due is None or due(self, memory), partial(run, self, x=x), memory)
+            for stage in STAGES:
+                memory = stage.apply(self, memory, x)
         return memory.tau, memory
 
 
@@ -175,6 +174,9 @@ class Stage(NamedTuple):
     name: str
     due: Callable[[Guard, GuardMemory], Scalar] | None  # None: always
     run: Callable[[Guard, GuardMemory, Inputs], GuardMemory]
+
+    def apply(self, guard: Guard, m: GuardMemory, x: Inputs) -> GuardMemory:
+        return when(self.due is None or self.due(guard, m), lambda m: self.run(guard, m, x), m)
 
 
 STAGES = (

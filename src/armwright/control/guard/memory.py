@@ -136,7 +136,9 @@ class GuardMemory:
 
     @staticmethod
     def blank(dof: int, **given: Any) -> GuardMemory:
-        zeros = {x.name: np.zeros(dof) if x.type == "Array" else 0.0 for x in fields(GuardMemory)}
+        zeros: dict[str, Any] = {
+            x.name: np.zeros(dof) if x.type == "Array" else 0.0 for x in fields(GuardMemory)
+        }
         return GuardMemory(**zeros | {"joint": -1.0} | given)
 
     def among(self, statuses: tuple[Status, ...]) -> Scalar:
