@@ -77,8 +77,8 @@ from .simulation.differentiable import stepper as stepper
 from .simulation.faults import Fault as Fault
 from .simulation.mujoco_plant import MujocoPlant as MujocoPlant
 from .simulation.run import Run as Run
+from .simulation.servo import Servo as Servo
 from .simulation.setup import Plane as Plane
-from .simulation.setup import Servo as Servo
 from .simulation.setup import Setup as Setup
 from .simulation.simulate import simulate as simulate
 from .spatial import Inertia as Inertia

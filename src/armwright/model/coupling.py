@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from armwright.errors import DescriptionError, InputError, listed, unknown_name
 from armwright.model.description import Description, Joint, Mimic
-from armwright.model.drive import GEARING, SERVO_TERMS, Drive
+from armwright.model.drive import GEARING, Drive
 from armwright.model.tree import Tree
 from armwright.values import LARGEST
 
@@ -94,8 +94,9 @@ def lumped_drives(tree: Tree, coupling: Coupling, *, followers: bool = True) -> 
         elif joint.mimic and followers:
             row = {coupling.moving[name].leader: coupling.moving[name].multiplier}
             [(host, k)] = row.items()
-            gains = {t: getattr(drives[host], t) + k * k * getattr(joint.drive, t) for t in SERVO_TERMS}
-            drives[host] = replace(drives[host], **gains) if joint.drive.servo_kp else drives[host]
+            drives[host] = (
+                _with_servo(drives[host], joint.drive, k) if joint.drive.servo_kp and k else drives[host]
+            )
         else:
             continue
         if any(row.values()) and joint.drive.acting:
@@ -113,6 +114,21 @@ def _check_couplings(joints: Mapping[str, Joint]) -> None:
             if name not in leaders or name == joint.name:
                 others = sorted(leaders - {joint.name})
                 raise joint.error(f"is coupled wrongly. {unknown_name('other joint', name, others)}")
+
+
+def _with_servo(host: Drive, other: Drive, k: float) -> Drive:
+    """Two servos as one, where the other's joint moves k times as fast."""
+    stalls = host.servo_stall_torque, abs(k) * other.servo_stall_torque
+    is_limited = stalls[1] and (stalls[0] or not host.servo_kp)
+    return replace(
+        host,
+        servo_kp=host.servo_kp + k * k * other.servo_kp,
+        servo_kd=host.servo_kd + k * k * other.servo_kd,
+        servo_back_emf=host.servo_back_emf + k * k * other.servo_back_emf,
+        servo_stall_torque=sum(stalls) if is_limited else 0.0,
+        servo_dead_band=max(host.servo_dead_band, other.servo_dead_band / abs(k)),
+        servo_delay=max(host.servo_delay, other.servo_delay),
+    )
 
 
 def _without(drive: Drive, held: Mapping[str, float]) -> Drive:

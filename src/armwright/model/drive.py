@@ -41,6 +41,10 @@ class Drive:
     gear_ratio: float = 1.0  # motor turns for one of the joint
     servo_kp: float = 0.0  # the servo gives servo_kp·(goal - q) - servo_kd·qd, at its own joint
     servo_kd: float = 0.0
+    servo_stall_torque: float = 0.0  # the most that the supply's voltage lets it give, at rest
+    servo_back_emf: float = 0.0  # the torque that it then loses for each unit of speed
+    servo_dead_band: float = 0.0  # the error, to either side, that it ignores
+    servo_delay: float = 0.0  # s, from a goal to its effect
     # The drive moves by its own joint plus these shares of others, as in a coupled wrist.
     coupling: Mapping[str, float] | tuple[tuple[str, float], ...] = ()
 
@@ -112,8 +116,7 @@ def _fault(drive: Drive) -> str | None:
         "has stiffness or backlash, which need a rotor_inertia": (drive.stiffness or drive.backlash)
         and not drive.rotor_inertia,
         "has spring_damping, which needs stiffness": drive.spring_damping and not drive.stiffness,
-        "has servo_kd, which needs servo_kp": drive.servo_kd and not drive.servo_kp,
-    }
+    } | {f"has {x}, which needs servo_kp": getattr(drive, x) and not drive.servo_kp for x in SERVO_TERMS}
     return next((fault for fault, broken in rules.items() if broken), None)
 
 

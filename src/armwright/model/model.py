@@ -77,6 +77,10 @@ class Drives:
     gear_ratio: Array
     servo_kp: Array
     servo_kd: Array
+    servo_stall_torque: Array
+    servo_back_emf: Array
+    servo_dead_band: Array
+    servo_delay: Array
     coupling: Array  # the drives' coordinates are coupling @ q; its diagonal is 1
 
     @property

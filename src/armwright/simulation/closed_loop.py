@@ -16,6 +16,7 @@ from armwright.model.parameters import with_parameters
 from armwright.robot.robot import Robot
 from armwright.simulation.faults import NO_WALL, REQUESTS, Injection
 from armwright.simulation.plant import Plant
+from armwright.simulation.servo import ServoLaw
 from armwright.simulation.setup import Setup
 from armwright.simulation.step_size import count_substeps
 from armwright.trace import maximum, minimum
@@ -91,11 +92,7 @@ class ClosedLoop:
                 f"A delay of {setup.delay:g} s is {queued} control periods, and the limit is "
                 f"{MOST_DELAYED_COMMANDS}. Give a longer control_period."
             )
-        servo = setup.servo and replace(
-            setup.servo,
-            kp=per_joint("The servo's kp", setup.servo.kp, robot.dof),
-            kd=per_joint("The servo's kd", setup.servo.kd, robot.dof),
-        )
+        servo = setup.servo and ServoLaw.of(setup.servo, robot.dof)
         holding = (law.robot if law else robot).model if setup.holds_gravity else None
         plant, places, gain_count = (
             Plant(model, servo, tuple(setup.planes), holding, walled=bool(setup.faults)),

@@ -17,13 +17,11 @@ _LEAST_REACH = 1e-300
 def demanded_torque(plant: Plant, command: Array, position: Array, speed: Array) -> Array:
     """Before the limits. `command` has rows of torque and, for a servo, of position and velocity."""
     tau, *targets = command
-    if plant.servo is not None:
-        q_target, qd_target = targets
-        qd_target = qd_target if plant.servo.tracks_velocity else 0.0
-        tau = tau + plant.servo.kp * (q_target - plant.at_motors(position))
-        tau = tau + plant.servo.kd * (qd_target - plant.at_motors(speed))
     if plant.holding is not None:
         tau = tau + gravity_torque(plant.holding, plant.at_motors(position))
+    if plant.servo is not None:
+        goal, goal_qd = targets
+        tau = plant.servo.torque(tau, goal, goal_qd, plant.at_motors(position), plant.at_motors(speed))
     return tau
 
 

@@ -10,7 +10,8 @@ import numpy as np
 from armwright.mechanics.dynamics import gravity_torque
 from armwright.mechanics.friction import drive_efforts
 from armwright.model.model import Drives, Model
-from armwright.simulation.setup import Plane, Servo
+from armwright.simulation.servo import ServoLaw
+from armwright.simulation.setup import Plane
 from armwright.trace import is_present, sign, where
 from armwright.values import Array
 
@@ -33,7 +34,7 @@ class PlantState:
 @dataclass(frozen=True, eq=False)
 class Plant:
     model: Model
-    servo: Servo | None = None
+    servo: ServoLaw | None = None
     planes: tuple[Plane, ...] = ()
     holding: Model | None = None  # the model with which the arm holds itself up
     stops: tuple[Array, Array] | None = None  # lower and upper

@@ -3,49 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.errors import InputError, unknown_name
-from armwright.robot.robot import Robot, require_robot
-from armwright.settings import SERVO_KD, SERVO_KP, SERVO_TRACKS_VELOCITY, Hardware, Values
+from armwright.settings import Hardware
 from armwright.simulation.faults import Fault
+from armwright.simulation.servo import Servo
 from armwright.values import Array, as_finite, as_flag, as_numbers, as_positive, check_fields, set_fields
 
 Wrench = ArrayLike | Callable[[Array], ArrayLike]  # 6 values, or a function from times to rows of 6
 
 _ENCODERS = ("motor", "link")
-
-
-@dataclass(frozen=True, eq=False)
-class Servo:
-    """The arm's own position loop, which runs continuously: kp (target - position) - kd · velocity.
-
-    Its target is the reference, as sampled and delayed. A controller's torque is added to its own.
-    """
-
-    kp: Values = field(metadata=SERVO_KP)
-    kd: Values = field(metadata=SERVO_KD)
-    _: KW_ONLY
-    tracks_velocity: bool = field(default=False, metadata=SERVO_TRACKS_VELOCITY)
-
-    def __post_init__(self) -> None:
-        check_fields(self, tracks_velocity=as_flag)
-        set_fields(
-            self, {name: _amounts(f"The servo's {name}", getattr(self, name)) for name in ("kp", "kd")}
-        )
-
-    @classmethod
-    def of(cls, robot: Robot, *, tracks_velocity: bool = False) -> Servo:
-        """The one in the robot's drives, as read from an MJCF file's position actuators."""
-        require_robot("Servo.of", robot)
-        drives = robot.model.drives
-        if not drives.has("servo_kp"):
-            raise InputError(f"Robot {robot.name!r} has no servo: give its gains, servo_kp and servo_kd.")
-        return cls(drives.servo_kp, drives.servo_kd, tracks_velocity=tracks_velocity)
 
 
 @dataclass(frozen=True, eq=False)

@@ -38,7 +38,7 @@ def count_substeps(robot: Robot, plant: Plant, dt: float) -> float | None:
         (at_drives, drives.bristle_stiffness + 2 * dahl, 2 * drives.bristle_damping),  # twice, on reversal
     ]
     if plant.servo:
-        elements.append((drives.uncoupling @ at_drives, plant.servo.kp, plant.servo.kd))
+        elements.append((drives.uncoupling @ at_drives, plant.servo.kp, plant.servo.damping))
     for plane in plant.planes:
         row = (plane.normal @ robot.jacobian(poses, plane.frame)[:, :3] @ at_links)[:, None]
         elements.append((row, np.array([plane.stiffness]), np.array([plane.damping])))

@@ -26,7 +26,8 @@ from armwright.robot.loading import load
 from armwright.robot.robot import Robot
 from armwright.settings import KINDS, Hardware, StudySettings, Values, read_setting
 from armwright.simulation.mujoco_plant import MujocoPlant
-from armwright.simulation.setup import Servo, Setup
+from armwright.simulation.servo import Servo
+from armwright.simulation.setup import Setup
 from armwright.studies.comparison import Comparison, compare
 from armwright.studies.controllers import named_controllers
 from armwright.studies.gearing import geared

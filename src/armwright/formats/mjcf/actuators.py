@@ -54,12 +54,13 @@ class MjcfActuators:
         return np.where((back > 0) & (forth > 0), np.minimum(back, forth), np.maximum(back, forth))
 
     def servos(self) -> Array:
-        """Rows of kp and kd, from the actuators that move one free joint towards a goal."""
-        gains = np.zeros((self.model.njnt, 2))
+        """Rows of kp, kd and the delay, from the actuators that move one free joint towards a goal."""
+        gains = np.zeros((self.model.njnt, 3))
         for actuator in self.working:
             if len(arms := self._leader_arms(self._arms(actuator))) == 1:
                 [(leader, arm)] = arms.items()
-                gains[leader] += (arm * actuator.gear[0]) ** 2 * self._gains(actuator)
+                gains[leader, :2] += (arm * actuator.gear[0]) ** 2 * (own := self._gains(actuator))
+                gains[leader, 2] = max(gains[leader, 2], actuator.delay * (own[0] > 0))
         return np.where(gains[:, :1] > 0, np.maximum(gains, 0.0), 0.0)
 
     def _leader(self, joint: int) -> tuple[int, float]:

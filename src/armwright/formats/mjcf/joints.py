@@ -53,6 +53,7 @@ class MjcfJoints:
             gear_ratio=gears.pop() if len(gears) == 1 else 1.0,
             servo_kp=self.servos[joint, 0],
             servo_kd=self.servos[joint, 1],
+            servo_delay=self.servos[joint, 2],
             coupling=self.couplings.get(joint, ()),
         )
 

@@ -14,6 +14,10 @@ from armwright.model.limits import bound_limits
 from armwright.model.tree import Tree, fresh_name
 
 DRIVE_ATTRIBUTES = {"rotor_inertia": "armature", "damping": "damping", "friction": "frictionloss"}
+_READ_BACK = ("servo_kp", "servo_kd", "servo_delay")  # from a position actuator
+_FINEST_STEP = 5e-4  # s, down to which a scene's step leaves room for a servo's delay
+# By default a joint creeps under any load, and would end at its goal where a real servo's sticks short.
+_HARD_FRICTION: dict[str, object] = {"solimpfriction": [0.999, 0.999, 0.001], "solreffriction": [0.005, 1]}
 _PASSIVE = {"stiffness", "damping", "frictionloss", "armature", "range"}
 
 
@@ -68,15 +72,15 @@ class Mechanisms:
             return joint
         drive, limits, read = joint.drive, joint.limits, self.kept.as_read.get(joint.name)
         plain = Drive(
-            **{
-                term: getattr(drive, term)
-                for term in (*DRIVE_ATTRIBUTES, *(() if joint.mimic else SERVO_TERMS))
-            },
+            **{term: drive_attributes(drive).get(key, 0.0) for term, key in DRIVE_ATTRIBUTES.items()},
+            **{term: getattr(drive, term) for term in (() if joint.mimic else _READ_BACK)},
             gear_ratio=read.drive.gear_ratio
             if read and self.leaders[joint.name] not in self.renewed
             else 1.0,
             coupling=drive.coupling if drive_attributes(drive) else (),
         )
+        if self.leaders[joint.name] in self.renewed and drive.servo_stall_torque:
+            limits = replace(limits, effort=min(limits.effort, drive.servo_stall_torque))
         free = joint.name in self.unbounded or limits.lower == limits.upper
         stops = JointLimits() if free else JointLimits(limits.lower, limits.upper)
         return replace(
@@ -102,6 +106,8 @@ class Mechanisms:
             }
             if math.isfinite(limits.effort):
                 attributes["actuatorfrcrange"] = [-limits.effort, limits.effort]
+        if self.leaders[joint.name] in self.renewed and joint.drive.servo_back_emf and joint.drive.friction:
+            attributes = _HARD_FRICTION | attributes
         return attributes
 
     def write(self, root: Node, bodies: Mapping[str, str]) -> None:
@@ -180,13 +186,22 @@ class Mechanisms:
         )
         if drive.servo_kp:
             set_attributes(node, kp=drive.servo_kp, kv=drive.servo_kd)
+            if drive.servo_stall_torque:
+                set_attributes(node, forcerange=[-drive.servo_stall_torque, drive.servo_stall_torque])
+            if drive.servo_delay:  # MuJoCo keeps one control a step
+                step = min(float(self.kept.option.get("timestep", _FINEST_STEP)), _FINEST_STEP)
+                set_attributes(
+                    node, delay=drive.servo_delay, nsample=str(math.ceil(drive.servo_delay / step) + 1)
+                )
             if math.isfinite(limits.lower) and math.isfinite(limits.upper):
                 set_attributes(node, ctrlrange=[limits.lower, limits.upper])
         return node
 
 
 def drive_attributes(drive: Drive) -> dict[str, float]:
-    return {key: getattr(drive, term) for term, key in DRIVE_ATTRIBUTES.items() if getattr(drive, term)}
+    """Back-EMF is outside the limit on a servo's torque, so to MuJoCo it is damping."""
+    terms = vars(drive) | {"damping": drive.damping + drive.servo_back_emf}
+    return {key: terms[term] for term, key in DRIVE_ATTRIBUTES.items() if terms[term]}
 
 
 def _references(element: Node, kind: str) -> set[str]:

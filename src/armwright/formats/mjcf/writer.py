@@ -259,6 +259,7 @@ class _MjcfWriter:
         unsupported: dict[str, list[str]] = {}
         for joint in flat.joints:
             terms = [term for term in joint.drive.acting if term not in DRIVE_ATTRIBUTES]
+            terms += ["servo_dead_band"] if joint.drive.servo_dead_band else []
             terms += ["servo"] if joint.mimic and joint.drive.servo_kp else []
             if joint.drive.rotor_inertia and joint.drive.coupling and not self._on_one_chain(joint):
                 terms.append("rotor_inertia across branches")

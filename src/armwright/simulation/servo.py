@@ -1,0 +1,115 @@
+"""An arm's own position loop, with the motor behind it."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import ClassVar
+
+import numpy as np
+
+from armwright.errors import InputError
+from armwright.robot.robot import Robot, require_robot
+from armwright.settings import SERVO_KD, SERVO_KP, SERVO_TRACKS_VELOCITY, Values
+from armwright.trace import clip, less, where
+from armwright.values import Array, as_finite, as_flag, check_fields, common_batch, per_joint, set_fields
+
+
+@dataclass(frozen=True, eq=False)
+class Servo:
+    """The arm's own position loop, which runs continuously. Its goal is the reference, sampled and delayed.
+
+        error = goal - q, less the dead band
+        torque = clip(kp · error - kd · qd, ±stall_torque) - back_emf · qd
+
+    A controller's torque is added inside the clip. Each number is one value or one a joint, and may have
+    batch axes before that. A term that is 0 is absent.
+    """
+
+    kp: Values = field(metadata=SERVO_KP)
+    kd: Values = field(metadata=SERVO_KD)
+    _: KW_ONLY
+    tracks_velocity: bool = field(default=False, metadata=SERVO_TRACKS_VELOCITY)
+    stall_torque: Values = 0.0  # at rest and at full voltage
+    back_emf: Values = 0.0  # the torque that the motor loses for each unit of speed
+    dead_band: Values = 0.0  # to either side of the goal
+    delay: Values = 0.0  # s, from a command to its effect, on top of the setup's
+    enabled: bool | Values = True  # False is torque off: the motor neither pushes nor brakes
+
+    def __post_init__(self) -> None:
+        check_fields(self, tracks_velocity=as_flag)
+        enabled = np.asarray(self.enabled)
+        if enabled.dtype.kind not in "biuf" or not np.isin(enabled, (0, 1)).all():
+            raise InputError(f"The servo's enabled must be True or False, not {self.enabled!r}.")
+        set_fields(self, {"enabled": enabled.astype(float)})
+        for name in ServoLaw.FIELDS:
+            if ((values := as_finite(f"The servo's {name}", getattr(self, name))) < 0).any():
+                raise InputError(f"The servo's {name} must not be negative, but is {getattr(self, name)!r}.")
+            set_fields(self, {name: values})
+        self.batch_shape  # noqa: B018
+
+    @classmethod
+    def of(cls, robot: Robot, *, tracks_velocity: bool = False) -> Servo:
+        """The one in the robot's drives, as fitted, or as read from an MJCF file's position actuators."""
+        require_robot("Servo.of", robot)
+        drives = robot.model.drives
+        if not drives.has("servo_kp"):
+            raise InputError(f"Robot {robot.name!r} has no servo: give its gains, servo_kp and servo_kd.")
+        terms = {name: getattr(drives, f"servo_{name}") for name in ServoLaw.FIELDS if name != "enabled"}
+        return cls(**terms, tracks_velocity=tracks_velocity)
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        """Empty for one servo."""
+        return common_batch({f"the servo's {x}": np.shape(getattr(self, x))[:-1] for x in ServoLaw.FIELDS})
+
+    def terms(self, dof: int) -> Array:
+        """Its numbers end to end, one for each field and joint, after the batch axes."""
+        rows = [per_joint(f"The servo's {x}", getattr(self, x), dof, batch=True) for x in ServoLaw.FIELDS]
+        return np.concatenate(np.broadcast_arrays(*rows), axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class ServoLaw:
+    """One run's `Servo`, one value a joint, which may be traced. What no joint has is None."""
+
+    FIELDS: ClassVar = ("kp", "kd", "stall_torque", "back_emf", "dead_band", "delay", "enabled")
+
+    kp: Array
+    kd: Array
+    stall_torque: Array | None = None
+    back_emf: Array | None = None
+    dead_band: Array | None = None
+    delay: Array | None = None  # which the queue of commands sees to
+    enabled: Array | None = None
+    tracks_velocity: bool = False
+
+    @staticmethod
+    def of(servo: Servo, dof: int) -> ServoLaw:
+        """Of a batch it has the largest values, which set the size of the steps."""
+        rows = servo.terms(dof).reshape(-1, len(ServoLaw.FIELDS), dof)
+        kp, kd, *others, enabled = rows.max(axis=0)
+        present = [x if x.any() else None for x in others]
+        switched = None if rows[:, -1].all() else enabled
+        return replace(ServoLaw(kp, kd, *present, switched), tracks_velocity=servo.tracks_velocity)
+
+    def with_terms(self, terms: Array) -> ServoLaw:
+        """With one run's row of `Servo.terms`."""
+        given = zip(self.FIELDS, terms.reshape(len(self.FIELDS), -1), strict=True)
+        return replace(self, **{name: x for name, x in given if getattr(self, name) is not None})
+
+    @property
+    def damping(self) -> Array:
+        """All that resists speed, short of the voltage limit."""
+        return self.kd if self.back_emf is None else self.kd + self.back_emf
+
+    def torque(self, added: Array, goal: Array, goal_qd: Array, q: Array, qd: Array) -> Array:
+        """With the torque that a controller has `added`."""
+        error = goal - q
+        if self.dead_band is not None:
+            error = error - clip(error, -self.dead_band, self.dead_band)
+        tau = added + self.kp * error + self.kd * ((goal_qd if self.tracks_velocity else 0.0) - qd)
+        if (stall := self.stall_torque) is not None:
+            tau = where(less(0.0, stall), clip(tau, -stall, stall), tau)
+        if self.back_emf is not None:
+            tau = tau - self.back_emf * qd
+        return tau if self.enabled is None else self.enabled * tau
