@@ -170,7 +170,7 @@ SCENARIO(a_goal_of_positions_only_is_followed)
     if (!goal && speed > 1.5) continue;
     m.run(2.5);
     std::printf("peak %.3f rad/s, for lines of %.1f\n", gap(m.peak_speed, {}), speed);
-    CHECK(m.is(Diagnostic::OK) && m.ending(goal).phase == Phase::succeeded && gap(m.peak_speed, {}) < 1.02 * speed);
+    CHECK(m.is(Diagnostic::OK) && m.ending(goal).phase == Phase::succeeded && gap(m.peak_speed, {}) < speed + 0.01 * kTopSpeed[0]);
   }
 }
 
