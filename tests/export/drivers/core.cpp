@@ -207,6 +207,20 @@ SCENARIO(streamed_points_keep_their_speed_even_if_they_are_rough)
   }
 }
 
+SCENARIO(streamed_lines_are_joined_in_mid_motion)
+{
+  Bench b;
+  for (int i = 0; i < 40; ++i) {
+    const double q = b.server.status().desired.q[0];
+    Request request = b.to(kHome, 0.0);
+    request.from_topic = true;
+    request.points = {{0.0, {q, kHome[1], kHome[2]}, {}, {}, {}}, {0.1, {q + 0.07, kHome[1], kHome[2]}, {}, {}, {}}};
+    b.start(request);
+    b.run(0.03);
+  }
+  CHECK(std::abs(b.arm.qd[0] - 0.7) < 0.05 && b.server.fault().empty());
+}
+
 SCENARIO(a_joint_on_its_limit_does_not_stop_the_others_dead)
 {
   for (const auto & [from, to] : {std::pair{-2e-4, -5e-4}, std::pair{0.4, 0.4003}}) {

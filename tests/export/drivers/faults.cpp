@@ -154,6 +154,18 @@ SCENARIO(a_goal_can_follow_a_cancel_at_once)
   CHECK(m.reaches(kHome));
 }
 
+SCENARIO(a_goal_to_stop_where_it_is_brakes_and_comes_back)
+{
+  Cell m(true);
+  const Trajectory dash = m.dash(0, kDof - 1);
+  m.start();
+  m.send(dash);
+  m.run(0.55);
+  const Vector here = m.q;
+  const auto goal = m.send(m.to(here, 0.0));
+  CHECK(m.settles() && m.is(Diagnostic::OK) && m.ending(goal).phase == Phase::succeeded && gap(m.q, here) < 1e-3);
+}
+
 SCENARIO(a_goal_of_positions_only_is_followed)
 {
   for (double speed : {0.3, 1.0, 1.5, 2.0}) {
