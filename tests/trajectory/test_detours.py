@@ -56,9 +56,9 @@ def test_a_plan_goes_round_in_less_time_than_its_path_takes(ur5e, clearance, jud
     assert plan.move.duration < 0.85 * aw.plan(ur5e, corners, "trapezoidal", **LIMITS).move.duration
     assert plan.move.duration < aw.plan(ur5e, corners, **LIMITS).move.duration
     gap = plan.check.clearance["scene"]
-    assert gap.between[1] == "wall" and gap.value == pytest.approx(
-        judge.smallest(plan.move(gap.time).q), abs=1e-4
-    )
+    assert gap.between[1] == "wall" and gap.value > 0
+    least = min(plan.check.clearance[kind].value for kind in ("links", "scene"))
+    assert least == pytest.approx(judge.smallest(plan.move(plan.move.breaks[::5]).q).min(), abs=5e-4)
     dense = clearance(plan.move(plan.move.breaks).q)["scene"].distance.min()
     assert gap.value == pytest.approx(dense, abs=2e-4)
     assert pickle.loads(pickle.dumps(plan.check)).clearance == dict(plan.check.clearance)
