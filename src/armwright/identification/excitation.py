@@ -288,7 +288,7 @@ def _search(space: _Space, base: BaseParameters, x: Array) -> Array:
 
     def cost(flat: Array, penalty: float) -> tuple[float, Array]:
         state = space.states(flat.reshape(x.shape))
-        perturbed = np.swapaxes(state + offsets, 0, 1)
+        perturbed = state + offsets
         Y = base.regressor(*state)
         rows = Y.reshape(-1, len(base))
         sizes, axes = np.linalg.eigh(rows.T @ rows)
@@ -297,15 +297,17 @@ def _search(space: _Space, base: BaseParameters, x: Array) -> Array:
         top = np.log(sizes[-1]) + np.log(high.sum()) / _POWER
         bottom = np.log(sizes[0]) - np.log(low.sum()) / _POWER
         by_size = (high / high.sum() - (1 + _REWARD) * low / low.sum()) / sizes
-        by_entry = np.zeros((*Y.shape[:2], base.matrix.shape[1]))
-        by_entry[..., base.indices] = Y @ ((axes * by_size) @ axes.T)
-        by_entry[..., base.indices[signs]] = 0.0  # the sign of a velocity has no slope
+        by_column = np.zeros((len(base), base.matrix.shape[1]))
+        by_column[:, base.indices] = (axes * by_size) @ axes.T
+        by_column[:, base.indices[signs]] = 0.0  # the sign of a velocity has no slope
+        weights = (rows @ by_column).reshape(len(Y), -1)  # of each entry of the whole regressor
         effects = [
-            np.einsum("sjp,sjp->s", base.robot.regressor(*y), by_entry) for y in (state, *(state + offsets))
+            np.vecdot(base.robot.regressor(*y).reshape(weights.shape), weights) for y in (state, *perturbed)
         ]
-        excess = space.excess(*state)
-        by_penalty = penalty * (space.excess(*perturbed) - excess) / len(excess)
-        slopes = np.array(effects[1:]) - effects[0] + by_penalty
+        slopes, excess = np.array(effects[1:]) - effects[0], space.excess(*state)
+        if (past := excess > 0).any():  # elsewhere the penalty has no slope
+            nudged = space.excess(*np.swapaxes(perturbed[:, :, past], 0, 1))
+            slopes[:, past] += penalty * (nudged - excess[past]) / len(excess)
         by_state = np.swapaxes(slopes.reshape(3, dof, -1), 1, 2) / _DIFFERENCE
         crowding, by_position = space.crowding(state[0])
         by_state[0] += penalty * by_position / len(crowding)
