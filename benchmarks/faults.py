@@ -51,9 +51,10 @@ def _law(robot, name, delay):
 
 
 def measure(robot, name, delay):
-    """The statuses of the sound runs, and by fault and run: its status, speed and drift.
+    """The statuses of the runs with no fault; and by fault and run, its status, speed and drift.
 
-    A run is sound if, with the trips off, the law keeps the arm within its speed limits. Others are replaced.
+    The first is NaN for a run that is not sound: with the trips off, the law passes a speed limit or strays by
+    over 1 rad. Runs are drawn until enough are sound.
     """
     setup = aw.Setup(control_period=1e-3, delay=delay)
     guard = aw.Guard(_law(robot, name, delay), setup=setup)
@@ -66,8 +67,9 @@ def measure(robot, name, delay):
     seed, sound, after = round(1e5 * delay), np.zeros(0), {}
     for draw in range(seed, seed + 100):
         bare, run = (simulate(aw.Fault("stop", 9.0), 48, 2.0, draw, law) for law in (unguarded, guard))
-        within = (np.abs(bare.qd) <= robot.limits.velocity).all(axis=(1, 2))
-        if len(sound := np.append(sound, run.signals["status"][within, -1])) >= _SOUND_RUNS:
+        within = (np.abs(bare.qd) <= robot.limits.velocity).all(axis=(1, 2)) & (bare.peak_error.max(1) < 1)
+        sound = np.append(sound, np.where(within, run.signals["status"][:, -1], np.nan))
+        if np.isfinite(sound).sum() >= _SOUND_RUNS:
             break
     for joint in (0, 1, robot.dof - 2):
         for label, fault in _faults(joint):
@@ -105,7 +107,10 @@ def run():
     for arm in ARMS:
         results = [measure(_arm(arm), name, 1e-3 * ms) for name in LAWS for ms in DELAYS]
         sound = np.concatenate([statuses for statuses, _ in results])
-        yield Row(f"{arm}: trips in {len(sound):,} sound runs", np.count_nonzero(sound), target=0, unit="")
+        yield Row(
+            f"{arm}: trips in {np.isfinite(sound).sum():,} sound runs", np.sum(sound > 0), target=0, unit=""
+        )
+        yield Row("  runs that were left out as not sound", np.isnan(sound).sum(), unit="")
         for label in results[0][1]:
             status, speed, drift = np.vstack([after[label] for _, after in results]).T
             seen = status > 0
@@ -121,7 +126,9 @@ if __name__ == "__main__":
     for arm, name, ms in ((a, b, c) for a in arms for b in laws for c in delays):
         sound, after = measure(_arm(arm), name, 1e-3 * int(ms))
         trips = Counter(aw.Status(x).name for x in sound[sound > 0])
-        print(f"{arm}, {name}, {ms} ms: {len(sound)} sound runs, trips {dict(trips)}", flush=True)
+        print(
+            f"{arm}, {name}, {ms} ms: {np.isfinite(sound).sum()} sound runs, trips {dict(trips)}", flush=True
+        )
         for label, rows in after.items():
             status, speed, drift = rows.T
             if (failed := (status > 0) & ((speed > _STILL) | (drift > _DRIFT))).any():

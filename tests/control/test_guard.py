@@ -130,6 +130,15 @@ def test_it_holds_against_a_wrong_weight():
         assert np.abs(run.q[:, 1000:] - HOME).max() < 0.02
 
 
+def test_it_is_as_calm_as_a_stiff_law_on_an_arm_whose_rotors_the_model_lacks():
+    geared = PANDA.with_drives(rotor_inertia=[0.6, 0.6, 0.46, 0.46, 0.2, 0.2, 0.2])
+    law = aw.JointImpedance(PANDA, stiffness=[600] * 4 + [250, 150, 50], damping=[50] * 4 + [30, 25, 15])
+    run = aw.simulate(
+        geared, aw.Guard(law), MOVE, 2.5, setup=aw.Setup(faults=[Fault("stop", AT)]), optimise=False
+    )
+    assert np.abs(run.qd[1500:]).max() < 0.02 and np.abs(run.q[500:] - run.q[500]).max() < 0.2
+
+
 def test_a_step_that_the_rate_limit_cannot_follow_trips_before_the_arm_swings():
     def ramp(t):
         moving = np.outer(t > 0.1, np.ones(7))

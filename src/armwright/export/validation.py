@@ -25,6 +25,10 @@ from armwright.studies.moves import default_moves, moving_joints
 from armwright.trajectory import Trajectory
 from armwright.values import Array
 
+_NO_ROTORS = (
+    "The model has no rotor inertia. If the arm is geared, add it or identify the arm: a real wrist is far "
+    "heavier, bears other gains, and may trip the guard."
+)
 _NEVER = Fault("late", 1e9)
 _LONGEST_STEP = 2e-3  # s
 _MOST_DIVISIONS = 10  # of a step, to fit a delay
@@ -46,7 +50,7 @@ def simulate_faults(guard: Guard) -> list[Finding]:
     move = default_moves(robot)["fast"]
     loop.require_stable_law(move)
 
-    findings = []
+    findings = [_finding(guard, "note", _NO_ROTORS)] if loop.lacks_rotors else []
     sound = loop.run(guard, move, move.duration + _TO_REST, noisy=True)
     if (status := Status(sound.signals["status"][-1])) is not Status.OK:
         joint = _joint(guard, sound.signals["fault_joint"][-1])
@@ -66,11 +70,11 @@ def simulate_faults(guard: Guard) -> list[Finding]:
     restless = [name for name, fault in faults.items() if not loop.rests_after(name, fault, move)]
     if restless:
         message = f"The arm is not at rest {_TO_REST:g} s after {', or '.join(restless)}."
-        return [*findings, _finding(guard, "warning", message)]
+        return [_finding(guard, "warning", message), *findings]
     rest = f"After a fault it is at rest within {_TO_REST:g} s."
     return [
-        *findings,
         _finding(guard, "note", f"Simulated on its model, it is stable at {loop.timing}. {rest}"),
+        *findings,
     ]
 
 
@@ -89,6 +93,10 @@ class _Loop:
         best = np.argmax((delays - hardware["delay"] < 1e-6 * steps) | (steps == steps[-1]))
         own = {"control_period": period, "delay": delays[best], "holds_gravity": guard.envelope.holds_gravity}
         return _Loop(guard, Setup(**hardware | own), float(steps[best]))
+
+    @property
+    def lacks_rotors(self) -> bool:
+        return not self.guard.robot.model.drives.has("rotor_inertia")
 
     @property
     def timing(self) -> str:
@@ -132,6 +140,7 @@ class _Loop:
         poses = sampled_poses(model)
         inside = 0.9 * poses[:: len(poses) // _POSES] + 0.1 * poses.mean(axis=0)
         advice = "Lower the gains, or make the controller with period = the period + 2 × the delay."
+        advice += f" {_NO_ROTORS}" if self.lacks_rotors else ""
         for motion, seconds in (move, move.duration), *((pose, 0.0) for pose in inside):
             run = partial(self.run, unguarded, motion)
             self._settled(run, seconds + _TO_REST, type(self.guard.law).__name__, advice)

@@ -76,7 +76,7 @@ def run(args: argparse.Namespace) -> int:
     if args.save and report.ok:
         comparison.choice(args.choose).save(args.save, inputs)
         files["output"] = args.output = args.save
-    return show_report(args, report, **files)
+    return show_report(args, report, (), **files)
 
 
 def _check_outputs(args: argparse.Namespace, inputs: list[str]) -> None:

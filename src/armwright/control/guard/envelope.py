@@ -42,6 +42,7 @@ _ERROR, _CONTACT_ERROR, _MOST_SAG = (0.2, 0.05), (1.0, 0.3), (1.5, 0.2)
 _JUMP = 0.05, 0.01
 _MISMATCH = 0.01, 0.002
 _RETREAT = 0.015, 0.004
+_SWING = 1.2, 0.3  # a second
 _OVERSPEED = 1.25  # a motion that is planned at the velocity limit overshoots it a little
 _MAX_DT_PERIODS = 50.0
 _MAX_MISSED = 3
@@ -56,6 +57,7 @@ _SIGMAS = 6.0
 _STOP_TIME, _RAMP_TIME = 0.2, 0.03  # s: from full speed, and to full deceleration, where no limit says
 _BRAKING_SHARE, _LEAST_SPARE = 0.7, 0.1  # of the effort that gravity leaves, and the least that it does
 _HOLD_FREQUENCY = 5.0, 30.0  # rad/s: the least and the most
+_DAMPING_SHARE = 0.7  # of a law's own damping on each joint, which leaves room for the safe state's
 _PASSIVE_RATE = 4.0  # times that frequency: at which the lightest mode is damped without the mass matrix
 
 
@@ -116,7 +118,9 @@ class Envelope:
     jerk: Array
     braking_effort: Array
     retreat: Array  # from an obstacle
+    swing: Array  # the speed error at which the integral is halved
     hold_rate: float  # 1/s: the safe state's kd
+    joint_damping: Array  # N m s/rad, on top of that: it holds a joint that is heavier than its model
     damping: Array  # N m s/rad, for when the mass matrix cannot be relied on
     drive_inertia: Array | None  # for its friction compensation; None if the mass matrix is singular
 
@@ -185,8 +189,8 @@ def envelope_of(law: Controller, options: SafetyOptions) -> Envelope:
     # The error at which the law bears that much torque, if its spring is shaped by M; and if it is not, and
     # must also make up for a lack of feed-forward.
     sag = np.linalg.norm(np.linalg.pinv(masses) * explained, axis=2).mean(axis=0) / frequency**2
-    if options.get("max_error") is None:
-        sag = np.maximum(sag, (explained + inertia @ deceleration) / _stiffness(law, period))
+    stiffness, joint_damping = _joint_gains(law, period)
+    sag = np.maximum(sag, (explained + inertia @ deceleration) / stiffness)
 
     compliant = any(part.compliant for part in all_laws(law))
     middle = law.state_at(np.clip(0.0, limits.lower, limits.upper), np.zeros(robot.dof))
@@ -225,10 +229,12 @@ def envelope_of(law: Controller, options: SafetyOptions) -> Envelope:
         jerk=np.where(np.isfinite(limits.jerk), limits.jerk, deceleration / _RAMP_TIME),
         braking_effort=_BRAKING_SHARE * np.maximum(limits.effort - weight, _LEAST_SPARE * limits.effort),
         retreat=by_kind(*_RETREAT),
+        swing=by_kind(*_SWING),
         hold_rate=2 * frequency,
         damping=_amounts(
             "fault_damping", _given(options.get("fault_damping"), damping), robot.dof, finite=True
         ),
+        joint_damping=_DAMPING_SHARE * joint_damping,
         drive_inertia=drive_inertia,
     ).within(_MAX_POSITION)
 
@@ -276,19 +282,27 @@ def _frequency(law: Controller, lag: float) -> float:
     return stable_frequency(float(np.clip(own, *_HOLD_FREQUENCY)), lag)[0]
 
 
-def _stiffness(law: Controller, period: float) -> Array:
-    """Each joint's torque for a unit of its own error, at rest in one pose, by differences."""
+def _joint_gains(law: Controller, period: float) -> tuple[Array, Array]:
+    """Each joint's stiffness, and its damping if the law damps each joint on its own, or else 0.
+
+    They are found by differences, at rest in one pose.
+    """
     while isinstance(law, Wrapper):
         law = law.inner
-    rest, nudges = np.zeros(law.robot.dof), _NUDGE * law.robot.model.by_kind(*_JUMP)
-    state = law.state_at(sampled_poses(law.robot.model)[0], rest)
-    memory = law.initial_memory(state)
+    q, rest = sampled_poses(law.robot.model)[0], np.zeros(law.robot.dof)
+    memory, steps = law.initial_memory(law.state_at(q, rest)), _NUDGE * law.robot.model.by_kind(*_JUMP)
+
+    def torque(error: Array, qd: Array) -> Array:
+        return law.command(memory, law.state_at(q, qd), Reference(q + error, rest, rest), period)[0]
+
     with np.errstate(all="ignore"):
-        still, *nudged = (
-            law.command(memory, state, Reference(state.q + x, rest, rest), period)[0]
-            for x in (rest, *np.diag(nudges))
-        )
-        return np.fmax(np.diagonal(nudged - still) / nudges, 1e-9)
+        still = torque(rest, rest)
+        stiffness = np.array([(torque(x, rest) - still) @ x for x in np.diag(steps)]) / steps**2
+        # A diagonal damping is the same whichever way the other joints move.
+        signs = np.array([np.ones(len(q)), (-1.0) ** np.arange(len(q)), np.sign(np.arange(len(q)) % 3 - 0.5)])
+        dampings = np.array([(still - torque(rest, qd)) / qd for qd in 1e-3 * steps * signs])
+        diagonal = np.allclose(dampings, dampings[0], rtol=0.01, atol=0.0)
+        return np.fmax(stiffness, 1e-9), np.fmax(dampings[0], 0.0) if diagonal else rest
 
 
 def _noise(setup: Hardware, period: float, dof: int) -> tuple[Array, Array]:

@@ -139,7 +139,7 @@ class GuardMemory:
         zeros: dict[str, Any] = {
             x.name: np.zeros(dof) if x.type == "Array" else 0.0 for x in fields(GuardMemory)
         }
-        return GuardMemory(**zeros | {"joint": -1.0} | given)
+        return GuardMemory(**{**zeros, "joint": -1.0, **given})
 
     def among(self, statuses: tuple[Status, ...]) -> Scalar:
         return any_of(equal(self.mode, float(status)) for status in statuses)

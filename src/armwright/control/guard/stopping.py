@@ -115,15 +115,17 @@ def _easing_rate(speed: Array, jerk: Array, final: Scalar) -> Array:
 
 
 def hold(e: Envelope, model: Model, m: GuardMemory) -> GuardMemory:
-    """Computed torque with an integral, which shares no gain and no memory with the law:
+    """Computed torque with an integral, which nothing that the law does at run time can spoil:
 
-        tau = M (qdd_ref + kd e' + kp e) + C qd + g + friction - bias,    bias' = -M ki e
+        tau = M qdd_ref + C qd + g + friction + K (e' + kd e / 3) - bias,    K = kd M + joint_damping
+        bias' = -rate K kd e / 3
 
-    kp = kd² / 3 and ki = kd³ / 27 put three poles at -kd / 3. An integral is unstable on a joint whose
-    inertia is over kp kd / ki times the model's, as with unknown rotors, so ki fades over a second or two.
+    With no joint damping, rate = kd / 9 puts three poles at -kd / 3. An integral is unstable on a joint with
+    over kd / rate times the model's inertia, as from unknown rotors. So it slows while a joint swings, and
+    fades over a second or two.
     """
     dt, kd = m.dt, minimum(e.hold_rate, _MAX_KD_DT / m.dt)
-    kp, ki = kd * kd / 3, kd**3 / 27 * clip(2.0 - m.held_for / _FADE_TIME, *_INTEGRAL_SHARES)
+    rate = kd / 9 * clip(2.0 - m.held_for / _FADE_TIME, *_INTEGRAL_SHARES)
 
     # While it brakes after a contact, it has no spring, and asks no joint for more speed than it has.
     sliding = logical_and(m.yielding, logical_not(m.at_rest))
@@ -137,7 +139,8 @@ def hold(e: Envelope, model: Model, m: GuardMemory) -> GuardMemory:
     runaway = logical_and(m.at_rest, any_of(less(e.fault_speed, abs(m.qd))))
     passive = any_of([m.passive, logical_and(runaway, any_of(m.lost)), e.drive_inertia is None])
     M, weight = mass_matrix(model, m.q), gravity_torque(model, m.q)
-    feedback = _leaving_free(M, m.lost, kd * slip + kp * error)
+    closing = slip + kd / 3 * error
+    feedback = _leaving_free(M, m.lost, kd * closing) + where(m.lost, 0.0, e.joint_damping * closing)
     share = _feasible_share(e, feedback, kd)
     load = frictionless_torque(model, m.q, m.qd, m.qdd_ref) + share * feedback
     ref, state = Reference(q_ref, qd_ref, m.qdd_ref), State(m.q, m.qd)
@@ -149,11 +152,12 @@ def hold(e: Envelope, model: Model, m: GuardMemory) -> GuardMemory:
     pinned = less(0.0, m.retreat * m.bias)
     fading = where(pinned, _RELEASE_TIME / (dt + _RELEASE_TIME), 1.0)
     bias = where(m.lost, fading * m.bias, m.bias)
-    demand = where(passive, weight + e.damping * (slip + kd / 3 * error), load)
+    demand = where(passive, weight + maximum(e.damping, e.joint_damping) * closing, load)
     demand = demand - where(m.lost, clip(bias, -most, most), bias)
 
     saturated = any_of(less(e.limits.effort, abs(demand)))
-    learnt = _leaving_free(M, m.lost, where(m.blind, 0.0, share * ki * dt * error))
+    gained = where(m.blind, 0.0, share * rate * dt * kd / 3 * error / (1.0 + (slip / e.swing) ** 2))
+    learnt = _leaving_free(M, m.lost, kd * gained) + e.joint_damping * gained
     return replace(
         m,
         q_ref=q_ref,

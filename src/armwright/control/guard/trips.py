@@ -126,7 +126,8 @@ def _with_estimates(e: Envelope, m: GuardMemory, x: Inputs, timely: Scalar) -> G
     q_moved, qd_moved = (logical_not(equal(a, b)) for a, b in ((x.q, m.q_read), (x.qd, m.qd_read)))
     # A position far from the estimate counts once it moves smoothly, which a stuck or wild one does not.
     smooth = logical_and(q_moved, less(abs(x.q - m.q_read), reach))
-    q_good = logical_or(less(abs(x.q - m.q), reach), smooth)
+    still_good = logical_and(logical_not(q_moved), equal(m.misses, 0.0))
+    q_good = logical_or(less(abs(x.q - m.q), reach), logical_or(smooth, still_good))
     qd_good = less(abs(x.qd), _READING_SPEED * e.fault_speed)
     wrench_good = less(np.sum(abs(x.wrench)), np.inf)
     bad, spoilt = logical_not(logical_and(q_good, qd_good)), logical_not(logical_or(q_good, qd_good))
@@ -141,7 +142,8 @@ def _with_estimates(e: Envelope, m: GuardMemory, x: Inputs, timely: Scalar) -> G
     near = logical_and(q_good, less(abs(x.q - m.q_read), reach))
     difference = m.qd + ((x.q - m.q_read) - m.qd * m.dt) / (m.dt + _DIFFERENCE_TIME)
     qd = where(qd_good, x.qd, where(near, difference, m.qd_ref))
-    q = where(q_good, x.q, m.q + 0.5 * m.dt * (m.qd + qd))
+    standing = logical_and(logical_not(logical_or(q_moved, qd_good)), equal(x.qd, 0.0))  # as far as it says
+    q = where(q_good, x.q, m.q + where(standing, 0.0, 0.5 * m.dt * (m.qd + qd)))
     # A joint whose reading comes back is held where it is found.
     found = logical_and(logical_and(q_good, m.holding), logical_or(m.blind, beyond(q - m.q, reach)))
     return replace(
