@@ -53,8 +53,8 @@ def _law(robot, name, delay):
 def measure(robot, name, delay):
     """The statuses of the runs with no fault; and by fault and run, its status, speed and drift.
 
-    The first is NaN for a run that is not sound: with the trips off, the law passes a speed limit or strays by
-    over 1 rad. Runs are drawn until enough are sound.
+    The first is NaN for a run that is not sound: with the trips off, the law passes a speed limit or strays
+    by over 1 rad. Runs are drawn until enough are sound.
     """
     setup = aw.Setup(control_period=1e-3, delay=delay)
     guard = aw.Guard(_law(robot, name, delay), setup=setup)
