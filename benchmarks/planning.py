@@ -20,12 +20,12 @@ BESIDE_ROBOPLAN = 5  # problems of each scene
 
 
 def timed(function, *arguments, repeats=3, **options):
-    """The result, and the least time of a few calls."""
+    """The result, and the least CPU time of a few calls."""
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = time.process_time()
         result = function(*arguments, **options)
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return result, min(times)
 
 
@@ -70,11 +70,16 @@ def plans(name, bare, judge):
 
 
 def roboplan_path(scene, joints, problem):
-    """Its RRT-Connect and shortcutter, at their defaults but for room enough to succeed."""
-    options = rrt.RRTOptions(group_name="arm", max_nodes=100_000, max_planning_time=10.0, rrt_connect=True)
+    """Its RRT-Connect and shortcutter, at their defaults but for room to succeed. None if it gives up."""
+    options = rrt.RRTOptions(group_name="arm", max_nodes=100_000, max_planning_time=5.0, rrt_connect=True)
     planner = rrt.RRT(scene, options)
     planner.setRngSeed(0)
-    path = planner.plan(*(core.JointConfiguration(joints, q) for q in (problem.start, problem.goal)))
+    try:
+        path = planner.plan(*(core.JointConfiguration(joints, q) for q in (problem.start, problem.goal)))
+    except RuntimeError as error:
+        if "timed out" not in str(error):
+            raise
+        return None
     return core.PathShortcutter(scene, core.PathShortcuttingOptions("arm")).shortcut(path).positions
 
 
@@ -96,17 +101,19 @@ def roboplan_scene(name, joints, obstacles):
 
 
 def beside_roboplan(name, bare, judge):
-    joints, times, hits = list(bare.robot.joint_names), [], 0
+    joints, times, hits, lost = list(bare.robot.joint_names), [], 0, 0
     for problem in problems(name, BESIDE_ROBOPLAN):
         scene = roboplan_scene(name, joints, problem.scene)
         theirs, seconds = timed(roboplan_path, scene, joints, problem, repeats=1)
         times.append(
             [timed(aw.find_path, bare.with_scene(problem.scene), problem.start, problem.goal)[1], seconds]
         )
-        hits += len(judge.among(problem.scene).hits(theirs, AUDIT_STEP)) > 0
+        lost += theirs is None
+        hits += theirs is not None and len(judge.among(problem.scene).hits(theirs, AUDIT_STEP)) > 0
     ours, peers = np.median(times, axis=0)
     yield Row(f"{name}: find_path on {len(times)} problems, median", ours, "RoboPlan", peers)
     yield Row(f"{name}: RoboPlan's paths that coal finds colliding", hits, unit="paths")
+    yield Row(f"{name}: problems that RoboPlan gave up after 5 s", lost, unit="problems")
 
 
 def run():

@@ -168,7 +168,9 @@ def plan(
 
     for draft in drafts:
         task.require_speeds(draft.move)
-        rows = even_rows(draft.move, task.allowed, rate, draft.rounding, keep_time=task.on_time)
+        rows = even_rows(
+            draft.move, task.allowed, rate, draft.rounding, keep_time=task.on_time, sharpest=draft.sharpest
+        )
         move, path = rows.samples.move, draft.path if rows.deviation < np.inf else None
         proved = path is not None and is_proved(clearance, path, rows.deviation)
         doubtful = np.zeros(0) if proved else doubtful_times(clearance, move)
@@ -188,6 +190,7 @@ class _Draft(NamedTuple):
     move: Trajectory
     rounding: float = ROUNDING
     path: Trajectory | None = None  # the same curve, in fewer pieces than its rows
+    sharpest: float = np.inf  # as in `even_rows`
 
 
 @dataclass(frozen=True, eq=False)
@@ -239,10 +242,12 @@ class _Task:
             yield _Draft(verified(shape.rescaled(self.duration), self.allowed, WITHOUT_JERK), ROUNDING, path)
             return
         rounding = quickest_rounding(self.allowed, np.abs(q[1] - q[0])) if len(q) == 2 else 0.0
-        while rounding > ROUNDING:
-            yield _Draft(fastest(path, self.gentle(rounding).allowed, intervals), rounding, path)
+        while True:
+            own = self.gentle(rounding := max(rounding, ROUNDING)).allowed
+            yield _Draft(fastest(path, own, intervals), rounding, path, own.acceleration.max())
+            if rounding == ROUNDING:
+                return
             rounding /= 8.0  # half as wide
-        yield _Draft(fastest(path, self.gentle(ROUNDING).allowed, intervals), ROUNDING, path)
 
     def require_speeds(self, move: Trajectory) -> None:
         """As fast as the torque allows is no speed for a real arm."""

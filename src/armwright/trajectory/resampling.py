@@ -6,6 +6,7 @@ become the control points of a cubic B-spline. Its velocity and acceleration are
 and quintics through its knots give it back exactly.
 """
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Unpack
@@ -62,11 +63,19 @@ def resample(
 
 
 def even_rows(
-    move: Trajectory, allowed: MotionLimits, rate: float, rounding: float, *, keep_time: bool
+    move: Trajectory,
+    allowed: MotionLimits,
+    rate: float,
+    rounding: float,
+    *,
+    keep_time: bool,
+    sharpest: float = np.inf,
 ) -> Resampled:
+    """A finite `sharpest` spares sampling `move`. It vouches that this goes from rest to rest, with steps in
+    acceleration alone, and bounds that."""
     assert allowed.robot
-    original = Samples.of(move, allowed)
-    if jump := original.jump:
+    original, known = functools.cache(lambda: Samples.of(move, allowed)), sharpest < np.inf
+    if not known and (jump := original().jump):
         raise InputError(f"The trajectory {jump}. Put a move there.")
     period = max(round(1e9 / as_positive("rate", rate)), 1) / 1e9  # ROS counts time in nanoseconds
     if move.duration == 0:
@@ -82,14 +91,14 @@ def even_rows(
         shares = {name: samples.share(name).max() for name in RATES}
         for name in RATES:
             if shares[name] > 1.0 + TOLERANCE / 2:
-                tolerated = np.nan_to_num(np.maximum(original.share(name), 1.0), posinf=1.0)
+                tolerated = np.nan_to_num(np.maximum(original().share(name), 1.0), posinf=1.0)
                 shares[name] = (samples.share(name) / tolerated).max()
-        inside = samples.overshoot <= 0.0 or samples.overshoot <= original.overshoot
+        inside = samples.overshoot <= 0.0 or samples.overshoot <= original().overshoot
         return samples, shares, inside and max(shares.values()) <= 1.0 + TOLERANCE / 2
 
     count = _periods(move, period)
-    smooth = np.isinf(original.steps).all()
-    if original.velocity[[0, -1]].any():  # slowing it would change the states at its ends
+    smooth = not known and np.isinf(original().steps).all()
+    if not known and original().velocity[[0, -1]].any():  # slowing it would change the states at its ends
         period = max(round(1e9 * move.duration / count), 1) / 1e9
         whole = move.rescaled(count * period)
         samples, _, fits = usage(_sampled(whole, count))
@@ -98,13 +107,13 @@ def even_rows(
         if not fits:
             raise samples.excess(f"Between rows at {rate:g} Hz, this motion", advice="Plan it with a margin.")
         return Resampled(samples)
-    if smooth and not (allowed.knows("jerk") and np.abs(original.acceleration[[0, -1]]).max() > 1e-6):
+    if smooth and not (allowed.knows("jerk") and np.abs(original().acceleration[[0, -1]]).max() > 1e-6):
         samples, _, fits = usage(_sampled(move.rescaled(count * period), count))
         if fits:
             return Resampled(samples)
 
     # An average over w seconds moves the position by qdd w² / 24.
-    sharpest = np.abs(original.acceleration).max() + 1e-9
+    sharpest = sharpest if known else np.abs(original().acceleration).max() + 1e-9
     widest, width, slowing = math.sqrt(24.0 * as_positive("rounding", rounding) / sharpest) / period, 1, 1.0
     for _ in range(_MOST_SLOWINGS):
         points = _averaged(move, period / slowing, width)
@@ -113,7 +122,7 @@ def even_rows(
             # Each position is a mean, over times whose variance is that of the B-spline plus the average's.
             variance = period**2 * (1 / 3 + (width**2 - 1) / 12)
             deviation = 0.5 * variance * sharpest * (1.0 + _SAMPLING) + LARGEST_GAP
-            has_corner = np.isfinite(original.steps[:2]).any()
+            has_corner = not known and np.isfinite(original().steps[:2]).any()
             return Resampled(samples, _slowed(allowed.robot, slowing), np.inf if has_corner else deviation)
         if (wider := min(math.ceil(width * shares["jerk"]), int(widest * slowing))) > width:
             width = wider
