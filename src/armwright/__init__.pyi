@@ -81,6 +81,8 @@ from .simulation.servo import Servo as Servo
 from .simulation.setup import Plane as Plane
 from .simulation.setup import Setup as Setup
 from .simulation.simulate import simulate as simulate
+from .simulation.simulator import Simulator as Simulator
+from .simulation.simulator_state import SimulatorState as SimulatorState
 from .spatial import Inertia as Inertia
 from .spatial import Transform as Transform
 from .studies.choice import Choice as Choice

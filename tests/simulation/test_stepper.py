@@ -43,7 +43,7 @@ def test_it_integrates_forward_dynamics_with_friction_wrenches_and_parameters():
 def test_a_joint_that_would_stick_creeps_and_does_not_chatter():
     arm = aw.two_link().with_gravity([0, 0, 0]).with_drives(friction=10.0)
     _, qd = rollout(arm, 200, 0.01, qd=np.zeros(2), tau=np.array([6.0, -6.0]))
-    assert_close(qd, [0.75e-3, -0.75e-3], 1e-3)  # 10 v / √(v² + creep²) = 6
+    assert_close(qd, [0.6e-3, -0.6e-3], 1e-6)  # 10 v / creep = 6
 
 
 def test_coupled_drives_with_friction_have_a_gradient():

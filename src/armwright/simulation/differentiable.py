@@ -2,35 +2,40 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from armwright.backends import Compiled
 from armwright.mechanics.dynamics import Wrenches
-from armwright.mechanics.friction import drive_efforts, dry_friction_level, transmitted_torque
+from armwright.mechanics.friction import drive_efforts, transmitted_torque
 from armwright.model.drive import HIDDEN_TERMS
 from armwright.model.model import Model
 from armwright.robot.robot import Robot, require_robot
 from armwright.robot.terms import WrenchesLike, explain_singular_mass
 from armwright.simulation.forces import limited
-from armwright.simulation.integrator import Inputs, advance
+from armwright.simulation.integrator import LONGEST_SUBSTEP, Inputs, advance, integrate
 from armwright.simulation.plant import Plant
-from armwright.trace import Scalar, sqrt
+from armwright.simulation.step_size import require_divisible
+from armwright.trace import Scalar, clip, less, logical_and, maximum, sign, where
 from armwright.trace.derivatives import is_differentiating
 from armwright.values import Array, as_positive
 
-_LEFT_OUT = ("friction", "stiction", "load_friction", *HIDDEN_TERMS)  # of the plant that is integrated
+_TOUCHING = 1e-6  # rad or m from a stop
+_PRESSING = 1e-12  # rad/s or m/s into a stop, by which the next step knows that a joint still presses on it
 
 
 def stepper(robot: Robot, dt: float = 1e-3, *, creep: float = 1e-3) -> Stepper:
     """The function `q, qd = step(q, qd, tau, wrenches=None, parameters=None)`, which advances by `dt`.
 
-    It takes and gives arrays as a `Robot`'s methods do. The torque is clipped to the effort limits.
-    Drives are rigid and there are no stops. Dry friction fades out below the speed `creep`, and never sticks.
+    It takes and gives arrays as a `Robot`'s methods do, and has gradients. Torque limits and joint stops act.
+    It has no hidden state, so drives are rigid. Dry friction fades out below the speed `creep`.
     """
     require_robot("stepper", robot)
-    return Stepper(robot, as_positive("dt", dt), as_positive("creep", creep))
+    require_divisible(dt := as_positive("dt", dt))
+    return Stepper(robot, dt, as_positive("creep", creep))
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,16 +51,21 @@ class Stepper:
         self, q: Any, qd: Any, tau: Any, *, wrenches: WrenchesLike = None, parameters: Any = None
     ) -> tuple[Any, Any]:
         """The next position and velocity, as NumPy, PyTorch, JAX or CuPy arrays like those given."""
-        arrays = {"q": q, "qd": qd, "tau": tau, "dt": self.dt, "creep": self.creep}
-        compiled, values = self.robot.term(
-            stepped,
-            arrays,
-            wrenches,
-            parameters,
-            shapes={"dt": (), "creep": ()},
-            explain=explain_singular_mass,
-        )
-        return compiled(*values)
+        plain = wrenches is None and parameters is None
+        compiled, more = self.robot.cached(_kernel) if plain else _kernel(self.robot, wrenches, parameters)
+        calls = math.ceil(self.dt / LONGEST_SUBSTEP - 1e-3) or 1  # a loop inside would have no gradient
+        for _ in range(calls):
+            q, qd = compiled(q, qd, tau, self.dt / calls, self.creep, *more)
+        return q, qd
+
+
+def _kernel(robot: Robot, wrenches: WrenchesLike = None, parameters: Any = None) -> tuple[Compiled, Any]:
+    """With the values that follow `stepped`'s first five."""
+    leading, shapes = dict.fromkeys(("q", "qd", "tau", "dt", "creep")), {"dt": (), "creep": ()}
+    compiled, values = robot.term(
+        stepped, leading, wrenches, parameters, shapes=shapes, explain=explain_singular_mass
+    )
+    return compiled, values[len(leading) :]
 
 
 def stepped(
@@ -67,16 +77,33 @@ def stepped(
     creep: Scalar,
     wrenches: Wrenches | None = None,
 ) -> tuple[Array, Array]:
-    """Dry friction acts as the damping that gives its force at the step's first speed.
+    """The plant's hidden state is inferred from q, qd and tau. A derivative is that of the undivided step."""
+    rigid: dict[str, Any] = dict.fromkeys(HIDDEN_TERMS, np.zeros(model.dof))
+    drives = replace(model.drives, **rigid)
+    plant = Plant(replace(model, drives=drives), creep=creep)
+    plant = plant.with_stops(q) if plant.has_limits else plant
+    state, v = plant.start(q, qd), drives.coupling @ qd
+    load = drive_efforts(drives, transmitted_torque(drives, qd, limited(plant, tau)))
+    slip, stop = where(less(abs(v), creep), 0.0, sign(v)), _touched(plant, q, sign(qd))
+    state = replace(state, load=load[: state.load.size], slip=slip[: state.slip.size], stop=stop)
 
-    The integrator takes damping implicitly, so that is stable however small `creep` is.
-    """
-    drives = model.drives
-    applied = limited(Plant(model), tau)
-    v, load = drives.coupling @ qd, drive_efforts(drives, transmitted_torque(drives, qd, applied))
-    damping = drives.damping + dry_friction_level(drives, v, load) / sqrt(v * v + creep * creep)
-    absent: dict[str, Any] = dict.fromkeys(_LEFT_OUT, np.zeros(model.dof))
-    plant = Plant(replace(model, drives=replace(drives, damping=damping, **absent)))
     inputs = Inputs(np.array([tau]), {model.frame_name(k): w for k, w in (wrenches or {}).items()})
-    moved = advance(plant, plant.start(q, qd), inputs, dt, unrolled=is_differentiating())
-    return moved.position, moved.velocity
+    state = (
+        advance(plant, state, inputs, dt)
+        if is_differentiating()
+        else integrate(plant, state, inputs, dt, None)
+    )
+    if plant.stops is None:
+        return state.position, state.velocity
+    side = _touched(plant, state.position, state.stop)
+    qd = where(side, side * maximum(side * state.velocity, _PRESSING), state.velocity)
+    return clip(state.position, *plant.stops), qd
+
+
+def _touched(plant: Plant, q: Array, side: Array) -> Array:
+    """`side`, which is ±1 or 0, for each joint that is at its stop on that side, and 0 for the others."""
+    if plant.stops is None:
+        return np.zeros(0)
+    lower, upper = plant.stops
+    below = logical_and(less(side, 0.0), less(q, lower + _TOUCHING))
+    return where(logical_and(less(0.0, side), less(upper - _TOUCHING, q)), 1.0, where(below, -1.0, 0.0))

@@ -21,14 +21,15 @@ def raise_divergence(
     loop: ClosedLoop, model: Model, law: Controller | None, q0: Array, state: LoopState, where: str
 ) -> NoReturn:
     """`state` is the run's after the step that failed, and `where` names the run."""
-    t, dof = state.totals.steps * loop.dt, model.dof
+    sampled, arm = loop.sampled, state.plant.arm
+    t, dof = state.totals.steps * sampled.dt, model.dof
     require_regular_mass(model, q0, where)
-    speeds = np.abs(loop.plant.at_motors(state.arm.velocity)) + np.abs(state.arm.velocity[:dof])
+    speeds = np.abs(sampled.plant.at_motors(arm.velocity)) + np.abs(arm.velocity[:dof])
     # A state that is not finite has been set to 0, and then the errors so far point to the joint.
     joint = model.joint_names[np.argmax(speeds if speeds.any() else state.totals.peak_error)]
-    period, lag = loop.dt * (loop.period or 1.0), loop.dt * loop.delay
-    cause = _likely_cause(model, law, q0, period, lag + period * (loop.queue_length - 1))
-    if loop.frames:
+    period, lag = sampled.dt * sampled.period_steps, sampled.dt * sampled.lag
+    cause = _likely_cause(model, law, q0, period, lag + period * sampled.queued)
+    if sampled.frames:
         cause += " An applied wrench that is too large does the same."
     raise DivergenceError(f"The simulation diverged at t = {t:g} s{where}, in joint {joint!r}. {cause}")
 

@@ -29,10 +29,35 @@ from armwright.simulation.forces import (
 )
 from armwright.simulation.plant import Plant, PlantState
 from armwright.simulation.stops import JointStops
-from armwright.trace import Scalar, clip, equal, is_present, logical_and, row, scan, sign, where
+from armwright.trace import (
+    Scalar,
+    all_of,
+    clip,
+    equal,
+    is_present,
+    less,
+    less_equal,
+    logical_and,
+    logical_not,
+    maximum,
+    minimum,
+    rint,
+    row,
+    scan,
+    sign,
+    sqrt,
+    where,
+)
+from armwright.trace.derivatives import is_differentiating
+from armwright.trace.trees import as_vector, from_vector
 from armwright.values import Array
 
+LONGEST_SUBSTEP = 0.01  # s
 _STAGES = 4
+_TRAVEL = 0.1  # rad or m: the norm of all the joints' motion in one substep
+_SWERVE = 0.02  # rad or m: the norm of h·Δv in one substep, which also bounds the overshoot of a stop
+_TRUSTED_SUBSTEP = 1e-3  # s; one that is no longer is never taken again
+_RUNAWAY_SPEED = 1e3  # rad/s or m/s
 
 
 @dataclass(frozen=True)
@@ -72,10 +97,46 @@ def _semi_implicit() -> Tableaux:
     return Tableaux(explicit, implicit, g, np.array([0.0, b2, b3, g]))
 
 
-def advance(
-    plant: Plant, state: PlantState, inputs: Inputs, dt: Scalar, *, unrolled: bool = False
+def integrate(
+    plant: Plant, state: PlantState, inputs: Inputs, dt: Scalar, substeps: Scalar | None
 ) -> PlantState:
-    """The stages are a loop, which keeps the code in the cache, or else `unrolled`, to be differentiated."""
+    """`advance` in at least so many substeps, and in more where the motion needs them.
+
+    What is left of the step is divided by the present speed. A substep in which the speed changed too much
+    is taken again, shorter.
+    """
+    dof = plant.model.dof
+
+    def substep(carry: tuple[PlantState, Scalar, Scalar], _: Scalar) -> Any:
+        now, left, rate = carry  # the rate is the least number of substeps a second
+        qd = now.velocity[:dof]
+        speed = sqrt(qd @ qd)
+        speed = where(less(speed, _RUNAWAY_SPEED), speed, _RUNAWAY_SPEED)
+        count = maximum(rint(left * maximum(rate, speed * (1.0 / _TRAVEL)) + 0.499), 1.0)
+        h = left / count
+        moved = advance(plant, now, inputs, h)
+        change = h * (moved.velocity[:dof] - qd)
+        coarse = logical_not(less_equal(change @ change, _SWERVE**2))
+        again = logical_and(less(1.001 * _TRUSTED_SUBSTEP, h), coarse)
+        moved = from_vector(moved, where(again, as_vector(now), as_vector(moved)))
+        rate = where(again, minimum(2.0 / h, 1.0 / _TRUSTED_SUBSTEP), rate)
+        return (
+            (moved, where(again, left, left - h), rate),
+            None,
+            logical_and(logical_not(again), count == 1.0),
+        )
+
+    rate = maximum((1.0 if substeps is None else substeps) / dt, 1.0 / LONGEST_SUBSTEP)
+    return scan(substep, (state, dt, rate), 1e9)[0][0]
+
+
+def is_bounded(state: PlantState, dt: Scalar) -> Scalar:
+    """False for an arm that has run away: by more than 1 rad or m in a step, and in a millisecond."""
+    return all_of(less_equal(abs(state.velocity), maximum(1.0 / dt, _RUNAWAY_SPEED)))
+
+
+def advance(plant: Plant, state: PlantState, inputs: Inputs, dt: Scalar) -> PlantState:
+    """One undivided step. Its stages are a loop, which keeps the code in the cache, except in a derivative."""
     method, dof = _semi_implicit() if plant.stiff else _classical(), plant.model.dof
     depth = 3 if plant.stiff else 1  # how many earlier stages a stage can draw on
     start, stops = _integrated(state), JointStops.of(plant, state, dt)
@@ -98,7 +159,7 @@ def advance(
 
     nothing = np.zeros((depth, len(start)))
     carry = nothing, nothing[0], state.slip, state.load
-    if unrolled:
+    if is_differentiating():
         for number in range(_STAGES):
             carry = stage(carry, float(number))[0]
     else:
@@ -108,7 +169,8 @@ def advance(
     if plant.stops is not None:
         mean_acceleration = _with_integrated(state, total).velocity[:dof] * (1.0 / dt)
         moved = replace(moved, stop=stops.still_pressing(mean_acceleration))
-    return replace(moved, velocity=_zeroed_where_stuck(plant, moved)) if plant.sticky.any() else moved
+    sticks = plant.sticky.any() and plant.creep is None
+    return replace(moved, velocity=_zeroed_where_stuck(plant, moved)) if sticks else moved
 
 
 def _integrated(state: PlantState) -> Array:
@@ -199,7 +261,7 @@ def _move_links(
     # In the drives' coordinates: (M + h D) v = M v_known + h (net - dry friction).
     mass = drives.uncoupling.T @ (mass_matrix(links, q) + np.diag(stops.inertia)) @ drives.uncoupling
     momentum = mass @ (drives.coupling @ qd) + h * drive_efforts(drives, net)
-    v, slip = sliding_velocity(links, mass + np.diag(slope) * h, momentum, h * dry, slip)
+    v, slip = sliding_velocity(links, mass + np.diag(slope) * h, momentum, h * dry, slip, plant.creep)
     velocity = drives.uncoupling @ v
     return _Solved(velocity, (velocity - qd) * (1.0 / h), slip, (momentum - mass @ v) * (1.0 / h))
 
@@ -215,15 +277,16 @@ def _move_rotors(plant: Plant, known: Array, net: Array, slope: Array, dry: Arra
 
 
 def sliding_velocity(
-    model: Model, matrix: Array, momentum: Array, bound: Array, slip: Array
+    model: Model, matrix: Array, momentum: Array, bound: Array, slip: Array, creep: Scalar | None = None
 ) -> tuple[Array, Array]:
     """Solve matrix · v = momentum - bound · s, where s = sign(v), or anything in [-1, 1] if v = 0.
 
     `slip` is each joint's last mode: ±1 for sliding that way, 0 for stuck. Returns v, which is NaN if the
     modes do not settle, and the modes. The impulse bound · s solves a box QP whose multipliers are v.
+    With `creep`, s = clip(v / creep, -1, 1).
     """
     if not is_present(bound).any():
         return factorise_joint_matrix(model, matrix).solve(momentum), slip
     most, factorise = 100 + 20 * is_present(bound).sum(), partial(factorise_joint_matrix, model)
-    v, slip, settled = solve_box_qp(matrix, momentum, bound, slip, most, factorise)
+    v, slip, settled = solve_box_qp(matrix, momentum, bound, slip, most, factorise, creep)
     return v * where(settled, 1.0, math.nan), slip

@@ -6,14 +6,14 @@ Each step is still the compiled one, so sensors, delay and limits act just as in
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.backends import Compiled
-from armwright.control.controller import Controller, Gains, Memory, State, gain
+from armwright.control.controller import Controller, Memory, State
 from armwright.mechanics.dynamics import external_torque
 from armwright.simulation.closed_loop import ClosedLoop
 from armwright.simulation.forces import outside_wrenches
@@ -52,48 +52,32 @@ class PlainLaw(Controller):
         return self.policy(memory * dt, state, ref), memory + 1.0
 
 
-@dataclass(frozen=True, eq=False)
-class _Relay(Controller):
-    """Stands in for a plain controller in compiled code: its one gain is the torque that was chosen."""
-
-    tau: Gains = gain()
-    frame: str | None = None
-
-    @property
-    def sensed_frame(self) -> str | None:
-        return self.frame
-
-    def step(self, memory: Memory, state: State, ref: Reference, dt: Scalar) -> tuple[Array, Memory]:
-        return self.gains["tau"], memory
-
-
-def relayed(loop: ClosedLoop) -> ClosedLoop:
-    """The loop with a relay in place of a controller that cannot be traced."""
-    if loop.law is None or loop.law.traced:
-        return loop
-    dof, relay = loop.plant.model.dof, _Relay(loop.law.robot, tau=0.0, frame=loop.law.sensed_frame)
-    return replace(loop, law=relay.with_raw_gains({"tau": range(dof)}), gain_count=dof, relayed=True)
-
-
-@dataclass(frozen=True)
-class _Outcome:
-    vector: Array
-    sample: Array
-    measured: Array
-    on_joints: Array  # the motors' torque with that of the surroundings
-
-
-def _one_step(loop: ClosedLoop, *arguments: Array) -> _Outcome:
-    """For an external plant, `q0` and `qd0` are its present state."""
+def _resumed(loop: ClosedLoop, now: Array, *arguments: Array) -> tuple[ClosedLoop, LoopState, Row]:
+    """`now` is the position and velocity of an external plant."""
     inputs, vector, row = split_arguments(arguments)
     loop = loop.for_run(inputs)
-    state = LoopState.resume(loop, inputs.q0, inputs.qd0, vector)
-    if loop.external:
-        state = replace(state, arm=loop.plant.start(inputs.q0, inputs.qd0))
-    after, sample = step(loop, state, row)
-    outside = outside_wrenches(loop.plant, loop.applied(row.wrenches), sample.q, sample.qd)
-    on_joints = sample.tau + external_torque(loop.plant.model, sample.q, outside)
-    return _Outcome(*map(finite_vector, (after, sample, after.controller.measured, on_joints)))
+    state = LoopState.resume(loop, inputs, vector)
+    if loop.sampled.external:
+        state = state._replace(plant=state.plant._replace(arm=loop.sampled.plant.start(*now)))
+    return loop, state, row
+
+
+def _sense(loop: ClosedLoop, *arguments: Array) -> Array:
+    """What the next step's sensors read."""
+    loop, state, row = _resumed(loop, *arguments)
+    sampled = loop.sampled
+    sensors = sampled.sense(state.plant, sampled.applied(row.wrenches), sampled.dt * sampled.period_steps)
+    return finite_vector(sensors.measured)
+
+
+def _step(loop: ClosedLoop, tau: Array, *arguments: Array) -> tuple[Array, ...]:
+    """The state, the sample and, for an external plant, the motors' torque with that of the surroundings."""
+    loop, state, row = _resumed(loop, *arguments)
+    (after, sample), plant, on_joints = step(loop, state, row, tau), loop.sampled.plant, np.zeros(0)
+    if loop.sampled.external:
+        outside = outside_wrenches(plant, loop.sampled.applied(row.wrenches), sample.q, sample.qd)
+        on_joints = sample.tau + external_torque(plant.model, sample.q, outside)
+    return tuple(map(finite_vector, (after, sample, on_joints)))
 
 
 class PlainLoop:
@@ -107,34 +91,33 @@ class PlainLoop:
         recording: Recording,
         move: Move | None,
     ) -> None:
-        self._step = Compiled(_one_step, loop, [a._replace(table=False) for a in arguments])
+        sampled = loop.sampled
+        shared = [Argument("now", (2, sampled.dof)), *(a._replace(table=False) for a in arguments)]
+        self._sense = Compiled(_sense, loop, shared)
+        self._step = Compiled(_step, loop, [Argument("tau", (sampled.dof,)), *shared])
         self._law = None if law is None or law.traced else law
-        self._recording, self._move, self._period = recording, move, loop.period or 1.0
-        self._seconds = loop.dt * self._period
-        self._state: Sequence[Array] = ()
-        self._tau = np.zeros(loop.plant.model.dof)
+        self._recording, self._move, self._period = recording, move, sampled.period_steps
+        self._seconds = sampled.dt * self._period
+        self._now: Array | None = None
+        self._tau = np.zeros(sampled.dof)
         self._signals: list[dict[str, Array]] = []
         self.memory: Memory = None
 
     def __call__(self, *arguments: Array, out: list[Array]) -> tuple[None, Array]:
-        (q0, qd0, gains, *fixed), vector, rows = split_arguments(arguments)
-        samples, state = [], self._state or (q0, qd0)
+        inputs, vector, rows = split_arguments(arguments)
+        samples, now = [], np.array([inputs.q0, inputs.qd0]) if self._now is None else self._now
         for row in zip(*rows, strict=True):
             if self._law is not None:
-                if vector[STEPS] % self._period == 0:  # a trial step tells what the sensors read
-                    reading = self._step(*state, self._tau, *fixed, vector, *row).measured
+                if vector[STEPS] % self._period == 0:
+                    reading = self._sense(now, *inputs, vector, *row)
                     self._control(self._law, reading, Row(*row), first=vector[STEPS] == 0)
-                gains = self._tau
                 self._signals += [self._law.signals(self.memory)] if out else []
-            outcome = self._step(*state, gains, *fixed, vector, *row)
-            vector = outcome.vector
-            samples.append(outcome.sample)
+            vector, sample, on_joints = self._step(self._tau, now, *inputs, vector, *row)
+            samples.append(sample)
             if vector[DIVERGED]:
                 break
             if self._move is not None:
-                state = self._state = [
-                    np.fmax(np.fmin(x, _RUNAWAY), -_RUNAWAY) for x in self._move(outcome.on_joints)
-                ]
+                now = self._now = np.fmax(np.fmin(self._move(on_joints), _RUNAWAY), -_RUNAWAY)
         recorded = flatten(from_vector(self._recording.sample_like, np.array(samples)))[0]
         for target, values in zip(out, recorded, strict=False):
             target[: len(values)] = values

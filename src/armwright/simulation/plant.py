@@ -12,7 +12,7 @@ from armwright.mechanics.friction import drive_efforts
 from armwright.model.model import Drives, Model
 from armwright.simulation.servo import ServoLaw
 from armwright.simulation.setup import Plane
-from armwright.trace import is_present, sign, where
+from armwright.trace import Scalar, is_present, maximum, minimum, sign, where
 from armwright.values import Array
 
 # A drive with backlash and no stated stiffness: its rotor rings on the teeth at this rate, lightly damped.
@@ -39,6 +39,17 @@ class Plant:
     holding: Model | None = None  # the model with which the arm holds itself up
     stops: tuple[Array, Array] | None = None  # lower and upper
     walled: bool = False  # whether a fault may put a stop where a joint has no limit
+    creep: Scalar | None = None  # the speed below which dry friction fades out, and so never sticks
+
+    @property
+    def has_limits(self) -> bool:
+        return bool(np.isfinite([self.model.limits.lower, self.model.limits.upper]).any())
+
+    def with_stops(self, q0: Array) -> Plant:
+        """At the position limits. A joint that starts past one finds the stop there."""
+        return replace(
+            self, stops=(minimum(q0, self.model.limits.lower), maximum(q0, self.model.limits.upper))
+        )
 
     @property
     def stopped(self) -> Array:

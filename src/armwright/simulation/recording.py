@@ -38,12 +38,15 @@ def _forms(loop: ClosedLoop) -> _Forms:
     structure = loop.tree_flatten()[1]
     forms = _known_forms.get(structure)
     if forms is None:
-        ones = np.ones(loop.plant.model.dof)
+        ones = np.ones(loop.sampled.dof)
         with np.errstate(all="ignore"):
-            gains, parameters = np.ones(loop.gain_count), np.ones(len(loop.varied))
-            like = loop.for_run(RunInputs(ones, ones, gains, parameters, np.ones(0)))
-            state = LoopState.start(like, ones, ones)
-            sample = Sample.of(like, state.arm, state.controller, ones)
+            generator = loop.sampled.generators(np.array(0))
+            inputs = RunInputs(
+                ones, ones, np.ones(loop.gain_count), np.ones(loop.sampled.own_size), generator
+            )
+            like = loop.for_run(inputs)
+            state = LoopState.start(like, inputs)
+            sample = Sample.of(like, state.plant, state.memory, ones)
         forms = _Forms(vector_reader(state), as_vector(state).size, sample, *flatten(sample))
         if len(_known_forms) >= _MOST_FORMS_CACHED:
             _known_forms.clear()
@@ -63,7 +66,7 @@ class Recording:
                 f"recorded values or {MOST_STEPS:,} steps. Use a larger dt, a shorter run, or record=False."
             )
         self._signals = [allocate((*batch, recorded, *np.shape(leaf))) for leaf in leaves]
-        self._q_ref = np.zeros((0, loop.plant.model.dof))
+        self._q_ref = np.zeros((0, loop.sampled.dof))
 
     def take(
         self, chunk: Callable[..., tuple[Any, Array]], inputs: RunInputs, rows: Row, steps: slice
@@ -101,7 +104,7 @@ class Recording:
 
         return Run(
             plant,
-            t=np.arange(self._samples if self._loop.record else 0) * self._loop.dt,
+            t=np.arange(self._samples if self._loop.record else 0) * self._loop.sampled.dt,
             q=sample.q,
             qd=sample.qd,
             tau=sample.tau,
@@ -111,7 +114,7 @@ class Recording:
             q_motor=sample.q if sample.q_motor is None else sample.q_motor,
             measured=sample.measured or State(sample.q, sample.qd),
             signals=sample.signals,
-            memory=state.controller.memory,
+            memory=state.memory,
             rms_error=unless_diverged(np.sqrt(totals.squared_error / steps)),
             peak_error=unless_diverged(totals.peak_error),
             rms_torque=np.sqrt(totals.squared_torque / steps),

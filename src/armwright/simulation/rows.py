@@ -1,4 +1,4 @@
-"""What a simulation is given at each step: the reference, the noise and the applied wrenches."""
+"""What a simulation is given at each step: the reference and the applied wrenches."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from armwright.simulation.setup import Setup
 from armwright.simulation.stepping import Row
 from armwright.trajectory import Reference, Trajectory
 from armwright.trajectory.trajectory import refuse_plan
-from armwright.values import Array, as_finite, as_numbers, as_positive, batch_axes, per_joint, require_finite
+from armwright.values import Array, as_finite, as_numbers, as_positive, batch_axes, require_finite
 
 ReferenceFunction = Callable[[Array], Reference]
 _PARTS = ("q", "qd", "qdd")
@@ -29,12 +29,6 @@ class RowSource:
         self._setup, self._dof = setup, dof
         self.first = self._reference(np.zeros(1))
         self.batches = {f"reference.{name}": getattr(self.first, name).shape[:-2] for name in _PARTS}
-        sigmas = ("position_noise", "velocity_noise") if setup.noisy else ()
-        self._noise = np.array([per_joint(name, getattr(setup, name), dof) for name in sigmas])
-        seeds = np.asarray(setup.seed)
-        # A stream for each seed, so that a run's noise does not depend on the batch that it is in.
-        self._streams = [np.random.default_rng(seed) for seed in seeds.flat] if sigmas else []
-        self.batches["seed"] = seeds.shape
 
     def count_steps(self, duration: float | None, dt: float) -> int:
         if duration is None:
@@ -45,23 +39,8 @@ class RowSource:
         return max(1, math.ceil(min(steps, 1e18) - 1e-6))  # 3.2 / 5e-4 is 6400, whichever way it rounds
 
     def rows(self, t: Array) -> Row:
-        noise = np.zeros((len(t), 0, self._dof))
-        if self._noise.size:
-            noise = np.empty((*self.batches["seed"], len(t), 2, self._dof))
-            for stream, block in zip(self._streams, noise.reshape(-1, len(t), 2, self._dof), strict=True):
-                stream.standard_normal(out=block)
-            noise *= self._noise
-        wrenches = np.empty((len(t), len(self._setup.wrenches), 6))
-        for i, (frame, wrench) in enumerate(self._setup.wrenches.items()):
-            values = as_finite(f"The wrench on {frame!r}", wrench(t) if callable(wrench) else wrench)
-            if values.shape != (6,) and not (callable(wrench) and values.shape == (len(t), 6)):
-                raise InputError(
-                    f"The wrench on {frame!r} must be 6 values, or a function that gives 6 for each of "
-                    f"an array of times, but its shape is {values.shape}."
-                )
-            wrenches[:, i] = values
         ref = self._reference(t)
-        return Row(ref.q, ref.qd, ref.qdd, noise, wrenches)
+        return Row(ref.q, ref.qd, ref.qdd, self._setup.wrenches_at(t))
 
     def _reference(self, t: Array) -> Reference:
         ref: Any = self._motion(t)

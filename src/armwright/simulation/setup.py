@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike
 from armwright.errors import InputError, unknown_name
 from armwright.settings import Hardware
 from armwright.simulation.faults import Fault
+from armwright.simulation.noise import as_seeds
 from armwright.simulation.servo import Servo
-from armwright.values import Array, as_finite, as_flag, as_numbers, as_positive, check_fields, set_fields
+from armwright.values import Array, as_finite, as_flag, as_positive, check_fields, set_fields
 
 Wrench = ArrayLike | Callable[[Array], ArrayLike]  # 6 values, or a function from times to rows of 6
 
@@ -53,11 +54,8 @@ class Setup(Hardware):
     def __post_init__(self) -> None:
         if self.encoder not in _ENCODERS:
             raise unknown_name("encoder", self.encoder, _ENCODERS)
-        check_fields(self, stops=as_flag, holds_gravity=as_flag, delay=_amount)
+        check_fields(self, stops=as_flag, holds_gravity=as_flag, delay=_amount, seed=as_seeds)
         check_fields(self, encoder_step=_amounts, position_noise=_amounts, velocity_noise=_amounts)
-        seed = as_numbers("seed", self.seed)
-        if seed.dtype.kind == "f" or (seed < 0).any():
-            raise InputError(f"seed must be a whole number that is not negative, not {self.seed!r}.")
         if not (self.servo is None or isinstance(self.servo, Servo)):
             raise InputError(f"servo must be an armwright.Servo, not {self.servo!r}.")
         if not isinstance(self.wrenches, Mapping):
@@ -68,8 +66,21 @@ class Setup(Hardware):
             raise InputError("faults must be a list of armwright.Fault.")
         if self.control_period is not None:
             check_fields(self, control_period=as_positive)
-        set_fields(self, {"seed": seed, "planes": tuple(self.planes), "wrenches": dict(self.wrenches)})
+        set_fields(self, {"planes": tuple(self.planes), "wrenches": dict(self.wrenches)})
         set_fields(self, {"faults": tuple(self.faults)})
+
+    def wrenches_at(self, t: Array) -> Array:
+        """With the axes (time, frame, 6)."""
+        wrenches = np.empty((len(t), len(self.wrenches), 6))
+        for i, (frame, wrench) in enumerate(self.wrenches.items()):
+            values = as_finite(f"The wrench on {frame!r}", wrench(t) if callable(wrench) else wrench)
+            if values.shape != (6,) and not (callable(wrench) and values.shape == (len(t), 6)):
+                raise InputError(
+                    f"The wrench on {frame!r} must be 6 values, or a function that gives 6 for each of "
+                    f"an array of times, but its shape is {values.shape}."
+                )
+            wrenches[:, i] = values
+        return wrenches
 
     @property
     def noisy(self) -> bool:
@@ -80,6 +91,11 @@ class Setup(Hardware):
     def quantised(self) -> bool:
         """Whether any joint has an encoder step."""
         return bool(np.count_nonzero(self.encoder_step))
+
+
+def require_setup(setup: object) -> None:
+    if not isinstance(setup, Setup):
+        raise InputError(f"setup must be an armwright.Setup, not {type(setup).__name__}.")
 
 
 def _amounts(name: str, value: ArrayLike) -> Array:

@@ -14,23 +14,21 @@ from armwright.backends import Compiled
 from armwright.backends.cuda.gpu import Gpu, as_gpu
 from armwright.control.controller import Controller
 from armwright.errors import InputError, unknown_name
-from armwright.model.parameters import drive_units, parameter_count, parameter_names, split_parameters
 from armwright.robot.robot import Robot
 from armwright.simulation.closed_loop import ClosedLoop, RunInputs
 from armwright.simulation.divergence import raise_divergence
+from armwright.simulation.integrator import LONGEST_SUBSTEP
 from armwright.simulation.mujoco_plant import MujocoPlant
-from armwright.simulation.plain_loop import PlainLaw, PlainLoop, Policy, relayed
-from armwright.simulation.plant import Plant
+from armwright.simulation.plain_loop import PlainLaw, PlainLoop, Policy
 from armwright.simulation.recording import Recording
 from armwright.simulation.rows import ReferenceFunction, RowSource
 from armwright.simulation.run import Run
-from armwright.simulation.setup import IDEAL, Setup
-from armwright.simulation.step_size import substeps_of_runs
+from armwright.simulation.setup import IDEAL, Setup, require_setup
 from armwright.simulation.stepping import STEPS, Row, run_chunk
+from armwright.simulation.variation import joined, own_numbers, varying
 from armwright.trace import Argument
 from armwright.trace.lanes import with_spare_lanes
 from armwright.values import (
-    Array,
     Progress,
     as_finite,
     as_flag,
@@ -69,16 +67,14 @@ def simulate(
     `law` is a controller, any function `law(t, state, ref) -> tau`, or None for no torque. `reference` is a
     trajectory, a fixed position, or any function from an array of times to a `Reference`. The run starts on
     it, unless `q0` or `qd0` is given, and lasts as long as it, unless `duration` is. `parameters` stands in
-    for the plant's own. Gains, references, start states, parameters and the setup's seed may carry batch
+    for the plant's own. Gains, references, starts, parameters and the setup's seed and servo may have batch
     axes, which broadcast. With `record=False` only summaries are kept. `progress` is told the share done.
     With `device="cuda"` or a `Gpu`, each run is one thread of that GPU. With `optimise=False` the loop
     compiles several times sooner, and runs about four times as slowly.
     """
     robot, law = _checked(plant, law, setup, on_divergence)
     dof, dt, gpu = robot.dof, as_positive("dt", dt), as_gpu(device)
-    loop = relayed(
-        ClosedLoop.of(robot, law, setup, dt, record=record, external=isinstance(plant, MujocoPlant))
-    )
+    loop = ClosedLoop.of(robot, law, setup, dt, record=record, external=isinstance(plant, MujocoPlant))
     source = RowSource(reference, setup, dof)
     samples = source.count_steps(duration, dt) + 1
 
@@ -87,19 +83,19 @@ def simulate(
     gains = law.gains if law else {}
     batches = source.batches | {"q0": batch_axes("q0", q, (dof,)), "qd0": batch_axes("qd0", qd, (dof,))}
     batches |= {name: gain.shape[:-1] for name, gain in gains.items()}
-    varied = substeps = np.zeros(0)
-    if parameters is not None:
-        varied = as_finite("parameters", parameters)
-        batches["parameters"] = batch_axes("parameters", varied, (parameter_count(robot.model),))
-        loop = _varying(loop, varied)
-        if loop.substeps is not None:
-            substeps = substeps_of_runs(robot, loop.plant, loop.substeps, varied)[..., None]
+    servos = setup.servo.batch_shape if setup.servo else ()
+    sampled = varying(loop.sampled, parameters, servo=bool(servos))
+    loop, own = replace(loop, sampled=sampled), own_numbers(robot, sampled, parameters, setup.servo)
+    generator = sampled.generators(np.asarray(setup.seed))
+    batches |= {
+        "the servo" if parameters is None else "parameters": own.shape[:-1],
+        "seed": generator.shape[:-1],
+    }
     batch = common_batch(batches)
 
     recording = Recording(loop, batch, samples)
-    inputs = RunInputs(q, qd, _joined(list(gains.values())), varied, substeps)
-    sizes = loop.gain_count, len(loop.varied), substeps.shape[-1], recording.vector.shape[-1]
-    arguments = _arguments(dof, sizes, loop.noisy, len(loop.frames))
+    inputs = RunInputs(q, qd, joined(list(gains.values()) if loop.law else []), own, generator)
+    arguments = _arguments(tuple(x.shape[-1] for x in (*inputs, recording.vector)), len(sampled.frames))
     chunk: Any
     if isinstance(plant, MujocoPlant) or (law and not law.traced):
         if batch:
@@ -116,9 +112,10 @@ def simulate(
 
     work = max(1, math.prod(batch) * dof)
     if gpu:  # only what differs between runs at every step fills a chunk
-        per_step = record or loop.noisy or any(x.ndim > 2 for x in vars(source.first).values())
+        per_step = record or any(x.ndim > 2 for x in vars(source.first).values())
         work = max(1, work // _GPU_CHUNK) if per_step else dof
-    finest = substeps.max() if substeps.size else loop.substeps or 1.0
+    springs = sampled.substeps and (own[..., -1].max() if own.size else sampled.substeps)
+    finest = max(springs or 1.0, dt / LONGEST_SUBSTEP)
     length = max(1, min(int(_MOST_STEPS_PER_CHUNK / finest), _VALUES_PER_CHUNK // work))
     moving = True
     for start in range(0, samples, length):
@@ -130,7 +127,7 @@ def simulate(
             recording.record_reference(rows, steps)
         diverged = recording.diverged
         if on_divergence == "raise" and diverged.any():
-            _explain(loop, law, recording, inputs)
+            _explain(loop, recording, inputs)
         if progress:
             progress(stop / samples)
         moving = not diverged.all()
@@ -146,8 +143,7 @@ def _checked(plant: Any, law: Any, setup: Any, on_divergence: str) -> tuple[Robo
     robot = plant.robot.rigid() if isinstance(plant, MujocoPlant) else plant
     if not isinstance(robot, Robot):
         raise InputError(f"The plant must be a Robot or a MujocoPlant, not {type(plant).__name__}.")
-    if not isinstance(setup, Setup):
-        raise InputError(f"setup must be an armwright.Setup, not {type(setup).__name__}.")
+    require_setup(setup)
     if on_divergence not in _ON_DIVERGENCE:
         raise unknown_name("on_divergence", on_divergence, _ON_DIVERGENCE)
     if law is None or isinstance(law, Controller):
@@ -160,53 +156,20 @@ def _checked(plant: Any, law: Any, setup: Any, on_divergence: str) -> tuple[Robo
     return robot, PlainLaw(robot, policy=law)
 
 
-def _varying(loop: ClosedLoop, parameters: Array) -> ClosedLoop:
-    """Drive terms that are 0 in every run need no code."""
-    if loop.external:
-        raise InputError("parameters cannot be given to MuJoCo. Use robot.with_parameters first.")
-    _check_drives(loop.plant, parameters)
-    rows = parameters.reshape(-1, parameters.shape[-1])
-    links, drives = split_parameters(loop.plant.model, np.count_nonzero(rows, axis=0) > 0)
-    return replace(loop, varied=(True,) * links.size + tuple(drives.ravel().tolist()))
-
-
-def _check_drives(plant: Plant, parameters: Array) -> None:
-    """Drive terms must be those that a robot could have. Links need only add up to a regular mass matrix."""
-    model = plant.model
-    terms = np.repeat(list(drive_units(model)), model.dof)
-    values, elastic = parameters[..., -len(terms) :], np.resize(plant.elastic, len(terms))
-    faults = {
-        "must not be negative, which would create energy": (values < 0) & (terms != "offset"),
-        "must be below 1, or the gears lock": (values >= 1) & (terms == "load_friction"),
-        "must be above 0, as the drive is elastic": (values == 0) & (terms == "rotor_inertia") & elastic,
-    }
-    for fault, broken in faults.items():
-        if broken.any():
-            *row, column = place = tuple(np.argwhere(broken)[0])
-            name = parameter_names(model)[column - len(terms)]
-            raise InputError(f"In parameters, {name} is {values[place]:g}{in_row(tuple(row))}. It {fault}.")
-
-
-def _joined(gains: list[Array]) -> Array:
-    batch = np.broadcast_shapes(*(gain.shape[:-1] for gain in gains))
-    spread = (gain if gain.shape[:-1] == batch else gain + np.zeros((*batch, 1)) for gain in gains)
-    return np.concatenate([np.zeros((*batch, 0)), *spread], axis=-1)
-
-
 @functools.lru_cache(maxsize=256)
-def _arguments(dof: int, sizes: tuple[int, ...], noisy: bool, frames: int) -> tuple[Argument, ...]:
-    """`sizes` are those of the gains, the parameters, the substeps and the state."""
-    names, rows = (*RunInputs._fields, "state"), [(dof,)] * 3 + [(2 if noisy else 0, dof), (frames, 6)]
+def _arguments(sizes: tuple[int, ...], frames: int) -> tuple[Argument, ...]:
+    """`sizes` are those of the run's inputs and of the state."""
+    names, rows = (*RunInputs._fields, "state"), [sizes[:1]] * 3 + [(frames, 6)]
     return (
-        *(Argument(name, (size,)) for name, size in zip(names, (dof, dof, *sizes), strict=True)),
+        *(Argument(name, (size,)) for name, size in zip(names, sizes, strict=True)),
         *(Argument(name, shape, table=True) for name, shape in zip(Row._fields, rows, strict=True)),
     )
 
 
-def _explain(loop: ClosedLoop, law: Controller | None, recording: Recording, inputs: RunInputs) -> None:
+def _explain(loop: ClosedLoop, recording: Recording, inputs: RunInputs) -> None:
     """Raise the error of the run that diverged first."""
     steps = np.where(recording.diverged, recording.vector[..., STEPS], np.inf)
     row = np.unravel_index(np.argmin(steps), steps.shape)
-    own = RunInputs(*(np.broadcast_to(x, (*steps.shape, x.shape[-1]))[row] for x in inputs))
-    law = loop.for_run(own).law if law and law.traced else None
-    raise_divergence(loop, loop.model_with(own.parameters), law, own.q0, recording.state(row), in_row(row))
+    its = RunInputs(*(np.broadcast_to(x, (*steps.shape, x.shape[-1]))[row] for x in inputs))
+    model, law = loop.sampled.model_with(its.own), loop.for_run(its).law
+    raise_divergence(loop, model, law, its.q0, recording.state(row), in_row(row))

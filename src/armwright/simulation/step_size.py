@@ -11,6 +11,7 @@ from armwright.model.model import sampled_poses
 from armwright.model.parameters import LINK_UNITS
 from armwright.robot.robot import Robot
 from armwright.settings import Values
+from armwright.simulation.integrator import LONGEST_SUBSTEP
 from armwright.simulation.plant import Plant
 from armwright.values import Array
 
@@ -21,8 +22,14 @@ _LIGHTEST_SHARE = 0.5  # of the robot's own inertia, for which its substeps are 
 _POSES_PER_RUN = 8
 
 
+def require_divisible(dt: float) -> None:
+    if dt > MOST_SUBSTEPS * LONGEST_SUBSTEP:
+        raise InputError(f"dt is {dt:g} s, and the limit is {MOST_SUBSTEPS * LONGEST_SUBSTEP:g} s.")
+
+
 def count_substeps(robot: Robot, plant: Plant, dt: float) -> float | None:
     """None for a plant with nothing springy."""
+    require_divisible(dt)
     if not (plant.elastic.any() or plant.bristled.any() or plant.servo or plant.planes):
         return None
     poses, dof, drives = sampled_poses(robot.model), robot.dof, plant.drives

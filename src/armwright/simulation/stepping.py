@@ -1,9 +1,9 @@
-"""One step of sensors, controller, delay and plant, and the chunk of steps that a simulation compiles."""
+"""One step of the closed loop, and the chunk of steps that a simulation compiles."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,28 +12,13 @@ from armwright.control.controller import Memory, State
 from armwright.control.guard.guard import Guard
 from armwright.simulation.closed_loop import ClosedLoop, RunInputs
 from armwright.simulation.faults import FaultState, Injection
-from armwright.simulation.forces import demanded_torque, limited, outside_wrenches, sensed_wrench
-from armwright.simulation.integrator import Inputs, advance
-from armwright.simulation.plant import PlantState
-from armwright.trace import (
-    Scalar,
-    all_of,
-    less,
-    less_equal,
-    logical_and,
-    logical_not,
-    maximum,
-    minimum,
-    rint,
-    scan,
-    when,
-    where,
-)
+from armwright.simulation.forces import limited
+from armwright.simulation.integrator import is_bounded
+from armwright.simulation.sampled_plant import SampledState, Sensors
+from armwright.trace import Scalar, all_of, less, logical_and, maximum, minimum, scan, when, where
 from armwright.trace.trees import as_vector, from_vector
 from armwright.trajectory import Reference
 from armwright.values import Array
-
-LARGEST_STEP = 1.0  # rad or m; a joint that moves further in one step has run away
 
 
 class Row(NamedTuple):
@@ -42,12 +27,7 @@ class Row(NamedTuple):
     q_ref: Array
     qd_ref: Array
     qdd_ref: Array
-    noise: Array  # of position and of velocity, if there is any
-    wrenches: Array  # on each of the loop's frames
-
-    @property
-    def reference(self) -> Reference:
-        return Reference(self.q_ref, self.qd_ref, self.qdd_ref)
+    wrenches: Array  # on each of the plant's frames
 
 
 class Sample(NamedTuple):
@@ -61,11 +41,12 @@ class Sample(NamedTuple):
     signals: dict[str, Array]
 
     @staticmethod
-    def of(loop: ClosedLoop, arm: PlantState, controller: ControllerState, tau: Array) -> Sample:
+    def of(loop: ClosedLoop, state: SampledState, memory: Memory, tau: Array) -> Sample:
+        plant, arm = loop.sampled.plant, state.arm
         q, qd = arm.position[: len(tau)], arm.velocity[: len(tau)]
-        q_motor = loop.plant.at_motors(arm.position) if loop.plant.elastic.any() else None
-        signals = loop.law.signals(controller.memory) if loop.law else {}
-        return Sample(q, qd, tau, q_motor, controller.measured, signals)
+        q_motor = plant.at_motors(arm.position) if plant.elastic.any() else None
+        measured = None if loop.sampled.reads_true_state and not loop.faults else state.sensors.measured
+        return Sample(q, qd, tau, q_motor, measured, loop.law.signals(memory) if loop.law else {})
 
 
 class Totals(NamedTuple):
@@ -82,47 +63,25 @@ class Totals(NamedTuple):
 STEPS, DIVERGED = map(Totals._fields.index, ("steps", "diverged"))  # their places in a state's vector
 
 
-class ControllerState(NamedTuple):
-    memory: Memory
-    measured: Any  # the last State that it was told, if the loop stores that
-    queue: Array  # commands on their way to the motors, newest first
-    faults: FaultState | None
-
-
-@dataclass(frozen=True)
-class LoopState:
+class LoopState(NamedTuple):
     """All that one step hands to the next. Between chunks it is one vector."""
 
     totals: Totals  # first, so that they lead the vector
-    arm: PlantState
-    controller: ControllerState
-    command: Array  # in force
-    phase: Scalar  # steps since the last measurement
+    plant: SampledState
+    memory: Memory
+    faults: FaultState | None
 
     @staticmethod
-    def start(loop: ClosedLoop, q: Array, qd: Array) -> LoopState:
-        zeros, law = np.zeros(len(q)), loop.law
-        arm = loop.plant.start(q, qd)
-        measured = State(*_at_encoders(loop, arm), np.zeros(6) if law and law.sensed_frame else None)
-        command = np.zeros((3 if loop.plant.servo else 1, len(q)))
-        queue = np.array([command] * loop.queue_length)
+    def start(loop: ClosedLoop, inputs: RunInputs) -> LoopState:
+        plant = loop.sampled.start(inputs.q0, inputs.qd0, inputs.generator)
+        totals, measured = Totals(0.0, 0.0, *np.zeros((6, len(inputs.q0)))), plant.sensors.measured
         faults = FaultState.start(measured) if loop.faults else None
-        controller = ControllerState(law and law.initial_memory(measured), measured, queue, faults)
-        return LoopState(Totals(0.0, 0.0, *[zeros] * 6), arm, controller, command, 0.0).trimmed(loop)
-
-    def trimmed(self, loop: ClosedLoop) -> LoopState:
-        """Without what the next step has no use for."""
-        controller = self.controller if loop.stores_measurement else self.controller._replace(measured=None)
-        if loop.period is not None:
-            return replace(self, controller=controller)
-        return replace(
-            self, controller=controller._replace(queue=controller.queue[:-1]), command=self.command[:0]
-        )
+        return LoopState(totals, plant, loop.law and loop.law.initial_memory(measured), faults)
 
     @staticmethod
-    def resume(loop: ClosedLoop, q0: Array, qd0: Array, vector: Array) -> LoopState:
+    def resume(loop: ClosedLoop, inputs: RunInputs, vector: Array) -> LoopState:
         """From a vector, or from the start if that has taken no step."""
-        fresh = LoopState.start(loop, q0, qd0)
+        fresh = LoopState.start(loop, inputs)
         return from_vector(fresh, where(vector[STEPS] + vector[DIVERGED] == 0.0, as_vector(fresh), vector))
 
 
@@ -144,108 +103,72 @@ def run_chunk(loop: ClosedLoop, *arguments: Any) -> tuple[Sample | None, Array]:
     loop = loop.for_run(inputs)
 
     def each(state: LoopState, row: tuple[Array, ...]) -> Any:
-        state, sample = step(loop, state, Row(*row))
+        state, sample = step(loop, state, Row(*row), np.zeros(len(inputs.q0)))
         return state, sample if loop.record else None, state.totals.diverged
 
-    state, samples = scan(each, LoopState.resume(loop, inputs.q0, inputs.qd0, vector), tuple(rows))
+    state, samples = scan(each, LoopState.resume(loop, inputs, vector), tuple(rows))
     return samples, finite_vector(state)
 
 
-def step(loop: ClosedLoop, state: LoopState, row: Row) -> tuple[LoopState, Sample]:
-    plant, arm, dof = loop.plant, state.arm, loop.plant.model.dof
-    wrenches = loop.applied(row.wrenches)
-    first, sampled = state.totals.steps == 0.0, loop.period is not None
-    controller, due, fault = state.controller, state.phase == 0.0 if sampled else True, None
-    if controller.faults is not None:
-        fault = Injection.acting(loop.faults, state.totals.steps)
-        faults = controller.faults.with_walls(fault, arm.position[:dof], arm.velocity[:dof])
-        controller = controller._replace(faults=faults._replace(waited=faults.waited + 1.0))
-        due = logical_and(due, fault.late == 0.0)
-        if plant.stops is not None:
-            (lower, upper), (below, above) = plant.stops, faults.walls
-            plant = replace(plant, stops=(maximum(lower, below), minimum(upper, above)))
-    controller = when(due, lambda now: _control(loop, now, arm, row, wrenches, first, fault), controller)
-    newest, command, phase = controller.queue[0], controller.queue[-1], 0.0
-    if sampled:
-        command = where((state.phase == loop.delay) | first, command, state.command)
-        phase = where(state.phase + 1.0 == loop.period, 0.0, state.phase + 1.0)
+class _Decision(NamedTuple):
+    sensors: Sensors
+    memory: Memory
+    faults: FaultState | None
+    command: Array
 
-    inputs, moved = Inputs(command, wrenches), arm
-    if loop.substeps is not None and not loop.external:
-        h = loop.dt / loop.substeps
-        moved, _ = scan(lambda now, _: (advance(plant, now, inputs, h), None, False), arm, loop.substeps)
-    elif not loop.external:
-        moved = advance(plant, arm, inputs, loop.dt)
 
-    demand = demanded_torque(plant, command, arm.position, arm.velocity)
-    q, tau = arm.position[:dof], limited(plant, demand)
-    finite = less(abs(as_vector((controller.memory, newest))), np.inf)
-    bounded = all_of(
-        [state.totals.diverged == 0.0, *less_equal(abs(moved.velocity), LARGEST_STEP / loop.dt), *finite]
-    )
-    totals, error = state.totals, abs(row.q_ref - q)
+def step(loop: ClosedLoop, state: LoopState, row: Row, tau: Array) -> tuple[LoopState, Sample]:
+    """`tau` is the command's torque if the loop has no law of its own."""
+    sampled, now, faults, dof = loop.sampled, state.plant, state.faults, loop.sampled.dof
+    due = on_time = True if sampled.period is None else now.commands.age == sampled.period
+    fault, q = None, now.arm.position[:dof]
+    if faults is not None:
+        fault = Injection.acting(loop.faults, now.steps)
+        faults = faults.with_walls(fault, q, now.arm.velocity[:dof])._replace(waited=faults.waited + 1.0)
+        on_time = logical_and(due, fault.late == 0.0)
+        if sampled.plant.stops is not None:
+            (lower, upper), (below, above) = sampled.plant.stops, faults.walls
+            stops = maximum(lower, below), minimum(upper, above)
+            sampled = replace(sampled, plant=replace(sampled.plant, stops=stops))
+
+    # While the controller is late, its last command is sent again.
+    last = _Decision(now.sensors, state.memory, faults, now.commands.queue[0])
+    sensors, memory, faults, command = when(on_time, lambda x: _decide(loop, x, now, row, tau, fault), last)
+    commands = when(due, lambda x: sampled.send(now._replace(commands=x), command), now.commands)
+    now = now._replace(sensors=sensors, commands=commands)
+    after, demand = sampled.actuate(now, sampled.applied(row.wrenches))
+
+    totals, error, tau = state.totals, abs(row.q_ref - q), limited(sampled.plant, demand)
+    finite = less(abs(as_vector((memory, command))), np.inf)
+    bounded = all_of([totals.diverged == 0.0, is_bounded(after.arm, sampled.dt), *finite])
     totals = Totals(
         totals.steps + where(bounded, 1.0, 0.0),
-        where(logical_not(bounded), 1.0, 0.0),
+        where(bounded, 0.0, 1.0),
         totals.squared_error + error * error,
         maximum(totals.peak_error, error),
         totals.squared_torque + tau * tau,
         maximum(totals.peak_torque, abs(tau)),
-        totals.saturated + where(less(plant.model.limits.effort, abs(demand)), 1.0, 0.0),
-        totals.stopped + (abs(moved.stop) if moved.stop.size else 0.0),
+        totals.saturated + where(less(sampled.plant.model.limits.effort, abs(demand)), 1.0, 0.0),
+        totals.stopped + (abs(after.arm.stop) if after.arm.stop.size else 0.0),
     )
-    after = LoopState(totals, moved, controller, command, phase).trimmed(loop)
-    return after, Sample.of(loop, arm, after.controller, tau)
+    return LoopState(totals, after, memory, faults), Sample.of(loop, now, memory, tau)
 
 
-def _control(
-    loop: ClosedLoop,
-    before: ControllerState,
-    arm: PlantState,
-    row: Row,
-    wrenches: dict[str, Array],
-    first: Scalar,
-    fault: Injection | None,
-) -> ControllerState:
-    """Measure, and put a new command in the queue. The first command fills the whole queue."""
-    law, period = loop.law, loop.dt * (1.0 if loop.period is None else loop.period)
-    if (faults := before.faults) is not None:
-        period = where(first, period, loop.dt * faults.waited)
-    measured = _measure(loop, arm, row.noise, before.measured, first, period)
-    tau, memory = np.zeros(len(row.q_ref)), None
-    if law is not None:
-        if law.sensed_frame:
-            q, qd = arm.position[: len(tau)], arm.velocity[: len(tau)]
-            outside = outside_wrenches(loop.plant, wrenches, q, qd)
-            measured = replace(measured, wrench=sensed_wrench(loop.plant, outside, q, law.sensed_frame))
-        told = measured
-        if fault is not None and faults is not None:
-            (told, faults), row = faults.told(fault, measured), row._replace(q_ref=row.q_ref + fault.jump)
-        if fault is not None and isinstance(law, Guard):
-            tau, memory = law.respond(before.memory, told, row.reference, period, fault.request)
-        else:
-            tau, memory = law.command(before.memory, told, row.reference, period)
-    command = np.array([tau, row.q_ref, row.qd_ref] if loop.plant.servo else [tau])
-    older = (where(first, command, x) for x in before.queue[: loop.queue_length - 1])
-    return ControllerState(memory, measured, np.array([command, *older]), faults)
-
-
-def _measure(
-    loop: ClosedLoop, arm: PlantState, noise: Array, before: State, first: Scalar, period: Scalar
-) -> State:
-    q, qd = _at_encoders(loop, arm)
-    if loop.noisy:
-        position_noise, velocity_noise = noise
-        q = q + position_noise
-    if loop.encoder_step is not None:
-        quantised = less(0.0, loop.encoder_step)
-        q = where(quantised, rint(q / loop.encoder_step) * loop.encoder_step, q)
-        qd = where(quantised, where(first, qd, (q - before.q) * (1.0 / period)), qd)
-    return State(q, qd + velocity_noise if loop.noisy else qd)
-
-
-def _at_encoders(loop: ClosedLoop, arm: PlantState) -> tuple[Array, Array]:
-    dof = loop.plant.model.dof
-    if loop.link_encoder:
-        return arm.position[:dof], arm.velocity[:dof]
-    return loop.plant.at_motors(arm.position), loop.plant.at_motors(arm.velocity)
+def _decide(
+    loop: ClosedLoop, last: _Decision, now: SampledState, row: Row, tau: Array, fault: Injection | None
+) -> _Decision:
+    sampled, law, (sensors, memory, faults, _) = loop.sampled, loop.law, last
+    period = sampled.dt * sampled.period_steps
+    if faults is not None:
+        period = where(now.steps == 0.0, period, sampled.dt * faults.waited)
+    sensors = sampled.sense(now._replace(sensors=sensors), sampled.applied(row.wrenches), period)
+    told, ref = sensors.measured, Reference(row.q_ref, row.qd_ref, row.qdd_ref)
+    if fault is not None and faults is not None:
+        (told, faults), ref = faults.told(fault, told), Reference(ref.q + fault.jump, ref.qd, ref.qdd)
+    if fault is not None and isinstance(law, Guard):
+        tau, memory = law.respond(memory, told, ref, period, fault.request)
+    elif law is not None:
+        tau, memory = law.command(memory, told, ref, period)
+    return _Decision(
+        sensors, memory, faults, np.array([tau, ref.q, ref.qd] if sampled.plant.servo else [tau])
+    )

@@ -14,6 +14,7 @@ import numpy as np
 from armwright.mechanics.mass_solver import inertia_scales
 from armwright.simulation.plant import Plant, PlantState
 from armwright.trace import Scalar, less, logical_and, logical_or, maximum, minimum, when, where
+from armwright.trace.derivatives import is_differentiating
 from armwright.values import Array
 
 _HEAVIER = 1e6  # than all that the joint moves
@@ -36,6 +37,8 @@ class JointStops:
         if plant.stops is None:
             return free
         lower, upper = stops = plant.stops
+        if is_differentiating():
+            return JointStops.near(plant, stops, state, h)
         # Most steps are far from every stop, and skip the rest.
         ahead = state.position[:dof] + 2.0 * h * state.velocity[:dof]
         beyond = [
