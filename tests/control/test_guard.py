@@ -85,7 +85,7 @@ def test_the_c_is_the_guard_that_was_simulated(tmp_path):
             assert words == Status(run.signals["status"][0, k]).text
             torques.append(tau)
         assert words == status.text
-        np.testing.assert_allclose(torques[:-3], run.tau[0, steps[3:]], rtol=0, atol=1e-10)
+        np.testing.assert_allclose(torques[:-3], run.tau[0, np.add(steps[:-3], 3)], rtol=0, atol=1e-10)
 
 
 def test_sound_runs_trip_nothing():
