@@ -102,7 +102,7 @@ def run():
     for kind in (aw.ComputedTorque, aw.JointImpedance):
         gain, rate, status = _cancel_at_full_speed(kind(aw.load("panda")))
         assert status == aw.Status.CANCELLED
-        yield Row(f"panda, {kind.__name__}: speed gained after a cancel at 2.1 rad/s", gain, unit="rad/s")
+        yield Row(f"panda, {kind.__name__}: speed gained in a cancel", gain, unit="rad/s")
         yield Row("  its steepest torque", rate, target=1000, unit="N m/s")
     for arm in ARMS:
         results = [measure(_arm(arm), name, 1e-3 * ms) for name in LAWS for ms in DELAYS]

@@ -32,9 +32,9 @@ FAULTS = [
 ]
 
 
-def simulate(fault, motion=MOVE, seconds=3.0, guard=GUARD, parameters=PLANTS):
+def simulate(fault, motion=MOVE, seconds=3.0, guard=GUARD, parameters=PLANTS, then=NEVER):
     """Every call is the same compiled loop."""
-    setup = replace(SETUP, faults=[fault])
+    setup = replace(SETUP, faults=[fault, then])
     return aw.simulate(PANDA, guard, motion, seconds, setup=setup, parameters=parameters)
 
 
@@ -120,6 +120,11 @@ def test_it_does_not_push_on_into_what_it_has_hit(at):
     run = simulate(Fault("blocked", at, joint=1))
     wall = run.q[:, round(1000 * at), 1]
     assert (run.q[:, -1, 1] < wall - 0.002).all()
+
+
+def test_nor_into_what_it_hits_while_it_brakes():
+    run = simulate(Fault("stop", AT), then=Fault("blocked", AT + 0.03, joint=0))
+    assert np.abs(run.tau[:, -1, 0]).max() < 0.2 * GUARD.envelope.max_residual[0]  # it bears no weight
 
 
 def test_it_holds_against_a_wrong_weight():

@@ -86,6 +86,18 @@ def test_a_few_bad_readings_are_ridden_out(c, reading):
     np.testing.assert_allclose(torques, [before] * 8, atol=1e-5)
 
 
+def test_a_joint_whose_readings_drop_to_zero_at_speed_is_not_pushed_on(tmp_path):
+    c, seen = exported(tmp_path, aw.ComputedTorque(ARM)), []
+
+    def policy(t, state, ref):
+        alive = np.array([1.0, 1.0, t < 0.5])
+        seen.append(c.step(state.q * alive, state.qd * alive, ref.q, ref.qd, ref.qdd))
+        return seen[-1][1]
+
+    run = aw.simulate(ARM, policy, aw.quintic([1.5, 0.1, -1.0], [1.5, 0.1, 0.2], 1.0))
+    assert "jumped" in seen[-1][0] and abs(run.tau[-1, 2]) < 1.3 * 0.1 * 9.81  # its weight, at most
+
+
 def test_no_torque_is_guessed_before_any_position_is_known(c):
     status, tau = c.step(**STILL | {"q": Q * np.nan, "q_ref": Q * np.nan})
     assert "not finite" in status and not tau.any()

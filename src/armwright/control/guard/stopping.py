@@ -102,9 +102,8 @@ def brake(e: Envelope, model: Model, m: GuardMemory) -> GuardMemory:
     still = all_of([*less(abs(qd), _STILL), *less(abs(qdd), 2 * _FINAL_RATE * _STILL)])
     ahead = m.q_ref + 0.5 * dt * (v + qd)
     q = clip(ahead, minimum(m.q_ref, e.limits.lower), maximum(m.q_ref, e.limits.upper))
-    return replace(
-        m, q_ref=where(m.holding, ahead, q), qd_ref=where(still, 0.0, qd), qdd_ref=where(still, 0.0, qdd)
-    )
+    q = where(m.holding, where(still, m.q, ahead), q)  # the safe state holds wherever the arm has got to
+    return replace(m, q_ref=q, qd_ref=where(still, 0.0, qd), qdd_ref=where(still, 0.0, qdd))
 
 
 def _easing_rate(speed: Array, jerk: Array, final: Scalar) -> Array:
@@ -130,7 +129,8 @@ def hold(e: Envelope, model: Model, m: GuardMemory) -> GuardMemory:
     # While it brakes after a contact, it has no spring, and asks no joint for more speed than it has.
     sliding = logical_and(m.yielding, logical_not(m.at_rest))
     backed = where(logical_or(sliding, m.blind), 0.0, m.retreat * (dt / (dt + _RETREAT_TIME)))
-    q_ref = where(sliding, m.q, m.q_ref + backed)
+    unseen = logical_and(m.blind, logical_not(m.at_rest))  # no error may build up against such a joint
+    q_ref = where(logical_or(sliding, unseen), m.q, m.q_ref + backed)
     qd_ref = where(sliding, clip(m.qd_ref, minimum(m.qd, 0.0), maximum(m.qd, 0.0)), m.qd_ref)
     error, slip = q_ref - m.q, qd_ref - m.qd
 
@@ -155,15 +155,17 @@ def hold(e: Envelope, model: Model, m: GuardMemory) -> GuardMemory:
     demand = where(passive, weight + maximum(e.damping, e.joint_damping) * closing, load)
     demand = demand - where(m.lost, clip(bias, -most, most), bias)
 
-    saturated = any_of(less(e.limits.effort, abs(demand)))
+    resisted = any_of(less(e.max_residual + e.model_error * abs(load), abs(feedback)))  # it has hit something
+    paused = any_of([passive, *less(e.limits.effort, abs(demand))])
     gained = where(m.blind, 0.0, share * rate * dt * kd / 3 * error / (1.0 + (slip / e.swing) ** 2))
     learnt = _leaving_free(M, m.lost, kd * gained) + e.joint_damping * gained
     return replace(
         m,
         q_ref=q_ref,
+        yielding=where(logical_and(resisted, logical_not(m.at_rest)), 1.0, m.yielding),
         passive=where(passive, 1.0, 0.0),
         retreat=m.retreat - backed,
-        bias=bias - where(logical_or(m.blind, logical_or(saturated, passive)), 0.0, learnt),
+        bias=bias - where(logical_or(m.blind, paused), 0.0, learnt),
         held_for=where(m.at_rest, minimum(m.held_for + dt, 2 * _FADE_TIME), 0.0),
         demand=where(logical_and(m.started, less(np.sum(abs(demand)), np.inf)), demand, m.tau),
     )

@@ -130,7 +130,7 @@ def _with_estimates(e: Envelope, m: GuardMemory, x: Inputs, timely: Scalar) -> G
     q_good = logical_or(less(abs(x.q - m.q), reach), logical_or(smooth, still_good))
     qd_good = less(abs(x.qd), _READING_SPEED * e.fault_speed)
     wrench_good = less(np.sum(abs(x.wrench)), np.inf)
-    bad, spoilt = logical_not(logical_and(q_good, qd_good)), logical_not(logical_or(q_good, qd_good))
+    bad = logical_not(logical_and(q_good, qd_good))
     misses = where(logical_or(any_of(bad), logical_not(wrench_good)), m.misses + 1.0, 0.0)
     too_many = less(float(e.max_missed), misses)
     m = m.tripped(Status.BAD_STATE, logical_and(too_many, bad)).tripped(Status.BAD_STATE, too_many)
@@ -155,7 +155,7 @@ def _with_estimates(e: Envelope, m: GuardMemory, x: Inputs, timely: Scalar) -> G
         q_read=where(beyond(x.q, e.max_position), m.q_read, x.q),
         qd_read=where(beyond(x.qd, np.inf), m.qd_read, x.qd),
         blind=where(logical_or(q_good, qd_good), 0.0, 1.0),
-        lost=where(logical_or(q_good, qd_good), 0.0, where(spoilt, 1.0, m.lost)),
+        lost=where(logical_or(q_good, qd_good), 0.0, where(bad, 1.0, m.lost)),
         misses=minimum(misses, e.max_missed + 1.0),
     )
 
