@@ -129,7 +129,7 @@ def _robot_entry(robot: Robot) -> dict[str, Any]:
     links = [replace(link, shapes=(), urdf=None) for link in whole.links]
     bare = replace(whole, links=links, payloads={}, urdf=None)
     payloads = {link: load.parameters for link, load in whole.payloads.items()}
-    return {"payloads": payloads, "urdf": write_urdf(bare, "").splitlines()}
+    return {"payloads": payloads, "urdf": write_urdf(bare, "").split("\n")}
 
 
 def _robot(entry: dict[str, Any]) -> Robot:
