@@ -89,6 +89,8 @@ def test_it_exports_what_compare_judged(capsys, folder):
     assert "stable at a period of 2 ms and a delay of 1 ms" in done["findings"][0]["message"]
     header = (folder / "out/ctl.h").read_text()
     assert "CTL_PERIOD 0.002 " in header and "CTL_HOLDS_GRAVITY 1 " in header
+    export(capsys, "jtc choice.json -o stock")
+    assert "update_rate: 500 " in (folder / "stock/jazzy.yaml").read_text()
 
 
 def test_the_driver_gives_the_period_and_doubts_the_weight(capsys, folder):

@@ -47,6 +47,12 @@ def test_a_damaged_file_is_named(tmp_path, edit, words):
         aw.read_choice(path)
 
 
+def test_a_law_is_exported_at_the_period_that_it_was_judged_at(tmp_path):
+    arm = ARM.with_limits(effort=60.0, velocity=3.0)
+    aw.export_c(aw.Choice(aw.ComputedTorque(arm), aw.Setup(control_period=4e-3)), tmp_path, check=False)
+    assert "CTL_PERIOD 0.004 " in (tmp_path / "ctl.h").read_text()
+
+
 def test_code_is_not_saved(tmp_path):
     class Own(aw.PID):
         pass

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +18,7 @@ from armwright.export.text import render, require_word
 from armwright.files import PathLike
 from armwright.findings import Finding, warn_of
 from armwright.robot.robot import Robot
+from armwright.studies.choice import Choice
 from armwright.trajectory import Trajectory
 from armwright.trajectory.joint_trajectory import STATE_FIELDS, format_joint_trajectory
 from armwright.trajectory.limits import MotionLimits
@@ -32,7 +34,7 @@ _AS_PID = {
 
 
 def export_jtc(
-    law: PID | Feedforward | JointImpedance,
+    law: PID | Feedforward | JointImpedance | Choice,
     folder: PathLike,
     name: str = "joint_trajectory_controller",
     *,
@@ -47,6 +49,9 @@ def export_jtc(
     if the law has `gravity=False`.
     """
     require_word("name", name)
+    judged = None
+    if isinstance(law, Choice):
+        law, judged = cast(PID, law.controller), law.setup.control_period  # its class is checked next
     if type(require_traced(law)) not in _AS_PID:
         raise InputError(
             f"The stock controller is a PID, and cannot run {type(law).__name__}. Export a PID, Feedforward "
@@ -62,7 +67,7 @@ def export_jtc(
         raise limits.missing("A gains file", ("effort",), unknown)
 
     gains = dict.fromkeys("pid", zeros) | {k: law.gains.get(x, zeros) for k, x in _AS_PID[type(law)].items()}
-    period = max(law.period, robot.description.driver.period or 0.0)
+    period = judged or max(law.period, robot.description.driver.period or 0.0)
     values = {"name": name, "robot": robot, "law": law, "gains": gains, "effort": limits.effort}
     values |= {"continuous": continuous_joints(robot), "rate": max(round(1 / period), 1)}
     files = {f"{d}.yaml": render("jtc/gains.yaml", distribution=d, **values) for d in ("humble", "jazzy")}

@@ -121,7 +121,7 @@ def run(args: argparse.Namespace) -> int:
             )
         choice = aw.read_choice(args.robot)
         robot, law = choice.controller.robot, choice.controller
-        exported: object = law if args.target == "jtc" else choice
+        exported: object = choice
     elif args.target == "c" and (args.function or args.move) and not given(args, *_OF_A_LAW):
         exported = robot = load_robot(args)
         law = None

@@ -154,7 +154,9 @@ def envelope_of(law: Controller, options: SafetyOptions) -> Envelope:
         raise InputError(f"setup must be an armwright.Setup, not {type(setup).__name__}.")
     require_no_servo(setup)
     robot, limits, by_kind = law.robot, _limits(law.robot, options), law.robot.model.by_kind
-    period = _period(law, _agreed("period", options.get("period"), setup.control_period if setup else None))
+    simulated = setup.control_period if setup else None  # the law need not have been tuned for it
+    _agreed("period", options.get("period"), simulated)
+    period = simulated or _period(law, options.get("period"))
     stated = _agreed("holds_gravity", options.get("holds_gravity"), setup.holds_gravity if setup else None)
     setup = setup or Hardware()
     max_dt = as_positive("max_dt", _given(options.get("max_dt"), _MAX_DT_PERIODS * period))
