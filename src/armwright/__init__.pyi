@@ -38,6 +38,7 @@ from .identification.fit import Fit as Fit
 from .identification.fitting import identify as identify
 from .identification.log import Log as Log
 from .identification.reading import read_log as read_log
+from .identification.servo.fit import ServoFit as ServoFit
 from .identification.torque_model import predict_torques as predict_torques
 from .identification.transmission import transmission_matrix as transmission_matrix
 from .identification.uncertainty import Uncertainty as Uncertainty

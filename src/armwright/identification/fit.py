@@ -63,7 +63,7 @@ class Fit(Shown, Recorded):
     fitted: tuple[str, ...]  # among links, payload and friction
     findings: tuple[Finding, ...]  # an error is a sign that the log is wrong; a warning deserves a look
     _log: Log
-    _solution: Solution
+    _of_torques: Solution | None
     _validation: tuple[Log, list[Segment]] | None
 
     @property
@@ -163,6 +163,28 @@ class Fit(Shown, Recorded):
         """The torques along logged positions, as this arm would log them."""
         return predict(self._problem.model, self._problem.settings, self._problem.values, t, q)
 
+    def replay(
+        self,
+        t: ArrayLike,
+        goal: ArrayLike,
+        q0: ArrayLike | None = None,
+        *,
+        qd0: ArrayLike = 0.0,
+        gain: ArrayLike | None = None,
+        enabled: ArrayLike | None = None,
+    ) -> Array:
+        """The positions of `robot` at the times `t`, open loop, as its servos are sent one `goal` at each.
+
+        It starts at `q0`, by default the first goal, and has no stops. `gain` is the firmware's number, and
+        `enabled` is False for torque off. Each is one value, one a joint, one a sample, or samples × joints.
+        """
+        from armwright.identification.servo.replay import replay_goals
+
+        if (nominal := self._nominal_gain) is None and gain is not None:
+            raise InputError("The fitted log stated no gain, so what another one does is unknown.")
+        commands = {"gain": gain, "enabled": enabled}
+        return replay_goals(self.robot, t, goal, q0, qd0, commands, 1.0 if nominal is None else nominal)
+
     @functools.cached_property
     @serial_blas()
     def errors(self) -> Errors:
@@ -234,7 +256,7 @@ class Fit(Shown, Recorded):
         if self.problems and not force:
             raise InputError(f"Will not save this fit without force=True. {' '.join(self.problems)}")
         beside = check_model_output(path, self.method, [*inputs, *self.sources])
-        save(self.robot, path)
+        self._save_robot(path)
         if beside:
             self.uncertainty.save(beside)
 
@@ -245,6 +267,19 @@ class Fit(Shown, Recorded):
 
     def __repr__(self) -> str:
         return f"<Fit of {self.nominal.name!r}: {', '.join(self.fitted)}, {self.method}>"
+
+    def _save_robot(self, path: PathLike) -> None:
+        save(self.robot, path)
+
+    @property
+    def _solution(self) -> Solution:
+        if self._of_torques is None:
+            raise InputError("This fit is of goals and positions. Only a fit of torques has that.")
+        return self._of_torques
+
+    @property
+    def _nominal_gain(self) -> Array | float | None:
+        return None
 
     @functools.cached_property
     def _problem(self) -> Problem:

@@ -62,6 +62,8 @@ def identify(
     fit's `errors` alone. `only` is "payload", "friction" or both, and keeps all else as it is. The methods
     "wls" and "ols" are least squares on the base parameters, with no prior and no constraint. `cutoff` (Hz)
     overrides the position filter. `progress` is told the share done. Joints that the log lacks are locked.
+
+    A log with goals in place of torques gives a `ServoFit`, which takes only `validation` and `progress`.
     """
     runs = [*_listed(log), *_listed(() if validation is None else validation)]
     log, report = _joined(log), progress or (lambda _: None)
@@ -69,9 +71,21 @@ def identify(
         raise InputError(f"identify takes a Robot with a free joint first, not {robot!r}.")
     check_held_alike(robot, [x for x in runs if isinstance(x, Log)])
     arm = holding(robot, held := held_for(robot, log))
+    if not log.tau.shape[1]:
+        from armwright.identification.servo.fitting import identify_servos
+
+        _check_size(arm)
+        if transmission is not None or only or method != "consistent" or cutoff is not None:
+            raise InputError(
+                f"{log.source} has no torques, so transmission, only, method and cutoff do not apply."
+            )
+        other = None if validation is None else _joined(validation)
+        servos = identify_servos(arm, log, other, held_finding(robot, held), report)
+        warn_of(servos.findings)
+        return servos
     robot, free = _checked(arm, log, of_joints(transmission, robot, arm, square=True), only, method)
     segments = usable_segments(log, robot)
-    checking = None if validation is None else (other := _joined(validation), usable_segments(other, robot))
+    checking = None if validation is None else (x := _joined(validation), usable_segments(x, robot))
     model = TorqueModel(robot, elastic=log.q_motor is not None and "links" in free)
     remarks = doubts_about_log(model, log, segments, free)
     read = (*log.findings, *(checking[0].findings if checking else ()))
@@ -123,11 +137,15 @@ def _listed(log: Log | Sequence[Log]) -> Sequence[Log]:
     return log if isinstance(log, Sequence) else [log]
 
 
+def _check_size(robot: Robot) -> None:
+    if len(robot.model.bodies) > MOST_MOVING_JOINTS:
+        raise InputError(f"Identification is limited to {MOST_MOVING_JOINTS} moving joints. Lock the others.")
+
+
 def _checked(
     robot: Robot, log: Log, transmission: ArrayLike | None, only: str | Sequence[str] | None, method: str
 ) -> tuple[Robot, tuple[str, ...]]:
-    if len(robot.model.bodies) > MOST_MOVING_JOINTS:
-        raise InputError(f"Identification is limited to {MOST_MOVING_JOINTS} moving joints. Lock the others.")
+    _check_size(robot)
     if method not in METHODS:
         raise unknown_name("method", method, METHODS)
     free = tuple(dict.fromkeys([only] if isinstance(only, str) else only or ()))

@@ -1,10 +1,10 @@
-"""What was measured on an arm: times, positions and torques, on the joint side and in SI units."""
+"""What was measured on an arm: times, positions, and torques or goals, on the joint side and in SI units."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from armwright.findings import Finding
 from armwright.values import Array, as_finite, set_fields
 
 SIGNALS = ("q", "tau", "qd", "q_motor")
+COMMANDS = ("goal", "gain", "enabled")  # what a servo was told
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,7 +22,7 @@ class Log:
 
     t: Array  # s
     q: Array
-    tau: Array
+    tau: Array = field(default_factory=lambda: np.zeros(0))  # no columns, if the log has goals instead
     _: KW_ONLY
     qd: Array | None = None  # as measured
     q_motor: Array | None = None  # the motors' own encoders, as joint positions, where `q` is the links'
@@ -33,16 +34,32 @@ class Log:
     held: Mapping[str, float] = field(default_factory=dict)  # where a fit locks the joints that it lacks
     left_out: Mapping[str, int] = field(default_factory=dict)  # the file's rows that it lacks, by the reason
     findings: tuple[Finding, ...] = ()  # from reading it
+    goal: Array | None = None  # the positions sent to the servos, each in force until the next
+    gain: Array | None = None  # the firmware's proportional gain, in its own unit, where that varies
+    enabled: Array | None = None  # 0 while the torque is off, and else 1
 
     def __post_init__(self) -> None:
         t = as_finite("t", self.t)
-        signals = {name: as_finite(name, x) for name in SIGNALS if (x := getattr(self, name)) is not None}
+        given = {name: x for name in (*SIGNALS, *COMMANDS) if (x := getattr(self, name)) is not None}
+        if "goal" in given and not np.size(given.get("tau", ())):
+            given.pop("tau", None)
+            set_fields(self, {"tau": np.zeros((t.size, 0))})
+        if "enabled" in given and np.asarray(given["enabled"]).dtype == bool:
+            given["enabled"] = np.asarray(given["enabled"], float)
+        signals = {name: as_finite(name, x) for name, x in given.items()}
         q = signals.get("q", np.zeros(0))
-        if t.ndim != 1 or q.ndim != 2 or len(q) != len(t) or "tau" not in signals:
+        if t.ndim != 1 or q.ndim != 2 or len(q) != len(t) or not {"tau", "goal"} & signals.keys():
             raise InputError(
-                f"A log needs t of shape (samples,), and q and tau of shape (samples, joints), "
+                f"A log needs t of shape (samples,), and q and tau (or goal) of shape (samples, joints), "
                 f"but t is {t.shape} and q is {q.shape}."
             )
+        for name in "gain", "enabled":  # one column serves all joints
+            if name in signals and signals[name].shape in (t.shape, (len(t), 1)):
+                signals[name] = signals[name].reshape(-1, 1) + np.zeros(q.shape)
+        if "enabled" in signals and not np.isin(signals["enabled"], (0, 1)).all():
+            raise InputError(f"{self.source}: enabled must be 1, or 0 while the torque is off.")
+        if "gain" in signals and ((signals["gain"] < 0).any() or not signals["gain"].any(axis=0).all()):
+            raise InputError(f"{self.source}: a servo's gain must not be negative, nor 0 throughout.")
         for name, x in signals.items():
             if x.shape != q.shape:
                 raise InputError(f"{name} must have the shape of q, {q.shape}, not {x.shape}.")
@@ -62,7 +79,14 @@ class Log:
             raise InputError("These logs have different numbers of joints.")
         if len({log.joint_names for log in logs if log.held}) > 1:
             raise InputError("These logs are of different joints. Fit each arm to its own.")
-        shared = [name for name in ("t", *SIGNALS) if all(getattr(log, name) is not None for log in logs)]
+        if len({log.tau.shape[1] for log in logs}) > 1:
+            raise InputError("Some of these logs have torques, and some only goals. Fit them apart.")
+        if len({log.gain is None for log in logs}) > 1:
+            raise InputError("Some of these logs state the servo's gain. Give it in all of them, or in none.")
+        if any(log.enabled is not None for log in logs):
+            logs = [replace(x, enabled=np.ones(x.q.shape)) if x.enabled is None else x for x in logs]
+        names = "t", *SIGNALS, *COMMANDS
+        shared = [name for name in names if all(getattr(log, name) is not None for log in logs)]
         firsts = np.cumsum([0, *(len(log.t) for log in logs[:-1])])
         return Log(
             **{name: np.concatenate([getattr(log, name) for log in logs]) for name in shared},
@@ -79,5 +103,6 @@ class Log:
         )
 
     def __repr__(self) -> str:
-        signals = ", ".join(name for name in SIGNALS if getattr(self, name) is not None)
+        values = ((name, getattr(self, name)) for name in (*SIGNALS, *COMMANDS))
+        signals = ", ".join(name for name, x in values if x is not None and x.shape[1])
         return f"<Log of {len(self.t):,} samples of {self.q.shape[1]} joints: {signals}>"

@@ -13,9 +13,10 @@ from armwright.errors import InputError, unknown_name
 from armwright.files import PathLike
 from armwright.findings import warn_of
 from armwright.identification.held import arm_joints, check_held_alike
+from armwright.identification.lerobot import Reading, is_data_set, read_data_set
 from armwright.identification.log import Log
 from armwright.identification.runs import Conversion, Run
-from armwright.identification.sheets import MEASURED, POSITIONS, TORQUES, Choices, Names, Sheet
+from armwright.identification.sheets import MEASURED, POSITIONS, SETTINGS, TORQUES, Choices, Names, Sheet
 from armwright.identification.transmission import Coupling
 from armwright.robot.robot import Robot
 from armwright.tables.recordings import read_recording, with_topic
@@ -24,7 +25,7 @@ from armwright.values import Progress
 Files = PathLike | Mapping[str, PathLike]
 
 _FILE_KEYS = ("time", *MEASURED)
-_KEYS = ("time", "run", *MEASURED)
+_KEYS = ("time", "run", *MEASURED, *SETTINGS)
 
 
 def read_log(
@@ -40,9 +41,11 @@ def read_log(
     topic: str | None = None,
     joints: Sequence[str] | None = None,
     couplings: Iterable[Coupling] = (),
+    calibration: PathLike | None = None,
+    episodes: Iterable[int] | None = None,
     progress: Progress | None = None,
 ) -> Log:
-    """Read a text table, a ROS bag, or a NumPy, MATLAB or Parquet file; or several, as runs of one log.
+    """Read a text table, a ROS bag, a LeRobot data set, or a NumPy, MATLAB or Parquet file; or several runs.
 
     Files that each hold some quantities make up a run together. A mapping, as in `{"q": a, "tau": b}`, says
     what each holds. Rows that cannot be used are counted in the log's `left_out`, with a warning.
@@ -54,6 +57,9 @@ def read_log(
 
     Motor angles are `transmission @ (q - zero)`, by default with the robot's own transmission, to which
     `couplings` add as in `transmission_matrix`. Motor torques are `torque_constant` (N m/A) times currents.
+
+    A log of position servos has the quantity goal in place of torques, and may have gain and enabled.
+    Of a LeRobot data set, `episodes` are those to read, and `calibration` is the follower's JSON file.
     """
     if not isinstance(robot, Robot) or not robot.dof:
         raise InputError(f"read_log takes a path and then a Robot with a free joint, not {robot!r}.")
@@ -87,8 +93,15 @@ def read_log(
         quantities = set().union(*(sheet.quantities() for sheet in sheets))
         return _Part(sheets, [str(Path(file).absolute())], quantities)
 
-    runs = _gathered(read(number, *file) for number, file in enumerate(files))
-    logs = [Run(run.sheets, robot, choices, options).log(run.files) for run in runs]
+    sets = [file for _, file in files if is_data_set(file)]
+    if not sets and (calibration is not None or episodes is not None):
+        raise InputError("calibration and episodes are for a LeRobot data set: a folder with meta/info.json.")
+    if sets and (columns or transmission is not None or torque_constant is not None or topic):
+        raise InputError("A LeRobot data set takes no columns, transmission, torque_constant or topic.")
+    reading = Reading(joints, (units or {}).get("q"), calibration, episodes, rate, zero)
+    logs = [read_data_set(file, robot, reading) for file in sets]
+    runs = _gathered(read(number, *file) for number, file in enumerate(files) if file[1] not in sets)
+    logs += [Run(run.sheets, robot, choices, options).log(run.files) for run in runs]
     check_held_alike(robot, logs)
     log = Log.join(logs)
     warn_of(log.findings)

@@ -91,20 +91,20 @@ class FitReport(Report["Fit"]):
         found = [TextTable("RMS torque and error, in N m or N", ["joint", *columns, "at rest"], rows)]
         if terms := [term for term in fit.settings["drive_terms"] if term != "rotor_inertia"]:
             rows = [
-                [name, *(_with_deviation(drives.get(f"{name}.{term}")) for term in terms)]
+                [name, *(with_deviation(drives.get(f"{name}.{term}")) for term in terms)]
                 for _, name in joints
             ]
             found.append(TextTable("Friction, ± one standard deviation", ["joint", *terms], rows))
         if fit.springs:
-            found.append(_estimates("Joint springs", fit.springs))
+            found.append(estimates_table("Joint springs", fit.springs))
         if "links" in fit.fitted and fit.method == "consistent":
-            found.append(_estimates("Link masses", fit.masses))
+            found.append(estimates_table("Link masses", fit.masses))
         return found
 
     def base_parameter_tables(self) -> list[TextTable]:
         """The long table, if any base parameter was fitted."""
         fitted = self._fitted()
-        return [_estimates("Base parameters", fitted.values(), formulas=True)] if fitted else []
+        return [estimates_table("Base parameters", fitted.values(), formulas=True)] if fitted else []
 
     def lines(self) -> list[str]:
         warnings = (f"warning: {text}" for text in (*self.result.notes, *self.result.problems))
@@ -191,7 +191,7 @@ def _charts(fit: Fit) -> list[Html]:
     return [page.heading(title), Playback(fit.nominal).player(clip, chart_grid(rows))]
 
 
-def _estimates(title: str, estimates: Iterable[Estimate], *, formulas: bool = False) -> TextTable:
+def estimates_table(title: str, estimates: Iterable[Estimate], *, formulas: bool = False) -> TextTable:
     rows: list[list[Any]] = []
     for x in estimates:
         rows.append([x.name, x.unit, _shown(x.before), _shown(x.value), f"{x.deviation:.2g}", x.source])
@@ -206,5 +206,5 @@ def _shown(value: float) -> str:
     return "-" if math.isnan(value) else f"{round(value, 9) + 0.0:.4g}"
 
 
-def _with_deviation(estimate: Estimate | None) -> str:
+def with_deviation(estimate: Estimate | None) -> str:
     return f"{round(estimate.value, 6) + 0.0:.3g} ± {estimate.deviation:.2g}" if estimate else "-"

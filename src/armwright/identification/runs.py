@@ -83,7 +83,7 @@ class Run:
         return Log(
             t - t[0],
             values["q"] if "q" in values else np.asarray(motors),
-            tau if torque == "tau" else tau @ R,
+            np.zeros(0) if torque == "goal" else tau if torque == "tau" else tau @ R,
             qd=qd if qd is not None and np.isfinite(qd).all() and qd.any() else None,
             q_motor=motors if "q" in values else None,
             starts=self._starts(aligned),
@@ -94,6 +94,9 @@ class Run:
             held=held,
             left_out=self.tally.counts,
             findings=(*self._findings(len(t), clocks), *held_finding(self.robot, held)),
+            goal=values.get("goal"),
+            gain=self._setting("gain", aligned, joints) if torque == "goal" else None,
+            enabled=self._setting("enabled", aligned, joints) if torque == "goal" else None,
         )
 
     def _find(self, quantity: Quantity) -> Found:
@@ -106,7 +109,15 @@ class Run:
         return found
 
     def _torques(self) -> tuple[Quantity, Found]:
+        """Or else goals, which also go before currents that have no torque constant, and torques of 0."""
         sources, constant = TORQUES, self.options.torque_constant
+        if "goal" in self.choices.columns:
+            return "goal", self._find("goal")
+        if constant is None and not {*TORQUES} & {*self.choices.columns}:
+            torques = [*self._find("tau").values()] or self._find("tau_motor").values()
+            is_blank = not any(np.nan_to_num(x.table.values[:, i]).any() for x, (i, _) in torques)
+            if is_blank and (goals := self._find("goal")):
+                return "goal", goals
         if constant is not None or "current" in self.choices.columns:
             sources = ("current",)
         elif "tau_motor" in self.choices.columns:
@@ -120,6 +131,15 @@ class Run:
                     )
                 return quantity, found
         raise self._lacks("currents" if sources[0] == "current" else "torques", sources[0])
+
+    def _setting(self, key: str, aligned: Alignment, joints: Sequence[str]) -> Array | None:
+        """It stays as it was last written."""
+        if (values := aligned.sheet.setting(key, joints)) is None or np.isnan(values).all():
+            return None
+        written = np.where(np.isnan(values), 0, np.arange(len(values))[:, None])
+        rows = np.maximum(np.maximum.accumulate(written), np.isnan(values).argmin(axis=0))
+        kept: Array = np.take_along_axis(values, rows, axis=0)[aligned.rows]
+        return kept
 
     def _check_apart(self, found: dict[Quantity, Found]) -> None:
         seen: dict[tuple[Sheet, int], Quantity] = {}
@@ -267,10 +287,11 @@ class Run:
         table, dof = self.sheets[0].table, len(self.choices.orders[0])
         names = [name for sheet in self.sheets for name in sheet.table.names]
         has = f"Its columns are {listed_columns(names)}." if names else "It has no header."
+        goals = " For position servos, goals will do: goal1 and so on." * (quantity == "tau")
         return InputError(
             f"{self.source} has no columns of {what}. Head them {quantity}1 to {quantity}{dof} or as in "
             f"{quantity}_{self.choices.orders[0][0]}, name them for {quantity} with columns=, or add the "
-            f"file that has them. {has} {table.unread}".strip()
+            f"file that has them.{goals} {has} {table.unread}".strip()
         )
 
 

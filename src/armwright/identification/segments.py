@@ -55,11 +55,17 @@ def inner(segment: Segment) -> slice:
     return slice(edge, len(segment.t) - edge)
 
 
-def usable_segments(log: Log, robot: Robot) -> list[Segment]:
-    """Those that are longer than their edges."""
+def check_joints(log: Log, robot: Robot) -> None:
     names, some = tuple(log.joint_names), bool(log.held) or set(log.joint_names) == set(robot.joint_names)
     if some and names != robot.joint_names:
         raise InputError(f"{log.source} has the joints {listed(names)}, not {listed(robot.joint_names)}.")
+
+
+def usable_segments(log: Log, robot: Robot) -> list[Segment]:
+    """Those that are longer than their edges."""
+    check_joints(log, robot)
+    if not log.tau.shape[1]:
+        raise InputError(f"{log.source} has goals and no torques, and this fit is of torques.")
     segments = split(log, robot.model.prismatic)
     counts = [(inner(x).stop - inner(x).start) // stride(x) - 1 for x in segments]
     if sum(count for count in counts if count > 1) < _LEAST_WINDOWS:

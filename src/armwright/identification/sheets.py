@@ -16,6 +16,7 @@ from armwright.files import PathLike
 from armwright.tables.columns import QUANTITIES, TIME_NAMES, Columns, Quantity
 from armwright.tables.table import NumericTable
 from armwright.units import find_unit
+from armwright.values import Array
 
 Names = str | int | Sequence[str | int]
 Place = tuple[int, str]  # a column, and the unit in its header
@@ -24,6 +25,11 @@ MEASURED: tuple[Quantity, ...] = tuple(x for x in get_args(Quantity) if x != "qd
 POSITIONS: tuple[Quantity, ...] = ("q", "q_motor")
 TORQUES: tuple[Quantity, ...] = ("tau", "tau_motor", "current")
 _RUN_NAMES = ("run", "trial", "experiment", "episode")
+_SETTING_NAMES = {
+    "gain": ("gain", "kp", "p_gain", "position_p_gain", "p_coefficient"),
+    "enabled": ("enabled", "enable", "torque_enable", "torque_enabled", "torque_on"),
+}
+SETTINGS = tuple(_SETTING_NAMES)
 _NOT_MEASURED = {"des", "desired", "ref", "reference", "cmd", "command", "target", "goal", "setpoint"}
 
 
@@ -70,7 +76,9 @@ class Sheet:
             except InputError:
                 return quantity not in self._choices.columns
 
-        return {self.label} if self.label else {x for x in MEASURED if has(x)}
+        if self.label:
+            return {self.label}
+        return {x for x in MEASURED if x != "goal" and has(x)} or ({"goal"} if has("goal") else set())
 
     def time(self) -> Place | None:
         """A table of one quantity with no header has its times first, if it has a column to spare."""
@@ -89,6 +97,23 @@ class Sheet:
     def run(self) -> Place | None:
         given = self._choices.columns.get("run")
         return self.columns.locate(_RUN_NAMES) if given is None else self.columns.find(*_listed(given))
+
+    def setting(self, key: str, joints: Sequence[str]) -> Array | None:
+        """Rows × joints of a servo's "gain" or "enabled", from one column for all joints or one for each."""
+        given = self._choices.columns.get(key)
+        if given is not None:
+            places = [self.columns.place(name) for name in _listed(given)]
+        else:
+            words, locate = _SETTING_NAMES[key], self.columns.locate
+            forms = "{w}{n}", "{w}_{joint}", "{joint}_{w}"
+            own = (
+                locate([spelt(form.replace("{w}", w), i, joint) for form in forms for w in words])
+                for i, joint in enumerate(joints)
+            )
+            places = [x for x in own if x] or [x for x in [locate(words)] if x]
+        if len(places) not in (0, 1, len(joints)):
+            raise self.columns.lacks(f"column of {key} for each of the {len(joints)} joints")
+        return self.table.numbers([column for column, _ in places], gaps=True) if places else None
 
     def label_by_name(self, path: PathLike) -> None:
         """A file such as torques.csv says by its name what its columns hold, if they name joints alone."""

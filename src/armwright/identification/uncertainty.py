@@ -16,13 +16,16 @@ from armwright.files import PathLike, decode, write_text
 from armwright.identification.prior import PER_LINK, PhysicalBounds
 from armwright.identification.problem import Solution, nearest_physical
 from armwright.identification.threads import serial_blas
+from armwright.model.drive import SERVO_TERMS
 from armwright.robot.robot import Robot
+from armwright.simulation.servo import Servo
 from armwright.values import Array, as_whole
 
 PARTS = 16  # that the jackknife leaves out in turn
 STUDENT_95 = 2.131  # with 15 degrees of freedom
 MOST_DRAWS = 100_000
-_FORMAT, _VERSION = "armwright-uncertainty", 1
+_FORMAT, _VERSION, _SERVO_VERSION = "armwright-uncertainty", 1, 2
+_MOST_LOAD_FRICTION = 0.95
 UNCERTAINTY_MARK = re.compile(rf'"format":\s*"{_FORMAT}"'.encode())
 _BY_DATA, _BY_PRIOR = 0.3, 0.8  # the share of the prior's deviation that the data leave
 
@@ -81,12 +84,16 @@ class Spread:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Uncertainty:
-    """A normal distribution of a fitted robot's parameters, and the bounds that keep them physical."""
+    """A normal distribution of a fitted robot's parameters, and the bounds that keep them physical.
+
+    For a fit of servos it is the terms' logarithms that are normal, and the servo is drawn too.
+    """
 
     names: tuple[str, ...]
     values: Array
     root: Array  # of the covariance
     bounds: PhysicalBounds
+    servo_root: Array | None = None  # more rows of `root`, for the servo's terms × joints
 
     @staticmethod
     def of(solution: Solution, spread: Spread, robot: Robot) -> Uncertainty:
@@ -107,18 +114,36 @@ class Uncertainty:
 
         A draw that is not physical is moved to the nearest that is, as measured by the covariance.
         """
+        steps, own = self._draws(robot, count, seed), robot.parameters
+        if self.servo_root is None:
+            return np.array([nearest_physical(self.bounds, own + self.root @ x, self.root) for x in steps])
+        most = [_MOST_LOAD_FRICTION if name.endswith(".load_friction") else np.inf for name in self.names]
+        drawn: Array = np.minimum(own * np.exp(steps @ self.root.T), most)
+        return drawn
+
+    def servos(self, robot: Robot, count: int, seed: int = 0) -> Servo | None:
+        """The servos that go with `sample` for the same count and seed. None for a fit of torques."""
+        steps = self._draws(robot, count, seed)
+        if self.servo_root is None:
+            return None
+        own, factors = Servo.of(robot), np.exp(steps @ self.servo_root.T).reshape(len(steps), -1, robot.dof)
+        names = [term.removeprefix("servo_") for term in SERVO_TERMS]
+        return Servo(**{name: getattr(own, name) * factors[:, i] for i, name in enumerate(names)})
+
+    def _draws(self, robot: Robot, count: int, seed: int) -> Array:
         if not isinstance(robot, Robot) or not self._is_of(robot):
             raise InputError(
                 "This uncertainty is of another robot. Use the identified model that was saved with it, "
                 "with the same free joints and the same kinds of drive term."
             )
         count = as_whole("count", count, 1, MOST_DRAWS)
-        own, steps = robot.parameters, np.random.default_rng(seed).normal(size=(count, self.root.shape[1]))
-        return np.array([nearest_physical(self.bounds, own + self.root @ x, self.root) for x in steps])
+        return np.random.default_rng(seed).normal(size=(count, self.root.shape[1]))
 
     def _is_of(self, robot: Robot) -> bool:
         """The file that the fit started from may have the same names. A payload changes one link alone."""
         if robot.parameter_names != self.names:
+            return False
+        if self.servo_root is not None and len(self.servo_root) != len(SERVO_TERMS) * robot.dof:
             return False
         ours, theirs = (x[: PER_LINK * len(robot.model.bodies)] for x in (self.values, robot.parameters))
         same = np.isclose(ours, theirs, rtol=1e-4, atol=1e-6).reshape(-1, PER_LINK).all(axis=1)
@@ -130,6 +155,8 @@ class Uncertainty:
         content = {"format": _FORMAT, "version": _VERSION, "names": self.names, "scalars": bounds.scalars}
         content |= {"values": self.values.tolist(), "root": self.root.tolist()}
         content |= {"bounds": bounds.matrix.tolist(), "margins": bounds.margins.tolist()}
+        if self.servo_root is not None:
+            content |= {"version": _SERVO_VERSION, "servo_root": self.servo_root.tolist()}
         write_text(path, json.dumps(content, separators=(",", ":")), inputs)
 
 
@@ -144,11 +171,14 @@ def read_uncertainty(path: PathLike) -> Uncertainty:
     path = uncertainty_path(path)
     try:
         content = json.loads(decode(path.read_bytes(), path))
-        known = (content["format"], content["version"]) == (_FORMAT, _VERSION)
+        known = content["format"] == _FORMAT and content["version"] in (_VERSION, _SERVO_VERSION)
         names, scalars = tuple(content["names"]), int(content["scalars"])
         values, margins = (np.array(content[key], float).ravel() for key in ("values", "margins"))
         root = np.array(content["root"], float).reshape(len(names), -1)
         matrix = np.array(content["bounds"], float).reshape(len(margins), len(names))
+        servo = None
+        if content["version"] == _SERVO_VERSION:
+            servo = np.array(content["servo_root"], float).reshape(-1, root.shape[1])
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except json.JSONDecodeError as error:
@@ -158,8 +188,13 @@ def read_uncertainty(path: PathLike) -> Uncertainty:
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
         known = False
     if not known:
-        raise InputError(f"{path} is not an uncertainty file of version {_VERSION}, as `identify` writes it.")
+        raise InputError(
+            f"{path} is not an uncertainty file of version {_VERSION} or {_SERVO_VERSION}, from `identify`."
+        )
     is_whole = len(values) == len(names) and root.size and scalars in range(len(margins), -1, -PER_LINK)
-    if not (is_whole and all(np.isfinite(x).all() for x in (values, root, matrix, margins))):
+    if not (
+        is_whole
+        and all(np.isfinite(x).all() for x in (values, root, matrix, margins, 0 if servo is None else servo))
+    ):
         raise InputError(f"{path} is damaged: some of its numbers are missing or not finite.")
-    return Uncertainty(names, values, root, PhysicalBounds(matrix, margins, scalars))
+    return Uncertainty(names, values, root, PhysicalBounds(matrix, margins, scalars), servo)

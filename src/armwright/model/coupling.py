@@ -126,6 +126,7 @@ def _with_servo(host: Drive, other: Drive, k: float) -> Drive:
         servo_kd=host.servo_kd + k * k * other.servo_kd,
         servo_back_emf=host.servo_back_emf + k * k * other.servo_back_emf,
         servo_stall_torque=sum(stalls) if is_limited else 0.0,
+        servo_droop=max(host.servo_droop, other.servo_droop / abs(k)),
         servo_dead_band=max(host.servo_dead_band, other.servo_dead_band / abs(k)),
         servo_delay=max(host.servo_delay, other.servo_delay),
     )

@@ -79,6 +79,7 @@ class Drives:
     servo_kd: Array
     servo_stall_torque: Array
     servo_back_emf: Array
+    servo_droop: Array
     servo_dead_band: Array
     servo_delay: Array
     coupling: Array  # the drives' coordinates are coupling @ q; its diagonal is 1

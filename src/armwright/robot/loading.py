@@ -54,11 +54,18 @@ def load(
     return robot
 
 
-def save(robot: Robot, path: PathLike, format: Literal["urdf", "mjcf"] | None = None) -> None:
+def save(
+    robot: Robot,
+    path: PathLike,
+    format: Literal["urdf", "mjcf"] | None = None,
+    *,
+    stand_in: Robot | None = None,
+) -> None:
     """Write a robot, with its edits, as URDF (*.urdf) or MJCF (*.xml, *.mjcf).
 
     It never overwrites a file that the robot was read from. Meshes that MuJoCo cannot read are converted,
-    into the folder NAME_meshes beside NAME.xml.
+    into the folder NAME_meshes beside NAME.xml. For drives that MuJoCo cannot model, `stand_in` is the same
+    robot with simpler ones: MuJoCo then gets those, while Armwright still reads the true ones.
     """
     if not isinstance(robot, Robot) or not isinstance(path, str | os.PathLike):
         raise InputError(f"save takes a Robot and then a path, not {robot!r} and {path!r}.")
@@ -68,7 +75,11 @@ def save(robot: Robot, path: PathLike, format: Literal["urdf", "mjcf"] | None = 
         case "urdf":
             write_text(target, write_urdf(description, folder))
         case "mjcf":
-            saved = write_mjcf(description, target.absolute())
+            if stand_in is not None and getattr(stand_in, "joint_names", None) != robot.joint_names:
+                raise InputError(f"stand_in must be a Robot with the same joints, not {stand_in!r}.")
+            joints = stand_in.description.joints if stand_in else ()
+            drives = {x.name: x.drive for x in joints if x.name in robot.joint_names}
+            saved = write_mjcf(description, target.absolute(), drives)
             for file, data in saved.meshes.items():
                 with contextlib.suppress(OSError):  # writing then names the cause
                     file.parent.mkdir(exist_ok=True)

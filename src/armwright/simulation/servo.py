@@ -19,7 +19,8 @@ class Servo:
     """The arm's own position loop, which runs continuously. Its goal is the reference, sampled and delayed.
 
         error = goal - q, less the dead band
-        torque = clip(kp · error - kd · qd, ±stall_torque) - back_emf · qd
+        u = clip(kp · error - kd · qd, ±stall_torque)
+        torque = u / (1 + droop · |u|) - back_emf · qd
 
     A controller's torque is added inside the clip. Each number is one value or one a joint, and may have
     batch axes before that. A term that is 0 is absent.
@@ -31,6 +32,7 @@ class Servo:
     tracks_velocity: bool = field(default=False, metadata=SERVO_TRACKS_VELOCITY)
     stall_torque: Values = 0.0  # at rest and at full voltage
     back_emf: Values = 0.0  # the torque that the motor loses for each unit of speed
+    droop: Values = 0.0  # the share of the gain that each unit of torque costs
     dead_band: Values = 0.0  # to either side of the goal
     delay: Values = 0.0  # s, from a command to its effect, on top of the setup's
     enabled: bool | Values = True  # False is torque off: the motor neither pushes nor brakes
@@ -72,12 +74,13 @@ class Servo:
 class ServoLaw:
     """One run's `Servo`, one value a joint, which may be traced. What no joint has is None."""
 
-    FIELDS: ClassVar = ("kp", "kd", "stall_torque", "back_emf", "dead_band", "delay", "enabled")
+    FIELDS: ClassVar = ("kp", "kd", "stall_torque", "back_emf", "droop", "dead_band", "delay", "enabled")
 
     kp: Array
     kd: Array
     stall_torque: Array | None = None
     back_emf: Array | None = None
+    droop: Array | None = None
     dead_band: Array | None = None
     delay: Array | None = None  # which the queue of commands sees to
     enabled: Array | None = None
@@ -110,6 +113,8 @@ class ServoLaw:
         tau = added + self.kp * error + self.kd * ((goal_qd if self.tracks_velocity else 0.0) - qd)
         if (stall := self.stall_torque) is not None:
             tau = where(less(0.0, stall), clip(tau, -stall, stall), tau)
+        if self.droop is not None:
+            tau = tau / (1.0 + self.droop * abs(tau))
         if self.back_emf is not None:
             tau = tau - self.back_emf * qd
         return tau if self.enabled is None else self.enabled * tau

@@ -19,12 +19,13 @@ from armwright.tables.table import NumericTable
 from armwright.units import find_unit, is_unit
 from armwright.values import Array
 
-Quantity = Literal["q", "qd", "qdd", "tau", "q_motor", "tau_motor", "current"]
+Quantity = Literal["q", "qd", "qdd", "tau", "q_motor", "tau_motor", "current", "goal"]
 
 TIME_NAMES = ("t", "time", "timestamp", "time_from_start", "stamp", "datetime", "elapsed", "elapsed_time")
 _POSITION = ("q", "pos", "position", "angle", "theta")
 _VELOCITY = ("qd", "dq", "qdot", "v", "vel", "velocity", "speed")
 _TORQUE = ("tau", "torque", "effort", "eff", "trq")
+_GOAL = ("goal", "target", "setpoint", "command", "cmd")
 _CURRENT = ("current", "curr", "cur", "i", "iq", "motor_current")
 
 
@@ -38,13 +39,14 @@ def _measured(words: Sequence[str], *more: str) -> tuple[str, ...]:
 
 # For each quantity: the words for it, and its SI units at a revolute and at a prismatic joint.
 QUANTITIES = {
-    "q": ((*_measured(_POSITION, "link"), "", "joint", "j"), ("rad", "m")),
+    "q": ((*_measured(_POSITION, "link", "present"), "", "joint", "j"), ("rad", "m")),
     "qd": (_measured(_VELOCITY), ("rad/s", "m/s")),
     "qdd": (("qdd", "ddq", "qddot", "acc", "accel", "acceleration"), ("rad/s2", "m/s2")),
     "tau": ((*_measured(_TORQUE), "tau_j"), ("N m", "N")),
     "q_motor": (_qualified(_POSITION, ["motor"]), ("rad", "rad")),
     "tau_motor": (_qualified(_TORQUE, ["motor"]), ("N m", "N m")),
     "current": (_measured(_CURRENT), ("A", "A")),
+    "goal": ((*_GOAL, "action", *_qualified(_POSITION, (*_GOAL, "des", "desired", "ref"))), ("rad", "m")),
 }
 _MOST_LISTED = 40
 _NUMBERED = ("{w}{n}", "{w}_joint{n}", "joint{n}_{w}", "{w}_j{n}", "j{n}_{w}", "axis{n}_{w}", "a{n}_{w}")

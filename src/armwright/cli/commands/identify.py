@@ -1,4 +1,4 @@
-"""Fit an arm's links and drives to a log of positions and torques.
+"""Fit an arm's links and drives to a log of positions and torques, or its servos to goals and positions.
 
 A log is a text table (PlotJuggler's and ROS's topic echoes too), a ROS bag, or a NumPy, MATLAB or Parquet
 file. A table has a time column, q1.. and tau1.., or columns named after the joints. Files that each hold one
@@ -6,12 +6,16 @@ quantity are joined. Joints that the log lacks, such as a gripper's, are locked.
 friction are chosen from the log. -o writes the model, with its uncertainty and a report beside it. If the log
 looks wrong, as with a flipped sign, the exit code is 1 and only the report is written.
 
+A log with goals (goal1..) and no torques, or the folder of a LeRobot data set, is fitted by simulation. It
+gives each servo's gain, delay, voltage limit and friction.
+
 examples:
   armwright identify robot.urdf train.csv --validate validation.csv -o identified.urdf
   armwright identify robot.urdf run1.mcap run2.mcap --couple "joint_6=1*joint_5" -o identified.urdf
   armwright identify robot.urdf motors.csv --rate 5000 --transmission 32,32,45 --torque-constant 0.4
   armwright identify robot.urdf q=angles.txt tau=loads.txt --rate 1000
   armwright identify identified.urdf loaded.csv --only payload
+  armwright identify so101.urdf my_data_set -o so101_fitted.xml
 """
 
 import argparse
@@ -74,13 +78,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="WHAT=NAMES",
         type=_column,
         action="table",
-        help="where time, run, q, qd, tau, q_motor, tau_motor or current is: names or numbers parted by "
-        "commas, or a pattern with {n}, {n0} or {joint}",
+        help="where time, run, q, qd, tau, q_motor, tau_motor, current, goal, gain or enabled is: names or "
+        "numbers parted by commas, or a pattern with {n}, {n0} or {joint}",
     )
     add("--unit", dest="units", metavar="WHAT=UNIT", type=_setting, action="table", help="as q=deg, time=ms")
     add("--rate", metavar="HZ", type=hertz, help="of the rows, in place of a time column")
     add("--topic", help="of JointState (default: /joint_states, or those with the robot's joints)")
     add("--joints", metavar="NAME,...", type=items, help="those to read, in the order of numbered columns")
+    add(
+        "--calibration",
+        metavar="JSON",
+        help="the follower's, for a LeRobot data set (default: from its data)",
+    )
+    add("--episodes", metavar="N,A-B", type=_episodes, help="those of a LeRobot data set to fit")
+    add("--validate-episodes", metavar="N,A-B", type=_episodes, help="those on which to measure the error")
 
     add = parser.add_argument_group("output").add_argument
     add("-o", "--output", metavar="FILE", help="the identified model: .urdf, or .xml for MJCF")
@@ -96,16 +107,24 @@ def run(args: argparse.Namespace) -> int:
     robot = load_robot(args)
     logs = labelled_files([*args.logs, *(args.validate or [])])
     inputs = [*robot.description.sources, *(str(file) for _, file in logs)]
+    inputs += [args.calibration] if args.calibration else []
     if args.output:
         check_model_output(args.output, args.method, inputs)
     check_page(args, inputs)
-    options = given(args, "rate", "torque_constant", "zero", "topic", "columns", "units", "joints")
+    options = given(
+        args, "rate", "torque_constant", "zero", "topic", "columns", "units", "joints", "calibration"
+    )
     couplings = [(joint, *term) for joint, terms in (args.couple or {}).items() for term in terms.items()]
     options |= {"transmission": args.transmission, "couplings": couplings}
     with progress_bar("Identifying") as show, warnings.catch_warnings():
         warnings.simplefilter("ignore", aw.ArmwrightWarning)  # they are printed below, with the fit's
-        log = aw.read_log(args.logs, robot, progress=lambda share: show(_READING * share), **options)
-        validation = args.validate and aw.read_log(args.validate, robot, **options)
+        log = aw.read_log(
+            args.logs, robot, episodes=args.episodes, progress=lambda share: show(_READING * share), **options
+        )
+        checked = args.validate or (args.logs if args.validate_episodes else None)
+        validation = (
+            aw.read_log(checked, robot, episodes=args.validate_episodes, **options) if checked else None
+        )
         fit = aw.identify(
             robot,
             log,
@@ -126,8 +145,16 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _file(text: str) -> str | dict[str, str]:
-    match = re.fullmatch(r"(time|qd?|tau|q_motor|tau_motor|current)=(.+)", text)
+    match = re.fullmatch(r"(time|qd?|tau|q_motor|tau_motor|current|goal)=(.+)", text)
     return {match[1]: match[2]} if match and not os.path.exists(text) else text
+
+
+def _episodes(text: str) -> list[int]:
+    spans = [re.fullmatch(r"(\d{1,6})(?:-(\d{1,6}))?", x) for x in items(text)]
+    found = [range(int(x[1]), int(x[2] or x[1]) + 1) for x in spans if x]
+    if len(found) < len(spans) or not all(found):
+        raise argparse.ArgumentTypeError(f"expected numbers and ranges, as in 0-7,9, not {text!r}")
+    return [number for span in found for number in span]
 
 
 def _rows(text: str) -> list[float]:

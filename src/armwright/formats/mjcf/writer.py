@@ -1,7 +1,7 @@
 """Writing MJCF, with every inertia explicit and none invented."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from armwright.formats.mjcf.meshes import MeshAssets
 from armwright.formats.mjcf.reader import EXTENSION_TEXT, pose_attributes
 from armwright.formats.urdf.writer import add_origin, moved_reference
 from armwright.formats.xml import MOST_MJCF_NESTING, Node, add, document, set_attributes
-from armwright.model.description import Description, Joint, Link, Shape
+from armwright.model.description import Description, Drive, Joint, Link, Shape
 from armwright.model.edits import flatten
 from armwright.model.tips import find_tips
 from armwright.model.tree import Tree, fresh_name
@@ -37,16 +37,20 @@ class SavedMjcf:
     notes: list[Finding]  # on what MJCF could not take
 
 
-def write_mjcf(description: Description, path: Path) -> SavedMjcf:
-    """What a file at `path` is to hold."""
+def write_mjcf(
+    description: Description, path: Path, stand_ins: Mapping[str, Drive] | None = None
+) -> SavedMjcf:
+    """What a file at `path` is to hold. MuJoCo gets the `stand_ins`, by joint, as its drives."""
     kept, released = keep_sources(description, str(path.parent))
     flat = flatten(replace(released, order=None), weld_equal_limits=True)
-    writer = _MjcfWriter(replace(flat, order=description.order), kept, path)
+    writer = _MjcfWriter(replace(flat, order=description.order), kept, path, stand_ins or {})
     return SavedMjcf(document(writer.root), writer.meshes.files, writer.notes)
 
 
 class _MjcfWriter:
-    def __init__(self, flat: Description, kept: Kept, path: Path) -> None:
+    def __init__(self, true: Description, kept: Kept, path: Path, stand_ins: Mapping[str, Drive]) -> None:
+        felt = [x.with_drive(stand_ins[x.name]) if x.name in stand_ins else x for x in true.joints]
+        flat = replace(true, joints=felt) if stand_ins else true
         self.tree, self.kept, self.folder = Tree.of(flat), kept, str(path.parent)
         self.notes: list[Finding] = []
         self.still = self.tree.welded_to_root()
@@ -60,7 +64,7 @@ class _MjcfWriter:
         }
         pairs = [pair for pair in flat.excluded_pairs if set(pair) <= self.bodies.keys()]
         joints = [self.mechanisms.plain(joint) for joint in flat.joints]
-        self.extension = new_extension(flat, replace(flat, joints=joints, tip=None, excluded_pairs=pairs))
+        self.extension = new_extension(true, replace(flat, joints=joints, tip=None, excluded_pairs=pairs))
 
         self.root = Node("mujoco", model=flat.name)
         add(self.root, "compiler", angle="radian", inertiafromgeom="false")
@@ -259,7 +263,7 @@ class _MjcfWriter:
         unsupported: dict[str, list[str]] = {}
         for joint in flat.joints:
             terms = [term for term in joint.drive.acting if term not in DRIVE_ATTRIBUTES]
-            terms += ["servo_dead_band"] if joint.drive.servo_dead_band else []
+            terms += [term for term in ("servo_droop", "servo_dead_band") if getattr(joint.drive, term)]
             terms += ["servo"] if joint.mimic and joint.drive.servo_kp else []
             if joint.drive.rotor_inertia and joint.drive.coupling and not self._on_one_chain(joint):
                 terms.append("rotor_inertia across branches")

@@ -1,0 +1,1 @@
+"""Fitting position servos to a log of goals and positions, by simulation."""

@@ -1,0 +1,211 @@
+"""`identify` for a log of goals and positions: which terms to fit, on which part of the log."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from armwright.errors import InputError, listed
+from armwright.findings import Finding
+from armwright.identification.held import arm_joints
+from armwright.identification.log import Log
+from armwright.identification.servo.errors import check_goal_log
+from armwright.identification.servo.fit import ServoFit
+from armwright.identification.servo.replay import LONGEST_STEP, TERMS, Tape, runs_of, usual_step
+from armwright.identification.servo.search import Found, Search
+from armwright.mechanics.friction import rotor_matrix
+from armwright.model.drive import HIDDEN_TERMS
+from armwright.robot.robot import Robot
+from armwright.values import Array, Progress
+
+# What MuJoCo can model too. Only with the torque off does damping differ from back-EMF.
+_PLAIN = (
+    "servo_kp",
+    "servo_kd",
+    "servo_stall_torque",
+    "servo_back_emf",
+    "servo_delay",
+    "rotor_inertia",
+    "friction",
+)
+_FURTHER = ("servo_droop", "servo_dead_band", "load_friction", "stiction", "stribeck_velocity")
+_OPTIONAL = (
+    ("servo_stall_torque",),
+    ("servo_droop",),
+    ("servo_dead_band",),
+    ("load_friction",),
+    _FURTHER[3:],
+)
+_WORTHWHILE = 0.8  # of the plain model's error, below which the further terms are kept
+_SEARCHED, _FITTED = 10_000, 72_000  # values of a tape: rows × joints
+_PIECE = 10.0  # s, into which runs are cut if not all of them fit on a tape
+_SHORTEST = 2.0  # s
+_STILL = (0.01, 1e-3)  # rad and m of travel
+_PAST_LIMIT = 0.1  # rad beyond the furthest logged position, to which a stop in the way is moved
+
+
+def identify_servos(
+    robot: Robot, log: Log, validation: Log | None, held: Sequence[Finding], progress: Progress
+) -> ServoFit:
+    logs = [log] if validation is None else [log, validation]
+    for each in logs:
+        check_goal_log(each, robot, log)
+    findings = [x for each in logs for x in each.findings if x.code != "held"]
+    findings = [*dict.fromkeys(findings), *held, *_doubts(robot, log, validation)]
+    gain = (
+        None
+        if log.gain is None
+        else np.array([np.quantile(x[x > 0], 0.5, method="lower") for x in log.gain.T])
+    )
+    plant, notes = _prepared(robot, log)
+    short, whole = (_excerpt(log, size // robot.dof, gain) for size in (_SEARCHED, _FITTED))
+
+    free = (*_PLAIN, *(["damping"] if (whole.enabled < 1).any() else []))
+    first = _search(plant, short, free)
+    plain = _best(first, first.starts(96, 3))
+    plain = plain.search.rescaled(plain.residuals).descend(plain.x, 20)
+    progress(0.25)
+    further, x = plain.search.freeing((*free, *_FURTHER), plain.x)
+    full = _best(further, np.array([x, *further.starts(192, 4)]))
+    progress(0.5)
+    plain, full = (_refined(x, whole) for x in (plain, full))
+    progress(0.75)
+    is_worthwhile = _error(full, robot) < _WORTHWHILE * _error(plain, robot)
+    found = _pruned(full if is_worthwhile else plain)
+    found = found.search.descend(found.x, 3, exact=True)
+    progress(1.0)
+    checking = None if validation is None else (validation, [])
+    stand_in = plain.terms if {*_FURTHER} & {*found.search.free} else None
+    fit = ServoFit(
+        "consistent", ("servo",), (*findings, *notes), log, None, checking, robot, found, gain, stand_in
+    )
+    return replace(fit, findings=(*fit.findings, *_doubts_about_fit(fit, found)))
+
+
+def _prepared(robot: Robot, log: Log) -> tuple[Robot, list[Finding]]:
+    """With rigid drives, and stops that let the logged motion through. Plans keep to the old range."""
+    limits, notes = robot.limits, []
+    if robot.model.drives.has(*HIDDEN_TERMS):
+        message = "The fit's drives are rigid: it leaves out the file's springs, backlash and bristles."
+        notes.append(Finding("warning", "rigid", robot.name, message))
+        robot = robot.with_drives(None, **dict.fromkeys(HIDDEN_TERMS, 0.0))
+    low, high, spare = log.q.min(axis=0), log.q.max(axis=0), robot.model.by_kind(_PAST_LIMIT, 2e-3)
+    if (past := (low < limits.lower) | (high > limits.upper)).any():
+        names = [name for name, x in zip(robot.joint_names, past, strict=True) if x]
+        most = np.maximum(limits.lower - low, high - limits.upper).max()
+        message = (
+            f"The log passes the limits of {listed(names)}, by up to {most:.2g}. The fitted model's stops "
+            "are moved out, and the old ones become its soft limits."
+        )
+        notes.append(Finding("warning" if most > 0.5 else "note", "limits", robot.name, message))
+        robot = robot.with_limits(
+            lower=np.where(low < limits.lower, low - spare, limits.lower),
+            upper=np.where(high > limits.upper, high + spare, limits.upper),
+            soft_lower=limits.soft_lower,
+            soft_upper=limits.soft_upper,
+        )
+    return robot, notes
+
+
+def _doubts(robot: Robot, log: Log, validation: Log | None) -> Iterator[Finding]:
+    assert log.goal is not None
+    if not any(body.inertia.mass for body in robot.model.bodies) and robot.model.massless:
+        raise InputError(f"{robot.name!r} has no masses. Positions tell torques only against a load.")
+    if (seconds := sum(np.ptp(log.t[run]) for run in runs_of(log))) < _SHORTEST:
+        raise InputError(f"{log.source} is too short: it has {seconds:.3g} s, and needs {_SHORTEST:g} s.")
+    moves = np.maximum(np.ptp(log.q, axis=0), np.ptp(log.goal, axis=0)) > robot.model.by_kind(*_STILL)
+    if not moves.any():
+        raise InputError(f"Nothing moves in {log.source}, so it tells nothing of the servos.")
+    if any(np.mean(log.goal[: len(log.t) - k, moves] == log.q[k:, moves]) > 0.9 for k in (0, 1)):
+        raise InputError(
+            f"The goals of {log.source} are copies of its positions, so it tells nothing of the servos."
+        )
+    for j, name in enumerate(robot.joint_names):
+        on = slice(None) if log.enabled is None else log.enabled[:, j] > 0
+        q, goal, fault = log.q[on, j], log.goal[on, j], ""
+        if not moves[j] or not len(q):
+            yield Finding(
+                "warning", "still", name, f"Joint {name!r} is never driven, so its terms are the others'."
+            )
+        elif np.mean((q - q.mean()) * (goal - goal.mean())) < -0.5 * q.std() * goal.std():
+            fault = "moves against its goal. One of the two has the wrong sign"
+        elif not 0.1 * goal.std() <= q.std() <= 10 * goal.std():
+            fault = f"travels {np.ptp(q):.3g}, and its goal {np.ptp(goal):.3g}. Check their units and columns"
+        elif min(np.ptp(q), np.ptp(goal)) > 3 * (robot.limits.upper[j] - robot.limits.lower[j]):
+            fault = f"travels {np.ptp(q):.3g}, far more than its range. Check the unit"
+        if fault:
+            yield Finding("error", "goal", name, f"Joint {name!r} {fault}.")
+    if validation is not None and any(_is_in(validation.q[run], log.q) for run in runs_of(validation)):
+        message = (
+            "The validation log has runs of the training log, so its error says little about other motions."
+        )
+        yield Finding("warning", "validation", robot.name, message)
+
+
+def _is_in(run: Array, q: Array) -> bool:
+    starts = np.flatnonzero((q == run[0]).all(axis=1) & (np.roll(q, 1 - len(run), 0) == run[-1]).all(axis=1))
+    return bool(np.ptp(run, axis=0).any()) and any(
+        np.array_equal(q[i : i + len(run)], run) for i in starts[:100]
+    )
+
+
+def _doubts_about_fit(fit: ServoFit, found: Found) -> Iterator[Finding]:
+    tape, name = found.search.tape, fit.nominal.name
+    if _error(found, fit.nominal) > 0.5 * np.abs(tape.q - tape.q.mean(axis=0)).mean():
+        message = (
+            "The fit explains little of the logged motion. Check the joints' order, and the goals' columns."
+        )
+        yield Finding("error", "residual", name, message)
+
+
+def _excerpt(log: Log, rows: int, gain: Array | None) -> Tape:
+    """All the runs, or else pieces from all over the log."""
+    usual, runs = usual_step(log), runs_of(log)
+    step = usual * max(1, math.floor(LONGEST_STEP / usual))
+    if (seconds := sum(np.ptp(log.t[run]) + step for run in runs)) > rows * step:
+        size = max(2, round(_PIECE / usual))
+        runs = [slice(i, min(i + size, run.stop)) for run in runs for i in range(run.start, run.stop, size)]
+        count = max(1, round(len(runs) * rows * step / seconds))
+        assert log.goal is not None
+        travel = np.array([np.ptp(log.goal[run], axis=0).sum() for run in runs])
+        chances = np.sqrt(travel) + 1e-9  # drawn, since every n-th piece may be the same part of each episode
+        chosen = np.random.default_rng(0).choice(len(runs), count, replace=False, p=chances / chances.sum())
+        runs = [runs[i] for i in np.sort(chosen)]
+    return Tape.of(log, runs, step, 1.0 if gain is None else gain)
+
+
+def _search(robot: Robot, tape: Tape, free: Sequence[str]) -> Search:
+    """The guess of the gain holds the heaviest load, or speeds up the arm at 10 rad/s, at the usual error."""
+    poses = tape.q[:: 1 + len(tape.q) // 100]
+    errors = np.maximum(np.abs((tape.goal - tape.q) * tape.enabled).mean(axis=0), 1e-4)
+    links = np.linalg.eigvalsh(robot.mass_matrix(poses) - rotor_matrix(robot.model.drives)).clip(min=0.0)
+    inertia = max(links.max(), robot.model.drives.rotor_inertia.max())
+    gain = max(np.abs(robot.gravity_torque(poses)).mean(axis=0).max() / errors.mean(), 100.0 * inertia)
+    lightest = np.full(robot.dof, links.min())
+    return Search(robot, tape, tuple(name for name in TERMS if name in free), gain, lightest, errors)
+
+
+def _best(search: Search, starts: Array) -> Found:
+    return min((search.descend(x, 20) for x in starts), key=lambda found: found.cost)
+
+
+def _refined(found: Found, tape: Tape) -> Found:
+    return replace(found.search.rescaled(found.residuals), tape=tape).descend(found.x, 10)
+
+
+def _error(found: Found, robot: Robot) -> float:
+    return float(np.abs(found.residuals[:, np.isin(robot.joint_names, arm_joints(robot))]).mean())
+
+
+def _pruned(found: Found) -> Found:
+    """Without the terms that the log does not show, such as a voltage limit that it never reaches."""
+    for names in _OPTIONAL:
+        if names[0] in found.search.free:
+            search, x = found.search.freeing({*found.search.free} - {*names}, found.x)
+            residuals = search.residuals(x[None])
+            if found.search.costs(found.x[None], residuals)[0] < found.cost + 0.5:
+                found = Found(search, x, search.costs(x[None], residuals)[0], residuals[0])
+    return found
