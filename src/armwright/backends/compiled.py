@@ -181,7 +181,8 @@ class Compiled:
         _, arrays, shapes, batch = given
         described = list(zip(self.arguments, arrays, shapes, strict=True))
         inputs = [(array, None if a.float32 else len(shape)) for a, array, shape in described]
-        inputs += [(array, array.ndim) for array in self.bound()[1]]
+        recipe, hidden = self.bound()
+        inputs += [(x, None if a.float32 else x.ndim) for a, x in zip(recipe.hidden, hidden, strict=True)]
         outputs = []
         for i, (shape, scalar, table) in enumerate(kernel.results):
             if table is not None:

@@ -40,8 +40,15 @@ class Recipe(NamedTuple):
     ) -> tuple[Recipe, list[Array]]:
         """With the values of its hidden arguments."""
         leaves, structure = flatten(context, static_integers=True)
-        hidden = tuple(Argument("context", np.shape(x), isinstance(x, Rows), shared=True) for x in leaves)
-        values = [np.array(x.array if isinstance(x, Rows) else x, float, order="C") for x in leaves]
+        tables = [(True, x.float32) if isinstance(x, Rows) else (False, False) for x in leaves]
+        hidden = tuple(
+            Argument("context", np.shape(x), table, True, float32)
+            for x, (table, float32) in zip(leaves, tables, strict=True)
+        )
+        values = [
+            x.array if a.float32 else np.array(x, float, order="C")
+            for x, a in zip(leaves, hidden, strict=True)
+        ]
         return Recipe(function, (*options.items(),), structure, tuple(arguments), hidden), values
 
     def apply(self, context: Any, *values: Any) -> Any:

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from armwright.collision import contact
+from armwright.collision import contact, proof
 from armwright.collision.distance import Nearest, nearest_kernel
 from armwright.collision.geometry import Corners, Geometry
 from armwright.collision.parts import scene_table
-from armwright.collision.walk import PairRow
+from armwright.collision.tables import PairRow
 from armwright.errors import InputError, listed, unknown_name
 from armwright.findings import Finding, messages
 from armwright.model.skeleton import default_radius
@@ -77,9 +77,8 @@ class Clearance:
         self.radius = robot.cached(_usual_radius) if radius is None else as_positive("radius", radius)
         height = None if floor is None else as_number("floor", floor)
         self.box, self.cell = _corners("box", box, several=True), _corners("cell", cell)
-        self._geometry: Geometry = robot.cached(Geometry, self.radius, height, self.box, self.cell)
-        self.size, self.hand = self._geometry.size, self._geometry.hand
-        self._free = contact.free_kernel(*self.size)
+        self.fitted: Geometry = robot.cached(Geometry, self.radius, height, self.box, self.cell)
+        self.size = self.fitted.size
         self._take(scene)
 
     def with_scene(self, scene: Scene | None) -> Clearance:
@@ -93,17 +92,19 @@ class Clearance:
             raise InputError(
                 f"scene must be an armwright.Scene, not {reprlib.repr(scene)}. read_scene reads a file."
             )
-        geometry, self.scene = self._geometry, scene
+        geometry, self.scene = self.fitted, scene
         self._rows = {kind: rows for kind, rows in geometry.rows.items() if kind != "scene" or scene}
         pairs = list(self._rows.values()) or [np.zeros((1, PairRow.width(self.robot.dof)), np.float32)]
         obstacles = scene_table(scene, geometry.origin) if scene else geometry.tables.scene
         self.tables = geometry.tables._replace(pairs=np.concatenate(pairs), scene=obstacles)
-        self._context = self.margin, *self.tables
-        vars(self).pop("geometry", None)
+        for worked_out in "free", "geometry":
+            vars(self).pop(worked_out, None)
 
     def free(self, q: ArrayLike) -> NDArray[np.bool_]:
         """Whether nothing touches, and the margin is kept, for any batch of positions."""
-        return self._free.entry(q, *self._context)
+        if "free" not in vars(self):  # from now on, the compiled function is called in this method's place
+            vars(self)["free"] = contact.free_function(*self.size, self.margin, self.tables)
+        return self.free(q)
 
     def prove(self, control: ArrayLike, slack: ArrayLike = 0.0) -> NDArray[np.bool_]:
         """For each piece of a curve, whether it is proved free along its whole length.
@@ -125,7 +126,7 @@ class Clearance:
             raise InputError(
                 f"slack must be one number, or one for each of {len(points)} pieces, and not negative."
             )
-        return contact.prove(self.size[1], self.tables, points, widths[..., None], self.margin)
+        return proof.prove(self.size[1], self.tables, points, widths[..., None], self.margin)
 
     def __call__(self, q: ArrayLike) -> dict[str, Gap]:
         """By kind: "links", "floor", "box", "cell" and "scene". Those with nothing to check are left out."""
@@ -172,20 +173,18 @@ class Clearance:
     @property
     def left_out(self) -> dict[tuple[str, str], str]:
         """The pairs that are not compared, each with the reason. No obstacle of a scene is among them."""
-        return dict(self._geometry.left_out)
+        return dict(self.fitted.left_out)
 
     @property
     def findings(self) -> tuple[Finding, ...]:
         """Warnings of what could not be seen as it is, and notes of the pairs that are left out."""
-        return self._geometry.findings + (self.scene.notes if self.scene is not None else ())
+        return self.fitted.findings + (self.scene.notes if self.scene is not None else ())
 
     @functools.cached_property
     def geometry(self) -> str:
         """What is checked, in words."""
         against = ["each other"] * ("links" in self._rows)
-        against += [
-            name for kind in _KINDS[1:-1] if kind in self._rows for name in self._geometry.against[kind]
-        ]
+        against += [name for kind in _KINDS[1:-1] if kind in self._rows for name in self.fitted.against[kind]]
         if self.scene and "scene" in self._rows:
             against.append(f"the scene's {listed([obstacle.name for obstacle in self.scene], 4)}")
         warnings = messages(self.findings, "error", "warning")
@@ -193,7 +192,7 @@ class Clearance:
             return " ".join(
                 ["Clearance was not checked: the links have no geometry that could meet anything.", *warnings]
             )
-        what = "the description's collision shapes" if self._geometry.shaped else "the links"
+        what = "the description's collision shapes" if self.fitted.shaped else "the links"
         margin = f", with a margin of {1000 * self.margin:.3g} mm" if self.margin else ""
         left_out = [f"Pairs left out: {len(self.left_out)}."] if self.left_out else []
         return " ".join(
@@ -214,10 +213,10 @@ class Clearance:
 
     def _closest(self, q: ArrayLike, pairs: Array) -> ClosestPair:
         distance, parts, points = self._nearest(as_array("q", q, (self.robot.dof,)), pairs)
-        return ClosestPair(float(distance), self._names(*parts), points + self._geometry.origin)
+        return ClosestPair(float(distance), self._names(*parts), points + self.fitted.origin)
 
     def _names(self, a: float, b: float) -> tuple[str, str]:
-        names = self._geometry.names
+        names = self.fitted.names
         other = self.scene.obstacles[int(-1 - b)].name if self.scene and b < 0 else names[int(b)]
         return names[int(a)], other
 

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armwright.backends import Compiled
-from armwright.collision.convex import FAR, Pair, Simplex, furthest, norm, unit
+from armwright.collision.convex import FAR, Pair, Simplex, norm, unit
 from armwright.collision.placing import Linkage, Placed, place_bodies
-from armwright.collision.walk import Meeting, PairRow, Tables, Walk
+from armwright.collision.tables import PairRow, Tables
+from armwright.collision.walk import Meeting, walk
 from armwright.spatial import cross
 from armwright.trace import Argument, Scalar, any_lane, maximum, minimum, row, scan, when, where
 from armwright.values import Array
@@ -48,6 +49,9 @@ class _Judge:
     def sweep(self, shift: Array) -> Scalar:
         return FAR
 
+    def overlap(self, state: Nearest, lanes: Scalar) -> Nearest:
+        return state
+
     def settled(self, state: Nearest) -> Scalar:
         return False
 
@@ -57,10 +61,8 @@ class _Judge:
         bound, rounding = state.distance - meeting.splits * gain, a.rounding + b.rounding
         gap, n, on_a = _signed_gap(meeting, bound + rounding)
         nearer = meeting.lanes & (gap - rounding < bound)
-        # A leaf that lies inside a link meets none of its triangles. Its depth is that in the hull.
-        overlap = nearer & (gap < 0.0) & (b.children < 1.0) & (b.radius < a.radius)
-        on_b = furthest(b, meeting.pair.corners, n, FAR)[0]
-        found = nearer & (~meeting.splits | meeting.is_in_both(overlap, on_b))
+        # A leaf inside a link meets none of its triangles. Its depth is taken in the hull.
+        found = nearer & (~meeting.splits | meeting.holds(nearer & (gap < 0.0)))
 
         def keep(state: Nearest) -> Nearest:
             body = Placed.at(self.poses, self.own.b_body)
@@ -139,13 +141,12 @@ def _across_axes(pair: Pair, best: _Gap) -> _Gap:
 def _nearest(_: None, q: Array, furthest_look: Scalar, *tables: Any, linkage: Linkage) -> Nearest:
     """Where nothing is within `furthest_look` (m), that is the distance, and the rest means nothing."""
     poses = place_bodies(linkage, Tables(*tables).joints, q)[0]
-    walk = Walk(Tables(*tables), poses)
 
     def look(carry: tuple[Nearest, Scalar, Scalar], _: Scalar) -> Any:
         state, within, lanes = carry[0], minimum(carry[1], furthest_look), carry[2]
 
         state = state._replace(distance=where(lanes, within, state.distance))
-        state = walk.run(lambda own: _Judge(own, poses, lanes), state)
+        state = walk(Tables(*tables), poses, lambda own: _Judge(own, poses, lanes), state)
         lanes = lanes & (state.distance >= within)
         return (state, within * _WIDENING, lanes), None, ~any_lane(lanes) | ~any_lane(within < furthest_look)
 
@@ -157,7 +158,7 @@ def nearest_kernel(dof: int, linkage: Linkage) -> Compiled:
     return Compiled(
         _nearest,
         None,
-        [Argument("q", (dof,)), Argument("within", ()), *Tables.arguments(dof)],
+        [Argument("q", (dof,)), *Tables.arguments(dof, "within")],
         seconds=1e-5,
         linkage=linkage,
     )

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from armwright.collision import contact, fixtures
+from armwright.collision import fixtures, proof
 from armwright.collision.grids import proved_grid
 from armwright.collision.pairs import ALWAYS, Rules, own_pairs, travels
 from armwright.collision.parts import Part, Parts
 from armwright.collision.placing import joint_table, linkage_of
-from armwright.collision.walk import PairRow, Tables
+from armwright.collision.tables import PairRow, Tables
 from armwright.findings import Finding
 from armwright.model.model import WORLD, Model, sampled_poses
 from armwright.robot.robot import Robot
@@ -47,7 +47,6 @@ class Geometry:
         self.size = model.dof, linkage_of(model)  # all that the code depends on
         moving = [part for part in own if part.body != WORLD]
 
-        self.hand = _hand(model, moving)
         reach, base = _reach(model, moving, description.base.translation), description.base
         heights = (
             () if floor is None else (floor, min(floor, 0.0))
@@ -63,9 +62,8 @@ class Geometry:
 
         self._trees = {part: self._tree_of([part]) for part in parts.all}
         nodes, joints = parts.forest.table(), joint_table(model, self.origin, travels(model, rigid=np.inf))
-        self.tables = Tables(
-            joints, None, nodes, parts.corner_table(), np.zeros((1, 1), np.float32), nodes[:1].copy()
-        )
+        corners, cells = np.concatenate(parts.corners, dtype=np.float32), np.zeros((1, 1), np.float32)
+        self.tables = Tables(joints, None, nodes, corners, cells, nodes[:1].copy())
         self._trials = sampled_poses(model, _TRIALS, homing=False)[:, None].repeat(2, axis=1)
 
         reasons = {
@@ -92,7 +90,13 @@ class Geometry:
         self.tables = self.tables._replace(nodes=parts.forest.table())
         if len(self.tables.corners) > 1:  # there are meshes
             rows["links"] = list(map(self._with_grid, rows["links"]))
+        if not all(np.isfinite(table).all() for table in self.tables[2:]):  # no comparison would see a NaN
+            raise description.error("has a collision shape whose size or place is beyond what float32 holds.")
         self.rows = {kind: _as_table(own) for kind, own in rows.items() if own}
+
+    def centres(self, body: int) -> list[Array]:
+        """Of the parts on a body, in its frame."""
+        return [part.root["centre"][0] for part in self._parts.all if part.body == body]
 
     def _findings_on_pairs(self) -> Iterator[Finding]:
         for reason in dict.fromkeys(self.left_out.values()):
@@ -127,7 +131,7 @@ class Geometry:
         self, own: PairRow, edges: Array, slack: Array | float, margin: float, budget: float = 1.0
     ) -> Array:
         tables = self.tables._replace(pairs=_as_table([own._replace(keeps_margin=1)]))
-        return contact.prove(self.size[1], tables, edges, slack, margin, budget)
+        return proof.prove(self.size[1], tables, edges, slack, margin, budget)
 
     def _share_within(self, a: Part, b: Part, gap: float) -> float:
         """Of random positions."""
@@ -149,8 +153,8 @@ class Geometry:
         grid = proved_grid(
             lambda edges, slack: self._prove(own, edges, slack, 0.0, _GRID_ROUNDS), self._model.dof, *joints
         )
-        start = len(self.tables.grids)
-        self.tables = self.tables._replace(grids=np.concatenate([self.tables.grids, grid], dtype=np.float32))
+        start = len(self.tables.cells)
+        self.tables = self.tables._replace(cells=np.concatenate([self.tables.cells, grid], dtype=np.float32))
         return own._replace(grid=start, first_joint=joints[0], second_joint=joints[1])
 
 
@@ -167,19 +171,3 @@ def _reach(model: Model, moving: list[Part], base: Array) -> float:
     return float(
         np.linalg.norm(offsets, axis=1).sum() + travels(model, rigid=0.0).sum() + max(shapes, default=0.0)
     )
-
-
-def _hand(model: Model, moving: list[Part]) -> tuple[int, Array]:
-    """The first tip's body, and in its frame a vector as long as the arm, toward its tip and its shapes."""
-    tips = [frame for frame in map(model.frame, model.tips) if frame.body != WORLD]
-    body = tips[0].body if tips else len(model.bodies) - 1
-    points = [tip.placement.translation for tip in tips[:1]] + [
-        x.root["centre"][0] for x in moving if x.body == body
-    ]
-    forward = sum(points, np.array([0.0, 0.0, 1e-6]))
-    links = [model.bodies[i].placement.translation for i in model.chain(body)[1:]]
-    size = (
-        np.linalg.norm([forward / max(len(points), 1), *links], axis=1).sum()
-        + travels(model, rigid=0.0).sum()
-    )
-    return body, forward * (size / np.linalg.norm(forward))

@@ -17,6 +17,7 @@ _MOST_TESTS = 1_000_000  # of a triangle against a face
 
 class Hull(NamedTuple):
     rows: Array
+    ball: float  # the radius of one inside it, about the origin
     solid: float  # as a node's: 1 if the mesh is closed and convex
 
 
@@ -36,7 +37,11 @@ def hull_of(triangles: Array, whole: Array | None) -> Hull | None:
     for i in range(count - 1):  # the last row completes the hull
         measured = i < 4 or i == _MOST_RANKED // PER_ROW - 1
         rows[i, -1] = _standing_out(corners, PER_ROW * (i + 1)) if measured else rows[i - 1, -1]
-    return Hull(rows, _solid_scale(triangles, hull) if whole is not None and _is_inside(whole) else 0.0)
+    return Hull(
+        rows,
+        -hull.equations[:, 3].max(),
+        _solid_scale(triangles, hull) if whole is not None and _is_inside(whole) else 0.0,
+    )
 
 
 def _ranked(corners: Array) -> Array:

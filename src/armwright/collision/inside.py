@@ -11,47 +11,54 @@ import numpy as np
 from armwright.collision.convex import TINY
 from armwright.collision.nodes import TRIANGLE, Node
 from armwright.spatial import cross
-from armwright.trace import Scalar, all_of, any_lane, less_equal, row, scan, set_row, sign, when, where
+from armwright.trace import (
+    Scalar,
+    all_of,
+    any_lane,
+    less,
+    less_equal,
+    local_table,
+    row,
+    scan,
+    set_row,
+    sign,
+    when,
+    where,
+)
 from armwright.values import Array
 
 _LINE = np.array([0.4719, 0.5923, 0.6531])  # along no edge that a designer would draw
+_DEEPEST = 256
 
 
-def are_inside(nodes: Any, waiting: Any, runs: Array, points: Array, lanes: Scalar) -> Scalar:
-    """In which of `lanes` each point is inside its mesh, given as the first row and length of a run of nodes.
+def is_inside(nodes: Any, root: Node, point: Array, lanes: Scalar) -> Scalar:
+    """In which of `lanes` it is, for the mesh under `root`. The point is in the frame of its body."""
+    lanes = lanes & all_of(less(abs(root.axes @ (point - root.centre)), root.half))
+    waiting = local_table(_DEEPEST, 2, cleared=False)  # runs of children
 
-    A run of no nodes passes. `waiting` is a table for the runs that are put by.
-    """
+    def of_run(carry: tuple[Scalar, Array], _: Scalar) -> Any:
+        first, count = row(waiting, carry[0])
 
-    def of_mesh(lanes: Scalar, i: Scalar) -> Any:
-        run, point = row(runs, i), row(points, i)
+        def of_node(carry: tuple[Scalar, Array], k: Scalar) -> Any:
+            node = Node.at(nodes, first + k)
+            start, along = node.axes @ (point - node.centre), node.axes @ _LINE
+            widths = np.roll(node.half, 1) * np.roll(abs(along), -1) + np.roll(node.half, -1) * np.roll(
+                abs(along), 1
+            )
+            passes = lanes & all_of(less_equal(abs(cross(start, along)), widths + 1e-6))
 
-        def of_run(carry: tuple[Scalar, Array], _: Scalar) -> Any:
-            first, count = row(waiting, carry[0])
+            def enter(carry: tuple[Scalar, Array]) -> tuple[Scalar, Array]:
+                set_row(waiting, carry[0], np.array([node.first, node.children]))
+                return carry[0] + (node.children > 0.0), carry[1] + _crossing(node, start, along)
 
-            def of_node(carry: tuple[Scalar, Array], k: Scalar) -> Any:
-                node = Node.at(nodes, first + k)
-                start, along = node.axes @ (point - node.centre), node.axes @ _LINE
-                widths = np.roll(node.half, 1) * np.roll(abs(along), -1) + np.roll(node.half, -1) * np.roll(
-                    abs(along), 1
-                )
-                passes = lanes & all_of(less_equal(abs(cross(start, along)), widths + 1e-6))
+            return when(any_lane(passes), enter, carry, hoist=False), None, False
 
-                def enter(carry: tuple[Scalar, Array]) -> tuple[Scalar, Array]:
-                    set_row(waiting, carry[0], np.array([node.first, node.children]))
-                    return carry[0] + (node.children > 0.0), carry[1] + _crossing(node, start, along)
+        top, windings = scan(of_node, carry, count)[0]
+        return (top - 1.0, windings), None, top < 1.0
 
-                return when(any_lane(passes), enter, carry, hoist=False), None, False
-
-            top, windings = scan(of_node, carry, count)[0]
-            return (top - 1.0, windings), None, top < 1.0
-
-        set_row(waiting, 0, run)
-        ahead, behind = scan(of_run, (0.0, np.zeros(2)), np.inf)[0][1]
-        lanes = lanes & ((ahead * behind > 0.0) | (run[1] < 1.0))
-        return lanes, None, ~any_lane(lanes)
-
-    return scan(of_mesh, lanes, len(runs))[0]
+    set_row(waiting, 0, np.array([root.first, root.children * any_lane(lanes)]))
+    ahead, behind = scan(of_run, (0.0, np.zeros(2)), np.inf)[0][1]
+    return lanes & (ahead * behind > 0.0)
 
 
 def _crossing(node: Node, start: Array, along: Array) -> Array:

@@ -37,6 +37,8 @@ def _fitted(vertices: bytes, faces: bytes, solid: bool) -> Fitted:
         local, whole = ((x - root["centre"]) @ root["axes"].T for x in (own, triangles))
         if hull := hulls.hull_of(local, whole if kind == HULL else None):
             root["kind"], root["corners"], root["solid"] = kind, sum(map(len, corners)), hull.solid
+            if kind == HULL:
+                root["ball_centre"], root["ball"] = root["centre"], hull.ball
             corners.append(hull.rows)
         return tree
 
@@ -48,6 +50,7 @@ def _fitted(vertices: bytes, faces: bytes, solid: bool) -> Fitted:
         forest, root = Forest(), box_round(triangles)
         roots = [forest.plant(with_hull(mesh_tree(piece), piece, HULL), 0) for piece in pieces]
         root["first"], root["children"] = forest.place(np.concatenate(roots)), len(roots)
+        root[["ball_centre", "ball"]] = max(roots, key=lambda x: x["ball"][0])[["ball_centre", "ball"]]
         tree = with_hull(as_nodes(forest.table(root)), triangles, HULLS)
-    tree["mesh"], tree["mesh_rows"] = tree[0]["first"], tree[0]["children"]
+    tree["piece"][1:] = 1
     return Fitted(tree[:1] if tree[0]["solid"] == 1 else tree, middle, np.concatenate(corners))

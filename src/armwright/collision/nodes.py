@@ -31,6 +31,8 @@ class Node(NamedTuple):
     centre: Array
     axes: Array  # rows; a point's coordinates in the node are axes @ (point - centre)
     half: Array  # the box's sides
+    ball_centre: Array  # of a ball that lies inside a hull below it, or inside the leaf itself
+    ball: Scalar  # its radius; below 0 if there is none
     rounding: Scalar
     radius: Scalar  # of a sphere round the core
     kind: Scalar
@@ -42,14 +44,13 @@ class Node(NamedTuple):
     solid: (
         Scalar  # the core, scaled by this about its centre, is all inside the shape; 0 if no scale is known
     )
-    mesh: Scalar  # of a link's mesh: the first row of the children of its root
-    mesh_rows: Scalar
+    piece: Scalar  # 1 if it is over only a part of a mesh's surface
     rest_beyond: Scalar  # the siblings that follow it are all this far from the origin, or further
 
     @staticmethod
     def at(table: Any, index: Scalar) -> Node:
         x = np.asarray(row(table, index))
-        return Node(x[:3], x[3:12].reshape(3, 3), x[12:15], *x[15:])
+        return Node(x[:3], x[3:12].reshape(3, 3), x[12:15], x[15:18], *x[18:])
 
 
 NODE = np.dtype(
@@ -57,7 +58,8 @@ NODE = np.dtype(
         ("centre", "f4", 3),
         ("axes", "f4", (3, 3)),
         ("half", "f4", 3),
-        *((name, "f4") for name in Node._fields[3:]),
+        ("ball_centre", "f4", 3),
+        *((name, "f4") for name in Node._fields[4:]),
     ]
 )
 WIDTH = NODE.itemsize // 4
@@ -73,6 +75,7 @@ def as_nodes(table: Array) -> Array:
 
 def _nodes(count: int, **fields: Any) -> Array:
     nodes = np.zeros(count, NODE)
+    nodes["ball"] = -1
     for name, value in fields.items():
         nodes[name] = value
     return nodes
@@ -94,6 +97,8 @@ def primitives(kinds: list[str], sizes: Array, poses: Array) -> Array:
         rounding=rounding[:, 0],
         radius=radius,
         kind=is_cylinder * CYLINDER,
+        ball_centre=centre,
+        ball=half.min(axis=1) + rounding[:, 0],
         solid=1,
     )
 
@@ -102,6 +107,7 @@ def moved(tree: Array, rotation: Array, translation: Array) -> Array:
     """A copy in another frame."""
     nodes = as_nodes(as_table(tree).copy())
     nodes["centre"] = tree["centre"] @ rotation.T + translation
+    nodes["ball_centre"] = tree["ball_centre"] @ rotation.T + translation
     nodes["axes"] = (tree["axes"].reshape(-1, 3) @ rotation.T).reshape(-1, 3, 3)
     return nodes
 
@@ -163,7 +169,6 @@ class Forest:
     def plant(self, tree: Array, part: int) -> Array:
         """Take over a tree, keep its other nodes, and return its root."""
         tree["first"] += self._rows - 1
-        tree["mesh"] += self._rows - 1
         tree["part"] = part
         self._keep(tree[1:])
         return tree[:1]
@@ -179,6 +184,7 @@ class Forest:
         fan = _MOST_IN_A_GROUP if len(roots) <= _MOST_IN_A_GROUP else 8
         tree = _tree(roots, corners.astype(float), fan=fan, oriented=False, kind=GROUP)
         tree["first"][: -len(roots)] += self._rows - 1
+        tree[["ball_centre", "ball"]][0] = roots[["ball_centre", "ball"]][roots["ball"].argmax()]
         self._keep(tree[1:])
         return tree[:1]
 
@@ -219,10 +225,12 @@ def _tree(leaves: Array, points: Array, *, fan: int, oriented: bool, **fields: A
     if count == 1:
         return leaves
     if count > fan:
-        from scipy.spatial import KDTree
-
-        order = KDTree(points.mean(axis=1), fan // 2, compact_nodes=False).indices
-        leaves, points = leaves[order], points[order]
+        order = (
+            _along_z_curve(points[:, 0])
+            if points.shape[1] == 1
+            else _as_halved(points.mean(axis=1), fan // 2)
+        )
+        leaves, points = as_nodes(as_table(leaves).take(order, axis=0)), points.take(order, axis=0)
     edges, levels = np.array([0, count]), []
     while True:
         levels.append(edges)
@@ -241,6 +249,22 @@ def _tree(leaves: Array, points: Array, *, fan: int, oriented: bool, **fields: A
             _nodes(len(edges) - 1, first=rows + firsts[:-1], children=np.diff(firsts), **boxes | fields)
         )
     return as_nodes(np.concatenate([as_table(level) for level in (*nodes, leaves)]))
+
+
+def _as_halved(points: Array, smallest: int) -> Array:
+    """The order of a k-d tree."""
+    from scipy.spatial import KDTree
+
+    return KDTree(points, smallest, compact_nodes=False).indices
+
+
+def _along_z_curve(points: Array) -> Array:
+    """The order of Morton's curve. It is a little worse than a k-d tree's, but ready five times as soon."""
+    spaced = sum((np.arange(1024) >> bit & 1) << 3 * bit for bit in range(10))
+    columns = np.ascontiguousarray(points.T)
+    columns -= columns.min(axis=1, keepdims=True)
+    x, y, z = np.take(spaced, (columns * (1023 / (columns.max() + _TINY))).astype(int))
+    return np.argsort(x | y << 1 | z << 2)
 
 
 def _boxes(columns: Array, edges: Array, *, oriented: bool) -> dict[str, Array]:

@@ -12,6 +12,7 @@ from armwright.collision.nodes import box_gaps
 from armwright.collision.parts import Part, Parts
 from armwright.model.description import Description
 from armwright.model.model import WORLD, Model
+from armwright.model.skeleton import RADIUS_PER_LENGTH, default_radius
 from armwright.model.tree import Tree
 from armwright.values import Array
 
@@ -19,6 +20,7 @@ EXCLUDED, NEIGHBOURS, FINGERS = "excluded by the description", "neighbours", "fi
 ALWAYS, RUBBING = "always touching", "near neighbours that often overlap and never part"
 _OFTEN, _NEVER_APART = 0.15, 0.02  # a share of all positions; m
 _NEAR_BY_DESIGN = 3  # joints; links that close along the arm keep no margin
+_BASE_SIZE = 0.35  # of the arm's length
 _UNLIMITED_TRAVEL = 1.0  # m; the proof scales its levers up if a slide goes further
 
 
@@ -42,13 +44,15 @@ class Rules:
         self._carrier = {link: next((x for x in inward(link) if x in shaped), None) for link in shaped}
         firsts = [body for body in model.bodies if body.parent == WORLD]
         self._below = {link for body in firsts for link in inward(body.link)}
-        # The root may hold a whole cell. Its shape that is nearest a first joint is that joint's mount.
-        on_root = [part for part in parts.all if part.link == tree.root]
-        mounts = {
-            min(on_root, key=lambda part: box_gaps(part.root, body.placement.translation - parts.origin)[0])
-            for body in (firsts if on_root else ())
-        }
-        self._base = mounts | {part for part in parts.all if part.link in self._below - {tree.root}}
+        # Those links may hold a whole cell. The base is their nearest shape, and the small ones near it.
+        under, self._base = [part for part in parts.all if part.link in self._below], set[Part]()
+        size = _BASE_SIZE * default_radius(description, model) / RADIUS_PER_LENGTH
+        for joint in (body.placement.translation - parts.origin for body in firsts if under):
+            roots = np.concatenate([part.root for part in under])
+            small = (
+                np.linalg.norm(roots["centre"] - joint, axis=1) + roots["radius"] + roots["rounding"] < size
+            )
+            self._base |= {under[box_gaps(roots, joint).argmin()], *itertools.compress(under, small)}
 
     def reason_to_leave_out(
         self, a: Part, b: Part, share_within: Callable[[Part, Part, float], float]

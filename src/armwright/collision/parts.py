@@ -42,7 +42,7 @@ class Parts:
         self.origin, self.forest = _shoulder(model), Forest()
         self.all: list[Part] = []
         self.findings: list[Finding] = []
-        self._corners = [np.zeros((1, hulls.WIDTH))]
+        self.corners = [np.zeros((1, hulls.WIDTH))]  # the table, in parts
         unread = [
             name for link in description.links for name in self._add_link(link, model.frames[link.name])
         ]
@@ -75,9 +75,6 @@ class Parts:
         leaves["part"] = len(self.all)
         self.all.append(Part(name, "", WORLD, self.forest.group(leaves)))
         return self.all[-1]
-
-    def corner_table(self) -> Array:
-        return np.concatenate(self._corners, dtype=np.float32)
 
     def _local(self, body: int, pose: Transform) -> Transform:
         return Transform(pose.rotation, pose.translation - self.origin) if body == WORLD else pose
@@ -112,8 +109,8 @@ class Parts:
         is_room = body == WORLD and (ends.min(axis=0) < 0).all() and (ends.max(axis=0) > 0).all()
         fit = fitted(*mesh, solid=not is_room)
         tree = moved(fit.tree, pose.rotation, pose.apply(fit.middle))
-        tree["corners"] += sum(map(len, self._corners))
-        self._corners.append(fit.corners)
+        tree["corners"] += sum(map(len, self.corners))
+        self.corners.append(fit.corners)
         return tree
 
     def _bare_tips(self, model: Model, radius: float) -> Iterator[tuple[str, int, Array]]:
@@ -122,12 +119,9 @@ class Parts:
             body, point = model.frames[tip].body, model.frames[tip].placement.translation
             roots = [part.root for part in self.all if part.body == body]
             has_fingers = any(body in model.chain(part.body)[:-1] for part in self.all)
-            if (
-                roots
-                and body != WORLD
-                and not has_fingers
-                and box_gaps(Forest().group(np.concatenate(roots)), point)[0] > radius
-            ):
+            if not roots or body == WORLD or has_fingers or np.linalg.norm(point) <= radius:
+                continue
+            if box_gaps(Forest().group(np.concatenate(roots)), point)[0] > radius:
                 yield tip, body, np.array([np.zeros(3), point])
 
 

@@ -13,6 +13,7 @@ from armwright.values import Array
 _MOST_PIECES = 8
 _SHALLOW = 0.004  # m; a hollow that is no deeper is left
 _LEAST_GAIN = 0.02  # of a hull's volume, that a cut must take away
+_WORTH_IT = 0.15  # the same, for all the cuts together
 _MOST_SAMPLED = 400  # triangles, by which cuts are judged
 _SMALLEST = 0.08  # m, of a mesh that is worth cutting
 
@@ -30,15 +31,17 @@ def convex_pieces(triangles: Array) -> list[Array]:
     """Each is corners of the shape (n, 3, 3), as `triangles` is. Cuts are across the frame's axes."""
     if np.ptp(triangles, axis=(0, 1)).max() < _SMALLEST:
         return [triangles]
-    waiting, done = [(triangles, _hollow(triangles))], list[Array]()
+    whole = _hollow(triangles)
+    waiting, done = [(triangles, whole)], list[tuple[Array, _Hollow]]()
     while waiting and len(waiting) + len(done) < _MOST_PIECES:
         waiting.sort(key=lambda item: item[1].depth)
         piece, hollow = waiting.pop()
         if hollow.depth > _SHALLOW and (cut := _best_cut(hollow)):
             waiting += [(half, _hollow(half)) for half in _halves(piece, *cut) if len(half)]
         else:
-            done.append(piece)
-    return done + [piece for piece, _ in waiting]
+            done.append((piece, hollow))
+    pieces, hollows = zip(*done, *waiting, strict=True)
+    return list(pieces) if sum(x.volume for x in hollows) < (1 - _WORTH_IT) * whole.volume else [triangles]
 
 
 def _hollow(triangles: Array) -> _Hollow:

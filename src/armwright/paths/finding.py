@@ -16,10 +16,11 @@ from numpy.typing import ArrayLike
 from armwright.backends import Compiled
 from armwright.backends.batch import get_threads
 from armwright.collision.clearance import Clearance, ClosestPair
-from armwright.collision.placing import Linkage
+from armwright.collision.geometry import Geometry
 from armwright.errors import InputError
 from armwright.ik.inputs import PoseLike
 from armwright.paths.kernel import BAD_END, UNLIMITED, search_kernel
+from armwright.paths.limbs import forward_vectors, limbs_of
 from armwright.robot.robot import Robot
 from armwright.spatial.poses import pose_matrices
 from armwright.values import Array, as_array, as_finite, as_positive, as_whole
@@ -33,7 +34,7 @@ _FIRST_ROUNDS, _MOST_ROUNDS = (
     12.0,
     500.0,
 )  # of the proof of one edge; each next search allows half as many again
-_BY_HULLS = 2  # searches, before the meshes' hollows are tried too
+_INTO_HOLLOWS = 3  # one search in so many may enter the meshes' hollows, which is slower
 _LARGEST_SEED = 2**63
 _PAST_A_LIMIT = 4e-6  # rad or m, that an end may be
 
@@ -88,21 +89,23 @@ def find_path(
         )
     if type(seed) is not int or not 0 <= seed <= _LARGEST_SEED or time_limit is not TIME_LIMIT:
         seed, time_limit = as_whole("seed", seed, 0, _LARGEST_SEED), as_positive("time_limit", time_limit)
-    search, limits = clearance.robot.cached(_prepare, clearance.size, clearance.hand[0])
+    search, limits, forwards = clearance.robot.cached(_prepare, clearance.fitted)
     if not (_is_plain(start, limits) and _is_plain(goal, limits)):
         start = _within(clearance.robot, "start", start)
         goals, origins = _free_goals(clearance, start, goal, frame, seed)
     else:  # the kernel checks them
         goals, origins = goal[None], [0]
     ends, context = (
-        (start, goals.astype(np.float32), limits, clearance.hand[1]),
+        (start, goals.astype(np.float32), limits, forwards),
         (clearance.margin, *clearance.tables),
     )
 
     first, samples, rounds, spent = float(seed * 104_729 % 2**24), _FIRST_SAMPLES, _FIRST_ROUNDS, 0.0
     for attempt in itertools.count():
         began = time.perf_counter()
-        count, which, rows = search(*ends, first, samples, rounds, float(attempt < _BY_HULLS), *context)
+        count, which, rows = search(
+            *ends, first, samples, rounds, float((attempt + 1) % _INTO_HOLLOWS), *context
+        )
         if count > 0:
             waypoints = rows[: int(count)].copy()
             waypoints[-1] = goals[int(which)]
@@ -161,12 +164,13 @@ def find_paths(
         return [result for part in parts for result in part]
 
 
-def _prepare(robot: Robot, size: tuple[int, Linkage], hand: int) -> tuple[Compiled, Array]:
-    """The kernel, compiled, and the limits that it takes."""
-    own, search = robot.limits, search_kernel(*size, hand)
+def _prepare(robot: Robot, geometry: Geometry) -> tuple[Compiled, Array, Array]:
+    """The kernel, compiled, and what it takes of the robot."""
+    own, limbs = robot.limits, limbs_of(robot.model)
+    search = search_kernel(*geometry.size, limbs)
     search.compile()
     limits = own.soft_lower, own.soft_upper, own.lower - _PAST_A_LIMIT, own.upper + _PAST_A_LIMIT
-    return search, np.clip(limits, -UNLIMITED, UNLIMITED)
+    return search, np.clip(limits, -UNLIMITED, UNLIMITED), forward_vectors(robot.model, geometry, limbs.hands)
 
 
 def _is_plain(q: object, limits: Array) -> TypeGuard[Array]:
@@ -233,10 +237,11 @@ def _is_pose(rows: list[Any]) -> bool:
 
 def _require_free(clearance: Clearance, name: Literal["start", "goal"], positions: Array) -> Array:
     """Which are free. If none is, the error tells of the one that is nearest to it."""
-    free = np.array([clearance.free(q) for q in positions])
+    free = clearance.prove(np.stack([positions, positions], axis=1))  # as the search will
     if free.any():
         return free
-    closest = clearance.obstruction(positions[clearance.smallest(positions).argmax()])
+    best = positions[clearance.smallest(positions).argmax()]
+    closest = clearance.obstruction(best) or clearance.closest(best)
     assert closest is not None
     subject = (
         f"The {name} is not free:"

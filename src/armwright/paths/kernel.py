@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from armwright.backends import Compiled
-from armwright.collision import contact
+from armwright.collision import proof
 from armwright.collision.placing import Linkage
-from armwright.collision.walk import Tables
+from armwright.collision.tables import Tables
+from armwright.paths.limbs import Limbs
 from armwright.paths.retreat import retreat
 from armwright.paths.shortcuts import MOST_WAYPOINTS, copy_rows, shorten
 from armwright.paths.trees import MOST_NODES, Trees
@@ -18,6 +19,7 @@ from armwright.trace import (
     Argument,
     Scalar,
     all_of,
+    any_of,
     length,
     less,
     local_table,
@@ -33,24 +35,25 @@ from armwright.values import Array
 
 GAVE_UP, BAD_END = 0.0, -1.0  # in place of a count of waypoints
 UNLIMITED = 1e10
+_STILL = 5e-7  # rad or m; goals are rounded to float32
 
 
 def _search(
-    _: None, start: Array, goals: Any, limits: Array, forward: Array, first: Scalar, samples: Scalar,
-    rounds: Scalar, by_hulls: Scalar, margin: Scalar, *tables: Any, linkage: Linkage, hand: int,
+    _: None, start: Array, goals: Any, limits: Array, forwards: Array, first: Scalar, samples: Scalar,
+    rounds: Scalar, by_hulls: Scalar, margin: Scalar, *tables: Any, linkage: Linkage, limbs: Limbs,
 ) -> tuple[Scalar, Scalar, Any]:  # fmt: skip
     """The count of waypoints, the goal that they end at, and a table that begins with them.
 
     `limits` has the lower and upper limits to keep to, and then the stops, which an end may go as far as.
     With `by_hulls`, meshes are taken to fill their hulls if the ends allow it, which is quicker.
     """
-    sweep, still = contact.sweep_kernel(len(start), linkage), np.zeros(len(start))
+    sweep, still = proof.sweep_kernel(len(start), linkage), np.zeros(len(start))
 
     def is_free(a: Array, b: Array, coarse: Scalar) -> Scalar:
         verdict = sweep.subroutine(
             0.5 * np.array([b - a, b + a]), still, still, margin, rounds, coarse, *tables
         )
-        return verdict == contact.FREE
+        return verdict == proof.FREE
 
     def are_ends_free(coarse: Scalar) -> Scalar:
         def next_goal(_: Scalar, i: Scalar) -> Any:
@@ -66,6 +69,10 @@ def _search(
     lower, upper, lower_stop, upper_stop = np.asarray(limits)
     lower = minimum(where(less(-UNLIMITED, lower), lower, lowest - np.pi), lowest)
     upper = maximum(where(less(upper, UNLIMITED), upper, highest + np.pi), highest)
+    moves = less(lowest + _STILL, highest)
+    free_to_stray = np.array([any_of(moves[i] for i in others) for others in limbs.freed_by])
+    lower, upper = where(free_to_stray, lower, start), where(free_to_stray, upper, start)
+    lower, upper = where(moves, minimum(lower, lowest), lower), where(moves, maximum(upper, highest), upper)
     coarse = when(by_hulls > 0.0, lambda _: are_ends_free(1.0), False, hoist=False)
     good_ends = when(~coarse, lambda _: are_ends_free(0.0), True, hoist=False)
     good_ends = good_ends & all_of([*less(lower_stop, lowest), *less(highest, upper_stop)])  # and no NaN
@@ -75,7 +82,7 @@ def _search(
     )
 
     def search(_: object) -> tuple[Scalar, Scalar]:
-        escape = functools.partial(retreat, linkage, Tables(*tables).joints, hand, forward)
+        escape = functools.partial(retreat, linkage, Tables(*tables).joints, limbs.hands, forwards)
         count, goal = Trees(edge_is_free, escape, start, goals, np.array([lower, upper])).connect(
             first, samples, path
         )
@@ -85,12 +92,13 @@ def _search(
     set_row(path, 1, row(goals, 0))
     straight = when(good_ends, lambda _: edge_is_free(start, row(goals, 0)), False, hoist=False)
     count, goal = when(good_ends & ~straight, search, (where(good_ends, 2.0, BAD_END), 0.0), hoist=False)
-    return where(count <= MOST_WAYPOINTS, count, GAVE_UP), goal, copy_rows(path, count, cleared=True)
+    waypoints = copy_rows(path, count, lambda q: where(less(abs(q - start), _STILL), start, q), cleared=True)
+    return where(count <= MOST_WAYPOINTS, count, GAVE_UP), goal, waypoints
 
 
 @functools.cache
-def search_kernel(dof: int, linkage: Linkage, hand: int) -> Compiled:
+def search_kernel(dof: int, linkage: Linkage, limbs: Limbs) -> Compiled:
     arguments = [Argument("start", (dof,)), Argument.float32_table("goals", dof)]
-    arguments += [Argument("limits", (4, dof)), Argument("forward", (3,))]
-    arguments += [Argument(name, ()) for name in ("first", "samples", "rounds", "by_hulls", "margin")]
-    return Compiled(_search, None, arguments + Tables.arguments(dof), linkage=linkage, hand=hand)
+    arguments += [Argument("limits", (4, dof)), Argument("forwards", (len(limbs.hands), 3))]
+    arguments += Tables.arguments(dof, "first", "samples", "rounds", "by_hulls", "margin")
+    return Compiled(_search, None, arguments, linkage=linkage, limbs=limbs)

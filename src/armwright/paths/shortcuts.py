@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,13 @@ import numpy as np
 from armwright.paths.trees import IsFree, distance, even_sample
 from armwright.trace import Scalar, less, local_table, row, scan, set_row, when, where
 from armwright.trace.functions import remainder
+from armwright.values import Array
 
 MOST_WAYPOINTS = 256
-_PULLS, _LATER_PULLS = 2.0, 0.0  # for each corner
+_PULLS, _LATER_PULLS = 3.0, 1.0  # for each corner
 _ODDS, _OUTER_ODDS = 0.5, 0.4  # that a joint is pulled far; more for outer joints, which move less of the arm
 _FAR, _LITTLE = 0.7, 0.2  # shares of the way to the straight line
-_WORTH_A_PULL = 0.005  # of the length of a corner's two edges
+_WORTH_A_PULL = 0.01  # of the length of a corner's two edges
 _FIRST_CUT, _SECOND_CUT, _CUTS = 0.6, 0.5, 2.0  # shares of those edges; each next try cuts half as much
 _WORTH_A_CUT = 0.03  # rad
 
@@ -26,17 +28,19 @@ def shorten(is_free: IsFree, path: Any, count: Scalar) -> Scalar:
         _pull_corners(is_free, path, count, _PULLS)
         count = _cut_corners(is_free, path, count, _FIRST_CUT)
         _pull_corners(is_free, path, count, _LATER_PULLS)
-        return _cut_corners(is_free, path, count, _SECOND_CUT) if _SECOND_CUT else count
+        return _cut_corners(is_free, path, count, _SECOND_CUT)
 
     count = _skip_waypoints(is_free, path, count)
     return when(4.0 * count < MOST_WAYPOINTS, tighten, count)
 
 
-def copy_rows(source: Any, count: Scalar, *, cleared: bool) -> Any:
+def copy_rows(
+    source: Any, count: Scalar, change: Callable[[Array], Array] = np.asarray, *, cleared: bool
+) -> Any:
     table = local_table(MOST_WAYPOINTS, source.shape[1], cleared=cleared)
 
     def copy(_: None, i: Scalar) -> Any:
-        set_row(table, i, row(source, i))
+        set_row(table, i, change(row(source, i)))
         return None, None, False
 
     scan(copy, None, count)

@@ -26,22 +26,22 @@ from armwright.trace import (
     when,
     where,
 )
+from armwright.trace.functions import remainder
 from armwright.values import Array
 
 IsFree = Callable[[Array, Array], Scalar]
 
 MOST_NODES = 20_000  # of each tree
-ESCAPE_DRAWS = 8
+ESCAPE_DRAWS = 9
 # As shares of the diagonal of the box that is sampled:
 _STEP = 0.08  # toward a sample
 _STRIDE = 0.14  # toward the other tree
 _DOMAIN = 0.3  # a node that was blocked ignores samples beyond this
 _BALANCE = 3.0  # a tree that is hemmed in stays small, so one that is this much smaller gets every turn
-_FOCUS, _FADING = (
-    0.75,
-    100.0,
-)  # samples start this far toward the straight line, and half as far after so many
+_FOCUS = 0.85  # the first samples are drawn this share of the way to the straight line
+_FADING = 60.0  # and after so many, half as far
 _ESCAPE_STEPS, _ESCAPE_TRIES = 3.0, 6.0  # in a row; and from one node, before another is taken
+_FROM_LEAD = 0.4  # of the samples are tried from where the last escape ended, and not from the nearest node
 _NOWHERE = 1e9
 
 
@@ -101,12 +101,17 @@ class Trees:
 
     def _grow(self, tree: Scalar, draw: Array, number: Scalar) -> Scalar:
         """Toward a sample or, if that is blocked, by escaping. Returns the newest node, or -1."""
-        (along, which, *shares), (low, high) = draw[:-ESCAPE_DRAWS], self._box
-        on_line = self._start + (row(self._goals, which * length(self._goals)) - self._start) * along
+        (along, odds, *shares), (low, high) = draw[:-ESCAPE_DRAWS], self._box
+        on_line = (
+            self._start + (row(self._goals, remainder(number, length(self._goals))) - self._start) * along
+        )
         sample = low + (high - low) * np.array(shares)
         sample = sample + (on_line - sample) * (_FOCUS * _FADING / (_FADING + number))
-        node, far = self._nearest(tree, sample)
+        node = when(
+            odds >= _FROM_LEAD, lambda _: self._nearest(tree, sample)[0], row(self._leads, tree), hoist=False
+        )
         here, domain = row(self._points, node), row(self._domains, node)
+        far = distance(here, sample)
         there = here + (sample - here) * (_STEP * self._diagonal / maximum(far, _STEP * self._diagonal))
         new = when(far < domain, lambda _: self._extend(tree, node, there), node, hoist=False)
 

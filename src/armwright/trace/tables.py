@@ -28,6 +28,7 @@ class Rows(Leaf):
     """Marks an array in a compiled function's context as a table, so that its length is not compiled in."""
 
     array: Array
+    float32: bool = False  # it is a contiguous float32 array, which the CPU's code reads in place
 
     def __post_init__(self) -> None:
         if len(self.array) == 0:

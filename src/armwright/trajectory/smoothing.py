@@ -16,10 +16,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armwright.backends import Compiled
-from armwright.collision import contact
+from armwright.collision import proof
 from armwright.collision.clearance import Clearance
 from armwright.collision.placing import Linkage
-from armwright.collision.walk import Tables
+from armwright.collision.tables import Tables
 from armwright.errors import InputError
 from armwright.trace import (
     Argument,
@@ -153,7 +153,7 @@ def _kernel(dof: int, linkage: Linkage) -> Compiled:
         *(Argument(x, ()) for x in ("least", "moves", "slack", "margin")),
     ]
     return Compiled(
-        _smooth, None, [*arguments, *Tables.arguments(dof)], sweep=contact.sweep_kernel(dof, linkage)
+        _smooth, None, [*arguments, *Tables.arguments(dof)], sweep=proof.sweep_kernel(dof, linkage)
     )
 
 
@@ -172,7 +172,7 @@ def _smooth(
         powers = np.array([bend, 0.5 * (c - a), b + bend])
         return (
             sweep.subroutine(powers, 2.0 * abs(bend), np.full(len(a), slack), margin, _ROUNDS, 0.0, *tables)
-            == contact.FREE
+            == proof.FREE
         )
 
     polygon = _Polygon(given, bounds, is_free)
