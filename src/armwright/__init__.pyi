@@ -13,6 +13,7 @@ from .control.computed_torque import ComputedTorque as ComputedTorque
 from .control.controller import Controller as Controller
 from .control.controller import State as State
 from .control.controller import gain as gain
+from .control.guard.goal_guard import GoalGuard as GoalGuard
 from .control.guard.guard import Guard as Guard
 from .control.guard.memory import Status as Status
 from .control.limiter import Limiter as Limiter
@@ -20,6 +21,7 @@ from .control.momentum_observer import MomentumObserver as MomentumObserver
 from .control.pid import PID as PID
 from .control.pid import Feedforward as Feedforward
 from .control.pid import JointImpedance as JointImpedance
+from .control.shaped_goals import ShapedGoals as ShapedGoals
 from .control.sliding_mode import SlidingMode as SlidingMode
 from .errors import ArmwrightError as ArmwrightError
 from .errors import ArmwrightWarning as ArmwrightWarning

@@ -154,6 +154,11 @@ class Controller(ABC):
         return bool(getattr(self, "gravity", False))
 
     @property
+    def sends_goals(self) -> bool:
+        """Whether `step` gives goal positions for the arm's own servo, in place of torques."""
+        return False
+
+    @property
     def compliant(self) -> bool:
         """Whether it is meant to be pushed, so that a guard must allow contact and a large error."""
         return False

@@ -76,6 +76,8 @@ class Wrapper(Controller):
     def _resolve(self, given: dict[str, Array]) -> Resolved:
         if self.law is not None and self.robot.joint_names != self.law.robot.joint_names:
             raise InputError(f"{type(self).__name__} and its law must have robots with the same joints.")
+        if self.law is not None and self.law.sends_goals:
+            raise InputError(f"{type(self).__name__} works on torques, and its law sends goal positions.")
         options: dict[str, Any] = {}
         for name, (default, check) in _OPTIONS.items():  # its own, or else the law's, or else the default
             values = getattr(self, name), self.law.value_of(name) if self.law else None, default

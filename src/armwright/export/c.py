@@ -24,6 +24,7 @@ from armwright.export.functions import (
     Functions,
     exported_functions,
 )
+from armwright.export.goals import ExportedGoals, exported_goals, sends_goals
 from armwright.export.law import Exportable, ExportedLaw, ExportOptions, exported_law
 from armwright.export.text import comment, render, require_name
 from armwright.files import PathLike
@@ -53,28 +54,32 @@ def export_c(
     `functions` lists methods of the robot, or maps names to functions of joint arrays. A robot alone has the
     usual ones by default. `moves` maps names to trajectories. The controller, which may be a `Choice`, gets a
     `Guard`, and `safety` gives that its options. Unless `check=False`, the law and each fault are simulated
-    first, and what is unstable is refused.
+    first, and what is unstable is refused. `ShapedGoals` get a `GoalGuard`, and a step that gives goals.
     """
     require_name("name", name)
     real = precision_named(precision)
+    goals = None
     if isinstance(law, Robot):
         if given := [key for key, value in safety.items() if value is not None]:
             raise InputError(f"{given[0]} is for a controller, and a robot alone was given.")
         robot, exported = law, None
         if functions is None and not moves:
             functions = DEFAULT_FUNCTIONS
+    elif sends_goals(law):
+        goals, exported = exported_goals(law, real, safety), None
+        robot = goals.guard.robot
     else:
         exported = exported_law(law, real, safety)
         robot = exported.controller.robot
     chosen = exported_functions(robot, () if functions is None else functions, moves or {}, real)
-    if robot.dof == 0 or not (exported or chosen):
+    if robot.dof == 0 or not (exported or goals or chosen):
         raise InputError("There is nothing to export: it takes a free joint, and a controller or a function.")
-    done = write_folder(folder, c_files(name, robot, exported, chosen, real))
+    done = write_folder(folder, c_files(name, robot, exported, chosen, real, goals))
     if exported:
         stated = isinstance(law, Guard) or safety.get("holds_gravity") is not None
         done = replace(done, findings=(*exported.findings, _gravity_finding(exported, stated=stated)))
         warn_of(done.findings)
-    return done
+    return replace(done, findings=goals.findings) if goals else done
 
 
 def _gravity_finding(law: ExportedLaw, *, stated: bool) -> Finding:
@@ -93,6 +98,7 @@ def c_files(
     law: ExportedLaw | None,
     functions: Sequence[ExportedFunction],
     precision: Precision,
+    goals: ExportedGoals | None = None,
 ) -> dict[str, str]:
     private = _PRIVATE | {f"{stem}_{f.name}" for stem in ("compute", "test_function") for f in functions}
     if clash := private & {f"{name}_{x}" for x in (*PUBLIC_NAMES, *(f.name for f in functions))}:
@@ -106,7 +112,8 @@ def c_files(
         "robot": robot,
         "facts": _model_facts(robot),
         "law": law,
-        "statuses": [x for x in Status if law or x <= Status.BAD_RESULT],
+        "goals": goals,
+        "statuses": [x for x in Status if law or goals or x <= Status.BAD_RESULT],
         "functions": functions,
         "tolerance": self_test.tolerance(precision),
         "calls": [self_test.function_calls(function, robot.model, precision) for function in functions],
@@ -115,6 +122,8 @@ def c_files(
         values["title"] = [type(part).__name__ for part in all_laws(law.controller)]
         values |= {"resume": RESUME, "sines": _SINES}
         values["steps"] = self_test.law_steps(law, precision)
+    if goals:
+        values |= {"title": ["ShapedGoals"], "steps": goals.steps}
     templates = {f"{name}.h": "header.h", f"{name}.c": "source.c", f"{name}_test.c": "self_test.c"}
     return {file: render(f"c/{template}", **values) for file, template in templates.items()}
 

@@ -58,7 +58,7 @@ _HELPERS = ("all_finite", "fill", "status")  # what the C around a routine calls
 PUBLIC_NAMES = (
     *("init", "step", "reset", "stop", "set_gains", "read_signals", "self_test", "joint_name", "status_text"),
     *("cancel", "abort", "resume", "set_holds_gravity", "set_payload"),
-    *("state", "gains", "signals", "real"),
+    *("state", "memory", "gains", "signals", "real"),
 )
 
 

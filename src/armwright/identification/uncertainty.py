@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -121,14 +121,20 @@ class Uncertainty:
         drawn: Array = np.minimum(own * np.exp(steps @ self.root.T), most)
         return drawn
 
-    def servos(self, robot: Robot, count: int, seed: int = 0) -> Servo | None:
-        """The servos that go with `sample` for the same count and seed. None for a fit of torques."""
+    def servos(self, robot: Robot, count: int, seed: int = 0, *, about: Servo | None = None) -> Servo | None:
+        """The servos that go with `sample` for the same count and seed. None for a fit of torques.
+
+        They scatter `about` a servo, by default the robot's own.
+        """
         steps = self._draws(robot, count, seed)
         if self.servo_root is None:
             return None
-        own, factors = Servo.of(robot), np.exp(steps @ self.servo_root.T).reshape(len(steps), -1, robot.dof)
+        own, factors = (
+            about or Servo.of(robot),
+            np.exp(steps @ self.servo_root.T).reshape(len(steps), -1, robot.dof),
+        )
         names = [term.removeprefix("servo_") for term in SERVO_TERMS]
-        return Servo(**{name: getattr(own, name) * factors[:, i] for i, name in enumerate(names)})
+        return replace(own, **{name: getattr(own, name) * factors[:, i] for i, name in enumerate(names)})
 
     def _draws(self, robot: Robot, count: int, seed: int) -> Array:
         if not isinstance(robot, Robot) or not self._is_of(robot):

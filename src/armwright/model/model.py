@@ -93,6 +93,11 @@ class Drives:
         """The inverse of `coupling`."""
         return snap(np.linalg.inv(self.coupling)) if self.coupled else self.coupling
 
+    @property
+    def take_goals_only(self) -> bool:
+        """Whether the servos are known down to their motors, as those are that give no access to torque."""
+        return bool(np.all(self.servo_kp > 0)) and self.has("servo_back_emf", "servo_stall_torque")
+
     def has(self, *terms: str) -> bool:
         """Whether any drive has any of these terms."""
         return any(is_present(getattr(self, term)).any() for term in terms)

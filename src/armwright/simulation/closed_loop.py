@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armwright.control.controller import Controller
+from armwright.control.guard.goal_guard import GoalGuard
 from armwright.control.guard.guard import Guard
 from armwright.errors import InputError
 from armwright.robot.robot import Robot
@@ -89,6 +90,10 @@ def _check_pairing(robot: Robot, law: Controller, setup: Setup) -> None:
             f"The plant's joints ({', '.join(ours)}) do not line up with the controller's "
             f"({', '.join(theirs)}). Give both the same joints in the same order."
         )
+    if law.sends_goals and not setup.servo:
+        raise InputError(
+            "This controller sends goals, which need a servo: Setup(servo=armwright.Servo.of(robot))."
+        )
     if setup.holds_gravity and law.adds_gravity:
         raise InputError(
             "The arm holds itself up and the controller adds gravity too, so it would be added twice. "
@@ -100,7 +105,7 @@ def _check_faults(law: Controller | None, setup: Setup, *, external: bool) -> No
     if setup.faults and not (law and law.traced):
         raise InputError("Faults need a traced controller. A plain function can spoil its own readings.")
     kinds = {fault.kind for fault in setup.faults}
-    if (requests := kinds & REQUESTS.keys()) and not isinstance(law, Guard):
+    if (requests := kinds & REQUESTS.keys()) and not isinstance(law, Guard | GoalGuard):
         raise InputError(f"Only a guard answers a {min(requests)!r}. Simulate armwright.Guard(law).")
     if external and "blocked" in kinds:
         raise InputError("MuJoCo's joints cannot be blocked. Put a Plane in the arm's way.")

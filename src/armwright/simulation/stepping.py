@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armwright.control.controller import Memory, State
+from armwright.control.guard.goal_guard import GoalGuard
 from armwright.control.guard.guard import Guard
 from armwright.simulation.closed_loop import ClosedLoop, RunInputs
 from armwright.simulation.faults import FaultState, Injection
@@ -165,10 +166,11 @@ def _decide(
     told, ref = sensors.measured, Reference(row.q_ref, row.qd_ref, row.qdd_ref)
     if fault is not None and faults is not None:
         (told, faults), ref = faults.told(fault, told), Reference(ref.q + fault.jump, ref.qd, ref.qdd)
-    if fault is not None and isinstance(law, Guard):
+    if fault is not None and isinstance(law, Guard | GoalGuard):
         tau, memory = law.respond(memory, told, ref, period, fault.request)
     elif law is not None:
         tau, memory = law.command(memory, told, ref, period)
-    return _Decision(
-        sensors, memory, faults, np.array([tau, ref.q, ref.qd] if sampled.plant.servo else [tau])
-    )
+    command = [tau, ref.q, ref.qd] if sampled.plant.servo else [tau]
+    if law is not None and law.sends_goals:
+        command = [np.zeros(len(tau)), tau, np.zeros(len(tau))]
+    return _Decision(sensors, memory, faults, np.array(command))

@@ -15,6 +15,7 @@ from armwright.control.guard.envelope import require_no_servo
 from armwright.control.limiter import Limiter
 from armwright.control.momentum_observer import MomentumObserver
 from armwright.control.registry import CONTROLLERS
+from armwright.control.shaped_goals import ShapedGoals
 from armwright.control.wrapper import Wrapper
 from armwright.errors import ArmwrightError, InputError, unknown_name
 from armwright.files import PathLike, decode, write_text
@@ -23,6 +24,7 @@ from armwright.formats.reading import read_description
 from armwright.formats.urdf.writer import write_urdf
 from armwright.robot.robot import Robot
 from armwright.settings import Hardware
+from armwright.simulation.servo import Servo
 from armwright.simulation.setup import Setup
 from armwright.spatial import Inertia
 from armwright.values import as_array
@@ -32,6 +34,7 @@ _BUILT_IN: list[type[Controller]] = [
     *(entry.kind for entry in CONTROLLERS.values()),
     Limiter,
     MomentumObserver,
+    ShapedGoals,
 ]
 _KINDS = {kind.__name__: kind for kind in _BUILT_IN}
 
@@ -49,7 +52,8 @@ class Choice:
 
     def save(self, path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
         """Write one JSON file that needs no other: the model, the gains, and the timing and sensors."""
-        require_no_servo(self.setup)
+        if not self.controller.sends_goals:
+            require_no_servo(self.setup)
         robots: list[Robot] = []
         content = {
             "format": FORMAT,
@@ -77,7 +81,8 @@ def read_choice(path: PathLike) -> Choice:
         _require_keys("key", content, ("format", "version", "setup", "controller", "robots"))
         _require_keys("setting", content["setup"], [each.name for each in fields(Hardware)])
         robots = dict(enumerate(map(_robot, content["robots"])))
-        return Choice(_law(content["controller"], robots), Setup(**content["setup"]))
+        law = _law(content["controller"], robots)
+        return Choice(law, Setup(**content["setup"], servo=Servo.of(law.robot) if law.sends_goals else None))
     except ArmwrightError as error:
         raise InputError(f"{source}: {error}") from None
     except KeyError as error:

@@ -28,10 +28,11 @@ from armwright.robot.loading import two_link
 from armwright.robot.robot import Robot
 from armwright.simulation.mujoco_plant import MujocoPlant
 from armwright.simulation.run import Run
+from armwright.simulation.servo import Servo
 from armwright.simulation.setup import IDEAL, Setup
 from armwright.studies.choice import Choice
-from armwright.studies.controllers import named_controllers
-from armwright.studies.model_errors import checked_samples, fitted_parameters
+from armwright.studies.controllers import SHAPED, named_controllers
+from armwright.studies.model_errors import checked_samples, fitted_parameters, fitted_servos
 from armwright.studies.moves import NEGLIGIBLE, SETTLING, default_moves, moving_joints, tuning_move
 from armwright.studies.sweeps import Trials, error_tolerance, run_trials
 from armwright.studies.tuning import Budget, Tuning, run_tuning
@@ -130,6 +131,8 @@ class Comparison(Shown, Recorded):
         name = self.ranking[0] if controller is None else controller
         if name not in self.controllers and controller_key(name) in CONTROLLERS:
             name = CONTROLLERS[controller_key(name)].label
+        if name not in self.controllers and controller_key(name) == "shaped":
+            name = SHAPED
         if name not in self.controllers:
             raise unknown_name("controller", controller, self.controllers)
         if any(name == law for _, law in self.divergences):
@@ -164,6 +167,7 @@ def compare(
     setup: Setup = IDEAL,
     tune: Budget | bool = False,
     parameters: ArrayLike | None = None,
+    servos: Servo | None = None,
     uncertainty: identification.Uncertainty | PathLike | None = None,
     trials: int | None = None,
     tolerance: ArrayLike | None = None,
@@ -178,13 +182,16 @@ def compare(
     `tune` first tunes each under one budget, on another move. Rows of `parameters` add Monte Carlo trials,
     the same for every controller, which fail past `tolerance`. A controller that diverges is ranked last.
     A fit's `uncertainty`, or its file, gives the rows instead: `trials` (100) draws, from the setup's seed.
-    With `device="cuda"` or a `Gpu`, the trials run there.
+    With `device="cuda"` or a `Gpu`, the trials run there. `servos` is a batch with one for each row.
+    An arm that takes only goals gets its own servo, on which shaped goals are compared with plain ones.
     """
     robot, mujoco = (plant.robot, plant) if isinstance(plant, MujocoPlant) else (plant, None)
     expected = ("plant", robot, Robot), ("setup", setup, Setup), ("tune", tune, Budget | bool)
     for name, value, kind in expected:
         if not isinstance(value, kind):
             raise InputError(f"{name} cannot be a {type(value).__name__}.")
+    if controllers is None and setup.servo is None and robot.model.drives.take_goals_only:
+        setup = replace(setup, servo=Servo.of(robot))
     laws = named_controllers(robot, dt=dt, setup=setup) if controllers is None else controllers
     moves = default_moves(robot) if moves is None else moves
     _check_entries(robot, laws, moves)
@@ -199,11 +206,14 @@ def compare(
         if parameters is not None:
             raise InputError("Give parameters or uncertainty, not both.")
         parameters = fitted_parameters(robot, uncertainty, trials, experiment.seed)
+        servos = servos or fitted_servos(robot, setup, uncertainty, parameters, experiment.seed)
     elif trials is not None:
         raise InputError("trials counts the draws from an uncertainty, and none was given.")
     if mujoco and parameters is not None:
         raise InputError("Monte Carlo trials run as batches, which MuJoCo as the plant cannot do.")
     rows = None if parameters is None else checked_samples(robot, parameters)
+    if servos is not None and (rows is None or getattr(servos, "batch_shape", None) != (len(rows),)):
+        raise InputError("servos must be a Servo with one batch axis, as long as the rows of parameters.")
     bound = error_tolerance(robot, tolerance)
     if (gpu := as_gpu(device)) and rows is None:
         raise InputError("Only Monte Carlo trials run on a GPU, and none were asked for.")
@@ -217,7 +227,7 @@ def compare(
     if tune:
         budget, move = tune if isinstance(tune, Budget) else Budget(), tuning_move(moves.values())
         plants = None if rows is None else rows[-_TUNING_PLANTS:]
-        tunable = [name for name, law in laws.items() if law.gains]
+        tunable = [name for name, law in laws.items() if law.gains and not law.sends_goals]
         for i, name in enumerate(tunable):
             experiment = Experiment(robot, laws[name], move, None, dt, setup)
             tunings[name] = run_tuning(experiment, plants, budget, workers["tuning"].part(i, len(tunable)))
@@ -234,7 +244,7 @@ def compare(
     if rows is not None:
         for i, ((move_name, name), experiment) in enumerate(experiments.items()):
             part = workers["trials"].part(i, len(experiments))
-            tried.setdefault(move_name, {})[name] = run_trials(experiment, rows, bound, part)
+            tried.setdefault(move_name, {})[name] = run_trials(experiment, rows, bound, part, servos)
     return Comparison(
         robot, dict(laws), dict(moves), dt, setup, runs, divergences, tried, tunings, mujoco=bool(mujoco)
     )

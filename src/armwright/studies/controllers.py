@@ -11,12 +11,16 @@ from numpy.typing import ArrayLike
 from armwright.control.controller import Controller, Memory, State
 from armwright.control.default_gains import BANDWIDTH, PERIOD, tuning_period
 from armwright.control.registry import CONTROLLERS, controller_key, named_controller
+from armwright.control.shaped_goals import ShapedGoals
 from armwright.errors import InputError, unknown_name
+from armwright.model.drive import SERVO_TERMS
 from armwright.robot.robot import Robot
 from armwright.simulation.setup import IDEAL, Setup
 from armwright.trace import Scalar
 from armwright.trajectory import Reference
-from armwright.values import Array
+from armwright.values import Array, as_finite
+
+SHAPED = "shaped goals"
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +40,12 @@ def named_controllers(
     setup: Setup = IDEAL,
     gains: Mapping[str, Mapping[str, ArrayLike]] | None = None,
 ) -> dict[str, Controller]:
-    """Controllers that believe in `robot`, by label. `names` are in `CONTROLLERS`, "servo" or "all".
+    """Controllers that believe in `robot`, by label. `names` are in `CONTROLLERS`.
 
-    The default is PID and computed torque, after the servo alone if there is one. Default gains allow for
-    the setup's period and delay. `gains` gives others, by the controller's name.
+    They may also be "servo", "shaped" or "all".
+    The default is PID and computed torque, after the servo alone if there is one; for an arm that
+    takes only goals, it is the servo alone and shaped goals. Default gains allow for the setup's period and
+    delay. `gains` gives others, by the controller's name.
     """
     chosen = _chosen(robot, [names] if isinstance(names, str) else names, setup)
     given: dict[str, dict[str, ArrayLike]] = {}
@@ -57,13 +63,29 @@ def named_controllers(
     for name in chosen:
         if name == "servo":
             laws["servo alone"] = NoTorque(robot)
+        elif name == "shaped":
+            laws[SHAPED] = shaped_goals(robot, setup, dt, given.get(name, {}))
         else:
             laws[CONTROLLERS[name].label] = named_controller(robot, name, given.get(name, {}), **shared)
     return laws
 
 
+def shaped_goals(robot: Robot, setup: Setup, dt: float, gains: Mapping[str, ArrayLike]) -> ShapedGoals:
+    """For the robot's own servo, or else for the setup's."""
+    if unknown := gains.keys() - {"max_shift"}:
+        raise unknown_name("gain of shaped", min(unknown), ["max_shift"])
+    if setup.servo and not robot.model.drives.has("servo_kp"):
+        terms = {term: getattr(setup.servo, term.removeprefix("servo_")) for term in SERVO_TERMS}
+        robot = robot.with_drives(None, **terms)
+    shift = as_finite("max_shift", gains["max_shift"]) if gains else None
+    period = setup.control_period or dt
+    return ShapedGoals(robot, shift, period=period, delay=setup.delay, gravity=not setup.holds_gravity)
+
+
 def _chosen(robot: Robot, names: Iterable[str] | None, setup: Setup) -> list[str]:
     servo = ["servo"] if setup.servo else []
+    if servo and robot.model.drives.take_goals_only and (names is None or (names := list(names)) == ["all"]):
+        return ["servo", "shaped"]
     if names is None:
         return [*servo, "pid", "computed-torque"]
     unsuited = {
@@ -72,11 +94,11 @@ def _chosen(robot: Robot, names: Iterable[str] | None, setup: Setup) -> list[str
     }
     chosen: list[str] = []
     for name in map(controller_key, names):
-        if name not in (known := [*CONTROLLERS, "servo", "all"]):
+        if name not in (known := [*CONTROLLERS, "servo", "shaped", "all"]):
             raise unknown_name("controller", name, known)
         chosen += (
             [*servo, *(key for key in CONTROLLERS if not unsuited.get(key))] if name == "all" else [name]
         )
-    if "servo" in chosen and not servo:
-        raise InputError("To compare the servo alone, give its gains: servo_kp and servo_kd.")
+    if {"servo", "shaped"} & {*chosen} and not servo:
+        raise InputError("To compare the servo alone or shaped goals, give its gains: servo_kp and servo_kd.")
     return list(dict.fromkeys(chosen))

@@ -13,6 +13,8 @@ from armwright.errors import ArmwrightWarning, InputError, unknown_name
 from armwright.files import PathLike
 from armwright.model.parameters import LINK_UNITS, drive_units, split_parameters
 from armwright.robot.robot import Robot, require_robot
+from armwright.simulation.servo import Servo
+from armwright.simulation.setup import Setup
 from armwright.spatial import Inertia
 from armwright.spatial.inertia import from_pseudo_inertia, pseudo_inertia
 from armwright.studies.work import as_seed
@@ -57,13 +59,30 @@ def fitted_parameters(
 ) -> Array:
     """Rows of parameters that are drawn from the uncertainty of the fit that gave this robot."""
     count = as_whole("trials", _USUAL_TRIALS if count is None else count, 1, MOST_TRIALS)
+    return _opened(uncertainty).sample(robot, count, as_seed(seed))
+
+
+def fitted_servos(
+    robot: Robot,
+    setup: Setup,
+    uncertainty: identification.Uncertainty | PathLike | None,
+    rows: Array | None,
+    seed: int,
+) -> Servo | None:
+    """Those that go with the `rows` of `fitted_parameters`, about the setup's own, if the fit has servos."""
+    if uncertainty is None or rows is None or setup.servo is None:
+        return None
+    return _opened(uncertainty).servos(robot, len(rows), as_seed(seed), about=setup.servo)
+
+
+def _opened(uncertainty: identification.Uncertainty | PathLike) -> identification.Uncertainty:
     if isinstance(uncertainty, str | os.PathLike):
-        uncertainty = identification.read_uncertainty(uncertainty)
+        return identification.read_uncertainty(uncertainty)
     if not isinstance(uncertainty, identification.Uncertainty):
         raise InputError(
             f"uncertainty must be `fit.uncertainty` or a path, not a {type(uncertainty).__name__}."
         )
-    return uncertainty.sample(robot, count, as_seed(seed))
+    return uncertainty
 
 
 def _perturbed_link(parameters: Array, draws: Array) -> Array:

@@ -92,11 +92,15 @@ def _shortest_duration(robot: Robot, q0: Array, q1: Array) -> float:
     unit = quintic(q0, q1, 1.0)(np.linspace(0.0, 1.0, 101))
     T, limits = _DURATIONS[:, None, None], robot.limits
     qd, qdd = unit.qd / T, unit.qdd / T**2
-    torque = np.abs(robot.inverse_dynamics(unit.q, qd, qdd)).max(axis=1)
+    torque = np.abs(needed := robot.inverse_dynamics(unit.q, qd, qdd)).max(axis=1)
 
     # The move may take its share of what the slowest one leaves. No timing helps a joint that has none left.
     spare = limits.effort - torque[-1]
     fits = (torque <= torque[-1] + _SHARE * spare) | (spare <= 0)
+    drives = robot.model.drives  # the same for a servo's voltage, which also has to overcome back-EMF
+    voltage, stall = np.abs(needed + drives.servo_back_emf * qd).max(axis=1), drives.servo_stall_torque
+    spare = stall / (1.0 + drives.servo_droop * stall) - voltage[-1]
+    fits &= (voltage <= voltage[-1] + _SHARE * spare) | (spare <= 0)
     fits &= np.abs(qd).max(axis=1) <= _SHARE * limits.velocity
     fits &= np.abs(qdd).max(axis=1) <= _SHARE * limits.acceleration
     if not fits[-1].all():

@@ -34,6 +34,7 @@ from armwright.studies.gearing import geared
 from armwright.studies.model_errors import (
     error_factors,
     fitted_parameters,
+    fitted_servos,
     perturbed_parameters,
     read_samples,
 )
@@ -116,6 +117,7 @@ class Scenario(StudySettings):
             "setup": setup,
             "tune": self.tune and Budget(self.torque_budget, self.noise_budget),
             "parameters": parameters,
+            "servos": fitted_servos(known, setup, self.uncertainty, parameters, self.seed),
             "tolerance": self.tolerance,
         }
         inputs += [os.fspath(path) for path in (self.follow, self.samples) if path is not None]
@@ -194,12 +196,16 @@ class Scenario(StudySettings):
         return rows * error_factors(known, self.mass_error, self.friction_error) + added
 
     def _setup(self, plant: Robot) -> Setup:
-        """The plant's own servo acts if it is named as a controller, or if its terms are set here."""
+        """The plant's own servo acts if it is asked for, if its terms are set here, or for goals only."""
         names = [self.controllers] if isinstance(self.controllers, str) else self.controllers or ()
         servo = None
         if self.servo_kp is not None and self.servo_kd is not None:
             servo = Servo(self.servo_kp, self.servo_kd, tracks_velocity=self.servo_tracks_velocity)
-        elif "servo" in map(controller_key, names) or {*SERVO_TERMS} & {*self.drive, *self.plant_drive}:
+        elif (
+            {"servo", "shaped"} & {*map(controller_key, names)}
+            or {*SERVO_TERMS} & {*self.drive, *self.plant_drive}
+            or (plant.model.drives.take_goals_only and {*map(controller_key, names)} <= {"all"})
+        ):
             servo = Servo.of(plant)
         hardware = {each.name: getattr(self, each.name) for each in fields(Hardware)}
         return Setup(**hardware, seed=as_seed(self.seed), servo=servo)
@@ -251,6 +257,7 @@ class CompareOptions(TypedDict):
     setup: Setup
     tune: Budget | bool
     parameters: Array | None
+    servos: Servo | None
     tolerance: Values | None
 
 

@@ -16,6 +16,7 @@ from armwright.control.controller import Controller
 from armwright.errors import InputError, unknown_name
 from armwright.results import Recorded
 from armwright.robot.robot import Robot
+from armwright.simulation.servo import Servo
 from armwright.simulation.setup import IDEAL, Setup
 from armwright.studies.model_errors import checked_samples
 from armwright.studies.work import Experiment, Workers
@@ -113,7 +114,8 @@ def _sweep(experiment: Experiment, workers: Workers, chunk: int | None = None) -
     batches |= {"reference": reference.batch_shape, "seed": seeds.shape}
     if varied is not None:
         batches["parameters"] = batch_axes("parameters", varied, experiment.plant.parameters.shape)
-    batch = common_batch(batches)
+    servo = experiment.setup.servo
+    batch = common_batch(batches | {"the servo": servo.batch_shape if servo else ()})
     count = as_whole("The number of runs", math.prod(batch), 1, MOST_RUNS)
     present = None if varied is None else np.abs(varied).reshape(-1, varied.shape[-1]).max(axis=0)
 
@@ -132,6 +134,9 @@ def _sweep(experiment: Experiment, workers: Workers, chunk: int | None = None) -
             move = Trajectory(rows(reference.breaks, 1, runs), rows(reference.coefficients, 3, runs))
         # The seeds always have a batch axis, so that a lone run takes the batch kernel too.
         seeded = replace(experiment.setup, seed=rows(seeds, 0, runs))
+        if servo and servo.batch_shape:
+            terms = {name: rows(x, 1, runs) for name, x in vars(servo).items() if np.ndim(x) > 1}
+            seeded = replace(seeded, servo=replace(servo, **terms))
         part = replace(experiment, law=law.with_raw_gains(gains), move=move, setup=seeded, parameters=own)
         return partial(_summarise, part, wanted, workers.gpu)
 
@@ -170,12 +175,17 @@ def monte_carlo(
 
 
 def run_trials(
-    experiment: Experiment, rows: ArrayLike, tolerance: ArrayLike | None, workers: Workers
+    experiment: Experiment,
+    rows: ArrayLike,
+    tolerance: ArrayLike | None,
+    workers: Workers,
+    servos: Servo | None = None,
 ) -> Trials:
     experiment.require_batchable("Monte Carlo")
     experiment.require_single()
     rows, bound = checked_samples(experiment.plant, rows), error_tolerance(experiment.plant, tolerance)
     seeded = replace(experiment.setup, seed=(experiment.seed << 24) + np.arange(len(rows)))
+    seeded = replace(seeded, servo=servos or seeded.servo)
     summary = _sweep(replace(experiment, setup=seeded, parameters=rows), workers)
     return Trials(**vars(summary), tolerance=bound)
 

@@ -106,12 +106,12 @@ def _is_ideal(comparison: Comparison, name: str) -> bool:
 
 
 def _imperfections(comparison: Comparison) -> list[str]:
-    setup = comparison.setup
+    setup, added = comparison.setup, not any(law.sends_goals for law in comparison.controllers.values())
     found = {
         f"a delay of {1000 * setup.delay:g} ms": setup.delay,
         "encoder steps": setup.quantised,
         "sensor noise": setup.noisy,
-        "a position servo of its own, to which each controller's torque is added": setup.servo,
+        "a position servo of its own" + ", to which each controller's torque is added" * added: setup.servo,
         "outside forces": setup.wrenches or setup.planes,
     }
     return [text for text, present in found.items() if present]

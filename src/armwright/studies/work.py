@@ -57,6 +57,7 @@ class Experiment:
     def require_single(self) -> None:
         batches = {name: gain.shape[:-1] for name, gain in self.law.gains.items()}
         batches |= {"the move": self.move.batch_shape, "the seed": np.shape(self.setup.seed)}
+        batches |= {"the servo": self.setup.servo.batch_shape if self.setup.servo else ()}
         if batched := [name for name, shape in batches.items() if shape]:
             raise InputError(f"Here {batched[0]} must not be a batch. Use `sweep` for batches.")
 

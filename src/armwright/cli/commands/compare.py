@@ -5,7 +5,8 @@ controllers, and writes a page of charts. With no robot, it runs a published exp
 It exits with 1 if every controller diverged.
 
 The controllers are pid and computed-torque (the default), pid-friction, feedforward,
-computed-torque-integral, joint-impedance, cartesian-impedance, adaptive, sliding-mode, servo, or all.
+computed-torque-integral, joint-impedance, cartesian-impedance, adaptive, sliding-mode, servo, shaped, or all.
+For an arm with fitted servos, the default is servo and shaped: plain goals against shaped ones.
 Where a value is per joint, give one for all or one for each. Numbers are in SI units, or carry their own:
 90deg, 50mm, 2ms, 30Hz, 1/30, 20%. A scenario file writes --mass-error as mass_error.
 

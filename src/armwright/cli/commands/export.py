@@ -73,7 +73,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--controller",
         metavar="NAME",
         help="a name as for compare, such as pid or adaptive, or your own as FILE.py or FILE.py:NAME "
-        "(computed-torque; for jtc, pid)",
+        "(computed-torque; for jtc, pid; for fitted servos, shaped)",
     )
     add("--gain", metavar="NAME=X,...", type=_GAIN, action="table", help="one number, or one a joint")
     add("--bandwidth", metavar="W", type=measure("rad/s"), help="of the gains left out, in rad/s (15)")
@@ -164,6 +164,8 @@ def _law(args: argparse.Namespace, robot: aw.Robot, period: float | None) -> aw.
     from armwright.cli.controller_choice import chosen_controller
     from armwright.control.default_gains import tuning_period
 
+    if args.controller == "shaped" or (not args.controller and robot.model.drives.take_goals_only):
+        return _shaped(args, robot, period)
     name = args.controller or ("pid" if args.target == "jtc" else "computed-torque")
     options = given(args, "bandwidth") | ({"gravity": False} if args.holds_gravity else {})
     if period or args.delay:
@@ -175,6 +177,17 @@ def _law(args: argparse.Namespace, robot: aw.Robot, period: float | None) -> aw.
     law = chosen_controller(robot, name, gains, options)
     law = aw.MomentumObserver(law) if args.observer else law
     return aw.Limiter(law) if args.limiter else law
+
+
+def _shaped(args: argparse.Namespace, robot: aw.Robot, period: float | None) -> aw.Controller:
+    from armwright.studies.controllers import shaped_goals
+
+    if misplaced := list(given(args, "bandwidth", "observer", "limiter")):
+        raise InputError(f"{option_name(misplaced[0])} does not apply to shaped goals.")
+    if period is None:
+        raise InputError("Shaped goals allow for how often they are sent, so give --period, as in 1/30.")
+    setup = aw.Setup(delay=args.delay or 0.0, holds_gravity=bool(args.holds_gravity))
+    return shaped_goals(robot, setup, period, args.gain or {})
 
 
 def _moves(paths: list[str], robot: aw.Robot) -> dict[str, Any]:

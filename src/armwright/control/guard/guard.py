@@ -94,10 +94,15 @@ class Guard(Controller):
         return memory.tau, memory
 
 
-def require_traced(law: object) -> Controller:
+def require_traced(law: object, *, goals: bool = False) -> Controller:
     """One controller, with one set of gains, that can be compiled."""
     if not isinstance(law, Controller):
         raise InputError(f"law must be a controller, such as armwright.PID(robot), not {reprlib.repr(law)}.")
+    if law.sends_goals and not goals:
+        raise InputError(
+            f"{type(law).__name__} sends goal positions, and this takes torques. Its guard is GoalGuard, and "
+            "it is exported as C."
+        )
     if not law.traced:
         raise InputError(
             f"{type(law).__name__} runs as plain Python (traced = False), so it has no guard and no C form."
