@@ -23,8 +23,8 @@ class Search(NamedTuple):
 
 
 def part(
-    pair: Pair, scales: tuple[Scalar, Scalar], least: Scalar, across: Callable[[Array], Scalar], lanes: Scalar,
-    steps: Scalar, one_is_enough: Scalar,
+    pair: Pair, scales: tuple[Scalar, Scalar], least: Scalar, across: Callable[[Array], Scalar],
+    lanes: Scalar, steps: Scalar, one_is_enough: Scalar,
 ) -> Search:  # fmt: skip
     """Look for a plane that keeps the cores `least` apart, or for nearer points of the scaled cores."""
 
