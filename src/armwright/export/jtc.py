@@ -51,7 +51,7 @@ def export_jtc(
     require_word("name", name)
     judged = None
     if isinstance(law, Choice):
-        law, judged = cast(PID, law.controller), law.setup.control_period  # its class is checked next
+        judged, law = law.setup.control_period, cast(PID, law.controller)  # its class is checked next
     if type(require_traced(law)) not in _AS_PID:
         raise InputError(
             f"The stock controller is a PID, and cannot run {type(law).__name__}. Export a PID, Feedforward "
