@@ -75,9 +75,9 @@ class Clearance:
         if self.margin < 0:
             raise InputError(f"margin cannot be negative, but it is {self.margin:g} m.")
         self.radius = robot.cached(_usual_radius) if radius is None else as_positive("radius", radius)
-        height = None if floor is None else as_number("floor", floor)
+        self.floor = None if floor is None else as_number("floor", floor)
         self.box, self.cell = _corners("box", box, several=True), _corners("cell", cell)
-        self.fitted: Geometry = robot.cached(Geometry, self.radius, height, self.box, self.cell)
+        self.fitted: Geometry = robot.cached(Geometry, self.radius, self.floor, self.box, self.cell)
         self.size = self.fitted.size
         self._take(scene)
 

@@ -52,14 +52,20 @@ def write_trajectory(
 
 
 def write_rows(
-    path: PathLike, robot: Robot, move: Trajectory, *, effort: bool = False, inputs: Iterable[PathLike] = ()
+    path: PathLike,
+    robot: Robot,
+    move: Trajectory,
+    *,
+    effort: bool = False,
+    inputs: Iterable[PathLike] = (),
+    torques: Array | None = None,
 ) -> None:
-    """One row at each break of a trajectory that `resample` made."""
+    """One row at each break of a trajectory that `resample` made. `torques` replace the robot's own."""
     t = np.unique(move.breaks)
     state = move(t)
     columns = [state.q, state.qd, state.qdd]
     if effort or not robot.model.massless:
-        columns.append(robot.inverse_dynamics(*columns))
+        columns.append(robot.inverse_dynamics(*columns) if torques is None else torques)
     if is_yaml(path):
         from armwright.trajectory.joint_trajectory import STATE_FIELDS, format_joint_trajectory
 

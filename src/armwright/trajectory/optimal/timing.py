@@ -67,7 +67,26 @@ def fastest(
     return move
 
 
+def paced(
+    path: Trajectory, limits: MotionLimits, intervals: int, pace: Callable[[Array], Array]
+) -> tuple[Trajectory, Array]:
+    """As `fastest`, and the path's own time at each break of the result.
+
+    `pace` takes the path's times at the nodes, and gives the greatest (d time / dt)² between each two.
+    """
+    _require_holding(path, limits)
+    if (grid := Grid.of(path, intervals)) is None:
+        return hold(path.start), np.array([0.0, path.duration])
+    solver = _Solver(path, limits, FASTEST)
+    solver.pace = pace
+    return solver.solve(grid), solver.nodes * path.duration
+
+
 class _Solver:
+    pace: Callable[[Array], Array] | None = None
+    ceiling: Array | float  # on x, for all intervals or for each
+    nodes: Array  # of the last grid
+
     def __init__(self, path: Trajectory, limits: MotionLimits, ceiling: float) -> None:
         assert limits.robot
         self.path, self.limits, self.robot, self.ceiling = path, limits, limits.robot, ceiling
@@ -82,6 +101,9 @@ class _Solver:
             if fresh:
                 intervals = each_piece(_cut_out, grid.pieces[grid.piece], grid.start, grid.end)
                 lengths, stops = grid.lengths, grid.stops
+                if self.pace:
+                    self.nodes, span = grid.nodes, self.path.duration
+                    self.ceiling = np.minimum(self.pace(self.nodes * span)[:, None] / span**2, FASTEST)
             x, drag = self._speeds(intervals, lengths, stops, guess)
             timed = intervals, lengths, _ends(x)
             used = _each(constraints.usage, self.robot, *timed, self.limit_rows, torque=self.torque)
