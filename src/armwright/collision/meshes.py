@@ -9,7 +9,7 @@ import numpy as np
 
 from armwright.collision import hulls
 from armwright.collision.nodes import HULL, HULLS, Forest, as_nodes, box_round, mesh_tree
-from armwright.collision.pieces import convex_pieces
+from armwright.collision.pieces import convex_pieces, shells
 from armwright.values import Array
 
 _MESHES_KEPT = 64
@@ -30,11 +30,12 @@ def fitted(vertices: Array, faces: Array, *, solid: bool) -> Fitted:
 def _fitted(vertices: bytes, faces: bytes, solid: bool) -> Fitted:
     points = np.frombuffer(vertices).reshape(-1, 3)
     middle, corners = points.mean(axis=0), [np.zeros((0, hulls.WIDTH))]
-    triangles = (points - middle)[np.frombuffer(faces, np.int64).reshape(-1, 3)]
+    indices = np.frombuffer(faces, np.int64).reshape(-1, 3)
+    triangles = (points - middle)[indices]
 
-    def with_hull(tree: Array, own: Array, kind: float) -> Array:
+    def with_hull(tree: Array, own: Array, shell: Array, kind: float) -> Array:
         root = tree[0]
-        local, whole = ((x - root["centre"]) @ root["axes"].T for x in (own, triangles))
+        local, whole = ((x - root["centre"]) @ root["axes"].T for x in (own, shell))
         if hull := hulls.hull_of(local, whole if kind == HULL else None):
             root["kind"], root["corners"], root["solid"] = kind, sum(map(len, corners)), hull.solid
             if kind == HULL:
@@ -44,13 +45,18 @@ def _fitted(vertices: bytes, faces: bytes, solid: bool) -> Fitted:
 
     if not solid:
         tree = mesh_tree(triangles)
-    elif len(pieces := convex_pieces(triangles)) == 1:
-        tree = with_hull(mesh_tree(triangles), triangles, HULL)
+    elif (
+        len(
+            pieces := [(x, shell) for shell in shells(points - middle, indices) for x in convex_pieces(shell)]
+        )
+        == 1
+    ):
+        tree = with_hull(mesh_tree(triangles), triangles, triangles, HULL)
     else:
         forest, root = Forest(), box_round(triangles)
-        roots = [forest.plant(with_hull(mesh_tree(piece), piece, HULL), 0) for piece in pieces]
+        roots = [forest.plant(with_hull(mesh_tree(piece), piece, shell, HULL), 0) for piece, shell in pieces]
         root["first"], root["children"] = forest.place(np.concatenate(roots)), len(roots)
         root[["ball_centre", "ball"]] = max(roots, key=lambda x: x["ball"][0])[["ball_centre", "ball"]]
-        tree = with_hull(as_nodes(forest.table(root)), triangles, HULLS)
+        tree = with_hull(as_nodes(forest.table(root)), triangles, triangles, HULLS)
     tree["piece"][1:] = 1
     return Fitted(tree[:1] if tree[0]["solid"] == 1 else tree, middle, np.concatenate(corners))

@@ -27,6 +27,20 @@ class _Hollow(NamedTuple):
     sample: Array  # of the triangles
 
 
+def shells(vertices: Array, faces: Array) -> list[Array]:
+    """The closed surfaces that a mesh is made of, as CAD writes its bodies; or else the whole, as one."""
+    from scipy.sparse import coo_array, csgraph
+
+    triangles, merged = vertices[faces], np.unique(vertices, axis=0, return_inverse=True)[1][faces]
+    edges = coo_array(
+        (np.ones(faces.size), (merged.ravel(), np.roll(merged, 1, axis=1).ravel())), (len(vertices),) * 2
+    )
+    labels = csgraph.connected_components(edges, directed=False)[1][merged[:, 0]]
+    if (edges - edges.T).count_nonzero() or len(found := np.unique(labels)) > _MOST_PIECES:
+        return [triangles]
+    return [triangles[labels == label] for label in found]
+
+
 def convex_pieces(triangles: Array) -> list[Array]:
     """Each is corners of the shape (n, 3, 3), as `triangles` is. Cuts are across the frame's axes."""
     if np.ptp(triangles, axis=(0, 1)).max() < _SMALLEST:
