@@ -69,6 +69,12 @@ def on_host(value: Any) -> Any:
     return np.array(value.tolist()) if is_foreign(value) else value
 
 
+def register_tree(kind: type) -> None:
+    """Lets a dataclass of arrays enter JAX's transformations, if JAX is in use."""
+    if "jax" in sys.modules:
+        importlib.import_module("armwright.interop.jax_arrays").register_dataclass(kind)
+
+
 def handler(values: Sequence[Any]) -> Callable[..., Any] | None:
     """What takes a call with these arguments, or None if NumPy does."""
     found = set(map(_handler_of, map(type, values)))

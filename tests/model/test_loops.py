@@ -189,3 +189,16 @@ def test_a_mimic_joint_elsewhere_does_not_excuse_a_loop():
         <mimic joint="arm"/></joint>"""
     with pytest.raises(aw.DescriptionError, match="closes a loop"):
         load_quietly(urdf(CLOSURES[0] + other, skew=0.2))
+
+
+@pytest.mark.filterwarnings("ignore::armwright.ArmwrightWarning")
+def test_mujoco_starts_a_palletiser_with_its_loop_closed(tmp_path):
+    arm, push = body("upper", 0, 0, body("elbow", 0, 1)), body("crank", 0, 0, body("rod", -0.3, 0))
+    (path := tmp_path / "palletiser.xml").write_text(f"""<mujoco><worldbody>{arm}{push}</worldbody>
+        <equality><connect body1="rod" body2="elbow" anchor="0 0 1"/></equality></mujoco>""")
+    robot = aw.load(path)
+    ours, theirs = (
+        aw.simulate(plant, None, [0.5, 0.2], 0.1, qd0=[1.0, -0.5])
+        for plant in (robot, aw.MujocoPlant(robot, path))
+    )
+    assert np.abs(ours.q - theirs.q).max() < 3e-3

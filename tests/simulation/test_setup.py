@@ -221,3 +221,21 @@ def test_wrenches_under_two_names_of_one_frame_add_up(engine):
         for wrenches in ({None: wrench, robot.tip: wrench}, {robot.tip: 2 * wrench})
     )
     assert_close(twice, doubled, 1e-12)
+
+
+def test_mujoco_runs_a_scene_with_its_meshes_and_contact_rules(tmp_path):
+    corners = "".join(f"v {x} {y} {z}\n" for x in (-0.1, 0.1) for y in (-0.1, 0.1) for z in (-0.1, 0.1))
+    (tmp_path / "cube.obj").write_text(corners + "f 1 2 4\nf 1 4 3\nf 5 7 8\nf 5 8 6\n")
+    (scene := tmp_path / "scene.xml").write_text("""<mujoco>
+        <asset><mesh file="cube.obj" inertia="convex"/></asset>
+        <worldbody><geom type="plane" size="1 1 1"/><body name="shelf" pos="0 0 0.3"><geom size="0.05"/></body>
+        <body name="load" pos="0 0 0.5"><joint name="lift" type="slide"/><geom type="mesh" mesh="cube"/>
+        <inertial pos="0 0 0" mass="1" diaginertia="1 1 1"/></body></worldbody>
+        <contact><exclude body1="shelf" body2="load"/></contact></mujoco>""")
+    robot = aw.load(scene)
+    assert aw.simulate(aw.MujocoPlant(robot, scene), None, [0.0], 1.0).q[-1, 0] == pytest.approx(
+        -0.4, abs=1e-3
+    )
+    (tmp_path / "cube.obj").unlink()
+    with pytest.raises(aw.InputError, match=r"MuJoCo cannot run .*cube\.obj"):
+        aw.MujocoPlant(robot, scene)

@@ -65,3 +65,22 @@ def test_the_torque_is_limited_and_bad_arguments_are_named():
         aw.stepper(robot, 0)
     with pytest.raises(aw.InputError, match="tau must have 6"):
         step(rest, rest, [0])
+
+
+def test_at_30_hz_it_breaks_away_as_the_simulator_does():
+    arm, tau = aw.two_link().with_gravity([0, 0, 0]).with_drives(friction=2.0), np.array([3.0, 0.0])
+    run = aw.simulate(arm, lambda *_: tau, [0, 0], 0.6)
+    q = rollout(arm, 18, 1 / 30, np.zeros(2), np.zeros(2), tau)[0]
+    assert q == pytest.approx(run.q[-1], abs=1e-3 * 0.6)  # as far as a joint can creep
+
+
+def test_joints_rest_on_their_stops_leave_them_and_never_pass_them():
+    arm = aw.two_link().with_limits(lower=-0.6, upper=0.6)
+    q, qd = rollout(arm, 200, 0.01, tau=np.array([60.0, -20.0]))
+    assert_close([q, qd + 1], [[0.6, -0.6], [1, 1]], 1e-5)
+    run = aw.simulate(arm, lambda *_: [60.0, 20.0], q, 0.15)
+    assert_close(rollout(arm, 150, 1e-3, q, qd, np.array([60.0, 20.0]))[0], run.q[-1], 1e-2)
+    step = aw.stepper(arm, 0.03)
+    for tau in np.random.default_rng(0).uniform(-300, 300, (300, 2)):
+        q, qd = step(q, qd, tau)
+        assert np.abs(q).max() <= 0.6

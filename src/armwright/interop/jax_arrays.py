@@ -79,10 +79,10 @@ def _is_on_mesh(x: Any) -> bool:
 def _register(structure: Structure) -> None:
     """Results that are dataclasses become pytrees, so that they can leave a transformed function."""
     if dataclasses.is_dataclass(structure.kind):
-        _register_dataclass(structure.kind)
+        register_dataclass(structure.kind)
 
 
-_register_dataclass: Callable[[Any], Any] = functools.cache(jax.tree_util.register_dataclass)
+register_dataclass: Callable[[Any], Any] = functools.cache(jax.tree_util.register_dataclass)
 
 
 def _results(*arrays: Any, operation: Operation) -> list[Any]:

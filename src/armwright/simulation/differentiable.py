@@ -19,7 +19,7 @@ from armwright.simulation.forces import limited
 from armwright.simulation.integrator import LONGEST_SUBSTEP, Inputs, advance, integrate
 from armwright.simulation.plant import Plant
 from armwright.simulation.step_size import require_divisible
-from armwright.trace import Scalar, clip, less, logical_and, maximum, sign, where
+from armwright.trace import Scalar, less, logical_and, sign, where
 from armwright.trace.derivatives import is_differentiating
 from armwright.values import Array, as_positive
 
@@ -95,9 +95,13 @@ def stepped(
     )
     if plant.stops is None:
         return state.position, state.velocity
-    side = _touched(plant, state.position, state.stop)
-    qd = where(side, side * maximum(side * state.velocity, _PRESSING), state.velocity)
-    return clip(state.position, *plant.stops), qd
+    q, qd, side = state.position, state.velocity, _touched(plant, state.position, state.stop)
+    # Masks in place of `where`, which would make a gradient guard all that came before against NaN.
+    lower, upper = np.where(plant.stopped, plant.stops, 0.0)
+    below, above = (where(less(*pair), 1.0, 0.0) for pair in ((q, plant.stops[0]), (plant.stops[1], q)))
+    resting = where(less(side * qd, _PRESSING), abs(side), 0.0)
+    q = (1.0 - below - above) * q + below * lower + above * upper
+    return q, (1.0 - resting) * qd + resting * side * _PRESSING
 
 
 def _touched(plant: Plant, q: Array, side: Array) -> Array:

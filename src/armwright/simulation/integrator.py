@@ -28,7 +28,7 @@ from armwright.simulation.forces import (
     spring_torque,
 )
 from armwright.simulation.plant import Plant, PlantState
-from armwright.simulation.stops import JointStops
+from armwright.simulation.stops import JointStops, overshoots
 from armwright.trace import (
     Scalar,
     all_of,
@@ -39,6 +39,7 @@ from armwright.trace import (
     less_equal,
     logical_and,
     logical_not,
+    logical_or,
     maximum,
     minimum,
     rint,
@@ -53,10 +54,9 @@ from armwright.trace.trees import as_vector, from_vector
 from armwright.values import Array
 
 LONGEST_SUBSTEP = 0.01  # s
+FINE_STEP = 1e-3  # s; a substep that is no longer is never taken again
 _STAGES = 4
 _TRAVEL = 0.1  # rad or m: the norm of all the joints' motion in one substep
-_SWERVE = 0.02  # rad or m: the norm of h·Δv in one substep, which also bounds the overshoot of a stop
-_TRUSTED_SUBSTEP = 1e-3  # s; one that is no longer is never taken again
 _RUNAWAY_SPEED = 1e3  # rad/s or m/s
 
 
@@ -98,36 +98,48 @@ def _semi_implicit() -> Tableaux:
 
 
 def integrate(
-    plant: Plant, state: PlantState, inputs: Inputs, dt: Scalar, substeps: Scalar | None
+    plant: Plant,
+    state: PlantState,
+    inputs: Inputs,
+    dt: Scalar,
+    substeps: Scalar | None,
+    *,
+    coarse: bool = True,
 ) -> PlantState:
     """`advance` in at least so many substeps, and in more where the motion needs them.
 
-    What is left of the step is divided by the present speed. A substep in which the speed changed too much
-    is taken again, shorter.
+    The step is divided by the joints' speed. If it may be `coarse`, that is above `FINE_STEP`, so is what
+    is left of it after each substep; and one that ends too fast, or past a stop, is taken again, shorter.
     """
-    dof = plant.model.dof
+    dof, least = plant.model.dof, 1.0 if substeps is None else substeps
+
+    def needed(now: PlantState, seconds: Scalar, least: Scalar) -> Scalar:
+        speed = sqrt(now.velocity[:dof] @ now.velocity[:dof])
+        travel = seconds * where(less(speed, _RUNAWAY_SPEED), speed, _RUNAWAY_SPEED)
+        return maximum(rint(maximum(least, travel * (1.0 / _TRAVEL)) + 0.499), 1.0)
+
+    if not coarse:
+        count = needed(state, dt, least)
+        return scan(lambda now, _: (advance(plant, now, inputs, dt / count), None, False), state, count)[0]
 
     def substep(carry: tuple[PlantState, Scalar, Scalar], _: Scalar) -> Any:
         now, left, rate = carry  # the rate is the least number of substeps a second
-        qd = now.velocity[:dof]
-        speed = sqrt(qd @ qd)
-        speed = where(less(speed, _RUNAWAY_SPEED), speed, _RUNAWAY_SPEED)
-        count = maximum(rint(left * maximum(rate, speed * (1.0 / _TRAVEL)) + 0.499), 1.0)
+        count = needed(now, left, left * rate)
         h = left / count
         moved = advance(plant, now, inputs, h)
-        change = h * (moved.velocity[:dof] - qd)
-        coarse = logical_not(less_equal(change @ change, _SWERVE**2))
-        again = logical_and(less(1.001 * _TRUSTED_SUBSTEP, h), coarse)
+        travel = h * moved.velocity[:dof]
+        too_fast = logical_not(less_equal(travel @ travel, (2 * _TRAVEL) ** 2))
+        wrong = logical_or(too_fast, overshoots(plant, now.position[:dof], moved.position[:dof]))
+        again = logical_and(less(1.001 * FINE_STEP, h), wrong)
         moved = from_vector(moved, where(again, as_vector(now), as_vector(moved)))
-        rate = where(again, minimum(2.0 / h, 1.0 / _TRUSTED_SUBSTEP), rate)
+        rate = where(again, minimum(2.0 / h, 1.0 / FINE_STEP), rate)
         return (
             (moved, where(again, left, left - h), rate),
             None,
             logical_and(logical_not(again), count == 1.0),
         )
 
-    rate = maximum((1.0 if substeps is None else substeps) / dt, 1.0 / LONGEST_SUBSTEP)
-    return scan(substep, (state, dt, rate), 1e9)[0][0]
+    return scan(substep, (state, dt, maximum(least / dt, 1.0 / LONGEST_SUBSTEP)), 1e9)[0][0]
 
 
 def is_bounded(state: PlantState, dt: Scalar) -> Scalar:
@@ -136,7 +148,7 @@ def is_bounded(state: PlantState, dt: Scalar) -> Scalar:
 
 
 def advance(plant: Plant, state: PlantState, inputs: Inputs, dt: Scalar) -> PlantState:
-    """One undivided step. Its stages are a loop, which keeps the code in the cache, except in a derivative."""
+    """One undivided step. Except in a derivative its stages are a loop, which keeps the code in the cache."""
     method, dof = _semi_implicit() if plant.stiff else _classical(), plant.model.dof
     depth = 3 if plant.stiff else 1  # how many earlier stages a stage can draw on
     start, stops = _integrated(state), JointStops.of(plant, state, dt)

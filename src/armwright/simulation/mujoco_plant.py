@@ -12,11 +12,10 @@ import numpy as np
 
 from armwright.errors import InputError, unknown_name
 from armwright.files import PathLike
-from armwright.formats.assets import read_bytes
-from armwright.formats.mjcf.source import MjcfFile, import_mujoco
+from armwright.formats.mjcf.source import import_mujoco
 from armwright.formats.mjcf.writer import write_mjcf
-from armwright.formats.xml import parse_xml
 from armwright.model.drive import SERVO_TERMS, Drive
+from armwright.model.model import WORLD, Model
 from armwright.robot.robot import Robot, require_robot
 from armwright.values import Array
 
@@ -30,20 +29,23 @@ class MujocoPlant:
     """
 
     def __init__(self, robot: Robot, model: Any = None) -> None:
-        """`model` is a `mujoco.MjModel` or an MJCF file, such as a scene; by default, `robot`'s."""
+        """`model` is a `mujoco.MjModel` or an MJCF scene, which is run as it is. By default `robot`'s."""
         self._mujoco, self.robot = import_mujoco(), robot
         require_robot("MujocoPlant", robot)
         if model is None:
             model = self._model_of(robot)
         elif isinstance(model, str | os.PathLike):
-            model = _compile_file(model)
+            model = _compile_file(self._mujoco, model)
         elif not isinstance(model, self._mujoco.MjModel):
             raise InputError(f"model must be a mujoco.MjModel or an MJCF file, not {type(model).__name__}.")
         self.model = model
         names = [model.joint(i).name for i in range(model.njnt)]
         if missing := [name for name in robot.joint_names if name not in names]:
             raise unknown_name("MuJoCo joint", missing[0], names)
-        self._bodies = [body for body in robot.model.bodies if body.joint in names]
+        locked = {
+            name: (np.zeros(robot.dof), x) for name, x in robot.description.locked.items() if name in names
+        }
+        self._maps = locked | _joint_maps(robot.model, names)
 
     def start(self, q: Array, qd: Array, dt: float, *, stops: bool) -> Callable[[Array], tuple[Array, Array]]:
         """A function that holds a torque for `dt`, and gives the new position and velocity."""
@@ -54,10 +56,8 @@ class MujocoPlant:
         model.opt.disableflags |= off.mjDSBL_ACTUATION | off.mjDSBL_AUTORESET
         model.opt.disableflags |= 0 if stops else int(off.mjDSBL_LIMIT)
         data = mujoco.MjData(model)
-        for body in self._bodies:
-            joint = data.joint(body.joint)
-            joint.qpos = body.multiplier * q[body.coordinate] + body.offset
-            joint.qvel = body.multiplier * qd[body.coordinate]
+        for name, (row, offset) in self._maps.items():
+            data.joint(name).qpos, data.joint(name).qvel = row @ q + offset, row @ qd
         joints = [model.joint(name) for name in self.robot.joint_names]
         positions, velocities = np.concatenate([[j.qposadr, j.dofadr] for j in joints], axis=1)
 
@@ -85,6 +85,31 @@ class MujocoPlant:
         return model
 
 
-def _compile_file(path: PathLike) -> Any:
-    source = os.fspath(path)
-    return MjcfFile(parse_xml(read_bytes(source), source), source, os.path.dirname(source)).model
+def _compile_file(mujoco: Any, path: PathLike) -> Any:
+    """By MuJoCo alone, so that contacts, meshes and options are as it reads them."""
+    try:
+        return mujoco.MjModel.from_xml_path(os.fspath(path))
+    except (ValueError, mujoco.FatalError) as error:
+        raise InputError(
+            f"MuJoCo cannot run {path}: {' '.join(str(error).split()).rstrip('.')}. "
+            "Without a file, a MujocoPlant is the robot alone, with no contacts."
+        ) from None
+
+
+def _joint_maps(model: Model, names: list[str]) -> dict[str, tuple[Array, float]]:
+    """By MuJoCo's joint, the row and the offset that give its position from q.
+
+    A joint that follows several, as a palletiser's elbow does, is for us a chain of bodies on one axis.
+    """
+    maps = {}
+    for body in model.bodies:
+        row, offset, part = np.zeros(model.dof), 0.0, body
+        while True:
+            row[part.coordinate] += part.multiplier
+            offset += part.offset
+            if part.parent == WORLD or part.placement.translation.any():
+                break
+            if (part := model.bodies[part.parent]).joint in names:
+                break
+        maps[body.joint] = row, offset
+    return {name: x for name, x in maps.items() if name in names}

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ from armwright.model.model import Model
 from armwright.model.parameters import with_parameters
 from armwright.robot.robot import Robot
 from armwright.simulation.forces import demanded_torque, outside_wrenches, sensed_wrench
-from armwright.simulation.integrator import Inputs, integrate
+from armwright.simulation.integrator import FINE_STEP, Inputs, integrate
 from armwright.simulation.noise import normal_pairs, seeded
 from armwright.simulation.plant import Plant, PlantState
 from armwright.simulation.servo import ServoLaw
@@ -58,6 +58,7 @@ class SampledPlant:
 
     plant: Plant  # without its stops, which depend on the start
     dt: float
+    coarse: bool  # whether its substeps are checked
     substeps: float | None  # the least that its springs need in each step, if it has any
     period: float | None  # steps from one command to the next; None if every step has one
     queued: int  # whole periods of the delay
@@ -89,7 +90,7 @@ class SampledPlant:
             raise InputError(f"{robot.name!r} has no free joints to simulate.")
         period = _whole_steps("control_period", setup.control_period or dt, dt)
         queued, lag = divmod(_whole_steps("delay", setup.delay, dt), period)
-        servo = setup.servo and ServoLaw.of(setup.servo, dof)
+        servo = None if setup.servo is None else ServoLaw.of(setup.servo, dof)
         latest = 0.0 if servo is None or servo.delay is None else float(servo.delay.max())
         older = max(math.ceil((lag + latest / dt) / period), int(period > 1))
         if (spanned := queued + (older if latest else 0)) > MOST_DELAYED_COMMANDS:
@@ -103,6 +104,7 @@ class SampledPlant:
         return SampledPlant(
             plant,
             dt,
+            coarse=dt > FINE_STEP,
             substeps=None if external else count_substeps(robot, plant, dt),
             period=float(period) if period > 1 else None,
             queued=queued,
@@ -158,7 +160,7 @@ class SampledPlant:
     def generators(self, seeds: Array) -> Array:
         return np.zeros((*seeds.shape, 0)) if self.noise is None else seeded(seeds)
 
-    def applied(self, wrenches: Array) -> dict[str, Array]:
+    def applied(self, wrenches: Iterable[Array]) -> dict[str, Array]:
         """A wrench for each of `frames`, summed by frame: None and the tip's name are one frame."""
         totals: dict[str, Array] = {}
         for frame, wrench in zip(self.frames, wrenches, strict=True):
@@ -203,7 +205,7 @@ class SampledPlant:
             plant, command = replace(plant, servo=replace(plant.servo, enabled=enabled)), command[:3]
         demand = demanded_torque(plant, command, arm.position, arm.velocity)
         if not self.external:
-            arm = integrate(plant, arm, Inputs(command, wrenches), self.dt, self.substeps)
+            arm = integrate(plant, arm, Inputs(command, wrenches), self.dt, self.substeps, coarse=self.coarse)
         commands = state.commands._replace(age=state.commands.age + 1.0)
         return SampledState(state.steps + 1.0, arm, state.sensors, commands), demand
 

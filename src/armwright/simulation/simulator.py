@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.backends import Compiled
+from armwright.backends.shortcut import Shortcut
 from armwright.errors import DivergenceError, InputError, unknown_name
 from armwright.files import PathLike
-from armwright.foreign import is_foreign, on_host
+from armwright.foreign import is_foreign, on_host, register_tree
 from armwright.mechanics.mass_solver import require_regular_mass
 from armwright.robot.robot import Robot, require_robot
 from armwright.robot.terms import WrenchesLike
@@ -24,7 +25,7 @@ from armwright.simulation.noise import as_seeds
 from armwright.simulation.sampled_plant import SampledPlant, SampledState
 from armwright.simulation.servo import Servo
 from armwright.simulation.setup import IDEAL, Setup, require_setup
-from armwright.simulation.simulator_state import Hidden, SimulatorState, read_state, write_state
+from armwright.simulation.simulator_state import FIELDS, Hidden, SimulatorState, read_state, write_state
 from armwright.simulation.variation import own_numbers, varying
 from armwright.trace import Argument, Scalar, all_of, clip, less, logical_and, row, scan, where
 from armwright.trace.lanes import with_spare_lanes
@@ -90,6 +91,7 @@ class Simulator:
         self._marks, self._timed = on_divergence == "mark", any(map(callable, setup.wrenches.values()))
         self._first_wrenches = setup.wrenches_at(np.zeros(1))[0]
         self._kernels: dict[Any, Compiled] = {}
+        self._native: Callable[..., Any] = _decline  # the last plain step's kernel, with no Python before it
 
     def reset(
         self,
@@ -119,8 +121,6 @@ class Simulator:
             own = self._checked(state).constants[..., dof:]
         else:
             own = self._own if self._is_varied else np.zeros(0)
-        if own.shape[-1] == 0 and state is not None:
-            own = np.zeros(0)  # an empty array of a GPU has no address
         if state is not None and seed is None and self.setup.noisy:
             generator = state.hidden[..., self._places.sensors.generator.astype(int).tolist()]
         else:
@@ -130,7 +130,8 @@ class Simulator:
         given = {"q0": q0, "qd0": qd0, "parameters": own, "seed": generator}
         sizes = dict(zip(given, (dof, dof, own.shape[-1], generator.shape[-1]), strict=True))
         start = self._kernel(_start, dof + own.shape[-1], *((name, (n,)) for name, n in sizes.items()))
-        fresh = SimulatorState(*start(*given.values()))
+        fresh = start(*given.values())
+        register_tree(SimulatorState)
         return fresh if state is None else self._merged(where, fresh, self._checked(state))
 
     def step(
@@ -140,14 +141,11 @@ class Simulator:
 
         `wrenches` act during this period, beside the setup's. Where `enabled` is 0, a servo's torque is off.
         """
-        try:
-            q, qd, hidden, constants = state
-            kernel = self._kernels[constants.shape[-1]] if wrenches is None and enabled is None else None
-        except (AttributeError, IndexError, KeyError, TypeError, ValueError):
-            kernel = None
-        if kernel is None:
-            return self._step_with(self._checked(state), action, wrenches, enabled)
-        return tuple.__new__(SimulatorState, (*kernel(q, qd, hidden, constants, action), constants))
+        if wrenches is None and enabled is None and type(state) is SimulatorState:
+            after = self._native(state.q, state.qd, state.hidden, state.constants, action)
+            if after is not None:
+                return after
+        return self._step_with(self._checked(state), action, wrenches, enabled)
 
     def wrench(self, state: SimulatorState) -> Any:
         """What the force sensor last read: at the origin of `sensed_frame`, in world axes."""
@@ -161,10 +159,11 @@ class Simulator:
 
     def load(self, path: PathLike) -> SimulatorState:
         """A saved state, in NumPy arrays."""
+        register_tree(SimulatorState)
         return self._checked(read_state(path, self._signature()))
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_kernels": {}}
+        return vars(self) | {"_kernels": {}, "_native": _decline}
 
     def __repr__(self) -> str:
         return f"<Simulator of {self.plant.name!r}: {self.action} actions, every {self.period:g} s>"
@@ -189,9 +188,10 @@ class Simulator:
         sizes = {"q": dof, "qd": dof, "state": self._hidden_size, "constants": size, "action": dof}
         frames = tuple(map(self.plant.model.frame_name, wrenches))
         kernel = self._kernel(_step, size, *((name, (n,)) for name, n in sizes.items()), *more, frames=frames)
-        if not more:
-            self._kernels[size] = kernel
-        return SimulatorState(*kernel(*state, action, *more.values()), state.constants)
+        after = kernel(*state.arrays, action, *more.values())
+        if kernel.plan and not more:
+            self._native = Shortcut(_decline, len(sizes), plan=kernel.plan).function
+        return after
 
     def _kernel(
         self,
@@ -212,11 +212,11 @@ class Simulator:
 
     def _merged(self, mask: Any, fresh: SimulatorState, old: SimulatorState) -> SimulatorState:
         missing = self._own if old.constants.shape[-1] < fresh.constants.shape[-1] else np.zeros(0)
-        names = [f"{which} {name}" for which in ("the new", "the state's") for name in SimulatorState._fields]
-        values = dict(zip(names, (*fresh, *old), strict=True)) | {"own": missing}
+        names = [f"{which} {name}" for which in ("the new", "the state's") for name in FIELDS]
+        values = dict(zip(names, (*fresh.arrays, *old.arrays), strict=True)) | {"own": missing}
         arguments = (Argument(name, tuple(x.shape[-1:])) for name, x in values.items())
         merge = Compiled.shared(_merge, Argument("where", ()), *arguments)
-        return SimulatorState(*merge(_as_mask("where", mask), *values.values()))
+        return merge(_as_mask("where", mask), *values.values())
 
     def _checked(self, state: Any) -> SimulatorState:
         if not isinstance(state, SimulatorState):
@@ -256,6 +256,10 @@ class Simulator:
         return json.loads(json.dumps(signature))
 
 
+def _decline(*_: Any) -> None:
+    pass
+
+
 def _as_mask(name: str, mask: Any) -> Any:
     if is_foreign(mask):
         return mask * 1.0
@@ -278,17 +282,15 @@ def _blank(sampled: SampledPlant, generator: Array) -> Hidden:
     return Hidden.of(sampled.start(zeros, zeros, generator, switched=True), sampled.dt, zeros, zeros)
 
 
-def _start(
-    context: _Context, q: Array, qd: Array, own: Array, generator: Array, **_: Any
-) -> tuple[Array, ...]:
+def _start(context: _Context, q: Array, qd: Array, own: Array, generator: Array, **_: Any) -> SimulatorState:
     sampled = context.sampled.for_run(q, own)
     state = sampled.start(q, qd, generator, switched=True)
     sensors = sampled.sense(state, sampled.applied(context.wrenches), sampled.dt * sampled.period_steps)
     hidden = Hidden.of(state._replace(sensors=sensors), sampled.dt, np.zeros(len(q)), q)
-    return q, qd, as_vector(hidden), np.concatenate([q, own])
+    return SimulatorState(q, qd, as_vector(hidden), np.concatenate([q, own]))
 
 
-def _step(context: _Context, *values: Any, names: tuple[str, ...]) -> tuple[Array, ...]:
+def _step(context: _Context, *values: Any, names: tuple[str, ...]) -> SimulatorState:
     """Send the action, actuate for a period, and sense."""
     (q, qd, vector, constants, action), given = values[:5], dict(zip(names, values, strict=True))
     dof, pushes = len(q), values[len(values) - len(context.frames) :]
@@ -325,7 +327,7 @@ def _step(context: _Context, *values: Any, names: tuple[str, ...]) -> tuple[Arra
         frozen = q, qd, as_vector(hidden._replace(diverged=1.0))
         results = tuple(where(bounded, new, old) for new, old in zip(results, frozen, strict=True))
     spoilt = where(logical_and(valid, context.marks or bounded), 0.0, np.nan)
-    return results[0] + spoilt, results[1] + spoilt, results[2]
+    return SimulatorState(results[0] + spoilt, results[1] + spoilt, results[2], constants)
 
 
 def _within_reach(sampled: SampledPlant, state: SampledState, goal: Array) -> Array:
@@ -345,10 +347,10 @@ def _within_reach(sampled: SampledPlant, state: SampledState, goal: Array) -> Ar
     return goal if plant.stops is None else clip(goal, *plant.stops)
 
 
-def _merge(_: None, mask: Scalar, *parts: Array) -> tuple[Array, ...]:
+def _merge(_: None, mask: Scalar, *parts: Array) -> SimulatorState:
     fresh, (*old, constants, missing) = parts[:4], parts[4:]
     pairs = zip(fresh, (*old, np.concatenate([constants, missing])), strict=True)
-    return tuple(where(mask != 0.0, new, kept) for new, kept in pairs)
+    return SimulatorState(*(where(mask != 0.0, new, kept) for new, kept in pairs))
 
 
 def _explain(context: _Context, given: dict[str, Array], row: str) -> None:

@@ -6,7 +6,7 @@ import io
 import json
 import zipfile
 import zlib
-from dataclasses import replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +24,8 @@ from armwright.values import Array, as_finite
 _FORMAT, _VERSION = "armwright simulator state", 1
 
 
-class SimulatorState(NamedTuple):
+@dataclass(frozen=True, eq=False, slots=True)
+class SimulatorState:
     """All that a run's future depends on. Its arrays are NumPy's, PyTorch's or JAX's, batch axes first."""
 
     q: Any  # of the links
@@ -52,16 +53,23 @@ class SimulatorState(NamedTuple):
         """What the encoders read now."""
         return State(self._joints(1), self._joints(2))
 
+    @property
+    def arrays(self) -> tuple[Any, Any, Any, Any]:
+        """Its four fields."""
+        return self.q, self.qd, self.hidden, self.constants
+
     def take(self, index: Any) -> SimulatorState:
         """Some rows of a batch, by any index of its axes. A row that is taken twice branches."""
-        zeros = 0.0 * self.q[..., :1]
-        if zeros.ndim == 1:
+        if self.q.ndim == 1:
             raise InputError("This state has no batch axes. To branch it, step it with a batch of actions.")
-        return SimulatorState(*((zeros + x)[index] for x in self))
+        return SimulatorState(*(x[index] for x in self.arrays))
 
     def _joints(self, block: int) -> Any:
         dof = self.q.shape[-1]
         return self.hidden[..., 2 + block * dof : 2 + (block + 1) * dof]
+
+
+FIELDS = tuple(field.name for field in fields(SimulatorState))
 
 
 class Hidden(NamedTuple):
@@ -91,15 +99,18 @@ class Hidden(NamedTuple):
 
 def write_state(path: PathLike, state: SimulatorState, signature: dict[str, Any]) -> None:
     header = json.dumps({"format": _FORMAT, "version": _VERSION, "simulator": signature})
-    arrays: dict[str, Any] = {name: as_finite(name, on_host(x)) for name, x in state._asdict().items()}
+    arrays: dict[str, Any] = {
+        name: as_finite(name, on_host(x)) for name, x in zip(FIELDS, state.arrays, strict=True)
+    }
     np.savez(buffer := io.BytesIO(), header=header, **arrays)
     write_bytes(path, buffer.getvalue())
 
 
 def read_state(path: PathLike, signature: dict[str, Any]) -> SimulatorState:
     try:
-        with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            check_size(path, sum(entry.file_size for entry in archive.zip.infolist()))
+        with zipfile.ZipFile(path) as packed:
+            check_size(path, sum(entry.file_size for entry in packed.infolist()))
+        with np.load(path) as archive:
             header = json.loads(str(archive["header"]))
             if (header["format"], header["version"]) != (_FORMAT, _VERSION):
                 found = f"version {header['version']} of an {header['format']}"
@@ -107,7 +118,7 @@ def read_state(path: PathLike, signature: dict[str, Any]) -> SimulatorState:
             for name, ours in signature.items():
                 if (theirs := header["simulator"][name]) != ours:
                     raise InputError(f"{path} is of another simulator: its {name} is {theirs}, not {ours}.")
-            arrays = (as_finite(f"{name} in {path}", archive[name]) for name in SimulatorState._fields)
+            arrays = (as_finite(f"{name} in {path}", archive[name]) for name in FIELDS)
             return SimulatorState(*map(np.atleast_1d, arrays))
     except InputError:
         raise

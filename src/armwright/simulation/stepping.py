@@ -152,6 +152,8 @@ def step(loop: ClosedLoop, state: LoopState, row: Row, tau: Array) -> tuple[Loop
         totals.saturated + where(less(sampled.plant.model.limits.effort, abs(demand)), 1.0, 0.0),
         totals.stopped + (abs(after.arm.stop) if after.arm.stop.size else 0.0),
     )
+    if sampled.reads_true_state and sampled.queue_length == 1 and faults is None:  # spare carrying them on
+        after = state.plant._replace(steps=after.steps, arm=after.arm)
     return LoopState(totals, after, memory, faults), Sample.of(loop, now, memory, tau)
 
 

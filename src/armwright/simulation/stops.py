@@ -13,13 +13,14 @@ import numpy as np
 
 from armwright.mechanics.mass_solver import inertia_scales
 from armwright.simulation.plant import Plant, PlantState
-from armwright.trace import Scalar, less, logical_and, logical_or, maximum, minimum, when, where
+from armwright.trace import Scalar, any_of, less, logical_and, logical_or, maximum, minimum, when, where
 from armwright.trace.derivatives import is_differentiating
 from armwright.values import Array
 
 _HEAVIER = 1e6  # than all that the joint moves
 _MARGIN = 1e-7  # rad/s or m/s; rounding alone does not catch a joint that has just been let go
 _RECOVERY = 0.1  # the share of an overshoot that is taken back each step
+_OVERSHOOT = 1e-2, 1e-3  # rad, m
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class JointStops:
             functools.reduce(maximum, beyond) > 0.0,
             lambda _: JointStops.near(plant, stops, state, h),
             free,
+            hoist=False,
         )
 
     @staticmethod
@@ -70,3 +72,12 @@ class JointStops:
     def still_pressing(self, mean_acceleration: Array) -> Array:
         """`side` where the stop had to push, and 0 where it would have had to pull."""
         return where(less(0.0, self.side * (mean_acceleration - self.acceleration)), self.side, 0.0)
+
+
+def overshoots(plant: Plant, before: Array, after: Array) -> Scalar:
+    """Whether a joint has gone too far past a stop between two positions, as it sped up within the step."""
+    if plant.stops is None:
+        return False
+    (lower, upper), allowed = plant.stops, plant.model.by_kind(*_OVERSHOOT)
+    beyond = maximum(minimum(before, lower) - after, after - maximum(before, upper))
+    return any_of(less(allowed, beyond))

@@ -16,7 +16,7 @@ from armwright.values import Array, as_finite, batch_axes, common_batch, in_row
 
 
 def varying(sampled: SampledPlant, parameters: ArrayLike | None, *, servo: bool) -> SampledPlant:
-    """With parameters like these, and the servo's numbers, as inputs. Terms that are always 0 need no code."""
+    """With parameters like these, and the servo's numbers, as inputs. Terms that are all 0 need no code."""
     if parameters is None:
         return replace(sampled, varied_servo=True) if servo else sampled
     if sampled.external:
