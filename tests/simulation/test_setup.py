@@ -228,7 +228,8 @@ def test_mujoco_runs_a_scene_with_its_meshes_and_contact_rules(tmp_path):
     (tmp_path / "cube.obj").write_text(corners + "f 1 2 4\nf 1 4 3\nf 5 7 8\nf 5 8 6\n")
     (scene := tmp_path / "scene.xml").write_text("""<mujoco>
         <asset><mesh file="cube.obj" inertia="convex"/></asset>
-        <worldbody><geom type="plane" size="1 1 1"/><body name="shelf" pos="0 0 0.3"><geom size="0.05"/></body>
+        <worldbody><geom type="plane" size="1 1 1"/>
+        <body name="shelf" pos="0 0 0.3"><geom size="0.05"/></body>
         <body name="load" pos="0 0 0.5"><joint name="lift" type="slide"/><geom type="mesh" mesh="cube"/>
         <inertial pos="0 0 0" mass="1" diaginertia="1 1 1"/></body></worldbody>
         <contact><exclude body1="shelf" body2="load"/></contact></mujoco>""")
