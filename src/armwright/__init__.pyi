@@ -132,7 +132,7 @@ from .viewer.viewer import view as view
 
 __version__: str
 from .collision.clearance import ClosestPair as ClosestPair
+from .paths.ends import NoPathError as NoPathError
 from .paths.finding import JointPath as JointPath
-from .paths.finding import NoPathError as NoPathError
 from .paths.finding import find_path as find_path
 from .paths.finding import find_paths as find_paths

@@ -77,6 +77,8 @@ def test_an_end_that_is_not_free_is_named_with_its_depth(cell):
         assert caught.value.cause == cause and caught.value.closest.distance == pytest.approx(
             -0.01, abs=0.002
         )
+    with pytest.raises(aw.NoPathError, match=r"mounting plane overlap .* lower the floor"):
+        aw.find_path(cell, HOME * [1, 0, 1, 1, 1, 1], HOME)
     with pytest.raises(aw.NoPathError, match="apart, within the margin of 400 mm"):
         aw.find_path(aw.Clearance(cell.robot, scene=POST, margin=0.4), HOME, BEYOND)
 
@@ -104,6 +106,15 @@ def test_it_gives_up_where_there_is_no_way(cell):
     with pytest.raises(aw.NoPathError, match="No path was found in") as caught:
         aw.find_path(walled, HOME, BEYOND, time_limit=0.05)
     assert caught.value.cause == "time"
+
+
+def test_a_pose_is_reached_the_long_way_round_a_wall(cell):
+    """The shoulder's limits hold the arm out, and its first joint has two turns."""
+    robot = cell.robot.with_limits(lower=[-6.2, -1.6, 1.5, -3, -3, -3], upper=[6.2, -1.5, 1.6, 3, 3, 3])
+    walled = aw.Clearance(robot, scene=aw.Scene([aw.Cylinder(0.05, 3, [0.1, 0.3, 0])]))
+    path = aw.find_path(walled, HOME, robot.pose(BEYOND))
+    support.assert_close(path.waypoints[-1], BEYOND - [2 * np.pi, 0, 0, 0, 0, 0], 1e-6)
+    assert walled.free(densely(path)).all()
 
 
 def test_many_queries_give_what_each_gives_alone(cell):

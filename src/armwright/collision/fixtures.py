@@ -10,6 +10,8 @@ from armwright.values import Array
 
 Boxes = tuple[Array, Array]
 
+FLOOR = "the mounting plane"  # its name in a pair
+
 
 def floor(base: Transform, height: float, reach: float) -> Boxes:
     """A cube whose top is at `height` in the base's frame. Its side is a power of 2, which float32 holds."""

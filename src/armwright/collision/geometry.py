@@ -51,7 +51,7 @@ class Geometry:
         heights = (
             () if floor is None else (floor, min(floor, 0.0))
         )  # what stands on the lower is mounted there
-        planes = [parts.add_fixture("the mounting plane", *fixtures.floor(base, z, reach)) for z in heights]
+        planes = [parts.add_fixture(fixtures.FLOOR, *fixtures.floor(base, z, reach)) for z in heights]
         others = {
             "box": [
                 parts.add_fixture(f"box {i}" if len(boxes) > 1 else "the box", *fixtures.between(corners))

@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from armwright.collision.clearance import Clearance
 from armwright.errors import InputError
 from armwright.ik.solve import solve_ik
-from armwright.paths.finding import NoPathError, find_path
+from armwright.paths.ends import NoPathError
+from armwright.paths.finding import find_path
 from armwright.robot.robot import Robot
 from armwright.spatial.poses import pose_matrices, require_rigid
 from armwright.trajectory.limits import InfeasibleError
