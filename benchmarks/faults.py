@@ -62,7 +62,10 @@ def measure(robot, name, delay):
 
     def simulate(fault, count, seconds, seed, law=guard):
         plants, faulty = aw.perturbed_parameters(robot, 0.2, count, seed), replace(setup, faults=[fault])
-        return aw.simulate(robot, law, _moves(robot, count, seed), seconds, setup=faulty, parameters=plants)
+        moves, diverged = _moves(robot, count, seed), "mark" if law is unguarded else "raise"
+        return aw.simulate(
+            robot, law, moves, seconds, setup=faulty, parameters=plants, on_divergence=diverged
+        )
 
     seed, sound, after = round(1e5 * delay), np.zeros(0), {}
     for draw in range(seed, seed + 100):
