@@ -83,10 +83,11 @@ def _environments(robot, model):
     """A step of each of 1,024, over the first second of random actions. They take turns."""
     model.opt.timestep = mujoco.MjOption().timestep
     same = gymnasium.vector.SyncVectorEnv([lambda: _Reach(model, robot.limits.effort)] * ENVIRONMENTS)
+    options = {"num_envs": ENVIRONMENTS, "home": _START, "scale": robot.limits.effort}
     envs = {
-        "ours": ArmVectorEnv(robot, num_envs=ENVIRONMENTS, home=_START),
-        "at 2 ms": ArmVectorEnv(robot, num_envs=ENVIRONMENTS, home=_START, dt=model.opt.timestep),
-        "varied": ArmVectorEnv(robot, num_envs=ENVIRONMENTS, home=_START, model_error=0.2),
+        "ours": ArmVectorEnv(robot, **options),
+        "at 2 ms": ArmVectorEnv(robot, **options, dt=model.opt.timestep),
+        "varied": ArmVectorEnv(robot, **options, model_error=0.2),
         "same": same,
         "pusher": gymnasium.make_vec("Pusher-v5", ENVIRONMENTS, "sync"),
     }

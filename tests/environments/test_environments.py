@@ -44,6 +44,13 @@ def test_a_step_is_the_simulators_and_is_judged_by_the_distance():
     assert (terminated, truncated) == (False, True)
 
 
+def test_random_torques_do_not_spin_a_light_wrist_away():
+    envs = ArmVectorEnv("ur5e", num_envs=16)
+    envs.reset(seed=0)
+    envs.action_space.seed(0)
+    assert not any(envs.step(envs.action_space.sample())[3].any() for _ in range(99))
+
+
 def test_a_tracked_target_moves_at_the_observed_velocity():
     envs = gymnasium.make_vec("armwright/Track-v0", 5, robot=ARM)
     first, start = envs.reset(seed=0)[0], envs.target
@@ -73,7 +80,7 @@ def test_only_the_rows_that_ended_are_reset(mode):
 
 def test_each_episode_picks_one_of_the_given_arms():
     rows = np.outer([1.0, 2.0], ARM.parameters)
-    envs = ArmVectorEnv(ARM.with_limits(effort=50), num_envs=32, parameters=rows, spread=0.0, duration=0.02)
+    envs = ArmVectorEnv(ARM, scale=50, num_envs=32, parameters=rows, spread=0.0, duration=0.02)
     envs.reset(seed=0)
     picks = []
     for _ in range(2):

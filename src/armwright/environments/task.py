@@ -30,7 +30,7 @@ Rule = Callable[[SimulatorState, Array, Array], ArrayLike]  # of the state, the 
 _PERIOD = 0.02  # s
 _FREQUENCIES = 0.5, 2.0  # rad/s, of each joint's sine in a tracked motion
 _ACTION_COST = 1e-3  # m, for a full action in every joint
-_ACCELERATION = 10.0  # rad/s² or m/s², that a full torque gives a joint with no limit
+_ACCELERATION = 50.0  # rad/s² or m/s², that a full action gives a joint at most
 _MOST_DRAWS = 100_000
 
 
@@ -39,6 +39,7 @@ class Options:
     """What both kinds of environment take by name."""
 
     action: Action | None = None  # by default "position" if the setup or the robot has a servo, else "torque"
+    scale: ArrayLike | None = None  # what an action of 1 is, for each joint
     setup: Setup = IDEAL  # its control period, by default 20 ms, is one step
     dt: float | None = None  # by default the control period, or 1 ms if the setup has a delay
     duration: float = 2.0  # s, after which an episode is truncated
@@ -90,14 +91,18 @@ class Task:
         if self._arms.q.ndim > 2:
             raise InputError("parameters and the servo may have one batch axis, from which episodes pick.")
 
-        # An action of ±1 is the torque limit, the ends of the range, or the speed limit.
+        # A light wrist's torque limit would spin it to thousands of rad/s within a step.
+        drives, speed = model.drives, _finite_or(model.limits.velocity, model.by_kind(math.pi, 0.5))
         inertia = robot.mass_matrix(poses).diagonal(axis1=1, axis2=2).max(axis=0)
-        strong = np.abs(robot.gravity_torque(poses)).max(axis=0) + _ACCELERATION * inertia
+        load = np.abs(robot.gravity_torque(poses)).max(axis=0) + _ACCELERATION * inertia
+        enough = load + np.abs(robot.friction_torque(speed)) + drives.stiction + drives.load_friction * load
         self._zero, self._scale = {
-            "torque": (0.0, _finite_or(model.limits.effort, strong)),
+            "torque": (0.0, np.minimum(model.limits.effort, enough)),
             "position": ((lower + upper) / 2, (upper - lower) / 2),
-            "velocity": (0.0, _finite_or(model.limits.velocity, model.by_kind(math.pi, 0.5))),
+            "velocity": (0.0, speed),
         }[self.simulator.action]
+        if options.scale is not None:
+            self._scale = per_joint("scale", options.scale, dof)
 
         frame, joints = (
             model.frame_name(options.frame),
