@@ -69,6 +69,11 @@ def on_host(value: Any) -> Any:
     return np.array(value.tolist()) if is_foreign(value) else value
 
 
+def shielded(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, which `torch.compile` will call and not trace. It cannot follow our NumPy code."""
+    return sys.modules["torch"].compiler.disable(function) if "torch._dynamo" in sys.modules else function
+
+
 def register_tree(kind: type) -> None:
     """Lets a dataclass of arrays enter JAX's transformations, if JAX is in use."""
     if "jax" in sys.modules:

@@ -81,7 +81,8 @@ def test_estimates_stay_bounded_against_a_wall_and_under_noise_and_delay():
     planes = [aw.Plane([0, 0, height - 0.01], [0, 0, -1], stiffness=2000)]
     setup = aw.Setup(planes=planes, velocity_noise=0.01, delay=2e-3)
     run = aw.simulate(PANDA, law, HOME, 30.0, setup=setup)
-    assert (run.signals["mass"] <= run.signals["mass"][0] + 1.0 + 1e-9).all()
+    masses = np.array([body.inertia.mass for body in PANDA.model.bodies])  # before any step has learnt
+    assert (run.signals["mass"] <= masses + 1.0 + 1e-9).all()
     assert PANDA.is_physical(parameters=law.parameters(run.memory))
     assert np.abs(run.qd[-1000:]).max() < 0.1
 

@@ -14,6 +14,7 @@ from armwright.backends import Call, Compiled, native
 from armwright.backends.arguments import Explain
 from armwright.errors import InputError
 from armwright.findings import warn_of
+from armwright.foreign import shielded
 from armwright.formats.reading import Source, load_findings, lock_findings, read_description
 from armwright.mechanics import derivatives, dexterity, dynamics, kinematics, mass
 from armwright.mechanics.derivatives import ForwardDynamicsDerivatives, InverseDynamicsDerivatives
@@ -125,7 +126,9 @@ class Robot(Shown):
     @functools.cached_property
     def cached(self) -> Cache:
         """`cached(make, *args)` is `make(robot, *args)`, made once. The arguments must hash."""
-        return functools.lru_cache(_MOST_CACHED)(lambda make, /, *args, **named: make(self, *args, **named))
+        return functools.lru_cache(_MOST_CACHED)(
+            lambda make, /, *args, **named: shielded(make)(self, *args, **named)
+        )
 
     def kernel(self, function: Callable[..., Any], arguments: Sequence[Argument], **options: Any) -> Compiled:
         """`Compiled(function, model, arguments, **options)`, made once for this robot."""
