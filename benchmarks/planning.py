@@ -48,6 +48,32 @@ def paths(name, bare, judge):
     yield Row(f"{name}: paths that coal finds colliding", hits, target=0, unit="paths")
 
 
+def tilted_paths(name, bare, judge):
+    """The problems whose goal leaves the tool upright, within 5°. Each path is sampled for its tilt."""
+    robot, cone, times, lost, wrong = bare.robot, np.radians(5), [], 0, 0
+    for problem in problems(name):
+        ends, clearance = (problem.start, problem.goal), bare.with_scene(problem.scene)
+        up, last = robot.pose(np.array(ends))[:, 2, :3]
+        if up @ last < np.cos(cone):
+            continue
+        try:
+            path, seconds = timed(aw.find_path, clearance, *ends, tilt=cone)
+        except aw.NoPathError:
+            lost += 1
+            continue
+        times.append(
+            [seconds, timed(aw.plan, robot, ends, clearance=clearance, tilt=cone, **LIMITS[name])[1]]
+        )
+        q = np.linspace(path.waypoints[:-1], path.waypoints[1:], 500)
+        tips_over = (robot.pose(q)[..., 2, :3] @ up).min() < np.cos(cone)
+        wrong += tips_over or len(judge.among(problem.scene).hits(path.waypoints, AUDIT_STEP)) > 0
+    count, (search, whole) = len(times) + lost, np.median(times, axis=0)
+    yield Row(f"{name}: not solved in a 5° cone, of {count}", lost, target=0.05 * count, unit="problems")
+    yield Row(f"{name}: find_path in a 5° cone, median", search, target=5e-3)
+    yield Row(f"{name}: plan in a 5° cone, median", whole, target=5e-3)
+    yield Row(f"{name}: paths that leave the cone, or collide by coal", wrong, target=0, unit="paths")
+
+
 def plans(name, bare, judge):
     """Without torque limits, as cuRobo's and the usual benchmarks are; and then with the description's."""
     aims = {"panda": (3e-3, 1.55)}.get(name, (None, None))
@@ -121,6 +147,7 @@ def run():
         yield from clearances.speed(name)
         for part in paths, beside_roboplan, plans:
             yield from part(name, *clearances.shared_robot(name))
+    yield from tilted_paths("panda", *clearances.shared_robot("panda"))
     yield from clearances.agreement(FILES)
     yield from clearances.readiness()
     yield from clearances.crowding()

@@ -136,3 +136,4 @@ from .paths.ends import NoPathError as NoPathError
 from .paths.finding import JointPath as JointPath
 from .paths.finding import find_path as find_path
 from .paths.finding import find_paths as find_paths
+from .paths.tilt import Tilt as Tilt

@@ -8,7 +8,17 @@ from collections.abc import Sequence
 import armwright as aw
 from armwright.cli.output import check_page
 from armwright.cli.robot_options import add_srdf_option
-from armwright.cli.values import accelerations, efforts, given, hertz, length, measures, vector, velocities
+from armwright.cli.values import (
+    accelerations,
+    efforts,
+    given,
+    hertz,
+    length,
+    measure,
+    measures,
+    vector,
+    velocities,
+)
 
 _CORNERS = vector("two opposite corners, six numbers", *["m"] * 6)
 _SCENE_HELP = "obstacles: TOML, URDF, SDF, MJCF, MoveIt's .scene, a mesh or a point cloud; repeatable"
@@ -27,6 +37,12 @@ def add_limit_options(parser: argparse.ArgumentParser, *names: str) -> argparse.
         parse, unit = _LIMITS[name]
         group.add_argument(f"--max-{name}", metavar="X,...", type=parse, help=f"in {unit}")
     return group
+
+
+def add_tool_speed_option(group: argparse._ArgumentGroup) -> None:
+    group.add_argument(
+        "--max-tool-speed", metavar="M/S", type=measure("m/s"), help="a cap on the tip's speed"
+    )
 
 
 def add_clearance_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:

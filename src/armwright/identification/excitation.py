@@ -80,6 +80,7 @@ def excite(
     max_velocity: ArrayLike | None = None,
     max_acceleration: ArrayLike | None = None,
     max_effort: ArrayLike | None = None,
+    max_tool_speed: float | None = None,
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Excitation:
@@ -87,7 +88,7 @@ def excite(
 
     It begins and ends at rest at `start`, which by default it chooses. The default `clearance` is
     `Clearance(robot)`: the links and the mounting plane. The motion is proved free by it. The `max_` limits
-    replace the robot's own.
+    replace the robot's own. `max_tool_speed` (m/s) caps the tip's speed, whatever the share.
     """
     if not isinstance(robot, Robot) or not 1 <= robot.dof <= MOST_JOINTS:
         raise InputError(f"excite takes a Robot with 1 to {MOST_JOINTS} free joints, not {robot!r}.")
@@ -97,6 +98,7 @@ def excite(
     if as_positive("share", share) > 1:
         raise InputError(f"share is the part of each limit to use, such as 0.5, not {share}.")
     limits = LimitOptions(max_velocity=max_velocity, max_acceleration=max_acceleration, max_effort=max_effort)
+    limits["max_tool_speed"] = max_tool_speed
     motion_limits = MotionLimits.of(robot, robot.dof, limits | {"margin": 1 - share})
     if (unknown := np.isinf(motion_limits.velocity)).any():
         raise motion_limits.missing("An excitation", ("velocity",), unknown)
@@ -218,7 +220,8 @@ class _Space:
         allowed, tau = self.motion_limits, self.motion_limits.torques(q, qd, qdd)
         offset = q - (self.lower + self.upper) / 2
         shares = offset / self._reach, qd / allowed.velocity, qdd / allowed.acceleration, tau / allowed.effort
-        return np.asarray(sum((np.maximum(np.abs(x) - _AIM, 0.0) ** 2).sum(axis=-1) for x in shares))
+        tool = allowed.tool_shares(q, qd)[..., None]
+        return np.asarray(sum((np.maximum(np.abs(x) - _AIM, 0.0) ** 2).sum(axis=-1) for x in (*shares, tool)))
 
     def crowding(self, q: Array) -> tuple[Array, Array]:
         """For each sample, the sum of the squares by which its gaps are too narrow, and the gradient in q."""
@@ -246,7 +249,10 @@ class _Space:
             within = np.abs(self.motion_limits.torques(q, qd, qdd)) <= self.motion_limits.effort
             return bool(within.all() and self.clearance.free(q).all())
 
-        return self.shrunk(x / np.abs(shares).max(axis=(0, 1)), allowed)
+        x = x / np.abs(shares).max(axis=(0, 1))
+        while (tool := self.motion_limits.tool_shares(*self.states(x)[:2]).max()) > 1.0:
+            x = x * (_AIM / tool)
+        return self.shrunk(x, allowed)
 
     def passes(self, x: Array, limits: LimitOptions) -> bool:
         """Whether the motion passes the trajectory check, at the share of the limits."""

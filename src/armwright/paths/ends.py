@@ -13,6 +13,7 @@ from armwright.collision.clearance import Clearance, ClosestPair
 from armwright.collision.fixtures import FLOOR
 from armwright.errors import InputError
 from armwright.ik.inputs import PoseLike
+from armwright.paths.tilt import Cone
 from armwright.robot.robot import Robot
 from armwright.spatial.poses import pose_matrices
 from armwright.values import Array, as_array, as_finite
@@ -21,6 +22,7 @@ Goal: TypeAlias = ArrayLike | PoseLike | Sequence[ArrayLike | PoseLike]
 
 MOST_GOALS = 10_000
 PAST_A_LIMIT = 4e-6  # rad or m, that an end may be
+_TILT_RESERVE = 2e-3  # rad, for the rounding of the path's corners
 
 
 class NoPathError(InputError):
@@ -71,6 +73,20 @@ def free_goals(
     free = _require_free(clearance, "goal", goals)
     order = np.argsort(np.linalg.norm(goals[free] - start, axis=1), kind="stable")[:MOST_GOALS]
     return goals[free][order], origins[free][order].tolist()
+
+
+def upright_goals(
+    cone: Cone, start: Array, goals: Array, origins: list[int]
+) -> tuple[Array, Array, list[int]]:
+    """The numbers of the cone to search in, and the goals within it."""
+    angles = cone.angles(np.vstack([start, goals]))
+    inside = angles < cone.angle - _TILT_RESERVE / 100
+    if not inside[0]:
+        raise NoPathError(f"At the start the tool is {cone.excess(angles[0])}.", "start")
+    if not len(kept := np.flatnonzero(inside[1:])):
+        raise NoPathError(f"At the goal the tool is {cone.excess(angles[1:].min())}.", "goal")
+    reserve = min(_TILT_RESERVE, 0.25 * (cone.angle - angles[inside].max()))
+    return cone.narrowed(reserve).numbers, goals[kept], [origins[i] for i in kept]
 
 
 def _each_goal(goal: Goal) -> list[Any]:

@@ -19,9 +19,10 @@ from armwright.backends.batch import get_threads
 from armwright.collision.clearance import Clearance
 from armwright.collision.geometry import Geometry
 from armwright.errors import InputError
-from armwright.paths.ends import PAST_A_LIMIT, Goal, NoPathError, free_goals, within_limits
+from armwright.paths.ends import PAST_A_LIMIT, Goal, NoPathError, free_goals, upright_goals, within_limits
 from armwright.paths.kernel import BAD_END, UNLIMITED, search_kernel
 from armwright.paths.limbs import forward_vectors, limbs_of
+from armwright.paths.tilt import NUMBERS, Cone, Tilt
 from armwright.robot.robot import Robot
 from armwright.values import Array, as_finite, as_positive, as_whole
 
@@ -31,6 +32,7 @@ _FIRST_SAMPLES, _MOST_SAMPLES = 1000.0, 64_000.0  # of one search; each next one
 _FIRST_ROUNDS, _MOST_ROUNDS = 12.0, 500.0
 _INTO_HOLLOWS = 3  # one search in so many may enter the meshes' hollows, which is slower
 _LARGEST_SEED = 2**63
+_NO_CONE = np.zeros(NUMBERS.shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +54,7 @@ def find_path(
     goal: Goal,
     *,
     frame: str | None = None,
+    tilt: Tilt | float | None = None,
     seed: int = 0,
     time_limit: float = TIME_LIMIT,
 ) -> JointPath:
@@ -60,6 +63,8 @@ def find_path(
     `goal` is joint positions, a 4 × 4 pose of `frame` (by default the tip), or a list of either, of which
     any will do. For a pose it chooses among the solutions of inverse kinematics. The same arguments give
     the same path. It gives up after `time_limit` (s), which does not count compiling.
+
+    With a `tilt`, which is a `Tilt` or its angle, the tool is proved to keep within that cone all the way.
     """
     if not isinstance(clearance, Clearance):
         raise InputError(
@@ -67,8 +72,11 @@ def find_path(
         )
     if type(seed) is not int or not 0 <= seed <= _LARGEST_SEED or time_limit is not TIME_LIMIT:
         seed, time_limit = as_whole("seed", seed, 0, _LARGEST_SEED), as_positive("time_limit", time_limit)
-    search, limits, forwards = clearance.robot.cached(_prepare, clearance.fitted)
-    if not (_is_plain(start, limits) and _is_plain(goal, limits)):
+    cone, numbers = None, _NO_CONE
+    if tilt is not None:
+        cone = Cone.of(clearance.robot, tilt, within_limits(clearance.robot, "start", start))
+    search, limits, forwards = clearance.robot.cached(_prepare, clearance.fitted, cone.body if cone else None)
+    if cone or not (_is_plain(start, limits) and _is_plain(goal, limits)):
         start = within_limits(clearance.robot, "start", start)
         goals, origins = free_goals(clearance, start, goal, frame, seed)
     else:  # the kernel checks them
@@ -77,10 +85,12 @@ def find_path(
     first_sample, samples, rounds, spent = float(seed * 104_729 % 2**24), _FIRST_SAMPLES, _FIRST_ROUNDS, 0.0
     was_cut_short = False
     for attempt in itertools.count(1):
+        if cone:
+            numbers, goals, origins = upright_goals(cone, np.asarray(start), goals, origins)
         began, by_hulls = time.perf_counter(), float(attempt % _INTO_HOLLOWS)
-        effort = first_sample, samples, rounds, by_hulls
+        given = numbers, first_sample, samples, rounds, by_hulls
         count, which, rows = search(
-            start, goals.astype(np.float32), limits, forwards, *effort, clearance.margin, *clearance.tables
+            start, goals.astype(np.float32), limits, forwards, *given, clearance.margin, *clearance.tables
         )
         if count > 0:
             waypoints = rows[: int(count)].copy()
@@ -100,8 +110,9 @@ def find_path(
         if attempt == 1:  # a joint may have to go the long way round
             goals, origins = free_goals(clearance, start, goal, frame, seed, other_turns=True)
     raise NoPathError(
-        f"No path was found in {spent:.2g} s. The obstacles may leave no way, or only a narrow one. "
-        "Allow more time, ask for a smaller margin, or give a waypoint in the opening."
+        f"No path was found in {spent:.2g} s. The obstacles {'and the cone of tilt ' * bool(cone)}may leave "
+        "no way, or only a narrow one. Allow more time, ask for a smaller margin, or give a waypoint in the "
+        "opening."
     )
 
 
@@ -111,6 +122,7 @@ def find_paths(
     goals: Sequence[Goal] | Array,
     *,
     frame: str | None = None,
+    tilt: Tilt | float | None = None,
     seed: int = 0,
     time_limit: float = TIME_LIMIT,
 ) -> list[JointPath | NoPathError]:
@@ -131,7 +143,13 @@ def find_paths(
     def solve(i: int) -> JointPath | NoPathError:
         try:
             return find_path(
-                clearances[i], each_start[i], goals[i], frame=frame, seed=seed, time_limit=time_limit
+                clearances[i],
+                each_start[i],
+                goals[i],
+                frame=frame,
+                tilt=tilt,
+                seed=seed,
+                time_limit=time_limit,
             )
         except NoPathError as error:
             return error
@@ -146,10 +164,10 @@ def find_paths(
             abandoned.set()
 
 
-def _prepare(robot: Robot, geometry: Geometry) -> tuple[Compiled, Array, Array]:
+def _prepare(robot: Robot, geometry: Geometry, tilted: int | None) -> tuple[Compiled, Array, Array]:
     """The kernel, compiled, and what it takes of the robot."""
     own, limbs = robot.limits, limbs_of(robot.model)
-    search = search_kernel(*geometry.size, limbs)
+    search = search_kernel(*geometry.size, limbs, tilted)
     search.compile()
     limits = own.soft_lower, own.soft_upper, own.lower - PAST_A_LIMIT, own.upper + PAST_A_LIMIT
     return search, np.clip(limits, -UNLIMITED, UNLIMITED), forward_vectors(robot.model, geometry, limbs.hands)

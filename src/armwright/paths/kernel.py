@@ -14,6 +14,7 @@ from armwright.collision.tables import Tables
 from armwright.paths.limbs import Limbs
 from armwright.paths.retreat import retreat
 from armwright.paths.shortcuts import MOST_WAYPOINTS, copy_rows, shorten
+from armwright.paths.tilt import INSIDE, NUMBERS, departure_kernel, pulled_inside
 from armwright.paths.trees import MOST_NODES, Trees
 from armwright.trace import (
     Argument,
@@ -28,6 +29,7 @@ from armwright.trace import (
     row,
     scan,
     set_row,
+    sqrt,
     when,
     where,
 )
@@ -35,25 +37,34 @@ from armwright.values import Array
 
 GAVE_UP, BAD_END = 0.0, -1.0  # in place of a count of waypoints
 UNLIMITED = 1e10
+_TILTED_STEP = 2.5  # times √(the cone's angle); an edge tilts the tool by the square of its length
 _STILL = 5e-7  # rad or m; goals are rounded to float32
 
 
 def _search(
-    _: None, start: Array, goals: Any, limits: Array, forwards: Array, first: Scalar, samples: Scalar,
-    rounds: Scalar, by_hulls: Scalar, margin: Scalar, *tables: Any, linkage: Linkage, limbs: Limbs,
+    _: None, start: Array, goals: Any, limits: Array, forwards: Array, cone: Array, first: Scalar,
+    samples: Scalar, rounds: Scalar, by_hulls: Scalar, margin: Scalar, *tables: Any, linkage: Linkage,
+    limbs: Limbs, tilted: int | None,
 ) -> tuple[Scalar, Scalar, Any]:  # fmt: skip
     """The count of waypoints, the goal that they end at, and a table that begins with them.
 
     `limits` has the lower and upper limits to keep to, and then the stops, which an end may go as far as.
     With `by_hulls`, meshes are taken to fill their hulls if the ends allow it, which is quicker.
+    The body `tilted`, if any, keeps within the `cone`.
     """
+    joints = Tables(*tables).joints
     sweep, still = proof.sweep_kernel(len(start), linkage), np.zeros(len(start))
 
     def is_free(a: Array, b: Array, coarse: Scalar) -> Scalar:
-        verdict = sweep.subroutine(
-            0.5 * np.array([b - a, b + a]), still, still, margin, rounds, coarse, *tables
-        )
-        return verdict == proof.FREE
+        def is_clear(_: object) -> Scalar:
+            powers = 0.5 * np.array([b - a, b + a])
+            return sweep.subroutine(powers, still, still, margin, rounds, coarse, *tables) == proof.FREE
+
+        if tilted is None:
+            return is_clear(None)
+        departure = departure_kernel(3, len(a), linkage, tilted).subroutine
+        upright = departure(np.array([a, b - a, still]), 0.0, cone, joints) == INSIDE
+        return when(upright, is_clear, False, hoist=False)
 
     def are_ends_free(coarse: Scalar) -> Scalar:
         def next_goal(_: Scalar, i: Scalar) -> Any:
@@ -82,10 +93,14 @@ def _search(
     )
 
     def search(_: object) -> tuple[Scalar, Scalar]:
-        escape = functools.partial(retreat, linkage, Tables(*tables).joints, limbs.hands, forwards)
-        count, goal = Trees(edge_is_free, escape, start, goals, np.array([lower, upper])).connect(
-            first, samples, path
-        )
+        escape = functools.partial(retreat, linkage, joints, limbs.hands, forwards)
+        box = np.array([lower, upper])
+        if tilted is None:
+            trees = Trees(edge_is_free, escape, start, goals, box)
+        else:
+            project = functools.partial(pulled_inside, linkage, joints, tilted, cone, box)
+            trees = Trees(edge_is_free, escape, start, goals, box, project, _TILTED_STEP * sqrt(cone[6]))
+        count, goal = trees.connect(first, samples, path)
         return when(count > 0.0, lambda count: shorten(edge_is_free, path, count), count, hoist=False), goal
 
     set_row(path, 0, start)
@@ -97,8 +112,8 @@ def _search(
 
 
 @functools.cache
-def search_kernel(dof: int, linkage: Linkage, limbs: Limbs) -> Compiled:
+def search_kernel(dof: int, linkage: Linkage, limbs: Limbs, tilted: int | None) -> Compiled:
     arguments = [Argument("start", (dof,)), Argument.float32_table("goals", dof)]
-    arguments += [Argument("limits", (4, dof)), Argument("forwards", (len(limbs.hands), 3))]
+    arguments += [Argument("limits", (4, dof)), Argument("forwards", (len(limbs.hands), 3)), NUMBERS]
     arguments += Tables.arguments(dof, "first", "samples", "rounds", "by_hulls", "margin")
-    return Compiled(_search, None, arguments, linkage=linkage, limbs=limbs)
+    return Compiled(_search, None, arguments, linkage=linkage, limbs=limbs, tilted=tilted)

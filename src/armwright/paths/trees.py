@@ -1,7 +1,8 @@
 """RRT-Connect: a tree from the start and one from the goals grow toward samples, and then toward each other.
 
 It knows nothing of robots. `is_free(a, b)` says whether the straight edge between two points is, and
-`escape(point, draw)` proposes a step out of a tight place.
+`escape(point, draw)` proposes a step out of a tight place. Where only a thin part of the space is allowed,
+`project(point)` gives a point of it nearby.
 """
 
 from __future__ import annotations
@@ -59,14 +60,16 @@ def even_sample(number: Scalar, size: int) -> Array:
 class Trees:
     """Tree 0 is the start's and tree 1 the goals'. Node i of tree t is known by the number 2 i + t.
 
-    `box` is the lowest and the highest corner of the space.
+    `box` is the lowest and the highest corner of the space. No step is meant to exceed `longest`.
     """
 
     def __init__(
-        self, is_free: IsFree, escape: Callable[[Array, Array], Array], start: Array, goals: Any, box: Array
-    ) -> None:
+        self, is_free: IsFree, escape: Callable[[Array, Array], Array], start: Array, goals: Any, box: Array,
+        project: Callable[[Array], Array] | None = None, longest: Scalar = _NOWHERE,
+    ) -> None:  # fmt: skip
         self._is_free, self._escape, self._start, self._goals, self._box = is_free, escape, start, goals, box
-        self._diagonal = distance(*box)
+        self._diagonal, self._project = distance(*box), project or (lambda point: point)
+        self._step, self._stride = (minimum(share * self._diagonal, longest) for share in (_STEP, _STRIDE))
         self._points = local_table(2 * MOST_NODES, len(start), cleared=False)
         self._parents, self._domains = (local_table(2 * MOST_NODES, cleared=False) for _ in range(2))
         self._sizes, self._leads, self._failures = (local_table(2) for _ in range(3))
@@ -112,8 +115,8 @@ class Trees:
         )
         here, domain = row(self._points, node), row(self._domains, node)
         far = distance(here, sample)
-        there = here + (sample - here) * (_STEP * self._diagonal / maximum(far, _STEP * self._diagonal))
-        new = when(far < domain, lambda _: self._extend(tree, node, there), node, hoist=False)
+        there = here + (sample - here) * (self._step / maximum(far, self._step))
+        new = when(far < domain, lambda _: self._extend(tree, node, self._project(there)), node, hoist=False)
 
         def blocked(_: Scalar) -> Scalar:
             set_row(self._domains, node, _DOMAIN * self._diagonal)
@@ -126,7 +129,7 @@ class Trees:
 
         def step(node: Scalar, _: Scalar) -> Any:
             here = row(self._points, node)
-            new = self._extend(tree, node, clip(here + self._escape(here, draw), *self._box))
+            new = self._extend(tree, node, self._project(clip(here + self._escape(here, draw), *self._box)))
             return new, None, new == node
 
         stuck = row(self._failures, tree) >= _ESCAPE_TRIES
@@ -139,12 +142,13 @@ class Trees:
     def _reach(self, tree: Scalar, point: Array) -> tuple[Scalar, Scalar]:
         """Grow toward a point for as long as the way is free. Returns the last node, and if it got there."""
         node, far = self._nearest(tree, point)
-        strides = rint(far / (_STRIDE * self._diagonal) + 0.501)
+        strides = rint(far / self._stride + 0.501)
 
         def stride(carry: tuple[Scalar, Scalar], done: Scalar) -> Any:
             node, left = carry[0], strides - done
             here = row(self._points, node)
-            new = self._extend(tree, node, where(left > 1.0, here + (point - here) * (1.0 / left), point))
+            there = self._project(here + (point - here) * (1.0 / left))
+            new = self._extend(tree, node, where(left > 1.0, there, point))
             return (new, new != node), None, new == node
 
         return scan(stride, (node, False), strides)[0]

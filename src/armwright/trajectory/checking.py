@@ -173,6 +173,10 @@ def _errors(robot: Robot, samples: Samples, peaks: dict[str, JointPeaks]) -> Ite
                 f"at {peak.time[j]:.3f} s; its {'soft ' * soft}limit is {peak.limit[j]:.5g}."
             )
             yield Finding("error", f"{quantity}-limit", limits.name(j), message)
+    if (tool := samples.tool_peak())[0] > 1 + TOLERANCE:
+        cap = limits.tool_speed
+        message = f"The tool reaches {tool[0] * cap:.5g} m/s at {tool[1]:.3f} s; its cap is {cap:.5g}."
+        yield Finding("error", "tool-speed-limit", robot.name, message)
     if jump := samples.jump:
         yield Finding("error", "jump", robot.name, f"The trajectory {jump}.")
 

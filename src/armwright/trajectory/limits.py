@@ -1,7 +1,7 @@
 """The limits that a trajectory is made for: the robot's, the caller's own, and a margin."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypedDict
 
 import numpy as np
@@ -11,7 +11,7 @@ from armwright.errors import InputError, unknown_name
 from armwright.model.model import Limits
 from armwright.robot.robot import Robot, require_robot
 from armwright.trajectory.trajectory import LARGEST_GAP
-from armwright.values import Array, as_number, per_joint
+from armwright.values import Array, as_number, as_positive, per_joint
 
 RATES = ("velocity", "acceleration", "jerk", "effort")  # the limits on a magnitude
 WITHOUT_JERK = ("velocity", "acceleration", "effort")  # for shapes whose acceleration steps
@@ -19,12 +19,16 @@ _UNITS = {"position": "{}", "velocity": "{}/s", "acceleration": "{}/s²", "jerk"
 
 
 class LimitOptions(TypedDict, total=False):
-    """Each limit is one number or one a joint, and replaces the robot's. `margin` is the share kept back."""
+    """Each limit is one number or one a joint, and replaces the robot's. `margin` is the share kept back.
+
+    `max_tool_speed` caps the speed of the tip, in m/s. The margin does not apply to it.
+    """
 
     max_velocity: ArrayLike | None
     max_acceleration: ArrayLike | None
     max_jerk: ArrayLike | None
     max_effort: ArrayLike | None
+    max_tool_speed: float | None
     margin: float
 
 
@@ -47,6 +51,7 @@ class MotionLimits(Limits):
     """What a trajectory may use. Torque counts only if there is a robot."""
 
     robot: Robot | None
+    tool_speed: float = np.inf  # m/s
 
     @staticmethod
     def of(robot: Robot | None, dof: int, options: LimitOptions) -> "MotionLimits":
@@ -68,7 +73,26 @@ class MotionLimits(Limits):
                 values[name] = _limit(name, given, dof)
             if margin:
                 values[name] = (1.0 - margin) * values[name]
+        if (cap := options.get("max_tool_speed")) is not None and not np.array_equal(cap, np.inf):
+            if robot is None:
+                raise InputError("max_tool_speed needs a robot, whose tip it holds back.")
+            robot.model.frame_name()  # refuses a robot with no evident tip
+            values["tool_speed"] = as_positive("max_tool_speed", cap)
         return MotionLimits(**values, robot=robot)
+
+    def tool_shares(self, q: Array, qd: Array) -> Array:
+        """The tip's speed over its cap."""
+        if self.robot is None or self.tool_speed == np.inf:
+            return np.zeros(q.shape[:-1])
+        return np.asarray(np.linalg.norm(self.robot.velocity(q, qd)[..., :3], axis=-1) / self.tool_speed)
+
+    def along_line(self, a: Array, b: Array) -> "MotionLimits":
+        """With velocity limits that keep the tool within its cap, on the straight way from `a` to `b`."""
+        if self.tool_speed == np.inf:
+            return self
+        least = 1.001 * self.tool_shares(np.linspace(a, b, 200), b - a).max()  # s
+        speeds = np.divide(np.abs(b - a), least, out=np.full(len(a), np.inf), where=(a != b) & (least > 0))
+        return replace(self, velocity=np.minimum(self.velocity, speeds))
 
     def knows(self, *names: str) -> bool:
         """Whether any joint has one of these limits."""
@@ -76,7 +100,8 @@ class MotionLimits(Limits):
 
     @functools.cached_property
     def _known(self) -> set[str]:
-        return {name for name in RATES if min(getattr(self, name).tolist(), default=np.inf) < np.inf}
+        known = {name for name in RATES if min(getattr(self, name).tolist(), default=np.inf) < np.inf}
+        return known | {"velocity", "tool_speed"} if self.tool_speed < np.inf else known
 
     @property
     def has_mass(self) -> bool:

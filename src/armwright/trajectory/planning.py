@@ -20,6 +20,7 @@ from armwright.ik.inputs import PoseLike
 from armwright.ik.solve import solve_ik
 from armwright.ik.targets import POSITION_COLUMNS, read_targets
 from armwright.paths.finding import TIME_LIMIT
+from armwright.paths.tilt import Cone, Tilt
 from armwright.results import Recorded, Shown
 from armwright.robot.robot import Robot, require_robot
 from armwright.tables.columns import Columns
@@ -29,7 +30,7 @@ from armwright.trajectory.curves import as_poses
 from armwright.trajectory.limits import WITHOUT_JERK, InfeasibleError, LimitOptions, MotionLimits
 from armwright.trajectory.optimal.timing import fastest
 from armwright.trajectory.point_to_point import cubic, quintic, trapezoidal
-from armwright.trajectory.proof import doubtful_times, is_proved
+from armwright.trajectory.proof import doubtful_times, is_proved, tilted_times
 from armwright.trajectory.resampling import (
     RATE,
     ROUNDING,
@@ -121,6 +122,7 @@ def plan(
     speed: float | None = None,
     rate: float = RATE,
     clearance: Clearance | None = None,
+    tilt: Tilt | float | None = None,
     seed: int = 0,
     time_limit: float = TIME_LIMIT,
     **limits: Unpack[LimitOptions],
@@ -133,7 +135,8 @@ def plan(
     `speed` in m/s; or "fastest", which leaves the way between them to the joints.
 
     If the `clearance` has a scene, the motion is proved free or refused. Joints go round the scene, by
-    `find_path` with the `seed` and `time_limit`. A path of the tool is never bent.
+    `find_path` with the `seed` and `time_limit`. A path of the tool is never bent. The same holds for
+    a `tilt`, which is a `Tilt` or its angle: the tool is proved to keep within that cone.
     """
     require_robot("plan", robot)
     points = waypoints if isinstance(waypoints, Waypoints) else Waypoints(waypoints)
@@ -149,14 +152,19 @@ def plan(
         raise InputError("The method 'fastest' chooses its own times. Leave them out, or use 'spline'.")
     follows_tool = points.tool and method != "fastest"
     if speed is not None and not follows_tool:
-        raise InputError("A speed is the tool's, so it needs tool waypoints, and lines, arcs or a spline.")
+        raise InputError(
+            "A speed is the tool's, so it needs tool waypoints, and lines, arcs or a spline. "
+            "To cap it on any other motion, give max_tool_speed."
+        )
 
     whole = MotionLimits.of(robot, robot.dof, limits | {"margin": 0.0} if "margin" in limits else limits)
     if follows_tool:
         task = _Task(MotionLimits.of(robot, robot.dof, limits), limits, method, points.times, duration, speed)
         drafts = task.along_tool(points)
     else:
-        route = Route(clearance, robot, points.start, points.values, seed, time_limit, tool=points.tool)
+        route = Route(
+            clearance, robot, points.start, points.values, seed, time_limit, tool=points.tool, tilt=tilt
+        )
         reaching = _reaching(robot, route.waypoints)
         allowed = (
             MotionLimits.of(reaching, robot.dof, limits)
@@ -174,8 +182,12 @@ def plan(
         move, path = rows.samples.move, draft.path if rows.deviation < np.inf else None
         proved = path is not None and is_proved(clearance, path, rows.deviation)
         doubtful = np.zeros(0) if proved else doubtful_times(clearance, move)
-        if not len(doubtful) or clearance.scene is None:
+        cone = None if tilt is None else Cone.of(robot, tilt, move.coefficients[0, 0])
+        tilted = tilted_times(cone, move) if cone else np.zeros(0)
+        if not len(tilted) and (not len(doubtful) or clearance.scene is None):
             break
+    if cone and len(tilted):
+        raise _too_tilted(move, cone, tilted)
     check = checked(rows.samples.against(whole), clearance, doubtful)
     if len(doubtful) and clearance.scene is not None:
         raise _refusal(move, check, doubtful, follows_tool=follows_tool)
@@ -219,14 +231,14 @@ class _Task:
     def through(self, route: Route, clearance: Clearance) -> Iterator[_Draft]:
         q = route.waypoints
         self.allowed.require_position("Waypoint", q)
-        if clearance.scene is None or len(q) != 2 or len(route.legs[0]) == 2:
+        if (clearance.scene is None and not route.cone) or len(q) != 2 or len(route.legs[0]) == 2:
             if self.method == "fastest":
                 yield from self._fastest(spline_path(q, self.allowed), q)
             else:
                 yield _Draft(_joint_motion(self, q))
         if self.method == "fastest" and (self.allowed.bounds_acceleration or not self.on_time):
             yield from self._fastest(
-                smoothed(clearance, route.legs, self.allowed, ROUNDING), q, _DETOUR_INTERVALS
+                smoothed(clearance, route.legs, self.allowed, ROUNDING, route.cone), q, _DETOUR_INTERVALS
             )
         corners, times = route.corners(self.times)
         # Quintics that stop at each corner stay on the edges, which are free.
@@ -278,6 +290,13 @@ def _refusal(
     advice = " A path of the tool is never bent. The method 'fastest' goes round." * follows_tool
     place = time / move.duration if move.duration else 0.0
     return InfeasibleError(f"The motion is not free. {collisions}{advice}", None, place, move(time).q)
+
+
+def _too_tilted(move: Trajectory, cone: Cone, times: Array) -> InfeasibleError:
+    q = move(times).q
+    i = (angles := cone.angles(q)).argmax()
+    place = float(times[i] / move.duration) if move.duration else 0.0
+    return InfeasibleError(f"At {times[i]:.3f} s the tool is {cone.excess(angles[i])}.", None, place, q[i])
 
 
 def _low_rate(robot: Robot, rows: Trajectory, rate: float) -> Iterator[Finding]:

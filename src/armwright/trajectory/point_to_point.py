@@ -230,7 +230,7 @@ def trapezoidal(
 
 
 def _limited_trapezoids(start: EndState, goal: EndState, T: float | None, limits: MotionLimits) -> Trajectory:
-    q0, travel = start[0], goal[0] - start[0]
+    q0, travel, limits = start[0], goal[0] - start[0], limits.along_line(start[0], goal[0])
     coasting, squared = np.abs(travel) / limits.velocity, np.abs(travel) / limits.acceleration
 
     def make(T: float, wanted: float, straight: bool) -> Trajectory:

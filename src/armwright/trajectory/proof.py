@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from armwright.collision.clearance import Clearance
+from armwright.paths.tilt import INSIDE, Cone
 from armwright.trajectory.polynomials import padded, stretched
 from armwright.trajectory.samples import Samples
 from armwright.trajectory.trajectory import Trajectory
@@ -55,6 +56,12 @@ def doubtful_times(clearance: Clearance, move: Trajectory) -> Array:
             np.tile(spans, 2),
         )
     return begins + spans
+
+
+def tilted_times(cone: Cone, move: Trajectory, slack: float = 0.0) -> Array:
+    """Times at which it leaves the cone, or is too near to tell. Empty if it is proved to keep within it."""
+    shares = cone.departures(_unit_pieces(move), slack)
+    return (move.breaks[:-1] + shares * np.diff(move.breaks))[shares != INSIDE]
 
 
 class Gaps(Mapping[str, Minimum]):

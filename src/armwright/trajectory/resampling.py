@@ -93,6 +93,8 @@ def even_rows(
             if shares[name] > 1.0 + TOLERANCE / 2:
                 tolerated = np.nan_to_num(np.maximum(original().share(name), 1.0), posinf=1.0)
                 shares[name] = (samples.share(name) / tolerated).max()
+        if (tool := samples.tool_peak()[0]) > 1.0 + TOLERANCE / 2:
+            shares["tool_speed"] = tool / max(original().tool_peak()[0], 1.0)
         inside = samples.overshoot <= 0.0 or samples.overshoot <= original().overshoot
         return samples, shares, inside and max(shares.values()) <= 1.0 + TOLERANCE / 2
 

@@ -13,6 +13,7 @@ from armwright.errors import InputError
 from armwright.ik.solve import solve_ik
 from armwright.paths.ends import NoPathError
 from armwright.paths.finding import find_path
+from armwright.paths.tilt import Cone, Tilt
 from armwright.robot.robot import Robot
 from armwright.spatial.poses import pose_matrices, require_rigid
 from armwright.trajectory.limits import InfeasibleError
@@ -33,7 +34,9 @@ class Route:
         time_limit: float,
         *,
         tool: bool,
+        tilt: Tilt | float | None = None,
     ) -> None:
+        self.cone: Cone | None = None
         self._clearance, self._robot, self._seed, self._time_limit = clearance, robot, seed, time_limit
         rows: list[Any] = [*([] if start is None else [start]), *values]
         self._count, self._found = len(rows), dict[int, Array]()
@@ -42,13 +45,17 @@ class Route:
             is_target = tool and (i > 0 or start is None)
             if is_target or rows[i].shape != (robot.dof,):
                 rows[i] = self._reach(i, rows[i - 1] if i else None, rows[i], tool=is_target)
+            if i == 0 and tilt is not None:
+                self.cone = Cone.of(robot, tilt, as_waypoints(rows[:1])[0])
         self.waypoints = as_waypoints(rows)
 
     @functools.cached_property
     def legs(self) -> list[Array]:
         """From each waypoint to the next: the corners of a polyline that is proved free."""
         edges = np.array([self.waypoints[:-1], self.waypoints[1:]]).swapaxes(0, 1)
-        free = self._clearance.prove(edges) if len(edges) > 1 else [False] * len(edges)
+        free = np.zeros(len(edges), bool)
+        if len(edges) > 1:
+            free = self._clearance.prove(edges) & (self.cone is None or self.cone.holds_edges(edges))
         legs = [
             edge if free[i] else self._found[i] if i in self._found else self._search(i, *edge)
             for i, edge in enumerate(edges)
@@ -77,7 +84,9 @@ class Route:
             )
         if is_pose:
             require_rigid(f"Waypoint {i + 1}", target)
-        if in_scene and is_pose and previous is not None:
+        elif self.cone and previous is not None and target.shape == (3,):  # it keeps its orientation
+            target, is_pose = np.column_stack([robot.pose(previous)[:, :3], [*target, 1.0]]), True
+        if (in_scene or self.cone) and is_pose and previous is not None:
             self._found[i - 1] = self._search(i - 1, previous, target)
             return self._found[i - 1][-1]
         found = solve_ik(robot, target, previous, seed=self._seed, clearance=self._clearance)
@@ -86,9 +95,10 @@ class Route:
         return found.q
 
     def _search(self, i: int, start: Array, goal: Array) -> Array:
+        tilt = self.cone.tilt if self.cone else None
         try:
             return find_path(
-                self._clearance, start, goal, seed=self._seed, time_limit=self._time_limit
+                self._clearance, start, goal, tilt=tilt, seed=self._seed, time_limit=self._time_limit
             ).waypoints
         except NoPathError as error:
             leg = f"From waypoint {i + 1} to {i + 2} of {self._count}: " * (self._count > 2)

@@ -48,6 +48,8 @@ def _plan(start: EndState, goal: EndState, T: float | None, limits: MotionLimits
             if (moving & unknown).any():
                 raise limits.missing("A jerk-limited move", (name,), moving & unknown)
     at_ends = np.maximum(abs(start[2]), abs(goal[2]))
+    if limits.knows("tool_speed") and not np.any([start[1], goal[1]]):
+        limits = limits.along_line(start[0], goal[0])
 
     def make(slowing: float) -> Trajectory:
         acceleration = np.maximum(limits.acceleration / slowing**2, at_ends)

@@ -132,12 +132,26 @@ class Samples:
         return np.divide(self.peak(quantity)[0], limit, out=np.zeros(len(limit)), where=limit < np.inf)
 
     def usage(self, quantities: tuple[str, ...] = RATES) -> float:
-        """The largest share of any of those limits."""
-        return float(max(self.share(quantity).max() for quantity in quantities))
+        """The largest share of any of those limits, or of the cap on the tool's speed."""
+        return float(max(self.tool_peak()[0], *(self.share(quantity).max() for quantity in quantities)))
+
+    def tool_peak(self) -> tuple[float, float]:
+        """The tool's top speed over its cap, and the time of that."""
+        if not self.limits.knows("tool_speed"):
+            return 0.0, 0.0
+        i = (shares := self.limits.tool_shares(self.q, self.velocity)).argmax()
+        return float(shares[i]), float(self.t[i])
 
     def excess(self, what: str, quantities: tuple[str, ...] = RATES, advice: str = "") -> InfeasibleError:
         """The error that names the largest share. `what` is its subject, such as "A move of 2 s"."""
         shares = np.array([self.share(quantity) for quantity in quantities])
+        if (tool := self.tool_peak())[0] > shares.max():
+            cap, place = self.limits.tool_speed, self._place(tool[1])
+            message = (
+                f"{what} moves the tool at {tool[0] * cap:.4g} m/s, past its cap of {cap:.4g}, "
+                f"{place:.1%} of the way along. {advice}"
+            )
+            return InfeasibleError(message.strip(), None, place, self.move(tool[1]).q)
         kind, j = map(int, np.unravel_index(shares.argmax(), shares.shape))
         quantity, limits = quantities[kind], self.limits
         peak, time = (values[j] for values in self.peak(quantity))

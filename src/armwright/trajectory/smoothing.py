@@ -21,6 +21,7 @@ from armwright.collision.clearance import Clearance
 from armwright.collision.placing import Linkage
 from armwright.collision.tables import Tables
 from armwright.errors import InputError
+from armwright.paths.tilt import INSIDE, NUMBERS, Cone, departure_kernel
 from armwright.trace import (
     Argument,
     Scalar,
@@ -58,12 +59,14 @@ _BRIEF = 1e-9  # s; a shorter piece is dropped
 IsFree = Callable[[Array], Scalar]  # of a parabola's three control points
 
 
-def smoothed(clearance: Clearance, legs: Sequence[Array], limits: MotionLimits, slack: float) -> Trajectory:
+def smoothed(
+    clearance: Clearance, legs: Sequence[Array], limits: MotionLimits, slack: float, cone: Cone | None = None
+) -> Trajectory:
     """A path through the ends of the `legs`, which are free polylines. `slack` is as in `Clearance.prove`."""
     if not (moving := [leg for leg in legs if np.count_nonzero(leg[0] != leg[1:])]):
         return hold(legs[0][0])
     bounds = np.array([*_rates(moving, limits), limits.lower, limits.upper]).clip(-1e30, 1e30)
-    points, kinds = _passing(clearance, moving, bounds, slack)
+    points, kinds = _passing(clearance, moving, bounds, slack, cone)
     if len(points) > MOST_CORNERS:
         raise InputError(
             f"The way round has {len(points):,} corners; the limit is {MOST_CORNERS:,}. Plan it in parts."
@@ -74,7 +77,8 @@ def smoothed(clearance: Clearance, legs: Sequence[Array], limits: MotionLimits, 
     direct = sum(np.abs((leg[-1] - leg[0]) / bounds[0]).max() for leg in moving)
     least, moves = direct + (bounds[0] / bounds[1]).max(), _MOST_MOVES * sum(len(leg) > 2 for leg in moving)
     given = corners, np.concatenate([movable, [0.0]]), _draws(points.shape[1]), bounds, least, moves, slack
-    pieces, spans = _kernel(*clearance.size)(*given, clearance.margin, *clearance.tables)
+    tilted, numbers = (cone.body, cone.numbers) if cone else (None, np.zeros(NUMBERS.shape))
+    pieces, spans = _kernel(*clearance.size, tilted)(*given, clearance.margin, numbers, *clearance.tables)
     if not np.count_nonzero(kept := spans > _BRIEF):
         return hold(points[0])
     return Trajectory(np.concatenate([[0.0], spans[kept].cumsum()]), pieces[kept])
@@ -93,7 +97,9 @@ def _rates(legs: Sequence[Array], limits: MotionLimits) -> tuple[Array, Array]:
     return np.minimum(limits.velocity, acceleration * ramp), acceleration
 
 
-def _passing(clearance: Clearance, legs: Sequence[Array], bounds: Array, slack: float) -> tuple[Array, Array]:
+def _passing(
+    clearance: Clearance, legs: Sequence[Array], bounds: Array, slack: float, cone: Cone | None
+) -> tuple[Array, Array]:
     """The legs as one polygon, and the kind of each of its corners.
 
     Blends reach no further than the middle of an edge. So a waypoint between two legs becomes the middle of a
@@ -115,11 +121,9 @@ def _passing(clearance: Clearance, legs: Sequence[Array], bounds: Array, slack: 
     while True:
         half = (shares[tries, None] * tangents).clip(-room, room)
         points[arrivals], points[arrivals + 1] = waypoints - half, waypoints + half
-        free = (
-            clearance.prove(points[edges.reshape(-1, 1) + np.arange(2)], slack=slack)
-            .reshape(-1, 3)
-            .all(axis=1)
-        )
+        ends = points[edges.reshape(-1, 1) + np.arange(2)]
+        free = clearance.prove(ends, slack=slack) & (cone is None or cone.holds_edges(ends, slack))
+        free = free.reshape(-1, 3).all(axis=1)
         if not (blocked := ~free & (tries < len(_TANGENTS))).any():
             return points, kinds
         tries += blocked
@@ -145,28 +149,28 @@ def _draws(dof: int) -> Array:
 
 
 @functools.cache
-def _kernel(dof: int, linkage: Linkage) -> Compiled:
+def _kernel(dof: int, linkage: Linkage, tilted: int | None) -> Compiled:
     rows = {"polygon": (dof + 1,), "movable": (), "draws": (dof + 4,)}
     arguments = [Argument(name, shape, table=True) for name, shape in rows.items()]
     arguments += [
         Argument("bounds", (4, dof)),
         *(Argument(x, ()) for x in ("least", "moves", "slack", "margin")),
     ]
-    return Compiled(
-        _smooth, None, [*arguments, *Tables.arguments(dof)], sweep=proof.sweep_kernel(dof, linkage)
-    )
+    arguments += [NUMBERS, *Tables.arguments(dof)]
+    departure = None if tilted is None else departure_kernel(3, dof, linkage, tilted)
+    return Compiled(_smooth, None, arguments, sweep=proof.sweep_kernel(dof, linkage), departure=departure)
 
 
 def _smooth(
     _: None, given: Any, movable: Any, draws: Any, bounds: Array, least: Scalar, moves: Scalar, slack: Scalar,
-    margin: Scalar, *tables: Any, sweep: Compiled,
+    margin: Scalar, cone: Array, *tables: Any, sweep: Compiled, departure: Compiled | None,
 ) -> tuple[Array, Array]:  # fmt: skip
     """For each corner, its blend and the line after it: their coefficients, and their lengths.
 
     `bounds` has rows of speeds, accelerations, and lowest and highest positions. `movable` has a spare row.
     """
 
-    def is_free(control: Array) -> Scalar:
+    def is_clear(control: Array) -> Scalar:
         a, b, c = control
         bend = 0.25 * (a + c) - 0.5 * b
         powers = np.array([bend, 0.5 * (c - a), b + bend])
@@ -174,6 +178,14 @@ def _smooth(
             sweep.subroutine(powers, 2.0 * abs(bend), np.full(len(a), slack), margin, _ROUNDS, 0.0, *tables)
             == proof.FREE
         )
+
+    def is_free(control: Array) -> Scalar:
+        if departure is None:
+            return is_clear(control)
+        a, b, c = control
+        piece, joints = np.array([a, 2.0 * (b - a), a - 2.0 * b + c]), Tables(*tables).joints
+        upright = departure.subroutine(piece, slack, cone, joints) == INSIDE
+        return when(upright, lambda _: is_clear(control), False, hoist=False)
 
     polygon = _Polygon(given, bounds, is_free)
     duration = scan(lambda total, i: (total + polygon.widen(i), None, False), 0.0, length(given))[0]

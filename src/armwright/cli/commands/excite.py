@@ -29,7 +29,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--cycles", metavar="N", type=int, default=1, help="periods to run (1)")
     add("--seed", metavar="N", type=int, default=0, help="another gives another motion, as for validation")
 
-    add = motion.add_limit_options(parser, "velocity", "acceleration", "effort").add_argument
+    limits = motion.add_limit_options(parser, "velocity", "acceleration", "effort")
+    motion.add_tool_speed_option(limits)
+    add = limits.add_argument
     add("--share", type=share, default=0.5, help="of each range and limit to use (0.5)")
     motion.add_clearance_options(parser)
     motion.add_trajectory_outputs(parser)
@@ -41,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
     inputs = motion.sources_of(args, robot, clearance)
     motion.check_outputs(args, inputs)
     options = given(args, "start", "period", "harmonics", "cycles", "seed", "share")
-    limits = given(args, "max_velocity", "max_acceleration", "max_effort")
+    limits = given(args, "max_velocity", "max_acceleration", "max_effort", "max_tool_speed")
     with progress_bar("Designing") as show:
         found = aw.excite(robot, clearance=clearance, progress=show, **options, **limits)
     if args.output:

@@ -48,7 +48,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--duration", metavar="S", type=seconds, help="of the whole motion (default: the shortest)")
     add("--speed", metavar="M/S", type=measure("m/s"), help="the tool's top speed")
 
-    add = motion.add_limit_options(parser, "velocity", "acceleration", "jerk", "effort").add_argument
+    limits = motion.add_limit_options(parser, "velocity", "acceleration", "jerk", "effort")
+    motion.add_tool_speed_option(limits)
+    add = limits.add_argument
+    add(
+        "--tilt",
+        metavar="ANGLE",
+        type=measure("rad"),
+        help="the most that the tool may tip over, such as 5deg",
+    )
     add(
         "--margin", metavar="SHARE", type=_share, default=0.0, help="of each limit to keep back, such as 20%%"
     )
@@ -68,8 +76,8 @@ def run(args: argparse.Namespace) -> int:
     inputs = [*motion.sources_of(args, robot, clearance), *filter(None, [args.waypoints])]
     motion.check_outputs(args, inputs)
 
-    options = given(args, "duration", "speed", "rate", "margin", "seed", "time_limit")
-    limits = given(args, "max_velocity", "max_acceleration", "max_jerk", "max_effort")
+    options = given(args, "duration", "speed", "rate", "margin", "tilt", "seed", "time_limit")
+    limits = given(args, "max_velocity", "max_acceleration", "max_jerk", "max_effort", "max_tool_speed")
     result = aw.plan(robot, _waypoints(args, robot), args.method, clearance=clearance, **options, **limits)
     report = result.report()
     written = args.output if report.ok or args.force else None

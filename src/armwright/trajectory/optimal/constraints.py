@@ -15,6 +15,7 @@ import numpy as np
 
 from armwright.mechanics.dynamics import frictionless_torque, gravity_torque, inverse_dynamics
 from armwright.mechanics.friction import dry_friction_level, viscous_slope
+from armwright.mechanics.kinematics import velocity as twist
 from armwright.model.model import Drives, Model
 from armwright.trace import Scalar, clip, less, logical_and, maximum, minimum, scan, sign, sqrt, where
 from armwright.trajectory.polynomials import evaluate, largest
@@ -58,7 +59,8 @@ def bounds(
     *,
     kinds: tuple[str, ...],
 ) -> SpeedBounds:
-    """`limits` has rows for velocity, acceleration and effort; `kinds` says which of the last two to apply.
+    """`limits` has rows for velocity, acceleration, effort and tool speed; `kinds` says which of the last
+    three to apply.
 
     Friction is linearised about the (x₀, x₁) of `guess`. `stops` is positive if the arm rests at an end.
     """
@@ -82,7 +84,17 @@ def bounds(
             for share, (a, b, c) in zip(SHARES, terms, strict=True)
         ]
         rows += [(*point[:, j], width[j]) for point in bezier(by_ends) for j in range(model.dof)]
-    return _as_bounds([tangent * tangent for tangent in tangents], limits[0], rows, drag)
+    squares, speeds = [tangent * tangent for tangent in tangents], limits[0]
+    if "tool_speed" in kinds:  # as one more joint
+        tool = [_squared_tool_speed(model, point[0], x) for point, x in zip(points, tangents, strict=True)]
+        squares = [np.array([*own, more]) for own, more in zip(squares, tool, strict=True)]
+        speeds = np.array([*speeds, limits[3, 0]])
+    return _as_bounds(squares, speeds, rows, drag)
+
+
+def _squared_tool_speed(model: Model, q: Array, qd: Array) -> Scalar:
+    linear = twist(model, q, qd)[:3]
+    return linear @ linear
 
 
 def _as_bounds(squared_tangents: list[Array], velocity: Array, rows: list[Any], drag: Scalar) -> SpeedBounds:
@@ -113,7 +125,9 @@ def _as_bounds(squared_tangents: list[Array], velocity: Array, rows: list[Any], 
     return SpeedBounds(caps, np.array(ahead or free), np.array(behind or free), drag)
 
 
-def usage(model: Model, interval: Array, length: Scalar, x: Array, limits: Array, *, torque: bool) -> Usage:
+def usage(
+    model: Model, interval: Array, length: Scalar, x: Array, limits: Array, *, kinds: tuple[str, ...]
+) -> Usage:
     """What the timing (x₀, x₁) really asks, on the full model. `limits` ends with the position limits."""
     acceleration = (x[1] - x[0]) * (0.5 / length)
 
@@ -124,12 +138,14 @@ def usage(model: Model, interval: Array, length: Scalar, x: Array, limits: Array
         qd = slope * (sqrt(squared) / length)
         qd = where(less(REST, abs(qd)), qd, 0.0)
         qdd = slope * (acceleration / length) + curvature * (squared / (length * length))
-        demands = [qd, qdd, inverse_dynamics(model, q, qd, qdd)] if torque else [qd, qdd]
+        demands = [qd, qdd, inverse_dynamics(model, q, qd, qdd)] if "effort" in kinds else [qd, qdd]
         used = largest(
             np.concatenate([abs(y) * (1.0 / limit) for y, limit in zip(demands, limits, strict=False)])
         )
+        if "tool_speed" in kinds:
+            used = maximum(used, sqrt(_squared_tool_speed(model, q, qd)) / limits[3, 0])
         previous, other, overshoot = so_far  # even and odd points take turns
-        overshoot = maximum(overshoot, largest(maximum(limits[3] - q, q - limits[4])))
+        overshoot = maximum(overshoot, largest(maximum(limits[4] - q, q - limits[5])))
         return (maximum(other, used), previous, overshoot), None, False
 
     return Usage(*scan(add_point, (0.0, 0.0, 0.0), _CHECKED)[0])

@@ -90,9 +90,9 @@ class _Solver:
     def __init__(self, path: Trajectory, limits: MotionLimits, ceiling: float) -> None:
         assert limits.robot
         self.path, self.limits, self.robot, self.ceiling = path, limits, limits.robot, ceiling
-        self.torque = limits.knows("effort")
-        self.kinds = tuple(kind for kind in ("acceleration", "effort") if limits.knows(kind))
+        self.kinds = tuple(kind for kind in ("acceleration", "effort", "tool_speed") if limits.knows(kind))
         rows = [getattr(limits, name) for name in (*WITHOUT_JERK, "lower", "upper")]
+        rows.insert(3, np.full(path.dof, limits.tool_speed))
         self.limit_rows = np.maximum(np.minimum(rows, NO_LIMIT), -NO_LIMIT)
 
     def solve(self, grid: Grid) -> Trajectory:
@@ -106,7 +106,7 @@ class _Solver:
                     self.ceiling = np.minimum(self.pace(self.nodes * span)[:, None] / span**2, FASTEST)
             x, drag = self._speeds(intervals, lengths, stops, guess)
             timed = intervals, lengths, _ends(x)
-            used = _each(constraints.usage, self.robot, *timed, self.limit_rows, torque=self.torque)
+            used = _each(constraints.usage, self.robot, *timed, self.limit_rows, kinds=self.kinds)
             if round_ == 0 and used.overshoot.max() > LARGEST_GAP:
                 Samples.of(self.path, self.limits).require_positions("The path")
             speeds = np.sqrt(x)
@@ -132,7 +132,7 @@ class _Solver:
 
     def _speeds(self, intervals: Array, lengths: Array, stops: Array, guess: Array) -> tuple[Array, float]:
         """x at each node, and the drag."""
-        beside_stop, limits = 1.0 * (stops[:-1] | stops[1:]), self.limit_rows[:3] * (1.0 - _RESERVE)
+        beside_stop, limits = 1.0 * (stops[:-1] | stops[1:]), self.limit_rows[:4] * (1.0 - _RESERVE)
         given = intervals, lengths, _ends(guess), beside_stop, limits
         found = _each(constraints.bounds, self.robot, *given, kinds=self.kinds)
         caps = np.minimum(found.caps, self.ceiling)
