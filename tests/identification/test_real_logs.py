@@ -10,6 +10,19 @@ import armwright as aw
 
 
 @support.needs_shared
+def test_a_real_servo_at_a_gain_that_was_left_out():
+    folder = support.SHARED / "logs" / "servo_xl330"
+    robot = aw.load(folder / "robot.urdf")
+    log = aw.read_log(folder / "train.csv", robot)
+    others, left_out = (
+        aw.Log(log.t[x], log.q[x], goal=log.goal[x], gain=log.gain[x], enabled=log.enabled[x])
+        for x in (log.gain[:, 0] != 200, log.gain[:, 0] == 200)
+    )
+    fit = aw.identify(robot, others, validation=left_out)
+    assert fit.errors.mean_absolute < 0.04 and "load_friction" in fit.terms and not fit.problems
+
+
+@support.needs_shared
 @pytest.mark.parametrize("name", REAL_LOGS)
 def test_validation_error_and_plausible_links(name, tmp_path):
     fit, validation = real_fit(support.SHARED / "logs" / name)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -90,15 +90,16 @@ class ServoLaw:
     def of(servo: Servo, dof: int) -> ServoLaw:
         """Of a batch it has the largest values, which set the size of the steps."""
         rows = servo.terms(dof).reshape(-1, len(ServoLaw.FIELDS), dof)
-        kp, kd, *others, enabled = rows.max(axis=0)
-        present = [x if x.any() else None for x in others]
-        switched = None if rows[:, -1].all() else enabled
-        return replace(ServoLaw(kp, kd, *present, switched), tracks_velocity=servo.tracks_velocity)
+        largest: dict[str, Any] = dict(zip(ServoLaw.FIELDS, rows.max(axis=0), strict=True))
+        absent = [name for name in ServoLaw.FIELDS[2:-1] if not largest[name].any()]
+        absent += ["enabled"] if rows[:, -1].all() else []
+        return ServoLaw(**largest | dict.fromkeys(absent), tracks_velocity=servo.tracks_velocity)
 
     def with_terms(self, terms: Array) -> ServoLaw:
         """With one run's row of `Servo.terms`."""
         given = zip(self.FIELDS, terms.reshape(len(self.FIELDS), -1), strict=True)
-        return replace(self, **{name: x for name, x in given if getattr(self, name) is not None})
+        present: dict[str, Any] = {name: x for name, x in given if getattr(self, name) is not None}
+        return replace(self, **present)
 
     @property
     def damping(self) -> Array:

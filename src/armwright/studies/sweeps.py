@@ -6,7 +6,7 @@ import math
 from concurrent.futures import Executor
 from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -135,7 +135,9 @@ def _sweep(experiment: Experiment, workers: Workers, chunk: int | None = None) -
         # The seeds always have a batch axis, so that a lone run takes the batch kernel too.
         seeded = replace(experiment.setup, seed=rows(seeds, 0, runs))
         if servo and servo.batch_shape:
-            terms = {name: rows(x, 1, runs) for name, x in vars(servo).items() if np.ndim(x) > 1}
+            terms: dict[str, Any] = {
+                name: rows(x, 1, runs) for name, x in vars(servo).items() if np.ndim(x) > 1
+            }
             seeded = replace(seeded, servo=replace(servo, **terms))
         part = replace(experiment, law=law.with_raw_gains(gains), move=move, setup=seeded, parameters=own)
         return partial(_summarise, part, wanted, workers.gpu)

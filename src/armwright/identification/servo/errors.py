@@ -80,5 +80,12 @@ def _arm(robot: Robot) -> Array:
 
 
 def _delayed(log: Log, delay: float) -> Array:
+    """Until a run's first goal arrives, the arm stays where it is."""
     assert log.goal is not None
-    return np.concatenate([interpolated(log.t[x] - delay, log.t[x], log.goal[x]) for x in runs_of(log)])
+    parts = []
+    for run in runs_of(log):
+        t = log.t[run]
+        parts.append(
+            np.where(t[:, None] - delay < t[0], log.q[run.start], interpolated(t - delay, t, log.goal[run]))
+        )
+    return np.concatenate(parts)

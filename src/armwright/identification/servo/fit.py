@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -40,6 +41,8 @@ _UNITS = {  # at a revolute joint
     **dict.fromkeys(["servo_kd", "servo_back_emf", "damping"], "N m s/rad"),
     **dict.fromkeys(["friction", "stiction"], "N m"),
 }
+_NOTICEABLE = 1.1  # times the fit's error, from which that of MuJoCo's model gets a warning
+_OVERLAP = 2e-3  # m
 _WIDEST = 0.5  # deviation of a drawn logarithm; wider draws leave the region in which the slopes hold
 
 
@@ -50,7 +53,7 @@ class ServoFit(Fit):
     _nominal: Robot
     _found: Found
     gain: Array | None  # the firmware's number for which `servo_kp` holds, if the log states one
-    _plain_terms: Array | None  # the best without those that MuJoCo lacks, if the fit has any of them
+    _plain: Found  # the best that suits MuJoCo
 
     @property
     def nominal(self) -> Robot:
@@ -74,8 +77,8 @@ class ServoFit(Fit):
 
     @functools.cached_property
     def stand_in(self) -> Robot:
-        """The best robot that MuJoCo can model, which is what it gets. Often that is `robot`."""
-        return self.robot if self._plain_terms is None else self._with_terms(self._plain_terms)
+        """What MuJoCo gets: the best fit with only the terms that suit it. That may be `robot`."""
+        return self.robot if self._plain is self._found else self._with_terms(self._plain.terms)
 
     @functools.cached_property
     @serial_blas()
@@ -99,11 +102,13 @@ class ServoFit(Fit):
         return self._errors_of(self.robot, Log.join([log]))
 
     @functools.cached_property
-    def stand_in_errors(self) -> ReplayErrors:
-        """Of `stand_in`. Without a validation log, those of a simpler model are on the training log."""
+    def stand_in_ratio(self) -> float:
+        """The RMS error of `stand_in` over that of `robot`, on the validation or else the training log."""
         if self.stand_in is self.robot:
-            return self.errors
-        return self._errors_of(self.stand_in, self._validation[0] if self._validation else self._log)
+            return 1.0
+        log = self._validation[0] if self._validation else self._log
+        own = self.errors if self._validation else self.errors_on(log)
+        return self._errors_of(self.stand_in, log).rms / own.rms
 
     @functools.cached_property
     def base_parameters(self) -> tuple[Estimate, ...]:
@@ -148,10 +153,16 @@ class ServoFit(Fit):
         return f"<ServoFit of {self.nominal.name!r}: {', '.join(self.terms)}>"
 
     def _save_robot(self, path: PathLike) -> None:
-        is_simplified = self.stand_in is not self.robot and Path(path).suffix.lower() != ".urdf"
-        save(self.robot, path, stand_in=self.stand_in if is_simplified else None)
-        if is_simplified:
-            warn_of([Finding("warning", "not-saved", self.nominal.name, self.report().stand_in_line())])
+        if Path(path).suffix.lower() == ".urdf":
+            return save(self.robot, path)
+        save(self.robot, path, stand_in=self.stand_in)
+        said = [self.report().stand_in_line()] * (self.stand_in_ratio > _NOTICEABLE)
+        if find_spec("mujoco") and (pair := _deepest_contact(path, self.robot, self._log.q)):
+            said.append(
+                f"In logged poses, MuJoCo finds {pair[0]!r} inside {pair[1]!r}, and will push them apart "
+                "where the real arm stays. Correct the joints' zero, or exclude that contact in the file."
+            )
+        return warn_of([Finding("warning", "mujoco", self.nominal.name, text) for text in said])
 
     def _with_terms(self, terms: Array) -> Robot:
         named: dict[str, Any] = dict(zip(TERMS, terms, strict=True))
@@ -195,3 +206,20 @@ class ServoFit(Fit):
         prior = np.linalg.cholesky(search.covariance)
         bias = posterior @ search.precision @ prior
         return Spread(np.hstack([scatter, bias]), np.linalg.cholesky(posterior), prior)
+
+
+def _deepest_contact(path: PathLike, robot: Robot, q: Array) -> tuple[str, str] | None:
+    """The two bodies of a saved file that overlap most at those positions, if any do."""
+    import mujoco
+
+    model = mujoco.MjModel.from_xml_path(str(Path(path).expanduser()))
+    data, depth, pair = mujoco.MjData(model), _OVERLAP, None
+    places = [model.joint(name).qposadr[0] for name in robot.joint_names]
+    for pose in q[:: 1 + len(q) // 200]:
+        data.qpos[places] = pose
+        mujoco.mj_fwdPosition(model, data)
+        for contact in data.contact:
+            if -contact.dist > depth:
+                a, b = (model.body(model.geom_bodyid[geom]).name for geom in contact.geom)
+                depth, pair = -contact.dist, (a, b)
+    return pair

@@ -12,6 +12,7 @@ from armwright.errors import InputError, listed
 from armwright.findings import Finding
 from armwright.identification.held import arm_joints
 from armwright.identification.log import Log
+from armwright.identification.segments import Segment
 from armwright.identification.servo.errors import check_goal_log
 from armwright.identification.servo.fit import ServoFit
 from armwright.identification.servo.replay import LONGEST_STEP, TERMS, Tape, runs_of, usual_step
@@ -39,8 +40,9 @@ _OPTIONAL = (
     ("load_friction",),
     _FURTHER[3:],
 )
-_WORTHWHILE = 0.8  # of the plain model's error, below which the further terms are kept
-_SEARCHED, _FITTED = 10_000, 72_000  # values of a tape: rows × joints
+_WORTHWHILE = 2 / 3  # of the plain model's error, below which the further terms are kept
+_ALIKE = 1.07  # times the error with a delay, below which MuJoCo gets none
+_SEARCHED, _FITTED = 10_000, 48_000  # values of a tape: rows × joints
 _PIECE = 10.0  # s, into which runs are cut if not all of them fit on a tape
 _SHORTEST = 2.0  # s
 _STILL = (0.01, 1e-3)  # rad and m of travel
@@ -71,14 +73,14 @@ def identify_servos(
     further, x = plain.search.freeing((*free, *_FURTHER), plain.x)
     full = _best(further, np.array([x, *further.starts(192, 4)]))
     progress(0.5)
-    plain, full = (_refined(x, whole) for x in (plain, full))
-    progress(0.75)
     is_worthwhile = _error(full, robot) < _WORTHWHILE * _error(plain, robot)
-    found = _pruned(full if is_worthwhile else plain)
-    found = found.search.descend(found.x, 3, exact=True)
+    plain = _refined(plain, whole)
+    progress(0.75)
+    found = _pruned(_refined(full, whole) if is_worthwhile else plain)
+    found = found.search.descend(found.x, 2, exact=True)
     progress(1.0)
-    checking = None if validation is None else (validation, [])
-    stand_in = plain.terms if {*_FURTHER} & {*found.search.free} else None
+    checking: tuple[Log, list[Segment]] | None = None if validation is None else (validation, [])
+    stand_in = _for_mujoco(plain if {*_FURTHER} & {*found.search.free} else found, robot)
     fit = ServoFit(
         "consistent", ("servo",), (*findings, *notes), log, None, checking, robot, found, gain, stand_in
     )
@@ -197,7 +199,18 @@ def _refined(found: Found, tape: Tape) -> Found:
 
 
 def _error(found: Found, robot: Robot) -> float:
-    return float(np.abs(found.residuals[:, np.isin(robot.joint_names, arm_joints(robot))]).mean())
+    return float(
+        np.abs(found.residuals * found.search.tape.trusted)[
+            :, np.isin(robot.joint_names, arm_joints(robot))
+        ].mean()
+    )
+
+
+def _for_mujoco(plain: Found, robot: Robot) -> Found:
+    """At each reset MuJoCo fills a delay with goals of 0, which jerks the arm. More lag may do as well."""
+    search, x = plain.search.freeing({*plain.search.free} - {"servo_delay"}, plain.x)
+    prompt = search.descend(x, 10)
+    return prompt if _error(prompt, robot) < _ALIKE * _error(plain, robot) else plain
 
 
 def _pruned(found: Found) -> Found:

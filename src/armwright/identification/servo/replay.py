@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,7 @@ MOST_SAMPLES = 20_000_000
 _FINE_STEP = 1e-3  # s, on which an uneven clock is played
 _PAUSE = 1.0  # s; after a longer gap, and this many steps, nothing is known of the goals:
 _MOST_MISSING = 10
+_SETTLING = 0.4  # s
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +71,15 @@ class Tape:
         first = np.repeat(np.cumsum([0.0, *counts[:-1]]), counts)
         signals = map(np.ascontiguousarray, np.hsplit(np.concatenate(parts), 5))
         return Tape(step, np.concatenate(origins), first, *signals)
+
+    @cached_property
+    def trusted(self) -> Array:
+        """A column with 0 just after each start, as earlier goals are unknown, unless much moves then."""
+        is_early = (np.arange(len(self.first)) - self.first) * self.step < _SETTLING
+        travel = np.abs(np.diff(self.q, axis=0, prepend=self.q[:1])).sum(axis=1)
+        travel[self.first.astype(int)] = 0.0
+        trusted: Array = 1.0 - is_early[:, None] * (travel[is_early].sum() < 0.25 * travel.sum())
+        return trusted
 
     def played(self, robot: Robot, terms: Array, substeps: float) -> Array:
         """Positions, of shape (sets, rows, joints), for each of some sets of terms."""

@@ -45,10 +45,8 @@ class ServoFitReport(Report["ServoFit"]):
     def stand_in_line(self) -> str:
         fit = self.result
         lacking = [x for x in fit.terms if fit.robot.model.drives.has(x) > fit.stand_in.model.drives.has(x)]
-        return (
-            f"MuJoCo has no {' or '.join(lacking)}. It gets the best model without, whose error is "
-            f"{1e3 * fit.stand_in_errors.rms:.1f} {self.unit}."
-        )
+        ratio = fit.stand_in_ratio
+        return f"MuJoCo gets the best fit without {', '.join(lacking)}, with {ratio:.2f} times the error."
 
     def tables(self) -> list[TextTable]:
         fit, errors, joints = self.result, self.result.errors, self.result.nominal.joint_names
@@ -121,7 +119,7 @@ class ServoFitReport(Report["ServoFit"]):
             "robot": fit.nominal.name,
             "joint_names": fit.nominal.joint_names,
             "errors": {"on": "validation" if fit.validated else "held-out", **self._errors()},
-            "stand_in_rms": fit.stand_in_errors.rms,
+            "stand_in_ratio": fit.stand_in_ratio,
             **{name: getattr(fit, name) for name in own},
         }
 

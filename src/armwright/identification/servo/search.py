@@ -128,7 +128,9 @@ class Search:
 
     def costs(self, rows: Array, residuals: Array) -> Array:
         """Less the logarithm of the posterior. A jaw on an object or a hand on the arm is an outlier."""
-        data = (self.counted * (np.sqrt(1.0 + (residuals / self.scales) ** 2) - 1.0)).sum(axis=(1, 2))
+        data = (self.counted * self.tape.trusted * (np.sqrt(1.0 + (residuals / self.scales) ** 2) - 1.0)).sum(
+            axis=(1, 2)
+        )
         away = rows - _CENTRES[self.kinds]
         costs: Array = data * self.tape.step / _INDEPENDENT + 0.5 * np.sum(
             away @ self.precision * away, axis=1
@@ -154,7 +156,7 @@ class Search:
         residuals = self.residuals(x + nudges)
         changes = np.clip((residuals[1:] - residuals[0]) / nudge, -100.0, 100.0)
         weights = (1.0 + (residuals[0] / self.scales) ** 2) ** -0.25 / self.scales
-        weights *= self.counted * math.sqrt(self.tape.step / _INDEPENDENT)
+        weights *= self.counted * self.tape.trusted * math.sqrt(self.tape.step / _INDEPENDENT)
         jacobian = np.moveaxis((changes * weights)[groups], 0, -1)
         if not exact:
             jacobian = jacobian * np.equal.outer(self.places, np.arange(len(x))).any(axis=0)
