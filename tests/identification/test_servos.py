@@ -172,6 +172,8 @@ def test_a_calibration_must_be_the_recordings(arm, logs, tmp_path):
         read(RANGES + 100)
     with pytest.raises(aw.InputError, match="no episode 7"):
         aw.read_log(folder, arm, episodes=[7])
+    with pytest.raises(aw.InputError, match="part of a LeRobot data set"):
+        aw.read_log(next(folder.glob("data/*/*")), arm)
     next(folder.glob("data/*/*")).write_text("version https://git-lfs.github.com/spec/v1\n", "utf-8")
     with pytest.raises(aw.InputError, match="git lfs pull"):
         aw.read_log(folder, arm)

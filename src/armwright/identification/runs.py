@@ -287,6 +287,10 @@ class Run:
         table, dof = self.sheets[0].table, len(self.choices.orders[0])
         names = [name for sheet in self.sheets for name in sheet.table.names]
         has = f"Its columns are {listed_columns(names)}." if names else "It has no header."
+        if "observation.state_1" in names and "frame_index" in names:
+            return InputError(
+                f"{self.source} is part of a LeRobot data set. Give the folder with meta/info.json."
+            )
         goals = " For position servos, goals will do: goal1 and so on." * (quantity == "tau")
         return InputError(
             f"{self.source} has no columns of {what}. Head them {quantity}1 to {quantity}{dof} or as in "

@@ -93,7 +93,8 @@ class ServoLaw:
         largest: dict[str, Any] = dict(zip(ServoLaw.FIELDS, rows.max(axis=0), strict=True))
         absent = [name for name in ServoLaw.FIELDS[2:-1] if not largest[name].any()]
         absent += ["enabled"] if rows[:, -1].all() else []
-        return ServoLaw(**largest | dict.fromkeys(absent), tracks_velocity=servo.tracks_velocity)
+        largest |= dict.fromkeys(absent)
+        return ServoLaw(**largest, tracks_velocity=servo.tracks_velocity)
 
     def with_terms(self, terms: Array) -> ServoLaw:
         """With one run's row of `Servo.terms`."""
