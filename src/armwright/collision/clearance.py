@@ -113,11 +113,7 @@ class Clearance:
         The proof covers all that is within `slack` (rad or m; one value, or one a piece) of it in each joint.
         """
         points, widths = as_finite("control", control), as_finite("slack", slack)
-        if (
-            points.ndim != 3
-            or points.shape[2] != self.robot.dof
-            or not 0 < points.shape[1] <= _HIGHEST_DEGREE + 1
-        ):
+        if points.shape[2:] != (self.robot.dof,) or not 0 < points.shape[1] <= _HIGHEST_DEGREE + 1:
             raise InputError(
                 f"control must have the shape (pieces, 1 to {_HIGHEST_DEGREE + 1} points, {self.robot.dof}), "
                 f"not {points.shape}."
@@ -133,8 +129,9 @@ class Clearance:
         gaps = {}
         for kind in (kind for kind in _KINDS if kind in self._rows):
             found = self._nearest(q, self._rows[kind])
-            parts, which = np.unique(found.parts @ [1, 1j], return_inverse=True)
-            names = tuple(self._names(x.real, x.imag) for x in parts)
+            # As complex numbers, pairs sort far quicker than as rows.
+            pairs, which = np.unique(found.parts @ [1, 1j], return_inverse=True)
+            names = tuple(self._names(x.real, x.imag) for x in pairs)
             gaps[kind] = Gap(found.distance[()], which.reshape(found.distance.shape)[()], names)
         return gaps
 
@@ -167,8 +164,8 @@ class Clearance:
         if self.free(as_array("q", q, (self.robot.dof,))):
             return None
         kinds = zip(self._by_margin(), (self.margin, 0.0), strict=True)
-        found = [(self._closest(q, rows), margin) for rows, margin in kinds if len(rows)]
-        return min(found, key=lambda own: own[0].distance - own[1])[0]
+        needed = {self._closest(q, rows): margin for rows, margin in kinds if len(rows)}
+        return min(needed, key=lambda pair: pair.distance - needed[pair], default=None)
 
     @property
     def left_out(self) -> dict[tuple[str, str], str]:
@@ -200,6 +197,7 @@ class Clearance:
         )
 
     def _by_margin(self) -> tuple[Array, Array]:
+        """The rows of the pairs that keep the margin, and the others."""
         keeps = self.tables.pairs[:, PairRow._fields.index("keeps_margin")] > 0
         return self.tables.pairs[keeps], self.tables.pairs[~keeps]
 
@@ -216,6 +214,7 @@ class Clearance:
         return ClosestPair(float(distance), self._names(*parts), points + self.fitted.origin)
 
     def _names(self, a: float, b: float) -> tuple[str, str]:
+        """Of two parts, numbered as in `Nearest`."""
         names = self.fitted.names
         other = self.scene.obstacles[int(-1 - b)].name if self.scene and b < 0 else names[int(b)]
         return names[int(a)], other

@@ -11,13 +11,15 @@ import numpy as np
 
 from armwright.collision import fixtures, proof
 from armwright.collision.grids import proved_grid
-from armwright.collision.pairs import ALWAYS, Rules, own_pairs, travels
+from armwright.collision.levers import levers, travels, way
+from armwright.collision.pairs import ALWAYS, MOUNTED, Rules, own_pairs
 from armwright.collision.parts import Part, Parts
 from armwright.collision.placing import joint_table, linkage_of
 from armwright.collision.tables import PairRow, Tables
 from armwright.findings import Finding
 from armwright.model.model import WORLD, Model, sampled_poses
 from armwright.robot.robot import Robot
+from armwright.spatial import Transform
 from armwright.values import Array
 
 Corners = tuple[tuple[float, ...], ...]  # of boxes along the world's axes: the lowest x, y, z; the highest
@@ -25,7 +27,9 @@ Corners = tuple[tuple[float, ...], ...]  # of boxes along the world's axes: the 
 _TRIALS = 64  # random positions; what touches in all of them does so by design
 _FAR_FLOOR = 1000.0  # m, that the floor reaches under a slide with no limits
 _NEAR = 0.05  # m; meshes that are mostly nearer than this get a grid
-_GRID_ROUNDS = 3.0
+_GRID_ROUNDS = 3.0  # of the proof of a run of cells
+
+_Pair = tuple[Part, Part]
 
 
 class _Tree(NamedTuple):
@@ -41,67 +45,84 @@ class Geometry:
         self, robot: Robot, radius: float, floor: float | None, boxes: Corners, cell: Corners
     ) -> None:
         description, model = robot.description, robot.model
-        self._model, self._parts = model, Parts(description, model, radius)
-        parts, own = self._parts, list(self._parts.all)
-        self._rules, self.origin = Rules(description, model, parts, radius), parts.origin
-        self.size = model.dof, linkage_of(model)  # all that the code depends on
-        moving = [part for part in own if part.body != WORLD]
-
-        reach, base = _reach(model, moving, description.base.translation), description.base
-        heights = (
-            () if floor is None else (floor, min(floor, 0.0))
-        )  # what stands on the lower is mounted there
-        planes = [parts.add_fixture(fixtures.FLOOR, *fixtures.floor(base, z, reach)) for z in heights]
-        others = {
-            "box": [
-                parts.add_fixture(f"box {i}" if len(boxes) > 1 else "the box", *fixtures.between(corners))
-                for i, corners in enumerate(boxes, start=1)
-            ],
-            "cell": [parts.add_fixture("the cell's walls", *fixtures.walls(x, base, reach)) for x in cell],
-        }
-
-        self._trees = {part: self._tree_of([part]) for part in parts.all}
-        nodes, joints = parts.forest.table(), joint_table(model, self.origin, travels(model, rigid=np.inf))
-        corners, cells = np.concatenate(parts.corners, dtype=np.float32), np.zeros((1, 1), np.float32)
-        self.tables = Tables(joints, None, nodes, corners, cells, nodes[:1].copy())
+        parts = self._parts = Parts(description, model, radius)
+        self._model, self._rules = model, Rules(description, model, parts, radius)
         self._trials = sampled_poses(model, _TRIALS, homing=False)[:, None].repeat(2, axis=1)
+        self.origin = parts.origin
+        self.size = model.dof, linkage_of(model)  # all that the code depends on
+        own = own_pairs(parts.all)
+        moving = [part for part in parts.all if part.body != WORLD]
+        fixed = self._add_fixtures(description.base, moving, floor, boxes, cell)
+        self._trees = {part: self._tree_of([part]) for part in parts.all}
+        self.tables = self._first_tables()
 
-        reasons = {
-            (a, b): self._rules.reason_to_leave_out(a, b, self._share_within) for a, b in own_pairs(own)
-        }
-        on_floor = {(a, planes[0]): self._share_within(a, planes[1], 0.0) == 1 for a in moving if planes}
+        reasons = {(a, b): self._rules.reason_to_leave_out(a, b, self._share_within) for a, b in own}
+        if floor is not None:
+            plane, lower = fixed["floor"][0], fixed["floor"].pop()
+            reasons |= {(a, plane): ALWAYS for a in moving if self._share_within(a, lower, 0.0) == 1}
+        candidates = {kind: itertools.product(moving, others) for kind, others in fixed.items()}
         compared = {
-            **{kind: list(itertools.product(moving, fixed)) for kind, fixed in others.items()},
-            "floor": [pair for pair, always in on_floor.items() if not always],
-            "links": [pair for pair, reason in reasons.items() if not reason],
+            kind: [pair for pair in pairs if not reasons.get(pair)]
+            for kind, pairs in (*candidates.items(), ("links", own))
         }
-        reasons |= {pair: ALWAYS for pair, always in on_floor.items() if always}
         self.left_out = {(a.name, b.name): reason for (a, b), reason in reasons.items() if reason}
         self.against = {
             kind: list(dict.fromkeys(b.name for _, b in pairs)) for kind, pairs in compared.items()
         }
-        self.names, self.shaped = tuple(part.name for part in parts.all), any(not x.assumed for x in moving)
+        self.names = tuple(part.name for part in parts.all)
+        self.shaped = any(not part.assumed for part in moving)
         noted = (replace(note, severity="warning") for note in description.notes if note.code == "shapes")
         self.findings = (*noted, *parts.findings, *self._findings_on_pairs())
 
-        bodies = itertools.groupby(sorted(moving, key=lambda part: -part.body), lambda part: part.body)
-        rows = {"scene": [self._row(self._tree_of(list(group)), None, margin=True) for _, group in bodies]}
-        rows |= {kind: list(self._grouped(pairs)) for kind, pairs in compared.items()}
-        self.tables = self.tables._replace(nodes=parts.forest.table())
-        if len(self.tables.corners) > 1:  # there are meshes
-            rows["links"] = list(map(self._with_grid, rows["links"]))
-        if not all(np.isfinite(table).all() for table in self.tables[2:]):  # no comparison would see a NaN
+        self.rows = self._rows(moving, compared)
+        shapes = self.tables.nodes, self.tables.corners
+        if not all(np.isfinite(table).all() for table in shapes):  # no comparison would see a NaN
             raise description.error("has a collision shape whose size or place is beyond what float32 holds.")
-        self.rows = {kind: _as_table(own) for kind, own in rows.items() if own}
 
     def centres(self, body: int) -> list[Array]:
         """Of the parts on a body, in its frame."""
         return [part.root["centre"][0] for part in self._parts.all if part.body == body]
 
+    def _add_fixtures(
+        self, base: Transform, moving: list[Part], floor: float | None, boxes: Corners, cell: Corners
+    ) -> dict[str, list[Part]]:
+        """By kind. A second floor is never above the base: a link that always meets it is mounted there."""
+        add, reach = self._parts.add_fixture, _reach(self._model, moving, base.translation)
+        heights = () if floor is None else (floor, min(floor, 0.0))
+        names = ["the box"] if len(boxes) == 1 else [f"box {i + 1}" for i in range(len(boxes))]
+        return {
+            "box": [add(name, *fixtures.between(x)) for name, x in zip(names, boxes, strict=True)],
+            "cell": [add("the cell's walls", *fixtures.walls(x, base, reach)) for x in cell],
+            "floor": [add(fixtures.FLOOR, *fixtures.floor(base, z, reach)) for z in heights],
+        }
+
+    def _first_tables(self) -> Tables:
+        """With each part's own tree, and no pairs, grids or scene."""
+        nodes = self._parts.forest.table()
+        return Tables(
+            joints=joint_table(self._model, self.origin, travels(self._model, rigid=np.inf)),
+            pairs=None,
+            nodes=nodes,
+            corners=np.concatenate(self._parts.corners, dtype=np.float32),
+            cells=np.zeros((1, 1), np.float32),
+            scene=nodes[:1].copy(),
+        )
+
+    def _rows(self, moving: list[Part], compared: dict[str, list[_Pair]]) -> dict[str, Array]:
+        """It adds the groups and the grids that they need to the tables."""
+        bodies = itertools.groupby(sorted(moving, key=lambda part: -part.body), lambda part: part.body)
+        rows = {"scene": [self._row(self._tree_of(list(group)), None, margin=True) for _, group in bodies]}
+        rows |= {kind: list(self._grouped(pairs)) for kind, pairs in compared.items()}
+        self.tables = self.tables._replace(nodes=self._parts.forest.table())
+        if len(self.tables.corners) > 1:  # there are meshes
+            rows["links"] = list(map(self._with_grid, rows["links"]))
+        return {kind: _as_table(own) for kind, own in rows.items() if own}
+
     def _findings_on_pairs(self) -> Iterator[Finding]:
         for reason in dict.fromkeys(self.left_out.values()):
             names = [f"{b} and {a}" for (a, b), own in reversed(self.left_out.items()) if own == reason]
-            yield Finding("note", "pair-left-out", "", f"Not compared, as {reason}: {'; '.join(names)}.")
+            words = f"Not compared, as {reason}: {'; '.join(names)}."
+            yield Finding("warning" if reason == MOUNTED else "note", "pair-left-out", "", words)
 
     def _tree_of(self, parts: Sequence[Part]) -> _Tree:
         root = self._parts.forest.group(np.concatenate([part.root for part in parts]))
@@ -110,10 +131,10 @@ class Geometry:
     def _row(self, a: _Tree, b: _Tree | None, *, margin: bool) -> PairRow:
         """With no `b`, for the scene."""
         b_row, b_body = (b.row, b.body) if b else (0, WORLD)
-        levers = self._rules.levers(a.root, a.body, b_body)
-        return PairRow(a.row, b_row, a.body + 1, b_body + 1, b is None, margin, 0, 0, 0, *levers)
+        lever, bend = levers(self._model, self.origin, a.root, a.body, b_body)
+        return PairRow(a.row, b_row, a.body + 1, b_body + 1, b is None, margin, 0, 0, 0, lever, bend)
 
-    def _grouped(self, pairs: Iterable[tuple[Part, Part]]) -> Iterator[PairRow]:
+    def _grouped(self, pairs: Iterable[_Pair]) -> Iterator[PairRow]:
         """One row for all of a body's parts that meet the same parts of another. Outer bodies come first."""
         partners: dict[tuple[Part, int, bool], list[Part]] = {}
         for a, b in pairs:
@@ -139,16 +160,14 @@ class Geometry:
         return 1.0 - float(self._prove(own, self._trials, 0.0, gap).mean())
 
     def _with_grid(self, own: PairRow) -> PairRow:
-        inward, outward = self._rules.way(int(own.a_body) - 1, int(own.b_body) - 1)
+        """The same row, with a grid if the pair is mostly near and has two turning joints between."""
+        inward, outward = way(self._model, int(own.a_body) - 1, int(own.b_body) - 1)
         between = [self._model.bodies[i] for i in inward + outward]
         joints = sorted({x.coordinate for x in between}, key=lambda i: -own.lever[i])
         turning = all(abs(x.multiplier) == 1 and not x.prismatic for x in between)
-        if (
-            own.keeps_margin
-            or len(joints) != 2
-            or not turning
-            or self._prove(own, self._trials, 0.0, _NEAR).mean() > 0.5
-        ):
+        if own.keeps_margin or len(joints) != 2 or not turning:
+            return own
+        if self._prove(own, self._trials, 0.0, _NEAR).mean() > 0.5:
             return own
         grid = proved_grid(
             lambda edges, slack: self._prove(own, edges, slack, 0.0, _GRID_ROUNDS), self._model.dof, *joints
@@ -167,7 +186,5 @@ def _reach(model: Model, moving: list[Part], base: Array) -> float:
     if not np.isfinite((model.limits.upper - model.limits.lower)[model.prismatic]).all():
         return _FAR_FLOOR
     offsets = [body.placement.translation - base * (body.parent == WORLD) for body in model.bodies]
-    shapes = [np.linalg.norm(x.root["centre"]) + x.root["radius"][0] + x.root["rounding"][0] for x in moving]
-    return float(
-        np.linalg.norm(offsets, axis=1).sum() + travels(model, rigid=0.0).sum() + max(shapes, default=0.0)
-    )
+    extent = max((part.extent for part in moving), default=0.0)
+    return float(np.linalg.norm(offsets, axis=1).sum() + travels(model, rigid=0.0).sum() + extent)

@@ -41,9 +41,7 @@ class Node(NamedTuple):
     first: Scalar  # its children's rows follow each other
     children: Scalar
     part: Scalar  # the number of what it belongs to
-    solid: (
-        Scalar  # the core, scaled by this about its centre, is all inside the shape; 0 if no scale is known
-    )
+    solid: Scalar  # the core, scaled by this about its centre, is inside the shape; 0 if that is unknown
     piece: Scalar  # 1 if it is over only a part of a mesh's surface
     rest_beyond: Scalar  # the siblings that follow it are all this far from the origin, or further
 
@@ -177,10 +175,8 @@ class Forest:
         """One root over some."""
         if len(roots) <= 1:
             return roots if len(roots) else _nodes(1, kind=GROUP)
-        corners = (
-            roots["centre"][:, None]
-            + (_SIGNS * (roots["half"] + roots["rounding"][:, None])[:, None]) @ roots["axes"]
-        )
+        halves = roots["half"] + roots["rounding"][:, None]
+        corners = roots["centre"][:, None] + (_SIGNS * halves[:, None]) @ roots["axes"]
         fan = _MOST_IN_A_GROUP if len(roots) <= _MOST_IN_A_GROUP else 8
         tree = _tree(roots, corners.astype(float), fan=fan, oriented=False, kind=GROUP)
         tree["first"][: -len(roots)] += self._rows - 1
@@ -189,15 +185,14 @@ class Forest:
         return tree[:1]
 
     def outward(self, roots: Array) -> Array:
-        """A group whose children are in the order of their distance from the origin."""
-        root = self.group(roots) if len(roots) > _MOST_IN_A_GROUP else _nodes(1, kind=GROUP)
-        if len(roots) <= _MOST_IN_A_GROUP:
-            gaps = box_gaps(roots, np.zeros(3))
-            order = np.argsort(gaps)
-            root["first"], root["children"], ordered = self._rows, len(roots), roots[order]
-            ordered["rest_beyond"][:-1] = gaps[order[1:]] * 0.999 - 1e-4
-            self._keep(ordered)
-        return root
+        """A group. If its children are few, they are in the order of their distance from the origin."""
+        if len(roots) > _MOST_IN_A_GROUP:
+            return self.group(roots)
+        gaps = box_gaps(roots, np.zeros(3))
+        order = np.argsort(gaps)
+        ordered = roots[order]
+        ordered["rest_beyond"][:-1] = gaps[order[1:]] * 0.999 - 1e-4  # less what float32 may lose
+        return _nodes(1, kind=GROUP, first=self.place(ordered), children=len(roots))
 
     def place(self, roots: Array) -> int:
         """Returns the row of the first."""
@@ -225,21 +220,10 @@ def _tree(leaves: Array, points: Array, *, fan: int, oriented: bool, **fields: A
     if count == 1:
         return leaves
     if count > fan:
-        order = (
-            _along_z_curve(points[:, 0])
-            if points.shape[1] == 1
-            else _as_halved(points.mean(axis=1), fan // 2)
-        )
+        is_cloud = points.shape[1] == 1
+        order = _along_z_curve(points[:, 0]) if is_cloud else _as_halved(points.mean(axis=1), fan // 2)
         leaves, points = as_nodes(as_table(leaves).take(order, axis=0)), points.take(order, axis=0)
-    edges, levels = np.array([0, count]), []
-    while True:
-        levels.append(edges)
-        if -(-count // (len(edges) - 1)) <= fan:
-            break
-        for _ in range(fan.bit_length() - 1):
-            if count // (len(edges) - 1) >= 4:
-                edges = np.append(np.column_stack([edges[:-1], (edges[:-1] + edges[1:]) // 2]), count)
-    rows, nodes = 0, []
+    levels, rows, nodes = _levels(count, fan), 0, []
     columns = np.ascontiguousarray(points.reshape(-1, 3).T)
     for edges, below in zip(levels, [*levels[1:], np.arange(count + 1)], strict=True):
         rows += len(edges) - 1
@@ -249,6 +233,19 @@ def _tree(leaves: Array, points: Array, *, fan: int, oriented: bool, **fields: A
             _nodes(len(edges) - 1, first=rows + firsts[:-1], children=np.diff(firsts), **boxes | fields)
         )
     return as_nodes(np.concatenate([as_table(level) for level in (*nodes, leaves)]))
+
+
+def _levels(count: int, fan: int) -> list[Array]:
+    """The edges between the runs of leaves, from the root's level down to runs of at most `fan`."""
+    edges = np.array([0, count])
+    levels = [edges]
+    while count > fan * (len(edges) - 1):
+        for _ in range(fan.bit_length() - 1):
+            if count >= 4 * (len(edges) - 1):
+                middles = (edges[:-1] + edges[1:]) // 2
+                edges = np.append(np.column_stack([edges[:-1], middles]), count)
+        levels.append(edges)
+    return levels
 
 
 def _as_halved(points: Array, smallest: int) -> Array:

@@ -15,7 +15,7 @@ from armwright.findings import Finding
 from armwright.formats.assets import shape_mesh
 from armwright.model.description import Description, Link, Shape
 from armwright.model.model import WORLD, Frame, Model
-from armwright.model.skeleton import skeleton
+from armwright.model.skeleton import Bone, skeleton
 from armwright.scene.scene import Scene
 from armwright.spatial import Transform, rotation_z_to
 from armwright.values import Array
@@ -30,6 +30,12 @@ class Part:
     carried: bool = False  # it is a tool or a payload, and not the link itself
     assumed: bool = False  # it is a capsule from joint to joint
 
+    @property
+    def extent(self) -> float:
+        """No point of it is further from its body's origin, m."""
+        root = self.root[0]
+        return float(np.linalg.norm(root["centre"]) + root["radius"] + root["rounding"])
+
 
 class Parts:
     """Those of one robot, with their trees. `origin` is the world's point that fixed ones are measured from.
@@ -43,31 +49,33 @@ class Parts:
         self.all: list[Part] = []
         self.findings: list[Finding] = []
         self.corners = [np.zeros((1, hulls.WIDTH))]  # the table, in parts
-        unread = [
-            name for link in description.links for name in self._add_link(link, model.frames[link.name])
+        self._unread: list[str] = []  # the links with a mesh that cannot be read
+        for link in description.links:
+            self._add_link(link, model.frames[link.name])
+        shaped = {part.body for part in self.all if not part.carried}
+        shaped -= {model.frames[name].body for name in self._unread}
+        bones = [
+            x for x in skeleton(description, model) if x.body not in shaped or self._is_bare_base(x, radius)
         ]
-        own = [part for part in self.all if not part.carried]
-        covered = {part.body for part in own} - {model.frames[name].body for name in unread}
-        bones = [bone for bone in skeleton(description, model) if bone[1] not in covered]
-        bones += [bone for bone in self._bare_tips(model, radius) if bone[1] in covered]
-        for link, body, (start, end) in bones:
-            length = float(np.linalg.norm(end - start))
-            pose = self._local(body, Transform(rotation_z_to((end - start) / length), 0.5 * (start + end)))
-            size = [2 * radius, 2 * radius, length + 2 * radius]
-            root = self.forest.plant(
-                primitives(["capsule"], np.array([size]), pose.matrix()[None]), len(self.all)
-            )
-            self.all.append(Part(link, link, body, root, assumed=True))
-        if unread := list(dict.fromkeys(unread)):
-            names = listed(unread, len(unread))
+        bones += [x for x in self._bare_tips(model, radius) if x.body in shaped]
+        for bone in bones:
+            self._add_capsule(bone, radius)
+        if self._unread:
+            names = listed(self._unread, len(self._unread))
             words = f"The meshes of {names} are missing or unreadable, so they were not checked."
-            self.findings.append(Finding("warning", "missing-mesh", unread[0], words))
-        if bare := list(dict.fromkeys(link for link, _, _ in bones)):
+            self.findings.append(Finding("warning", "missing-mesh", self._unread[0], words))
+        if bare := list(dict.fromkeys(bone.link for bone in bones)):
+            capsules, stand = (
+                ("A capsule", "stands") if len(bones) == 1 else (f"{len(bones)} capsules", "stand")
+            )
             words = (
-                f"{len(bones)} capsules of radius {1000 * radius:.3g} mm from joint to joint stand in for "
-                f"{listed(bare, len(bare))}. They miss what stands off that line."
+                f"{capsules} of radius {1000 * radius:.3g} mm from joint to joint {stand} in for "
+                f"{listed(bare, len(bare))}. What stands off that line is missed."
             )
             self.findings.append(Finding("warning", "assumed-shape", bare[0], words))
+        if all(part.body == WORLD for part in self.all):
+            words = "No link that moves has a shape or a length, so no collision could be found."
+            self.findings.append(Finding("warning", "no-shapes", description.name, words))
 
     def add_fixture(self, name: str, sizes: Array, poses: Array) -> Part:
         """Boxes, with their poses in the world."""
@@ -79,8 +87,15 @@ class Parts:
     def _local(self, body: int, pose: Transform) -> Transform:
         return Transform(pose.rotation, pose.translation - self.origin) if body == WORLD else pose
 
-    def _add_link(self, link: Link, frame: Frame) -> Iterator[str]:
-        """Yields its name for each mesh that cannot be read."""
+    def _add_capsule(self, bone: Bone, radius: float) -> None:
+        start, end = bone.ends
+        length = float(np.linalg.norm(end - start))
+        pose = self._local(bone.body, Transform(rotation_z_to((end - start) / length), 0.5 * (start + end)))
+        size = np.array([[2 * radius, 2 * radius, length + 2 * radius]])
+        root = self.forest.plant(primitives(["capsule"], size, pose.matrix()[None]), len(self.all))
+        self.all.append(Part(bone.link, bone.link, bone.body, root, assumed=True))
+
+    def _add_link(self, link: Link, frame: Frame) -> None:
         name = link.name
         groups: dict[tuple[str, int], list[Shape]] = {}
         for i, shape in enumerate(shape for shape in link.shapes if shape.collision):
@@ -93,7 +108,8 @@ class Parts:
                 self.findings.append(Finding("warning", "assumed-shape", name, words))
         for (carried, _), shapes in groups.items():
             trees = [self._tree(shape, link.folder, frame.body, frame.placement) for shape in shapes]
-            yield from (name for tree in trees if tree is None)
+            if any(tree is None for tree in trees) and name not in self._unread:
+                self._unread.append(name)
             if roots := [self.forest.plant(tree, len(self.all)) for tree in trees if tree is not None]:
                 label = f"the payload on {name}" if carried == "payload" else name
                 root = self.forest.group(np.concatenate(roots))
@@ -113,7 +129,17 @@ class Parts:
         self.corners.append(fit.corners)
         return tree
 
-    def _bare_tips(self, model: Model, radius: float) -> Iterator[tuple[str, int, Array]]:
+    def _is_bare_base(self, bone: Bone, radius: float) -> bool:
+        """Whether the fixed shapes are all of other things, such as a table."""
+        fixed, middle = (
+            [part for part in self.all if part.body == WORLD],
+            bone.ends.mean(axis=0) - self.origin,
+        )
+        return bone.body == WORLD and all(
+            part.link != bone.link and box_gaps(part.root, middle)[0] > radius for part in fixed
+        )
+
+    def _bare_tips(self, model: Model, radius: float) -> Iterator[Bone]:
         """A tip that stands clear of the box round its body's shapes is the point of a tool that has none."""
         for tip in model.tips:
             body, point = model.frames[tip].body, model.frames[tip].placement.translation
@@ -122,15 +148,14 @@ class Parts:
             if not roots or body == WORLD or has_fingers or np.linalg.norm(point) <= radius:
                 continue
             if box_gaps(Forest().group(np.concatenate(roots)), point)[0] > radius:
-                yield tip, body, np.array([np.zeros(3), point])
+                yield Bone(tip, body, np.array([np.zeros(3), point]))
 
 
 def _shoulder(model: Model) -> Array:
     """The second joint of most arms. The links stay at about one distance from it, as the first two turn."""
     first = model.bodies[0].placement
-    return first.translation + first.rotation[:, 2] * (
-        model.bodies[1].placement.translation[2] if model.bodies[1:] else 0
-    )
+    height = model.bodies[1].placement.translation[2] if len(model.bodies) > 1 else 0.0
+    return first.translation + first.rotation[:, 2] * height
 
 
 def scene_table(scene: Scene, origin: Array) -> Array:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from armwright.collision.geometry import Geometry
-from armwright.collision.pairs import travels
+from armwright.collision.levers import travels
 from armwright.model.model import WORLD, Model
 from armwright.values import Array
 

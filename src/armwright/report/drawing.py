@@ -202,8 +202,10 @@ def _sticks(robot: Arm) -> Iterator[BodySolid]:
         lengths[body.parent] = max(lengths[body.parent], reach)
     radii = {i: thickest * (0.35 + 0.65 * math.sqrt(x / (lengths[WORLD] or 1.0))) for i, x in lengths.items()}
 
-    foot = robot.description.base @ Transform(translation=np.array([0.0, 0.0, 0.4 * thickest]))
-    yield WORLD, solids.cylinder(2.4 * thickest, 0.8 * thickest).placed(foot).painted(_BASE)
+    base = robot.description.base
+    for place in dict.fromkeys(tuple(ends[0]) for i, ends in bones if i == WORLD) or [base.translation]:
+        foot = Transform(base.rotation, np.array(place) + base.rotation[:, 2] * 0.4 * thickest)
+        yield WORLD, solids.cylinder(2.4 * thickest, 0.8 * thickest).placed(foot).painted(_BASE)
     for carrier, ends in bones:
         rod = solids.rod(ends, radii[carrier], rounded=carrier != WORLD)
         yield carrier, rod.painted(LINK)
