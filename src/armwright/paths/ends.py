@@ -22,6 +22,7 @@ Goal: TypeAlias = ArrayLike | PoseLike | Sequence[ArrayLike | PoseLike]
 
 MOST_GOALS = 10_000
 PAST_A_LIMIT = 4e-6  # rad or m, that an end may be
+_WIDEST_DOUBT = 0.01  # m, that rounding leaves in a cell of any real size
 _TILT_RESERVE = 2e-3  # rad, for the rounding of the path's corners
 
 
@@ -149,8 +150,8 @@ def _require_free(clearance: Clearance, name: Literal["start", "goal"], position
         return free
     best = positions[clearance.smallest(positions).argmax()]
     closest = clearance.obstruction(best) or clearance.closest(best)
-    if closest is None:
-        raise InputError(f"The {name}'s joint positions are too large for anything to be proved.")
+    if closest is None or closest.distance > clearance.margin + _WIDEST_DOUBT:
+        raise InputError(f"The {name} cannot be proved free: a joint position or an obstacle is too large.")
     message = f"The {name} is not free: {closest}"
     if len(positions) > 1:
         message = f"None of the {len(positions)} goals is free. At best, {closest}"
