@@ -87,6 +87,17 @@ def test_two_arms_keep_the_margin_from_each_other_and_from_each_other_s_base():
         assert not is_free(aw.Clearance(robot, margin=gap + 0.001), q)
 
 
+@pytest.mark.parametrize(
+    ("place", "is_floor"), [('pos="0 0 0"', True), ('pos="1 0 0" zaxis="-1 0 0"', False)]
+)
+def test_a_plane_that_the_floor_does_not_cover_is_named(place, is_floor):
+    robot = support.load_quietly(
+        f'<mujoco><worldbody><geom name="side" type="plane" size="1 1 1" {place}/>'
+        '<body pos="0 0 1"><joint/><geom size="0.1"/></body></worldbody></mujoco>'
+    )
+    assert ("the plane 'side' is an obstacle only if" in aw.Clearance(robot).geometry) != is_floor
+
+
 def test_an_arm_with_nothing_to_check_is_not_called_free():
     robot = support.load_quietly(
         f'<robot name="r"><link name="a"/><link name="b"/>{joint("a", "b", "0 0 0")}</robot>'

@@ -191,6 +191,8 @@ class Clearance:
             )
         what = "the description's collision shapes" if self.fitted.shaped else "the links"
         margin = f", with a margin of {1000 * self.margin:.3g} mm" if self.margin else ""
+        if self.margin and len(self._by_margin()[1]):
+            margin += " except between near neighbours"
         left_out = [f"Pairs left out: {len(self.left_out)}."] if self.left_out else []
         return " ".join(
             [f"Clearance is for {what}, against {' and '.join(against)}{margin}.", *warnings, *left_out]

@@ -111,12 +111,24 @@ class MjcfReader:
         elif kind == "box" or (collides and kind in ("ellipsoid", "mesh", "sdf")):
             kind, size = "box", 2 * half
         else:
+            if collides and kind == "plane":
+                self._note_plane(i)
             return None
         origin = (
             self.geom_pose(i) @ file.T_geom_mesh if file else _pose(model.geom_pos[i], model.geom_quat[i])
         )
         path = file.path if file else ""
         return Shape(kind, size, origin, collides, path, self.geom_colour(i), name=self.geoms[i])
+
+    def _note_plane(self, i: int) -> None:
+        """No shape is a plane. A clearance's own floor covers one that is level and not above the origin."""
+        pose, name = self.geom_pose(i), self.geoms[i]
+        if self.model.geom_bodyid[i] or pose.rotation[2, 2] < 1 - 1e-9 or pose.translation[2] > 0:
+            message = (
+                f"{self.mjcf.source}: the plane {name or i!r} is an obstacle only if this file is also "
+                "given as the scene."
+            )
+            self.notes.append(Finding("note", "shapes", name, message))
 
     def _joints(self, i: int, place: str) -> Iterator[Link | Joint]:
         """A body's joints apply in order, each about its own anchor in the body's frame."""
