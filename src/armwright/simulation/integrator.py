@@ -47,6 +47,7 @@ from armwright.trace import (
     scan,
     sign,
     sqrt,
+    when,
     where,
 )
 from armwright.trace.derivatives import is_differentiating
@@ -119,8 +120,11 @@ def integrate(
         return maximum(rint(maximum(least, travel * (1.0 / _TRAVEL)) + 0.499), 1.0)
 
     if not coarse:
-        count = needed(state, dt, least)
-        return scan(lambda now, _: (advance(plant, now, inputs, dt / count), None, False), state, count)[0]
+        fast = less((least * _TRAVEL / dt) ** 2, state.velocity[:dof] @ state.velocity[:dof])
+        count, h = when(
+            fast, lambda _: (n := needed(state, dt, least), dt / n), (least, dt / least), hoist=False
+        )
+        return scan(lambda now, _: (advance(plant, now, inputs, h), None, False), state, count)[0]
 
     def substep(carry: tuple[PlantState, Scalar, Scalar], _: Scalar) -> Any:
         now, left, rate = carry  # the rate is the least number of substeps a second
