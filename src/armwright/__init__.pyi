@@ -62,6 +62,9 @@ from .model.description import JointLimits as JointLimits
 from .model.description import Link as Link
 from .model.description import Mimic as Mimic
 from .model.description import Shape as Shape
+from .programs.cycle import Cycle as Cycle
+from .programs.program import Program as Program
+from .programs.reading import read_program as read_program
 from .robot.loading import load as load
 from .robot.loading import save as save
 from .robot.loading import two_link as two_link

@@ -59,7 +59,7 @@ _POINT_TO_POINT: dict[str, Callable[..., Trajectory]] = {
 JOINT_METHODS = ("fastest", "spline", *_POINT_TO_POINT)
 TOOL_METHODS = ("lines", "arcs", "spline", "fastest")
 _DETOUR_INTERVALS = 100  # ten times as many save 0.1% of the duration
-_TOOL_ROUNDING = 5e-6  # rad; a few micrometres at the tool
+TOOL_ROUNDING = 5e-6  # rad; a few micrometres at the tool
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,7 +191,7 @@ def plan(
     check = checked(rows.samples.against(whole), clearance, doubtful)
     if len(doubtful) and clearance.scene is not None:
         raise _refusal(move, check, doubtful, follows_tool=follows_tool)
-    findings = [*rows.findings, *(_low_rate(robot, move, rate) if follows_tool else ())]
+    findings = [*rows.findings, *(low_rate(robot, move, rate) if follows_tool else ())]
     warn_of(findings)
     return Plan(robot, method, move, check, (*findings, *check.findings), clearance)
 
@@ -222,10 +222,10 @@ class _Task:
 
     def along_tool(self, points: Waypoints) -> Iterator[_Draft]:
         assert self.allowed.robot
-        own = self.gentle(_TOOL_ROUNDING).limits
+        own = self.gentle(TOOL_ROUNDING).limits
         yield _Draft(
             _tool_motion(self.allowed.robot, points, self.method, self.duration, self.speed, own),
-            _TOOL_ROUNDING,
+            TOOL_ROUNDING,
         )
 
     def through(self, route: Route, clearance: Clearance) -> Iterator[_Draft]:
@@ -299,7 +299,7 @@ def _too_tilted(move: Trajectory, cone: Cone, times: Array) -> InfeasibleError:
     return InfeasibleError(f"At {times[i]:.3f} s the tool is {cone.excess(angles[i])}.", None, place, q[i])
 
 
-def _low_rate(robot: Robot, rows: Trajectory, rate: float) -> Iterator[Finding]:
+def low_rate(robot: Robot, rows: Trajectory, rate: float) -> Iterator[Finding]:
     cut = np.abs(rows.coefficients[:, 2:3]).max(initial=0.0) / (3.0 * rate**2)  # qdd / (6 rate²)
     if rate < RATE and cut > ROUNDING:
         message = f"At {rate:g} Hz the rows leave the tool's path by up to {cut:.2g} rad. Raise the rate."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -107,11 +108,33 @@ class CheckedMotionReport(Report[ResultType]):
         check, clip = self.check, self.clips(self.robot)["motion"]
         parts = [*map(page.warning, check.problems), *map(page.paragraph, check.remarks)]
         parts += [table.section() for table in self.tables()]
+        parts += self.figures()
         obstacles = obstacles_of(self.clearance) if self.clearance else ()
-        mark = _closest_approach(self.clearance, self.move, check) if self.clearance else None
-        charts = _charts(self.robot, self.move, check)
+        mark, charts = self._closest_approach(), _charts(self.robot, self.move, check, self.torques)
         player = Playback(self.robot).player(clip, charts, obstacles=obstacles, mark=mark)
         return [*parts, page.note(check.geometry), page.heading("The motion"), player]
+
+    def figures(self) -> list[Html]:
+        """Those between the tables and the player."""
+        return []
+
+    def torques(self, t: Array) -> Array:
+        state = self.move(t)
+        return MotionLimits.of(self.robot, self.robot.dof, {}).torques(state.q, state.qd, state.qdd)
+
+    def clearance_of(self, kind: str) -> Clearance | None:
+        """That in which the narrowest gap of this kind was measured."""
+        return self.clearance
+
+    def _closest_approach(self) -> Mark | None:
+        kind = kind_to_mark({kind: gap.value for kind, gap in self.check.clearance.items()})
+        if kind is None or not (clearance := self.clearance_of(kind)):
+            return None
+        time = self.check.clearance[kind].time
+        closest = clearance.closest(self.move(time).q, kind)
+        assert closest
+        standing = kind not in ("links", "floor") or closest.distance <= 0
+        return Mark(time, closest.points, str(closest), standing)
 
     def check_data(self) -> dict[str, Any]:
         return vars(self.check) | {
@@ -165,16 +188,6 @@ def motion_record(move: Trajectory, t: Array, robot: Robot | None = None, **summ
     return Record(robot.joint_names if robot else (), t, signals, summaries)
 
 
-def _closest_approach(clearance: Clearance, move: Trajectory, check: TrajectoryCheck) -> Mark | None:
-    kind = kind_to_mark({kind: gap.value for kind, gap in check.clearance.items()})
-    if kind is None:
-        return None
-    time = check.clearance[kind].time
-    closest = clearance.closest(move(time).q, kind)
-    assert closest
-    return Mark(time, closest.points, str(closest), kind not in ("links", "floor") or closest.distance <= 0)
-
-
 def _drawn_times(move: Trajectory) -> Array:
     """Its breaks, and enough times between them for straight lines to follow it."""
     if len(move.breaks) > _SAMPLES:
@@ -196,10 +209,12 @@ def _approach_tables(check: TrajectoryCheck) -> list[TextTable]:
     return [TextTable("Closest approaches", ["smallest", "value", "time", "links"], rows)] if rows else []
 
 
-def _charts(robot: Robot, move: Trajectory, check: TrajectoryCheck) -> Html:
+def _charts(
+    robot: Robot, move: Trajectory, check: TrajectoryCheck, torques: Callable[[Array], Array]
+) -> Html:
     t = _drawn_times(move)
     state, units = move(t), MotionLimits.of(robot, robot.dof, {})
-    series = [state.q, state.qd, state.qdd, units.torques(state.q, state.qd, state.qdd)]
+    series = [state.q, state.qd, state.qdd, torques(t)]
     rows: list[list[Panel]] = []
     for j, joint in enumerate(robot.joint_names):
         rows.append([])

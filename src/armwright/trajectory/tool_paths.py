@@ -101,7 +101,7 @@ def _move(
     curve = shape(poses)
     if max(curve.length, curve.angle) < _IK_TOLERANCE:
         return hold(start, seconds or 0.0)
-    follower = _CurveFollower(allowed, curve, frame, oriented, eased=seconds is not None)
+    follower = CurveFollower(allowed, curve, frame, oriented, eased=seconds is not None)
     path = follower.joint_path(start)
     if seconds is not None:
         return verified(path.rescaled(seconds), allowed, WITHOUT_JERK)
@@ -113,7 +113,13 @@ def _move(
     return move
 
 
-class _CurveFollower:
+def tool_freedoms(robot: Robot, frame: str | None) -> int:
+    """The Jacobian's rank away from singularities. A telescope's many joints count once."""
+    anywhere = np.random.default_rng(0).uniform(-1.0, 1.0, (2, robot.dof))
+    return int(np.linalg.matrix_rank(robot.jacobian(anywhere, frame), _RANK_FLOOR).max())
+
+
+class CurveFollower:
     """Finds the joint path for a curve. Its time runs from 0 to 1: evenly along the curve, unless `eased`."""
 
     def __init__(
@@ -121,9 +127,7 @@ class _CurveFollower:
     ) -> None:
         assert limits.robot
         self.robot, self.limits, self.curve = limits.robot, limits, curve
-        # The Jacobian's rank away from singularities. A telescope's many joints count once.
-        anywhere = np.random.default_rng(0).uniform(-1.0, 1.0, (2, self.robot.dof))
-        self.freedoms = int(np.linalg.matrix_rank(self.robot.jacobian(anywhere, frame), _RANK_FLOOR).max())
+        self.freedoms = self.robot.cached(tool_freedoms, frame)
         self.frame, self.oriented, self.eased = frame, oriented or self.freedoms == 6, eased
 
     def joint_path(self, q0: Array) -> Trajectory:

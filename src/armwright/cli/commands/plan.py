@@ -1,29 +1,41 @@
-"""Plan a motion through joint or tool waypoints, within the arm's limits.
+"""Plan a motion through joint or tool waypoints, or a whole program, within the arm's limits.
 
 Checks the motion for limits, singularities and clearance, and writes it as a CSV or a ROS JointTrajectory,
 with a page of charts. If the check fails, the exit code is 1 and only the page is written. With --scene,
 it goes round the obstacles.
 
 A CSV of waypoints has the columns q1.. or the joints' names, or x,y,z with roll,pitch,yaw or qx,qy,qz,qw or
-neither. It may have a column t.
+neither. It may have a column t. A program is a TOML file of moves, lines, arcs, waits, grasps and releases.
 
 examples:
   armwright plan ur5e --start 0,-90deg,90deg,-90deg,-90deg,0 --to 1,-1,1,-1,-1,1 -o move.csv
   armwright plan ur5e --start 0,-90deg,90deg,-90deg,-90deg,0 --tool 0.4,-0.2,0.3 --speed 0.25 -o move.yaml
   armwright plan ur5e --start 0,-1,1,-1,-1,0 --to 2,-1,1,-1,-1,0 --scene cell.toml --keep-clear 10mm
   armwright plan my_arm.urdf --waypoints points.csv --limits joint_limits.yaml --margin 0.2 -o move.csv
+  armwright plan ur5e --program pick.toml --scene cell.toml --keep-clear 10mm -o cycle.csv
 """
 
 from __future__ import annotations
 
 import argparse
 from dataclasses import replace
+from typing import Any
 
 import armwright as aw
 from armwright.cli import motion_options as motion
 from armwright.cli.output import show_report, write_page
 from armwright.cli.robot_options import add_robot_arguments, load_robot
-from armwright.cli.values import given, measure, measures, pose, positions, seconds, share
+from armwright.cli.values import (
+    efforts,
+    given,
+    measure,
+    measures,
+    option_name,
+    pose,
+    positions,
+    seconds,
+    share,
+)
 from armwright.errors import InputError
 
 
@@ -35,6 +47,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--to", metavar="Q", type=positions, action="append", help="a joint waypoint; repeat it for more")
     add("--tool", metavar="X,Y,Z[,R,P,Y]", type=pose, action="append", help="or a tool one, in world axes")
     add("--waypoints", metavar="CSV", help="one joint or tool waypoint a row")
+    add("--program", metavar="TOML", help="a whole cycle: its start and its steps")
 
     timing = parser.add_argument_group("timing")
     timing.add_argument(
@@ -61,6 +74,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--margin", metavar="SHARE", type=_share, default=0.0, help="of each limit to keep back, such as 20%%"
     )
 
+    add("--rated-torque", metavar="X,...", type=efforts, help="for a program: the most RMS torque")
+    add("--rated-power", metavar="W,...", type=measures(""), help="and the most power")
+
     add = motion.add_clearance_options(parser).add_argument
     add("--seed", metavar="N", type=int, help="of the search for a way round (0)")
     add("--time-limit", metavar="S", type=seconds, help="after which each search gives up")
@@ -73,16 +89,38 @@ def run(args: argparse.Namespace) -> int:
 
     robot = load_robot(args)
     clearance = motion.clearance_of(args, robot)
-    inputs = [*motion.sources_of(args, robot, clearance), *filter(None, [args.waypoints])]
+    inputs = [*motion.sources_of(args, robot, clearance), *filter(None, [args.waypoints, args.program])]
     motion.check_outputs(args, inputs)
 
     options = given(args, "duration", "speed", "rate", "margin", "tilt", "seed", "time_limit")
     limits = given(args, "max_velocity", "max_acceleration", "max_jerk", "max_effort", "max_tool_speed")
+    if args.program:
+        return _run_program(args, robot, clearance, inputs, options | limits)
+    if ratings := given(args, "rated_torque", "rated_power"):
+        raise InputError(f"{option_name(min(ratings))} is for a --program.")
     result = aw.plan(robot, _waypoints(args, robot), args.method, clearance=clearance, **options, **limits)
     report = result.report()
     written = args.output if report.ok or args.force else None
     if written:
         write_rows(written, robot, result.move, effort=args.effort, inputs=inputs)
+    return show_report(args, report, output=written, report=write_page(args, report, inputs))
+
+
+def _run_program(
+    args: argparse.Namespace,
+    robot: aw.Robot,
+    clearance: aw.Clearance,
+    inputs: list[str],
+    options: dict[str, Any],
+) -> int:
+    if stray := given(args, "start", "method", "times", "duration", "speed", "tilt"):
+        raise InputError(f"{option_name(min(stray))} is for waypoints. A program's file has its own.")
+    ratings = given(args, "rated_torque", "rated_power")
+    cycle = aw.read_program(args.program, robot).plan(robot, clearance=clearance, **options, **ratings)
+    report = cycle.report()
+    written = args.output if report.ok or args.force else None
+    if written:
+        cycle.write(written, effort=args.effort, inputs=inputs)
     return show_report(args, report, output=written, report=write_page(args, report, inputs))
 
 

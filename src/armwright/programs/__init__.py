@@ -1,0 +1,1 @@
+"""Programs: a whole cycle of moves, lines, grasps and waits, planned as one motion."""
