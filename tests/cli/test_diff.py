@@ -23,7 +23,9 @@ def test_it_names_the_link_and_fails(capsys, tmp_path):
 @needs_shared
 def test_options_apply_to_the_robot_that_they_fit(capsys):
     xacro = ROBOTS / "ur_description/urdf/ur.urdf.xacro"
-    assert run_json(capsys, "diff", "ur5e", xacro, "--arg", "name=ur", "--arg", "ur_type=ur5e")["same"]
+    assert main(["diff", "ur5e", str(xacro), "--arg", "name=ur", "--arg", "ur_type=ur5e", "--json"]) == 1
+    found = json.loads(capsys.readouterr().out)  # that file has the maker's older tensors
+    assert found["position_error"] < 1e-9 and {own["kind"] for own in found["differences"]} == {"inertia"}
     sdf = ROBOTS / "sdf_iiwa14/iiwa14_no_collision.sdf"
     assert run_json(capsys, "diff", URDF_PATHS["iiwa14"], sdf, "--rigid", "--tip", "iiwa_link_ee")["same"]
 

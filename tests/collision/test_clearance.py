@@ -108,3 +108,10 @@ def test_several_boxes_give_the_nearest():
     assert [gap.pairs[i][1] for i in gap.pair[apart]] == [f"box {i + 1}" for i in each.argmin(axis=0)[apart]]
     with pytest.raises(aw.InputError, match="cell must be two opposite corners"):
         aw.Clearance(robot, cell=boxes)
+
+
+def test_a_link_that_is_only_drawn_is_named():
+    ball = '<geometry><sphere radius="0.2"/></geometry>'
+    camera = '</link><joint name="c" type="fixed"><parent link="l3"/><child link="camera"/></joint>'
+    robot = crane(f'<collision>{ball}</collision>{camera}<link name="camera"><visual>{ball}</visual>')
+    assert "so not checked: 'camera'." in aw.Clearance(robot).geometry

@@ -73,6 +73,13 @@ class Parts:
                 f"{listed(bare, len(bare))}. What stands off that line is missed."
             )
             self.findings.append(Finding("warning", "assumed-shape", bare[0], words))
+        stood_in = {bone.body for bone in bones}
+        only_drawn = (
+            x.name for x in description.links if x.shapes and not any(y.collision for y in x.shapes)
+        )
+        if drawn := [name for name in only_drawn if model.frames[name].body not in stood_in]:
+            words = f"Only drawn, with no collision shapes, and so not checked: {listed(drawn, len(drawn))}."
+            self.findings.append(Finding("warning", "no-shapes", drawn[0], words))
         if all(part.body == WORLD for part in self.all):
             words = "No link that moves has a shape or a length, so no collision could be found."
             self.findings.append(Finding("warning", "no-shapes", description.name, words))
