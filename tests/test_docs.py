@@ -16,6 +16,8 @@ ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 RELEASE = "f6ddc1c"
+# The released tutorial asserts that a default plan is too much for the real arm. See the changelog.
+UPGRADE = "aw.plan(nominal, [home, goal], ", "aw.plan(nominal, [home, goal], max_acceleration=np.inf, "
 OPTIONAL = ("torch", "jax")  # a new Python may have no build of them yet
 
 
@@ -30,7 +32,11 @@ def released_pages():
         return subprocess.run(["git", *words], cwd=ROOT, capture_output=True, encoding="utf-8").stdout
 
     names = git("ls-tree", "--name-only", RELEASE, "README.md", "docs/").split() if which("git") else []
-    then = {name: examples(git("show", f"{RELEASE}:{name}")) for name in names if name.endswith(".md")}
+    then = {
+        name: examples(git("show", f"{RELEASE}:{name}").replace(*UPGRADE))
+        for name in names
+        if name.endswith(".md")
+    }
     absent = pytest.param([], marks=pytest.mark.skip("this clone lacks the release's commit"), id=RELEASE)
     changed = (name for name in then if then[name] and then[name] not in EXAMPLES.values())
     return [pytest.param(then[name], id=f"{RELEASE}:{name}") for name in changed] if then else [absent]

@@ -51,7 +51,8 @@ def test_tool_waypoints_from_a_file(capsys, tmp_path, method):
     robot = aw.load("ur5e")
     points = robot.pose(Q0)[:3, 3] + [[0.05, 0.1, 0], [0, 0.2, -0.05]]
     np.savetxt(tmp_path / "w.csv", 1000 * points, delimiter=",", header="x (mm),y (mm),z (mm)", comments="")
-    run_json(capsys, *START, "--waypoints", "w.csv", "--method", method, "--speed", "0.2", "-o", "m.csv")
+    timing = "--method", method, "--speed", "0.2", "--max-acceleration", "200"
+    run_json(capsys, *START, "--waypoints", "w.csv", *timing, "-o", "m.csv")
     move = aw.read_trajectory("m.csv", robot)
     state = move(np.linspace(0, move.duration, 5000))
     for point in points:

@@ -32,7 +32,8 @@ def test_the_proof_of_a_cone_agrees_with_dense_samples(ur5e):
 
 def test_a_detour_keeps_the_tool_upright(ur5e):
     clearance = aw.Clearance(ur5e, scene=aw.Scene([aw.Cylinder(0.05, 0.6, [0.1, 0.5, 0.3])]))
-    loose, upright = (aw.plan(ur5e, [HOME, TURNED], clearance=clearance, tilt=x).move for x in (None, CONE))
+    options = {"clearance": clearance, "max_acceleration": np.inf}
+    loose, upright = (aw.plan(ur5e, [HOME, TURNED], tilt=x, **options).move for x in (None, CONE))
     assert tilts(ur5e, loose(loose.breaks).q).max() > CONE > tilts(ur5e, upright(upright.breaks).q).max()
     assert aw.check_trajectory(ur5e, upright, clearance=clearance).ok
     corners = aw.find_path(clearance, HOME, ur5e.pose(TURNED), tilt=aw.Tilt(CONE)).waypoints

@@ -94,7 +94,7 @@ def test_every_way_to_move_the_joints_goes_round(ur5e, clearance, judge, options
 def test_waypoints_between_detours_are_passed_without_a_stop_or_on_time(ur5e, clearance, judge):
     beyond = GOAL + np.array([0.5, -0.2, 0, 0, 0, 0])
     points = [START, GOAL, GOAL, beyond, START]
-    plan = aw.plan(ur5e, points, clearance=clearance, **LIMITS)
+    plan = aw.plan(ur5e, points, clearance=clearance, tolerance=0.02, **LIMITS)
     assert_sound(plan, judge, **LIMITS)
     state = plan.move(np.linspace(0, plan.move.duration, 100_000))
     rows = [np.abs(state.q - q).max(axis=1).argmin() for q in (GOAL, beyond)]

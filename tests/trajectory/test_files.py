@@ -104,7 +104,7 @@ def test_a_broken_file_is_named(arm, tmp_path, name, text, words):
 
 def test_moveit_limits(arm, tmp_path):
     (tmp_path / "l.yaml").write_text(
-        "default_velocity_scaling_factor: 0.1\njoint_limits:\n"
+        "default_velocity_scaling_factor: 0.1\ndefault_acceleration_scaling_factor: 0.5\njoint_limits:\n"
         "  j1: {has_velocity_limits: true, max_velocity: !degrees 90,"
         " has_acceleration_limits: false, max_acceleration: 0}\n"
         "  j2: {has_acceleration_limits: true, max_acceleration: 1e1,"
@@ -114,7 +114,10 @@ def test_moveit_limits(arm, tmp_path):
         "  finger: {max_jerk: 1}\n"
     )
     with pytest.warns(aw.ArmwrightWarning, match="'finger'"):
-        limits = aw.with_moveit_limits(arm.robot, tmp_path / "l.yaml").limits
+        limits = aw.with_moveit_limits(arm.robot, tmp_path / "l.yaml", scaled=False).limits
+        scaled = aw.with_moveit_limits(arm.robot, tmp_path / "l.yaml").limits
+    assert_close(scaled.velocity, 0.1 * limits.velocity)
+    assert scaled.acceleration[1] == 3.5
     assert limits.velocity.tolist() == [np.pi / 2, 3, 3, 3]
     assert limits.acceleration.tolist() == [np.inf, 7, np.inf, np.inf]
     assert (limits.lower[2], limits.upper[2]) == (-1, 0)
@@ -123,6 +126,7 @@ def test_moveit_limits(arm, tmp_path):
         "joint_limits: {j1: {has_jerk_limits: true}}": "max_jerk must be a finite number, not nothing",
         "joint_limits:\n  j1:\n    max_jerk: 1,5": "not '1,5'",
         "joint_limits: {J1: {max_jerk: 1}}": "Unknown joint 'J1'",
+        "default_velocity_scaling_factor: 10\njoint_limits: {j1: {}}": "at most 1, not 10",
         "limits: 3": "no `joint_limits:` section",
     }.items():
         (tmp_path / "l.yaml").write_text(text)

@@ -42,10 +42,12 @@ def add_srdf_option(group: argparse._ActionsContainer) -> None:
     group.add_argument("--srdf", metavar="FILE", help="MoveIt's pairs of links that are never compared")
 
 
-def load_robot(args: argparse.Namespace) -> aw.Robot:
-    """With its payload, and the limits of `--limits` if the command has that."""
+def load_robot(args: argparse.Namespace, *, planning: bool = False) -> aw.Robot:
+    """With its payload, and the limits of `--limits` if the command has that, scaled for `planning`."""
     robot = with_payload(read_robot(args), args)
-    return aw.with_moveit_limits(robot, args.limits) if getattr(args, "limits", None) else robot
+    return (
+        aw.with_moveit_limits(robot, args.limits, scaled=planning) if getattr(args, "limits", None) else robot
+    )
 
 
 def read_robot(args: argparse.Namespace) -> aw.Robot:

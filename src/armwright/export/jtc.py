@@ -9,7 +9,6 @@ from typing import cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.control.guard.envelope import continuous_joints
 from armwright.control.guard.guard import require_traced
 from armwright.control.pid import PID, Feedforward, JointImpedance
 from armwright.errors import InputError
@@ -69,7 +68,7 @@ def export_jtc(
     gains = dict.fromkeys("pid", zeros) | {k: law.gains.get(x, zeros) for k, x in _AS_PID[type(law)].items()}
     period = judged or max(law.period, robot.description.driver.period or 0.0)
     values = {"name": name, "robot": robot, "law": law, "gains": gains, "effort": limits.effort}
-    values |= {"continuous": continuous_joints(robot), "rate": max(round(1 / period), 1)}
+    values |= {"continuous": robot.model.continuous, "rate": max(round(1 / period), 1)}
     files = {f"{d}.yaml": render("jtc/gains.yaml", distribution=d, **values) for d in ("humble", "jazzy")}
     # An integrator that has held the arm already carries its weight when a move starts.
     weighted = law.gravity & (gains["i"] == 0)

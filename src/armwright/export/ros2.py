@@ -9,7 +9,6 @@ from typing import Unpack
 import numpy as np
 
 from armwright.backends.precision import DOUBLE
-from armwright.control.guard.envelope import continuous_joints
 from armwright.errors import InputError
 from armwright.export.c import c_files
 from armwright.export.folder import Export, as_folder, write_folder
@@ -63,7 +62,7 @@ def export_ros2(
         "robot": robot,
         "law": exported,
         "rate": max(round(1 / exported.envelope.period), 1),
-        "continuous": continuous_joints(robot),
+        "continuous": robot.model.continuous,
         "payload": _payload(robot) if exported.payload else None,
         "driver_holds": robot.description.driver.holds_gravity,
         "tolerances": {key: robot.model.by_kind(*pair) for key, pair in _TOLERANCES.items()},

@@ -25,7 +25,7 @@ _UNUSED = {"angle_wraparound", "k_position", "k_velocity"}
 _WRAPPERS = ("/**", "ros__parameters", "robot_description_planning")  # of a parameter file
 
 
-def with_joint_limits(description: Description, path: PathLike) -> Description:
+def with_joint_limits(description: Description, path: PathLike, *, scaled: bool) -> Description:
     """The file's limits replace the description's. One that is switched off, or 0, leaves it as it was."""
     data = read_yaml(path)
     for wrapper in _WRAPPERS:
@@ -45,6 +45,11 @@ def with_joint_limits(description: Description, path: PathLike) -> Description:
         else joint
         for joint in description.joints
     ]
+    for name in ("velocity", "acceleration") if scaled else ():
+        key = f"default_{name}_scaling_factor"
+        if not 0 < (factor := yaml_number(data.get(key, 1.0), f"{path}: {key}")) <= 1:
+            raise InputError(f"{path}: {key} must be above 0 and at most 1, not {factor:g}.")
+        joints = [x.with_limits(**{name: factor * getattr(x.limits, name)}) if x.moves else x for x in joints]
     return replace(description, joints=tuple(joints), other_sources=(*description.other_sources, str(path)))
 
 

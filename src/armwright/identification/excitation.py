@@ -104,6 +104,7 @@ def excite(
         raise motion_limits.missing("An excitation", ("velocity",), unknown)
     if start is not None:
         start = as_array("start", start, (robot.dof,))
+        motion_limits = motion_limits.admitting(start)
         motion_limits.require_position("start", start)
 
     rng, clearance = np.random.default_rng(seed), Clearance(robot) if clearance is None else clearance

@@ -138,6 +138,11 @@ class Model:
         sliding = {body.joint for body in self.bodies if body.prismatic}
         return np.array([name in sliding for name in self.joint_names], dtype=bool)
 
+    @functools.cached_property
+    def continuous(self) -> Array:
+        """For each free joint, whether it turns without limit, so that its sensor may wrap round."""
+        return ~self.prismatic & np.isinf(self.limits.lower) & np.isinf(self.limits.upper)
+
     def by_kind(self, revolute: float, prismatic: float) -> Array:
         """For each free joint, the value for its kind."""
         return np.where(self.prismatic, prismatic, revolute)

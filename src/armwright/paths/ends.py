@@ -21,8 +21,9 @@ from armwright.values import Array, as_array, as_finite
 Goal: TypeAlias = ArrayLike | PoseLike | Sequence[ArrayLike | PoseLike]
 
 MOST_GOALS = 10_000
-PAST_A_LIMIT = 4e-6  # rad or m, that an end may be
 _WIDEST_DOUBT = 0.01  # m, that rounding leaves in a cell of any real size
+MEASURED = 1e-3  # rad or m, that a start may be past a limit
+PAST_A_LIMIT = 4e-6  # rad or m, that a goal may be
 _TILT_RESERVE = 2e-3  # rad, for the rounding of the path's corners
 
 
@@ -44,7 +45,8 @@ class NoPathError(InputError):
 
 def within_limits(robot: Robot, name: str, value: object) -> Array:
     q, lower, upper = as_array(name, value, (robot.dof,)), robot.limits.lower, robot.limits.upper
-    if (past := np.flatnonzero(np.maximum(lower - q, q - upper) > 0.5 * PAST_A_LIMIT)).size:
+    most = MEASURED if name == "start" else 0.5 * PAST_A_LIMIT
+    if (past := np.flatnonzero(np.maximum(lower - q, q - upper) > most)).size:
         i = past[0]
         raise InputError(
             f"The {name} has {robot.joint_names[i]} at {q[i]:.7g}, "

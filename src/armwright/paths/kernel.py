@@ -11,6 +11,7 @@ from armwright.backends import Compiled
 from armwright.collision import proof
 from armwright.collision.placing import Linkage
 from armwright.collision.tables import Tables
+from armwright.paths.ends import MEASURED
 from armwright.paths.limbs import Limbs
 from armwright.paths.retreat import retreat
 from armwright.paths.shortcuts import MOST_WAYPOINTS, copy_rows, shorten
@@ -76,8 +77,11 @@ def _search(
     def widened(ends: Array, i: Scalar) -> Any:
         return np.array([minimum(row(goals, i), ends[0]), maximum(row(goals, i), ends[1])]), None, False
 
-    lowest, highest = np.asarray(scan(widened, np.array([start, start]), length(goals))[0])
+    low_goal, high_goal = np.asarray(scan(widened, np.array([row(goals, 0)] * 2), length(goals))[0])
+    lowest, highest = minimum(start, low_goal), maximum(start, high_goal)
     lower, upper, lower_stop, upper_stop = np.asarray(limits)
+    within = [*less(lower_stop, low_goal), *less(high_goal, upper_stop)]  # and no NaN
+    within += [*less(lower_stop - MEASURED, start), *less(start, upper_stop + MEASURED)]
     lower = minimum(where(less(-UNLIMITED, lower), lower, lowest - np.pi), lowest)
     upper = maximum(where(less(upper, UNLIMITED), upper, highest + np.pi), highest)
     moves = less(lowest + _STILL, highest)
@@ -86,7 +90,7 @@ def _search(
     lower, upper = where(moves, minimum(lower, lowest), lower), where(moves, maximum(upper, highest), upper)
     coarse = when(by_hulls > 0.0, lambda _: are_ends_free(1.0), False, hoist=False)
     good_ends = when(~coarse, lambda _: are_ends_free(0.0), True, hoist=False)
-    good_ends = good_ends & all_of([*less(lower_stop, lowest), *less(highest, upper_stop)])  # and no NaN
+    good_ends = good_ends & all_of(within)
     path, edge_is_free = (
         local_table(2 * MOST_NODES, len(start), cleared=False),
         functools.partial(is_free, coarse=coarse),

@@ -17,17 +17,20 @@ from armwright.trajectory.trajectory import refuse_plan
 from armwright.values import Array, as_finite, as_numbers, as_positive, batch_axes, require_finite
 
 ReferenceFunction = Callable[[Array], Reference]
+_NEARLY = 0.05  # of a turn
 _PARTS = ("q", "qd", "qdd")
 
 
 class RowSource:
     """Makes the rows a chunk at a time, in order. Each array's axes are (batch..., time, ...)."""
 
-    def __init__(self, reference: ReferenceFunction | ArrayLike, setup: Setup, dof: int) -> None:
+    def __init__(self, reference: ReferenceFunction | ArrayLike, setup: Setup, continuous: Array) -> None:
         refuse_plan("reference", reference)
         self._motion = reference if callable(reference) else _standing_at(reference)
-        self._setup, self._dof = setup, dof
+        self._setup, self._dof = setup, len(continuous)
         self.first = self._reference(np.zeros(1))
+        self._wraps = continuous & (callable(reference) and not isinstance(reference, Trajectory))
+        self._last, self._turns = self.first.q, np.zeros(())
         self.batches = {f"reference.{name}": getattr(self.first, name).shape[:-2] for name in _PARTS}
 
     def count_steps(self, duration: float | None, dt: float) -> int:
@@ -40,7 +43,17 @@ class RowSource:
 
     def rows(self, t: Array) -> Row:
         ref = self._reference(t)
-        return Row(ref.q, ref.qd, ref.qdd, self._setup.wrenches_at(t))
+        return Row(self._unwrapped(ref.q), ref.qd, ref.qdd, self._setup.wrenches_at(t))
+
+    def _unwrapped(self, q: Array) -> Array:
+        """A continuous joint that jumps by about a whole turn in one step has only wrapped round."""
+        if not self._wraps.any():
+            return q
+        steps = np.diff(q, axis=-2, prepend=self._last) / (2.0 * np.pi)
+        wrapped = self._wraps & (np.abs(np.abs(steps) - 1.0) < _NEARLY)
+        turns = self._turns + (np.sign(steps) * wrapped).cumsum(axis=-2)
+        self._last, self._turns = q[..., -1:, :], turns[..., -1:, :]
+        return np.asarray(q - 2.0 * np.pi * turns)
 
     def _reference(self, t: Array) -> Reference:
         ref: Any = self._motion(t)

@@ -75,7 +75,7 @@ def simulate(
     robot, law = _checked(plant, law, setup, on_divergence)
     dof, dt, gpu = robot.dof, as_positive("dt", dt), as_gpu(device)
     loop = ClosedLoop.of(robot, law, setup, dt, record=record, external=isinstance(plant, MujocoPlant))
-    source = RowSource(reference, setup, dof)
+    source = RowSource(reference, setup, robot.model.continuous)
     samples = source.count_steps(duration, dt) + 1
 
     q = source.first.q[..., 0, :] if q0 is None else as_finite("q0", q0)

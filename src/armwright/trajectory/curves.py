@@ -12,7 +12,7 @@ from armwright.spatial.poses import pose_matrices, require_rigid, rigid_transfor
 from armwright.values import Array, as_finite
 
 _SAME = 1e-9  # m or rad
-_TURN_AS_LENGTH = 0.1  # m/rad; spaces the knots of a smooth curve where the tool mostly turns
+TURN_AS_LENGTH = 0.1  # m/rad; the lever at which a turn of the tool is weighed against a shift
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,15 +82,28 @@ def smooth(poses: Array) -> Curve:
     from scipy.spatial.transform import Rotation, RotationSpline
 
     turns = Rotation.from_matrix(poses[:, :3, :3])
-    angles = (turns[:-1].inv() * turns[1:]).magnitude() if len(poses) > 1 else np.zeros(0)
-    steps = np.hypot(np.linalg.norm(np.diff(poses[:, :3, 3], axis=0), axis=1), _TURN_AS_LENGTH * angles)
-    kept = np.append(True, steps > _SAME)
+    angles, along = _angles(poses), distances(poses)
+    kept = np.append(True, np.diff(along) > _SAME)
     if kept.sum() < 3:
         return line(poses[[0, -1]])
-    knots = np.append(0.0, np.cumsum(steps))[kept] / steps.sum()
+    knots = along[kept] / along[-1]
     positions, rotations = CubicSpline(knots, poses[kept, :3, 3]), RotationSpline(knots, turns[kept])
     speeds = np.linalg.norm(positions(np.union1d(knots, np.linspace(0.0, 1.0, 1000)), 1), axis=1)
     return Curve("curve", positions, lambda u: rotations(u).as_matrix(), speeds.max(), angles.sum(), knots)
+
+
+def distances(poses: Array) -> Array:
+    """From the first pose to each, by way of those between. A turn counts as a length."""
+    steps = np.hypot(
+        np.linalg.norm(np.diff(poses[:, :3, 3], axis=0), axis=1), TURN_AS_LENGTH * _angles(poses)
+    )
+    return np.append(0.0, steps.cumsum())
+
+
+def _angles(poses: Array) -> Array:
+    """From each to the next. Rotations that are θ apart differ by √8 sin(θ / 2)."""
+    chords = np.linalg.norm(np.diff(poses[:, :3, :3], axis=0), axis=(1, 2))
+    return np.asarray(2.0 * np.arcsin(np.minimum(chords / 8**0.5, 1.0)))
 
 
 def _even_turn(poses: Array) -> tuple[Callable[[Array], Array], float]:

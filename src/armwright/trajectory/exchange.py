@@ -13,9 +13,9 @@ from armwright.tables.columns import Columns, Quantity, joint_headers
 from armwright.tables.table import format_table, read_table
 from armwright.trajectory.limits import LimitOptions
 from armwright.trajectory.resampling import RATE, resample
-from armwright.trajectory.splines import spline
+from armwright.trajectory.splines import spline, unwrapped
 from armwright.trajectory.trajectory import Trajectory, through
-from armwright.values import Array
+from armwright.values import Array, as_flag
 
 _STATE: tuple[Quantity, ...] = ("q", "qd", "qdd")
 
@@ -99,6 +99,8 @@ def read_trajectory(path: PathLike, robot: Robot) -> Trajectory:
     if (early := np.diff(t) <= 0).any():
         i = early.argmax()
         raise InputError(f"{path}, {word} {labels[i + 1]}: the time {t[i + 1]:g} s is not after {t[i]:g} s.")
+    expected = 0.5 * (states[1][:-1] + states[1][1:]) * np.diff(t)[:, None] if len(states) > 1 else 0.0
+    states[0] = unwrapped(robot, states[0], expected)
     return through(t - t[0], *states) if len(states) > 1 else spline(states[0], t - t[0])
 
 
@@ -116,9 +118,12 @@ def _read_csv(path: PathLike, robot: Robot) -> tuple[Array, list[Array], Array]:
     return t, states, columns.table.lines
 
 
-def with_moveit_limits(robot: Robot, path: PathLike) -> Robot:
-    """The robot with the limits of a MoveIt `joint_limits.yaml` in place of its own."""
+def with_moveit_limits(robot: Robot, path: PathLike, *, scaled: bool = True) -> Robot:
+    """The robot with the limits of a MoveIt `joint_limits.yaml` in place of its own.
+
+    They are `scaled` by the file's default factors, as MoveIt's plans are. A guard wants them unscaled.
+    """
     from armwright.formats.moveit import with_joint_limits
 
     require_robot("with_moveit_limits", robot)
-    return type(robot)(with_joint_limits(robot.description, path))
+    return type(robot)(with_joint_limits(robot.description, path, scaled=as_flag("scaled", scaled)))

@@ -2,19 +2,22 @@
 
 import functools
 from dataclasses import dataclass, replace
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.errors import InputError, unknown_name
+from armwright.findings import Finding
 from armwright.model.model import Limits
+from armwright.paths.ends import MEASURED
 from armwright.robot.robot import Robot, require_robot
 from armwright.trajectory.trajectory import LARGEST_GAP
 from armwright.values import Array, as_number, as_positive, per_joint
 
 RATES = ("velocity", "acceleration", "jerk", "effort")  # the limits on a magnitude
 WITHOUT_JERK = ("velocity", "acceleration", "effort")  # for shapes whose acceleration steps
+_SAFE_ACCELERATION = 4.0, 1.0  # rad/s² and m/s²
 _UNITS = {"position": "{}", "velocity": "{}/s", "acceleration": "{}/s²", "jerk": "{}/s³"}
 
 
@@ -67,7 +70,7 @@ class MotionLimits(Limits):
         if not 0.0 <= margin < 1.0:
             raise InputError(f"margin is the share of each limit to keep back, such as 0.1, not {margin}.")
         own = robot.limits if robot else _unlimited(dof)
-        values = vars(own) | {"lower": own.soft_lower, "upper": own.soft_upper}
+        values: dict[str, Any] = vars(own) | {"lower": own.soft_lower, "upper": own.soft_upper}
         for name in RATES:
             if (given := options.get(f"max_{name}")) is not None:
                 values[name] = _limit(name, given, dof)
@@ -79,6 +82,14 @@ class MotionLimits(Limits):
             robot.model.frame_name()  # refuses a robot with no evident tip
             values["tool_speed"] = as_positive("max_tool_speed", cap)
         return MotionLimits(**values, robot=robot)
+
+    def admitting(self, start: Array) -> "MotionLimits":
+        """Widened to a start that is a hair past a position limit, as a measured one may be."""
+        if not np.count_nonzero((start < self.lower) | (start > self.upper)):
+            return self
+        near = np.abs(start - start.clip(self.lower, self.upper)) <= MEASURED
+        lower, upper = np.where(near, start, self.lower), np.where(near, start, self.upper)
+        return replace(self, lower=np.minimum(self.lower, lower), upper=np.maximum(self.upper, upper))
 
     def tool_shares(self, q: Array, qd: Array) -> Array:
         """The tip's speed over its cap."""
@@ -142,7 +153,28 @@ class MotionLimits(Limits):
         if self.robot and limit != getattr(self.robot.limits, side)[j]:
             side = f"soft {side}"
         words = f"joint {self.name(j)!r} at {q[j]:.6g} {self.unit('position', j)}"
-        return self.name(j), f"{words}, past its {side} limit of {limit:.6g}"
+        return self.name(
+            j
+        ), f"{words}, past its {side} limit of {limit:.6g}{self.origin('position', j, limit)}"
+
+    def origin(self, quantity: str, joint: int, limit: float) -> str:
+        """Words that name the mimic joint from which a limit comes. Empty if it is the joint's own."""
+        if self.robot is None or quantity == "effort":
+            return ""
+        limits, sources = {own.name: own.limits for own in self.robot.description.joints}, []
+        for body in self.robot.model.bodies:
+            if body.coordinate == joint and body.multiplier:
+                own = limits[body.joint]
+                if quantity == "position":
+                    felt = (np.array([own.lower, own.upper, *own.soft_range]) - body.offset) / body.multiplier
+                else:
+                    felt = np.array(getattr(own, quantity) / abs(body.multiplier))
+                sources += [body.joint] * bool(np.isclose(felt, limit, 1e-9, 1e-12).any())
+        return (
+            f", which its mimic joint {sources[0]!r} sets"
+            if sources and self.name(joint) not in sources
+            else ""
+        )
 
     def require_position(self, name: str, q: Array) -> None:
         """Refuse a position that is past a limit, or rows of them, which are counted from 1."""
@@ -161,6 +193,28 @@ class MotionLimits(Limits):
             f"{what} needs a limit on the {' or '.join(names)} of {named}. Give {keywords}, or read a "
             "joint_limits.yaml by with_moveit_limits."
         )
+
+
+def with_safe_defaults(robot: Robot, options: LimitOptions) -> tuple[LimitOptions, tuple[Finding, ...]]:
+    """With a mild acceleration for each joint that has neither such a limit nor a rotor, and a note of that.
+
+    Its links alone are so light that its torque limit allows far more than the real joint can do.
+    """
+    if options.get("max_acceleration") is not None:
+        return options, ()
+    own = MotionLimits.of(robot, robot.dof, options)
+    unknown = np.isinf(own.acceleration) & (robot.model.drives.rotor_inertia == 0)
+    if not unknown.any() or not own.bounds_acceleration:  # with nothing to go by, the planner asks
+        return options, ()
+    chosen = np.where(unknown, robot.model.by_kind(*_SAFE_ACCELERATION), robot.limits.acceleration)
+    amounts = dict.fromkeys(f"{chosen[j]:g} {own.unit('acceleration', j)}" for j in unknown.nonzero()[0])
+    message = (
+        f"Where the description has no acceleration limit and no rotor inertia, the plan keeps to "
+        f"{' or '.join(amounts)}. Give max_acceleration to go faster."
+    )
+    return options | {"max_acceleration": chosen}, (
+        Finding("note", "safe-acceleration", robot.name, message),
+    )
 
 
 def _has_mass(robot: Robot) -> bool:

@@ -23,11 +23,19 @@ from armwright.paths.finding import TIME_LIMIT
 from armwright.paths.tilt import Cone, Tilt
 from armwright.results import Recorded, Shown
 from armwright.robot.robot import Robot, require_robot
+from armwright.spatial.poses import pose_matrices
 from armwright.tables.columns import Columns
 from armwright.tables.table import read_table
 from armwright.trajectory.checking import TrajectoryCheck, as_clearance, checked
 from armwright.trajectory.curves import as_poses
-from armwright.trajectory.limits import WITHOUT_JERK, InfeasibleError, LimitOptions, MotionLimits
+from armwright.trajectory.fitting import curve_knots, fitted_spline, joint_tolerance, line_ends, near_paths
+from armwright.trajectory.limits import (
+    WITHOUT_JERK,
+    InfeasibleError,
+    LimitOptions,
+    MotionLimits,
+    with_safe_defaults,
+)
 from armwright.trajectory.optimal.timing import fastest
 from armwright.trajectory.point_to_point import cubic, quintic, trapezoidal
 from armwright.trajectory.proof import doubtful_times, is_proved, tilted_times
@@ -40,9 +48,9 @@ from armwright.trajectory.resampling import (
 )
 from armwright.trajectory.route import Route
 from armwright.trajectory.s_curve import jerk_limited
-from armwright.trajectory.shortest import verified
+from armwright.trajectory.shortest import shortest, verified
 from armwright.trajectory.smoothing import smoothed
-from armwright.trajectory.splines import as_times, spline, spline_path
+from armwright.trajectory.splines import as_times
 from armwright.trajectory.tool_paths import arc, line, tool_spline
 from armwright.trajectory.trajectory import Trajectory, hold
 from armwright.values import Array
@@ -123,6 +131,7 @@ def plan(
     rate: float = RATE,
     clearance: Clearance | None = None,
     tilt: Tilt | float | None = None,
+    tolerance: ArrayLike | None = None,
     seed: int = 0,
     time_limit: float = TIME_LIMIT,
     **limits: Unpack[LimitOptions],
@@ -133,6 +142,9 @@ def plan(
     stops at each: "cubic", "quintic", "trapezoidal", "jerk-limited". A 4 × 4 pose of the tip may stand for
     one. Tool waypoints take "lines" (the default), "arcs" (each a via and a target) or "spline", with a top
     `speed` in m/s; or "fastest", which leaves the way between them to the joints.
+
+    Waypoints are fitted within the `tolerance` (rad or m), and "fastest" keeps as near to the straight lines
+    between them.
 
     If the `clearance` has a scene, the motion is proved free or refused. Joints go round the scene, by
     `find_path` with the `seed` and `time_limit`. A path of the tool is never bent. The same holds for
@@ -158,20 +170,19 @@ def plan(
         )
 
     whole = MotionLimits.of(robot, robot.dof, limits | {"margin": 0.0} if "margin" in limits else limits)
+    limits, notes = (limits, ()) if timed or duration is not None else with_safe_defaults(robot, limits)
     if follows_tool:
-        task = _Task(MotionLimits.of(robot, robot.dof, limits), limits, method, points.times, duration, speed)
+        allowed = MotionLimits.of(robot, robot.dof, limits)
+        task = _Task(allowed, limits, method, points.times, duration, speed, tolerance)
         drafts = task.along_tool(points)
     else:
         route = Route(
             clearance, robot, points.start, points.values, seed, time_limit, tool=points.tool, tilt=tilt
         )
-        reaching = _reaching(robot, route.waypoints)
-        allowed = (
-            MotionLimits.of(reaching, robot.dof, limits)
-            if "margin" in limits or reaching is not robot
-            else whole
-        )
-        task = _Task(allowed, limits, method, points.times, duration, speed)
+        reaching, start = _reaching(robot, route.waypoints), route.waypoints[0]
+        differs = "margin" in limits or notes or reaching is not robot
+        allowed = (MotionLimits.of(reaching, robot.dof, limits) if differs else whole).admitting(start)
+        task = _Task(allowed, limits, method, points.times, duration, speed, tolerance)
         drafts = task.through(route, clearance)
 
     for draft in drafts:
@@ -193,6 +204,7 @@ def plan(
         raise _refusal(move, check, doubtful, follows_tool=follows_tool)
     findings = [*rows.findings, *(low_rate(robot, move, rate) if follows_tool else ())]
     warn_of(findings)
+    check = replace(check, findings=(*check.findings, *notes)) if notes else check
     return Plan(robot, method, move, check, (*findings, *check.findings), clearance)
 
 
@@ -215,6 +227,7 @@ class _Task:
     times: ArrayLike | None
     duration: float | None
     speed: float | None
+    tolerance: ArrayLike | None
 
     @property
     def on_time(self) -> bool:
@@ -224,21 +237,27 @@ class _Task:
         assert self.allowed.robot
         own = self.gentle(TOOL_ROUNDING).limits
         yield _Draft(
-            _tool_motion(self.allowed.robot, points, self.method, self.duration, self.speed, own),
+            _tool_motion(
+                self.allowed.robot, points, self.method, self.duration, self.speed, self.tolerance, own
+            ),
             TOOL_ROUNDING,
         )
 
     def through(self, route: Route, clearance: Clearance) -> Iterator[_Draft]:
         q = route.waypoints
         self.allowed.require_position("Waypoint", q)
+        assert self.allowed.robot
+        tolerance = joint_tolerance(self.allowed.robot, q, self.tolerance)
         if (clearance.scene is None and not route.cone) or len(q) != 2 or len(route.legs[0]) == 2:
-            if self.method == "fastest":
-                yield from self._fastest(spline_path(q, self.allowed), q)
+            if self.method == "fastest" and (self.allowed.bounds_acceleration or not self.on_time):
+                yield from self._fastest(near_paths(q, tolerance, self.allowed), q)
             else:
                 yield _Draft(_joint_motion(self, q))
         if self.method == "fastest" and (self.allowed.bounds_acceleration or not self.on_time):
             yield from self._fastest(
-                smoothed(clearance, route.legs, self.allowed, ROUNDING, route.cone), q, _DETOUR_INTERVALS
+                [smoothed(clearance, route.legs, self.allowed, ROUNDING, route.cone, tolerance)],
+                q,
+                _DETOUR_INTERVALS,
             )
         corners, times = route.corners(self.times)
         # Quintics that stop at each corner stay on the edges, which are free.
@@ -247,16 +266,21 @@ class _Task:
                 move = _joint_motion(replace(self, method=method, times=times), corners)
             yield _Draft(move)
 
-    def _fastest(self, path: Trajectory, q: Array, intervals: int | None = None) -> Iterator[_Draft]:
+    def _fastest(self, paths: list[Trajectory], q: Array, intervals: int | None = None) -> Iterator[_Draft]:
         """Under a jerk limit, wide smoothing saves time. It would miss any waypoints between the ends."""
+
+        def quickest(limits: MotionLimits) -> tuple[Trajectory, Trajectory]:
+            return min(((fastest(x, limits, intervals), x) for x in paths), key=lambda pair: pair[0].duration)
+
         if self.duration is not None:
-            shape = fastest(path, self.allowed, intervals) if self.allowed.bounds_acceleration else path
+            shape, path = quickest(self.allowed)
             yield _Draft(verified(shape.rescaled(self.duration), self.allowed, WITHOUT_JERK), ROUNDING, path)
             return
         rounding = quickest_rounding(self.allowed, np.abs(q[1] - q[0])) if len(q) == 2 else 0.0
         while True:
             own = self.gentle(rounding := max(rounding, ROUNDING)).allowed
-            yield _Draft(fastest(path, own, intervals), rounding, path, own.acceleration.max())
+            move, path = quickest(own)
+            yield _Draft(move, rounding, path, own.acceleration.max())
             if rounding == ROUNDING:
                 return
             rounding /= 8.0  # half as wide
@@ -276,7 +300,8 @@ class _Task:
         if not self.on_time and self.allowed.knows("jerk"):
             gentler = smoothable_acceleration(self.allowed, rounding) / (1.0 - self.limits.get("margin", 0.0))
             limits = self.limits | {"max_acceleration": gentler}
-            task = replace(self, allowed=MotionLimits.of(robot, robot.dof, limits), limits=limits)
+            acceleration = MotionLimits.of(robot, robot.dof, limits).acceleration
+            task = replace(self, allowed=replace(self.allowed, acceleration=acceleration), limits=limits)
         if not self.on_time and not task.allowed.bounds_acceleration:
             raise self.allowed.missing("A safe plan", ("acceleration",), np.ones(robot.dof, bool))
         return task
@@ -311,7 +336,10 @@ def _reaching(robot: Robot, q: Array) -> Robot:
     limits = robot.limits
     if not np.count_nonzero((q < limits.soft_lower) | (q > limits.soft_upper)):
         return robot
-    below, above = q.min(axis=0) < limits.soft_lower, q.max(axis=0) > limits.soft_upper
+    own = MotionLimits.of(robot, robot.dof, {}).admitting(q[0])
+    below, above = q.min(axis=0) < own.lower, q.max(axis=0) > own.upper
+    if not (below | above).any():
+        return robot
     return robot.cached(_relaxed, tuple(below), tuple(above))
 
 
@@ -323,7 +351,7 @@ def _relaxed(robot: Robot, below: tuple[bool, ...], above: tuple[bool, ...]) -> 
 
 
 def _joint_motion(task: _Task, q: Array) -> Trajectory:
-    """By any method but "fastest"."""
+    """By any method but "fastest", for which a spline stands in."""
     task = task.gentle(ROUNDING) if task.method == "trapezoidal" else task
     robot, method, limits = task.allowed.robot, task.method, task.limits
     if method in _POINT_TO_POINT:
@@ -333,16 +361,17 @@ def _joint_motion(task: _Task, q: Array) -> Trajectory:
             with _leg(i, i + 1, len(q)):
                 moves.append(_POINT_TO_POINT[method](a, b, span, robot=robot, **limits))
         return _joined(moves, q[0])
-    if task.times is not None:
-        times = as_times(task.times, len(q), repeats=True)
-        return spline(q, times - times[0], robot=robot, **limits)
-    if task.duration is None and not task.allowed.knows(*WITHOUT_JERK):
-        raise task.allowed.missing(
-            "A plan without times", ("velocity", "acceleration"), np.ones(q.shape[1], bool)
+    assert robot
+    allowed, times = task.allowed, None if task.times is None else as_times(task.times, len(q), repeats=True)
+    if not task.on_time and not allowed.knows(*WITHOUT_JERK):
+        raise allowed.missing("A plan without times", ("velocity", "acceleration"), np.ones(q.shape[1], bool))
+    tolerance = joint_tolerance(robot, q, task.tolerance)
+    path = fitted_spline(q, None if times is None else times - times[0], tolerance, allowed)
+    if task.on_time:
+        return verified(
+            path if task.duration is None else path.rescaled(task.duration), allowed, WITHOUT_JERK
         )
-    if task.duration is None:
-        return spline(q, robot=robot, **limits)
-    return verified(spline_path(q, task.allowed).rescaled(task.duration), task.allowed, WITHOUT_JERK)
+    return shortest(path.rescaled, allowed, "the spline", 0.0, WITHOUT_JERK) if path.duration else path
 
 
 def _tool_motion(
@@ -351,6 +380,7 @@ def _tool_motion(
     method: str,
     duration: float | None,
     speed: float | None,
+    tolerance: ArrayLike | None,
     limits: LimitOptions,
 ) -> Trajectory:
     """The start counts as the first waypoint. Without one, IK chooses how the arm holds the first."""
@@ -362,11 +392,15 @@ def _tool_motion(
         q0 = first.q
     else:
         q0 = np.asarray(points.start)
+    poses = as_poses(robot.pose(q0), targets)[0]
+    # Where poses and positions are mixed, each pose hands its orientation on, so none is left out.
+    fits = len(targets) > 1 and len({np.shape(pose_matrices(target)) for target in targets}) == 1
     if method == "spline":
         if points.times is not None:
             raise InputError(
                 "A tool spline takes a duration or a speed, and no times. Use 'lines' for those."
             )
+        targets = [targets[i - 1] for i in curve_knots(poses, tolerance)[1:]] if fits else targets
         return tool_spline(robot, q0, targets, duration, speed=speed, **limits)
 
     count = 2 if method == "arcs" else 1
@@ -374,14 +408,16 @@ def _tool_motion(
         raise InputError(
             f"Each arc needs a via and a target after the start, but there are {len(targets)} waypoints."
         )
-    places = as_poses(robot.pose(q0), targets)[0][:, :3, 3]
-    sizes = np.linalg.norm(np.diff(places, axis=0), axis=1).reshape(-1, count).sum(axis=1) + 0.01
-    times = None if points.times is None else as_times(points.times, len(places))[::count]
+    ends = np.arange(0, len(poses), count)
+    if fits and method == "lines" and points.times is None:
+        ends = line_ends(poses, tolerance)
+    way = np.append(0.0, np.linalg.norm(np.diff(poses[:, :3, 3], axis=0), axis=1)).cumsum()
+    times = None if points.times is None else as_times(points.times, len(poses))[ends]
     follow: Callable[..., Trajectory] = arc if method == "arcs" else line
-    moves = [hold(q0)]
-    for i, span in zip(range(0, len(targets), count), _spans(times, duration, sizes), strict=True):
-        with _leg(i, i + count, len(places)):
-            moves.append(follow(robot, moves[-1].end, *targets[i : i + count], span, speed=speed, **limits))
+    moves, spans = [hold(q0)], _spans(times, duration, np.diff(way[ends]) + 0.01)
+    for (i, k), span in zip(itertools.pairwise(ends.tolist()), spans, strict=True):
+        with _leg(i, k, len(poses)):
+            moves.append(follow(robot, moves[-1].end, *targets[k - count : k], span, speed=speed, **limits))
     return _joined(moves, q0)
 
 

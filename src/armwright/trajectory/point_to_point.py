@@ -8,6 +8,7 @@ move that would break them is refused.
 import contextlib
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Unpack
 
 import numpy as np
@@ -21,7 +22,7 @@ from armwright.trajectory.limits import RATES, WITHOUT_JERK, InfeasibleError, Li
 from armwright.trajectory.polynomials import hermite, padded, taylor
 from armwright.trajectory.samples import Samples
 from armwright.trajectory.shortest import ROUNDING, shortest, verified
-from armwright.trajectory.trajectory import Trajectory, hold
+from armwright.trajectory.trajectory import REST, Trajectory, hold
 from armwright.values import Array, as_finite, batch_axes, common_batch, per_joint
 
 EndState = tuple[Array, ...]  # q and some of its derivatives
@@ -33,7 +34,9 @@ _ENDS = {n: [Argument(x, ()) for x in ("duration", *_START_NAMES[:n], *_GOAL_NAM
 # The peak velocity, acceleration and jerk of a move by 1 in 1 s from rest to rest, by the length of a state.
 _UNIT_PEAKS = {2: (1.5, 6.0, 0.0), 3: (15 / 8, 10 / 3**0.5, 60.0)}
 _USUAL_RAMP, _BRIEFEST_RAMP = 1 / 3, 1e-6  # shares of the duration
+RESIDUE = 1e-12  # rad or m
 _SEARCHED = ("acceleration", "effort")
+_OVER = 0.02  # the share by which a measured start may exceed a limit on its rates
 _WORTH_BENDING = 1e-3  # the least share of the duration for which a move leaves the straight line
 
 
@@ -103,6 +106,9 @@ def _hermite_of_joint(_: None, span: Scalar, *ends: Scalar) -> Array:
 def _limited_polynomial(start: EndState, goal: EndState, T: float | None, limits: MotionLimits) -> Trajectory:
     quantities = RATES if len(start) == 3 else WITHOUT_JERK
     make = functools.partial(_polynomial, start, goal)
+    if np.count_nonzero(start[1:]):  # what it starts with cannot be helped
+        given = zip(RATES, start[1:], strict=False)
+        limits = replace(limits, **{name: np.maximum(getattr(limits, name), np.abs(x)) for name, x in given})
     if T is not None:
         return verified(make(T), limits, quantities)
     travel, rates = goal[0] - start[0], (limits.velocity, limits.acceleration, limits.jerk)
@@ -135,12 +141,15 @@ def plan_each(
         )
 
     def one(a: EndState, b: EndState, T: Array | None) -> Trajectory:
-        _require_allowed(allowed, a, "0")
-        _require_allowed(allowed, b, "1")
+        own = allowed.admitting(a[0]) if robot else allowed
+        if len(a) > 1 and np.count_nonzero(a[1:]):
+            a = (a[0], *(np.where(np.abs(x) < REST, 0.0, x) for x in a[1:]))  # rounding's residue
+        _require_allowed(own, a, "0", _OVER)
+        _require_allowed(own, b, "1", ROUNDING)
         seconds = None if T is None else float(T)
-        if not np.count_nonzero(a[0] != b[0]) and not np.any([*a[1:], *b[1:]]):
+        if not np.count_nonzero(np.abs(a[0] - b[0]) > RESIDUE) and not np.any([*a[1:], *b[1:]]):
             return hold(a[0], seconds or 0.0)
-        return planner(a, b, seconds, allowed)
+        return planner(a, b, seconds, own)
 
     if not batch:
         return one(first, last, durations)
@@ -185,14 +194,14 @@ def _durations(value: ArrayLike) -> Array:
     return T
 
 
-def _require_allowed(limits: MotionLimits, state: EndState, end: str) -> None:
+def _require_allowed(limits: MotionLimits, state: EndState, end: str, spare: float) -> None:
     if limits.robot:
         limits.require_position(f"q{end}", state[0])
     for name, quantity, values in zip(_NAMES[1:], RATES, state[1:], strict=False):
         if not np.count_nonzero(values):
             continue
         limit = getattr(limits, quantity)
-        if (past := np.abs(values) > limit * (1.0 + ROUNDING)).any():
+        if (past := np.abs(values) > limit * (1.0 + spare)).any():
             j = int(past.argmax())
             raise InfeasibleError(
                 f"{name}{end} has joint {limits.name(j)!r} at {values[j]:.4g} "

@@ -11,6 +11,8 @@ from armwright.backends import Compiled
 from armwright.trace import Argument, Scalar, maximum
 from armwright.values import Array
 
+BLOCK = 16_384  # pieces
+
 
 def each_piece(function: Callable[..., Any], *arrays: Array, common: int = 0) -> Any:
     """`function(None, *rows)`, compiled, on each row of the arrays. The last `common` are given whole."""
@@ -27,6 +29,11 @@ def _compiled(function: Callable[..., Any], *shapes: tuple[int, ...]) -> Compile
 @functools.lru_cache(maxsize=256)
 def piece_arguments(*shapes: tuple[int, ...]) -> tuple[Argument, ...]:
     return tuple(Argument(f"part {i} of the path", shape) for i, shape in enumerate(shapes))
+
+
+def in_blocks(count: int) -> list[slice]:
+    """So many rows, in parts whose working arrays stay small."""
+    return [slice(first, min(first + BLOCK, count)) for first in range(0, count, BLOCK)]
 
 
 def largest(values: Iterable[Scalar]) -> Scalar:

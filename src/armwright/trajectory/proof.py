@@ -12,7 +12,7 @@ from armwright.collision.clearance import Clearance
 from armwright.paths.tilt import INSIDE, Cone
 from armwright.trajectory.polynomials import padded, stretched
 from armwright.trajectory.samples import Samples
-from armwright.trajectory.trajectory import Trajectory
+from armwright.trajectory.trajectory import Trajectory, parts_of
 from armwright.values import Array
 
 _MOST_ORDER = 17  # of what `Clearance.prove` takes
@@ -39,6 +39,10 @@ def is_proved(clearance: Clearance, move: Trajectory, slack: float = 0.0) -> boo
 
 def doubtful_times(clearance: Clearance, move: Trajectory) -> Array:
     """Times at which it collides or, failing those, at which it is too near to tell. Empty if it is free."""
+    return np.concatenate([begin + _doubtful_times(clearance, part) for begin, part in parts_of(move)])
+
+
+def _doubtful_times(clearance: Clearance, move: Trajectory) -> Array:
     pieces, begins, spans = _unit_pieces(move), move.breaks[:-1], np.diff(move.breaks)
     for halvings in range(_MOST_HALVINGS + 1):
         doubtful = ~_proved(clearance, pieces)
@@ -60,7 +64,7 @@ def doubtful_times(clearance: Clearance, move: Trajectory) -> Array:
 
 def tilted_times(cone: Cone, move: Trajectory, slack: float = 0.0) -> Array:
     """Times at which it leaves the cone, or is too near to tell. Empty if it is proved to keep within it."""
-    shares = cone.departures(_unit_pieces(move), slack)
+    shares = np.concatenate([cone.departures(_unit_pieces(part), slack) for _, part in parts_of(move)])
     return (move.breaks[:-1] + shares * np.diff(move.breaks))[shares != INSIDE]
 
 

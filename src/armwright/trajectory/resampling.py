@@ -19,7 +19,7 @@ from armwright.robot.robot import Robot, require_robot
 from armwright.trace import Scalar
 from armwright.trajectory.checking import TOLERANCE
 from armwright.trajectory.limits import RATES, LimitOptions, MotionLimits
-from armwright.trajectory.polynomials import each_piece, evaluate
+from armwright.trajectory.polynomials import each_piece, evaluate, in_blocks
 from armwright.trajectory.samples import Samples
 from armwright.trajectory.trajectory import LARGEST_GAP, Trajectory, hold, require_single, through
 from armwright.values import Array, as_positive
@@ -192,7 +192,10 @@ def _averaged(move: Trajectory, period: float, width: int) -> Array:
     """The means of `width` samples in a row, of which the first three and the last three are at rest."""
     t = (period * np.arange(-1 - width, _periods(move, period) + width + 2)).clip(0.0, move.duration)
     piece = move.breaks[1:-1].searchsorted(t, "right")
-    q = each_piece(_position, move.coefficients.take(piece, axis=0), t - move.breaks[piece])
+    since = t - move.breaks[piece]
+    q = np.concatenate(
+        [each_piece(_position, move.coefficients.take(piece[x], axis=0), since[x]) for x in in_blocks(len(t))]
+    )
     if width == 1:
         return q
     return q[0] + np.lib.stride_tricks.sliding_window_view(q - q[0], width, axis=0).mean(axis=-1)

@@ -17,7 +17,7 @@ from armwright.paths.tilt import Cone, Tilt
 from armwright.robot.robot import Robot
 from armwright.spatial.poses import pose_matrices, require_rigid
 from armwright.trajectory.limits import InfeasibleError
-from armwright.trajectory.splines import as_times, as_waypoints
+from armwright.trajectory.splines import as_times, as_waypoints, unwrapped
 from armwright.values import Array, as_numbers
 
 
@@ -40,11 +40,16 @@ class Route:
         self._clearance, self._robot, self._seed, self._time_limit = clearance, robot, seed, time_limit
         rows: list[Any] = [*([] if start is None else [start]), *values]
         self._count, self._found = len(rows), dict[int, Array]()
+        rows = [as_numbers(f"Waypoint {i + 1}", pose_matrices(value)) for i, value in enumerate(rows)]
+        of_joints = rows[: int(start is not None)] if tool else rows
+        given = {i: x for i, x in enumerate(of_joints) if x.shape == (robot.dof,)}
+        if given and robot.model.continuous.any():
+            given = dict(zip(given, unwrapped(robot, as_waypoints(list(given.values()))), strict=True))
         for i, value in enumerate(rows):
-            rows[i] = as_numbers(f"Waypoint {i + 1}", pose_matrices(value))
             is_target = tool and (i > 0 or start is None)
-            if is_target or rows[i].shape != (robot.dof,):
-                rows[i] = self._reach(i, rows[i - 1] if i else None, rows[i], tool=is_target)
+            rows[i] = (
+                given[i] if i in given else self._reach(i, rows[i - 1] if i else None, value, tool=is_target)
+            )
             if i == 0 and tilt is not None:
                 self.cone = Cone.of(robot, tilt, as_waypoints(rows[:1])[0])
         self.waypoints = as_waypoints(rows)

@@ -11,12 +11,13 @@ from armwright.backends import Compiled
 from armwright.robot.robot import Robot
 from armwright.trace import Argument, Scalar, where
 from armwright.trajectory.limits import InfeasibleError, LimitOptions, MotionLimits
-from armwright.trajectory.point_to_point import EndState, plan_each
+from armwright.trajectory.point_to_point import RESIDUE, EndState, plan_each
 from armwright.trajectory.shortest import shortest
 from armwright.trajectory.trajectory import Trajectory
 from armwright.values import Array
 
-_PHASES = 8  # Ruckig's seven, and what follows them
+_PHASES = 10  # two that brake a start beyond a limit, Ruckig's seven, and what follows them
+_BRAKED = 1.02  # times the velocity limit: the most that a start's acceleration may carry a joint to
 _PIECE = Argument("begin", ()), Argument("end", ()), Argument("phases", (5, _PHASES))
 _INSTANT = 1e-12  # s; phases that end closer together than this end together
 _UNLIMITED = 1e4  # stands in for a limit that is unknown and not needed
@@ -47,7 +48,19 @@ def _plan(start: EndState, goal: EndState, T: float | None, limits: MotionLimits
             moving = (start[0] != goal[0]) | np.any([*start[1:], *goal[1:]], axis=0)
             if (moving & unknown).any():
                 raise limits.missing("A jerk-limited move", (name,), moving & unknown)
-    at_ends = np.maximum(abs(start[2]), abs(goal[2]))
+    if np.count_nonzero(start[2]):
+        peak = np.abs(start[1] + start[2] * np.abs(start[2]) / (2.0 * limits.jerk))
+        if (past := peak > _BRAKED * limits.velocity).any():
+            j = int(past.argmax())
+            raise InfeasibleError(
+                f"There is no jerk-limited move from this start: joint {limits.name(j)!r} will "
+                f"inevitably reach {peak[j]:.4g} {limits.unit('velocity', j)}, past its velocity limit of "
+                f"{limits.velocity[j]:.4g}.",
+                limits.name(j),
+                0.0,
+            )
+    goal = np.where(np.abs(goal[0] - start[0]) < RESIDUE, start[0], goal[0]), *goal[1:]
+    at_ends = np.maximum(np.minimum(abs(start[2]), limits.acceleration), abs(goal[2]))
     if limits.knows("tool_speed") and not np.any([start[1], goal[1]]):
         limits = limits.along_line(start[0], goal[0])
 
@@ -76,9 +89,10 @@ def _ruckig(start: EndState, goal: EndState, T: float | None, *limits: Array) ->
     )
     task.synchronization, task.minimum_duration = ruckig.Synchronization.Phase, T
     try:
-        task.validate(True, True)  # also refuses a start from which the velocity limit cannot be kept
-        planner.calculate(task, result)
-    except ruckig.RuckigError as error:
+        task.validate(False, True)
+        if (outcome := planner.calculate(task, result)) != ruckig.Result.Working:
+            raise RuntimeError(f"Ruckig ends with {outcome.name}.")
+    except (ruckig.RuckigError, RuntimeError, ValueError) as error:  # its bindings lack some of its codes
         cause = str(error).strip().removeprefix("[ruckig] ").splitlines()[0]
         raise InfeasibleError(f"There is no jerk-limited move between these states: {cause}") from None
     return _as_pieces(result)
@@ -89,9 +103,14 @@ def _as_pieces(result: Any) -> Trajectory:
     profiles, duration = result.profiles[0], result.duration
     times, values = set(), []
     for profile in profiles:
-        begins = [0.0, *accumulate(profile.t)]
+        brake, p, v, a, j = profile.brake, profile.p, profile.v, profile.a, profile.j
+        if brake.duration > 0:
+            begins = [0.0, *accumulate([*brake.t, *profile.t])]
+            values += [*begins, *brake.p, *p, *brake.v, *v, *brake.a, *a, *brake.j, *j, 0.0]
+        else:
+            begins = [0.0, 0.0, 0.0, *accumulate(profile.t)]
+            values += [*begins, 0.0, 0.0, *p, 0.0, 0.0, *v, 0.0, 0.0, *a, 0.0, 0.0, *j, 0.0]
         times.update(begins)
-        values += [*begins, *profile.p, *profile.v, *profile.a, *profile.j, 0.0]
     inner = (t for before, t in pairwise(sorted(times)) if before + _INSTANT < t < duration - _INSTANT)
     breaks = np.array([0.0, *inner, duration])
     # A row for each piece and joint, so that one kernel serves any number of joints.

@@ -14,6 +14,7 @@ from armwright.trajectory.polynomials import (
     derivative,
     each_piece,
     evaluate,
+    in_blocks,
     largest,
     padded,
     stretched,
@@ -31,7 +32,10 @@ _STEP = 1e-6  # of the largest: a larger change of velocity or acceleration betw
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """Samples at every break, and on both sides of every step and of every reversal under dry friction."""
+    """Samples at every break, and on both sides of every step and of every reversal under dry friction.
+
+    Of a long motion, only those are kept that tell something.
+    """
 
     limits: MotionLimits
     move: Trajectory
@@ -50,18 +54,38 @@ class Samples:
         if not spans.all():  # a piece that takes no time is never sampled, unless it is the last
             kept = np.append(spans[:-1] > 0, True)
             begins, spans, pieces = begins[kept], spans[kept], pieces[kept]
-        piece, since, steps = _dense_times(begins, spans, pieces)
-        t, *states = each_piece(_state, pieces.take(piece, axis=0), begins[piece], since)
-        if limits.robot and limits.has_dry_friction:
-            times, *states = _with_reversals([t[:, None], *states], limits.robot.model.drives)
-            t = times[:, 0]
-        q, velocity, acceleration, jerk = states
-        return Samples(limits, move, t, q, velocity, acceleration, jerk, steps)
+        limits, blocks = limits.admitting(pieces[0, 0]), in_blocks(len(pieces))
+        peaks, parts, count = functools.reduce(np.maximum, (_peak_rates(pieces[x]) for x in blocks)), [], 0
+        for rows in blocks:
+            piece, since, steps = _dense_times(begins, spans, pieces, rows, peaks, count)
+            t, *states = each_piece(_state, pieces.take(piece, axis=0), begins[piece], since)
+            if limits.robot and limits.has_dry_friction:
+                times, *states = _with_reversals([t[:, None], *states], limits.robot.model.drives)
+                t = times[:, 0]
+            q, velocity, acceleration, jerk = states
+            part = Samples(limits, move, t, q, velocity, acceleration, jerk, steps)
+            if len(blocks) == 1:
+                return part
+            kept, count = part._telling(), count + len(piece)
+            parts.append([t[kept], *(x[kept] for x in states), steps[None]])
+        t, q, velocity, acceleration, jerk, steps = map(np.concatenate, zip(*parts, strict=True))
+        return Samples(limits, move, t, q, velocity, acceleration, jerk, steps.min(axis=0))
+
+    def _telling(self) -> Array:
+        """The rows that hold a peak, and those on both sides of each noticeable change."""
+        tool = self.limits.tool_shares(self.q, self.velocity)[:, None]
+        columns = np.hstack([self.q, self.velocity, self.acceleration, self.jerk, self.effort, tool])
+        rows = [self.spaced(2 * _SAMPLES_PER_CHANGE), columns.argmin(axis=0), columns.argmax(axis=0)]
+        for values in self.velocity, self.acceleration, self.effort:
+            levels = np.rint(values * (_SAMPLES_PER_CHANGE / (np.abs(values).max() + 1e-3)))
+            changes = np.flatnonzero((levels[1:] != levels[:-1]).any(axis=1))
+            rows += [changes, changes + 1]
+        return np.unique(np.concatenate(rows))
 
     def against(self, limits: MotionLimits) -> "Samples":
         """For other limits of the same arm, with all that has been worked out."""
         other = copy.copy(self)
-        set_fields(other, {"limits": limits})
+        set_fields(other, {"limits": limits.admitting(self.q[0])})
         return other
 
     @functools.cached_property
@@ -159,7 +183,8 @@ class Samples:
         q = self.move(time).q
         return InfeasibleError(
             f"{what} needs {peak:.4g} {unit} of joint {limits.name(j)!r}, whose {quantity} limit is "
-            f"{limit:.4g}, {self._place(time):.1%} of the way along, at q = {shown(q)}. {advice}".strip(),
+            f"{limit:.4g}{limits.origin(quantity, j, limit)}, "
+            f"{self._place(time):.1%} of the way along, at q = {shown(q)}. {advice}".strip(),
             limits.name(j),
             self._place(time),
             q,
@@ -177,29 +202,44 @@ class Samples:
         return float(time / self.move.duration) if self.move.duration else 0.0
 
 
-def _dense_times(begins: Array, spans: Array, pieces: Array) -> tuple[Array, Array, Array]:
-    """Each sample's piece and its time since that began, and `Samples.steps`."""
-    order, dof = pieces.shape[1:]
-    starts = pieces[:, :3] if order >= 3 else padded(pieces, 3)
-    peaks = np.abs(starts[:, 1:].transpose(1, 2, 0), order="C").max(axis=2)
+def _starts(pieces: Array) -> Array:
+    return pieces[:, :3] if pieces.shape[1] >= 3 else padded(pieces, 3)
+
+
+def _peak_rates(pieces: Array) -> Array:
+    """Each joint's largest velocity and acceleration at the start of a piece."""
+    peaks = np.abs(_starts(pieces)[:, 1:].transpose(1, 2, 0), order="C").max(axis=2)
     peaks[1] *= 2.0
-    following = np.concatenate([starts[1:], starts[:1]])
-    counts, stepping, jumps = each_piece(_needs, pieces, following, spans, peaks, common=1)
-    if counts.sum() > MOST_SAMPLES:
+    return peaks
+
+
+def _dense_times(
+    begins: Array, spans: Array, pieces: Array, block: slice, peaks: Array, earlier: int
+) -> tuple[Array, Array, Array]:
+    """For one block: each sample's piece and its time since that began, and `Samples.steps`.
+
+    `earlier` counts the samples of the blocks before.
+    """
+    (order, dof), end, spans = pieces.shape[1:], begins[-1] + spans[-1], spans[block]
+    following = _starts(pieces[block.start + 1 : block.stop + 1])
+    if (joins := len(following)) < len(spans):
+        following = np.concatenate([following, _starts(pieces[:1])])
+    counts, stepping, jumps = each_piece(_needs, pieces[block], following, spans, peaks, common=1)
+    if earlier + counts.sum() > MOST_SAMPLES:
         raise InputError(
-            f"The trajectory needs {counts.sum():.3g} samples to be checked, and the limit is "
-            f"{MOST_SAMPLES:,}. Are its positions in radians and metres?"
+            f"The trajectory needs at least {earlier + counts.sum():.3g} samples to be checked, and the "
+            f"limit is {MOST_SAMPLES:,}. Are its positions in radians and metres?"
         )
-    steps, rows = np.full((3, dof), np.inf), stepping[:-1].nonzero()[0]
+    steps, rows = np.full((3, dof), np.inf), stepping[:joins].nonzero()[0]
     if len(rows):
-        steps = np.where(jumps[rows], begins[rows + 1, None, None], np.inf).min(axis=0)
-        steps[1:][steps[1:] >= begins[-1] + spans[-1]] = np.inf  # to rest, at the end
+        steps = np.where(jumps[rows], begins[block.start + rows + 1, None, None], np.inf).min(axis=0)
+        steps[1:][steps[1:] >= end] = np.inf  # to rest, at the end
     # Where cubics join smoothly, the start of one stands for the end of the one before.
     closed = stepping | (order > 4)
     closed[-1] = True
     counts = np.ceil(counts).astype(int)
     piece, share = subdivide(counts + closed)
-    return piece, share * (spans * (counts + closed) / counts)[piece], steps
+    return block.start + piece, share * (spans * (counts + closed) / counts)[piece], steps
 
 
 def _needs(

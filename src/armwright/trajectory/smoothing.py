@@ -60,13 +60,18 @@ IsFree = Callable[[Array], Scalar]  # of a parabola's three control points
 
 
 def smoothed(
-    clearance: Clearance, legs: Sequence[Array], limits: MotionLimits, slack: float, cone: Cone | None = None
+    clearance: Clearance,
+    legs: Sequence[Array],
+    limits: MotionLimits,
+    slack: float,
+    cone: Cone | None = None,
+    tolerance: Array | float = np.inf,
 ) -> Trajectory:
     """A path through the ends of the `legs`, which are free polylines. `slack` is as in `Clearance.prove`."""
     if not (moving := [leg for leg in legs if np.count_nonzero(leg[0] != leg[1:])]):
         return hold(legs[0][0])
     bounds = np.array([*_rates(moving, limits), limits.lower, limits.upper]).clip(-1e30, 1e30)
-    points, kinds = _passing(clearance, moving, bounds, slack, cone)
+    points, kinds = _passing(clearance, moving, bounds, slack, cone, tolerance)
     if len(points) > MOST_CORNERS:
         raise InputError(
             f"The way round has {len(points):,} corners; the limit is {MOST_CORNERS:,}. Plan it in parts."
@@ -98,12 +103,18 @@ def _rates(legs: Sequence[Array], limits: MotionLimits) -> tuple[Array, Array]:
 
 
 def _passing(
-    clearance: Clearance, legs: Sequence[Array], bounds: Array, slack: float, cone: Cone | None
+    clearance: Clearance,
+    legs: Sequence[Array],
+    bounds: Array,
+    slack: float,
+    cone: Cone | None,
+    tolerance: Array | float,
 ) -> tuple[Array, Array]:
     """The legs as one polygon, and the kind of each of its corners.
 
     Blends reach no further than the middle of an edge. So a waypoint between two legs becomes the middle of a
-    short edge of its own, or where no such edge is free, a stop.
+    short edge of its own, or where no such edge is free, a stop. It takes a straight leg no further than the
+    `tolerance` from its line.
     """
     points = np.concatenate(legs)
     kinds = np.array([_END, *[_MOVABLE] * (len(points) - 2), _END])
@@ -115,6 +126,9 @@ def _passing(
     ways = np.array([waypoints - points[arrivals - 1], points[arrivals + 2] - waypoints])
     times = np.abs(ways / bounds[0]).max(axis=2, keepdims=True) + _BRIEF
     tangents = (ways / times).mean(axis=0) * times.min(axis=0)
+    strays = 0.5 * _TANGENTS[0] * np.abs(np.diff(ways / times, axis=0)[0] * times.min(axis=0) / tolerance)
+    straight = np.array([len(leg) == 2 for leg in legs])
+    tangents /= np.maximum(strays.max(axis=1) * (straight[:-1] | straight[1:]), 1.0)[:, None]
     room = np.maximum(np.minimum(bounds[3] - waypoints, waypoints - bounds[2]), 0.0)
     shares, tries = np.array([*_TANGENTS, 0.0]), np.zeros(len(waypoints), int)
     edges = arrivals[:, None] + [-1, 0, 1]
@@ -122,8 +136,8 @@ def _passing(
         half = (shares[tries, None] * tangents).clip(-room, room)
         points[arrivals], points[arrivals + 1] = waypoints - half, waypoints + half
         ends = points[edges.reshape(-1, 1) + np.arange(2)]
-        free = clearance.prove(ends, slack=slack) & (cone is None or cone.holds_edges(ends, slack))
-        free = free.reshape(-1, 3).all(axis=1)
+        proved = clearance.prove(ends, slack=slack) & (cone is None or cone.holds_edges(ends, slack))
+        free = proved.reshape(-1, 3).all(axis=1)
         if not (blocked := ~free & (tries < len(_TANGENTS))).any():
             return points, kinds
         tries += blocked

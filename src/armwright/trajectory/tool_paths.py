@@ -44,7 +44,7 @@ def line(
     """Move the tip, or `frame`, straight from where `q0` has it to `target`, from rest to rest.
 
     To a 4 × 4 pose, the tool turns evenly about one axis. To a position, it keeps its orientation, unless
-    the tool has fewer than six freedoms. The timing is the fastest within the limits, and within `speed`
+    the tool has too few freedoms for that. The timing is the fastest within the limits, and within `speed`
     (m/s) if given. With a `duration` it is a quintic, and is refused if it breaks the limits.
     """
     return _move(robot, q0, curves.line, [target], duration, speed, frame, limits)
@@ -93,16 +93,27 @@ def _move(
     allowed, start = MotionLimits.of(robot, robot.dof, limits), as_array("q0", q0, (robot.dof,))
     if duration is not None and speed is not None:
         raise InputError("Give a duration or a speed, not both.")
-    allowed.require_position("q0", start)
+    allowed.admitting(start).require_position("q0", start)
     seconds = None if duration is None else as_positive("duration", duration)
     top_speed = None if speed is None else as_positive("speed", speed)
 
-    poses, oriented = curves.as_poses(robot.pose(start, frame), targets)
+    inside = start.clip(allowed.lower, allowed.upper)
+    poses, oriented = curves.as_poses(robot.pose(inside, frame), targets)
     curve = shape(poses)
     if max(curve.length, curve.angle) < _IK_TOLERANCE:
         return hold(start, seconds or 0.0)
-    follower = CurveFollower(allowed, curve, frame, oriented, eased=seconds is not None)
-    path = follower.joint_path(start)
+    follower = CurveFollower(allowed, curve, frame, True, eased=seconds is not None)
+    try:
+        path = follower.joint_path(inside)
+    except InfeasibleError:
+        if oriented or follower.freedoms == 6:
+            raise
+        follower.oriented = False
+        path = follower.joint_path(inside)
+    if (past := start - inside).any():  # a measured start's excess fades along the path
+        t, state = path.breaks[:, None], path(path.breaks)
+        fade, slope = 1.0 - t**2 * (3.0 - 2.0 * t), 6.0 * t * (t - 1.0)
+        path = through(path.breaks, state.q + fade * past, state.qd + slope * past)
     if seconds is not None:
         return verified(path.rescaled(seconds), allowed, WITHOUT_JERK)
     if top_speed is not None and curve.length > _IK_TOLERANCE:

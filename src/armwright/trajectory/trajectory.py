@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
@@ -14,7 +14,7 @@ from armwright.backends import Compiled
 from armwright.errors import InputError
 from armwright.results import Recorded, Shown
 from armwright.trace import Argument, Rows, Scalar, clip, length, less, rint, row, scan, where
-from armwright.trajectory.polynomials import evaluate, hermite, padded, stretched, taylor
+from armwright.trajectory.polynomials import evaluate, hermite, in_blocks, padded, stretched, taylor
 from armwright.values import Array, as_finite, as_numbers, as_positive, as_whole, common_batch, set_fields
 
 MOST_PIECES = 2_000_000
@@ -150,8 +150,18 @@ def through(times: Array, *states: Array) -> Trajectory:
     """Cubics through rows of (q, qd), or quintics through rows of (q, qd, qdd), at rising times from 0."""
     if len(times) == 1:
         return hold(states[0][0])
-    starts, ends = tuple(x[:-1] for x in states), tuple(x[1:] for x in states)
-    return Trajectory(times, hermite(np.diff(times), starts, ends))
+    spans, pieces = np.diff(times), np.empty((len(times) - 1, 2 * len(states), states[0].shape[1]))
+    for rows in in_blocks(len(spans)):
+        starts, ends = tuple(x[:-1][rows] for x in states), tuple(x[1:][rows] for x in states)
+        pieces[rows] = hermite(spans[rows], starts, ends)
+    return Trajectory(times, pieces)
+
+
+def parts_of(move: Trajectory) -> Iterator[tuple[float, Trajectory]]:
+    """A long motion in blocks of pieces, each with the time at which it begins."""
+    for rows in (blocks := in_blocks(len(move.coefficients))):
+        breaks = move.breaks[rows.start : rows.stop + 1]
+        yield breaks[0], move if len(blocks) == 1 else Trajectory(breaks - breaks[0], move.coefficients[rows])
 
 
 def fourier(

@@ -38,7 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    robot = load_robot(args)
+    robot = load_robot(args, planning=True)
     clearance = motion.clearance_of(args, robot)
     inputs = motion.sources_of(args, robot, clearance)
     motion.check_outputs(args, inputs)

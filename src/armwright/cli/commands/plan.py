@@ -49,6 +49,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--waypoints", metavar="CSV", help="one joint or tool waypoint a row")
     add("--program", metavar="TOML", help="a whole cycle: its start and its steps")
 
+    waypoints.add_argument(
+        "--tolerance", metavar="X", type=measure("rad or m"), help="of the path about them (0.002 rad)"
+    )
+
     timing = parser.add_argument_group("timing")
     timing.add_argument(
         "--method",
@@ -87,12 +91,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from armwright.trajectory.exchange import write_rows
 
-    robot = load_robot(args)
+    robot = load_robot(args, planning=True)
     clearance = motion.clearance_of(args, robot)
     inputs = [*motion.sources_of(args, robot, clearance), *filter(None, [args.waypoints, args.program])]
     motion.check_outputs(args, inputs)
 
-    options = given(args, "duration", "speed", "rate", "margin", "tilt", "seed", "time_limit")
+    options = given(args, "duration", "speed", "rate", "margin", "tilt", "tolerance", "seed", "time_limit")
     limits = given(args, "max_velocity", "max_acceleration", "max_jerk", "max_effort", "max_tool_speed")
     if args.program:
         return _run_program(args, robot, clearance, inputs, options | limits)

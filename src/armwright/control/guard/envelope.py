@@ -142,11 +142,6 @@ def all_laws(law: Controller) -> list[Controller]:
     return [law, *(part for inner in inner_laws(law).values() for part in all_laws(inner))]
 
 
-def continuous_joints(robot: Robot) -> Array:
-    """For each joint, whether it turns without limit, so that its sensor may wrap round."""
-    return ~robot.model.prismatic & np.isinf(robot.limits.lower) & np.isinf(robot.limits.upper)
-
-
 def envelope_of(law: Controller, options: SafetyOptions) -> Envelope:
     if unknown := options.keys() - SafetyOptions.__annotations__:
         raise unknown_name("option", min(unknown), SafetyOptions.__annotations__)

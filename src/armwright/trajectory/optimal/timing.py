@@ -51,7 +51,7 @@ def fastest(
     grid = Grid.of(path, intervals)
     _require_holding(path, limits)
     if grid is None:
-        limits.require_position("The path", path.start)
+        limits.admitting(path.start).require_position("The path", path.start)
         return hold(path.start)
     solver = _Solver(path, limits, FASTEST if hasten else path.duration**-2)
     move = solver.solve(grid)
