@@ -181,6 +181,30 @@ def test_a_worker_forked_amid_threads_and_compiling_does_not_hang():
     assert process.communicate(timeout=120)[0].strip() == "[9.81, 19.62]"
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system does not fork")
+def test_a_worker_forked_while_a_thread_fills_a_cached_property_does_not_hang():
+    process = python("""
+        import os, signal, threading, armwright as aw
+        from armwright.mechanics import newton_euler
+        skew, inside, forked = newton_euler.skew, threading.Event(), threading.Event()
+        def held_up(x):
+            newton_euler.skew = skew
+            inside.set()
+            forked.wait()
+            return skew(x)
+        newton_euler.skew = held_up
+        threading.Thread(target=aw.two_link().gravity_torque, args=([0, 0],)).start()
+        inside.wait()
+        if os.fork() == 0:
+            signal.alarm(60)
+            print(aw.two_link().gravity_torque([0, 0])[1], flush=True)
+            os._exit(0)
+        forked.set()
+        os.wait()
+    """)
+    assert process.communicate(timeout=120)[0].strip() == "9.81"
+
+
 def test_ctrl_c_stops_a_long_simulation():
     process = python("""
         import signal, armwright as aw

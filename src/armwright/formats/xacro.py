@@ -7,9 +7,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from armwright.errors import DescriptionError, unknown_name
+from armwright.forking import hold_over_forks
 from armwright.formats.assets import find_package
 
-_LOCK = threading.Lock()  # xacro and xacrodoc keep their state in module globals
+_LOCK = threading.RLock()  # xacro and xacrodoc keep their state in module globals
+hold_over_forks(_LOCK)
 
 
 class _Arguments(dict[str, str]):

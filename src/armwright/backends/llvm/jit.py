@@ -13,13 +13,10 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from armwright.errors import unknown_name
+from armwright.forking import hold_over_forks
 
-# Held while compiling. A fork waits for it, so that no child inherits LLVM in mid-call.
 compile_lock = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=compile_lock.acquire, after_in_parent=compile_lock.release, after_in_child=compile_lock.release
-    )
+hold_over_forks(compile_lock)
 
 
 @dataclass(frozen=True)
