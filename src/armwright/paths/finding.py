@@ -76,7 +76,7 @@ def find_path(
     if tilt is not None:
         cone = Cone.of(clearance.robot, tilt, within_limits(clearance.robot, "start", start))
     search, limits, forwards = clearance.robot.cached(_prepare, clearance.fitted, cone.body if cone else None)
-    if cone or not (_is_plain(start, limits) and _is_plain(goal, limits)):
+    if not (_is_plain(start, limits) and _is_plain(goal, limits)):
         start = within_limits(clearance.robot, "start", start)
         goals, origins = free_goals(clearance, start, goal, frame, seed)
     else:  # the kernel checks them

@@ -27,6 +27,8 @@ _LONGEST_TURN = 3.0  # rad; a line turns the short way
 
 def joint_tolerance(robot: Robot, points: Array, tolerance: ArrayLike | None) -> Array:
     """For each joint."""
+    if tolerance is None and len(points) < 3:  # there is nothing to fit
+        return np.zeros(robot.dof) + _FINEST
     if tolerance is None:
         usual = robot.model.by_kind(*_OF_JOINTS)
         return np.minimum(usual, _OF_SIZE * np.ptp(points, axis=0).max() + _FINEST)

@@ -194,7 +194,8 @@ def plan(
         proved = path is not None and is_proved(clearance, path, rows.deviation)
         doubtful = np.zeros(0) if proved else doubtful_times(clearance, move)
         cone = None if tilt is None else Cone.of(robot, tilt, move.coefficients[0, 0])
-        tilted = tilted_times(cone, move) if cone else np.zeros(0)
+        upright = cone and path and not len(tilted_times(cone, path, rows.deviation))
+        tilted = np.zeros(0) if cone is None or upright else tilted_times(cone, move)
         if not len(tilted) and (not len(doubtful) or clearance.scene is None):
             break
     if cone and len(tilted):
