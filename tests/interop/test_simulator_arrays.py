@@ -42,6 +42,12 @@ def test_pytorch(dtype, tolerance, tmp_path):
     assert_as_in_numpy(SIMULATOR.load(tmp_path / "state.npz"), tolerance)
 
 
+def test_asking_for_a_gradient_points_to_the_stepper():
+    goal = pytest.importorskip("torch").tensor(GOAL, requires_grad=True)
+    with pytest.raises(aw.InputError, match="stepper in place of a Simulator"):
+        SIMULATOR.step(SIMULATOR.reset(Q0), goal).q.sum().backward()
+
+
 @needs_emulation
 @pytest.mark.usefixtures("gpu")
 def test_the_device_path_on_the_emulation(monkeypatch):

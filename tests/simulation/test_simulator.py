@@ -1,6 +1,7 @@
 """Stepping: against `simulate`, and the state as a value."""
 
 import pickle
+import sys
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -204,3 +205,18 @@ def test_a_coarse_step_is_divided(q0, dt, lost):
     arm = aw.two_link()
     run = aw.simulate(arm, None, q0, 5.0, dt)
     assert np.ptp(arm.kinetic_energy(run.q, run.qd) + arm.potential_energy(run.q)) < lost
+
+
+def test_the_native_route_gives_the_same_states_keeps_no_references_and_declines_the_rest():
+    simulator, tau, push = aw.Simulator(aw.two_link()), np.array([1.0, 2.0]), {aw.two_link().tip: np.ones(6)}
+    start = simulator.reset(np.zeros(2))
+    for options in ({}, {"wrenches": push}):
+        first, again = (simulator.step(start, tau, **options) for _ in range(2))
+        assert all(map(np.array_equal, first.arrays, again.arrays))
+    before = [sys.getrefcount(x) for x in (start, *start.arrays, *first.arrays)]
+    simulator.step(start, tau)
+    assert [sys.getrefcount(x) for x in (start, *start.arrays, *again.arrays)] == before
+    for wrong in (tau, start.arrays, None, replace(start, hidden=np.zeros(3)), replace(start, q=np.zeros(3))):
+        with pytest.raises(aw.InputError):
+            simulator.step(wrong, tau)
+    assert np.array_equal(pickle.loads(pickle.dumps(simulator)).step(start, tau, wrenches=push).q, again.q)

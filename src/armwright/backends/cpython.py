@@ -1,8 +1,10 @@
 """Where CPython and NumPy keep things in memory, derived from this interpreter and checked against it."""
 
 import ctypes
+import dataclasses
 import functools
 import struct
+from typing import Any, cast
 
 import numpy as np
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
@@ -32,6 +34,18 @@ def function_address(name: str) -> int:
 
 def _read(address: int, code: str = "q") -> int:
     return struct.unpack(code, ctypes.string_at(address, struct.calcsize(code)))[0]
+
+
+def slot_offsets(kind: Any) -> tuple[int, ...]:
+    """Where an instance of a frozen dataclass with slots keeps each field. Empty for any other class."""
+    if not (dataclasses.is_dataclass(kind) and "__slots__" in vars(kind)):
+        return ()
+    probe, markers = object.__new__(cast(type, kind)), {x.name: object() for x in dataclasses.fields(kind)}
+    for name, marker in markers.items():
+        object.__setattr__(probe, name, marker)
+    places = {_read(id(probe) + offset): offset for offset in range(_HEAD, type(probe).__basicsize__, 8)}
+    frozen = vars(kind)["__dataclass_params__"].frozen
+    return tuple(places[id(marker)] for marker in markers.values()) if frozen else ()
 
 
 @functools.cache

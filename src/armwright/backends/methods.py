@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import inspect
 import operator
@@ -45,6 +46,7 @@ def native(method: Callable[Concatenate[Any, Parameters], Returned]) -> BoundNat
 
     When every argument but strings and None went into the call unchanged and in order, a dict as its values,
     later calls with those strings and dict keys skip the method and go straight to the kernel.
+    The first may be an earlier result, if that is a frozen dataclass with slots, and go in as its fields.
     """
     return cast(Any, _NativeMethod(cast(Any, method)))
 
@@ -87,6 +89,8 @@ class _NativeMethod:
             result = compiled(*arrays)
             options, optional = split_options((*args[required:], *keywords.values()))
             given = (*args[:required], *optional)
+            if args and type(args[0]) is type(result) and dataclasses.is_dataclass(result):
+                given = (*(getattr(args[0], field.name) for field in dataclasses.fields(result)), *given[1:])
             if (
                 compiled.plan
                 and required <= len(args)

@@ -71,8 +71,9 @@ class Operation:
                 derivative = Operation(compiled, (self, wanted) if mode is _pushed else None)
             except InputError as error:
                 raise InputError(
-                    "A result that is found by iteration, such as solve_ik's or singularity_distance, has no "
-                    "gradient. Detach its arguments, or use manipulability or LearnedIK.propose."
+                    "A result that is found by iteration has no gradient. Detach its arguments; or use "
+                    "stepper in place of a Simulator, LearnedIK.propose for solve_ik, or manipulability for "
+                    "singularity_distance."
                 ) from error
             self._derivatives[mode, wanted] = derivative
         return self._derivatives[mode, wanted]

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from armwright.backends.batch import SECONDS_WORTH_A_THREAD
+from armwright.backends.cpython import slot_offsets
 from armwright.backends.kernel import Kernel
 from armwright.trace import Argument
 from armwright.values import Array
@@ -26,7 +27,8 @@ RECORD = np.dtype(
         ("shape", np.int64, MOST_AXES),
         ("bytes", np.int64),
         ("address", np.int64),
-        ("field", np.int64),
+        ("field", np.int64),  # the name of a result in its class
+        ("offset", np.int64),  # and its place in an instance, if the class has slots
     ]
 )
 
@@ -48,6 +50,8 @@ class CallPlan:
         self.memory = np.zeros(HEADER.itemsize + len(records) * RECORD.itemsize, dtype=np.uint8)
         self.memory[HEADER.itemsize :].view(RECORD)[:] = records
         self._header = self.memory[: HEADER.itemsize].view(HEADER)
+        if offsets := slot_offsets(kind):
+            self.memory[HEADER.itemsize :].view(RECORD)["offset"][-len(offsets) :] = offsets
         counts = (len(arguments), len(arguments) + len(bound), len(fields))
         self._header[0] = (0, 0, 0, 0, -1, *counts, 0 if kind == "leaf" else id(kind))
 
@@ -79,4 +83,4 @@ class CallPlan:
 
 
 def _record(shape: tuple[int, ...], itemsize: int, address: int = 0, field: int = 0) -> tuple[object, ...]:
-    return len(shape), shape + (0,) * (MOST_AXES - len(shape)), itemsize * math.prod(shape), address, field
+    return len(shape), shape + (0,) * (MOST_AXES - len(shape)), itemsize * math.prod(shape), address, field, 0

@@ -103,10 +103,10 @@ class Shortcut:
             self.add(plan)
 
     def add(self, plan: CallPlan, options: tuple[Hashable, ...] = (), keywords: tuple[str, ...] = ()) -> None:
-        """`options` are from `split_options`, and `keywords` are the names of the last of them."""
+        """In place of any for the same `options`, from `split_options`. `keywords` name the last of them."""
         self._plans[id(plan)] = plan  # never dropped: a call in another thread may be following it
         if options:
             lone = len(options) == 1 and not keywords and type(options[0]) is str  # it needs no tuple
-            self._memories.setdefault(options[0] if lone else (keywords or None, *options), plan.memory)
-        elif self._state[2] is None:
+            self._memories[options[0] if lone else (keywords or None, *options)] = plan.memory
+        else:
             self._state[2] = plan.memory

@@ -135,7 +135,7 @@ class Task:
             where = np.ones(batch, dtype=bool)
         else:
             motion = np.where(where[:, None, None], motion, old.motion)
-            arms = replace(old.state, constants=np.where(where[:, None], arms.constants, old.state.constants))
+            arms = replace(old.state, hidden=np.where(where[:, None], arms.hidden, old.state.hidden))
         state = self.simulator.reset(q0, state=arms, where=where, seed=rng.integers(1 << 62, size=batch))
         return Episodes(state, motion, self._target(motion, state.t))
 

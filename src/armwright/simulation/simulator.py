@@ -6,13 +6,12 @@ import functools
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal, get_args
+from typing import Any, Literal, cast, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.backends import Compiled
-from armwright.backends.shortcut import Shortcut
+from armwright.backends import Call, Compiled, native
 from armwright.errors import DivergenceError, InputError, unknown_name
 from armwright.files import PathLike
 from armwright.foreign import is_foreign, on_host, register_tree
@@ -91,7 +90,6 @@ class Simulator:
         self._marks, self._timed = on_divergence == "mark", any(map(callable, setup.wrenches.values()))
         self._first_wrenches = setup.wrenches_at(np.zeros(1))[0]
         self._kernels: dict[Any, Compiled] = {}
-        self._native: Callable[..., Any] = _decline  # the last plain step's kernel, with no Python before it
 
     def reset(
         self,
@@ -118,7 +116,7 @@ class Simulator:
             given = self._parameters if parameters is None else on_host(parameters)
             own = own_numbers(self.plant, self._varied, given, servo or self.setup.servo)
         elif state is not None:
-            own = self._checked(state).constants[..., dof:]
+            own = self._checked(state).hidden[..., self._hidden_size + dof :]
         else:
             own = self._own if self._is_varied else np.zeros(0)
         if state is not None and seed is None and self.setup.noisy:
@@ -134,6 +132,7 @@ class Simulator:
         register_tree(SimulatorState)
         return fresh if state is None else self._merged(where, fresh, self._checked(state))
 
+    @native
     def step(
         self, state: SimulatorState, action: Any, *, wrenches: WrenchesLike = None, enabled: Any = None
     ) -> SimulatorState:
@@ -141,11 +140,30 @@ class Simulator:
 
         `wrenches` act during this period, beside the setup's. Where `enabled` is 0, a servo's torque is off.
         """
-        if wrenches is None and enabled is None and type(state) is SimulatorState:
-            after = self._native(state.q, state.qd, state.hidden, state.constants, action)
-            if after is not None:
-                return after
-        return self._step_with(self._checked(state), action, wrenches, enabled)
+        if not isinstance(wrenches := {} if wrenches is None else wrenches, Mapping):
+            raise InputError("wrenches must map frame names to wrenches, as in {robot.tip: wrench}.")
+        dof, size = self.plant.dof, self._checked(state).hidden.shape[-1]
+        more: dict[tuple[str, tuple[int, ...]], Any] = {}
+        if enabled is not None:
+            if self.action == "torque":
+                raise InputError("enabled switches a servo, and this Simulator's actions are torques.")
+            more["enabled", (dof,) if np.ndim(enabled) else ()] = _as_mask("enabled", enabled)
+        if self._timed:  # at each step of the period, and at its end for the force sensor
+            done = np.rint(on_host(state.hidden[..., int(self._places.steps)]))
+            steps = done[..., None] + np.arange(self._varied.period_steps + 1)
+            table = self.setup.wrenches_at(steps.ravel() * self.dt)
+            more["timed", (steps.shape[-1], *table.shape[1:])] = table.reshape(steps.shape + table.shape[1:])
+        more |= {(f"wrenches[{frame!r}]", (6,)): wrench for frame, wrench in wrenches.items()}
+        sizes = {"q": dof, "qd": dof, "state": size, "action": dof}
+        frames = tuple(map(self.plant.model.frame_name, wrenches))
+        kernel = self._kernel(
+            _step,
+            size - self._hidden_size,
+            *((name, (n,)) for name, n in sizes.items()),
+            *more,
+            frames=frames,
+        )
+        return cast(SimulatorState, Call(kernel, (*state.arrays, action, *more.values())))
 
     def wrench(self, state: SimulatorState) -> Any:
         """What the force sensor last read: at the origin of `sensed_frame`, in world axes."""
@@ -163,35 +181,10 @@ class Simulator:
         return self._checked(read_state(path, self._signature()))
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_kernels": {}, "_native": _decline}
+        return {name: x for name, x in vars(self).items() if name != "step"} | {"_kernels": {}}
 
     def __repr__(self) -> str:
         return f"<Simulator of {self.plant.name!r}: {self.action} actions, every {self.period:g} s>"
-
-    def _step_with(
-        self, state: SimulatorState, action: Any, wrenches: WrenchesLike, enabled: Any
-    ) -> SimulatorState:
-        if not isinstance(wrenches := {} if wrenches is None else wrenches, Mapping):
-            raise InputError("wrenches must map frame names to wrenches, as in {robot.tip: wrench}.")
-        dof, size = self.plant.dof, state.constants.shape[-1]
-        more: dict[tuple[str, tuple[int, ...]], Any] = {}
-        if enabled is not None:
-            if self.action == "torque":
-                raise InputError("enabled switches a servo, and this Simulator's actions are torques.")
-            more["enabled", (dof,) if np.ndim(enabled) else ()] = _as_mask("enabled", enabled)
-        if self._timed:  # at each step of the period, and at its end for the force sensor
-            done = np.rint(on_host(state.hidden[..., int(self._places.steps)]))
-            steps = done[..., None] + np.arange(self._varied.period_steps + 1)
-            table = self.setup.wrenches_at(steps.ravel() * self.dt)
-            more["timed", (steps.shape[-1], *table.shape[1:])] = table.reshape(steps.shape + table.shape[1:])
-        more |= {(f"wrenches[{frame!r}]", (6,)): wrench for frame, wrench in wrenches.items()}
-        sizes = {"q": dof, "qd": dof, "state": self._hidden_size, "constants": size, "action": dof}
-        frames = tuple(map(self.plant.model.frame_name, wrenches))
-        kernel = self._kernel(_step, size, *((name, (n,)) for name, n in sizes.items()), *more, frames=frames)
-        after = kernel(*state.arrays, action, *more.values())
-        if kernel.plan and not more:
-            self._native = Shortcut(_decline, len(sizes), plan=kernel.plan).function
-        return after
 
     def _kernel(
         self,
@@ -211,7 +204,7 @@ class Simulator:
         return self._kernels[key]
 
     def _merged(self, mask: Any, fresh: SimulatorState, old: SimulatorState) -> SimulatorState:
-        missing = self._own if old.constants.shape[-1] < fresh.constants.shape[-1] else np.zeros(0)
+        missing = self._own if old.hidden.shape[-1] < fresh.hidden.shape[-1] else np.zeros(0)
         names = [f"{which} {name}" for which in ("the new", "the state's") for name in FIELDS]
         values = dict(zip(names, (*fresh.arrays, *old.arrays), strict=True)) | {"own": missing}
         arguments = (Argument(name, tuple(x.shape[-1:])) for name, x in values.items())
@@ -221,7 +214,7 @@ class Simulator:
     def _checked(self, state: Any) -> SimulatorState:
         if not isinstance(state, SimulatorState):
             raise InputError(f"state must come from reset or step, and not be a {type(state).__name__}.")
-        if state.hidden.shape[-1] != self._hidden_size or state.constants.shape[-1] not in self._plants:
+        if state.hidden.shape[-1] - self._hidden_size not in self._plants:
             raise InputError("This state is of a Simulator with another robot or setup.")
         return state
 
@@ -256,10 +249,6 @@ class Simulator:
         return json.loads(json.dumps(signature))
 
 
-def _decline(*_: Any) -> None:
-    pass
-
-
 def _as_mask(name: str, mask: Any) -> Any:
     if is_foreign(mask):
         return mask * 1.0
@@ -287,13 +276,14 @@ def _start(context: _Context, q: Array, qd: Array, own: Array, generator: Array,
     state = sampled.start(q, qd, generator, switched=True)
     sensors = sampled.sense(state, sampled.applied(context.wrenches), sampled.dt * sampled.period_steps)
     hidden = Hidden.of(state._replace(sensors=sensors), sampled.dt, np.zeros(len(q)), q)
-    return SimulatorState(q, qd, as_vector(hidden), np.concatenate([q, own]))
+    return SimulatorState(q, qd, np.concatenate([as_vector(hidden), q, own]))
 
 
 def _step(context: _Context, *values: Any, names: tuple[str, ...]) -> SimulatorState:
     """Send the action, actuate for a period, and sense."""
-    (q, qd, vector, constants, action), given = values[:5], dict(zip(names, values, strict=True))
+    (q, qd, vector, action), given = values[:4], dict(zip(names, values, strict=True))
     dof, pushes = len(q), values[len(values) - len(context.frames) :]
+    vector, constants = np.split(vector, [-dof - context.sampled.own_size])
     sampled = context.sampled.for_run(constants[:dof], constants[dof:])
     sampled = replace(sampled, frames=sampled.frames + context.frames)
     hidden = from_vector(_blank(sampled, sampled.generators(np.array(0))), vector)
@@ -321,13 +311,13 @@ def _step(context: _Context, *values: Any, names: tuple[str, ...]) -> SimulatorS
 
     after = Hidden.of(state, sampled.dt, total / sampled.period_steps, goal)
     results = state.arm.position[:dof], state.arm.velocity[:dof], as_vector(after)
-    valid, bounded = all_of(less(abs(as_vector(values[4:])), np.inf)), is_bounded(state.arm, sampled.dt)
+    valid, bounded = all_of(less(abs(as_vector(values[3:])), np.inf)), is_bounded(state.arm, sampled.dt)
     if context.marks:
         bounded = logical_and(bounded, hidden.diverged == 0.0)
         frozen = q, qd, as_vector(hidden._replace(diverged=1.0))
         results = tuple(where(bounded, new, old) for new, old in zip(results, frozen, strict=True))
     spoilt = where(logical_and(valid, context.marks or bounded), 0.0, np.nan)
-    return SimulatorState(results[0] + spoilt, results[1] + spoilt, results[2], constants)
+    return SimulatorState(results[0] + spoilt, results[1] + spoilt, np.concatenate([results[2], constants]))
 
 
 def _within_reach(sampled: SampledPlant, state: SampledState, goal: Array) -> Array:
@@ -348,15 +338,18 @@ def _within_reach(sampled: SampledPlant, state: SampledState, goal: Array) -> Ar
 
 
 def _merge(_: None, mask: Scalar, *parts: Array) -> SimulatorState:
-    fresh, (*old, constants, missing) = parts[:4], parts[4:]
-    pairs = zip(fresh, (*old, np.concatenate([constants, missing])), strict=True)
+    fresh, (*old, hidden, missing) = parts[:3], parts[3:]
+    pairs = zip(fresh, (*old, np.concatenate([hidden, missing])), strict=True)
     return SimulatorState(*(where(mask != 0.0, new, kept) for new, kept in pairs))
 
 
 def _explain(context: _Context, given: dict[str, Array], row: str) -> None:
     if "action" in given:
-        dof, model = len(given["q"]), context.sampled.plant.model
-        require_regular_mass(context.sampled.model_with(given["constants"][dof:]), given["q"], row)
+        model, own = (
+            context.sampled.plant.model,
+            given["state"][len(given["state"]) - context.sampled.own_size :],
+        )
+        require_regular_mass(context.sampled.model_with(own), given["q"], row)
         raise DivergenceError(
             f"The simulation diverged after t = {given['state'][0]:g} s{row}, when joint "
             f"{model.joint_names[np.argmax(np.abs(given['qd']))]!r} was the fastest. Likely cause: the "

@@ -30,8 +30,7 @@ class SimulatorState:
 
     q: Any  # of the links
     qd: Any
-    hidden: Any  # rotors, friction, stops, readings, the noise generator, and commands on their way
-    constants: Any  # the run's start, and any parameters and servo of its own
+    hidden: Any  # rotors, friction, stops, readings, noise, commands on their way, and the run's own numbers
 
     @property
     def t(self) -> Any:
@@ -54,9 +53,9 @@ class SimulatorState:
         return State(self._joints(1), self._joints(2))
 
     @property
-    def arrays(self) -> tuple[Any, Any, Any, Any]:
-        """Its four fields."""
-        return self.q, self.qd, self.hidden, self.constants
+    def arrays(self) -> tuple[Any, Any, Any]:
+        """Its three fields."""
+        return self.q, self.qd, self.hidden
 
     def take(self, index: Any) -> SimulatorState:
         """Some rows of a batch, by any index of its axes. A row that is taken twice branches."""
@@ -73,7 +72,10 @@ FIELDS = tuple(field.name for field in fields(SimulatorState))
 
 
 class Hidden(NamedTuple):
-    """`SimulatorState.hidden`, in order. A change here needs a new version of the file."""
+    """`SimulatorState.hidden`, in order. A change here needs a new version of the file.
+
+    The run's constants follow it: its start, and any parameters and servo of its own.
+    """
 
     t: Scalar
     diverged: Scalar

@@ -22,9 +22,8 @@ _NULL = Value("null", "ptr")
 
 def entry_source() -> str:
     """Defines `entry`, for METH_FASTCALL | METH_KEYWORDS."""
-    return "\n".join(
-        part() for part in (_entry, _find_plan, _key_part, _run, _run_with_scratch, _wrap, _release)
-    )
+    parts = _entry, _find_plan, _key_part, _run_unpacked, _run, _run_with_scratch, _wrap, _release
+    return "\n".join(part() for part in parts)
 
 
 def _object(value: object) -> Value:
@@ -93,7 +92,8 @@ def _entry() -> str:
         f.store(gathered, source)
     plan = f.load(chosen, kind="ptr")
     with f.when(f.holds(plan, "ne", _object(None))):
-        result = f.call("@run", f.load(plan, cpython.ARRAY_DATA, "ptr"), f.load(source, kind="ptr"))
+        arguments = f.load(source, kind="ptr"), f.load(filled, kind="i64")
+        result = f.call("@run_unpacked", f.load(plan, cpython.ARRAY_DATA, "ptr"), *arguments)
         with f.when(f.holds(result, "ne", _object(None))):
             release()
             f.leave(result)
@@ -227,6 +227,30 @@ def _accept_table(f: _Function, argument: Value, record: Value, slot: Value) -> 
     f.store(rows, slot, 16)
 
 
+def _run_unpacked() -> str:
+    """`run`. If the plan takes more arrays, the first argument is an earlier result, and gives its fields.
+
+    They are borrowed from it, which is sound as its class is frozen.
+    """
+    f = _Function("run_unpacked", "ptr", plan="ptr", args="ptr", count="i64")
+    (plan, args, count), none, arrays = f.parameters, _object(None), f.stack(8 * MOST_SLOTS)
+    given, inputs, fields = (f.field(plan, HEADER, name) for name in ("given", "inputs", "results"))
+    with f.when(f.holds(count, "eq", given)):
+        f.leave(f.call("@run", plan, args))
+    first, others = f.load(args, kind="ptr"), f.integer("sub", count, 1)
+    f.leave_if(f.integer("add", fields, others), "ne", given, none)
+    result_class = f.field(plan, HEADER, "result_class", "ptr")
+    f.leave_if(f.load(first, cpython.OBJECT_TYPE, "ptr"), "ne", result_class, none)
+    records = f.item(f.offset(plan, HEADER.itemsize), inputs, RECORD.itemsize)
+    with f.each(fields) as i:
+        f.leave_if(offset := f.field(f.item(records, i, RECORD.itemsize), RECORD, "offset"), "eq", 0, none)
+        f.leave_if(array := f.load(f.offset(first, offset), kind="ptr"), "eq", _NULL, none)
+        f.store(array, f.item(arrays, i))
+    with f.each(others) as i:
+        f.store(f.load(f.item(args, i), 8, "ptr"), f.item(arrays, f.integer("add", fields, i)))
+    return f.finish(f.call("@run", plan, arrays))
+
+
 def _run() -> str:
     """A new reference to the result; None, borrowed, to decline; or null with an exception set."""
     f = _Function("run", "ptr", plan="ptr", args="ptr")
@@ -342,13 +366,16 @@ def _wrap() -> str:
     instance = f.call("PyType_GenericAlloc", result_class, 0)
     f.leave_if(instance, "eq", _NULL, _NULL)
     with f.each(count) as i:
-        name = f.field(f.item(records, i, RECORD.itemsize), RECORD, "field", "ptr")
-        value = f.load(f.item(objects, i), kind="ptr")
-        with f.when(
-            f.holds(f.call("PyObject_GenericSetAttr", instance, name, value, returns="i32"), "ne", 0)
-        ):
-            f.call("Py_DecRef", instance, returns="void")
-            f.leave(_NULL)
+        record, value = f.item(records, i, RECORD.itemsize), f.load(f.item(objects, i), kind="ptr")
+        name, offset = f.field(record, RECORD, "field", "ptr"), f.field(record, RECORD, "offset")
+        with f.when(f.holds(offset, "ne", 0)):
+            f.call("Py_IncRef", value, returns="void")
+            f.store(value, f.offset(instance, offset))
+        with f.when(f.holds(offset, "eq", 0)):
+            failed = f.call("PyObject_GenericSetAttr", instance, name, value, returns="i32")
+            with f.when(f.holds(failed, "ne", 0)):
+                f.call("Py_DecRef", instance, returns="void")
+                f.leave(_NULL)
     return f.finish(instance)
 
 
