@@ -117,3 +117,9 @@ def test_the_example_learns_to_reach(monkeypatch):
     monkeypatch.setattr(torch, "set_num_threads", lambda _: None)
     names = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "reach_policy.py"))
     assert names["after"] < names["before"] / 2
+
+
+def test_an_option_of_reset_that_would_be_ignored_is_refused():
+    for env in (ArmEnv("two_link"), ArmVectorEnv("two_link", num_envs=2)):
+        with pytest.raises(aw.InputError, match="'target'"):
+            env.reset(options={"target": [1, 0, 0]})

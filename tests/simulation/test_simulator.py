@@ -220,3 +220,5 @@ def test_the_native_route_gives_the_same_states_keeps_no_references_and_declines
         with pytest.raises(aw.InputError):
             simulator.step(wrong, tau)
     assert np.array_equal(pickle.loads(pickle.dumps(simulator)).step(start, tau, wrenches=push).q, again.q)
+    with pytest.raises(aw.InputError, match="another dt"):
+        aw.Simulator(aw.two_link(), dt=5e-4).step(again, tau)

@@ -40,7 +40,8 @@ def slot_offsets(kind: Any) -> tuple[int, ...]:
     """Where an instance of a frozen dataclass with slots keeps each field. Empty for any other class."""
     if not (dataclasses.is_dataclass(kind) and "__slots__" in vars(kind)):
         return ()
-    probe, markers = object.__new__(cast(type, kind)), {x.name: object() for x in dataclasses.fields(kind)}
+    probe: object = object.__new__(cast(type, kind))
+    markers = {x.name: object() for x in dataclasses.fields(kind)}
     for name, marker in markers.items():
         object.__setattr__(probe, name, marker)
     places = {_read(id(probe) + offset): offset for offset in range(_HEAD, type(probe).__basicsize__, 8)}

@@ -64,6 +64,8 @@ class ArmEnv(_Arms, gymnasium.Env[Array, Array]):
         self.observation_space, self.action_space = self._set_up(robot, task, options)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
+        if options:
+            raise InputError(f"reset takes no options, but got {', '.join(map(repr, options))}.")
         super().reset(seed=seed)
         self._episodes = self._task.start(self.np_random, ())
         observation, distance = self._task.observe(self._episodes)
@@ -101,6 +103,8 @@ class ArmVectorEnv(_Arms, VectorEnv[Array, Array, Array]):
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
         """`options={"reset_mask": mask}` resets only some rows."""
+        for name in (options or {}).keys() - {"reset_mask"}:
+            raise unknown_name("reset option", name, ["reset_mask"])
         super().reset(seed=seed)
         if (mask := (options or {}).get("reset_mask")) is None:
             self._episodes = self._task.start(self.np_random, (self.num_envs,))

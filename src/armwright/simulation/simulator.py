@@ -26,7 +26,7 @@ from armwright.simulation.servo import Servo
 from armwright.simulation.setup import IDEAL, Setup, require_setup
 from armwright.simulation.simulator_state import FIELDS, Hidden, SimulatorState, read_state, write_state
 from armwright.simulation.variation import own_numbers, varying
-from armwright.trace import Argument, Scalar, all_of, clip, less, logical_and, row, scan, where
+from armwright.trace import Argument, Scalar, all_of, clip, less, less_equal, logical_and, row, scan, where
 from armwright.trace.lanes import with_spare_lanes
 from armwright.trace.trees import as_vector, flatten, from_vector
 from armwright.values import Array, as_finite, as_positive
@@ -197,7 +197,7 @@ class Simulator:
         if (key := (function, size, shapes, frames)) not in self._kernels:
             arguments = [Argument(*x) for x in shapes]
             context = _Context(self._plants[size], self._first_wrenches, self.action, self._marks, frames)
-            options: dict[str, Any] = {"names": tuple(x.name for x in arguments), "explain": _explain}
+            options: dict[str, Any] = {"names": tuple(x.name for x in arguments), "explain": self._explain}
             self._kernels[key] = Compiled(
                 function, context, arguments, single=with_spare_lanes(function), **options
             )
@@ -210,6 +210,20 @@ class Simulator:
         arguments = (Argument(name, tuple(x.shape[-1:])) for name, x in values.items())
         merge = Compiled.shared(_merge, Argument("where", ()), *arguments)
         return merge(_as_mask("where", mask), *values.values())
+
+    def _explain(self, context: _Context, given: dict[str, Array], row: str) -> None:
+        if "action" not in given:
+            return
+        hidden, t = given["state"], given["state"][0]
+        if not _keeps_time(t, hidden[int(self._places.steps)], self.dt):
+            raise InputError(f"This state{row} is of a Simulator with another dt.")
+        own = hidden[self._hidden_size + self.plant.dof :]
+        require_regular_mass(context.sampled.model_with(own), given["q"], row)
+        raise DivergenceError(
+            f"The simulation diverged after t = {t:g} s{row}, when joint "
+            f"{self.plant.joint_names[np.argmax(np.abs(given['qd']))]!r} was the fastest. Likely cause: the "
+            "actions or wrenches are too large for the inertia, or the loop is unstable."
+        )
 
     def _checked(self, state: Any) -> SimulatorState:
         if not isinstance(state, SimulatorState):
@@ -312,12 +326,18 @@ def _step(context: _Context, *values: Any, names: tuple[str, ...]) -> SimulatorS
     after = Hidden.of(state, sampled.dt, total / sampled.period_steps, goal)
     results = state.arm.position[:dof], state.arm.velocity[:dof], as_vector(after)
     valid, bounded = all_of(less(abs(as_vector(values[3:])), np.inf)), is_bounded(state.arm, sampled.dt)
+    valid = logical_and(valid, _keeps_time(hidden.t, hidden.steps, sampled.dt))
     if context.marks:
         bounded = logical_and(bounded, hidden.diverged == 0.0)
         frozen = q, qd, as_vector(hidden._replace(diverged=1.0))
         results = tuple(where(bounded, new, old) for new, old in zip(results, frozen, strict=True))
     spoilt = where(logical_and(valid, context.marks or bounded), 0.0, np.nan)
     return SimulatorState(results[0] + spoilt, results[1] + spoilt, np.concatenate([results[2], constants]))
+
+
+def _keeps_time(t: Scalar, steps: Scalar, dt: Scalar) -> Scalar:
+    """False for the state of a simulator with another `dt`. It allows for the rounding of float32."""
+    return less_equal(abs(steps * dt - t), 1e-5 * t)
 
 
 def _within_reach(sampled: SampledPlant, state: SampledState, goal: Array) -> Array:
@@ -341,17 +361,3 @@ def _merge(_: None, mask: Scalar, *parts: Array) -> SimulatorState:
     fresh, (*old, hidden, missing) = parts[:3], parts[3:]
     pairs = zip(fresh, (*old, np.concatenate([hidden, missing])), strict=True)
     return SimulatorState(*(where(mask != 0.0, new, kept) for new, kept in pairs))
-
-
-def _explain(context: _Context, given: dict[str, Array], row: str) -> None:
-    if "action" in given:
-        model, own = (
-            context.sampled.plant.model,
-            given["state"][len(given["state"]) - context.sampled.own_size :],
-        )
-        require_regular_mass(context.sampled.model_with(own), given["q"], row)
-        raise DivergenceError(
-            f"The simulation diverged after t = {given['state'][0]:g} s{row}, when joint "
-            f"{model.joint_names[np.argmax(np.abs(given['qd']))]!r} was the fastest. Likely cause: the "
-            "actions or wrenches are too large for the inertia, or the loop is unstable."
-        )
