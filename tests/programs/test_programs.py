@@ -41,7 +41,7 @@ def test_the_bin_is_emptied(cycles):
     assert len((EXAMPLES / "bin_picking.py").read_text().splitlines()) < 60
     assert len(cycles) == 20 and all(cycle.check.ok for cycle in cycles)
     assert not any("block" in obstacle.name for obstacle in cycles[-1].scene)
-    assert "in step 2 between the arm and 'block 1'" in cycles[0].check.verdict
+    assert "the arm and 'block 1'; in step 4 between the part and 'bin'; " in cycles[0].check.verdict
     np.testing.assert_allclose(np.diff(cycles[0].move.breaks), 1e-3)
 
 
@@ -139,7 +139,7 @@ def test_contacts_are_only_those_that_are_named(arm):
         program = aw.Program(HOME).move(down(0.5, 0, 0.4)).line([0.5, 0, 0.179]).grasp(**BLOCK, **on)
         return program.line([0.5, 0, 0.4]).line([0.5, 0.2, 0.179]).release(**on).line([0.5, 0.2, 0.4])
 
-    with pytest.raises(aw.InfeasibleError, match=r"Step 4 \(line\).*held part and table overlap"):
+    with pytest.raises(aw.InfeasibleError, match=r"Step 4 \(line\).*payload on the gripper and table overlap"):
         carry().plan(arm, **among(arm, table))
     left = carry(on="table").plan(arm, **among(arm, table)).scene["the part released in step 6"]
     np.testing.assert_allclose(left.pose[:3, 3], [0.5, 0.2, 0.139], atol=1e-9)

@@ -9,20 +9,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from armwright.collision.shown import kind_to_mark
+from armwright.model.model import WORLD
+from armwright.programs.stages import part_solids
 from armwright.report import page
 from armwright.report.charts import Axis, Line, Panel, chart_grid
 from armwright.report.page import Html, TextTable, shown_joints
+from armwright.report.playback import Passing
 from armwright.report.protocol import Record
 from armwright.trajectory.proof import Minimum
 from armwright.trajectory.report import CheckedMotionReport, motion_record
 from armwright.values import Array
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterator, Sequence
 
     from armwright.collision.clearance import Clearance
     from armwright.programs.cycle import Cycle
     from armwright.report.protocol import Column
+    from armwright.scene.obstacles import Obstacle
 
 _AT_LIMIT = 0.95  # a share of a limit, from which it counts as what holds the arm back
 _MENTIONED = 0.2  # of a step's time, for which a second limit must do so
@@ -56,6 +60,29 @@ class CycleReport(CheckedMotionReport["Cycle"]):
         )
         q = self.move(least.time).q
         return min(stage.clearances, key=lambda own: x.distance if (x := own.closest(q, kind)) else np.inf)
+
+    def surroundings(self) -> tuple[Sequence[Obstacle], Sequence[Passing]]:
+        cycle, tip = self.result, self.robot.model.frame()
+        there = {x.name: x for x in super().surroundings()[0] if x.name}
+        passing, grasped = list[Passing](), 0.0
+        for stage, event, last in zip(
+            cycle.stages, cycle.events, range(len(cycle.events))[::-1], strict=True
+        ):
+            if stage.step.kind == "grasp":
+                grasped = event.start
+                if (name := stage.step.obstacle or "") in there:
+                    passing.append(Passing([there.pop(name)], WORLD, 0.0, event.start))
+            if stage.robot is not self.robot and (stage.step.kind == "release" or not last):
+                solids = part_solids(stage.robot)
+                passing.append(
+                    Passing([x.moved(tip.placement) for x in solids], tip.body, grasped, event.end)
+                )
+                if stage.step.stays:
+                    pose = self.robot.pose(self.move(event.end).q)
+                    passing.append(
+                        Passing([x.moved(pose) for x in solids], WORLD, event.end, self.check.duration)
+                    )
+        return [x for x in super().surroundings()[0] if not x.name or x.name in there], passing
 
     def tables(self) -> list[TextTable]:
         return [self._steps(), self._drives(), *super().tables()]
@@ -141,7 +168,7 @@ class CycleReport(CheckedMotionReport["Cycle"]):
                     ", ".join(f"{name} ({share:.0%})" for name, share in limits),
                     f"{own.tool_speed:.3f} m/s",
                     f"{1000 * gap.value:.1f} mm" if gap else "",
-                    " and ".join(gap.between) if gap else "",
+                    gap.between[-1] if gap else "",
                 ]
             )
         headers = [
@@ -152,7 +179,7 @@ class CycleReport(CheckedMotionReport["Cycle"]):
             "limited by (of its time)",
             "tool speed",
             "least gap",
-            "between",
+            "to",
         ]
         return TextTable("Cycle time by step", headers, rows)
 

@@ -12,6 +12,7 @@ import numpy as np
 from armwright.collision.clearance import Clearance
 from armwright.errors import InputError, listed
 from armwright.findings import Finding
+from armwright.ik.solve import solve_ik
 from armwright.programs.program import OF_JOINTS, Part, Program, Step
 from armwright.robot.robot import Robot
 from armwright.scene.obstacles import Obstacle, Sphere
@@ -23,8 +24,9 @@ from armwright.trajectory.resampling import smoothable_acceleration
 from armwright.trajectory.tool_paths import tool_freedoms
 from armwright.values import Array
 
-PART = "held part"  # its link
+PART = "the gripper"  # its link, which messages call "the payload on the gripper"
 FLOOR = "floor"
+_MOST_LISTED = 4  # contacts, in a verdict
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +99,8 @@ def staged(program: Program, robot: Robot, bare: Clearance, limits: LimitOptions
             origin = cell.pose, cell.oriented
             stages.append(Stage(number, step, arm, *bounds[arm], clearances, *origin, cell.go(step)))
     cell.settle()
-    message = f"Contact is allowed {listed(cell.contacts, 4)}."
+    message = f"Contact is allowed {'; '.join(cell.contacts[:_MOST_LISTED])}"
+    message += f"; and {more} more." if (more := len(cell.contacts[_MOST_LISTED:])) else "."
     contacts = (Finding("warning", "contact", robot.name, message),) if cell.contacts else ()
     return Staging(stages, cell.scene, contacts)
 
@@ -133,7 +136,7 @@ class _Cell:
         on = [name for x in (step, *beside) for name in x.on] if drawn and self.holder else []
         clearances = (self._clearance(arm, scene),) if not on else self._resting(arm, on)
         if on:
-            notes.append(f"the part and {listed([repr(name) for name in dict.fromkeys(on)], 4)}")
+            notes.append(f"the part and {listed(list(dict.fromkeys(on)), 4)}")
         if step.target is not None:
             self.contacts += [f"in step {number} between {note}" for note in notes]
         if step.kind == "release":
@@ -150,7 +153,8 @@ class _Cell:
             self.pose, self.oriented = step.target, True
         else:
             self.pose = np.column_stack([self.pose[:, :3], [*step.target, 1.0]])
-            self.oriented = self.robot.cached(tool_freedoms, None) == 6
+            if self.oriented and self.robot.cached(tool_freedoms, None) < 6:
+                self.oriented = bool(solve_ik(self.robot, self.pose, tolerance=1e-8))
         return self.pose if self.oriented else step.target
 
     def settle(self) -> None:
@@ -182,7 +186,7 @@ class _Cell:
 
     def _placed(self, arm: Robot, number: int) -> list[Obstacle]:
         """Where the orientation is free, each solid becomes the ball that holds it in any."""
-        name, solids = f"the part released in step {number}", arm.cached(_part_solids)
+        name, solids = f"the part released in step {number}", arm.cached(part_solids)
         if self.oriented:
             return [solid.moved(self.pose).with_name(name) for solid in solids]
         return [Sphere(_reach(solid), self.pose[:3, 3], name=name) for solid in solids]
@@ -195,7 +199,8 @@ def _holding(robot: Robot, part: Part) -> Robot:
     return held.with_tip(robot.model.frame_name(None))
 
 
-def _part_solids(arm: Robot) -> list[Obstacle]:
+def part_solids(arm: Robot) -> list[Obstacle]:
+    """Those of the part that it holds, if any, in the tip's frame."""
     return [
         as_obstacle(x, "", "") for link in arm.description.links if link.name == PART for x in link.shapes
     ]

@@ -26,6 +26,7 @@ _MESH_BYTES = 16e6  # of files, which take under a second to read
 _RATE = 200  # frames a second, at most
 SPEEDS = (0.1, 0.25, 0.5, 1, 2, 5, 20)
 _FAINT, _GLASS = 0.04, 0.2  # the opacity of each surface of a wall, and of anything else that is seen through
+_PART = 0.6  # and of a part that comes and goes
 _POINTS = 50_000  # of clouds; 0.4 MB
 _FARTHEST = 1e6  # rad or m; a joint beyond it has run away
 
@@ -69,6 +70,16 @@ class Clip:
         return self.every[-1]
 
 
+@dataclass(frozen=True, eq=False)
+class Passing:
+    """Solids that are drawn only for a while, such as a part that is carried."""
+
+    solids: "Sequence[Obstacle]"  # in the body's frame
+    body: int
+    start: float  # s
+    end: float
+
+
 def require_playable(q: Array, dof: int) -> None:
     if q.shape[1:] != (dof,) or not len(q):
         raise InputError(f"Playback needs one recorded run of {dof} joints, but q has the shape {q.shape}.")
@@ -83,12 +94,17 @@ class Playback:
         self._assets = f"{_data('scene', _drawing_data(self._drawing))}<script>{script}</script>"
 
     def player(
-        self, clip: Clip, *beside: Html, obstacles: "Sequence[Obstacle]" = (), mark: "Mark | None" = None
+        self,
+        clip: Clip,
+        *beside: Html,
+        obstacles: "Sequence[Obstacle]" = (),
+        passing: Sequence[Passing] = (),
+        mark: "Mark | None" = None,
     ) -> Html:
         """It stays in view next to `beside`, whose charts over time share its cursor."""
         data, notes = self._clip_data(clip), list(self._drawing.notes)
-        if obstacles or mark:
-            notes += _add_surroundings(data, obstacles, mark)
+        if obstacles or passing or mark:
+            notes += _add_surroundings(data, obstacles, passing, mark)
         hints = ["Drag to turn, pinch or Ctrl+scroll to zoom."]
         if beside and clip.duration:
             hints.append("Point at a chart to go to that time.")
@@ -123,7 +139,7 @@ class Playback:
 
 
 def _add_surroundings(
-    data: dict[str, Any], obstacles: "Sequence[Obstacle]", mark: "Mark | None"
+    data: dict[str, Any], obstacles: "Sequence[Obstacle]", passing: Sequence[Passing], mark: "Mark | None"
 ) -> list[str]:
     """To a clip's data. It returns what the caption must say."""
     from armwright.report.scenery import MARK, scenery
@@ -132,6 +148,11 @@ def _add_surroundings(
     data["camera"]["radius"] *= 1.2 if obstacles else 1.0
     parts = (drawn.walls, _FAINT), (drawn.things, _GLASS)
     data["obstacles"] = [_solid_data(solid, opacity) for solid, opacity in parts if solid]
+    for own in passing:
+        view = data["camera"] | ({} if own.body == WORLD else {"centre": np.zeros(3)})
+        shown = scenery(own.solids, Camera(**view), _FACES // len(passing), _POINTS)
+        when = {"body": own.body, "span": [own.start, own.end]}
+        data["obstacles"] += [_solid_data(x, _PART) | when for x in (shown.walls, shown.things) if x]
     data["cloud"] = {**_points_data(drawn.points), "colour": OBSTACLE} if len(drawn.points) else None
     if mark is None:
         return list(drawn.notes)

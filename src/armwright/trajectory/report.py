@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,10 +14,11 @@ from armwright.report import page
 from armwright.report.charts import Line, Panel, chart_grid
 from armwright.report.drawing import Arm
 from armwright.report.page import Html, TextTable
-from armwright.report.playback import Clip, Playback, Track
+from armwright.report.playback import Clip, Passing, Playback, Track
 from armwright.report.protocol import Record, Report, ResultType
 from armwright.report.scenery import Mark
 from armwright.robot.robot import Robot
+from armwright.scene.obstacles import Obstacle
 from armwright.trajectory.checking import JointPeaks, TrajectoryCheck
 from armwright.trajectory.limits import MotionLimits
 from armwright.trajectory.resampling import RATE
@@ -109,14 +110,18 @@ class CheckedMotionReport(Report[ResultType]):
         parts = [*map(page.warning, check.problems), *map(page.paragraph, check.remarks)]
         parts += [table.section() for table in self.tables()]
         parts += self.figures()
-        obstacles = obstacles_of(self.clearance) if self.clearance else ()
+        obstacles, passing = self.surroundings()
         mark, charts = self._closest_approach(), _charts(self.robot, self.move, check, self.torques)
-        player = Playback(self.robot).player(clip, charts, obstacles=obstacles, mark=mark)
+        player = Playback(self.robot).player(clip, charts, obstacles=obstacles, passing=passing, mark=mark)
         return [*parts, page.note(check.geometry), page.heading("The motion"), player]
 
     def figures(self) -> list[Html]:
         """Those between the tables and the player."""
         return []
+
+    def surroundings(self) -> tuple[Sequence[Obstacle], Sequence[Passing]]:
+        """What the player draws throughout, and for a while."""
+        return obstacles_of(self.clearance) if self.clearance else (), ()
 
     def torques(self, t: Array) -> Array:
         state = self.move(t)

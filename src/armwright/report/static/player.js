@@ -106,7 +106,8 @@ class Player {
     if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
     const ghost = this.reference && this.poses(this.reference, time);
     const { mark } = this.clip, marked = mark?.standing || (mark && time === mark.time);
-    const around = { ...this.surroundings, ...(marked ? {} : { mark: [] }) };
+    const glass = this.surroundings.glass.filter(({ span }) => !span || (span[0] <= time && time <= span[1]));
+    const around = { ...this.surroundings, glass, ...(marked ? {} : { mark: [] }) };
     const lines = [...this.ground, ...this.toolPath(track)];
     this.stage.draw(canvas, this.camera, lines, this.poses(track, time), ghost, around);
     this.scrubber.value = time;

@@ -105,7 +105,7 @@ class Stage {
     };
     const faces = indices(part.faces), outline = part.creases !== null && item(gl.LINES, indices(part.creases), 0);
     if (outline) outline.colour = colour.map((x) => 0.7 * x);
-    return { ...item(gl.TRIANGLES, faces, ...(smooth ? [2, vertexNormals(points, faces)] : [1])), outline, opacity };
+    return { ...item(gl.TRIANGLES, faces, ...(smooth ? [2, vertexNormals(points, faces)] : [1])), outline, opacity, span: part.span };
   }
 
   dots(points, colour, width) {
