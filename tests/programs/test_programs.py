@@ -160,6 +160,12 @@ def test_only_a_free_move_goes_round(arm):
         aw.Program(start).joint(goal, name="across").plan(arm, **options)
 
 
+def test_the_default_is_mild_and_a_measured_start_will_do(arm):
+    cycle = aw.Program(np.append(HOME[:5], 2 * np.pi + 1e-5)).move(HOME).plan(arm)
+    assert cycle.check.ok and cycle.check.acceleration.value.max() == pytest.approx(4.0, rel=1e-3)
+    assert "safe-acceleration" in [finding.code for finding in cycle.findings]
+
+
 def test_a_jerk_limit_is_kept(arm):
     program = aw.Program(HOME).move(down(0.5, 0, 0.4), blend=0.05).line([0.5, 0, 0.2])
     cycle = program.plan(arm, max_jerk=5000.0, **GENTLE)

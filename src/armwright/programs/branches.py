@@ -7,6 +7,7 @@ followed once, with those limits lifted, and is then shifted to each turn on whi
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import math
@@ -57,27 +58,24 @@ class Branch:
     def __init__(self, stages: Sequence[Stage], robot: Robot, entry: Array) -> None:
         self.stages, self.robot, self.entry = stages, robot, entry
 
-    def survey(self) -> tuple[Array, float] | None:
+    def survey(self, course: Sequence[Array] | None) -> tuple[Array, float] | None:
         """Some positions along it, and a lower bound on its time. None if those show it to be impossible."""
-        rows, least = [self.entry[None]], 0.0
-        for stage in self.stages:
-            curve = stage.curve(rows[-1][-1])
-            poses = curve.poses(np.linspace(0.0, 1.0, 3 + int(max(curve.length, curve.angle) / _SURVEY_STEP)))
-            try:
-                q = ik_path(
-                    self.robot,
-                    poses if stage.is_oriented else poses[:, :3, 3],
-                    rows[-1][-1],
-                    max_step=_LARGEST_STEP,
-                )
-            except PathError as error:  # a jump may be for want of poses, so that branch keeps its chance
-                return (np.concatenate([*rows, error.q]), least) if error.cause == "jump" else None
-            if not stage.free(q).all():
+        if not course:
+            with contextlib.suppress(InfeasibleError):
+                return self.closely()
+            return None
+        try:
+            q = ik_path(self.robot, np.concatenate(course), self.entry, max_step=_LARGEST_STEP)
+        except PathError as error:  # a jump may be for want of poses, so that branch keeps its chance
+            return (np.vstack([self.entry, error.q]), 0.0) if error.cause == "jump" else None
+        least, ends = 0.0, np.cumsum([len(poses) for poses in course])
+        for stage, rows in zip(self.stages, np.split(q, ends[:-1]), strict=True):
+            if not stage.free(rows).all():
                 return None
+            curve = stage.curve(rows[0])
             paces = curve.length / stage.step.speed, curve.angle / stage.step.angular_speed
-            least += max(*paces, float(least_time(stage.gentle, np.abs(q[-1] - q[0]))))
-            rows.append(q)
-        return np.concatenate(rows), least
+            least += max(*paces, float(least_time(stage.gentle, np.abs(rows[-1] - rows[0]))))
+        return np.vstack([self.entry, q]), least
 
     def closely(self) -> tuple[Array, float]:
         """As `survey`, from the true paths. It raises what is wrong with them."""
@@ -132,7 +130,8 @@ def ways_of(lead: Stage | None, stages: Sequence[Stage], robot: Robot, start: Ar
 
     # With no turn to choose, the true limits say best what is wrong.
     branches = [Branch(stages, robot if is_fixed else turning.unwound, q) for q in solutions]
-    surveys = {branch: survey for branch in branches if (survey := branch.survey())}
+    course = _course(stages, start)
+    surveys = {branch: survey for branch in branches if (survey := branch.survey(course))}
     if not surveys:
         surveys = {branches[0]: branches[0].closely()}
     owners, entries, exits, least = list[Branch](), [], [], []
@@ -158,6 +157,14 @@ def least_time(limits: MotionLimits, travel: Array) -> Array:
     )
     peak = np.minimum(np.sqrt(travel * rate), speed) + 1e-12
     return (travel / peak + peak / rate).max(axis=0)
+
+
+def _course(stages: Sequence[Stage], start: Array) -> list[Array] | None:
+    """A few poses along each step. None if an orientation is free, and so differs by branch."""
+    if not all(stage.is_known and stage.is_oriented for stage in stages):
+        return None
+    curves = [stage.curve(start) for stage in stages]
+    return [x.poses(np.linspace(0.0, 1.0, 3 + int(max(x.length, x.angle) / _SURVEY_STEP))) for x in curves]
 
 
 def _solutions(lead: Stage, robot: Robot, start: Array, seed: int) -> Array:

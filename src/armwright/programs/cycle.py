@@ -26,7 +26,7 @@ from armwright.robot.robot import Robot, require_robot
 from armwright.scene.scene import Scene
 from armwright.trajectory.checking import TrajectoryCheck, as_clearance, checked
 from armwright.trajectory.exchange import check_trajectory_output, write_rows
-from armwright.trajectory.limits import LimitOptions, MotionLimits
+from armwright.trajectory.limits import LimitOptions, MotionLimits, with_safe_defaults
 from armwright.trajectory.planning import TOOL_ROUNDING, low_rate
 from armwright.trajectory.proof import Gaps, Minimum
 from armwright.trajectory.resampling import MOST_ROWS, ROUNDING, even_rows
@@ -99,12 +99,14 @@ def plan_cycle(
     if not program.steps:
         raise InputError("The program has no steps.")
     whole = MotionLimits.of(robot, len(program.start), limits | {"margin": 0.0})
-    whole.require_position("The start", program.start)
+    whole.admitting(program.start).require_position("The start", program.start)
     if (unknown := np.isinf(whole.velocity)).any():
         raise whole.missing("A program", ("velocity",), unknown)
     if not whole.bounds_acceleration:
         raise whole.missing("A safe plan", ("acceleration",), np.ones(robot.dof, bool))
+    limits, notes = with_safe_defaults(robot, limits)
     clearance, rate = as_clearance(robot, clearance), as_positive("rate", rate)
+    time_limit = as_positive("time_limit", time_limit)
     has_lines = any(step.kind in OF_TOOL for step in program.steps)
     rounding = TOOL_ROUNDING if has_lines else ROUNDING
     staging = staged(program, robot, clearance, limits, rounding)
@@ -132,7 +134,7 @@ def plan_cycle(
     check = replace(
         check,
         clearance=_LeastGaps(move, whole, gaps),
-        findings=(*duty.findings(), *check.findings, *unseen),
+        findings=(*duty.findings(), *notes, *check.findings, *unseen),
         unseen=(*check.unseen, *unseen),
     )
     findings += check.findings

@@ -69,7 +69,7 @@ class Leg:
 
 
 def joint_leg(stage: Stage, start: Array, goal: Array, seed: int, time_limit: float) -> Leg:
-    """Straight or, for a free move where that is blocked, round the scene."""
+    """Straight or, for a free move where that is blocked, round the scene if there is time to search."""
     tilt, (clearance,) = stage.step.tilt, stage.clearances
     with named(stage.label):
         cone = None if tilt is None else Cone.of(stage.robot, tilt, start)
@@ -79,6 +79,8 @@ def joint_leg(stage: Stage, start: Array, goal: Array, seed: int, time_limit: fl
             return Leg(stage, edge).proved()
         if (straight := Leg(stage, edge, cone)).is_proved(ROUNDING):
             return straight
+        if not time_limit:
+            raise InfeasibleError("The straight way is not free.")
         way = find_path(
             clearance, start, goal, seed=seed, time_limit=time_limit, tilt=cone.tilt if cone else None
         )

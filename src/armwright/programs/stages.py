@@ -95,7 +95,7 @@ def staged(program: Program, robot: Robot, bare: Clearance, limits: LimitOptions
         with named(_label(number, step)):
             arm, clearances = cell.enter(number, step, previous, following)
             if arm not in bounds:
-                bounds[arm] = _limits(arm, limits, rounding)
+                bounds[arm] = _limits(arm, limits, rounding, program.start)
             origin = cell.pose, cell.oriented
             stages.append(Stage(number, step, arm, *bounds[arm], clearances, *origin, cell.go(step)))
     cell.settle()
@@ -213,8 +213,10 @@ def _reach(solid: Obstacle) -> float:
     return float(np.linalg.norm(solid.pose[:3, 3]) + np.linalg.norm(corners, axis=-1).max())
 
 
-def _limits(arm: Robot, options: LimitOptions, rounding: float) -> tuple[MotionLimits, MotionLimits]:
-    allowed = MotionLimits.of(arm, arm.dof, options)
+def _limits(
+    arm: Robot, options: LimitOptions, rounding: float, start: Array
+) -> tuple[MotionLimits, MotionLimits]:
+    allowed = MotionLimits.of(arm, arm.dof, options).admitting(start)
     if not allowed.knows("jerk"):
         return allowed, allowed
     return allowed, replace(allowed, acceleration=smoothable_acceleration(allowed, rounding))

@@ -117,7 +117,7 @@ def _run_program(
     inputs: list[str],
     options: dict[str, Any],
 ) -> int:
-    if stray := given(args, "start", "method", "times", "duration", "speed", "tilt"):
+    if stray := given(args, "start", "method", "times", "duration", "speed", "tilt", "tolerance"):
         raise InputError(f"{option_name(min(stray))} is for waypoints. A program's file has its own.")
     ratings = given(args, "rated_torque", "rated_power")
     cycle = aw.read_program(args.program, robot).plan(robot, clearance=clearance, **options, **ratings)
