@@ -114,9 +114,7 @@ from .trajectory.exchange import write_trajectory as write_trajectory
 from .trajectory.limits import InfeasibleError as InfeasibleError
 from .trajectory.optimal.timing import time_optimal as time_optimal
 from .trajectory.planning import Plan as Plan
-from .trajectory.planning import Waypoints as Waypoints
 from .trajectory.planning import plan as plan
-from .trajectory.planning import read_waypoints as read_waypoints
 from .trajectory.point_to_point import cubic as cubic
 from .trajectory.point_to_point import quintic as quintic
 from .trajectory.point_to_point import trapezoidal as trapezoidal
@@ -130,6 +128,8 @@ from .trajectory.trajectory import Reference as Reference
 from .trajectory.trajectory import Trajectory as Trajectory
 from .trajectory.trajectory import fourier as fourier
 from .trajectory.trajectory import hold as hold
+from .trajectory.waypoints import Waypoints as Waypoints
+from .trajectory.waypoints import read_waypoints as read_waypoints
 from .viewer.viewer import Viewer as Viewer
 from .viewer.viewer import view as view
 

@@ -139,7 +139,9 @@ def test_contacts_are_only_those_that_are_named(arm):
         program = aw.Program(HOME).move(down(0.5, 0, 0.4)).line([0.5, 0, 0.179]).grasp(**BLOCK, **on)
         return program.line([0.5, 0, 0.4]).line([0.5, 0.2, 0.179]).release(**on).line([0.5, 0.2, 0.4])
 
-    with pytest.raises(aw.InfeasibleError, match=r"Step 4 \(line\).*payload on the gripper and table overlap"):
+    with pytest.raises(
+        aw.InfeasibleError, match=r"Step 4 \(line\).*payload on the gripper and table overlap"
+    ):
         carry().plan(arm, **among(arm, table))
     left = carry(on="table").plan(arm, **among(arm, table)).scene["the part released in step 6"]
     np.testing.assert_allclose(left.pose[:3, 3], [0.5, 0.2, 0.139], atol=1e-9)

@@ -136,7 +136,7 @@ def test_a_joint_that_the_path_leaves_alone_stays_still(ur5e, clearance):
 
 def test_the_fallback_stays_on_the_edges(ur5e, clearance, judge):
     straight = aw.spline([START, GOAL])
-    with mock.patch("armwright.trajectory.planning.smoothed", return_value=straight):
+    with mock.patch("armwright.trajectory.drafts.smoothed", return_value=straight):
         assert_sound(aw.plan(ur5e, [START, GOAL], clearance=clearance, **LIMITS), judge, **LIMITS)
 
 

@@ -7,8 +7,8 @@ import pytest
 from support import assert_close, load_quietly
 
 import armwright as aw
+from armwright.trajectory.drafts import JOINT_METHODS
 from armwright.trajectory.limits import MotionLimits
-from armwright.trajectory.planning import JOINT_METHODS
 from armwright.trajectory.samples import Samples
 
 HOME = np.radians([0, -90, 90, -90, -90, 0])

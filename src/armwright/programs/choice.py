@@ -123,7 +123,9 @@ class _Search:
             if len(postponed) >= _MOST_POSTPONED[thorough]:
                 break
             if not (thorough and k in reached):  # a way round is sought only for what may be the best
-                best = min(best, attempt(i, k, _ONE_ROUND * bool(thorough or bounds[i, k] < best + _NEAR / 2)))
+                best = min(
+                    best, attempt(i, k, _ONE_ROUND * bool(thorough or bounds[i, k] < best + _NEAR / 2))
+                )
         for i, k in postponed[:_MOST_LONG_SEARCHES]:
             if bounds[i, k] < best - _NEAR and (found or patient):
                 best = min(best, attempt(i, k, self.time_limit * (_IMPATIENCE if found else 1.0)))

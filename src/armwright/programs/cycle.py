@@ -25,9 +25,10 @@ from armwright.results import Recorded, Shown
 from armwright.robot.robot import Robot, require_robot
 from armwright.scene.scene import Scene
 from armwright.trajectory.checking import TrajectoryCheck, as_clearance, checked
+from armwright.trajectory.drafts import TOOL_ROUNDING
 from armwright.trajectory.exchange import check_trajectory_output, write_rows
 from armwright.trajectory.limits import LimitOptions, MotionLimits, with_safe_defaults
-from armwright.trajectory.planning import TOOL_ROUNDING, low_rate
+from armwright.trajectory.planning import low_rate
 from armwright.trajectory.proof import Gaps, Minimum
 from armwright.trajectory.resampling import MOST_ROWS, ROUNDING, even_rows
 from armwright.trajectory.samples import Samples
