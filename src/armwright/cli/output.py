@@ -119,5 +119,5 @@ def show_report(
         lines.append(
             f"Report: {files['report']}" if files["report"] else "Nothing was written: name a file with -o."
         )
-        show(args, None, *result.tables(), *more, *lines)
+        show(args, None, *map(args.with_options, result.headline()), "", *result.tables(), *more, *lines)
     return int(not result.ok)

@@ -106,9 +106,12 @@ class FitReport(Report["Fit"]):
         fitted = self._fitted()
         return [estimates_table("Base parameters", fitted.values(), formulas=True)] if fitted else []
 
-    def lines(self) -> list[str]:
+    def headline(self) -> list[str]:
         warnings = (f"warning: {text}" for text in (*self.result.notes, *self.result.problems))
-        return [*_summary(self.result), "", self.verdict(), *warnings]
+        return [self.verdict(), *warnings]
+
+    def lines(self) -> list[str]:
+        return list(_summary(self.result))
 
     def parts(self) -> list[Html]:
         fit, (errors, *others) = self.result, [*self.tables(), *self.base_parameter_tables()]

@@ -53,13 +53,17 @@ class Report(Generic[ResultType]):
         """The outcome, in a sentence or two."""
         return repr(self.result)
 
+    def headline(self) -> list[str]:
+        """What a command prints first: the verdict, and what is wrong."""
+        return [self.verdict()]
+
     def tables(self) -> list[TextTable]:
         """Those that a command prints."""
         return []
 
     def lines(self) -> list[str]:
         """What a command prints below the tables."""
-        return [self.verdict()]
+        return []
 
     def parts(self) -> list[Html]:
         """The page below its verdict."""

@@ -62,7 +62,7 @@ class ComparisonReport(Report[Comparison]):
         ]
 
     def lines(self) -> list[str]:
-        return [*messages(self.result.findings, "note", "warning"), "", self.verdict()]
+        return list(messages(self.result.findings, "note", "warning"))
 
     def parts(self) -> list[Html]:
         comparison = self.result

@@ -102,8 +102,11 @@ class CheckedMotionReport(Report[ResultType]):
         peaks = TextTable("Peaks, in SI units and as shares of the limits", headers, rows)
         return [peaks, *_approach_tables(check)]
 
+    def headline(self) -> list[str]:
+        return [self.verdict(), *self.check.problems]
+
     def lines(self) -> list[str]:
-        return [*self.check.remarks, self.check.geometry, "", self.verdict(), *self.check.problems]
+        return [*self.check.remarks, self.check.geometry]
 
     def parts(self) -> list[Html]:
         check, clip = self.check, self.clips(self.robot)["motion"]

@@ -72,9 +72,12 @@ class ServoFitReport(Report["ServoFit"]):
     def base_parameter_tables(self) -> list[TextTable]:
         return [estimates_table("All terms", self.result.base_parameters)]
 
-    def lines(self) -> list[str]:
+    def headline(self) -> list[str]:
         warnings = (f"warning: {text}" for text in (*self.result.notes, *self.result.problems))
-        return [*self._summary(), "", self.verdict(), *warnings]
+        return [self.verdict(), *warnings]
+
+    def lines(self) -> list[str]:
+        return list(self._summary())
 
     def parts(self) -> list[Html]:
         fit, (errors, *others) = self.result, [*self.tables(), *self.base_parameter_tables()]
