@@ -46,12 +46,11 @@ class Exported:
         self.call("init", self.state)
         return self
 
-    def step(self, q, qd, q_ref, qd_ref, qdd_ref, dt=1e-3, wrench=None):
+    def step(self, q, qd, q_ref, qd_ref, qdd_ref, dt=1e-3, wrench=None, *extras):
         """The status in words, and the torques."""
-        given = [
-            None if x is None else np.array(x, self.dtype) for x in (q, qd, q_ref, qd_ref, qdd_ref, wrench)
-        ]
+        arrays = q, qd, q_ref, qd_ref, qdd_ref, wrench, *extras
+        given = [None if x is None else np.array(x, self.dtype) for x in arrays]
         tau, seconds = np.full(self.dof, np.nan, self.dtype), np.ctypeslib.as_ctypes_type(self.dtype)(dt)
         pointers = list(map(pointer, given))
-        status = self.c.ctl_step(pointer(self.state), *pointers[:5], seconds, pointer(tau), pointers[5])
+        status = self.c.ctl_step(pointer(self.state), *pointers[:5], seconds, pointer(tau), *pointers[5:])
         return self.c.ctl_status_text(status).decode(), tau

@@ -21,6 +21,7 @@ from .control.momentum_observer import MomentumObserver as MomentumObserver
 from .control.pid import PID as PID
 from .control.pid import Feedforward as Feedforward
 from .control.pid import JointImpedance as JointImpedance
+from .control.setpoint import Setpoint as Setpoint
 from .control.shaped_goals import ShapedGoals as ShapedGoals
 from .control.sliding_mode import SlidingMode as SlidingMode
 from .errors import ArmwrightError as ArmwrightError

@@ -13,6 +13,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from armwright.control.setpoint import Setpoint, as_reference, carried_on
 from armwright.control.subclassing import adapt_methods, behaviour, call_user_code, checked_result
 from armwright.errors import InputError
 from armwright.robot.robot import Robot, require_robot
@@ -107,12 +108,12 @@ class Controller(ABC):
         set_fields(self, {"resolved": Resolved(defaults | gains, found.constants, lowered)})
 
     @abstractmethod
-    def step(self, memory: Memory, state: State, ref: Reference, dt: Scalar) -> tuple[Array, Memory]:
+    def step(self, memory: Memory, state: State, ref: Setpoint, dt: Scalar) -> tuple[Array, Memory]:
         """The torques to hold for the next `dt` seconds, and the memory for the next step."""
 
     def command(self, memory: Memory, state: State, ref: Reference, dt: Scalar) -> tuple[Array, Memory]:
         """`step`, on floats or traced values, with its result checked. Whatever runs a law calls this."""
-        kind = type(self)
+        kind, ref = type(self), self.setpoint(ref)
         if self.sensed_frame is not None and state.wrench is None:
             raise InputError(f"{kind.__name__} needs the wrench on {self.sensed_frame!r} as state.wrench.")
         if is_ours(kind):
@@ -149,6 +150,16 @@ class Controller(ABC):
         return None
 
     @property
+    def preview(self) -> Sequence[float] | Array:
+        """The seconds ahead at which `step` needs the reference, as `ref.ahead`."""
+        return ()
+
+    @property
+    def exerts_wrench(self) -> bool:
+        """Whether `step` reads `ref.wrench`, which its `sensed_frame` is to exert."""
+        return False
+
+    @property
     def adds_gravity(self) -> bool:
         """Whether the torque includes g(q), which an arm that holds itself up must not be given."""
         return bool(getattr(self, "gravity", False))
@@ -180,6 +191,15 @@ class Controller(ABC):
         if self.sensed_frame is None:
             return State(q, qd)
         return State(q, qd, np.zeros(6) if wrench is None else wrench)
+
+    def setpoint(self, ref: Reference) -> Setpoint:
+        """The `ref` that `step` takes. What is left out is a time of 0, no wrench, and more of the same."""
+        full = ref if isinstance(ref, Setpoint) else Setpoint(ref.q, ref.qd, ref.qdd)
+        if len(times := self.preview) and len(full.ahead.q) != len(times):
+            full = dataclasses.replace(full, ahead=as_reference(carried_on(ref, times)))
+        if self.exerts_wrench and not len(full.wrench):
+            full = dataclasses.replace(full, wrench=np.zeros(6))
+        return full
 
     def value_of(self, name: str) -> Any:
         """What an option or a gain was given as or, if it was left out, what the controller chose for it."""

@@ -1,11 +1,12 @@
 """Keeps any controller's reference within the joints' position and velocity limits."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from armwright.control.controller import Controller, Gains, Memory, Resolved, State, gain
+from armwright.control.setpoint import Setpoint, as_rows, carried_on
 from armwright.control.wrapper import Wrapper
 from armwright.model.model import sampled_poses
 from armwright.robot.robot import Robot
@@ -58,7 +59,7 @@ class Limiter(Wrapper):
     def shaped_reference(self, memory: Memory) -> Reference | None:
         return Reference(memory["reference"], memory["qd"], memory["qdd"])
 
-    def step(self, memory: Memory, state: State, ref: Reference, dt: Scalar) -> tuple[Array, Memory]:
+    def step(self, memory: Memory, state: State, ref: Setpoint, dt: Scalar) -> tuple[Array, Memory]:
         (lower, upper), most = self._range(), self.value_of("acceleration")
         target = clip(ref.q, lower, upper)
         inside = equal(target, ref.q)
@@ -79,7 +80,13 @@ class Limiter(Wrapper):
         qdd = where(passes, ref.qdd, clip((allowed - qd) / dt, -2.0 * most, 2.0 * most))
         reached = where(passes, allowed, qd + qdd * dt)
 
-        tau, inner = self.inner.command(memory["law"], state, Reference(q, qd, qdd), dt)
+        limited = replace(self.setpoint(ref), q=q, qd=qd, qdd=qdd)
+        if len(self.preview):
+            coming = where(passes, as_rows(limited.ahead), carried_on(limited, self.preview))
+            within = clip(coming[:, 0], minimum(q, lower), maximum(q, upper))
+            rates = (where(equal(within, coming[:, 0]), coming[:, k], 0.0) for k in (1, 2))
+            limited = replace(limited, ahead=Reference(within, *rates))
+        tau, inner = self.inner.command(memory["law"], state, limited, dt)
         ahead = clip(q + (qd + reached) * (0.5 * dt), minimum(q, lower), maximum(q, upper))
         return tau, {"law": inner, "q": ahead, "qd": reached, "qdd": qdd, "reference": q}
 

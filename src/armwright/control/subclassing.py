@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from armwright.backends.kernel import Recipe
+from armwright.control.setpoint import Setpoint, as_reference
 from armwright.errors import InputError
 from armwright.trace import Expr, is_tracing
 from armwright.trace.arrays import call_from_numpy, call_with_numpy, in_numpy_code
@@ -21,7 +22,6 @@ from armwright.trace.outline import start_outline
 from armwright.trace.program import digest
 from armwright.trace.purity import SideEffectError, call_watched, is_ours
 from armwright.trace.trees import Structure, flatten, from_scalars, scalars_of, shaped, unflatten
-from armwright.trajectory import Reference
 from armwright.values import Array, set_fields
 
 if TYPE_CHECKING:
@@ -58,7 +58,9 @@ def behaviour(kind: type[Controller], names: tuple[str, ...], values: tuple[Any,
         state = law.state_at(q, qd, shaped(free, (6,)))
         first = law.initial_memory(state)
         memory = from_scalars(flatten(first)[1], free)
-        stepped = law.command(memory, state, Reference(*reference), next(free))
+        ahead = as_reference(shaped(free, (len(law.preview), 3, law.robot.dof)))
+        ref = Setpoint(*reference, t=next(free), ahead=ahead, wrench=shaped(free, (6 * law.exerts_wrench,)))
+        stepped = law.command(memory, state, ref, next(free))
         return first, stepped, law.signals(memory), law.sensed_frame, law.adds_gravity
 
     try:
@@ -125,8 +127,8 @@ def call_method(method: Callable[..., Any], law: Any, *arguments: Any) -> Any:
                 raise
             if isinstance(error, SideEffectError):
                 raise SideEffectError(
-                    f"{name} {error}. Keep what changes in the memory that `step` returns, where time is "
-                    f"the sum of `dt`, {_WAY_OUT}."
+                    f"{name} {error}. Keep what changes in the memory that `step` returns, read the "
+                    f"time as `ref.t`, {_WAY_OUT}."
                 ) from None
             raise InputError(_explain(name, method, error)) from error
 

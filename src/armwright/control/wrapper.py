@@ -1,5 +1,6 @@
 """A controller that works through another."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
@@ -68,6 +69,14 @@ class Wrapper(Controller):
     @property
     def sensed_frame(self) -> str | None:
         return self.inner.sensed_frame
+
+    @property
+    def preview(self) -> Sequence[float] | Array:
+        return self.inner.preview
+
+    @property
+    def exerts_wrench(self) -> bool:
+        return self.inner.exerts_wrench
 
     @property
     def adds_gravity(self) -> bool:

@@ -71,6 +71,17 @@ class ExportedLaw:
     def needs_wrench(self) -> bool:
         return self.guard.sensed_frame is not None
 
+    @property
+    def preview(self) -> Array:
+        return np.array(self.guard.preview, dtype=float)
+
+    @property
+    def extras(self) -> dict[str, int]:
+        """The sizes of the arrays that this law's step takes after `tau`."""
+        sizes = {"wrench": 6 * self.needs_wrench, "wrench_ref": 6 * self.guard.exerts_wrench}
+        sizes["ahead"] = len(self.preview) * 3 * self.guard.robot.dof
+        return {name: size for name, size in sizes.items() if size}
+
 
 def exported_law(given: Exportable, precision: Precision, options: ExportOptions) -> ExportedLaw:
     guard = _guarded(given, cast(SafetyOptions, {k: x for k, x in options.items() if k != "check"}))
@@ -146,6 +157,7 @@ class _Writer:
         """`function` gives its results by their names in C."""
         dof, outputs = self.guard.robot.dof, list[str]()
         shapes = [(dof,), (dof,), self.like.wrench.shape, (dof,), (dof,), (dof,), (), ()]
+        shapes += [(len(self.guard.preview), 3, dof), (6 * self.guard.exerts_wrench,)]
         inputs = [Port(f"in->{name}", shape) for name, shape in zip(Inputs._fields, shapes, strict=True)]
         memory = [Port(f"state->{name}", np.shape(x)) for name, x in _by_member(self.like).items()]
         gains = [Port(f"state->gains.{gain.member}", gain.values.shape) for gain in self.gains]

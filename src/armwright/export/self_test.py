@@ -8,6 +8,7 @@ import numpy as np
 
 from armwright.backends.precision import DOUBLE, Precision
 from armwright.control.guard.memory import Status
+from armwright.control.setpoint import Setpoint, as_reference, carried_on
 from armwright.errors import InputError
 from armwright.export.functions import ExportedFunction
 from armwright.export.law import ExportedLaw
@@ -31,7 +32,7 @@ class Step:
     q: Array
     qd: Array
     reference: Array  # q, qd and qdd
-    wrench: Array
+    extras: dict[str, Array]  # by their names in C
     tau: Array
     status: str
     restart: bool
@@ -58,12 +59,16 @@ def law_steps(exported: ExportedLaw, precision: Precision) -> list[Step]:
             state = guard.state_at(q, qd, wrench)
             if k == 0:
                 memory = guard.initial_memory(state)
-            tau, memory = guard.respond(memory, state, Reference(*ref), dt, float(stop * Status.STOPPED))
+            ahead = _rounded(carried_on(Reference(*ref), exported.preview), precision)
+            wanted = -2.0 * wrench[: 6 * guard.exerts_wrench]
+            extras = {"wrench": wrench, "wrench_ref": wanted, "ahead": ahead.ravel()}
+            setpoint = Setpoint(*ref, ahead=as_reference(ahead), wrench=wanted)
+            tau, memory = guard.respond(memory, state, setpoint, dt, float(stop * Status.STOPPED))
             status = Status(int(memory.mode))
             if status is Status.BAD_RESULT:
                 kind = type(guard.law).__name__
                 raise InputError(f"{kind} gives a torque or memory that is not finite at q = {q}.")
-            steps.append(Step(q, qd, ref, wrench, tau, status.name, restart=k == 0, stop=stop))
+            steps.append(Step(q, qd, ref, extras, tau, status.name, restart=k == 0, stop=stop))
     return [*steps, steps[0]]
 
 

@@ -44,6 +44,7 @@ class PlainLaw(Controller):
 
     policy: Policy = field(kw_only=True)
     traced = False
+    exerts_wrench = True  # it gets whatever the reference has
 
     def initial_memory(self, state: State) -> Memory:
         return 0.0
@@ -110,7 +111,7 @@ class PlainLoop:
             if self._law is not None:
                 if vector[STEPS] % self._period == 0:
                     reading = self._sense(now, *inputs, vector, *row)
-                    self._control(self._law, reading, Row(*row), first=vector[STEPS] == 0)
+                    self._control(self._law, reading, Row(*(x.copy() for x in row)), vector[STEPS])
                 self._signals += [self._law.signals(self.memory)] if out else []
             vector, sample, on_joints = self._step(self._tau, now, *inputs, vector, *row)
             samples.append(sample)
@@ -132,11 +133,11 @@ class PlainLoop:
             for name, x in first.items()
         }
 
-    def _control(self, law: Controller, reading: Array, row: Row, *, first: bool) -> None:
+    def _control(self, law: Controller, reading: Array, row: Row, steps: float) -> None:
         dof = len(self._tau)
         measured = law.state_at(reading[:dof], reading[dof : 2 * dof], reading[2 * dof :])
-        if first:
+        if steps == 0:
             self.memory = law.initial_memory(measured)
-        ref = Reference(row.q_ref.copy(), row.qd_ref.copy(), row.qdd_ref.copy())
+        ref = row.setpoint(steps / self._period * self._seconds)
         tau, self.memory = law.command(self.memory, measured, ref, self._seconds)
         self._tau = as_finite("The controller's torque", tau)

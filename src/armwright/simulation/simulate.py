@@ -75,7 +75,7 @@ def simulate(
     robot, law = _checked(plant, law, setup, on_divergence)
     dof, dt, gpu = robot.dof, as_positive("dt", dt), as_gpu(device)
     loop = ClosedLoop.of(robot, law, setup, dt, record=record, external=isinstance(plant, MujocoPlant))
-    source = RowSource(reference, setup, robot.model.continuous)
+    source = RowSource(reference, setup, robot.model.continuous, law)
     samples = source.count_steps(duration, dt) + 1
 
     q = source.first.q[..., 0, :] if q0 is None else as_finite("q0", q0)
@@ -95,7 +95,8 @@ def simulate(
 
     recording = Recording(loop, batch, samples)
     inputs = RunInputs(q, qd, joined(list(gains.values()) if loop.law else []), own, generator)
-    arguments = _arguments(tuple(x.shape[-1] for x in (*inputs, recording.vector)), len(sampled.frames))
+    sizes = tuple(x.shape[-1] for x in (*inputs, recording.vector))
+    arguments = _arguments(sizes, len(sampled.frames), len(source.preview), source.first.wrench.shape[-1])
     chunk: Any
     if isinstance(plant, MujocoPlant) or (law and not law.traced):
         if batch:
@@ -112,8 +113,9 @@ def simulate(
 
     work = max(1, math.prod(batch) * dof)
     if gpu:  # only what differs between runs at every step fills a chunk
-        per_step = record or any(x.ndim > 2 for x in vars(source.first).values())
+        per_step = record or any(source.batches.values())
         work = max(1, work // _GPU_CHUNK) if per_step else dof
+    work = max(work, len(source.preview) * dof * max(map(math.prod, source.batches.values())))
     springs = sampled.substeps and (own[..., -1].max() if own.size else sampled.substeps)
     finest = max(springs or 1.0, dt / LONGEST_SUBSTEP)
     length = max(1, min(int(_MOST_STEPS_PER_CHUNK / finest), _VALUES_PER_CHUNK // work))
@@ -157,9 +159,12 @@ def _checked(plant: Any, law: Any, setup: Any, on_divergence: str) -> tuple[Robo
 
 
 @functools.lru_cache(maxsize=256)
-def _arguments(sizes: tuple[int, ...], frames: int) -> tuple[Argument, ...]:
+def _arguments(sizes: tuple[int, ...], frames: int, ahead: int, wrench: int) -> tuple[Argument, ...]:
     """`sizes` are those of the run's inputs and of the state."""
-    names, rows = (*RunInputs._fields, "state"), [sizes[:1]] * 3 + [(frames, 6)]
+    names, rows = (
+        (*RunInputs._fields, "state"),
+        [sizes[:1]] * 3 + [(frames, 6), (ahead, 3, sizes[0]), (wrench,)],
+    )
     return (
         *(Argument(name, (size,)) for name, size in zip(names, sizes, strict=True)),
         *(Argument(name, shape, table=True) for name, shape in zip(Row._fields, rows, strict=True)),

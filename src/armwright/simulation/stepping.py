@@ -11,6 +11,7 @@ import numpy as np
 from armwright.control.controller import Memory, State
 from armwright.control.guard.goal_guard import GoalGuard
 from armwright.control.guard.guard import Guard
+from armwright.control.setpoint import Setpoint, as_reference
 from armwright.simulation.closed_loop import ClosedLoop, RunInputs
 from armwright.simulation.faults import FaultState, Injection
 from armwright.simulation.forces import limited
@@ -18,7 +19,6 @@ from armwright.simulation.integrator import is_bounded
 from armwright.simulation.sampled_plant import SampledState, Sensors
 from armwright.trace import Scalar, all_of, less, logical_and, maximum, minimum, scan, when, where
 from armwright.trace.trees import as_vector, from_vector
-from armwright.trajectory import Reference
 from armwright.values import Array
 
 
@@ -29,6 +29,12 @@ class Row(NamedTuple):
     qd_ref: Array
     qdd_ref: Array
     wrenches: Array  # on each of the plant's frames
+    ahead: Array  # the law's preview, as (time, derivative, joint)
+    wrench_ref: Array  # empty, unless the law exerts one
+
+    def setpoint(self, t: Scalar) -> Setpoint:
+        ahead = as_reference(self.ahead)
+        return Setpoint(self.q_ref, self.qd_ref, self.qdd_ref, t=t, ahead=ahead, wrench=self.wrench_ref)
 
 
 class Sample(NamedTuple):
@@ -165,9 +171,9 @@ def _decide(
     if faults is not None:
         period = where(now.steps == 0.0, period, sampled.dt * faults.waited)
     sensors = sampled.sense(now._replace(sensors=sensors), sampled.applied(row.wrenches), period)
-    told, ref = sensors.measured, Reference(row.q_ref, row.qd_ref, row.qdd_ref)
+    told, ref = sensors.measured, row.setpoint(now.steps * sampled.dt)
     if fault is not None and faults is not None:
-        (told, faults), ref = faults.told(fault, told), Reference(ref.q + fault.jump, ref.qd, ref.qdd)
+        (told, faults), ref = faults.told(fault, told), replace(ref, q=ref.q + fault.jump)
     if fault is not None and isinstance(law, Guard | GoalGuard):
         tau, memory = law.respond(memory, told, ref, period, fault.request)
     elif law is not None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import reprlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Unpack
 
@@ -14,6 +14,7 @@ from armwright.control.guard import stopping, trips
 from armwright.control.guard.envelope import Envelope, SafetyOptions, envelope_of
 from armwright.control.guard.memory import CANCELS, GuardMemory, Inputs, Status, beyond
 from armwright.control.guard.payload import with_load
+from armwright.control.setpoint import Setpoint, as_reference, as_rows, carried_on, checked_preview
 from armwright.errors import InputError
 from armwright.mechanics.dynamics import gravity_torque
 from armwright.model.model import WORLD, Model
@@ -22,6 +23,8 @@ from armwright.trace import Scalar, equal, is_present, less, logical_and, logica
 from armwright.trace.trees import as_vector, flatten
 from armwright.trajectory import Reference
 from armwright.values import Array, set_fields
+
+_LONGEST_PAUSE = 1e6  # s; a longer dt is no time
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -46,6 +49,14 @@ class Guard(Controller):
     @property
     def sensed_frame(self) -> str | None:
         return self.law.sensed_frame
+
+    @property
+    def preview(self) -> Sequence[float] | Array:
+        return self.law.preview
+
+    @property
+    def exerts_wrench(self) -> bool:
+        return self.law.exerts_wrench
 
     @property
     def adds_gravity(self) -> bool:
@@ -87,7 +98,10 @@ class Guard(Controller):
     ) -> tuple[Array, GuardMemory]:
         """`step`, while the caller raises a status such as `Status.STOPPED`; 0 for none."""
         wrench = np.zeros(0) if self.sensed_frame is None or state.wrench is None else state.wrench
-        x = Inputs(state.q, state.qd, wrench, ref.q, ref.qd, ref.qdd, dt, request)
+        ref = self.setpoint(ref)
+        x = Inputs(
+            state.q, state.qd, wrench, ref.q, ref.qd, ref.qdd, dt, request, as_rows(ref.ahead), ref.wrench
+        )
         with np.errstate(all="ignore"):
             for stage in STAGES:
                 memory = stage.apply(self, memory, x)
@@ -110,6 +124,7 @@ def require_traced(law: object, *, goals: bool = False) -> Controller:
     for name, value in law.gains.items():
         if value.ndim > 1:
             raise InputError(f"{name} holds a batch of gains, of shape {value.shape}. Give one set of them.")
+    checked_preview(type(law).__name__, law.preview, law.robot.dof)
     flatten(law)  # refuses a user's law with side effects, which a first run on floats could hide
     return law
 
@@ -134,7 +149,28 @@ def _as_driven(guard: Guard, m: GuardMemory) -> Model:
 
 def _start_law(guard: Guard, m: GuardMemory, x: Inputs) -> GuardMemory:
     first = guard.law.initial_memory(guard.law.state_at(m.q, m.qd, m.wrench))
-    return replace(_with_law_memory(m, first, m.demand), law_started=1.0)
+    return replace(_with_law_memory(m, first, m.demand), law_started=1.0, time=-_elapsed(m, x), time_lost=0.0)
+
+
+def _elapsed(m: GuardMemory, x: Inputs) -> Scalar:
+    """A late cycle counts in full."""
+    return where(logical_and(less(0.0, x.dt), less(x.dt, _LONGEST_PAUSE)), x.dt, m.dt)
+
+
+def _setpoint(guard: Guard, m: GuardMemory, x: Inputs) -> tuple[GuardMemory, Setpoint]:
+    """Unless the caller's reference is in force, the preview goes on braking, and no wrench is asked for."""
+    step = _elapsed(m, x) + m.time_lost  # Kahan's sum, as a float would stop counting within hours
+    m = replace(m, time=m.time + step, time_lost=step - (m.time + step - m.time))
+    ref = Setpoint(m.q_ref, m.qd_ref, m.qdd_ref, t=m.time)
+    if not (len(guard.preview) or guard.exerts_wrench):
+        return m, ref
+    invalid = beyond(np.sum(x.ahead) + np.sum(x.wrench_ref), np.inf)
+    m = m.tripped(Status.BAD_REFERENCE, logical_and(equal(m.mode, 0.0), invalid))
+    following = equal(m.mode, 0.0)
+    if len(guard.preview):
+        ahead = when(logical_not(following), lambda _: carried_on(ref, guard.preview), x.ahead, hoist=False)
+        ref = replace(ref, ahead=as_reference(ahead))
+    return m, replace(ref, wrench=where(following, x.wrench_ref, 0.0)) if guard.exerts_wrench else ref
 
 
 def _run_law(guard: Guard, m: GuardMemory, x: Inputs) -> GuardMemory:
@@ -143,7 +179,7 @@ def _run_law(guard: Guard, m: GuardMemory, x: Inputs) -> GuardMemory:
         law = law.with_robots(
             lambda robot: Robot.tree_unflatten(type(robot), (_loaded(guard, robot.model, m),))
         )
-    ref = Reference(m.q_ref, m.qd_ref, m.qdd_ref)
+    m, ref = _setpoint(guard, m, x)
     tau, memory = law.command(m.law, law.state_at(m.q, m.qd, m.wrench), ref, m.dt)
     m = _with_law_memory(m, memory, tau)
     if (shaped := law.shaped_reference(m.law)) is None:

@@ -79,6 +79,8 @@ class Inputs(NamedTuple):
     qdd_ref: Array
     dt: Scalar
     request: Scalar  # a status that the caller raises, RESUME, or 0
+    ahead: Array  # the preview, as (time, derivative, joint); empty unless the law needs it
+    wrench_ref: Array  # that the law is to exert; likewise
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,6 +105,8 @@ class GuardMemory:
     started: Scalar  # whether a step has run since the last reset
     was_reset: Scalar  # whether the arm may start from past a limit
     law_started: Scalar  # whether the law's memory is valid
+    time: Scalar  # s since the law's first step
+    time_lost: Scalar  # to rounding, which the next sum makes up for
     sent: Scalar  # whether tau is in force, so that the rate limit starts from it
     alert: Scalar  # whether this step needs more than the law
     dt: Scalar  # of this step, or the period if that was bad
