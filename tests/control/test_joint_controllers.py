@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from control.laws import HOME, KINDS, PANDA
+from control_support import HOME, KINDS, PANDA
 from support import assert_close, random_urdf
 
 import armwright as aw

@@ -16,7 +16,7 @@ from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
-from control.laws import KINDS
+from control_support import KINDS
 from support import assert_close, compiling_nothing, random_urdf
 
 import armwright as aw

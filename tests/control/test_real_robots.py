@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 import pytest
-from control.laws import KINDS
+from control_support import KINDS
 from support import ROBOTS, URDF_PATHS, WITHOUT_INERTIAS, load_quietly, needs_shared
 
 import armwright as aw

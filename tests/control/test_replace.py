@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
-from control.laws import KINDS, PANDA
+from control_support import KINDS, PANDA
 from support import assert_close
 
 import armwright as aw

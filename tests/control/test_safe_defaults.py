@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from control.laws import HOME, KINDS, PANDA
+from control_support import HOME, KINDS, PANDA
 from support import URDF_PATHS, assert_close, load_quietly, needs_shared
 
 import armwright as aw

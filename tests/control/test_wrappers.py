@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from control.laws import HOME, PANDA
+from control_support import HOME, PANDA
 from support import assert_close, random_urdf
 
 import armwright as aw
