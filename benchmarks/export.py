@@ -34,7 +34,7 @@ _LAWS = [aw.PID, aw.JointImpedance, aw.MomentumObserver, aw.CartesianImpedance, 
 
 
 def _step(label, law, path, precision="double", target=None):
-    robot, guard = law.robot, aw.Guard(law, period=1e-3)
+    robot, guard = law.robot, aw.Guard(law, period=1e-3, holds_gravity=False)
     move = default_moves(robot, duration=_CALLS * 1e-3)["given"]
     run = aw.simulate(robot, guard, move)
     ref, dtype = move(run.t), float if precision == "double" else np.float32

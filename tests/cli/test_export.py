@@ -40,7 +40,7 @@ def export(capsys, line, *more):
 @needs("gcc")
 def test_c_with_gains_wrappers_functions_and_a_move(capsys, folder):
     line = "c ur5e -o out --name ur --float --gain kp=400 --observer --limiter --function pose,gravity-torque"
-    done = export(capsys, line, "--no-check", "--move", "pick up.csv")
+    done = export(capsys, line, "--holds-gravity", "--no-check", "--move", "pick up.csv")
     assert (done["controller"], done["gains"]["law.law.kd"]) == ("Limiter", [40.0] * 6)
     run("gcc", *STRICT, "out/ur.c", "out/ur_test.c", "-lm", "-o", "test")
     assert "0 of 36" in run(folder / "test")
@@ -66,9 +66,9 @@ def test_the_command_writes_what_the_library_does(capsys, folder):
 
 
 def test_own_controllers_functions_alone_and_the_stock_controller(capsys):
-    assert export(capsys, "c ur5e -o a --controller law.py --gain stiffness=5 --no-check")["gains"] == {
-        "stiffness": [5] * 6
-    }
+    assert export(capsys, "c ur5e -o a --controller law.py --gain stiffness=5 --no-check --no-holds-gravity")[
+        "gains"
+    ] == {"stiffness": [5] * 6}
     assert (
         export(capsys, "c ur5e -o b --controller law.py:tuned --holds-gravity --no-check")["controller"]
         == "Limiter"
@@ -93,12 +93,12 @@ def test_it_exports_what_compare_judged(capsys, folder):
     assert "update_rate: 500 " in (folder / "stock/jazzy.yaml").read_text()
 
 
-def test_the_driver_gives_the_period_and_doubts_the_weight(capsys, folder):
-    assert main(["export", "c", "ur5e", "-o", "out", "--no-check"]) == 0
-    assert "would get it twice" in capsys.readouterr().err
-    assert "CTL_PERIOD 0.002 " in (folder / "out/ctl.h").read_text()
+def test_the_driver_gives_the_period_and_a_doubled_weight_is_refused(capsys, folder):
+    assert main(["export", "c", "ur5e", "-o", "out", "--no-check"]) == 2
+    assert "would get it twice" in capsys.readouterr().err and not (folder / "out").exists()
     assert main(["export", "c", "ur5e", "-o", "out", "--no-check", "--no-holds-gravity"]) == 0
     assert not capsys.readouterr().err
+    assert "CTL_PERIOD 0.002 " in (folder / "out/ctl.h").read_text()
 
 
 @pytest.mark.parametrize(

@@ -112,6 +112,9 @@ def test_export_takes_the_options_as_compare_spells_them(capsys, tmp_path):
         "2ms",
     ]
     assert (
-        support.run_json(capsys, "export", "c", "ur5e", *options, "-o", tmp_path)["gains"]["kp"] == [400] * 6
+        support.run_json(capsys, "export", "c", "ur5e", "--holds-gravity", *options, "-o", tmp_path)["gains"][
+            "kp"
+        ]
+        == [400] * 6
     )
     assert main(["export", "c", "ur5e", "--gain", "pid.kp=400", "-o", str(tmp_path)]) == 2

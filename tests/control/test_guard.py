@@ -13,10 +13,12 @@ from armwright import Fault, Status
 
 PANDA, HOME = aw.load("panda"), np.array([0.0, -0.4, 0.0, -2.0, 0.0, 1.7, 0.7])
 SETUP = aw.Setup(control_period=1e-3, delay=3e-3)
-GUARD = aw.Guard(aw.ComputedTorque(PANDA), setup=SETUP)
+GUARD = aw.Guard(aw.ComputedTorque(PANDA), setup=SETUP, holds_gravity=False)
 MOVE = aw.quintic(HOME, HOME + 0.8 * np.array([1, 1, -1, 1, -1, 1, -1]), 1.2)
 PLANTS = aw.perturbed_parameters(PANDA, 0.2, 4)
 AT, NEVER = 0.5, Fault("stop", 99.0)
+ROTORS = [0.6, 0.6, 0.46, 0.46, 0.2, 0.2, 0.2]  # kg m², which the model lacks
+STIFF = {"stiffness": [600] * 4 + [250, 150, 50], "damping": [50] * 4 + [30, 25, 15]}
 FAULTS = [
     (Fault("stop", AT), Status.STOPPED),
     (Fault("cancel", AT), Status.CANCELLED),
@@ -136,12 +138,34 @@ def test_it_holds_against_a_wrong_weight():
 
 
 def test_it_is_as_calm_as_a_stiff_law_on_an_arm_whose_rotors_the_model_lacks():
-    geared = PANDA.with_drives(rotor_inertia=[0.6, 0.6, 0.46, 0.46, 0.2, 0.2, 0.2])
-    law = aw.JointImpedance(PANDA, stiffness=[600] * 4 + [250, 150, 50], damping=[50] * 4 + [30, 25, 15])
+    geared, law = PANDA.with_drives(rotor_inertia=ROTORS), aw.JointImpedance(PANDA, **STIFF)
     run = aw.simulate(
         geared, aw.Guard(law), MOVE, 2.5, setup=aw.Setup(faults=[Fault("stop", AT)]), optimise=False
     )
     assert np.abs(run.qd[1500:]).max() < 0.02 and np.abs(run.q[500:] - run.q[500]).max() < 0.2
+
+
+def test_rotors_that_the_model_lacks_are_no_collision():
+    geared = PANDA.with_drives(rotor_inertia=ROTORS)
+    guard, move = aw.Guard(aw.JointImpedance(PANDA, **STIFF)), aw.quintic(HOME, HOME + 0.4, 0.4)
+    tight = replace(guard.envelope, max_residual=GUARD.envelope.max_residual, contact=np.zeros(7))
+    for rotors, status in (tight.unknown_rotors, Status.OK), (np.zeros(7), Status.RESIDUAL_LIMIT):
+        bounded = guard.with_envelope(replace(tight, unknown_rotors=rotors, unknown_drag=np.zeros(7)))
+        run = aw.simulate(geared, bounded, move, 1.0, setup=aw.Setup(faults=[NEVER]), optimise=False)
+        assert run.signals["status"][-1] == status
+
+
+def test_a_wrong_holds_gravity_trips_a_compliant_law_too():
+    geared, setup = PANDA.with_drives(rotor_inertia=ROTORS), aw.Setup(faults=[NEVER])
+    guard = aw.Guard(aw.JointImpedance(PANDA, **STIFF))
+    run = aw.simulate(geared.with_gravity([0, 0, 0]), guard, HOME, 1.5, setup=setup, optimise=False)
+    assert run.signals["status"][100] == Status.RESIDUAL_LIMIT and np.abs(run.qd[-1]).max() < 0.05
+
+
+def test_a_law_that_swings_after_a_cancel_gives_way_to_the_safe_state():
+    soft = aw.Guard(aw.ComputedTorque(PANDA, kp=40, kd=2), setup=SETUP)
+    run = simulate(Fault("cancel", AT), guard=soft)
+    assert (run.signals["status"][:, -1] == Status.CANCELLED).all() and np.abs(run.qd[:, 1500:]).max() < 0.05
 
 
 def test_a_step_that_the_rate_limit_cannot_follow_trips_before_the_arm_swings():
@@ -153,7 +177,27 @@ def test_a_step_that_the_rate_limit_cannot_follow_trips_before_the_arm_swings():
     assert (run.signals["status"][:, -1] == Status.EFFORT_RATE_LIMIT).all() and np.abs(run.qd).max() < 0.5
 
 
-def test_a_joint_with_no_readings_is_not_driven_on():
+GEARED = PANDA.with_drives(friction=0.03 * PANDA.limits.effort, damping=0.015 * PANDA.limits.effort)
+
+
+@pytest.mark.parametrize("kind", ["nan", "frozen", "stuck"])
+@pytest.mark.parametrize("joint", [0, 1, 3, 5])
+def test_a_joint_with_no_readings_is_braked_by_the_model_until_friction_holds_it(kind, joint):
+    setup, plants = (
+        replace(SETUP, faults=[Fault(kind, AT, joint=joint)]),
+        aw.perturbed_parameters(GEARED, 0.1, 4),
+    )
+    run = aw.simulate(GEARED, geared_guard(), MOVE, 2.0, setup=setup, parameters=plants, optimise=False)
+    assert run.signals["status"][:, 550].all() and np.abs(run.qd[:, 1500:]).max() < 0.05
+    assert np.abs(run.q[:, -1] - run.q[:, 500]).max() < 0.3
+
+
+@functools.cache
+def geared_guard():
+    return aw.Guard(aw.ComputedTorque(GEARED), setup=SETUP)
+
+
+def test_nor_is_it_driven_on_where_there_is_no_friction():
     run = simulate(Fault("frozen", AT, joint=0), seconds=2.0)
     assert run.signals["status"][:, 550].all()
     assert np.abs(run.qd[:, -1, 0]).max() < 0.4 and np.abs(run.qd[:, -1, 1:]).max() < 0.05

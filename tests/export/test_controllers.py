@@ -52,7 +52,7 @@ def test_the_c_is_the_controller_that_was_simulated(tmp_path, name, arm):
     pytest.importorskip("mujoco")
     law, start = make(name, arm), np.array(STARTS[arm])
     robot = law.robot
-    guard = aw.Guard(law, period=1e-3)
+    guard = aw.Guard(law, period=1e-3, holds_gravity=False)
     export_c(guard, tmp_path, check=False)
     run("gcc", *STRICT, *SANITIZERS, "ctl.c", "ctl_test.c", "-lm", "-o", "test", cwd=tmp_path)
     assert " 0 of " in run(tmp_path / "test")
@@ -78,7 +78,7 @@ def test_the_c_is_the_controller_that_was_simulated(tmp_path, name, arm):
 
 @pytest.mark.parametrize(("name", "arm"), CASES)
 def test_float_passes_its_self_test_and_links_for_a_cortex_m(tmp_path, name, arm):
-    export_c(make(name, arm), tmp_path, precision="float", check=False)
+    export_c(make(name, arm), tmp_path, precision="float", holds_gravity=False, check=False)
     sources = ["ctl.c", "ctl_test.c"]
     run("gcc", *STRICT, "-Wconversion", *sources, "-lm", "-o", "test", cwd=tmp_path)
     run(tmp_path / "test")
@@ -93,7 +93,9 @@ def test_float_passes_its_self_test_and_links_for_a_cortex_m(tmp_path, name, arm
 
 def test_only_libm_and_nothing_writable(tmp_path):
     moves = {"stay": aw.hold(STARTS["panda"])}
-    export_c(make("limiter", "panda"), tmp_path, functions=["pose"], moves=moves, check=False)
+    export_c(
+        make("limiter", "panda"), tmp_path, functions=["pose"], moves=moves, holds_gravity=False, check=False
+    )
     run("gcc", *STRICT, "-O2", "-fno-stack-protector", "-fno-pie", "-c", "ctl.c", cwd=tmp_path)
     symbols = [line.split()[-2:] for line in run("nm", tmp_path / "ctl.o").splitlines()]
     assert {kind for kind, _ in symbols} <= set("TtRrU")
@@ -102,7 +104,7 @@ def test_only_libm_and_nothing_writable(tmp_path):
 
 
 def test_the_self_test_notices_a_wrong_constant(tmp_path):
-    export_c(make("computed-torque", "panda"), tmp_path, check=False)
+    export_c(make("computed-torque", "panda"), tmp_path, holds_gravity=False, check=False)
     source = tmp_path / "ctl.c"
     source.write_text(source.read_text().replace("9.81", "9.8100001"))
     run("gcc", "ctl.c", "ctl_test.c", "-lm", "-o", "test", cwd=tmp_path)

@@ -54,10 +54,15 @@ def test_a_move_after_a_hold_does_not_count_the_weight_twice(tmp_path, ki):
     np.testing.assert_allclose(integrator + first["effort"], weight, atol=1e-3 * np.abs(weight).max())
 
 
-def test_a_weight_that_the_driver_holds_too_is_a_warning(tmp_path):
+def test_a_weight_that_the_driver_holds_too_is_refused(tmp_path):
     robot, moves = aw.load("ur5e"), {"stay": aw.quintic(np.zeros(6), np.full(6, 0.1), 1.0)}
-    with pytest.warns(aw.ArmwrightWarning, match="twice"):
+    with pytest.raises(aw.InputError, match="twice"):
         export_jtc(aw.Feedforward(robot), tmp_path, moves=moves, rate=20.0)
+    assert not any(tmp_path.iterdir())
+    for holds in (True, False):
+        export_jtc(aw.Feedforward(robot), tmp_path / str(holds), moves=moves, rate=20.0, holds_gravity=holds)
+        effort = read(tmp_path / str(holds) / "stay.jazzy.yaml")["points"][-1]["effort"]
+        np.testing.assert_allclose(effort, robot.gravity_torque(np.full(6, 0.1)) * (not holds), atol=1e-9)
     for law in (aw.Feedforward(robot, gravity=False), aw.PID(robot)):
         assert not export_jtc(law, tmp_path, moves=moves, rate=20.0).findings
 

@@ -12,7 +12,6 @@ import numpy as np
 
 from armwright.backends.precision import Precision, precision_named
 from armwright.control.guard.envelope import all_laws
-from armwright.control.guard.guard import Guard
 from armwright.control.guard.memory import RESUME, Status
 from armwright.errors import InputError
 from armwright.export import self_test
@@ -25,7 +24,7 @@ from armwright.export.functions import (
     exported_functions,
 )
 from armwright.export.goals import ExportedGoals, exported_goals, sends_goals
-from armwright.export.law import Exportable, ExportedLaw, ExportOptions, exported_law
+from armwright.export.law import Exportable, ExportedLaw, ExportOptions, exported_law, require_drivers_gravity
 from armwright.export.text import comment, render, require_name
 from armwright.files import PathLike
 from armwright.findings import Finding, warn_of
@@ -74,22 +73,18 @@ def export_c(
     chosen = exported_functions(robot, () if functions is None else functions, moves or {}, real)
     if robot.dof == 0 or not (exported or goals or chosen):
         raise InputError("There is nothing to export: it takes a free joint, and a controller or a function.")
+    findings = (*exported.findings, _gravity_finding(exported)) if exported else ()
     done = write_folder(folder, c_files(name, robot, exported, chosen, real, goals))
-    if exported:
-        stated = isinstance(law, Guard) or safety.get("holds_gravity") is not None
-        done = replace(done, findings=(*exported.findings, _gravity_finding(exported, stated=stated)))
-        warn_of(done.findings)
-    return replace(done, findings=goals.findings) if goals else done
+    warn_of(findings)
+    return replace(done, findings=goals.findings if goals else findings)
 
 
-def _gravity_finding(law: ExportedLaw, *, stated: bool) -> Finding:
+def _gravity_finding(law: ExportedLaw) -> Finding:
     robot, holds = law.controller.robot, law.envelope.holds_gravity
+    if not law.envelope.gravity_stated:
+        require_drivers_gravity(robot, carries_weight=not holds)
     message = "The torques leave the weight to the arm." if holds else "The torques carry the arm's weight."
-    if stated or robot.description.driver.holds_gravity in (None, holds):
-        return Finding("note", "gravity", robot.name, message)
-    outcome = "holds none, so it would fall" if holds else "holds it too, so it would get it twice"
-    advice = "Say which is meant, with holds_gravity."
-    return Finding("warning", "gravity", robot.name, f"{message} A real {robot.name} {outcome}. {advice}")
+    return Finding("note", "gravity", robot.name, message)
 
 
 def c_files(

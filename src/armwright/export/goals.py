@@ -51,7 +51,7 @@ class ExportedGoals:
 
 
 def sends_goals(given: object) -> bool:
-    return bool(getattr(given.controller if isinstance(given, Choice) else given, "sends_goals", False))
+    return getattr(given.controller if isinstance(given, Choice) else given, "sends_goals", False) is True
 
 
 def exported_goals(given: Exportable, precision: Precision, options: ExportOptions) -> ExportedGoals:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -13,16 +12,16 @@ from armwright.control.guard.guard import require_traced
 from armwright.control.pid import PID, Feedforward, JointImpedance
 from armwright.errors import InputError
 from armwright.export.folder import Export, write_folder
+from armwright.export.law import require_drivers_gravity
 from armwright.export.text import render, require_word
 from armwright.files import PathLike
-from armwright.findings import Finding, warn_of
 from armwright.robot.robot import Robot
 from armwright.studies.choice import Choice
 from armwright.trajectory import Trajectory
 from armwright.trajectory.joint_trajectory import STATE_FIELDS, format_joint_trajectory
 from armwright.trajectory.limits import MotionLimits
 from armwright.trajectory.resampling import RATE, resample
-from armwright.values import Array
+from armwright.values import Array, as_flag
 
 # The gains of each law that are in the stock controller's units.
 _AS_PID = {
@@ -40,12 +39,14 @@ def export_jtc(
     moves: Mapping[str, Trajectory] | None = None,
     rate: float = RATE,
     max_effort: ArrayLike | None = None,
+    holds_gravity: bool | None = None,
 ) -> Export:
     """Write the law's gains as humble.yaml and jazzy.yaml, for the stock controller called `name`.
 
     Each move is written for both too, with `rate` points a second. Jazzy's carries the inverse dynamics as
     feed-forward effort. That leaves the arm's weight out where an integral gain takes it up, and everywhere
-    if the law has `gravity=False`.
+    if the law has `gravity=False` or the arm `holds_gravity`. If the robot's driver does, that must be stated
+    before a move may carry the weight.
     """
     require_word("name", name)
     judged = None
@@ -71,7 +72,10 @@ def export_jtc(
     values |= {"continuous": robot.model.continuous, "rate": max(round(1 / period), 1)}
     files = {f"{d}.yaml": render("jtc/gains.yaml", distribution=d, **values) for d in ("humble", "jazzy")}
     # An integrator that has held the arm already carries its weight when a move starts.
-    weighted = law.gravity & (gains["i"] == 0)
+    held = holds_gravity is not None and as_flag("holds_gravity", holds_gravity)
+    weighted = (law.gravity and not held) & (gains["i"] == 0)
+    if moves and holds_gravity is None and weighted.any():
+        require_drivers_gravity(robot, carries_weight=True)
     for label, move in (moves or {}).items():
         require_word("A move's name", label)
         rows = resample(robot, move, rate, max_effort=max_effort)
@@ -82,15 +86,7 @@ def export_jtc(
         files[f"{label}.humble.yaml"] = format_joint_trajectory(robot.joint_names, t, fields)
         fields["effort"] = _feed_forward(robot, state.q, state.qd, state.qdd, weighted)
         files[f"{label}.jazzy.yaml"] = format_joint_trajectory(robot.joint_names, t, fields)
-    done = write_folder(folder, files)
-    if moves and weighted.any() and robot.description.driver.holds_gravity:
-        message = (
-            f"The moves' effort carries the arm's weight. A real {robot.name} holds it too, so it would get "
-            "it twice. For the real arm, make the law with gravity=False."
-        )
-        done = replace(done, findings=(Finding("warning", "gravity", robot.name, message),))
-        warn_of(done.findings)
-    return done
+    return write_folder(folder, files)
 
 
 def _feed_forward(robot: Robot, q: Array, qd: Array, qdd: Array, weighted: Array) -> Array:

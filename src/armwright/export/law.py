@@ -19,6 +19,7 @@ from armwright.export.routines import Port, Routine, routine
 from armwright.export.text import identifiers
 from armwright.export.validation import simulate_faults
 from armwright.findings import Finding
+from armwright.robot.robot import Robot
 from armwright.studies.choice import Choice
 from armwright.trace.trees import as_vector, from_vector
 from armwright.values import Array, as_flag
@@ -124,6 +125,22 @@ def exported_law(given: Exportable, precision: Precision, options: ExportOptions
         signals=writer.reading(signals),
         signal_names=names,
         findings=tuple(simulate_faults(guard) if check else [unchecked]),
+    )
+
+
+def require_drivers_gravity(robot: Robot, *, carries_weight: bool) -> None:
+    """For an export that does not state who holds gravity: it must suit the arm's own driver."""
+    if robot.description.driver.holds_gravity != carries_weight:
+        return
+    if carries_weight:
+        raise InputError(
+            f"A real {robot.name} holds its own weight, and these torques carry it too, so it would get it "
+            "twice. For the real arm, set holds_gravity to true, with a law that has gravity=False. For a "
+            "simulator or a bare drive, set holds_gravity to false."
+        )
+    raise InputError(
+        f"A real {robot.name} does not hold its own weight, and nor do these torques, so it would fall. Give "
+        "the law gravity=True, or set holds_gravity to true if something else holds it."
     )
 
 

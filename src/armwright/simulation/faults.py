@@ -17,7 +17,7 @@ from armwright.model.model import Model
 from armwright.trace import Scalar, any_of, equal, less, less_equal, logical_and, logical_or, maximum, where
 from armwright.values import Array, as_number, as_positive, as_whole, check_fields
 
-FaultKind = Literal["stop", "cancel", "abort", "nan", "frozen", "late", "jump", "blocked"]
+FaultKind = Literal["stop", "cancel", "abort", "nan", "frozen", "stuck", "late", "jump", "blocked"]
 Reading = Literal["position", "velocity", "both"]
 REQUESTS = {"stop": Status.STOPPED, "cancel": Status.CANCELLED, "abort": Status.ABORTED}
 NO_WALL = 1e30  # rad or m; finite, as a simulation's state must be
@@ -29,6 +29,7 @@ class Fault:
     """Something that goes wrong `at` a time in a simulation, in one joint or, by default, in all.
 
     "stop", "cancel" and "abort" are the caller's requests to a `Guard`. "nan" and "frozen" spoil a `reading`.
+    "stuck" freezes the position, and the velocity reads 0, as one that is derived from it does.
     "late" holds the controller up, by default for 60 ms. "jump" adds `size` to the reference's position.
     "blocked" puts a hard stop in the joint's way. Each lasts for `duration`, or to the end.
     """
@@ -69,6 +70,7 @@ class Fault:
             late=float(kind == "late"),
             nan=readings * (kind == "nan"),
             frozen=readings * (kind == "frozen"),
+            stuck=joints * (kind == "stuck"),
             jump=joints * self.size * (kind == "jump"),
             blocked=joints * (kind == "blocked"),
         )
@@ -83,6 +85,7 @@ class Injection(NamedTuple):
     late: Scalar
     nan: Array  # by reading and joint
     frozen: Array
+    stuck: Array
     jump: Array
     blocked: Array
 
@@ -118,6 +121,7 @@ class FaultState(NamedTuple):
     def told(self, now: Injection, measured: State) -> tuple[State, FaultState]:
         """What the controller gets of a measurement."""
         readings = where(now.frozen, self.readings, np.array([measured.q, measured.qd]))
+        readings = where(now.stuck, np.array([self.readings[0], np.zeros(len(measured.q))]), readings)
         q, qd = where(now.nan, np.nan, readings)
         return replace(measured, q=q, qd=qd), self._replace(readings=readings, waited=0.0)
 

@@ -112,10 +112,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if misplaced := list(given(args, *_NOT_FOR[args.target])):
         raise InputError(f"{option_name(misplaced[0])} does not apply to `export {args.target}`.")
-    options = given(args, "name", "rate", "max_effort", *_OF_THE_GUARD)
+    options = given(args, "name", "rate", "max_effort", "holds_gravity", *_OF_THE_GUARD)
     law: aw.Controller | None
     if args.robot.lower().endswith(".json"):
-        if retyped := list(given(args, *_OF_A_LAW, *_OF_A_ROBOT)):
+        if retyped := [x for x in given(args, *_OF_A_LAW, *_OF_A_ROBOT) if x not in options]:
             raise InputError(
                 f"{args.robot} is exported as it was judged. Give {option_name(retyped[0])} to compare."
             )
@@ -130,7 +130,7 @@ def run(args: argparse.Namespace) -> int:
         period = args.period or robot.description.driver.period
         exported = law = _law(args, robot, period)
         if args.target != "jtc":
-            options |= given(args, "holds_gravity", "period") | _setup(args, period)
+            options |= given(args, "period") | _setup(args, period)
     if args.move:
         options["moves"] = _moves(args.move, robot)
     if args.function:

@@ -42,6 +42,7 @@ _ERROR, _CONTACT_ERROR, _MOST_SAG = (0.2, 0.05), (1.0, 0.3), (1.5, 0.2)
 _JUMP = 0.05, 0.01
 _MISMATCH = 0.01, 0.002
 _RETREAT = 0.015, 0.004
+_SETTLED = 0.03, 0.0075  # a second
 _SWING = 1.2, 0.3  # a second
 _OVERSPEED = 1.25  # a motion that is planned at the velocity limit overshoots it a little
 _MAX_DT_PERIODS = 50.0
@@ -52,6 +53,9 @@ _MODEL_ERROR = 0.2
 _ERROR_SPREAD = 1.25  # links that are each off by a share can add up to more of a torque
 # Shares of the effort limit: for friction that the model lacks; beside friction that it has; for contact.
 _UNKNOWN_FRICTION, _KNOWN_FRICTION, _CONTACT = 0.06, 0.03, 0.5
+# A model with no rotor has not been identified, and may lack a whole gearbox:
+_ROTOR_TIME = 0.1  # s, that the effort limit would take to bring the rotor to full speed
+_GEAR_FRICTION = 0.25  # of the effort limit; logs of a Stäubli TX40 and a TIAGo need 0.22 and 0.18
 _NUDGE = 0.2  # of a jump: beyond the band in which friction compensation is a spring
 _SIGMAS = 6.0
 _STOP_TIME, _RAMP_TIME = 0.2, 0.03  # s: from full speed, and to full deceleration, where no limit says
@@ -93,6 +97,7 @@ class Envelope:
     period: float
     max_dt: float
     holds_gravity: bool  # whether the arm adds g(q) by itself
+    gravity_stated: bool  # whether that was said, and is no mere default
     effort_rate: Array | None
     hardware: dict[str, Any]  # the setup's timing and sensors, which the bounds allow for
 
@@ -113,7 +118,11 @@ class Envelope:
     residual_by_inertia: Array
     residual_by_speed: Array
     model_error: float
+    unknown_rotors: Array  # the most inertia that the model may lack
+    unknown_drag: Array  # and friction, beyond that in max_residual, while the joint moves
+    contact: Array | None  # the part of max_residual that a compliant law gets
 
+    settled_speed: Array
     deceleration: Array
     jerk: Array
     braking_effort: Array
@@ -179,6 +188,7 @@ def envelope_of(law: Controller, options: SafetyOptions) -> Envelope:
     dry = np.abs(drives.coupling.T) @ (drives.friction + drives.stiction + drives.load_friction * weight)
     unknown_friction = limits.effort * np.where(dry > 0, _KNOWN_FRICTION, _UNKNOWN_FRICTION)
     explained = _ERROR_SPREAD * model_error * weight + (1 + 2 * model_error) * dry
+    unidentified = np.where(drives.rotor_inertia > 0, 0.0, limits.effort)
     noise = inertia @ velocity_noise / FILTER_TIME
     deceleration = np.where(
         np.isfinite(limits.acceleration), limits.acceleration, limits.velocity / _STOP_TIME
@@ -189,7 +199,7 @@ def envelope_of(law: Controller, options: SafetyOptions) -> Envelope:
     stiffness, joint_damping = _joint_gains(law, period)
     sag = np.maximum(sag, (explained + inertia @ deceleration) / stiffness)
 
-    compliant = any(part.compliant for part in all_laws(law))
+    compliant, contact = any(part.compliant for part in all_laws(law)), _CONTACT * limits.effort
     middle = law.state_at(np.clip(0.0, limits.lower, limits.upper), np.zeros(robot.dof))
     shapes_reference = law.shaped_reference(law.initial_memory(middle)) is not None
     max_error = by_kind(*(_CONTACT_ERROR if compliant else _ERROR)) + np.minimum(sag, by_kind(*_MOST_SAG))
@@ -200,6 +210,7 @@ def envelope_of(law: Controller, options: SafetyOptions) -> Envelope:
         period,
         max_dt,
         holds_gravity=_arm_holds_gravity(law, period, stated),
+        gravity_stated=bool(stated) or options.get("holds_gravity") is not None,
         effort_rate=np.minimum(effort_rate, 4 * limits.effort / period)
         if min(effort_rate) < np.inf
         else None,
@@ -216,12 +227,14 @@ def envelope_of(law: Controller, options: SafetyOptions) -> Envelope:
         max_error=bound("max_error", max_error),
         max_jump=bound("max_jump", np.inf if shapes_reference else by_kind(*_JUMP) + position_noise),
         max_mismatch=bound("max_mismatch", by_kind(*_MISMATCH) + position_noise + WINDOW * velocity_noise),
-        max_residual=bound(
-            "max_residual", explained + unknown_friction + noise + compliant * _CONTACT * limits.effort
-        ),
+        max_residual=bound("max_residual", explained + unknown_friction + noise + compliant * contact),
         residual_by_inertia=model_error * inertia,
         residual_by_speed=2 * model_error * drives.damping + unknown_friction / limits.velocity,
         model_error=model_error,
+        unknown_rotors=_ROTOR_TIME * unidentified / limits.velocity,
+        unknown_drag=_GEAR_FRICTION * unidentified,
+        contact=contact if compliant else None,
+        settled_speed=by_kind(*_SETTLED) + velocity_noise,
         deceleration=deceleration,
         jerk=np.where(np.isfinite(limits.jerk), limits.jerk, deceleration / _RAMP_TIME),
         braking_effort=_BRAKING_SHARE * np.maximum(limits.effort - weight, _LEAST_SPARE * limits.effort),

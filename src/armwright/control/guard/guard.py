@@ -10,7 +10,7 @@ from typing import NamedTuple, Unpack
 import numpy as np
 
 from armwright.control.controller import Controller, Memory, State
-from armwright.control.guard import stopping, trips
+from armwright.control.guard import reckoning, stopping, trips
 from armwright.control.guard.envelope import Envelope, SafetyOptions, envelope_of
 from armwright.control.guard.memory import CANCELS, GuardMemory, Inputs, Status, beyond
 from armwright.control.guard.payload import with_load
@@ -19,7 +19,18 @@ from armwright.errors import InputError
 from armwright.mechanics.dynamics import gravity_torque
 from armwright.model.model import WORLD, Model
 from armwright.robot.robot import Robot
-from armwright.trace import Scalar, equal, is_present, less, logical_and, logical_not, logical_or, when, where
+from armwright.trace import (
+    Scalar,
+    any_of,
+    equal,
+    is_present,
+    less,
+    logical_and,
+    logical_not,
+    logical_or,
+    when,
+    where,
+)
 from armwright.trace.trees import as_vector, flatten
 from armwright.trajectory import Reference
 from armwright.values import Array, set_fields
@@ -147,6 +158,12 @@ def _as_driven(guard: Guard, m: GuardMemory) -> Model:
     return replace(model, gravity=model.gravity * (1.0 - m.holds_gravity))
 
 
+def _check_model(guard: Guard, m: GuardMemory, x: Inputs) -> GuardMemory:
+    model = _as_driven(guard, m)
+    m = trips.check_model(guard.envelope, model, reckoning.over_window(guard.envelope, model, m))
+    return trips.check_weight(guard.envelope, _loaded(guard, guard.robot.model, m), m)
+
+
 def _start_law(guard: Guard, m: GuardMemory, x: Inputs) -> GuardMemory:
     first = guard.law.initial_memory(guard.law.state_at(m.q, m.qd, m.wrench))
     return replace(_with_law_memory(m, first, m.demand), law_started=1.0, time=-_elapsed(m, x), time_lost=0.0)
@@ -205,8 +222,8 @@ def _switch_gravity(guard: Guard, m: GuardMemory, x: Inputs) -> GuardMemory:
 
 def _law_runs(m: GuardMemory) -> Scalar:
     """A late cycle leaves the law in charge of an arm that stands. One that moves has strayed meanwhile."""
-    standing = logical_and(m.at_rest, equal(m.holding, 0.0))
-    return logical_or(m.among((Status.OK, Status.CANCELLED)), logical_and(m.among(CANCELS), standing))
+    ending = logical_or(m.among((Status.CANCELLED,)), logical_and(m.among(CANCELS), m.at_rest))
+    return logical_or(m.among((Status.OK,)), logical_and(ending, equal(m.holding + m.unsettled, 0.0)))
 
 
 class Stage(NamedTuple):
@@ -225,10 +242,11 @@ STAGES = (
     Stage("Accept", lambda g, m: equal(m.alert, 0.0), lambda g, m, x: trips.accept(m, x)),
     Stage("Start", lambda g, m: equal(m.started, 0.0), lambda g, m, x: trips.start(g.envelope, m, x)),
     Stage("Read", lambda g, m: less(0.0, m.alert), lambda g, m, x: trips.read(g.envelope, m, x)),
+    Stage("CheckModel", lambda g, m: trips.window_is_full(g.envelope, m), _check_model),
     Stage(
-        "CheckModel",
-        lambda g, m: trips.window_is_full(g.envelope, m),
-        lambda g, m, x: trips.check_model(g.envelope, _as_driven(g, m), m),
+        "Reckon",
+        lambda g, m: logical_and(m.holding, any_of(m.lost)),
+        lambda g, m, x: reckoning.over_step(g.envelope, _as_driven(g, m), m),
     ),
     Stage(
         "Brake",
@@ -247,7 +265,7 @@ STAGES = (
     Stage(
         "TakeOver",
         lambda g, m: logical_and(equal(m.holding, 0.0), logical_not(_law_runs(m))),
-        lambda g, m, x: stopping.take_over(g.envelope, m),
+        lambda g, m, x: stopping.take_over(g.envelope, _as_driven(g, m), m),
     ),
     Stage(
         "Hold",

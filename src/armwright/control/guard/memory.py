@@ -117,6 +117,8 @@ class GuardMemory:
 
     q_read: Array  # the last finite readings
     qd_read: Array
+    q_change: Array  # of the readings in use, in this step
+    qd_change: Array
     misses: Scalar  # steps in a row with a bad reading
     blind: Array  # whether neither reading has told in this step how the joint moves
     lost: Array  # whether neither has since they were spoilt, or a trip put them in doubt
@@ -130,9 +132,15 @@ class GuardMemory:
     usual_residual: Array  # the residual's slow mean, which a collision hardly changes
     mismatch: Array  # recent change of q, less the integral of qd
     recent_speed: Array  # the peak, fading
+    qdd: Array  # as measured, through the residual's low-pass
+    gear_allowance: Array  # on top of residual_bound, for rotors and friction that the model may lack
+    seen_residual: Array  # the residual before the joint's readings stuck
+    q_reckoned: Array  # as the window opened: the readings, or if they were stuck the model's estimate
+    qd_reckoned: Array
 
+    unsettled: Scalar  # whether the law has failed to bring the arm to rest after a cancel
     holding: Scalar  # whether the safe state is in charge
-    held_for: Scalar  # seconds
+    held_for: Scalar  # s, since the reference came to rest
     yielding: Scalar  # whether the arm may have hit something
     passive: Scalar  # whether it has given up the mass matrix
     retreat: Array  # how far the reference has yet to back off
@@ -152,6 +160,11 @@ class GuardMemory:
     def at_rest(self) -> Scalar:
         """Whether the reference stands still."""
         return equal(self.qd_ref @ self.qd_ref + self.qdd_ref @ self.qdd_ref, 0.0)
+
+    @property
+    def stuck(self) -> Array:
+        """Whether a position repeats, with a velocity that repeats or is 0. A joint at rest may do so too."""
+        return equal(abs(self.q_change) + abs(self.qd_change * self.qd), 0.0)
 
     @property
     def latched(self) -> Scalar:

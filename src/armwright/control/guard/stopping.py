@@ -8,7 +8,8 @@ import numpy as np
 from armwright.control.controller import State
 from armwright.control.friction import friction_compensator
 from armwright.control.guard.envelope import Envelope
-from armwright.control.guard.memory import GuardMemory, Status
+from armwright.control.guard.memory import CANCELS, GuardMemory, Status
+from armwright.control.guard.reckoning import over_window
 from armwright.mechanics.dynamics import frictionless_torque, gravity_torque
 from armwright.mechanics.mass import mass_matrix
 from armwright.model.model import Model
@@ -36,7 +37,8 @@ _CONTACTS = (
     *(Status.RESIDUAL_LIMIT, Status.SENSOR_MISMATCH, Status.ABORTED),
 )
 _FELT_SHARE = 0.02  # of the effort limit: a lighter push gets less than the whole retreat
-_RETREAT_TIME, _RELEASE_TIME = 0.05, 0.2  # s
+_RETREAT_TIME = 0.05  # s
+_RELEASE_TIME = 1.0  # s: no shorter than the watch on a law's settling, which would take the arm back
 _FINAL_RATE = 60.0  # 1/s, at which the last of the speed decays
 _STILL = 1e-4  # rad/s or m/s
 _RATE_SHARE = 0.6  # of the torque-rate limit for braking; feedback and gravity need the rest
@@ -48,7 +50,7 @@ _INTEGRAL_SHARES = 0.1, 1.15  # of that gain: at last, and at first
 _EPSILON = 1e-12  # keeps a divisor above 0
 
 
-def take_over(e: Envelope, m: GuardMemory) -> GuardMemory:
+def take_over(e: Envelope, model: Model, m: GuardMemory) -> GuardMemory:
     """The safe state starts from the arm's own position and speed, and the load that it has felt."""
     yielding, rest = m.among(_CONTACTS), np.zeros(len(m.q))
     # Any step along the external torque does negative work on the obstacle, so it eases the contact.
@@ -60,6 +62,12 @@ def take_over(e: Envelope, m: GuardMemory) -> GuardMemory:
     faster = clip(
         where(less(abs(m.qd), abs(m.qd_ref)), m.qd_ref, m.qd), -e.limits.velocity, e.limits.velocity
     )
+    # A joint whose position repeats is braked from where the model has it. If it is in truth blocked, that
+    # backs it off, and the first new reading puts the estimate right.
+    stuck, reckoned = logical_and(yielding, m.stuck), over_window(e, model, m)
+    q, qd = where(stuck, reckoned.q_reckoned, m.q), where(stuck, reckoned.qd_reckoned, m.qd)
+    # Nothing corrects a lost joint's bias, so it may be no more than an error in its weight.
+    lost, most = logical_or(stuck, m.lost), e.model_error * abs(gravity_torque(model, q))
     return replace(
         m,
         holding=1.0,
@@ -67,12 +75,15 @@ def take_over(e: Envelope, m: GuardMemory) -> GuardMemory:
         passive=0.0,
         law_started=0.0,
         yielding=where(yielding, 1.0, 0.0),
-        q_ref=m.q,
-        qd_ref=where(yielding, faster, m.qd),
+        q=q,
+        qd=qd,
+        blind=where(stuck, 1.0, m.blind),
+        q_ref=q,
+        qd_ref=where(stuck, clip(qd, -e.limits.velocity, e.limits.velocity), where(yielding, faster, m.qd)),
         qdd_ref=where(yielding, rest, clip(m.qdd_ref, -e.deceleration, e.deceleration)),
         retreat=where(yielding, retreat, rest),
-        bias=where(yielding, m.usual_residual, m.residual),
-        lost=where(yielding, 1.0, m.lost),
+        bias=where(lost, clip(m.seen_residual, -most, most), where(yielding, m.usual_residual, m.residual)),
+        lost=where(lost, 1.0, 0.0),
     )
 
 
@@ -129,7 +140,8 @@ def hold(e: Envelope, model: Model, m: GuardMemory) -> GuardMemory:
     # While it brakes after a contact, it has no spring, and asks no joint for more speed than it has.
     sliding = logical_and(m.yielding, logical_not(m.at_rest))
     backed = where(logical_or(sliding, m.blind), 0.0, m.retreat * (dt / (dt + _RETREAT_TIME)))
-    unseen = logical_and(m.blind, logical_not(m.at_rest))  # no error may build up against such a joint
+    # No error may build up against a joint that is not seen.
+    unseen = logical_or(m.lost, logical_and(m.blind, logical_not(m.at_rest)))
     q_ref = where(logical_or(sliding, unseen), m.q, m.q_ref + backed)
     qd_ref = where(sliding, clip(m.qd_ref, minimum(m.qd, 0.0), maximum(m.qd, 0.0)), m.qd_ref)
     error, slip = q_ref - m.q, qd_ref - m.qd
@@ -140,32 +152,29 @@ def hold(e: Envelope, model: Model, m: GuardMemory) -> GuardMemory:
     passive = any_of([m.passive, logical_and(runaway, any_of(m.lost)), e.drive_inertia is None])
     M, weight = mass_matrix(model, m.q), gravity_torque(model, m.q)
     closing = slip + kd / 3 * error
-    feedback = _leaving_free(M, m.lost, kd * closing) + where(m.lost, 0.0, e.joint_damping * closing)
+    feedback = M @ (kd * closing) + e.joint_damping * closing
     share = _feasible_share(e, feedback, kd)
     load = frictionless_torque(model, m.q, m.qd, m.qdd_ref) + share * feedback
     ref, state = Reference(q_ref, qd_ref, m.qdd_ref), State(m.q, m.qd)
     load = load + friction_compensator(model, e.drive_inertia, state, ref, dt, error, kd / 3, kd)(load)
 
-    # Nothing corrects a lost joint's bias, so it may be no more than an error in its weight. If the joint is
-    # in truth pinned, the bias may also have learnt some of the contact.
-    most = e.model_error * abs(weight)
-    pinned = less(0.0, m.retreat * m.bias)
-    fading = where(pinned, _RELEASE_TIME / (dt + _RELEASE_TIME), 1.0)
-    bias = where(m.lost, fading * m.bias, m.bias)
-    demand = where(passive, weight + maximum(e.damping, e.joint_damping) * closing, load)
-    demand = demand - where(m.lost, clip(bias, -most, most), bias)
+    demand = where(passive, weight + maximum(e.damping, e.joint_damping) * closing, load) - m.bias
 
     resisted = any_of(less(e.max_residual + e.model_error * abs(load), abs(feedback)))  # it has hit something
     paused = any_of([passive, *less(e.limits.effort, abs(demand))])
     gained = where(m.blind, 0.0, share * rate * dt * kd / 3 * error / (1.0 + (slip / e.swing) ** 2))
     learnt = _leaving_free(M, m.lost, kd * gained) + e.joint_damping * gained
+    # A compliant law gets the arm back when it is pushed, once the safe state has ended a cancel for it.
+    pushed = any_of(less(_FELT_SHARE * e.limits.effort, abs(feedback)))
+    released = all_of([e.contact is not None, m.among(CANCELS), less(_RELEASE_TIME, m.held_for), pushed])
     return replace(
         m,
+        holding=where(released, 0.0, 1.0),
         q_ref=q_ref,
         yielding=where(logical_and(resisted, logical_not(m.at_rest)), 1.0, m.yielding),
         passive=where(passive, 1.0, 0.0),
         retreat=m.retreat - backed,
-        bias=bias - where(logical_or(m.blind, paused), 0.0, learnt),
+        bias=m.bias - where(logical_or(m.blind, paused), 0.0, learnt),
         held_for=where(m.at_rest, minimum(m.held_for + dt, 2 * _FADE_TIME), 0.0),
         demand=where(logical_and(m.started, less(np.sum(abs(demand)), np.inf)), demand, m.tau),
     )

@@ -6,13 +6,14 @@ import numpy as np
 
 from armwright.control.guard.envelope import FILTER_TIME, WINDOW, Envelope
 from armwright.control.guard.memory import CANCELS, RESUME, UNLATCHED, GuardMemory, Inputs, Status, beyond
-from armwright.mechanics.dynamics import frictionless_torque
+from armwright.mechanics.dynamics import frictionless_torque, gravity_torque
 from armwright.mechanics.friction import friction_compensation
 from armwright.model.model import Model
 from armwright.trace import (
     Scalar,
     all_of,
     any_of,
+    clip,
     equal,
     less,
     less_equal,
@@ -21,6 +22,7 @@ from armwright.trace import (
     logical_or,
     maximum,
     minimum,
+    when,
     where,
 )
 
@@ -28,6 +30,9 @@ _READING_SPEED = 4.0  # times the speed bound: a position that moves faster is a
 _DIFFERENCE_TIME = 0.004  # s, of the low-pass on a velocity that is taken from positions
 _USUAL_TIME = 0.5  # s, of the residual's slow mean
 _MISMATCH_TIME = 0.3  # s, over which a mismatch is forgotten, so that a velocity's bias does not add up
+_DEAD_STOP_TIME = 0.04  # s: a joint that covers max_mismatch in this time cannot stop within a window
+_SETTLING = 0.15, 1.0  # s after a cancel's reference has stopped: the arm must be still between these
+_WEIGHT_MATCH = 0.4  # a residual within this share of the arm's weight is taken for it
 _VELOCITY_LAG = 0.01  # s, that a drive's filter may delay its velocity by
 
 
@@ -49,6 +54,7 @@ def screen(e: Envelope, m: GuardMemory, x: Inputs) -> GuardMemory:
 
 
 def accept(m: GuardMemory, x: Inputs) -> GuardMemory:
+    m = replace(m, q_change=x.q - m.q, qd_change=x.qd - m.qd)
     m = replace(m, q=x.q, qd=x.qd, wrench=x.wrench, q_read=x.q, qd_read=x.qd, dt=x.dt)
     return _integrated(replace(m, q_ref=x.q_ref, qd_ref=x.qd_ref, qdd_ref=x.qdd_ref))
 
@@ -63,13 +69,14 @@ def start(e: Envelope, m: GuardMemory, x: Inputs) -> GuardMemory:
     return GuardMemory.blank(
         len(q),
         **{name: getattr(m, name) for name in ("mode", "joint", "was_reset", "holds_gravity", "load", "law")},
-        **dict.fromkeys(("q", "q_read", "q_start", "q_ref"), q),
-        **dict.fromkeys(("qd", "qd_read", "qd_start", "qd_ref"), qd),
+        **dict.fromkeys(("q", "q_read", "q_start", "q_reckoned", "q_ref"), q),
+        **dict.fromkeys(("qd", "qd_read", "qd_start", "qd_reckoned", "qd_ref"), qd),
         wrench=np.zeros(len(x.wrench)),
         tau=where(in_force, m.tau, rest),
         sent=where(in_force, 1.0, 0.0),
         started=where(known, 1.0, 0.0),
         alert=1.0,
+        held_for=_SETTLING[1],
         misses=float(e.max_missed),  # there is no good reading to ride on
         elapsed=-where(_timely(e, x.dt), x.dt, e.period),
         lower=where(m.was_reset, minimum(e.fault_below, q - e.margin), e.fault_below),
@@ -113,11 +120,22 @@ def read(e: Envelope, m: GuardMemory, x: Inputs) -> GuardMemory:
         qd_ref=where(following, x.qd_ref, m.qd_ref + where(coasted, m.qd - before.qd, 0.0)),
         qdd_ref=where(following, x.qdd_ref, m.qdd_ref),
     )
-    m = _integrated(m)
-    whole = all_of([timely, less(0.0, m.elapsed), equal(m.misses, 0.0)])
+    m = _integrated(_with_settling(e, m))
+    whole = all_of([timely, less(0.0, m.elapsed), equal(m.misses + m.holding, 0.0)])
     opened = _new_window(m)
     names = "elapsed", "q_start", "qd_start", "impulse", "travel"
     return replace(m, **{name: where(whole, getattr(m, name), getattr(opened, name)) for name in names})
+
+
+def _with_settling(e: Envelope, m: GuardMemory) -> GuardMemory:
+    """A soft law can swing for seconds after a cancel in mid-motion. Other motion may be a push."""
+    first, last = _SETTLING
+    waited = minimum(m.held_for + where(m.at_rest, m.dt, 0.0), last)
+    waited = where(m.among(CANCELS), where(any_of(less(e.settled_speed, abs(m.qd_ref))), 0.0, waited), last)
+    touched = e.contact is not None and any_of(less(m.residual_bound - e.contact, abs(m.residual)))
+    swings = logical_and(any_of(less(e.settled_speed, abs(m.qd))), logical_not(touched))
+    unsettled = all_of([less(first, waited), less(waited, last), swings])
+    return replace(m, held_for=where(m.holding, m.held_for, waited), unsettled=where(unsettled, 1.0, 0.0))
 
 
 def _with_estimates(e: Envelope, m: GuardMemory, x: Inputs, timely: Scalar) -> GuardMemory:
@@ -141,9 +159,9 @@ def _with_estimates(e: Envelope, m: GuardMemory, x: Inputs, timely: Scalar) -> G
     qd_good = logical_and(qd_good, logical_or(trusting, qd_moved))
     near = logical_and(q_good, less(abs(x.q - m.q_read), reach))
     difference = m.qd + ((x.q - m.q_read) - m.qd * m.dt) / (m.dt + _DIFFERENCE_TIME)
-    qd = where(qd_good, x.qd, where(near, difference, m.qd_ref))
-    standing = logical_and(logical_not(logical_or(q_moved, qd_good)), equal(x.qd, 0.0))  # as far as it says
-    q = where(q_good, x.q, m.q + where(standing, 0.0, 0.5 * m.dt * (m.qd + qd)))
+    reckoned = where(m.holding, where(logical_or(m.lost, bad), m.qd, m.qd_ref), m.qd + m.dt * m.qdd_ref)
+    qd = where(qd_good, x.qd, where(near, difference, reckoned))
+    q = where(q_good, x.q, m.q + 0.5 * m.dt * (m.qd + qd))
     # A joint whose reading comes back is held where it is found.
     found = logical_and(logical_and(q_good, m.holding), logical_or(m.blind, beyond(q - m.q, reach)))
     return replace(
@@ -151,6 +169,8 @@ def _with_estimates(e: Envelope, m: GuardMemory, x: Inputs, timely: Scalar) -> G
         q=q,
         qd=qd,
         wrench=where(wrench_good, x.wrench, m.wrench),
+        q_change=q - m.q,
+        qd_change=qd - m.qd,
         q_ref=m.q_ref + where(found, q - m.q, 0.0),
         q_read=where(beyond(x.q, e.max_position), m.q_read, x.q),
         qd_read=where(beyond(x.qd, np.inf), m.qd_read, x.qd),
@@ -182,24 +202,54 @@ def check_model(e: Envelope, model: Model, m: GuardMemory) -> GuardMemory:
     bound = e.max_residual + moving + e.model_error * abs(tau)
     bound = maximum(bound, m.residual_bound + T / (T + FILTER_TIME) * (bound - m.residual_bound))
 
+    # A rotor that the model lacks resists the acceleration, whereas a collision causes it. Friction that it
+    # lacks resists the motion, which an obstacle ends.
+    qdd = m.qdd + T / (T + FILTER_TIME) * ((m.qd - m.qd_start) * rate - m.qdd)
+    against = where(less(0.0, residual), -1.0, 1.0)
+    sliding = clip(against * qd / e.settled_speed - 1.0, 0.0, 1.0)
+    gears = e.unknown_rotors * maximum(against * qdd, 0.0) + e.unknown_drag * sliding
+    # The residual's low-pass remembers them, as when a joint turns round.
+    gears = maximum(gears, FILTER_TIME / (T + FILTER_TIME) * m.gear_allowance)
+
     kept = _MISMATCH_TIME / (T + _MISMATCH_TIME)
     mismatch = kept * m.mismatch + (m.q - m.q_start) - m.travel
     speed = maximum(abs(m.qd), kept * m.recent_speed)
 
     m = m.tripped(Status.SENSOR_MISMATCH, less(e.max_mismatch + _VELOCITY_LAG * speed, abs(mismatch)))
-    m = m.tripped(Status.RESIDUAL_LIMIT, less(bound, abs(residual)))
+    m = m.tripped(Status.RESIDUAL_LIMIT, less(bound + gears, abs(residual)))
+    # A light joint's residual is too small to show that its readings have stopped dead in mid-motion.
+    fast = less(e.max_mismatch / _DEAD_STOP_TIME + e.settled_speed, minimum(abs(m.qd_start), abs(m.qd_ref)))
+    m = m.tripped(Status.SENSOR_MISMATCH, logical_and(fast, logical_and(m.stuck, equal(m.qd, 0.0))))
     return replace(
         _new_window(m),
         age=minimum(m.age + T, _USUAL_TIME),
         residual=residual,
         usual_residual=usual,
         residual_bound=minimum(bound, e.max_position),
+        qdd=qdd,
+        gear_allowance=gears,
+        seen_residual=where(m.stuck, m.seen_residual, residual),
         mismatch=mismatch,
         recent_speed=speed,
         # The bounds of a joint that started past a limit follow it back.
         lower=maximum(m.lower, minimum(e.fault_below, m.q - e.margin)),
         upper=minimum(m.upper, maximum(e.fault_above, m.q + e.margin)),
     )
+
+
+def check_weight(e: Envelope, model: Model, m: GuardMemory) -> GuardMemory:
+    """A compliant law's room for contact would hide a wrong `holds_gravity`, which shows from the start."""
+    if (contact := e.contact) is None:
+        return m
+
+    def checked(m: GuardMemory) -> GuardMemory:
+        weight = gravity_torque(model, m.q) * (1.0 - 2.0 * m.holds_gravity)
+        rest = m.residual - weight
+        alike = less(rest @ rest, _WEIGHT_MATCH**2 * (weight @ weight))
+        felt = less(m.residual_bound - contact, abs(m.residual))
+        return m.tripped(Status.RESIDUAL_LIMIT, logical_and(alike, felt))
+
+    return when(less(m.age, _USUAL_TIME), checked, m)
 
 
 def _integrated(m: GuardMemory) -> GuardMemory:
