@@ -53,10 +53,12 @@ _UNITS = {
 # Of a joint's limits and drive terms, at a revolute or a prismatic joint. The others take bare numbers.
 JOINT_UNITS = {
     **dict.fromkeys(["lower", "upper", "soft_lower", "soft_upper", "backlash", "presliding"], "rad or m"),
+    **dict.fromkeys(["rest_position", "cylinder_angle"], "rad or m"),
+    **dict.fromkeys(["cylinder_crank", "cylinder_base"], "m"),
     **dict.fromkeys(["velocity", "stribeck_velocity"], "rad/s or m/s"),
     "acceleration": "rad/s2 or m/s2",
     "jerk": "rad/s3 or m/s3",
-    **dict.fromkeys(["effort", "friction", "stiction", "offset"], "N m or N"),
+    **dict.fromkeys(["effort", "friction", "stiction", "offset", "sensor_offset"], "N m or N"),
     "load_friction": "%",
 }
 _DECIMAL = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"

@@ -82,7 +82,7 @@ def test_ignored_elements_are_listed_and_repeats_are_said_once():
         f'<child link="{child}"/><limit gear="1"/></joint>'
         for child in "bc"
     )
-    gazebo = '<gazebo reference="to_b"><springStiffness>3</springStiffness></gazebo>'
+    gazebo = '<gazebo reference="to_b"><stiffness>3</stiffness></gazebo>'
     result = aw.check(f'<robot name="r"><link name="a"/>{joints}{gazebo}</robot>')
     assert [x.severity for x in result.findings if x.code == "ignored"] == ["warning", "note", "note"]
     assert str(result).count("ignored: gear") == 1

@@ -105,7 +105,7 @@ def test_what_cannot_be_modelled_is_refused(old, new, cause):
 @pytest.mark.parametrize(
     ("old", "new", "told"),
     [
-        ('name="ram"', 'name="ram" stiffness="3"', "spring of joint 'ram'"),
+        ('name="ram"', 'name="ram" stiffness="3 1"', "stiffness of joint 'ram'"),
         ('name="rod"', 'name="rod" gravcomp="1"', "gravity compensation of body 'rod'"),
         ("<option", '<option viscosity="0.1"', "viscosity"),
         ('euler="30 10 0">', 'euler="30 10 0"><freejoint/><geom size="0.1"/>', "'base' is a free base"),

@@ -130,7 +130,9 @@ def test_servo_gains_are_those_that_mujoco_applies():
 def test_a_servo_survives_urdf_and_diff(tmp_path):
     robot = aw.load(ARM)
     aw.save(robot, tmp_path / "arm.urdf")
-    model = saved(aw.load(tmp_path / "arm.urdf").with_gravity([0, 0, 0]), tmp_path)
+    model = saved(
+        aw.load(tmp_path / "arm.urdf").with_gravity([0, 0, 0]).with_drives(parallel_stiffness=0), tmp_path
+    )
     assert_close(after_a_second(model, [0.5, -0.2, 0, 0.03]).qpos[[0, 1, 3]], [0.5, -0.2, 0.03], 0.01)
     assert aw.diff(robot, tmp_path / "arm.urdf").same
     result = aw.diff(robot, ARM.replace('kv="1"', 'kv="2"'))

@@ -165,7 +165,6 @@ def test_a_broken_file_is_refused_with_its_cause(old, new, cause):
 @pytest.mark.parametrize(
     ("old", "new", "told"),
     [
-        ("<damping>", "<spring_stiffness>2</spring_stiffness><damping>", "'shoulder': the spring"),
         ('<link name="upper">', '<link name="upper"><gravity>0</gravity>', "<gravity> is ignored"),
         ("<inertial><mass>4</mass></inertial>", "", "1 kg"),
     ],

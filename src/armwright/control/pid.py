@@ -1,6 +1,6 @@
 """Laws that close a PID or PD loop on each joint, and their default gains."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
@@ -72,7 +72,7 @@ class Feedforward(Tuned):
 
     def step(self, memory: Memory, state: State, ref: Reference, dt: Scalar) -> tuple[Array, Memory]:
         model, gains = self.robot.model, self.gains
-        inertial = frictionless_torque(replace(model, gravity=np.zeros(3)), ref.q, ref.qd, ref.qdd)
+        inertial = frictionless_torque(model.with_potential(0.0), ref.q, ref.qd, ref.qdd)
         load = inertial + gravity_torque(model, state.q)
         if self.friction:
             load = load + friction_compensation(model.drives, ref.qd, load)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
@@ -51,7 +51,7 @@ class ShapedGoals(Controller):
         # A goal arrives late, and is then held for a period: it aims at the middle of that.
         lead = drives.servo_delay + self.delay + self.period / 2
         q, qd = ref.q + lead * (ref.qd + lead / 2 * ref.qdd), ref.qd + lead * ref.qdd
-        tau = inverse_dynamics(model if self.gravity else replace(model, gravity=np.zeros(3)), q, qd, ref.qdd)
+        tau = inverse_dynamics(model if self.gravity else model.with_potential(0.0), q, qd, ref.qdd)
         goal = q + self._error_for(tau + drives.servo_back_emf * qd, qd)
         return clip(clip(goal, ref.q - shift, ref.q + shift), limits.lower, limits.upper)
 

@@ -154,7 +154,9 @@ class Fit(Shown, Recorded):
             shapes = payload_shapes(robot.description, robot.model.frame_name())
             robot = robot.with_payload(load.mass, load.com, load.central_tensor, shape=shapes)
         first = model.links if self.payload else 0
-        robot = robot.with_parameters({name: named[name] for name in robot.parameter_names[first:]})
+        robot = robot.with_parameters(
+            {name: named[name] for name in robot.parameter_names[first:] if name in named}
+        )
         for joint, (stiffness, damping) in self._springs.items():
             robot = robot.with_drives([joint], stiffness=stiffness.value, spring_damping=damping.value)
         return robot

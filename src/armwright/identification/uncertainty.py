@@ -17,6 +17,7 @@ from armwright.identification.prior import PER_LINK, PhysicalBounds
 from armwright.identification.problem import Solution, nearest_physical
 from armwright.identification.threads import serial_blas
 from armwright.model.drive import SERVO_TERMS
+from armwright.model.parameters import FRICTION_TERMS
 from armwright.robot.robot import Robot
 from armwright.simulation.servo import Servo
 from armwright.values import Array, as_whole
@@ -99,14 +100,15 @@ class Uncertainty:
     def of(solution: Solution, spread: Spread, robot: Robot) -> Uncertainty:
         """The jackknife has too few parts to span every direction, so it is averaged with the posterior."""
         names, bounds = solution.problem.model.names, solution.prior.bounds
-        kept = [names.index(name) for name in robot.parameter_names]
+        own_names = tuple(name for name in robot.parameter_names if name in names)
+        kept = [names.index(name) for name in own_names]
         both = np.hstack([spread.error, spread.posterior])[kept] / np.sqrt(2)
         root = np.linalg.qr(both.T, mode="reduced")[1].T
         rows = np.count_nonzero(bounds.matrix[:, kept], axis=1) > 0
         own = PhysicalBounds(
             bounds.matrix[rows][:, kept], bounds.margins[rows], int(rows[: bounds.scalars].sum())
         )
-        return Uncertainty(robot.parameter_names, solution.values[kept], root, own)
+        return Uncertainty(own_names, solution.values[kept], root, own)
 
     @serial_blas()
     def sample(self, robot: Robot, count: int, seed: int = 0) -> Array:
@@ -116,7 +118,9 @@ class Uncertainty:
         """
         steps, own = self._draws(robot, count, seed), robot.parameters
         if self.servo_root is None:
-            return np.array([nearest_physical(self.bounds, own + self.root @ x, self.root) for x in steps])
+            own, others = np.split(own, [len(self.names)])
+            rows = (nearest_physical(self.bounds, own + self.root @ x, self.root) for x in steps)
+            return np.array([np.append(row, others) for row in rows])
         most = [_MOST_LOAD_FRICTION if name.endswith(".load_friction") else np.inf for name in self.names]
         drawn: Array = np.minimum(own * np.exp(steps @ self.root.T), most)
         return drawn
@@ -147,7 +151,8 @@ class Uncertainty:
 
     def _is_of(self, robot: Robot) -> bool:
         """The file that the fit started from may have the same names. A payload changes one link alone."""
-        if robot.parameter_names != self.names:
+        listed, others = robot.parameter_names[: len(self.names)], robot.parameter_names[len(self.names) :]
+        if listed != self.names or any(name.rpartition(".")[2] in FRICTION_TERMS for name in others):
             return False
         if self.servo_root is not None and len(self.servo_root) != len(SERVO_TERMS) * robot.dof:
             return False

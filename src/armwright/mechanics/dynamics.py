@@ -1,5 +1,7 @@
 """The equation of motion: tau = M(q) qdd + C(q, qd) qd + g(q) + friction(qd) - Σ Jᵀ wrench.
 
+g(q) is the gradient of the potential: of the links' weight, and of the joints' springs.
+
 With it go the wrenches that the joints carry, and the energy of the bodies that move.
 """
 
@@ -12,6 +14,7 @@ from armwright.mechanics.joints import placements
 from armwright.mechanics.kinematics import body_poses, check_axes, first_moment, rotate_pair, wrench_torque
 from armwright.mechanics.mass_solver import factorise_mass
 from armwright.mechanics.newton_euler import body_motions, carried_wrenches, inertial_wrench, rigid_torque
+from armwright.mechanics.springs import spring_energy, spring_torque
 from armwright.model.model import WORLD, Model
 from armwright.spatial import Transform, cross
 from armwright.trace import Scalar
@@ -24,12 +27,12 @@ Wrenches = Mapping[str, Array]  # by frame: the force at its origin, then the to
 
 def frictionless_torque(model: Model, q: Array, qd: Array, qdd: Array) -> Array:
     """M(q) qdd + C(q, qd) qd + g(q), with the rotors' inertia."""
-    return rigid_torque(model, q, qd, qdd) + rotor_torque(model.drives, qdd)
+    return rigid_torque(model, q, qd, qdd) + rotor_torque(model.drives, qdd) + spring_torque(model.drives, q)
 
 
 def bias_torque(model: Model, q: Array, qd: Array) -> Array:
     """C(q, qd) qd + g(q)."""
-    return rigid_torque(model, q, qd, np.zeros(model.dof))
+    return rigid_torque(model, q, qd, np.zeros(model.dof)) + spring_torque(model.drives, q)
 
 
 def gravity_torque(model: Model, q: Array) -> Array:
@@ -115,8 +118,8 @@ def _to_body(T_world_body: Transform, T_body_frame: Transform, axes: str) -> Arr
 
 
 def potential_energy(model: Model, q: Array) -> Scalar:
-    """-Σ m g·c, which is 0 with all the mass level with the world's origin."""
-    return -model.gravity @ first_moment(model, q)
+    """The springs', and -Σ m g·c, which is 0 with all the mass level with the world's origin."""
+    return spring_energy(model.drives, q) - model.gravity @ first_moment(model, q)
 
 
 def kinetic_energy(model: Model, q: Array, qd: Array) -> Scalar:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from armwright.errors import DescriptionError, InputError, listed, unknown_name
 from armwright.model.description import Description, Joint, Mimic
-from armwright.model.drive import GEARING, Drive
+from armwright.model.drive import GEARING, SPRING_FORCES, Drive
 from armwright.model.tree import Tree
 from armwright.values import LARGEST
 
@@ -97,9 +97,10 @@ def lumped_drives(tree: Tree, coupling: Coupling, *, followers: bool = True) -> 
             drives[host] = (
                 _with_servo(drives[host], joint.drive, k) if joint.drive.servo_kp and k else drives[host]
             )
+            drives[host] = _with_spring(drives[host], joint, coupling.moving[name])
         else:
             continue
-        if any(row.values()) and joint.drive.acting:
+        if any(row.values()) and _geared_terms(joint):
             host, k = _host(joint, row, drives)
             drives[host] = _sum(drives[host], joint, k)
     return drives
@@ -132,6 +133,23 @@ def _with_servo(host: Drive, other: Drive, k: float) -> Drive:
     )
 
 
+def _with_spring(host: Drive, joint: Joint, rule: Mimic) -> Drive:
+    """Two springs as one: K (q - r) + m k (m q + offset - rest), where the joint follows m times as fast."""
+    drive, m = joint.drive, rule.multiplier
+    if drive.cylinder_force or drive.cylinder_stiffness:
+        raise joint.error("is a mimic joint, so it cannot have a cylinder. Give that to a free joint.")
+    if not (added := m * m * drive.parallel_stiffness):
+        return host
+    total, rest = host.parallel_stiffness + added, (drive.rest_position - rule.offset) / m
+    rest = (host.parallel_stiffness * host.rest_position + added * rest) / total
+    return replace(host, parallel_stiffness=total, rest_position=rest)
+
+
+def _geared_terms(joint: Joint) -> list[str]:
+    """Those that act on the motor's coordinate. A spring acts on the joint's own."""
+    return [term for term in joint.drive.acting if term not in SPRING_FORCES]
+
+
 def _without(drive: Drive, held: Mapping[str, float]) -> Drive:
     kept = tuple((name, share) for name, share in drive.shares.items() if name not in held)
     return drive if kept == drive.coupling else replace(drive, coupling=kept)
@@ -145,7 +163,7 @@ def _host(joint: Joint, row: Row, drives: Mapping[str, Drive]) -> tuple[str, flo
             return name, k
     raise joint.error(
         f"is not free, yet its drive turns with {listed(list(row))} as no free joint's drive does, so its "
-        f"{' and '.join(joint.drive.acting)} cannot be modelled. Set that to 0 first, or use rigid()."
+        f"{' and '.join(_geared_terms(joint))} cannot be modelled. Set that to 0 first, or use rigid()."
     )
 
 
@@ -153,7 +171,7 @@ def _sum(host: Drive, joint: Joint, k: float) -> Drive:
     """The joint's drive moves k times as fast as the host, and its torque counts k times."""
     unsigned = ("rotor_inertia", "damping", "friction", "root_friction")
     shares = {term: abs(k) ** GEARING[term] for term in unsigned} | {"offset": k}
-    for term in joint.drive.acting:
+    for term in _geared_terms(joint):
         if term not in shares:
             role = "a mimic joint" if joint.mimic else "locked while its motor turns with other joints"
             raise joint.error(f"is {role}, so it cannot have {term}. Give that to a free joint.")

@@ -222,7 +222,7 @@ class Joint(_Named):
             "origin": origin,
             "axis": as_direction(f"{label}: the axis", self.axis),
             "limits": self._checked_limits(label),
-            "drive": self.drive.checked(label),
+            "drive": self._checked_drive(self.drive),
             "mimic": self._checked_mimic(),
         }
 
@@ -237,7 +237,7 @@ class Joint(_Named):
         if drive is self.drive or not self.moves:
             return self
         joint = object.__new__(Joint)  # `replace` checks every field again, which slows loading by 4%
-        vars(joint).update(vars(self), drive=drive.checked(self.label))
+        vars(joint).update(vars(self), drive=self._checked_drive(drive))
         return joint
 
     def with_limits(self, **limits: float) -> Joint:
@@ -276,6 +276,12 @@ class Joint(_Named):
             )
         velocity, acceleration, jerk, effort = (rate if rate > 0 else math.inf for rate in rates)
         return JointLimits(lower, upper, velocity, acceleration, jerk, effort, soft_lower, soft_upper)
+
+    def _checked_drive(self, drive: Drive) -> Drive:
+        drive = drive.checked(self.label)
+        if self.kind == "prismatic" and (drive.cylinder_force or drive.cylinder_stiffness):
+            raise self.error("slides, and a cylinder needs a joint that turns. Give it parallel_stiffness.")
+        return drive
 
     def _checked_mimic(self) -> Mimic | None:
         if self.mimic is None:

@@ -19,6 +19,8 @@ class Drive:
         damping·v + root_friction·sign(v)·√|v| + offset + sign(v)·level,
         level = friction + stiction·exp(-(v / stribeck_velocity)²) + load_friction·|load|.
 
+    The terms from `parallel_stiffness` to `cylinder_angle` are springs from the joint's parent to its child.
+    They are a potential, like gravity, and pass through no gearbox or coupling.
     The terms from `presliding` to `backlash` have hidden state, and act in simulation alone.
     The servo's terms are the arm's own position loop, which `Servo.of` gives to a simulation.
     """
@@ -31,7 +33,15 @@ class Drive:
     stribeck_velocity: float = 0.01
     root_friction: float = 0.0
     load_friction: float = 0.0  # a share of the load, below 1
-    offset: float = 0.0  # of either sign: friction that differs with direction, or a sensor's bias
+    offset: float = 0.0  # of either sign: friction that differs with direction
+    sensor_offset: float = 0.0  # what the logged torque reads too high by; it is no torque
+    parallel_stiffness: float = 0.0  # a spring that pulls the joint towards `rest_position`
+    rest_position: float = 0.0
+    cylinder_force: float = 0.0  # N: a balancing cylinder's pull at its shortest; negative if it pushes
+    cylinder_stiffness: float = 0.0  # N/m of its stroke
+    cylinder_crank: float = 0.0  # m, from the joint's axis to its pin on the child
+    cylinder_base: float = 0.0  # m, to its pin on the parent
+    cylinder_angle: float = 0.0  # the joint's position at which it is shortest
     presliding: float = 0.0  # Dahl: the distance over which dry friction builds up
     bristle_stiffness: float = 0.0  # LuGre's σ0
     bristle_damping: float = 0.0  # LuGre's σ1
@@ -67,7 +77,7 @@ class Drive:
         for name in TERMS:
             if (value := getattr(self, name)) is not getattr(Drive, name):  # most are the defaults
                 terms[name] = value = as_number(f"{label}: {name}", value)
-                if value < 0 and name not in ("offset", "gear_ratio"):
+                if value < 0 and name not in SIGNED_TERMS:
                     raise DescriptionError(
                         f"{label} has a negative {name}, {value:g}, which would create energy."
                     )
@@ -87,7 +97,10 @@ IDEAL_DRIVE = Drive()  # adds nothing to the rigid bodies
 TERMS = tuple(field.name for field in fields(Drive) if field.name != "coupling")
 HIDDEN_TERMS = TERMS[TERMS.index("presliding") : TERMS.index("backlash") + 1]
 SERVO_TERMS = tuple(term for term in TERMS if term.startswith("servo_"))
-_SHAPING = ("gear_ratio", "stribeck_velocity")
+SPRING_TERMS = TERMS[TERMS.index("parallel_stiffness") : TERMS.index("cylinder_angle") + 1]
+SPRING_FORCES = ("parallel_stiffness", "cylinder_force", "cylinder_stiffness")  # the others are geometry
+SIGNED_TERMS = ("offset", "sensor_offset", "rest_position", "cylinder_force", "cylinder_angle", "gear_ratio")
+_SHAPING = ("gear_ratio", "stribeck_velocity", "sensor_offset", *sorted({*SPRING_TERMS} - {*SPRING_FORCES}))
 
 # The power of k by which each term grows when the motor turns k times as fast for the same motion.
 GEARING = {
@@ -116,6 +129,10 @@ def _fault(drive: Drive) -> str | None:
         and not (drive.bristle_stiffness or drive.presliding),
         "has stiffness or backlash, which need a rotor_inertia": (drive.stiffness or drive.backlash)
         and not drive.rotor_inertia,
+        "has a cylinder, which needs a cylinder_crank and a cylinder_base of different lengths": (
+            drive.cylinder_force or drive.cylinder_stiffness
+        )
+        and not 0 != drive.cylinder_crank != drive.cylinder_base != 0,
         "has spring_damping, which needs stiffness": drive.spring_damping and not drive.stiffness,
     } | {f"has {x}, which needs servo_kp": getattr(drive, x) and not drive.servo_kp for x in SERVO_TERMS}
     return next((fault for fault, broken in rules.items() if broken), None)

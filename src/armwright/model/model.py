@@ -10,8 +10,9 @@ from dataclasses import astuple, dataclass, replace
 import numpy as np
 
 from armwright.errors import InputError, unknown_name
+from armwright.model.drive import SPRING_FORCES
 from armwright.spatial import Inertia, Transform, snap
-from armwright.trace import is_present
+from armwright.trace import Scalar, is_present
 from armwright.values import Array
 
 WORLD = -1  # the index of the fixed base among bodies
@@ -68,6 +69,14 @@ class Drives:
     root_friction: Array
     load_friction: Array
     offset: Array
+    sensor_offset: Array
+    parallel_stiffness: Array
+    rest_position: Array
+    cylinder_force: Array
+    cylinder_stiffness: Array
+    cylinder_crank: Array
+    cylinder_base: Array
+    cylinder_angle: Array
     presliding: Array
     bristle_stiffness: Array
     bristle_damping: Array
@@ -175,6 +184,11 @@ class Model:
     def with_inertias(self, inertias: Mapping[int, Inertia]) -> Model:
         bodies = (replace(b, inertia=inertias[i]) if i in inertias else b for i, b in enumerate(self.bodies))
         return replace(self, bodies=tuple(bodies))
+
+    def with_potential(self, share: Scalar) -> Model:
+        """With that share of g(q): of gravity and of the springs. An arm that holds itself up has none."""
+        springs = {name: share * getattr(self.drives, name) for name in SPRING_FORCES}
+        return replace(self, gravity=share * self.gravity, drives=replace(self.drives, **springs))
 
     def tree_flatten(self) -> tuple[tuple[Array, ...], Model]:
         """Payloads are inputs of the compiled code; all else is constant in it."""

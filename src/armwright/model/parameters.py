@@ -2,7 +2,8 @@
 
 It holds ten for each moving link, in the link's frame and with all that is welded to it or carried by it;
 then each free joint's rotor inertia; then their damping; then their Coulomb friction; then each further
-term of steady friction that the robot has.
+term that the robot has, of steady friction and of springs. Last come an elastic drive's stiffness and
+damping, which act in simulation alone.
 """
 
 from collections.abc import Iterator, Mapping
@@ -37,7 +38,13 @@ _FURTHER_UNITS = {
     "root_friction": ("N m (s/rad)^0.5", "N (s/m)^0.5"),
     "load_friction": ("1", "1"),
     "offset": ("N m", "N"),
+    "parallel_stiffness": ("N m/rad", "N/m"),
+    "cylinder_force": ("N", "N"),
+    "cylinder_stiffness": ("N/m", "N/m"),
+    "stiffness": ("N m/rad", "N/m"),
+    "spring_damping": ("N m s/rad", "N s/m"),
 }
+FRICTION_TERMS = ("damping", "friction", "stiction", "root_friction", "load_friction", "offset")
 _PER_LINK = len(LINK_UNITS)
 
 
@@ -149,6 +156,9 @@ def describe_parameters(description: Description, model: Model, parameters: Arra
         followers = [body.joint for body in model.bodies if body.coordinate == k and body.joint != leader]
         for name, value, before in zip(drive_units(model), new_drives[:, k], old_drives[:, k], strict=True):
             share = before - getattr(joints[leader].drive, name)  # the followers'
+            if name == "parallel_stiffness" and share and value != before:  # the springs keep one rest
+                rest = model.drives.rest_position[k]
+                joints[leader], share = _with_term(joints[leader], "rest_position", rest), np.inf
             if value < share:
                 joints.update({follower: _with_term(joints[follower], name, 0.0) for follower in followers})
             if value != before:

@@ -356,7 +356,7 @@ class Robot(Shown):
 
     @native
     def gravity_torque(self, q: ArrayLike, *, parameters: ArrayLike | None = None) -> Array:
-        """g(q): the torques that hold the arm still."""
+        """g(q): the torques that hold the arm still, against its weight and its springs."""
         return self.term(dynamics.gravity_torque, {"q": q}, parameters=parameters)
 
     @native
@@ -377,7 +377,7 @@ class Robot(Shown):
 
     @native
     def potential_energy(self, q: ArrayLike, *, parameters: ArrayLike | None = None) -> Scalar:
-        """Of the moving links, in J, counted from the level of the world's origin."""
+        """Of the springs and the moving links, in J. Height counts from the world's origin."""
         return self.term(dynamics.potential_energy, {"q": q}, parameters=parameters)
 
     @native
@@ -572,7 +572,7 @@ class Robot(Shown):
     # Edits, each of which returns a new robot
 
     def rigid(self) -> Self:
-        """The rigid bodies alone: no rotor inertia, friction or other term of a drive."""
+        """The rigid bodies alone: no rotor inertia, friction, spring or other term of a drive."""
         return type(self)(edits.rigid(self.description))
 
     def with_drives(self, joints: Iterable[str] | None = None, **terms: ArrayLike) -> Self:

@@ -63,7 +63,7 @@ class Plant:
     @functools.cached_property
     def elastic(self) -> Array:
         """Which drives have a rotor that moves apart from the link."""
-        return (self.drives.stiffness > 0) | (self.drives.backlash > 0)
+        return is_present(self.drives.stiffness) | (self.drives.backlash > 0)
 
     @functools.cached_property
     def bristled(self) -> Array:
@@ -91,7 +91,7 @@ class Plant:
     def spring(self) -> tuple[Array, Array]:
         """Each drive's stiffness and damping between rotor and link."""
         drives, rotor = self.drives, self.drives.rotor_inertia
-        teeth = (drives.backlash > 0) & (drives.stiffness == 0)
+        teeth = (drives.backlash > 0) & ~is_present(drives.stiffness)
         return (
             where(teeth, rotor * _TOOTH_FREQUENCY**2, drives.stiffness),
             where(teeth, rotor * 2 * _TOOTH_DAMPING_RATIO * _TOOTH_FREQUENCY, drives.spring_damping),

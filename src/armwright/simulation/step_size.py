@@ -7,8 +7,10 @@ import numpy as np
 from armwright.errors import InputError
 from armwright.mechanics.friction import rotor_matrix
 from armwright.mechanics.mass_solver import require_regular_mass
+from armwright.mechanics.springs import greatest_stiffness
+from armwright.model.drive import SPRING_FORCES
 from armwright.model.model import sampled_poses
-from armwright.model.parameters import LINK_UNITS
+from armwright.model.parameters import LINK_UNITS, drive_units
 from armwright.robot.robot import Robot
 from armwright.settings import Values
 from armwright.simulation.integrator import LONGEST_SUBSTEP
@@ -30,7 +32,8 @@ def require_divisible(dt: float) -> None:
 def count_substeps(robot: Robot, plant: Plant, dt: float) -> float | None:
     """None for a plant with nothing springy."""
     require_divisible(dt)
-    if not (plant.elastic.any() or plant.bristled.any() or plant.servo or plant.planes):
+    springs = greatest_stiffness(plant.drives)
+    if not (plant.elastic.any() or plant.bristled.any() or plant.servo or plant.planes or springs.any()):
         return None
     poses, dof, drives = sampled_poses(robot.model), robot.dof, plant.drives
     size = dof + plant.elastic.sum()
@@ -42,6 +45,7 @@ def count_substeps(robot: Robot, plant: Plant, dt: float) -> float | None:
     dahl = np.divide(most_friction, drives.presliding, out=np.zeros(dof), where=drives.presliding > 0)
     elements: list[tuple[Array, Values, Values]] = [
         (at_drives - drives.coupling @ at_links, *plant.spring),
+        (at_links, springs, np.zeros(dof)),
         (at_drives, drives.bristle_stiffness + 2 * dahl, 2 * drives.bristle_damping),  # twice, on reversal
     ]
     if plant.servo:
@@ -72,7 +76,7 @@ def count_substeps(robot: Robot, plant: Plant, dt: float) -> float | None:
 
 
 def substeps_of_runs(robot: Robot, plant: Plant, substeps: float, parameters: Array) -> Array:
-    """Each run's own count, which is more than the robot's where its parameters make it much lighter."""
+    """Each run's own count, which is more than the robot's where it is much lighter or stiffer."""
     elastic, poses = plant.elastic, sampled_poses(robot.model)[:_POSES_PER_RUN]
     rotors = len(LINK_UNITS) * len(robot.model.bodies) + np.flatnonzero(elastic)  # among the parameters
     linked = ~np.isin(range(parameters.shape[-1]), rotors)
@@ -83,7 +87,11 @@ def substeps_of_runs(robot: Robot, plant: Plant, substeps: float, parameters: Ar
         masses = robot.mass_matrix(pose, parameters=rows * linked)
         shares = np.minimum(shares, np.linalg.eigvalsh(scale @ masses @ scale.T)[:, 0])
     # A run with no positive inertia fails in its first step, and is explained then.
-    needed = substeps * np.maximum(1.0, _LIGHTEST_SHARE / np.where(shares > 0, shares, 1.0))
+    terms = np.repeat(list(drive_units(robot.model)), robot.dof)
+    own, given = robot.parameters[-len(terms) :], rows[:, -len(terms) :]
+    springy = np.isin(terms, (*SPRING_FORCES, "stiffness", "spring_damping")) & (own != 0)
+    stiffer = np.abs(given[:, springy] / own[springy]).max(axis=1, initial=1.0)
+    needed = substeps * np.maximum(1.0, _LIGHTEST_SHARE * stiffer / np.where(shares > 0, shares, 1.0))
     return np.minimum(np.ceil(needed), MOST_SUBSTEPS).reshape(parameters.shape[:-1])
 
 

@@ -6,7 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.errors import InputError
-from armwright.model.parameters import drive_units, parameter_count, parameter_names, split_parameters
+from armwright.model.drive import SIGNED_TERMS, SPRING_FORCES
+from armwright.model.parameters import (
+    drive_units,
+    parameter_count,
+    parameter_names,
+    parameters_of,
+    split_parameters,
+)
 from armwright.robot.robot import Robot
 from armwright.simulation.plant import Plant
 from armwright.simulation.sampled_plant import SampledPlant
@@ -66,11 +73,15 @@ def _check_drives(sampled: SampledPlant, parameters: Array) -> None:
     model = sampled.plant.model
     terms = np.repeat(list(drive_units(model)), model.dof)
     values, elastic = parameters[..., -len(terms) :], np.resize(sampled.plant.elastic, len(terms))
+    own = parameters_of(model)[-len(terms) :]
+    is_needed = np.isin(terms, ("rotor_inertia", "stiffness")) & (own != 0)
+    lacking = np.isin(terms, (*SPRING_FORCES, "stiffness", "spring_damping")) & (own == 0)
     absent = ~np.array(sampled.varied[-len(terms) :])
     faults = {
-        "must not be negative, which would create energy": (values < 0) & (terms != "offset"),
+        "must not be negative, which would create energy": (values < 0) & ~np.isin(terms, SIGNED_TERMS),
         "must be below 1, or the gears lock": (values >= 1) & (terms == "load_friction"),
-        "must be above 0, as the drive is elastic": (values == 0) & (terms == "rotor_inertia") & elastic,
+        "must be above 0, as the drive is elastic": (values == 0) & elastic & is_needed,
+        "must stay 0, as the joint has no such spring. Give it one with with_drives": (values != 0) & lacking,
         "was 0 when the Simulator was made. Make it with such parameters": (values != 0) & absent,
     }
     for fault, broken in faults.items():

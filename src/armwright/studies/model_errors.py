@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from armwright import identification
 from armwright.errors import ArmwrightWarning, InputError, unknown_name
 from armwright.files import PathLike
-from armwright.model.parameters import LINK_UNITS, drive_units, split_parameters
+from armwright.model.drive import SIGNED_TERMS
+from armwright.model.parameters import FRICTION_TERMS, LINK_UNITS, drive_units, split_parameters
 from armwright.robot.robot import Robot, require_robot
 from armwright.simulation.servo import Servo
 from armwright.simulation.setup import Setup
@@ -104,7 +105,7 @@ def error_factors(robot: Robot, mass: float = 0.0, friction: float = 0.0) -> Arr
             raise InputError(
                 f"{name} is a share above -1 and up to {_LARGEST_ERROR}, such as 0.2 for 20%, not {share:g}."
             )
-    drives = [1.0 if name == "rotor_inertia" else 1.0 + friction for name in drive_units(robot.model)]
+    drives = [1.0 + friction * (name in FRICTION_TERMS) for name in drive_units(robot.model)]
     links = np.full(len(robot.model.bodies) * len(LINK_UNITS), 1.0 + mass)
     return np.append(links, np.repeat(drives, robot.dof))
 
@@ -116,7 +117,7 @@ def checked_samples(robot: Robot, parameters: ArrayLike) -> Array:
         raise InputError(
             f"parameters must be 1 to {MOST_TRIALS:,} rows of {len(names)} values, not of shape {rows.shape}."
         )
-    signed = {*LINK_UNITS, "offset"} - {"m"}
+    signed = {*LINK_UNITS, *SIGNED_TERMS} - {"m"}
     unsigned = [name.rpartition(".")[2] not in signed for name in names]
     if (negative := (rows < 0) & unsigned).any():
         row, column = np.argwhere(negative)[0]

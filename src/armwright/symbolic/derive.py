@@ -9,15 +9,17 @@ import numpy as np
 import sympy
 
 from armwright.errors import InputError
-from armwright.mechanics.dynamics import coriolis_matrix, gravity_torque
+from armwright.mechanics.dynamics import coriolis_matrix
 from armwright.mechanics.kinematics import jacobian
 from armwright.mechanics.mass import mass_matrix
 from armwright.mechanics.mass_solver import require_masses
+from armwright.mechanics.newton_euler import rigid_torque
+from armwright.mechanics.springs import spring_torque
 from armwright.model.model import WORLD, Model
 from armwright.robot.robot import Robot, require_robot
 from armwright.spatial import Inertia, Transform
 from armwright.symbolic.equations import Equations
-from armwright.symbolic.expressions import assignments, closed_forms
+from armwright.symbolic.expressions import assignments, closed_forms, expression
 from armwright.trace import Argument, Scalar, trace
 from armwright.values import Array, as_flag
 
@@ -45,17 +47,22 @@ def derive(robot: Robot, *, symbolic: bool = False, frame: str | None = None) ->
     if as_flag("symbolic", symbolic):
         with_symbols(model, tip, values.setdefault)
 
-    def terms(q: Array, qd: Array, numbers: Array) -> tuple[Array, ...]:
+    def named_model(numbers: Array) -> Model:
         named = dict(zip(values, numbers, strict=True))
-        m = with_symbols(model, tip, lambda name, _: named[name]) if symbolic else model
-        return mass_matrix(m, q), coriolis_matrix(m, q, qd), gravity_torque(m, q), jacobian(m, q, tip)
+        return with_symbols(model, tip, lambda name, _: named[name]) if symbolic else model
+
+    def terms(q: Array, qd: Array, numbers: Array) -> tuple[Array, ...]:
+        m, rest = named_model(numbers), np.zeros(model.dof)
+        return (
+            mass_matrix(m, q),
+            coriolis_matrix(m, q, qd),
+            rigid_torque(m, q, rest, rest),
+            jacobian(m, q, tip),
+        )
 
     q, qd = (sympy.symbols(f"{stem}1:{model.dof + 1}", seq=True) if model.dof else () for stem in ("q", "qd"))
     symbols = {"q": q, "qd": qd, "numbers": tuple(map(sympy.Symbol, values))}
-    program = trace(terms, [Argument(name, (len(group),)) for name, group in symbols.items()])
-    nodes, results = program.nodes(program.root), [x for result in program.results for x in result.values]
-    by_argument = list(symbols.values())
-    inputs = {x.number: by_argument[x.detail[0]][x.detail[1]] for x in nodes if x.op == "input"}
+    program, nodes, results, inputs = _traced(terms, symbols)
 
     lines: list[tuple[Any, Any]] = []
     depth = max((len(model.chain(i)) for i in range(len(model.bodies))), default=0)
@@ -67,8 +74,23 @@ def derive(robot: Robot, *, symbolic: bool = False, frame: str | None = None) ->
     stream = iter(entries)
     shapes = ((*result.shape, 1)[:2] for result in program.results)  # a vector is a column
     M, C, g, J = (sympy.Matrix(m, n, list(itertools.islice(stream, m * n))) for m, n in shapes)
+    # A cylinder's torque is no polynomial in sines and cosines, so the springs are written out apart.
+    *_, springs, inputs = _traced(
+        lambda q, qd, numbers: spring_torque(named_model(numbers).drives, q), symbols
+    )
+    g += sympy.Matrix(model.dof, 1, [expression(x, inputs) for x in springs])
     own = {sympy.Symbol(name): float(value) for name, value in values.items()}
     return Equations(M, C, g, J, q, qd, tuple(lines), own, model.joint_names, tip)
+
+
+def _traced(
+    function: Callable[..., Any], symbols: dict[str, Any]
+) -> tuple[Any, Any, list[Scalar], dict[int, Any]]:
+    """The program, its nodes and its results, and the symbol of each input node."""
+    program = trace(function, [Argument(name, (len(group),)) for name, group in symbols.items()])
+    nodes, groups = program.nodes(program.root), list(symbols.values())
+    inputs = {x.number: groups[x.detail[0]][x.detail[1]] for x in nodes if x.op == "input"}
+    return program, nodes, [x for result in program.results for x in result.values], inputs
 
 
 def _parallel_groups(model: Model) -> list[int]:
@@ -85,7 +107,8 @@ def with_symbols(model: Model, frame: str, symbol: Symbolise) -> Model:
 
     m2: a mass. l2, or l2x, l2y, l2z: the size of the offset from link 2 to the next joint or to `frame`,
     in link 2's axes. c2x: that of its centre of mass, unless it lies at such an offset. I2xx: its inertia
-    about the centre of mass. Ir2: a rotor's. g: gravity. Angles and directions stay numbers.
+    about the centre of mass. Ir2: a rotor's. k2: a joint's parallel stiffness. g: gravity. Angles, directions
+    and cylinders stay numbers.
     """
     bodies, tip = list(model.bodies), model.frames[frame]
     for i in range(WORLD, len(bodies)):
@@ -102,15 +125,16 @@ def with_symbols(model: Model, frame: str, symbol: Symbolise) -> Model:
             inertia = _name_inertia(bodies[i].inertia.rotated(R_body_link.T), points, i + 1, symbol)
             bodies[i] = replace(bodies[i], inertia=inertia.rotated(R_body_link))
 
-    rotors = np.array(
-        [symbol(f"Ir{k}", x) if x else 0.0 for k, x in enumerate(model.drives.rotor_inertia, 1)]
+    rotors, springs = (
+        np.array([symbol(f"{stem}{k}", x) if x else 0.0 for k, x in enumerate(values, 1)])
+        for stem, values in (("Ir", model.drives.rotor_inertia), ("k", model.drives.parallel_stiffness))
     )
     strength = float(np.linalg.norm(model.gravity))
     return replace(
         model,
         bodies=tuple(bodies),
         frames={**model.frames, frame: tip},
-        drives=replace(model.drives, rotor_inertia=rotors),
+        drives=replace(model.drives, rotor_inertia=rotors, parallel_stiffness=springs),
         gravity=model.gravity / strength * symbol("g", strength) if strength else model.gravity,
     )
 

@@ -24,7 +24,7 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "sub": operator.sub,
     "mul": operator.mul,
 }
-_OPERATIONS = _ARITHMETIC | {"sin": sympy.sin, "cos": sympy.cos}
+_OPERATIONS = _ARITHMETIC | {"sin": sympy.sin, "cos": sympy.cos, "sqrt": sympy.sqrt, "div": operator.truediv}
 _LONGEST_LINE = 12  # operations in one assignment
 Key = TypeVar("Key", bound=Hashable)
 Term = tuple[complex, float]  # a coefficient, and the size of all that was summed into it

@@ -155,7 +155,7 @@ def _loaded(guard: Guard, model: Model, m: GuardMemory) -> Model:
 def _as_driven(guard: Guard, m: GuardMemory) -> Model:
     """As the torque that is sent meets it: an arm that holds its own weight has none."""
     model = _loaded(guard, guard.robot.model, m)
-    return replace(model, gravity=model.gravity * (1.0 - m.holds_gravity))
+    return model.with_potential(1.0 - m.holds_gravity)
 
 
 def _check_model(guard: Guard, m: GuardMemory, x: Inputs) -> GuardMemory:

@@ -46,10 +46,13 @@ class MjcfJoints:
 
     def drive(self, joint: int) -> Drive:
         gears = self.gears[joint] - {0.0}
+        stiffness = self.model.jnt_stiffness[joint] * self.mjcf.enabled("SPRING")
         return Drive(
             self.armature[joint],
             self.damping[joint] * self.mjcf.enabled("DAMPER"),
             self.friction[joint] * self.mjcf.enabled("FRICTIONLOSS"),
+            parallel_stiffness=stiffness,
+            rest_position=self.model.qpos_spring[self.model.jnt_qposadr[joint]] if stiffness else 0.0,
             gear_ratio=gears.pop() if len(gears) == 1 else 1.0,
             servo_kp=self.servos[joint, 0],
             servo_kd=self.servos[joint, 1],
@@ -66,7 +69,7 @@ class MjcfJoints:
         model, spec = self.model, self.mjcf.spec
         armature, damping, friction = self.tendon_terms
         forces = [
-            ("joint", spec.joints, "spring", (model.jnt_stiffness, model.jnt_stiffnesspoly)),
+            ("joint", spec.joints, "nonlinear stiffness", (model.jnt_stiffnesspoly,)),
             ("joint", spec.joints, "nonlinear damping", (model.dof_dampingpoly[model.jnt_dofadr],)),
             ("actuator", spec.actuators, "nonlinear damping", (model.actuator_dampingpoly,)),
             ("body", spec.bodies, "gravity compensation", (model.body_gravcomp,)),

@@ -1,6 +1,6 @@
 """What only MuJoCo feels of the MJCF files that a robot was read from, for saving it as MJCF again.
 
-Solver options, contact parameters, springs and the like have no place in a description. They are taken
+Solver options, contact parameters, tendons and the like have no place in a description. They are taken
 from MuJoCo's own rewriting of each file, with every default class resolved, under the robot's present names.
 """
 
@@ -38,7 +38,7 @@ _MODELLED = {
     "geom": "type size pos quat fromto mesh hfield fitscale mass density shellinertia rgba",
     "site": "name pos quat fromto mesh",
     "option": "gravity",
-    "flag": "gravity limit frictionloss damper equality",
+    "flag": "gravity limit frictionloss damper spring equality",
 }
 _ABSENT = {"pos": (0.0, 0.0, 0.0), "quat": (1.0, 0.0, 0.0, 0.0)}
 _ROUNDING = 1e-13

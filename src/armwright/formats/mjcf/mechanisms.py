@@ -14,6 +14,7 @@ from armwright.model.limits import bound_limits
 from armwright.model.tree import Tree, fresh_name
 
 DRIVE_ATTRIBUTES = {"rotor_inertia": "armature", "damping": "damping", "friction": "frictionloss"}
+SPRING_ATTRIBUTES = {"parallel_stiffness": "stiffness", "rest_position": "springref"}
 _READ_BACK = ("servo_kp", "servo_kd", "servo_delay")  # from a position actuator
 _FINEST_STEP = 5e-4  # s, down to which a scene's step leaves room for a servo's delay
 # By default a joint creeps under any load, and would end at its goal where a real servo's sticks short.
@@ -74,6 +75,9 @@ class Mechanisms:
         plain = Drive(
             **{term: drive_attributes(drive).get(key, 0.0) for term, key in DRIVE_ATTRIBUTES.items()},
             **{term: getattr(drive, term) for term in (() if joint.mimic else _READ_BACK)},
+            **{
+                term: getattr(drive, term) for term in (SPRING_ATTRIBUTES if drive.parallel_stiffness else ())
+            },
             gear_ratio=read.drive.gear_ratio
             if read and self.leaders[joint.name] not in self.renewed
             else 1.0,
@@ -96,6 +100,11 @@ class Mechanisms:
         attributes |= linear | (
             {"damping": [linear.get("damping", 0), *map(float, higher)]} if higher else {}
         )
+        _, *higher = str(attributes.pop("stiffness", 0)).split()
+        if joint.drive.parallel_stiffness:
+            attributes |= {key: getattr(joint.drive, term) for term, key in SPRING_ATTRIBUTES.items()}
+        if higher:
+            attributes["stiffness"] = [joint.drive.parallel_stiffness, *map(float, higher)]
         if math.isfinite(limits.lower) or math.isfinite(limits.upper):
             attributes["range"] = [limits.lower, limits.upper]
         if self.leaders[joint.name] in self.renewed or not (

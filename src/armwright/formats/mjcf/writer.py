@@ -13,7 +13,7 @@ from armwright.errors import DescriptionError, listed
 from armwright.findings import Finding
 from armwright.formats.extension import new_extension
 from armwright.formats.mjcf.kept import Kept, keep_sources
-from armwright.formats.mjcf.mechanisms import DRIVE_ATTRIBUTES, Mechanisms
+from armwright.formats.mjcf.mechanisms import DRIVE_ATTRIBUTES, SPRING_ATTRIBUTES, Mechanisms
 from armwright.formats.mjcf.meshes import MeshAssets
 from armwright.formats.mjcf.reader import EXTENSION_TEXT, pose_attributes
 from armwright.formats.urdf.writer import add_origin, moved_reference
@@ -262,7 +262,7 @@ class _MjcfWriter:
     def _note_unsupported_terms(self, flat: Description) -> None:
         unsupported: dict[str, list[str]] = {}
         for joint in flat.joints:
-            terms = [term for term in joint.drive.acting if term not in DRIVE_ATTRIBUTES]
+            terms = [term for term in joint.drive.acting if term not in DRIVE_ATTRIBUTES | SPRING_ATTRIBUTES]
             terms += [term for term in ("servo_droop", "servo_dead_band") if getattr(joint.drive, term)]
             terms += ["servo"] if joint.mimic and joint.drive.servo_kp else []
             if joint.drive.rotor_inertia and joint.drive.coupling and not self._on_one_chain(joint):

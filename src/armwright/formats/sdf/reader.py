@@ -213,6 +213,8 @@ def _motion(joint: SdfFrame, frames: FrameGraph) -> dict[str, Any]:
         rotor_inertia=_number(node, "drake:rotor_inertia", 0.0) * ratio * ratio,
         damping=_number(node, "axis/dynamics/damping", 0.0),
         friction=_number(node, "axis/dynamics/friction", 0.0),
+        parallel_stiffness=(stiffness := _number(node, "axis/dynamics/spring_stiffness", 0.0)),
+        rest_position=_number(node, "axis/dynamics/spring_reference", 0.0) if stiffness else 0.0,
         gear_ratio=ratio or 1.0,
     )
     return {"axis": axis, "limits": JointLimits(**limits), "drive": drive, "mimic": _mimic(joint)}
@@ -242,9 +244,6 @@ def _ignored(model: Node, links: list[SdfFrame], joints: list[SdfFrame]) -> Iter
         for path in "inertial/fluid_added_mass", "velocity_decay":
             if any(value.content.strip("0. ") for node in link.all(path) for value in node.elements()):
                 yield link.note(f"<{path}> is ignored.")
-    for joint in (part.node for part in joints):
-        if _number(joint, "axis/dynamics/spring_stiffness", 0.0):
-            yield joint.note("the spring is ignored, so its torque is left out.")
     for node in (*model.all("model_state"), *model.all("include/model_state")):
         yield node.note("<model_state> is ignored: the model is read with its joints at 0.", warn=False)
     for node in model.elements():

@@ -54,7 +54,7 @@ _MUJOCO_SETTINGS = {  # with which MuJoCo changes a URDF's physics
     "option": ("gravity",),
     "default/joint": ("armature", "damping", "frictionloss", "stiffness"),
 }
-_SPRINGS = {"spring_stiffness", "springStiffness", "stiffness"}
+_SPRINGS = {"spring_stiffness", "stiffness"}
 _FORCES = ("drake:joint", "drake:linear_bushing_rpy", "drake:linear_spring_damper", "mujoco/equality/joint")
 
 

@@ -1,6 +1,7 @@
 """Reading URDF."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,7 @@ from armwright.spatial import Inertia, Transform
 _ONCE_A_LINK = ("inertial", "inertial/origin", "inertial/mass", "inertial/inertia")
 _ONCE_A_JOINT = ("parent", "child", "origin", "axis", "limit", "dynamics", "mimic", "safety_controller")
 _ZERO = (0.0, 0.0, 0.0)
+GAZEBO_SPRING = {"parallel_stiffness": "springStiffness", "rest_position": "springReference"}
 
 
 def read_urdf(robot: Node, source: str, folder: str) -> Description:
@@ -49,7 +51,18 @@ def read_urdf(robot: Node, source: str, folder: str) -> Description:
         robot.get("name", ""), parts, notes=tuple(notes), place=source, urdf=robot, loops=loops
     )
     description = with_transmissions(weld_free_base(description, floating), robot)
-    return without_resolved_notes(apply_extension(description, robot))
+    return without_resolved_notes(apply_extension(_with_springs(description, robot), robot))
+
+
+def _with_springs(description: Description, robot: Node) -> Description:
+    """Gazebo's, which become SDF's spring_stiffness and spring_reference."""
+    drives, sprung = {joint.name: joint.drive for joint in description.joints}, {}
+    for block in robot.all("gazebo"):
+        for term, tag in GAZEBO_SPRING.items():
+            if (name := block.get("reference", "")) in drives and (node := block.optional(tag)) is not None:
+                value: dict[str, Any] = {term: node.numbers(None, 1)[0]}
+                sprung[name] = drives[name] = replace(drives[name], **value)
+    return description.with_drives(sprung) if sprung else description
 
 
 def _scenery_mounts(links: list[Link], joints: list[Joint], notes: list[Finding]) -> Iterator[Joint]:

@@ -13,7 +13,7 @@ from armwright.formats.common import TENSOR_ENTRIES
 from armwright.formats.extension import is_extension, new_extension
 from armwright.formats.transmissions import update_rotors
 from armwright.formats.urdf.limits import ACCELERATIONS
-from armwright.formats.urdf.reader import read_inertia, read_joint, read_origin, read_urdf
+from armwright.formats.urdf.reader import GAZEBO_SPRING, read_inertia, read_joint, read_origin, read_urdf
 from armwright.formats.xml import Node, add, copy_of, document, set_attributes, written
 from armwright.model.description import POSITION_LIMITS, Description, Joint, JointLimits, Link, Shape
 from armwright.model.edits import flatten
@@ -33,6 +33,7 @@ def write_urdf(description: Description, folder: str) -> str:
     robot[:] = list(_in_file_order(robot, parts))
     update_rotors(robot, flat.joints)
     _update_control(robot, flat.joints)
+    _update_springs(robot, flat.joints)
     extension = new_extension(flat, plain=read_urdf(robot, flat.place, folder))
     robot.extend([extension] if len(extension) else [])
     return document(robot)
@@ -163,6 +164,16 @@ def _update_limits(node: Node, joint: Joint, old: JointLimits) -> None:
     if changed.intersection(POSITION_LIMITS) and node.all("safety_controller"):
         lower, upper = joint.limits.soft_range
         _update(node, "safety_controller", soft_lower_limit=lower, soft_upper_limit=upper)
+
+
+def _update_springs(robot: Node, joints: Sequence[Joint]) -> None:
+    """Gazebo's tags, where the file has them, must not keep an old value."""
+    drives = {joint.name: joint.drive for joint in joints}
+    for block in robot.all("gazebo"):
+        if drive := drives.get(block.get("reference", "")):
+            for term, tag in GAZEBO_SPRING.items():
+                for node in block.all(tag):
+                    node.text = written(getattr(drive, term))
 
 
 def _update_control(robot: Node, joints: Sequence[Joint]) -> None:

@@ -8,7 +8,7 @@ Functions here are traced. In them an interval is its polynomial in σ, which ru
 """
 
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -220,7 +220,7 @@ def _directions(rates: list[Array], stops: Scalar) -> tuple[Array, Array]:
 
 def _frictionless_terms(model: Model, interval: Array, length: Scalar) -> tuple[Array, ...]:
     """a = M q′, b = M q″ + C(q, q′) q′ and c = g, at each point; in a loop, which is compiled once."""
-    weightless = replace(model, gravity=np.zeros(3))
+    weightless = model.with_potential(0.0)
 
     def add_point(earlier: tuple[Array, ...], step: Scalar) -> Any:
         q, slope, curvature = evaluate(interval, SHARES[1] * step)
