@@ -14,7 +14,7 @@ PERIOD, MOVE = 0.03, aw.quintic([-0.5, 0.5], [0.5, -0.5], 1.5)
 
 @pytest.fixture(scope="module")
 def arm(tmp_path_factory):
-    further = {"servo_kd": 0.1, "servo_droop": 0.2, "servo_dead_band": 0.004, "load_friction": 0.2}
+    further = {"servo_kd": 0.1, "servo_heating": 0.2, "servo_dead_band": 0.004, "load_friction": 0.2}
     return bare_arm(tmp_path_factory.mktemp("arm")).with_drives(**TERMS, **further)
 
 

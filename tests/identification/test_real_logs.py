@@ -19,7 +19,8 @@ def test_a_real_servo_at_a_gain_that_was_left_out():
         for x in (log.gain[:, 0] != 200, log.gain[:, 0] == 200)
     )
     fit = aw.identify(robot, others, validation=left_out)
-    assert fit.errors.mean_absolute < 0.04 and "load_friction" in fit.terms and not fit.problems
+    assert fit.errors.mean_absolute < 0.03 and not fit.problems
+    assert {"load_friction", "servo_heating"} <= {*fit.terms}
 
 
 @support.needs_shared

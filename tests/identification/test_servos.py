@@ -40,7 +40,10 @@ def test_it_finds_the_terms_and_invents_none(fit):
     for term in "servo_kp", "servo_delay", "rotor_inertia", "friction":
         assert getattr(drives, term) == pytest.approx(TERMS[term], rel=0.1), term
     assert drives.servo_back_emf + drives.servo_kd == pytest.approx(TERMS["servo_back_emf"], rel=0.1)
-    assert not drives.has("load_friction", "servo_droop", "servo_dead_band") and fit.stand_in is fit.robot
+    assert (
+        not drives.has("load_friction", "servo_heating", "servo_max_acceleration")
+        and fit.stand_in is fit.robot
+    )
     assert fit.errors.rms < 3e-3 < 0.1 * fit.errors.rms_delayed < 0.1 * fit.errors.rms_before
     kp = fit.base_parameters[0]
     assert (kp.name, kp.source) == ("shoulder_lift.servo_kp", "data") and kp.interval[0] < 9 < kp.interval[1]
@@ -72,6 +75,33 @@ def test_a_delay_that_is_lost_in_the_noise_is_not_given_to_mujoco(arm, logs):
     fit = aw.identify(arm, [replace(log, q=log.q + x) for log, x in zip(logs, rough, strict=False)])
     assert fit.delay > 0 and not fit.stand_in.model.drives.has("servo_delay")
     assert fit.stand_in_ratio < 1.1
+
+
+def test_a_jump_is_replayed_on_the_simulators_ramp_from_the_start(arm):
+    true = arm.with_drives(**TERMS, servo_max_acceleration=39, offset=[0.05, -0.05])
+    fit = aw.identify(arm, [recording(true, seed) for seed in range(2)])
+    assert fit.robot.model.drives.servo_max_acceleration == pytest.approx(39, rel=0.1)
+    assert fit.robot.model.drives.offset == pytest.approx([0.05, -0.05], rel=0.1)
+    drawn = fit.uncertainty.sample(fit.robot, 50)[:, fit.robot.parameter_names.index("shoulder_lift.offset")]
+    assert 0 < drawn.std() < 0.01 and drawn.mean() == pytest.approx(0.05, rel=0.1)
+    t = np.arange(9) * PERIOD
+    q = fit.replay(t, np.ones((9, 2)), [0, 0])[:, 1]
+    assert 0.3 < q[-1] and (q <= 39 / 2 * t**2 + 0.01).all()
+
+
+def test_mujoco_feels_a_servos_offset_and_takes_a_point_mass(tmp_path):
+    (path := tmp_path / "ball.urdf").write_text(
+        '<robot name="ball"><link name="a"/><link name="b"><inertial><origin xyz="0 0 -0.1"/>'
+        '<mass value="0.5"/><inertia ixx="0" iyy="0" izz="0" ixy="0" ixz="0" iyz="0"/></inertial></link>'
+        '<joint name="j" type="continuous"><parent link="a"/><child link="b"/></joint></robot>',
+        "utf-8",
+    )
+    ball = aw.load(path).with_gravity([0, 0, 0])
+    true = ball.with_drives(**TERMS | {"friction": 0, "servo_back_emf": 9}, offset=0.9)
+    aw.save(true, path := tmp_path / "arm.xml")
+    still = aw.Log(np.arange(20.0), np.zeros((20, 1)), goal=np.zeros((20, 1)))
+    assert in_mujoco(path, true.joint_names, still)[-1] == pytest.approx(-0.9 / TERMS["servo_kp"], rel=1e-2)
+    assert aw.diff(aw.load(path), true).same
 
 
 def test_what_mujoco_lacks_gets_a_stand_in(arm, tmp_path):

@@ -10,19 +10,28 @@ STALL, BACK_EMF = 40.0, 20.0
 
 
 def run(goal, *, qd0=0.0, torque=0.0, **terms):
-    every = {"stall_torque": STALL, "back_emf": BACK_EMF, "droop": 1e-12, "dead_band": 1e-12, "enabled": True}
+    every = {"stall_torque": STALL, "back_emf": BACK_EMF, "heating": 1e-12, "dead_band": 1e-12}
+    every |= {"thermal_time": 0.5, "max_velocity": 1e6, "max_acceleration": 1e8, "enabled": True}
     setup = aw.Setup(servo=aw.Servo(100, 40, **every | terms), wrenches={None: [0, 0, 0, 0, 0, torque]})
     return aw.simulate(ARM, None, [goal], 10.0, 0.01, q0=[0.0], qd0=[qd0], setup=setup)
 
 
 def test_the_voltage_limits_the_torque_at_rest_and_the_speed_with_no_load():
-    far = run(100.0)
+    far = run(100.0, max_velocity=0, max_acceleration=0)
     assert (far.tau[0, 0], far.qd[-1, 0]) == pytest.approx((STALL, STALL / BACK_EMF))
 
 
-def test_a_load_sags_by_the_dead_band_and_the_drooping_gain():
+def test_a_load_sags_by_the_dead_band_and_the_hot_windings_gain():
     assert run(0.0, torque=10, dead_band=0.05).q[-1, 0] == pytest.approx(0.05 + 10 / 100)
-    assert run(0.0, torque=10, droop=0.02).q[-1, 0] == pytest.approx(10 / (100 * (1 - 0.02 * 10)), rel=1e-5)
+    assert run(0.0, torque=10, heating=2e-3).q[-1, 0] == pytest.approx(10 / (100 * (1 - 0.2)), rel=1e-4)
+
+
+def test_the_ramp_is_the_quickest_move_within_its_limits():
+    servo = aw.Servo(1e6, 0, back_emf=2e3, max_velocity=1, max_acceleration=2)
+    q = aw.simulate(ARM, None, [1.0], 2.0, 1e-3, q0=[0.0], setup=aw.Setup(servo=servo)).q[:, 0]
+    assert (
+        q[[250, 750, 1250, 1999]] == pytest.approx([0.0625, 0.5, 0.9375, 1.0], abs=4e-3) and q.max() < 1.001
+    )
 
 
 def test_with_the_torque_off_it_neither_pushes_nor_brakes():
@@ -34,8 +43,8 @@ def test_with_the_torque_off_it_neither_pushes_nor_brakes():
     [
         ({"delay": -1}, "delay must not be negative"),
         ({"enabled": 0.5}, "True or False"),
-        ({"droop": np.nan}, "droop"),
-        ({"droop": np.ones((3, 1)), "delay": np.ones((2, 1))}, "droop"),
+        ({"heating": np.nan}, "heating"),
+        ({"heating": np.ones((3, 1)), "delay": np.ones((2, 1))}, "heating"),
     ],
 )
 def test_bad_terms_are_named(terms, cause):

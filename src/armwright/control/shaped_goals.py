@@ -15,7 +15,7 @@ from armwright.trajectory import Reference
 from armwright.values import Array, as_flag, as_number, as_positive, check_fields
 
 _MOST_SHIFT = 0.5, 0.02  # rad, m
-_LEAST_GAIN = 0.1  # the share of a servo's gain that droop is taken to leave at least
+_LEAST_GAIN = 0.1  # the share of a servo's gain that heat is taken to leave at least
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +52,9 @@ class ShapedGoals(Controller):
         lead = drives.servo_delay + self.delay + self.period / 2
         q, qd = ref.q + lead * (ref.qd + lead / 2 * ref.qdd), ref.qd + lead * ref.qdd
         tau = inverse_dynamics(model if self.gravity else model.with_potential(0.0), q, qd, ref.qdd)
-        goal = q + self._error_for(tau + drives.servo_back_emf * qd, qd)
+        # The servo's ramp is always ready to stop at the goal, so it trails by its braking distance.
+        braking = np.where(drives.servo_max_acceleration > 0, drives.servo_max_acceleration, np.inf)
+        goal = q + self._error_for(tau, qd) + qd * abs(qd) * (0.5 / braking)
         return clip(clip(goal, ref.q - shift, ref.q + shift), limits.lower, limits.upper)
 
     def holding(self, q: Array) -> Array:
@@ -63,10 +65,11 @@ class ShapedGoals(Controller):
         return clip(goal, -maximum(-q, -limits.lower), maximum(q, limits.upper))
 
     def _error_for(self, tau: Array, qd: Array) -> Array:
-        """The servo's law, solved for goal - q."""
+        """The servo's law, solved for goal - q, with the winding as hot as `tau` keeps it."""
         drives = self.robot.model.drives
         most = np.where(drives.servo_stall_torque > 0, drives.servo_stall_torque, np.inf)
-        u = clip(tau / maximum(1.0 - drives.servo_droop * abs(tau), _LEAST_GAIN), -most, most)
+        cold = tau / maximum(1.0 - drives.servo_heating * tau * tau, _LEAST_GAIN)
+        u = clip(cold + drives.servo_back_emf * qd, -most, most)
         error: Array = (u + drives.servo_kd * qd) / drives.servo_kp
         return error + sign(error) * drives.servo_dead_band
 

@@ -87,7 +87,7 @@ class Spread:
 class Uncertainty:
     """A normal distribution of a fitted robot's parameters, and the bounds that keep them physical.
 
-    For a fit of servos it is the terms' logarithms that are normal, and the servo is drawn too.
+    For a fit of servos it is the terms' logarithms that are normal, but for offsets, and the servo is drawn too.
     """
 
     names: tuple[str, ...]
@@ -122,7 +122,8 @@ class Uncertainty:
             rows = (nearest_physical(self.bounds, own + self.root @ x, self.root) for x in steps)
             return np.array([np.append(row, others) for row in rows])
         most = [_MOST_LOAD_FRICTION if name.endswith(".load_friction") else np.inf for name in self.names]
-        drawn: Array = np.minimum(own * np.exp(steps @ self.root.T), most)
+        moves, signed = steps @ self.root.T, [name.endswith(".offset") for name in self.names]
+        drawn: Array = np.where(signed, own + moves, np.minimum(own * np.exp(moves), most))
         return drawn
 
     def servos(self, robot: Robot, count: int, seed: int = 0, *, about: Servo | None = None) -> Servo | None:

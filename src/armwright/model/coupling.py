@@ -127,7 +127,10 @@ def _with_servo(host: Drive, other: Drive, k: float) -> Drive:
         servo_kd=host.servo_kd + k * k * other.servo_kd,
         servo_back_emf=host.servo_back_emf + k * k * other.servo_back_emf,
         servo_stall_torque=sum(stalls) if is_limited else 0.0,
-        servo_droop=max(host.servo_droop, other.servo_droop / abs(k)),
+        servo_heating=max(host.servo_heating, other.servo_heating / (k * k)),
+        servo_thermal_time=max(host.servo_thermal_time, other.servo_thermal_time),
+        servo_max_velocity=host.servo_max_velocity or other.servo_max_velocity / abs(k),
+        servo_max_acceleration=host.servo_max_acceleration or other.servo_max_acceleration / abs(k),
         servo_dead_band=max(host.servo_dead_band, other.servo_dead_band / abs(k)),
         servo_delay=max(host.servo_delay, other.servo_delay),
     )

@@ -53,7 +53,10 @@ class Drive:
     servo_kd: float = 0.0
     servo_stall_torque: float = 0.0  # the most that the supply's voltage lets it give, at rest
     servo_back_emf: float = 0.0  # the torque that it then loses for each unit of speed
-    servo_droop: float = 0.0  # the share of its gain that each unit of torque costs
+    servo_heating: float = 0.0  # the relative rise of its winding's resistance, over the torque squared
+    servo_thermal_time: float = 0.0  # s, the time constant of that rise
+    servo_max_velocity: float = 0.0  # of the ramp on which its firmware approaches a goal
+    servo_max_acceleration: float = 0.0
     servo_dead_band: float = 0.0  # the error, to either side, that it ignores
     servo_delay: float = 0.0  # s, from a goal to its effect
     # The drive moves by its own joint plus these shares of others, as in a coupled wrist.

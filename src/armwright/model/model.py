@@ -88,7 +88,10 @@ class Drives:
     servo_kd: Array
     servo_stall_torque: Array
     servo_back_emf: Array
-    servo_droop: Array
+    servo_heating: Array
+    servo_thermal_time: Array
+    servo_max_velocity: Array
+    servo_max_acceleration: Array
     servo_dead_band: Array
     servo_delay: Array
     coupling: Array  # the drives' coordinates are coupling @ q; its diagonal is 1

@@ -6,7 +6,7 @@ import numpy as np
 
 from armwright.mechanics.dynamics import gravity_torque
 from armwright.mechanics.kinematics import frame_pose, velocity
-from armwright.simulation.plant import Plant
+from armwright.simulation.plant import Plant, PlantState
 from armwright.spatial import cross
 from armwright.trace import Scalar, clip, less, maximum, minimum, where
 from armwright.values import Array
@@ -14,14 +14,15 @@ from armwright.values import Array
 _LEAST_REACH = 1e-300
 
 
-def demanded_torque(plant: Plant, command: Array, position: Array, speed: Array) -> Array:
+def demanded_torque(plant: Plant, command: Array, state: PlantState) -> Array:
     """Before the limits. `command` has rows of torque and, for a servo, of position and velocity."""
     tau, *targets = command
     if plant.holding is not None:
-        tau = tau + gravity_torque(plant.holding, plant.at_motors(position))
+        tau = tau + gravity_torque(plant.holding, plant.at_motors(state.position))
     if plant.servo is not None:
         goal, goal_qd = targets
-        tau = plant.servo.torque(tau, goal, goal_qd, plant.at_motors(position), plant.at_motors(speed))
+        q, qd = plant.at_motors(state.position), plant.at_motors(state.velocity)
+        tau = plant.servo.torque(tau, plant.servo.aim(state.ramp, goal), goal_qd, q, qd, state.heat)
     return tau
 
 

@@ -155,6 +155,8 @@ def advance(plant: Plant, state: PlantState, inputs: Inputs, dt: Scalar) -> Plan
     """One undivided step. Except in a derivative its stages are a loop, which keeps the code in the cache."""
     method, dof = _semi_implicit() if plant.stiff else _classical(), plant.model.dof
     depth = 3 if plant.stiff else 1  # how many earlier stages a stage can draw on
+    if plant.servo and plant.servo.has_ramp:
+        state = replace(state, ramp=plant.servo.ramped(state.ramp, inputs.command[1], dt))
     start, stops = _integrated(state), JointStops.of(plant, state, dt)
 
     def stage(carry: tuple[Array, Array, Array, Array], number: Scalar) -> Any:
@@ -185,6 +187,9 @@ def advance(plant: Plant, state: PlantState, inputs: Inputs, dt: Scalar) -> Plan
     if plant.stops is not None:
         mean_acceleration = _with_integrated(state, total).velocity[:dof] * (1.0 / dt)
         moved = replace(moved, stop=stops.still_pressing(mean_acceleration))
+    if plant.servo and plant.servo.heating is not None:
+        tau = limited(plant, demanded_torque(plant, inputs.command, moved))
+        moved = replace(moved, heat=plant.servo.heated(state.heat, tau, dt))
     sticks = plant.sticky.any() and plant.creep is None
     return replace(moved, velocity=_zeroed_where_stuck(plant, moved)) if sticks else moved
 
@@ -228,9 +233,7 @@ def _rates(
     # In the drives' coordinates: what the motors push with, and what resists.
     level = dry_friction_level(drives, v, at.load if at.load.size else np.zeros(dof))
     slope, dry = viscous_slope(drives, v), where(plant.sticky, level, 0.0)
-    push = drive_efforts(
-        drives, limited(plant, demanded_torque(plant, inputs.command, at.position, at.velocity))
-    )
+    push = drive_efforts(drives, limited(plant, demanded_torque(plant, inputs.command, at)))
     push, bristle_rates = push - drives.offset, known.bristles
     if plant.bristled.any():
         bristles, bristle_rates = bristle_friction(plant, known.bristles, v, level, h)

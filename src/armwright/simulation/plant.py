@@ -29,6 +29,8 @@ class PlantState:
     bristles: Array  # each drive's deflection, for Dahl and LuGre friction
     load: Array  # on each drive, for friction that grows with it
     stop: Array  # each joint: ±1 while it presses on its upper or lower stop
+    heat: Array  # each servo's rise of resistance, relative to cold
+    ramp: Array  # each servo's way to its goal: the positions, then the speeds
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,4 +130,6 @@ class Plant:
             bristles=np.zeros(len(q)) if self.bristled.any() else none,
             load=load if drives.has("load_friction") else none,
             stop=none if self.stops is None else np.zeros(len(q)),
+            heat=np.zeros(len(q)) if self.servo and self.servo.heating is not None else none,
+            ramp=np.concatenate([q, qd]) if self.servo and self.servo.has_ramp else none,
         )

@@ -203,7 +203,7 @@ class SampledPlant:
         if plant.servo is not None and len(command) == 4:
             enabled = command[3] * (1.0 if plant.servo.enabled is None else plant.servo.enabled)
             plant, command = replace(plant, servo=replace(plant.servo, enabled=enabled)), command[:3]
-        demand = demanded_torque(plant, command, arm.position, arm.velocity)
+        demand = demanded_torque(plant, command, arm)
         if not self.external:
             arm = integrate(plant, arm, Inputs(command, wrenches), self.dt, self.substeps, coarse=self.coarse)
         commands = state.commands._replace(age=state.commands.age + 1.0)

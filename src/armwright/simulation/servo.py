@@ -10,17 +10,20 @@ import numpy as np
 from armwright.errors import InputError
 from armwright.robot.robot import Robot, require_robot
 from armwright.settings import SERVO_KD, SERVO_KP, SERVO_TRACKS_VELOCITY, Values
-from armwright.trace import clip, less, where
+from armwright.trace import Scalar, clip, less, minimum, sign, sqrt, where
 from armwright.values import Array, as_finite, as_flag, check_fields, common_batch, per_joint, set_fields
+
+_UNLIMITED = 1e9  # a ramp's speed or acceleration
 
 
 @dataclass(frozen=True, eq=False)
 class Servo:
     """The arm's own position loop, which runs continuously. Its goal is the reference, sampled and delayed.
 
-        error = goal - q, less the dead band
+        error = ramp(goal) - q, less the dead band
         u = clip(kp · error - kd · qd, ±stall_torque)
-        torque = u / (1 + droop · |u|) - back_emf · qd
+        torque = (u - back_emf · qd) / (1 + heat)
+        thermal_time · heat' = heating · torque² · (1 + heat) - heat
 
     A controller's torque is added inside the clip. Each number is one value or one a joint, and may have
     batch axes before that. A term that is 0 is absent.
@@ -32,7 +35,10 @@ class Servo:
     tracks_velocity: bool = field(default=False, metadata=SERVO_TRACKS_VELOCITY)
     stall_torque: Values = 0.0  # at rest and at full voltage
     back_emf: Values = 0.0  # the torque that the motor loses for each unit of speed
-    droop: Values = 0.0  # the share of the gain that each unit of torque costs
+    heating: Values = 0.0  # the relative rise of the winding's resistance, over the torque squared
+    thermal_time: Values = 0.0  # s
+    max_velocity: Values = 0.0  # of the ramp, which is the quickest that comes to rest at the goal
+    max_acceleration: Values = 0.0
     dead_band: Values = 0.0  # to either side of the goal
     delay: Values = 0.0  # s, from a command to its effect, on top of the setup's
     enabled: bool | Values = True  # False is torque off: the motor neither pushes nor brakes
@@ -74,13 +80,28 @@ class Servo:
 class ServoLaw:
     """One run's `Servo`, one value a joint, which may be traced. What no joint has is None."""
 
-    FIELDS: ClassVar = ("kp", "kd", "stall_torque", "back_emf", "droop", "dead_band", "delay", "enabled")
+    FIELDS: ClassVar = (
+        "kp",
+        "kd",
+        "stall_torque",
+        "back_emf",
+        "heating",
+        "thermal_time",
+        "max_velocity",
+        "max_acceleration",
+        "dead_band",
+        "delay",
+        "enabled",
+    )
 
     kp: Array
     kd: Array
     stall_torque: Array | None = None
     back_emf: Array | None = None
-    droop: Array | None = None
+    heating: Array | None = None
+    thermal_time: Array | None = None
+    max_velocity: Array | None = None
+    max_acceleration: Array | None = None
     dead_band: Array | None = None
     delay: Array | None = None  # which the queue of commands sees to
     enabled: Array | None = None
@@ -107,7 +128,33 @@ class ServoLaw:
         """All that resists speed, short of the voltage limit."""
         return self.kd if self.back_emf is None else self.kd + self.back_emf
 
-    def torque(self, added: Array, goal: Array, goal_qd: Array, q: Array, qd: Array) -> Array:
+    @property
+    def has_ramp(self) -> bool:
+        return self.max_velocity is not None or self.max_acceleration is not None
+
+    def ramped(self, ramp: Array, goal: Array, dt: Scalar) -> Array:
+        """The ramp's position in the middle of the next step, and then its speed at the end of it."""
+        (position, speed), (fastest, hardest) = np.split(ramp, 2), self._ramp_limits()
+        position, change = position + dt * speed, dt * hardest
+        left = abs(goal - position)
+        stoppable = sqrt(2 * hardest * left + (change / 2) ** 2) - change / 2
+        wanted = sign(goal - position) * minimum(minimum(stoppable, left / dt), fastest)
+        return np.concatenate([position, clip(wanted, speed - change, speed + change)])
+
+    def aim(self, ramp: Array, goal: Array) -> Array:
+        """What the loop follows: the ramp, in the joints that have one."""
+        if not self.has_ramp:
+            return goal
+        aim: Array = where(less(minimum(*self._ramp_limits()), _UNLIMITED), ramp[: len(goal)], goal)
+        return aim
+
+    def heated(self, heat: Array, tau: Array, dt: Scalar) -> Array:
+        """After `dt` at that torque. The losses are the current squared, times the resistance."""
+        slow = 0.0 if self.thermal_time is None else self.thermal_time
+        after: Array = heat + (self.heating * tau * tau * (1.0 + heat) - heat) * dt / (slow + dt)
+        return after
+
+    def torque(self, added: Array, goal: Array, goal_qd: Array, q: Array, qd: Array, heat: Array) -> Array:
         """With the torque that a controller has `added`."""
         error = goal - q
         if self.dead_band is not None:
@@ -115,8 +162,12 @@ class ServoLaw:
         tau = added + self.kp * error + self.kd * ((goal_qd if self.tracks_velocity else 0.0) - qd)
         if (stall := self.stall_torque) is not None:
             tau = where(less(0.0, stall), clip(tau, -stall, stall), tau)
-        if self.droop is not None:
-            tau = tau / (1.0 + self.droop * abs(tau))
         if self.back_emf is not None:
             tau = tau - self.back_emf * qd
+        if self.heating is not None:
+            tau = tau / (1.0 + heat)
         return tau if self.enabled is None else self.enabled * tau
+
+    def _ramp_limits(self) -> list[Any]:
+        limits = self.max_velocity, self.max_acceleration
+        return [_UNLIMITED if x is None else where(less(0.0, x), x, _UNLIMITED) for x in limits]

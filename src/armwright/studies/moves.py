@@ -99,7 +99,8 @@ def _shortest_duration(robot: Robot, q0: Array, q1: Array) -> float:
     fits = (torque <= torque[-1] + _SHARE * spare) | (spare <= 0)
     drives = robot.model.drives  # the same for a servo's voltage, which also has to overcome back-EMF
     voltage, stall = np.abs(needed + drives.servo_back_emf * qd).max(axis=1), drives.servo_stall_torque
-    spare = stall / (1.0 + drives.servo_droop * stall) - voltage[-1]
+    hot = 0.5 + np.sqrt(0.25 + drives.servo_heating * stall**2)  # its resistance after a long stall
+    spare = stall / hot - voltage[-1]
     fits &= (voltage <= voltage[-1] + _SHARE * spare) | (spare <= 0)
     fits &= np.abs(qd).max(axis=1) <= _SHARE * limits.velocity
     fits &= np.abs(qdd).max(axis=1) <= _SHARE * limits.acceleration

@@ -63,6 +63,7 @@ class Mechanisms:
         new, old = joint.limits, read.limits
         return (
             all(getattr(joint.drive, term) == getattr(read.drive, term) for term in SERVO_TERMS)
+            and (joint.drive.offset == read.drive.offset or not joint.drive.servo_kp)
             and (new.effort == old.effort or (new.effort < old.effort and joint.name not in indirect))
             and (not joint.drive.servo_kp or old.lower <= new.lower <= new.upper <= old.upper)
         )
@@ -194,7 +195,11 @@ class Mechanisms:
             node, name=name or fresh_name(joint.name, self.kept.taken["actuator"]), joint=joint.name
         )
         if drive.servo_kp:
-            set_attributes(node, kp=drive.servo_kp, kv=drive.servo_kd)
+            if has_bias(drive):  # the same actuator, written out
+                node.tag, bias = "general", [-drive.offset, -drive.servo_kp, -drive.servo_kd]
+                set_attributes(node, gainprm=drive.servo_kp, biastype="affine", biasprm=bias)
+            else:
+                set_attributes(node, kp=drive.servo_kp, kv=drive.servo_kd)
             if drive.servo_stall_torque:
                 set_attributes(node, forcerange=[-drive.servo_stall_torque, drive.servo_stall_torque])
             if drive.servo_delay:  # MuJoCo keeps one control a step
@@ -205,6 +210,11 @@ class Mechanisms:
             if math.isfinite(limits.lower) and math.isfinite(limits.upper):
                 set_attributes(node, ctrlrange=[limits.lower, limits.upper])
         return node
+
+
+def has_bias(drive: Drive) -> bool:
+    """Whether its offset goes into its servo's actuator."""
+    return bool(drive.servo_kp and drive.offset and not drive.coupling)
 
 
 def drive_attributes(drive: Drive) -> dict[str, float]:
@@ -219,7 +229,8 @@ def _references(element: Node, kind: str) -> set[str]:
 
 def _control(actuator: Node) -> tuple[str, str | None, float]:
     """What sets the meaning of its control."""
-    return actuator.tag, actuator.get("joint"), float(actuator.get("gear", "1").split()[0])
+    kind = "position" if actuator.get("biastype") == "affine" else actuator.tag
+    return kind, actuator.get("joint"), float(actuator.get("gear", "1").split()[0])
 
 
 def _shortened(general: Node) -> Node:

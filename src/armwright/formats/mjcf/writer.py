@@ -13,7 +13,7 @@ from armwright.errors import DescriptionError, listed
 from armwright.findings import Finding
 from armwright.formats.extension import new_extension
 from armwright.formats.mjcf.kept import Kept, keep_sources
-from armwright.formats.mjcf.mechanisms import DRIVE_ATTRIBUTES, SPRING_ATTRIBUTES, Mechanisms
+from armwright.formats.mjcf.mechanisms import DRIVE_ATTRIBUTES, SPRING_ATTRIBUTES, Mechanisms, has_bias
 from armwright.formats.mjcf.meshes import MeshAssets
 from armwright.formats.mjcf.reader import EXTENSION_TEXT, pose_attributes
 from armwright.formats.urdf.writer import add_origin, moved_reference
@@ -191,7 +191,7 @@ class _MjcfWriter:
 
     def _add_inertial(self, body: Node, link: Link) -> None:
         """In principal axes, since MuJoCo's own eigenvectors of a full tensor are good to only 1e-6."""
-        moments, axes = _principal(link)
+        moments, axes = self._inertia(link)
         read, given = self.kept.inertials.get(link.name, (None, {}))
         if read is not None and np.array_equal(read.parameters, link.inertia.parameters):
             add(body, "inertial", **given)
@@ -206,9 +206,18 @@ class _MjcfWriter:
                 f"has an inertia that no real body can have, which MuJoCo refuses. {_WORKAROUND}"
             )
 
+    def _inertia(self, link: Link) -> tuple[Array, Array]:
+        """A point mass or a thin rod gets the least moments, if its joint's rotor gives it inertia anyway."""
+        (moments, axes), joint = _principal(link), self.tree.joint_to.get(link.name)
+        if joint and joint.drive.rotor_inertia and 0 <= moments[0] < _LEAST:
+            moments = moments + 10 * _LEAST
+        return moments, axes
+
     def _require_inertia(self) -> None:
         solid = {
-            n for n, link in self.tree.links.items() if min(link.inertia.mass, *_principal(link)[0]) >= _LEAST
+            n
+            for n, link in self.tree.links.items()
+            if min(link.inertia.mass, *self._inertia(link)[0]) >= _LEAST
         }
         for joint in reversed(self.tree.joints):
             if not joint.moves and joint.child in solid:
@@ -262,8 +271,10 @@ class _MjcfWriter:
     def _note_unsupported_terms(self, flat: Description) -> None:
         unsupported: dict[str, list[str]] = {}
         for joint in flat.joints:
-            terms = [term for term in joint.drive.acting if term not in DRIVE_ATTRIBUTES | SPRING_ATTRIBUTES]
-            terms += [term for term in ("servo_droop", "servo_dead_band") if getattr(joint.drive, term)]
+            felt = [*DRIVE_ATTRIBUTES, *SPRING_ATTRIBUTES, *["offset"] * has_bias(joint.drive)]
+            terms = [term for term in joint.drive.acting if term not in felt]
+            unfelt = "servo_heating", "servo_max_velocity", "servo_max_acceleration", "servo_dead_band"
+            terms += [term for term in unfelt if getattr(joint.drive, term)]
             terms += ["servo"] if joint.mimic and joint.drive.servo_kp else []
             if joint.drive.rotor_inertia and joint.drive.coupling and not self._on_one_chain(joint):
                 terms.append("rotor_inertia across branches")

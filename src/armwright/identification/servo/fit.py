@@ -18,7 +18,7 @@ from armwright.identification.prior import PhysicalBounds
 from armwright.identification.problem import FOLDS
 from armwright.identification.servo.errors import ReplayErrors, best_delay, check_goal_log
 from armwright.identification.servo.replay import TERMS, replayed, runs_of, terms_of
-from armwright.identification.servo.search import DELAY, Found, Slopes
+from armwright.identification.servo.search import DELAY, OFFSET, Found, Slopes
 from armwright.identification.threads import serial_blas
 from armwright.identification.uncertainty import PARTS, Estimate, Spread, Uncertainty
 from armwright.model.drive import SERVO_TERMS
@@ -32,14 +32,17 @@ if TYPE_CHECKING:
 _UNITS = {  # at a revolute joint
     "servo_kp": "N m/rad",
     "servo_stall_torque": "N m",
-    "servo_droop": "1/(N m)",
+    "servo_heating": "1/(N m)^2",
+    "servo_thermal_time": "s",
+    "servo_max_velocity": "rad/s",
+    "servo_max_acceleration": "rad/s^2",
     "servo_dead_band": "rad",
     "servo_delay": "s",
     "rotor_inertia": "kg m^2",
     "load_friction": "1",
     "stribeck_velocity": "rad/s",
     **dict.fromkeys(["servo_kd", "servo_back_emf", "damping"], "N m s/rad"),
-    **dict.fromkeys(["friction", "stiction"], "N m"),
+    **dict.fromkeys(["friction", "stiction", "offset"], "N m"),
 }
 _NOTICEABLE = 1.1  # times the fit's error, from which that of MuJoCo's model gets a warning
 _OVERLAP = 2e-3  # m
@@ -113,17 +116,17 @@ class ServoFit(Fit):
     @functools.cached_property
     def base_parameters(self) -> tuple[Estimate, ...]:
         """Each fitted term of each joint. Torques are in proportion to the file's masses."""
-        search, robot, found = self._found.search, self.nominal, []
+        slopes, robot, found = self._found.search.sensitivities(self._found.x), self.nominal, []
         before, values = terms_of(robot.model), self._found.terms
         for i in map(TERMS.index, self.terms):
             for j, (joint, slides) in enumerate(zip(robot.joint_names, robot.model.prismatic, strict=True)):
                 unit, value = _UNITS[TERMS[i]], float(values[i, j])
                 unit = unit.replace("N m", "N").replace("rad", "m").replace(" m^2", "") if slides else unit
-                x = self._spread.estimate(
-                    f"{joint}.{TERMS[i]}", unit, search.logarithms[i, j], before[i, j], 0.0
-                )
-                low, high = (value * np.exp(x.interval)).tolist()
-                found.append(replace(x, value=value, deviation=value * x.deviation, interval=(low, high)))
+                x = self._spread.estimate(f"{joint}.{TERMS[i]}", unit, slopes[i, j], before[i, j], value)
+                if i != OFFSET:  # the others' slopes are of their logarithms
+                    low, high = (value * np.exp(np.subtract(x.interval, value))).tolist()
+                    x = replace(x, deviation=value * x.deviation, interval=(low, high))
+                found.append(x)
         return tuple(found)
 
     @functools.cached_property
@@ -133,7 +136,7 @@ class ServoFit(Fit):
         robot, spread = self.robot, self._spread
         both = np.hstack([spread.error, spread.posterior]) / np.sqrt(2)
         directions, sizes, _ = np.linalg.svd(both, full_matrices=False)
-        roots = self._found.search.logarithms @ (directions * np.minimum(sizes, _WIDEST))
+        roots = self._found.search.sensitivities(self._found.x) @ (directions * np.minimum(sizes, _WIDEST))
         named = {
             f"{x}.{term}": roots[i, j]
             for i, term in enumerate(TERMS)
@@ -166,11 +169,10 @@ class ServoFit(Fit):
 
     def _with_terms(self, terms: Array) -> Robot:
         named: dict[str, Any] = dict(zip(TERMS, terms, strict=True))
-        robot, stall = self._found.search.robot.with_drives(None, **named), named["servo_stall_torque"]
-        if not stall.any():
-            return robot
-        top = stall / (1.0 + named["servo_droop"] * stall) / (named["servo_back_emf"] + named["damping"])
-        return robot.with_limits(velocity=np.minimum(robot.limits.velocity, top))  # its speed with no load
+        robot = self._found.search.robot.with_drives(None, **named)
+        unloaded = named["servo_stall_torque"] / (named["servo_back_emf"] + named["damping"])
+        speeds = np.array([robot.limits.velocity, unloaded, named["servo_max_velocity"]])
+        return robot.with_limits(velocity=speeds.min(axis=0, where=speeds > 0, initial=np.inf))
 
     def _errors_of(self, robot: Robot, log: Log) -> ReplayErrors:
         check_goal_log(log, robot, self._log)

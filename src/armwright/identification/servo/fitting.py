@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -30,17 +30,30 @@ _PLAIN = (
     "servo_back_emf",
     "servo_delay",
     "rotor_inertia",
+    "offset",
     "friction",
 )
-_FURTHER = ("servo_droop", "servo_dead_band", "load_friction", "stiction", "stribeck_velocity")
-_OPTIONAL = (
-    ("servo_stall_torque",),
-    ("servo_droop",),
-    ("servo_dead_band",),
-    ("load_friction",),
-    _FURTHER[3:],
+_RAMP = ("servo_max_velocity", "servo_max_acceleration")
+_FURTHER = (
+    "servo_heating",
+    "servo_thermal_time",
+    "servo_dead_band",
+    "load_friction",
+    "stiction",
+    "stribeck_velocity",
 )
-_WORTHWHILE = 2 / 3  # of the plain model's error, below which the further terms are kept
+_OPTIONAL = (  # each group is kept or left out as a whole
+    ("servo_max_velocity",),
+    ("servo_max_acceleration",),
+    ("servo_heating", "servo_thermal_time"),
+    ("servo_dead_band",),
+    ("stiction", "stribeck_velocity"),
+    ("load_friction",),
+    ("offset",),
+    ("servo_stall_torque",),
+)
+# Of the plain model's error, below which the further terms are worth a MuJoCo file that moves otherwise.
+_WORTHWHILE = 0.8
 _ALIKE = 1.07  # times the error with a delay, below which MuJoCo gets none
 _SEARCHED, _FITTED = 10_000, 48_000  # values of a tape: rows × joints
 _PIECE = 10.0  # s, into which runs are cut if not all of them fit on a tape
@@ -70,17 +83,18 @@ def identify_servos(
     plain = _best(first, first.starts(96, 3))
     plain = plain.search.rescaled(plain.residuals).descend(plain.x, 20)
     progress(0.25)
-    further, x = plain.search.freeing((*free, *_FURTHER), plain.x)
+    ramped = _with(plain, (*free, *_RAMP))
+    further, x = ramped.search.freeing((*free, *_RAMP, *_FURTHER), ramped.x)
     full = _best(further, np.array([x, *further.starts(192, 4)]))
     progress(0.5)
-    is_worthwhile = _error(full, robot) < _WORTHWHILE * _error(plain, robot)
+    is_worthwhile = _error(full, robot) < _WORTHWHILE * _error(ramped, robot)
     plain = _refined(plain, whole)
     progress(0.75)
-    found = _pruned(_refined(full, whole) if is_worthwhile else plain)
+    found = _pruned(_refined(full if is_worthwhile else ramped, whole))
     found = found.search.descend(found.x, 2, exact=True)
     progress(1.0)
     checking: tuple[Log, list[Segment]] | None = None if validation is None else (validation, [])
-    stand_in = _for_mujoco(plain if {*_FURTHER} & {*found.search.free} else found, robot)
+    stand_in = _for_mujoco(found if {*found.search.free} <= {*free} else _pruned(plain), robot)
     fit = ServoFit(
         "consistent", ("servo",), (*findings, *notes), log, None, checking, robot, found, gain, stand_in
     )
@@ -198,6 +212,12 @@ def _refined(found: Found, tape: Tape) -> Found:
     return replace(found.search.rescaled(found.residuals), tape=tape).descend(found.x, 10)
 
 
+def _with(found: Found, terms: Collection[str]) -> Found:
+    """Fitted again, with just those terms."""
+    search, x = found.search.freeing(terms, found.x)
+    return search.descend(x, 20)
+
+
 def _error(found: Found, robot: Robot) -> float:
     return float(
         np.abs(found.residuals * found.search.tape.trusted)[
@@ -208,8 +228,7 @@ def _error(found: Found, robot: Robot) -> float:
 
 def _for_mujoco(plain: Found, robot: Robot) -> Found:
     """At each reset MuJoCo fills a delay with goals of 0, which jerks the arm. More lag may do as well."""
-    search, x = plain.search.freeing({*plain.search.free} - {"servo_delay"}, plain.x)
-    prompt = search.descend(x, 10)
+    prompt = _with(plain, {*plain.search.free} - {"servo_delay"})
     return prompt if _error(prompt, robot) < _ALIKE * _error(plain, robot) else plain
 
 

@@ -25,7 +25,15 @@ from armwright.simulation.step_size import count_substeps
 from armwright.trace import Argument, Scalar, all_of, clip, less, maximum, rint, row, scan, when, where
 from armwright.values import Array, as_finite, per_joint
 
-JOINT_TERMS = ("rotor_inertia", "damping", "friction", "load_friction", "stiction", "stribeck_velocity")
+JOINT_TERMS = (
+    "rotor_inertia",
+    "offset",
+    "damping",
+    "friction",
+    "load_friction",
+    "stiction",
+    "stribeck_velocity",
+)
 TERMS = (*SERVO_TERMS, *JOINT_TERMS)  # the rows of a set of terms, which has one column a joint
 LONGEST_STEP = 0.012  # s, in a search; beyond it, friction would catch and let go visibly late
 RUNAWAY = 1e6  # rad or m: the position of a joint whose simulation has failed
@@ -34,6 +42,7 @@ _FINE_STEP = 1e-3  # s, on which an uneven clock is played
 _PAUSE = 1.0  # s; after a longer gap, and this many steps, nothing is known of the goals:
 _MOST_MISSING = 10
 _SETTLING = 0.4  # s
+_MOVING = 0.1  # rad/s, or m/s
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,11 +83,11 @@ class Tape:
 
     @cached_property
     def trusted(self) -> Array:
-        """A column with 0 just after each start, as earlier goals are unknown, unless much moves then."""
+        """A column with 0 just after a start in motion, which unknown goals from before it still drive."""
         is_early = (np.arange(len(self.first)) - self.first) * self.step < _SETTLING
-        travel = np.abs(np.diff(self.q, axis=0, prepend=self.q[:1])).sum(axis=1)
-        travel[self.first.astype(int)] = 0.0
-        trusted: Array = 1.0 - is_early[:, None] * (travel[is_early].sum() < 0.25 * travel.sum())
+        speeds = np.abs(np.diff(self.q, axis=0, append=self.q[-1:])).max(axis=1) / self.step
+        is_unknown = is_early & (speeds[self.first.astype(int)] > _MOVING)
+        trusted: Array = 1.0 - is_unknown[:, None] * (is_unknown.mean() < 0.5)  # unless little is left
         return trusted
 
     def played(self, robot: Robot, terms: Array, substeps: float) -> Array:
@@ -174,7 +183,7 @@ def _play(model: Model, terms: Array, step: Scalar, substeps: Scalar, *tables: A
     named: dict[str, Any] = dict(zip(TERMS, terms, strict=True))
     law = ServoLaw(**{name.removeprefix("servo_"): named[name] for name in SERVO_TERMS})
     joints: dict[str, Any] = {name: named[name] for name in JOINT_TERMS}
-    plant = Plant(replace(model, drives=replace(model.drives, **joints)))
+    plant = Plant(replace(model, drives=replace(model.drives, **joints)), law)
     zeros, late = np.zeros(model.dof), named["servo_delay"] / step  # in rows
     whole = rint(late - 0.5)
 
@@ -182,10 +191,13 @@ def _play(model: Model, terms: Array, step: Scalar, substeps: Scalar, *tables: A
         number, first, q, qd, gain, enabled = now
         state = when(number == first, lambda _: plant.start(q, qd), state)
         driven = replace(plant, servo=replace(law, kp=law.kp * gain, enabled=enabled))
-        old, new = (
-            np.array([row(goals, maximum(number - whole[j] - back, first))[j] for j in range(model.dof)])
-            for back in (1.0, 0.0)
-        )
+
+        def goal_in(sent: Array) -> Any:
+            """Each joint's, from its own row. Until the first arrives, it is where the run starts."""
+            logged = np.array([row(goals, maximum(x, first))[j] for j, x in enumerate(sent)])
+            return where(less(sent, first), row(positions, first), logged)
+
+        old, new = goal_in(number - whole - 1.0), goal_in(number - whole)
 
         def substep(arm: PlantState, i: Scalar) -> Any:
             share = clip(i + 1.0 - (late - whole) * substeps, 0.0, 1.0)  # for which the new goal holds

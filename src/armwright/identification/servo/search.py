@@ -25,21 +25,35 @@ _RANGES = {
     "servo_kd": (2e-3, 0.2),  # s
     "servo_stall_torque": (0.1, 2.0),  # rad: the error at which the voltage is at its limit
     "servo_back_emf": (5e-3, 0.3),  # s
-    "servo_droop": (0.05, 3.0),  # 1/rad
+    "servo_heating": (0.03, 10.0),  # 1/rad²
+    "servo_thermal_time": (0.3, 30.0),  # s
+    "servo_max_velocity": (2.0, 30.0),  # rad/s
+    "servo_max_acceleration": (10.0, 300.0),  # rad/s²; LeRobot sets a Feetech servo's to 39
     "servo_dead_band": (3e-4, 0.01),  # rad
     "servo_delay": (0.004, 0.1),  # s
     "rotor_inertia": (2e-4, 0.01),  # s²
+    "offset": (math.exp(-1), math.exp(1)),  # this has either sign: its unknown is the term, over _OFFSET
     "damping": (1e-3, 0.05),  # s
     "friction": (1e-3, 0.1),  # rad: the error at which the joint sticks
     "load_friction": (0.03, 0.6),
     "stiction": (1e-3, 0.05),  # rad
     "stribeck_velocity": (0.03, 1.0),  # rad/s
 }
-_ALONE = ("servo_kp", "servo_dead_band", "servo_delay", "load_friction", "stribeck_velocity")
+_OFFSET = 0.02  # rad
+_ALONE = (
+    "servo_kp",
+    "servo_thermal_time",
+    "servo_max_velocity",
+    "servo_max_acceleration",
+    "servo_dead_band",
+    "servo_delay",
+    "load_friction",
+    "stribeck_velocity",
+)
 _CENTRES, _WIDTHS = (f(np.log([_RANGES[name] for name in TERMS]), axis=1) for f in (np.mean, np.ptp))
-_POWERS = np.array([-1.0 if name == "servo_droop" else name not in _ALONE for name in TERMS])  # of servo_kp
-KP, DELAY, LOAD, STRIBECK = map(
-    TERMS.index, ("servo_kp", "servo_delay", "load_friction", "stribeck_velocity")
+_POWERS = np.array([-2.0 if name == "servo_heating" else name not in _ALONE for name in TERMS])  # of servo_kp
+KP, DELAY, LOAD, STRIBECK, OFFSET = map(
+    TERMS.index, ("servo_kp", "servo_delay", "load_friction", "stribeck_velocity", "offset")
 )
 _BETWEEN_JOINTS = 0.4  # the prior's deviation of a joint's unknown from the arm's
 _INDEPENDENT = 0.5  # s of a residual that count as one measurement
@@ -91,7 +105,8 @@ class Search:
     def covariance(self) -> Array:
         """The prior's."""
         shared = np.equal.outer(self.kinds, self.kinds) * (_WIDTHS[self.kinds] / 4) ** 2
-        return shared + _BETWEEN_JOINTS**2 * np.eye(len(self.kinds))
+        own = np.where(self.kinds == OFFSET, 1.0, _BETWEEN_JOINTS)
+        return shared + np.diag(own**2)
 
     @cached_property
     def precision(self) -> Array:
@@ -106,11 +121,20 @@ class Search:
     def terms(self, x: Array) -> Array:
         """Of one vector of unknowns, or of rows of them."""
         terms = np.exp(np.einsum("tjk,...k->...tj", self.logarithms, x)) * (self.places >= 0)
+        signed = x[..., self.places[OFFSET]]
+        terms[..., OFFSET, :] *= _OFFSET * signed / np.exp(signed)  # not the logarithm, but the term
         terms *= self.gain ** (_POWERS + (np.arange(len(TERMS)) == KP))[:, None]
         terms[..., LOAD, :] = np.minimum(terms[..., LOAD, :], _MOST_LOAD_FRICTION)
         if "stribeck_velocity" not in self.free:
             terms[..., STRIBECK, :] = self.robot.model.drives.stribeck_velocity
         return terms
+
+    def sensitivities(self, x: Array) -> Array:
+        """`logarithms`, but with the slopes of the offsets themselves."""
+        slopes, terms = self.logarithms.copy(), self.terms(x)
+        own = np.equal.outer(self.places[OFFSET], np.arange(len(x)))
+        slopes[OFFSET] = terms[OFFSET, :, None] * slopes[KP] + _OFFSET * terms[KP, :, None] * own
+        return slopes
 
     def freeing(self, free: Collection[str], x: Array) -> tuple[Search, Array]:
         """With other terms free. A new one starts in the middle of its range."""
