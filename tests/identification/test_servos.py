@@ -78,15 +78,15 @@ def test_a_delay_that_is_lost_in_the_noise_is_not_given_to_mujoco(arm, logs):
 
 
 def test_a_jump_is_replayed_on_the_simulators_ramp_from_the_start(arm):
-    true = arm.with_drives(**TERMS, servo_max_acceleration=39, offset=[0.05, -0.05])
+    true = arm.with_drives(**TERMS, servo_max_acceleration=39, offset=[0.15, -0.15])
     fit = aw.identify(arm, [recording(true, seed) for seed in range(2)])
     assert fit.robot.model.drives.servo_max_acceleration == pytest.approx(39, rel=0.1)
-    assert fit.robot.model.drives.offset == pytest.approx([0.05, -0.05], rel=0.1)
+    assert fit.robot.model.drives.offset == pytest.approx([0.15, -0.15], rel=0.1)
     drawn = fit.uncertainty.sample(fit.robot, 50)[:, fit.robot.parameter_names.index("shoulder_lift.offset")]
-    assert 0 < drawn.std() < 0.01 and drawn.mean() == pytest.approx(0.05, rel=0.1)
+    assert 0 < drawn.std() < 0.02 and drawn.mean() == pytest.approx(0.15, rel=0.1)
     t = np.arange(9) * PERIOD
     q = fit.replay(t, np.ones((9, 2)), [0, 0])[:, 1]
-    assert 0.3 < q[-1] and (q <= 39 / 2 * t**2 + 0.01).all()
+    assert q[-1] > 0.3 and (q <= 39 / 2 * t**2 + 0.01).all()
 
 
 def test_mujoco_feels_a_servos_offset_and_takes_a_point_mass(tmp_path):

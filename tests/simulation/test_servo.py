@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import armwright as aw
+from armwright.simulation.servo import ServoLaw
 
 ARM = aw.two_link().with_gravity([0, 0, 0]).with_locked({"joint2": 0.0})
 STALL, BACK_EMF = 40.0, 20.0
@@ -32,6 +33,17 @@ def test_the_ramp_is_the_quickest_move_within_its_limits():
     assert (
         q[[250, 750, 1250, 1999]] == pytest.approx([0.0625, 0.5, 0.9375, 1.0], abs=4e-3) and q.max() < 1.001
     )
+
+
+def test_the_ramp_does_not_depend_on_the_step():
+    limits = {"max_velocity": [0, 1, 2, 3], "max_acceleration": [5, 0, 40, 900]}
+    law, rng = ServoLaw.of(aw.Servo(1, 0, **limits), 4), np.random.default_rng(0)
+    coarse = fine = np.array([0.0] * 8 + [4, -3, 5, 0])
+    for goal in rng.normal(0, 0.1, (20, 4)):
+        coarse, means = law.ramped(coarse, goal, 0.1), []
+        for _ in range(7):
+            means.append((fine := law.ramped(fine, goal, 0.1 / 7))[:4])
+        assert coarse == pytest.approx([*np.mean(means, axis=0), *fine[4:]], abs=1e-5)
 
 
 def test_with_the_torque_off_it_neither_pushes_nor_brakes():

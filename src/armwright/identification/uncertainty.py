@@ -87,7 +87,7 @@ class Spread:
 class Uncertainty:
     """A normal distribution of a fitted robot's parameters, and the bounds that keep them physical.
 
-    For a fit of servos it is the terms' logarithms that are normal, but for offsets, and the servo is drawn too.
+    For a fit of servos the terms' logarithms are normal, but for offsets, and the servo is drawn too.
     """
 
     names: tuple[str, ...]

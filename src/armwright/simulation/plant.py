@@ -30,7 +30,7 @@ class PlantState:
     load: Array  # on each drive, for friction that grows with it
     stop: Array  # each joint: ±1 while it presses on its upper or lower stop
     heat: Array  # each servo's rise of resistance, relative to cold
-    ramp: Array  # each servo's way to its goal: the positions, then the speeds
+    ramp: Array  # each servo's way to its goal: the last step's mean positions, the positions, the speeds
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,5 +131,5 @@ class Plant:
             load=load if drives.has("load_friction") else none,
             stop=none if self.stops is None else np.zeros(len(q)),
             heat=np.zeros(len(q)) if self.servo and self.servo.heating is not None else none,
-            ramp=np.concatenate([q, qd]) if self.servo and self.servo.has_ramp else none,
+            ramp=np.concatenate([q, q, qd]) if self.servo and self.servo.has_ramp else none,
         )

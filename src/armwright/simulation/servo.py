@@ -10,10 +10,11 @@ import numpy as np
 from armwright.errors import InputError
 from armwright.robot.robot import Robot, require_robot
 from armwright.settings import SERVO_KD, SERVO_KP, SERVO_TRACKS_VELOCITY, Values
-from armwright.trace import Scalar, clip, less, minimum, sign, sqrt, where
+from armwright.trace import Scalar, clip, less, maximum, minimum, sign, sqrt, where
 from armwright.values import Array, as_finite, as_flag, check_fields, common_batch, per_joint, set_fields
 
 _UNLIMITED = 1e9  # a ramp's speed or acceleration
+_TINY = 1e-20  # a speed squared, which keeps a ramp at rest from dividing by 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,13 +134,23 @@ class ServoLaw:
         return self.max_velocity is not None or self.max_acceleration is not None
 
     def ramped(self, ramp: Array, goal: Array, dt: Scalar) -> Array:
-        """The ramp's position in the middle of the next step, and then its speed at the end of it."""
-        (position, speed), (fastest, hardest) = np.split(ramp, 2), self._ramp_limits()
-        position, change = position + dt * speed, dt * hardest
-        left = abs(goal - position)
-        stoppable = sqrt(2 * hardest * left + (change / 2) ** 2) - change / 2
-        wanted = sign(goal - position) * minimum(minimum(stoppable, left / dt), fastest)
-        return np.concatenate([position, clip(wanted, speed - change, speed + change)])
+        """The ramp's mean position over the next step, and its position and speed after it.
+
+        It is exact for any step: speed up to the peak, cruise, and brake.
+        """
+        (_, start, speed), (fastest, hardest) = np.split(ramp, 3), self._ramp_limits()
+        ahead = where(less(goal - start, speed * abs(speed) / (2 * hardest)), -1.0, 1.0)
+        way, speed = ahead * (goal - start), ahead * speed
+        peak = minimum(sqrt(maximum(hardest * way + speed * speed / 2, _TINY)), fastest)
+        rising, braking = abs(peak - speed) / hardest, peak / hardest
+        cruising = maximum(way - (peak + speed) * rising / 2 - peak * braking / 2, 0.0) / peak
+        left, moved, area = dt, 0.0, 0.0
+        for time, rate in (rising, sign(peak - speed) * hardest), (cruising, 0.0), (braking, -hardest):
+            h = minimum(time, left)
+            left, gain = left - h, h * (speed + rate * h / 2)
+            area = area + h * h * (speed / 2 + rate * h / 6) + gain * left
+            moved, speed = moved + gain, speed + rate * h
+        return np.concatenate([start + ahead * area / dt, start + ahead * moved, ahead * speed])
 
     def aim(self, ramp: Array, goal: Array) -> Array:
         """What the loop follows: the ramp, in the joints that have one."""

@@ -83,9 +83,8 @@ def identify_servos(
     plain = _best(first, first.starts(96, 3))
     plain = plain.search.rescaled(plain.residuals).descend(plain.x, 20)
     progress(0.25)
-    ramped = _with(plain, (*free, *_RAMP))
-    further, x = ramped.search.freeing((*free, *_RAMP, *_FURTHER), ramped.x)
-    full = _best(further, np.array([x, *further.starts(192, 4)]))
+    ramped = min(plain, _widened(plain, _RAMP, 96, 1), key=lambda found: found.cost)
+    full = _widened(ramped, _FURTHER, 192, 4)
     progress(0.5)
     is_worthwhile = _error(full, robot) < _WORTHWHILE * _error(ramped, robot)
     plain = _refined(plain, whole)
@@ -208,14 +207,14 @@ def _best(search: Search, starts: Array) -> Found:
     return min((search.descend(x, 20) for x in starts), key=lambda found: found.cost)
 
 
+def _widened(found: Found, terms: Collection[str], count: int, kept: int) -> Found:
+    """With those terms too: from where it is, and from the best of `count` fresh starts."""
+    search, x = found.search.freeing({*found.search.free, *terms}, found.x)
+    return _best(search, np.array([x, *search.starts(count, kept)]))
+
+
 def _refined(found: Found, tape: Tape) -> Found:
     return replace(found.search.rescaled(found.residuals), tape=tape).descend(found.x, 10)
-
-
-def _with(found: Found, terms: Collection[str]) -> Found:
-    """Fitted again, with just those terms."""
-    search, x = found.search.freeing(terms, found.x)
-    return search.descend(x, 20)
 
 
 def _error(found: Found, robot: Robot) -> float:
@@ -228,7 +227,8 @@ def _error(found: Found, robot: Robot) -> float:
 
 def _for_mujoco(plain: Found, robot: Robot) -> Found:
     """At each reset MuJoCo fills a delay with goals of 0, which jerks the arm. More lag may do as well."""
-    prompt = _with(plain, {*plain.search.free} - {"servo_delay"})
+    search, x = plain.search.freeing({*plain.search.free} - {"servo_delay"}, plain.x)
+    prompt = search.descend(x, 20)
     return prompt if _error(prompt, robot) < _ALIKE * _error(plain, robot) else plain
 
 
