@@ -55,6 +55,11 @@ from .ik.result import IKResult as IKResult
 from .ik.solve import solve_ik as solve_ik
 from .learning import load_ik as load_ik
 from .learning import train_ik as train_ik
+from .linear.loop import LinearLoop as LinearLoop
+from .linear.loop import linearise as linearise
+from .linear.margins import Margins as Margins
+from .linear.margins import margins as margins
+from .linear.system import StateSpace as StateSpace
 from .model.description import Description as Description
 from .model.description import Drive as Drive
 from .model.description import Driver as Driver
