@@ -1,10 +1,13 @@
 import itertools
 import json
+import pickle
 import runpy
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 
 import armwright as aw
 from armwright.cli.main import main
@@ -79,6 +82,44 @@ def test_the_part_weighs_only_while_it_is_held(arm):
     assert cycle.robot_at(0.05) is gripping and cycle.robot_at(0.15) is not gripping
 
 
+def test_a_motion_takes_its_part_along(arm, tmp_path):
+    """Into the check, an export and a simulation. The part is lopsided, and turns about every axis."""
+    part = 3.0, [0.03, -0.02, 0.05], [[0.02, 0.003, -0.002], [0.003, 0.03, 0.001], [-0.002, 0.001, 0.025]]
+    program = aw.Program(HOME).wait(0.1).grasp(*part, shape=[]).joint(HOME + 0.3).release(stays=False)
+    cycle = program.wait(0.1).plan(arm, **GENTLE)
+    state = cycle.move(t := cycle.move.breaks)
+    held = ((t > 0.0999) & (t < cycle.events[3].end - 1e-6))[:, None]
+    each = (x.inverse_dynamics(state.q, state.qd, state.qdd) for x in (cycle.robot_at(0.2), arm))
+    np.testing.assert_allclose(cycle.torques(t), true := np.where(held, *each), atol=1e-9)
+
+    check = aw.check_trajectory(arm, pickle.loads(pickle.dumps(cycle.move)))
+    assert check.effort.value == pytest.approx(np.abs(true).max(axis=0)) and "no shape" in check.verdict
+    aw.export_jtc(aw.PID(arm, gravity=False), tmp_path, moves={"pick": cycle.move})
+    text = (tmp_path / "pick.jazzy.yaml").read_text()
+    assert "# From 0.1 s, it holds 3 kg." in text
+    efforts = [x["effort"] for x in yaml.safe_load(text)["points"]]
+    np.testing.assert_allclose(efforts, true - arm.gravity_torque(state.q), atol=1e-6)
+
+    # The planned torques keep the arm on the motion, and do so only if the part weighs on it.
+    def drift(move):
+        run = aw.simulate(arm, lambda t, *_: cycle.torques(t), move, 0.2)
+        return np.abs(run.q - cycle.move(run.t).q).max()
+
+    assert drift(cycle.move) < 0.02 * drift(replace(cycle.move, payloads=None))
+    twice = cycle.move.then(aw.quintic(HOME + 0.3, HOME, 1.0), cycle.move.rescaled(2 * t[-1]))
+    assert twice.payloads[[0, 2], 0] == pytest.approx([0.1, t[-1] + 1.2])
+
+
+def test_the_viewer_shows_the_part_where_it_is(cycles):
+    pytest.importorskip("viser")
+    nodes = "/obstacles/passing0", "/arm/5/passing1", "/width"
+    with aw.view(cycle := cycles[0], port=0) as viewer:
+        for step, in_bin in (2, True), (5, False):
+            viewer.player.seek(cycle.events[step - 1].end - 1e-3)
+            lying, held, gap = map(viewer.server.scene.get_handle_by_name, nodes)
+            assert (lying.visible, held.visible) == (in_bin, not in_bin) and float(gap.text.split()[0]) > 5
+
+
 def test_speeds_arcs_and_waits(arm):
     program = aw.Program(HOME).joint(down(0.5, 0, 0.3), speed=0.3).wait(0.25)
     program.arc([0.6, 0.1, 0.3], [0.5, 0.2, 0.3], speed=0.2).line(down(0.5, 0.2, 0.3, 1.0), angular_speed=0.5)
@@ -143,9 +184,9 @@ def test_contacts_are_only_those_that_are_named(arm):
         aw.InfeasibleError, match=r"Step 4 \(line\).*payload on the gripper and table overlap"
     ):
         carry().plan(arm, **among(arm, table))
-    left = carry(on="table").plan(arm, **among(arm, table)).scene["the part released in step 6"]
+    left = carry(on="table").plan(arm, **among(arm, table)).scene["the part of step 6"]
     np.testing.assert_allclose(left.pose[:3, 3], [0.5, 0.2, 0.139], atol=1e-9)
-    with pytest.raises(aw.InfeasibleError, match=r"Step 8 \(line\).*released in step 6"):
+    with pytest.raises(aw.InfeasibleError, match=r"Step 8 \(line\).*part of step 6"):
         carry(on="table").line([0.5, 0.2, 0.15]).plan(arm, **among(arm, table))
     with pytest.raises(aw.InputError, match=r"Step 3 \(grasp\).*tabel"):
         carry(on="tabel").plan(arm, **among(arm, table))
@@ -230,9 +271,13 @@ def test_a_file_gives_the_same_cycle_through_the_command(arm, tmp_path, monkeypa
     assert [x["end"] for x in steps] == pytest.approx([x.end for x in cycle.events])
     assert "<b>over" not in Path("cycle.html").read_text(encoding="utf-8")
     rows = np.loadtxt("cycle.csv", delimiter=",", skiprows=1)
-    np.testing.assert_allclose(rows[:, -6:], cycle.torques(cycle.move.breaks), atol=1e-3)
+    np.testing.assert_allclose(rows[:, 19:25], cycle.torques(cycle.move.breaks), atol=1e-3)
+    assert {(*row,) for row in rows[:, 25:27]} == {(1, 0), (2, 4), (3, 4)}  # the step, and the mass
     cycle.to_csv("saved.csv")
-    np.testing.assert_allclose(aw.read_trajectory("saved.csv", arm).end, cycle.move.end, atol=1e-9)
+    for name in "saved.csv", "cycle.csv":
+        move = aw.read_trajectory(name, arm)
+        np.testing.assert_allclose(move.end, cycle.move.end, atol=1e-9)
+        np.testing.assert_allclose(move.payloads, cycle.move.payloads, atol=1e-9)
     assert main([*command, "--speed", "1"]) == 2
 
 

@@ -20,6 +20,7 @@ from armwright.studies.choice import Choice
 from armwright.trajectory import Trajectory
 from armwright.trajectory.joint_trajectory import STATE_FIELDS, format_joint_trajectory
 from armwright.trajectory.limits import MotionLimits
+from armwright.trajectory.payloads import torques_along
 from armwright.trajectory.resampling import RATE, resample
 from armwright.values import Array, as_flag
 
@@ -83,14 +84,14 @@ def export_jtc(
         state = rows(t)
         limits.require_position(f"The move {label!r}: point", state.q)
         fields = dict(zip(STATE_FIELDS, (state.q, state.qd, state.qdd), strict=True))
-        files[f"{label}.humble.yaml"] = format_joint_trajectory(robot.joint_names, t, fields)
-        fields["effort"] = _feed_forward(robot, state.q, state.qd, state.qdd, weighted)
-        files[f"{label}.jazzy.yaml"] = format_joint_trajectory(robot.joint_names, t, fields)
+        files[f"{label}.humble.yaml"] = format_joint_trajectory(robot.joint_names, t, fields, rows.payloads)
+        fields["effort"] = _feed_forward(robot, rows, t, weighted)
+        files[f"{label}.jazzy.yaml"] = format_joint_trajectory(robot.joint_names, t, fields, rows.payloads)
     return write_folder(folder, files)
 
 
-def _feed_forward(robot: Robot, q: Array, qd: Array, qdd: Array, weighted: Array) -> Array:
+def _feed_forward(robot: Robot, move: Trajectory, t: Array, weighted: Array) -> Array:
     """The controller repeats the last point for ever, so that one's effort only holds the arm still."""
-    moving = np.arange(len(q))[:, None] < len(q) - 1
-    tau = robot.inverse_dynamics(q, qd * moving, qdd * moving)
-    return np.where(weighted, tau, tau - robot.gravity_torque(q))
+    state, moving = move(t), (t < t[-1])[:, None]
+    tau = torques_along(robot, move, t, state.q, state.qd * moving, state.qdd * moving)
+    return np.where(weighted, tau, tau - robot.gravity_torque(state.q))

@@ -20,20 +20,22 @@ from armwright.programs.choice import best_choices
 from armwright.programs.duty import Duty
 from armwright.programs.legs import Leg, between, joined, state_at, timed
 from armwright.programs.program import OF_JOINTS, OF_TOOL, Kind, Program
-from armwright.programs.stages import Stage, named, staged
+from armwright.programs.stages import PART, Stage, named, staged
 from armwright.results import Recorded, Shown
 from armwright.robot.robot import Robot, require_robot
 from armwright.scene.scene import Scene
+from armwright.spatial import Inertia
 from armwright.trajectory.checking import TrajectoryCheck, as_clearance, checked
 from armwright.trajectory.drafts import TOOL_ROUNDING
 from armwright.trajectory.exchange import check_trajectory_output, write_rows
 from armwright.trajectory.limits import LimitOptions, MotionLimits, with_safe_defaults
+from armwright.trajectory.payloads import payload_rows, torques_along
 from armwright.trajectory.planning import low_rate
 from armwright.trajectory.proof import Gaps, Minimum
 from armwright.trajectory.resampling import MOST_ROWS, ROUNDING, even_rows
 from armwright.trajectory.samples import Samples
 from armwright.trajectory.trajectory import Trajectory, hold
-from armwright.values import Array, as_finite, as_positive, set_fields
+from armwright.values import Array, as_finite, as_positive
 
 if TYPE_CHECKING:
     from armwright.programs.report import CycleReport
@@ -69,19 +71,24 @@ class Cycle(Shown, Recorded):
 
     def robot_at(self, t: float) -> Robot:
         """With the part, from the start of a grasp to the end of its release."""
-        return self.stages[int(_steps_at(self.events, as_finite("t", t)))].robot
+        return self.stages[int(self.step_at(t)) - 1].robot
+
+    def step_at(self, t: ArrayLike) -> Array:
+        """The number of the step that runs at each time."""
+        ends = [event.end for event in self.events[:-1]]
+        return np.asarray(1 + np.searchsorted(ends, as_finite("t", t) + 1e-10, "right"))
 
     def torques(self, t: ArrayLike) -> Array:
         """At any times, with what is then held."""
         state = self.move(times := as_finite("t", t))
-        return _torques(self.stages, _steps_at(self.events, times), state.q, state.qd, state.qdd)
+        return torques_along(self.robot, self.move, times, state.q, state.qd, state.qdd)
 
     def write(self, path: PathLike, *, effort: bool = False, inputs: Iterable[PathLike] = ()) -> None:
         """Its rows, as in `write_trajectory`. It overwrites none of the `inputs`."""
         sources = [*inputs, *self.robot.description.sources, *(self.scene.sources if self.scene else ())]
         check_trajectory_output(path, sources)
-        torques = self.torques(np.unique(self.move.breaks))
-        write_rows(path, self.robot, self.move, effort=effort, inputs=sources, torques=torques)
+        steps = {"step": self.step_at(np.unique(self.move.breaks))}
+        write_rows(path, self.robot, self.move, effort=effort, inputs=sources, more=steps)
 
     def report(self) -> CycleReport:
         from armwright.programs.report import CycleReport
@@ -123,10 +130,6 @@ def plan_cycle(
     warn_of(findings)
 
     samples = Samples.of(move, whole)
-    torques = _torques(
-        stages, _steps_at(events, samples.t), samples.q, samples.velocity, samples.acceleration
-    )
-    set_fields(samples, {"effort": torques})
     gaps = [_LeastGaps(move, whole, [own]) for own in zip(stages, events, strict=True)]
     check = checked(samples, clearance, np.zeros(0))
     duty = Duty.of(samples, check, rated_torque, rated_power)
@@ -177,20 +180,12 @@ def _in_rows(
         begin = events[-1].end if events else 0.0
         end = round(ends.get(stage.number, begin), 9)
         events.append(Event(stage.number, stage.step.kind, stage.step.name, begin, end))
-    return joined(moves or [hold(q)]), tuple(events), findings
-
-
-def _steps_at(events: Sequence[Event], t: Array) -> Array:
-    """The index of the step that runs at each time."""
-    return np.searchsorted([event.end for event in events[:-1]], t, "right")
-
-
-def _torques(stages: Sequence[Stage], steps: Array, q: Array, qd: Array, qdd: Array) -> Array:
-    torques, limits = np.zeros(q.shape), [stage.allowed for stage in stages]
-    for own in set(limits):
-        rows = np.array([x is own for x in limits])[steps]
-        torques[rows] = own.torques(q[rows], qd[rows], qdd[rows])
-    return torques
+    changes = [
+        (event.start, stage.robot.description.payloads[PART]) if stage.step.part else (event.end, Inertia())
+        for stage, event in zip(stages, events, strict=True)
+        if event.kind in ("grasp", "release")
+    ]
+    return replace(joined(moves or [hold(q)]), payloads=payload_rows(changes)), tuple(events), findings
 
 
 class _LeastGaps(Mapping[str, Minimum]):

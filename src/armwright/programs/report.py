@@ -16,6 +16,7 @@ from armwright.report.charts import Axis, Line, Panel, chart_grid
 from armwright.report.page import Html, TextTable, shown_joints
 from armwright.report.playback import Passing
 from armwright.report.protocol import Record
+from armwright.trajectory.payloads import payload_columns
 from armwright.trajectory.proof import Minimum
 from armwright.trajectory.report import CheckedMotionReport, motion_record
 from armwright.values import Array
@@ -52,6 +53,9 @@ class CycleReport(CheckedMotionReport["Cycle"]):
 
     def torques(self, t: Array) -> Array:
         return self.result.torques(t)
+
+    def clearances_at(self, t: float) -> Sequence[Clearance]:
+        return self.result.stages[int(self.result.step_at(t)) - 1].clearances
 
     def clearance_of(self, kind: str) -> Clearance | None:
         least = self.check.clearance[kind]
@@ -122,10 +126,8 @@ class CycleReport(CheckedMotionReport["Cycle"]):
 
     def _columns(self) -> Iterator[Column]:
         yield from super()._columns()
-        yield (
-            "step",
-            1.0 + np.searchsorted([event.end for event in self.result.events[:-1]], self._t, "right"),
-        )
+        yield "step", self.result.step_at(self._t)
+        yield from payload_columns(self.move, self._t).items()
 
     def data(self) -> dict[str, Any]:
         cycle = self.result
@@ -165,7 +167,9 @@ class CycleReport(CheckedMotionReport["Cycle"]):
                     f"{event.start:.3f} s",
                     f"{seconds:.3f} s",
                     f"{seconds / (self.check.duration or 1.0):.0%}",
-                    ", ".join(f"{name} ({share:.0%})" for name, share in limits),
+                    ", ".join(
+                        f"{name.replace('acceleration', 'accel.')} ({share:.0%})" for name, share in limits
+                    ),
                     f"{own.tool_speed:.3f} m/s",
                     f"{1000 * gap.value:.1f} mm" if gap else "",
                     gap.between[-1] if gap else "",

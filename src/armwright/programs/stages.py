@@ -186,7 +186,7 @@ class _Cell:
 
     def _placed(self, arm: Robot, number: int) -> list[Obstacle]:
         """Where the orientation is free, each solid becomes the ball that holds it in any."""
-        name, solids = f"the part released in step {number}", arm.cached(part_solids)
+        name, solids = f"the part of step {number}", arm.cached(part_solids)
         if self.oriented:
             return [solid.moved(self.pose).with_name(name) for solid in solids]
         return [Sphere(_reach(solid), self.pose[:3, 3], name=name) for solid in solids]

@@ -142,17 +142,16 @@ def _add_surroundings(
     data: dict[str, Any], obstacles: "Sequence[Obstacle]", passing: Sequence[Passing], mark: "Mark | None"
 ) -> list[str]:
     """To a clip's data. It returns what the caption must say."""
-    from armwright.report.scenery import MARK, scenery
+    from armwright.report.scenery import MARK, passing_solid, scenery
 
     drawn = scenery(obstacles, Camera(**data["camera"]), _FACES, _POINTS)
     data["camera"]["radius"] *= 1.2 if obstacles else 1.0
     parts = (drawn.walls, _FAINT), (drawn.things, _GLASS)
     data["obstacles"] = [_solid_data(solid, opacity) for solid, opacity in parts if solid]
     for own in passing:
-        view = data["camera"] | ({} if own.body == WORLD else {"centre": np.zeros(3)})
-        shown = scenery(own.solids, Camera(**view), _FACES // len(passing), _POINTS)
-        when = {"body": own.body, "span": [own.start, own.end]}
-        data["obstacles"] += [_solid_data(x, _PART) | when for x in (shown.walls, shown.things) if x]
+        if shown := passing_solid(own, Camera(**data["camera"]), _FACES // len(passing)):
+            when = {"body": own.body, "span": [own.start, own.end]}
+            data["obstacles"].append(_solid_data(shown, _PART) | when)
     data["cloud"] = {**_points_data(drawn.points), "colour": OBSTACLE} if len(drawn.points) else None
     if mark is None:
         return list(drawn.notes)

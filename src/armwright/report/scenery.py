@@ -7,8 +7,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from armwright.model.model import WORLD
 from armwright.report import solids
 from armwright.report.drawing import OBSTACLE, Camera, within
+from armwright.report.playback import Passing
 from armwright.report.solids import Solid
 from armwright.scene.obstacles import Box, Capsule, Cylinder, Mesh, Obstacle, Sphere
 from armwright.spatial import Transform
@@ -61,6 +63,13 @@ def scenery(obstacles: Sequence[Obstacle], camera: Camera, most_faces: int, most
     hidden = len(shaped) - len(things) - len(walls)
     notes = (f"{hidden:,} far or small obstacles of the {len(shaped):,} are not drawn.",) if hidden else ()
     return Scenery(_glass(things), _glass(walls), points + camera.centre, spacing, notes)
+
+
+def passing_solid(passing: Passing, camera: Camera, most_faces: int) -> Solid | None:
+    """In its body's frame."""
+    view = camera if passing.body == WORLD else replace(camera, centre=np.zeros(3))
+    drawn = scenery([x for x in passing.solids if x.kind != "points"], view, most_faces, 1)
+    return _glass([x for x in (drawn.walls, drawn.things) if x])
 
 
 def _glass(parts: Sequence[Solid]) -> Solid | None:

@@ -28,7 +28,10 @@ from armwright.simulation.stepping import STEPS, Row, run_chunk
 from armwright.simulation.variation import joined, own_numbers, varying
 from armwright.trace import Argument
 from armwright.trace.lanes import with_spare_lanes
+from armwright.trajectory.payloads import part_wrench
+from armwright.trajectory.trajectory import Trajectory
 from armwright.values import (
+    Array,
     Progress,
     as_finite,
     as_flag,
@@ -73,6 +76,7 @@ def simulate(
     compiles several times sooner, and runs about four times as slowly.
     """
     robot, law = _checked(plant, law, setup, on_divergence)
+    setup = _carrying(setup, robot, reference)
     dof, dt, gpu = robot.dof, as_positive("dt", dt), as_gpu(device)
     loop = ClosedLoop.of(robot, law, setup, dt, record=record, external=isinstance(plant, MujocoPlant))
     source = RowSource(reference, setup, robot.model.continuous, law)
@@ -139,6 +143,18 @@ def simulate(
     if law and not law.traced:
         return replace(run, memory=chunk.memory, signals=chunk.signals(len(run.t)))
     return run
+
+
+def _carrying(setup: Setup, robot: Robot, move: object) -> Setup:
+    """A part that the motion carries loads the tip as it would on the reference, unknown to the law."""
+    if not isinstance(move, Trajectory) or move.payloads is None or move.dof != robot.dof:
+        return setup
+
+    def on_tip(t: Array) -> Array:
+        others = dict(zip(setup.wrenches, setup.wrenches_at(t).swapaxes(0, 1), strict=True))
+        return part_wrench(robot, move, t) + others.get(None, 0.0)
+
+    return replace(setup, wrenches={**setup.wrenches, None: on_tip})
 
 
 def _checked(plant: Any, law: Any, setup: Any, on_divergence: str) -> tuple[Robot, Controller | None]:

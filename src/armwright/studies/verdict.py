@@ -113,6 +113,7 @@ def _imperfections(comparison: Comparison) -> list[str]:
         "sensor noise": setup.noisy,
         "a position servo of its own" + ", to which each controller's torque is added" * added: setup.servo,
         "outside forces": setup.wrenches or setup.planes,
+        "a part that no controller knows of": any(x.payloads is not None for x in comparison.moves.values()),
     }
     return [text for text, present in found.items() if present]
 

@@ -1,7 +1,7 @@
 """A check of any trajectory against a robot."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Unpack
 
 import numpy as np
@@ -96,7 +96,13 @@ def check_trajectory(
     clearance = as_clearance(robot, clearance)
     require_single("move", move, robot.dof)
     samples = Samples.of(move, MotionLimits.of(robot, robot.dof, limits))
-    return checked(samples, clearance, doubtful_times(clearance, move))
+    check = checked(samples, clearance, doubtful_times(clearance, move))
+    if move.payloads is None:
+        return check
+    part = Finding(
+        "warning", "part-shape", robot.name, "The part that it carries has a mass here, but no shape."
+    )
+    return replace(check, findings=(*check.findings, part), unseen=(*check.unseen, part))
 
 
 def as_clearance(robot: Robot, clearance: Clearance | None) -> Clearance:

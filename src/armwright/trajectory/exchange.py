@@ -1,6 +1,7 @@
 """Trajectories in files: a CSV table, or a ROS `JointTrajectory` in YAML."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
@@ -12,6 +13,7 @@ from armwright.robot.robot import Robot, require_robot
 from armwright.tables.columns import Columns, Quantity, joint_headers
 from armwright.tables.table import format_table, read_table
 from armwright.trajectory.limits import LimitOptions
+from armwright.trajectory.payloads import payload_columns, read_payloads, torques_along
 from armwright.trajectory.resampling import RATE, resample
 from armwright.trajectory.splines import spline, unwrapped
 from armwright.trajectory.trajectory import Trajectory, through
@@ -58,26 +60,27 @@ def write_rows(
     *,
     effort: bool = False,
     inputs: Iterable[PathLike] = (),
-    torques: Array | None = None,
+    more: Mapping[str, Array] | None = None,
 ) -> None:
-    """One row at each break of a trajectory that `resample` made. `torques` replace the robot's own."""
+    """One row at each break of a trajectory that `resample` made. A CSV also gets the columns in `more`."""
     t = np.unique(move.breaks)
     state = move(t)
     columns = [state.q, state.qd, state.qdd]
     if effort or not robot.model.massless:
-        columns.append(robot.inverse_dynamics(*columns) if torques is None else torques)
+        columns.append(torques_along(robot, move, t, *columns))
     if is_yaml(path):
         from armwright.trajectory.joint_trajectory import STATE_FIELDS, format_joint_trajectory
 
         fields = dict(zip((*STATE_FIELDS, "effort") if effort else STATE_FIELDS, columns, strict=False))
-        text = format_joint_trajectory(robot.joint_names, t, fields)
+        text = format_joint_trajectory(robot.joint_names, t, fields, move.payloads)
     else:
         names = [
             name
             for quantity in (*_STATE, "tau")[: len(columns)]
             for name in joint_headers(quantity, robot.joint_names)
         ]
-        text = format_table(["t", *names], np.column_stack([t.round(9), *columns]))
+        more = {**(more or {}), **payload_columns(move, t)}
+        text = format_table(["t", *names, *more], np.column_stack([t.round(9), *columns, *more.values()]))
     write_text(path, text, [*inputs, *robot.description.sources])
 
 
@@ -85,26 +88,27 @@ def read_trajectory(path: PathLike, robot: Robot) -> Trajectory:
     """A CSV with a time column, or a `JointTrajectory` in YAML. Joints match by name; time 0 is row 1.
 
     Rows are joined as ROS joins them: by quintics if they have accelerations, by cubics if only velocities.
-    Positions alone get a `spline`.
+    Positions alone get a `spline`. A cycle's CSV keeps its `payloads`.
     """
     require_robot("read_trajectory", robot)
     if is_yaml(path):
         from armwright.trajectory.joint_trajectory import read_joint_trajectory
 
         t, states = read_joint_trajectory(path, robot.joint_names)
-        word, labels = "point", np.arange(1, len(t) + 1)
+        word, labels, payloads = "point", np.arange(1, len(t) + 1), None
     else:
-        t, states, labels = _read_csv(path, robot)
+        t, states, labels, payloads = _read_csv(path, robot)
         word = "line"
     if (early := np.diff(t) <= 0).any():
         i = early.argmax()
         raise InputError(f"{path}, {word} {labels[i + 1]}: the time {t[i + 1]:g} s is not after {t[i]:g} s.")
     expected = 0.5 * (states[1][:-1] + states[1][1:]) * np.diff(t)[:, None] if len(states) > 1 else 0.0
     states[0] = unwrapped(robot, states[0], expected)
-    return through(t - t[0], *states) if len(states) > 1 else spline(states[0], t - t[0])
+    move = through(t - t[0], *states) if len(states) > 1 else spline(states[0], t - t[0])
+    return move if payloads is None else replace(move, payloads=payloads)
 
 
-def _read_csv(path: PathLike, robot: Robot) -> tuple[Array, list[Array], Array]:
+def _read_csv(path: PathLike, robot: Robot) -> tuple[Array, list[Array], Array, Array | None]:
     columns = Columns(read_table(path))
     if (t := columns.time()) is None:
         raise InputError(
@@ -115,7 +119,7 @@ def _read_csv(path: PathLike, robot: Robot) -> tuple[Array, list[Array], Array]:
         if (values := columns.joints(robot.joint_names, quantity, robot.model.prismatic)) is None:
             break
         states.append(values)
-    return t, states, columns.table.lines
+    return t, states, columns.table.lines, read_payloads(columns, t - t[0])
 
 
 def with_moveit_limits(robot: Robot, path: PathLike, *, scaled: bool = True) -> Robot:

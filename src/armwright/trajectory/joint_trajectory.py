@@ -20,12 +20,15 @@ header:
 """
 
 
-def format_joint_trajectory(joint_names: Sequence[str], t: Array, fields: Mapping[str, Array]) -> str:
+def format_joint_trajectory(
+    joint_names: Sequence[str], t: Array, fields: Mapping[str, Array], payloads: Array | None = None
+) -> str:
     """`fields` holds rows × joints for `positions` and a point's other arrays. PyYAML is too slow here."""
     names = yaml.safe_dump(
         list(joint_names), default_style='"', default_flow_style=True, allow_unicode=True, width=math.inf
     )
-    lines = [f"joint_names: {names.strip()}", "points:"]
+    lines = [] if payloads is None else [f"# From {x[0]:.9g} s, it holds {x[1]:g} kg." for x in payloads]
+    lines += [f"joint_names: {names.strip()}", "points:"]
     columns = {name: (values + 0.0).tolist() for name, values in fields.items()}
     for i, nanoseconds in enumerate(np.rint(t * 1e9).astype(np.int64).tolist()):
         lines.append("- time_from_start: {{sec: {}, nanosec: {}}}".format(*divmod(nanoseconds, 10**9)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,12 +15,13 @@ from armwright.report.charts import Line, Panel, chart_grid
 from armwright.report.drawing import Arm
 from armwright.report.page import Html, TextTable
 from armwright.report.playback import Clip, Passing, Playback, Track
-from armwright.report.protocol import Record, Report, ResultType
+from armwright.report.protocol import Column, Record, Report, ResultType
 from armwright.report.scenery import Mark
 from armwright.robot.robot import Robot
 from armwright.scene.obstacles import Obstacle
 from armwright.trajectory.checking import JointPeaks, TrajectoryCheck
 from armwright.trajectory.limits import MotionLimits
+from armwright.trajectory.payloads import payload_columns
 from armwright.trajectory.resampling import RATE
 from armwright.trajectory.trajectory import Trajectory, require_single
 from armwright.values import Array
@@ -61,6 +62,10 @@ class TrajectoryReport(Report[Trajectory]):
 
     def record(self) -> Record:
         return motion_record(self.result, even_times(self.result))
+
+    def _columns(self) -> Iterator[Column]:
+        yield from super()._columns()
+        yield from payload_columns(self.result, even_times(self.result)).items()
 
     def clips(self, robot: Arm) -> dict[str, Clip]:
         require_single("The motion", self.result, robot.model.dof)
@@ -129,6 +134,10 @@ class CheckedMotionReport(Report[ResultType]):
     def torques(self, t: Array) -> Array:
         state = self.move(t)
         return MotionLimits.of(self.robot, self.robot.dof, {}).torques(state.q, state.qd, state.qdd)
+
+    def clearances_at(self, t: float) -> Sequence[Clearance]:
+        """All that the arm must keep at that time."""
+        return [self.clearance] if self.clearance else []
 
     def clearance_of(self, kind: str) -> Clearance | None:
         """That in which the narrowest gap of this kind was measured."""

@@ -21,7 +21,14 @@ from armwright.trajectory.checking import TOLERANCE
 from armwright.trajectory.limits import RATES, LimitOptions, MotionLimits
 from armwright.trajectory.polynomials import each_piece, evaluate, in_blocks
 from armwright.trajectory.samples import Samples
-from armwright.trajectory.trajectory import LARGEST_GAP, Trajectory, hold, require_single, through
+from armwright.trajectory.trajectory import (
+    LARGEST_GAP,
+    Trajectory,
+    hold,
+    require_single,
+    through,
+    with_payloads_of,
+)
 from armwright.values import Array, as_positive
 
 RATE = 1000.0  # Hz
@@ -59,7 +66,7 @@ def resample(
     require_single("move", move, robot.dof)
     rows = even_rows(move, MotionLimits.of(robot, robot.dof, limits), rate, rounding, keep_time=keep_time)
     warn_of(rows.findings)
-    return rows.samples.move
+    return with_payloads_of(move, rows.samples.move)
 
 
 def even_rows(

@@ -10,6 +10,7 @@ from armwright.errors import InputError
 from armwright.model.model import Drives
 from armwright.trace import Scalar, any_of, less, maximum, minimum, sqrt, where
 from armwright.trajectory.limits import RATES, InfeasibleError, MotionLimits, shown
+from armwright.trajectory.payloads import torques_along
 from armwright.trajectory.polynomials import (
     derivative,
     each_piece,
@@ -90,7 +91,10 @@ class Samples:
 
     @functools.cached_property
     def effort(self) -> Array:
-        return self.limits.torques(self.q, self.velocity, self.acceleration)
+        state = self.q, self.velocity, self.acceleration
+        if self.limits.robot and self.move.payloads is not None:
+            return torques_along(self.limits.robot, self.move, self.t, *state)
+        return self.limits.torques(*state)
 
     @functools.cached_property
     def _by_joint(self) -> Array:

@@ -43,6 +43,9 @@ class Trajectory(Shown, Recorded):
 
     breaks: Array  # (..., pieces + 1), s
     coefficients: Array  # (..., pieces, order, dof), of rising powers of the time since the piece began
+    # A row for each time from which the tip holds another part, or none: that time, the mass, the centre of
+    # mass, and xx, xy, xz, yy, yz, zz of the inertia about that, in the tip's frame.
+    payloads: Array | None = None
 
     def __post_init__(self) -> None:
         breaks, pieces = as_finite("breaks", self.breaks), as_finite("coefficients", self.coefficients)
@@ -56,6 +59,11 @@ class Trajectory(Shown, Recorded):
         common_batch({"breaks": breaks.shape[:-1], "coefficients": pieces.shape[:-3]})
         object.__setattr__(self, "breaks", breaks)
         object.__setattr__(self, "coefficients", pieces)
+        if self.payloads is not None:
+            rows = as_finite("payloads", self.payloads)
+            if rows.shape[1:] != (11,) or (np.diff(rows[:, 0]) < 0).any() or self.batch_shape:
+                raise InputError("payloads must be rows of 11 values at rising times, for a single motion.")
+            object.__setattr__(self, "payloads", rows)
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
@@ -105,14 +113,20 @@ class Trajectory(Shown, Recorded):
             breaks.append(breaks[-1][..., -1:] + move.breaks[..., 1:])
             own = padded(move.coefficients, order)
             pieces.append(np.broadcast_to(own, batch + own.shape[-3:]))
-        return Trajectory(np.concatenate(breaks, axis=-1), np.concatenate(pieces, axis=-3))
+        payloads = [
+            move.payloads + np.eye(11)[0] * before.max()
+            for move, before in zip(moves, breaks, strict=False)
+            if move.payloads is not None
+        ]
+        held = np.vstack(payloads) if payloads else None
+        return Trajectory(np.concatenate(breaks, axis=-1), np.concatenate(pieces, axis=-3), held)
 
     def rescaled(self, duration: float) -> Trajectory:
         """The same path, evenly sped up or slowed down to take `duration` seconds."""
         old, new = self.breaks[..., -1:], as_positive("duration", duration)
         shares = np.divide(self.breaks, old, out=np.zeros_like(self.breaks), where=old > 0)
         shares[..., -1] = 1.0
-        return Trajectory(shares * new, stretched(self.coefficients, old / new))
+        return with_payloads_of(self, Trajectory(shares * new, stretched(self.coefficients, old / new)))
 
     @functools.cached_property
     def _sampler(self) -> Callable[[ArrayLike], Reference]:
@@ -128,7 +142,7 @@ class Trajectory(Shown, Recorded):
         return state
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Trajectory, (self.breaks, self.coefficients)
+        return Trajectory, (self.breaks, self.coefficients, self.payloads)
 
     def report(self) -> TrajectoryReport:
         from armwright.trajectory.report import TrajectoryReport
@@ -138,6 +152,15 @@ class Trajectory(Shown, Recorded):
     def __repr__(self) -> str:
         size = f"a batch of shape {self.batch_shape}" if self.batch_shape else f"{self.duration:.6g} s"
         return f"<Trajectory of {self.dof} joints: {size}>"
+
+
+def with_payloads_of(move: Trajectory, retimed: Trajectory) -> Trajectory:
+    """`retimed`, with those of `move` at the same shares of its duration."""
+    if move.payloads is None:
+        return retimed
+    rows = move.payloads.copy()
+    rows[:, 0] *= retimed.duration / move.duration if move.duration else 0.0
+    return Trajectory(retimed.breaks, retimed.coefficients, rows)
 
 
 def hold(q: ArrayLike, duration: float = 0.0) -> Trajectory:

@@ -66,6 +66,11 @@ class Player:
     def _clip(self) -> Clip:
         return self._clips[self._choice.value]
 
+    @property
+    def time(self) -> float:
+        """That on show, in s."""
+        return self._time
+
     def play(self) -> None:
         """From the present time or, at the end, from the start."""
         with self._lock:

@@ -30,8 +30,8 @@ def robot_and_motion(subject: Reported, motion: Playable | None) -> tuple[Robot,
     if motion is None and isinstance(robot, Robot):
         return robot, subject
     raise InputError(
-        "view takes a Robot, with or without a motion, or else a Plan, Excitation, Run or Comparison alone; "
-        f"not a {type(subject).__name__}."
+        "view takes a Robot, with or without a motion, or else a Plan, Cycle, Excitation, Run or "
+        f"Comparison alone; not a {type(subject).__name__}."
     )
 
 

@@ -49,7 +49,7 @@ def view(
 ) -> Viewer:
     """Serve a 3-D view on 127.0.0.1, at `port` or the next free one, and return at once.
 
-    robot       a `Robot`; or a `Plan`, `Excitation`, `Run` or `Comparison`, which is then the motion too
+    robot       a `Robot`; or a `Plan`, `Cycle`, `Excitation`, `Run` or `Comparison`, which is also the motion
     motion      one of those results, a `Trajectory`, a `Log`, or a .csv, .yaml or .npz file
     reference   a motion to show as a ghost, in place of a run's own reference
     q           the pose to start in
@@ -57,16 +57,19 @@ def view(
     clearance   in place of `scene`, if its floor, boxes or margin matter too
     """
     robot, motion = robot_and_motion(robot, motion)
+    planned = None
     if clearance is not None:
         require_clearance(clearance, robot)
     elif isinstance(motion, Reported) and isinstance(report := motion.report(), CheckedMotionReport):
         clearance = report.clearance if report.robot is robot else None
+        planned = report if scene is None else None
     if scene is not None:
         clearance = (clearance or Clearance(robot)).with_scene(scene)
     if motion is None and reference is not None:
         raise InputError("A reference needs a motion to be shown beside.")
     clips = {} if motion is None else clips_of(robot, motion, reference)
-    return Viewer(robot, clips, None if q is None else as_array("q", q, (robot.dof,)), port, clearance)
+    pose = None if q is None else as_array("q", q, (robot.dof,))
+    return Viewer(robot, clips, pose, port, clearance, planned)
 
 
 class Viewer:
@@ -82,6 +85,7 @@ class Viewer:
         q: Array | None,
         port: int,
         clearance: Clearance | None = None,
+        planned: CheckedMotionReport[Any] | None = None,
     ) -> None:
         self.robot, drawing = robot, draw(robot, _FACES)
         self._q = home(robot) if q is None else q
@@ -95,7 +99,7 @@ class Viewer:
         self._figure = Figure(self.server.scene, "arm", drawing)
         self._sliders: list[GuiSliderHandle[float]] = []
         self.target: ToolTarget | None = None  # if the robot has a tip
-        self._surroundings = clearance and Surroundings(self.server, clearance, camera)
+        self._surroundings = clearance and Surroundings(self.server, self._figure, clearance, camera, planned)
         self.notes = drawing.notes + (self._surroundings.notes if self._surroundings else ())
         self.findings = tuple(Finding("note", "mesh", robot.name, note) for note in self.notes)
         if clips:
@@ -213,7 +217,7 @@ class Viewer:
             for slider, position in zip(self._sliders, q.tolist(), strict=False):
                 slider.value = round(position, 4)  # type: ignore[misc]  # mypy misses viser's setter
             if self._surroundings:
-                self._surroundings.show(q)
+                self._surroundings.show(q, self.player.time if self.player else 0.0)
             if self.target:
                 self.target.show(q, outcome)
 
