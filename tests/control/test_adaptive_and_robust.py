@@ -76,6 +76,18 @@ def test_friction_that_the_model_lacks_is_learnt():
     assert_close(learnt, plant.friction_torque(speed), 0.15)
 
 
+@pytest.mark.parametrize("flaw", [{"encoder_step": 1e-3}, {"velocity_noise": 0.2}, {"delay": 0.004}])
+def test_the_estimates_do_not_drift_over_many_repeats_of_a_fast_move(flaw):
+    arm, there = aw.two_link(), aw.quintic([-0.5, -0.5], [0.5, 0.5], 0.4)
+    cycle = there.then(*[aw.quintic(there.end, there.start, 0.4), there] * 100)
+    setup = aw.Setup(**{"encoder_step": 1e-9, "velocity_noise": 1e-9, "delay": 0.001} | flaw)
+    run = aw.simulate(
+        arm.with_payload(0.3), aw.Adaptive(arm, slope=20, kd=60, adaptation=400), cycle, setup=setup
+    )
+    for signal in run.error, np.diff(run.tau, axis=0):
+        assert signal[-8000:].std() < 1.2 * signal[20000:28000].std()
+
+
 def test_estimates_stay_bounded_against_a_wall_and_under_noise_and_delay():
     law, height = aw.Adaptive(PANDA, max_payload=1.0), PANDA.pose(HOME)[2, 3]
     planes = [aw.Plane([0, 0, height - 0.01], [0, 0, -1], stiffness=2000)]

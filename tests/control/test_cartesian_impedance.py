@@ -108,3 +108,9 @@ def test_a_target_inertia_says_that_it_needs_the_wrench():
     law, rest = aw.CartesianImpedance(PANDA, inertia=INERTIA), 0 * HOME
     with pytest.raises(aw.InputError, match=r"as state\.wrench"):
         law.command(None, aw.State(HOME, rest), aw.Reference(HOME, rest, rest), 1e-3)
+
+
+def test_a_step_becomes_a_move_within_the_speed_limits():
+    run = aw.simulate(PANDA, aw.CartesianImpedance(PANDA), HOME + 1.0, 3.0, q0=HOME)
+    assert (np.abs(run.qd) < PANDA.limits.velocity).all()
+    assert np.abs(run.error[-1]).max() < 1e-3 and run.error.min() > -0.01

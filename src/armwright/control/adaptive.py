@@ -15,7 +15,7 @@ from armwright.mechanics.newton_euler import body_motions
 from armwright.model.model import Model
 from armwright.model.parameters import DRIVE_UNITS, parameters_of
 from armwright.spatial import Inertia
-from armwright.trace import Scalar, clip, less, maximum, where
+from armwright.trace import Scalar, clip, less, maximum, minimum, sqrt, where
 from armwright.trace.derivatives import vjp
 from armwright.trajectory import Reference
 from armwright.trajectory.trajectory import REST
@@ -24,6 +24,9 @@ from armwright.values import Array, as_finite, as_positive, check_fields
 _G = 9.81  # m/s^2: the acceleration at which `adaptation` is stated, whatever the gravity
 _HEADROOM = 4.0  # a link's step shrinks once its ∫ a² dm is this many times its weight's
 _TRUSTED_ERROR = 1.0  # rad/s: a velocity error beyond this comes from a step or from chatter, and misleads
+_LINK_LEAK, _DRIVE_LEAK = 1e-3, np.array([[0.1], [0.01], [0.01]])  # s²/rad, times adaptation and the error
+_LEAK_ERROR = 0.1  # rad/s, of slope · e: a larger error comes from the model, and adds no leak
+_EPSILON = 1e-30  # keeps a root differentiable
 _USUAL_MOTION = np.array([[10.0], [1.0], [1.0]])  # of what each drive term multiplies: qdd, qd, sign(qd)
 _DRIVE_GROWTH = np.array([[5.0], [30.0], [30.0]])  # the most each may gain, over the joint's least inertia
 
@@ -34,6 +37,7 @@ class Adaptive(Tuned):
 
     Here qd_r = qd_ref + slope e and s = qd_r - qd. Each link's inertia is estimated, and each joint's rotor
     inertia, damping and dry friction. The estimates are bounded, and rest while a torque is at its limit.
+    Y is the regressor of the reference's own motion, as in Sadegh and Horowitz's law.
     """
 
     _: KW_ONLY
@@ -86,27 +90,32 @@ class Adaptive(Tuned):
         learnt = joint_friction(believed, moving) - joint_friction(model, moving) if self.friction else 0.0
         tau, saturated = limit_effort(model, q, load, lambda load: modelled(load) + learnt, believed)
 
+        # Y is taken on the reference: noise in both factors of Yᵀ s would make the estimates drift.
         def drive_torque(drives: Array) -> Array:
-            """On the reference, as noise in both factors of Yᵀ s would make the estimates drift."""
             trial = self._believed(inertias, drives)
-            inertial = frictionless_torque(trial, q, np.zeros(model.dof), ref.qdd)
+            inertial = frictionless_torque(trial, ref.q, np.zeros(model.dof), ref.qdd)
             return inertial + joint_friction(trial, moving) if self.friction else inertial
 
         (by_link,) = vjp(
-            lambda x: passive_torque(self._believed(x, drives), q, qd, qd_r, qdd_r), [inertias], s
+            lambda x: frictionless_torque(self._believed(x, drives), ref.q, ref.qd, ref.qdd), [inertias], s
         )
         (by_drive,) = vjp(drive_torque, [drives], s)
         mistrust = np.sum((ref.qd - qd) ** 2) / _TRUSTED_ERROR**2
         size = where(saturated, 0.0, dt * gains["adaptation"][0] / (1.0 + mistrust))
+        # Narendra and Annaswamy's e-modification: an estimate stays only as far from the first as it goes on
+        # explaining the error. Otherwise it would fit a delay, say, with huge terms that nearly cancel.
+        leak = size * minimum(sqrt(np.sum((slope * (ref.q - q)) ** 2) + _EPSILON), _LEAK_ERROR)
+        links = memory["links"] + minimum(leak * _LINK_LEAK, 1.0) * (self.links[:, 0] - memory["links"])
+        drives = drives + minimum(leak * _DRIVE_LEAK, 1.0) * (self._own_drives() - drives)
         return self._to_send(tau, q), {
-            "links": self._learn_links(memory["links"], by_link, size, state, qdd_r),
+            "links": self._learn_links(links, by_link, size, ref),
             "drives": self._learn_drives(drives, by_drive, size, ref),
         }
 
-    def _learn_links(self, links: Array, gradients: Array, size: Scalar, state: State, qdd: Array) -> Array:
+    def _learn_links(self, links: Array, gradients: Array, size: Scalar, ref: Reference) -> Array:
         """Dividing by ∫ a² dm keeps the loop through the estimate as fast for any link, in any motion."""
         model = self.robot.model
-        motions = body_motions(model, placements(model, state.q), state.qd, qdd, model.gravity)
+        motions = body_motions(model, placements(model, ref.q), ref.qd, ref.qdd, model.gravity)
         learnt = []
         for i, (entries, (first, least, most)) in enumerate(zip(links, self.links, strict=True)):
             field = np.column_stack([motions[i].acceleration, motions[i].gradient]) @ as_factor(entries)

@@ -9,6 +9,7 @@ from armwright.control.controller import Gains, Memory, Resolved, State, gain
 from armwright.control.default_gains import Tuned, critically_damped, sampled_masses, stable_frequency
 from armwright.control.friction import drive_inertias, friction_compensator, settling_rate
 from armwright.control.saturation import limit_effort
+from armwright.control.steps import Steps
 from armwright.errors import InputError
 from armwright.mechanics import kinematics
 from armwright.mechanics.dexterity import moving_coordinates, task_rows
@@ -63,7 +64,12 @@ class CartesianImpedance(Tuned):
     def sensed_frame(self) -> str | None:
         return self.value_of("frame") if "inertia" in self.gains else None
 
+    def initial_memory(self, state: State) -> Memory:
+        return Steps.at(state.q)
+
     def step(self, memory: Memory, state: State, ref: Reference, dt: Scalar) -> tuple[Array, Memory]:
+        if isinstance(memory, Steps):  # a subclass may keep a memory of its own
+            ref, memory = memory.eased(self.robot.model, self.value_of("frame"), ref, self.bandwidth, dt)
         model, rows, (q, qd) = self.robot.model, task_rows(self.task), (state.q, state.qd)
         frame, gains = self.value_of("frame"), self.gains
         stiffness, damping = gains["stiffness"][rows], gains["damping"][rows]
