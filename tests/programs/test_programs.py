@@ -207,6 +207,10 @@ def test_the_default_is_mild_and_a_measured_start_will_do(arm):
     cycle = aw.Program(np.append(HOME[:5], 2 * np.pi + 1e-5)).move(HOME).plan(arm)
     assert cycle.check.ok and cycle.check.acceleration.value.max() == pytest.approx(4.0, rel=1e-3)
     assert "safe-acceleration" in [finding.code for finding in cycle.findings]
+    start = np.append(HOME[:5], 2 * np.pi + 1e-5)
+    cycle = aw.Program(start).line(place := arm.pose(start)[:3, 3] - [0, 0, 0.05]).plan(arm)
+    assert cycle.check.ok and cycle.move.start == pytest.approx(start, abs=1e-12)
+    assert arm.pose(cycle.move.end)[:3, 3] == pytest.approx(place)
 
 
 def test_a_jerk_limit_is_kept(arm):

@@ -19,7 +19,7 @@ from armwright.trajectory.polynomials import padded
 from armwright.trajectory.proof import doubtful_times, is_proved, tilted_times
 from armwright.trajectory.resampling import ROUNDING
 from armwright.trajectory.smoothing import smoothed
-from armwright.trajectory.tool_paths import CurveFollower
+from armwright.trajectory.tool_paths import CurveFollower, faded_in
 from armwright.trajectory.trajectory import Trajectory, hold
 from armwright.values import Array
 
@@ -89,13 +89,13 @@ def joint_leg(stage: Stage, start: Array, goal: Array, seed: int, time_limit: fl
 
 def tool_leg(stage: Stage, robot: Robot, start: Array) -> Leg:
     """`robot` has the position limits that inverse kinematics keeps."""
-    curve = stage.curve(start)
+    limits, oriented = MotionLimits.of(robot, robot.dof, {}), stage.is_oriented
+    curve = stage.curve(inside := start.clip(limits.lower, limits.upper))
     if max(curve.length, curve.angle) < 10 * STILL:
         return Leg(stage, hold(start)).proved()
-    limits, oriented = MotionLimits.of(robot, robot.dof, {}), stage.is_oriented
     with named(stage.label):
-        path = CurveFollower(limits, curve, None, oriented, eased=False).joint_path(start)
-    return Leg(stage, path).proved()
+        path = CurveFollower(limits, curve, None, oriented, eased=False).joint_path(inside)
+    return Leg(stage, faded_in(path, start - inside)).proved()
 
 
 def timed(legs: Sequence[Leg], intervals: int) -> tuple[Trajectory, Array]:

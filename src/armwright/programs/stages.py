@@ -110,7 +110,8 @@ class _Cell:
 
     def __init__(self, robot: Robot, bare: Clearance, start: Array) -> None:
         self.robot, self.bare, self.scene = robot, bare, bare.scene
-        self.pose, self.oriented = robot.pose(start), True
+        inside = start.clip(robot.limits.soft_lower, robot.limits.soft_upper)
+        self.pose, self.oriented = robot.pose(inside), True
         self.holder: Robot | None = None
         self.left: list[Obstacle] = []  # released, with the tool still at it
         self.contacts: list[str] = []

@@ -93,7 +93,7 @@ def _ruckig(start: EndState, goal: EndState, T: float | None, *limits: Array) ->
         if (outcome := planner.calculate(task, result)) != ruckig.Result.Working:
             raise RuntimeError(f"Ruckig ends with {outcome.name}.")
     except (ruckig.RuckigError, RuntimeError, ValueError) as error:  # its bindings lack some of its codes
-        cause = str(error).strip().removeprefix("[ruckig] ").splitlines()[0]
+        cause = str(error).strip().removeprefix("[ruckig] ").splitlines()[0].removesuffix(" input: ")
         raise InfeasibleError(f"There is no jerk-limited move between these states: {cause}") from None
     return _as_pieces(result)
 

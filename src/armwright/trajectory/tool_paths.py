@@ -110,10 +110,7 @@ def _move(
             raise
         follower.oriented = False
         path = follower.joint_path(inside)
-    if (past := start - inside).any():  # a measured start's excess fades along the path
-        t, state = path.breaks[:, None], path(path.breaks)
-        fade, slope = 1.0 - t**2 * (3.0 - 2.0 * t), 6.0 * t * (t - 1.0)
-        path = through(path.breaks, state.q + fade * past, state.qd + slope * past)
+    path = faded_in(path, start - inside)
     if seconds is not None:
         return verified(path.rescaled(seconds), allowed, WITHOUT_JERK)
     if top_speed is not None and curve.length > _IK_TOLERANCE:
@@ -122,6 +119,15 @@ def _move(
         move = fastest(path, allowed)
     follower.warn_if_strained(path)
     return move
+
+
+def faded_in(path: Trajectory, past: Array) -> Trajectory:
+    """From a measured start, which is so far `past` the limits. That excess fades along the path."""
+    if not past.any():
+        return path
+    t, state = path.breaks[:, None], path(path.breaks)
+    fade, slope = 1.0 - t**2 * (3.0 - 2.0 * t), 6.0 * t * (t - 1.0)
+    return through(path.breaks, state.q + fade * past, state.qd + slope * past)
 
 
 def tool_freedoms(robot: Robot, frame: str | None) -> int:
