@@ -56,19 +56,19 @@ def side_path(path: Path, mark: re.Pattern[bytes]) -> Path:
     return next(x for x in itertools.chain([path], numbered) if not is_foreign(x, mark))
 
 
-def write_text(path: PathLike, text: str, inputs: Iterable[PathLike] = ()) -> None:
-    """Replace `path` by `text`, as UTF-8, in one step."""
-    write_bytes(path, text.encode("utf-8"), inputs)
+def write_text(path: PathLike, text: str | Iterable[str], inputs: Iterable[PathLike] = ()) -> None:
+    """Replace `path` by `text`, as UTF-8, in one step. A long text may come in parts."""
+    write_bytes(path, (part.encode("utf-8") for part in ([text] if isinstance(text, str) else text)), inputs)
 
 
-def write_bytes(path: PathLike, data: bytes, inputs: Iterable[PathLike] = ()) -> None:
+def write_bytes(path: PathLike, data: bytes | Iterable[bytes], inputs: Iterable[PathLike] = ()) -> None:
     """A file that is replaced keeps its permissions. Until its draft has them, that is private."""
     target = Path(os.path.realpath(check_output(path, inputs)))
     draft, replaces = target.with_name(f".armwright-{os.urandom(8).hex()}"), os.path.exists(target)
     mode = 0o600 if replaces else 0o666
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(data)
+            file.writelines([data] if isinstance(data, bytes) else data)
         if replaces:
             copy_permissions(target, draft)
         draft.replace(target)

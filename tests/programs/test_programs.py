@@ -232,6 +232,7 @@ def test_a_jerk_limit_is_kept(arm):
         (lambda p: p.line([3.0, 0, 0]), r"Step 1 \(line\).*cannot pass"),
         (lambda p: p.joint(HOME + 9), "past its upper limit"),
         (lambda p: p.wait(1e9), "rows"),
+        (lambda p: p.move(down(0.5, 0, 0.3)).grasp(40, shape=[]).line([0.5, 0, 0.4]), r"Step 3.*N m"),
     ],
 )
 def test_bad_programs(arm, make, words):

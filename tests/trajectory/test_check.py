@@ -3,6 +3,9 @@ import pytest
 from support import assert_close
 
 import armwright as aw
+from armwright.trajectory.limits import MotionLimits
+from armwright.trajectory.samples import Samples
+from armwright.trajectory.trajectory import through
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -65,3 +68,11 @@ def test_whatever_needs_a_robot_or_a_clearance_says_so(ur5e):
     for clearance in 0.1, False:
         with pytest.raises(aw.InputError, match="clearance must be"):
             aw.check_trajectory(ur5e, move, clearance=clearance)
+
+
+def test_rounding_in_slow_rows_asks_for_no_samples():
+    """At a dozen samples a row, a plan of 900 s was refused."""
+    t = np.arange(2001) * 1e-3
+    state = aw.quintic([2.0], [2.000001], 2.0)(t)
+    rows = through(t, state.q, state.qd, state.qdd)
+    assert len(Samples.of(rows, MotionLimits.of(None, 1, {})).t) < 4 * len(t)

@@ -143,7 +143,11 @@ class _Search:
         entry = entry + self.endless * TURN * np.rint((choice.q - entry) / TURN)
         legs, seconds = list[Leg](), choice.seconds + _THRIFT * np.abs(entry - choice.q).sum()
         if ways.lead:
-            legs.append(joint_leg(ways.lead, choice.q, entry, self.seed, time_limit))
+            try:
+                legs.append(joint_leg(ways.lead, choice.q, entry, self.seed, time_limit))
+            except NoPathError:
+                branch.closely()  # a way to lines that cannot be done is not worth more time
+                raise
             seconds += timed(legs, ROUGH_INTERVALS)[0].duration
         if seconds + ways.least[k] + to_come > ceiling:
             return None

@@ -17,8 +17,9 @@ from armwright.report.page import Html, TextTable, shown_joints
 from armwright.report.playback import Passing
 from armwright.report.protocol import Record
 from armwright.trajectory.payloads import payload_columns
+from armwright.trajectory.polynomials import in_blocks
 from armwright.trajectory.proof import Minimum
-from armwright.trajectory.report import CheckedMotionReport, motion_record
+from armwright.trajectory.report import CheckedMotionReport, drawn_times, motion_record
 from armwright.values import Array
 
 if TYPE_CHECKING:
@@ -45,7 +46,6 @@ class CycleReport(CheckedMotionReport["Cycle"]):
     def __init__(self, cycle: Cycle) -> None:
         super().__init__(cycle, "Cycle for", cycle.robot, cycle.move, cycle.check, cycle.clearance)
         self._t = np.unique(cycle.move.breaks)
-        self._state, self._torques = cycle.move(self._t), cycle.torques(self._t)
 
     def verdict(self) -> str:
         joint = "and " * (not self.ok)
@@ -92,10 +92,10 @@ class CycleReport(CheckedMotionReport["Cycle"]):
         return [self._steps(), self._drives(), *super().tables()]
 
     def figures(self) -> list[Html]:
-        panels, check = [], self.check
+        panels, check, t = [], self.check, drawn_times(self.move)
+        speeds, torques = self.move(t).qd, self.torques(t)
         for j, joint in enumerate(shown_joints(self.robot.model)):
-            speeds, torques = self._state.qd[:, j], self._torques[:, j]
-            lines = [Line("cycle", speeds, torques)]
+            lines = [Line("cycle", speeds[:, j], torques[:, j])]
             top, most, rated = (
                 check.velocity.limit[j],
                 check.effort.limit[j],
@@ -115,7 +115,7 @@ class CycleReport(CheckedMotionReport["Cycle"]):
     def record(self) -> Record:
         events = self.result.events
         record = motion_record(self.move, self._t, ok=self.ok)
-        torques = {} if self.robot.model.massless else {"tau": self._torques}
+        torques = {} if self.robot.model.massless else {"tau": self.torques(self._t)}
         summaries = {
             f"step_{key}": np.array([getattr(x, key) for x in events])
             for key in ("kind", "name", "start", "end")
@@ -137,23 +137,25 @@ class CycleReport(CheckedMotionReport["Cycle"]):
 
     @functools.cached_property
     def summaries(self) -> list[StepSummary]:
-        cycle, state, found = self.result, self._state, []
-        twists = np.linalg.norm(self.robot.velocity(state.q, state.qd).reshape(-1, 2, 3), axis=2)
+        cycle, found = self.result, []
         names = [
             f"{x} of {joint}" for x in ("speed", "acceleration", "torque") for joint in self.robot.joint_names
         ]
         names += ["speed of the tool", "angular speed of the tool"]
         for stage, event, gaps in zip(cycle.stages, cycle.events, cycle.gaps, strict=True):
-            rows, own = slice(*self._t.searchsorted([event.start, event.end])), stage.gentle
+            times, own = self._t[slice(*self._t.searchsorted([event.start, event.end]))], stage.gentle
             caps = min(stage.step.speed, own.tool_speed), stage.step.angular_speed
-            demands = np.hstack([state.qd[rows], state.qdd[rows], self._torques[rows], twists[rows]])
-            shares = np.abs(demands) / np.concatenate([own.velocity, own.acceleration, own.effort, caps])
-            counts = np.bincount(shares.argmax(axis=1)[shares.max(axis=1) > _AT_LIMIT], minlength=1)
-            limits = {names[i]: float(counts[i] / len(shares)) for i in np.argsort(-counts) if counts[i]}
+            bounds = np.concatenate([own.velocity, own.acceleration, own.effort, caps])
+            counts, fastest = np.zeros(len(bounds)), 0.0
+            for rows in in_blocks(len(times)):
+                state = self.move(t := times[rows])
+                twists = np.linalg.norm(self.robot.velocity(state.q, state.qd).reshape(-1, 2, 3), axis=2)
+                shares = np.abs(np.hstack([state.qd, state.qdd, self.torques(t), twists])) / bounds
+                np.add.at(counts, shares.argmax(axis=1)[shares.max(axis=1) > _AT_LIMIT], 1)
+                fastest = max(fastest, float(twists[:, 0].max()))
+            limits = {names[i]: float(counts[i] / len(times)) for i in np.argsort(-counts) if counts[i]}
             kind = kind_to_mark({kind: gap.value for kind, gap in gaps.items()})
-            found.append(
-                StepSummary(limits, float(twists[rows, 0].max(initial=0.0)), gaps[kind] if kind else None)
-            )
+            found.append(StepSummary(limits, fastest, gaps[kind] if kind else None))
         return found
 
     def _steps(self) -> TextTable:
@@ -190,7 +192,8 @@ class CycleReport(CheckedMotionReport["Cycle"]):
     def _drives(self) -> TextTable:
         check, duty, rows = self.check, self.result.duty, []
         ratios = np.abs(self.robot.model.drives.gear_ratio)
-        turns = np.abs(self._state.qd @ self.robot.model.drives.coupling.T).max(axis=0) * ratios * 30 / np.pi
+        speeds = self.move(drawn_times(self.move)).qd
+        turns = np.abs(speeds @ self.robot.model.drives.coupling.T).max(axis=0) * ratios * 30 / np.pi
 
         def cell(value: float, rating: float, unit: str) -> str:
             share = f"({value / rating:.0%})" if np.isfinite(rating) else "(-)"

@@ -113,17 +113,19 @@ def check_shape(source: PathLike, rows: int, columns: int) -> None:
         raise InputError(f"{source} has more than the limit of {MOST_CELLS:,} cells. Save fewer columns.")
 
 
-def format_table(names: Sequence[str], values: Array) -> str:
+def table_lines(names: Sequence[str], blocks: Iterable[Array]) -> Iterator[str]:
     """CSV text, with every digit of each number. A name that a spreadsheet would run gets a leading `'`."""
     header = io.StringIO()
     safe = ["'" + name if name.lstrip().startswith(("=", "+", "-", "@")) else name for name in names]
     csv.writer(header, lineterminator="\n").writerow(safe)
-    return header.getvalue() + "".join(",".join(map(repr, row.tolist())) + "\n" for row in values + 0.0)
+    yield header.getvalue()
+    for values in blocks:
+        yield from (",".join(map(repr, row.tolist())) + "\n" for row in values + 0.0)
 
 
 def write_table(path: PathLike, names: Sequence[str], values: Array, inputs: Iterable[PathLike] = ()) -> None:
-    """Write `format_table`'s text, whole or not at all, and never over one of `inputs`."""
-    write_text(path, format_table(names, values), inputs)
+    """Write `table_lines`, whole or not at all, and never over one of `inputs`."""
+    write_text(path, table_lines(names, [values]), inputs)
 
 
 class _DataRows:

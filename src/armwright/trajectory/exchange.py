@@ -11,9 +11,10 @@ from armwright.errors import InputError
 from armwright.files import PathLike, check_output, write_text
 from armwright.robot.robot import Robot, require_robot
 from armwright.tables.columns import Columns, Quantity, joint_headers
-from armwright.tables.table import format_table, read_table
+from armwright.tables.table import read_table, table_lines
 from armwright.trajectory.limits import LimitOptions
 from armwright.trajectory.payloads import payload_columns, read_payloads, torques_along
+from armwright.trajectory.polynomials import in_blocks
 from armwright.trajectory.resampling import RATE, resample
 from armwright.trajectory.splines import spline, unwrapped
 from armwright.trajectory.trajectory import Trajectory, through
@@ -63,25 +64,31 @@ def write_rows(
     more: Mapping[str, Array] | None = None,
 ) -> None:
     """One row at each break of a trajectory that `resample` made. A CSV also gets the columns in `more`."""
-    t = np.unique(move.breaks)
-    state = move(t)
-    columns = [state.q, state.qd, state.qdd]
-    if effort or not robot.model.massless:
-        columns.append(torques_along(robot, move, t, *columns))
-    if is_yaml(path):
-        from armwright.trajectory.joint_trajectory import STATE_FIELDS, format_joint_trajectory
+    t, more = np.unique(move.breaks), more or {}
+    has_torques = effort or not (is_yaml(path) or robot.model.massless)
+    quantities = (*_STATE, "tau") if has_torques else _STATE
 
-        fields = dict(zip((*STATE_FIELDS, "effort") if effort else STATE_FIELDS, columns, strict=False))
-        text = format_joint_trajectory(robot.joint_names, t, fields, move.payloads)
+    def values(times: Array) -> list[Array]:
+        state = move(times)
+        own = [state.q, state.qd, state.qdd]
+        return [*own, torques_along(robot, move, times, *own)] if has_torques else own
+
+    def table(rows: slice) -> Array:
+        others = *(x[rows] for x in more.values()), *payload_columns(move, t[rows]).values()
+        return np.column_stack([t[rows].round(9), *values(t[rows]), *others])
+
+    if is_yaml(path):
+        from armwright.trajectory.joint_trajectory import STATE_FIELDS, joint_trajectory_lines
+
+        keys = *STATE_FIELDS, "effort"
+        blocks = ((t[x], dict(zip(keys, values(t[x]), strict=False))) for x in in_blocks(len(t)))
+        lines = joint_trajectory_lines(robot.joint_names, blocks, move.payloads)
     else:
-        names = [
-            name
-            for quantity in (*_STATE, "tau")[: len(columns)]
-            for name in joint_headers(quantity, robot.joint_names)
-        ]
-        more = {**(more or {}), **payload_columns(move, t)}
-        text = format_table(["t", *names, *more], np.column_stack([t.round(9), *columns, *more.values()]))
-    write_text(path, text, [*inputs, *robot.description.sources])
+        names = [name for quantity in quantities for name in joint_headers(quantity, robot.joint_names)]
+        lines = table_lines(
+            ["t", *names, *more, *payload_columns(move, t[:1])], map(table, in_blocks(len(t)))
+        )
+    write_text(path, lines, [*inputs, *robot.description.sources])
 
 
 def read_trajectory(path: PathLike, robot: Robot) -> Trajectory:

@@ -1,7 +1,7 @@
 """ROS's `trajectory_msgs/JointTrajectory`, as the YAML that `ros2 topic pub` takes and `echo` prints."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,16 +24,25 @@ def format_joint_trajectory(
     joint_names: Sequence[str], t: Array, fields: Mapping[str, Array], payloads: Array | None = None
 ) -> str:
     """`fields` holds rows × joints for `positions` and a point's other arrays. PyYAML is too slow here."""
+    return "".join(joint_trajectory_lines(joint_names, [(t, fields)], payloads))
+
+
+def joint_trajectory_lines(
+    joint_names: Sequence[str], blocks: Iterable[tuple[Array, Mapping[str, Array]]], payloads: Array | None
+) -> Iterator[str]:
+    """The same, from blocks of times and their fields."""
     names = yaml.safe_dump(
         list(joint_names), default_style='"', default_flow_style=True, allow_unicode=True, width=math.inf
     )
-    lines = [] if payloads is None else [f"# From {x[0]:.9g} s, it holds {x[1]:g} kg." for x in payloads]
-    lines += [f"joint_names: {names.strip()}", "points:"]
-    columns = {name: (values + 0.0).tolist() for name, values in fields.items()}
-    for i, nanoseconds in enumerate(np.rint(t * 1e9).astype(np.int64).tolist()):
-        lines.append("- time_from_start: {{sec: {}, nanosec: {}}}".format(*divmod(nanoseconds, 10**9)))
-        lines += [f"  {name}: [{', '.join(map(_number, rows[i]))}]" for name, rows in columns.items()]
-    return _HEADING + "\n".join(lines) + "\n"
+    yield _HEADING
+    for time, mass, *_ in () if payloads is None else payloads:
+        yield f"# From {time:.9g} s, it holds {mass:g} kg.\n"
+    yield f"joint_names: {names.strip()}\npoints:\n"
+    for t, fields in blocks:
+        columns = {name: (values + 0.0).tolist() for name, values in fields.items()}
+        for i, nanoseconds in enumerate(np.rint(t * 1e9).astype(np.int64).tolist()):
+            yield "- time_from_start: {{sec: {}, nanosec: {}}}\n".format(*divmod(nanoseconds, 10**9))
+            yield from (f"  {name}: [{', '.join(map(_number, rows[i]))}]\n" for name, rows in columns.items())
 
 
 def _number(value: float) -> str:

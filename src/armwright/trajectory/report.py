@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from armwright.trajectory.planning import Plan
 
 _SAMPLES = 20_001  # that are drawn of a trajectory, besides its breaks
+_MOST_DRAWN, _STRETCHES = 100_000, 2_500  # of its breaks
 _MOST_ROWS = 10_000_000  # that are saved of it
 _LABELS = {"position": "position", "velocity": "velocity", "acceleration": "acceleration", "effort": "torque"}
 _GAPS = {
@@ -51,7 +52,7 @@ class TrajectoryReport(Report[Trajectory]):
         return f"It takes {self.result.duration:.4g} s."
 
     def parts(self) -> list[Html]:
-        move, t = self.result, _drawn_times(self.result)
+        move, t = self.result, drawn_times(self.result)
         state = move(t)
         series = {"position": (state.q, ""), "velocity": (state.qd, "/s"), "acceleration": (state.qdd, "/s²")}
         panels = [
@@ -69,7 +70,7 @@ class TrajectoryReport(Report[Trajectory]):
 
     def clips(self, robot: Arm) -> dict[str, Clip]:
         require_single("The motion", self.result, robot.model.dof)
-        t = _drawn_times(self.result)
+        t = drawn_times(self.result)
         return {"motion": Clip({"": Track(t, self.result(t).q)})}
 
 
@@ -205,8 +206,17 @@ def motion_record(move: Trajectory, t: Array, robot: Robot | None = None, **summ
     return Record(robot.joint_names if robot else (), t, signals, summaries)
 
 
-def _drawn_times(move: Trajectory) -> Array:
-    """Its breaks, and enough times between them for straight lines to follow it."""
+def drawn_times(move: Trajectory) -> Array:
+    """Its breaks, and enough times between them for straight lines to follow it.
+
+    Of very many breaks, those are kept that hold the extremes of q, qd and qdd in each stretch.
+    """
+    if (count := len(move.coefficients)) > _MOST_DRAWN:
+        size, rows = count // _STRETCHES, [np.array([0, count])]
+        for first in range(0, count, size):
+            values = move.coefficients[first : first + size, :3]
+            rows += [first + values.argmin(axis=0).ravel(), first + values.argmax(axis=0).ravel()]
+        return np.unique(move.breaks[np.concatenate(rows)])
     if len(move.breaks) > _SAMPLES:
         return np.unique(move.breaks)
     return np.union1d(move.breaks, np.linspace(0.0, move.duration, _SAMPLES))
@@ -229,7 +239,7 @@ def _approach_tables(check: TrajectoryCheck) -> list[TextTable]:
 def _charts(
     robot: Robot, move: Trajectory, check: TrajectoryCheck, torques: Callable[[Array], Array]
 ) -> Html:
-    t = _drawn_times(move)
+    t = drawn_times(move)
     state, units = move(t), MotionLimits.of(robot, robot.dof, {})
     series = [state.q, state.qd, state.qdd, torques(t)]
     rows: list[list[Panel]] = []

@@ -27,6 +27,7 @@ from armwright.values import Array, set_fields
 MOST_SAMPLES = 10_000_000
 _SAMPLES_PER_CHANGE = 150  # of one radian in position, or of its own peak in velocity or acceleration
 _MOST = 512  # steps in a piece, however much its rates change
+_NOISE = 0.0, 0.0, 1e-6  # in q, qd and qdd; rounding puts so much into the quintic between rows at 1 kHz
 _FLAT = 1e-6  # a dip that could be no deeper than this is rounding
 _STEP = 1e-6  # of the largest: a larger change of velocity or acceleration between pieces is a step
 
@@ -255,14 +256,15 @@ def _needs(
     the count. In the torque those include the squares and products of the changes in q, qd and qdd.
     """
     changes, bends, rate = [], [], piece
-    for peak in None, *peaks:
+    for peak, noise in zip((None, *peaks), _NOISE, strict=True):
         sizes = abs(stretched(padded(rate, max(len(rate), 3)), np.array(span)))
         change = sizes[1:].sum(axis=0)  # no smaller than the true change over the piece
         bend = np.array([k * (k - 1) / 2 for k in range(len(sizes))]) @ sizes
         if peak is not None:
             peak = maximum(peak, change / 4.0 ** max(len(rate) - 2, 0))
             floor = 1e-3 * largest(peak) + 1e-5
-            change, bend = change / (largest(peak) + floor), bend / (peak + floor)
+            change = maximum(change - noise, 0.0) / (largest(peak) + floor)
+            bend = maximum(bend - noise, 0.0) / (peak + floor)
         changes.append(largest(change))
         bends.append(largest(bend))
         rate = derivative(rate)
