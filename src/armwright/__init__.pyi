@@ -12,7 +12,7 @@ from .control.cartesian_impedance import CartesianImpedance as CartesianImpedanc
 from .control.computed_torque import ComputedTorque as ComputedTorque
 from .control.controller import Controller as Controller
 from .control.controller import State as State
-from .control.controller import gain as gain
+from .control.gains import gain as gain
 from .control.guard.goal_guard import GoalGuard as GoalGuard
 from .control.guard.guard import Guard as Guard
 from .control.guard.memory import Status as Status

@@ -8,6 +8,7 @@ import numpy as np
 from armwright.control.controller import Gains, Memory, Resolved, State, gain
 from armwright.control.default_gains import Tuned, critically_damped, sampled_masses, stable_frequency
 from armwright.control.friction import drive_inertias, friction_compensator, settling_rate
+from armwright.control.gains import diagonal, inverse, part_of, square_root, times
 from armwright.control.saturation import limit_effort
 from armwright.control.steps import Steps
 from armwright.errors import InputError
@@ -20,7 +21,7 @@ from armwright.numerics.least_squares import factorise_damped
 from armwright.robot.robot import Robot
 from armwright.robot.terms import Axes
 from armwright.spatial.poses import rotation_log
-from armwright.trace import Scalar, maximum, minimum, sqrt
+from armwright.trace import Scalar, maximum, minimum
 from armwright.trajectory import Reference
 from armwright.values import Array
 
@@ -37,15 +38,15 @@ class CartesianImpedance(Tuned):
     """A spring and a damper from a frame to its reference: Λ e'' + damping e' + stiffness e = -wrench.
 
     Λ is the arm's own inertia at the frame, unless `inertia` is given, which takes a measured wrench. These
-    gains have six values, for x, y, z, rx, ry and rz in `axes`. Whatever the `task` leaves free, and what
+    gains have six values, or are 6 × 6, for x, y, z, rx, ry and rz in `axes`. Whatever the `task` leaves free, and what
     a singularity takes from it, follows the joints' reference as under computed torque.
     """
 
     frame: str | None = None  # the tip, if None
     _: KW_ONLY
-    stiffness: Gains = gain(6)  # N/m, N m/rad
-    damping: Gains = gain(6)  # N s/m, N m s/rad
-    inertia: Gains = gain(6, optional=True, positive=True)  # kg, kg m^2
+    stiffness: Gains = gain(6, matrix=True)  # N/m, N m/rad
+    damping: Gains = gain(6, matrix=True)  # N s/m, N m s/rad
+    inertia: Gains = gain(6, optional=True, positive=True, matrix=True)  # kg, kg m^2
     posture_kp: Gains = gain()  # 1/s^2
     posture_kd: Gains = gain()  # 1/s
     task: str = "pose"
@@ -72,7 +73,7 @@ class CartesianImpedance(Tuned):
             ref, memory = memory.eased(self.robot.model, self.value_of("frame"), ref, self.bandwidth, dt)
         model, rows, (q, qd) = self.robot.model, task_rows(self.task), (state.q, state.qd)
         frame, gains = self.value_of("frame"), self.gains
-        stiffness, damping = gains["stiffness"][rows], gains["damping"][rows]
+        stiffness, damping = part_of(gains["stiffness"], rows), part_of(gains["damping"], rows)
         posture_kp, posture_kd = gains["posture_kp"], gains["posture_kd"]
         actual, wanted = (kinematics.frame_pose(model, x, frame) for x in (q, ref.q))
         R_axes_world = kinematics.to_axes(wanted, self.axes)
@@ -87,7 +88,7 @@ class CartesianImpedance(Tuned):
         inverse_inertia = upper + np.triu(upper, 1).T
 
         turn = rotation_log(wanted.rotation @ actual.rotation.T)
-        spring = stiffness * in_task(np.concatenate([wanted.translation - actual.translation, turn]))
+        spring = times(stiffness, in_task(np.concatenate([wanted.translation - actual.translation, turn])))
         rate = in_task(kinematics.velocity(model, ref.q, ref.qd, frame)) - J @ qd
 
         qdd = ref.qdd + posture_kd * (ref.qd - qd) + posture_kp * (ref.q - q)
@@ -102,9 +103,9 @@ class CartesianImpedance(Tuned):
             force = spring + _sampled_damper(damping, inverse_inertia, rate, dt)
             force = force + _force_for(shortfall, inverse_inertia, _SINGULAR / usual)
         else:
-            inertia = gains["inertia"][rows]
-            damper = _sampled_damper(damping, np.diag(1.0 / inertia), rate, dt)
-            shortfall = shortfall + (spring + damper + wrench) / inertia
+            lightness, inertia = inverse(part_of(gains["inertia"], rows)), diagonal(gains["inertia"])[rows]
+            damper = _sampled_damper(damping, lightness, rate, dt)
+            shortfall = shortfall + lightness @ (spring + damper + wrench)
             # In proportion to 1 / inertia, so that an arm with few joints acts as that body on a guide.
             share = functools.reduce(minimum, inertia / usual)
             force = _force_for(shortfall, inverse_inertia, _SINGULAR * share / inertia)
@@ -118,11 +119,12 @@ class CartesianImpedance(Tuned):
         # net force is turned into a distance by ω max(damping, (stiffness + Λ ω²) / 2 ω), with ω = bandwidth.
         slope = settling_rate(posture_kp, posture_kd)
         posture = ref.q - q - in_joints(J @ (ref.q - q))
-        drag = maximum(damping, (stiffness + usual * self.bandwidth**2) / (2 * self.bandwidth))
+        drag = maximum(diagonal(damping), (diagonal(stiffness) + usual * self.bandwidth**2) / (2 * self.bandwidth))
         error = posture + in_joints((spring + wrench) / (drag * self.bandwidth))
         tracking = model, self.resolved.constants["drive_inertia"], state, ref, dt, error, slope
         if sensing:
-            decay = functools.reduce(minimum, damping / gains["inertia"][rows], posture_kd)
+            decay = functools.reduce(minimum, diagonal(damping) / inertia, posture_kd)
+            decay = 0.0 * decay if self.resolved.matrices else decay  # some direction may have less
             friction = friction_compensator(*tracking, damping_rate=decay)
         else:
             friction = friction_compensator(*tracking, viscous_error=posture)
@@ -174,13 +176,13 @@ def _force_for(acceleration: Array, inverse_inertia: Array, floor: Array) -> Arr
 def _sampled_damper(damping: Array, inverse_inertia: Array, rate: Array, dt: Scalar) -> Array:
     """damping · rate, but less in directions so light that a force held for `dt` would overshoot.
 
-    With X = 3 dt √D Λ⁻¹ √D, it is √D (1 - X² (1 + X)⁻²) √D rate: exact to second order in X.
+    With D = L Lᵀ and X = 3 dt Lᵀ Λ⁻¹ L, it is L (1 - X² (1 + X)⁻²) Lᵀ rate: exact to second order in X.
     """
-    root = sqrt(damping)
-    X = np.outer(root, root) * inverse_inertia * (_DAMPER_PERIODS * dt)
+    root = square_root(damping)
+    X = root.T @ inverse_inertia @ root * (_DAMPER_PERIODS * dt)
     factors = factorise_damped(X, 1.0)
-    once = factors.solve(root * rate)
-    return root * (2.0 * once - factors.solve(once))
+    once = factors.solve(root.T @ rate)
+    return root @ (2.0 * once - factors.solve(once))
 
 
 def _frame_inertias(robot: Robot, frame: str) -> tuple[Array, Array]:

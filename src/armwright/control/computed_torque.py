@@ -7,6 +7,7 @@ import numpy as np
 from armwright.control.controller import Gains, Memory, Resolved, State, gain
 from armwright.control.default_gains import Tuned, critically_damped
 from armwright.control.friction import drive_inertias, friction_compensator, settling_rate
+from armwright.control.gains import diagonal, times
 from armwright.control.saturation import limit_effort
 from armwright.errors import InputError
 from armwright.mechanics.dynamics import frictionless_torque
@@ -23,10 +24,10 @@ class ComputedTorque(Tuned):
     the term ki ∫e, and `integral=True` picks it.
     """
 
-    kp: Gains = gain()  # 1/s^2
-    kd: Gains = gain()  # 1/s
+    kp: Gains = gain(matrix=True)  # 1/s^2
+    kd: Gains = gain(matrix=True)  # 1/s
     _: KW_ONLY
-    ki: Gains = gain(optional=True)  # 1/s^3
+    ki: Gains = gain(optional=True, matrix=True)  # 1/s^3
     integral: bool = False
 
     def initial_memory(self, state: State) -> Memory:
@@ -34,11 +35,12 @@ class ComputedTorque(Tuned):
 
     def step(self, memory: Memory, state: State, ref: Reference, dt: Scalar) -> tuple[Array, Memory]:
         model, gains, error = self.robot.model, self.gains, ref.q - state.q
-        qdd = ref.qdd + gains["kd"] * (ref.qd - state.qd) + gains["kp"] * error
+        qdd = ref.qdd + times(gains["kd"], ref.qd - state.qd) + times(gains["kp"], error)
         if memory is not None:
-            qdd = qdd + gains["ki"] * memory["integral"]
-        inertia, rate = self.resolved.constants["drive_inertia"], settling_rate(gains["kp"], gains["kd"])
-        friction = friction_compensator(model, inertia, state, ref, dt, error, rate, gains["kd"])
+            qdd = qdd + times(gains["ki"], memory["integral"])
+        inertia, kp, kd = self.resolved.constants["drive_inertia"], diagonal(gains["kp"]), diagonal(gains["kd"])
+        sure = 0.0 if gains["kd"].ndim == 2 else kd  # a matrix may leave some direction with little damping
+        friction = friction_compensator(model, inertia, state, ref, dt, error, settling_rate(kp, kd), sure)
         load = frictionless_torque(model, state.q, state.qd, qdd)
         tau, saturated = limit_effort(model, state.q, load, friction)
         if memory is not None:  # one joint at its limit disturbs all, so then every integral may only shrink

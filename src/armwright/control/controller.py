@@ -11,8 +11,11 @@ from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from armwright.control.gains import Gains as Gains
+from armwright.control.gains import GainSpec, checked_gain
+from armwright.control.gains import gain as gain
+from armwright.control.gains import gain_specs as gain_specs
 from armwright.control.setpoint import Setpoint, as_reference, carried_on
 from armwright.control.subclassing import adapt_methods, behaviour, call_user_code, checked_result
 from armwright.errors import InputError
@@ -22,9 +25,6 @@ from armwright.trace.purity import is_ours
 from armwright.trajectory import Reference
 from armwright.values import Array, as_finite, batch_axes, common_batch, set_fields
 
-_Values: TypeAlias = float | np.number[Any] | Array
-# One value or one a joint, perhaps after batch axes; or None, for the controller to choose.
-Gains: TypeAlias = _Values | Sequence[_Values | Sequence[_Values | Sequence[_Values]]] | None
 Memory: TypeAlias = Any  # None, or a tree of arrays of fixed shape
 
 
@@ -37,31 +37,6 @@ class State:
     wrench: Array | None = None  # on the controller's `sensed_frame`, at its origin and in world axes
 
 
-@dataclass(frozen=True)
-class GainSpec:
-    """How a gain was declared."""
-
-    size: int | None  # None for one value a joint
-    optional: bool
-    positive: bool
-
-
-def gain(
-    size: int | None = None,
-    *,
-    default: ArrayLike | None = None,
-    optional: bool = False,
-    positive: bool = False,
-) -> Any:
-    """Declares a gain: a field with a value for each joint, or `size` values, which may carry batch axes.
-
-    An `optional` one that is left out stays None, and is not among the controller's `gains`. No gain may be
-    negative, and a `positive` one may not be 0 either, in Python or in exported code.
-    """
-    value = default if default is None or np.isscalar(default) else tuple(np.ravel(default))
-    return dataclasses.field(default=value, metadata={"gain": GainSpec(size, optional, positive)})
-
-
 @dataclass(frozen=True, eq=False)
 class Resolved:
     """All that a controller worked out from its fields."""
@@ -69,6 +44,7 @@ class Resolved:
     defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # for fields that were left out
     constants: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # of the robot, for `step`
     lowered: Array | bool = False  # by joint: whether the period lowered a default gain
+    matrices: frozenset[str] = frozenset()  # the gains that were given as full matrices
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,18 +70,19 @@ class Controller(ABC):
         if self.robot.dof == 0:
             raise InputError(f"{self.robot.name!r} has no free joints to control.")
         specs = gain_specs(type(self))
-        given = self._checked({name: getattr(self, name) for name in specs})
-        common_batch({name: value.shape[:-1] for name, value in given.items()})
-        set_fields(self, given)
+        given, matrices = self._checked({name: getattr(self, name) for name in specs})
+        set_fields(self, {**given, "resolved": Resolved(matrices=matrices)})
+        common_batch({name: x.shape[: -len(self._shape_of(name))] for name, x in given.items()})
 
-        found = self._resolve(given)
+        found = self._resolve(given | {name: given[name].diagonal(axis1=-2, axis2=-1) for name in matrices})
         defaults = {name: x for name, x in found.defaults.items() if getattr(self, name) is None}
-        gains = self._checked({name: defaults.pop(name, None) for name in specs})
+        chosen = {name: defaults.pop(name) for name in specs if name in defaults}
+        gains = {name: self._as_default(name, x) for name, x in chosen.items() if x is not None}
         if missing := [name for name, x in specs.items() if not (x.optional or name in given | gains)]:
             raise InputError(f"{type(self).__name__} needs all of its gains. Give {', '.join(missing)}.")
         dof = self.robot.dof  # a joint counts if it was lowered in any run of a batch, and a default is used
         lowered = np.reshape(found.lowered & np.full(dof, bool(gains)), (-1, dof)).max(axis=0, initial=False)
-        set_fields(self, {"resolved": Resolved(defaults | gains, found.constants, lowered)})
+        set_fields(self, {"resolved": Resolved(defaults | gains, found.constants, lowered, matrices)})
 
     @abstractmethod
     def step(self, memory: Memory, state: State, ref: Setpoint, dt: Scalar) -> tuple[Array, Memory]:
@@ -186,6 +163,22 @@ class Controller(ABC):
                 found |= {f"{name}.{path}": inner for path, inner in value.gains.items()}
         return found
 
+    @property
+    def gain_shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of one set of each of the `gains`."""
+        return {path: law._shape_of(name) for path in self.gains for law, name in [self._owner(path)]}  # noqa: SLF001
+
+    @property
+    def gain_batches(self) -> dict[str, tuple[int, ...]]:
+        """The axes that each of the `gains` has in front of that."""
+        gains = self.gains
+        return {path: gains[path].shape[: -len(shape)] for path, shape in self.gain_shapes.items()}
+
+    def gain_spec(self, path: str) -> GainSpec:
+        """How one of the `gains` was declared."""
+        law, name = self._owner(path)
+        return gain_specs(type(law))[name]
+
     def state_at(self, q: Array, qd: Array, wrench: Array | None = None) -> State:
         """The state that `step` takes. Only a law with a `sensed_frame` gets a wrench, by default 0."""
         if self.sensed_frame is None:
@@ -241,46 +234,45 @@ class Controller(ABC):
         return law
 
     def _resolve(self, given: dict[str, Array]) -> Resolved:
-        """What follows from the options and the gains that were `given`. Defaults for those are ignored."""
+        """What follows from the options and the gains that were `given`, of a matrix only its diagonal."""
         return Resolved()
 
-    def _checked(self, gains: Mapping[str, Gains]) -> dict[str, Array]:
-        specs, dof = gain_specs(type(self)), self.robot.dof
-        return {name: _as_gain(name, x, specs[name], dof) for name, x in gains.items() if x is not None}
+    def _checked(self, gains: Mapping[str, Gains]) -> tuple[dict[str, Array], frozenset[str]]:
+        """Those that were given, and the names of the matrices."""
+        specs, ours = gain_specs(type(self)), gain_specs(next(filter(is_ours, type(self).__mro__)))
+        read = {
+            name: checked_gain(name, x, specs[name], self.robot.dof, by_joint=name in ours)
+            for name, x in gains.items()
+            if x is not None
+        }
+        return {name: x for name, (x, _) in read.items()}, frozenset(name for name in read if read[name][1])
+
+    def _as_default(self, name: str, value: Any) -> Array:
+        """An axis is put in while it is checked, so that a batch is not taken for a matrix."""
+        batched = np.ndim(value) > 1 and len(self._shape_of(name)) == 1
+        checked = self._checked({name: value[..., None, :] if batched else value})[0][name]
+        return checked[..., 0, :] if batched else checked
+
+    def _owner(self, path: str) -> tuple[Controller, str]:
+        *fields, name = path.split(".")
+        return functools.reduce(Controller.value_of, fields, self), name
+
+    def _shape_of(self, name: str) -> tuple[int, ...]:
+        return gain_specs(type(self))[name].shape_for(self.robot.dof, as_matrix=name in self.resolved.matrices)
 
     def _with(self, values: Mapping[str, Any]) -> Self:
         """A copy that was given these values, unchecked."""
         defaults = {name: x for name, x in self.resolved.defaults.items() if name not in values}
-        resolved = Resolved(defaults, self.resolved.constants, self.resolved.lowered)
+        resolved = Resolved(defaults, self.resolved.constants, self.resolved.lowered, self.resolved.matrices)
         other = object.__new__(type(self))  # every simulation makes one, and copy.copy takes twice as long
         set_fields(other, {**vars(self), **values, "resolved": resolved})
         return other
-
-
-@functools.lru_cache(maxsize=256)
-def gain_specs(kind: Any) -> Mapping[str, GainSpec]:
-    """The gains that a class declares."""
-    return {x.name: x.metadata["gain"] for x in dataclasses.fields(kind) if "gain" in x.metadata}
 
 
 def inner_laws(law: Controller) -> dict[str, Controller]:
     """The controllers that `law` holds, by attribute."""
     held = {**vars(law), **law.resolved.defaults}
     return {name: value for name, value in held.items() if isinstance(value, Controller)}
-
-
-def _as_gain(name: str, value: Gains, spec: GainSpec, dof: int) -> Array:
-    if isinstance(value, np.ndarray) and value.strides[-1:] == (0,):
-        value = value[..., :1]  # one value that was broadcast, as below, suits any robot
-    array, size = as_finite(name, value), dof if spec.size is None else spec.size
-    if array.shape[-1:] in ((), (1,)):
-        array = np.broadcast_to(array, (*array.shape[:-1], size))
-    batch_axes(name, array, (size,))
-    if (array < 0).any():
-        raise InputError(f"{name} must not be negative, but holds {array.min():g}.")
-    if spec.positive and not array.all():
-        raise InputError(f"{name} must be above 0.")
-    return array
 
 
 @functools.lru_cache(maxsize=256)

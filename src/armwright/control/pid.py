@@ -6,6 +6,7 @@ import numpy as np
 
 from armwright.control.controller import Gains, Memory, Resolved, State, gain
 from armwright.control.default_gains import Tuned, least_inertias, sampled_masses
+from armwright.control.gains import times
 from armwright.mechanics.dynamics import frictionless_torque, gravity_torque, passive_torque
 from armwright.mechanics.friction import friction_compensation
 from armwright.robot.robot import Robot
@@ -27,9 +28,9 @@ class PID(Tuned):
     """
 
     _: KW_ONLY
-    kp: Gains = gain()  # N m/rad, or N/m
-    ki: Gains = gain()  # N m/(rad s)
-    kd: Gains = gain()  # N m s/rad
+    kp: Gains = gain(matrix=True)  # N m/rad, or N/m
+    ki: Gains = gain(matrix=True)  # N m/(rad s)
+    kd: Gains = gain(matrix=True)  # N m s/rad
     derivative_filter: Gains = gain(optional=True, positive=True)  # its cut-off, in rad/s
     friction: bool = False  # at the reference's velocity
 
@@ -43,7 +44,7 @@ class PID(Tuned):
         if "rate" in memory:
             rate = filtered["rate"] = rate + exp(-dt * gains["derivative_filter"]) * (memory["rate"] - rate)
         before, integral = memory["integral"], memory["integral"] + dt * error
-        tau = gains["kp"] * error + gains["ki"] * integral + gains["kd"] * rate
+        tau = times(gains["kp"], error) + times(gains["ki"], integral) + times(gains["kd"], rate)
         if self.gravity:
             tau = tau + gravity_torque(model, state.q)
         if self.friction:
@@ -67,8 +68,8 @@ class Feedforward(Tuned):
     """
 
     _: KW_ONLY
-    kp: Gains = gain()  # N m/rad, or N/m
-    kd: Gains = gain()  # N m s/rad
+    kp: Gains = gain(matrix=True)  # N m/rad, or N/m
+    kd: Gains = gain(matrix=True)  # N m s/rad
 
     def step(self, memory: Memory, state: State, ref: Reference, dt: Scalar) -> tuple[Array, Memory]:
         model, gains = self.robot.model, self.gains
@@ -76,7 +77,7 @@ class Feedforward(Tuned):
         load = inertial + gravity_torque(model, state.q)
         if self.friction:
             load = load + friction_compensation(model.drives, ref.qd, load)
-        feedback = gains["kp"] * (ref.q - state.q) + gains["kd"] * (ref.qd - state.qd)
+        feedback = times(gains["kp"], ref.q - state.q) + times(gains["kd"], ref.qd - state.qd)
         return feedback + self._to_send(load, state.q), memory
 
     def _resolve(self, given: dict[str, Array]) -> Resolved:
@@ -92,8 +93,8 @@ class JointImpedance(Tuned):
     """
 
     _: KW_ONLY
-    stiffness: Gains = gain()  # N m/rad, or N/m
-    damping: Gains = gain()  # N m s/rad
+    stiffness: Gains = gain(matrix=True)  # N m/rad, or N/m
+    damping: Gains = gain(matrix=True)  # N m s/rad
 
     @property
     def compliant(self) -> bool:
@@ -104,7 +105,7 @@ class JointImpedance(Tuned):
         load = passive_torque(model, state.q, state.qd, ref.qd, ref.qdd)
         if self.friction:
             load = load + friction_compensation(model.drives, ref.qd, load)
-        spring = gains["stiffness"] * (ref.q - state.q) + gains["damping"] * (ref.qd - state.qd)
+        spring = times(gains["stiffness"], ref.q - state.q) + times(gains["damping"], ref.qd - state.qd)
         return spring + self._to_send(load, state.q), memory
 
     def _resolve(self, given: dict[str, Array]) -> Resolved:

@@ -53,7 +53,7 @@ def behaviour(kind: type[Controller], names: tuple[str, ...], values: tuple[Any,
 
     def run(values: tuple[Any, ...]) -> Any:
         law, free = kind.tree_unflatten((kind, names), values), start_outline()
-        law = law.with_raw_gains({path: shaped(free, np.shape(x)[-1:]) for path, x in law.gains.items()})
+        law = law.with_raw_gains({path: shaped(free, shape) for path, shape in law.gain_shapes.items()})
         q, qd, *reference = shaped(free, (5, law.robot.dof))
         state = law.state_at(q, qd, shaped(free, (6,)))
         first = law.initial_memory(state)

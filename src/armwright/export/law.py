@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, TypeAlias, cast
 import numpy as np
 
 from armwright.backends.precision import Precision
-from armwright.control.controller import Controller, GainSpec, gain_specs
+from armwright.control.controller import Controller
+from armwright.control.gains import GainSpec
 from armwright.control.guard.envelope import Envelope, SafetyOptions
 from armwright.control.guard.guard import STAGES, Guard, Stage, after_reset
 from armwright.control.guard.memory import GuardMemory, Inputs
@@ -37,7 +38,8 @@ class Gain:
     name: str  # in Python
     member: str  # of the C struct
     values: Array
-    positive: bool  # 0 is not allowed
+    spec: GainSpec
+    symmetric: bool  # a matrix in place of values: symmetric, and positive semi-definite
 
 
 class StageCode(NamedTuple):
@@ -89,11 +91,12 @@ def exported_law(given: Exportable, precision: Precision, options: ExportOptions
     guard = _in_precision(guard, precision)
     law, dof = guard.law, guard.robot.dof
     gains = tuple(
-        Gain(name, member, values, _spec(law, name).positive)
+        Gain(name, member, values, spec, spec.matrix and values.ndim == 2 and not spec.signed)
         for (name, values), member in zip(law.gains.items(), identifiers(law.gains), strict=True)
+        for spec in [law.gain_spec(name)]
     )
     for gain in gains:
-        if gain.values.max(initial=0.0) > np.finfo(precision.dtype).max:
+        if np.abs(gain.values).max(initial=0.0) > np.finfo(precision.dtype).max:
             raise InputError(f"{gain.name} is too large for a {precision.name}.")
     middle = np.clip(0.0, guard.envelope.limits.lower, guard.envelope.limits.upper)
     writer = _Writer(guard, gains, guard.initial_memory(guard.state_at(middle, np.zeros(dof))), precision)
@@ -219,8 +222,3 @@ def _in_precision(guard: Guard, precision: Precision) -> Guard:
     nearest = np.minimum(effort, np.finfo(precision.dtype).max).astype(precision.dtype)
     effort = np.where(nearest > effort, np.nextafter(nearest, precision.dtype(0)), nearest).astype(float)
     return guard.with_envelope(replace(envelope, limits=replace(envelope.limits, effort=effort)))
-
-
-def _spec(law: Controller, path: str) -> GainSpec:
-    name, _, rest = path.partition(".")
-    return _spec(law.value_of(name), rest) if rest else gain_specs(type(law))[name]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -63,9 +64,9 @@ class ClosedLoop:
         holder, frame = (law.robot, law.sensed_frame) if law else (robot, None)
         sampled = SampledPlant.of(robot, setup, dt, holder=holder, sensed_frame=frame, external=external)
         law, places, gain_count = law if law and law.traced else None, {}, 0
-        for path, gain in law.gains.items() if law else ():
-            places[path] = range(gain_count, gain_count + gain.shape[-1])
-            gain_count += gain.shape[-1]
+        for path, shape in law.gain_shapes.items() if law else ():
+            places[path] = range(gain_count, gain_count + math.prod(shape))
+            gain_count += math.prod(shape)
         faults = tuple(fault.injection(robot.model, dt) for fault in setup.faults)
         return ClosedLoop(
             sampled, law and law.with_raw_gains(places), gain_count, as_flag("record", record), faults
@@ -79,7 +80,8 @@ class ClosedLoop:
             stops = maximum(lower, -NO_WALL), minimum(upper, NO_WALL)
             sampled = replace(sampled, plant=replace(sampled.plant, stops=stops))
         if law is not None and self.gain_count:
-            law = law.with_raw_gains({path: inputs.gains[places] for path, places in law.gains.items()})
+            places = law.gains
+            law = law.with_raw_gains({x: inputs.gains[places[x]].reshape(shape) for x, shape in law.gain_shapes.items()})
         return replace(self, sampled=sampled, law=law)
 
 

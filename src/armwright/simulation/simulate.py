@@ -84,9 +84,10 @@ def simulate(
 
     q = source.first.q[..., 0, :] if q0 is None else as_finite("q0", q0)
     qd = source.first.qd[..., 0, :] if qd0 is None else as_finite("qd0", qd0)
-    gains = law.gains if law else {}
+    gains, by_gain = (law.gains, law.gain_batches) if law else ({}, {})
+    flat = [x.reshape(*by_gain[name], math.prod(x.shape[len(by_gain[name]) :])) for name, x in gains.items()]
     batches = source.batches | {"q0": batch_axes("q0", q, (dof,)), "qd0": batch_axes("qd0", qd, (dof,))}
-    batches |= {name: gain.shape[:-1] for name, gain in gains.items()}
+    batches |= by_gain
     servos = setup.servo.batch_shape if setup.servo else ()
     sampled = varying(loop.sampled, parameters, servo=bool(servos))
     loop, own = replace(loop, sampled=sampled), own_numbers(robot, sampled, parameters, setup.servo)
@@ -98,7 +99,7 @@ def simulate(
     batch = common_batch(batches)
 
     recording = Recording(loop, batch, samples)
-    inputs = RunInputs(q, qd, joined(list(gains.values()) if loop.law else []), own, generator)
+    inputs = RunInputs(q, qd, joined(flat if loop.law else []), own, generator)
     sizes = tuple(x.shape[-1] for x in (*inputs, recording.vector))
     arguments = _arguments(sizes, len(sampled.frames), len(source.preview), source.first.wrench.shape[-1])
     chunk: Any

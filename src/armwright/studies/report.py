@@ -246,7 +246,7 @@ def _trials_data(trials: Trials) -> dict[str, Any]:
 
 def _gains_table(comparison: Comparison) -> TextTable:
     rows = [
-        [f"{label}: {name}", ", ".join(f"{value:.4g}" for value in values)]
+        [f"{label}: {name}", ", ".join(f"{value:.4g}" for value in values.flat)]
         for label, law in comparison.controllers.items()
         for name, values in law.gains.items()
     ]

@@ -110,7 +110,7 @@ def _sweep(experiment: Experiment, workers: Workers, chunk: int | None = None) -
     chunk, seeds = as_whole("chunk", chunk, 1, MOST_RUNS), np.asarray(experiment.setup.seed)
     if experiment.duration is None:  # every chunk lasts as long as the longest move
         experiment = replace(experiment, duration=np.max(reference.duration, initial=experiment.dt))
-    batches = {name: gain.shape[:-1] for name, gain in law.gains.items()}
+    batches, shapes = law.gain_batches, law.gain_shapes
     batches |= {"reference": reference.batch_shape, "seed": seeds.shape}
     if varied is not None:
         batches["parameters"] = batch_axes("parameters", varied, experiment.plant.parameters.shape)
@@ -128,7 +128,7 @@ def _sweep(experiment: Experiment, workers: Workers, chunk: int | None = None) -
         if own is not None and present is not None and (lacking := (present > 0) & ~own.any(axis=0)).any():
             # A drive term that is 0 in a whole chunk would select other code, so a spare run carries it.
             runs, own = np.append(runs, runs[0]), np.vstack([own, np.where(lacking, present, own[0])])
-        gains = {name: rows(gain, 1, runs) if gain.ndim > 1 else gain for name, gain in law.gains.items()}
+        gains = {name: rows(x, len(shapes[name]), runs) if batches[name] else x for name, x in law.gains.items()}
         move = reference
         if reference.batch_shape:
             move = Trajectory(rows(reference.breaks, 1, runs), rows(reference.coefficients, 3, runs))

@@ -169,7 +169,7 @@ def _torque_scale(plant: Robot, move: Trajectory) -> Array:
 def _ladder(law: Controller) -> dict[str, Array]:
     """Its own gains, and then its defaults for other bandwidths or, if it has none, multiples of its own."""
     own = law.gains
-    if isinstance(law, Tuned) and not any("." in name for name in own):
+    if isinstance(law, Tuned) and not any("." in name or x.ndim > 1 for name, x in own.items()):
         unset: dict[str, Any] = dict.fromkeys(own)
         others = [own | replace(law, bandwidth=k * law.bandwidth, **unset).gains for k in _BANDWIDTHS]
     else:
@@ -189,6 +189,6 @@ def _neighbours(
 
     common, by_joint = steps(1), steps(len(moving)) * moving
     return {
-        name: gain * np.exp(common + steps(1) + (by_joint if gain.shape == moving.shape else 0.0))
+        name: gain * np.exp(common + steps(1) + (by_joint if gain.shape == moving.shape else 0.0)).reshape(CANDIDATES, *[1] * (gain.ndim - 1), -1)
         for name, gain in best.items()
     }

@@ -55,7 +55,7 @@ class Experiment:
             raise InputError(f"setup must be an armwright.Setup, not {type(self.setup).__name__}.")
 
     def require_single(self) -> None:
-        batches = {name: gain.shape[:-1] for name, gain in self.law.gains.items()}
+        batches = self.law.gain_batches
         batches |= {"the move": self.move.batch_shape, "the seed": np.shape(self.setup.seed)}
         batches |= {"the servo": self.setup.servo.batch_shape if self.setup.servo else ()}
         if batched := [name for name, shape in batches.items() if shape]:

@@ -132,9 +132,10 @@ def require_traced(law: object, *, goals: bool = False) -> Controller:
         raise InputError(
             f"{type(law).__name__} runs as plain Python (traced = False), so it has no guard and no C form."
         )
-    for name, value in law.gains.items():
-        if value.ndim > 1:
-            raise InputError(f"{name} holds a batch of gains, of shape {value.shape}. Give one set of them.")
+    for name, batch in law.gain_batches.items():
+        if batch:
+            shape = law.gains[name].shape
+            raise InputError(f"{name} holds a batch of gains, of shape {shape}. Give one set of them.")
     checked_preview(type(law).__name__, law.preview, law.robot.dof)
     flatten(law)  # refuses a user's law with side effects, which a first run on floats could hide
     return law
