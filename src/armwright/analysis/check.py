@@ -135,7 +135,7 @@ def _weak_joints(robot: Robot, tree: Tree) -> Iterator[Finding]:
     needed = np.abs(robot.gravity_torque(sampled_poses(robot.model, _POSES, homing=False)))
     joints = {joint.name: joint for joint in tree.joints}
     for name, torques, limit in zip(robot.joint_names, needed.T, robot.limits.effort, strict=True):
-        if share := float(np.mean(torques > limit)):
+        if limit and (share := float(np.mean(torques > limit))):  # a passive joint is meant to swing
             unit = "N" if joints[name].kind == "prismatic" else "N m"
             message = (
                 f"cannot hold the arm up in {max(share, 0.01):.0%} of its poses: gravity takes up to "

@@ -38,8 +38,8 @@ class CartesianImpedance(Tuned):
     """A spring and a damper from a frame to its reference: Λ e'' + damping e' + stiffness e = -wrench.
 
     Λ is the arm's own inertia at the frame, unless `inertia` is given, which takes a measured wrench. These
-    gains have six values, or are 6 × 6, for x, y, z, rx, ry and rz in `axes`. Whatever the `task` leaves free, and what
-    a singularity takes from it, follows the joints' reference as under computed torque.
+    gains have six values, or are 6 × 6, for x, y, z, rx, ry and rz in `axes`. Whatever the `task` leaves
+    free, and what a singularity takes from it, follows the joints' reference as under computed torque.
     """
 
     frame: str | None = None  # the tip, if None
@@ -119,7 +119,9 @@ class CartesianImpedance(Tuned):
         # net force is turned into a distance by ω max(damping, (stiffness + Λ ω²) / 2 ω), with ω = bandwidth.
         slope = settling_rate(posture_kp, posture_kd)
         posture = ref.q - q - in_joints(J @ (ref.q - q))
-        drag = maximum(diagonal(damping), (diagonal(stiffness) + usual * self.bandwidth**2) / (2 * self.bandwidth))
+        drag = maximum(
+            diagonal(damping), (diagonal(stiffness) + usual * self.bandwidth**2) / (2 * self.bandwidth)
+        )
         error = posture + in_joints((spring + wrench) / (drag * self.bandwidth))
         tracking = model, self.resolved.constants["drive_inertia"], state, ref, dt, error, slope
         if sensing:

@@ -38,7 +38,11 @@ class ComputedTorque(Tuned):
         qdd = ref.qdd + times(gains["kd"], ref.qd - state.qd) + times(gains["kp"], error)
         if memory is not None:
             qdd = qdd + times(gains["ki"], memory["integral"])
-        inertia, kp, kd = self.resolved.constants["drive_inertia"], diagonal(gains["kp"]), diagonal(gains["kd"])
+        inertia, kp, kd = (
+            self.resolved.constants["drive_inertia"],
+            diagonal(gains["kp"]),
+            diagonal(gains["kd"]),
+        )
         sure = 0.0 if gains["kd"].ndim == 2 else kd  # a matrix may leave some direction with little damping
         friction = friction_compensator(model, inertia, state, ref, dt, error, settling_rate(kp, kd), sure)
         load = frictionless_torque(model, state.q, state.qd, qdd)

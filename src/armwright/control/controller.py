@@ -23,7 +23,7 @@ from armwright.robot.robot import Robot, require_robot
 from armwright.trace import Scalar, is_tracing
 from armwright.trace.purity import is_ours
 from armwright.trajectory import Reference
-from armwright.values import Array, as_finite, batch_axes, common_batch, set_fields
+from armwright.values import Array, common_batch, set_fields
 
 Memory: TypeAlias = Any  # None, or a tree of arrays of fixed shape
 
@@ -258,7 +258,9 @@ class Controller(ABC):
         return functools.reduce(Controller.value_of, fields, self), name
 
     def _shape_of(self, name: str) -> tuple[int, ...]:
-        return gain_specs(type(self))[name].shape_for(self.robot.dof, as_matrix=name in self.resolved.matrices)
+        return gain_specs(type(self))[name].shape_for(
+            self.robot.dof, as_matrix=name in self.resolved.matrices
+        )
 
     def _with(self, values: Mapping[str, Any]) -> Self:
         """A copy that was given these values, unchecked."""

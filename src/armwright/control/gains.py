@@ -123,7 +123,9 @@ def checked_gain(name: str, value: Gains, spec: GainSpec, dof: int, *, by_joint:
     try:
         batch_axes(name, array, shape)
     except InputError as error:
-        hint = f" For another shape, declare it as aw.gain({array.shape})." * (array.ndim == 2 and not by_joint)
+        hint = f" For another shape, declare it as aw.gain({array.shape})." * (
+            array.ndim == 2 and not by_joint
+        )
         raise InputError(f"{error}{hint}") from None
     if (array < 0).any() and not spec.signed:
         hint = " To allow that, declare it with signed=True." * (not by_joint)

@@ -61,7 +61,9 @@ def export_jtc(
     if "derivative_filter" in law.gains:
         raise InputError("The stock controller has no derivative_filter. Give a PID without one.")
     if law.resolved.matrices:
-        raise InputError(f"The stock controller has one loop a joint, so {min(law.resolved.matrices)} cannot be a matrix.")
+        raise InputError(
+            f"The stock controller has one loop a joint, so {min(law.resolved.matrices)} cannot be a matrix."
+        )
     if not isinstance(moves or {}, Mapping):
         raise InputError("moves must map names to trajectories, as in {'pick': move}.")
     robot, zeros = law.robot, np.zeros(law.robot.dof)

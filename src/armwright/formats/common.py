@@ -1,6 +1,7 @@
 """What the readers share."""
 
 import functools
+import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast, get_args
@@ -11,6 +12,7 @@ from armwright.errors import InputError
 from armwright.findings import Finding
 from armwright.formats.xml import Node
 from armwright.model.description import Description, Joint, JointKind, Link, Shape, ShapeKind
+from armwright.model.tips import is_finger
 from armwright.model.tree import Tree, fresh_name
 from armwright.spatial import Inertia, Transform, cross, rotation_rpy
 from armwright.spatial.inertia import placed
@@ -165,3 +167,19 @@ def _check_finite(node: Node, values: Sequence[float]) -> None:
             raise node.error(
                 f"the numbers of <{node.tag}> must be finite and below {LARGEST:g}, not {value:g}."
             )
+
+
+def with_zero_efforts(description: Description, zero: Collection[str]) -> Description:
+    """Remarks on the joints whose effort the file gives as `zero`. If all are, none was filled in."""
+    free = [joint for joint in description.joints if joint.moves and not joint.mimic]
+    if not (zero and any(math.isfinite(joint.limits.effort) for joint in free)):
+        return description
+    predicate = (
+        "has an effort of 0 while others have real limits. That is ambiguous, and is taken for unknown, so "
+        "for no limit. If it has no motor, declare it passive; if it has one, give its effort."
+    )
+    unsettled = (x for x in free if x.name in zero and math.isinf(x.limits.effort) and not x.drive.passive)
+    notes = [
+        Finding.on(x, "note" if is_finger(x.name) else "warning", "ambiguous", predicate) for x in unsettled
+    ]
+    return replace(description, notes=(*description.notes, *notes)) if notes else description

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any
 
+import numpy as np
+
 from armwright.errors import DescriptionError
 from armwright.values import as_number
 
@@ -49,6 +51,7 @@ class Drive:
     spring_damping: float = 0.0
     backlash: float = 0.0  # the whole gap
     gear_ratio: float = 1.0  # motor turns for one of the joint
+    passive: float = 0.0  # 1, or True, for a joint with no motor: its effort limit is then 0
     servo_kp: float = 0.0  # the servo gives servo_kp·(goal - q) - servo_kd·qd, at its own joint
     servo_kd: float = 0.0
     servo_stall_torque: float = 0.0  # the most that the supply's voltage lets it give, at rest
@@ -79,7 +82,7 @@ class Drive:
         terms: dict[str, Any] = {}
         for name in TERMS:
             if (value := getattr(self, name)) is not getattr(Drive, name):  # most are the defaults
-                terms[name] = value = as_number(f"{label}: {name}", value)
+                terms[name] = value = as_number(f"{label}: {name}", flag_as_number(name, value))
                 if value < 0 and name not in SIGNED_TERMS:
                     raise DescriptionError(
                         f"{label} has a negative {name}, {value:g}, which would create energy."
@@ -103,7 +106,13 @@ SERVO_TERMS = tuple(term for term in TERMS if term.startswith("servo_"))
 SPRING_TERMS = TERMS[TERMS.index("parallel_stiffness") : TERMS.index("cylinder_angle") + 1]
 SPRING_FORCES = ("parallel_stiffness", "cylinder_force", "cylinder_stiffness")  # the others are geometry
 SIGNED_TERMS = ("offset", "sensor_offset", "rest_position", "cylinder_force", "cylinder_angle", "gear_ratio")
-_SHAPING = ("gear_ratio", "stribeck_velocity", "sensor_offset", *sorted({*SPRING_TERMS} - {*SPRING_FORCES}))
+_SHAPING = (
+    "passive",
+    "gear_ratio",
+    "stribeck_velocity",
+    "sensor_offset",
+    *sorted({*SPRING_TERMS} - {*SPRING_FORCES}),
+)
 
 # The power of k by which each term grows when the motor turns k times as fast for the same motion.
 GEARING = {
@@ -120,8 +129,15 @@ GEARING = {
 }
 
 
+def flag_as_number(term: str, value: Any) -> Any:
+    """`passive` alone may be given as True or False."""
+    return np.multiply(value, 1.0) if term == "passive" and np.asarray(value).dtype == bool else value
+
+
 def _fault(drive: Drive) -> str | None:
     rules = {
+        "needs passive to be 0 or 1": drive.passive not in (0, 1),
+        "is passive, so it can have no servo": drive.passive and drive.servo_kp,
         "needs a gear_ratio other than 0": drive.gear_ratio == 0,
         "needs a stribeck_velocity above 0": drive.stribeck_velocity == 0,
         "needs a load_friction below 1, or its gears lock": drive.load_friction >= 1,

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from armwright.errors import InputError, listed, unknown_name
 from armwright.model.coupling import Coupling, lumped_drives
 from armwright.model.description import MISSING_MESH, POSITION_LIMITS, Description, Drive, Joint, Link
-from armwright.model.drive import TERMS
+from armwright.model.drive import TERMS, flag_as_number
 from armwright.model.tips import find_tips
 from armwright.model.tree import Tree, fresh_name
 from armwright.spatial import Transform
@@ -41,7 +41,9 @@ def set_drives(
 ) -> Description:
     if unknown := [term for term in terms if term not in TERMS]:
         raise unknown_name("drive term", unknown[0], TERMS)
-    values: dict[str, Any] = {term: per_joint(term, value, len(joints)) for term, value in terms.items()}
+    values: dict[str, Any] = {
+        term: per_joint(term, flag_as_number(term, value), len(joints)) for term, value in terms.items()
+    }
     drives = _drives(description)
     changed = {
         name: replace(drives[name], **{t: x[i] for t, x in values.items()}) for i, name in enumerate(joints)
@@ -79,7 +81,10 @@ def set_limits(
     for i, name in enumerate(names):
         given = {key: float(value[i]) for key, value in values.items()}
         if none := [key for key in given if key not in POSITION_LIMITS and given[key] <= 0]:
-            raise InputError(f"{none[0]} must be positive, or inf for no limit, not {given[none[0]]:g}.")
+            hint = " For a joint with no motor, use with_drives(passive=True)." * (given.get("effort") == 0)
+            raise InputError(
+                f"{none[0]} must be positive, or inf for no limit, not {given[none[0]]:g}.{hint}"
+            )
         joint = joints[name] = joints[name].with_limits(**given)
         if joint.limits.lower == joint.limits.upper:
             raise InputError(f"{joint.label} would have no range. To hold it still, use with_locked.")

@@ -17,6 +17,7 @@ _SLIVER = 0.05  # of a range: what a wrong sign and a little play leave of it
 def bound_limits(tree: Tree, coupling: Coupling) -> tuple[dict[str, JointLimits], list[Finding]]:
     """By free joint, in the order of q; and a finding for each follower whose range matters or is wrong."""
     limits = {joint.name: _with_soft_range(joint.limits) for joint in coupling.free}
+    limits |= {x.name: replace(limits[x.name], effort=0.0) for x in coupling.free if x.drive.passive}
     notes = []
     for joint, rule in _followers(tree, coupling):
         own, felt = limits[rule.leader], _seen_from_leader(joint.limits, rule)

@@ -84,6 +84,7 @@ class Drives:
     spring_damping: Array
     backlash: Array
     gear_ratio: Array
+    passive: Array
     servo_kp: Array
     servo_kd: Array
     servo_stall_torque: Array

@@ -81,7 +81,9 @@ class ClosedLoop:
             sampled = replace(sampled, plant=replace(sampled.plant, stops=stops))
         if law is not None and self.gain_count:
             places = law.gains
-            law = law.with_raw_gains({x: inputs.gains[places[x]].reshape(shape) for x, shape in law.gain_shapes.items()})
+            law = law.with_raw_gains(
+                {x: inputs.gains[places[x]].reshape(shape) for x, shape in law.gain_shapes.items()}
+            )
         return replace(self, sampled=sampled, law=law)
 
 

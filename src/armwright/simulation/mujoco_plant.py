@@ -20,7 +20,7 @@ from armwright.robot.robot import Robot, require_robot
 from armwright.values import Array
 
 _IN_MUJOCO = ("rotor_inertia", "damping", "friction", "gear_ratio", "stribeck_velocity", *SERVO_TERMS)
-_IN_MUJOCO += ("parallel_stiffness", "rest_position", "sensor_offset")
+_IN_MUJOCO += ("parallel_stiffness", "rest_position", "sensor_offset", "passive")
 
 
 class MujocoPlant:

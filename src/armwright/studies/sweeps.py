@@ -128,7 +128,9 @@ def _sweep(experiment: Experiment, workers: Workers, chunk: int | None = None) -
         if own is not None and present is not None and (lacking := (present > 0) & ~own.any(axis=0)).any():
             # A drive term that is 0 in a whole chunk would select other code, so a spare run carries it.
             runs, own = np.append(runs, runs[0]), np.vstack([own, np.where(lacking, present, own[0])])
-        gains = {name: rows(x, len(shapes[name]), runs) if batches[name] else x for name, x in law.gains.items()}
+        gains = {
+            name: rows(x, len(shapes[name]), runs) if batches[name] else x for name, x in law.gains.items()
+        }
         move = reference
         if reference.batch_shape:
             move = Trajectory(rows(reference.breaks, 1, runs), rows(reference.coefficients, 3, runs))

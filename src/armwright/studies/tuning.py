@@ -189,6 +189,9 @@ def _neighbours(
 
     common, by_joint = steps(1), steps(len(moving)) * moving
     return {
-        name: gain * np.exp(common + steps(1) + (by_joint if gain.shape == moving.shape else 0.0)).reshape(CANDIDATES, *[1] * (gain.ndim - 1), -1)
+        name: gain
+        * np.exp(common + steps(1) + (by_joint if gain.shape == moving.shape else 0.0)).reshape(
+            CANDIDATES, *[1] * (gain.ndim - 1), -1
+        )
         for name, gain in best.items()
     }

@@ -76,6 +76,9 @@ class MotionLimits(Limits):
                 values[name] = _limit(name, given, dof)
             if margin:
                 values[name] = (1.0 - margin) * values[name]
+        if robot and not values["effort"].all():
+            joint = robot.joint_names[np.argmin(values["effort"])]
+            raise InputError(f"{joint!r} is passive, so it can be neither led along a move nor held.")
         if (cap := options.get("max_tool_speed")) is not None and not np.array_equal(cap, np.inf):
             if robot is None:
                 raise InputError("max_tool_speed needs a robot, whose tip it holds back.")

@@ -143,7 +143,9 @@ def run(args: argparse.Namespace) -> int:
     parts: list[Part] = list(messages(done.findings, "note"))  # the others were warnings
     if gains:
         width = max(value.size for value in gains.values())
-        rows = [[name, *value.ravel().tolist(), *[""] * (width - value.size)] for name, value in gains.items()]
+        rows = [
+            [name, *value.ravel().tolist(), *[""] * (width - value.size)] for name, value in gains.items()
+        ]
         parts.append((f"{kind} for {robot.name}", ["gain", *map(str, range(width))], rows))
     parts += [f"Kept your edits to {path}" if path in done.kept else f"Wrote {path}" for path in done.files]
     data = {"robot": robot.name, "joints": robot.joint_names, "controller": kind, "gains": gains}

@@ -62,7 +62,7 @@ class Mechanisms:
         read = self.kept.as_read[joint.name]
         new, old = joint.limits, read.limits
         return (
-            all(getattr(joint.drive, term) == getattr(read.drive, term) for term in SERVO_TERMS)
+            all(getattr(joint.drive, term) == getattr(read.drive, term) for term in (*SERVO_TERMS, "passive"))
             and (joint.drive.offset == read.drive.offset or not joint.drive.servo_kp)
             and (new.effort == old.effort or (new.effort < old.effort and joint.name not in indirect))
             and (not joint.drive.servo_kp or old.lower <= new.lower <= new.upper <= old.upper)
@@ -175,7 +175,11 @@ class Mechanisms:
 
     def _actuators(self, old: list[Node]) -> list[Node]:
         """In the source's order, with a new one in the place, and with the name, of the one it replaces."""
-        waiting = {name: joint for name, joint in self.joints.items() if name in self.renewed}
+        waiting = {
+            name: joint
+            for name, joint in self.joints.items()
+            if name in self.renewed and not joint.drive.passive
+        }
         hosts = itertools.takewhile(lambda name: name not in self.kept.actuated, self.joints)
         actuators = [self._actuator(waiting.pop(name)) for name in hosts if name in waiting]
         for actuator in old:

@@ -20,6 +20,7 @@ from armwright.formats.common import (
     read_shapes,
     repeats,
     round_size,
+    with_zero_efforts,
 )
 from armwright.formats.sdf.frames import WORLD, FrameGraph, SdfFrame, is_true, minor_version, text_at
 from armwright.formats.transmissions import with_transmissions
@@ -79,7 +80,8 @@ def read_sdf(sdf: Node, source: str, folder: str) -> Description:
         notes=tuple(notes),
         place=source,
     )
-    return with_transmissions(description, model)
+    zero = [part.name for part in joints if _number(part.node, "axis/limit/effort", 1.0) == 0]
+    return with_zero_efforts(with_transmissions(description, model), zero)
 
 
 def _only_model(sdf: Node) -> Node:

@@ -19,6 +19,7 @@ from armwright.formats.common import (
     repeats,
     round_size,
     weld_free_base,
+    with_zero_efforts,
 )
 from armwright.formats.extension import apply_extension
 from armwright.formats.transmissions import with_transmissions, without_resolved_notes
@@ -51,7 +52,18 @@ def read_urdf(robot: Node, source: str, folder: str) -> Description:
         robot.get("name", ""), parts, notes=tuple(notes), place=source, urdf=robot, loops=loops
     )
     description = with_transmissions(weld_free_base(description, floating), robot)
-    return without_resolved_notes(apply_extension(_with_springs(description, robot), robot))
+    description = without_resolved_notes(apply_extension(_with_springs(description, robot), robot))
+    unknown = (
+        node
+        for x, node in zip(joints, robot.all("joint"), strict=True)
+        if x.moves and np.isinf(x.limits.effort)
+    )
+    zero = [
+        x.attribute("name")
+        for x in unknown
+        if x.all("limit") and x.all("limit")[0].number("effort", 1.0) == 0
+    ]
+    return with_zero_efforts(description, zero)
 
 
 def _with_springs(description: Description, robot: Node) -> Description:
