@@ -154,7 +154,7 @@ def test_default_gains_are_lowered_to_suit_a_slow_period_and_say_so(kind):
 def test_a_batch_of_gains_gives_each_run_its_own(kind):
     law, move = kind(ARM), aw.quintic([0.2, 0.5], [0.8, 1.0], 0.2)
     name, value = next((name, x) for name, x in law.gains.items() if "." not in name and x.any())
-    batch = aw.simulate(ARM, replace(law, **{name: [value, 0.5 * value]}), move, q0=[0.3, 0.4])
+    batch = aw.simulate(ARM, replace(law, **{name: [value, 0.5 * value, value]}), move, q0=[0.3, 0.4])
     single = aw.simulate(ARM, replace(law, **{name: 0.5 * value}), move, q0=[0.3, 0.4])
     assert_close(batch.q[1], single.q)
 

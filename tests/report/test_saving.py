@@ -77,7 +77,7 @@ def test_a_comparison_has_columns_for_each_move_and_controller(tmp_path):
 
 
 def test_batches_and_bare_summaries_save_only_as_npz(tmp_path):
-    batch = aw.simulate(ARM, aw.PID(ARM, kp=[[100, 100], [200, 200]]), MOVE)
+    batch = aw.simulate(ARM, aw.PID(ARM, kp=[[100], [200]]), MOVE)
     bare = aw.simulate(ARM, aw.PID(ARM), MOVE, record=False)
     for run, message in (batch, "not a batch"), (bare, "no signals"):
         with pytest.raises(aw.InputError, match=message):
