@@ -6,6 +6,12 @@ from .analysis.diff import diff as diff
 from .backends import get_threads as get_threads
 from .backends import set_threads as set_threads
 from .backends.cuda.gpu import Gpu as Gpu
+from .calibration.design import CalibrationPoses as CalibrationPoses
+from .calibration.design import calibration_poses as calibration_poses
+from .calibration.fit import Calibration as Calibration
+from .calibration.fitting import calibrate as calibrate
+from .calibration.measurements import Measurements as Measurements
+from .calibration.measurements import read_measurements as read_measurements
 from .collision.clearance import Clearance as Clearance
 from .control.adaptive import Adaptive as Adaptive
 from .control.cartesian_impedance import CartesianImpedance as CartesianImpedance

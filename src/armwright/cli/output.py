@@ -116,8 +116,9 @@ def show_report(
             lines.append(f"Wrote {args.output}.")
         elif args.output:
             lines.append(f"{args.output} was not written; --force would write it.")
-        lines.append(
-            f"Report: {files['report']}" if files["report"] else "Nothing was written: name a file with -o."
-        )
+        if files["report"]:
+            lines.append(f"Report: {files['report']}")
+        elif not any(files.values()):
+            lines.append("Nothing was written: name a file with -o.")
         show(args, None, *map(args.with_options, result.headline()), "", *result.tables(), *more, *lines)
     return int(not result.ok)

@@ -20,6 +20,7 @@ POSITION_COLUMNS = [(c, f"p{c}", f"pos_{c}", f"position_{c}") for c in "xyz"]
 _RPY = [("roll",), ("pitch",), ("yaw",)]
 _QUATERNION = [(f"q{c}", f"quat_{c}", f"quaternion_{c}", f"orientation_{c}") for c in "xyzw"]
 _AXIS = [(f"axis_{c}",) for c in "xyz"]
+_TWO_WAYS = "gives the orientation in more than one way. Keep one."
 _LAYOUT = (
     "Head the columns x,y,z, and for an orientation roll,pitch,yaw or qx,qy,qz,qw or axis_x,axis_y,axis_z."
 )
@@ -61,38 +62,63 @@ def read_targets(path: PathLike) -> Targets:
         return Targets(table.numbers(), None, None, table.lines)
 
     columns = Columns(table)
-    positions, t = _group(columns, POSITION_COLUMNS, "m"), columns.time()
-    rpy = _group(columns, _RPY, "rad")
-    quaternions, axis = _group(columns, _QUATERNION), _group(columns, _AXIS)
-    orientations = sum(group is not None for group in (rpy, quaternions, axis))
+    positions, t = read_group(columns, POSITION_COLUMNS, "m"), columns.time()
+    rotations, axis = read_rotations(columns), read_group(columns, _AXIS)
     spare = np.isfinite(table.values).any(axis=0).sum() - 3 - (t is not None)
-    if orientations > 1:
-        raise InputError(f"{path} gives the orientation in more than one way. Keep one.")
-    if positions is None or (not orientations and spare >= 3):  # those may be an orientation by other names
+    if rotations is not None and axis is not None:
+        raise InputError(f"{path} {_TWO_WAYS}")
+    if positions is None or (rotations is None and axis is None and spare >= 3):  # perhaps an orientation
         raise InputError(f"{path} has the columns {listed(table.names, 40)}. {_LAYOUT}")
+    if axis is not None:
+        _refuse(columns, np.linalg.norm(axis, axis=1) == 0, "the axis is zero, so it has no direction")
+    if rotations is None:
+        return Targets(positions, axis, t, table.lines)
+    poses = np.tile(np.eye(4), (len(positions), 1, 1))
+    poses[:, :3, :3], poses[:, :3, 3] = rotations, positions
+    return Targets(poses, None, t, table.lines)
 
-    def require(good: Array, fault: str) -> None:
-        if not good.all():
-            raise InputError(f"{path}, line {table.lines[good.argmin()]}: {fault}.")
 
-    if rpy is not None:
+def read_rotations(columns: Columns, layout: str = _LAYOUT) -> Array | None:
+    """(n, 3, 3), from roll, pitch and yaw or from a quaternion; None if the table has neither.
+
+    A row with a gap gives NaN.
+    """
+    rpy, quaternions = (
+        read_group(columns, _RPY, "rad", layout),
+        read_group(columns, _QUATERNION, None, layout),
+    )
+    if (given := quaternions if rpy is None else rpy) is None:
+        return None
+    whole = ~np.isnan(given).any(axis=1)
+    if rpy is None:
+        _refuse(columns, whole & ~is_unit_quaternion(given), "the quaternion does not have length 1")
+    elif quaternions is not None:
+        raise InputError(f"{columns.table.source} {_TWO_WAYS}")
+    else:
         bare = [not (place and place[1]) for place in map(columns.locate, _RPY)]
         fault = (
             "an angle is beyond a full turn, and has no unit. Head its column as in yaw [deg] or yaw [rad]"
         )
-        require(~looks_like_degrees(rpy * bare), fault)
-    if quaternions is not None:
-        require(is_unit_quaternion(quaternions), "the quaternion does not have length 1")
-    if axis is not None:
-        require(np.linalg.norm(axis, axis=1) > 0, "the axis is zero, so it has no direction")
-    values = poses_from(positions, rpy, quaternions) if orientations and axis is None else positions
-    return Targets(values, axis, t, table.lines)
+        _refuse(columns, looks_like_degrees(rpy * bare), fault)
+    rotations, angles = (
+        np.full((len(given), 3, 3), np.nan),
+        {"quat_xyzw" if rpy is None else "rpy": given[whole]},
+    )
+    rotations[whole] = poses_from(np.zeros((whole.sum(), 3)), **angles)[:, :3, :3]
+    return rotations
 
 
-def _group(columns: Columns, names: Sequence[tuple[str, ...]], unit: str | None = None) -> Array | None:
+def read_group(
+    columns: Columns, names: Sequence[tuple[str, ...]], unit: str | None = None, layout: str = _LAYOUT
+) -> Array | None:
     """All of some columns, side by side, or None if the table has none of them."""
     found = [column for choices in names if (column := columns.named(*choices, unit=unit)) is not None]
     if 0 < len(found) < len(names):
         missing = [choices[0] for choices in names if not columns.has(*choices)]
-        raise InputError(f"{columns.table.source} has no column for {listed(missing)}. {_LAYOUT}")
+        raise InputError(f"{columns.table.source} has no column for {listed(missing)}. {layout}")
     return np.column_stack(found) if found else None
+
+
+def _refuse(columns: Columns, bad: Array, fault: str) -> None:
+    if bad.any():
+        raise InputError(f"{columns.table.source}, line {columns.table.lines[bad.argmax()]}: {fault}.")

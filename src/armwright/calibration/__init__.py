@@ -1,0 +1,1 @@
+"""Kinematic calibration: an arm's true geometry, from where an instrument saw it."""
