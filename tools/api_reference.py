@@ -30,6 +30,7 @@ SECTIONS = {
     "simulation": "Simulation",
     "linear": "Linear analysis",
     "identification": "Identification",
+    "calibration": "Calibration",
     "studies": "Comparisons, tuning and trials",
     "export": "Export",
     "report": "Reports",

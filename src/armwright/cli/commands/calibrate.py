@@ -13,6 +13,8 @@ examples:
   armwright calibrate robot.urdf board_poses.csv --camera -o with_camera.urdf
 """
 
+from __future__ import annotations
+
 import argparse
 import warnings
 from pathlib import Path
