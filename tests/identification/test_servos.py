@@ -87,6 +87,8 @@ def test_a_jump_is_replayed_on_the_simulators_ramp_from_the_start(arm):
     t = np.arange(9) * PERIOD
     q = fit.replay(t, np.ones((9, 2)), [0, 0])[:, 1]
     assert q[-1] > 0.3 and (q <= 39 / 2 * t**2 + 0.01).all()
+    stall = fit.stand_in.model.drives.servo_stall_torque
+    assert (stall > 1.4 * np.abs(arm.gravity_torque([0, 0]))).all() and (stall < 1.8).all()
 
 
 def test_mujoco_feels_a_servos_offset_and_takes_a_point_mass(tmp_path):

@@ -16,9 +16,10 @@ from armwright.identification.segments import Segment
 from armwright.identification.servo.errors import check_goal_log
 from armwright.identification.servo.fit import ServoFit
 from armwright.identification.servo.replay import LONGEST_STEP, TERMS, Tape, runs_of, usual_step
-from armwright.identification.servo.search import Found, Search
+from armwright.identification.servo.search import STALL, Found, Search
 from armwright.mechanics.friction import rotor_matrix
 from armwright.model.drive import HIDDEN_TERMS
+from armwright.model.model import sampled_poses
 from armwright.robot.robot import Robot
 from armwright.values import Array, Progress
 
@@ -55,6 +56,9 @@ _OPTIONAL = (  # each group is kept or left out as a whole
 # Of the plain model's error, below which the further terms are worth a MuJoCo file that moves otherwise.
 _WORTHWHILE = 0.8
 _ALIKE = 1.07  # times the error with a delay, below which MuJoCo gets none
+_JUMPS = 0.1  # the share of a tape's length that is added in jumps
+_LOW_STALL = 0.2  # rad of error, at which a jump reaches the torque limit
+_HEADROOM = 1.5  # times the arm's own weight
 _SEARCHED, _FITTED = 10_000, 48_000  # values of a tape: rows × joints
 _PIECE = 10.0  # s, into which runs are cut if not all of them fit on a tape
 _SHORTEST = 2.0  # s
@@ -93,7 +97,7 @@ def identify_servos(
     found = found.search.descend(found.x, 2, exact=True)
     progress(1.0)
     checking: tuple[Log, list[Segment]] | None = None if validation is None else (validation, [])
-    stand_in = _for_mujoco(found if {*found.search.free} <= {*free} else _pruned(plain), robot)
+    stand_in = _for_mujoco(found, plain, robot)
     fit = ServoFit(
         "consistent", ("servo",), (*findings, *notes), log, None, checking, robot, found, gain, stand_in
     )
@@ -225,11 +229,34 @@ def _error(found: Found, robot: Robot) -> float:
     )
 
 
-def _for_mujoco(plain: Found, robot: Robot) -> Found:
+def _for_mujoco(found: Found, plain: Found, robot: Robot) -> Found:
     """At each reset MuJoCo fills a delay with goals of 0, which jerks the arm. More lag may do as well."""
+    if has_ramp := bool({*_RAMP} & {*found.search.free}):
+        plain = _like_ramp(found, plain)
+    else:
+        plain = found if {*found.search.free} <= {*plain.search.free} else _pruned(plain)
     search, x = plain.search.freeing({*plain.search.free} - {"servo_delay"}, plain.x)
     prompt = search.descend(x, 20)
-    return prompt if _error(prompt, robot) < _ALIKE * _error(plain, robot) else plain
+    best = prompt if _error(prompt, robot) < _ALIKE * _error(plain, robot) else plain
+    return _lifting(best) if has_ramp else best
+
+
+def _like_ramp(found: Found, plain: Found) -> Found:
+    """A torque limit bounds speed and acceleration too. It is fitted to the log and to the ramp's jumps."""
+    search, x = plain.search, plain.x.copy()
+    x[search.places[STALL]] = math.log(_LOW_STALL)
+    tape = search.tape.with_jumps(search.robot, found.terms, _JUMPS)
+    return _best(replace(search, tape=tape), np.array([plain.x, x]))
+
+
+def _lifting(found: Found) -> Found:
+    """With torque limits that lift the arm and a load in any pose, though the log may have no such pose."""
+    robot, stall, x = found.search.robot, found.search.places[STALL], found.x.copy()
+    terms = dict(zip(TERMS, found.terms, strict=True))
+    weight = np.abs(robot.gravity_torque(sampled_poses(robot.model, homing=False))).max(axis=0)
+    least = _HEADROOM * weight + terms["friction"] + abs(terms["offset"])
+    x[stall] = np.maximum(x[stall], np.log(least / terms["servo_kp"]))
+    return found.search.at(x)
 
 
 def _pruned(found: Found) -> Found:
@@ -237,7 +264,7 @@ def _pruned(found: Found) -> Found:
     for names in _OPTIONAL:
         if names[0] in found.search.free:
             search, x = found.search.freeing({*found.search.free} - {*names}, found.x)
-            residuals = search.residuals(x[None])
-            if found.search.costs(found.x[None], residuals)[0] < found.cost + 0.5:
-                found = Found(search, x, search.costs(x[None], residuals)[0], residuals[0])
+            less = search.at(x)
+            if found.search.costs(found.x[None], less.residuals[None])[0] < found.cost + 0.5:
+                found = less
     return found

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -42,6 +42,7 @@ _FINE_STEP = 1e-3  # s, on which an uneven clock is played
 _PAUSE = 1.0  # s; after a longer gap, and this many steps, nothing is known of the goals:
 _MOST_MISSING = 10
 _SETTLING = 0.4  # s
+_JUMP, _JUMP_TIME = (0.5, 0.02), 0.5  # rad and m; s
 _MOVING = 0.1  # rad/s, or m/s
 
 
@@ -95,6 +96,19 @@ class Tape:
         tables = self.first, self.q, self.qd, self.goal, self.gain, self.enabled
         positions: Array = _compiled(robot)(terms, self.step, substeps, np.arange(len(self.first)), *tables)
         return positions
+
+    def with_jumps(self, robot: Robot, terms: Array, share: float) -> Tape:
+        """After it, for that share of its length, how those terms answer jumps between its poses."""
+        size = math.ceil(_JUMP_TIME / self.step)
+        count = math.ceil(share * len(self.q) / size)
+        start, end = np.repeat(np.random.default_rng(0).choice(self.q, (2, count)), size, axis=1)
+        rows, ones, most = np.arange(count * size), np.ones(start.shape), robot.model.by_kind(*_JUMP)
+        goal = start + np.clip(end - start, -most, most) * (rows % size > 0)[:, None]
+        jumps = Tape(self.step, 0 * rows, 1.0 * (rows - rows % size), start, 0 * ones, goal, ones, ones)
+        q = jumps.played(robot, terms[None], math.ceil(self.step / _FINE_STEP))[0]
+        jumps = replace(jumps, q=q, first=jumps.first + len(self.q))
+        both = (np.concatenate([getattr(self, x.name), getattr(jumps, x.name)]) for x in fields(self)[1:])
+        return Tape(self.step, *both)
 
 
 def interpolated(times: Array, t: Array, values: Array) -> Array:

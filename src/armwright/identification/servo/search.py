@@ -52,8 +52,9 @@ _ALONE = (
 )
 _CENTRES, _WIDTHS = (f(np.log([_RANGES[name] for name in TERMS]), axis=1) for f in (np.mean, np.ptp))
 _POWERS = np.array([-2.0 if name == "servo_heating" else name not in _ALONE for name in TERMS])  # of servo_kp
-KP, DELAY, LOAD, STRIBECK, OFFSET = map(
-    TERMS.index, ("servo_kp", "servo_delay", "load_friction", "stribeck_velocity", "offset")
+KP, STALL, DELAY, LOAD, STRIBECK, OFFSET = map(
+    TERMS.index,
+    ("servo_kp", "servo_stall_torque", "servo_delay", "load_friction", "stribeck_velocity", "offset"),
 )
 _BETWEEN_JOINTS = 0.4  # the prior's deviation of a joint's unknown from the arm's
 _INDEPENDENT = 0.5  # s of a residual that count as one measurement
@@ -160,6 +161,10 @@ class Search:
             away @ self.precision * away, axis=1
         )
         return costs
+
+    def at(self, x: Array) -> Found:
+        residuals = self.residuals(x[None])
+        return Found(self, x, float(self.costs(x[None], residuals)[0]), residuals[0])
 
     def rescaled(self, residuals: Array) -> Search:
         sizes = np.abs(residuals).mean(axis=0)
