@@ -58,6 +58,16 @@ def race(statements, names, rounds=_ROUNDS):
     return [min(column) for column in zip(*times, strict=True)]
 
 
+def timed(function, *arguments, repeats=3, **options):
+    """The result, and the least CPU time of a few calls."""
+    times = []
+    for _ in range(repeats):
+        start = time.process_time()
+        result = function(*arguments, **options)
+        times.append(time.process_time() - start)
+    return result, min(times)
+
+
 def fresh_process(*arguments, runs=5):
     """The best wall time of `python *arguments`."""
     times = []

@@ -4,29 +4,18 @@ Descriptions with meshes that are named on the command line join the test of agr
 """
 
 import itertools
-import time
 
 import numpy as np
 from roboplan import core, rrt
 
 import armwright as aw
 from benchmarks import clearance as clearances
-from benchmarks.harness import FILES, Row
+from benchmarks.harness import FILES, Row, timed
 from tests.planning_problems import PANDA_LIMITS, files, problems
 
 LIMITS = {"panda": PANDA_LIMITS, "ur5": {"max_velocity": np.pi, "max_acceleration": 15.0}}
 AUDIT_STEP = 0.002  # rad
 BESIDE_ROBOPLAN = 5  # problems of each scene
-
-
-def timed(function, *arguments, repeats=3, **options):
-    """The result, and the least CPU time of a few calls."""
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        result = function(*arguments, **options)
-        times.append(time.process_time() - start)
-    return result, min(times)
 
 
 def length(points):
@@ -46,32 +35,6 @@ def paths(name, bare, judge):
     ours, vamp = np.mean(lengths, axis=0)
     yield Row(f"{name}: mean length", ours, "VAMP, as recorded", vamp, 1, unit="rad")
     yield Row(f"{name}: paths that coal finds colliding", hits, target=0, unit="paths")
-
-
-def tilted_paths(name, bare, judge):
-    """The problems whose goal leaves the tool upright, within 5°. Each path is sampled for its tilt."""
-    robot, cone, times, lost, wrong = bare.robot, np.radians(5), [], 0, 0
-    for problem in problems(name):
-        ends, clearance = (problem.start, problem.goal), bare.with_scene(problem.scene)
-        up, last = robot.pose(np.array(ends))[:, 2, :3]
-        if up @ last < np.cos(cone):
-            continue
-        try:
-            path, seconds = timed(aw.find_path, clearance, *ends, tilt=cone)
-        except aw.NoPathError:
-            lost += 1
-            continue
-        times.append(
-            [seconds, timed(aw.plan, robot, ends, clearance=clearance, tilt=cone, **LIMITS[name])[1]]
-        )
-        q = np.linspace(path.waypoints[:-1], path.waypoints[1:], 500)
-        tips_over = (robot.pose(q)[..., 2, :3] @ up).min() < np.cos(cone)
-        wrong += tips_over or len(judge.among(problem.scene).hits(path.waypoints, AUDIT_STEP)) > 0
-    count, (search, whole) = len(times) + lost, np.median(times, axis=0)
-    yield Row(f"{name}: not solved in a 5° cone, of {count}", lost, target=0.05 * count, unit="problems")
-    yield Row(f"{name}: find_path in a 5° cone, median", search, target=5e-3)
-    yield Row(f"{name}: plan in a 5° cone, median", whole, target=5e-3)
-    yield Row(f"{name}: paths that leave the cone, or collide by coal", wrong, target=0, unit="paths")
 
 
 def plans(name, bare, judge):
@@ -147,7 +110,6 @@ def run():
         yield from clearances.speed(name)
         for part in paths, beside_roboplan, plans:
             yield from part(name, *clearances.shared_robot(name))
-    yield from tilted_paths("panda", *clearances.shared_robot("panda"))
     yield from clearances.agreement(FILES)
     yield from clearances.readiness()
     yield from clearances.crowding()

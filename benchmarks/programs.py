@@ -1,4 +1,4 @@
-"""Programs: the bin example on a UR5's meshes, audited by coal; blends; and the choice of branches."""
+"""Programs: the bin example on a UR5's meshes, audited by coal; blends; branches; and moves in a cone."""
 
 import itertools
 import runpy
@@ -10,9 +10,10 @@ from scipy.spatial.transform import Rotation
 
 import armwright as aw
 from armwright.ik import PathError
-from benchmarks.harness import Row
-from tests.planning_problems import files
-from tests.programs.audit import audit
+from benchmarks.clearance import shared_robot
+from benchmarks.harness import Row, quietly, timed
+from tests.planning_problems import PANDA_LIMITS, files, problems
+from tests.programs.audit import STEP, audit
 
 EXAMPLE = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "bin_picking.py"))
 RANDOM_CYCLES = 100
@@ -22,7 +23,7 @@ LIMITS = {"max_velocity": SPEED, "max_acceleration": ACCELERATION}
 
 def bin_picking():
     urdf, srdf = files("ur5")
-    arm = aw.load(urdf, srdf=srdf, tip="tool0")
+    arm = quietly(aw.load, urdf, srdf=srdf, tip="tool0")
     arm = arm.with_base(-arm.pose(np.zeros(6), "base_link")[:3, 3]).with_tool([0, 0, 0.2], shape=[])
     list(EXAMPLE["cycles"](arm))  # compiles
     times = np.zeros((3, len(EXAMPLE["PICKS"])))
@@ -135,6 +136,33 @@ def branch_choice(count=RANDOM_CYCLES):
     yield Row("the worst of them", max(excess), target=1, unit="%")
 
 
+def tilted_paths(name, bare, judge):
+    """The problems whose goal leaves the tool upright, within 5°. Each path is sampled for its tilt."""
+    robot, cone, times, lost, wrong = bare.robot, np.radians(5), [], 0, 0
+    for problem in problems(name):
+        ends, clearance = (problem.start, problem.goal), bare.with_scene(problem.scene)
+        up, last = robot.pose(np.array(ends))[:, 2, :3]
+        if up @ last < np.cos(cone):
+            continue
+        try:
+            path, seconds = timed(aw.find_path, clearance, *ends, tilt=cone)
+        except aw.NoPathError:
+            lost += 1
+            continue
+        times.append(
+            [seconds, timed(aw.plan, robot, ends, clearance=clearance, tilt=cone, **PANDA_LIMITS)[1]]
+        )
+        q = np.linspace(path.waypoints[:-1], path.waypoints[1:], 500)
+        tips_over = (robot.pose(q)[..., 2, :3] @ up).min() < np.cos(cone)
+        wrong += tips_over or len(judge.among(problem.scene).hits(path.waypoints, STEP)) > 0
+    count, (search, whole) = len(times) + lost, np.median(times, axis=0)
+    yield Row(f"{name}: not solved in a 5° cone, of {count}", lost, target=0.05 * count, unit="problems")
+    yield Row(f"{name}: find_path in a 5° cone, median", search, target=5e-3)
+    yield Row(f"{name}: plan in a 5° cone, median", whole, target=5e-3)
+    yield Row(f"{name}: paths that leave the cone, or collide by coal", wrong, target=0, unit="paths")
+
+
 def run():
     yield from bin_picking()
     yield from branch_choice()
+    yield from tilted_paths("panda", *shared_robot("panda"))

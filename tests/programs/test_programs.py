@@ -296,6 +296,7 @@ def test_a_file_gives_the_same_cycle_through_the_command(arm, tmp_path, monkeypa
         ("mass = 4", "", "step 2: mass is missing"),
         ("xyz = [0.5, 0.2, 0.3]", "", "step 3: it needs a target"),
         ('"250mm/s"', '"250kg"', "step 3.*speed"),
+        ('"250mm/s"', "250", 'step 3.*write "250mm/s"'),
     ],
 )
 def test_bad_files(arm, tmp_path, old, new, words):

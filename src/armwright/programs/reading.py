@@ -30,6 +30,7 @@ _KEYS = {
 }
 _UNITS = {"blend": "m", "speed": "m/s", "angular_speed": "rad/s", "duration": "s", "mass": "kg"}
 _UNITS |= {"com": "m", "via": "m", "inertia": "kg m²"}
+_PLAUSIBLE = {"blend": 4.0, "speed": 15.0}  # robot languages count both in mm
 _NEEDED = {"arc": "via", "wait": "duration", "grasp": "mass"}
 
 
@@ -59,6 +60,10 @@ def _arguments(kind: str, step: Section, robot: Robot, folder: str) -> dict[str,
     if kind in _NEEDED and _NEEDED[kind] not in given:
         raise step.error(f"{_NEEDED[kind]} is missing.")
     found = {key: step.si(key, unit) for key, unit in _UNITS.items() if key in given}
+    for key, most in _PLAUSIBLE.items():
+        if isinstance(given.get(key), int | float) and found[key] > most:
+            advice = f'If that is in millimetres, write "{found[key]:g}m{_UNITS[key]}".'
+            raise step.error(f"{key} is {found[key]:g} {_UNITS[key]}, which no arm needs. {advice}")
     found |= {key: step.text(key, "") for key in ("name", "obstacle") if key in given}
     found |= {key: given[key] for key in ("on", "stays") if key in given}
     if "xyz" in _KEYS[kind]:
