@@ -9,7 +9,7 @@ import numpy as np
 
 import armwright as aw
 
-HOME = np.radians([0, -110, 90, -70, -90, 0])
+HOME = np.radians([0, -90, 0, -90, -90, 0])  # upright, so that it is free wherever the base is
 PICK, PLACE = np.array([0.6, -0.3, 0.1]), np.array([0.1, 0.6, 0.2])
 CELL = aw.Scene(
     [

@@ -168,7 +168,6 @@ class CycleReport(CheckedMotionReport["Cycle"]):
                     f"{event.step} {event.kind}{f': {event.name}' * bool(event.name)}",
                     f"{event.start:.3f} s",
                     f"{seconds:.3f} s",
-                    f"{seconds / (self.check.duration or 1.0):.0%}",
                     ", ".join(
                         f"{name.replace('acceleration', 'accel.')} ({share:.0%})" for name, share in limits
                     ),
@@ -177,16 +176,7 @@ class CycleReport(CheckedMotionReport["Cycle"]):
                     gap.between[-1] if gap else "",
                 ]
             )
-        headers = [
-            "step",
-            "start",
-            "time",
-            "share",
-            "limited by (of its time)",
-            "tool speed",
-            "least gap",
-            "to",
-        ]
+        headers = ["step", "start", "time", "limited by (of its time)", "tool speed", "least gap", "to"]
         return TextTable("Cycle time by step", headers, rows)
 
     def _drives(self) -> TextTable:
