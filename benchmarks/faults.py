@@ -18,6 +18,7 @@ ARMS, DELAYS = ("panda", "ur5e", "iiwa14"), (0, 2, 5)  # ms
 LAWS = (*CONTROLLERS, "observer", "limiter")
 _SOUND_RUNS, _FAULTY_RUNS = 334, 8  # at each delay
 _DURATION, _AT = 1.2, 0.5  # s: of a move, and when its fault comes
+_NEVER = aw.Fault("stop", 9.0)
 _STILL, _DRIFT = 0.05, 0.02  # rad/s and rad, from 1 s after the guard has seen the fault
 
 
@@ -69,7 +70,8 @@ def measure(robot, name, delay):
 
     seed, sound, after = round(1e5 * delay), np.zeros(0), {}
     for draw in range(seed, seed + 100):
-        bare, run = (simulate(aw.Fault("stop", 9.0), 48, 2.0, draw, law) for law in (unguarded, guard))
+        run = simulate(_NEVER, 48, 2.0, draw)
+        bare = simulate(_NEVER, 48, 2.0, draw, unguarded) if run.signals["status"].any() else run
         within = (np.abs(bare.qd) <= robot.limits.velocity).all(axis=(1, 2)) & (bare.peak_error.max(1) < 1)
         sound = np.append(sound, np.where(within, run.signals["status"][:, -1], np.nan))
         if np.isfinite(sound).sum() >= _SOUND_RUNS:

@@ -113,8 +113,13 @@ def brake(e: Envelope, model: Model, m: GuardMemory) -> GuardMemory:
     still = all_of([*less(abs(qd), _STILL), *less(abs(qdd), 2 * _FINAL_RATE * _STILL)])
     ahead = m.q_ref + 0.5 * dt * (v + qd)
     q = clip(ahead, minimum(m.q_ref, e.limits.lower), maximum(m.q_ref, e.limits.upper))
-    q = where(m.holding, where(still, m.q, ahead), q)  # the safe state holds wherever the arm has got to
+    arrived = logical_and(_is_fast(e, v), logical_not(_is_fast(e, qd)))
+    q = where(m.holding, where(arrived, m.q, ahead), q)  # the safe state holds wherever the arm has got to
     return replace(m, q_ref=q, qd_ref=where(still, 0.0, qd), qdd_ref=where(still, 0.0, qdd))
+
+
+def _is_fast(e: Envelope, qd: Array) -> Scalar:
+    return any_of(less(e.settled_speed, abs(qd)))
 
 
 def _easing_rate(speed: Array, jerk: Array, final: Scalar) -> Array:
@@ -138,7 +143,7 @@ def hold(e: Envelope, model: Model, m: GuardMemory) -> GuardMemory:
     rate = kd / 9 * clip(2.0 - m.held_for / _FADE_TIME, *_INTEGRAL_SHARES)
 
     # While it brakes after a contact, it has no spring, and asks no joint for more speed than it has.
-    sliding = logical_and(m.yielding, logical_not(m.at_rest))
+    sliding = logical_and(m.yielding, _is_fast(e, m.qd_ref))
     backed = where(logical_or(sliding, m.blind), 0.0, m.retreat * (dt / (dt + _RETREAT_TIME)))
     # No error may build up against a joint that is not seen.
     unseen = logical_or(m.lost, logical_and(m.blind, logical_not(m.at_rest)))

@@ -32,6 +32,7 @@ _USUAL_TIME = 0.5  # s, of the residual's slow mean
 _MISMATCH_TIME = 0.3  # s, over which a mismatch is forgotten, so that a velocity's bias does not add up
 _DEAD_STOP_TIME = 0.04  # s: a joint that covers max_mismatch in this time cannot stop within a window
 _SETTLING = 0.15, 1.0  # s after a cancel's reference has stopped: the arm must be still between these
+_STALLED_SHARE = 0.1  # of its reference's speed
 _WEIGHT_MATCH = 0.4  # a residual within this share of the arm's weight is taken for it
 _VELOCITY_LAG = 0.01  # s, that a drive's filter may delay its velocity by
 
@@ -197,6 +198,9 @@ def check_model(e: Envelope, model: Model, m: GuardMemory) -> GuardMemory:
     external = load + friction_compensation(model.drives, qd, load) - tau
     residual = m.residual + T / (T + FILTER_TIME) * (external - m.residual)
     usual = m.usual_residual + T / (T + minimum(m.age, _USUAL_TIME)) * (external - m.usual_residual)
+    # A soft law presses ever harder on a blocked joint, slowly enough for the mean to follow.
+    stalled = less(abs(qd), _STALLED_SHARE * (abs(m.qd_ref) - e.settled_speed))
+    usual = where(stalled, m.usual_residual, usual)
 
     moving = e.residual_by_inertia @ (abs(m.qdd_ref) + qd * qd) + e.residual_by_speed * abs(qd)
     bound = e.max_residual + moving + e.model_error * abs(tau)
