@@ -3,9 +3,11 @@
 `python -m benchmarks.faults [ARM,...] [LAW,...] [MS,...]` lists the runs that trip or do not rest.
 """
 
+import itertools
 import sys
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -14,9 +16,9 @@ from armwright.control.default_gains import tuning_period
 from armwright.control.registry import CONTROLLERS, named_controller
 from benchmarks.harness import Row, load
 
-ARMS, DELAYS = ("panda", "ur5e", "iiwa14"), (0, 2, 5)  # ms
+ARMS, DELAYS = ("panda", "ur5e", "iiwa14"), (0, 5)  # ms
 LAWS = (*CONTROLLERS, "observer", "limiter")
-_SOUND_RUNS, _FAULTY_RUNS = 334, 8  # at each delay
+_SOUND_RUNS, _FAULTY_RUNS = 500, 16  # at each delay
 _DURATION, _AT = 1.2, 0.5  # s: of a move, and when its fault comes
 _NEVER = aw.Fault("stop", 9.0)
 _STILL, _DRIFT = 0.05, 0.02  # rad/s and rad, from 1 s after the guard has seen the fault
@@ -80,14 +82,47 @@ def measure(robot, name, delay):
         for label, fault in _faults(joint):
             if joint and fault.joint is None:
                 continue
-            run = simulate(fault, _FAULTY_RUNS, 3.2, seed + joint)
-            status = run.signals["status"]
-            seen = np.where(status[:, -1] > 0, run.t[np.argmax(status > 0, axis=1)], _DURATION)
-            late = (run.t >= np.minimum(seen, 2.0)[:, None] + 1.0)[..., None]
-            speed = np.abs(run.qd * late).max(axis=(1, 2))
-            drift = np.abs((run.q - run.q[:, -1:]) * late).max(axis=(1, 2))
-            after.setdefault(label, []).extend(zip(status[:, -1], speed, drift, strict=True))
+            rows = _settling(partial(simulate, fault, _FAULTY_RUNS, seed=seed + joint))
+            after.setdefault(label, []).extend(rows)
     return sound, {label: np.array(rows) for label, rows in after.items()}
+
+
+def _settling(simulate):
+    """Each run's status, and its speed and drift from 1 s after the guard has seen the fault."""
+    run = simulate(3.2)
+    seen, status = run.t[np.argmax(run.signals["status"] > 0, axis=1)], run.signals["status"][:, -1]
+    if seen.max() > 2.0:  # as when an integral winds up against an obstacle
+        run = simulate(seen.max() + 1.2)
+    late = (run.t >= seen[:, None] + 1.0)[..., None]
+    speed = np.abs(run.qd * late).max(axis=(1, 2))
+    drift = np.abs((run.q - run.q[:, -1:]) * late).max(axis=(1, 2))
+    return list(zip(status, speed, drift, strict=True))
+
+
+def _with_no_readings(robot):
+    """As `_settling`, for each joint and each way to lose both readings, under computed torque."""
+    setup, rows = aw.Setup(control_period=1e-3, delay=2e-3), []
+    guard = aw.Guard(_law(robot, "computed-torque", setup.delay), setup=setup)
+    for joint, kind in itertools.product(range(robot.dof), ("nan", "frozen", "stuck")):
+        faulty = replace(setup, faults=[aw.Fault(kind, _AT, joint=joint)])
+        moves, plants = _moves(robot, 16, joint), aw.perturbed_parameters(robot, 0.2, 16, joint)
+        rows += _settling(partial(aw.simulate, robot, guard, moves, setup=faulty, parameters=plants))
+    return np.array(rows)
+
+
+def _geared(robot):
+    effort = robot.limits.effort
+    rotors = 0.015 * effort / robot.limits.velocity
+    return robot.with_drives(friction=0.03 * effort, damping=0.015 * effort, rotor_inertia=rotors)
+
+
+def _rest_rows(case, rows):
+    status, speed, drift = rows.T
+    seen = status > 0
+    failed = np.count_nonzero(seen & ((speed > _STILL) | (drift > _DRIFT)))
+    yield Row(f"{case}: {seen.sum()} of {len(seen)} seen; not at rest in 1 s", failed, target=0, unit="")
+    yield Row("  the most speed after that", speed[seen].max(), unit="rad/s")
+    yield Row("  the most drift", drift[seen].max(), target=_DRIFT, unit="rad")
 
 
 def _arm(name):
@@ -117,13 +152,9 @@ def run():
         )
         yield Row("  runs that were left out as not sound", np.isnan(sound).sum(), unit="")
         for label in results[0][1]:
-            status, speed, drift = np.vstack([after[label] for _, after in results]).T
-            seen = status > 0
-            failed = np.count_nonzero(seen & ((speed > _STILL) | (drift > _DRIFT)))
-            case = f"{arm}, {label}: {seen.sum()} of {len(seen)} seen; not at rest in 1 s"
-            yield Row(case, failed, target=0, unit="")
-            yield Row("  the most speed after that", speed[seen].max(), unit="rad/s")
-            yield Row("  the most drift", drift[seen].max(), target=_DRIFT, unit="rad")
+            yield from _rest_rows(f"{arm}, {label}", np.vstack([after[label] for _, after in results]))
+        yield from _rest_rows(f"{arm}, both readings lost", _with_no_readings(_arm(arm)))
+        yield from _rest_rows(f"{arm} with gears, both readings lost", _with_no_readings(_geared(_arm(arm))))
 
 
 if __name__ == "__main__":

@@ -32,6 +32,7 @@ _USUAL_TIME = 0.5  # s, of the residual's slow mean
 _MISMATCH_TIME = 0.3  # s, over which a mismatch is forgotten, so that a velocity's bias does not add up
 _DEAD_STOP_TIME = 0.04  # s: a joint that covers max_mismatch in this time cannot stop within a window
 _SETTLING = 0.15, 1.0  # s after a cancel's reference has stopped: the arm must be still between these
+_OUTRUN_SHARE = 0.25  # of `swing`: until then, how much faster than that reference a joint may be
 _STALLED_SHARE = 0.1  # of its reference's speed
 _WEIGHT_MATCH = 0.4  # a residual within this share of the arm's weight is taken for it
 _VELOCITY_LAG = 0.01  # s, that a drive's filter may delay its velocity by
@@ -134,8 +135,8 @@ def _with_settling(e: Envelope, m: GuardMemory) -> GuardMemory:
     waited = minimum(m.held_for + where(m.at_rest, m.dt, 0.0), last)
     waited = where(m.among(CANCELS), where(any_of(less(e.settled_speed, abs(m.qd_ref))), 0.0, waited), last)
     touched = e.contact is not None and any_of(less(m.residual_bound - e.contact, abs(m.residual)))
-    swings = logical_and(any_of(less(e.settled_speed, abs(m.qd))), logical_not(touched))
-    unsettled = all_of([less(first, waited), less(waited, last), swings])
+    allowed = e.settled_speed + where(less(first, waited), 0.0, abs(m.qd_ref) + _OUTRUN_SHARE * e.swing)
+    unsettled = all_of([less(waited, last), any_of(less(allowed, abs(m.qd))), logical_not(touched)])
     return replace(m, held_for=where(m.holding, m.held_for, waited), unsettled=where(unsettled, 1.0, 0.0))
 
 
