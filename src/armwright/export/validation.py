@@ -71,7 +71,7 @@ def simulate_faults(guard: Guard) -> list[Finding]:
     if restless:
         message = f"The arm is not at rest {_TO_REST:g} s after {', or '.join(restless)}."
         return [_finding(guard, "warning", message), *findings]
-    rest = f"After a fault it is at rest within {_TO_REST:g} s."
+    rest = f"After a fault it is at rest within {_TO_REST:g} s, but a joint with no reading needs a brake."
     return [
         _finding(guard, "note", f"Simulated on its model, it is stable at {loop.timing}. {rest}"),
         *findings,
@@ -150,10 +150,7 @@ class _Loop:
         faulty = partial(self.run, self.guard, move, fault=fault)
         run = self._settled(faulty, move.duration + _TO_REST, f"After {name}, the arm", advice)
         statuses = run.signals["status"]
-        if statuses[-1] in (
-            Status.OK,
-            Status.CANCELLED,
-        ):  # the law is still in charge, and takes its own time
+        if statuses[-1] == Status.OK:  # the law bears it, as a limiter does a jump
             return True
         late, by_kind = run.t >= run.t[np.argmax(statuses > 0)] + _TO_REST, self.guard.robot.model.by_kind
         speed, drift = np.abs(run.qd[late]), np.abs(run.q[late] - run.q[-1])
