@@ -42,7 +42,7 @@ _ERROR, _CONTACT_ERROR, _MOST_SAG = (0.2, 0.05), (1.0, 0.3), (1.5, 0.2)
 _JUMP = 0.05, 0.01
 _MISMATCH = 0.01, 0.002
 _RETREAT = 0.015, 0.004
-_SETTLED = 0.03, 0.0075  # a second
+_SETTLED, _CREEP = (0.03, 0.0075), (0.01, 0.0025)  # a second
 _SWING = 1.2, 0.3  # a second
 _OVERSPEED = 1.25  # a motion that is planned at the velocity limit overshoots it a little
 _MAX_DT_PERIODS = 50.0
@@ -123,6 +123,7 @@ class Envelope:
     contact: Array | None  # the part of max_residual that a compliant law gets
 
     settled_speed: Array
+    creep_speed: Array
     deceleration: Array
     jerk: Array
     braking_effort: Array
@@ -235,6 +236,7 @@ def envelope_of(law: Controller, options: SafetyOptions) -> Envelope:
         unknown_drag=_GEAR_FRICTION * unidentified,
         contact=contact if compliant else None,
         settled_speed=by_kind(*_SETTLED) + velocity_noise,
+        creep_speed=by_kind(*_CREEP) + velocity_noise,
         deceleration=deceleration,
         jerk=np.where(np.isfinite(limits.jerk), limits.jerk, deceleration / _RAMP_TIME),
         braking_effort=_BRAKING_SHARE * np.maximum(limits.effort - weight, _LEAST_SPARE * limits.effort),

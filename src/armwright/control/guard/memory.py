@@ -125,6 +125,7 @@ class GuardMemory:
 
     elapsed: Scalar  # since the window of the model check opened
     age: Scalar  # of all windows since the reset
+    weighed: Scalar  # whether the residual has borne `holds_gravity` out
     q_start: Array  # as the window opened
     qd_start: Array
     impulse: Array  # the integral of tau over the window

@@ -31,8 +31,8 @@ _DIFFERENCE_TIME = 0.004  # s, of the low-pass on a velocity that is taken from 
 _USUAL_TIME = 0.5  # s, of the residual's slow mean
 _MISMATCH_TIME = 0.3  # s, over which a mismatch is forgotten, so that a velocity's bias does not add up
 _DEAD_STOP_TIME = 0.04  # s: a joint that covers max_mismatch in this time cannot stop within a window
-_SETTLING = 0.15, 1.0  # s after a cancel's reference has stopped: the arm must be still between these
-_OUTRUN_SHARE = 0.25  # of `swing`: until then, how much faster than that reference a joint may be
+_SETTLING = 0.15, 0.5, 1.0  # s after a cancel's reference stops: no more swing, no more creep, no more watch
+_OUTRUN_SHARE = 0.25  # of `swing`: before that, how much faster than the reference a joint may be
 _STALLED_SHARE = 0.1  # of its reference's speed
 _WEIGHT_MATCH = 0.4  # a residual within this share of the arm's weight is taken for it
 _VELOCITY_LAG = 0.01  # s, that a drive's filter may delay its velocity by
@@ -78,7 +78,7 @@ def start(e: Envelope, m: GuardMemory, x: Inputs) -> GuardMemory:
         sent=where(in_force, 1.0, 0.0),
         started=where(known, 1.0, 0.0),
         alert=1.0,
-        held_for=_SETTLING[1],
+        held_for=_SETTLING[-1],
         misses=float(e.max_missed),  # there is no good reading to ride on
         elapsed=-where(_timely(e, x.dt), x.dt, e.period),
         lower=where(m.was_reset, minimum(e.fault_below, q - e.margin), e.fault_below),
@@ -131,11 +131,12 @@ def read(e: Envelope, m: GuardMemory, x: Inputs) -> GuardMemory:
 
 def _with_settling(e: Envelope, m: GuardMemory) -> GuardMemory:
     """A soft law can swing for seconds after a cancel in mid-motion. Other motion may be a push."""
-    first, last = _SETTLING
+    first, second, last = _SETTLING
     waited = minimum(m.held_for + where(m.at_rest, m.dt, 0.0), last)
     waited = where(m.among(CANCELS), where(any_of(less(e.settled_speed, abs(m.qd_ref))), 0.0, waited), last)
     touched = e.contact is not None and any_of(less(m.residual_bound - e.contact, abs(m.residual)))
     allowed = e.settled_speed + where(less(first, waited), 0.0, abs(m.qd_ref) + _OUTRUN_SHARE * e.swing)
+    allowed = where(less(second, waited), e.creep_speed, allowed)
     unsettled = all_of([less(waited, last), any_of(less(allowed, abs(m.qd))), logical_not(touched)])
     return replace(m, held_for=where(m.holding, m.held_for, waited), unsettled=where(unsettled, 1.0, 0.0))
 
@@ -243,7 +244,10 @@ def check_model(e: Envelope, model: Model, m: GuardMemory) -> GuardMemory:
 
 
 def check_weight(e: Envelope, model: Model, m: GuardMemory) -> GuardMemory:
-    """A compliant law's room for contact would hide a wrong `holds_gravity`, which shows from the start."""
+    """A compliant law's room for contact would hide a wrong `holds_gravity`.
+
+    That is looked for until the arm has been in a pose whose weight would have shown it.
+    """
     if (contact := e.contact) is None:
         return m
 
@@ -251,10 +255,12 @@ def check_weight(e: Envelope, model: Model, m: GuardMemory) -> GuardMemory:
         weight = gravity_torque(model, m.q) * (1.0 - 2.0 * m.holds_gravity)
         rest = m.residual - weight
         alike = less(rest @ rest, _WEIGHT_MATCH**2 * (weight @ weight))
-        felt = less(m.residual_bound - contact, abs(m.residual))
-        return m.tripped(Status.RESIDUAL_LIMIT, logical_and(alike, felt))
+        explained = m.residual_bound - contact
+        heavy = any_of(less(explained, (1.0 - _WEIGHT_MATCH) * abs(weight)))
+        m = m.tripped(Status.RESIDUAL_LIMIT, logical_and(alike, less(explained, abs(m.residual))))
+        return replace(m, weighed=where(logical_and(heavy, less_equal(_USUAL_TIME, m.age)), 1.0, 0.0))
 
-    return when(less(m.age, _USUAL_TIME), checked, m)
+    return when(equal(m.weighed, 0.0), checked, m)
 
 
 def _integrated(m: GuardMemory) -> GuardMemory:
