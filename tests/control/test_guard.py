@@ -124,6 +124,13 @@ def test_it_does_not_push_on_into_what_it_has_hit(at):
     assert (run.q[:, -1, 1] < wall - 0.002).all()
 
 
+def test_nor_does_it_keep_a_push_that_built_up_slowly():
+    run = simulate(Fault("blocked", 0.8, joint=0), aw.quintic(HOME, HOME + 0.15 * np.eye(7)[0], 2.0))
+    for statuses, tau in zip(run.signals["status"], run.tau[..., 0], strict=True):
+        trip = np.argmax(statuses > 0)
+        assert tau[trip] > 4 and tau[trip + 400 :].max() < 0.15 * tau[trip]
+
+
 def test_nor_into_what_it_hits_while_it_brakes():
     run = simulate(Fault("stop", AT), then=Fault("blocked", AT + 0.03, joint=0))
     assert np.abs(run.tau[:, -1, 0]).max() < 0.2 * GUARD.envelope.max_residual[0]  # it bears no weight
@@ -155,17 +162,36 @@ def test_rotors_that_the_model_lacks_are_no_collision():
         assert run.signals["status"][-1] == status
 
 
-def test_a_wrong_holds_gravity_trips_a_compliant_law_too():
+def test_a_wrong_holds_gravity_trips_a_compliant_law_as_soon_as_the_weight_shows():
     geared, setup = PANDA.with_drives(rotor_inertia=ROTORS), aw.Setup(faults=[NEVER])
-    guard = aw.Guard(aw.JointImpedance(PANDA, **STIFF))
-    run = aw.simulate(geared.with_gravity([0, 0, 0]), guard, HOME, 1.5, setup=setup, optimise=False)
-    assert run.signals["status"][100] == Status.RESIDUAL_LIMIT and np.abs(run.qd[-1]).max() < 0.05
+    guard, upright = aw.Guard(aw.JointImpedance(PANDA, **STIFF)), np.array([0, 0, 0, -0.2, 0, 1.7, 0.7])
+    for motion, first, last in (HOME, 0, 100), (aw.quintic(upright, HOME, 4.0), 600, 2400):
+        run = aw.simulate(geared.with_gravity([0, 0, 0]), guard, motion, 3.5, setup=setup, optimise=False)
+        assert run.signals["status"][[first, last]].tolist() == [Status.OK, Status.RESIDUAL_LIMIT]
+        assert np.abs(run.qd[-1]).max() < 0.05
 
 
-def test_a_law_that_swings_after_a_cancel_gives_way_to_the_safe_state():
-    soft = aw.Guard(aw.ComputedTorque(PANDA, kp=40, kd=2), setup=SETUP)
+@pytest.mark.parametrize(("at", "pushed"), [(0.0, 0.3), (0.4, 2.5)])
+def test_a_compliant_arm_is_still_compliant_after_a_cancel(at, pushed):
+    """At rest its law stays in charge. Else the safe state ends the swing, and gives way to a push."""
+    arm, start = aw.two_link().with_limits(lower=-3, upper=3, velocity=5, effort=60), np.array([0.3, 0.5])
+    guard = aw.Guard(aw.JointImpedance(arm, stiffness=20, damping=[3, 1]))
+    wrench = np.array([4.0, 4.0, 4.0, 0, 0, 0])
+    setup = aw.Setup(faults=[Fault("cancel", at)], wrenches={None: lambda t: np.outer(t > pushed, wrench)})
+    move = aw.quintic(start, start + 0.6, 0.8)
+    run = aw.simulate(arm, guard, move, 20.0, qd0=[at, -at], setup=setup, optimise=False)
+    assert run.signals["status"][-1] == Status.CANCELLED
+    before = round(1000 * pushed)
+    assert np.abs(run.qd[before - 300 if at == 0 else 1400 : before]).max() < 0.02
+    torque = wrench @ arm.jacobian(run.q[-1])
+    np.testing.assert_allclose(run.q[-1] - run.q[before], torque / 20, rtol=0.05, atol=0.005)
+
+
+def test_a_law_that_creeps_after_a_cancel_gives_way_to_the_safe_state():
+    soft = aw.Guard(aw.ComputedTorque(PANDA, kp=30, kd=30), setup=SETUP)
     run = simulate(Fault("cancel", AT), guard=soft)
-    assert (run.signals["status"][:, -1] == Status.CANCELLED).all() and np.abs(run.qd[:, 1500:]).max() < 0.05
+    assert (run.signals["status"][:, -1] == Status.CANCELLED).all()
+    assert np.ptp(run.q[:, 1500:], axis=1).max() < 0.02
 
 
 def test_a_step_that_the_rate_limit_cannot_follow_trips_before_the_arm_swings():

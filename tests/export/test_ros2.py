@@ -35,7 +35,7 @@ def fault_cases():
     for scenario in scenarios("faults.cpp", wrench):
         for arm in ARMS if full else ["panda"]:
             yield arm, "computed_torque", scenario
-            if "stated_wrongly" not in scenario if full else "full_speed" in scenario:
+            if full or "full_speed" in scenario or "stated_wrongly" in scenario:
                 yield arm, "joint_impedance", scenario
     yield "panda", "sensing", wrench
 

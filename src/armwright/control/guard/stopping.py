@@ -66,6 +66,8 @@ def take_over(e: Envelope, model: Model, m: GuardMemory) -> GuardMemory:
     # backs it off, and the first new reading puts the estimate right.
     stuck, reckoned = logical_and(yielding, m.stuck), over_window(e, model, m)
     q, qd = where(stuck, reckoned.q_reckoned, m.q), where(stuck, reckoned.qd_reckoned, m.qd)
+    # A law may also race ahead of the rate limit because a reading is frozen, which spoils the residual.
+    load = where(m.among((*_CONTACTS, Status.EFFORT_RATE_LIMIT)), m.usual_residual, m.residual)
     # Nothing corrects a lost joint's bias, so it may be no more than an error in its weight.
     lost, most = logical_or(stuck, m.lost), e.model_error * abs(gravity_torque(model, q))
     return replace(
@@ -82,7 +84,7 @@ def take_over(e: Envelope, model: Model, m: GuardMemory) -> GuardMemory:
         qd_ref=where(stuck, clip(qd, -e.limits.velocity, e.limits.velocity), where(yielding, faster, m.qd)),
         qdd_ref=where(yielding, rest, clip(m.qdd_ref, -e.deceleration, e.deceleration)),
         retreat=where(yielding, retreat, rest),
-        bias=where(lost, clip(m.seen_residual, -most, most), where(yielding, m.usual_residual, m.residual)),
+        bias=where(lost, clip(m.seen_residual, -most, most), load),
         lost=where(lost, 1.0, 0.0),
     )
 
@@ -113,13 +115,9 @@ def brake(e: Envelope, model: Model, m: GuardMemory) -> GuardMemory:
     still = all_of([*less(abs(qd), _STILL), *less(abs(qdd), 2 * _FINAL_RATE * _STILL)])
     ahead = m.q_ref + 0.5 * dt * (v + qd)
     q = clip(ahead, minimum(m.q_ref, e.limits.lower), maximum(m.q_ref, e.limits.upper))
-    arrived = logical_and(_is_fast(e, v), logical_not(_is_fast(e, qd)))
+    arrived = logical_and(still, logical_not(m.yielding))  # one that yields has followed the arm already
     q = where(m.holding, where(arrived, m.q, ahead), q)  # the safe state holds wherever the arm has got to
     return replace(m, q_ref=q, qd_ref=where(still, 0.0, qd), qdd_ref=where(still, 0.0, qdd))
-
-
-def _is_fast(e: Envelope, qd: Array) -> Scalar:
-    return any_of(less(e.settled_speed, abs(qd)))
 
 
 def _easing_rate(speed: Array, jerk: Array, final: Scalar) -> Array:
@@ -143,7 +141,7 @@ def hold(e: Envelope, model: Model, m: GuardMemory) -> GuardMemory:
     rate = kd / 9 * clip(2.0 - m.held_for / _FADE_TIME, *_INTEGRAL_SHARES)
 
     # While it brakes after a contact, it has no spring, and asks no joint for more speed than it has.
-    sliding = logical_and(m.yielding, _is_fast(e, m.qd_ref))
+    sliding = logical_and(m.yielding, any_of(less(e.settled_speed, abs(m.qd_ref))))
     backed = where(logical_or(sliding, m.blind), 0.0, m.retreat * (dt / (dt + _RETREAT_TIME)))
     # No error may build up against a joint that is not seen.
     unseen = logical_or(m.lost, logical_and(m.blind, logical_not(m.at_rest)))

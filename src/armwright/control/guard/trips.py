@@ -201,7 +201,8 @@ def check_model(e: Envelope, model: Model, m: GuardMemory) -> GuardMemory:
     residual = m.residual + T / (T + FILTER_TIME) * (external - m.residual)
     usual = m.usual_residual + T / (T + minimum(m.age, _USUAL_TIME)) * (external - m.usual_residual)
     # A soft law presses ever harder on a blocked joint, slowly enough for the mean to follow.
-    stalled = less(abs(qd), _STALLED_SHARE * (abs(m.qd_ref) - e.settled_speed))
+    short = where(less(e.retreat, abs(m.q_ref - m.q)), e.creep_speed, 0.0)
+    stalled = less(abs(qd), maximum(short, _STALLED_SHARE * (abs(m.qd_ref) - e.settled_speed)))
     usual = where(stalled, m.usual_residual, usual)
 
     moving = e.residual_by_inertia @ (abs(m.qdd_ref) + qd * qd) + e.residual_by_speed * abs(qd)
