@@ -125,7 +125,7 @@ def test_it_does_not_push_on_into_what_it_has_hit(at):
 
 
 def test_nor_does_it_keep_a_push_that_built_up_slowly():
-    run = simulate(Fault("blocked", 0.8, joint=0), aw.quintic(HOME, HOME + 0.15 * np.eye(7)[0], 2.0))
+    run = simulate(Fault("blocked", 0.8, joint=0), aw.quintic(HOME, HOME + 0.5 * np.eye(7)[0], 2.0))
     for statuses, tau in zip(run.signals["status"], run.tau[..., 0], strict=True):
         trip = np.argmax(statuses > 0)
         assert tau[trip] > 4 and tau[trip + 400 :].max() < 0.15 * tau[trip]
