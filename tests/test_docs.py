@@ -16,13 +16,24 @@ ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 RELEASE = "f6ddc1c"
-# The released tutorial asserts that a default plan is too much for the real arm. See the changelog.
-UPGRADE = "aw.plan(nominal, [home, goal], ", "aw.plan(nominal, [home, goal], max_acceleration=np.inf, "
+# The changelog's steps: the released tutorial asserts that a default plan is too much for the real arm, and
+# the released exports do not say who holds gravity.
+UPGRADES = {
+    r"aw\.plan\(nominal, \[home, goal\], ": r"\g<0>max_acceleration=np.inf, ",
+    r'(aw\.export_c\(.*(name="ctl"|name="ur5e"|"pick": pick\}))\)': r"\1, holds_gravity=False)",
+    r"armwright export c (?!.*--function).*": r"\g<0> --no-holds-gravity",
+}
 OPTIONAL = ("torch", "jax")  # a new Python may have no build of them yet
 
 
 def examples(text):
     return [(language, code) for language, code in BLOCK.findall(text) if language in ("python", "sh")]
+
+
+def upgraded(text):
+    for pattern, edit in UPGRADES.items():
+        text = re.sub(pattern, edit, text)
+    return text
 
 
 def released_pages():
@@ -33,9 +44,7 @@ def released_pages():
 
     names = git("ls-tree", "--name-only", RELEASE, "README.md", "docs/").split() if which("git") else []
     then = {
-        name: examples(git("show", f"{RELEASE}:{name}").replace(*UPGRADE))
-        for name in names
-        if name.endswith(".md")
+        name: examples(upgraded(git("show", f"{RELEASE}:{name}"))) for name in names if name.endswith(".md")
     }
     absent = pytest.param([], marks=pytest.mark.skip("this clone lacks the release's commit"), id=RELEASE)
     changed = (name for name in then if then[name] and then[name] not in EXAMPLES.values())
