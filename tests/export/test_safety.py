@@ -294,7 +294,8 @@ def test_an_arm_never_gets_its_weight_twice(tmp_path, law, holds_gravity, weight
 def test_a_measured_wrench_is_a_further_argument(tmp_path):
     law = aw.CartesianImpedance(ARM, inertia=2.0, task="position")
     c, wrench = exported(tmp_path, law), np.array([1.0, 0.0, -2.0, 0.0, 0.1, 0.0])
-    tau, _ = law.command(None, aw.State(Q, QD, wrench), aw.Reference(Q + 0.01, QD, REST), 1e-3)
+    state = aw.State(Q, QD, wrench)
+    tau, _ = law.command(law.initial_memory(state), state, aw.Reference(Q + 0.01, QD, REST), 1e-3)
     np.testing.assert_allclose(c.step(**GOOD, wrench=wrench)[1], tau, atol=1e-10)
     statuses = [c.step(**GOOD, wrench=wrench * np.nan)[0] for _ in range(4)]
     assert statuses[2] == "ok" and "not finite" in statuses[3]
