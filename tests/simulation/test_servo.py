@@ -46,6 +46,13 @@ def test_the_ramp_does_not_depend_on_the_step():
         assert coarse == pytest.approx([*np.mean(means, axis=0), *fine[4:]], abs=1e-5)
 
 
+def test_a_ramp_starts_where_the_torque_comes_back_on():
+    servo = aw.Servo(1e3, 100, max_velocity=0.5)
+    simulator = aw.Simulator(ARM, setup=aw.Setup(servo=servo, control_period=0.5), dt=0.01)
+    limp = simulator.step(simulator.reset([0.0], [2.0]), [0.0], enabled=False)
+    assert limp.q[0] > 0.9 and simulator.step(limp, limp.q).q == pytest.approx(limp.q, abs=0.02)
+
+
 def test_with_the_torque_off_it_neither_pushes_nor_brakes():
     assert run(0.0, qd0=0.3, enabled=False).q[-1, 0] == pytest.approx(3.0)
 

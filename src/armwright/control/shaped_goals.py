@@ -54,7 +54,8 @@ class ShapedGoals(Controller):
         tau = inverse_dynamics(model if self.gravity else model.with_potential(0.0), q, qd, ref.qdd)
         # The servo's ramp is always ready to stop at the goal, so it trails by its braking distance.
         braking = np.where(drives.servo_max_acceleration > 0, drives.servo_max_acceleration, np.inf)
-        goal = q + self._error_for(tau, qd) + qd * abs(qd) * (0.5 / braking)
+        speed = qd + ref.qdd * ((drives.servo_kd + drives.servo_back_emf) / drives.servo_kp)  # the ramp's
+        goal = q + self._error_for(tau, qd) + speed * abs(speed) * (0.5 / braking)
         return clip(clip(goal, ref.q - shift, ref.q + shift), limits.lower, limits.upper)
 
     def holding(self, q: Array) -> Array:

@@ -156,7 +156,8 @@ def advance(plant: Plant, state: PlantState, inputs: Inputs, dt: Scalar) -> Plan
     method, dof = _semi_implicit() if plant.stiff else _classical(), plant.model.dof
     depth = 3 if plant.stiff else 1  # how many earlier stages a stage can draw on
     if plant.servo and plant.servo.has_ramp:
-        state = replace(state, ramp=plant.servo.ramped(state.ramp, inputs.command[1], dt))
+        ramp = plant.servo.resumed(state.ramp, plant.at_motors(state.position))
+        state = replace(state, ramp=plant.servo.ramped(ramp, inputs.command[1], dt))
     start, stops = _integrated(state), JointStops.of(plant, state, dt)
 
     def stage(carry: tuple[Array, Array, Array, Array], number: Scalar) -> Any:

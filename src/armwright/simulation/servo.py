@@ -133,6 +133,12 @@ class ServoLaw:
     def has_ramp(self) -> bool:
         return self.max_velocity is not None or self.max_acceleration is not None
 
+    def resumed(self, ramp: Array, q: Array) -> Array:
+        """While the torque is off, the ramp waits where the joint is."""
+        if self.enabled is None:
+            return ramp
+        return where(less(0.0, np.tile(self.enabled, 3)), ramp, np.concatenate([q, q, 0.0 * q]))
+
     def ramped(self, ramp: Array, goal: Array, dt: Scalar) -> Array:
         """The ramp's mean position over the next step, and its position and speed after it.
 

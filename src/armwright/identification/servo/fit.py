@@ -172,7 +172,9 @@ class ServoFit(Fit):
         robot = self._found.search.robot.with_drives(None, **named)
         unloaded = named["servo_stall_torque"] / (named["servo_back_emf"] + named["damping"])
         speeds = np.array([robot.limits.velocity, unloaded, named["servo_max_velocity"]])
-        return robot.with_limits(velocity=speeds.min(axis=0, where=speeds > 0, initial=np.inf))
+        rates = np.array([robot.limits.acceleration, named["servo_max_acceleration"]])
+        velocity, acceleration = (x.min(axis=0, where=x > 0, initial=np.inf) for x in (speeds, rates))
+        return robot.with_limits(velocity=velocity, acceleration=acceleration)
 
     def _errors_of(self, robot: Robot, log: Log) -> ReplayErrors:
         check_goal_log(log, robot, self._log)
