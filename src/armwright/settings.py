@@ -122,9 +122,14 @@ class StudySettings(Hardware):
     duration: float | None = setting(None, _TIME, "run one move, which takes this long")
     follow: Path | str | None = setting(None, _FILE, "a trajectory, such as `armwright plan` writes")
 
-    controllers: Sequence[str] | None = setting(None, Kind("names", "A,B"), "the first is the baseline")
+    controllers: Sequence[str] | None = setting(
+        None, Kind("names", "A,B"), "or FILE.py; the first is the baseline"
+    )
     bandwidth: float = setting(15.0, Kind("number", "W", "rad/s"), "of the default gains, in rad/s")
     gains: Mapping[str, Mapping[str, Values]] = setting({}, _GAINS, "set a gain, as in pid.kp=400")
+    doubts: bool = setting(
+        True, _FLAG, "also check stability, and try what is unknown; on unless --no-doubts"
+    )
     tune: bool = setting(False, _FLAG, "tune each controller under the same budget")
     torque_budget: float = setting(0.9, _SHARE, "peak torque, as a share of each limit")
     noise_budget: float = setting(0.01, _SHARE, "RMS torque noise, as a share of each limit")
@@ -169,6 +174,11 @@ def read_setting(kind: Kind, name: str, value: Any, folder: str = "") -> Any:
         case "names":
             value = [item for item in value.split(",") if item.strip()] if isinstance(value, str) else value
             require(isinstance(value, list) and all(isinstance(x, str) for x in value), "a list of names")
+            files = (re.search(r"\.py(:|$)", name.strip(), re.IGNORECASE) for name in value)
+            return [
+                os.path.join(folder, os.path.expanduser(x.strip())) if own else x
+                for x, own in zip(value, files, strict=True)
+            ]
         case "scalar":
             return str(value).lower() if isinstance(value, bool) else str(value)
         case "text":

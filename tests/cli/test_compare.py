@@ -51,7 +51,9 @@ def test_real_robots(path, capsys):
         assert main(["compare", str(path)]) == 2
         assert "no mass: 'link_1', 'link_2'" in capsys.readouterr().err
         return
-    result, robot = run_json(capsys, "compare", path), load_quietly(path)
+    robot = load_quietly(path)
+    result = run_json(capsys, "compare", path, "--doubts" if robot.dof in (6, 12) else "--no-doubts")
+    assert result["winner"] == COMPUTED
     moving = np.array(result["moving"])
     for move in result["moves"].values():
         start, goal = np.array([move["start"], move["goal"]])
@@ -136,13 +138,67 @@ def test_one_diverging_controller_is_a_finding(capsys):
 
 
 def test_all_controllers_fit_a_terminal_and_adaptive_learns_a_payload(capsys):
-    assert main(["compare", "two_link", "--controllers", "all", "--plant-payload", "0.3"]) == 0
+    assert main(["compare", "two_link", "--controllers", "all", "--plant-payload", "0.3", "--details"]) == 0
     lines = capsys.readouterr().out.splitlines()
     assert max(len(line) for line in lines if "─" in line) <= 100
     ranking = [
         line.split("  ")[0] for line in lines[next(i for i, x in enumerate(lines) if "Ranking" in x) :]
     ]
     assert ranking.index("adaptive") < ranking.index(COMPUTED)
+
+
+def test_the_verdict_comes_first_and_all_fits_one_screen(capsys):
+    assert main(["compare", "ur5e"]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[0].startswith("On ur5e") and "rotors, which the model lacks" in " ".join(lines[1:4])
+    assert sum(-(-max(len(line), 1) // 100) for line in lines) <= 24
+    assert [line for line in lines if "─" in line and len(line) <= 100] and "delay margin" in " ".join(lines)
+
+
+def test_unstable_loops_fail_the_command_and_are_not_saved(capsys, tmp_path):
+    """Torque limits keep them from diverging."""
+    aw.save(aw.two_link().with_limits(effort=60.0), tmp_path / "arm.urdf")
+    gains = ["--gain", "pid.kd=5000", "--gain", "computed-torque.kp=225", "--gain", "computed-torque.kd=0.1"]
+    assert main(["compare", "arm.urdf", *gains, "--save", "choice.json"]) == 1
+    output = capsys.readouterr().out
+    assert "no controller is sound" in output and output.count("cannot win, as it is unstable") == 2
+    assert not (tmp_path / "choice.json").exists()
+
+
+OWN = """
+from dataclasses import dataclass
+import armwright as aw
+
+@dataclass(frozen=True)
+class PD(aw.Controller):
+    kp: float = aw.gain(default=100.0)
+
+    def step(self, memory, state, ref, dt):
+        return self.kp * (ref.q - state.q) + 60 * (ref.qd - state.qd), memory
+
+def plain(t, state, ref):
+    return 900 * (ref.q - state.q) + 60 * (ref.qd - state.qd)
+
+def broken(t, state, ref):
+    return state.position
+"""
+
+
+def test_a_users_file_is_compared(capsys, tmp_path):
+    (tmp_path / "my_law.py").write_text(OWN)
+    command = ["compare", "two_link", "--duration", "0.4", "--dt", "4ms", "--controllers"]
+    traced = run_json(capsys, *command, "my_law.py", "--gain", "my_law.kp=900")
+    plain = run_json(capsys, *command, "my_law.py:plain")
+    np.testing.assert_allclose(rms(traced, "my_law.py"), rms(plain, "my_law.py:plain"), rtol=1e-9)
+    assert traced["controllers"]["my_law.py"]["margins"]["stable"]
+    assert plain["winner"] and plain["controllers"]["my_law.py:plain"]["margins"] is None
+    for arguments, words in [
+        (["my_law.py:broken"], "my_law.py, line 16: AttributeError"),
+        (["absent.py"], "no such Python file"),
+        (["my_law.py", "-o", "my_law.py"], "it is an input"),
+    ]:
+        assert main([*command, *arguments]) == 2
+        assert words in capsys.readouterr().err
 
 
 def test_an_arm_that_holds_itself_up_gets_gravity_once(capsys):

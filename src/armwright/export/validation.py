@@ -21,7 +21,9 @@ from armwright.simulation.faults import Fault
 from armwright.simulation.run import Run
 from armwright.simulation.setup import Setup
 from armwright.simulation.simulate import simulate
+from armwright.studies.doubts import lacks_rotors
 from armwright.studies.moves import default_moves, moving_joints
+from armwright.studies.soundness import STILL, settled
 from armwright.trajectory import Trajectory
 from armwright.values import Array
 
@@ -34,11 +36,8 @@ _LONGEST_STEP = 2e-3  # s
 _MOST_DIVISIONS = 10  # of a step, to fit a delay
 _POSES = 4
 _KICK = 0.02, 0.005  # rad/s, m/s: excites every mode of a loop that would otherwise be exact
-_STILL = 0.05, 0.0125  # rad/s, m/s
 _DRIFT = 0.02, 0.005  # rad, m
 _TO_REST = 1.0  # s
-_SPANS = 0.5, 10.0  # s
-_DECAYING = 0.8  # the speed in the second span, over that in the first
 
 
 def simulate_faults(guard: Guard) -> list[Finding]:
@@ -96,7 +95,7 @@ class _Loop:
 
     @property
     def lacks_rotors(self) -> bool:
-        return not self.guard.robot.model.drives.has("rotor_inertia")
+        return lacks_rotors(self.guard.robot)
 
     @property
     def timing(self) -> str:
@@ -154,20 +153,12 @@ class _Loop:
             return True
         late, by_kind = run.t >= run.t[np.argmax(statuses > 0)] + _TO_REST, self.guard.robot.model.by_kind
         speed, drift = np.abs(run.qd[late]), np.abs(run.q[late] - run.q[-1])
-        return bool((speed < by_kind(*_STILL)).all() and (drift < by_kind(*_DRIFT)).all())
+        return bool((speed < by_kind(*STILL)).all() and (drift < by_kind(*_DRIFT)).all())
 
     def _settled(self, simulate: Callable[[float], Run], start: float, subject: str, advice: str) -> Run:
-        """The run, unless a joint swings hardly less in the second of two spans from `start`.
-
-        A soft law settles slowly, so a doubt is resolved over longer spans.
-        """
-        still = self.guard.robot.model.by_kind(*_STILL)
-        for span in _SPANS:
-            run, count = simulate(start + 2 * span), round(span / self.dt)
-            before, last = (np.ptp(x, axis=0) / 2 for x in (run.qd[-2 * count : -count], run.qd[-count:]))
-            if not run.diverged and not ((last > still) & (last > _DECAYING * before)).any():
-                return run
-        worst = np.argmax(np.nanmax(np.abs(run.qd), axis=0) if run.diverged else last / still)
+        run, worst = settled(simulate, start, self.guard.robot.model)
+        if worst is None:
+            return run
         raise InputError(
             f"{subject} is unstable at {self.timing}: in a simulation, "
             f"{self.guard.robot.joint_names[worst]!r} does not settle. Nothing was written. {advice}"

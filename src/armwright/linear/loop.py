@@ -21,6 +21,7 @@ from armwright.values import Array, as_finite, as_positive
 
 MOST_STATES = 1000
 NEUTRAL = 1e-4  # 1/s: a mode that takes hours to grow or to fade does neither
+GROWING = 1e-2  # 1/s: rounding splits a free joint's two poles at 0 by less
 _UNSEEN = 1e-3  # of a mode's size: if the arm moves less, the mode is in the law's memory alone
 
 
@@ -58,6 +59,11 @@ class LinearLoop:
         rates, swings = self.closed_modes()
         lasting = (rates.real > -NEUTRAL) & (np.abs(swings).max(axis=0) > _UNSEEN)
         return not (lasting | (rates.real > NEUTRAL)).any()
+
+    @property
+    def unstable(self) -> bool:
+        """Whether some push grows. A joint that is left free makes a loop neither this nor `stable`."""
+        return self.growth() > GROWING
 
     def closed_modes(self) -> tuple[Array, Array]:
         """The closed loop's poles in 1/s, and in columns the arm's part of each unit eigenvector."""
@@ -125,9 +131,8 @@ def linearise(
     period = setup.control_period or as_positive("dt", dt)
     # Unlike a simulation, this takes any delay. Faults are left out, as they are no part of the steady loop.
     timeless = replace(setup, control_period=None, delay=0.0, faults=())
-    loop = ClosedLoop.of(plant, law, timeless, period, record=False, external=True)
-    gains, sampled = law.gains.values() if loop.law and law else (), loop.sampled
-    if sum(map(np.size, gains)) != loop.gain_count or (setup.servo and setup.servo.batch_shape):
+    sampled = ClosedLoop.of(plant, law, timeless, period, record=False, external=True).sampled
+    if (law and any(law.gain_batches.values())) or (setup.servo and setup.servo.batch_shape):
         raise InputError("One loop is linearised at a time, so gains and the servo must not be a batch.")
     applied = sampled.applied(setup.wrenches_at(np.zeros(1))[0])
     arm = linear_plant(plant, sampled, law.robot if law else plant, pose, applied)

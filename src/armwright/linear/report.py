@@ -26,7 +26,8 @@ class MarginsReport(Report[Margins]):
     def verdict(self) -> str:
         margins = self.result
         if not margins.stable:
-            return f"The loop is unstable in this pose, most of all in {margins.weakest_joint}."
+            fault = "is unstable" if margins.loop.unstable else "does not hold the arm"
+            return f"The loop {fault} in this pose, most of all in {margins.weakest_joint}."
         delay, gain, phase = margin_cells(margins)[:3]
         return (
             f"The loop is stable in this pose. Its margins are {delay} of delay, {gain} in gain, and {phase}."
@@ -59,7 +60,7 @@ class MarginsReport(Report[Margins]):
 
 def delay_cell(margins: Margins | None) -> str:
     if margins is None or not margins.stable:
-        return "unknown" if margins is None else "unstable"
+        return "unknown" if margins is None else "unstable" if margins.loop.unstable else "none"
     return f"{float(f'{1e3 * margins.delay:.3g}'):g} ms" if math.isfinite(margins.delay) else "any amount"
 
 

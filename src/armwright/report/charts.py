@@ -140,14 +140,22 @@ def _trace(line: Line, colour: str, log: bool, buckets: int) -> dict[str, Any]:
     if line.guide:
         style = {"color": "#1c2430" if line.label == "limit" else _GREY, "width": 1.2, "dash": "dash"}
     return {
-        "x": [float(f"{x:.9g}") for x in line.t[kept]],
-        "y": [float(f"{y:.6g}") for y in values],
+        "x": _rounded(line.t[kept], 9),
+        "y": _rounded(values, 6),
         "mode": "lines",
         "line": style,
         "name": _as_text(line.label),
         "legendgroup": line.label,
         "hovertemplate": "%{y:.4g}",
     }
+
+
+def _rounded(values: Array, digits: int) -> list[float]:
+    """To so many significant digits, which keeps the page small."""
+    sizes = np.log10(np.abs(values), out=np.zeros(len(values)), where=np.isfinite(values) & (values != 0))
+    shift = np.clip(digits - 1 - np.floor(sizes), -200, 200)
+    up, down = 10.0 ** np.maximum(shift, 0), 10.0 ** np.maximum(-shift, 0)  # whole numbers, and so exact
+    return list((np.rint(values * up / down) * down / up).tolist())
 
 
 def _extremes(values: Array, count: int) -> Array:

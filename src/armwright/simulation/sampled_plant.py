@@ -23,7 +23,7 @@ from armwright.simulation.integrator import FINE_STEP, Inputs, integrate
 from armwright.simulation.noise import normal_pairs, seeded
 from armwright.simulation.plant import Plant, PlantState
 from armwright.simulation.servo import ServoLaw
-from armwright.simulation.setup import Setup
+from armwright.simulation.setup import Setup, SharedSetup
 from armwright.simulation.step_size import count_substeps
 from armwright.trace import Scalar, clip, less, rint, where
 from armwright.values import Array, per_joint
@@ -93,6 +93,10 @@ class SampledPlant:
         servo = None if setup.servo is None else ServoLaw.of(setup.servo, dof)
         latest = 0.0 if servo is None or servo.delay is None else float(servo.delay.max())
         older = max(math.ceil((lag + latest / dt) / period), int(period > 1))
+        if isinstance(setup, SharedSetup):  # the lag, which is an input, takes all beyond the least delay
+            least, most = (round(x / dt) for x in setup.delays)
+            queued, lag = least // period, lag + (queued - least // period) * period
+            older = max(math.ceil((most + latest / dt) / period) - queued, int(period > 1))
         if (spanned := queued + (older if latest else 0)) > MOST_DELAYED_COMMANDS:
             raise InputError(
                 f"A delay of {setup.delay + latest:g} s is {spanned} control periods, and the limit is "

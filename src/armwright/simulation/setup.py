@@ -93,6 +93,17 @@ class Setup(Hardware):
         return bool(np.count_nonzero(self.encoder_step))
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SharedSetup(Setup):
+    """One whose compiled loop also serves for any noise, and for any delay in a range."""
+
+    delays: tuple[float, float]  # s: the least and the most
+
+    @property
+    def noisy(self) -> bool:
+        return True
+
+
 def require_setup(setup: object) -> None:
     if not isinstance(setup, Setup):
         raise InputError(f"setup must be an armwright.Setup, not {type(setup).__name__}.")

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from concurrent.futures import Executor
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,24 +23,30 @@ from armwright.control.registry import CONTROLLERS, controller_key
 from armwright.errors import DivergenceError, InputError, unknown_name
 from armwright.files import PathLike
 from armwright.findings import Finding
+from armwright.linear.margins import Margins
+from armwright.mechanics.kinematics import frame_pose
+from armwright.model.model import Model
 from armwright.results import Recorded, Shown
 from armwright.robot.loading import two_link
 from armwright.robot.robot import Robot
 from armwright.simulation.mujoco_plant import MujocoPlant
+from armwright.simulation.plain_loop import PlainLaw, Policy
 from armwright.simulation.run import Run
 from armwright.simulation.servo import Servo
 from armwright.simulation.setup import IDEAL, Setup
 from armwright.studies.choice import Choice
 from armwright.studies.controllers import SHAPED, named_controllers
+from armwright.studies.doubts import Doubt, Scrutiny, doubts_of, on_shared_code, scrutinise
 from armwright.studies.model_errors import checked_samples, fitted_parameters, fitted_servos
 from armwright.studies.moves import NEGLIGIBLE, SETTLING, default_moves, moving_joints, tuning_move
 from armwright.studies.sweeps import Trials, error_tolerance, run_trials
 from armwright.studies.tuning import Budget, Tuning, run_tuning
 from armwright.studies.verdict import cautions, notes
 from armwright.studies.work import Experiment, Workers
+from armwright.trace import Argument, Scalar, sqrt
 from armwright.trajectory import Trajectory
 from armwright.trajectory.point_to_point import quintic
-from armwright.values import Array, Progress
+from armwright.values import Array, Progress, as_flag
 
 if TYPE_CHECKING:
     from armwright.studies.report import ComparisonReport
@@ -64,6 +70,8 @@ class Comparison(Shown, Recorded):
     _: KW_ONLY
     mujoco: bool = False
     conditions: tuple[str, ...] = ()  # how the arm and its model were made, in sentences
+    doubts: tuple[Doubt, ...] = ()  # what else was tried
+    scrutiny: Mapping[str, Scrutiny] = field(default_factory=dict)  # by controller; empty without doubts
 
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
@@ -95,7 +103,7 @@ class Comparison(Shown, Recorded):
             errors = [trials[controller].spread(50) for trials in self.trials.values()]
         else:
             errors = [runs[controller].rms_error for runs in self.runs.values()]
-        return np.array(errors)[:, self.moving | ~self.moving.any()]
+        return np.array(errors)[:, self._counted]
 
     def error_ratios(self, controller: str, other: str) -> Array:
         """Its `errors` over the other's."""
@@ -112,17 +120,60 @@ class Comparison(Shown, Recorded):
             return float(np.any([x[controller].failed for x in self.trials.values()], axis=0).mean())
         return float(any(name == controller for _, name in self.divergences))
 
+    def flaw(self, controller: str) -> str:
+        """Why it cannot win, such as "chatters in elbow": empty for a controller that is sound."""
+        if any(name == controller for _, name in self.divergences):
+            return "diverged"
+        found = self.scrutiny[controller].flaw if self.scrutiny else None
+        return found.text if found else ""
+
+    def margins(self, controller: str) -> Margins | None:
+        """In the pose along the moves with the least delay margin. None if they are unknown."""
+        return self.scrutiny[controller].margins if self.scrutiny else None
+
+    def tool_error(self, controller: str) -> float:
+        """The tip's peak distance from its reference, in m. NaN with no tip, or with `record=False`."""
+        runs = [by_controller[controller] for by_controller in self.runs.values()]
+        if any(run.diverged for run in runs):
+            return math.inf
+        if self.plant.tip is None or not len(runs[0].t):
+            return math.nan
+        arguments = Argument("q", (self.plant.dof,)), Argument("q_ref", (self.plant.dof,))
+        miss = self.plant.kernel(_tool_miss, arguments, optimise=False)
+        return max(float(miss(run.q, run.q_ref).max()) for run in runs)
+
+    def doubted_errors(self, controller: str, condition: str) -> Array:
+        """Its `errors`, changed by as much as that doubt changes its run on the plant itself."""
+        usual = np.array([runs[controller].rms_error for runs in self.runs.values()])
+        change = self.scrutiny[controller].outcomes[condition].rms_error - usual
+        return np.maximum(self.errors(controller) + change[:, self._counted], NEGLIGIBLE)
+
+    @property
+    def _counted(self) -> Array:
+        return self.moving | ~self.moving.any()
+
+    @property
+    def winner(self) -> str | None:
+        """The first of the ranking, or None if no controller is sound."""
+        return None if self.flaw(self.ranking[0]) else self.ranking[0]
+
     def over_budget(self, controller: str) -> bool:
         """Whether it was tuned, and no gains were found that keep to the budget."""
         return controller in self.tunings and not self.tunings[controller].within_budget
 
     @cached_property
     def ranking(self) -> tuple[str, ...]:
-        """Best first: those tuned within the budget, then by the share that failed, then by error."""
+        """Best first: the sound, those tuned within the budget, then by the share that failed, and error."""
 
-        def standing(name: str) -> tuple[bool, bool, float, float]:
+        def standing(name: str) -> tuple[bool, bool, bool, float, float]:
             error = self._log_error(name)
-            return math.isinf(error), self.over_budget(name), self.failed_share(name), error
+            return (
+                bool(self.flaw(name)),
+                math.isinf(error),
+                self.over_budget(name),
+                self.failed_share(name),
+                error,
+            )
 
         return tuple(sorted(self.controllers, key=standing))
 
@@ -135,8 +186,8 @@ class Comparison(Shown, Recorded):
             name = SHAPED
         if name not in self.controllers:
             raise unknown_name("controller", controller, self.controllers)
-        if any(name == law for _, law in self.divergences):
-            raise InputError(f"{name!r} diverged, so it cannot be chosen.")
+        if flaw := self.flaw(name):
+            raise InputError(f"{name!r} {flaw}, so it cannot be chosen.")
         period = self.setup.control_period or self.dt
         return Choice(self.controllers[name], replace(self.setup, control_period=period))
 
@@ -152,6 +203,11 @@ class Comparison(Shown, Recorded):
         return f"<Comparison on {self.plant.name!r}, best first: {', '.join(self.ranking)}>"
 
 
+def _tool_miss(model: Model, q: Array, q_ref: Array) -> Scalar:
+    miss = frame_pose(model, q, None).translation - frame_pose(model, q_ref, None).translation
+    return sqrt(miss @ miss)
+
+
 def _ratio(errors: Array, others: Array) -> Array:
     """Two errors that are both negligible, or both infinite, are equal."""
     fallback = np.where((errors > NEGLIGIBLE) & (errors != others), np.inf, 1.0)
@@ -160,7 +216,7 @@ def _ratio(errors: Array, others: Array) -> Array:
 
 def compare(
     plant: Robot | MujocoPlant,
-    controllers: Mapping[str, Controller] | None = None,
+    controllers: Mapping[str, Controller | Policy] | None = None,
     moves: Mapping[str, Trajectory] | None = None,
     dt: float = PERIOD,
     *,
@@ -171,6 +227,7 @@ def compare(
     uncertainty: identification.Uncertainty | PathLike | None = None,
     trials: int | None = None,
     tolerance: ArrayLike | None = None,
+    doubts: bool = True,
     record: bool = True,
     executor: Executor | None = None,
     progress: Progress | None = None,
@@ -180,10 +237,12 @@ def compare(
 
     The defaults are PID with gravity compensation against computed torque, on a slow and a fast move.
     `tune` first tunes each under one budget, on another move. Rows of `parameters` add Monte Carlo trials,
-    the same for every controller, which fail past `tolerance`. A controller that diverges is ranked last.
+    the same for every controller, which fail past `tolerance`. A controller may be a plain function.
     A fit's `uncertainty`, or its file, gives the rows instead: `trials` (100) draws, from the setup's seed.
     With `device="cuda"` or a `Gpu`, the trials run there. `servos` is a batch with one for each row.
     An arm that takes only goals gets its own servo, on which shaped goals are compared with plain ones.
+    With `doubts`, one that is unstable, drifts or chatters cannot win, and the rest are also tried with an
+    error in the model, missing rotors, more delay and noise.
     """
     robot, mujoco = (plant.robot, plant) if isinstance(plant, MujocoPlant) else (plant, None)
     expected = ("plant", robot, Robot), ("setup", setup, Setup), ("tune", tune, Budget | bool)
@@ -192,7 +251,7 @@ def compare(
             raise InputError(f"{name} cannot be a {type(value).__name__}.")
     if controllers is None and setup.servo is None and robot.model.drives.take_goals_only:
         setup = replace(setup, servo=Servo.of(robot))
-    laws = named_controllers(robot, dt=dt, setup=setup) if controllers is None else controllers
+    laws = named_controllers(robot, dt=dt, setup=setup) if controllers is None else _laws(robot, controllers)
     moves = default_moves(robot) if moves is None else moves
     _check_entries(robot, laws, moves)
     experiments = {
@@ -219,7 +278,7 @@ def compare(
         raise InputError("Only Monte Carlo trials run on a GPU, and none were asked for.")
     if gpu and executor is None:
         driver.device(gpu.index)  # a missing one is reported before the long work
-    wanted = {"tuning": tune, "runs": True, "trials": rows is not None}
+    wanted = {"tuning": tune, "runs": True, "doubts": as_flag("doubts", doubts), "trials": rows is not None}
     stages = [stage for stage in wanted if wanted[stage]]
     workers = {stage: Workers(executor, progress, gpu).part(i, len(stages)) for i, stage in enumerate(stages)}
 
@@ -230,24 +289,40 @@ def compare(
         tunable = [name for name, law in laws.items() if law.gains and not law.sends_goals]
         for i, name in enumerate(tunable):
             experiment = Experiment(robot, laws[name], move, None, dt, setup)
-            tunings[name] = run_tuning(experiment, plants, budget, workers["tuning"].part(i, len(tunable)))
+            part = workers["tuning"].part(i, len(tunable))
+            tunings[name] = run_tuning(experiment, plants, budget, part, moves.values())
         laws = {**laws, **{name: tuning.law for name, tuning in tunings.items()}}
         experiments = {(move, name): replace(x, law=laws[name]) for (move, name), x in experiments.items()}
 
-    tasks = [partial(_run, experiment, mujoco=mujoco, record=record) for experiment in experiments.values()]
+    nominal = map(on_shared_code, experiments.values()) if doubts and not mujoco else experiments.values()
+    tasks = [partial(_run, experiment, mujoco=mujoco, record=record) for experiment in nominal]
     runners = replace(workers["runs"], executor=None) if mujoco else workers["runs"]
     results = dict(zip(experiments, runners.run(tasks), strict=True))
     runs = {move: {law: results[move, law][0] for law in laws} for move in moves}
     divergences = {pair: cause for pair, (_, cause) in results.items() if cause}
+
+    unknown, scrutiny = doubts_of(experiment, trials=rows is not None) if doubts else [], {}
+    if doubts:
+        own = {law: [experiments[move, law] for move in moves] for law in laws}
+        peaks = {law: np.array([runs[move][law].peak_error for move in moves]) for law in laws}
+        checks = [partial(scrutinise, own[law], unknown, bound, peaks[law]) for law in laws]
+        scrutiny = dict(zip(laws, workers["doubts"].run(checks), strict=True))
 
     tried: dict[str, dict[str, Trials]] = {}
     if rows is not None:
         for i, ((move_name, name), experiment) in enumerate(experiments.items()):
             part = workers["trials"].part(i, len(experiments))
             tried.setdefault(move_name, {})[name] = run_trials(experiment, rows, bound, part, servos)
-    return Comparison(
-        robot, dict(laws), dict(moves), dt, setup, runs, divergences, tried, tunings, mujoco=bool(mujoco)
-    )
+    found = Comparison(robot, dict(laws), dict(moves), dt, setup, runs, divergences, tried, tunings)
+    return replace(found, mujoco=bool(mujoco), doubts=tuple(unknown), scrutiny=scrutiny)
+
+
+def _laws(robot: Robot, given: Any) -> Any:
+    """With each plain function as a controller. What is neither is left for `_check_entries`."""
+    if not isinstance(given, Mapping):
+        return given
+    plain = {name for name, x in given.items() if callable(x) and not isinstance(x, Controller | type)}
+    return {name: PlainLaw(robot, policy=x) if name in plain else x for name, x in given.items()}
 
 
 def _check_entries(robot: Robot, laws: Mapping[str, Controller], moves: Mapping[str, Trajectory]) -> None:

@@ -16,6 +16,7 @@ from armwright.errors import InputError, unknown_name
 from armwright.model.drive import SERVO_TERMS
 from armwright.robot.robot import Robot
 from armwright.simulation.setup import IDEAL, Setup
+from armwright.studies.controller_files import chosen_controller, controller_file
 from armwright.trace import Scalar
 from armwright.trajectory import Reference
 from armwright.values import Array, as_finite
@@ -42,7 +43,7 @@ def named_controllers(
 ) -> dict[str, Controller]:
     """Controllers that believe in `robot`, by label. `names` are in `CONTROLLERS`.
 
-    They may also be "servo", "shaped" or "all".
+    They may also be "servo", "shaped", "all", or FILE.py[:NAME], with gains by the file's stem.
     The default is PID and computed torque, after the servo alone if there is one; for an arm that
     takes only goals, it is the servo alone and shaped goals. Default gains allow for the setup's period and
     delay. `gains` gives others, by the controller's name.
@@ -51,9 +52,12 @@ def named_controllers(
     given: dict[str, dict[str, ArrayLike]] = {}
     for name, values in (gains or {}).items():
         given.setdefault(controller_key(name), {}).update(values)
-    if unused := given.keys() - set(chosen):
+    files = {name: path for name in chosen if (path := controller_file(name))}
+    keys = {name: controller_key(files[name].stem) if name in files else name for name in chosen}
+    if unused := given.keys() - set(keys.values()):
+        compared = ", ".join(keys.values())
         raise InputError(
-            f"There are gains for {min(unused)!r}, which is not among those compared: {', '.join(chosen)}."
+            f"There are gains for {min(unused)!r}, which is not among those compared: {compared}."
         )
     if given.get("servo"):
         raise InputError("The servo's gains are servo_kp and servo_kd.")
@@ -63,6 +67,8 @@ def named_controllers(
     for name in chosen:
         if name == "servo":
             laws["servo alone"] = NoTorque(robot)
+        elif name in files:
+            laws[name] = chosen_controller(robot, name, given.get(keys[name], {}), shared, strict=False)
         elif name == "shaped":
             laws[SHAPED] = shaped_goals(robot, setup, dt, given.get(name, {}))
         else:
@@ -93,9 +99,12 @@ def _chosen(robot: Robot, names: Iterable[str] | None, setup: Setup) -> list[str
         "pid-friction": not robot.model.drives.has("damping", "friction"),
     }
     chosen: list[str] = []
-    for name in map(controller_key, names):
-        if name not in (known := [*CONTROLLERS, "servo", "shaped", "all"]):
-            raise unknown_name("controller", name, known)
+    for typed in map(str, names):
+        name, known = controller_key(typed), [*CONTROLLERS, "servo", "shaped", "all"]
+        if controller_file(typed):
+            name = typed.strip()
+        elif name not in known:
+            raise unknown_name("controller", name, [*known, "FILE.py"])
         chosen += (
             [*servo, *(key for key in CONTROLLERS if not unsuited.get(key))] if name == "all" else [name]
         )

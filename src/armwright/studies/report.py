@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from armwright.findings import messages
+from armwright.linear.report import bode_plots, delay_cell, margins_table
 from armwright.report import page
 from armwright.report.charts import POINTS, Axis, Line, Panel, chart_grid
 from armwright.report.drawing import Arm
@@ -15,10 +16,11 @@ from armwright.report.protocol import Column, Record, Report, joint_columns
 from armwright.simulation.report import clip_of
 from armwright.simulation.run import Run
 from armwright.studies.comparison import Comparison
-from armwright.studies.moves import SETTLING
-from armwright.studies.sweeps import Figure, Summary, Trials
+from armwright.studies.moves import NEGLIGIBLE, SETTLING
+from armwright.studies.sweeps import Figure, Summary, Trials, error_tolerance
 from armwright.studies.tuning import Tuning
-from armwright.studies.verdict import factor, is_lost, percent, ranked_by, span, verdict
+from armwright.studies.verdict import factor, is_lost, percent, ranked_by, span, standing, upset, verdict
+from armwright.values import Array
 
 _WIDTH = 100  # characters of a terminal
 _GAP = 3  # between columns
@@ -43,32 +45,39 @@ class SummaryReport(Report[Summary]):
 
 
 class ComparisonReport(Report[Comparison]):
-    def __init__(self, comparison: Comparison) -> None:
+    def __init__(self, comparison: Comparison, *, details: bool = False) -> None:
         super().__init__(comparison, f"Controllers compared on {comparison.plant.name}")
-        self.robot, runs = comparison.plant, len(comparison.moves) * len(comparison.controllers)
-        self.ok = len(comparison.divergences) < runs
+        self.robot, self.ok, self.details = comparison.plant, comparison.winner is not None, details
 
     def verdict(self) -> str:
-        return verdict(self.result)
+        return " ".join(self.headline())
+
+    def headline(self) -> list[str]:
+        return [verdict(self.result), *standing(self.result)]
 
     def tables(self) -> list[TextTable]:
-        """From the details to the ranking, which a terminal then leaves in view."""
+        """One short table, and the winner's gains if they were tuned; or with `details` all."""
         comparison = self.result
+        if not self.details:
+            tuned = [name for name in comparison.tunings if name == comparison.winner]
+            return [_overview_table(comparison), *([_gains_table(comparison, tuned)] if tuned else [])]
         return [
+            *_summary_tables(comparison),
             *(_move_table(comparison, move) for move in comparison.moves),
             *_degradation_tables(comparison),
             *(_trial_table(comparison, move) for move in comparison.trials),
-            *_summary_tables(comparison),
+            _gains_table(comparison, comparison.controllers),
         ]
 
     def lines(self) -> list[str]:
-        return list(messages(self.result.findings, "note", "warning"))
+        findings = self.result.findings
+        return [*messages(findings, "warning"), *messages(findings, "note")]
 
     def parts(self) -> list[Html]:
         comparison = self.result
         parts = [page.paragraph(" ".join(messages(comparison.findings, "note")))]
         parts += map(page.warning, messages(comparison.findings, "warning"))
-        parts += [table.section() for table in reversed(_summary_tables(comparison))]
+        parts += [table.section() for table in _summary_tables(comparison)]
         points = POINTS // (len(comparison.moves) + len(comparison.trials))
         for move in comparison.trials:
             parts.append(_trial_table(comparison, move).section(_trial_charts(comparison, move, points)))
@@ -78,7 +87,9 @@ class ComparisonReport(Report[Comparison]):
             if len(runs[comparison.baseline].t):
                 players.append(playback.player(clip_of(runs), _charts(comparison, move, points)))
             parts.append(_move_table(comparison, move).section(*players))
-        return parts + [x.section() for x in (*_degradation_tables(comparison), _gains_table(comparison))]
+        parts += bode_plots({name: comparison.margins(name) for name in comparison.controllers})
+        last = *_degradation_tables(comparison), _gains_table(comparison, comparison.controllers)
+        return parts + [table.section() for table in last]
 
     def record(self) -> Record:
         """All runs have one time step, and so share the longest one's times."""
@@ -109,7 +120,10 @@ class ComparisonReport(Report[Comparison]):
             "units": [joint.length for joint in shown_joints(comparison.plant.model)],
             "moving": comparison.moving,
             "dt": comparison.dt,
-            "verdict": verdict(comparison),
+            "verdict": self.verdict(),
+            "winner": comparison.winner,
+            "controllers": {name: _controller_data(comparison, name) for name in laws},
+            "doubts": {x.condition: upset(comparison, x) for x in comparison.doubts if comparison.winner},
             "ranking": comparison.ranking,
             "conditions": messages(comparison.findings, "note"),
             "cautions": messages(comparison.findings, "warning"),
@@ -197,7 +211,64 @@ def _degradation_tables(comparison: Comparison) -> list[TextTable]:
 
 
 def _summary_tables(comparison: Comparison) -> list[TextTable]:
-    return [*_tuning_tables(comparison), _ranking_table(comparison)]
+    tables = [_overview_table(comparison), _ranking_table(comparison), *_doubt_tables(comparison)]
+    if comparison.scrutiny:
+        tables.append(margins_table({name: comparison.margins(name) for name in comparison.ranking}))
+    return tables + _tuning_tables(comparison)
+
+
+def _overview_table(comparison: Comparison) -> TextTable:
+    """Each figure is that of the worst move and joint: the one with the largest share of its scale."""
+    plant, rows = comparison.plant, []
+    joints, bound = shown_joints(plant.model), error_tolerance(plant, None)
+    limit = np.where(plant.limits.effort > 0, plant.limits.effort, np.inf)
+
+    def effort(values: Array) -> str:
+        j = np.argmax(values / limit if np.isfinite(limit).all() else values)
+        share = f" ({percent(values[j] / limit[j])})" if np.isfinite(limit[j]) else ""
+        return f"{factor(values[j])} {joints[j].effort}{share}" if np.isfinite(values).all() else ""
+
+    for name in comparison.ranking:
+        runs, found = [x[name] for x in comparison.runs.values()], comparison.scrutiny.get(name)
+        errors, tool = np.max([run.peak_error for run in runs], axis=0), comparison.tool_error(name)
+        j, row = np.argmax(errors / bound), ["diverged", "", ""]
+        if np.isfinite(errors).all():
+            row[:2] = f"{factor(1e3 * tool)} mm" if tool >= 0 else "", f"{errors[j]:.3g} {joints[j].length}"
+            row[2] = effort(np.max([run.peak_torque for run in runs], axis=0))
+        row.append(effort(found.endurance.torque_noise) if found and found.endurance else "")
+        failed = [percent(comparison.failed_share(name))] if comparison.trials else []
+        rows.append([name, *row, delay_cell(comparison.margins(name)), *failed])
+    headers = ["best first", "tool error", "joint error", "peak torque", "torque noise", "delay margin"]
+    title = "The worst over the moves and joints" + " (% of the torque limit)" * bool(
+        np.isfinite(limit).any()
+    )
+    return TextTable(title, headers + ["failed trials"] * bool(comparison.trials), rows)
+
+
+def _doubt_tables(comparison: Comparison) -> list[TextTable]:
+    rows = []
+    for doubt in comparison.doubts:
+        rows.append([doubt.condition, "", ""])
+        for name in comparison.ranking:
+            if outcome := comparison.scrutiny[name].outcomes.get(doubt.condition):
+                usual = np.maximum(comparison.errors(name), NEGLIGIBLE)
+                growth = np.exp(np.log(comparison.doubted_errors(name, doubt.condition) / usual).mean())
+                rows.append([f"  {name}", factor(growth), outcome.failure])
+    title = "What the study was not told: how many times the RMS error typically grows"
+    return [TextTable(title, ["", "growth", ""], rows)] if comparison.winner and rows else []
+
+
+def _controller_data(comparison: Comparison, name: str) -> dict[str, Any]:
+    margins, found = comparison.margins(name), comparison.scrutiny.get(name)
+    endurance = found.endurance if found else None
+    return {
+        "flaw": comparison.flaw(name) or None,
+        "tool_error": comparison.tool_error(name),
+        "torque_noise": endurance and endurance.torque_noise,
+        "seconds_repeated": endurance and endurance.repeated,
+        "margins": margins and margins.report().data(),
+        "doubts": {condition: x._asdict() for condition, x in found.outcomes.items()} if found else {},
+    }
 
 
 def _ranking_table(comparison: Comparison) -> TextTable:
@@ -209,8 +280,8 @@ def _ranking_table(comparison: Comparison) -> TextTable:
         if trials := [by_controller[name] for by_controller in comparison.trials.values()]:
             events = [(x.diverged, x.saturation.any(axis=1), x.at_stop.any(axis=1)) for x in trials]
             row += map(percent, (comparison.failed_share(name), *np.any(events, axis=0).mean(axis=1)))
-        if comparison.over_budget(name):
-            row[0] += " (over budget)"
+        if comparison.flaw(name) or comparison.over_budget(name):
+            row[0] += " (unsound)" if comparison.flaw(name) else " (over budget)"
         rows.append(row)
     shares = ["failed", "diverged", "saturated", "at a stop"] if comparison.trials else []
     title = f"Ranking: {ranked_by(comparison)} over the first's, by joint and move"
@@ -244,11 +315,11 @@ def _trials_data(trials: Trials) -> dict[str, Any]:
     }
 
 
-def _gains_table(comparison: Comparison) -> TextTable:
+def _gains_table(comparison: Comparison, labels: Iterable[str]) -> TextTable:
     rows = [
         [f"{label}: {name}", ", ".join(f"{value:.4g}" for value in values.flat)]
-        for label, law in comparison.controllers.items()
-        for name, values in law.gains.items()
+        for label in labels
+        for name, values in comparison.controllers[label].gains.items()
     ]
     return TextTable("Gains", ["gain", "values, in the order of the joints or of a frame's axes"], rows)
 

@@ -29,6 +29,7 @@ from armwright.simulation.mujoco_plant import MujocoPlant
 from armwright.simulation.servo import Servo
 from armwright.simulation.setup import Setup
 from armwright.studies.comparison import Comparison, compare
+from armwright.studies.controller_files import controller_file
 from armwright.studies.controllers import named_controllers
 from armwright.studies.gearing import geared
 from armwright.studies.model_errors import (
@@ -119,8 +120,13 @@ class Scenario(StudySettings):
             "parameters": parameters,
             "servos": fitted_servos(known, setup, self.uncertainty, parameters, self.seed),
             "tolerance": self.tolerance,
+            "doubts": self.doubts,
         }
-        inputs += [os.fspath(path) for path in (self.follow, self.samples) if path is not None]
+        inputs += [
+            os.fspath(path)
+            for path in (self.follow, self.samples, *map(controller_file, laws))
+            if path is not None
+        ]
         if self.uncertainty is not None:
             inputs.append(os.fspath(identification.uncertainty_path(self.uncertainty)))
         notes = *self._edits(), *messages(gearing, "warning"), *self._differences(own_file=own_file)
@@ -259,6 +265,7 @@ class CompareOptions(TypedDict):
     parameters: Array | None
     servos: Servo | None
     tolerance: Values | None
+    doubts: bool
 
 
 @dataclass(frozen=True, eq=False)

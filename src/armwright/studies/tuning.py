@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,24 +13,27 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.control.controller import Controller
-from armwright.control.default_gains import Tuned, sampled_masses
+from armwright.control.default_gains import Tuned
 from armwright.errors import InputError
+from armwright.linear.loop import GROWING, LinearLoop
+from armwright.linear.margins import Margins
 from armwright.robot.robot import Robot
 from armwright.settings import StudySettings
 from armwright.simulation.setup import IDEAL, Setup
 from armwright.studies.model_errors import checked_samples
 from armwright.studies.moves import SETTLING, moving_joints
+from armwright.studies.soundness import linear_loops, poses_along, torque_noise, torque_scale, with_some_noise
 from armwright.studies.work import Experiment, Workers, part_of
 from armwright.trajectory import Trajectory
 from armwright.values import Array, Progress, as_positive
 
-ASSUMED_NOISE = (1e-5, 2e-3)  # rad or m, and per second; for a setup with perfect sensors
-HEADROOM = 2.0  # a joint with no torque limit may use this many times what the move needs
 ROUNDS, CANDIDATES = 30, 48
 _BANDWIDTHS = 2.0 ** np.arange(-3, 4.1, 0.5)  # of the first round, over the controller's own
 _WIDEST, _NARROWEST = 0.5, 0.1  # the search's steps in log(gain), first and last
 # With twice the lag, the torque at rest may swing by this many times its noise, plus this share of its limit.
 _RINGING, _CALM = 2.0, 0.002
+_GAIN_MARGIN = 1.5  # the factor by which the arm may be lighter than was thought
+_MOST_QUEUED = 100  # delayed torques; with more, the margins take longer than the whole search
 _RESOLUTION = 1e-7  # rad or m; a smaller error earns nothing
 _VALUES_PER_TASK = 1 << 21  # of each recorded signal
 
@@ -88,8 +91,17 @@ def tune(
     return run_tuning(experiment, parameters, budget or Budget(), Workers(executor, progress))
 
 
-def run_tuning(experiment: Experiment, rows: ArrayLike | None, budget: Budget, workers: Workers) -> Tuning:
-    """A random search in log(gain) about the best so far, with steps that narrow from round to round."""
+def run_tuning(
+    experiment: Experiment,
+    rows: ArrayLike | None,
+    budget: Budget,
+    workers: Workers,
+    others: Iterable[Trajectory] = (),
+) -> Tuning:
+    """A random search in log(gain) about the best so far, with steps that narrow from round to round.
+
+    The margins must hold along the `others` moves too.
+    """
     plant, law, move, setup = experiment.plant, experiment.law, experiment.move, experiment.setup
     experiment.require_batchable("Tuning")
     experiment.require_single()
@@ -98,12 +110,12 @@ def run_tuning(experiment: Experiment, rows: ArrayLike | None, budget: Budget, w
     if not law.gains:
         raise InputError(f"{type(law).__name__} has no gains to tune. Declare them with armwright.gain().")
     random = np.random.default_rng([experiment.seed, 1])
-    if perfect := not (setup.noisy or setup.quantised):
-        setup = replace(setup, position_noise=ASSUMED_NOISE[0], velocity_noise=ASSUMED_NOISE[1])
+    perfect, setup = not (setup.noisy or setup.quantised), with_some_noise(setup)
+    margins = _MarginCheck(experiment, poses_along([move, *others]))
     rows = None if rows is None else checked_samples(plant, rows)
     plants = 1 if rows is None else len(rows)
     setup = replace(setup, seed=random.integers(2**62, size=(1, plants)))  # not the noise it is judged with
-    limit, duration = _torque_scale(plant, move), SETTLING * move.duration
+    limit, duration = torque_scale(plant, move), SETTLING * move.duration
     experiment = replace(experiment, duration=duration, setup=setup, parameters=rows)
     objective = _Objective(experiment, moving, budget, limit)
     size = max(1, int(_VALUES_PER_TASK * experiment.dt / (duration * plant.dof * plants)))
@@ -115,11 +127,50 @@ def run_tuning(experiment: Experiment, rows: ArrayLike | None, budget: Budget, w
         chunks = ({name: x[i : i + size, None] for name, x in gains.items()} for i in range(0, count, size))
         tasks = [partial(objective, law.with_raw_gains(chunk)) for chunk in chunks]
         errors, used = map(np.concatenate, zip(*workers.part(number, ROUNDS).run(tasks), strict=True))
-        winner = np.lexsort([errors, used.max(axis=1, initial=1.0)])[0]  # by overspending, then by error
+        checked: set[int] = set()
+        # By overspending, then by error. Margins cost the most, so only whoever leads has them checked.
+        while (winner := int(np.lexsort([errors, used.max(axis=1, initial=1.0)])[0])) not in checked:
+            checked.add(winner)
+            candidate = law.with_raw_gains({name: x[winner] for name, x in gains.items()})
+            used[winner, 2] = max(used[winner, 2], margins.excess(candidate))
         best = {name: x[winner] for name, x in gains.items()}
         first_error = errors[0] if width is None else first_error
     improvement = math.exp(first_error - errors[winner]) if np.isfinite(errors[winner]) else 1.0
-    return Tuning(law.with_raw_gains(best), budget, limit, perfect, improvement, *map(float, used[winner]))
+    used[winner, 2] = max(used[winner, 2], margins.used(law := law.with_raw_gains(best)))
+    return Tuning(law, budget, limit, perfect, improvement, *map(float, used[winner]))
+
+
+def _lag(experiment: Experiment) -> float:
+    """Of the loop, in whole steps: half a period of the hold, and the delay."""
+    setup, dt = experiment.setup, experiment.dt
+    return dt * math.ceil(((setup.control_period or dt) / 2 + setup.delay) / dt - 1e-6)
+
+
+@dataclass(frozen=True, eq=False)
+class _MarginCheck:
+    """In each pose the linear loop must bear twice its lag, and `_GAIN_MARGIN`, which a run can miss."""
+
+    experiment: Experiment
+    poses: Array
+
+    def excess(self, law: Controller) -> float:
+        """0 if it does, and else above 1 by as much as it grows in a period."""
+        lag = _lag(self.experiment)
+        for loop in self._loops(law):
+            for changed, gain in (loop.delayed(lag), 1.0), (loop, 1.0), (loop, _GAIN_MARGIN):
+                if (growth := changed.growth(gain)) > GROWING:
+                    return 1.0 + growth * loop.law.dt
+        return 0.0
+
+    def used(self, law: Controller) -> float:
+        """The share of the least delay margin that the doubled lag takes."""
+        delays = [margins.delay for margins in map(Margins, self._loops(law)) if margins.stable]
+        return _lag(self.experiment) / min(delays, default=math.inf)
+
+    def _loops(self, law: Controller) -> list[LinearLoop]:
+        setup = self.experiment.setup
+        queued = 2 * setup.delay / (setup.control_period or self.experiment.dt) * self.experiment.plant.dof
+        return linear_loops(replace(self.experiment, law=law), self.poses) if queued <= _MOST_QUEUED else []
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,14 +184,12 @@ class _Objective:
         """For each candidate: its mean log error, and the shares it uses of torque, noise and margin."""
         experiment = replace(self.experiment, law=law)
         setup, dt = experiment.setup, experiment.dt
-        period = setup.control_period or dt
-        lag = dt * math.ceil((period / 2 + setup.delay) / dt - 1e-6)
+        period, lag = setup.control_period or dt, _lag(experiment)
         usual = experiment.simulate(on_divergence="mark", progress=part_of(progress, 0, 2))
         delayed = replace(experiment, setup=replace(setup, delay=setup.delay + lag))
         late = delayed.simulate(on_divergence="mark")
 
-        # White noise of variance v has second differences of variance 6 v. A smooth torque has next to none.
-        jitter = _rms(np.diff(usual.tau[..., :: round(period / dt), :], 2, axis=-2)) / math.sqrt(6)
+        jitter = torque_noise(usual.tau[..., :: round(period / dt), :])
         at_rest = np.s_[..., -max(1, len(usual.t) // 5) :, :]
         ringing = (late.tau[at_rest] - usual.tau[at_rest]).std(axis=-2)
         peak = usual.peak_torque * (1.0 + usual.saturation)  # which a limit would otherwise hide
@@ -149,21 +198,6 @@ class _Objective:
         error = np.log(usual.rms_error[..., self.moving] + _RESOLUTION).mean(axis=(1, 2))
         used = used.max(axis=(2, 3)).T
         return np.where(np.isnan(error), np.inf, error), np.where(np.isnan(used), np.inf, used)
-
-
-def _rms(signal: Array) -> Array:
-    return np.sqrt(np.einsum("...tj,...tj->...j", signal, signal) / max(1, signal.shape[-2]))
-
-
-def _torque_scale(plant: Robot, move: Trajectory) -> Array:
-    """The limit or, with none, `HEADROOM` times what a joint needs if it moves like the fastest one."""
-    ref = move(np.linspace(0.0, move.duration, 101))
-    inertia = sampled_masses(plant).diagonal(axis1=1, axis2=2).max(axis=0)
-    alike = np.equal.outer(plant.model.prismatic, plant.model.prismatic)
-    acceleration = (alike * np.abs(ref.qdd).max(axis=0)).max(axis=1, initial=1.0)
-    needed = np.abs(plant.inverse_dynamics(ref.q, ref.qd, ref.qdd)).max(axis=0)
-    stand_in = HEADROOM * np.maximum(needed, inertia * acceleration)
-    return np.where(np.isfinite(plant.limits.effort), plant.limits.effort, stand_in)
 
 
 def _ladder(law: Controller) -> dict[str, Array]:

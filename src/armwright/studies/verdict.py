@@ -9,7 +9,8 @@ import numpy as np
 
 from armwright.findings import Finding
 from armwright.simulation.run import Run
-from armwright.studies.tuning import ASSUMED_NOISE, HEADROOM
+from armwright.studies.doubts import Doubt, lacks_rotors
+from armwright.studies.soundness import ASSUMED_NOISE, HEADROOM
 from armwright.values import Array
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 _ALIKE = 1.25  # errors within this factor do not decide between two controllers
 _ALIKE_WHEN_TUNED = 1.5  # a search stops about this far short of the best gains
 _UNMEASURABLE = 1e-6  # rad or m; below an encoder's step, a ratio of errors decides nothing
+_SPEED_SLACK = 1.005
 _MOST_JOINTS_NAMED = 8
 
 
@@ -48,16 +50,20 @@ def verdict(comparison: Comparison) -> str:
         opening += f" and over {len(trials.failed):,} trials"
     elif all(_is_ideal(comparison, name) for name in comparison.controllers):
         opening += ", an exact model and ideal sensors"
-    if is_lost(comparison, best):
+    if all(is_lost(comparison, name) for name in comparison.ranking):
         return f"{opening}, {'every controller' if others else best} diverged."
+    if comparison.flaw(best):
+        return f"{opening}, no controller is sound, so none is recommended."
     if not others:
         return f"{opening}, {best} alone was run, so nothing is ranked{_reservations(comparison, best)}."
     return f"{opening}, {_against(comparison, best, others[0])}{_reservations(comparison, best)}."
 
 
 def _against(comparison: Comparison, best: str, second: str) -> str:
-    if is_lost(comparison, second):
+    if all(is_lost(comparison, name) for name in comparison.ranking[1:]):
         return f"only {best} did not diverge"
+    if comparison.flaw(second) or is_lost(comparison, second):
+        return f"only {best} is sound"
     ratios, typical = comparison.error_ratios(second, best), comparison.typical_ratio(second, best)
     figure = f"{span(ratios)} times its {ranked_by(comparison)}"
     if comparison.over_budget(second) and not comparison.over_budget(best):
@@ -70,7 +76,7 @@ def _against(comparison: Comparison, best: str, second: str) -> str:
         return f"{best} and {second} track about equally well (the second has {span(ratios)} times the error)"
     text = f"{best} tracks best{' on the whole' if ratios.min() < 1 else ''}: "
     baseline = comparison.baseline
-    if baseline in (best, second) or is_lost(comparison, baseline):
+    if baseline in (best, second) or comparison.flaw(baseline) or is_lost(comparison, baseline):
         return f"{text}{second} has {figure}, by joint and move"
     behind = span(comparison.error_ratios(baseline, best))
     return f"{text}{second} has {figure}, and {baseline} {behind} times"
@@ -82,16 +88,79 @@ def _reservations(comparison: Comparison, name: str) -> str:
         f"fails in {percent(share)} of the trials": bool(comparison.trials and share),
         "is over the tuning budget": comparison.over_budget(name),
         "hits a torque limit": any(run.saturation.any() for run in runs),
+        "passes a speed limit": any(_too_fast(comparison, run).any() for run in runs),
         "hits a joint stop": any(_at_stop(comparison, run).any() for run in runs),
     }
     said = [fault for fault, found in faults.items() if found]
     clauses = [f"{name} {' and '.join(said)}"] if said else []
+    clauses += _reversal(comparison, name)
     for other in comparison.ranking[2:]:  # which the ranking put back for its failures or its spending
-        if comparison.typical_ratio(name, other) > _ALIKE:
+        if not comparison.flaw(other) and comparison.typical_ratio(name, other) > _ALIKE:
             why = "over the budget" if comparison.over_budget(other) else "with more failures"
             clauses.append(f"{other} has smaller errors, {why}")
             break
     return f"; but {', and '.join(clauses)}" if clauses else ""
+
+
+def _reversal(comparison: Comparison, best: str) -> list[str]:
+    """The move on which a rival that is behind on the whole is clearly ahead."""
+    for other in _rivals(comparison, best):
+        leads = [_lead(*pair) for pair in zip(comparison.errors(other), comparison.errors(best), strict=True)]
+        if max(leads) > _ALIKE and comparison.typical_ratio(best, other) <= _ALIKE:
+            move = list(comparison.moves)[int(np.argmax(leads))]
+            return [f"on the {move} move {other} is better, by {factor(max(leads))} times"]
+    return []
+
+
+def _rivals(comparison: Comparison, best: str) -> list[str]:
+    """Those that stand behind it only by their errors."""
+
+    def record(name: str) -> tuple[str, bool, float]:
+        return comparison.flaw(name), comparison.over_budget(name), comparison.failed_share(name)
+
+    return [name for name in comparison.ranking if name != best and record(name) == record(best)]
+
+
+def _lead(errors: Array, others: Array) -> float:
+    """How many times smaller `errors` typically are. What cannot be measured counts as alike."""
+    own, theirs = (np.log(np.clip(x, _UNMEASURABLE, 1e9)).mean() for x in (errors, others))
+    return float(np.exp(theirs - own))
+
+
+def upset(comparison: Comparison, doubt: Doubt) -> str:
+    """What that doubt does to the winner, or nothing if it stays the winner."""
+    best, condition = comparison.ranking[0], doubt.condition
+    failures = {name: x.outcomes[condition].failure for name, x in comparison.scrutiny.items() if x.outcomes}
+    if failures[best]:
+        spared = [name for name in comparison.ranking if failures.get(name) == ""]
+        rest = f", and {spared[0]} holds" if spared else ", and no other holds" if len(failures) > 1 else ""
+        return f"it {failures[best]}{rest}"
+    errors = comparison.doubted_errors(best, condition)
+    rivals = (name for name in _rivals(comparison, best) if not failures[name])
+    lead, name = max(
+        ((_lead(comparison.doubted_errors(x, condition), errors), x) for x in rivals), default=(0.0, "")
+    )
+    if lead > _ALIKE:
+        return f"{name} is better, by {factor(lead)} times"
+    was_ahead = name and _lead(comparison.errors(best), comparison.errors(name)) > _ALIKE
+    return f"{name} does about as well" if was_ahead and lead > 1 / _ALIKE else ""
+
+
+def standing(comparison: Comparison) -> list[str]:
+    """Who cannot win, whether the winner stays the winner, and what would change that."""
+    flaws = {name: comparison.flaw(name) for name in comparison.ranking}
+    said = [
+        f"{name} cannot win, as it {flaw}." for name, flaw in flaws.items() if flaw not in ("", "diverged")
+    ]
+    if comparison.winner is None:
+        return said
+    if not comparison.scrutiny:
+        return [*said, "Stability, drift and what the study does not know were not checked."]
+    upsets = [(doubt, upset(comparison, doubt)) for doubt in comparison.doubts]
+    if borne := [doubt.condition for doubt, text in upsets if not text]:
+        verb = "stays the winner" if len(flaws) > 1 else "holds"
+        said.append(f"{comparison.winner} {verb} {'; '.join(borne)}.")
+    return said + [f"But {x.condition}, {text}: {x.remedy}." for x, text in upsets if text]
 
 
 def is_lost(comparison: Comparison, name: str) -> bool:
@@ -125,7 +194,12 @@ def notes(comparison: Comparison) -> list[Finding]:
     said = [f"The arm is controlled every {period:g} ms and has {has}."]
     if comparison.setup.holds_gravity:
         said.append("The arm compensates gravity itself, from the controllers' model.")
+    if lacks_rotors(comparison.plant) and not comparison.doubts:
+        said.append("The arm has no rotor inertia, which on a geared arm can change the winner.")
     said += _budget(comparison)
+    if comparison.scrutiny and not (comparison.setup.noisy or comparison.setup.quantised):
+        position, velocity = ASSUMED_NOISE
+        said.append(f"Torque noise is for assumed sensors: {position:g} rad or m, and {velocity:g} a second.")
     if len(comparison.controllers) > 1 and not comparison.tunings:
         said.append("Untuned gains need not spend equal torque or noise. Tuning sets one budget.")
     if not np.isfinite(comparison.plant.limits.effort).any():
@@ -140,7 +214,8 @@ def _budget(comparison: Comparison) -> Iterator[str]:
         yield (
             "Gains were tuned on another move, under one budget: in each joint, a peak torque of "
             f"{100 * tuning.budget.torque:g}% of the limit, torque noise of "
-            f"{100 * tuning.budget.noise:g}% of it, and settling with twice the loop's lag."
+            f"{100 * tuning.budget.noise:g}% of it, and stability with twice the loop's lag "
+            "or 1.5 times its gain."
         )
         if fixed := [name for name in comparison.controllers if name not in comparison.tunings]:
             yield f"There were no gains to tune in: {', '.join(fixed)}."
@@ -168,6 +243,10 @@ def cautions(comparison: Comparison) -> Iterator[Finding]:
                 if hit := [f"{joint} ({percent(share)} of the time)" for joint, share in pairs if share]:
                     message = f"{name} hit {what} on the {move} move: {_some(hit)}."
                     yield Finding("warning", code, name, message)
+            speeds = zip(run.joint_names, _too_fast(comparison, run), strict=True)
+            if fast := [f"{joint} ({share:.0%} of it)" for joint, share in speeds if share]:
+                message = f"{name} passed the speed limit on the {move} move: {_some(fast)}."
+                yield Finding("warning", "speed-limit", name, message)
     for name, law in comparison.controllers.items():
         if comparison.over_budget(name):
             message = f"No gains were found that keep {name} within the budget. It ran with the nearest."
@@ -177,6 +256,13 @@ def cautions(comparison: Comparison) -> Iterator[Finding]:
             message = f"The default gains of {name} had to be lowered in {joints}, "
             message += "to be stable at this period and delay."
             yield Finding("warning", "gains-lowered", name, message)
+
+
+def _too_fast(comparison: Comparison, run: Run) -> Array:
+    """Each joint's peak speed as a share of its limit, or 0 if it is within that. A plan may touch it."""
+    peak, limit = np.abs(run.qd).max(axis=0, initial=0.0), comparison.plant.limits.velocity
+    passed = (peak > _SPEED_SLACK * limit) & (limit > 0)
+    return np.divide(peak, limit, out=np.zeros(len(peak)), where=passed)
 
 
 def _at_stop(comparison: Comparison, run: Run) -> Array:

@@ -34,6 +34,7 @@ class Experiment:
     dt: float
     setup: Setup
     parameters: Array | None = None
+    quick: bool = False  # to compile, and slower to run
 
     @property
     def seed(self) -> int:
@@ -41,7 +42,9 @@ class Experiment:
 
     def simulate(self, mujoco: MujocoPlant | None = None, **options: Any) -> Run:
         given = mujoco or self.plant, self.law, self.move, self.duration, self.dt
-        return simulate(*given, setup=self.setup, parameters=self.parameters, **options)
+        return simulate(
+            *given, setup=self.setup, parameters=self.parameters, optimise=not self.quick, **options
+        )
 
     def require_batchable(self, study: str) -> None:
         for what, value, suits in (

@@ -1,11 +1,13 @@
 """Find out which controller an arm should use.
 
-Simulates each controller along a slow and a fast move, prints errors and torques per joint, ranks the
-controllers, and writes a page of charts. With no robot, it runs a published experiment on a two-link arm.
-It exits with 1 if every controller diverged.
+Simulates each controller along a slow and a fast move, ranks them, and writes a page of charts. One that
+is unstable, drifts or chatters cannot win, and it exits with 1 if none is sound. It also says whether the
+winner stays the winner with a model error, missing rotors, more delay and noise. With no robot, it runs a
+published experiment on a two-link arm.
 
 The controllers are pid and computed-torque (the default), pid-friction, feedforward,
 computed-torque-integral, joint-impedance, cartesian-impedance, adaptive, sliding-mode, servo, shaped, or all.
+FILE.py is a controller of your own, as for export.
 For an arm with fitted servos, the default is servo and shaped: plain goals against shaped ones.
 Where a value is per joint, give one for all or one for each. Numbers are in SI units, or carry their own:
 90deg, 50mm, 2ms, 30Hz, 1/30, 20%. A scenario file writes --mass-error as mass_error.
@@ -17,6 +19,7 @@ examples:
   armwright compare my_arm.urdf --follow plan.csv --model-error 20% --trials 500
   armwright compare identified.urdf --uncertainty identified.uncertainty.json
   armwright compare panda --holds-gravity --delay 1ms --tune --save choice.json
+  armwright compare ur5e --controllers pid,my_law.py --details
   armwright compare --scenario cell.toml --seed 3
 """
 
@@ -60,6 +63,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(output=None)  # -o names the report
     add("--save", metavar="JSON", help="write the best controller and the setup, for `armwright export`")
     add("--choose", metavar="NAME", help="the controller to save, in place of the best")
+    add("--details", action="store_true", help="also print the tables by joint, the margins and all gains")
     add("--dask", metavar="ADDRESS", help="run on the Dask scheduler at this address")
     add("--device", metavar="cuda[:N]", help="run the trials on this GPU")
     groups = {name: parser.add_argument_group(title) for name, title in _GROUPS.items()}
@@ -73,9 +77,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     comparison, inputs = _compare(args)
     report = comparison.report()
+    report.details = args.details or not (args.robot or args.scenario)  # the published table is by joint
     files = {"report": write_page(args, report, inputs, _PAGE)}
     if args.save and report.ok:
-        comparison.choice(args.choose).save(args.save, inputs)
+        try:
+            comparison.choice(args.choose).save(args.save, inputs)
+        except InputError:
+            if not args.json:  # the long work is not lost with the choice
+                show_report(args, report, (), **files)
+            raise
         files["output"] = args.output = args.save
     return show_report(args, report, (), **files)
 

@@ -163,8 +163,8 @@ def _setup(args: argparse.Namespace, period: float | None) -> dict[str, aw.Setup
 
 
 def _law(args: argparse.Namespace, robot: aw.Robot, period: float | None) -> aw.Controller:
-    from armwright.cli.controller_choice import chosen_controller
     from armwright.control.default_gains import tuning_period
+    from armwright.studies.controller_files import chosen_controller
 
     if args.controller == "shaped" or (not args.controller and robot.model.drives.take_goals_only):
         return _shaped(args, robot, period)

@@ -1,4 +1,4 @@
-"""The controller that a command line names: a built-in one, or one from a user's Python file."""
+"""The controller that a name stands for: a built-in one, or one from a user's Python file."""
 
 from __future__ import annotations
 
@@ -21,31 +21,46 @@ from armwright.control.controller import Controller, gain_specs
 from armwright.control.registry import CONTROLLERS, controller_key, named_controller
 from armwright.errors import InputError, unknown_name
 from armwright.robot.robot import Robot
+from armwright.simulation.plain_loop import PlainLaw
 
-_MODULE = "_own_controller"
+_FILE = re.compile(r"(.+\.py)(?::(.*))?", re.IGNORECASE)
+
+
+def controller_file(choice: str) -> Path | None:
+    """The file of FILE.py or FILE.py:NAME, and None for a built-in's name."""
+    own = _FILE.fullmatch(choice.strip())
+    return own and Path(own[1]).expanduser()
 
 
 def chosen_controller(
-    robot: Robot, choice: str, gains: Mapping[str, ArrayLike], options: Mapping[str, Any]
+    robot: Robot,
+    choice: str,
+    gains: Mapping[str, ArrayLike],
+    options: Mapping[str, Any],
+    *,
+    strict: bool = True,
 ) -> Controller:
     """`choice` is a built-in's name, FILE.py, or FILE.py:NAME for a class or a function of the robot.
 
-    Of the `options`, `period` and `gravity` are dropped if it does not take them: the export has its own.
+    NAME may also be a plain law: a function of (t, state, ref). Of the `options`, those that it does not take
+    are dropped; but if `strict`, a `bandwidth` is refused.
     """
-    own = re.fullmatch(r"(.+\.py)(?::(.*))?", choice, re.IGNORECASE)
-    if not own:
+    if (path := controller_file(choice)) is None:
         if controller_key(choice) not in CONTROLLERS:
             raise unknown_name("controller", choice, [*CONTROLLERS, "FILE.py"])
         return named_controller(robot, choice, gains, **options)
 
-    path = Path(own[1])
-    make = _from_file(path, own[2])
+    make = _from_file(path, _FILE.sub(r"\2", choice.strip()))
+    if _is_plain(make):
+        if gains:
+            raise InputError(f"{make.__name__} is a plain function, and has no gains to set.")
+        return PlainLaw(robot, policy=_errors_located(path)(make))
     taken = list(inspect.signature(make).parameters)[1:]
     declares_gains = dataclasses.is_dataclass(make)
     known = list(gain_specs(make)) if declares_gains else taken
     if unknown := gains.keys() - set(known):
         raise unknown_name("gain", min(unknown), known)
-    if "bandwidth" in options and "bandwidth" not in taken:
+    if strict and "bandwidth" in options and "bandwidth" not in taken:
         raise InputError(f"{make.__name__} has no bandwidth. Give its gains instead.")
     keywords = {key: value for key, value in options.items() if key in taken} | dict(gains)
     try:
@@ -57,6 +72,10 @@ def chosen_controller(
     if not isinstance(law, Controller):
         raise InputError(f"{make.__name__}(robot) must return a controller, not {type(law).__name__}.")
     return law
+
+
+def _is_plain(function: Any) -> bool:
+    return list(inspect.signature(function).parameters)[:3] == ["t", "state", "ref"]
 
 
 @contextlib.contextmanager
@@ -73,11 +92,12 @@ def _errors_located(path: Path) -> Iterator[None]:
 
 def _from_file(path: Path, name: str | None) -> Any:
     """Runs the file as Python imports it: it can import the files beside it."""
-    spec = importlib.util.spec_from_file_location(_MODULE, path)
+    known_as = f"_own_controller_{path.stem}"
+    spec = importlib.util.spec_from_file_location(known_as, path)
     if not path.is_file() or spec is None or spec.loader is None:
         raise InputError(f"Cannot read {path}: there is no such Python file.")
     atexit.unregister(gc.freeze)  # the shortcut of `main` would not flush a file that this code leaves open
-    module = sys.modules[_MODULE] = importlib.util.module_from_spec(spec)
+    module = sys.modules[known_as] = importlib.util.module_from_spec(spec)
     sys.path.insert(0, folder := str(path.resolve().parent))
     try:
         with _errors_located(path):
@@ -86,13 +106,14 @@ def _from_file(path: Path, name: str | None) -> Any:
         sys.path.remove(folder)
 
     own = {
-        key: x for key, x in vars(module).items() if callable(x) and getattr(x, "__module__", "") == _MODULE
+        key: x for key, x in vars(module).items() if callable(x) and getattr(x, "__module__", "") == known_as
     }
     if name:
         if not callable(getattr(module, name, None)):
             raise unknown_name(f"class or function in {path}:", name, own)
         return getattr(module, name)
     classes = [key for key, x in own.items() if inspect.isclass(x) and issubclass(x, Controller)]
+    classes = classes or [key for key, x in own.items() if inspect.isfunction(x) and _is_plain(x)]
     if len(classes) != 1:
         raise InputError(
             f"{path} defines {len(classes)} controller classes. Name a class, or a function of the robot "

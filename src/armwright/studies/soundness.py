@@ -1,0 +1,208 @@
+"""Whether a law can be left running: it settles, and neither chatters nor drifts.
+
+Comparisons, tuning and the check before an export all judge by what is here.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from armwright.control.computed_torque import ComputedTorque
+from armwright.control.controller import Controller
+from armwright.control.default_gains import sampled_masses
+from armwright.control.pid import PID
+from armwright.linear.law import NotLinearError
+from armwright.linear.loop import LinearLoop, linearise
+from armwright.model.model import Model
+from armwright.robot.robot import Robot
+from armwright.simulation.run import Run
+from armwright.simulation.setup import Setup
+from armwright.simulation.simulate import simulate
+from armwright.studies.work import Experiment, part_of
+from armwright.trace.trees import as_vector
+from armwright.trajectory import Reference, Trajectory
+from armwright.values import Array, Progress
+
+ASSUMED_NOISE = (1e-5, 2e-3)  # rad or m, and per second; for a setup with perfect sensors
+HEADROOM = 2.0  # a joint with no torque limit may use this many times what the move needs
+STILL = 0.05, 0.0125  # rad/s, m/s
+_SPANS = 0.5, 10.0  # s
+_DECAYING = 0.8  # the speed in the second span, over that in the first
+_JIGGLE = 5.0  # times the sensors' resolution: an arm that swings less is as still as they allow
+_CHATTER = 0.1  # torque noise, as a share of the limit
+_GROWTH = 1.25  # from the early part of a run to its end
+_LEAST_ERROR, _LEAST_NOISE = (2e-4, 5e-5), 1e-3  # rad and m, and a share of the limit: less is no drift
+_BRIEF, _LONG = (10.0, 5.0), (600.0, 120.0)  # s of the move repeated, and of the hold
+_FEWEST_CYCLES, _WINDOWS = 4, 8
+_MOST_VALUES = 4_500_000  # of each signal in a long run
+
+
+class Flaw(NamedTuple):
+    """Why a law cannot be recommended."""
+
+    kind: str  # "unstable", "chatters" or "drifts"
+    text: str  # a predicate, such as "chatters in elbow"
+
+
+class Endurance(NamedTuple):
+    flaw: Flaw | None
+    torque_noise: Array  # RMS, while it moves
+    repeated: float  # s
+    held: float
+
+
+def with_some_noise(setup: Setup) -> Setup:
+    """`ASSUMED_NOISE` stands in for perfect sensors."""
+    if setup.noisy or setup.quantised:
+        return setup
+    return replace(setup, position_noise=ASSUMED_NOISE[0], velocity_noise=ASSUMED_NOISE[1])
+
+
+def torque_noise(commands: Array) -> Array:
+    """White noise of variance v has second differences of variance 6 v. A smooth torque has next to none."""
+    steps = np.diff(commands, 2, axis=-2)
+    return np.sqrt(np.einsum("...tj,...tj->...j", steps, steps) / (6 * max(1, steps.shape[-2])))
+
+
+def torque_scale(plant: Robot, move: Trajectory) -> Array:
+    """The limit or, with none, `HEADROOM` times what a joint needs if it moves like the fastest one."""
+    if (known := np.isfinite(effort := plant.limits.effort) & (effort > 0)).all():
+        return effort
+    ref = move(np.linspace(0.0, move.duration, 101))
+    inertia = sampled_masses(plant).diagonal(axis1=1, axis2=2).max(axis=0)
+    alike = np.equal.outer(plant.model.prismatic, plant.model.prismatic)
+    acceleration = (alike * np.abs(ref.qdd).max(axis=0)).max(axis=1, initial=1.0)
+    needed = np.abs(plant.inverse_dynamics(ref.q, ref.qd, ref.qdd)).max(axis=0)
+    speed, drives = (alike * np.abs(ref.qd).max(axis=0)).max(axis=1), plant.model.drives
+    if_moved = inertia * acceleration + drives.damping * speed + drives.friction
+    return np.where(known, effort, HEADROOM * np.maximum(needed, if_moved))
+
+
+def poses_along(moves: Iterable[Trajectory]) -> Array:
+    """Where margins are taken: the ends and the middle of a simple move, and more of any other."""
+    poses = [move(np.linspace(0.0, move.duration, 3 if len(move.breaks) == 2 else 7)).q for move in moves]
+    return np.unique(np.vstack(poses).round(9), axis=0)
+
+
+def linear_loops(experiment: Experiment, poses: Array) -> list[LinearLoop]:
+    """Empty if the law cannot be linearised."""
+    plant, law, dt, setup = experiment.plant, experiment.law, experiment.dt, experiment.setup
+    try:
+        return [linearise(plant, law, q, dt, setup=setup) for q in poses]
+    except NotLinearError:
+        return []
+
+
+def settled(
+    simulate: Callable[[float], Run], start: float, model: Model, jiggle: Array | float = 0.0
+) -> tuple[Run, int | None]:
+    """A run, and any joint that swings hardly less in the second of two spans from `start`.
+
+    A soft law settles slowly, so a doubt is resolved over longer spans. A swing under `jiggle` is none.
+    """
+    still = model.by_kind(*STILL)
+    for span in _SPANS:
+        run = simulate(start + 2 * span)
+        count = max(1, round(span / run.t[1]))
+        before, last = (np.ptp(x, axis=0) / 2 for x in (run.qd[-2 * count : -count], run.qd[-count:]))
+        swings = (last > still) & (last > _DECAYING * before) & (np.ptp(run.q[-count:], axis=0) / 2 >= jiggle)
+        if not run.diverged and not swings.any():
+            return run, None
+    return run, _fastest_joint(run) if run.diverged else int(np.argmax(swings * last / still))
+
+
+def endure(experiment: Experiment, progress: Progress | None = None) -> Endurance:
+    """The move there and back again and again, and then in another run a long hold after it."""
+    plant, law, move, dt = experiment.plant, experiment.law, experiment.move, experiment.dt
+    setup, names = experiment.setup, plant.joint_names
+    steady = {frame: x for frame, x in setup.wrenches.items() if not callable(x)}
+    setup, every = replace(setup, wrenches=steady, faults=()), round((setup.control_period or dt) / dt)
+    repeated, held = (min(x, _MOST_VALUES * dt / plant.dof) for x in (_LONG if _may_drift(law) else _BRIEF))
+    half = every * max(4, math.ceil(move.duration / (every * dt)))  # steps, so that all cycles are alike
+    cycles = max(_FEWEST_CYCLES, math.ceil(repeated / (2 * half * dt)))
+    repeated, scale = 2 * half * dt * cycles, torque_scale(plant, move)
+
+    def run(reference: Callable[[Array], Reference], seconds: float, part: int) -> Run:
+        return simulate(
+            *(plant, law, reference, seconds, dt),
+            setup=setup,
+            parameters=experiment.parameters,
+            on_divergence="mark",
+            optimise=False,
+            progress=part_of(progress, part, 2),
+        )
+
+    def flaw_of(
+        run: Run, start: int, size: int, smooth: Array | float, when: str
+    ) -> tuple[Flaw | None, Array]:
+        """From windows of `size` steps that end with the run."""
+        if run.diverged:
+            seconds = np.isfinite(run.q).all(axis=1).sum() * dt
+            text = f"diverges in {names[_fastest_joint(run)]} after {seconds:.3g} s {when}"
+            return Flaw("unstable", text), np.full(plant.dof, np.nan)
+        count = (len(run.t) - 1 - start) // size
+        ends = np.s_[-1 - count * size : -1]
+        error, tau = (x[ends].reshape(count, size, -1) for x in (run.error, run.tau))
+        noise, error = torque_noise(tau[:, ::every]), np.sqrt(np.einsum("wtj,wtj->wj", error, error) / size)
+        early = np.s_[1 : max(2, count // 2)]
+        for what, x, least in (
+            ("error", error, plant.model.by_kind(*_LEAST_ERROR)),
+            ("torque noise", noise, _LEAST_NOISE * scale),
+        ):
+            if (excess := x[-1] / (_GROWTH * x[early].max(axis=0) + least)).max() > 1:
+                j = np.argmax(excess)
+                factor = x[-1, j] / max(x[early, j].max(), 1e-3 * least[j])
+                text = (
+                    f"drifts: its {what} in {names[j]} grows {factor:.2g} times over {run.t[-1]:.0f} s {when}"
+                )
+                return Flaw("drifts", text), noise[-1]
+        if (share := (noise[-1] - smooth) / scale).max() > _CHATTER:
+            j = np.argmax(share)
+            text = f"chatters in {names[j]}, with torque noise of {noise[-1, j] / scale[j]:.0%} of the limit"
+            return Flaw("chatters", text), noise[-1]
+        return None, noise[-1]
+
+    cycle = _there_and_back(move, half * dt)
+    ref = cycle(np.arange(0, 2 * half, every) * dt)
+    smooth = 2 * torque_noise(plant.inverse_dynamics(ref.q, ref.qd, ref.qdd))  # at a slow rate, it is not 0
+    size = 2 * half * max(1, cycles // _WINDOWS)
+    flaw, noise = flaw_of(run(cycle, repeated, 0), 0, size, smooth, "of the move repeated")
+    if flaw is None:
+        jiggle = _JIGGLE * (np.asarray(setup.encoder_step) + setup.position_noise)
+        still, joint = settled(
+            lambda seconds: run(move, seconds, 1), move.duration + held, plant.model, jiggle
+        )
+        size = every * max(3, round(held / (_WINDOWS * every * dt)))
+        if joint is not None and not still.diverged:
+            flaw = Flaw("unstable", f"does not settle in {names[joint]}")
+        elif len(still.t) > half + 4 * size:
+            flaw = flaw_of(still, half, size, 0.0, "of holding")[0]
+    return Endurance(flaw, noise, repeated, held)
+
+
+def _may_drift(law: Controller) -> bool:
+    """Not without memory, nor with only integrators. Plain Python is too slow for the long runs."""
+    rest = np.zeros(law.robot.dof)
+    if type(law) in (PID, ComputedTorque) or not law.traced:
+        return False
+    return bool(as_vector(law.initial_memory(law.state_at(rest, rest))).size)
+
+
+def _there_and_back(move: Trajectory, seconds: float) -> Callable[[Array], Reference]:
+    """Each way takes `seconds`. The way back is the move in reverse."""
+
+    def reference(t: Array) -> Reference:
+        phase = t % (2 * seconds) - seconds
+        ref = move(seconds - np.abs(phase))
+        return Reference(ref.q, ref.qd * np.where(phase > 0, -1.0, 1.0)[:, None], ref.qdd)
+
+    return reference
+
+
+def _fastest_joint(run: Run) -> int:
+    return int(np.argmax(np.nan_to_num(np.abs(run.qd)).max(axis=0)))
