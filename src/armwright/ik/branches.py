@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from armwright.backends import Compiled
 from armwright.ik.chain import Chain
 from armwright.ik.closed_form import ClosedForm, recognise
-from armwright.ik.descent import DAMPED, descend
+from armwright.ik.descent import DAMPED, Descent, descend
 from armwright.ik.goal import Goal
 from armwright.ik.inputs import TOLERANCE, PoseLike, arguments, as_target, as_tuple, explain_target, settings
 from armwright.ik.lanes import EIGHT, ONE, Lanes
@@ -19,6 +19,7 @@ from armwright.ik.result import Branches, name_obstructions
 from armwright.ik.search import attempt
 from armwright.ik.solve import solve_ik
 from armwright.model.model import Model
+from armwright.numerics.least_squares import factorise_damped
 from armwright.robot.robot import Robot, require_robot
 from armwright.trace import (
     Scalar,
@@ -27,6 +28,7 @@ from armwright.trace import (
     local_table,
     logical_and,
     logical_not,
+    logical_or,
     rint,
     row,
     scan,
@@ -44,6 +46,8 @@ _SAME_BY_FORMULA, _SAME_BY_ITERATION = 1e-6, 1e-3  # rad; branches that are clos
 _REFINE = 1e-6  # of the tolerance
 _POLISHING_STEPS = 40
 _NEAR_MISS = 1000.0  # times the tolerance
+_ALONE, _CLEAR_MISS = 2.0, 20.0  # times the mismatch of an arm that is only near a closed form's
+_FAR = 0.3  # rad; a branch that is polished so far may have become another
 _LIMIT_SLACK = 1e-6  # rad; rounding may put a solution so far past the limit that it lies on
 
 
@@ -65,8 +69,9 @@ def ik_branches(
 
     Planar arms, SCARAs, spherical wrists and arms with three parallel axes are solved in closed form, and
     a joint that a singular pose leaves free stays at `q0` if it can. Any other arm gets up to 16 distinct
-    solutions from `restarts` starts, which may not be all. The arguments are those of `solve_ik`. With a
-    `clearance` only free ones are valid, and `collisions` says what is in the way of each of the others.
+    solutions from `restarts` starts, which may not be all. So does a calibrated arm of those kinds, for a
+    target near a singularity. The arguments are those of `solve_ik`. With a `clearance` only free ones are
+    valid, and `collisions` says what is in the way of each of the others.
     """
     with_axis = axis is not None
     shape: tuple[int, ...] = (4, 4)
@@ -132,31 +137,40 @@ def _branches(
     chain = Chain(model, frame)
     goal, start = Goal.of(chain, numbers, target, *axis), q0[chain.joints]
     form = None if axis else recognise(chain, whole_pose=goal.rotation is not None)
-    rows, valid, doubtful = (
-        _by_formula(goal, start, form, lanes) if form else _by_iteration(goal, start, lanes)
-    )
+    rows, valid = np.zeros((0, len(chain))), list[Scalar]()
+    doubtful, complete = cast(Scalar, False), cast(Scalar, False)
+    if form:
+        rows, valid, doubtful, complete = _by_formula(goal, start, form, lanes)
+    if not form or form.rough:
+        more, found = _by_iteration(goal, start, lanes, rows, valid, logical_not(complete))
+        rows, valid = np.vstack([rows, more]), valid + found
     valid = [logical_and(met, less(chain.stray_joint(q0), 0.0)) for met in valid]
     q = np.array([chain.merged(x, q0) for x in rows])
     q[0, chain.joints[0]] = goal.checked(q[0, chain.joints[0]])
-    complete: Any = form is not None
     return Branches(q, np.array(valid), complete, logical_and(doubtful, logical_not(any_of(valid))))
 
 
 _IN_LANES = partial(_branches, lanes=EIGHT)
 
 
-def _by_formula(goal: Goal, start: Array, form: ClosedForm, lanes: Lanes) -> tuple[Any, list[Scalar], Scalar]:
+def _by_formula(
+    goal: Goal, start: Array, form: ClosedForm, lanes: Lanes
+) -> tuple[Any, list[Scalar], Scalar, Scalar]:
+    """The rows, which of them are valid, whether a search might do better, and whether they are all."""
     chain = goal.chain
 
     def branch(number: Scalar) -> Array:
-        """The joint positions, then whether they meet the goal, then whether a search might do better."""
+        """The joint positions, then whether they meet the goal, are doubtful, and may hide a solution."""
         x, singular = form.branch(goal, chain.admitted(start), _signs(number, form.family.choices))
+        unsure: Scalar = False
         if not form.exact:
-            x = descend(goal, x, _POLISHING_STEPS, limited=False, refine=_REFINE).x
+            polished = descend(goal, x, _POLISHING_STEPS, limited=False, refine=_REFINE)
+            unsure = form.rough and logical_or(singular, _may_hide(goal, x, polished, form.mismatch))
+            x = polished.x
         x = chain.nearest_turn(x, start, _LIMIT_SLACK)
         error = goal.error(x)
         doubtful = singular | goal.is_met(error, _NEAR_MISS)
-        return np.array([*x, where(goal.is_met(error), 1.0, 0.0), where(doubtful, 1.0, 0.0)])
+        return np.array([*x, *(where(flag, 1.0, 0.0) for flag in (goal.is_met(error), doubtful, unsure))])
 
     if lanes.count >= form.branches:
         together = branch(lanes.index)
@@ -164,7 +178,7 @@ def _by_formula(goal: Goal, start: Array, form: ClosedForm, lanes: Lanes) -> tup
     elif form.exact:  # written out, so that branches share what they have in common
         rows = np.array([branch(float(i)) for i in range(form.branches)])
     else:
-        table = local_table(form.branches, len(chain) + 2)
+        table = local_table(form.branches, len(chain) + 3)
 
         def store(_: None, number: Scalar) -> tuple[None, None, bool]:
             set_row(table, number, branch(number))
@@ -174,10 +188,29 @@ def _by_formula(goal: Goal, start: Array, form: ClosedForm, lanes: Lanes) -> tup
         rows = np.array(table)
 
     valid: list[Scalar] = []
-    for *x, met, _ in rows:
+    for *x, met, _, _ in rows:
         same = _SAME_BY_FORMULA if form.exact else _SAME_BY_ITERATION
-        valid.append(logical_and(less(0.0, met), _is_new(chain, np.array(x), rows[:, :-2], valid, same)))
-    return rows[:, :-2], valid, less(0.0, sum(rows[:, -1]))
+        valid.append(logical_and(less(0.0, met), _is_new(chain, np.array(x), rows[:, :-3], valid, same)))
+    return (
+        rows[:, :-3],
+        valid,
+        less(0.0, sum(rows[:, -2])),
+        less(sum(rows[:, -1]), 0.5) if form.rough else True,
+    )
+
+
+def _may_hide(goal: Goal, seed: Array, polished: Descent, mismatch: float) -> Scalar:
+    """Whether an arm that is `mismatch` from the formula's may have a solution that polishing did not find.
+
+    A root is alone if the mismatch is well below the square of the Jacobian's least singular value
+    (Kantorovich). There is no root if the nearest miss is far greater than the mismatch.
+    """
+    J = goal.balanced[:, None] * goal.linearised(polished.x)[1]
+    factors = factorise_damped(J.T @ J if len(J) >= len(seed) else J @ J.T, 1e-12)
+    inverse_squares = sum(factors.solve(unit) @ unit for unit in np.eye(min(J.shape)))  # Σ 1/σ²
+    moved = polished.x - seed
+    near_singular = less(1.0, _ALONE * mismatch * inverse_squares) | less(_FAR**2, moved @ moved)
+    return where(polished.solved, near_singular, less(polished.cost, (_CLEAR_MISS * mismatch) ** 2))
 
 
 def _signs(number: Scalar, count: int) -> list[Scalar]:
@@ -193,10 +226,12 @@ def _is_new(chain: Chain, x: Array, rows: Array, valid: Sequence[Scalar] | Array
     return logical_not(any_of([logical_and(*pair) for pair in zip(valid, near, strict=False)]))
 
 
-def _by_iteration(goal: Goal, start: Array, lanes: Lanes) -> tuple[Any, list[Scalar], Scalar]:
-    """The first row is the start's own solution, if it has one."""
-    chain, places = goal.chain, np.arange(float(MOST_FOUND))
-    own, rows = chain.admitted(start), local_table(MOST_FOUND, len(chain))
+def _by_iteration(
+    goal: Goal, start: Array, lanes: Lanes, known: Array, valid: list[Scalar], wanted: Scalar
+) -> tuple[Array, list[Scalar]]:
+    """If `wanted`, solutions besides the `valid` rows of `known`. The first is the start's own, if new."""
+    chain, most = goal.chain, MOST_FOUND - len(known)
+    own, places, rows = chain.admitted(start), np.arange(float(most)), local_table(most, len(chain))
 
     def one_round(count: Scalar, number: Scalar) -> tuple[Scalar, None, Scalar]:
         tried = attempt(goal, own, number * lanes.count + lanes.index, DAMPED, refine=_REFINE)
@@ -205,13 +240,14 @@ def _by_iteration(goal: Goal, start: Array, lanes: Lanes) -> tuple[Any, list[Sca
 
         def add(count: Scalar, lane: Scalar) -> tuple[Scalar, None, bool]:
             x = lanes.vector(nearest, lane)
-            is_new = _is_new(chain, x, np.array(rows), less(places, count), _SAME_BY_ITERATION)
-            new = logical_and(lanes.scalar(met, lane), is_new) & less(count, MOST_FOUND)
+            others = np.vstack([known, np.array(rows)])
+            is_new = _is_new(chain, x, others, [*valid, *less(places, count)], _SAME_BY_ITERATION)
+            new = logical_and(lanes.scalar(met, lane), is_new) & less(count, most)
             set_row(rows, count, where(new, x, row(rows, count)))
             return count + where(new, 1.0, 0.0), None, False
 
         count = scan(add, count, lanes.count)[0]
-        return count, None, less(MOST_FOUND - 0.5, count)
+        return count, None, less(most - 0.5, count)
 
-    count = scan(one_round, 0.0, (goal.settings.restarts + 1.0) / lanes.count)[0]
-    return np.array(rows), list(less(places, count)), False
+    count = scan(one_round, 0.0, where(wanted, (goal.settings.restarts + 1.0) / lanes.count, 0.0))[0]
+    return np.array(rows), list(less(places, count))

@@ -133,7 +133,7 @@ class Branches:
 
     q: Array  # (k, dof); rows that are not valid mean nothing
     valid: NDArray[np.bool_]  # (k,): meets the target, is within limits, is free, and repeats no other row
-    complete: BoolOrArray  # the rows come from a closed form, and not from many starts
+    complete: BoolOrArray  # a closed form gave the rows, and leaves room for no other solution
     searched: BoolOrArray = field(repr=False)  # the closed form just missed, so `solve_ik` was tried
 
     _obstructions: ClassVar[ArrayLike] = ""

@@ -30,6 +30,11 @@ class ClosedForm:
         return self.mismatch < _EXACT
 
     @property
+    def rough(self) -> bool:
+        """Whether the arm is only near the family, and so may have other solutions near a singularity."""
+        return self.mismatch > spherical.QUARTIC_ERROR
+
+    @property
     def branches(self) -> int:
         return 2**self.family.choices
 

@@ -10,7 +10,7 @@ from armwright.spatial import Transform, cross
 from armwright.trace import Scalar, less, maximum, scan, sqrt, where
 from armwright.values import Array
 
-_QUARTIC_ERROR = 1e-8  # at a double root
+QUARTIC_ERROR = 1e-8  # at a double root
 _HALVINGS = 50
 
 
@@ -31,7 +31,7 @@ def for_position(axes: Sequence[JointAxis], point: Array, survey: Survey) -> Fam
     if pair is None:
         if min(first.tilt(second), second.tilt(third)) < ROUNDING:  # two joints on one axis
             return None
-        survey.overlooked = max(survey.overlooked, _QUARTIC_ERROR)
+        survey.overlooked = max(survey.overlooked, QUARTIC_ERROR)
 
     def solve(angles: Angles, wanted: Array, signs: Sequence[Scalar]) -> None:
         if pair is None:
