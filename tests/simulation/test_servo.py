@@ -53,6 +53,15 @@ def test_a_ramp_starts_where_the_torque_comes_back_on():
     assert limp.q[0] > 0.9 and simulator.step(limp, limp.q).q == pytest.approx(limp.q, abs=0.02)
 
 
+def test_mujoco_as_the_plant_has_the_ramp_the_heat_and_the_offset():
+    arm = aw.two_link().with_drives(offset=5.0, rotor_inertia=0.1)
+    setup = aw.Setup(servo=aw.Servo(900, 90, max_velocity=1, heating=2e-4, thermal_time=0.2))
+    ours, theirs = (
+        aw.simulate(x, None, [0.3, -0.3], 0.6, q0=[0, 0], setup=setup) for x in (arm, aw.MujocoPlant(arm))
+    )
+    assert theirs.q == pytest.approx(ours.q, abs=1e-3) and ours.q[-1, 1] < -0.25
+
+
 def test_with_the_torque_off_it_neither_pushes_nor_brakes():
     assert run(0.0, qd0=0.3, enabled=False).q[-1, 0] == pytest.approx(3.0)
 

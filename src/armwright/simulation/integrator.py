@@ -155,9 +155,7 @@ def advance(plant: Plant, state: PlantState, inputs: Inputs, dt: Scalar) -> Plan
     """One undivided step. Except in a derivative its stages are a loop, which keeps the code in the cache."""
     method, dof = _semi_implicit() if plant.stiff else _classical(), plant.model.dof
     depth = 3 if plant.stiff else 1  # how many earlier stages a stage can draw on
-    if plant.servo and plant.servo.has_ramp:
-        ramp = plant.servo.resumed(state.ramp, plant.at_motors(state.position))
-        state = replace(state, ramp=plant.servo.ramped(ramp, inputs.command[1], dt))
+    state = with_ramp(plant, state, inputs.command, dt)
     start, stops = _integrated(state), JointStops.of(plant, state, dt)
 
     def stage(carry: tuple[Array, Array, Array, Array], number: Scalar) -> Any:
@@ -188,9 +186,7 @@ def advance(plant: Plant, state: PlantState, inputs: Inputs, dt: Scalar) -> Plan
     if plant.stops is not None:
         mean_acceleration = _with_integrated(state, total).velocity[:dof] * (1.0 / dt)
         moved = replace(moved, stop=stops.still_pressing(mean_acceleration))
-    if plant.servo and plant.servo.heating is not None:
-        tau = limited(plant, demanded_torque(plant, inputs.command, moved))
-        moved = replace(moved, heat=plant.servo.heated(state.heat, tau, dt))
+    moved = with_heat(plant, moved, inputs.command, dt)
     sticks = plant.sticky.any() and plant.creep is None
     return replace(moved, velocity=_zeroed_where_stuck(plant, moved)) if sticks else moved
 
@@ -202,6 +198,22 @@ def _integrated(state: PlantState) -> Array:
 def _with_integrated(state: PlantState, values: Array) -> PlantState:
     position, velocity, bristles = np.split(values, [state.position.size, 2 * state.position.size])
     return replace(state, position=position, velocity=velocity, bristles=bristles)
+
+
+def with_ramp(plant: Plant, state: PlantState, command: Array, dt: Scalar) -> PlantState:
+    """With its servo's ramp set for the next `dt`."""
+    if not (plant.servo and plant.servo.has_ramp):
+        return state
+    ramp = plant.servo.resumed(state.ramp, plant.at_motors(state.position))
+    return replace(state, ramp=plant.servo.ramped(ramp, command[1], dt))
+
+
+def with_heat(plant: Plant, state: PlantState, command: Array, dt: Scalar) -> PlantState:
+    """With its servo's winding heated for `dt`."""
+    if not plant.servo or plant.servo.heating is None:
+        return state
+    tau = limited(plant, demanded_torque(plant, command, state))
+    return replace(state, heat=plant.servo.heated(state.heat, tau, dt))
 
 
 def _zeroed_where_stuck(plant: Plant, state: PlantState) -> Array:

@@ -20,7 +20,7 @@ from armwright.robot.robot import Robot, require_robot
 from armwright.values import Array
 
 _IN_MUJOCO = ("rotor_inertia", "damping", "friction", "gear_ratio", "stribeck_velocity", *SERVO_TERMS)
-_IN_MUJOCO += ("parallel_stiffness", "rest_position", "sensor_offset", "passive")
+_IN_MUJOCO += ("parallel_stiffness", "rest_position", "offset", "sensor_offset", "passive")
 
 
 class MujocoPlant:
@@ -33,8 +33,10 @@ class MujocoPlant:
         """`model` is a `mujoco.MjModel` or an MJCF scene, which is run as it is. By default `robot`'s."""
         self._mujoco, self.robot = import_mujoco(), robot
         require_robot("MujocoPlant", robot)
+        self._offset = np.zeros(robot.dof)
         if model is None:
-            model = self._model_of(robot)
+            drives = robot.model.drives
+            model, self._offset = self._model_of(robot), drives.coupling.T @ drives.offset
         elif isinstance(model, str | os.PathLike):
             model = _compile_file(self._mujoco, model)
         elif not isinstance(model, self._mujoco.MjModel):
@@ -63,7 +65,7 @@ class MujocoPlant:
         positions, velocities = np.concatenate([[j.qposadr, j.dofadr] for j in joints], axis=1)
 
         def move(tau: Array) -> tuple[Array, Array]:
-            data.qfrc_applied[velocities] = tau
+            data.qfrc_applied[velocities] = tau - self._offset
             mujoco.mj_step(model, data, substeps)
             return data.qpos[positions], data.qvel[velocities]
 

@@ -6,7 +6,7 @@ Each step is still the compiled one, so sensors, delay and limits act just as in
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -59,7 +59,8 @@ def _resumed(loop: ClosedLoop, now: Array, *arguments: Array) -> tuple[ClosedLoo
     loop = loop.for_run(inputs)
     state = LoopState.resume(loop, inputs, vector)
     if loop.sampled.external:
-        state = state._replace(plant=state.plant._replace(arm=loop.sampled.plant.start(*now)))
+        arm = replace(loop.sampled.plant.start(*now), heat=state.plant.arm.heat, ramp=state.plant.arm.ramp)
+        state = state._replace(plant=state.plant._replace(arm=arm))
     return loop, state, row
 
 

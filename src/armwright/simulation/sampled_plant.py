@@ -19,7 +19,7 @@ from armwright.model.model import Model
 from armwright.model.parameters import with_parameters
 from armwright.robot.robot import Robot
 from armwright.simulation.forces import demanded_torque, outside_wrenches, sensed_wrench
-from armwright.simulation.integrator import FINE_STEP, Inputs, integrate
+from armwright.simulation.integrator import FINE_STEP, Inputs, integrate, with_heat, with_ramp
 from armwright.simulation.noise import normal_pairs, seeded
 from armwright.simulation.plant import Plant, PlantState
 from armwright.simulation.servo import ServoLaw
@@ -207,6 +207,8 @@ class SampledPlant:
         if plant.servo is not None and len(command) == 4:
             enabled = command[3] * (1.0 if plant.servo.enabled is None else plant.servo.enabled)
             plant, command = replace(plant, servo=replace(plant.servo, enabled=enabled)), command[:3]
+        if self.external:  # it moves the links, but knows nothing of the servo
+            arm = with_heat(plant, with_ramp(plant, arm, command, self.dt), command, self.dt)
         demand = demanded_torque(plant, command, arm)
         if not self.external:
             arm = integrate(plant, arm, Inputs(command, wrenches), self.dt, self.substeps, coarse=self.coarse)
