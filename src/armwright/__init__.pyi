@@ -14,6 +14,7 @@ from .calibration.measurements import Measurements as Measurements
 from .calibration.measurements import read_measurements as read_measurements
 from .collision.clearance import Clearance as Clearance
 from .control.adaptive import Adaptive as Adaptive
+from .control.admittance import Admittance as Admittance
 from .control.cartesian_impedance import CartesianImpedance as CartesianImpedance
 from .control.computed_torque import ComputedTorque as ComputedTorque
 from .control.controller import Controller as Controller
@@ -22,6 +23,7 @@ from .control.gains import gain as gain
 from .control.guard.goal_guard import GoalGuard as GoalGuard
 from .control.guard.guard import Guard as Guard
 from .control.guard.memory import Status as Status
+from .control.hybrid import HybridForce as HybridForce
 from .control.limiter import Limiter as Limiter
 from .control.momentum_observer import MomentumObserver as MomentumObserver
 from .control.pid import PID as PID
@@ -30,6 +32,7 @@ from .control.pid import JointImpedance as JointImpedance
 from .control.setpoint import Setpoint as Setpoint
 from .control.shaped_goals import ShapedGoals as ShapedGoals
 from .control.sliding_mode import SlidingMode as SlidingMode
+from .control.tool_reference import ToolReference as ToolReference
 from .errors import ArmwrightError as ArmwrightError
 from .errors import ArmwrightWarning as ArmwrightWarning
 from .errors import DescriptionError as DescriptionError

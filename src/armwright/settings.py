@@ -83,6 +83,9 @@ class Hardware:
     encoder_step: Values = setting(0.0, _POSITIONS, "unless it is 0, velocity is a difference of readings")
     position_noise: Values = setting(0.0, _POSITIONS, "the standard deviation of each reading")
     velocity_noise: Values = setting(0.0, Kind("numbers", "QD", "rad/s or m/s"), "the same for velocity")
+    wrench_noise: Values = setting(
+        0.0, Kind("numbers", "N[,NM]"), "the same for a sensor of force and torque"
+    )
     holds_gravity: bool = setting(False, _FLAG, "the arm adds g(q) by itself, from the controller's model")
 
 

@@ -1,7 +1,9 @@
 """Impedance control of a frame, with a posture in the null space."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +22,7 @@ from armwright.model.model import sampled_poses
 from armwright.numerics.least_squares import factorise_damped
 from armwright.robot.robot import Robot
 from armwright.robot.terms import Axes
-from armwright.spatial.poses import rotation_log
+from armwright.spatial.poses import pose_offset
 from armwright.trace import Scalar, maximum, minimum
 from armwright.trajectory import Reference
 from armwright.values import Array
@@ -31,6 +33,19 @@ _ROUNDING = 1e-6  # keeps the pivots positive, in single precision too
 _DAMPER_PERIODS = 3.0  # a damper takes at most 2/3 of a direction's speed in one period
 _HELD = np.repeat([1.0, 4.0], 3)  # a frame is this much heavier to turn while its position is held
 _MAX_OMEGA_DT_SQUARED = 0.05  # of the default spring on the lightest direction
+
+
+class Task(NamedTuple):
+    """The frame in one step, in the directions that are controlled."""
+
+    rows: list[int]
+    in_task: Callable[[Array], Array]  # from a twist or a wrench in world axes
+    jacobian: Array
+    mobility: Array  # J M⁻¹
+    inverse_inertia: Array  # J M⁻¹ Jᵀ
+    offset: Array  # to its reference
+    rate: Array  # of that
+    wrench: Array  # on it, or 0 if that is not measured
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,40 +86,53 @@ class CartesianImpedance(Tuned):
     def step(self, memory: Memory, state: State, ref: Reference, dt: Scalar) -> tuple[Array, Memory]:
         if isinstance(memory, Steps):  # a subclass may keep a memory of its own
             ref, memory = memory.eased(self.robot.model, self.value_of("frame"), ref, self.bandwidth, dt)
-        model, rows, (q, qd) = self.robot.model, task_rows(self.task), (state.q, state.qd)
-        frame, gains = self.value_of("frame"), self.gains
-        stiffness, damping = part_of(gains["stiffness"], rows), part_of(gains["damping"], rows)
-        posture_kp, posture_kd = gains["posture_kp"], gains["posture_kd"]
-        actual, wanted = (kinematics.frame_pose(model, x, frame) for x in (q, ref.q))
+        task = self._task(state, ref)
+        spring = times(part_of(self.gains["stiffness"], task.rows), task.offset)
+        return self._torque(task, state, ref, dt, spring, 0.0), memory
+
+    def _task(self, state: State, ref: Reference) -> Task:
+        model, rows, frame = self.robot.model, task_rows(self.task), self.value_of("frame")
+        actual, wanted = (kinematics.frame_pose(model, x, frame) for x in (state.q, ref.q))
         R_axes_world = kinematics.to_axes(wanted, self.axes)
 
         def in_task(pair: Array) -> Array:
             return kinematics.rotate_pair(R_axes_world, pair)[rows]
 
-        J = in_task(kinematics.jacobian(model, q, frame))
-        mass = factorise_mass(model, q)
-        mobility = np.array([mass.solve(row) for row in J])  # J M⁻¹
+        J = in_task(kinematics.jacobian(model, state.q, frame))
+        mass = factorise_mass(model, state.q)
+        mobility = np.array([mass.solve(row) for row in J])
         upper = np.triu(mobility @ J.T)
-        inverse_inertia = upper + np.triu(upper, 1).T
+        rate = in_task(kinematics.velocity(model, ref.q, ref.qd, frame)) - J @ state.qd
+        wrench = in_task(np.zeros(6) if self.sensed_frame is None or state.wrench is None else state.wrench)
+        offset = in_task(pose_offset(actual, wanted))
+        return Task(rows, in_task, J, mobility, upper + np.triu(upper, 1).T, offset, rate, wrench)
 
-        turn = rotation_log(wanted.rotation @ actual.rotation.T)
-        spring = times(stiffness, in_task(np.concatenate([wanted.translation - actual.translation, turn])))
-        rate = in_task(kinematics.velocity(model, ref.q, ref.qd, frame)) - J @ qd
-
+    def _torque(
+        self, task: Task, state: State, ref: Reference, dt: Scalar, spring: Array, braking: Array | Scalar
+    ) -> Array:
+        """With the force `spring` on the frame, beside its damper's. `braking` adds to its acceleration."""
+        model, frame, gains, (q, qd) = (
+            self.robot.model,
+            self.value_of("frame"),
+            self.gains,
+            (state.q, state.qd),
+        )
+        rows, in_task, J, mobility, inverse_inertia, _, rate, wrench = task
+        stiffness, damping = part_of(gains["stiffness"], rows), part_of(gains["damping"], rows)
+        posture_kp, posture_kd = gains["posture_kp"], gains["posture_kd"]
         qdd = ref.qdd + posture_kd * (ref.qd - qd) + posture_kp * (ref.q - q)
-        shortfall = in_task(  # of the frame's acceleration, under the posture's qdd alone
+        shortfall = braking + in_task(  # of the frame's acceleration, under the posture's qdd alone
             kinematics.acceleration(model, ref.q, ref.qd, ref.qdd, frame)
             - kinematics.acceleration(model, q, qd, qdd, frame)
         )
         usual, external = self.usual_inertia[rows], np.zeros(model.dof)
-        sensing = self.sensed_frame is not None
-        wrench = in_task(state.wrench) if sensing and state.wrench is not None else np.zeros(len(rows))
+        sensing, lag = "inertia" in gains, maximum(dt, self.period)  # `period` allows for a delay too
         if not sensing:
-            force = spring + _sampled_damper(damping, inverse_inertia, rate, dt)
+            force = spring + _sampled_damper(damping, inverse_inertia, rate, lag)
             force = force + _force_for(shortfall, inverse_inertia, _SINGULAR / usual)
         else:
             lightness, inertia = inverse(part_of(gains["inertia"], rows)), diagonal(gains["inertia"])[rows]
-            damper = _sampled_damper(damping, lightness, rate, dt)
+            damper = _sampled_damper(damping, lightness, rate, lag)
             shortfall = shortfall + lightness @ (spring + damper + wrench)
             # In proportion to 1 / inertia, so that an arm with few joints acts as that body on a guide.
             share = functools.reduce(minimum, inertia / usual)
@@ -133,14 +161,13 @@ class CartesianImpedance(Tuned):
 
         load = frictionless_torque(model, q, qd, qdd + force @ mobility) - external
         tau, _ = limit_effort(model, q, load, friction)
-        return self._to_send(tau, q), memory
+        return self._to_send(tau, q)
 
     def _resolve(self, given: dict[str, Array]) -> Resolved:
         kinematics.check_axes(self.axes)
         task_rows(self.task)
-        frame = self.robot.model.frame_name(self.frame)
-        if not (moving := moving_coordinates(self.robot.model, frame)):
-            raise InputError(f"No joint moves the frame {frame!r}, so it cannot be controlled.")
+        frame = controlled_frame(self.robot, self.frame)
+        moving = moving_coordinates(self.robot.model, frame)
         usual, least = _frame_inertias(self.robot, frame)
         frequency, too_fast = stable_frequency(self.bandwidth, self.period)
 
@@ -160,6 +187,12 @@ class CartesianImpedance(Tuned):
             {"usual_inertia": usual, "drive_inertia": drives},
             too_fast | (too_stiff & np.isin(range(self.robot.dof), moving)),
         )
+
+
+def controlled_frame(robot: Robot, frame: str | None) -> str:
+    if not moving_coordinates(robot.model, name := robot.model.frame_name(frame)):
+        raise InputError(f"No joint moves the frame {name!r}, so it cannot be controlled.")
+    return name
 
 
 def _force_for(acceleration: Array, inverse_inertia: Array, floor: Array) -> Array:

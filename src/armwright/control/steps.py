@@ -7,7 +7,7 @@ import numpy as np
 
 from armwright.mechanics.kinematics import frame_pose
 from armwright.model.model import Model
-from armwright.spatial.poses import rotation_log
+from armwright.spatial.poses import pose_offset
 from armwright.trace import Scalar, any_of, less, maximum, minimum, when, where
 from armwright.trajectory import Reference
 from armwright.values import Array
@@ -41,8 +41,9 @@ class Steps(NamedTuple):
 
         def with_jump(lag: Array) -> Array:
             """One that leaves the frame where it is does not stretch its spring."""
-            before, after = (frame_pose(model, q, frame) for q in (ref.q - jump, ref.q))
-            gaps = rotation_log(after.rotation @ before.rotation.T), after.translation - before.translation
+            gaps = np.split(pose_offset(*(frame_pose(model, q, frame) for q in (ref.q - jump, ref.q))), 2)[
+                ::-1
+            ]
             felt = any_of(less(least**2, x @ x) for least, x in zip(_LEAST_STEP, gaps, strict=True))
             return lag + where(felt, jump, 0.0)
 

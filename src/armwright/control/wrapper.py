@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 from armwright.control.computed_torque import ComputedTorque
 from armwright.control.controller import Controller, Memory, Resolved
@@ -34,6 +34,7 @@ class Wrapper(Controller):
     friction: bool = True  # whether to allow for it
     # Set if `robot` was taken from the law, so that `replace(wrapper, law=other)` takes the other's.
     _robot_of_law: Robot | None = field(default=None, repr=False)
+    _passes_goals: ClassVar[bool] = False  # whether its law may send goal positions
 
     def __post_init__(self) -> None:
         if not isinstance(self.law, Controller | None):
@@ -63,6 +64,10 @@ class Wrapper(Controller):
         return self.inner.traced
 
     @property
+    def sends_goals(self) -> bool:
+        return self.inner.sends_goals
+
+    @property
     def lowered(self) -> tuple[str, ...]:
         return self.inner.lowered
 
@@ -85,11 +90,13 @@ class Wrapper(Controller):
     def _resolve(self, given: dict[str, Array]) -> Resolved:
         if self.law is not None and self.robot.joint_names != self.law.robot.joint_names:
             raise InputError(f"{type(self).__name__} and its law must have robots with the same joints.")
-        if self.law is not None and self.law.sends_goals:
+        if self.law is not None and self.law.sends_goals and not self._passes_goals:
             raise InputError(f"{type(self).__name__} works on torques, and its law sends goal positions.")
         options: dict[str, Any] = {}
         for name, (default, check) in _OPTIONS.items():  # its own, or else the law's, or else the default
             values = getattr(self, name), self.law.value_of(name) if self.law else None, default
             options[name] = check(name, next(value for value in values if value is not None))
-        law = self.law or ComputedTorque(self.robot, friction=self.friction, **options)
-        return Resolved({"law": law, **options})
+        return Resolved({"law": self.law or self._default_law(options), **options})
+
+    def _default_law(self, options: dict[str, Any]) -> Controller:
+        return ComputedTorque(self.robot, friction=self.friction, **options)

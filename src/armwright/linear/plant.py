@@ -79,7 +79,7 @@ def linear_plant(
     wrench = np.zeros(6 if sampled.sensed_frame else 0)
     felt = np.zeros((len(wrench), 2 * size))
     if plant.planes or applied:
-        at_rest, outside = np.append(q, np.zeros(dof)), _surroundings(sampled, applied)
+        at_rest, outside = np.append(q, np.zeros(dof)), _surroundings(sampled, applied, q)
         slopes = differences(outside, at_rest)[0] @ np.kron(np.eye(2), at_links)
         forces, felt = forces - at_links.T @ slopes[:dof], slopes[dof:]
         wrench = outside(at_rest[None])[0, dof:]
@@ -95,13 +95,13 @@ def _gravity_stiffness(robot: Robot, q: Array) -> Array:
     return differences(lambda poses: robot.inverse_dynamics(poses, 0.0 * poses, 0.0 * poses), q)[0]
 
 
-def _surroundings(sampled: SampledPlant, applied: Wrenches) -> Callable[[Array], Array]:
+def _surroundings(sampled: SampledPlant, applied: Wrenches, pose: Array) -> Callable[[Array], Array]:
     """From rows of q and qd to the joint torques from outside, and then the wrench that is sensed."""
     plant, frame = sampled.plant, sampled.sensed_frame
 
     def one(state: Array) -> Array:
         q, qd = np.split(state, 2)
-        wrenches = outside_wrenches(plant, applied, q, qd)
+        wrenches = outside_wrenches(plant, applied, q, qd, plant.touching(pose))  # where friction holds it
         felt = sensed_wrench(plant, wrenches, q, frame) if frame else ()
         return np.append(external_torque(plant.model, q, wrenches), felt).astype(float)
 

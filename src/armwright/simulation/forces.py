@@ -8,10 +8,11 @@ from armwright.mechanics.dynamics import gravity_torque
 from armwright.mechanics.kinematics import frame_pose, velocity
 from armwright.simulation.plant import Plant, PlantState
 from armwright.spatial import cross
-from armwright.trace import Scalar, clip, less, maximum, minimum, where
+from armwright.trace import Scalar, clip, less, maximum, minimum, sqrt, where
 from armwright.values import Array
 
 _LEAST_REACH = 1e-300
+_LEAST_FORCE = 1e-12  # N; keeps a divisor above 0
 
 
 def demanded_torque(plant: Plant, command: Array, state: PlantState) -> Array:
@@ -57,16 +58,34 @@ def bristle_friction(plant: Plant, known: Array, v: Array, level: Array, h: Scal
     return where(plant.bristled, stiffness * (known + h * rate) + drives.bristle_damping * rate, 0.0), rate
 
 
-def outside_wrenches(plant: Plant, applied: Mapping[str, Array], q: Array, qd: Array) -> dict[str, Array]:
+def plane_contacts(plant: Plant, q: Array, qd: Array, anchors: Array) -> tuple[Array, Array]:
+    """Each plane's force on its frame, and its anchor once that has slid as far as friction lets it."""
+    forces, slid = [], []
+    for plane, point, anchor in zip(plant.planes, plant.touching(q), anchors, strict=True):
+        normal, v = np.asarray(plane.normal), velocity(plant.model, q, qd, plane.frame)[:3]
+        depth = normal @ (plane.point - point)
+        push = where(
+            less(0.0, depth), maximum(plane.stiffness * depth - plane.damping * (normal @ v), 0.0), 0.0
+        )
+        spring, damper = (
+            x - normal * (normal @ x) for x in (plane.stiffness * (anchor - point), plane.damping * v)
+        )
+        forces.append(normal * push + _at_most(spring - damper, plane.friction * push))
+        slid.append(point + _at_most(spring, plane.friction * push) / plane.stiffness)
+    return np.array(forces).reshape(-1, 3), np.array(slid).reshape(-1, 3)
+
+
+def _at_most(force: Array, size: Scalar) -> Array:
+    return force * (size / maximum(size, sqrt(force @ force + _LEAST_FORCE**2)))
+
+
+def outside_wrenches(
+    plant: Plant, applied: Mapping[str, Array], q: Array, qd: Array, anchors: Array
+) -> dict[str, Array]:
     """By frame: the applied wrenches, and the planes' push."""
     wrenches = dict(applied)
-    for plane in plant.planes:
+    for plane, force in zip(plant.planes, plane_contacts(plant, q, qd, anchors)[0], strict=True):
         frame = plant.model.frame_name(plane.frame)
-        depth = plane.normal @ (plane.point - frame_pose(plant.model, q, frame).translation)
-        push = plane.stiffness * depth - plane.damping * (
-            plane.normal @ velocity(plant.model, q, qd, frame)[:3]
-        )
-        force = plane.normal * where(less(0.0, depth), maximum(push, 0.0), 0.0)
         wrenches[frame] = wrenches.get(frame, 0.0) + np.concatenate([force, np.zeros(3)])
     return wrenches
 

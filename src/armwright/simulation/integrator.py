@@ -253,7 +253,7 @@ def _rates(
         push = push - bristles
     spring = spring_torque(plant, at.position, at.velocity) if elastic.any() else np.zeros(dof)
 
-    outside = external_torque(model, q, outside_wrenches(plant, inputs.wrenches, q, qd))
+    outside = external_torque(model, q, outside_wrenches(plant, inputs.wrenches, q, qd, at.anchors))
     net = drives.coupling.T @ where(elastic, spring, push) + outside - bias_torque(model, q, qd)
     net = net + stops.inertia * stops.acceleration
     links = _move_links(plant, q, known, net, where(elastic, 0.0, slope), where(elastic, 0.0, dry), h, stops)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +17,52 @@ from armwright.formats.mjcf.writer import write_mjcf
 from armwright.model.drive import SERVO_TERMS, Drive
 from armwright.model.model import WORLD, Model
 from armwright.robot.robot import Robot, require_robot
+from armwright.spatial import cross
 from armwright.values import Array
 
 _IN_MUJOCO = ("rotor_inertia", "damping", "friction", "gear_ratio", "stribeck_velocity", *SERVO_TERMS)
 _IN_MUJOCO += ("parallel_stiffness", "rest_position", "offset", "sensor_offset", "passive")
+
+
+@dataclass(frozen=True, eq=False)
+class Stepper:
+    """One run in MuJoCo."""
+
+    mujoco: Any
+    robot: Robot
+    model: Any
+    data: Any
+    substeps: int
+    positions: Array  # the places of the robot's joints in qpos
+    velocities: Array  # and in qvel
+    offset: Array  # of the drives, which MuJoCo lacks
+
+    def __call__(self, tau: Array) -> tuple[Array, Array]:
+        self.data.qfrc_applied[self.velocities] = tau - self.offset
+        self.mujoco.mj_step(self.model, self.data, self.substeps)
+        return self.data.qpos[self.positions], self.data.qvel[self.velocities]
+
+    def sensor(self, frame: str) -> Callable[[], Array]:
+        """Of the last step's contacts on the frame's body and beyond: at its origin, and in world axes."""
+        ours, model, data, wrench = self.robot.model, self.model, self.data, np.zeros(6)
+        beyond = np.zeros(model.nbody)
+        if (body := ours.frame(frame).body) != WORLD:
+            beyond[model.joint(ours.bodies[body].joint).bodyid] = 1.0
+        for i in range(1, model.nbody):  # parents come first
+            beyond[i] = max(beyond[i], beyond[model.body_parentid[i]])
+
+        def read() -> Array:
+            total = np.zeros(6)
+            origin = self.robot.pose(data.qpos[self.positions], frame)[:3, 3] if data.ncon else total[:3]
+            for i, contact in enumerate(data.contact):
+                first, second = beyond[model.geom_bodyid[contact.geom]]
+                if first != second:
+                    self.mujoco.mj_contactForce(model, data, i, wrench)  # on the second geom
+                    force, torque = (second - first) * wrench.reshape(2, 3) @ contact.frame.reshape(3, 3)
+                    total += np.append(force, torque + cross(contact.pos - origin, force))
+            return total
+
+        return read
 
 
 class MujocoPlant:
@@ -50,7 +92,7 @@ class MujocoPlant:
         }
         self._maps = locked | _joint_maps(robot.model, names)
 
-    def start(self, q: Array, qd: Array, dt: float, *, stops: bool) -> Callable[[Array], tuple[Array, Array]]:
+    def start(self, q: Array, qd: Array, dt: float, *, stops: bool) -> Stepper:
         """A function that holds a torque for `dt`, and gives the new position and velocity."""
         mujoco, model = self._mujoco, self.model.__copy__()
         substeps = max(1, int(np.ceil(dt / model.opt.timestep - 1e-9)))
@@ -63,13 +105,7 @@ class MujocoPlant:
             data.joint(name).qpos, data.joint(name).qvel = row @ q + offset, row @ qd
         joints = [model.joint(name) for name in self.robot.joint_names]
         positions, velocities = np.concatenate([[j.qposadr, j.dofadr] for j in joints], axis=1)
-
-        def move(tau: Array) -> tuple[Array, Array]:
-            data.qfrc_applied[velocities] = tau - self._offset
-            mujoco.mj_step(model, data, substeps)
-            return data.qpos[positions], data.qvel[velocities]
-
-        return move
+        return Stepper(mujoco, self.robot, model, data, substeps, positions, velocities, self._offset)
 
     def _model_of(self, robot: Robot) -> Any:
         for joint in robot.description.joints:

@@ -36,6 +36,7 @@ Policy = Callable[[float, State, Reference], ArrayLike]
 _RUNAWAY = 1e12  # stands in for what is not finite in an external plant's state
 
 Move = Callable[[Array], tuple[Array, Array]]
+Feel = Callable[[], Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,14 +54,20 @@ class PlainLaw(Controller):
         return self.policy(memory * dt, state, ref), memory + 1.0
 
 
-def _resumed(loop: ClosedLoop, now: Array, *arguments: Array) -> tuple[ClosedLoop, LoopState, Row]:
-    """`now` is the position and velocity of an external plant."""
+def _resumed(
+    loop: ClosedLoop, now: Array, touch: Array, *arguments: Array
+) -> tuple[ClosedLoop, LoopState, Row]:
+    """`now` is the position and velocity of an external plant, and `touch` the wrench of its own contacts."""
     inputs, vector, row = split_arguments(arguments)
     loop = loop.for_run(inputs)
     state = LoopState.resume(loop, inputs, vector)
     if loop.sampled.external:
-        arm = replace(loop.sampled.plant.start(*now), heat=state.plant.arm.heat, ramp=state.plant.arm.ramp)
+        kept = {name: getattr(state.plant.arm, name) for name in ("heat", "ramp", "anchors")}
+        arm = replace(loop.sampled.plant.start(*now), **kept)
         state = state._replace(plant=state.plant._replace(arm=arm))
+        if frame := loop.sampled.sensed_frame:  # a last wrench, which only the sensor is to feel
+            loop = replace(loop, sampled=replace(loop.sampled, frames=(*loop.sampled.frames, frame)))
+            row = row._replace(wrenches=np.vstack([row.wrenches, touch]))
     return loop, state, row
 
 
@@ -72,12 +79,13 @@ def _sense(loop: ClosedLoop, *arguments: Array) -> Array:
     return finite_vector(sensors.measured)
 
 
-def _step(loop: ClosedLoop, tau: Array, *arguments: Array) -> tuple[Array, ...]:
+def _step(given: ClosedLoop, tau: Array, *arguments: Array) -> tuple[Array, ...]:
     """The state, the sample and, for an external plant, the motors' torque with that of the surroundings."""
-    loop, state, row = _resumed(loop, *arguments)
+    loop, state, row = _resumed(given, *arguments)
     (after, sample), plant, on_joints = step(loop, state, row, tau), loop.sampled.plant, np.zeros(0)
     if loop.sampled.external:
-        outside = outside_wrenches(plant, loop.sampled.applied(row.wrenches), sample.q, sample.qd)
+        applied = given.sampled.applied(row.wrenches[: len(given.sampled.frames)])
+        outside = outside_wrenches(plant, applied, sample.q, sample.qd, state.plant.arm.anchors)
         on_joints = sample.tau + external_torque(plant.model, sample.q, outside)
     return tuple(map(finite_vector, (after, sample, on_joints)))
 
@@ -92,9 +100,12 @@ class PlainLoop:
         arguments: Sequence[Argument],
         recording: Recording,
         move: Move | None,
+        feel: Feel | None,
     ) -> None:
         sampled = loop.sampled
-        shared = [Argument("now", (2, sampled.dof)), *(a._replace(table=False) for a in arguments)]
+        shared = [Argument("now", (2, sampled.dof)), Argument("touch", (6,))]
+        shared += [a._replace(table=False) for a in arguments]
+        self._feel = feel or (lambda: np.zeros(6))
         self._sense = Compiled(_sense, loop, shared)
         self._step = Compiled(_step, loop, [Argument("tau", (sampled.dof,)), *shared])
         self._law = None if law is None or law.traced else law
@@ -109,12 +120,13 @@ class PlainLoop:
         inputs, vector, rows = split_arguments(arguments)
         samples, now = [], np.array([inputs.q0, inputs.qd0]) if self._now is None else self._now
         for row in zip(*rows, strict=True):
+            touch = self._feel()
             if self._law is not None:
                 if vector[STEPS] % self._period == 0:
-                    reading = self._sense(now, *inputs, vector, *row)
+                    reading = self._sense(now, touch, *inputs, vector, *row)
                     self._control(self._law, reading, Row(*(x.copy() for x in row)), vector[STEPS])
                 self._signals += [self._law.signals(self.memory)] if out else []
-            vector, sample, on_joints = self._step(self._tau, now, *inputs, vector, *row)
+            vector, sample, on_joints = self._step(self._tau, now, touch, *inputs, vector, *row)
             samples.append(sample)
             if vector[DIVERGED]:
                 break

@@ -9,6 +9,7 @@ import numpy as np
 
 from armwright.mechanics.dynamics import gravity_torque
 from armwright.mechanics.friction import drive_efforts
+from armwright.mechanics.kinematics import frame_pose
 from armwright.model.model import Drives, Model
 from armwright.simulation.servo import ServoLaw
 from armwright.simulation.setup import Plane
@@ -31,6 +32,7 @@ class PlantState:
     stop: Array  # each joint: ±1 while it presses on its upper or lower stop
     heat: Array  # each servo's rise of resistance, relative to cold
     ramp: Array  # each servo's way to its goal: the last step's mean positions, the positions, the speeds
+    anchors: Array  # for each plane, the point to which friction ties its frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,4 +134,9 @@ class Plant:
             stop=none if self.stops is None else np.zeros(len(q)),
             heat=np.zeros(len(q)) if self.servo and self.servo.heating is not None else none,
             ramp=np.concatenate([q, q, qd]) if self.servo and self.servo.has_ramp else none,
+            anchors=self.touching(q),
         )
+
+    def touching(self, q: Array) -> Array:
+        """The origin of each plane's frame."""
+        return np.array([frame_pose(self.model, q, x.frame).translation for x in self.planes]).reshape(-1, 3)

@@ -113,6 +113,7 @@ class Recording:
             else np.broadcast_to(self._q_ref, sample.q.shape),
             q_motor=sample.q if sample.q_motor is None else sample.q_motor,
             measured=sample.measured or State(sample.q, sample.qd),
+            contact=np.zeros((*sample.q.shape[:-1], 0, 3)) if sample.contact is None else sample.contact,
             signals=sample.signals,
             memory=state.memory,
             rms_error=unless_diverged(np.sqrt(totals.squared_error / steps)),

@@ -1,6 +1,6 @@
 """A run's page and record."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from armwright.report.charts import Line, Panel, chart_grid
 from armwright.report.drawing import Arm
 from armwright.report.page import Html
 from armwright.report.playback import Clip, Playback, Track, require_playable
-from armwright.report.protocol import Record, Report
+from armwright.report.protocol import Column, Record, Report
 from armwright.simulation.run import Run
 from armwright.values import Array
 
@@ -51,7 +51,13 @@ class RunReport(Report[Run]):
         if run.q_motor is not run.q:
             signals["q_motor"] = run.q_motor
         shown = {f"signals/{name}": values for name, values in run.signals.items()}
+        shown |= {"contact": run.contact} if run.contact.size else {}
         return Record(run.joint_names, run.t, signals, self.data() | shown)
+
+    def _columns(self) -> Iterator[Column]:
+        yield from super()._columns()
+        for i, force in enumerate(self.result.contact.swapaxes(0, 1), start=1):
+            yield from zip((f"contact{i}_{axis}" for axis in "xyz"), force.T, strict=True)
 
     def data(self) -> dict[str, Array]:
         return {name: getattr(self.result, name) for name in _SUMMARIES}
@@ -81,4 +87,7 @@ def _charts(run: Run, steps: int) -> Html:
         error = Panel(f"{joint}: error", length, [Line("run", t, q_ref - q)])
         torque = Panel(f"{joint}: {word}", effort, [Line("run", t, tau)], (-limit, limit))
         rows.append([position, error, torque])
+    for i, force in enumerate(np.nan_to_num(run.contact[:steps]).swapaxes(0, 1), start=1):
+        along = zip("xyz", force.T, strict=True)
+        rows.append([Panel(f"plane {i}: force along {x}", "N", [Line("run", t, f)]) for x, f in along])
     return chart_grid(rows)

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from armwright.control.controller import Controller
 from armwright.control.setpoint import Setpoint, as_rows, checked_preview
+from armwright.control.tool_reference import ToolReference
 from armwright.errors import InputError
 from armwright.simulation.setup import Setup
 from armwright.simulation.stepping import Row
@@ -47,7 +48,7 @@ class RowSource:
 
     def count_steps(self, duration: float | None, dt: float) -> int:
         if duration is None:
-            if not isinstance(self._motion, Trajectory):
+            if not isinstance(self._motion, Trajectory | ToolReference):
                 raise InputError("Give a duration: only a trajectory has one of its own.")
             duration = np.max(self._motion.duration, initial=dt)
         steps = as_positive("duration", duration) / dt

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from armwright.control.controller import Memory, State
 from armwright.results import Recorded, Shown
@@ -35,6 +37,8 @@ class Run(Shown, Recorded):
     saturation: Array  # the share of steps that asked for more than the torque limit
     at_stop: Array  # the share of steps that a joint pressed on a stop
     diverged: bool | Array  # for each run; its errors are then infinite, and its later signals NaN
+    # N, of each of the setup's planes on the arm, in world axes: (batch..., time, plane, 3).
+    contact: Array = field(default_factory=lambda: np.zeros((0, 0, 3)))
 
     @property
     def joint_names(self) -> tuple[str, ...]:

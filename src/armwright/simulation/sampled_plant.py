@@ -18,7 +18,7 @@ from armwright.mechanics.regrouping import regrouped_inertias
 from armwright.model.model import Model
 from armwright.model.parameters import with_parameters
 from armwright.robot.robot import Robot
-from armwright.simulation.forces import demanded_torque, outside_wrenches, sensed_wrench
+from armwright.simulation.forces import demanded_torque, outside_wrenches, plane_contacts, sensed_wrench
 from armwright.simulation.integrator import FINE_STEP, Inputs, integrate, with_heat, with_ramp
 from armwright.simulation.noise import normal_pairs, seeded
 from armwright.simulation.plant import Plant, PlantState
@@ -67,6 +67,7 @@ class SampledPlant:
     encoder_step: Array | None
     link_encoder: bool
     noise: Array | None  # the deviations of position and of velocity
+    wrench_noise: Array | None  # and of the sensed wrench
     frames: tuple[str, ...]  # on which wrenches act
     sensed_frame: str | None
     stops: bool
@@ -105,6 +106,7 @@ class SampledPlant:
         holding = holder.model if setup.holds_gravity else None
         plant = Plant(model, servo, tuple(setup.planes), holding, walled=bool(setup.faults))
         deviations = ("position_noise", "velocity_noise") if setup.noisy else ()
+        wrench_noise = np.repeat(setup.wrench_noise, 6 // np.size(setup.wrench_noise))
         return SampledPlant(
             plant,
             dt,
@@ -119,6 +121,7 @@ class SampledPlant:
             noise=np.array([per_joint(x, getattr(setup, x), dof) for x in deviations])
             if deviations
             else None,
+            wrench_noise=wrench_noise if sensed_frame and wrench_noise.any() else None,
             frames=tuple(map(model.frame_name, setup.wrenches)),
             sensed_frame=sensed_frame,
             stops=setup.stops and not external and plant.has_limits,
@@ -162,7 +165,8 @@ class SampledPlant:
         return replace(self, plant=plant.with_stops(q0) if self.stops else plant, substeps=substeps)
 
     def generators(self, seeds: Array) -> Array:
-        return np.zeros((*seeds.shape, 0)) if self.noise is None else seeded(seeds)
+        quiet = self.noise is None and self.wrench_noise is None
+        return np.zeros((*seeds.shape, 0)) if quiet else seeded(seeds)
 
     def applied(self, wrenches: Iterable[Array]) -> dict[str, Array]:
         """A wrench for each of `frames`, summed by frame: None and the tip's name are one frame."""
@@ -192,8 +196,11 @@ class SampledPlant:
             qd = where(quantised, where(state.steps == 0.0, qd, (q - before.q) * (1.0 / elapsed)), qd)
         if self.sensed_frame:
             links = arm.position[: self.dof]
-            outside = outside_wrenches(self.plant, wrenches, links, arm.velocity[: self.dof])
+            outside = outside_wrenches(self.plant, wrenches, links, arm.velocity[: self.dof], arm.anchors)
             wrench = sensed_wrench(self.plant, outside, links, self.sensed_frame)
+            if self.wrench_noise is not None:
+                normal, generator = normal_pairs(generator, 3)
+                wrench = wrench + self.wrench_noise * normal.ravel()
         return Sensors(State(q, qd + noise[1], wrench), generator)
 
     def send(self, state: SampledState, command: Array) -> Commands:
@@ -210,10 +217,14 @@ class SampledPlant:
         if self.external:  # it moves the links, but knows nothing of the servo
             arm = with_heat(plant, with_ramp(plant, arm, command, self.dt), command, self.dt)
         demand = demanded_torque(plant, command, arm)
+        arm = replace(arm, anchors=self.contacts(arm)[1])
         if not self.external:
             arm = integrate(plant, arm, Inputs(command, wrenches), self.dt, self.substeps, coarse=self.coarse)
         commands = state.commands._replace(age=state.commands.age + 1.0)
         return SampledState(state.steps + 1.0, arm, state.sensors, commands), demand
+
+    def contacts(self, arm: PlantState) -> tuple[Array, Array]:
+        return plane_contacts(self.plant, arm.position[: self.dof], arm.velocity[: self.dof], arm.anchors)
 
     def _in_force(self, commands: Commands) -> Array:
         """The delayed command. One that a servo's own delay lets arrive within a step is averaged over it."""

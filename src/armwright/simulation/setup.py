@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -23,20 +23,25 @@ _ENCODERS = ("motor", "link")
 
 @dataclass(frozen=True, eq=False)
 class Plane:
-    """A frictionless, compliant surface that pushes a frame's origin, by default the tip, along `normal`."""
+    """A compliant surface that pushes a frame's origin, by default the tip, along `normal`.
+
+    With `friction` the origin sticks, as stiffly, until the force along the surface makes it slide.
+    """
 
     point: Sequence[float] | Array  # on the surface, in the world
     normal: Sequence[float] | Array = (0.0, 0.0, 1.0)  # out of the material
     stiffness: float = 1e4  # N/m
     damping: float = 50.0  # N s/m
     frame: str | None = None
+    _: KW_ONLY
+    friction: float = 0.0  # Coulomb's coefficient
 
     def __post_init__(self) -> None:
         point, normal = as_finite("A plane's point", self.point), as_finite("A plane's normal", self.normal)
         if point.shape != (3,) or normal.shape != (3,) or not normal.any():
             raise InputError("A plane needs a point of 3 values, and a normal of 3 that are not all 0.")
         set_fields(self, {"point": point, "normal": normal / np.linalg.norm(normal)})
-        check_fields(self, stiffness=as_positive, damping=_amount)
+        check_fields(self, stiffness=as_positive, damping=_amount, friction=_amount)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -56,6 +61,7 @@ class Setup(Hardware):
             raise unknown_name("encoder", self.encoder, _ENCODERS)
         check_fields(self, stops=as_flag, holds_gravity=as_flag, delay=_amount, seed=as_seeds)
         check_fields(self, encoder_step=_amounts, position_noise=_amounts, velocity_noise=_amounts)
+        check_fields(self, wrench_noise=_wrench_amounts)
         if not (self.servo is None or isinstance(self.servo, Servo)):
             raise InputError(f"servo must be an armwright.Servo, not {self.servo!r}.")
         if not isinstance(self.wrenches, Mapping):
@@ -113,6 +119,15 @@ def _amounts(name: str, value: ArrayLike) -> Array:
     array = as_finite(name, value)
     if array.ndim > 1 or (array < 0).any():
         raise InputError(f"{name} must be one value or one a joint, and not negative, but is {value!r}.")
+    return array
+
+
+def _wrench_amounts(name: str, value: ArrayLike) -> Array:
+    array = as_finite(name, value)
+    if array.shape not in ((), (1,), (2,), (6,)) or (array < 0).any():
+        raise InputError(
+            f"{name} must be one value, two for force and torque, or six, and not negative, but is {value!r}."
+        )
     return array
 
 

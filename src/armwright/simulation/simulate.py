@@ -108,8 +108,11 @@ def simulate(
             raise InputError("A plain Python controller, or MuJoCo, takes one run at a time, not a batch.")
         if gpu:
             raise InputError("A plain Python controller, or MuJoCo, cannot run on a GPU.")
-        move = plant.start(q, qd, dt, stops=setup.stops) if isinstance(plant, MujocoPlant) else None
-        chunk = PlainLoop(loop, law, arguments, recording, move)
+        move = feel = None
+        if isinstance(plant, MujocoPlant):
+            move = plant.start(q, qd, dt, stops=setup.stops)
+            feel = move.sensor(sampled.sensed_frame) if sampled.sensed_frame else None
+        chunk = PlainLoop(loop, law, arguments, recording, move, feel)
     else:
         if gpu and gpu.dtype == "float32" and samples > _MOST_FLOAT32_STEPS:
             raise InputError(f"In float32 a run has at most {_MOST_FLOAT32_STEPS:,} steps, not {samples:,}.")

@@ -119,7 +119,7 @@ class Simulator:
             own = self._checked(state).hidden[..., self._hidden_size + dof :]
         else:
             own = self._own if self._is_varied else np.zeros(0)
-        if state is not None and seed is None and self.setup.noisy:
+        if state is not None and seed is None and self._places.sensors.generator.size:
             generator = state.hidden[..., self._places.sensors.generator.astype(int).tolist()]
         else:
             seeds = as_seeds("seed", self.setup.seed if seed is None else on_host(seed))

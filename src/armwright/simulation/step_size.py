@@ -51,7 +51,8 @@ def count_substeps(robot: Robot, plant: Plant, dt: float) -> float | None:
     if plant.servo:
         elements.append((drives.uncoupling @ at_drives, plant.servo.kp, plant.servo.damping))
     for plane in plant.planes:
-        row = (plane.normal @ robot.jacobian(poses, plane.frame)[:, :3] @ at_links)[:, None]
+        directions = np.eye(3) if plane.friction else np.array([plane.normal])
+        row = directions @ robot.jacobian(poses, plane.frame)[:, :3] @ at_links
         elements.append((row, np.array([plane.stiffness]), np.array([plane.damping])))
 
     links = robot.mass_matrix(poses) - rotor_matrix(drives) + rotor_matrix(plant.links.drives)

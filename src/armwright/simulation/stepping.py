@@ -46,6 +46,7 @@ class Sample(NamedTuple):
     q_motor: Array | None
     measured: State | None
     signals: dict[str, Array]
+    contact: Array | None
 
     @staticmethod
     def of(loop: ClosedLoop, state: SampledState, memory: Memory, tau: Array) -> Sample:
@@ -53,7 +54,8 @@ class Sample(NamedTuple):
         q, qd = arm.position[: len(tau)], arm.velocity[: len(tau)]
         q_motor = plant.at_motors(arm.position) if plant.elastic.any() else None
         measured = None if loop.sampled.reads_true_state and not loop.faults else state.sensors.measured
-        return Sample(q, qd, tau, q_motor, measured, loop.law.signals(memory) if loop.law else {})
+        signals, contact = loop.law.signals(memory) if loop.law else {}, loop.sampled.contacts(arm)[0]
+        return Sample(q, qd, tau, q_motor, measured, signals, contact if plant.planes else None)
 
 
 class Totals(NamedTuple):

@@ -157,6 +157,13 @@ def _if_exact(entries: bytes) -> Array | None:
     return matrix if exact else None
 
 
+def pose_offset(start: Transform, end: Transform) -> Array:
+    """The shift and the rotation vector from one pose to another, in the axes that both are given in."""
+    return np.concatenate(
+        [end.translation - start.translation, rotation_log(end.rotation @ start.rotation.T)]
+    )
+
+
 def rotation_log(rotation: Array) -> Array:
     """The rotation vector, of length at most π. It keeps full precision at 0 and at π."""
     return log_and_derivative(rotation)[0]
