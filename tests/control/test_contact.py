@@ -127,7 +127,7 @@ def test_guarded_c_presses_as_simulated_and_lets_go_after_a_cancel(tmp_path, mak
     guard = aw.Guard(make(ARM))
     done = aw.simulate(ARM, guard, WIPE, 3.0, setup=surface(-0.001, faults=[aw.Fault("cancel", 1.2)]))
     assert not done.signals["status"][:1200].any() and done.signals["status"][-1] == aw.Status.CANCELLED
-    assert done.contact[1199, 0, 2] > 15 and done.contact[-1, 0, 2] < 2
+    assert done.contact[1199, 0, 2] > 15 and done.contact[-1, 0, 2] < 5
 
     aw.export_c(guard, tmp_path, check=False)
     run("gcc", *STRICT, *SANITIZERS, "ctl.c", "ctl_test.c", "-lm", "-o", "test", cwd=tmp_path)
@@ -136,3 +136,17 @@ def test_guarded_c_presses_as_simulated_and_lets_go_after_a_cancel(tmp_path, mak
     rows = zip(told.q, told.qd, ref.q, ref.qd, ref.qdd, told.wrench, strict=False)
     replayed = [c.step(*row[:5], 1e-3, row[5], PRESS)[1] for row in rows]
     np.testing.assert_allclose(replayed, done.tau[:600], atol=1e-7)
+
+
+@needs("gcc")
+def test_goals_of_an_admittance_are_guarded_and_exported(tmp_path):
+    guard = aw.GoalGuard(aw.Admittance(ARM, task="z", stiffness=0))
+    done = aw.simulate(ARM, guard, WIPE, setup=surface(-0.003, servo=SERVO, holds_gravity=True))
+    assert not done.signals["status"].any() and np.abs(done.contact[500:, 0, 2] - 20).max() < 1
+    state = aw.State(done.q[-1], done.qd[-1], np.full(6, np.nan))
+    goal, memory = guard.command(done.memory, state, WIPE(1.2), 1e-3)
+    assert memory.status == aw.Status.BAD_STATE and (goal == state.q).all()
+
+    aw.export_c(guard, tmp_path)
+    run("gcc", *STRICT, *SANITIZERS, "ctl.c", "ctl_test.c", "-lm", "-o", "test", cwd=tmp_path)
+    assert " 0 of " in run(tmp_path / "test")

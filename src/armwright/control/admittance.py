@@ -10,6 +10,7 @@ from armwright.control.cartesian_impedance import controlled_frame
 from armwright.control.controller import Controller, Gains, Memory, Resolved, State, gain
 from armwright.control.gains import part_of, times
 from armwright.control.setpoint import Setpoint
+from armwright.control.shaped_goals import PlainGoals
 from armwright.control.wrapper import Wrapper
 from armwright.errors import InputError
 from armwright.mechanics import kinematics
@@ -19,7 +20,6 @@ from armwright.robot.robot import Robot
 from armwright.robot.terms import Axes
 from armwright.spatial.poses import pose_offset
 from armwright.trace import Scalar, clip, maximum, minimum
-from armwright.trajectory import Reference
 from armwright.values import Array
 
 _DEFAULTS = {  # along an axis, and about it
@@ -34,18 +34,6 @@ _SINGULAR = 0.003  # m/rad: a direction with less leverage is given up
 _TOP_SPEED = 1.5, 0.5  # rad/s, m/s: of a joint's shift, or half its limit if that is less
 _CLOSING = 2.0  # times the bandwidth, at which the joints' shift is corrected
 _POSTURE_SHARE = 0.1  # of that rate, at which spare joints return
-
-
-@dataclass(frozen=True, eq=False)
-class PlainGoals(Controller):
-    """Sends its reference to the arm's own servo."""
-
-    @property
-    def sends_goals(self) -> bool:
-        return True
-
-    def step(self, memory: Memory, state: State, ref: Reference, dt: Scalar) -> tuple[Array, Memory]:
-        return ref.q, memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,10 +89,14 @@ class Admittance(Wrapper):
     def compliant(self) -> bool:
         return True
 
-    def initial_memory(self, state: State) -> Memory:
+    @property
+    def at_rest(self) -> dict[str, Array]:
+        """Its own part of the first memory."""
         in_task = {name: np.zeros(len(task_rows(self.task))) for name in ("deflection", "rate")}
-        in_joints = {name: np.zeros(self.robot.dof) for name in ("shift", "shift_rate")}
-        return {"law": self.inner.initial_memory(state), **in_task, **in_joints}
+        return in_task | {name: np.zeros(self.robot.dof) for name in ("shift", "shift_rate")}
+
+    def initial_memory(self, state: State) -> Memory:
+        return {"law": self.inner.initial_memory(state), **self.at_rest}
 
     def signals(self, memory: Memory) -> dict[str, Array]:
         return {**super().signals(memory), "deflection": memory["deflection"]}
@@ -163,7 +155,7 @@ class Admittance(Wrapper):
         return x + dt * rate, rate
 
     def _default_law(self, options: dict[str, Any]) -> Controller:
-        return PlainGoals(self.robot)
+        return PlainGoals(self.robot, period=options["period"], gravity=False)
 
     def _resolve(self, given: dict[str, Array]) -> Resolved:
         kinematics.check_axes(self.axes)

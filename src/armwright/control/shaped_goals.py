@@ -82,3 +82,21 @@ class ShapedGoals(Controller):
                 "identify, or give servo_kp."
             )
         return Resolved({"max_shift": model.by_kind(*_MOST_SHIFT)})
+
+
+@dataclass(frozen=True, eq=False)
+class PlainGoals(ShapedGoals):
+    """Sends the reference itself, and so needs no model of the servo."""
+
+    @property
+    def adds_gravity(self) -> bool:
+        return False
+
+    def goal(self, ref: Reference) -> Array:
+        return ref.q
+
+    def holding(self, q: Array) -> Array:
+        return q
+
+    def _resolve(self, given: dict[str, Array]) -> Resolved:
+        return Resolved({"max_shift": 0.0})

@@ -118,7 +118,10 @@ def c_files(
         values |= {"resume": RESUME, "sines": _SINES}
         values["steps"] = self_test.law_steps(law, precision)
     if goals:
-        values |= {"title": ["ShapedGoals"], "steps": goals.steps}
+        values |= {
+            "title": [type(x).__name__ for x in (goals.guard.admittance, goals.guard.law) if x],
+            "steps": goals.steps,
+        }
     templates = {f"{name}.h": "header.h", f"{name}.c": "source.c", f"{name}_test.c": "self_test.c"}
     return {file: render(f"c/{template}", **values) for file, template in templates.items()}
 

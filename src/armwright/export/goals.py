@@ -9,10 +9,12 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from armwright.backends.precision import Precision
+from armwright.control.admittance import Admittance
 from armwright.control.controller import State
 from armwright.control.guard.envelope import SafetyOptions
 from armwright.control.guard.goal_guard import GoalGuard, GoalMemory
 from armwright.control.guard.memory import Status
+from armwright.control.setpoint import Setpoint
 from armwright.control.shaped_goals import ShapedGoals
 from armwright.errors import InputError
 from armwright.export.law import Exportable, ExportOptions
@@ -24,10 +26,11 @@ from armwright.simulation.setup import Setup
 from armwright.simulation.simulate import simulate
 from armwright.studies.choice import Choice
 from armwright.studies.moves import default_moves
-from armwright.trajectory import Reference
 from armwright.values import Array, as_flag
 
 _STEPS, _MISSED_AT, _STOPPED_AT = 8, 3, 6  # of the self-test
+_WRENCHES = "wrench", "wrench_ref"
+_FELT, _WANTED = np.array([[8.0, -4.0, 16.0, 0.5, -0.25, 0.125], [1.0, 2.0, -4.0, 0.0, 0.5, 0.25]])  # in it
 _SETTLING = 1.0  # s
 _FINEST_STEP = 2e-3  # s
 
@@ -38,6 +41,7 @@ class GoalStep(NamedTuple):
     goal: Array
     status: str
     stop: bool
+    wrenches: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +52,11 @@ class ExportedGoals:
     advance: Routine
     steps: list[GoalStep]
     findings: tuple[Finding, ...]
+
+    @property
+    def extras(self) -> tuple[str, ...]:
+        """The wrenches that the step takes after `goal`."""
+        return _WRENCHES if self.guard.admittance else ()
 
 
 def sends_goals(given: object) -> bool:
@@ -65,15 +74,13 @@ def exported_goals(given: Exportable, precision: Precision, options: ExportOptio
         *(Port(name, shape) for name in ("q", "q_ref", "qd_ref", "qdd_ref")),
         Port("dt", ()),
         Port("request", ()),
+        *(Port(name, (6 * guard.exerts_wrench,)) for name in _WRENCHES),
     ]
 
     def advance(guard: GoalGuard, *values: Any) -> list[Any]:
-        *held, q, q_ref, qd_ref, qdd_ref, dt, request = values
-        return [
-            *guard.respond(
-                GoalMemory(*held), State(q, zeros), Reference(q_ref, qd_ref, qdd_ref), dt, request
-            )[1]
-        ]
+        *held, q, q_ref, qd_ref, qdd_ref, dt, request, wrench, wanted = values
+        state, ref = guard.state_at(q, zeros, wrench), Setpoint(q_ref, qd_ref, qdd_ref, wrench=wanted)
+        return [*guard.respond(GoalMemory(*held), state, ref, dt, request)[1]]
 
     def start(guard: GoalGuard, q: Array) -> list[Any]:
         return [*guard.initial_memory(State(q, zeros))]
@@ -81,7 +88,7 @@ def exported_goals(given: Exportable, precision: Precision, options: ExportOptio
     check = as_flag("check", options.get("check", True))
     return ExportedGoals(
         guard,
-        members,
+        tuple(port for port in members if port.size),
         routine(start, guard, [Port("q", shape)], lambda _: outputs, precision),
         routine(advance, guard, inputs, lambda _: outputs, precision),
         _self_test(guard, precision),
@@ -102,9 +109,9 @@ def _guarded(given: Exportable, options: SafetyOptions) -> GoalGuard:
         if stated := [name for name, value in options.items() if value is not None]:
             raise InputError(f"A GoalGuard is exported as it was simulated, so give {stated[0]} to it.")
         return law
-    if not isinstance(law, ShapedGoals):
+    if not isinstance(law, ShapedGoals | Admittance):
         raise InputError(
-            f"Of the laws that send goals, only ShapedGoals is exported, not {type(law).__name__}."
+            f"Of the laws that send goals, ShapedGoals and Admittance export, and not {type(law).__name__}."
         )
     if isinstance(given, Choice):
         if options.get("setup") is not None:
@@ -116,6 +123,8 @@ def _guarded(given: Exportable, options: SafetyOptions) -> GoalGuard:
 def _simulated(guard: GoalGuard) -> str:
     """On its own model a slow move must raise no fault, and a stop must leave the arm near where it was."""
     robot, law = guard.robot, guard.law
+    if not robot.model.drives.has("servo_kp"):
+        return "Nothing was simulated, as the robot's servo is not known."
     move, servo = default_moves(robot)["slow"], Servo.of(robot)
     dt, servo = (
         law.period / math.ceil(law.period / _FINEST_STEP),
@@ -150,11 +159,20 @@ def _self_test(guard: GoalGuard, precision: Precision) -> list[GoalStep]:
     for k in range(_STEPS):
         at = move(0.4 * move.duration + k * dt)
         ref = np.array([at.q, at.qd, at.qdd]).astype(precision.dtype).astype(float)
-        state = State(ref[0] + (np.nan if k == _MISSED_AT else 0.0), zeros)
+        state = guard.state_at(ref[0] + (np.nan if k == _MISSED_AT else 0.0), zeros, _FELT)
         if k == 0:
             memory = guard.initial_memory(state)
         goal, memory = guard.respond(
-            memory, state, Reference(*ref), dt, float((k == _STOPPED_AT) * Status.STOPPED)
+            memory, state, Setpoint(*ref, wrench=_WANTED), dt, float((k == _STOPPED_AT) * Status.STOPPED)
         )
-        steps.append(GoalStep(state.q, ref, goal, Status(int(memory.status)).name, k == _STOPPED_AT))
+        steps.append(
+            GoalStep(
+                state.q,
+                ref,
+                goal,
+                Status(int(memory.status)).name,
+                k == _STOPPED_AT,
+                np.append(_FELT, _WANTED),
+            )
+        )
     return steps

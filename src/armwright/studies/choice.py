@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from armwright.control.admittance import Admittance
 from armwright.control.controller import Controller, gain_specs
 from armwright.control.guard.envelope import require_no_servo
+from armwright.control.hybrid import HybridForce
 from armwright.control.limiter import Limiter
 from armwright.control.momentum_observer import MomentumObserver
 from armwright.control.registry import CONTROLLERS
-from armwright.control.shaped_goals import ShapedGoals
+from armwright.control.shaped_goals import PlainGoals, ShapedGoals
 from armwright.control.wrapper import Wrapper
 from armwright.errors import ArmwrightError, InputError, unknown_name
 from armwright.files import PathLike, decode, write_text
@@ -35,6 +37,9 @@ _BUILT_IN: list[type[Controller]] = [
     Limiter,
     MomentumObserver,
     ShapedGoals,
+    PlainGoals,
+    HybridForce,
+    Admittance,
 ]
 _KINDS = {kind.__name__: kind for kind in _BUILT_IN}
 

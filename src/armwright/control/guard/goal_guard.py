@@ -7,10 +7,12 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
+from armwright.control.admittance import Admittance
 from armwright.control.controller import Controller, Memory, State
 from armwright.control.guard.envelope import SafetyOptions
 from armwright.control.guard.guard import require_traced
-from armwright.control.guard.memory import Status
+from armwright.control.guard.memory import Status, beyond
+from armwright.control.setpoint import Setpoint
 from armwright.control.shaped_goals import ShapedGoals
 from armwright.errors import InputError
 from armwright.robot.robot import Robot
@@ -27,6 +29,7 @@ from armwright.trace import (
     minimum,
     where,
 )
+from armwright.trace.trees import as_vector, from_vector
 from armwright.trajectory import Reference
 from armwright.values import Array, as_positive, as_whole, per_joint, set_fields
 
@@ -48,6 +51,7 @@ class GoalMemory(NamedTuple):
     joint: Scalar  # that caused it, or -1
     missed: Scalar  # bad readings in a row
     unseen: Scalar  # s since the last good one
+    admittance: Array  # its memory, if the law is one
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -59,6 +63,7 @@ class GoalGuard(Controller):
     """
 
     law: ShapedGoals
+    admittance: Admittance | None  # which shifts the reference first
     max_error: Array
     max_jump: Array
     position_margin: Array
@@ -66,16 +71,19 @@ class GoalGuard(Controller):
     max_dt: float
     max_missed: float
 
-    def __init__(self, law: ShapedGoals, **safety: Unpack[SafetyOptions]) -> None:
-        if not isinstance(law, ShapedGoals):
+    def __init__(self, law: ShapedGoals | Admittance, **safety: Unpack[SafetyOptions]) -> None:
+        admittance, sender = (law, law.inner) if isinstance(law, Admittance) else (None, law)
+        if not isinstance(sender, ShapedGoals):
             raise InputError(
-                f"A GoalGuard takes ShapedGoals, not {type(law).__name__}. For torques, use Guard."
+                f"A GoalGuard takes ShapedGoals, or an Admittance that sends goals, not "
+                f"{type(sender).__name__}. For torques, use Guard."
             )
         require_traced(law, goals=True)
         given: dict[str, Any] = {name: value for name, value in safety.items() if value is not None}
         if unused := [name for name in given if name not in _OPTIONS]:
             raise InputError(f"{unused[0]} does not apply to shaped goals, as the servos make the torques.")
-        law = _as_used(law, given)
+        law = _as_used(sender, given)
+        admittance = admittance and admittance.with_robots(lambda _: law.robot)
         robot, bounds = law.robot, dict[str, Any]()
         for name, default in _DEFAULTS.items():
             usual = np.where(_jaws(robot) & (name == "max_error"), np.inf, robot.model.by_kind(*default))
@@ -88,7 +96,7 @@ class GoalGuard(Controller):
         bounds["max_missed"] = float(as_whole("max_missed", given.get("max_missed", 3), 0, 1000))
         if bounds["max_dt"] < law.period:
             raise InputError(f"max_dt is below the period, {law.period:g} s.")
-        set_fields(self, {"robot": robot, "law": law, **bounds})
+        set_fields(self, {"robot": robot, "law": law, "admittance": admittance, **bounds})
         self.__post_init__()
 
     @property
@@ -97,13 +105,22 @@ class GoalGuard(Controller):
 
     @property
     def adds_gravity(self) -> bool:
-        return self.law.gravity
+        return self.law.adds_gravity
+
+    @property
+    def sensed_frame(self) -> str | None:
+        return self.admittance.sensed_frame if self.admittance else None
+
+    @property
+    def exerts_wrench(self) -> bool:
+        return self.admittance is not None
 
     def initial_memory(self, state: State) -> Memory:
         """With no good reading there is no safe goal: the status is then NOT_INITIALISED, for good."""
         bad = logical_not(less(abs(state.q), _FURTHEST))
         q, status = where(bad, 0.0, state.q), where(any_of(bad), float(Status.NOT_INITIALISED), 0.0)
-        return GoalMemory(self.law.holding(q), q, q, status, -1.0, 0.0, 0.0)
+        yielded = as_vector(self.admittance and self.admittance.at_rest)
+        return GoalMemory(self.law.holding(q), q, q, status, -1.0, 0.0, 0.0, yielded)
 
     def signals(self, memory: Memory) -> dict[str, Array]:
         return {"status": memory.status, "fault_joint": memory.joint}
@@ -116,11 +133,11 @@ class GoalGuard(Controller):
     ) -> tuple[Array, GoalMemory]:
         """`step`, while the caller raises a status such as `Status.STOPPED`; 0 for none."""
         with np.errstate(all="ignore"):
-            after = self._next(memory, state.q, ref, dt, request)
+            after = self._next(memory, state, self.setpoint(ref), dt, request)
         return after.goal, after
 
-    def _next(self, m: GoalMemory, q: Array, ref: Reference, dt: Scalar, request: Scalar) -> GoalMemory:
-        limits, top, margin = self.robot.limits, self.max_velocity, self.position_margin
+    def _next(self, m: GoalMemory, state: State, ref: Setpoint, dt: Scalar, request: Scalar) -> GoalMemory:
+        q, limits, top, margin = state.q, self.robot.limits, self.max_velocity, self.position_margin
         timely = logical_and(less(0.0, dt), less_equal(dt, self.max_dt))
         unseen = m.unseen + where(less(0.0, dt), minimum(dt, _FURTHEST), self.law.period)
         reach = minimum(self.max_jump + 2.0 * top * unseen, _FURTHEST)
@@ -134,30 +151,44 @@ class GoalGuard(Controller):
         wanted = clip(ref.q, lower, upper)
         q_ref = m.q_ref + clip(wanted - m.q_ref, -top * dt, top * dt)
         qd_ref = clip(ref.qd, -top, top)
-        shaped, shift = self.law.goal(Reference(q_ref, qd_ref, ref.qdd)), self.law.value_of("max_shift")
-        shaped = clip(shaped, q_ref - shift, q_ref + shift)
+        aim, yielded, wrench = Setpoint(q_ref, qd_ref, ref.qdd, wrench=ref.wrench), m.admittance, np.zeros(0)
+        if self.admittance is not None:
+            wrench = np.full(6, np.nan) if state.wrench is None else state.wrench
+            aim, own = self.admittance.shifted(from_vector(self.admittance.at_rest, yielded), state, aim, dt)
+            yielded = as_vector(own)
+        shaped, shift = self.law.goal(aim), self.law.value_of("max_shift")
+        shaped = clip(shaped, aim.q - shift, aim.q + shift)
         faults = [  # the first that holds counts
             (request, [less(0.0, request)]),
             (Status.BAD_DT, [logical_not(timely)]),
+            (Status.BAD_STATE, [beyond(np.sum(abs(wrench)), np.inf)]),
+            (Status.BAD_REFERENCE, [beyond(np.sum(abs(ref.wrench)), np.inf)]),
             (Status.BAD_STATE, logical_and(misread, less(self.max_missed, missed))),
             (Status.BAD_REFERENCE, logical_not(less(sizes, _FURTHEST))),
             (Status.POSITION_LIMIT, less(margin, abs(ref.q - wanted))),
             (Status.REFERENCE_JUMP, less(self.max_jump, abs(wanted - q_ref))),
-            (Status.TRACKING_LIMIT, logical_and(logical_not(misread), less(self.max_error, abs(q_ref - q)))),
+            (Status.TRACKING_LIMIT, logical_and(logical_not(misread), less(self.max_error, abs(aim.q - q)))),
             (Status.BAD_RESULT, logical_not(less(abs(shaped), 2.0 * _FURTHEST))),
         ]
         status, joint = m.status, m.joint
         for k, (fault, holds) in enumerate(faults):
             for j, hit in enumerate(holds):
                 new = logical_and(equal(status, 0.0), hit)
-                status, joint = where(new, 1.0 * fault, status), where(new, j if k > 1 else -1.0, joint)
+                status, joint = where(new, 1.0 * fault, status), where(new, j if k > 3 else -1.0, joint)
 
         # A joint that cannot be read is most likely at its reference.
-        held = where(_jaws(self.robot), m.goal, self.law.holding(where(misread, m.q_ref, q)))
+        held = where(_jaws(self.robot), m.goal, self.law.holding(where(misread, self._last_aim(m), q)))
         goal = where(equal(status, 0.0), shaped, where(equal(m.status, 0.0), held, m.goal))
         q_ref = where(equal(status, 0.0), q_ref, m.q_ref)
-        return GoalMemory(
-            goal, q, q_ref, status, joint, missed, where(blind, minimum(unseen, _FURTHEST), 0.0)
+        unseen, yielded = (
+            where(blind, minimum(unseen, _FURTHEST), 0.0),
+            where(equal(status, 0.0), yielded, m.admittance),
+        )
+        return GoalMemory(goal, q, q_ref, status, joint, missed, unseen, yielded)
+
+    def _last_aim(self, m: GoalMemory) -> Array:
+        return m.q_ref + (
+            from_vector(self.admittance.at_rest, m.admittance)["shift"] if self.admittance else 0.0
         )
 
 

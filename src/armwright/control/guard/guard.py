@@ -162,7 +162,7 @@ def _as_driven(guard: Guard, m: GuardMemory) -> Model:
 def _check_model(guard: Guard, m: GuardMemory, x: Inputs) -> GuardMemory:
     model = _as_driven(guard, m)
     m = trips.check_model(guard.envelope, model, reckoning.over_window(guard.envelope, model, m))
-    return trips.check_weight(guard.envelope, _loaded(guard, guard.robot.model, m), m)
+    return trips.check_weight(guard.envelope, _loaded(guard, guard.robot.model, m), m, guard.sensed_frame)
 
 
 def _start_law(guard: Guard, m: GuardMemory, x: Inputs) -> GuardMemory:

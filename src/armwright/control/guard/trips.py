@@ -6,7 +6,7 @@ import numpy as np
 
 from armwright.control.guard.envelope import FILTER_TIME, WINDOW, Envelope
 from armwright.control.guard.memory import CANCELS, RESUME, UNLATCHED, GuardMemory, Inputs, Status, beyond
-from armwright.mechanics.dynamics import frictionless_torque, gravity_torque
+from armwright.mechanics.dynamics import external_torque, frictionless_torque, gravity_torque
 from armwright.mechanics.friction import friction_compensation
 from armwright.model.model import Model
 from armwright.trace import (
@@ -244,7 +244,7 @@ def check_model(e: Envelope, model: Model, m: GuardMemory) -> GuardMemory:
     )
 
 
-def check_weight(e: Envelope, model: Model, m: GuardMemory) -> GuardMemory:
+def check_weight(e: Envelope, model: Model, m: GuardMemory, sensed_frame: str | None) -> GuardMemory:
     """A compliant law's room for contact would hide a wrong `holds_gravity`.
 
     That is looked for until the arm has been in a pose whose weight would have shown it.
@@ -254,7 +254,8 @@ def check_weight(e: Envelope, model: Model, m: GuardMemory) -> GuardMemory:
 
     def checked(m: GuardMemory) -> GuardMemory:
         weight = gravity_torque(model, m.q) * (1.0 - 2.0 * m.holds_gravity)
-        rest = m.residual - weight
+        sensed = external_torque(model, m.q, {sensed_frame: m.wrench}) if sensed_frame else 0.0
+        rest = m.residual - sensed - weight
         alike = less(rest @ rest, _WEIGHT_MATCH**2 * (weight @ weight))
         explained = m.residual_bound - contact
         heavy = any_of(less(explained, (1.0 - _WEIGHT_MATCH) * abs(weight)))
