@@ -111,6 +111,9 @@ from .studies.choice import read_choice as read_choice
 from .studies.comparison import Comparison as Comparison
 from .studies.comparison import compare as compare
 from .studies.model_errors import perturbed_parameters as perturbed_parameters
+from .studies.pressing import ContactComparison as ContactComparison
+from .studies.pressing import Press as Press
+from .studies.pressing import compare_contact as compare_contact
 from .studies.scenario import Scenario as Scenario
 from .studies.scenario import read_scenario as read_scenario
 from .studies.sweeps import Summary as Summary

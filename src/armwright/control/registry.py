@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 from numpy.typing import ArrayLike
 
 from armwright.control.adaptive import Adaptive
+from armwright.control.admittance import Admittance
 from armwright.control.cartesian_impedance import CartesianImpedance
 from armwright.control.computed_torque import ComputedTorque
 from armwright.control.controller import Controller, gain_specs
+from armwright.control.hybrid import HybridForce
 from armwright.control.pid import PID, Feedforward, JointImpedance
 from armwright.control.sliding_mode import SlidingMode
 from armwright.errors import unknown_name
@@ -33,6 +35,11 @@ CONTROLLERS = {
     "adaptive": Entry("adaptive", Adaptive),
     "sliding-mode": Entry("sliding mode", SlidingMode),
 }
+# These need a wrench sensor, and are compared only in contact.
+CONTACT_CONTROLLERS = {
+    "hybrid": Entry("hybrid force and motion", HybridForce),
+    "admittance": Entry("admittance", Admittance),
+}
 
 
 def controller_key(name: str) -> str:
@@ -41,10 +48,17 @@ def controller_key(name: str) -> str:
 
 
 def named_controller(robot: Robot, name: str, gains: Mapping[str, ArrayLike], **options: Any) -> Controller:
-    """The controller of that name in `CONTROLLERS`, with these gains and options such as `period`."""
-    if (key := controller_key(name)) not in CONTROLLERS:
-        raise unknown_name("controller", name, CONTROLLERS)
-    _, kind, fixed = CONTROLLERS[key]
+    """The controller of that name, with these gains and options such as `period`.
+
+    An admittance works through computed torque with an integral, unless the option `goals` is true.
+    """
+    known = CONTROLLERS | CONTACT_CONTROLLERS
+    if (key := controller_key(name)) not in known:
+        raise unknown_name("controller", name, known)
+    _, kind, fixed = known[key]
     if unknown := gains.keys() - gain_specs(kind).keys():
         raise unknown_name(f"gain of {key}", min(unknown), gain_specs(kind))
+    if kind is Admittance and not options.pop("goals", False):
+        shared = {x: options[x] for x in ("bandwidth", "period", "gravity") if x in options}
+        options["law"] = ComputedTorque(robot, integral=True, **shared)
     return kind(robot, **fixed, **options, **gains)

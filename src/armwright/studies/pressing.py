@@ -60,7 +60,11 @@ class Press:
         """By default it starts where the tool points at the surface and can move well, clear of the limits."""
         require_robot("Press.of", robot)
         poses = sampled_poses(robot.model)
-        poses = 0.8 * poses + 0.2 * poses.mean(axis=0) if start is None else as_array("start", start, (robot.dof,))[None]
+        poses = (
+            0.8 * poses + 0.2 * poses.mean(axis=0)
+            if start is None
+            else as_array("start", start, (robot.dof,))[None]
+        )
         J = robot.jacobian(poses)[:, :3]
         axes = [k for k in (2, 1, 0) if np.abs(J[:, k]).max() > 1e-3 * np.abs(J).max()]
         if len(axes) < 2 or robot.dof < 2:
@@ -69,7 +73,9 @@ class Press:
         tools = robot.pose(poses)
         leverage = np.linalg.svd(J[:, axes], compute_uv=False)[:, -1]
         ease = np.linalg.svd(robot.jacobian(poses), compute_uv=False)[:, min(robot.dof, 6) - 1]
-        best = np.argmax(ease * leverage * (1.2 - tools[:, :3, 2] @ normal) ** 2 * (1 + (tools[:, :3, 3] @ normal > 0)))
+        best = np.argmax(
+            ease * leverage * (1.2 - tools[:, :3, 2] @ normal) ** 2 * (1 + (tools[:, :3, 3] @ normal > 0))
+        )
         surface = Plane(tools[best, :3, 3], normal, stiffness, friction=friction)
         amounts = as_positive("The force", force), as_positive("The surface's offset", offset)
         return Press(robot, poses[best], *amounts, surface, along, float(leverage[best]))
@@ -115,9 +121,13 @@ class Press:
             if name == "admittance":
                 own = {"task": self.direction, "goals": setup.servo is not None}
                 gains[name] = {"stiffness": 0.0, **gains.get(name, {})}
-            laws[CONTACT_CONTROLLERS[name].label] = named_controller(self.robot, name, gains.pop(name, {}), **shared, **own)
+            laws[CONTACT_CONTROLLERS[name].label] = named_controller(
+                self.robot, name, gains.pop(name, {}), **shared, **own
+            )
         others = [name for name in names if name not in CONTACT_CONTROLLERS]
-        return laws | named_controllers(self.robot, others, bandwidth=bandwidth, dt=dt, setup=setup, gains=gains)
+        return laws | named_controllers(
+            self.robot, others, bandwidth=bandwidth, dt=dt, setup=setup, gains=gains
+        )
 
 
 class Score(NamedTuple):
@@ -200,7 +210,9 @@ def compare_contact(
         for _ in range(_TEACHING_ROUNDS):
             run = pressed(law, task.reference(depth), 0.0)
             force = np.nan_to_num(np.mean(run.contact[run.t >= SETTLING, 0] @ normal), nan=task.force)
-            depth = min(depth * task.force / max(force, 0.01 * task.force), _DEEPEST * task.stroke / _STROKE_SHARE / 4)
+            depth = min(
+                depth * task.force / max(force, 0.01 * task.force), _DEEPEST * task.stroke / _STROKE_SHARE / 4
+            )
         return task.reference(depth)
 
     runs = {}
@@ -209,8 +221,13 @@ def compare_contact(
         runs[label] = pressed(law, reference, -task.offset), pressed(law, reference, task.offset)
         if progress:
             progress(done / len(laws))
-    scores = {label: Score(*np.max([_score(task, run) for run in pair], axis=0).tolist()) for label, pair in runs.items()}
-    return ContactComparison(task, dict(laws), replace(setup, control_period=setup.control_period or dt), runs, scores)
+    scores = {
+        label: Score(*np.max([_score(task, run) for run in pair], axis=0).tolist())
+        for label, pair in runs.items()
+    }
+    return ContactComparison(
+        task, dict(laws), replace(setup, control_period=setup.control_period or dt), runs, scores
+    )
 
 
 def path_errors(press: Press, run: Run) -> Array:

@@ -25,7 +25,10 @@ class ContactReport(Report[ContactComparison]):
 
     def verdict(self) -> str:
         press, best = self.result.press, self.result.ranking[0]
-        error, task = self.result.scores[best].force_error, f"on a surface that is {1e3 * press.offset:g} mm off"
+        error, task = (
+            self.result.scores[best].force_error,
+            f"on a surface that is {1e3 * press.offset:g} mm off",
+        )
         if self.ok:
             return f"Best: {best}. It holds {press.force:g} N within {error:.2g} N from {SETTLING:g} s on, {task}."
         nearest = f"The nearest is {best}, within {error:.3g} N." if np.isfinite(error) else "All diverged."
@@ -76,7 +79,10 @@ class ContactReport(Report[ContactComparison]):
     def clips(self, robot: Arm) -> dict[str, Clip]:
         """Of the best controller."""
         best = self.result.ranking[0]
-        return {name: clip_of({best: run}) for name, run in zip(("far", "near"), self.result.runs[best], strict=True)}
+        return {
+            name: clip_of({best: run})
+            for name, run in zip(("far", "near"), self.result.runs[best], strict=True)
+        }
 
     def data(self) -> dict[str, Any]:
         result, press = self.result, self.result.press
