@@ -14,10 +14,23 @@ ARMS = {
     "panda": lambda: (aw.load("panda"), [0, 0, 0, -1.6, 0, 1.8, 0], [0.5, 0.4, -0.3, -1.9, 0.4, 2.2, 0.6]),
     "ur5e": lambda: (aw.load("ur5e"), [0, -1.4, 1.2, -1.5, -1.5, 0], [0.5, -1.0, 0.8, -1.2, -1.1, 0.6]),
 }
+
+
+class Sensing(aw.CartesianImpedance):
+    """It is 0.2 s early, and adds the wanted wrench."""
+
+    preview, exerts_wrench = (0.0, 0.2), True
+
+    def step(self, memory, state, ref, dt):
+        early = aw.Reference(ref.ahead.q[1], ref.ahead.qd[1], ref.ahead.qdd[1])
+        tau, memory = super().step(memory, state, early, dt)
+        return tau + ref.wrench @ self.robot.jacobian(state.q), memory
+
+
 LAWS = {
     "computed_torque": aw.ComputedTorque,
     "joint_impedance": aw.JointImpedance,
-    "sensing": lambda robot: aw.CartesianImpedance(
+    "sensing": lambda robot: Sensing(
         robot, stiffness=[500, 500, 500, 30, 30, 30], inertia=[5, 5, 5, 0.2, 0.2, 0.2]
     ),
 }

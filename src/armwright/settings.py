@@ -125,6 +125,11 @@ class StudySettings(Hardware):
     duration: float | None = setting(None, _TIME, "run one move, which takes this long")
     follow: Path | str | None = setting(None, _FILE, "a trajectory, such as `armwright plan` writes")
 
+    press: float | None = setting(None, Kind("number", "N", "N"), "press with this force and wipe, in N")
+    surface_offset: float = setting(0.003, Kind("number", "M", "m"), "how far it is from where it should be")
+    surface_stiffness: float = setting(1e4, Kind("number", "K"), "in N/m")
+    surface_friction: float = setting(0.3, Kind("number", "MU"), "Coulomb's coefficient")
+
     controllers: Sequence[str] | None = setting(
         None, Kind("names", "A,B"), "or FILE.py; the first is the baseline"
     )

@@ -107,7 +107,7 @@ def test_results_do_not_load_the_reports():
 
 
 def test_a_sweep_saves_one_row_a_run(tmp_path):
-    kp = np.array([50.0, 100.0, 200.0]).reshape(3, 1, 1) * np.array([[1.0], [4.0]]) * np.ones(2)
+    kp = np.array([50.0, 100.0, 200.0]).reshape(3, 1, 1) * np.array([[1.0], [4.0]])
     summary = aw.sweep(ARM, aw.PID(ARM, kp=kp), MOVE)
     summary.to_csv(tmp_path / "x.csv")
     summary.to_npz(tmp_path / "x.npz")

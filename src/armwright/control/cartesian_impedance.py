@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from armwright.control.controller import Gains, Memory, Resolved, State, gain
-from armwright.control.default_gains import Tuned, critically_damped, sampled_masses, stable_frequency
+from armwright.control.default_gains import PERIOD, Tuned, critically_damped, sampled_masses, stable_frequency
 from armwright.control.friction import drive_inertias, friction_compensator, settling_rate
 from armwright.control.gains import diagonal, inverse, part_of, square_root, times
 from armwright.control.saturation import limit_effort
@@ -23,7 +23,7 @@ from armwright.numerics.least_squares import factorise_damped
 from armwright.robot.robot import Robot
 from armwright.robot.terms import Axes
 from armwright.spatial.poses import pose_offset
-from armwright.trace import Scalar, maximum, minimum
+from armwright.trace import Scalar, less, maximum, minimum, where
 from armwright.trajectory import Reference
 from armwright.values import Array
 
@@ -126,7 +126,8 @@ class CartesianImpedance(Tuned):
             - kinematics.acceleration(model, q, qd, qdd, frame)
         )
         usual, external = self.usual_inertia[rows], np.zeros(model.dof)
-        sensing, lag = "inertia" in gains, maximum(dt, self.period)  # `period` allows for a delay too
+        sensing = "inertia" in gains
+        lag = maximum(dt, where(less(PERIOD, self.period), self.period, 0.0))  # a longer one covers a delay
         if not sensing:
             force = spring + _sampled_damper(damping, inverse_inertia, rate, lag)
             force = force + _force_for(shortfall, inverse_inertia, _SINGULAR / usual)

@@ -11,11 +11,15 @@ from armwright.control.admittance import Admittance
 from armwright.control.cartesian_impedance import CartesianImpedance
 from armwright.control.computed_torque import ComputedTorque
 from armwright.control.controller import Controller, gain_specs
+from armwright.control.default_gains import BANDWIDTH
 from armwright.control.hybrid import HybridForce
 from armwright.control.pid import PID, Feedforward, JointImpedance
 from armwright.control.sliding_mode import SlidingMode
 from armwright.errors import unknown_name
 from armwright.robot.robot import Robot
+from armwright.values import as_positive
+
+_STIFFER = 3.0  # times the bandwidth, for the position loop inside an admittance
 
 
 class Entry(NamedTuple):
@@ -50,7 +54,7 @@ def controller_key(name: str) -> str:
 def named_controller(robot: Robot, name: str, gains: Mapping[str, ArrayLike], **options: Any) -> Controller:
     """The controller of that name, with these gains and options such as `period`.
 
-    An admittance works through computed torque with an integral, unless the option `goals` is true.
+    An admittance works through stiff computed torque with an integral, unless the option `goals` is true.
     """
     known = CONTROLLERS | CONTACT_CONTROLLERS
     if (key := controller_key(name)) not in known:
@@ -59,6 +63,7 @@ def named_controller(robot: Robot, name: str, gains: Mapping[str, ArrayLike], **
     if unknown := gains.keys() - gain_specs(kind).keys():
         raise unknown_name(f"gain of {key}", min(unknown), gain_specs(kind))
     if kind is Admittance and not options.pop("goals", False):
-        shared = {x: options[x] for x in ("bandwidth", "period", "gravity") if x in options}
-        options["law"] = ComputedTorque(robot, integral=True, **shared)
+        shared = {x: options[x] for x in ("period", "gravity") if x in options}
+        bandwidth = _STIFFER * as_positive("bandwidth", options.get("bandwidth", BANDWIDTH))
+        options["law"] = ComputedTorque(robot, integral=True, bandwidth=bandwidth, **shared)
     return kind(robot, **fixed, **options, **gains)

@@ -18,7 +18,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from armwright.control.controller import Controller, gain_specs
-from armwright.control.registry import CONTROLLERS, controller_key, named_controller
+from armwright.control.registry import CONTACT_CONTROLLERS, CONTROLLERS, controller_key, named_controller
 from armwright.errors import InputError, unknown_name
 from armwright.robot.robot import Robot
 from armwright.simulation.plain_loop import PlainLaw
@@ -46,8 +46,8 @@ def chosen_controller(
     are dropped; but if `strict`, a `bandwidth` is refused.
     """
     if (path := controller_file(choice)) is None:
-        if controller_key(choice) not in CONTROLLERS:
-            raise unknown_name("controller", choice, [*CONTROLLERS, "FILE.py"])
+        if controller_key(choice) not in (names := [*CONTROLLERS, *CONTACT_CONTROLLERS]):
+            raise unknown_name("controller", choice, [*names, "FILE.py"])
         return named_controller(robot, choice, gains, **options)
 
     make = _from_file(path, _FILE.sub(r"\2", choice.strip()))

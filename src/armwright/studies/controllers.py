@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from armwright.control.controller import Controller, Memory, State
 from armwright.control.default_gains import BANDWIDTH, PERIOD, tuning_period
-from armwright.control.registry import CONTROLLERS, controller_key, named_controller
+from armwright.control.registry import CONTACT_CONTROLLERS, CONTROLLERS, controller_key, named_controller
 from armwright.control.shaped_goals import ShapedGoals
 from armwright.errors import InputError, unknown_name
 from armwright.model.drive import SERVO_TERMS
@@ -103,6 +103,8 @@ def _chosen(robot: Robot, names: Iterable[str] | None, setup: Setup) -> list[str
         name, known = controller_key(typed), [*CONTROLLERS, "servo", "shaped", "all"]
         if controller_file(typed):
             name = typed.strip()
+        elif name in CONTACT_CONTROLLERS:
+            raise InputError(f"{name!r} controls force, so it is compared in contact. Give press, in N.")
         elif name not in known:
             raise unknown_name("controller", name, [*known, "FILE.py"])
         chosen += (

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.control.controller import Controller
 from armwright.control.default_gains import BANDWIDTH, PERIOD, tuning_period
-from armwright.control.registry import CONTACT_CONTROLLERS, named_controller
+from armwright.control.registry import CONTACT_CONTROLLERS, controller_key, named_controller
 from armwright.control.tool_reference import ToolReference
 from armwright.errors import InputError, unknown_name
 from armwright.mechanics.dexterity import DIRECTIONS
+from armwright.mechanics.kinematics import body_poses
 from armwright.model.model import sampled_poses
 from armwright.results import Shown
 from armwright.robot.robot import Robot, require_robot
@@ -23,7 +24,7 @@ from armwright.simulation.run import Run
 from armwright.simulation.setup import IDEAL, Plane, Setup, require_setup
 from armwright.simulation.simulate import simulate
 from armwright.studies.choice import Choice
-from armwright.studies.controllers import named_controllers
+from armwright.studies.controllers import named_controllers, shaped_goals
 from armwright.values import Array, Progress, as_array, as_positive
 
 if TYPE_CHECKING:
@@ -32,7 +33,8 @@ if TYPE_CHECKING:
 SETTLING, DURATION = 0.5, 4.0  # s; the force is judged between them
 TOLERANCE = 0.05  # of the force
 _STROKE, _STROKE_SHARE, _STROKE_TIME = 0.1, 0.15, 2.0  # m; of the tool's leverage, if less; s, there and back
-_TEACHING_ROUNDS, _DEEPEST = 3, 0.8  # the second is of the leverage
+_TEACHING_ROUNDS = 3
+_DEEPEST = 0.2  # of the leverage, for a reference below the surface
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +59,7 @@ class Press:
         friction: float = 0.3,
         start: ArrayLike | None = None,
     ) -> Press:
-        """By default it starts where the tool points at the surface and can move well, clear of the limits."""
+        """By default it starts where the tool points at the surface and can move well."""
         require_robot("Press.of", robot)
         poses = sampled_poses(robot.model)
         poses = (
@@ -73,9 +75,11 @@ class Press:
         tools = robot.pose(poses)
         leverage = np.linalg.svd(J[:, axes], compute_uv=False)[:, -1]
         ease = np.linalg.svd(robot.jacobian(poses), compute_uv=False)[:, min(robot.dof, 6) - 1]
-        best = np.argmax(
-            ease * leverage * (1.2 - tools[:, :3, 2] @ normal) ** 2 * (1 + (tools[:, :3, 3] @ normal > 0))
+        lowest = np.array(
+            [min(x.translation @ normal for x in body_poses(robot.model, q).values()) for q in poses]
         )
+        upright = np.where(np.minimum(lowest, tools[:, :3, 3] @ normal) < -1e-9, 0.01, 1.0)  # above the floor
+        best = np.argmax(ease * leverage * (1.2 - tools[:, :3, 2] @ normal) ** 2 * upright)
         surface = Plane(tools[best, :3, 3], normal, stiffness, friction=friction)
         amounts = as_positive("The force", force), as_positive("The surface's offset", offset)
         return Press(robot, poses[best], *amounts, surface, along, float(leverage[best]))
@@ -104,29 +108,39 @@ class Press:
 
     def controllers(
         self,
-        setup: Setup = IDEAL,
-        dt: float = PERIOD,
+        names: Iterable[str] | None = None,
         *,
-        names: list[str] | None = None,
         bandwidth: float = BANDWIDTH,
+        dt: float = PERIOD,
+        setup: Setup = IDEAL,
         gains: Mapping[str, Mapping[str, ArrayLike]] | None = None,
     ) -> dict[str, Controller]:
-        """As `named_controllers`, with "hybrid" and "admittance" too. By default those, and one without a sensor."""
+        """As `named_controllers`, with "hybrid" and "admittance". The default is those, and a blind one."""
         usual = ["admittance", "servo"] if setup.servo else ["hybrid", "admittance", "cartesian-impedance"]
-        names, gains, laws = names or usual, dict(gains or {}), {}
-        period = tuning_period(setup.control_period or dt, setup.delay)
+        typed = usual if names is None else [names] if isinstance(names, str) else list(names)
+        keys, given = (
+            set(map(controller_key, typed)),
+            {controller_key(k): x for k, x in (gains or {}).items()},
+        )
+        period, laws = tuning_period(setup.control_period or dt, setup.delay), {}
         shared = {"bandwidth": bandwidth, "period": period, "gravity": not setup.holds_gravity}
-        for name in (x for x in CONTACT_CONTROLLERS if x in names or "all" in names):
-            own: dict[str, Any] = {"force": self.direction}
-            if name == "admittance":
-                own = {"task": self.direction, "goals": setup.servo is not None}
-                gains[name] = {"stiffness": 0.0, **gains.get(name, {})}
-            laws[CONTACT_CONTROLLERS[name].label] = named_controller(
-                self.robot, name, gains.pop(name, {}), **shared, **own
+        if keys & {"hybrid", "all"}:
+            law = named_controller(
+                self.robot, "hybrid", given.pop("hybrid", {}), force=self.direction, **shared
             )
-        others = [name for name in names if name not in CONTACT_CONTROLLERS]
+            laws[CONTACT_CONTROLLERS["hybrid"].label] = law
+        if keys & {"admittance", "all"}:
+            robot = (
+                shaped_goals(self.robot, setup, dt, {}).robot if setup.servo else self.robot
+            )  # with the servo
+            own, options = (
+                {"stiffness": 0.0, **given.pop("admittance", {})},
+                {"goals": bool(setup.servo), **shared},
+            )
+            laws["admittance"] = named_controller(robot, "admittance", own, task=self.direction, **options)
+        others = [name for name in typed if controller_key(name) not in CONTACT_CONTROLLERS]
         return laws | named_controllers(
-            self.robot, others, bandwidth=bandwidth, dt=dt, setup=setup, gains=gains
+            self.robot, others, bandwidth=bandwidth, dt=dt, setup=setup, gains=given
         )
 
 
@@ -192,7 +206,7 @@ def compare_contact(
     task = Press.of(plant.robot if isinstance(plant, MujocoPlant) else plant) if press is None else press
     if not isinstance(task, Press):
         raise InputError(f"press must be made by armwright.Press.of(robot), not {task!r}.")
-    laws = task.controllers(setup, dt) if controllers is None else controllers
+    laws = task.controllers(setup=setup, dt=dt) if controllers is None else controllers
     if not (isinstance(laws, Mapping) and laws and all(isinstance(x, Controller) for x in laws.values())):
         raise InputError("controllers must map labels to controllers, as in {'hybrid': HybridForce(robot)}.")
     normal = np.asarray(task.surface.normal)
@@ -210,14 +224,12 @@ def compare_contact(
         for _ in range(_TEACHING_ROUNDS):
             run = pressed(law, task.reference(depth), 0.0)
             force = np.nan_to_num(np.mean(run.contact[run.t >= SETTLING, 0] @ normal), nan=task.force)
-            depth = min(
-                depth * task.force / max(force, 0.01 * task.force), _DEEPEST * task.stroke / _STROKE_SHARE / 4
-            )
+            depth = min(depth * task.force / max(force, 0.01 * task.force), _DEEPEST * task.leverage)
         return task.reference(depth)
 
     runs = {}
     for done, (label, law) in enumerate(laws.items(), start=1):
-        reference = task.reference() if law.exerts_wrench else taught(law)
+        reference = task.reference() if takes_wrench(law) else taught(law)
         runs[label] = pressed(law, reference, -task.offset), pressed(law, reference, task.offset)
         if progress:
             progress(done / len(laws))
@@ -228,6 +240,11 @@ def compare_contact(
     return ContactComparison(
         task, dict(laws), replace(setup, control_period=setup.control_period or dt), runs, scores
     )
+
+
+def takes_wrench(law: Controller) -> bool:
+    """A plain function is given any wrench, but has no sensor to control it by."""
+    return law.exerts_wrench and law.sensed_frame is not None
 
 
 def path_errors(press: Press, run: Run) -> Array:

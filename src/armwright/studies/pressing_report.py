@@ -13,7 +13,7 @@ from armwright.report.protocol import Report
 from armwright.scene.obstacles import Box
 from armwright.simulation.report import clip_of
 from armwright.spatial.poses import poses_from
-from armwright.studies.pressing import SETTLING, TOLERANCE, ContactComparison, path_errors
+from armwright.studies.pressing import SETTLING, TOLERANCE, ContactComparison, path_errors, takes_wrench
 
 _SLAB, _MARGIN = 0.02, 0.15  # m: the thickness of the surface as drawn, and its width beyond the stroke
 
@@ -25,14 +25,12 @@ class ContactReport(Report[ContactComparison]):
 
     def verdict(self) -> str:
         press, best = self.result.press, self.result.ranking[0]
-        error, task = (
-            self.result.scores[best].force_error,
-            f"on a surface that is {1e3 * press.offset:g} mm off",
-        )
+        error, force = self.result.scores[best].force_error, f"{press.force:g} N"
+        task = f"from {SETTLING:g} s on, with the surface {1e3 * press.offset:g} mm off"
         if self.ok:
-            return f"Best: {best}. It holds {press.force:g} N within {error:.2g} N from {SETTLING:g} s on, {task}."
+            return f"Best: {best}. It holds {force} within {error:.2f} N {task}."
         nearest = f"The nearest is {best}, within {error:.3g} N." if np.isfinite(error) else "All diverged."
-        return f"No controller holds {press.force:g} N within {TOLERANCE:.0%} from {SETTLING:g} s on, {task}. {nearest}"
+        return f"No controller holds {force} within {TOLERANCE:.0%} {task}. {nearest}"
 
     def tables(self) -> list[TextTable]:
         def cells(label: str) -> list[str]:
@@ -53,7 +51,7 @@ class ContactReport(Report[ContactComparison]):
             f"{press.surface.stiffness / 1e3:g} kN/m with a friction of {press.surface.friction:g}. "
             "The near surface starts out pressed."
         ]
-        if blind := [label for label, law in laws.items() if not law.exerts_wrench]:
+        if blind := [label for label, law in laws.items() if not takes_wrench(law)]:
             lines.append(f"Taught a depth that gives the force on the right surface: {', '.join(blind)}.")
         if not np.any(self.result.setup.wrench_noise):
             lines.append("The force sensor is perfect; wrench_noise gives it noise.")
@@ -70,7 +68,9 @@ class ContactReport(Report[ContactComparison]):
             errors = [Line(x, run.t, 1e3 * path_errors(press, run)) for x, run in own.items()]
             paths.append(Panel(f"path error, surface {side}", "mm", errors))
         centre = press.surface.point + press.stroke / 2 * press.along - (press.offset + _SLAB / 2) * normal
-        slab = Box(np.where(normal, _SLAB, press.stroke + _MARGIN), poses_from(centre), name="surface")
+        slab = Box(
+            np.where(normal, _SLAB, press.stroke + _MARGIN), poses_from(centre, np.zeros(3)), name="surface"
+        )
         player = Playback(press.robot).player(
             self.clips(press.robot)["far"], chart_grid([forces, paths], height=220), obstacles=[slab]
         )

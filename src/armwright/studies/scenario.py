@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -40,6 +41,7 @@ from armwright.studies.model_errors import (
     read_samples,
 )
 from armwright.studies.moves import default_moves
+from armwright.studies.pressing import ContactComparison, Press, compare_contact
 from armwright.studies.tuning import Budget
 from armwright.studies.work import as_seed
 from armwright.tables.toml import parse_toml
@@ -55,6 +57,7 @@ _NEEDS = {
     "servo_kp": ("servo_kd",),
     "servo_kd": ("servo_kp",),
     "servo_tracks_velocity": ("servo_kp",),
+    **dict.fromkeys(("surface_offset", "surface_stiffness", "surface_friction"), ("press",)),
     "torque_budget": ("tune",),
     "noise_budget": ("tune",),
     "trials": ("model_error", "samples", "uncertainty", "position_noise", "velocity_noise"),
@@ -62,6 +65,7 @@ _NEEDS = {
 }
 _EXCLUDES = {
     "follow": ("start", "goal", "duration"),
+    "press": ("follow", "goal", "duration", "tune", "trials", "samples", "uncertainty"),
     "samples": ("model_error",),
     "uncertainty": ("model_error", "samples"),
 }
@@ -101,11 +105,13 @@ class Scenario(StudySettings):
             plant = _with_parameters(plant, perturbed_parameters(plant, self.model_error, 1, self.seed)[0])
 
         setup = self._setup(plant)
-        laws = named_controllers(
-            model, self.controllers, bandwidth=self.bandwidth, dt=self.dt, setup=setup, gains=self.gains
-        )
+        press = None if self.press is None else self._press(model, self.press)
+        named = press.controllers if press else partial(named_controllers, model)
+        laws = named(self.controllers, bandwidth=self.bandwidth, dt=self.dt, setup=setup, gains=self.gains)
         moves: dict[str, Trajectory]
-        if self.follow is None:
+        if press:
+            moves = {}
+        elif self.follow is None:
             moves = default_moves(model, self.start, self.goal, self.duration)
         else:
             moves = {"followed": read_trajectory(self.follow, model)}
@@ -130,7 +136,7 @@ class Scenario(StudySettings):
         if self.uncertainty is not None:
             inputs.append(os.fspath(identification.uncertainty_path(self.uncertainty)))
         notes = *self._edits(), *messages(gearing, "warning"), *self._differences(own_file=own_file)
-        return Study(options, tuple(inputs), notes)
+        return Study(options, tuple(inputs), notes, press)
 
     def run(
         self,
@@ -140,6 +146,14 @@ class Scenario(StudySettings):
     ) -> Comparison:
         """Prepare the study, and run it."""
         return self.prepare().run(executor, progress, device)
+
+    def run_contact(self, progress: Progress | None = None) -> ContactComparison:
+        """The same, for a scenario with `press`."""
+        return self.prepare().run_contact(progress)
+
+    def _press(self, model: Robot, force: float) -> Press:
+        surface = {x: getattr(self, f"surface_{x}") for x in ("offset", "stiffness", "friction")}
+        return Press.of(model, force, start=self.start, **surface)
 
     def _check_combinations(self) -> None:
         for name in filter(self._given, _NEEDS):
@@ -275,6 +289,7 @@ class Study:
     options: CompareOptions
     inputs: tuple[str, ...]  # the files that were read
     conditions: tuple[str, ...]  # how the arm and its model were made, in sentences
+    press: Press | None = None  # the task, in place of the moves
 
     def run(
         self,
@@ -283,7 +298,18 @@ class Study:
         device: Gpu | str | None = None,
     ) -> Comparison:
         """`compare` on these options."""
+        if self.press:
+            raise InputError("This scenario presses on a surface, so call run_contact.")
         comparison = compare(**self.options, executor=executor, progress=progress, device=device)
+        return replace(comparison, conditions=self.conditions)
+
+    def run_contact(self, progress: Progress | None = None) -> ContactComparison:
+        """`compare_contact` on them."""
+        if not self.press:
+            raise InputError("Give press, the force in N.")
+        given = self.options
+        task = given["plant"], given["controllers"], self.press
+        comparison = compare_contact(*task, dt=given["dt"], setup=given["setup"], progress=progress)
         return replace(comparison, conditions=self.conditions)
 
 

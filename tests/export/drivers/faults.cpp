@@ -400,6 +400,22 @@ SCENARIO(a_wrench_is_read_in_the_sensors_frame)
     CHECK(std::abs(pose[i][3] - before[i] - m.arm.push[i] / 500.0) < 2e-4);
   }
   CHECK(m.is(Diagnostic::OK));
+
+  // This law is 0.2 s early, and adds the wanted wrench.
+  m.arm.push = {};
+  m.run(2.0);
+  Vector turned = kHome;
+  turned[0] += 0.4;
+  m.send(m.to(turned, 2.0));
+  m.run(0.8);
+  std::printf("half way at 0.8 s: %.5f rad\n", m.arm.q[0] - kHome[0]);
+  CHECK(std::abs(m.arm.q[0] - kHome[0] - 0.2) < 0.01);
+  m.run(2.5);
+  const double height = pose[2][3];
+  CHECK(!m.set({"wrench.reference", Values(6, NAN)}) && m.set({"wrench.reference", Values{0, 0, -5, 0, 0, 0}}));
+  m.run(3.0);
+  std::printf("%.5f m for a wanted 5 N\n", pose[2][3] - height);
+  CHECK(pose[2][3] < height - 0.002);
   m.sensors = [&] { m.wrench[4] = NAN; };
   CHECK(m.settles() && m.is(Diagnostic::ERROR));
 }

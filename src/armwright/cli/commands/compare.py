@@ -20,6 +20,7 @@ examples:
   armwright compare identified.urdf --uncertainty identified.uncertainty.json
   armwright compare panda --holds-gravity --delay 1ms --tune --save choice.json
   armwright compare ur5e --controllers pid,my_law.py --details
+  armwright compare ur5e --press 20 --wrench-noise 0.2,0.01
   armwright compare --scenario cell.toml --seed 3
 """
 
@@ -48,6 +49,7 @@ _PAGE = "armwright-compare.html"
 _GROUPS = {
     "controllers": "controllers",
     "start": "the move",
+    "press": "contact, in place of the move; the controllers hybrid and admittance go with it",
     "robot": "the arm and its drives, which the controllers know of",
     "plant": "the plant, which the controllers do not know of",
     "control_period": "timing, sensors and servo",
@@ -77,7 +79,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     comparison, inputs = _compare(args)
     report = comparison.report()
-    report.details = args.details or not (args.robot or args.scenario)  # the published table is by joint
+    if hasattr(report, "details"):
+        report.details = args.details or not (args.robot or args.scenario)  # the published table is by joint
     files = {"report": write_page(args, report, inputs, _PAGE)}
     if args.save and report.ok:
         try:
@@ -101,7 +104,7 @@ def _check_outputs(args: argparse.Namespace, inputs: list[str]) -> None:
         raise InputError("--save and --report must be two files.")
 
 
-def _compare(args: argparse.Namespace) -> tuple[aw.Comparison, list[str]]:
+def _compare(args: argparse.Namespace) -> tuple[aw.Comparison | aw.ContactComparison, list[str]]:
     """The comparison, and the files that it read."""
     from armwright.studies.comparison import published_comparison
 
@@ -118,6 +121,11 @@ def _compare(args: argparse.Namespace) -> tuple[aw.Comparison, list[str]]:
     study = scenario.prepare()
     inputs += study.inputs
     _check_outputs(args, inputs)
+    if study.press:
+        for name in given(args, "dask", "device"):
+            raise InputError(f"{option_name(name)} does not go with --press, which has few runs.")
+        with progress_bar("Simulating") as advance:
+            return study.run_contact(advance), inputs
     with _executor(args.dask) as executor, progress_bar("Simulating") as advance:
         return study.run(executor, advance, args.device), inputs
 
