@@ -122,6 +122,15 @@ def test_further_terms_are_found_and_goals_corrected():
     assert (fit.correct(UR5E.limits.upper) <= UR5E.limits.upper).all()
 
 
+def test_left_out_errors_are_those_of_fits_without_the_pose_and_its_repeats():
+    arm = RealArm(UR5E, 8, 0.0, 0.0)
+    data = arm.measure(np.repeat(CHECKS[:6], [1, 3, 1, 2, 1, 1], axis=0))
+    errors = aw.calibrate(UR5E, data, terms=[]).errors.by_pose
+    for rows in [0], [1, 2, 3]:
+        others = aw.calibrate(UR5E, data[np.delete(np.arange(9), rows)], terms=[])
+        np.testing.assert_allclose(errors[rows], others.errors_on(data[rows]).by_pose, rtol=0.02)
+
+
 def test_outliers_and_unseen_markers():
     arm, data = measured(5, 25, markers=2)
     data.points[3] += 0.002

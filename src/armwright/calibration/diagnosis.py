@@ -12,7 +12,7 @@ import numpy as np
 from armwright.calibration.measurements import Measurements, inverted
 from armwright.calibration.start import first_frames
 from armwright.calibration.terms import FRAMES, ErrorModel
-from armwright.errors import InputError
+from armwright.errors import InputError, listed
 from armwright.findings import Finding, Severity
 from armwright.spatial.poses import poses_from, quaternions_of
 from armwright.values import Array
@@ -160,11 +160,14 @@ def findings_of(fit: Calibration) -> Iterator[Finding]:
         yield finding(
             "error" if data.touches or data.camera else "note",
             "undetermined",
-            f"These poses leave the place of the {what} open by {1e3 * doubt:.0f} mm. That takes turns of "
-            f"{chain.frame!r} about two different axes.",
+            f"These poses leave the place of the {what} open by {1e3 * doubt:.0f} mm. Finding it takes "
+            f"turns of {chain.frame!r} about two different axes.",
         )
-    for j, width in zip(chain.joints, np.ptp(data.q[:, chain.joints], axis=0) / chain.span, strict=True):
-        if fit.terms and width < _NARROW:
-            name = fit.nominal.joint_names[j]
-            message = f"Joint {name!r} hardly moves in these poses, so the fit holds only where it stood."
-            yield finding("warning", "still-joint", message, name)
+    shares = np.ptp(data.q[:, chain.joints], axis=0) / chain.span
+    if fit.terms and (
+        still := [fit.nominal.joint_names[chain.joints[i]] for i in np.flatnonzero(shares < _NARROW)]
+    ):
+        message = (
+            f"The fit holds only where it was measured: under {_NARROW:.0%} of the range of {listed(still)}."
+        )
+        yield finding("warning", "still-joint", message, still[0])

@@ -220,17 +220,19 @@ class Calibration(Shown):
             J = self._instrument.rotation.T @ reading.by_points
             if len(self.anchors):  # the origin is uncertain too
                 J[..., 3:6] -= np.eye(3)
-            rows = J.reshape(-1, J.shape[-1])
-            return np.sqrt(np.abs(np.sum(rows @ self.solution.covariance * rows, axis=1))).reshape(
-                J.shape[:-1]
-            )
+            return self._spread(J)
 
         return self._readings(of, q, direction, derivatives=True)
 
     @functools.cached_property
     def range_deviation(self) -> float:
-        """The RMS length of `deviation` over the joints' whole range, in m."""
-        return math.sqrt(3 * np.mean(self.deviation(sampled_poses(self.nominal.model, homing=False)) ** 2))
+        """The RMS deviation of a predicted point or distance, over the joints' whole range, in m."""
+        q = sampled_poses(self.nominal.model, homing=False)
+        if not len(self.anchors):
+            return math.sqrt(3 * np.mean(self.deviation(q) ** 2))
+        return math.sqrt(
+            np.mean(self._readings(lambda x: self._spread(x.jacobian), q, None, derivatives=True) ** 2)
+        )
 
     def correct(self, q: ArrayLike, direction: ArrayLike | None = None) -> Array:
         """The goals to send, so that the real arm's `frame` gets to where `robot` has it at `q`.
@@ -309,6 +311,13 @@ class Calibration(Shown):
         """The six offsets of D₀, of each joint and of D_last."""
         unknowns = self._problem.unknowns
         return self.arm.offsets(unknowns, self._rigid * [x.factor for x in unknowns]).reshape(-1, 6)
+
+    def _spread(self, jacobian: Array) -> Array:
+        """√diag(J Σ Jᵀ)."""
+        rows = jacobian.reshape(-1, jacobian.shape[-1])
+        return np.sqrt(np.abs(np.sum(rows @ self.solution.covariance * rows, axis=1))).reshape(
+            jacobian.shape[:-1]
+        )
 
     def _readings(
         self,

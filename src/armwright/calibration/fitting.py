@@ -18,6 +18,7 @@ from armwright.identification.threads import serial_blas
 from armwright.robot.robot import Robot, require_robot
 
 _CLEAR_GAIN = 1.0  # standard errors by which the left-out error must fall
+_FEWEST_FOR_FURTHER = 15  # poses; with fewer, a term would pass by chance
 _DISCOUNT = 3.0  # a camera's errors of orientation are largely systematic, and so do not average out
 
 
@@ -41,6 +42,8 @@ def calibrate(
     data = check_measurements(arm, measurements, validation)
     possible = tuple(x for x in TERMS if x != "backlash" or data.direction is not None)
     asked = _as_terms(terms, possible, data)
+    if data.repeats.max() + 1 < _FEWEST_FOR_FURTHER:
+        possible = GEOMETRY
     with serial_blas():
         frames, misfit = first_frames(arm, data)
         check_start(arm, data, misfit)

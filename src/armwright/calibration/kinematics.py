@@ -16,9 +16,11 @@ from armwright.mechanics.joints import placements
 from armwright.mechanics.kinematics import body_poses
 from armwright.model.model import WORLD, Model
 from armwright.robot.robot import Robot
-from armwright.spatial import Transform, cross, rotation_rpy, rotation_z
+from armwright.spatial import Transform, cross, rotation_rpy, rotation_z, skew
 from armwright.trace import Argument
 from armwright.values import Array
+
+_SKEWS = np.array([skew(axis).ravel() for axis in np.eye(3)])
 
 
 class Displaced(NamedTuple):
@@ -62,7 +64,7 @@ def turn_between(start: Array, end: Array) -> Array:
 
 def skews(vectors: Array) -> Array:
     """The matrix of v × for each of a stack of vectors."""
-    return np.cross(np.eye(3), vectors[..., None, :])
+    return (vectors.reshape(-1, 3) @ _SKEWS).reshape(*vectors.shape, 3)
 
 
 def _turns(offset: Array) -> list[Array]:

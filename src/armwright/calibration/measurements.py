@@ -1,9 +1,10 @@
 """Joint positions with what an instrument measured at each, and the tables that hold them."""
 
+import functools
 import itertools
 import re
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -88,7 +89,7 @@ class Measurements:
 
     def __getitem__(self, rows: Any) -> "Measurements":
         """Some of the poses, by a slice, a mask or their indices."""
-        arrays = {name: x[rows] for name, x in vars(self).items() if isinstance(x, np.ndarray)}
+        arrays = {f.name: x[rows] for f in fields(self) if isinstance(x := getattr(self, f.name), np.ndarray)}
         return replace(self, **arrays)
 
     def __repr__(self) -> str:
@@ -108,6 +109,14 @@ class Measurements:
             return np.ones((len(self), 1), bool) if self.distances is None else ~np.isnan(self.distances)
         turns = [] if self.rotations is None else [_seen(self.rotations)]
         return np.column_stack([~np.isnan(self.points).any(axis=-1), *turns])
+
+    @functools.cached_property
+    def repeats(self) -> Array:
+        """A number for each pose, which it shares with those that repeat it to about 1 mrad."""
+        ways = [] if self.direction is None else [self.direction]
+        return np.unique(
+            np.column_stack([self.q.round(3) + 0.0, self.seen, *ways]), axis=0, return_inverse=True
+        )[1]
 
     def place(self, row: int) -> str:
         """How a message names a pose."""

@@ -52,6 +52,7 @@ class Problem:
         self.unknowns = [Unknown(name, FRAMES, "rad" if ".r" in name else "m", k) for name, k in own]
         self.unknowns += [x for x in arm.unknowns if x.term in terms]
         self.names = [x.name for x in self.unknowns]
+        self._offsets = np.array([x.offset for x in self.unknowns])
         self.lengths = np.array([arm.chain.size if x.unit == "m" else 1.0 for x in self.unknowns])
         self.usual = self.lengths * [GROUPS[x.group][1] for x in self.unknowns]  # the priors' widths
         lengths = frames.markers.size if frames.anchors is None else len(frames.anchors)
@@ -83,20 +84,20 @@ class Problem:
         if not derivatives:
             return reading
 
-        # dp = v + ω × R marker + R d(marker)
-        offsets = np.array([x.offset for x in self.unknowns])
-        twists = np.take(frame.jacobian, offsets, axis=2) * (features * (offsets >= 0))[:, None]
-        by_points = twists[:, None, :3] - skews(levers) @ twists[:, None, 3:]
-        for i in range(levers.shape[1]):
-            by_points[:, i, :, 3 * i : 3 * i + 3] = frame.rotation
-        jacobian = by_points.reshape(len(q), 3 * levers.shape[1], len(values))
+        # dp = v + ω × R marker + R d(marker). The points' rows come first, then any of the orientation.
+        count = levers.shape[1]
+        rows = [frame.jacobian[:, :3] - skews(levers[:, i]) @ frame.jacobian[:, 3:] for i in range(count)]
+        rows += [] if self.frames.rotation is None else [frame.jacobian[:, 3:]]
+        jacobian = np.take(np.concatenate(rows, axis=1), self._offsets, axis=2, mode="clip")
+        jacobian *= (features * (self._offsets >= 0))[:, None]
+        for i in range(0, 3 * count, 3):
+            jacobian[:, i : i + 3, i : i + 3] = frame.rotation
+        by_points = jacobian[:, : 3 * count].reshape(len(q), count, 3, len(values))
         if len(anchors):
             along = cables / lengths[..., None]
             jacobian = along @ by_points[:, 0]
             for i in range(len(anchors)):
                 jacobian[:, i, 3 + 4 * i : 6 + 4 * i], jacobian[:, i, 6 + 4 * i] = -along[:, i], 1.0
-        if self.frames.rotation is not None:
-            jacobian = np.concatenate([jacobian, twists[:, 3:]], axis=1)
         return reading._replace(by_points=by_points, jacobian=jacobian)
 
     def residuals(self, reading: Reading, data: Measurements) -> Array:

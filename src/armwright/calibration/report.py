@@ -91,7 +91,7 @@ class CalibrationReport(Report["Calibration"]):
             lines.append(
                 f"Of {counts.total()} independent changes to the geometry, the poses determine "
                 f"{counts['data']}, {counts['both']} in part, and {counts['prior']} not at all. Over the "
-                "joints' whole range, that leaves the markers uncertain by "
+                "joints' whole range, that leaves a prediction uncertain by "
                 f"{1e3 * fit.range_deviation:.2g} mm."
             )
         if further := [x for x in fit.terms if x in FURTHER]:

@@ -16,8 +16,10 @@ from armwright.calibration.terms import FRAMES, GROUPS
 from armwright.values import Array
 
 _MOST_STEPS, _WIDTH_STEPS, _HALVINGS = 60, 3, 12
+_SETTLED, _STEADY = 0.1, 0.03  # the last step's fall in χ², and its relative change of widths and weights
 _GROUP_SPREAD = 1.5  # the deviation of the logarithm of a group's width, about its usual value
 _OWN_SPREAD = 0.6  # and of one unknown's, about its group's: a file may have a single large error
+_GROWTH = 1.0  # of the logarithm of a width that an earlier fit has settled
 _LEAST_NOISE = 1e-7  # m or rad
 _SUSPECT, _OUTLIER = 2.5, 5.0  # standard deviations
 
@@ -65,9 +67,9 @@ def solve(
         return problem.residuals(reading, data), reading.jacobian
 
     raw, jacobian = linearised(values)
-    seen = ~np.isnan(raw)
+    seen, repeats = ~np.isnan(raw), data.repeats
     noise = start.noise if start else _noise(problem, np.nan_to_num(raw), seen * 1.0)
-    for _ in range(_MOST_STEPS):
+    for number in range(_MOST_STEPS):
         whiten = seen / noise
         r, J = whiten * np.nan_to_num(raw), whiten[..., None] * jacobian
         weighted = (J * np.sqrt(weights)[:, None, None]).reshape(-1, len(values))
@@ -81,16 +83,14 @@ def solve(
             prior.update(values + step, covariance)
 
         cost = weights @ np.sum(r**2, axis=1) + np.sum((values / widths) ** 2)
-        gain = step @ (pull - values / widths**2)
-        for _ in range(_HALVINGS):
-            raw, jacobian = linearised(values + step)
+        for halvings in range(_HALVINGS):
+            tried = values + step / 2**halvings
+            raw, jacobian = linearised(tried)
             r = whiten * np.nan_to_num(raw)
-            if weights @ np.sum(r**2, axis=1) + np.sum(((values + step) / widths) ** 2) < cost + 1e-3:
+            gain = cost - weights @ np.sum(r**2, axis=1) - np.sum((tried / widths) ** 2)
+            if gain > -_SETTLED:
                 break
-            step = step / 2
-        else:
-            step = 2 * step
-        values = values + step
+        values = tried
 
         # H = J Σ Jᵀ is the fit's own scatter at a pose. Without that pose, r becomes (1 - w H)⁻¹ r.
         H = (J.reshape(-1, len(values)) @ covariance).reshape(J.shape) @ J.swapaxes(1, 2)
@@ -99,6 +99,11 @@ def solve(
         left_out = (without @ r[..., None])[..., 0]
         squares = np.sum(left_out * np.linalg.solve(eye + without @ H, left_out[..., None])[..., 0], axis=1)
         surprise = _surprise(squares, seen.sum(axis=1))
+        if repeats.max() + 1 < len(data):  # a pose's repeats go with it, or they would vouch for it
+            shares, pulls = np.bincount(repeats, weights), np.zeros_like(r)
+            np.add.at(pulls, repeats, weights[:, None] * r)
+            rest = (1 + 1e-9) * eye - shares[repeats, None, None] * H
+            left_out = r + np.linalg.solve(rest, H @ pulls[repeats, :, None])[..., 0]
         left_out = np.where(seen, noise * left_out, np.nan)
         solution = Solution(problem, values, covariance, widths, noise, weights, left_out, surprise)
 
@@ -107,7 +112,9 @@ def solve(
         if robust:
             weights = np.sqrt(weights) * (_SUSPECT / np.maximum(surprise, _SUSPECT)) ** 2
         changes = np.log(np.r_[noise / solution.noise, prior.widths / before])
-        if gain < 0.05 and np.abs(np.r_[changes, weights - solution.weights]).max() < 0.03:
+        if gain < _SETTLED and np.abs(np.r_[changes, weights - solution.weights]).max() < _STEADY:
+            break
+        if start and number > 5 and halvings > 2:  # it crawls along a valley in which the fit hardly changes
             break
     return solution
 
@@ -127,11 +134,14 @@ class _Prior:
         self._groups = _groups(problem)
         self._fitted = np.array([x.group != FRAMES for x in problem.unknowns])
         self._of_group, self._own = np.zeros(len(GROUPS)), np.zeros(len(self._groups))
+        self._widest = np.full(len(GROUPS), np.inf)
 
     def resume(self, start: Solution) -> None:
+        """Left to grow, the geometry would imitate an absent term by large changes that nearly cancel."""
         groups, logarithms = _groups(start.problem), np.log(start.widths / start.problem.usual)
         counts = np.bincount(groups, minlength=len(GROUPS))
         self._of_group = np.bincount(groups, logarithms, len(GROUPS)) / np.maximum(counts, 1)
+        self._widest = np.where(counts, np.maximum(self._of_group, 0) + _GROWTH, np.inf)
 
     @property
     def widths(self) -> Array:
@@ -148,7 +158,10 @@ class _Prior:
             return u + 0.5 * np.log(ratio)
 
         sums = (np.bincount(self._groups, x, len(GROUPS)) for x in (squares, determined))
-        step = moved(self._of_group, next(sums), next(sums), _GROUP_SPREAD) - self._of_group
+        step = (
+            np.minimum(moved(self._of_group, next(sums), next(sums), _GROUP_SPREAD), self._widest)
+            - self._of_group
+        )
         self._of_group = self._of_group + step
         if self._sparse:
             self._own = moved(self._own, squares * np.exp(-2 * step[self._groups]), determined, _OWN_SPREAD)

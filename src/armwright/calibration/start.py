@@ -74,14 +74,17 @@ def _from_points(p: Array, A: Array, data: Measurements, kept: Array, size: floa
 
 
 def _best_rotation(G: Array) -> Array:
-    """Gauss-Newton, with R ← (1 + [w]) R."""
+    """Gauss-Newton, with Cayley's R ← (1 - [w/2])⁻¹ (1 + [w/2]) R."""
     R = _nearest_rotations(np.random.default_rng(0).normal(size=(_STARTS, 3, 3)))
     damping = (1e-9 * np.sum(G[:, :9] ** 2) + 1e-30) * np.eye(3)
     for _ in range(_STEPS):
         residuals = R.reshape(-1, 9) @ G[:, :9].T + G[:, 9]
         Jt = (skews(np.eye(3)) @ R[:, None]).reshape(-1, 3, 9) @ G[:, :9].T
         w = -np.linalg.solve(Jt @ Jt.swapaxes(1, 2) + damping, Jt @ residuals[..., None])[..., 0]
-        R = _nearest_rotations(R + skews(w) @ R)
+        half = skews(w / 2)
+        R = np.linalg.solve(np.eye(3) - half, R + half @ R)
+        if np.median(np.abs(w)) < 1e-6:
+            break
     return R[np.linalg.norm(R.reshape(-1, 9) @ G[:, :9].T + G[:, 9], axis=1).argmin()]
 
 
