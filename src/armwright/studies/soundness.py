@@ -8,7 +8,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,7 +39,10 @@ _CHATTER = 0.1  # torque noise, as a share of the limit
 _GROWTH = 1.25  # from the early part of a run to its end
 _LEAST_ERROR, _LEAST_NOISE = (2e-4, 5e-5), 1e-3  # rad and m, and a share of the limit: less is no drift
 _BRIEF, _LONG = (10.0, 5.0), (600.0, 120.0)  # s of the move repeated, and of the hold
-_FEWEST_CYCLES, _WINDOWS = 4, 8
+_FEWEST_CYCLES, _WINDOWS = 4, 10
+_FIGURES = "error", "torque noise"
+_CREEP = 1.08  # from the first tenth of a long run to the last
+_UNMEASURABLE = 1e-6  # rad or m, and N m or N
 _MOST_VALUES = 4_500_000  # of each signal in a long run
 
 
@@ -119,70 +123,96 @@ def settled(
 def endure(experiment: Experiment, progress: Progress | None = None) -> Endurance:
     """The move there and back again and again, and then in another run a long hold after it."""
     plant, law, move, dt = experiment.plant, experiment.law, experiment.move, experiment.dt
-    setup, names = experiment.setup, plant.joint_names
-    steady = {frame: x for frame, x in setup.wrenches.items() if not callable(x)}
-    setup, every = replace(setup, wrenches=steady, faults=()), round((setup.control_period or dt) / dt)
-    repeated, held = (min(x, _MOST_VALUES * dt / plant.dof) for x in (_LONG if _may_drift(law) else _BRIEF))
+    steady = {frame: x for frame, x in experiment.setup.wrenches.items() if not callable(x)}
+    setup, long = replace(experiment.setup, wrenches=steady, faults=()), _may_drift(law)
+    repeated, held = (min(x, _MOST_VALUES * dt / plant.dof) for x in (_LONG if long else _BRIEF))
+    every, scale = round((setup.control_period or dt) / dt), torque_scale(plant, move)
     half = every * max(4, math.ceil(move.duration / (every * dt)))  # steps, so that all cycles are alike
     cycles = max(_FEWEST_CYCLES, math.ceil(repeated / (2 * half * dt)))
-    repeated, scale = 2 * half * dt * cycles, torque_scale(plant, move)
+    size = 2 * half * max(1, round(cycles / _WINDOWS))
+    repeated = size * dt * round(2 * half * cycles / size)
 
-    def run(reference: Callable[[Array], Reference], seconds: float, part: int) -> Run:
+    def run(reference: Callable[[Array], Reference], part: int, seconds: float) -> Run:
+        own: dict[str, Any] = {"parameters": experiment.parameters, "progress": part_of(progress, part, 2)}
         return simulate(
-            *(plant, law, reference, seconds, dt),
-            setup=setup,
-            parameters=experiment.parameters,
-            on_divergence="mark",
-            optimise=False,
-            progress=part_of(progress, part, 2),
+            plant, law, reference, seconds, dt, setup=setup, on_divergence="mark", optimise=False, **own
         )
-
-    def flaw_of(
-        run: Run, start: int, size: int, smooth: Array | float, when: str
-    ) -> tuple[Flaw | None, Array]:
-        """From windows of `size` steps that end with the run."""
-        if run.diverged:
-            seconds = np.isfinite(run.q).all(axis=1).sum() * dt
-            text = f"diverges in {names[_fastest_joint(run)]} after {seconds:.3g} s {when}"
-            return Flaw("unstable", text), np.full(plant.dof, np.nan)
-        count = (len(run.t) - 1 - start) // size
-        ends = np.s_[-1 - count * size : -1]
-        error, tau = (x[ends].reshape(count, size, -1) for x in (run.error, run.tau))
-        noise, error = torque_noise(tau[:, ::every]), np.sqrt(np.einsum("wtj,wtj->wj", error, error) / size)
-        early = np.s_[1 : max(2, count // 2)]
-        for what, x, least in (
-            ("error", error, plant.model.by_kind(*_LEAST_ERROR)),
-            ("torque noise", noise, _LEAST_NOISE * scale),
-        ):
-            if (excess := x[-1] / (_GROWTH * x[early].max(axis=0) + least)).max() > 1:
-                j = np.argmax(excess)
-                factor = x[-1, j] / max(x[early, j].max(), 1e-3 * least[j])
-                text = (
-                    f"drifts: its {what} in {names[j]} grows {factor:.2g} times over {run.t[-1]:.0f} s {when}"
-                )
-                return Flaw("drifts", text), noise[-1]
-        if (share := (noise[-1] - smooth) / scale).max() > _CHATTER:
-            j = np.argmax(share)
-            text = f"chatters in {names[j]}, with torque noise of {noise[-1, j] / scale[j]:.0%} of the limit"
-            return Flaw("chatters", text), noise[-1]
-        return None, noise[-1]
 
     cycle = _there_and_back(move, half * dt)
-    ref = cycle(np.arange(0, 2 * half, every) * dt)
-    smooth = 2 * torque_noise(plant.inverse_dynamics(ref.q, ref.qd, ref.qdd))  # at a slow rate, it is not 0
-    size = 2 * half * max(1, cycles // _WINDOWS)
-    flaw, noise = flaw_of(run(cycle, repeated, 0), 0, size, smooth, "of the move repeated")
-    if flaw is None:
-        jiggle = _JIGGLE * (np.asarray(setup.encoder_step) + setup.position_noise)
-        still, joint = settled(
-            lambda seconds: run(move, seconds, 1), move.duration + held, plant.model, jiggle
+    if (moving := run(cycle, 0, repeated)).diverged:
+        return Endurance(
+            _divergence(moving, "of the move repeated"), np.full(plant.dof, np.nan), repeated, 0.0
         )
-        size = every * max(3, round(held / (_WINDOWS * every * dt)))
-        if joint is not None and not still.diverged:
-            flaw = Flaw("unstable", f"does not settle in {names[joint]}")
-        elif len(still.t) > half + 4 * size:
-            flaw = flaw_of(still, half, size, 0.0, "of holding")[0]
+    figures, when = _by_window(moving, 0, size, every), f"over {repeated:.0f} s of the move repeated"
+    del moving  # which may be large
+    ref, least = (
+        cycle(np.arange(0, 2 * half, every) * dt),
+        [plant.model.by_kind(*_LEAST_ERROR), _LEAST_NOISE * scale],
+    )
+    smooth = 2 * torque_noise(plant.inverse_dynamics(ref.q, ref.qd, ref.qdd))  # at a slow rate, it is not 0
+    noise = figures[-1, 1]
+    flaw = _drift(plant, figures, np.array(least), when) or _chatter(plant, noise, smooth, scale)
+    if flaw := flaw or (_creep(plant, figures, when) if long else None):
+        return Endurance(flaw, noise, repeated, 0.0)
+
+    jiggle = _JIGGLE * (np.asarray(setup.encoder_step) + setup.position_noise)
+    still, joint = settled(partial(run, move, 1), move.duration + held, plant.model, jiggle)
+    if still.diverged:
+        flaw = _divergence(still, "of holding")
+    elif joint is not None:
+        flaw = Flaw("unstable", f"does not settle in {plant.joint_names[joint]}")
+    else:  # a joint that sticks and then hunts may grow to what it has while it moves
+        at_rest = _by_window(still, half, every * max(1, int(held / (_WINDOWS * every * dt))), every)
+        flaw = _drift(plant, at_rest, figures[-1] + least, f"over {held:.0f} s of holding")
+        flaw = flaw or _chatter(plant, at_rest[-1, 1], 0.0 * smooth, scale)
     return Endurance(flaw, noise, repeated, held)
+
+
+def _by_window(run: Run, start: int, size: int, every: int) -> Array:
+    """The `_FIGURES` of each joint, in windows of `size` steps that end with the run."""
+    count = (len(run.t) - 1 - start) // size
+    error, tau = (x[-1 - count * size : -1].reshape(count, size, -1) for x in (run.error, run.tau))
+    return np.stack(
+        [np.sqrt(np.einsum("wtj,wtj->wj", error, error) / size), torque_noise(tau[:, ::every])], 1
+    )
+
+
+def _drift(plant: Robot, figures: Array, least: Array, when: str) -> Flaw | None:
+    """In any joint, against the first half of the run. The first window has the start's own transient."""
+    early = figures[min(1, len(figures) - 1) : max(2, len(figures) // 2)].max(axis=0)
+    excess = figures[-1] / (_GROWTH * early + least)
+    kind, joint = np.unravel_index(np.argmax(excess), excess.shape)
+    growth = figures[-1, kind, joint] / max(early[kind, joint], 1e-3 * least[kind, joint])
+    return _growing(plant, int(kind), int(joint), growth, when) if excess.max() > 1 else None
+
+
+def _creep(plant: Robot, figures: Array, when: str) -> Flaw | None:
+    """Long windows average the noise out, so that a slight growth of the worst joint's figure is real."""
+    growth = figures[-1].max(axis=1) / np.maximum(figures[0].max(axis=1), _UNMEASURABLE)
+    kind = int(np.argmax(growth))
+    return (
+        _growing(plant, kind, int(np.argmax(figures[-1, kind])), growth[kind], when)
+        if growth[kind] > _CREEP
+        else None
+    )
+
+
+def _growing(plant: Robot, kind: int, joint: int, growth: float, when: str) -> Flaw:
+    where = f"{_FIGURES[kind]} in {plant.joint_names[joint]}"
+    return Flaw("drifts", f"drifts: its {where} grows {float(f'{growth:.2g}'):g} times {when}")
+
+
+def _chatter(plant: Robot, noise: Array, smooth: Array, scale: Array) -> Flaw | None:
+    joint = np.argmax(share := (noise - smooth) / scale)
+    text = f"chatters in {plant.joint_names[joint]}, with torque noise of {(noise / scale)[joint]:.0%} of the limit"
+    return Flaw("chatters", text) if share[joint] > _CHATTER else None
+
+
+def _divergence(run: Run, when: str) -> Flaw:
+    seconds = run.t[np.isfinite(run.q).all(axis=1)][-1]
+    return Flaw(
+        "unstable", f"diverges in {run.joint_names[_fastest_joint(run)]} after {seconds:.3g} s {when}"
+    )
 
 
 def _may_drift(law: Controller) -> bool:
