@@ -41,7 +41,7 @@ def random_setup(seed):
 
 
 def ten_minutes(seed):
-    """The comparison; and how much the winner's error and torque noise grow from the first minute to the last.
+    """The comparison; and how the winner's error and torque noise grow from the first minute to the last.
 
     Each is that of the worst joint. The run has other noise than the comparison's, and code of its own.
     """

@@ -161,7 +161,7 @@ def test_unstable_loops_fail_the_command_and_are_not_saved(capsys, tmp_path):
     gains = ["--gain", "pid.kd=5000", "--gain", "computed-torque.kp=225", "--gain", "computed-torque.kd=0.1"]
     assert main(["compare", "arm.urdf", *gains, "--save", "choice.json"]) == 1
     output = capsys.readouterr().out
-    assert "no controller is sound" in output and output.count("cannot win, as it is unstable") == 2
+    assert "no controller is sound" in output and output.count(" is unstable in ") == 2
     assert not (tmp_path / "choice.json").exists()
 
 

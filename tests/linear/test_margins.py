@@ -116,11 +116,23 @@ class Relay(aw.Controller):
         return np.sign(ref.q - state.q) - state.qd, memory
 
 
+@dataclass(frozen=True, eq=False)
+class EveryTenth(aw.Controller):
+    def initial_memory(self, state):
+        return 0.0, np.zeros(2)
+
+    def step(self, memory, state, ref, dt):
+        count, tau = memory
+        tau = np.where(count < 0.5, 100 * (ref.q - state.q) - 20 * state.qd, tau)
+        return tau, (np.where(count > 8.5, 0.0, count + 1), tau)
+
+
 @pytest.mark.parametrize(
     ("law", "q", "setup", "words"),
     [
         (lambda t, state, ref: [0, 0], POSE, {}, "Only a controller"),
         (Relay(ARM), POSE, {}, "jumps with the position"),
+        (EveryTenth(ARM), POSE, {}, "from step to step"),
         (aw.PID(ARM), [0.0], {}, "one pose of 2 joints"),
         (aw.PID(ARM, kp=np.ones((3, 1))), POSE, {}, "batch"),
         (aw.PID(ARM), POSE, {"delay": 10.0}, "at most 1000"),

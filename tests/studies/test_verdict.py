@@ -52,7 +52,7 @@ def test_the_smallest_error_does_not_win_with_a_flaw(law, flaw):
     result = aw.compare(WHEEL, {"flawed": law, "soft": SOFT}, MOVES)
     assert result.typical_ratio("soft", "flawed") > 3
     assert result.winner == "soft" and result.flaw("flawed").startswith(flaw)
-    assert f"only soft is sound. flawed cannot win, as it {flaw}" in result.report().verdict()
+    assert f"only soft is sound. Ruled out: flawed {flaw}" in result.report().verdict()
     with pytest.raises(aw.InputError, match="cannot be chosen"):
         result.choice("flawed")
     assert aw.compare(WHEEL, {"flawed": law, "soft": SOFT}, MOVES, doubts=False).winner == "flawed"

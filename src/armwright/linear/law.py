@@ -17,8 +17,8 @@ from armwright.trajectory import Reference
 from armwright.values import Array
 
 MOST_MEMORY = 400  # values
-_WARM_UP = 3  # steps, in which filters and observers get their first sample
-_JUMP = 0.05  # of the largest change that a nudge makes in the torque
+_WARM_UP = 6  # steps, in which filters and observers get their first sample
+_JUMP = 0.05  # of the largest change that a nudge makes in a value
 
 
 class NotLinearError(InputError):
@@ -46,11 +46,20 @@ def linear_law(law: Controller, q: Array, wrench: Array, period: float) -> State
     step = Compiled(_step, law, [Argument("x", (size + len(memory),)), Argument("dt", ())], optimise=False)
     step.compile(batch=True)
     try:
-        for _ in range(_WARM_UP if len(memory) else 0):
-            memory = step(np.append(inputs, memory)[None], period)[0, dof:]
-        slopes, jumps = differences(lambda rows: step(rows, period), np.append(inputs, memory))
+        memories = [memory]
+        for _ in range(_WARM_UP if len(memory) else 1):
+            memories.append(step(np.append(inputs, memories[-1])[None], period)[0, dof:])
+        # A memory that goes on changing may be a counter, which lets a part of the law act only now and then.
+        steady = np.allclose(*memories[-2:], rtol=1e-9, atol=1e-9)
+        points = [np.append(inputs, x) for x in (memories[-1:] if steady else memories)]
+        *earlier, (slopes, jumps) = (differences(lambda rows: step(rows, period), x) for x in points)
     except InputError:
         raise NotLinearError(f"{type(law).__name__} gives values that are not finite in this pose.") from None
+    if any(
+        (np.abs(x - slopes) > _JUMP * np.abs(slopes).max(axis=1, keepdims=True) + NUDGE).any()
+        for x, _ in earlier
+    ):
+        raise NotLinearError(f"The gains of {type(law).__name__} change from step to step, even at rest.")
     if np.abs(jumps[:dof, :dof]).max() > NUDGE * (_JUMP * np.abs(slopes[:dof, :dof]).max() + 1e-3):
         raise NotLinearError(f"The torque of {type(law).__name__} jumps with the position: it has no slope.")
     return StateSpace(

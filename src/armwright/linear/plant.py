@@ -18,6 +18,7 @@ from armwright.simulation.sampled_plant import SampledPlant, Wrenches
 from armwright.values import Array
 
 _SLIDING = 1.0, 0.25  # rad/s, m/s: where square-root friction's slope is taken
+_NEARLY_SINGULAR = 1e9
 _DRY = ("friction", "stiction", "load_friction", "presliding", "bristle_stiffness", "bristle_damping")
 
 
@@ -57,8 +58,9 @@ def linear_plant(
     at_drives = np.column_stack([plant.at_drives(unit) for unit in np.eye(size)])
     at_motors, twist = drives.uncoupling @ at_drives, at_drives - drives.coupling @ at_links
 
-    require_regular_mass(plant.links, q)
     links = robot.mass_matrix(q[None])[0] - rotor_matrix(drives) + rotor_matrix(plant.links.drives)
+    if np.linalg.cond(links) > _NEARLY_SINGULAR:
+        require_regular_mass(plant.links, q)  # which names the joint, but is slow
     M = at_links.T @ links @ at_links + np.diag(np.append(np.zeros(dof), drives.rotor_inertia[plant.elastic]))
     stiffness, damping = plant.spring
     K = at_links.T @ _gravity_stiffness(robot, q) @ at_links + twist.T @ (stiffness[:, None] * twist)

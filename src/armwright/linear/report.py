@@ -88,6 +88,7 @@ def bode_plots(loops: Mapping[str, Margins | None]) -> list[Html]:
         if margins is None:
             continue
         shown, joints = margins.frequencies >= _SHOWN_FROM, margins.loop.robot.joint_names
+        shown[-1] = False  # at Nyquist's frequency the gain is real, and its phase jumps
         S = np.linalg.inv(np.eye(len(joints)) + margins.open_gains[shown])
         frequency = margins.frequencies[shown]
         for joint, L in zip(joints, 1.0 / S.diagonal(axis1=1, axis2=2).T - 1.0, strict=True):

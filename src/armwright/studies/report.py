@@ -224,6 +224,7 @@ def _overview_table(comparison: Comparison) -> TextTable:
     limit = np.where(plant.limits.effort > 0, plant.limits.effort, np.inf)
 
     def effort(values: Array) -> str:
+        values = values.round(9)
         j = np.argmax(values / limit if np.isfinite(limit).all() else values)
         share = f" ({percent(values[j] / limit[j])})" if np.isfinite(limit[j]) else ""
         return f"{factor(values[j])} {joints[j].effort}{share}" if np.isfinite(values).all() else ""
@@ -231,6 +232,7 @@ def _overview_table(comparison: Comparison) -> TextTable:
     for name in comparison.ranking:
         runs, found = [x[name] for x in comparison.runs.values()], comparison.scrutiny.get(name)
         errors, tool = np.max([run.peak_error for run in runs], axis=0), comparison.tool_error(name)
+        errors, tool = errors.round(12), round(tool, 12)
         j, row = np.argmax(errors / bound), ["diverged", "", ""]
         if np.isfinite(errors).all():
             row[:2] = f"{factor(1e3 * tool)} mm" if tool >= 0 else "", f"{errors[j]:.3g} {joints[j].length}"

@@ -243,7 +243,7 @@ class Scenario(StudySettings):
             **{f"joint {term}": values for term, values in self.drive.items()},
         }
         said = [f"{name} {_shown(values)}" for name, values in amounts.items() if values is not None]
-        return [f"Known to the controllers: {'; '.join(said)}."] if said else []
+        return [f"Known to the controllers: {'; '.join(said).replace('_', ' ')}."] if said else []
 
     def _differences(self, *, own_file: bool) -> list[str]:
         engine = "as it stands" if own_file else "from the arm's joints and inertias, without its shapes"
@@ -252,7 +252,7 @@ class Scenario(StudySettings):
         differences = {
             "plant": f"is read from {self.plant}",
             "mujoco": f"is moved by MuJoCo, {engine}",
-            "plant_drive": f"has drives with {drives}",
+            "plant_drive": f"has drives with {drives}".replace("_", " "),
             "mass_error": f"has {100 * self.mass_error:+g}% mass",
             "friction_error": f"has {100 * self.friction_error:+g}% friction",
             "plant_payload": f"carries {_shown(np.ravel(self.plant_payload or 0)[0])} kg more",

@@ -25,6 +25,7 @@ from armwright.simulation.run import Run
 from armwright.simulation.setup import Setup
 from armwright.simulation.simulate import simulate
 from armwright.studies.work import Experiment, part_of
+from armwright.trace.purity import is_ours
 from armwright.trace.trees import as_vector
 from armwright.trajectory import Reference, Trajectory
 from armwright.values import Array, Progress
@@ -204,7 +205,8 @@ def _growing(plant: Robot, kind: int, joint: int, growth: float, when: str) -> F
 
 def _chatter(plant: Robot, noise: Array, smooth: Array, scale: Array) -> Flaw | None:
     joint = np.argmax(share := (noise - smooth) / scale)
-    text = f"chatters in {plant.joint_names[joint]}, with torque noise of {(noise / scale)[joint]:.0%} of the limit"
+    name, used = plant.joint_names[joint], noise[joint] / scale[joint]
+    text = f"chatters in {name}, with torque noise of {used:.0%} of the limit"
     return Flaw("chatters", text) if share[joint] > _CHATTER else None
 
 
@@ -216,9 +218,9 @@ def _divergence(run: Run, when: str) -> Flaw:
 
 
 def _may_drift(law: Controller) -> bool:
-    """Not without memory, nor with only integrators. Plain Python is too slow for the long runs."""
+    """Not without memory, nor if all that lasts in it is an integral. Plain Python is too slow for the long runs."""
     rest = np.zeros(law.robot.dof)
-    if type(law) in (PID, ComputedTorque) or not law.traced:
+    if (isinstance(law, PID | ComputedTorque) and is_ours(type(law))) or not law.traced:
         return False
     return bool(as_vector(law.initial_memory(law.state_at(rest, rest))).size)
 

@@ -149,17 +149,15 @@ def upset(comparison: Comparison, doubt: Doubt) -> str:
 def standing(comparison: Comparison) -> list[str]:
     """Who cannot win, whether the winner stays the winner, and what would change that."""
     flaws = {name: comparison.flaw(name) for name in comparison.ranking}
-    said = [
-        f"{name} cannot win, as it {flaw}." for name, flaw in flaws.items() if flaw not in ("", "diverged")
-    ]
+    said = [f"Ruled out: {name} {flaw}." for name, flaw in flaws.items() if flaw not in ("", "diverged")]
     if comparison.winner is None:
         return said
     if not comparison.scrutiny:
         return [*said, "Stability, drift and what the study does not know were not checked."]
     upsets = [(doubt, upset(comparison, doubt)) for doubt in comparison.doubts]
     if borne := [doubt.condition for doubt, text in upsets if not text]:
-        verb = "stays the winner" if len(flaws) > 1 else "holds"
-        said.append(f"{comparison.winner} {verb} {'; '.join(borne)}.")
+        opening = f"The winner stays {comparison.winner}" if len(flaws) > 1 else "It holds"
+        said.append(f"{opening} {'; '.join(borne)}.")
     return said + [f"But {x.condition}, {text}: {x.remedy}." for x, text in upsets if text]
 
 
