@@ -50,7 +50,7 @@ def linear_law(law: Controller, q: Array, wrench: Array, period: float) -> State
         for _ in range(_WARM_UP if len(memory) else 1):
             memories.append(step(np.append(inputs, memories[-1])[None], period)[0, dof:])
         # A memory that goes on changing may be a counter, which lets a part of the law act only now and then.
-        steady = np.allclose(*memories[-2:], rtol=1e-9, atol=1e-9)
+        steady = np.allclose(memories[-2], memories[-1], rtol=1e-9, atol=1e-9)
         points = [np.append(inputs, x) for x in (memories[-1:] if steady else memories)]
         *earlier, (slopes, jumps) = (differences(lambda rows: step(rows, period), x) for x in points)
     except InputError:

@@ -18,7 +18,7 @@ from armwright.simulation.sampled_plant import SampledPlant, Wrenches
 from armwright.values import Array
 
 _SLIDING = 1.0, 0.25  # rad/s, m/s: where square-root friction's slope is taken
-_NEARLY_SINGULAR = 1e9
+_NEARLY_SINGULAR = 1e-9
 _DRY = ("friction", "stiction", "load_friction", "presliding", "bristle_stiffness", "bristle_damping")
 
 
@@ -59,7 +59,7 @@ def linear_plant(
     at_motors, twist = drives.uncoupling @ at_drives, at_drives - drives.coupling @ at_links
 
     links = robot.mass_matrix(q[None])[0] - rotor_matrix(drives) + rotor_matrix(plant.links.drives)
-    if np.linalg.cond(links) > _NEARLY_SINGULAR:
+    if (inertias := np.linalg.eigvalsh(links))[0] <= _NEARLY_SINGULAR * inertias[-1]:
         require_regular_mass(plant.links, q)  # which names the joint, but is slow
     M = at_links.T @ links @ at_links + np.diag(np.append(np.zeros(dof), drives.rotor_inertia[plant.elastic]))
     stiffness, damping = plant.spring

@@ -211,14 +211,12 @@ def _chatter(plant: Robot, noise: Array, smooth: Array, scale: Array) -> Flaw | 
 
 
 def _divergence(run: Run, when: str) -> Flaw:
-    seconds = run.t[np.isfinite(run.q).all(axis=1)][-1]
-    return Flaw(
-        "unstable", f"diverges in {run.joint_names[_fastest_joint(run)]} after {seconds:.3g} s {when}"
-    )
+    seconds, joint = run.t[np.isfinite(run.q).all(axis=1)][-1], run.joint_names[_fastest_joint(run)]
+    return Flaw("unstable", f"diverges in {joint} after {seconds:.3g} s {when}")
 
 
 def _may_drift(law: Controller) -> bool:
-    """Not without memory, nor if all that lasts in it is an integral. Plain Python is too slow for the long runs."""
+    """Not if its memory keeps nothing but an integral. Plain Python is too slow for the long runs."""
     rest = np.zeros(law.robot.dof)
     if (isinstance(law, PID | ComputedTorque) and is_ours(type(law))) or not law.traced:
         return False
