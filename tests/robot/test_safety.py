@@ -99,7 +99,7 @@ def test_methods_and_steppers_pickle():
 
 def test_a_flag_needs_its_name_and_a_boolean():
     robot = aw.two_link()
-    with pytest.raises(aw.InputError, match=r"center_of_mass\(q, \*, with_base=False\)"):
+    with pytest.raises(aw.InputError, match=r"center_of_mass\(q, \*, with_base=False, link=None\)"):
         robot.center_of_mass([0, 0], "link1")
     with pytest.raises(aw.InputError, match="True or False"):
         robot.center_of_mass([0, 0], with_base="no")

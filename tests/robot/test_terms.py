@@ -113,6 +113,14 @@ def test_the_centre_of_mass_can_count_the_base():
     ]
     robot = aw.Robot(dataclasses.replace(aw.two_link().description, links=links))
     assert_close(robot.center_of_mass([0, 0]), [1.5, 0, 0])
+    first, second = (body.link for body in robot.model.bodies)
+    assert_close(robot.center_of_mass([0, np.pi / 2], link=first), [1, 0, 0])
+    assert_close(robot.center_of_mass([0, np.pi / 2], link=second), [1, 1, 0])
+    assert_close(robot.center_of_mass_jacobian([0, np.pi / 2], link=second), [[-1, -1], [1, 0], [0, 0]])
+    with pytest.raises(aw.InputError, match="fixed to the world"):
+        robot.center_of_mass([0, 0], link="base")
+    with pytest.raises(aw.InputError, match="has no mass"):
+        aw.two_link(0, 1).center_of_mass_jacobian([0, 0], link=first)
     assert_close(robot.center_of_mass([0, 0], with_base=True), [0.75, 0, 0])
     assert_close(robot.center_of_mass_jacobian([0, 0], with_base=True)[1], [0.75, 0.25])
     with pytest.raises(aw.InputError, match="no mass"):

@@ -47,6 +47,7 @@ def test_the_two_link_arm_is_euler_and_lagranges():
     assert is_zero(found.M - M)
     assert is_zero(found.C - Matrix(2, 2, christoffel))
     assert is_zero(found.g - Matrix([potential]).jacobian(q).T)
+    assert is_zero(found.T - kinetic) and is_zero(found.V - potential)
     assert found.values == {m1: 2, m2: 3, l1: 0.5, l2: 0.25, g: 9.81}
 
 
@@ -56,6 +57,7 @@ ROBOTS = {
     ),
     "mimic": lambda: aw.load(support.random_urdf(3, 4, mimic=True), tip="tip").with_payload(1.0, [0, 0.1, 0]),
     "elbow": lambda: aw.load("puma560", lock=dict.fromkeys(aw.load("puma560").joint_names[3:], 0.0)),
+    "scara": lambda: aw.load("scara").with_drives(rotor_inertia=0.1, parallel_stiffness=3, rest_position=0.1),
     "ur5e": lambda: aw.load("ur5e"),
     "tree": lambda: aw.load(
         support.random_urdf(5, 14, mimic=True, kinds=["revolute", "prismatic"]), tip="tip"
@@ -68,10 +70,10 @@ ROBOTS = {
 )
 def test_the_text_runs_and_gives_the_robots_numbers(name, symbolic):
     robot = ROBOTS[name]()
-    found = aw.derive(robot, symbolic=symbolic)
-    assert bool(found.assignments) == (robot.dof > 3)
-    q, qd = np.random.default_rng(0).uniform(-2, 2, (2, robot.dof))
-    given = {**found.values, **dict(zip(found.q + found.qd, [*q, *qd], strict=True))}
+    found = aw.derive(robot, symbolic=symbolic, regressor=name != "tree")
+    assert bool(found.assignments) == (robot.dof > 3 and name != "scara")
+    q, qd, qdd = state = np.random.default_rng(0).uniform(-2, 2, (3, robot.dof))
+    given = {**found.values, **dict(zip(found.q + found.qd + found.qdd, state.flat, strict=False))}
     names = {"sin": math.sin, "cos": math.cos, **{symbol.name: x for symbol, x in given.items()}}
     exec(found.text(), names)
     between = "_" * (robot.dof > 9)
@@ -83,6 +85,15 @@ def test_the_text_runs_and_gives_the_robots_numbers(name, symbolic):
         entries = [names[f"{letter}{i + 1}{between}{j + 1}"] for i, j in np.ndindex(expected.shape)]
         assert_close(entries, expected.ravel(), 1e-11)
     assert_close([names[f"g{i + 1}"] for i in range(robot.dof)], robot.gravity_torque(q), 1e-11)
+    assert_close([names["T"], names["V"]], [robot.kinetic_energy(q, qd), robot.potential_energy(q)], 1e-11)
+    Y = np.reshape([names.get(f"Y{i + 1}_{j + 1}", 0.0) for i, j in np.ndindex(found.Y.shape)], found.Y.shape)
+    if found.parameters:
+        columns = list(map(robot.parameter_names.index, found.parameters))
+        assert_close(Y, robot.regressor(q, qd, qdd)[:, columns], 1e-11)
+        frictionless = (
+            robot.mass_matrix(q) @ qdd + robot.coriolis_matrix(q, qd) @ qd + robot.gravity_torque(q)
+        )
+        assert_close(Y @ list(found.parameters.values()), frictionless, 1e-11)
 
 
 def test_odd_names_stay_in_comments():

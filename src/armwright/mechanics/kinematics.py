@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from armwright.errors import unknown_name
+from armwright.errors import InputError, unknown_name
 from armwright.mechanics.joints import placements
 from armwright.model.model import WORLD, Model
 from armwright.spatial import Transform, cross
-from armwright.trace import derivatives
+from armwright.trace import derivatives, is_present
 from armwright.values import Array
 
 _AXES = ("world", "local")
@@ -108,12 +108,23 @@ def first_moment(model: Model, q: Array) -> Array:
     return total
 
 
-def center_of_mass(model: Model, q: Array, *, with_base: bool = False) -> Array:
+def center_of_mass(model: Model, q: Array, *, with_base: bool = False, link: str | None = None) -> Array:
+    if link is not None:
+        if (body := model.frame(link).body) == WORLD:
+            raise InputError(f"The link {link!r} is fixed to the world. Name one that moves.")
+        if with_base:
+            raise InputError("with_base is for the whole arm, so leave it out for one link.")
+        pose, inertia = body_poses(model, q)[body], model.bodies[body].inertia
+        if not is_present(inertia.mass):
+            raise InputError(f"There is no centre of mass: the link {link!r} has no mass.")
+        return pose.translation + pose.rotation @ inertia.moment * (1.0 / inertia.mass)
     mass, moment = sum((body.inertia.mass for body in model.bodies), np.float64(0.0)), first_moment(model, q)
     if with_base:
         mass, moment = mass + model.base_inertia.mass, moment + model.base_inertia.moment
     return moment * (1.0 / mass)
 
 
-def center_of_mass_jacobian(model: Model, q: Array, *, with_base: bool = False) -> Array:
-    return derivatives.jacobian(lambda q: center_of_mass(model, q, with_base=with_base), q)
+def center_of_mass_jacobian(
+    model: Model, q: Array, *, with_base: bool = False, link: str | None = None
+) -> Array:
+    return derivatives.jacobian(lambda q: center_of_mass(model, q, with_base=with_base, link=link), q)

@@ -236,16 +236,23 @@ class Robot(Shown):
         return self.term(kinematics.acceleration, {"q": q, "qd": qd, "qdd": qdd}, frame=frame, axes=axes)
 
     @native
-    def center_of_mass(self, q: ArrayLike, *, with_base: bool = False) -> Array:
-        """The centre of mass of the moving links, in the world; `with_base` counts the fixed links too."""
+    def center_of_mass(self, q: ArrayLike, *, with_base: bool = False, link: str | None = None) -> Array:
+        """The centre of mass of the moving links, in the world; `with_base` counts the fixed links too.
+
+        `link` picks one moving link, with all that is fixed to it.
+        """
         with_base = as_flag("with_base", with_base)
-        return self.term(kinematics.center_of_mass, {"q": q}, explain=explain_no_mass, with_base=with_base)
+        return self.term(
+            kinematics.center_of_mass, {"q": q}, explain=explain_no_mass, with_base=with_base, link=link
+        )
 
     @native
-    def center_of_mass_jacobian(self, q: ArrayLike, *, with_base: bool = False) -> Array:
+    def center_of_mass_jacobian(
+        self, q: ArrayLike, *, with_base: bool = False, link: str | None = None
+    ) -> Array:
         """The 3 × dof matrix from joint velocities to the velocity of `center_of_mass`."""
         term, with_base = kinematics.center_of_mass_jacobian, as_flag("with_base", with_base)
-        return self.term(term, {"q": q}, explain=explain_no_mass, with_base=with_base)
+        return self.term(term, {"q": q}, explain=explain_no_mass, with_base=with_base, link=link)
 
     @native
     def manipulability(

@@ -9,13 +9,17 @@ import numpy as np
 import sympy
 
 from armwright.errors import InputError
+from armwright.mechanics.derivatives import by_parameters
 from armwright.mechanics.dynamics import coriolis_matrix
-from armwright.mechanics.kinematics import jacobian
+from armwright.mechanics.friction import rotor_torque
+from armwright.mechanics.kinematics import body_poses, first_moment, jacobian
 from armwright.mechanics.mass import mass_matrix
 from armwright.mechanics.mass_solver import require_masses
 from armwright.mechanics.newton_euler import rigid_torque
-from armwright.mechanics.springs import spring_torque
+from armwright.mechanics.springs import spring_energy, spring_torque
+from armwright.model.drive import SPRING_FORCES
 from armwright.model.model import WORLD, Model
+from armwright.model.parameters import LINK_UNITS, parameter_names
 from armwright.robot.robot import Robot, require_robot
 from armwright.spatial import Inertia, Transform
 from armwright.symbolic.equations import Equations
@@ -25,16 +29,20 @@ from armwright.values import Array, as_flag
 
 MOST_MOVING_JOINTS = 40
 _MOST_JOINTS_IN_CLOSED_FORM = 3  # with one more, an entry can run to thousands of terms
+_MOST_PLANAR_JOINTS = 6  # where all turn about parallel axes, or slide
 Symbolise = Callable[[str, float], Scalar]  # what stands for the number of that name
 
 _ROUNDING = 1e-12  # relative; what rounding leaves of a zero
 
 
-def derive(robot: Robot, *, symbolic: bool = False, frame: str | None = None) -> Equations:
-    """M, C, g and a frame's Jacobian J, as SymPy matrices. The default frame is the tip.
+def derive(
+    robot: Robot, *, symbolic: bool = False, frame: str | None = None, regressor: bool = False
+) -> Equations:
+    """M, C, g, the energies T and V, and a frame's Jacobian J, in SymPy. The default frame is the tip.
 
-    With `symbolic`, lengths, masses, inertias and gravity are symbols too. Up to three joints give closed
-    forms; more give a list of `assignments`, in whose symbols the matrices are written.
+    With `symbolic`, lengths, masses, inertias and gravity are symbols too. `regressor` adds Y. Up to three
+    joints give closed forms, as do six that turn about parallel axes or slide, like a SCARA's. More give a
+    list of `assignments`, in whose symbols the matrices are written.
     """
     require_robot("derive", robot)
     model, tip = robot.model, robot.model.frame_name(frame)
@@ -51,36 +59,61 @@ def derive(robot: Robot, *, symbolic: bool = False, frame: str | None = None) ->
         named = dict(zip(values, numbers, strict=True))
         return with_symbols(model, tip, lambda name, _: named[name]) if symbolic else model
 
-    def terms(q: Array, qd: Array, numbers: Array) -> tuple[Array, ...]:
+    # Friction is no part of the equations. A cylinder is no polynomial in sines and cosines, so the springs
+    # are written out apart.
+    names = np.array(parameter_names(model) if as_flag("regressor", regressor) else (), dtype=str)
+    kinds = np.array([name.rpartition(".")[2] for name in names], dtype=str)
+    inertial, sprung = np.isin(kinds, [*LINK_UNITS, "rotor_inertia"]), np.isin(kinds, SPRING_FORCES)
+
+    def columns(m: Model, torque: Callable[[Model], Array], chosen: Array) -> Array:
+        if not chosen.any():
+            return np.zeros((model.dof, 0))
+        return np.array(list(map(by_parameters(m, torque), np.eye(model.dof))))[:, chosen]
+
+    def terms(q: Array, qd: Array, qdd: Array, numbers: Array) -> tuple[Array, ...]:
         m, rest = named_model(numbers), np.zeros(model.dof)
         return (
             mass_matrix(m, q),
             coriolis_matrix(m, q, qd),
             rigid_torque(m, q, rest, rest),
             jacobian(m, q, tip),
+            np.array([0.5 * (qd @ mass_matrix(m, q) @ qd), -m.gravity @ first_moment(m, q)]),
+            columns(m, lambda m: rigid_torque(m, q, qd, qdd) + rotor_torque(m.drives, qdd), inertial),
         )
 
-    q, qd = (sympy.symbols(f"{stem}1:{model.dof + 1}", seq=True) if model.dof else () for stem in ("q", "qd"))
-    symbols = {"q": q, "qd": qd, "numbers": tuple(map(sympy.Symbol, values))}
+    def spring_terms(q: Array, qd: Array, qdd: Array, numbers: Array) -> tuple[Array, ...]:
+        m = named_model(numbers)
+        energy = np.array([0.0, spring_energy(m.drives, q)])
+        return spring_torque(m.drives, q), energy, columns(m, lambda m: spring_torque(m.drives, q), sprung)
+
+    q, qd, qdd = (
+        tuple(sympy.Symbol(f"{stem}{k + 1}") for k in range(model.dof)) for stem in ("q", "qd", "qdd")
+    )
+    symbols = {"q": q, "qd": qd, "qdd": qdd, "numbers": tuple(map(sympy.Symbol, values))}
     program, nodes, results, inputs = _traced(terms, symbols)
 
     lines: list[tuple[Any, Any]] = []
-    depth = max((len(model.chain(i)) for i in range(len(model.bodies))), default=0)
-    if model.dof <= _MOST_JOINTS_IN_CLOSED_FORM and depth <= _MOST_JOINTS_IN_CLOSED_FORM + 1:
-        groups = dict(zip(q, _parallel_groups(model), strict=True))
-        entries = closed_forms(nodes, results, inputs, groups, fractions=symbolic)
+    if (groups := _closed_form_groups(model)) is not None:
+        entries = closed_forms(nodes, results, inputs, dict(zip(q, groups, strict=True)), fractions=symbolic)
     else:
         lines, entries = assignments(nodes, results, inputs)
-    stream = iter(entries)
-    shapes = ((*result.shape, 1)[:2] for result in program.results)  # a vector is a column
-    M, C, g, J = (sympy.Matrix(m, n, list(itertools.islice(stream, m * n))) for m, n in shapes)
-    # A cylinder's torque is no polynomial in sines and cosines, so the springs are written out apart.
-    *_, springs, inputs = _traced(
-        lambda q, qd, numbers: spring_torque(named_model(numbers).drives, q), symbols
+    M, C, g, J, energies, Y = _matrices(program, entries)
+    program, _, results, inputs = _traced(spring_terms, symbols)
+    springs, stored, by_spring = _matrices(program, [expression(x, inputs) for x in results])
+    (T, V), own = energies + stored, {sympy.Symbol(name): float(value) for name, value in values.items()}
+    found = Equations(M, C, g + springs, J, q, qd, tuple(lines), own, model.joint_names, tip, T, V)
+    if not regressor:
+        return found
+    parameters = dict(
+        zip(names[inertial | sprung].tolist(), robot.parameters[inertial | sprung].tolist(), strict=True)
     )
-    g += sympy.Matrix(model.dof, 1, [expression(x, inputs) for x in springs])
-    own = {sympy.Symbol(name): float(value) for name, value in values.items()}
-    return Equations(M, C, g, J, q, qd, tuple(lines), own, model.joint_names, tip)
+    return replace(found, Y=Y.row_join(by_spring), qdd=qdd, parameters=parameters)
+
+
+def _matrices(program: Any, entries: list[Any]) -> list[sympy.Matrix]:
+    """A vector is a column."""
+    stream, shapes = iter(entries), ((*result.shape, 1)[:2] for result in program.results)
+    return [sympy.Matrix(m, n, list(itertools.islice(stream, m * n))) for m, n in shapes]
 
 
 def _traced(
@@ -93,8 +126,16 @@ def _traced(
     return program, nodes, [x for result in program.results for x in result.values], inputs
 
 
-def _parallel_groups(model: Model) -> list[int]:
-    """For each free joint, a label that it shares with its neighbours on parallel axes."""
+def _closed_form_groups(model: Model) -> list[int] | None:
+    """For each free joint, a label that it shares with its neighbours on parallel axes; None if too many."""
+    depth = max((len(model.chain(i)) for i in range(len(model.bodies))), default=0)
+    if model.dof > _MOST_JOINTS_IN_CLOSED_FORM or depth > _MOST_JOINTS_IN_CLOSED_FORM + 1:
+        poses = body_poses(model, np.zeros(model.dof))
+        axes = np.array(
+            [poses[i].rotation[:, 2] for i, x in enumerate(model.bodies) if not x.prismatic]
+        ).reshape(-1, 3)
+        planar = (np.abs(np.cross(axes, axes[:1])) < _ROUNDING).all()
+        return [0] * model.dof if planar and len(model.bodies) <= _MOST_PLANAR_JOINTS else None
     groups = list(range(model.dof))
     for body in model.bodies:
         if body.parent != WORLD and abs(body.placement.rotation[2, 2]) == 1.0:

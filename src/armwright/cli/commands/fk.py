@@ -36,6 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_state_arguments(parser, "q", "qd", "qdd")
     add = parser.add_argument_group("frame").add_argument
     add("--frame", help="(default: the tip)")
+    add("--link", help="give this moving link's own centre of mass, and its Jacobian")
     add("--relative-to", metavar="FRAME", help="give the pose in this frame (default: the world)")
     add("--axes", choices=["world", "local"], default="world", help="of twists and wrenches (default: world)")
     add("--task", default="pose", help="the directions that count: pose, position, orientation, or as x,y,rz")
@@ -67,6 +68,8 @@ def run(args: argparse.Namespace) -> int:
         "acceleration": states.has("qdd"),
         "wrench_torque": args.wrench,
         "resolved_rate": args.twist,
+        "center_of_mass": args.link,
+        "center_of_mass_jacobian": args.link,
     }
     default += [name for name, value in given.items() if value]
     show_terms(args, states, _terms(args, states, frame), default, frame=frame, frames=robot.frame_names)
@@ -107,10 +110,14 @@ def _terms(args: argparse.Namespace, s: JointStates, frame: str | None) -> dict[
             "",
         ),
         "center_of_mass": Term(
-            "Centre of mass of the moving links (m)", (_XYZ,), lambda: robot.center_of_mass(q)
+            f"Centre of mass of {args.link or 'the moving links'} (m)",
+            (_XYZ,),
+            lambda: robot.center_of_mass(q, link=args.link),
         ),
         "center_of_mass_jacobian": Term(
-            "Jacobian of the centre of mass", (_XYZ, joints), lambda: robot.center_of_mass_jacobian(q)
+            "Jacobian of the centre of mass",
+            (_XYZ, joints),
+            lambda: robot.center_of_mass_jacobian(q, link=args.link),
         ),
         "manipulability": Term("Manipulability", (), lambda: robot.manipulability(q, **task)),
         "singularity_distance": Term(
