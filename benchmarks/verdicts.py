@@ -32,7 +32,7 @@ def random_setup(seed):
         )
     plant = arm.with_payload(random.uniform(0.0, 1.0))
     if geared and random.random() < 0.3:
-        stiffness = effort * random.uniform(100, 400)
+        stiffness = effort * random.uniform(100, 400) * (np.arange(arm.dof) < 3)  # a wrist rings too fast
         plant = plant.with_drives(stiffness=stiffness, spring_damping=1e-3 * stiffness)
     setup = aw.Setup(
         delay=1e-3 * random.integers(5), encoder_step=random.choice([0, 1e-6, 1e-5, 1e-4, 3.8e-4])

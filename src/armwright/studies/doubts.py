@@ -120,14 +120,17 @@ def scrutinise(
         if np.isinf(peaks).any() or (more and any(loop.delayed(more).unstable for loop in loops)):
             failure = "turns unstable"
         elif (peaks > np.maximum(bound, _STRAYS * peak_errors)).any():
-            j = np.argmax(peaks.max(axis=0) / bound)
-            failure = (
-                f"strays by {peaks[:, j].max():.2g} {'m' if fastest.plant.model.prismatic[j] else 'rad'}"
-            )
+            failure = strays(fastest.plant, peaks.max(axis=0), bound)
         outcomes[doubt.condition] = Outcome(np.array([run.rms_error for run in runs]), failure)
         if progress:
             progress(0.5 + 0.5 * (i + 1) / len(doubts))
     return Scrutiny(margins, endurance.flaw, endurance, outcomes)
+
+
+def strays(plant: Robot, errors: Array, bound: Array) -> str:
+    """A predicate, of the joint that is farthest past its bound."""
+    joint = np.argmax(errors / bound)
+    return f"strays by {errors[joint]:.2g} {'m' if plant.model.prismatic[joint] else 'rad'}"
 
 
 def _rotors(robot: Robot) -> Array:

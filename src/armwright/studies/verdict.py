@@ -9,8 +9,9 @@ import numpy as np
 
 from armwright.findings import Finding
 from armwright.simulation.run import Run
-from armwright.studies.doubts import Doubt, lacks_rotors
+from armwright.studies.doubts import Doubt, lacks_rotors, strays
 from armwright.studies.soundness import ASSUMED_NOISE, HEADROOM
+from armwright.studies.sweeps import error_tolerance
 from armwright.values import Array
 
 if TYPE_CHECKING:
@@ -84,7 +85,10 @@ def _against(comparison: Comparison, best: str, second: str) -> str:
 
 def _reservations(comparison: Comparison, name: str) -> str:
     runs, share = [runs[name] for runs in comparison.runs.values()], comparison.failed_share(name)
+    peaks = np.max([run.peak_error for run in runs], axis=0)
+    bound = error_tolerance(comparison.plant, None)
     faults = {
+        strays(comparison.plant, peaks, bound): bool((peaks > bound).any()) and not comparison.trials,
         f"fails in {percent(share)} of the trials": bool(comparison.trials and share),
         "is over the tuning budget": comparison.over_budget(name),
         "hits a torque limit": any(run.saturation.any() for run in runs),
