@@ -70,6 +70,12 @@ def test_without_a_surface_the_tool_keeps_to_its_speed_and_its_reach():
     assert np.abs(done.error[:, 2]).max() == pytest.approx(0.03, rel=0.01)
 
 
+def test_the_search_ends_when_no_force_is_wanted_any_more():
+    reference = aw.ToolReference(ARM, HOME, wrench=lambda t: np.outer(t < 0.3, PRESS), duration=2.0)
+    done = aw.simulate(ARM, aw.HybridForce(ARM), reference, setup=surface(-1.0))
+    assert 0.005 < np.abs(done.error[-1, 2]) < 0.025 and np.abs(done.qd[-500:, 2]).max() < 2e-3
+
+
 @pytest.mark.parametrize("height", [-0.003, 0.003])
 def test_admittance_does_the_same_through_a_position_servo(height):
     law, setup = aw.Admittance(ARM, task="z", stiffness=0), surface(height, servo=SERVO, holds_gravity=True)

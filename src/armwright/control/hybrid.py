@@ -20,6 +20,8 @@ REACH = np.repeat([0.05, 0.25], 3)  # m, rad
 _RATE_SHARE = 0.8  # of the bandwidth, for the force loop; at twice the bandwidth it would be unstable
 # Shares of that rate: for nearing the end of the reach, and along the surface for the error and the friction.
 _HOMING_SHARE, _INTEGRAL_SHARE, _FRICTION_SHARE = 0.25, 0.1, 2.0
+_NO_FORCE = 1e-6  # N or N m
+_REST_SHARE = 0.5  # of the drag, with which a frame that is to exert nothing resists being led
 _LEVER = 0.2  # m, at which friction may turn the frame
 _EPSILON = 1e-12  # keeps a divisor above 0, and a root differentiable
 
@@ -77,7 +79,11 @@ class HybridForce(CartesianImpedance):
         top = gains["speed"][task.rows] + abs(task.wrench) / drag
         speeds = clip(_HOMING_SHARE * rate * ends, -top, top)
         least, most = dt * rate * drag * (speeds + task.rate)
-        change, fading = wanted - memory["wanted"] + dt * rate * (wanted + task.wrench), -dt * rate * push
+        resting = where(
+            less(abs(wanted), _NO_FORCE), _REST_SHARE * drag * task.rate, 0.0
+        )  # or it would coast
+        change = wanted - memory["wanted"] + dt * rate * (wanted + task.wrench + resting)
+        fading = -dt * rate * push
         least, most = (
             where(less(least, 0.0), minimum(least, fading), least),
             where(less(0.0, most), maximum(most, fading), most),

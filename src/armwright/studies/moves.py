@@ -29,6 +29,9 @@ def default_moves(
 
     One is as fast as the limits allow, and one three times slower. With a `duration` there is one move.
     """
+    if (passive := robot.model.drives.passive).any():
+        joint = robot.joint_names[np.argmax(passive)]
+        raise InputError(f"{joint!r} is passive, and cannot follow a default move. Give one that it can.")
     lower, upper = robot.limits.soft_lower, robot.limits.soft_upper
     travel = np.minimum(robot.model.by_kind(*_TRAVEL), (upper - lower) / 2)
     ends = np.where(np.isfinite(upper - lower), [lower, upper], 0.0)
