@@ -9,7 +9,7 @@ from armwright.mechanics.dynamics import gravity_torque
 from armwright.mechanics.mass import mass_matrix
 from armwright.mechanics.mass_solver import factorise_joint_matrix
 from armwright.model.model import Model
-from armwright.numerics.box_qp import solve_box_qp
+from armwright.numerics.qp import Bounds, solve_qp
 from armwright.trace import Scalar, any_of, clip, less, logical_and, maximum, minimum, sign, when, where
 from armwright.values import Array
 
@@ -56,10 +56,9 @@ def _nearest_load(model: Model, mass: Array, load: Array, tau: Array) -> Array:
     # Friction compensation beyond the limit is left out of δ: lacking it only slows a joint.
     tau = clip(tau, minimum(load, -effort), maximum(load, effort))
     active, iterations = where(less(bound, abs(tau)), sign(tau), 0.0), _ITERATIONS_PER_JOINT * model.dof
-    factorise = partial(factorise_joint_matrix, model)
-    shortfall, _, converged = solve_box_qp(mass, tau, bound, active, iterations, factorise)
-    change = mass @ shortfall
-    return load - where(logical_and(converged, less(abs(change), np.inf)), change, 0.0)
+    found = solve_qp(mass, tau, Bounds(bound, partial(factorise_joint_matrix, model)), iterations, active)
+    change = mass @ found.multipliers
+    return load - where(logical_and(found.status, less(abs(change), np.inf)), change, 0.0)
 
 
 def _scaled_load(effort: Array, gravity: Array, load: Array) -> Array:

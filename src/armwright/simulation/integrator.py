@@ -19,7 +19,7 @@ from armwright.mechanics.friction import drive_efforts, dry_friction_level, visc
 from armwright.mechanics.mass import mass_matrix
 from armwright.mechanics.mass_solver import factorise_joint_matrix, factorise_mass
 from armwright.model.model import Model
-from armwright.numerics.box_qp import solve_box_qp
+from armwright.numerics.qp import Bounds, solve_qp
 from armwright.simulation.forces import (
     bristle_friction,
     demanded_torque,
@@ -320,5 +320,5 @@ def sliding_velocity(
     if not is_present(bound).any():
         return factorise_joint_matrix(model, matrix).solve(momentum), slip
     most, factorise = 100 + 20 * is_present(bound).sum(), partial(factorise_joint_matrix, model)
-    v, slip, settled = solve_box_qp(matrix, momentum, bound, slip, most, factorise, creep)
-    return v * where(settled, 1.0, math.nan), slip
+    found = solve_qp(matrix, momentum, Bounds(bound, factorise, creep), most, slip)
+    return found.multipliers * where(found.status, 1.0, math.nan), found.sides
