@@ -69,6 +69,9 @@ class Geometry:
         self.against = {
             kind: list(dict.fromkeys(b.name for _, b in pairs)) for kind, pairs in compared.items()
         }
+        self.parts = parts.all
+        # Each pair, and whether it keeps the margin. The moving part comes first.
+        self.compared = {pair: self._rules.keep_margin(*pair) for pair in itertools.chain(*compared.values())}
         self.names = tuple(part.name for part in parts.all)
         self.shaped = any(not part.assumed for part in moving)
         noted = (replace(note, severity="warning") for note in description.notes if note.code == "shapes")
@@ -82,6 +85,11 @@ class Geometry:
     def centres(self, body: int) -> list[Array]:
         """Of the parts on a body, in its frame."""
         return [part.root["centre"][0] for part in self._parts.all if part.body == body]
+
+    def touching(self, a: Part, b: Part, q: Array, gap: float = 0.0) -> Array:
+        """For each of some positions, whether two parts are within `gap` (m)."""
+        own = self._row(self._trees[a], self._trees[b], margin=True)
+        return ~self._prove(own, q[:, None].repeat(2, axis=1), 0.0, gap)
 
     def _add_fixtures(
         self, base: Transform, moving: list[Part], floor: float | None, boxes: Corners, cell: Corners
@@ -156,8 +164,7 @@ class Geometry:
 
     def _share_within(self, a: Part, b: Part, gap: float) -> float:
         """Of random positions."""
-        own = self._row(self._trees[a], self._trees[b], margin=True)
-        return 1.0 - float(self._prove(own, self._trials, 0.0, gap).mean())
+        return float(self.touching(a, b, self._trials[:, 0], gap).mean())
 
     def _with_grid(self, own: PairRow) -> PairRow:
         """The same row, with a grid if the pair is mostly near and has two turning joints between."""

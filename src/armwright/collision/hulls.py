@@ -44,6 +44,12 @@ def hull_of(triangles: Array, whole: Array | None) -> Hull | None:
     )
 
 
+def corners_of(table: Array, first: int) -> Array:
+    """Those of the hull whose rows start there, (n, 3)."""
+    count = int((table[first:, -1] == 0).argmax()) + 1
+    return table[first : first + count, :-1].reshape(-1, 3).astype(float)
+
+
 def _ranked(corners: Array) -> Array:
     """Each next corner is the one that reaches furthest beyond those before it, in any of many directions."""
     if len(corners) <= PER_ROW:

@@ -57,6 +57,7 @@ class Parts:
         bones = [
             x for x in skeleton(description, model) if x.body not in shaped or self._is_bare_base(x, radius)
         ]
+        stood_in = {bone.body for bone in bones}
         bones += [x for x in self._bare_tips(model, radius) if x.body in shaped]
         for bone in bones:
             self._add_capsule(bone, radius)
@@ -73,7 +74,6 @@ class Parts:
                 f"{listed(bare, len(bare))}. What stands off that line is missed."
             )
             self.findings.append(Finding("warning", "assumed-shape", bare[0], words))
-        stood_in = {bone.body for bone in bones}
         only_drawn = (
             x.name for x in description.links if x.shapes and not any(y.collision for y in x.shapes)
         )
@@ -166,6 +166,11 @@ def _shoulder(model: Model) -> Array:
 
 
 def scene_table(scene: Scene, origin: Array) -> Array:
+    forest, roots = obstacle_trees(scene, origin)
+    return forest.table(forest.outward(roots))
+
+
+def obstacle_trees(scene: Scene, origin: Array) -> tuple[Forest, Array]:
     """Each node's part is its obstacle's place in the scene. A mesh is its triangles, and has no inside."""
     forest, roots, plain = Forest(), [], []
     for i, obstacle in enumerate(scene.obstacles):
@@ -181,7 +186,7 @@ def scene_table(scene: Scene, origin: Array) -> Array:
         numbers, kinds, sizes, poses = zip(*plain, strict=True)
         roots.append(primitives(list(kinds), np.array(sizes), _from(origin, np.array(poses))))
         roots[-1]["part"] = numbers
-    return forest.table(forest.outward(np.concatenate(roots)) if roots else None)
+    return forest, np.concatenate(roots)
 
 
 def _from(origin: Array, poses: Array) -> Array:

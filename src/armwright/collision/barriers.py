@@ -1,0 +1,103 @@
+"""The acceleration nearest to a wanted one from which an arm can still stop clear of everything.
+
+Braking along a straight line in joint space, the arm comes to rest at about p = q + T qd, where
+
+    T = lag + |qd / braking| / 2.
+
+Each gap h has the control barrier function B = h + T ḣ, which is its value at p to first order. With T taken
+as constant, the constraint is
+
+    Ḃ = J (qd + T qdd) + T · drift >= -gain · B.
+
+qdd = -qd / T meets that for all gaps at once, but for the drift, and takes at most twice `braking`. The rate
+of T is left out because it would turn the constraint with qd: a large push against it would then act as a
+large velocity gain, which a delay makes unstable.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from armwright.collision.gaps import Cover, Gap, for_each_gap
+from armwright.model.model import Model
+from armwright.numerics.qp import INFEASIBLE, Inequalities, Solution, solve_qp
+from armwright.trace import (
+    Scalar,
+    equal,
+    local_table,
+    logical_not,
+    maximum,
+    minimum,
+    scan,
+    set_row,
+    sqrt,
+    where,
+)
+from armwright.values import Array
+
+_TOLERANCE = 1e-5  # rad/s² or m/s²; single precision can meet it, or else ends on a row that is active
+_ITERATIONS_PER_JOINT = 6
+_HORIZON = 0.1  # of the arm's reach: a wider B gets no constraint
+_TINY = 1e-12
+
+
+class Stopping(NamedTuple):
+    braking: Array  # rad/s² or m/s²
+    lag: Scalar  # s
+    gain: Scalar  # 1/s
+    retreat: Array  # rad/s or m/s: how fast p is made to leave a gap that is too narrow, at most
+    step: Scalar = 0.0  # s; for a velocity that changes at once and is then held, as part of the lag
+
+    def lookahead(self, qd: Array) -> Scalar:
+        """T."""
+        times = qd * (1.0 / self.braking)
+        return self.lag + 0.5 * sqrt(times @ times + _TINY)
+
+
+def nearest_safe(
+    model: Model,
+    cover: Cover | None,
+    q: Array,
+    qd: Array,
+    stopping: Stopping,
+    inverse: Array,
+    wanted: Array,
+    own_rows: Array,
+    guess: tuple[Array, Array] | tuple[()] = (),
+) -> tuple[Solution, Scalar]:
+    """The QP's solution, and its number of rows. `inverse` is that of the metric in which qdd is nearest.
+
+    `own_rows` are further rows [*a, lower, upper] on qdd. Gaps that are too narrow are widened. If that
+    cannot be done for all, they are only kept from narrowing.
+    """
+    table = local_table(len(own_rows) + (cover.most_gaps if cover else 0), model.dof + 2, cleared=False)
+    for i, own in enumerate(own_rows):
+        set_row(table, i, own)
+    lookahead, reach = stopping.lookahead(qd), cover.reach if cover else 0.0
+    retreat = minimum(stopping.braking * lookahead, stopping.retreat)
+
+    def attempt(last: tuple[Solution, Scalar], again: Scalar) -> tuple[tuple[Solution, Scalar], None, Scalar]:
+        def add(count: Scalar, gap: Gap) -> Scalar:
+            rate = gap.jacobian @ qd
+            most = where(again, 0.0, abs(gap.jacobian) @ retreat)
+            needed = minimum(-stopping.gain * (gap.distance + (lookahead - stopping.step) * rate), most)
+            normal = lookahead * gap.jacobian
+            # A gap that hardly changes with q keeps a short row, so that rounding asks nothing of it.
+            scale = 1.0 / maximum(sqrt(normal @ normal), 1e-3 * lookahead * reach)
+            set_row(
+                table, count, [*normal * scale, (needed - rate - lookahead * gap.drift) * scale, math.inf]
+            )
+            return count + 1.0
+
+        count: Scalar = float(len(own_rows))
+        if cover:
+            count = for_each_gap(model, cover, q, add, count, _HORIZON * reach, qd, lookahead)
+        rows, iterations = Inequalities(table, count, _TOLERANCE), _ITERATIONS_PER_JOINT * (model.dof + 2)
+        found = solve_qp(inverse, wanted, rows, iterations, *guess)
+        return (found, count), None, logical_not(equal(found.status, INFEASIBLE))
+
+    zeros = np.zeros(model.dof)
+    return scan(attempt, (Solution(zeros, zeros, zeros, zeros, 0.0), 0.0), 2 if cover else 1)[0]
