@@ -29,6 +29,7 @@ from .control.momentum_observer import MomentumObserver as MomentumObserver
 from .control.pid import PID as PID
 from .control.pid import Feedforward as Feedforward
 from .control.pid import JointImpedance as JointImpedance
+from .control.safety_filter import SafetyFilter as SafetyFilter
 from .control.setpoint import Setpoint as Setpoint
 from .control.shaped_goals import ShapedGoals as ShapedGoals
 from .control.sliding_mode import SlidingMode as SlidingMode
@@ -62,6 +63,8 @@ from .ik.result import Branches as Branches
 from .ik.result import Cause as Cause
 from .ik.result import IKResult as IKResult
 from .ik.solve import solve_ik as solve_ik
+from .ik.tasks import FrameTask as FrameTask
+from .ik.velocity import VelocityIK as VelocityIK
 from .learning import load_ik as load_ik
 from .learning import train_ik as train_ik
 from .linear.loop import LinearLoop as LinearLoop

@@ -22,6 +22,7 @@ from armwright.cli.values import (
 
 _CORNERS = vector("two opposite corners, six numbers", *["m"] * 6)
 _SCENE_HELP = "obstacles: TOML, URDF, SDF, MJCF, MoveIt's .scene, a mesh or a point cloud; repeatable"
+CLEARANCE_OPTIONS = "scene", "keep_clear", "payload_shape", "srdf", "radius", "floor", "box", "cell"
 _LIMITS = {
     "velocity": (velocities, "rad/s or m/s"),
     "acceleration": (accelerations, "rad/s² or m/s²"),
@@ -72,8 +73,7 @@ def clearance_of(args: argparse.Namespace, robot: aw.Robot) -> aw.Clearance:
 
 def asked_clearance(args: argparse.Namespace, robot: aw.Robot) -> aw.Clearance | None:
     """None unless one of its options is given."""
-    asked = given(args, "scene", "keep_clear", "payload_shape", "srdf", "radius", "floor", "box", "cell")
-    return clearance_of(args, robot) if asked else None
+    return clearance_of(args, robot) if given(args, *CLEARANCE_OPTIONS) else None
 
 
 def sources_of(args: argparse.Namespace, robot: aw.Robot, clearance: aw.Clearance | None) -> list[str]:

@@ -8,9 +8,10 @@ import numpy as np
 from armwright.control.controller import Controller, Gains, Memory, Resolved, State, gain
 from armwright.control.setpoint import Setpoint, as_rows, carried_on
 from armwright.control.wrapper import Wrapper
+from armwright.mechanics.braking import allowed_speeds, approach_speed, narrowed_range
 from armwright.model.model import sampled_poses
 from armwright.robot.robot import Robot
-from armwright.trace import Scalar, clip, equal, less_equal, logical_and, maximum, minimum, sqrt, where
+from armwright.trace import Scalar, clip, equal, less_equal, logical_and, maximum, minimum, where
 from armwright.trajectory import Reference
 from armwright.values import Array
 
@@ -60,7 +61,7 @@ class Limiter(Wrapper):
         return Reference(memory["reference"], memory["qd"], memory["qdd"])
 
     def step(self, memory: Memory, state: State, ref: Setpoint, dt: Scalar) -> tuple[Array, Memory]:
-        (lower, upper), most = self._range(), self.value_of("acceleration")
+        (lower, upper), most = self._range()[0], self.value_of("acceleration")
         target = clip(ref.q, lower, upper)
         inside = equal(target, ref.q)
         slowest, fastest = self._allowed_speeds(ref.q, dt, most)
@@ -72,7 +73,7 @@ class Limiter(Wrapper):
         passes = logical_and(passes, equal(clip(ref.qd, slowest, fastest), ref.qd))
 
         q, qd = where(passes, ref.q, memory["q"]), where(passes, ref.qd, memory["qd"])
-        closing = _approach(target - q, 0.5 * most, minimum(2.0 * self.value_of("bandwidth"), 0.25 / dt))
+        closing = approach_speed(target - q, 0.5 * most, minimum(2.0 * self.value_of("bandwidth"), 0.25 / dt))
         change = where(inside, ref.qd + ref.qdd * dt, 0.0) + closing - qd
         wanted = qd + where(passes, change, clip(change, -most * dt, most * dt))
         allowed = clip(wanted, *self._allowed_speeds(q + qd * dt, dt, most))
@@ -91,36 +92,22 @@ class Limiter(Wrapper):
         return tau, {"law": inner, "q": ahead, "qd": reached, "qdd": qdd, "reference": q}
 
     def _range(self) -> tuple[Array, Array]:
-        lower, upper = self.robot.limits.lower, self.robot.limits.upper
-        margin = minimum(self.value_of("margin"), (upper - lower) / 2)
-        lowest = where(np.isfinite(lower), lower + margin, lower)
-        return lowest, where(np.isfinite(upper), upper - margin, upper)
+        return narrowed_range(self.robot.limits.lower, self.robot.limits.upper, self.value_of("margin"))
 
     def _allowed_speeds(self, q: Array, dt: Scalar, braking: Array) -> tuple[Array, Array]:
-        """The least and the greatest velocity from which a joint at `q` can still stop in its range."""
-        limits, (lower, upper) = self.robot.limits, self._range()
-        velocity = self.value_of("velocity")
-        top = limits.velocity if velocity is None else minimum(velocity, limits.velocity)
-        top = top * (1 + _SLACK)
-        gaps = where(np.isfinite([limits.lower, limits.upper]), np.array([lower, upper]) - q, 0.0)
-        down, up = clip(_approach(gaps, braking, 0.5 / dt), -top, top)
-        return where(np.isfinite(limits.lower), down, -top), where(np.isfinite(limits.upper), up, top)
+        velocity, own = self.value_of("velocity"), self.robot.limits.velocity
+        top = own if velocity is None else minimum(velocity, own)
+        return allowed_speeds(*self._range(), top * (1 + _SLACK), q, braking, 0.5 / dt)
 
     def _resolve(self, given: dict[str, Array]) -> Resolved:
-        acceleration = None if "acceleration" in given else _acceleration(self.robot)
+        acceleration = None if "acceleration" in given else usable_acceleration(self.robot)
         return Resolved({**super()._resolve(given).defaults, "margin": 0.0, "acceleration": acceleration})
 
 
-def _acceleration(robot: Robot) -> Array:
+def usable_acceleration(robot: Robot) -> Array:
     """The robot's limit, or what the motors can give in any pose if less, so that the arm keeps up."""
     limits, poses = robot.limits, sampled_poses(robot.model)
     spare = np.maximum(limits.effort - np.abs(robot.gravity_torque(poses)), _LEAST_SPARE * limits.effort)
     possible = (spare / (np.linalg.norm(robot.mass_matrix(poses), axis=2) + 1e-12)).min(axis=0)
     known = np.isfinite(limits.acceleration)
     return np.minimum(np.where(known, limits.acceleration, robot.model.by_kind(*_ACCELERATION)), possible)
-
-
-def _approach(gap: Array, braking: Array, rate: Scalar) -> Array:
-    """The velocity that closes a gap: √(2 · braking · gap) from afar, and rate · gap at the end."""
-    knee = braking / rate
-    return 2.0 * braking * gap / (sqrt(2.0 * braking * abs(gap) + knee * knee) + knee)

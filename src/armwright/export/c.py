@@ -28,6 +28,7 @@ from armwright.export.law import Exportable, ExportedLaw, ExportOptions, exporte
 from armwright.export.text import comment, render, require_name
 from armwright.files import PathLike
 from armwright.findings import Finding, warn_of
+from armwright.ik.velocity import VelocityIK
 from armwright.robot.robot import Robot
 from armwright.trajectory import Trajectory
 from armwright.trajectory.limits import shown
@@ -39,7 +40,7 @@ _SINES = np.outer([1.0, -1.0], [*_QUARTER, *_QUARTER[15:0:-1]])
 
 
 def export_c(
-    law: Exportable | Robot,
+    law: Exportable | Robot | VelocityIK,
     folder: PathLike,
     name: str = "ctl",
     *,
@@ -54,10 +55,13 @@ def export_c(
     usual ones by default. `moves` maps names to trajectories. The controller, which may be a `Choice`, gets a
     `Guard`, and `safety` gives that its options. Unless `check=False`, the law and each fault are simulated
     first, and what is unstable is refused. `ShapedGoals` get a `GoalGuard`, and a step that gives goals.
+    A `VelocityIK` becomes the function `name`_velocity_ik, and can be among the `functions` too.
     """
     require_name("name", name)
     real = precision_named(precision)
-    goals = None
+    goals, own = None, {}
+    if isinstance(law, VelocityIK):
+        law, own, functions = law.robot, {"velocity_ik": law}, functions or ()
     if isinstance(law, Robot):
         if given := [key for key, value in safety.items() if value is not None]:
             raise InputError(f"{given[0]} is for a controller, and a robot alone was given.")
@@ -71,6 +75,7 @@ def export_c(
         exported = exported_law(law, real, safety)
         robot = exported.controller.robot
     chosen = exported_functions(robot, () if functions is None else functions, moves or {}, real)
+    chosen += exported_functions(robot, own, {}, real)
     if robot.dof == 0 or not (exported or goals or chosen):
         raise InputError("There is nothing to export: it takes a free joint, and a controller or a function.")
     findings = (*exported.findings, _gravity_finding(exported)) if exported else ()

@@ -15,6 +15,7 @@ from armwright.backends.precision import Precision
 from armwright.errors import InputError, unknown_name
 from armwright.export.routines import Port, Routine, routine
 from armwright.export.text import identifiers, require_word
+from armwright.ik.velocity import VelocityIK
 from armwright.robot.robot import Robot
 from armwright.trace import Program, Rows
 from armwright.trace.arrays import call_with_numpy
@@ -22,8 +23,9 @@ from armwright.trace.purity import SideEffectError, call_watched
 from armwright.trajectory import Trajectory
 from armwright.trajectory.limits import MotionLimits
 from armwright.trajectory.trajectory import require_single, sample_tables
+from armwright.values import Array
 
-Functions = Iterable[str] | Mapping[str, Callable[..., Any]]
+Functions = Iterable[str] | Mapping[str, Callable[..., Any] | VelocityIK]
 
 # Each method of `Robot` that can be exported: the name of its output, and what that holds.
 MODEL_FUNCTIONS = {
@@ -69,6 +71,7 @@ class ExportedFunction:
     code: Routine
     python: Callable[..., Any]
     duration: float | None = None  # of a trajectory
+    inputs_at: Callable[[Array], list[Array]] | None = None  # for its self-test, from a position
 
 
 def exported_functions(
@@ -101,8 +104,10 @@ def _of_model(robot: Robot, name: str, precision: Precision) -> ExportedFunction
     return ExportedFunction(name, summary, code, method)
 
 
-def _own(robot: Robot, name: str, function: Callable[..., Any], precision: Precision) -> ExportedFunction:
+def _own(robot: Robot, name: str, function: object, precision: Precision) -> ExportedFunction:
     require_word("A function's name", name)
+    if isinstance(function, VelocityIK):
+        return _of_velocity_ik(name, function, precision)
     if not callable(function):
         raise InputError(f"functions[{name!r}] must be a function of arrays with one value a joint.")
     inputs = _joint_inputs(robot, function)
@@ -114,6 +119,20 @@ def _own(robot: Robot, name: str, function: Callable[..., Any], precision: Preci
     if not code.outputs or not all(port.size for port in code.outputs):
         raise InputError(f"functions[{name!r}] must return numbers.")
     return ExportedFunction(name, "A function of the user's own.", code, function)
+
+
+def _of_velocity_ik(name: str, ik: VelocityIK, precision: Precision) -> ExportedFunction:
+    kernel, limits = ik.kernel(with_qd=True), ik.robot.limits
+    inputs = [Port(argument.name, argument.shape) for argument in kernel.arguments]
+
+    def inputs_at(q: Array) -> list[Array]:
+        near = np.clip(q + 0.005, limits.lower, limits.upper)
+        targets = [ik.robot.pose(near, task.frame, relative_to=task.relative_to) for task in ik.tasks]
+        return [q, np.reshape(targets, inputs[1].shape), np.array(0.01), np.zeros(len(q))]
+
+    code = routine(lambda _, *values: kernel(*values), None, inputs, lambda _: ["velocity"], precision)
+    summary = "Velocities to hold for dt s, towards a 4 x 4 pose for each task. qd are the present ones."
+    return ExportedFunction(name, summary, code, kernel, inputs_at=inputs_at)
 
 
 def _of_move(robot: Robot, name: str, move: Trajectory, precision: Precision) -> ExportedFunction:

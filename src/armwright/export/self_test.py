@@ -76,7 +76,9 @@ def function_calls(function: ExportedFunction, model: Model, precision: Precisio
     """For each call, its inputs and then its outputs, in one row."""
     rng, rows = np.random.default_rng(0), []
     for i, q in enumerate(_poses(model, _CALLS)):
-        if function.duration is None:
+        if function.inputs_at:
+            inputs = function.inputs_at(q)
+        elif function.duration is None:
             inputs = [
                 q if port.name == "q" else rng.uniform(0.1, 1, port.shape) for port in function.code.inputs
             ]

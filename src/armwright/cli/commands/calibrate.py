@@ -42,7 +42,6 @@ _FITTING = (
     "force",
 )
 _DESIGN = ("measures", "marker", "instrument", "facing", "noise", "seed")
-_CLEARANCE = ("scene", "keep_clear", "payload_shape", "srdf", "radius", "floor", "box", "cell")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -87,7 +86,7 @@ def run(args: argparse.Namespace) -> int:
     choosing = args.choose is not None
     if choosing == bool(args.measurements):
         raise InputError("Give either a table of measurements, or --choose N for poses to measure.")
-    for name in given(args, *(_FITTING if choosing else _DESIGN + _CLEARANCE)):
+    for name in given(args, *(_FITTING if choosing else _DESIGN + motion.CLEARANCE_OPTIONS)):
         raise InputError(f"{option_name(name)} {'does not go' if choosing else 'only goes'} with --choose.")
     suffixes = (".csv",) if choosing else (".urdf", ".xml", ".mjcf")
     if args.output and Path(args.output).suffix.lower() not in suffixes:

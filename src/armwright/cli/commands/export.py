@@ -13,6 +13,8 @@ examples:
   armwright export c panda -o out --holds-gravity --gain kp=400 --delay 1ms
   armwright export c ur5e -o out --holds-gravity --name ur --float --function pose,jacobian,gravity_torque
   armwright export ros2 my_arm.urdf -o ws/src/my_controller --controller my_law.py --limits joint_limits.yaml
+  armwright export c panda -o out --holds-gravity --filter --scene cell.toml
+  armwright export c ur5e -o out --velocity-ik --max-acceleration 5
   armwright export jtc ur5e -o config --move pick.csv
 """
 
@@ -24,7 +26,13 @@ from pathlib import Path
 from typing import Any
 
 import armwright as aw
-from armwright.cli.motion_options import add_limit_options
+from armwright.cli.motion_options import (
+    CLEARANCE_OPTIONS,
+    add_clearance_options,
+    add_limit_options,
+    asked_clearance,
+    clearance_of,
+)
 from armwright.cli.output import Part, show
 from armwright.cli.robot_options import add_robot_arguments, add_setting, load_robot
 from armwright.cli.values import given, hertz, measure, measures, numbers, option_name, positions, seconds
@@ -53,12 +61,13 @@ _PER_JOINT = {
 _SENSING = ("delay", "encoder", "encoder_step", "position_noise", "velocity_noise")
 _OF_THE_GUARD = ("max_velocity", "max_acceleration", "max_jerk", *_PER_JOINT, "max_dt", "max_missed")
 _OF_THE_GUARD += ("model_error", "check")
-_OF_A_LAW = ("controller", "gain", "bandwidth", "observer", "limiter", "holds_gravity", "period", *_SENSING)
+_WRAPPERS = ("observer", "limiter", "filter")
+_OF_A_LAW = ("controller", "gain", "bandwidth", *_WRAPPERS, "holds_gravity", "period", *_SENSING)
 _OF_A_ROBOT = ("tip", "lock", "gravity", "payload", "arg", "package", "limits")
 _NOT_FOR = {
     "c": ("rate",),
-    "ros2": ("float", "function", "move", "rate"),
-    "jtc": ("float", "function", *_OF_THE_GUARD, *_SENSING),
+    "ros2": ("float", "function", "velocity_ik", "move", "rate"),
+    "jtc": ("float", "function", "velocity_ik", "filter", *_OF_THE_GUARD, *_SENSING),
 }
 
 
@@ -87,6 +96,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--holds-gravity", action=argparse.BooleanOptionalAction, help="whether the arm adds g(q) by itself")
     add("--observer", action="store_true", default=None, help="estimate the external torque too")
     add("--limiter", action="store_true", default=None, help="keep the reference within the limits")
+    add("--filter", action="store_true", default=None, help="keep the arm within its limits, and clear")
+    add_clearance_options(parser)
 
     group = parser.add_argument_group(
         "timing and sensors, which the gains, the trips and the check allow for"
@@ -105,6 +116,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("contents").add_argument
     add("--float", action="store_true", default=None, help="single precision, for a microcontroller")
     add("--function", metavar="NAME,...", action="append", help="the robot's, such as pose or mass_matrix")
+    add("--velocity-ik", action="store_true", default=None, help="differential IK for the tip, alone")
     add("--move", metavar="FILE", action="append", help="a trajectory from `armwright plan`")
     add("--rate", metavar="HZ", type=hertz, help="of a move's points, for jtc (1000)")
 
@@ -112,16 +124,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if misplaced := list(given(args, *_NOT_FOR[args.target])):
         raise InputError(f"{option_name(misplaced[0])} does not apply to `export {args.target}`.")
+    if not (args.filter or args.velocity_ik) and (unused := list(given(args, *CLEARANCE_OPTIONS))):
+        raise InputError(f"{option_name(unused[0])} is for --filter or --velocity-ik. Give one of them.")
     options = given(args, "name", "rate", "max_effort", "holds_gravity", *_OF_THE_GUARD)
     law: aw.Controller | None
-    if args.robot.lower().endswith(".json"):
+    exported: object
+    if args.velocity_ik:
+        if misplaced := list(given(args, *_OF_A_LAW)):
+            raise InputError(f"{option_name(misplaced[0])} is for a controller, and not for --velocity-ik.")
+        robot, law = load_robot(args), None
+        limits = {name: options.pop(f"max_{name}", None) for name in ("velocity", "acceleration")}
+        exported = aw.VelocityIK(robot, **limits, clearance=asked_clearance(args, robot))
+    elif args.robot.lower().endswith(".json"):
         if retyped := [x for x in given(args, *_OF_A_LAW, *_OF_A_ROBOT) if x not in options]:
             raise InputError(
                 f"{args.robot} is exported as it was judged. Give {option_name(retyped[0])} to compare."
             )
         choice = aw.read_choice(args.robot)
         robot, law = choice.controller.robot, choice.controller
-        exported: object = choice
+        exported = choice
     elif args.target == "c" and (args.function or args.move) and not given(args, *_OF_A_LAW):
         exported = robot = load_robot(args)
         law = None
@@ -178,13 +199,14 @@ def _law(args: argparse.Namespace, robot: aw.Robot, period: float | None) -> aw.
         raise InputError(f"--gain sets a gain twice: with and without {prefix!r} before it.")
     law = chosen_controller(robot, name, gains, options)
     law = aw.MomentumObserver(law) if args.observer else law
-    return aw.Limiter(law) if args.limiter else law
+    law = aw.Limiter(law) if args.limiter else law
+    return aw.SafetyFilter(law, clearance=clearance_of(args, robot)) if args.filter else law
 
 
 def _shaped(args: argparse.Namespace, robot: aw.Robot, period: float | None) -> aw.Controller:
     from armwright.studies.controllers import shaped_goals
 
-    if misplaced := list(given(args, "bandwidth", "observer", "limiter")):
+    if misplaced := list(given(args, "bandwidth", *_WRAPPERS)):
         raise InputError(f"{option_name(misplaced[0])} does not apply to shaped goals.")
     if period is None:
         raise InputError("Shaped goals allow for how often they are sent, so give --period, as in 1/30.")

@@ -1,0 +1,195 @@
+"""Changes any law's torque as little as keeps the arm within its limits and clear of a scene."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from armwright.collision.barriers import Stopping, nearest_safe
+from armwright.collision.clearance import Clearance
+from armwright.collision.cover import cover_findings, cover_of
+from armwright.control.controller import Controller, Gains, Memory, Resolved, State, gain
+from armwright.control.default_gains import sampled_masses, stable_frequency
+from armwright.control.limiter import usable_acceleration
+from armwright.control.momentum_observer import Momentum
+from armwright.control.setpoint import Setpoint
+from armwright.control.wrapper import Wrapper
+from armwright.findings import warn_of
+from armwright.mechanics.braking import allowed_speeds, narrowed_range
+from armwright.mechanics.dynamics import bias_torque, gravity_torque, inverse_mass_matrix
+from armwright.mechanics.mass import mass_matrix
+from armwright.numerics.qp import SOLVED
+from armwright.robot.robot import Robot
+from armwright.trace import (
+    Scalar,
+    any_of,
+    clip,
+    equal,
+    less,
+    logical_and,
+    logical_not,
+    logical_or,
+    maximum,
+    minimum,
+    sqrt,
+    where,
+)
+from armwright.trajectory import Reference
+from armwright.values import Array
+
+_RATE = 4 / 3  # of the barriers, in bandwidths
+_CUTOFF = 5.0  # of the observer, in rates
+_BRAKING = 0.5  # of the usable acceleration; the rest is for the errors of the model, and for curved paths
+_MARGIN = 0.02, 0.002  # rad and m
+_RATE_SHARE = 0.9  # of the limit on the rate of torque
+_TOP_SPEED = 0.97  # of the velocity limit
+_CATCHING_UP = 0.1  # of the rate: how quickly an error that the filter caused stops being excused
+_LEARNT = ("integral", "links", "drives")  # what a law learns from its error, by name in its memory
+
+
+@dataclass(frozen=True, eq=False)
+class SafetyFilter(Wrapper):
+    """Runs a law, and changes its torque by the least, in the norm of M⁻¹, that lets the arm stop in time.
+
+    That keeps it within its limits of position, velocity and torque, and clear of all that `clearance`
+    checks. A momentum observer allows for what the model lacks. The change is the signal "correction".
+    While there is one, the law's integrals and estimates are held.
+    """
+
+    _: KW_ONLY
+    clearance: Clearance | None = None
+    margin: Gains = gain()  # rad or m, kept from each end of a joint's range
+    braking: Gains = gain(positive=True)  # rad/s² or m/s²
+    rate: Gains = gain(1, positive=True)  # 1/s, at which the arm closes in on a limit
+    cutoff: Gains = gain()  # rad/s, of the observer
+
+    if TYPE_CHECKING:  # `robot` may be given as a law, which a field's type cannot say
+
+        def __init__(
+            self,
+            robot: Robot | Controller,
+            law: Controller | None = None,
+            *,
+            bandwidth: float | None = None,
+            period: float | None = None,
+            gravity: bool | None = None,
+            friction: bool = True,
+            clearance: Clearance | None = None,
+            margin: Gains = None,
+            braking: Gains = None,
+            rate: Gains = None,
+            cutoff: Gains = None,
+        ) -> None: ...
+
+    def initial_memory(self, state: State) -> Memory:
+        names = "tau", "correction", "excused", "sides", "rows", "qd", "qdd"
+        own = {name: np.zeros(self.robot.dof) for name in names} | {"q": state.q, "constraints": 0.0}
+        return {"law": self.inner.initial_memory(state), **own, **Momentum.first_memory(self.robot.dof)}
+
+    def signals(self, memory: Memory) -> dict[str, Array]:
+        return super().signals(memory) | {name: memory[name] for name in ("correction", "constraints")}
+
+    def shaped_reference(self, memory: Memory) -> Reference | None:
+        """The law's, less the error that the filter caused. So a guard does not take that for a fault."""
+        return Reference(memory["q"], memory["qd"], memory["qdd"])
+
+    def step(self, memory: Memory, state: State, ref: Setpoint, dt: Scalar) -> tuple[Array, Memory]:
+        model, q, qd, (rate,) = self.robot.model, state.q, state.qd, self.value_of("rate")
+        asked, inner = self.inner.command(memory["law"], state, ref, dt)
+        gravity = self.value_of("gravity")
+        momentum = Momentum.observed(
+            model, memory, state, self.value_of("cutoff"), gravity=gravity, friction=self.friction
+        )
+
+        # What is sent is M qdd + bias, and the motors add `held` to it.
+        held = np.zeros(model.dof) if gravity else gravity_torque(model, q)
+        bias = bias_torque(model, q, qd) - held + momentum.friction - momentum.external_torque
+        mass, inverse, effort = mass_matrix(model, q), inverse_mass_matrix(model, q), model.limits.effort
+        eased, is_eased = self._eased(asked, memory, dt)
+        wanted = inverse @ (eased - bias)
+        torques = np.column_stack([mass, -effort - bias - held, effort - bias - held])
+        torques = torques * (1.0 / sqrt((mass * mass).sum(axis=1)))[:, None]
+        rows = np.vstack([torques[np.isfinite(effort)], self._joint_rows(q, qd, rate)])
+
+        braking, guess = self.value_of("braking"), (memory["sides"], memory["rows"])
+        stopping = Stopping(braking, 1.0 / rate, rate, np.full(model.dof, np.inf))
+        cover = self.resolved.constants["cover"]
+        found, count = nearest_safe(model, cover, q, qd, stopping, inverse, wanted, rows, guess)
+        # With no solution, it brakes in a straight line, at twice the usual deceleration.
+        solved = equal(found.status, SOLVED)
+        qdd = where(solved, found.x, qd * (-1.0 / stopping.lookahead(qd)))
+        acts = logical_or(logical_not(solved), any_of(abs(found.sides)))
+        tau = where(acts, clip(mass @ qdd + bias, -effort - held, effort - held), eased)
+        tau, _ = self._eased(tau, memory, dt)
+
+        followed = self.inner.shaped_reference(inner) or ref
+        error, shrunk = (
+            followed.q - q,
+            abs(memory["excused"]) * (1.0 - minimum(_CATCHING_UP * rate * dt, 1.0)),
+        )
+        excused = where(logical_or(acts, is_eased), error, clip(error, -shrunk, shrunk))
+        return tau, {
+            "law": _held(memory["law"], inner, acts),
+            "tau": tau,
+            "correction": tau - asked,
+            "excused": excused,
+            "sides": where(solved, found.sides, 0.0),
+            "rows": found.rows,
+            "qd": where(acts, qd, followed.qd),
+            "qdd": where(acts, 0.0, followed.qdd),
+            "q": followed.q - excused,
+            "constraints": count,
+            **momentum.memory(model, tau, dt),
+        }
+
+    def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        """Compiled code knows the clearance by its cover alone, so another scene compiles nothing."""
+        return Controller.tree_flatten(self._with({"clearance": None}))
+
+    def _eased(self, asked: Array, memory: Memory, dt: Scalar) -> tuple[Array, Scalar]:
+        """The torque as far as the driver's rate limit lets it get, and whether that is short of `asked`."""
+        if (most := self.resolved.constants["effort_rate"]) is None:
+            return asked, any_of([])
+        change = asked - memory["tau"]
+        excess = functools.reduce(maximum, abs(change) * (1.0 / (most * dt)))
+        is_short = logical_and(less(1.0, excess), less(0.0, memory["last_dt"]))
+        return where(is_short, memory["tau"] + change * (1.0 / excess), asked), is_short
+
+    def _joint_rows(self, q: Array, qd: Array, rate: Scalar) -> Array:
+        """qd goes at `rate` towards the speeds that are allowed where it will be by then."""
+        limits = self.robot.limits
+        ends, bounded = narrowed_range(limits.lower, limits.upper, self.value_of("margin"))
+        ahead, top = q + qd * (1.0 / rate), _TOP_SPEED * limits.velocity
+        speeds = allowed_speeds(ends, bounded, top, ahead, self.value_of("braking"), rate)
+        limited = np.isfinite(top) | bounded
+        bounds = where(limited, rate * (where(limited, np.array(speeds), 0.0) - qd), [[-np.inf], [np.inf]])
+        if self.resolved.constants["effort_rate"] is not None:  # more would take too long to undo
+            bounds = clip(bounds, -2.0 * self.value_of("braking"), 2.0 * self.value_of("braking"))
+        return np.column_stack([np.eye(len(q)), *bounds])
+
+    def _resolve(self, given: dict[str, Array]) -> Resolved:
+        defaults = super()._resolve(given).defaults
+        sampled_masses(self.robot)  # refuses a model with no inertia
+        rate, _ = stable_frequency(_RATE * defaults["bandwidth"], _CUTOFF * defaults["period"])
+        own = {"margin": self.robot.model.by_kind(*_MARGIN), "rate": rate, "cutoff": _CUTOFF * rate}
+        own["braking"] = None if "braking" in given else _BRAKING * usable_acceleration(self.robot)
+        constants: dict[str, Any] = {"cover": None, "effort_rate": self.robot.description.driver.effort_rate}
+        if constants["effort_rate"] and np.isfinite(effort := self.robot.limits.effort).all():
+            # A barrier takes a torque away at `rate` times its size.
+            own["rate"] = min(rate, _RATE_SHARE * (constants["effort_rate"] / effort).min())
+        if self.clearance is not None:
+            constants["cover"] = cover_of(self.robot, self.clearance)
+            warn_of(cover_findings(self.clearance))
+        return Resolved({**defaults, **own}, constants)
+
+
+def _held(before: Memory, after: Memory, acts: Scalar) -> Memory:
+    if not isinstance(after, dict):
+        return after
+    return {
+        name: where(acts, before[name], x) if name in _LEARNT else _held(before[name], x, acts)
+        for name, x in after.items()
+    }
