@@ -305,8 +305,13 @@ class _Emitter:
         return whole if exact else b.intrinsic("smin", whole, b.integer("sub", count, 1), kind="i64")
 
     def _lane(self, node: Expr) -> Value:
-        vector = self._value(node.args[0])
-        return self.b.extract(vector, self._row_number(node.args[1], vector.width))
+        source, number = node.args
+        if isinstance(source, Expr) and (place := self.vectoriser.places.get(source.number)):
+            block, element = place  # memory still holds the vector, so only that lane is loaded
+            lanes = replace(block.at(element), lanes=1)
+            return lanes.load(self._row_number(number, block.lanes))
+        vector = self._value(source)
+        return self.b.extract(vector, self._row_number(number, vector.width))
 
     # Blocks
 
