@@ -17,7 +17,7 @@ from armwright.control.registry import CONTROLLERS, named_controller
 from benchmarks.harness import Row, load
 
 ARMS, DELAYS = ("panda", "ur5e", "iiwa14"), (0, 5)  # ms
-LAWS = (*CONTROLLERS, "observer", "limiter")
+LAWS = (*(name for name in CONTROLLERS if name != "mpc"), "observer", "limiter")
 _SOUND_RUNS, _FAULTY_RUNS = 500, 16  # at each delay
 _DURATION, _AT = 1.2, 0.5  # s: of a move, and when its fault comes
 _NEVER = aw.Fault("stop", 9.0)

@@ -26,6 +26,7 @@ SECTIONS = {
     "learning": "Learned inverse kinematics",
     "trajectory": "Trajectories",
     "programs": "Programs",
+    "optimal": "Optimal control",
     "control": "Controllers",
     "simulation": "Simulation",
     "linear": "Linear analysis",

@@ -156,6 +156,9 @@ from .viewer.viewer import view as view
 
 __version__: str
 from .collision.clearance import ClosestPair as ClosestPair
+from .control.mpc import MPC as MPC
+from .optimal.motion import OptimalMotion as OptimalMotion
+from .optimal.problem import OptimalControl as OptimalControl
 from .paths.ends import NoPathError as NoPathError
 from .paths.finding import JointPath as JointPath
 from .paths.finding import find_path as find_path

@@ -13,6 +13,7 @@ from armwright.control.computed_torque import ComputedTorque
 from armwright.control.controller import Controller, gain_specs
 from armwright.control.default_gains import BANDWIDTH
 from armwright.control.hybrid import HybridForce
+from armwright.control.mpc import MPC
 from armwright.control.pid import PID, Feedforward, JointImpedance
 from armwright.control.sliding_mode import SlidingMode
 from armwright.errors import unknown_name
@@ -38,6 +39,7 @@ CONTROLLERS = {
     "cartesian-impedance": Entry("Cartesian impedance", CartesianImpedance),
     "adaptive": Entry("adaptive", Adaptive),
     "sliding-mode": Entry("sliding mode", SlidingMode),
+    "mpc": Entry("MPC", MPC),
 }
 # These need a wrench sensor, and are compared only in contact.
 CONTACT_CONTROLLERS = {

@@ -97,6 +97,7 @@ def _chosen(robot: Robot, names: Iterable[str] | None, setup: Setup) -> list[str
     unsuited = {
         "cartesian-impedance": robot.tip is None,
         "pid-friction": not robot.model.drives.has("damping", "friction"),
+        "mpc": True,  # it takes seconds to compile, so it runs only by name
     }
     chosen: list[str] = []
     for typed in map(str, names):

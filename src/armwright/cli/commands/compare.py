@@ -7,7 +7,7 @@ published experiment on a two-link arm.
 
 The controllers are pid and computed-torque (the default), pid-friction, feedforward,
 computed-torque-integral, joint-impedance, cartesian-impedance, adaptive, sliding-mode, servo, shaped, or all.
-FILE.py is a controller of your own, as for export.
+mpc runs only by name. FILE.py is a controller of your own, as for export.
 For an arm with fitted servos, the default is servo and shaped: plain goals against shaped ones.
 Where a value is per joint, give one for all or one for each. Numbers are in SI units, or carry their own:
 90deg, 50mm, 2ms, 30Hz, 1/30, 20%. A scenario file writes --mass-error as mass_error.

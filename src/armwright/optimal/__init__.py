@@ -1,0 +1,1 @@
+"""Optimal control: one traced solver, for `OptimalControl` and for `MPC`."""
