@@ -36,6 +36,7 @@ class GainSpec:
     matrix: bool
 
     def shape_for(self, dof: int, *, as_matrix: bool = False) -> tuple[int, ...]:
+        """Of one set, on an arm of `dof` joints."""
         return (self.shape or (dof,)) * (1 + as_matrix)
 
 

@@ -25,7 +25,7 @@ _IN_MUJOCO += ("parallel_stiffness", "rest_position", "offset", "sensor_offset",
 
 
 @dataclass(frozen=True, eq=False)
-class Stepper:
+class MujocoRun:
     """One run in MuJoCo."""
 
     mujoco: Any
@@ -92,7 +92,7 @@ class MujocoPlant:
         }
         self._maps = locked | _joint_maps(robot.model, names)
 
-    def start(self, q: Array, qd: Array, dt: float, *, stops: bool) -> Stepper:
+    def start(self, q: Array, qd: Array, dt: float, *, stops: bool) -> MujocoRun:
         """A function that holds a torque for `dt`, and gives the new position and velocity."""
         mujoco, model = self._mujoco, self.model.__copy__()
         substeps = max(1, int(np.ceil(dt / model.opt.timestep - 1e-9)))
@@ -105,7 +105,7 @@ class MujocoPlant:
             data.joint(name).qpos, data.joint(name).qvel = row @ q + offset, row @ qd
         joints = [model.joint(name) for name in self.robot.joint_names]
         positions, velocities = np.concatenate([[j.qposadr, j.dofadr] for j in joints], axis=1)
-        return Stepper(mujoco, self.robot, model, data, substeps, positions, velocities, self._offset)
+        return MujocoRun(mujoco, self.robot, model, data, substeps, positions, velocities, self._offset)
 
     def _model_of(self, robot: Robot) -> Any:
         for joint in robot.description.joints:
