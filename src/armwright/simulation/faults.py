@@ -53,6 +53,7 @@ class Fault:
             check_fields(self, duration=as_positive)
 
     def injection(self, model: Model, dt: float) -> Injection:
+        """The same as numbers, for a loop with steps of `dt`."""
         joints, kind = np.ones(model.dof), self.kind
         if isinstance(self.joint, str):
             if self.joint not in model.joint_names:

@@ -38,6 +38,7 @@ class MujocoRun:
     offset: Array  # of the drives, which MuJoCo lacks
 
     def __call__(self, tau: Array) -> tuple[Array, Array]:
+        """Holds the torque for one step, and gives the new position and velocity."""
         self.data.qfrc_applied[self.velocities] = tau - self.offset
         self.mujoco.mj_step(self.model, self.data, self.substeps)
         return self.data.qpos[self.positions], self.data.qvel[self.velocities]

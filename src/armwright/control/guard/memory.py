@@ -149,12 +149,14 @@ class GuardMemory:
 
     @staticmethod
     def blank(dof: int, **given: Any) -> GuardMemory:
+        """Zeros, but for what is given."""
         zeros: dict[str, Any] = {
             x.name: np.zeros(dof) if x.type == "Array" else 0.0 for x in fields(GuardMemory)
         }
         return GuardMemory(**{**zeros, "joint": -1.0, **given})
 
     def among(self, statuses: tuple[Status, ...]) -> Scalar:
+        """Whether the status is one of these."""
         return any_of(equal(self.mode, float(status)) for status in statuses)
 
     @property
@@ -169,6 +171,7 @@ class GuardMemory:
 
     @property
     def latched(self) -> Scalar:
+        """Whether the status is a fault, which lasts until a reset."""
         return logical_not(self.among(UNLATCHED))
 
     @property
