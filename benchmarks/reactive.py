@@ -121,21 +121,22 @@ def reckless_runs():
 
 
 def filter_time():
-    """Whole closed-loop steps, plant included, pressing on a cell that is so full that most spheres count."""
+    """Whole closed-loop steps, plant included. Only gaps that are near make constraints."""
     arm, rng = aw.load("panda"), np.random.default_rng(0)
     around = [aw.Sphere(0.02, x) for x in rng.uniform([-0.3, -0.35, 0.1], [0.7, 0.35, 1.0], (120, 3))]
     kept = [x for x in around if aw.Clearance(arm, scene=aw.Scene([x]))(HOME)["scene"].distance > 0.06]
     sway = aw.spline(HOME + np.outer([0, 1, -1, 1, 0], np.full(7, 0.4)), [0, 0.5, 1, 1.5, 2])
-    for obstacles in CELL.obstacles, kept[:25], kept[:50]:
-        law = aw.SafetyFilter(arm, clearance=aw.Clearance(arm, scene=aw.Scene(obstacles)))
+    tight = aw.Clearance(arm, scene=aw.Scene(kept[:1]), cell=[[-0.34, -0.17, -0.01], [0.44, 0.17, 0.82]])
+    cases = {"an open cell": CELL.obstacles, "25 balls": kept[:25], "50 balls": kept[:50]}
+    clearances = {name: aw.Clearance(arm, scene=aw.Scene(x)) for name, x in cases.items()}
+    for name, clearance in {"six near walls and a ball": tight, **clearances}.items():
+        law = aw.SafetyFilter(arm, clearance=clearance)
         times = []
         for _ in range(6):
             began, done = time.process_time(), aw.simulate(arm, law, sway)
             times.append((time.process_time() - began) / len(done.t))
         rows = done.signals["constraints"].mean()
-        yield Row(
-            f"Filter: a step, {len(obstacles)} obstacles, {rows:.0f} constraints", min(times), target=30e-6
-        )
+        yield Row(f"Filter: a step, {name}, {rows:.0f} constraints", min(times), target=30e-6)
 
 
 def run():

@@ -31,10 +31,10 @@ from armwright.trace import (
     logical_not,
     maximum,
     minimum,
+    row,
     scan,
     set_row,
     sqrt,
-    where,
 )
 from armwright.values import Array
 
@@ -66,38 +66,43 @@ def nearest_safe(
     inverse: Array,
     wanted: Array,
     own_rows: Array,
-    guess: tuple[Array, Array] | tuple[()] = (),
+    guess: tuple[Array, ...] = (),
 ) -> tuple[Solution, Scalar]:
     """The QP's solution, and its number of rows. `inverse` is that of the metric in which qdd is nearest.
 
     `own_rows` are further rows [*a, lower, upper] on qdd. Gaps that are too narrow are widened. If that
     cannot be done for all, they are only kept from narrowing.
     """
-    table = local_table(len(own_rows) + (cover.most_gaps if cover else 0), model.dof + 2, cleared=False)
+    room, zeros = len(own_rows) + (cover.most_gaps if cover else 0), np.zeros(model.dof)
+    table, widening = local_table(room, model.dof + 2, cleared=False), local_table(room)
     for i, own in enumerate(own_rows):
         set_row(table, i, own)
     lookahead, reach = stopping.lookahead(qd), cover.reach if cover else 0.0
     retreat = minimum(stopping.braking * lookahead, stopping.retreat)
 
-    def attempt(last: tuple[Solution, Scalar], again: Scalar) -> tuple[tuple[Solution, Scalar], None, Scalar]:
-        def add(count: Scalar, gap: Gap) -> Scalar:
-            rate = gap.jacobian @ qd
-            most = where(again, 0.0, abs(gap.jacobian) @ retreat)
-            needed = minimum(-stopping.gain * (gap.distance + (lookahead - stopping.step) * rate), most)
-            normal = lookahead * gap.jacobian
-            # A gap that hardly changes with q keeps a short row, so that rounding asks nothing of it.
-            scale = 1.0 / maximum(sqrt(normal @ normal), 1e-3 * lookahead * reach)
-            set_row(
-                table, count, [*normal * scale, (needed - rate - lookahead * gap.drift) * scale, math.inf]
-            )
-            return count + 1.0
+    def add(count: Scalar, gap: Gap) -> Scalar:
+        rate = gap.jacobian @ qd
+        barrier = gap.distance + (lookahead - stopping.step) * rate
+        needed = minimum(-stopping.gain * barrier, abs(gap.jacobian) @ retreat)
+        # A gap that hardly changes with q keeps a short row, so that rounding asks nothing of it.
+        scale = 1.0 / maximum(sqrt(gap.jacobian @ gap.jacobian), 1e-3 * reach)
+        lower = ((needed - rate) * (1.0 / lookahead) - gap.drift) * scale
+        set_row(table, count, [*gap.jacobian * scale, lower, math.inf])
+        set_row(widening, count, maximum(needed, 0.0) * (1.0 / lookahead) * scale)
+        return count + 1.0
 
-        count: Scalar = float(len(own_rows))
-        if cover:
-            count = for_each_gap(model, cover, q, add, count, _HORIZON * reach, qd, lookahead)
+    def relax(_: None, i: Scalar) -> tuple[None, None, bool]:
+        set_row(table, i, row(table, i) - np.eye(model.dof + 2)[-2] * row(widening, i))
+        return None, None, False
+
+    def attempt(last: Solution, again: Scalar) -> tuple[Solution, None, Scalar]:
+        scan(relax, None, again * count)
         rows, iterations = Inequalities(table, count, _TOLERANCE), _ITERATIONS_PER_JOINT * (model.dof + 2)
-        found = solve_qp(inverse, wanted, rows, iterations, *guess)
-        return (found, count), None, logical_not(equal(found.status, INFEASIBLE))
+        found = solve_qp(inverse, wanted, rows, iterations, last.sides, last.rows)
+        return found, None, logical_not(equal(found.status, INFEASIBLE))
 
-    zeros = np.zeros(model.dof)
-    return scan(attempt, (Solution(zeros, zeros, zeros, zeros, 0.0), 0.0), 2 if cover else 1)[0]
+    count: Scalar = float(len(own_rows))
+    if cover:
+        count = for_each_gap(model, cover, q, add, count, _HORIZON * reach, qd, lookahead)
+    sides, rows = guess or (zeros, zeros)
+    return scan(attempt, Solution(zeros, zeros, sides, rows, 0.0), 2 if cover else 1)[0], count

@@ -14,6 +14,7 @@ from armwright.model.model import WORLD, Model
 from armwright.spatial import cross
 from armwright.trace import (
     Scalar,
+    clip,
     is_present,
     length,
     less,
@@ -239,19 +240,27 @@ def _to_ball(ball: _Ball, other: _Ball) -> _Contact:
 
 
 def _to_block(ball: _Ball, block: Array) -> _Contact:
-    """A cylinder is a box whose x points at the sphere. From inside, the way out is by the nearest face."""
     axes, (half, (rounding, is_round, part)) = block[3:12].reshape(3, 3), block[12:].reshape(2, 3)
-    x, y, z = axes @ (ball.centre - block[:3])
-    radial = sqrt(x * x + y * y + _TINY)
-    c, s = where(is_round, np.array([x, y]) * (1.0 / radial), np.array([1.0, 0.0]))
-    local = np.array([c * x + s * y, c * y - s * x, z])
-    beyond = abs(local) - half
-    deepest, outside = maximum(maximum(beyond[0], beyond[1]), beyond[2]), maximum(beyond, 0.0)
-    way = where(less(0.0, deepest), outside, where(less(beyond, deepest), 0.0, 1.0))
-    u, v, w = where(less(local, 0.0), -way, way) * (1.0 / sqrt(_square(way) + _TINY))
-    distance = where(less(0.0, deepest), sqrt(_square(way) + _TINY), deepest) - rounding - ball.radius
+    point = axes @ (ball.centre - block[:3])
+
+    def from_cylinder(away: Array) -> Array:
+        beyond = maximum(1.0 - half[0] / sqrt(_square(point[:2]) + _TINY), 0.0)
+        return np.array([*point[:2] * beyond, away[2]])
+
+    def from_inside(_: tuple[Scalar, Array]) -> tuple[Scalar, Array]:
+        """The way out is by the nearest face. A cylinder's side stands for both of x and y."""
+        radial = sqrt(_square(point[:2]) + _TINY)
+        beyond = where(is_round, np.array([radial, radial, abs(point[2])]), abs(point)) - half
+        deepest = maximum(maximum(beyond[0], beyond[1]), beyond[2])
+        way = where(less(beyond, deepest), 0.0, point + math.sqrt(_TINY))
+        return deepest, way * (1.0 / sqrt(_square(way)))
+
+    away = when(is_round, from_cylinder, point - clip(point, -half, half), hoist=False)
+    distance = sqrt(_square(away) + _TINY)
+    outside = distance, away * (1.0 / distance)
+    distance, normal = when(less(_square(away), _TINY), from_inside, outside, hoist=False)
     fixed = _Ball(block[:3], np.zeros(3), np.zeros(3), 0.0, 0.0, part)
-    return _Contact(distance, np.array([c * u - s * v, s * u + c * v, w]) @ axes, fixed)
+    return _Contact(distance - rounding - ball.radius, normal @ axes, fixed)
 
 
 def _inserted(best: Array, new: Array) -> Array:

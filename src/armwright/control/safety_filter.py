@@ -11,6 +11,7 @@ import numpy as np
 from armwright.collision.barriers import Stopping, nearest_safe
 from armwright.collision.clearance import Clearance
 from armwright.collision.cover import cover_findings, cover_of
+from armwright.collision.gaps import Cover
 from armwright.control.controller import Controller, Gains, Memory, Resolved, State, gain
 from armwright.control.default_gains import sampled_masses, stable_frequency
 from armwright.control.limiter import usable_acceleration
@@ -21,7 +22,7 @@ from armwright.findings import warn_of
 from armwright.mechanics.braking import allowed_speeds, narrowed_range
 from armwright.mechanics.dynamics import bias_torque, gravity_torque, inverse_mass_matrix
 from armwright.mechanics.mass import mass_matrix
-from armwright.numerics.qp import SOLVED
+from armwright.numerics.qp import SOLVED, Solution
 from armwright.robot.robot import Robot
 from armwright.trace import (
     Scalar,
@@ -35,6 +36,7 @@ from armwright.trace import (
     maximum,
     minimum,
     sqrt,
+    when,
     where,
 )
 from armwright.trajectory import Reference
@@ -99,37 +101,40 @@ class SafetyFilter(Wrapper):
     def step(self, memory: Memory, state: State, ref: Setpoint, dt: Scalar) -> tuple[Array, Memory]:
         model, q, qd, (rate,) = self.robot.model, state.q, state.qd, self.value_of("rate")
         asked, inner = self.inner.command(memory["law"], state, ref, dt)
-        gravity = self.value_of("gravity")
-        momentum = Momentum.observed(
-            model, memory, state, self.value_of("cutoff"), gravity=gravity, friction=self.friction
-        )
+        gravity, cutoff, effort = self.value_of("gravity"), self.value_of("cutoff"), model.limits.effort
+        momentum = Momentum.observed(model, memory, state, cutoff, gravity=gravity, friction=self.friction)
 
         # What is sent is M qdd + bias, and the motors add `held` to it.
         held = np.zeros(model.dof) if gravity else gravity_torque(model, q)
         bias = bias_torque(model, q, qd) - held + momentum.friction - momentum.external_torque
-        mass, inverse, effort = mass_matrix(model, q), inverse_mass_matrix(model, q), model.limits.effort
-        eased, is_eased = self._eased(asked, memory, dt)
-        wanted = inverse @ (eased - bias)
-        torques = np.column_stack([mass, -effort - bias - held, effort - bias - held])
-        torques = torques * (1.0 / sqrt((mass * mass).sum(axis=1)))[:, None]
-        rows = np.vstack([torques[np.isfinite(effort)], self._joint_rows(q, qd, rate)])
+        mass, inverse = mass_matrix(model, q), inverse_mass_matrix(model, q)
+        stopping = Stopping(self.value_of("braking"), 1.0 / rate, rate, np.full(model.dof, np.inf))
+        torques, joint_rows = np.array([-effort - held, effort - held]), self._joint_rows(q, qd, rate)
 
-        braking, guess = self.value_of("braking"), (memory["sides"], memory["rows"])
-        stopping = Stopping(braking, 1.0 / rate, rate, np.full(model.dof, np.inf))
+        def nearest(tau: Array, within: Array, cover: Cover | None, *guess: Array) -> tuple[Solution, Scalar]:
+            own = np.column_stack([mass, *(within - bias)]) * (1.0 / sqrt((mass * mass).sum(axis=1)))[:, None]
+            rows = np.vstack([own, joint_rows])
+            return nearest_safe(model, cover, q, qd, stopping, inverse, inverse @ (tau - bias), rows, guess)
+
+        def in_time(tau: Array) -> Array:
+            """For a torque that cannot be reached in this step, the nearest that keeps the joints' limits."""
+            step = np.array([[-dt], [dt]]) * self.resolved.constants["effort_rate"]
+            found, _ = nearest(tau, clip(torques, *(memory["tau"] + step)), None)
+            return self._eased(where(equal(found.status, SOLVED), mass @ found.x + bias, tau), memory, dt)[0]
+
+        eased, is_eased = self._eased(asked, memory, dt)
         cover = self.resolved.constants["cover"]
-        found, count = nearest_safe(model, cover, q, qd, stopping, inverse, wanted, rows, guess)
+        found, count = nearest(eased, torques, cover, memory["sides"], memory["rows"])
         # With no solution, it brakes in a straight line, at twice the usual deceleration.
         solved = equal(found.status, SOLVED)
         qdd = where(solved, found.x, qd * (-1.0 / stopping.lookahead(qd)))
         acts = logical_or(logical_not(solved), any_of(abs(found.sides)))
-        tau = where(acts, clip(mass @ qdd + bias, -effort - held, effort - held), eased)
-        tau, _ = self._eased(tau, memory, dt)
+        tau = where(acts, clip(mass @ qdd + bias, *torques), eased)
+        tau = when(self._eased(tau, memory, dt)[1], in_time, tau, hoist=False)
 
         followed = self.inner.shaped_reference(inner) or ref
-        error, shrunk = (
-            followed.q - q,
-            abs(memory["excused"]) * (1.0 - minimum(_CATCHING_UP * rate * dt, 1.0)),
-        )
+        error, kept = followed.q - q, 1.0 - minimum(_CATCHING_UP * rate * dt, 1.0)
+        shrunk = kept * abs(memory["excused"])
         excused = where(logical_or(acts, is_eased), error, clip(error, -shrunk, shrunk))
         return tau, {
             "law": _held(memory["law"], inner, acts),
@@ -155,7 +160,7 @@ class SafetyFilter(Wrapper):
             return asked, any_of([])
         change = asked - memory["tau"]
         excess = functools.reduce(maximum, abs(change) * (1.0 / (most * dt)))
-        is_short = logical_and(less(1.0, excess), less(0.0, memory["last_dt"]))
+        is_short = logical_and(less(1.000001, excess), less(0.0, memory["last_dt"]))
         return where(is_short, memory["tau"] + change * (1.0 / excess), asked), is_short
 
     def _joint_rows(self, q: Array, qd: Array, rate: Scalar) -> Array:
