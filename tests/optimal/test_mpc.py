@@ -29,6 +29,8 @@ def test_away_from_the_limits_it_is_computed_torque():
     ours, plain = (aw.simulate(plant, kind(ARM), move) for kind in (aw.MPC, aw.ComputedTorque))
     np.testing.assert_allclose(ours.tau, plain.tau, atol=1e-8)
     assert (ours.signals["iterations"] == 1).all()
+    ours, plain = (aw.margins(ARM, kind(ARM, bandwidth=20.0), START) for kind in (aw.MPC, aw.ComputedTorque))
+    assert ours.delay == pytest.approx(plain.delay)
 
 
 def test_it_halves_the_error_of_a_saturating_move_and_new_options_compile_nothing():

@@ -149,6 +149,35 @@ def test_a_cost_that_leaves_the_motion_open_and_dry_friction():
     assert moving.any() and abs(best.tau - exact)[moving].max() < 0.003
 
 
+@pytest.mark.filterwarnings("ignore::armwright.ArmwrightWarning")
+def test_it_goes_round_obstacles_and_does_not_pass_for_free_between_its_steps():
+    arm, start, goal = aw.two_link(), np.array([-0.6, 0.3]), np.array([0.6, 0.3])
+    clearance = aw.Clearance(arm, scene=aw.Scene([aw.Sphere(0.2, [1.9, 0.3, 0.0])]), floor=None, radius=0.05)
+    problem = aw.OptimalControl(
+        arm, 30, DT, running, terminal, clearance=clearance, parameters={"goal": goal, "weight": 0.0}
+    )
+    best = problem.solve(start)
+    assert best.converged and abs(best.q[-1] - goal).max() < 0.05
+    elbow = np.stack([np.cos(best.q[:, 0]), np.sin(best.q[:, 0])], axis=-1)
+    forearm = np.linspace(elbow, arm.pose(best.q)[:, :2, 3], 100)
+    assert 0.25 < np.linalg.norm(forearm - [1.9, 0.3], axis=-1).min() < 0.32
+    with compiling_nothing():
+        direct = problem.with_scene(
+            aw.Scene([aw.Sphere(0.2, [5, 0, 0]), aw.Box([1, 1, 1], [0, 5, 0])])
+        ).solve(start)
+        jumping = problem.solve(start, [60.0, 0.0], goal=[30.0, 0.3], starts=1)  # 3 rad in a step
+    assert direct.converged and direct.cost < best.cost and not clearance.free(direct.q).all()
+    assert not jumping.converged and jumping.findings[0].code == "collides"
+    with pytest.raises(aw.InputError, match="q0 is not free"):
+        problem.solve([0.0, 0.3])
+
+
+def test_a_start_at_a_saddle_is_left():
+    arm = aw.two_link()
+    problem = aw.OptimalControl(arm, STEPS, DT, terminal=lambda q, qd: [np.cos(q[0]), qd])
+    assert problem.solve([0.0, 0.0]).cost < 1e-12 < problem.solve([0.0, 0.0], starts=1).cost
+
+
 def test_the_example_swings_up_with_no_torque_at_the_shoulder():
     best, run = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "swing_up.py"))["main"](None)
     assert best.converged and not best.tau[:, 0].any()

@@ -51,6 +51,11 @@ class MPC(ComputedTorque):
     def preview(self) -> Any:
         return np.cumsum(self.resolved.constants["durations"])
 
+    def unconstrained(self) -> ComputedTorque:
+        """The law that it is while no limit is near."""
+        options: dict[str, Any] = {"period": self.period, "gravity": self.gravity, "friction": self.friction}
+        return ComputedTorque(self.robot, **(options | self.gains))
+
     def initial_memory(self, state: State) -> Memory:
         n = self.robot.dof
         plan = np.zeros((self.steps, 4 * n)), np.zeros((n, 2 * n)), np.zeros(n), 0.0

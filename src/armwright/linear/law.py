@@ -8,6 +8,7 @@ from armwright.backends import Compiled
 from armwright.control.controller import Controller, State
 from armwright.control.guard.goal_guard import GoalGuard
 from armwright.control.guard.guard import Guard
+from armwright.control.mpc import MPC
 from armwright.errors import InputError
 from armwright.linear.plant import sliding
 from armwright.linear.system import NUDGE, StateSpace, differences
@@ -31,6 +32,7 @@ def linear_law(law: Controller, q: Array, wrench: Array, period: float) -> State
     Its states are all of its memory. A guard is taken not to trip, and dry friction to be sliding.
     """
     law = law.law if isinstance(law, Guard | GoalGuard) else law
+    law = law.unconstrained() if type(law) is MPC else law
     if not law.traced:
         raise NotLinearError(
             "A law that runs as plain Python may keep hidden state, and cannot be linearised."

@@ -21,6 +21,7 @@ _REASONS = {
     Outcome.UNFINISHED: "ran out of iterations: give more, or this result as the guess",
     Outcome.INFEASIBLE: "found no motion within the bounds: give more time, looser bounds or another guess",
     Outcome.STALLED: "found no step that lowers the cost: a function may have a jump or a kink here",
+    Outcome.COLLIDES: "found a motion that is not proved free between its steps: use a smaller dt",
 }
 
 

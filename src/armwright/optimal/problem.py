@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import reprlib
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,14 +15,17 @@ from numpy.typing import ArrayLike
 from armwright.backends import Compiled
 from armwright.backends.batch import get_threads
 from armwright.backends.llvm.jit import current_target
+from armwright.collision.clearance import Clearance
+from armwright.collision.cover import cover_findings, cover_of
 from armwright.errors import InputError, unknown_name
+from armwright.findings import warn_of
 from armwright.mechanics.mass_solver import require_masses
-from armwright.model.model import Model
 from armwright.optimal.knots import Knots
 from armwright.optimal.motion import Attempt, OptimalMotion, motion_of, start_from
 from armwright.optimal.search import Search
 from armwright.optimal.statement import LIMITS, Form, UserFunction, count_bounds, solve
 from armwright.robot.robot import Robot, require_robot
+from armwright.scene.scene import Scene
 from armwright.trace import Argument
 from armwright.values import Array, as_finite, as_positive, as_whole, batch_axes, common_batch
 
@@ -38,6 +42,7 @@ class OptimalControl:
 
     limits       which of the robot's to keep to: "effort", "position", "velocity", several of these, or "all"
     constraints  a function like `running`, whose values must be 0 or more
+    clearance    keeps the arm clear of itself, the floor and a scene
     parameters   goals and weights by name, which a function gets by naming them, and `solve` can change
     """
 
@@ -51,6 +56,7 @@ class OptimalControl:
         *,
         limits: str | Iterable[str] | None = None,
         constraints: Callable[..., Any] | None = None,
+        clearance: Clearance | None = None,
         parameters: Mapping[str, ArrayLike] | None = None,
     ) -> None:
         require_robot("OptimalControl", robot)
@@ -85,8 +91,24 @@ class OptimalControl:
         own = [Argument(name, x.shape) for name, x in self.parameters.items()]
         self._shape = self.steps + 1, robot.dof + count_bounds(robot.model, self._form, own)  # of a start
         fixed = {"the start": (2 * robot.dof,), "the guess": self._shape, "the options": (5,)}
-        arguments = [*map(Argument, fixed, fixed.values()), *own]
-        self._kernel = Compiled(solve, robot.model, arguments, explain=_explain, form=self._form)
+        self._arguments = [*map(Argument, fixed, fixed.values()), *own]
+        self._keep_to(clearance)
+        warn_of(() if clearance is None else cover_findings(clearance))
+
+    def with_scene(self, scene: Scene | None) -> Self:
+        """The same problem among other obstacles. It compiles nothing again."""
+        if self.clearance is None:
+            raise InputError(
+                "This problem has no clearance. Make it with clearance=Clearance(robot, scene=scene)."
+            )
+        other = copy.copy(self)
+        other._keep_to(self.clearance.with_scene(scene))  # noqa: SLF001
+        return other
+
+    def _keep_to(self, clearance: Clearance | None) -> None:
+        context = self.robot.model, None if clearance is None else cover_of(self.robot, clearance)
+        self.clearance = clearance
+        self._kernel = Compiled(solve, context, self._arguments, explain=_explain, form=self._form)
 
     def solve(
         self,
@@ -121,9 +143,18 @@ class OptimalControl:
         batch = common_batch({name: batch_axes(name, x, shapes[name]) for name, x in arrays.items()})
 
         def one(given: dict[str, Array]) -> Attempt:
+            if self.clearance is not None and (pair := self.clearance.obstruction(given["q0"])):
+                raise InputError(f"q0 is not free: {pair}.")
             values = [given[name] for name in self.parameters]
             search = Search(
-                self._kernel, self.robot.model, self._shape, self.dt, given["q0"], given["qd0"], values
+                self._kernel,
+                self.robot.model,
+                self._shape,
+                self.dt,
+                given["q0"],
+                given["qd0"],
+                values,
+                self.clearance,
             )
             start = given.get("guess")
             if start is not None and not isinstance(guess, OptimalMotion):
@@ -166,7 +197,7 @@ def _checked_parameters(parameters: Any) -> dict[str, Array]:
     return {name: as_finite(name, x) for name, x in parameters.items()}
 
 
-def _explain(model: Model, state: dict[str, Array], where: str) -> None:
+def _explain(context: object, state: dict[str, Array], where: str) -> None:
     raise InputError(
         "A residual, a constraint or one of their derivatives is not finite along the guess. The usual "
         "cause is np.linalg.norm or np.sqrt of what is 0 there: return the vector itself, or give a guess."

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from armwright.backends import Compiled
+from armwright.collision.clearance import Clearance
 from armwright.errors import InputError
 from armwright.model.model import Model
 from armwright.optimal.motion import Attempt
@@ -19,7 +20,9 @@ from armwright.values import Array
 _STARTS = 16
 _REACH = 2.5, 0.5  # rad, m
 _FAR = 0.5 * math.pi  # rad: a plan that turns a joint further may well have a rival
+_NONE = 1e-9
 _ROUGH = 60, 1e-3, 1e-2  # iterations, tolerance and slack that tell which start is best
+_HARD = 1e5  # a penalty, over the cost, that keeps a free start out of the obstacles
 _STIFF = 1e7  # a penalty, over the cost, at which the policies leave an active bound alone
 _STIFF_ITERATIONS = 10
 
@@ -35,13 +38,22 @@ class Search:
     q0: Array
     qd0: Array
     parameters: list[Array]
+    clearance: Clearance | None
 
     def best(self, start: Array | None, starts: int | None, iterations: int, tolerance: float) -> Attempt:
         """The first start is solved in full; the others roughly, and then the best of them in full."""
-        best = self._attempt(self._stopping() if start is None else start, iterations, tolerance)
+        first = self._stopping() if start is None else start.copy()
+        best = self._attempt(first, iterations, tolerance)
+        easy = best.outcome == Outcome.CONVERGED
+        if self.clearance is not None and not easy:
+            first[-1, 0] = _HARD * best.summary[0]  # a soft obstacle is quicker, but the arm may lodge in it
+            best = min(best, self._attempt(first, iterations, tolerance), key=Attempt.rank)
         if starts is None:
-            near = np.abs(best.plan[:, : len(self.q0)] - self.q0).max() <= _FAR
-            settled = start is not None or (near and best.outcome == Outcome.CONVERGED)
+            moved = np.abs(best.plan[:, : len(self.q0)] - self.q0).max()
+            near = moved <= _FAR and (
+                moved > _NONE or best.summary[0] < _NONE
+            )  # at a saddle it does not move
+            settled = start is not None or (near and easy)
             starts = 1 if settled else max(_STARTS, 2 * len(self.q0) + 1)
         rival = (
             min(self._rivals(starts - 1, iterations), key=Attempt.rank, default=best) if starts > 1 else best
@@ -92,4 +104,9 @@ class Search:
             np.concatenate([self.q0, self.qd0]),
             [self.dt, iterations, tolerance, slack, start[-1, 0]],
         )
-        return Attempt(*self.kernel(x0, start, np.array(options), *self.parameters))
+        found = Attempt(*self.kernel(x0, start, np.array(options), *self.parameters))
+        if self.clearance is not None and found.outcome == Outcome.CONVERGED:
+            q = found.plan[:, : len(self.q0)]
+            if not self.clearance.prove(np.stack([q[:-1], q[1:]], axis=1)).all():
+                found.summary[2] = Outcome.COLLIDES
+        return found

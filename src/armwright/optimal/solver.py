@@ -22,6 +22,7 @@ import numpy as np
 
 from armwright.optimal.arm import Bounds
 from armwright.optimal.knots import Knots, store
+from armwright.optimal.obstacles import Intrusion
 from armwright.optimal.riccati import Step, step_back, symmetric, upper
 from armwright.trace import (
     Scalar,
@@ -70,6 +71,7 @@ class Problem(Protocol):
     def torque(self, knot: Scalar, z: Array) -> Array: ...
     def running(self, knot: Scalar, z: Array, tau: Array) -> Terms: ...
     def terminal(self, x: Array) -> Terms: ...
+    def intrusion(self, q: Array, *, slopes: bool) -> Intrusion | None: ...
 
 
 class Outcome(IntEnum):
@@ -78,6 +80,7 @@ class Outcome(IntEnum):
     INFEASIBLE = 2
     STALLED = 3
     NOT_FINITE = 4
+    COLLIDES = 5  # which only a proof can tell, after the solve
 
 
 class Settings(NamedTuple):
@@ -197,7 +200,7 @@ class Solver:
         table = knots.table((3 * n + 1) * (3 * n + 2) // 2)
 
         def visit(group: Scalar, knot: Scalar) -> tuple[list[Scalar], Scalar]:
-            z, dt = row(self.plan, knot), problem.step(knot).dt
+            z, dt = row(self.plan, knot), (step := problem.step(knot)).dt
             torque = Linearisation(lambda z: problem.torque(knot, z), z)
             terms = Linearisation(lambda y: problem.running(knot, y[:-n], y[-n:]), np.append(z, torque.value))
             multipliers = updated(terms.value, row(self.multipliers, group)[: self.bounds], p.last_penalty)
@@ -206,7 +209,11 @@ class Solver:
             chain = np.insert(np.eye(3 * n + 1, dtype=object), [3 * n] * n, 0.0, axis=0)
             chain[3 * n : 4 * n, :-1] = [torque.pull(unit)[0] for unit in np.eye(n)]
             quadratic = _quadratic(terms, 4 * n, multipliers, penalty, dt, dt)
-            set_row(table, group, upper(_product(chain.T, _product(quadratic, chain))))
+            quadratic = _product(chain.T, _product(quadratic, chain))
+            if found := problem.intrusion(step.after(z)[:n], slopes=True):
+                in_state = np.insert(np.insert(found.quadratic, [n] * n, 0.0, 0), [n] * n, 0.0, 1)
+                quadratic = quadratic + step.before(dt * penalty * in_state)
+            set_row(table, group, upper(quadratic))
             return [0.5 * quadratic[-1, -1]], 0.0
 
         (merit,), _ = knots.each(visit, 1)
@@ -276,8 +283,11 @@ class Solver:
             z, dt = plan(knot), problem.step(knot).dt
             set_row(self.torques, group, tau := problem.torque(knot, z))
             multipliers = row(self.multipliers, group)[: self.bounds]
-            *sums, worst = _trial(problem.running(knot, z, tau), multipliers, penalty, dt, dt)
-            return sums, worst
+            merit, cost, gaps, worst = _trial(problem.running(knot, z, tau), multipliers, penalty, dt, dt)
+            if found := problem.intrusion(problem.step(knot).after(z)[: self.dof], slopes=False):
+                merit += 0.5 * dt * penalty * found.quadratic.item()
+                gaps, worst = gaps + 0.5 * dt * found.excess, maximum(worst, found.worst)
+            return [merit, cost, gaps], worst
 
         sums, worst = knots.each(visit, 3)
         terms = problem.terminal(plan(knots.count)[: 2 * self.dof])

@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from armwright.collision.gaps import Cover
 from armwright.errors import InputError
 from armwright.mechanics.mass_solver import factorise_mass
 from armwright.model.model import Model
 from armwright.optimal.arm import Bounds, smooth_torque
 from armwright.optimal.knots import Knots
+from armwright.optimal.obstacles import Intrusion, intrusion
 from armwright.optimal.riccati import Step
 from armwright.optimal.solver import Outcome, Settings, Solver, Terms
 from armwright.trace import (
@@ -102,6 +104,7 @@ class Statement:
     dt: Scalar
     parameters: Mapping[str, Any]
     on_torque: Array  # for each of the user's constraints
+    cover: Cover | None = None
 
     @property
     def effort(self) -> Array:
@@ -130,6 +133,9 @@ class Statement:
         (q, qd), last = x.reshape(2, -1), self.form.knots.count
         bounds = self._on_state(q, qd, self.own(last, q, qd, np.zeros(len(q))))
         return Terms(self.form.terminal(q, qd, step=last, **self.parameters), bounds)
+
+    def intrusion(self, q: Array, *, slopes: bool) -> Intrusion | None:
+        return None if self.cover is None else intrusion(self.model, self.cover, q, slopes=slopes)
 
     def own(self, knot: Scalar, q: Array, qd: Array, tau: Array) -> Array:
         return self.form.constraints(q, qd, tau, step=knot, **self.parameters)
@@ -171,14 +177,18 @@ def count_bounds(model: Model, form: Form, parameters: list[Argument]) -> int:
 
 
 def solve(
-    model: Model, x0: Array, start: Array, options: Array, *parameters: Any, form: Form
+    context: tuple[Model, Cover | None], x0: Array, start: Array, options: Array, *parameters: Any, form: Form
 ) -> tuple[Any, ...]:
     """Gives rows of z; of the torques, then the multipliers; the policies; and a summary.
 
     `start` has a row for each knot and one for the end: qdd, then the multipliers.
     """
-    (dt, iterations, tolerance, slack, penalty), n, knots = options, model.dof, form.knots
-    problem = Statement.of(model, form, dt, parameters, x0)
+    (model, cover), (dt, iterations, tolerance, slack, penalty) = context, options
+    problem, n, knots = (
+        replace(Statement.of(model, form, dt, parameters, x0), cover=cover),
+        model.dof,
+        form.knots,
+    )
     solver = Solver(problem, knots, x0, lambda knot, _: row(start, knot)[:n])
     ends = len(problem.terminal(x0).bounds.values)
     settings = Settings(iterations, tolerance, slack, penalty)

@@ -119,6 +119,9 @@ class _Tracking:
     def terminal(self, x: Array) -> Terms:
         return Terms(np.zeros(0), Bounds.joined([]))
 
+    def intrusion(self, q: Array, *, slopes: bool) -> None:
+        return None
+
 
 def within_range(model: Model, z: Array) -> Array:
     """Rows (q, qd, qdd) of a reference that stands at a position limit while the given one is beyond it."""
