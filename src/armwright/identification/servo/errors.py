@@ -45,6 +45,7 @@ class ReplayErrors:
 
     @staticmethod
     def of(nominal: Robot, log: Log, after: Array, pure_delay: float, gain: Array | float) -> ReplayErrors:
+        """From the positions `after` the fit, and those of the nominal robot and of a pure delay."""
         assert log.goal is not None
         before = replayed(nominal, log, gain) if nominal.model.drives.has("servo_kp") else log.goal
         models = before, _delayed(log, pure_delay), after
