@@ -11,8 +11,9 @@ from support import ROBOTS, URDF_PATHS, assert_close, load_quietly, needs_shared
 import armwright as aw
 from armwright.cli.main import main
 from armwright.mechanics.dynamics import inverse_dynamics
-from armwright.model.drive import TERMS
+from armwright.model import drive
 
+TERMS = [term for term in drive.TERMS if term != "passive"]  # which is a flag, and excludes a servo
 ARM = random_urdf(0, 4, chain=True, kinds=["revolute"])
 MATRIX = np.array([[50, 0, 0, 0], [7, -80, 0, 0], [0, 0, 30, 45], [0, 0, 20, -31.0]])
 STATE = np.random.default_rng(0).uniform(-1, 1, (3, 4))
@@ -249,6 +250,14 @@ def test_diff_names_each_term(term):
     (found,) = result.differences
     assert (found.subject, found.message.split()[1]) == (f"j{joint + 1}", term)
     assert result.same == (term == "gear_ratio")
+
+
+@pytest.mark.parametrize("suffix", ["urdf", "xml"])
+def test_a_passive_joint_is_saved_and_differs(tmp_path, suffix):
+    robot = aw.load(ARM)
+    aw.save(robot.with_drives(["j2"], passive=True), tmp_path / f"arm.{suffix}")
+    saved = aw.load(tmp_path / f"arm.{suffix}")
+    assert saved.model.drives.passive.tolist() == [0, 1, 0, 0] and not aw.diff(robot, saved).same
 
 
 def test_the_models_servo_is_the_setups(tmp_path):
