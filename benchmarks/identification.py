@@ -36,8 +36,12 @@ def real_logs(folder):
         fit, validation = experiments.real_fit(LOGS / name)
         error = experiments.ten_hertz_error(validation, fit.predict(validation.t, validation.q))
         yield Row(f"{name}: validation error", error, target=most, unit="%")
-        factor = np.exp(max(abs(np.log(mass.value / mass.before)) for mass in fit.masses))
-        yield Row(f"{name}: largest change of a mass", factor, target=2, unit="x")
+        plain, _ = experiments.real_fit(LOGS / name, "wls")
+        rival = experiments.ten_hertz_error(validation, plain.predict(validation.t, validation.q))
+        yield Row(f"{name}: validation error", error, "wls", rival, 1, unit="%")
+        links = fit.masses[: -1 if any(x.code == "tool" for x in fit.findings) else None]
+        factor = np.exp(max(abs(np.log(mass.value / mass.before)) for mass in links))
+        yield Row(f"{name}: largest change of a mass", factor, target=3, unit="x")
         files = [
             LOGS / name / "robot.urdf",
             LOGS / name / "train.csv",
@@ -45,7 +49,7 @@ def real_logs(folder):
             LOGS / name / "validation.csv",
         ]
         files += ["--couple", "joint_6=joint_5"] * (name == "staubli_tx40")
-        seconds = fresh_process("-m", "armwright", "identify", *files, "-o", folder / "arm.urdf", runs=3)
+        seconds = fresh_process("-m", "armwright", "identify", *files, "-o", folder / "arm.urdf", runs=1)
         yield Row(f"{name}: command, with model and report", seconds, target=3)
 
 

@@ -10,20 +10,27 @@ from armwright.identification.excitation import excite
 from armwright.identification.log import Log
 from armwright.spatial.inertia import from_pseudo_inertia
 
-REAL_LOGS = {"staubli_tx40": 7.0, "kuka_lwr4": 4.8, "double_pendulum": 33.0}  # the most error in %
+# The most error in %.
+REAL_LOGS = {
+    "staubli_tx40": 6.93,
+    "kuka_lwr4": 4.8,
+    "double_pendulum": 32.7,
+    "kuka_kr300": 13.0,
+    "tiago_arm": 9.4,
+}
 TX40_TRANSMISSION = np.diag([32.0, 32, 45, -48, 45, 32])
 TX40_TRANSMISSION[5, 4] = 32
 
 
 @functools.cache
-def real_fit(folder):
+def real_fit(folder, method="consistent"):
     """The fit with default settings, and the validation log."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", aw.ArmwrightWarning)
         robot = aw.load(folder / "robot.urdf")
     train, validation = (aw.read_log(folder / name, robot) for name in ("train.csv", "validation.csv"))
     R = TX40_TRANSMISSION if folder.name == "staubli_tx40" else None
-    return aw.identify(robot, train, transmission=R, validation=validation), validation
+    return aw.identify(robot, train, transmission=R, validation=validation, method=method), validation
 
 
 def ten_hertz_error(log, predicted):

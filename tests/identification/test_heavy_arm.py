@@ -95,10 +95,10 @@ def test_wrong_positions_are_named_without_masses(load, scale, zero, words):
     assert words in fit.problems[0]
 
 
-def test_what_the_model_cannot_hold_is_not_passed_in_silence(load):
+def test_what_the_file_lacks_is_not_passed_in_silence(load):
     plant = load("true")
     log = logged(plant)
-    balanced = aw.Log(log.t, log.q, log.tau - 2000 * np.sin(log.q) * np.eye(6)[1])
-    assert any("balancing spring" in note for note in aw.identify(plant, balanced, R).notes)
+    balanced = aw.Log(log.t, log.q, log.tau + 2000 * np.sin(log.q) * np.eye(6)[1])
+    assert [x.subject for x in aw.identify(plant, balanced, R).findings if x.code == "spring"] == ["a2"]
     unrelated = aw.identify(load("massless"), aw.Log(log.t, log.q, log.tau[::-1]), R)
     assert unrelated.problems or any("not noise" in note for note in unrelated.notes)

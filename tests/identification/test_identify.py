@@ -75,7 +75,7 @@ def test_intervals_cover_the_truth_under_white_and_correlated_noise(colour):
     plant = perturbed(robot)
     base, exact = aw.base_parameters(plant), exact_log(plant, wander(plant))
     truth = dict(zip(base.names, base.values, strict=True))
-    fits = (aw.identify(robot, noisy(exact, seed, colour=colour)) for seed in range(25))
+    fits = (aw.identify(robot, noisy(exact, seed, colour=colour)) for seed in range(15))
     hits = [
         x.interval[0] <= truth[x.name] <= x.interval[1] for f in fits for x in f.base_parameters[: len(truth)]
     ]

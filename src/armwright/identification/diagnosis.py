@@ -24,11 +24,14 @@ from armwright.values import Array
 
 _SAMPLES = 600
 _MOVING = 0.05  # of the arm's top speed
-_PROMISING, _CONFIRMED = np.log(1.5), np.log(3.0)  # the fall of the log of the error, summed over the joints
+_PROMISING, CONFIRMED = np.log(1.5), np.log(3.0)  # the fall of the log of the error, summed over the joints
 _MOST_TRIED, _MOST_FOUND = 3, 4
 _FEW_JOINTS = 2  # up to which every mistake is tried on the whole model
 _OVERLOAD = 5.0  # times a torque limit, which no drive gives as an RMS
-_ADVICE = "Are they in N m, and on the joint's side of the gearbox? If so, the file is what is wrong."
+_ADVICE = (
+    "Are they in N m, and on the joint's side of the gearbox? If so, the file is what is wrong. "
+    'correct="torque-scale" (--correct torque-scale) fits a torque constant.'
+)
 _UNIT_ADVICE = "Put the unit in the header, or give it for q with units=."
 _FAR = 3.0  # times a joint's range
 _GAINS = (0.2, 5.0, 100.0)  # of the file's torque: too small; too large; and so even for a loaded wrist
@@ -90,17 +93,17 @@ class _Sample:
         return columns @ np.swapaxes(columns, 1, 2) / len(self.q)
 
 
-def find_mistakes(problem: Problem, log: Log) -> list[Finding]:
-    """`problem` must hold the prior's values, which no mistake has bent."""
+def find_mistakes(problem: Problem, log: Log) -> tuple[list[Finding], Problem]:
+    """And the problem without them. It must hold the prior's values, which no mistake has bent."""
     if beyond := _beyond_reach(problem.model, log):
-        return beyond
+        return beyond, problem
     found, problem = [], replace(problem, settings=replace(problem.settings, cutoff=BAND / 2))
     for _ in range(_MOST_FOUND):
         if not (mistake := _worst_mistake(problem)):
             break
         found.append(mistake.finding)
         problem = mistake.undone(problem)
-    return [*found, *_wrong_scales(problem)]
+    return [*found, *_wrong_scales(problem)], problem
 
 
 def suggest_coupling(problem: Problem) -> list[Finding]:
@@ -125,8 +128,8 @@ def suggest_coupling(problem: Problem) -> list[Finding]:
     if errors[0] - errors[1:].min() < _PROMISING:
         return []
     drive, joint, share, coupling = options[errors[1:].argmin()]
-    coupled = TorqueModel(model.robot.with_transmission(coupling), elastic=model.elastic)
-    if _whole_error(problem) - _whole_error(replace(problem, model=coupled)) < _CONFIRMED:
+    coupled = model.of(model.robot.with_transmission(coupling))
+    if _whole_error(problem) - _whole_error(replace(problem, model=coupled)) < CONFIRMED:
         return []
     message = (
         f"The residual points to a coupling: the motor of {names[drive]!r} seems to turn with "
@@ -134,6 +137,15 @@ def suggest_coupling(problem: Problem) -> list[Finding]:
         f"{names[drive]}={share:g}*{names[joint]} with transmission_matrix."
     )
     return [Finding("warning", "coupling", names[drive], message)]
+
+
+def zero_shares(log: Log) -> Array:
+    """Of the rows in which each joint moves, those whose torque is 0. A column of only zeros has 0."""
+    some = slice(None, None, 1 + len(log.t) // 100_000)
+    moves = np.diff(log.q[some], axis=0) != 0
+    zeros = np.sum(moves & (log.tau[some][1:] == 0), axis=0) * log.tau.any(axis=0)
+    shares: Array = zeros / np.maximum(moves.sum(axis=0), 1)
+    return shares
 
 
 def doubts_about_log(
@@ -177,7 +189,7 @@ def doubts_about_residual(solution: Solution) -> Iterator[Finding]:
     if left > _POOR:
         message = (
             f"The fit leaves {left:.0%} of the torque unexplained, and that is not noise. Look for a "
-            "balancing spring, a contact, a tilted base, or wrong units, zeros or order of joints."
+            "contact, a cable, a coupling, or wrong units, zeros or order of joints."
         )
         yield Finding("warning", "residual", model.robot.name, message)
 
@@ -197,7 +209,7 @@ def doubts_about_masses(problem: Problem, method: str, free: Sequence[str]) -> I
     if changed and method == "consistent" and "links" in free:
         message = (
             f"The fit moves {', '.join(changed)}. Either the file is far off, or the links stand in for what "
-            "the model lacks, such as a balancing spring, a wrong zero or a wrong torque constant."
+            "the model lacks, such as a cable, a wrong zero or a wrong torque constant."
         )
         yield Finding("warning", "mass-change", model.robot.name, message)
 
@@ -231,7 +243,7 @@ def _worst_mistake(problem: Problem) -> _Mistake | None:
     if not tried:
         return None
     after = [_whole_error(mistake.undone(problem)) for mistake in tried]
-    return tried[int(np.argmin(after))] if min(after) < _whole_error(problem) - _CONFIRMED else None
+    return tried[int(np.argmin(after))] if min(after) < _whole_error(problem) - CONFIRMED else None
 
 
 def _wrong_unit(problem: Problem, sample: _Sample) -> Iterator[_Mistake]:
@@ -290,13 +302,28 @@ def _small_errors(normal: Array, model: TorqueModel) -> Array:
 
 
 def _whole_error(problem: Problem) -> float:
-    """Σ log(residual / torque), of the physical fit."""
-    solution = problem.solve()
-    torque = solution.torque() + 1e-4 * solution.torque().max()
+    return total_error(problem.solve())
+
+
+def total_error(solution: Solution, torque: Array | None = None) -> float:
+    """Σ log(residual / torque), of the physical fit. The torque is by default that log's RMS."""
+    torque = solution.torque() if torque is None else torque
+    torque = torque + 1e-4 * torque.max()
     try:
         return float(np.log(np.hypot(solution.residual(physical=True) / torque, NEGLIGIBLE)).sum())
     except ArmwrightError:  # nothing physical comes near
         return np.inf
+
+
+def torque_gains(problem: Problem) -> Array:
+    """Each drive's logged effort over what the file's links need, or 0 where that is not evident."""
+    normal = _Sample.of(problem).normal(problem.model, problem.values)
+    gains = np.zeros(len(normal))
+    for j, (H, g, total) in enumerate((x[:4, :4], x[:4, 4], x[4, 4]) for x in normal):
+        x, rest = np.linalg.lstsq(H, g)[0], np.linalg.lstsq(H[1:, 1:], g[1:])[0]
+        if total - g @ x < 0.25 * (total - g[1:] @ rest) and g @ x > 0.9 * total:
+            gains[j] = max(x[0], 0.0)
+    return gains
 
 
 def _wrong_scales(problem: Problem) -> Iterator[Finding]:
@@ -308,14 +335,12 @@ def _wrong_scales(problem: Problem) -> Iterator[Finding]:
         has_mass(model) and (np.sqrt(normal[:, 0, 0]) > _OVERLOAD / 2 * limits).any()
     ):
         limits = np.full(model.dof, np.inf)
-    for j, name in enumerate(model.robot.joint_names):
-        H, g, total = normal[j, :4, :4], normal[j, :4, 4], normal[j, 4, 4]
-        x, rest = np.linalg.lstsq(H, g)[0], np.linalg.lstsq(H[1:, 1:], g[1:])[0]
-        evident = has_mass(model) and total - g @ x < 0.25 * (total - g[1:] @ rest) and g @ x > 0.9 * total
+    gains = torque_gains(problem) * has_mass(model)
+    for j, (name, gain) in enumerate(zip(model.robot.joint_names, gains, strict=True)):
         if not sample.tau[:, j].any() and normal[j, 0, 0] > 1e-6 * normal[heaviest, 0, 0]:
             size = "all 0."
-        elif evident and x[0] > 0 and not _GAINS[0] < x[0] < _GAINS[1 if j == heaviest else 2]:
-            size = f"{x[0]:.3g} times what the file's masses need. {_ADVICE}"
+        elif gain and not _GAINS[0] < gain < _GAINS[1 if j == heaviest else 2]:
+            size = f"{gain:.3g} times what the file's masses need. {_ADVICE}"
         elif rms[j] > _OVERLOAD * limits[j]:
             size = f"{rms[j]:.3g} RMS, but its limit is {limits[j]:.3g}. {_ADVICE}"
         else:

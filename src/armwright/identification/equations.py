@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from armwright.identification.extras import Spring
 from armwright.identification.filters import window_means
 from armwright.identification.segments import Segment, inner, stride
 from armwright.identification.torque_model import SPRING, TERMS, FilteredMotion, TorqueModel, TorqueSettings
@@ -141,17 +142,20 @@ def _blocks(
         rows[..., : model.links] = links
         terms = efforts[:, None] * model.drives.coupling.T[:, None]
         rows[..., model.links : model.delay] = terms.reshape(len(rows), dof, len(TERMS) * dof)
+        for extra, place in model.placed():
+            rows[..., place] = window_means(extra.columns(model, motion[part]), step)
         rows[..., model.delay] = -window_means(slope[part], step)
         rows[..., -1] = window_means(tau[part], step) + settings.delay * rows[..., model.delay]
         resting = _rests(model, window_means(1.0 * motion.resting[part], step))
         if model.elastic:
-            springs = _spring_rows(model, segment, part, motion[part], links, values)
+            springs = _spring_rows(model, segment, part, motion[part], rows, values)
             rows, resting = np.hstack([rows, springs]), np.hstack([resting, np.zeros_like(resting)])
+        rows[:, np.flatnonzero(model.dead), :-1] = 0.0
         yield rows, resting
 
 
 def _spring_rows(
-    model: TorqueModel, segment: Segment, part: slice, motion: FilteredMotion, links: Array, values: Array
+    model: TorqueModel, segment: Segment, part: slice, motion: FilteredMotion, torques: Array, values: Array
 ) -> Array:
     """The twist is the measured side, so its noise biases nothing. It tells link from rotor inertia too."""
     assert segment.q_motor is not None
@@ -159,8 +163,9 @@ def _spring_rows(
     load = model.link_torque(motion, values) @ drives.uncoupling
     compliance = values[model.place("compliance")]
     columns = [load, -np.gradient(load, 1 / segment.rate, axis=0), np.ones_like(load)]
-    rows = np.zeros((len(links), model.dof, model.size + 1))
-    rows[..., : model.links] = compliance[:, None] * (drives.uncoupling.T @ links)
+    rows = np.zeros(torques.shape)
+    for place in slice(model.links), *(x for extra, x in model.placed() if isinstance(extra, Spring)):
+        rows[..., place] = compliance[:, None] * (drives.uncoupling.T @ torques[..., place])
     for term, column in zip(SPRING, columns, strict=True):
         rows[:, each, model.place(term)] = window_means(column, step)
     twist = (segment.q_motor[part] - segment.q[part]) @ drives.coupling.T

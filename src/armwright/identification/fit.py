@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
 
@@ -15,6 +16,8 @@ from armwright.analysis.base_parameters import base_parameters
 from armwright.errors import InputError
 from armwright.files import PathLike, check_output, is_foreign
 from armwright.findings import Finding, messages
+from armwright.identification.corrections import Correction
+from armwright.identification.extras import Drift, Spring, weight_slopes
 from armwright.identification.log import Log
 from armwright.identification.prior import PER_LINK
 from armwright.identification.problem import FOLDS, Problem, Solution
@@ -30,6 +33,7 @@ from armwright.identification.uncertainty import (
 )
 from armwright.identification.validation import Errors, held_out_errors, validation_errors
 from armwright.model.carried import payload_shapes
+from armwright.model.drive import SPRING_TERMS
 from armwright.model.parameters import DRIVE_UNITS, drive_units
 from armwright.results import Recorded, Shown
 from armwright.robot.loading import save
@@ -65,6 +69,7 @@ class Fit(Shown, Recorded):
     _log: Log
     _of_torques: Solution | None
     _validation: tuple[Log, list[Segment]] | None
+    _correction: Correction = field(default_factory=Correction, kw_only=True)
 
     @property
     def problems(self) -> tuple[str, ...]:
@@ -149,7 +154,8 @@ class Fit(Shown, Recorded):
             terms["rotor_inertia"] = np.maximum(terms["rotor_inertia"], least)
             names = (f"{joint}.rotor_inertia" for joint in robot.joint_names)
             named |= zip(names, terms["rotor_inertia"].tolist(), strict=True)
-        robot = robot.with_drives(None, **terms)
+        robot = robot.with_drives(None, **terms | self._static_terms())
+        named = {name: x for name, x in named.items() if not name.endswith(".offset")}
         if load := self.payload:
             shapes = payload_shapes(robot.description, robot.model.frame_name())
             robot = robot.with_payload(load.mass, load.com, load.central_tensor, shape=shapes)
@@ -157,13 +163,17 @@ class Fit(Shown, Recorded):
         robot = robot.with_parameters(
             {name: named[name] for name in robot.parameter_names[first:] if name in named}
         )
-        for joint, (stiffness, damping) in self._springs.items():
+        for joint, ((stiffness, _), (damping, _)) in self._springs.items():
             robot = robot.with_drives([joint], stiffness=stiffness.value, spring_damping=damping.value)
         return robot
 
-    def predict(self, t: ArrayLike, q: ArrayLike) -> Array:
-        """The torques along logged positions, as this arm would log them."""
-        return predict(self._problem.model, self._problem.settings, self._problem.values, t, q)
+    def predict(self, t: ArrayLike, q: ArrayLike, *, temperature: ArrayLike | None = None) -> Array:
+        """The torques along logged positions, as this arm would log them: warm, or at that `temperature`."""
+        if temperature is not None and not self._correction.temperature:
+            raise InputError("The fitted log had no temperature, so what one does is unknown.")
+        problem = self._problem
+        tau = predict(problem.model, problem.settings, problem.values, t, q, temperature)
+        return self._correction.as_logged(np.asarray(q, float), tau)
 
     def replay(
         self,
@@ -198,7 +208,7 @@ class Fit(Shown, Recorded):
     @serial_blas()
     def errors_on(self, log: Log) -> Errors:
         """On any other log."""
-        log = Log.join([log])
+        log = self._correction.applied(Log.join([log]))
         return validation_errors(self._problem, log, usable_segments(log, self.nominal))
 
     @functools.cached_property
@@ -242,8 +252,28 @@ class Fit(Shown, Recorded):
 
     @property
     def springs(self) -> tuple[Estimate, ...]:
-        """The stiffness and damping of each joint whose twist the log shows clearly."""
-        return tuple(estimate for pair in self._springs.values() for estimate in pair)
+        """The forces of springs and cylinders, and each clearly elastic drive's stiffness and damping."""
+        model, robot = self._problem.model, self.robot
+        units = dict(zip(robot.parameter_names, robot.parameter_units, strict=True))
+        forces = (
+            self._unknown(name, units[name], i) for name, i in model.spring_places().items() if name in units
+        )
+        return (*forces, *(estimate for pair in self._springs.values() for estimate, _ in pair))
+
+    @functools.cached_property
+    def drift(self) -> tuple[Estimate, ...]:
+        """How each drive's damping and friction change: for each K, or from cold to warm if by time."""
+        model, found = self._problem.model, []
+        for drift, place in model.placed():
+            if isinstance(drift, Drift):
+                terms = itertools.product(("damping", "friction"), enumerate(self.nominal.joint_names))
+                for i, (term, (j, joint)) in enumerate(terms, place.start):
+                    unit = DRIVE_UNITS[term][int(self.nominal.model.prismatic[j])] + " per K" * (
+                        not drift.seconds
+                    )
+                    slope = (np.arange(model.size) == i) * (drift.warm[j] if drift.seconds else 1.0)
+                    found += [self._estimate(f"{joint}.{term}", unit, slope)] if drift.varies[j] else []
+        return tuple(found)
 
     @functools.cached_property
     @serial_blas()
@@ -251,7 +281,8 @@ class Fit(Shown, Recorded):
         """Draws plants that agree with the log. Only the default method has one."""
         if self.method != "consistent":
             raise InputError("Only the default method's fit is physical, and has plants to draw.")
-        return Uncertainty.of(self._solution, self._spread, self.robot)
+        slopes = {x.name: slope for pair in self._springs.values() for x, slope in pair}
+        return Uncertainty.of(self._solution, self._spread, self.robot, slopes)
 
     def save(self, path: PathLike, *, force: bool = False, inputs: Iterable[PathLike] = ()) -> None:
         """Write `robot`, and its uncertainty beside it. A fit with `problems` needs `force`."""
@@ -299,9 +330,38 @@ class Fit(Shown, Recorded):
     def _unknown(self, name: str, unit: str, place: int) -> Estimate:
         return self._estimate(name, unit, 1.0 * (np.arange(self._problem.model.size) == place))
 
+    def _static_terms(self) -> dict[str, Array]:
+        """The springs and the offsets.
+
+        A log cannot tell a constant torque from a sensor's bias, and a bias must not be commanded. So it
+        counts as torque only where it has a cause: a spring's preload, or the weight on a sliding joint.
+        """
+        model, values = self._problem.model, self._problem.values
+        drives, terms = model.drives, {name: getattr(model.drives, name).copy() for name in SPRING_TERMS}
+        for spring, place in model.placed():
+            if isinstance(spring, Spring):
+                for name, x in (spring.drive | dict(zip(spring.terms, values[place], strict=True))).items():
+                    terms[name][spring.joint] = x
+        if "friction" not in self.fitted:
+            return terms
+        offset = drives.offset * ("offset" in self._problem.terms)
+        constant, stiffness = (
+            (values[model.place("offset")] - offset) @ drives.coupling,
+            terms["parallel_stiffness"],
+        )
+        terms["rest_position"] -= np.divide(constant, stiffness, out=0.0 * constant, where=stiffness > 0)
+        constant, lifts = constant * (stiffness == 0), model.robot.model.prismatic
+        if lifts.any():
+            weight = weight_slopes(model, self._problem.segments[0].q, values) @ model.robot.gravity
+            lifts = lifts & (np.abs(weight.mean(axis=0)) > np.abs(constant))
+        return terms | {
+            "offset": offset + constant * lifts @ drives.uncoupling,
+            "sensor_offset": constant * ~lifts,
+        }
+
     @functools.cached_property
-    def _springs(self) -> dict[str, tuple[Estimate, Estimate]]:
-        """Stiffness is 1 / compliance, and damping is lag / compliance²."""
+    def _springs(self) -> dict[str, list[tuple[Estimate, Array]]]:
+        """Stiffness is 1 / compliance, and damping is lag / compliance². Each comes with its slope."""
         model, values, found = self._problem.model, self._problem.values, {}
         unit = np.eye(model.size)
         for j, joint in enumerate(model.robot.joint_names if model.elastic else ()):
@@ -311,11 +371,15 @@ class Fit(Shown, Recorded):
                 units = ("N/m", "N s/m") if model.robot.model.prismatic[j] else ("N m/rad", "N m s/rad")
                 slopes = -unit[i] / c**2, unit[k] / c**2 - 2 * lag * unit[i] / c**3
                 terms = zip(("stiffness", "spring_damping"), units, slopes, (1 / c, lag / c**2), strict=True)
-                stiffness, damping = (
-                    self._spread.estimate(f"{joint}.{term}", si, slope, getattr(model.drives, term)[j], value)
-                    for term, si, slope, value in terms
-                )
-                found[joint] = stiffness, damping
+                found[joint] = [
+                    (
+                        self._spread.estimate(
+                            f"{joint}.{term}", si, slope, getattr(model.drives, term)[j], x
+                        ),
+                        slope,
+                    )
+                    for term, si, slope, x in terms
+                ]
         return found
 
 

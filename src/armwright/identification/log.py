@@ -12,7 +12,7 @@ from armwright.errors import InputError
 from armwright.findings import Finding
 from armwright.values import Array, as_finite, set_fields
 
-SIGNALS = ("q", "tau", "qd", "q_motor")
+SIGNALS = ("q", "tau", "qd", "q_motor", "temperature")
 COMMANDS = ("goal", "gain", "enabled")  # what a servo was told
 
 
@@ -26,6 +26,7 @@ class Log:
     _: KW_ONLY
     qd: Array | None = None  # as measured
     q_motor: Array | None = None  # the motors' own encoders, as joint positions, where `q` is the links'
+    temperature: Array | None = None  # of the drives, in °C or K: one column, or one a joint
     starts: Sequence[int] = ()  # rows at which another run begins
     transmission: Array | None = None  # with which motor-side columns were converted
     source: str = "The log"
@@ -53,7 +54,7 @@ class Log:
                 f"A log needs t of shape (samples,), and q and tau (or goal) of shape (samples, joints), "
                 f"but t is {t.shape} and q is {q.shape}."
             )
-        for name in "gain", "enabled":  # one column serves all joints
+        for name in "gain", "enabled", "temperature":  # one column serves all joints
             if name in signals and signals[name].shape in (t.shape, (len(t), 1)):
                 signals[name] = signals[name].reshape(-1, 1) + np.zeros(q.shape)
         if "enabled" in signals and not np.isin(signals["enabled"], (0, 1)).all():

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from armwright.identification.equations import NormalEquations
+from armwright.identification.extras import Spring
 from armwright.identification.torque_model import FURTHER_TERMS, SPRING, TERMS, TorqueModel
 from armwright.model.model import WORLD, Model
 from armwright.model.parameters import LINK_UNITS
@@ -19,6 +20,7 @@ from armwright.values import Array
 
 PER_LINK = len(LINK_UNITS)
 LINK_SPREAD = 0.25  # of a link's pseudo-inertia, relative to itself
+_DENSITY_SPREAD = 0.25  # of a factor on all of a link, and of one on all links
 _GUESS_SPREAD = 1.0  # the same, where the file gives no mass
 _PAYLOAD_SPREAD = 10.0  # relative to a typical link
 _FURTHER_SPREAD = 0.3  # of a joint's RMS torque, as the effect of a further friction term; others get 1
@@ -66,6 +68,7 @@ class LinkPrior:
     shape: Array  # positive definite; deviations count as shape^-½ (J - centre) shape^-½
     spread: float
     fixed: Array  # the ten parameters that it is added to
+    walls: Array | None = None  # rows w for which w · (m, m c) ≥ 0
 
     @functools.cached_property
     def basis(self) -> Array:
@@ -162,7 +165,7 @@ def build_prior(
     equations: NormalEquations,
     prior_values: Array,
 ) -> Prior:
-    """`bodies` and `terms` are free, and all else stays as in `prior_values`. "delay" counts as a term."""
+    """`bodies` and `terms` are free, and all else is as in `prior_values`. Delay and springs are terms."""
     centre, unit = prior_values.copy(), np.eye(model.size)
     sizes = np.sqrt(equations.mean_squares())
     bounds: list[Array] = [np.zeros((0, model.size))]
@@ -181,13 +184,32 @@ def build_prior(
         if term == "load_friction":  # from 1 up, the gears would lock
             bounds.append(-unit[place])
             margins.append(np.full(model.dof, 0.9))
+    for extra, columns in model.placed():
+        if "springs" in terms or not isinstance(extra, Spring):
+            effects = sizes[: model.dof, columns]
+            strongest = effects.argmax(axis=0)
+            scale = (
+                extra.width * np.maximum(sizes[strongest, -1], 1e-9) / np.maximum(effects.max(axis=0), 1e-9)
+            )
+            spreads.append(unit[:, columns] * scale)
+            unsigned = [name.endswith("stiffness") for name in extra.terms]
+            bounds.append((unit[columns] / scale[:, None])[unsigned])
+            margins.append(np.zeros(sum(unsigned)))
     if "delay" in terms:
         spreads.append(_DELAY_SPREAD * unit[:, [model.delay]])
+    for body in bodies:
+        if body.walls is not None:
+            bounds.append(body.walls @ unit[body.place][:4] / body.shape[3, 3])
+            margins.append(np.zeros(len(body.walls)))
     scalars = sum(map(len, margins))
     for body in bodies:
         centre[body.place] = body.fixed + from_pseudo_inertia(body.centre).parameters
         spreads.append(body.spread * unit[:, body.place] @ body.basis)
         bounds.append(np.linalg.solve(body.basis, unit[body.place]))
         margins.append(-bounds[-1][:, body.place] @ body.fixed)
+    # A file's errors go together: it leaves out motors, covers and cables, from one link or from all.
+    weights = [unit[:, x.place] @ from_pseudo_inertia(x.centre).parameters for x in bodies if x.centre.any()]
+    if weights:
+        spreads.append(_DENSITY_SPREAD * np.column_stack([*weights, sum(weights)]))
     physical = PhysicalBounds(np.vstack(bounds), np.concatenate(margins), scalars)
     return Prior(centre, np.hstack(spreads), physical)

@@ -13,12 +13,14 @@ from scipy import sparse
 
 from armwright.errors import ArmwrightError
 from armwright.identification.equations import NormalEquations, accumulate, residuals
+from armwright.identification.extras import Extra
 from armwright.identification.prior import PER_LINK, SYMMETRIC, LinkPrior, PhysicalBounds, Prior, build_prior
 from armwright.identification.segments import Segment
 from armwright.identification.torque_model import TorqueModel, TorqueSettings
 from armwright.values import Array, Progress
 
 FOLDS = 4
+CONVINCING = 16.0  # the fall in `Solution.surprise` by which a further term earns its place
 NEGLIGIBLE = 0.01  # of a joint's RMS torque: errors below it are no reason to change anything
 _ENOUGH_ROWS = 100  # in motion, to be weighted by their own residual however long the rests are
 _FINEST = 1e-4  # of a joint's RMS torque: no residual is trusted to be smaller
@@ -43,6 +45,18 @@ class Problem:
     strength: float = 1.0  # the prior's weight; at 1 its deviations hold as stated
     unknown_tool: bool = False  # whether the last link's prior allows for one
 
+    def prior(self, equations: NormalEquations) -> Prior:
+        return build_prior(self.model, self.bodies, self.terms, equations, self.prior_values)
+
+    def with_extras(self, extras: Sequence[Extra]) -> Problem:
+        """Those that it has keep their values."""
+        model = self.model.with_extras(extras)
+        places, both = dict(self.model.placed()), []
+        for old in self.values, self.prior_values:
+            parts = (old[places[x]] if x in places else model.nominal[place] for x, place in model.placed())
+            both.append(np.concatenate([old[: model.first_extra], *parts]))
+        return replace(self, model=model, values=both[0], prior_values=both[1])
+
     def solve(self, parts: int = FOLDS, progress: Progress | None = None) -> Solution:
         equations = accumulate(self.model, self.segments, self.settings, self.values, parts, progress)
         return Solution.reweighted(self, equations)
@@ -58,9 +72,13 @@ class Solution:
     @staticmethod
     def reweighted(problem: Problem, equations: NormalEquations) -> Solution:
         """Each channel is weighted by its own residual, starting from that of the estimate so far."""
-        prior = build_prior(problem.model, problem.bodies, problem.terms, equations, problem.prior_values)
+        prior = problem.prior(equations)
         first = Solution(problem, equations, prior, _weights(problem, equations, problem.values))
         return replace(first, weights=_weights(problem, equations, first.free))
+
+    def with_prior_of(self, problem: Problem) -> Solution:
+        """With the same equations and weights."""
+        return replace(self, problem=problem, prior=problem.prior(self.equations))
 
     @functools.cached_property
     def by_part(self) -> tuple[Array, Array]:
@@ -94,9 +112,9 @@ class Solution:
             return np.array([nearest_physical(self.prior.bounds, *x) for x in zip(found, roots, strict=True)])
         return found
 
-    def held_out(self, strength: float | None = None) -> Array:
+    def held_out(self, strength: float | None = None, *, physical: bool = False) -> Array:
         """Each joint's RMS residual, with every fold predicted by a fit to the others. Rests count less."""
-        equations, found = self.equations, self.without_each(FOLDS, strength=strength)
+        equations, found = self.equations, self.without_each(FOLDS, physical=physical, strength=strength)
         folds = zip(np.split(equations.normal, FOLDS), np.split(equations.counts, FOLDS), found, strict=True)
         squares = sum(NormalEquations(normal, counts).squares(x).sum(axis=0) for normal, counts, x in folds)
         return self._rms(np.asarray(squares), self.weights)
@@ -105,6 +123,21 @@ class Solution:
         """Each joint's RMS residual. Unweighted, the friction at rests can hide what the motion shows."""
         squares = self.equations.squares(self.values if physical else self.free)
         return self._rms(squares.sum(axis=0), self.weights if weighted else 1.0)
+
+    def surprise(self) -> float:
+        """-2 log of the log's probability under this prior, by Laplace's method about the physical fit.
+
+        It counts the residual, how far the unknowns have moved, and how many of them the log had to pin.
+        """
+        problem, equations, strength = self.problem, self.equations, self.problem.strength
+        weights, rows = _weights(problem, equations, self.values), equations.counts.sum(axis=0)
+        lengths, squares = problem.correlation_length, equations.squares(self.values).sum(axis=0)
+        misfit = np.sum(weights * squares - rows / lengths * np.log(weights * lengths))
+        sizes = np.linalg.norm(self.prior.spread, axis=1, keepdims=True) + 1e-300
+        spread, step = self.prior.spread / sizes, (self.values - self.prior.centre) / sizes[:, 0]
+        moved = step @ np.linalg.solve(spread @ spread.T + 1e-12 * np.eye(len(step)), step)
+        pinned = np.linalg.slogdet(np.eye(spread.shape[1]) + self.whole[0] / strength)[1]
+        return float(misfit + strength * moved + pinned)
 
     def torque(self) -> Array:
         """Each joint's RMS torque."""
@@ -187,6 +220,18 @@ def nearest_physical(bounds: PhysicalBounds, values: Array, root: Array) -> Arra
     if _least(bounds, slack) >= 0:
         return values
 
+    # Most walls round a centre of mass stay far off. Each joins the program only once it has been crossed.
+    is_wall = (np.arange(len(slack)) < bounds.scalars) & (np.count_nonzero(bounds.matrix, axis=1) > 1)
+    kept = ~is_wall
+    while True:
+        some = PhysicalBounds(bounds.matrix[kept], bounds.margins[kept], int(kept[: bounds.scalars].sum()))
+        found = _projected(some, values, root, slack[kept], inside[kept])
+        if not (crossed := ~kept & (bounds.matrix @ found + bounds.margins < -_ROUNDING)).any():
+            return found
+        kept |= crossed
+
+
+def _projected(bounds: PhysicalBounds, values: Array, root: Array, slack: Array, inside: Array) -> Array:
     slopes = bounds.matrix @ root
     sizes = np.maximum(np.linalg.norm(slopes, axis=1), 1e-12)
     sizes[bounds.scalars :] = np.repeat(sizes[bounds.scalars :].reshape(-1, PER_LINK).max(axis=1), PER_LINK)
@@ -204,7 +249,9 @@ def nearest_physical(bounds: PhysicalBounds, values: Array, root: Array) -> Arra
         reached = bounds.matrix @ found + bounds.margins
         solved = "Solved" in str(solution.status)
         if solved and _least(bounds, reached - 0.1 * _INSIDE * inside) > -_INSIDE / 20:
-            at_zero = (reached < _ROUNDING) & (bounds.margins == 0)
+            at_zero = (
+                (reached < _ROUNDING) & (bounds.margins == 0) & (np.count_nonzero(bounds.matrix, axis=1) == 1)
+            )
             found[bounds.matrix[: bounds.scalars][at_zero[: bounds.scalars]].any(axis=0)] = 0.0
             return found
     raise ArmwrightError(

@@ -50,10 +50,11 @@ def read_log(
     Files that each hold some quantities make up a run together. A mapping, as in `{"q": a, "tau": b}`, says
     what each holds. Rows that cannot be used are counted in the log's `left_out`, with a warning.
 
-    `columns` says where a quantity is if its name does not: time, run, q, qd, tau, q_motor, tau_motor or
-    current. Each is a name, a number from 1, a list of those with one a joint, or a pattern with {n}, {n0} or
-    {joint}. `units` are by quantity, for headers that state none. `rate` (Hz) stands in for a time column.
-    `joints` are those to read, in the order of numbered columns. `topic` chooses among JointState topics.
+    `columns` says where a quantity is if its name does not: time, run, q, qd, tau, q_motor, tau_motor,
+    current or temperature. Each is a name, a number from 1, a list of those with one a joint, or a pattern
+    with {n}, {n0} or {joint}. `units` are by quantity, for headers that state none. `rate` (Hz) stands in for
+    a time column. `joints` are those to read, in the order of numbered columns. `topic` chooses among
+    JointState topics.
 
     Motor angles are `transmission @ (q - zero)`, by default with the robot's own transmission, to which
     `couplings` add as in `transmission_matrix`. Motor torques are `torque_constant` (N m/A) times currents.

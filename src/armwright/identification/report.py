@@ -22,6 +22,11 @@ if TYPE_CHECKING:
     from armwright.identification.uncertainty import Estimate
 
 _CHARTED = 60.0  # s
+_NAMED = {  # in the verdict
+    "poor-joint": " Fitted badly: {}.",
+    "dead-current": " The torque mostly reads 0: {}.",
+    "computed": " The torques look computed, not measured.",
+}
 _SOURCES = (
     "Standard deviations come from a jackknife over 16 parts of the joint space, which allows for correlated "
     "residuals. 'data' means that the log leaves under 30% of the prior's deviation, and 'prior' over 80%."
@@ -66,10 +71,13 @@ class FitReport(Report["Fit"]):
 
     def verdict(self) -> str:
         errors, doubt = self.result.errors, "" if self.ok else "The log looks wrong. "
+        if {x.code for x in self.result.findings if x.severity == "error"} == {"worse"}:
+            doubt = "The fit is of no use. "
+        named = (_NAMED[x.code].format(x.subject) for x in self.result.findings if x.code in _NAMED)
         data = "the validation log" if self.result.validated else "left-out parts of the training log"
         return (
             f"{doubt}The torque error on {data} is {errors.percent:.1f}%, against "
-            f"{errors.percent_before:.1f}% with the file's values."
+            f"{errors.percent_before:.1f}% with the file's values.{''.join(named)}"
         )
 
     def tables(self) -> list[TextTable]:
@@ -97,6 +105,8 @@ class FitReport(Report["Fit"]):
             found.append(TextTable("Friction, ± one standard deviation", ["joint", *terms], rows))
         if fit.springs:
             found.append(estimates_table("Joint springs", fit.springs))
+        if fit.drift:
+            found.append(estimates_table("Drift of friction", fit.drift))
         if "links" in fit.fitted and fit.method == "consistent":
             found.append(estimates_table("Link masses", fit.masses))
         return found
@@ -139,6 +149,7 @@ class FitReport(Report["Fit"]):
             "base_parameters": fit.base_parameters,
             "masses": fit.masses,
             "springs": fit.springs,
+            "drift": fit.drift,
             "payload": load and {"mass": fit.payload_mass, "com": load.com, "inertia": load.central_tensor},
             "left_out": fit.left_out,
             "problems": fit.problems,

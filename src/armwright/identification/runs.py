@@ -95,6 +95,7 @@ class Run:
             left_out=self.tally.counts,
             findings=(*self._findings(len(t), clocks), *held_finding(self.robot, held)),
             goal=values.get("goal"),
+            temperature=None if torque == "goal" else self._temperature(aligned, joints),
             gain=self._setting("gain", aligned, joints) if torque == "goal" else None,
             enabled=self._setting("enabled", aligned, joints) if torque == "goal" else None,
         )
@@ -140,6 +141,16 @@ class Run:
         rows = np.maximum(np.maximum.accumulate(written), np.isnan(values).argmin(axis=0))
         kept: Array = np.take_along_axis(values, rows, axis=0)[aligned.rows]
         return kept
+
+    def _temperature(self, aligned: Alignment, joints: Sequence[str]) -> Array | None:
+        """It is optional, so columns that are of only some joints, or empty, count as none."""
+        try:
+            values = self._setting("temperature", aligned, joints)
+        except InputError:
+            if "temperature" in self.choices.columns:
+                raise
+            return None
+        return values if values is not None and np.isfinite(values).all() else None
 
     def _check_apart(self, found: dict[Quantity, Found]) -> None:
         seen: dict[tuple[Sheet, int], Quantity] = {}

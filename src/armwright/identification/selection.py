@@ -10,7 +10,6 @@ import numpy as np
 
 from armwright.identification.prior import (
     PER_LINK,
-    build_prior,
     guessed_link,
     has_mass,
     link_priors,
@@ -19,6 +18,7 @@ from armwright.identification.prior import (
 )
 from armwright.identification.problem import NEGLIGIBLE, Problem, Solution, typical, with_correlation
 from armwright.identification.segments import BAND, Segment, inner
+from armwright.identification.springs import with_springs
 from armwright.identification.torque_model import (
     FURTHER_TERMS,
     TERMS,
@@ -34,8 +34,11 @@ _CUTOFFS = (40.0, 28.0, 20.0, 14.0, 10.0, 7.0, 5.0, 3.5, 2.5, 1.8, 1.25)  # Hz
 _PRESLIDING = (1e-4, 3e-4, 1e-3, 3e-3, 1e-2)  # rad, or a tenth as many m
 _STRIBECK = 0.05  # of a drive's RMS speed
 _STRENGTHS = (1e-4, 1e-2, 0.1, 10.0, 100.0, 1e3)
+_DELAY_STEP, _LONGEST_DELAY = 0.012, 0.25  # s
+_LOOSE = 1e-2
 _AS_GOOD = 1.05  # errors within this ratio are not told apart
 _CLEARLY_BETTER = 1.15
+_FAR_WORSE = 1.5
 _SIGNIFICANT = 4.0  # the χ² for each joint that a term must explain; chance gives 1
 
 
@@ -58,7 +61,7 @@ def excerpt(segments: Sequence[Segment]) -> list[Segment]:
 def first_problem(model: TorqueModel, segments: Sequence[Segment], free: Collection[str]) -> Problem:
     """With middling settings and the prior's values. `free` is among links, payload and friction."""
     settings, prior_values = nominal_settings(model.robot, BAND), model.nominal.copy()
-    terms: tuple[str, ...] = ("delay", "rotor_inertia") if "links" in free else ("delay",)
+    terms: tuple[str, ...] = ("delay", "rotor_inertia", "springs") if "links" in free else ("delay",)
     if "friction" in free:
         speeds = np.concatenate([model.motion(x, settings).speed for x in segments])
         stribeck = np.maximum(_STRIBECK * np.sqrt(np.mean(speeds**2, axis=0)), 1e-3)
@@ -75,25 +78,51 @@ def first_problem(model: TorqueModel, segments: Sequence[Segment], free: Collect
     return with_correlation(Problem(model, segments, settings, bodies, terms, prior_values, values, lengths))
 
 
-def choose(problem: Problem, cutoff: float | None) -> Problem:
+def choose(problem: Problem, cutoff: float | None, *, springs: bool) -> Problem:
     """One setting after another, each from a short list: a wider search would fit the noise."""
-    problem = with_correlation(with_strength(_choose_tool(problem)).advanced())
-    # A low filter smooths friction as presliding does, so presliding has the first try at explaining that.
-    problem = _choose_presliding(_with(problem, cutoff=cutoff or 2 * BAND)).advanced(physical=True)
-    if not cutoff:
-        problem = with_correlation(_choose_cutoff(problem).advanced())
-    if not cutoff and problem.settings.cutoff != 2 * BAND:
-        problem = _choose_presliding(problem).advanced(physical=True)
-    solution = with_correlation(problem).solve()
+    problem = with_correlation(_choose_tool(_trusting(problem)).advanced())
+    problem = _choose_shapes(problem, cutoff)
+    if springs and (sprung := with_springs(problem)).model.size > problem.model.size:
+        problem = with_springs(_choose_shapes(sprung, cutoff))  # a missing spring has hidden finer things
+    solution = problem.solve()
     if all(segment.qd is not None for segment in problem.segments):
         measured = _with(solution.problem, measured_velocity=True).solve()
         solution = min(solution, measured, key=lambda x: typical(x.residual()))
     return with_correlation(_without_idle_terms(solution).advanced())
 
 
+def _choose_shapes(problem: Problem, cutoff: float | None) -> Problem:
+    """The presliding distance, the filter and the delay.
+
+    A delay makes friction late as presliding does, and as noise does, so those have the first try.
+    """
+    problem = _trusting(problem)
+    solution = _choose_filter(with_correlation(with_strength(problem.solve()).advanced()), cutoff)
+    problem = solution.advanced(physical=True)
+    if late := _choose_delay(_with(problem, presliding=0 * problem.settings.presliding)):
+        other = _choose_presliding(late)
+        left, before = _AS_GOOD * other.residual(), solution.residual()
+        if typical(left) < typical(before) and np.linalg.norm(left) < np.linalg.norm(before):
+            problem = _choose_filter(_choose_delay(other.advanced()) or other.advanced(), cutoff).advanced(
+                physical=True
+            )
+    return with_correlation(problem)
+
+
+def _choose_filter(problem: Problem, cutoff: float | None) -> Solution:
+    """A low filter smooths friction as presliding does, so presliding has the first try."""
+    solution = _choose_presliding(_with(problem, cutoff=cutoff or 2 * BAND))
+    if cutoff:
+        return solution
+    solution = _choose_cutoff(solution.advanced(physical=True))
+    if solution.problem.settings.cutoff == 2 * BAND:
+        return solution
+    return _choose_presliding(with_correlation(solution.advanced()))
+
+
 def with_strength(solution: Solution) -> Solution:
     """The prior's own spreads stand, unless left-out folds clearly ask for a firmer or a looser pull."""
-    errors = {strength: typical(solution.held_out(strength)) for strength in (1.0, *_STRENGTHS)}
+    errors = {strength: _overall(solution.held_out(strength)) for strength in (1.0, *_STRENGTHS)}
     enough = [x for x, error in errors.items() if error <= _CLEARLY_BETTER * min(errors.values())]
     strength = min(enough, key=lambda x: abs(np.log(x)))
     if strength == solution.problem.strength:
@@ -101,8 +130,44 @@ def with_strength(solution: Solution) -> Solution:
     return replace(solution, problem=replace(solution.problem, strength=strength))
 
 
+def _overall(errors: Array) -> float:
+    """Between the typical joint's and the whole arm's, so that no wrist or shoulder is overlooked."""
+    return float(np.sqrt(typical(errors) * np.linalg.norm(errors)))
+
+
 def _with(problem: Problem, **changes: Any) -> Problem:
     return replace(problem, settings=replace(problem.settings, **changes))
+
+
+def _trusting(problem: Problem) -> Problem:
+    """With the correlation of what a close fit leaves.
+
+    The file's own error varies slowly. Taken for noise, it would leave the log too little weight to mend it.
+    """
+    lengths = problem.correlation_length.copy()
+    lengths[0] = 1.0
+    loose = replace(problem, correlation_length=lengths, strength=_LOOSE).solve()
+    close = Solution.reweighted(loose.advanced(), loose.equations).advanced()
+    return replace(with_correlation(close), strength=problem.strength)
+
+
+def _choose_delay(problem: Problem) -> Problem | None:
+    """The equations are linear in the delay for a few ms, so a longer one is searched for. None if none."""
+
+    def tried(delay: float) -> Solution:
+        prior_values = problem.prior_values.copy()
+        prior_values[problem.model.delay] = delay
+        return replace(_with(problem, delay=delay), prior_values=prior_values).solve()
+
+    best = tried(start := problem.settings.delay)
+    for step in _DELAY_STEP, -_DELAY_STEP:
+        while abs(delay := best.problem.settings.delay + step) < _LONGEST_DELAY:
+            if typical((trial := tried(delay)).residual()) >= typical(best.residual()):
+                break
+            best = trial
+        if best.problem.settings.delay != start:
+            return best.advanced()
+    return None
 
 
 def _choose_tool(problem: Problem) -> Solution:
@@ -123,14 +188,18 @@ def _choose_cutoff(problem: Problem) -> Solution:
     """
     highest = min(segment.rate for segment in problem.segments) / 4
     errors: dict[float, float] = {}
+    solutions = {}
     for cutoff in np.unique(np.minimum(_CUTOFFS, highest))[::-1].tolist():
-        solution = _with(problem, cutoff=cutoff).solve()
-        errors[cutoff] = typical(np.hypot(solution.held_out(), NEGLIGIBLE * solution.torque()))
-        if cutoff < BAND and errors[cutoff] > _CLEARLY_BETTER * min(errors.values()):
+        solution = solutions[cutoff] = _with(problem, cutoff=cutoff).solve()
+        # Noise in the accelerations can be cancelled by negative inertias, so only a physical fit shows it.
+        misfit = solution.held_out() * solution.residual(physical=True) / solution.residual()
+        left = np.hypot(misfit, NEGLIGIBLE * solution.torque())
+        errors[cutoff] = _overall(left)
+        if cutoff < BAND and errors[cutoff] > _FAR_WORSE * min(errors.values()):
             break  # the filter has begun to cut into the motion
     least, usual = min(errors.values()), min(errors, key=lambda cutoff: abs(cutoff - 2 * BAND))
     good = max(cutoff for cutoff, error in errors.items() if error <= _AS_GOOD * least)
-    return _with(problem, cutoff=good if errors[usual] > _CLEARLY_BETTER * least else usual).solve()
+    return solutions[good if errors[usual] > _CLEARLY_BETTER * least else usual]
 
 
 def _choose_presliding(problem: Problem) -> Solution:
@@ -168,9 +237,7 @@ def _without_idle_terms(solution: Solution) -> Solution:
         idle, prior_values = min(evidence, key=lambda term: evidence[term]), problem.prior_values.copy()
         prior_values[model.place(idle)] = 0.0
         terms = tuple(term for term in problem.terms if term != idle)
-        problem = replace(problem, terms=terms, prior_values=prior_values)
-        prior = build_prior(model, problem.bodies, problem.terms, solution.equations, prior_values)
-        solution = replace(solution, problem=problem, prior=prior)
+        solution = solution.with_prior_of(replace(problem, terms=terms, prior_values=prior_values))
 
 
 def _typical_mass(model: TorqueModel, segments: Sequence[Segment], settings: TorqueSettings) -> float:
@@ -179,6 +246,7 @@ def _typical_mass(model: TorqueModel, segments: Sequence[Segment], settings: Tor
         return float(model.nominal[: model.links : PER_LINK].mean())
     tree = model.robot.model
     links = [from_pseudo_inertia(guessed_link(tree, i)).parameters for i in range(len(tree.bodies))]
-    needed = [model.link_torque(model.motion(x, settings)[inner(x)], np.concatenate(links)) for x in segments]
+    values = np.pad(np.concatenate(links), (0, model.size - model.links))
+    needed = [model.link_torque(model.motion(x, settings)[inner(x)], values) for x in segments]
     logged: Array = np.concatenate([x.tau[inner(x)] for x in segments])
     return float(0.5 * np.linalg.norm(logged) / max(np.linalg.norm(np.concatenate(needed)), 1e-9))

@@ -28,6 +28,7 @@ _RUN_NAMES = ("run", "trial", "experiment", "episode")
 _SETTING_NAMES = {
     "gain": ("gain", "kp", "p_gain", "position_p_gain", "p_coefficient"),
     "enabled": ("enabled", "enable", "torque_enable", "torque_enabled", "torque_on"),
+    "temperature": ("temperature", "temp", "motor_temperature", "motor_temp", "joint_temperature"),
 }
 SETTINGS = tuple(_SETTING_NAMES)
 _NOT_MEASURED = {"des", "desired", "ref", "reference", "cmd", "command", "target", "goal", "setpoint"}
@@ -99,7 +100,7 @@ class Sheet:
         return self.columns.locate(_RUN_NAMES) if given is None else self.columns.find(*_listed(given))
 
     def setting(self, key: str, joints: Sequence[str]) -> Array | None:
-        """Rows × joints of a servo's "gain" or "enabled", from one column for all joints or one for each."""
+        """Rows × joints of one of `SETTINGS`, from one column for all joints or one for each."""
         given = self._choices.columns.get(key)
         if given is not None:
             places = [self.columns.place(name) for name in _listed(given)]

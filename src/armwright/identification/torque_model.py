@@ -1,13 +1,15 @@
 """The drive model along a measured motion: its torques, and their slopes in the parameters.
 
 The vector of unknowns holds ten for each link; then each of `TERMS` for every drive; then the logged
-torque's delay; then, for an elastic arm, each of `SPRING` for every drive.
+torque's delay; then, for an elastic arm, each of `SPRING` for every drive; then those of the `extras`.
 """
 
 from __future__ import annotations
 
+import copy
 import functools
-from dataclasses import dataclass, fields, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,9 +17,11 @@ from numpy.typing import ArrayLike
 
 from armwright.backends import Compiled
 from armwright.errors import InputError
+from armwright.identification.extras import Extra, Spring
 from armwright.identification.filters import low_pass
 from armwright.identification.log import Log
 from armwright.identification.segments import FEWEST_SAMPLES, Segment, split
+from armwright.identification.stale import stale_rows, without_stale_rows
 from armwright.identification.threads import serial_blas
 from armwright.mechanics.friction import dry_friction_level, viscous_slope
 from armwright.model.model import Drives
@@ -56,18 +60,42 @@ class FilteredMotion:
     acceleration: Array
     direction: Array  # of dry friction, from -1 to 1
     resting: Array
+    temperature: Array | None = None
 
     def __getitem__(self, rows: slice | Array) -> FilteredMotion:
-        return FilteredMotion(*(getattr(self, field.name)[rows] for field in fields(self)))
+        return FilteredMotion(**{name: x[rows] for name, x in vars(self).items() if x is not None})
 
 
 class TorqueModel:
-    def __init__(self, robot: Robot, *, elastic: bool = False) -> None:
+    def __init__(self, robot: Robot, *, elastic: bool = False, dead: Array | None = None) -> None:
+        """`dead` says of each joint whether its logged torque is 0 whatever the true one is."""
+        self.dead = np.zeros(robot.dof, bool) if dead is None else dead
         self.robot, self.elastic, self.dof = robot, elastic, robot.dof
         self.drives = robot.model.drives
         self.links = len(LINK_UNITS) * len(robot.model.bodies)
         self.delay = self.links + len(TERMS) * self.dof  # its place among the unknowns
-        self.size = self.delay + 1 + elastic * len(SPRING) * self.dof
+        self.first_extra = self.delay + 1 + elastic * len(SPRING) * self.dof
+        self.extras: tuple[Extra, ...] = Spring.of(self.drives)
+
+    @property
+    def size(self) -> int:
+        return self.first_extra + sum(len(extra.terms) for extra in self.extras)
+
+    def of(self, robot: Robot) -> TorqueModel:
+        """The same unknowns, for the robot with another gravity or transmission."""
+        return TorqueModel(robot, elastic=self.elastic, dead=self.dead).with_extras(self.extras)
+
+    def with_extras(self, extras: Sequence[Extra]) -> TorqueModel:
+        model = copy.copy(self)
+        model.extras, model.rigid = tuple(extras), self.rigid
+        vars(model).pop("nominal", None)
+        return model
+
+    def placed(self) -> Iterator[tuple[Extra, slice]]:
+        """Each of `extras`, with the place of its unknowns."""
+        start = self.first_extra
+        for extra in self.extras:
+            yield extra, slice(start, start := start + len(extra.terms))
 
     @functools.cached_property
     def rigid(self) -> Robot:
@@ -78,14 +106,26 @@ class TorqueModel:
     @functools.cached_property
     def nominal(self) -> Array:
         """The robot's own values."""
-        terms = [getattr(self.drives, name) for name in TERMS]
-        return np.concatenate([self.robot.parameters[: self.links], *terms, np.zeros(self.size - self.delay)])
+        terms = {name: getattr(self.drives, name) for name in TERMS}
+        terms["offset"] = terms["offset"] + self.drives.sensor_offset @ self.drives.uncoupling
+        extras = [x for extra in self.extras for x in extra.terms.values()]
+        unknown = np.zeros(self.first_extra - self.delay)
+        return np.concatenate([self.robot.parameters[: self.links], *terms.values(), unknown, extras])
 
     @property
     def names(self) -> list[str]:
         """Of the unknowns that are parameters of a robot."""
         terms = (f"{joint}.{term}" for term in TERMS for joint in self.robot.joint_names)
         return [*self.robot.parameter_names[: self.links], *terms]
+
+    def spring_places(self) -> dict[str, int]:
+        """Of the springs' unknowns, by their names as a robot's parameters."""
+        return {
+            f"{self.robot.joint_names[extra.joint]}.{term}": i
+            for extra, place in self.placed()
+            if isinstance(extra, Spring)
+            for i, term in enumerate(extra.terms, place.start)
+        }
 
     def place(self, term: str) -> Array:
         """The indices of one of `TERMS` or `SPRING`."""
@@ -110,16 +150,29 @@ class TorqueModel:
                 _dahl, Argument("start", (self.dof,)), Argument("steps", (self.dof,), table=True)
             )
             direction = np.where(dahl, bristles(start, steps), direction)
-        return FilteredMotion(q, qd, qdd, speed, acceleration, direction, resting)
+        return FilteredMotion(q, qd, qdd, speed, acceleration, direction, resting, segment.temperature)
 
     def link_torque(self, motion: FilteredMotion, values: Array) -> Array:
+        """With the springs', which the drives carry too."""
         parameters = np.pad(values[: self.links], (0, len(DRIVE_UNITS) * self.dof))
-        return self.rigid.inverse_dynamics(motion.q, motion.qd, motion.qdd, parameters=parameters)
+        tau = self.rigid.inverse_dynamics(motion.q, motion.qd, motion.qdd, parameters=parameters)
+        return tau + self.spring_torque(motion.q, values)
+
+    def spring_torque(self, q: Array, values: Array) -> Array:
+        tau = np.zeros(q.shape)
+        for extra, place in self.placed():
+            if isinstance(extra, Spring):
+                tau[:, extra.joint] += extra.shapes(q[:, extra.joint]) @ values[place]
+        return tau
 
     def torque(self, motion: FilteredMotion, settings: TorqueSettings, values: Array) -> Array:
         links = self.link_torque(motion, values)
         drives = self._drives(settings, **{term: values[self.place(term)] for term in TERMS})
-        return links + _efforts(drives, motion, self._load(motion, links, values)) @ self.drives.coupling
+        tau = links + _efforts(drives, motion, self._load(motion, links, values)) @ self.drives.coupling
+        for extra, place in self.placed():
+            if not isinstance(extra, Spring) and values[place].any():
+                tau += extra.columns(self, motion) @ values[place]
+        return tau * ~self.dead
 
     def regressor(
         self, motion: FilteredMotion, settings: TorqueSettings, values: Array
@@ -154,15 +207,32 @@ def predict_torques(
 
 
 @serial_blas()
-def predict(model: TorqueModel, settings: TorqueSettings, values: Array, t: ArrayLike, q: ArrayLike) -> Array:
-    positions = as_finite("q", q)
-    log = Log(as_finite("t", t), positions, positions, source="q")
-    tau = np.full(positions.shape, np.nan)
+def predict(
+    model: TorqueModel,
+    settings: TorqueSettings,
+    values: Array,
+    t: ArrayLike,
+    q: ArrayLike,
+    temperature: ArrayLike | None = None,
+) -> Array:
+    """Stale rows, and the scraps between them, take the torques of their neighbours."""
+    positions, heat = (
+        as_finite("q", q),
+        None if temperature is None else as_finite("temperature", temperature),
+    )
+    whole = Log(as_finite("t", t), positions, positions, temperature=heat, source="q")
+    fresh = ~np.any([np.zeros(len(positions), bool), *stale_rows(whole).values()], axis=0)
+    log = whole if fresh.all() else without_stale_rows(whole)
+    tau = np.full(log.q.shape, np.nan)
     for segment in split(log, model.robot.model.prismatic):
         even = model.torque(model.motion(segment, settings), settings, values)
         for j in range(model.dof):
             tau[segment.rows, j] = np.interp(log.t[segment.rows] - settings.delay, segment.t, even[:, j])
-    if (missed := np.isnan(tau[:, 0])).any():
+    missed = np.isnan(tau[:, 0])
+    if not fresh.all() and not missed.all():
+        rows, known = np.arange(len(fresh)), np.flatnonzero(fresh)[~missed]
+        return np.column_stack([np.interp(rows, known, x) for x in tau[~missed].T])
+    if missed.any():
         raise InputError(
             f"The samples from t = {log.t[missed.argmax()]:g} s lie between gaps, and are fewer than the "
             f"{FEWEST_SAMPLES} that an acceleration needs. Leave them out."

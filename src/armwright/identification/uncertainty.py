@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -27,6 +27,7 @@ STUDENT_95 = 2.131  # with 15 degrees of freedom
 MOST_DRAWS = 100_000
 _FORMAT, _VERSION, _SERVO_VERSION = "armwright-uncertainty", 1, 2
 _MOST_LOAD_FRICTION = 0.95
+_LEAST_SHARE = 0.1  # of a fitted stiffness, in a draw
 UNCERTAINTY_MARK = re.compile(rf'"format":\s*"{_FORMAT}"'.encode())
 _BY_DATA, _BY_PRIOR = 0.3, 0.8  # the share of the prior's deviation that the data leave
 
@@ -97,18 +98,27 @@ class Uncertainty:
     servo_root: Array | None = None  # more rows of `root`, for the servo's terms × joints
 
     @staticmethod
-    def of(solution: Solution, spread: Spread, robot: Robot) -> Uncertainty:
-        """The jackknife has too few parts to span every direction, so it is averaged with the posterior."""
-        names, bounds = solution.problem.model.names, solution.prior.bounds
-        own_names = tuple(name for name in robot.parameter_names if name in names)
-        kept = [names.index(name) for name in own_names]
-        both = np.hstack([spread.error, spread.posterior])[kept] / np.sqrt(2)
-        root = np.linalg.qr(both.T, mode="reduced")[1].T
-        rows = np.count_nonzero(bounds.matrix[:, kept], axis=1) > 0
+    def of(solution: Solution, spread: Spread, robot: Robot, slopes: Mapping[str, Array]) -> Uncertainty:
+        """The jackknife has too few parts to span every direction, so it is averaged with the posterior.
+
+        `slopes` are of the parameters that are no unknowns but follow from them, and must stay positive.
+        """
+        model, bounds, names = solution.problem.model, solution.prior.bounds, robot.parameter_names
+        places = {name: i for i, name in enumerate(model.names)} | model.spring_places()
+        picked = np.array([np.arange(model.size) == places.get(name, -1) for name in names], float)
+        by_unknowns = np.array([slopes.get(name, row) for name, row in zip(names, picked, strict=True)])
+        both = by_unknowns @ np.hstack([spread.error, spread.posterior]) / np.sqrt(2)
+        root, values = np.linalg.qr(both.T, mode="reduced")[1].T, robot.parameters
+
+        matrix, is_scalar = bounds.matrix @ picked.T, np.arange(len(bounds.margins)) < bounds.scalars
+        rows = np.where(is_scalar, np.count_nonzero(matrix, axis=1) == 1, True)  # walls would slow each draw
+        positive = np.isin(names, list(slopes)) & (values > 0)
         own = PhysicalBounds(
-            bounds.matrix[rows][:, kept], bounds.margins[rows], int(rows[: bounds.scalars].sum())
+            np.vstack([np.eye(len(names))[positive] / values[positive, None], matrix[rows]]),
+            np.append(np.full(positive.sum(), -_LEAST_SHARE), bounds.margins[rows]),
+            int(positive.sum() + rows[is_scalar].sum()),
         )
-        return Uncertainty(own_names, solution.values[kept], root, own)
+        return Uncertainty(names, values, root, own)
 
     @serial_blas()
     def sample(self, robot: Robot, count: int, seed: int = 0) -> Array:

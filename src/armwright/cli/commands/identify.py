@@ -2,9 +2,9 @@
 
 A log is a text table (PlotJuggler's and ROS's topic echoes too), a ROS bag, or a NumPy, MATLAB or Parquet
 file. A table has a time column, q1.. and tau1.., or columns named after the joints. Files that each hold one
-quantity are joined. Joints that the log lacks, such as a gripper's, are locked. The filters and the shape of
-friction are chosen from the log. -o writes the model, with its uncertainty and a report beside it. If the log
-looks wrong, as with a flipped sign, the exit code is 1 and only the report is written.
+quantity are joined. Joints that the log lacks, such as a gripper's, are locked. Filters, springs and the
+shape of friction are chosen from the log. -o writes the model, with its uncertainty and a report beside it.
+If the log looks wrong, or the fit is worse than the file, the exit code is 1 and only the report is written.
 
 A log with goals (goal1..) and no torques, or the folder of a LeRobot data set, is fitted by simulation. It
 gives each servo's gain, delay, voltage limit and friction.
@@ -15,6 +15,7 @@ examples:
   armwright identify robot.urdf motors.csv --rate 5000 --transmission 32,32,45 --torque-constant 0.4
   armwright identify robot.urdf q=angles.txt tau=loads.txt --rate 1000
   armwright identify identified.urdf loaded.csv --only payload
+  armwright identify robot.urdf commanded.csv --correct gravity -o identified.urdf
   armwright identify so101.urdf my_data_set -o so101_fitted.xml
 """
 
@@ -53,6 +54,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="wls and ols are plain least squares on the base parameters, for comparison",
     )
     add("--cutoff", metavar="HZ", type=hertz, help="of the position filter (default: chosen from the log)")
+    add(
+        "--correct",
+        choices=["gravity", "tilt", "torque-scale"],
+        action="append",
+        help="add the weight that the torques lack; fit the base's tilt; fit the torque constants",
+    )
 
     add = parser.add_argument_group("transmission").add_argument
     add(
@@ -78,8 +85,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="WHAT=NAMES",
         type=_column,
         action="table",
-        help="where time, run, q, qd, tau, q_motor, tau_motor, current, goal, gain or enabled is: names or "
-        "numbers parted by commas, or a pattern with {n}, {n0} or {joint}",
+        help="where time, run, q, qd, tau, q_motor, tau_motor, current, temperature, goal, gain or enabled "
+        "is: names or numbers parted by commas, or a pattern with {n}, {n0} or {joint}",
     )
     add("--unit", dest="units", metavar="WHAT=UNIT", type=_setting, action="table", help="as q=deg, time=ms")
     add("--rate", metavar="HZ", type=hertz, help="of the rows, in place of a time column")
@@ -97,7 +104,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", metavar="FILE", help="the identified model: .urdf, or .xml for MJCF")
     add("--report", metavar="PAGE", help="the report (default: the output's name with .html)")
     add("--parameters", action="store_true", help="print every base parameter too")
-    add("--force", action="store_true", help="write the model even if the log looks wrong")
+    add("--force", action="store_true", help="write the model even if the log or the fit looks wrong")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -132,6 +139,7 @@ def run(args: argparse.Namespace) -> int:
             only=args.only,
             method=args.method,
             cutoff=args.cutoff,
+            correct=args.correct,
             progress=lambda share: show(_READING + (0.9 - _READING) * share),
         )
         report = fit.report()
