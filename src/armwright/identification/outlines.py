@@ -31,8 +31,10 @@ def within_shapes(solution: Solution) -> Solution:
     if all(x is None for x in walls.values()):
         return solution
     inner, every = (solution.with_prior_of(walled(free)) for free in (last, set()))
+    if problem.unknown_tool:
+        return inner
     errors = [typical(x.residual(physical=True)) for x in (inner, every)]
-    return inner if problem.unknown_tool or errors[1] > _STRAINED * errors[0] else every
+    return inner if errors[1] > _STRAINED * errors[0] else every
 
 
 def _walls(robot: Robot, body: int) -> Array | None:

@@ -215,23 +215,20 @@ def nearest_physical(bounds: PhysicalBounds, values: Array, root: Array) -> Arra
 
     In these coordinates the cost is perfectly scaled, however ill-conditioned the regressor is.
     """
-    inside = np.concatenate([np.zeros(bounds.scalars), np.tile(_IDENTITY, _cones(bounds))])
-    slack = bounds.matrix @ values + bounds.margins - _INSIDE * inside
-    if _least(bounds, slack) >= 0:
+    if _least(bounds, _slack(bounds, values)) >= 0:
         return values
 
     # Most walls round a centre of mass stay far off. Each joins the program only once it has been crossed.
-    is_wall = (np.arange(len(slack)) < bounds.scalars) & (np.count_nonzero(bounds.matrix, axis=1) > 1)
-    kept = ~is_wall
+    kept = (np.arange(len(bounds.margins)) >= bounds.scalars) | (np.count_nonzero(bounds.matrix, axis=1) < 2)
     while True:
         some = PhysicalBounds(bounds.matrix[kept], bounds.margins[kept], int(kept[: bounds.scalars].sum()))
-        found = _projected(some, values, root, slack[kept], inside[kept])
-        if not (crossed := ~kept & (bounds.matrix @ found + bounds.margins < -_ROUNDING)).any():
+        found = _projected(some, values, root)
+        if not (crossed := ~kept & (_slack(bounds, found) < -_ROUNDING)).any():
             return found
         kept |= crossed
 
 
-def _projected(bounds: PhysicalBounds, values: Array, root: Array, slack: Array, inside: Array) -> Array:
+def _projected(bounds: PhysicalBounds, values: Array, root: Array) -> Array:
     slopes = bounds.matrix @ root
     sizes = np.maximum(np.linalg.norm(slopes, axis=1), 1e-12)
     sizes[bounds.scalars :] = np.repeat(sizes[bounds.scalars :].reshape(-1, PER_LINK).max(axis=1), PER_LINK)
@@ -242,21 +239,30 @@ def _projected(bounds: PhysicalBounds, values: Array, root: Array, slack: Array,
     settings.verbose, settings.max_threads, settings.direct_solve_method = False, 1, "qdldl"
     cones = [clarabel.NonnegativeConeT(bounds.scalars), *[clarabel.PSDTriangleConeT(4)] * _cones(bounds)]
     count = len(triangle)
-    for scale in 1.0, 1e2, 1e4:  # a log that contradicts physics by thousands of deviations needs more
-        problem = sparse.eye(count, format="csc"), np.zeros(count), sparse.csc_matrix(-triangle.T)
-        solution = clarabel.DefaultSolver(*problem, slack / sizes / scale, cones, settings).solve()
-        found = values + root @ (steps @ solution.x) * scale
-        reached = bounds.matrix @ found + bounds.margins
-        solved = "Solved" in str(solution.status)
-        if solved and _least(bounds, reached - 0.1 * _INSIDE * inside) > -_INSIDE / 20:
+    problem = sparse.eye(count, format="csc"), np.zeros(count), sparse.csc_matrix(-triangle.T)
+    # A log that contradicts physics by thousands of deviations needs a larger scale. So long a step then
+    # misses the bounds by its rounding, which a short step from there mends.
+    for scale in (1.0, 1e2, 1e4) * 2:
+        slack = _slack(bounds, values) / sizes / scale
+        solution = clarabel.DefaultSolver(*problem, slack, cones, settings).solve()
+        if "Solved" not in str(solution.status):
+            continue
+        values = values + root @ (steps @ solution.x) * scale
+        if _least(bounds, reached := _slack(bounds, values, 0.1)) > -_INSIDE / 20:
             at_zero = (
                 (reached < _ROUNDING) & (bounds.margins == 0) & (np.count_nonzero(bounds.matrix, axis=1) == 1)
             )
-            found[bounds.matrix[: bounds.scalars][at_zero[: bounds.scalars]].any(axis=0)] = 0.0
-            return found
+            values[bounds.matrix[: bounds.scalars][at_zero[: bounds.scalars]].any(axis=0)] = 0.0
+            return values
     raise ArmwrightError(
         f"The solver found no physically consistent fit ({solution.status}). Check the log's signs and units."
     )
+
+
+def _slack(bounds: PhysicalBounds, values: Array, share: float = 1.0) -> Array:
+    """With that share of the distance that a link keeps from singular."""
+    inside = np.concatenate([np.zeros(bounds.scalars), np.tile(_IDENTITY, _cones(bounds))])
+    return bounds.matrix @ values + bounds.margins - share * _INSIDE * inside
 
 
 def _cones(bounds: PhysicalBounds) -> int:

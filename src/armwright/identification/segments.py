@@ -125,7 +125,9 @@ def _evened(log: Log, rows: slice, prismatic: Array) -> Segment | None:
 
     q, tau = signal("q"), signal("tau")
     assert q is not None and tau is not None
-    return Segment(thinned(grid), q, tau, signal("qd"), signal("q_motor"), signal("temperature"), rows, sum(spikes))
+    return Segment(
+        thinned(grid), q, tau, signal("qd"), signal("q_motor"), signal("temperature"), rows, sum(spikes)
+    )
 
 
 def _replace_spikes(x: Array) -> int:
