@@ -38,6 +38,18 @@ def test_it_agrees_with_daqp_from_any_guess(kind):
             assert expected is None or np.abs(found.x - expected).max() < 1e-8
 
 
+def test_a_guess_that_holds_one_row_twice_is_dropped():
+    rng, sides = np.random.default_rng(0), np.array([1.0, 1.0, 1.0, 0.0, 0.0])
+    for _ in range(40):
+        hessian, target, table = random_problem(rng, SIZE, 30, "vertex")
+        problem = np.linalg.inv(hessian), target, table
+        rows = rng.integers(0, 15, (100, SIZE))[:, [0, 0, 1, 2, 3]]
+        cold = SOLVE(*problem, 0 * sides, rows[0])
+        for guess in rows:
+            warm = SOLVE(*problem, sides, guess)
+            assert warm.status == SOLVED and np.abs(warm.x - cold.x).max() < 1e-8
+
+
 def test_the_last_active_set_ends_it_in_one_iteration():
     hessian, target, table = random_problem(np.random.default_rng(1), SIZE, 30, "plain")
     problem = np.linalg.inv(hessian), target, Inequalities(table, len(table))

@@ -78,10 +78,10 @@ def solve_qp(
     A loop has no derivative, so one is taken of a few iterations that are written out. That needs `Bounds`.
     """
 
-    def iterate(last: Solution, _: Scalar) -> tuple[Solution, None, Scalar]:
+    def iterate(last: Solution, number: Scalar) -> tuple[Solution, None, Scalar]:
         normals, bounds = constraints.active(last)
         pushes = inverse @ normals.T
-        factors = constraints.factors(normals @ pushes, last.sides)
+        factors = constraints.factors(normals @ pushes, last.sides, equal(number, 0.0))
         v = factors.solve(normals @ target - bounds)
         face = _Face(inverse, normals, bounds, pushes, factors, v, target - pushes @ v)
         found = constraints.corrected(last, face)
@@ -116,7 +116,7 @@ class Bounds:
     def active(self, last: Solution) -> tuple[Array, Array]:
         return np.eye(len(self.bound)), self.bound * last.sides
 
-    def factors(self, gram: Array, sides: Array) -> Factors:
+    def factors(self, gram: Array, sides: Array, is_guess: Scalar) -> Factors:
         if self.softness is None:
             return self.factorise(gram, self._inside(sides))
         return self.factorise(
@@ -162,9 +162,10 @@ class Inequalities:
         bounds = where(less(0.0, last.sides), rows[:, -1], where(less(last.sides, 0.0), rows[:, -2], 0.0))
         return rows[:, :-2], bounds
 
-    def factors(self, gram: Array, sides: Array) -> Factors:
-        empty = equal(sides, 0.0)
-        return _factorise_dense(gram + np.diag(where(empty, 1.0, 0.0)), empty)
+    def factors(self, gram: Array, sides: Array, is_guess: Scalar) -> Factors:
+        """NaN for a guess whose rows depend on each other, though rounding may leave it a small pivot."""
+        empty, floors = equal(sides, 0.0), where(is_guess, self.tolerance, 0.0) * gram.diagonal()
+        return factorise(gram + np.diag(where(empty, 1.0, 0.0)), floors, held=empty)
 
     def corrected(self, last: Solution, face: _Face) -> Solution:
         # N H⁻¹ Nᵀ squares the rows' condition number, so one step of refinement follows.
