@@ -37,9 +37,13 @@ class Attempt(NamedTuple):
     def outcome(self) -> Array:
         return self.summary[..., 2]
 
+    @property
+    def converged(self) -> Any:
+        return self.outcome == Outcome.CONVERGED.value  # NumPy is slow to compare with an enum's member
+
     def rank(self) -> tuple[bool, float, float]:
         """The better of two comes first."""
-        cost, _, outcome, _, worst = self.summary
+        cost, _, outcome, _, worst = self.summary.tolist()
         return outcome != Outcome.CONVERGED, max(worst, _NEARLY_MET), cost
 
     def warm_start(self) -> Array:
@@ -112,7 +116,7 @@ class OptimalMotion:
 
 def motion_of(robot: Robot, dt: float, limits: tuple[str, ...], attempt: Attempt) -> OptimalMotion:
     n, plan, summary = robot.dof, attempt.plan, attempt.summary
-    numbers = summary[..., 0], attempt.outcome == Outcome.CONVERGED, summary[..., 1].astype(int)
+    numbers = summary[..., 0], attempt.converged, summary[..., 1].astype(int)
     arrays = plan[..., :n], plan[..., n : 2 * n], plan[..., :-1, 2 * n :], attempt.found[..., :-1, :n]
     q, qd, qdd, tau = (x.copy() for x in arrays)
     cost, converged, iterations = (x if x.ndim else x.item() for x in numbers)

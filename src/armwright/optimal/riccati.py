@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from armwright.trace import Scalar
+from armwright.trace import Scalar, lane, spread
 from armwright.trace.ldl import factorise
 from armwright.values import Array
 
@@ -50,16 +50,32 @@ def symmetric(entries: Array) -> Array:
     return matrix
 
 
-def step_back(stage: Array, to_go: Array, step: Step, damping: Scalar, floor: Scalar) -> tuple[Array, Array]:
+def step_back(
+    stage: Array, to_go: Array, step: Step, damping: Scalar, floor: Scalar, lanes: int
+) -> tuple[Array, Array]:
     """From the quadratics of a knot in δz and of all that follows in δx': that of both in δx, and the policy.
 
     The policy [K, k] gives the δqdd = K δx + k that minimises their sum. The diagonal of the Hessian
-    in δqdd is first raised by the share `damping`, and by `floor`.
+    in δqdd is first raised by the share `damping`, and by `floor`. The policy's columns are found side by
+    side, in that many SIMD lanes.
     """
     n = len(to_go) // 2
     both = symmetric(upper(stage + step.before(to_go)))
     u, x = slice(2 * n, 3 * n), [*range(2 * n), 3 * n]
     coupling = both[u][:, x]
     hessian = both[u, u] + np.diag(damping * both[u, u].diagonal() + floor)
-    policy = -factorise(hessian, np.zeros(n)).solve(coupling)
-    return both[x][:, x] + coupling.T @ policy, policy
+    policy = -factorise(hessian, np.zeros(n)).solve(_in_lanes(coupling, lanes))
+    change, policy = (_from_lanes(each, lanes, len(x)) for each in (coupling.T @ policy, policy))
+    return both[x][:, x] + change, policy
+
+
+def _in_lanes(matrix: Array, lanes: int) -> Array:
+    """With each run of that many columns as one. Spare lanes repeat the last."""
+    padded = np.pad(matrix, [(0, 0), (0, -matrix.shape[1] % lanes)], mode="edge")
+    return np.array([[spread(run) for run in line.reshape(-1, lanes)] for line in padded])
+
+
+def _from_lanes(matrix: Array, lanes: int, columns: int) -> Array:
+    if lanes == 1:
+        return matrix
+    return np.array([[lane(line[j // lanes], j % lanes) for j in range(columns)] for line in matrix])

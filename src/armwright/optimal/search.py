@@ -17,7 +17,7 @@ from armwright.optimal.solver import Outcome
 from armwright.optimal.statement import SLACK
 from armwright.values import Array
 
-_STARTS = 16
+_STARTS, _STARTS_A_JOINT = 16, 5  # at least; and besides the first
 _REACH = 2.5, 0.5  # rad, m
 _FAR = 0.5 * math.pi  # rad: a plan that turns a joint further may well have a rival
 _NONE = 1e-9
@@ -44,22 +44,19 @@ class Search:
         """The first start is solved in full; the others roughly, and then the best of them in full."""
         first = self._stopping() if start is None else start.copy()
         best = self._attempt(first, iterations, tolerance)
-        easy = best.outcome == Outcome.CONVERGED
+        easy = best.converged
         if self.clearance is not None and not easy:
             first[-1, 0] = _HARD * best.summary[0]  # a soft obstacle is quicker, but the arm may lodge in it
             best = min(best, self._attempt(first, iterations, tolerance), key=Attempt.rank)
         if starts is None:
             moved = np.abs(best.plan[:, : len(self.q0)] - self.q0).max()
-            near = moved <= _FAR and (
-                moved > _NONE or best.summary[0] < _NONE
-            )  # at a saddle it does not move
-            settled = start is not None or (near and easy)
-            starts = 1 if settled else max(_STARTS, 2 * len(self.q0) + 1)
-        rival = (
-            min(self._rivals(starts - 1, iterations), key=Attempt.rank, default=best) if starts > 1 else best
-        )
-        if rival.rank() < best.rank():
-            best = min(best, self._attempt(rival.warm_start(), iterations, tolerance), key=Attempt.rank)
+            at_saddle = moved <= _NONE <= best.summary[0]
+            settled = start is not None or (easy and moved <= _FAR and not at_saddle)
+            starts = 1 if settled else max(_STARTS, 1 + _STARTS_A_JOINT * len(self.q0))
+        if starts > 1:
+            rival = min(self._rivals(starts - 1, iterations), key=Attempt.rank, default=best)
+            if rival.rank() < best.rank():
+                best = min(best, self._attempt(rival.warm_start(), iterations, tolerance), key=Attempt.rank)
         return self._stiffened(best, tolerance)
 
     def through(self, path: Array) -> Array:
@@ -90,14 +87,14 @@ class Search:
 
     def _stiffened(self, best: Attempt, tolerance: float) -> Attempt:
         """The same motion, with policies that know of its active bounds."""
-        cost, iterations, outcome, penalty, _ = best.summary
+        cost, iterations, outcome, penalty, _ = best.summary.tolist()
         if outcome != Outcome.CONVERGED or not best.found[:, len(self.q0) :].any():
             return best
         start = best.warm_start()
         start[-1, 0] = max(penalty, _STIFF * cost)
         stiff = self._attempt(start, _STIFF_ITERATIONS, tolerance)
         stiff.summary[[1, 3]] = iterations + stiff.summary[1], penalty
-        return stiff if stiff.outcome == Outcome.CONVERGED else best
+        return stiff if stiff.converged else best
 
     def _attempt(self, start: Array, iterations: int, tolerance: float, slack: float = SLACK) -> Attempt:
         x0, options = (
@@ -105,7 +102,7 @@ class Search:
             [self.dt, iterations, tolerance, slack, start[-1, 0]],
         )
         found = Attempt(*self.kernel(x0, start, np.array(options), *self.parameters))
-        if self.clearance is not None and found.outcome == Outcome.CONVERGED:
+        if self.clearance is not None and found.converged:
             q = found.plan[:, : len(self.q0)]
             if not self.clearance.prove(np.stack([q[:-1], q[1:]], axis=1)).all():
                 found.summary[2] = Outcome.COLLIDES

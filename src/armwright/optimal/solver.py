@@ -229,7 +229,9 @@ class Solver:
             knot = self.knots.count - 1.0 - i
             step, stage = self.problem.step(knot), stages(knot)
             stage[-1, -1] = 0.0
-            before, policy = step_back(stage, symmetric(to_go), step, damping, floor * step.dt)
+            before, policy = step_back(
+                stage, symmetric(to_go), step, damping, floor * step.dt, self.knots.lanes
+            )
             set_row(self.policies, knot, policy)
             return upper(before), None, False
 
