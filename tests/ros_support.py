@@ -30,6 +30,8 @@ class Sensing(aw.CartesianImpedance):
 LAWS = {
     "computed_torque": aw.ComputedTorque,
     "joint_impedance": aw.JointImpedance,
+    "mpc": aw.MPC,
+    "filter": lambda robot: aw.SafetyFilter(robot, clearance=aw.Clearance(robot)),
     "sensing": lambda robot: Sensing(
         robot, stiffness=[500, 500, 500, 30, 30, 30], inertia=[5, 5, 5, 0.2, 0.2, 0.2]
     ),

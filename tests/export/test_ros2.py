@@ -30,13 +30,17 @@ def scenarios(driver, *apart):
 
 
 def fault_cases():
-    """With ARMWRIGHT_FULL=1, each scenario runs for both arms and both laws."""
+    """With ARMWRIGHT_FULL=1, each scenario runs for both arms and both laws, and for MPC and the filter."""
     wrench, full = "a_wrench_is_read_in_the_sensors_frame", os.environ.get("ARMWRIGHT_FULL")
     for scenario in scenarios("faults.cpp", wrench):
         for arm in ARMS if full else ["panda"]:
             yield arm, "computed_torque", scenario
             if full or "full_speed" in scenario or "stated_wrongly" in scenario:
                 yield arm, "joint_impedance", scenario
+        if full:
+            yield "panda", "mpc", scenario
+            if not re.search("full_speed|brakes_and_comes_back|falling", scenario):  # it slows these
+                yield "panda", "filter", scenario
     yield "panda", "sensing", wrench
 
 

@@ -34,8 +34,16 @@ class Momentum(NamedTuple):
 
     @staticmethod
     def observed(
-        model: Model, memory: Memory, state: State, cutoff: Array, *, gravity: bool, friction: bool
+        model: Model,
+        memory: Memory,
+        state: State,
+        cutoff: Array,
+        *,
+        gravity: bool,
+        friction: bool,
+        sticking: Array | float = 0.0,
     ) -> "Momentum":
+        """A torque within `sticking` of the estimate is taken for static friction, and is not learnt."""
         q, qd, rest = state.q, state.qd, np.zeros(model.dof)
         momentum = jvp(lambda qdd: frictionless_torque(model, q, rest, qdd), [rest], [qd])
         (coriolis,) = vjp(lambda qd: frictionless_torque(model, q, qd, rest), [qd], 0.5 * qd)  # Cᵀ qd
@@ -47,8 +55,8 @@ class Momentum(NamedTuple):
         # which is right for stiff damping too. Before the first period, last_dt is 0 and nothing is learnt.
         last_dt, estimate = memory["last_dt"], memory["external_torque"]
         surplus = momentum - memory["expected_momentum"] - (0.5 * drift - drag) * last_dt
-        share = 1.0 - exp(-last_dt * cutoff)
-        return Momentum(momentum, drift, drag, estimate + share * (surplus / (last_dt + 1e-12) - estimate))
+        share, news = 1.0 - exp(-last_dt * cutoff), surplus / (last_dt + 1e-12) - estimate
+        return Momentum(momentum, drift, drag, estimate + share * (news - clip(news, -sticking, sticking)))
 
     def memory(self, model: Model, tau: Array, dt: Scalar) -> Memory:
         """For the next step, if `tau` is sent."""

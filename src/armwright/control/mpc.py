@@ -10,12 +10,14 @@ import numpy as np
 from armwright.control.computed_torque import ComputedTorque
 from armwright.control.controller import Gains, Memory, Resolved, State, gain
 from armwright.control.default_gains import MAX_OMEGA_DT, sampled_masses
+from armwright.control.friction import settling_rate
 from armwright.control.setpoint import as_rows
 from armwright.errors import InputError
+from armwright.mechanics.braking import excursion
 from armwright.mechanics.dynamics import gravity_torque
 from armwright.optimal.riccati import Step
-from armwright.optimal.tracking import Allowed, replan, within_range
-from armwright.trace import Argument, Scalar, any_of, clip, less, when, where
+from armwright.optimal.tracking import Allowed, planned_range, replan, within_range
+from armwright.trace import Argument, Scalar, any_of, clip, less, maximum, minimum, when, where
 from armwright.trajectory import Reference
 from armwright.values import Array, as_number, as_positive, as_whole
 
@@ -23,6 +25,7 @@ _INTERVAL = 5e-3  # s
 _WORK = 300  # iterations, times the square of the joints
 _HORIZONS = 0.3, 1.0  # s
 _ROUNDING = 1e-3  # rad/s² or m/s²: a smaller correction is none
+_WHOLLY_CORRECTED = 1.0, 0.2  # rad/s², m/s²
 _MOST_JOINTS = 12
 _MOST_STEPS = 32  # their tables must fit the stack of exported C
 
@@ -60,7 +63,8 @@ class MPC(ComputedTorque):
         n = self.robot.dof
         plan = np.zeros((self.steps, 4 * n)), np.zeros((n, 2 * n)), np.zeros(n), 0.0
         own = {"plan": plan, "planned": np.zeros(2 * n), "wait": 0.0, "correction": np.zeros(n)}
-        return own | {"inner": super().initial_memory(state)}
+        beyond = excursion(planned_range(self.robot.model)[0], state.q)
+        return own | {"beyond": beyond, "inner": super().initial_memory(state)}
 
     def signals(self, memory: Memory) -> dict[str, Array]:
         return {"correction": memory["correction"], "iterations": memory["plan"][3]}
@@ -69,12 +73,13 @@ class MPC(ComputedTorque):
         ref = self.setpoint(ref)
         model, constants, x = self.robot.model, self.resolved.constants, np.append(state.q, state.qd)
         gains, durations = np.array([self.gains["kp"], self.gains["kd"]]), constants["durations"]
+        beyond = excursion(planned_range(model)[0], ref.q, memory["beyond"])
 
         def solve(before: Any) -> Any:
             (last, *_), _, _ = before
             samples = np.concatenate([as_rows(ref)[None], as_rows(ref.ahead)])
             options = np.array([self.reserve, constants["response"], constants["iterations"]])
-            inputs = x, samples, last, gains, durations, constants["inertia"], options
+            inputs = x, beyond, samples, last, gains, durations, constants["inertia"], options
             arguments = [Argument(name, np.shape(each)) for name, each in zip(_INPUTS, inputs, strict=True)]
             return self.robot.kernel(replan, arguments)(*inputs), x, durations[0]
 
@@ -83,25 +88,34 @@ class MPC(ComputedTorque):
         rows, slope, planned_qdd, _ = plan
 
         # The reference may have jumped since the plan, so the limits of velocity and position are met again.
-        q_ref, qd_ref, qdd_ref = within_range(model, as_rows(ref))
+        q_ref, qd_ref, qdd_ref = within_range(model, beyond, as_rows(ref))
         wanted = qdd_ref + gains[0] * (q_ref - state.q) + gains[1] * (qd_ref - state.qd)
         qdd = wanted + rows[0, : len(wanted)] + np.asarray(slope) @ (x - planned)
-        allowed = Allowed.of(model, state.q, self.reserve, constants["response"])
+        allowed = Allowed.of(model, state.q, beyond, self.reserve, constants["response"])
         for at_rest, lower, upper in allowed.barriers(state.q, state.qd, np.zeros(len(qdd))):
             qdd = clip(qdd, lower - at_rest, upper - at_rest)
-        tau, inner = super().step(
-            memory["inner"], state, Reference(q_ref, qd_ref, qdd_ref + (qdd - wanted)), dt
-        )
+        # Friction is compensated at the reference's velocity. The more a joint is corrected, the more that
+        # must be the velocity that it is planned to have. Neither changes qdd.
+        speed = abs(qd_ref + settling_rate(*gains) * (q_ref - state.q))
+        too_fast = (speed * (1.0 / allowed.velocity) - 1.0) * (1.0 / 0.02)
+        share = minimum(maximum(abs(qdd - wanted) * (1.0 / model.by_kind(*_WHOLLY_CORRECTED)), too_fast), 1.0)
+        coming = clip(state.qd + 0.5 * dt * qdd, -allowed.velocity, allowed.velocity)
+        q_ref, qd_ref = q_ref + share * (state.q - q_ref), qd_ref + share * (coming - qd_ref)
+        qdd_ref = qdd - gains[0] * (q_ref - state.q) - gains[1] * (qd_ref - state.qd)
+        tau, inner = super().step(memory["inner"], state, Reference(q_ref, qd_ref, qdd_ref), dt)
         if inner is not None:  # an error that is planned is no disturbance, so the integral stands meanwhile
             corrected = any_of(less(_ROUNDING, abs(qdd - wanted)))
             inner = {"integral": where(corrected, memory["inner"]["integral"], inner["integral"])}
         held, effort = 0.0 if self.gravity else gravity_torque(model, state.q), model.limits.effort
         own = {"plan": plan, "planned": Step(dt).after(np.append(planned, planned_qdd)), "wait": wait - dt}
-        return clip(tau + held, -effort, effort) - held, own | {"correction": qdd - wanted, "inner": inner}
+        own |= {"correction": qdd - wanted, "beyond": beyond, "inner": inner}
+        return clip(tau + held, -effort, effort) - held, own
 
     def _resolve(self, given: dict[str, Array]) -> Resolved:
         if self.robot.dof > _MOST_JOINTS:
-            raise InputError(f"MPC takes at most {_MOST_JOINTS} free joints, not {self.robot.dof}.")
+            raise InputError(
+                f"MPC takes at most {_MOST_JOINTS} free joints, not {self.robot.dof}. Lock the others."
+            )
         if not self.robot.limits.effort.all():
             raise InputError(
                 "MPC needs a motor on each joint. OptimalControl plans and gives feedback without."
@@ -130,7 +144,16 @@ class MPC(ComputedTorque):
         return replace(found, constants={**found.constants, **constants})
 
 
-_INPUTS = ("the state", "the reference", "the last plan", "the gains", "durations", "inertia", "options")
+_INPUTS = (
+    "the state",
+    "beyond",
+    "the reference",
+    "the last plan",
+    "the gains",
+    "durations",
+    "inertia",
+    "options",
+)
 
 
 def _growing(first: float, total: float, count: int) -> Array:

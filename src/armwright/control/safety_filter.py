@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,8 +19,9 @@ from armwright.control.momentum_observer import Momentum
 from armwright.control.setpoint import Setpoint
 from armwright.control.wrapper import Wrapper
 from armwright.findings import warn_of
-from armwright.mechanics.braking import allowed_speeds, narrowed_range
+from armwright.mechanics.braking import allowed_speeds, excursion, narrowed_range, widened
 from armwright.mechanics.dynamics import bias_torque, gravity_torque, inverse_mass_matrix
+from armwright.mechanics.friction import static_friction
 from armwright.mechanics.mass import mass_matrix
 from armwright.numerics.qp import SOLVED, Solution
 from armwright.robot.robot import Robot
@@ -46,6 +47,7 @@ _RATE = 4 / 3  # of the barriers, in bandwidths
 _CUTOFF = 5.0  # of the observer, in rates
 _BRAKING = 0.5  # of the usable acceleration; the rest is for the errors of the model, and for curved paths
 _MARGIN = 0.02, 0.002  # rad and m
+_CREEP = 0.02, 0.004  # rad/s and m/s
 _RATE_SHARE = 0.9  # of the limit on the rate of torque
 _TOP_SPEED = 0.97  # of the velocity limit
 _CATCHING_UP = 0.1  # of the rate: how quickly an error that the filter caused stops being excused
@@ -89,6 +91,7 @@ class SafetyFilter(Wrapper):
     def initial_memory(self, state: State) -> Memory:
         names = "tau", "correction", "excused", "sides", "rows", "qd", "qdd"
         own = {name: np.zeros(self.robot.dof) for name in names} | {"q": state.q, "constraints": 0.0}
+        own["beyond"] = excursion(self._range()[0], state.q)
         return {"law": self.inner.initial_memory(state), **own, **Momentum.first_memory(self.robot.dof)}
 
     def signals(self, memory: Memory) -> dict[str, Array]:
@@ -102,25 +105,37 @@ class SafetyFilter(Wrapper):
         model, q, qd, (rate,) = self.robot.model, state.q, state.qd, self.value_of("rate")
         asked, inner = self.inner.command(memory["law"], state, ref, dt)
         gravity, cutoff, effort = self.value_of("gravity"), self.value_of("cutoff"), model.limits.effort
-        momentum = Momentum.observed(model, memory, state, cutoff, gravity=gravity, friction=self.friction)
+        sticking = static_friction(model.drives, qd) if self.friction else np.zeros(model.dof)
+        momentum = Momentum.observed(
+            model, memory, state, cutoff, gravity=gravity, friction=self.friction, sticking=sticking
+        )
 
-        # What is sent is M qdd + bias, and the motors add `held` to it.
+        # What is sent is M qdd + bias, and the motors add `held` to it. Over a step, damping acts at the
+        # velocity that is reached, as more inertia would. In a light wrist, that is most of M.
         held = np.zeros(model.dof) if gravity else gravity_torque(model, q)
         bias = bias_torque(model, q, qd) - held + momentum.friction - momentum.external_torque
-        mass, inverse = mass_matrix(model, q), inverse_mass_matrix(model, q)
+        rotors = model.drives.rotor_inertia + dt * model.drives.damping * self.friction
+        stepped = replace(model, drives=replace(model.drives, rotor_inertia=rotors))
+        mass, inverse = mass_matrix(stepped, q), inverse_mass_matrix(stepped, q)
         stopping = Stopping(self.value_of("braking"), 1.0 / rate, rate, np.full(model.dof, np.inf))
-        torques, joint_rows = np.array([-effort - held, effort - held]), self._joint_rows(q, qd, rate)
+        followed = self.inner.shaped_reference(inner) or ref
+        beyond = excursion(self._range()[0], followed.q, memory["beyond"])
+        torques, joint_rows = np.array([-effort - held, effort - held]), self._joint_rows(q, qd, rate, beyond)
 
         def nearest(tau: Array, within: Array, cover: Cover | None, *guess: Array) -> tuple[Solution, Scalar]:
             own = np.column_stack([mass, *(within - bias)]) * (1.0 / sqrt((mass * mass).sum(axis=1)))[:, None]
-            rows = np.vstack([own, joint_rows])
-            return nearest_safe(model, cover, q, qd, stopping, inverse, inverse @ (tau - bias), rows, guess)
+            rows, wanted = np.vstack([own, joint_rows]), tau - bias - clip(tau - bias, -sticking, sticking)
+            return nearest_safe(model, cover, q, qd, stopping, inverse, inverse @ wanted, rows, guess)
+
+        def torque(qdd: Array) -> Array:
+            """A joint at rest is broken free, unless it is only to creep."""
+            return mass @ qdd + bias + sticking * clip(qdd / (rate * model.by_kind(*_CREEP)), -1.0, 1.0)
 
         def in_time(tau: Array) -> Array:
             """For a torque that cannot be reached in this step, the nearest that keeps the joints' limits."""
             step = np.array([[-dt], [dt]]) * self.resolved.constants["effort_rate"]
             found, _ = nearest(tau, clip(torques, *(memory["tau"] + step)), None)
-            return self._eased(where(equal(found.status, SOLVED), mass @ found.x + bias, tau), memory, dt)[0]
+            return self._eased(where(equal(found.status, SOLVED), torque(found.x), tau), memory, dt)[0]
 
         eased, is_eased = self._eased(asked, memory, dt)
         cover = self.resolved.constants["cover"]
@@ -129,10 +144,9 @@ class SafetyFilter(Wrapper):
         solved = equal(found.status, SOLVED)
         qdd = where(solved, found.x, qd * (-1.0 / stopping.lookahead(qd)))
         acts = logical_or(logical_not(solved), any_of(abs(found.sides)))
-        tau = where(acts, clip(mass @ qdd + bias, *torques), eased)
+        tau = where(acts, clip(torque(qdd), *torques), eased)
         tau = when(self._eased(tau, memory, dt)[1], in_time, tau, hoist=False)
 
-        followed = self.inner.shaped_reference(inner) or ref
         error, kept = followed.q - q, 1.0 - minimum(_CATCHING_UP * rate * dt, 1.0)
         shrunk = kept * abs(memory["excused"])
         excused = where(logical_or(acts, is_eased), error, clip(error, -shrunk, shrunk))
@@ -147,6 +161,7 @@ class SafetyFilter(Wrapper):
             "qdd": where(acts, 0.0, followed.qdd),
             "q": followed.q - excused,
             "constraints": count,
+            "beyond": beyond,
             **momentum.memory(model, tau, dt),
         }
 
@@ -163,11 +178,14 @@ class SafetyFilter(Wrapper):
         is_short = logical_and(less(1.000001, excess), less(0.0, memory["last_dt"]))
         return where(is_short, memory["tau"] + change * (1.0 / excess), asked), is_short
 
-    def _joint_rows(self, q: Array, qd: Array, rate: Scalar) -> Array:
+    def _range(self) -> tuple[Array, Array]:
+        return narrowed_range(self.robot.limits.lower, self.robot.limits.upper, self.value_of("margin"))
+
+    def _joint_rows(self, q: Array, qd: Array, rate: Scalar, beyond: Array) -> Array:
         """qd goes at `rate` towards the speeds that are allowed where it will be by then."""
-        limits = self.robot.limits
-        ends, bounded = narrowed_range(limits.lower, limits.upper, self.value_of("margin"))
-        ahead, top = q + qd * (1.0 / rate), _TOP_SPEED * limits.velocity
+        ends, bounded = self._range()
+        ends = widened(ends, bounded, beyond)
+        ahead, top = q + qd * (1.0 / rate), _TOP_SPEED * self.robot.limits.velocity
         speeds = allowed_speeds(ends, bounded, top, ahead, self.value_of("braking"), rate)
         limited = np.isfinite(top) | bounded
         bounds = where(limited, rate * (where(limited, np.array(speeds), 0.0) - qd), [[-np.inf], [np.inf]])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from armwright.trace import Scalar, clip, sqrt, where
+from armwright.trace import Scalar, clip, maximum, minimum, sqrt, where
 from armwright.values import Array
 
 
@@ -23,3 +23,17 @@ def narrowed_range(lower: Array, upper: Array, margin: Array) -> tuple[Array, Ar
     """The ends, each moved in by `margin` but not past the middle; and which are finite."""
     margin, ends = clip(margin, -np.inf, (upper - lower) / 2), np.array([lower, upper])
     return where(np.isfinite(ends), ends + np.array([margin, -margin]), ends), np.isfinite(ends)
+
+
+def excursion(ends: Array, q: Array, last: Array | None = None) -> Array:
+    """How far q is above the upper end or, negative, below the lower; but no further than the `last`.
+
+    A joint that starts outside its range may stay there, or a law would jerk it back on being switched on.
+    So its range is `widened` by its first excursion, which then shrinks with that of the reference.
+    """
+    beyond = q - clip(q, *ends)
+    return beyond if last is None else clip(beyond, minimum(last, 0.0), maximum(last, 0.0))
+
+
+def widened(ends: Array, bounded: Array, beyond: Array) -> Array:
+    return where(bounded, ends + np.array([minimum(beyond, 0.0), maximum(beyond, 0.0)]), ends)

@@ -47,6 +47,12 @@ def friction_compensation(drives: Drives, qd: Array, load: Array | float = 0.0) 
     return directed_friction(drives, v, saturated_sign(v), load)
 
 
+def static_friction(drives: Drives, qd: Array) -> Array:
+    """The most torque that dry friction takes up in each joint whose drives are at rest, with no load."""
+    resting = 1.0 - abs(saturated_sign(drives.coupling @ qd))
+    return abs(drives.coupling.T) @ (resting * (drives.friction + drives.stiction))
+
+
 def saturated_sign(v: Array) -> Array:
     return clip(v / _SIGN_WIDTH, -1.0, 1.0)
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from armwright.mechanics.braking import narrowed_range, widened
 from armwright.model.model import Model
 from armwright.optimal.arm import Bounds, is_unbounded, smooth_torque
 from armwright.optimal.knots import Knots
@@ -52,10 +53,9 @@ class Allowed(NamedTuple):
     response: Scalar  # s: the time constant with which a joint closes in on a limit
 
     @staticmethod
-    def of(model: Model, q: Array, reserve: Scalar, response: Scalar) -> Allowed:
+    def of(model: Model, q: Array, beyond: Array, reserve: Scalar, response: Scalar) -> Allowed:
         limits, push = model.limits, model.by_kind(*_MOST_PUSH)
-        gap = np.minimum(model.by_kind(*_GAP), 0.25 * (limits.upper - limits.lower))
-        lower, upper = limits.soft_lower + gap, limits.soft_upper - gap
+        lower, upper = widened(*planned_range(model), beyond)
         lower, upper = (
             _where_finite(lower, minimum(q + push, lower)),
             _where_finite(upper, maximum(q - push, upper)),
@@ -75,6 +75,10 @@ class Allowed(NamedTuple):
             (q + (dt + 2.0 * T) * qd, self.lower, self.upper, 1.0 / (dt * (0.5 * dt + 2.0 * T) + T * T)),
         ]
         return [Bounds(qdd + k * x, _where_finite(a, k * a), _where_finite(b, k * b)) for x, a, b, k in parts]
+
+
+def planned_range(model: Model) -> tuple[Array, Array]:
+    return narrowed_range(model.limits.soft_lower, model.limits.soft_upper, model.by_kind(*_GAP))
 
 
 def _where_finite(limit: Array, value: Array) -> Array:
@@ -123,24 +127,26 @@ class _Tracking:
         return None
 
 
-def within_range(model: Model, z: Array) -> Array:
+def within_range(model: Model, beyond: Array, z: Array) -> Array:
     """Rows (q, qd, qdd) of a reference that stands at a position limit while the given one is beyond it."""
-    kept = clip(z[0], model.limits.soft_lower, model.limits.soft_upper)
+    ends = np.array([model.limits.soft_lower, model.limits.soft_upper])
+    kept = clip(z[0], *widened(ends, np.isfinite(ends), beyond))
     return np.vstack([kept, where(equal(kept, z[0]), z[1:], 0.0)])
 
 
-def _as_knots(model: Model, samples: Array, durations: Array) -> Array:
+def _as_knots(model: Model, beyond: Array, samples: Array, durations: Array) -> Array:
     """From the reference now and after each step. A step has its mean qdd, unless that comes from a jump."""
     rows = []
     for k, (now, then) in enumerate(itertools.pairwise(samples)):
         mean = clip((then[1] - now[1]) / durations[k], minimum(now[2], then[2]), maximum(now[2], then[2]))
-        rows.append(within_range(model, np.vstack([now[:2], mean if k else now[2]])).ravel())
+        rows.append(within_range(model, beyond, np.vstack([now[:2], mean if k else now[2]])).ravel())
     return np.array(rows)
 
 
 def replan(
     model: Model,
     x: Array,
+    beyond: Array,
     samples: Array,
     last: Array,
     gains: Array,
@@ -151,11 +157,13 @@ def replan(
     """The new plan, the slope of its first u by the state, its first qdd, and the iterations; or all 0.
 
     A plan has a row for each knot: u, then the multipliers, which are updated once for each plan. `options`
-    are the reserve, the response time and the most iterations.
+    are the reserve, the response time and the most iterations. `beyond` is each joint's allowed `excursion`.
     """
     (reserve, response, iterations), n, count = options, model.dof, len(durations)
-    allowed = Allowed.of(model, x[:n], reserve, response)
-    problem = _Tracking(model, allowed, inertia, durations, _as_knots(model, samples, durations), gains)
+    allowed = Allowed.of(model, x[:n], beyond, reserve, response)
+    problem = _Tracking(
+        model, allowed, inertia, durations, _as_knots(model, beyond, samples, durations), gains
+    )
     # A first step has passed, which is that share of the way from each knot to the next.
     later = np.concatenate([last[1:], last[-1:]])
     shifted = last + (durations[0] / durations)[:, None] * (later - last)
