@@ -186,8 +186,9 @@ def test_the_example_swings_up_with_no_torque_at_the_shoulder():
     )
     assert abs(best.feedback[:, 0]).max() < 1e-3 * abs(best.feedback[:, 1]).max()
     assert abs(run.error[-2000:]).max() < 1e-2 and abs(run.tau).max() < 6
-    with pytest.raises(aw.InputError, match="a motor on each joint"):
-        aw.MPC(best.robot)
+    for kind in aw.MPC, aw.SafetyFilter:
+        with pytest.raises(aw.InputError, match="a motor on each joint"):
+            kind(best.robot)
 
 
 @pytest.mark.parametrize(
@@ -202,6 +203,8 @@ def test_the_example_swings_up_with_no_torque_at_the_shoulder():
         ({"running": lambda q, qd, tau: q * time.time()}, "running reads a clock"),
         ({"running": lambda q, qd, tau: q if q[0] > 0 else qd}, "cannot decide an `if`"),
         ({"running": lambda q, qd, tau: np.linalg.norm(qd)}, "np.linalg.norm"),
+        ({"running": lambda q, qd, tau: [q, [qd, {"tau": tau}]]}, "running returns a dict"),
+        ({"constraints": lambda q, qd, tau: q <= 0.1}, "constraints returns a comparison"),
         ({"limits": "torque"}, "Unknown limit"),
         ({"parameters": {"gaol": GOAL}}, "No function has an argument named 'gaol'"),
     ],

@@ -26,6 +26,7 @@ _WORK = 300  # iterations, times the square of the joints
 _HORIZONS = 0.3, 1.0  # s
 _ROUNDING = 1e-3  # rad/s² or m/s²: a smaller correction is none
 _WHOLLY_CORRECTED = 1.0, 0.2  # rad/s², m/s²
+_WHOLLY_TOO_FAST = 0.02  # of the velocity limit
 _MOST_JOINTS = 12
 _MOST_STEPS = 32  # their tables must fit the stack of exported C
 
@@ -57,7 +58,8 @@ class MPC(ComputedTorque):
     def unconstrained(self) -> ComputedTorque:
         """The law that it is while no limit is near."""
         options: dict[str, Any] = {"period": self.period, "gravity": self.gravity, "friction": self.friction}
-        return ComputedTorque(self.robot, **(options | self.gains))
+        options |= self.gains
+        return ComputedTorque(self.robot, **options)
 
     def initial_memory(self, state: State) -> Memory:
         n = self.robot.dof
@@ -94,10 +96,10 @@ class MPC(ComputedTorque):
         allowed = Allowed.of(model, state.q, beyond, self.reserve, constants["response"])
         for at_rest, lower, upper in allowed.barriers(state.q, state.qd, np.zeros(len(qdd))):
             qdd = clip(qdd, lower - at_rest, upper - at_rest)
-        # Friction is compensated at the reference's velocity. The more a joint is corrected, the more that
-        # must be the velocity that it is planned to have. Neither changes qdd.
+        # Friction is compensated at the reference's velocity. As a joint is corrected, or that is too fast,
+        # the reference gives way to the planned motion. That leaves qdd as it is.
         speed = abs(qd_ref + settling_rate(*gains) * (q_ref - state.q))
-        too_fast = (speed * (1.0 / allowed.velocity) - 1.0) * (1.0 / 0.02)
+        too_fast = (speed * (1.0 / allowed.velocity) - 1.0) * (1.0 / _WHOLLY_TOO_FAST)
         share = minimum(maximum(abs(qdd - wanted) * (1.0 / model.by_kind(*_WHOLLY_CORRECTED)), too_fast), 1.0)
         coming = clip(state.qd + 0.5 * dt * qdd, -allowed.velocity, allowed.velocity)
         q_ref, qd_ref = q_ref + share * (state.q - q_ref), qd_ref + share * (coming - qd_ref)

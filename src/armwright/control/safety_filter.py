@@ -18,6 +18,7 @@ from armwright.control.limiter import usable_acceleration
 from armwright.control.momentum_observer import Momentum
 from armwright.control.setpoint import Setpoint
 from armwright.control.wrapper import Wrapper
+from armwright.errors import InputError
 from armwright.findings import warn_of
 from armwright.mechanics.braking import allowed_speeds, excursion, narrowed_range, widened
 from armwright.mechanics.dynamics import bias_torque, gravity_torque, inverse_mass_matrix
@@ -196,6 +197,8 @@ class SafetyFilter(Wrapper):
     def _resolve(self, given: dict[str, Array]) -> Resolved:
         defaults = super()._resolve(given).defaults
         sampled_masses(self.robot)  # refuses a model with no inertia
+        if not self.robot.limits.effort.all():
+            raise InputError("SafetyFilter needs a motor on each joint, as it cannot brake a passive one.")
         rate, _ = stable_frequency(_RATE * defaults["bandwidth"], _CUTOFF * defaults["period"])
         own = {"margin": self.robot.model.by_kind(*_MARGIN), "rate": rate, "cutoff": _CUTOFF * rate}
         own["braking"] = None if "braking" in given else _BRAKING * usable_acceleration(self.robot)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,7 @@ from armwright.trace import (
 )
 from armwright.trace.arrays import call_with_numpy
 from armwright.trace.derivatives import jvp
+from armwright.trace.graph import CONDITIONS, Expr
 from armwright.trace.purity import SideEffectError, call_watched
 from armwright.values import Array
 
@@ -77,10 +79,21 @@ class UserFunction:
             result = call_with_numpy(call, arrays, {name: known[name] for name in self.keywords})
         except SideEffectError as error:
             raise InputError(f"{self.role} {error}. Make what changes a parameter.") from None
-        if result is None:
-            raise InputError(f"{self.role} returns nothing. It must return an array, or a list of arrays.")
-        parts = result if isinstance(result, list | tuple) else [result]
-        return np.concatenate([np.zeros(0), *(np.asarray(x, dtype=object).ravel() for x in parts)])
+        return np.array(list(self._numbers(result)), dtype=object)
+
+    def _numbers(self, result: Any) -> Iterator[Scalar]:
+        if isinstance(result, list | tuple | np.ndarray):
+            for part in result.ravel().tolist() if isinstance(result, np.ndarray) else result:
+                yield from self._numbers(part)
+        elif isinstance(result, bool | np.bool_) or (isinstance(result, Expr) and result.op in CONDITIONS):
+            raise InputError(
+                f"{self.role} returns a comparison, which has no slope to follow. For a <= b, return b - a."
+            )
+        elif isinstance(result, Expr | Real):
+            yield result if isinstance(result, Expr) else float(result)
+        else:
+            found = "nothing" if result is None else f"a {type(result).__name__}"
+            raise InputError(f"{self.role} returns {found}. It must return an array, or a list of arrays.")
 
 
 @dataclass(frozen=True)
