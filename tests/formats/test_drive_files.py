@@ -227,6 +227,7 @@ def test_a_misspelt_element_of_the_extension_is_refused(tmp_path):
 
 def test_dh_tables_state_every_term():
     terms = {term: 0.5 for term in TERMS if term not in ("presliding", "backlash")}
+    terms["cylinder_base"] = 0.8
     rows = "\n".join(f"{term} = {value}" for term, value in terms.items())
     robot = aw.load(f"""
         version = 1

@@ -29,8 +29,8 @@ from armwright.values import Array, as_positive
 
 _STATES = 16  # few enough that running the mechanics on floats beats compiling them
 _SMALLEST_SCALE = 1e-6  # of the largest torque of all, below which a joint's torque is only rounding
-# Random states do not show these: they act near rest, through hidden state, or towards a goal.
-_UNSEEN_TERMS = ("stiction", "stribeck_velocity", *HIDDEN_TERMS, *SERVO_TERMS)
+# Random states do not show these: they act near rest, through hidden state, towards a goal, or not as torque.
+_UNSEEN_TERMS = ("stiction", "stribeck_velocity", *HIDDEN_TERMS, *SERVO_TERMS, "passive", "sensor_offset")
 Kind = Literal["structure", "geometry", "inertia", "drive", "gearing", "gravity", "limits"]
 
 
