@@ -11,9 +11,6 @@ CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", 
 MARKUP = '</script><img src=x onerror="window.hit=1">\n<b>θ肘&amp;'
 PATIENCE = 120_000  # ms, on a busy machine
 
-# One worker takes all of these tests, as a browser is heavy.
-in_browser = pytest.mark.xdist_group("browser")
-
 
 @pytest.fixture(scope="module")
 def chromium():

@@ -8,8 +8,6 @@ import pytest
 
 import armwright as aw
 
-pytestmark = pytest.mark.xdist_group("api_reference")  # the source is read once
-
 
 @pytest.fixture(scope="module")
 def reference():

@@ -17,7 +17,6 @@ import armwright as aw
 
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
-pytestmark = pytest.mark.xdist_group("packaging")  # one wheel serves all
 
 
 def core_distributions(requirements):
@@ -96,7 +95,7 @@ def test_identify(armwright, tmp_path):
 
 @pytest.mark.parametrize(("kind", "file"), [("c", "ctl.c"), ("ros2", "package.xml")])
 def test_export(armwright, tmp_path, kind, file):
-    armwright(f"export {kind} ur5e -o my_controller")
+    armwright(f"export {kind} ur5e --holds-gravity -o my_controller")
     assert (tmp_path / "my_controller" / file).stat().st_size
 
 

@@ -18,7 +18,6 @@ SETUP = aw.Setup(delay=0.002, stops=False)
 # Its second joint has the inertia and the friction of the xArm 6's last.
 STICKY = aw.two_link(1.0, 0.05, 0.5, 0.05).with_drives(damping=1.0, friction=1.0)
 STICKY = STICKY.with_limits(lower=-1.0, upper=1.0, velocity=3.0, effort=20.0)
-pytestmark = pytest.mark.xdist_group("safety-filter")
 
 
 def test_reckless_references_touch_nothing_on_an_arm_that_is_not_its_model():

@@ -32,11 +32,12 @@ STARTS = {
     "ur5e": [0.0, -1.4, 1.5, -1.5, -1.5, 0.2],
     "scara": [-0.3, 0.8, 0.05, 0.3],
 }
+LARGER = {"computed-torque": "panda", "pid": "ur5e", "observer": "ur5e"}
 CASES = [
     (law, arm)
-    for i, law in enumerate(LAWS)
-    for k, arm in enumerate(STARTS)
-    if i % len(STARTS) == k or os.environ.get("ARMWRIGHT_FULL")
+    for law in LAWS
+    for arm in STARTS
+    if arm == LARGER.get(law, "scara") or os.environ.get("ARMWRIGHT_FULL")
 ]
 CORTEX_M4 = ["-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16"]
 
@@ -92,9 +93,9 @@ def test_float_passes_its_self_test_and_links_for_a_cortex_m(tmp_path, name, arm
 
 
 def test_only_libm_and_nothing_writable(tmp_path):
-    moves = {"stay": aw.hold(STARTS["panda"])}
+    moves = {"stay": aw.hold(STARTS["scara"])}
     export_c(
-        make("limiter", "panda"), tmp_path, functions=["pose"], moves=moves, holds_gravity=False, check=False
+        make("limiter", "scara"), tmp_path, functions=["pose"], moves=moves, holds_gravity=False, check=False
     )
     run("gcc", *STRICT, "-O2", "-fno-stack-protector", "-fno-pie", "-c", "ctl.c", cwd=tmp_path)
     symbols = [line.split()[-2:] for line in run("nm", tmp_path / "ctl.o").splitlines()]

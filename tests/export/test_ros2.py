@@ -21,7 +21,7 @@ from armwright.trajectory.trajectory import through
 
 DISTRIBUTIONS = ("humble", "jazzy")
 FLAGS = ["-Wall", "-Wextra", "-Werror", "-pedantic", *SANITIZERS]
-builds = [pytest.mark.xdist_group("ros2"), needs("g++"), needs("cmake"), needs("make")]
+builds = [needs("g++"), needs("cmake"), needs("make")]
 
 
 def scenarios(driver, *apart):

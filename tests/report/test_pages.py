@@ -7,15 +7,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import support
-from browser import MARKUP, blue, chromium, green, in_browser, marked_up_arm, pixels, visit  # noqa: F401
+from browser import MARKUP, blue, chromium, green, marked_up_arm, pixels, visit  # noqa: F401
 from experiments import csv_text, exact_log, noisy, perturbed, wander
 
 import armwright as aw
 from armwright.cli.main import main
 from armwright.report.page import page as whole
 from armwright.report.playback import Playback
-
-pytestmark = in_browser
 
 COMMANDS = {
     "compare": "compare arm.urdf -o page.html",

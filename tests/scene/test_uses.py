@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pytest
 import trimesh
-from browser import MARKUP, blue, chromium, in_browser, pixels, visit  # noqa: F401
+from browser import MARKUP, blue, chromium, pixels, visit  # noqa: F401
 from coal_judge import CoalJudge
 from support import run_json
 
@@ -124,7 +124,6 @@ def test_a_large_scene_is_drawn_within_its_budget():
     assert len(drawn.points) <= 2000 and np.ptp(drawn.points[drawn.points[:, 2] > 0.5, 0]) > 0.4
 
 
-@in_browser
 def test_a_page_shows_the_arm_through_many_walls(chromium, tmp_path):  # noqa: F811
     room = trimesh.creation.box([2.5, 2.5, 2.5])
     walls = [aw.Mesh((room.vertices, room.faces), scale=1 + i / 50) for i in range(8)]

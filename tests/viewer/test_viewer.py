@@ -10,7 +10,7 @@ import time
 
 import numpy as np
 import pytest
-from browser import MARKUP, PATIENCE, blue, chromium, green, in_browser, marked_up_arm, pixels, visit  # noqa: F401
+from browser import MARKUP, PATIENCE, blue, chromium, green, marked_up_arm, pixels, visit  # noqa: F401
 from scipy.spatial.transform import Rotation
 
 import armwright as aw
@@ -42,7 +42,6 @@ def press(control):
     control.dispatch_event("click")  # a real click waits for frames, which software WebGL draws slowly
 
 
-@in_browser
 def test_in_a_browser(chromium, run, tmp_path):  # noqa: F811
     with view(run, port=0) as viewer, visit(chromium, viewer.url, 900, 700) as page:
 
