@@ -27,6 +27,7 @@ _POSITIONS = {
     **dict.fromkeys(["deg", "degree", "degrees", "°"], Unit("rad", math.pi / 180)),
     "m": Unit("m", 1.0),
     "cm": Unit("m", 1e-2),
+    "inch": Unit("m", 0.0254),
     "mm": Unit("m", 1e-3),
 }
 _UNITS = {

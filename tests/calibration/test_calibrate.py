@@ -181,6 +181,8 @@ def test_misread_measurements_are_refused_with_the_cause():
     q, points = data.q, data.points
     for wrong, cause in [
         (aw.Measurements(q, 1000 * points), "in mm"),
+        (aw.Measurements(q, points / 0.0254), "in inch"),
+        (aw.Measurements(q, 0 * points), "the same reading"),
         (aw.Measurements(np.degrees(q), points), "degrees"),
         (aw.Measurements(np.degrees(q), 1000 * points), "in mm.*degrees"),
         (aw.Measurements(q * [1, 1, -1, 1, 1, 1], points), "'elbow_joint' counts the other way"),

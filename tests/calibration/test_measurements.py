@@ -50,6 +50,7 @@ def test_spare_columns_are_named(tmp_path):
     [
         ("q1,q2\n0,0\n", "touches=True"),
         ("q1,q2,x,y\n0,0,1,1\n", "no column for 'z'"),
+        ("q1,q2,x,z,y\n0,0,1,,1\n0,1,1,,1\n", "'z'.* is empty"),
         ("q1,q2,x,y,z\n0,0,1,1,1\n0,,1,1,1\n", "line 3"),
         ("q1,q2,x,y,z\n0,0,1,1,1\n0,0,1,far,1\n", "line 3.*'far'"),
         ("q1,q2,x,y,z,qx,qy,qz,qw\n0,0,1,1,1,1,1,1,1\n", "length 1"),

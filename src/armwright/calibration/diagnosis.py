@@ -30,6 +30,7 @@ _POOR = 0.01  # of the arm's size: a misfit that calls for an explanation
 _USELESS = 0.03  # and one that is no calibration
 _IMPLAUSIBLE = 0.15  # rad, or m for each m of the arm
 _MOST_OUTLIERS = 0.2
+_STUCK = 1e-9  # m, by which readings must differ
 _NARROW = 0.05  # of a joint's range
 
 
@@ -47,6 +48,12 @@ def check_measurements(arm: ErrorModel, data: Measurements, validation: Measurem
         i, what = int(counts.argmin()), "Distance" if data.distances is not None else "Marker"
         name = "The orientation" if data.kind == "poses" and i == len(counts) - 1 else f"{what} {i + 1}"
         raise InputError(f"{name} is seen at {counts[i]} poses, and needs {fewest}. Leave it out.")
+    values = data.distances if data.points is None else data.points
+    if values is not None and not np.nanstd(values, axis=0).max() > _STUCK:
+        raise InputError(
+            f"{data.source or 'The measurements'}: every pose has the same reading, as from an instrument "
+            "that has lost its marker. For touches of one spot, give touches=True."
+        )
     return data[seen.any(axis=1)]
 
 
@@ -84,7 +91,7 @@ def _misreadings(arm: ErrorModel, data: Measurements) -> Iterator[tuple[Measurem
     degrees = "the joints are in degrees. Head their columns as in q1 [deg]"
     if np.abs(data.q).max() > 7:
         yield replace(data, q=in_degrees), degrees
-    for unit, factor in [] if data.touches else [("mm", 1e-3), ("cm", 1e-2)]:
+    for unit, factor in [] if data.touches else [("mm", 1e-3), ("cm", 1e-2), ("inch", 0.0254)]:
         name, column = ("distances", "distance") if data.points is None else ("points", "x")
         scaled = replace(data, **{name: factor * getattr(data, name)})
         advice = f"lengths are in {unit}. Head their columns as in {column} [{unit}]"

@@ -185,7 +185,10 @@ def read_measurements(
 
     found: dict[str, Any] = {"direction": _read_directions(columns, q, joints, names, in_order)}
     if not as_flag("touches", touches):
+        others = set(columns.used)
         found |= _read_readings(columns, camera)
+        if empty := [i for i in sorted(columns.used - others) if table.is_empty(i)]:
+            raise InputError(f"{path}: {table.label(empty[0])} is empty. Fill it, or remove its group.")
     spare = [
         name
         for i, name in enumerate(table.names)

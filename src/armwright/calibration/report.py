@@ -90,7 +90,7 @@ class CalibrationReport(Report["Calibration"]):
         if counts := collections.Counter(x.source for x in fit.estimates.values() if x.term not in FURTHER):
             lines.append(
                 f"Of {counts.total()} independent changes to the geometry, the poses determine "
-                f"{counts['data']}, {counts['both']} in part, and {counts['prior']} not at all. Over the "
+                f"{counts['data']} well, {counts['both']} in part and {counts['prior']} not at all. Over the "
                 "joints' whole range, that leaves a prediction uncertain by "
                 f"{1e3 * fit.range_deviation:.2g} mm."
             )
