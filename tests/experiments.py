@@ -50,10 +50,13 @@ def ten_hertz_error(log, predicted):
 
 
 @functools.cache
-def designed(name, period=10.0, cycles=1):
-    """A built-in arm and its excitation."""
+def designed(name, joints=None):
+    """A built-in arm, or its first joints, and its excitation."""
     robot = aw.load(name)
-    return robot, excite(robot, period=period, cycles=cycles)
+    if joints:
+        middle = (robot.limits.lower + robot.limits.upper) / 2
+        robot = robot.with_locked(dict(zip(robot.joint_names[joints:], middle[joints:], strict=True)))
+    return robot, excite(robot)
 
 
 def wander(robot, seed=0, period=10.0, size=0.25, cycles=1):

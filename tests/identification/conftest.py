@@ -25,5 +25,13 @@ def log(plant, move):
 
 
 @pytest.fixture(scope="session")
+def small():
+    """Three joints, whose fit costs a third as much: the file, the plant and a motion."""
+    robot = aw.load("ur5e")
+    arm = robot.with_locked(dict.fromkeys(robot.joint_names[3:], 0.0))
+    return arm, experiments.perturbed(arm, size=0.1), experiments.wander(arm)
+
+
+@pytest.fixture(scope="session")
 def fit(arm, log):
     return aw.identify(arm, log)

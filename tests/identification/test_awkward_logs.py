@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from experiments import csv_text, exact_log, noisy, perturbed, wander
+from experiments import csv_text, exact_log, noisy, wander
 from scipy import signal
 from support import assert_close
 
 import armwright as aw
+from armwright.identification.segments import usable_segments, without_bursts
 
 pytestmark = pytest.mark.filterwarnings("ignore::armwright.ArmwrightWarning")
 
@@ -17,14 +18,13 @@ POSES = np.random.default_rng(0).uniform(-0.7, 0.7, (20, 3))
 
 
 @pytest.fixture(scope="module")
-def arm():
-    robot = aw.load("ur5e")
-    return robot.with_locked(dict.fromkeys(robot.joint_names[3:], 0.0))
+def arm(small):
+    return small[0]
 
 
 @pytest.fixture(scope="module")
-def plant(arm):
-    return perturbed(arm, size=0.1)
+def plant(small):
+    return small[1]
 
 
 def logged(plant, seed=0, **options):
@@ -63,10 +63,11 @@ def test_a_files_own_spring_is_refitted(arm, plant):
 
 def test_a_sensors_offset_is_predicted_and_not_commanded(arm, plant):
     log = logged(plant, size=0.5)
-    fit = aw.identify(arm, log := replace(log, tau=log.tau + np.array([3, -6, 0])))
+    fit = aw.identify(arm, log := replace(log, tau=log.tau + np.array([40, -6, 0])))
     holds_alike(fit.robot, plant)
+    assert "the arm will sag" in fit.notes[0]
     assert np.abs(fit.robot.friction_torque(np.zeros(3))).max() == 0
-    np.testing.assert_allclose(fit.robot.model.drives.sensor_offset, [3, -6, 0], atol=0.5)
+    np.testing.assert_allclose(fit.robot.model.drives.sensor_offset, [40, -6, 0], atol=0.5)
     assert np.abs((fit.predict(log.t, log.q) - log.tau).mean(axis=0)).max() < 0.1
 
 
@@ -106,6 +107,32 @@ def test_a_fault_of_the_whole_log_is_refused_and_then_corrected(arm, plant, faul
     assert not fit.problems
     holds_alike(fit.robot, truth, 0.2 if name == "torque-scale" else 0.03)
     assert np.std(fit.predict(log.t, log.q) - log.tau) < 0.1 * np.std(log.tau)
+
+
+def test_bursts_of_torque_go_unless_the_arm_feels_them(arm, plant):
+    log, kick = logged(plant), np.zeros((1000, 3))
+    kick[[*range(200, 203), *range(600, 604)], 0] = 300.0
+    fit = aw.identify(arm, replace(log, tau=log.tau + kick))
+    assert codes(fit, "warning") == ["spikes"] and fit.errors.percent < 2
+
+    state, push = wander(plant)(log.t), np.zeros((1000, 3))
+    push[200:204, 0], push[204:244, 0] = 40.0, -4.0
+    speed = 0.01 * (np.cumsum(push, axis=0) - push / 2)
+    q = state.q + 0.01 * (np.cumsum(speed, axis=0) - speed / 2)
+    felt = aw.Log(log.t, q, plant.inverse_dynamics(q, state.qd + speed, state.qdd + push))
+    assert without_bursts(usable_segments(felt, arm)[0]).spikes
+    assert "spikes" not in codes(aw.identify(arm, felt), "warning")
+
+
+def test_loud_noise_is_not_taken_for_missing_gravity(arm, plant):
+    log = logged(plant)
+    assert not aw.identify(arm, replace(log, tau=log.tau + 30 * (-1) ** np.arange(1000)[:, None])).problems
+
+
+def test_a_column_of_zeros_is_named(arm, plant):
+    log = logged(plant)
+    fit = aw.identify(arm, replace(log, tau=log.tau * [1, 0, 1]))
+    assert fit.problems == ("The torques of 'shoulder_lift_joint' are all 0.",)
 
 
 def test_a_fit_that_is_worse_than_the_file_is_not_saved(arm, plant):

@@ -8,7 +8,7 @@ import armwright as aw
 
 
 def test_within_half_the_limits_clear_and_well_conditioned():
-    robot, found = designed("panda")
+    robot, found = designed("panda", joints=4)
     limits, state = robot.limits, found.move(np.linspace(0, 10, 5001))
     assert (abs(state.q - (limits.lower + limits.upper) / 2) <= (limits.upper - limits.lower) / 4).all()
     assert (abs(state.qd) <= limits.velocity / 2).all() and (abs(state.qdd) <= limits.acceleration / 2).all()

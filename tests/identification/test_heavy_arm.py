@@ -30,7 +30,7 @@ FILES = {
 }
 R = np.diag([160.0, -150, 140, 110, -105, 100])
 R[5, 4] = 100
-STEP = 0.004
+STEP = 0.008
 
 
 @pytest.fixture(scope="module")
@@ -64,25 +64,21 @@ def logged(plant, seed=0, rest=3.0):
     dry = np.array([1.5, 1.8, 1.2, 0.5, 0.45, 0.35])
     direction = np.where(np.abs(speed) > 1e-9, np.sign(speed), np.concatenate(held))
     level = dry * (1 + 0.7 * np.exp(-np.abs(speed) / 8) + 0.024 * np.abs(speed) ** 0.85) + 0.12 * np.abs(link)
-    motor = link + direction * level + 0.007 * dry * (qdd @ R.T) + 0.25 * dry * rng.normal(size=q.shape)
+    motor = link + direction * level + 0.007 * dry * (qdd @ R.T) + 0.177 * dry * rng.normal(size=q.shape)
     return aw.Log(STEP * np.arange(len(q)), q.round(5), motor.round(1) @ R)
 
 
-@pytest.mark.parametrize(("kind", "rest"), [*((kind, 3.0) for kind in FILES), ("massless", 40.0)])
-def test_neither_the_files_inertias_nor_long_rests_spoil_the_fit(load, kind, rest):
-    plant = load("true")
-    fit = aw.identify(load(kind), logged(plant, 0, rest), R, validation=logged(plant, 1))
+@pytest.mark.parametrize(("kind", "rest"), [(kind, 40.0 if kind == "massless" else 3.0) for kind in FILES])
+def test_neither_the_files_inertias_and_limits_nor_long_rests_spoil_the_fit(load, kind, rest):
+    plant, robot = load("true"), load(kind, effort=10 * (kind == "true"))
+    fit = aw.identify(robot, logged(plant, 0, rest), R, validation=logged(plant, 1))
+    assert any("above the file's limits" in note for note in fit.notes) == (kind == "true")
     assert not fit.problems and fit.errors.percent_moving < 3 and abs(fit.delay) < 0.005
     assert any("placeholders" in note for note in fit.notes) == (kind == "placeholders")
 
 
 def test_rests_do_not_hide_a_coupling(load):
-    assert any("a6 + a5" in note for note in aw.identify(load("true"), logged(load("true"))).notes)
-
-
-def test_placeholder_limits_do_not_fault_the_log(load):
-    fit = aw.identify(load("true", effort=10), logged(load("true")), R)
-    assert not fit.problems and any("above the file's limits" in note for note in fit.notes)
+    assert any("a6 + a5" in note for note in aw.identify(load("true"), logged(load("true")), cutoff=10).notes)
 
 
 @pytest.mark.parametrize(
@@ -91,7 +87,9 @@ def test_placeholder_limits_do_not_fault_the_log(load):
 )
 def test_wrong_positions_are_named_without_masses(load, scale, zero, words):
     log = logged(load("true"))
-    fit = aw.identify(load("massless"), aw.Log(log.t, scale * log.q + zero * np.eye(6)[1], log.tau), R)
+    fit = aw.identify(
+        load("massless"), aw.Log(log.t, scale * log.q + zero * np.eye(6)[1], log.tau), R, cutoff=10
+    )
     assert words in fit.problems[0]
 
 
@@ -99,6 +97,8 @@ def test_what_the_file_lacks_is_not_passed_in_silence(load):
     plant = load("true")
     log = logged(plant)
     balanced = aw.Log(log.t, log.q, log.tau + 2000 * np.sin(log.q) * np.eye(6)[1])
-    assert [x.subject for x in aw.identify(plant, balanced, R).findings if x.code == "spring"] == ["a2"]
-    unrelated = aw.identify(load("massless"), aw.Log(log.t, log.q, log.tau[::-1]), R)
+    assert [x.subject for x in aw.identify(plant, balanced, R, cutoff=10).findings if x.code == "spring"] == [
+        "a2"
+    ]
+    unrelated = aw.identify(load("massless"), aw.Log(log.t, log.q, log.tau[::-1]), R, cutoff=10)
     assert unrelated.problems or any("not noise" in note for note in unrelated.notes)

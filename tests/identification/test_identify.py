@@ -69,13 +69,13 @@ def test_draws_are_physical_and_as_accurate_as_the_fit(arm, plant, fit, tmp_path
         aw.read_uncertainty(beside)
 
 
-@pytest.mark.parametrize("colour", [1, 50])
+@pytest.mark.parametrize("colour", [1, 5])
 def test_intervals_cover_the_truth_under_white_and_correlated_noise(colour):
     robot = aw.two_link()
     plant = perturbed(robot)
-    base, exact = aw.base_parameters(plant), exact_log(plant, wander(plant))
+    base, exact = aw.base_parameters(plant), exact_log(plant, wander(plant), rate=50)
     truth = dict(zip(base.names, base.values, strict=True))
-    fits = (aw.identify(robot, noisy(exact, seed, colour=colour)) for seed in range(15))
+    fits = (aw.identify(robot, noisy(exact, seed, colour=colour), cutoff=10) for seed in range(12))
     hits = [
         x.interval[0] <= truth[x.name] <= x.interval[1] for f in fits for x in f.base_parameters[: len(truth)]
     ]
@@ -83,12 +83,14 @@ def test_intervals_cover_the_truth_under_white_and_correlated_noise(colour):
 
 
 @pytest.mark.parametrize("rate", [25, 125, 4000])
-def test_any_rate(arm, plant, move, rate):
+def test_any_rate(small, rate):
+    arm, plant, move = small
     assert miss(aw.identify(arm, noisy(exact_log(plant, move, rate))).robot, plant) < 0.015
 
 
-def test_bad_clocks(arm, plant, log):
-    rng = np.random.default_rng(0)
+def test_bad_clocks(small):
+    arm, plant, move = small
+    rng, log = np.random.default_rng(0), noisy(exact_log(plant, move))
     kept = (rng.random(len(log.t)) > 0.2) & (abs(log.t - 3) > 0.03) & (abs(log.t - 6) > 0.3)
     twice = np.sort(np.r_[np.arange(len(log.t)), rng.integers(len(log.t), size=300)])
     logs = [
@@ -102,7 +104,9 @@ def test_bad_clocks(arm, plant, log):
         assert miss(aw.identify(arm, bad).robot, plant) < 0.005
 
 
-def test_late_torques_and_glitches(arm, plant, log):
+def test_late_torques_and_glitches(small):
+    arm, plant, move = small
+    log = noisy(exact_log(plant, move))
     late = aw.identify(arm, aw.Log(log.t[10:], log.q[10:], log.tau[:-10]))
     assert late.delay == pytest.approx(0.02, abs=1e-3) and miss(late.robot, plant) < 0.005
     q, tau = log.q.copy(), log.tau.copy()
@@ -111,7 +115,8 @@ def test_late_torques_and_glitches(arm, plant, log):
         assert miss(aw.identify(arm, aw.Log(log.t, q, tau)).robot, plant) < 0.005
 
 
-def test_measured_velocities_are_used_only_if_they_help(arm, plant, move):
+def test_measured_velocities_are_used_only_if_they_help(small):
+    arm, plant, move = small
     rough = noisy(exact_log(plant, move), position=3e-3)
     qd = move(rough.t).qd
     assert aw.identify(arm, replace(rough, qd=qd)).settings["measured_velocity"]
@@ -134,7 +139,7 @@ def test_gripper_that_the_file_lacks(arm, plant, move):
 def test_random_trees_with_sliding_and_mimic_joints(seed):
     robot = support.load_quietly(support.random_urdf(seed, joints=5, mimic=True, drives=True))
     plant = robot.with_parameters(1.2 * robot.parameters)
-    fit = aw.identify(robot, noisy(exact_log(plant, wander(plant))))
+    fit = aw.identify(robot, noisy(exact_log(plant, wander(plant), 100)))
     assert fit.robot.is_physical() and miss(fit.robot, plant) < 0.01
 
 
@@ -170,14 +175,15 @@ def test_joint_springs(arm, plant, move, tmp_path):
 
 
 @pytest.mark.parametrize("method", ["ols", "wls"])
-def test_plain_least_squares(arm, plant, log, method):
-    fit = aw.identify(arm, log, method=method)
+def test_plain_least_squares(small, method):
+    arm, plant, move = small
+    fit = aw.identify(arm, noisy(exact_log(plant, move)), method=method)
     assert fit.errors_on(exact_log(plant, wander(plant, 7))).percent < 1
     assert fit.masses[0].source == "fixed"
 
 
 def test_whole_loop_tracks_ten_times_better():
-    robot, excitation = designed("panda")
+    robot, excitation = designed("panda", joints=4)
     plant, first = perturbed(robot), excitation.move.start
     fit = aw.identify(robot, simulated_log(plant, robot.with_drives(rotor_inertia=0.1), excitation.move))
     new = aw.quintic(first, first + 0.4, 1.5)
@@ -189,9 +195,9 @@ def test_coupling_is_suggested_and_then_fitted(arm, plant, move):
     R = np.diag([100.0, 100, 100, -80, 80, 50])
     R[5, 4] = -50
     coupled = plant.with_transmission(R)
-    log = noisy(exact_log(coupled, move))
+    log = noisy(exact_log(coupled, move, 100), torque=0.01)
     with pytest.warns(aw.ArmwrightWarning) as caught:
-        aw.identify(arm, log)
+        aw.identify(arm, log, cutoff=20)
     assert any("turn with wrist_3_joint - wrist_2_joint" in str(x.message) for x in caught)
     fit = aw.identify(arm, log, transmission=R)
     assert miss(fit.robot, coupled) < 0.005
@@ -215,13 +221,15 @@ SAME, SWAP, FLIP = np.eye(6), np.eye(6)[[0, 1, 2, 4, 3, 5]], np.diag([1, 1, -1.0
 )
 def test_mistakes_are_named(arm, log, q, tau, words, tmp_path):
     with pytest.warns(aw.ArmwrightWarning):
-        fit = aw.identify(arm, aw.Log(log.t, log.q @ q, log.tau @ tau))
+        fit = aw.identify(arm, aw.Log(log.t[::5], log.q[::5] @ q, log.tau[::5] @ tau), cutoff=10)
     assert len(fit.problems) == 1 and words in fit.problems[0]
     with pytest.raises(aw.InputError, match="force"):
         fit.save(tmp_path / "wrong.urdf")
 
 
-def test_repeated_validation_is_noticed(arm, plant, move, log):
+def test_repeated_validation_is_noticed(small):
+    arm, plant, move = small
+    log = noisy(exact_log(plant, move, 100))
     with pytest.warns(aw.ArmwrightWarning, match="repeats the training motion"):
         aw.identify(arm, log, validation=noisy(exact_log(plant, move, 300), seed=5))
     assert aw.identify(arm, log, validation=noisy(exact_log(plant, wander(plant, 7)))).validated
@@ -243,12 +251,12 @@ def test_too_little_data_and_bad_arguments(arm, plant, move, log):
             aw.identify(arm, data, **options)
     sines = np.random.default_rng(0).normal(size=(5, 6)) * [0.2, 0.2, 0.2, 0.2, 0.2, 0]
     with pytest.warns(aw.ArmwrightWarning, match="too little motion of 'wrist_3_joint'"):
-        aw.identify(arm, noisy(exact_log(plant, aw.fourier(move.start, sines, sines[::-1], 10.0))))
+        aw.identify(arm, noisy(exact_log(plant, aw.fourier(move.start, sines, sines[::-1], 10.0), 50)))
 
 
 def test_a_mistake_is_a_finding_on_its_joint():
     arm = aw.two_link()
-    log = noisy(exact_log(perturbed(arm), wander(arm)))
+    log = noisy(exact_log(perturbed(arm), wander(arm), 100))
     with pytest.warns(aw.ArmwrightWarning):
         fit = aw.identify(arm, replace(log, tau=log.tau * [1, -1]))
     first = fit.findings[0]

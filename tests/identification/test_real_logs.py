@@ -7,6 +7,7 @@ from experiments import REAL_LOGS, real_fit, ten_hertz_error
 from support import pin
 
 import armwright as aw
+from armwright.identification.corrections import corrected
 
 DOUBTS = {"kuka_kr300": {"tool"}, "tiago_arm": {"dead-current"}, "double_pendulum": {"poor-joint"}}
 
@@ -26,6 +27,7 @@ def test_a_real_servo_at_a_gain_that_was_left_out():
 
 
 @support.needs_shared
+@pytest.mark.filterwarnings("ignore::armwright.ArmwrightWarning")
 @pytest.mark.parametrize("name", REAL_LOGS)
 def test_validation_error_and_plausible_links(name, tmp_path):
     fit, validation = real_fit(support.SHARED / "logs" / name)
@@ -46,6 +48,25 @@ def test_validation_error_and_plausible_links(name, tmp_path):
     support.assert_close(own[:, live], predicted[:, live], 1e-4 if name == "kuka_kr300" else 1e-9)
     masses = [inertia.mass for inertia in pin.buildModelFromUrdf(str(path)).inertias][1:]
     np.testing.assert_allclose(masses, [mass.value for mass in fit.masses])
+
+
+@support.needs_shared
+def test_a_real_log_without_gravity_is_not_taken_for_degrees():
+    robot = support.load_quietly((folder := support.SHARED / "logs" / "kuka_lwr4") / "robot.urdf")
+    log = aw.read_log(folder / "train.csv", robot)
+    t, q, tau = log.t[::5], log.q[::5], log.tau[::5]
+    with pytest.warns(aw.ArmwrightWarning):
+        fit = aw.identify(robot, aw.Log(t, q, tau - robot.gravity_torque(q)), cutoff=5)
+    assert [x.code for x in fit.findings if x.severity == "error"] == ["no-gravity"]
+
+
+@support.needs_shared
+def test_a_payload_and_a_counterbalance_are_not_taken_for_a_tilt():
+    robot = aw.load((folder := support.SHARED / "logs" / "kuka_kr300") / "robot.urdf")
+    log = aw.read_log(folder / "train.csv", robot)
+    arm = robot.with_locked(dict.fromkeys(robot.joint_names[3:], 0.0))
+    tilted, _ = corrected(arm, aw.Log(log.t[::5], log.q[::5, :3], log.tau[::5, :3]), ["tilt"])
+    np.testing.assert_allclose(tilted.gravity, robot.gravity, atol=0.3)
 
 
 @support.needs_shared

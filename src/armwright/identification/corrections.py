@@ -13,16 +13,17 @@ from armwright.identification.diagnosis import torque_gains
 from armwright.identification.extras import Gravity
 from armwright.identification.log import Log
 from armwright.identification.prior import has_mass
-from armwright.identification.problem import Problem, Solution
-from armwright.identification.segments import usable_segments
-from armwright.identification.selection import excerpt, first_problem
+from armwright.identification.problem import CONVINCING, Problem, Solution
+from armwright.identification.segments import BAND, usable_segments
+from armwright.identification.selection import choose, excerpt, first_problem
 from armwright.identification.stale import without_stale_rows
 from armwright.identification.torque_model import TorqueModel
 from armwright.robot.robot import Robot
 from armwright.values import Array
 
 CORRECTIONS = ("gravity", "tilt", "torque-scale")
-_MOST_TURNS, _SETTLED = 5, np.radians(0.05)
+_MOST_TURNS, _SETTLED = 3, np.radians(0.05)
+_UNLIKE = 1.4  # the ratio between two drives' factors
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,7 @@ class Correction:
 
 def corrected(robot: Robot, log: Log, wanted: Collection[str]) -> tuple[Robot, Correction]:
     """The robot, under the gravity that the log shows if "tilt" is wanted, and what to do to its logs."""
-    correction, notes = Correction(temperature=log.temperature is not None), []
+    correction, notes, doubts = Correction(temperature=log.temperature is not None), [], []
     if unknown := [name for name in wanted if name not in CORRECTIONS]:
         raise unknown_name("correction", unknown[0], CORRECTIONS)
     if not wanted:
@@ -77,12 +78,9 @@ def corrected(robot: Robot, log: Log, wanted: Collection[str]) -> tuple[Robot, C
             "The file's g(q) was added to the torques, so the weight is the file's, and not measured."
         )
     if "tilt" in wanted:
-        upright = robot.gravity
-        for _ in range(_MOST_TURNS):
-            before, robot = robot.gravity, robot.with_gravity(tilted(problem())[0])
-            if angle_between(before, robot.gravity) < _SETTLED:
-                break
-        notes.append(f"{tilt_words(upright, robot.gravity)} The model has that gravity.")
+        upright, robot = robot.gravity, robot.with_gravity(_gravity_in(problem()))
+        words = f"{tilt_words(upright, robot.gravity)} The model has that gravity."
+        notes.append(words if angle_between(upright, robot.gravity) else "The log shows no tilt.")
     if "torque-scale" in wanted:
         gains, drives = torque_gains(problem()), robot.model.drives
         if not (shown := gains > 0).any():
@@ -96,7 +94,39 @@ def corrected(robot: Robot, log: Log, wanted: Collection[str]) -> tuple[Robot, C
             for name, x, own in zip(robot.joint_names, gains, shown, strict=True)
         )
         notes.append(f"The torques were divided by what the file's masses imply: {', '.join(each)}.")
-    return robot, replace(correction, notes=tuple(Finding("note", "corrected", robot.name, x) for x in notes))
+        if gains.max() > _UNLIKE * gains.min():
+            message = (
+                f"The joints' torque constants are off by unlike factors, from {gains.min():.3g} to "
+                f"{gains.max():.3g}. A tool or spring that the file lacks looks the same, and then these "
+                "factors are wrong. Check them against the motors' data sheets."
+            )
+            doubts.append(Finding("warning", "unlike-scales", robot.name, message))
+    found = (*doubts, *(Finding("note", "corrected", robot.name, x) for x in notes))
+    return robot, replace(correction, notes=found)
+
+
+def _gravity_in(start: Problem) -> Array:
+    """A tool or a spring that the file lacks can pass for a tilt, and a steep tilt for them.
+
+    So the search starts both from the file's gravity and from where the file's links alone point to.
+    """
+
+    def under(problem: Problem, gravity: Array) -> Problem:
+        return replace(problem, model=problem.model.of(problem.model.robot.with_gravity(gravity)))
+
+    def settled(problem: Problem) -> Problem:
+        for _ in range(_MOST_TURNS):
+            before, problem = problem.model.robot.gravity, under(problem, tilted(problem)[0])
+            if angle_between(before, problem.model.robot.gravity) < _SETTLED:
+                break
+        return problem
+
+    def cost(problem: Problem) -> float:
+        alike = replace(problem, correlation_length=upright.correlation_length, strength=1.0)
+        return alike.solve().surprise() + CONVINCING * (problem is not upright)
+
+    upright, turned = (choose(x, BAND / 2, springs=True) for x in (start, settled(start)))
+    return min(upright, settled(upright), settled(turned), key=cost).model.robot.gravity
 
 
 def tilted(problem: Problem) -> tuple[Array, Solution]:

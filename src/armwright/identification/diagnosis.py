@@ -95,8 +95,8 @@ class _Sample:
 
 def find_mistakes(problem: Problem, log: Log) -> tuple[list[Finding], Problem]:
     """And the problem without them. It must hold the prior's values, which no mistake has bent."""
-    if beyond := _beyond_reach(problem.model, log):
-        return beyond, problem
+    if plain := _beyond_reach(problem.model, log) or _unlogged(problem, log):
+        return plain, problem
     found, problem = [], replace(problem, settings=replace(problem.settings, cutoff=BAND / 2))
     for _ in range(_MOST_FOUND):
         if not (mistake := _worst_mistake(problem)):
@@ -172,7 +172,7 @@ def doubts_about_log(
         advice = "Check their unit, and those limits."
         yield "torque-limit", f"The RMS torques of {names} are above the file's limits. {advice}"
     if spikes := sum(segment.spikes for segment in segments):
-        yield "spikes", f"Lone values far from both their neighbours were replaced: {spikes} of them."
+        yield "spikes", f"Values far from their neighbours on both sides were replaced: {spikes} of them."
     placeholders = "The file's masses look like placeholders"
     if "links" in free and not has_mass(model):
         lack = f"{placeholders}, and are ignored" if has_placeholders(model) else "The file has no masses"
@@ -227,6 +227,15 @@ def _beyond_reach(model: TorqueModel, log: Log) -> list[Finding]:
         f"{'mm' if slides[j] else 'degrees'}, or to be the motor's. {_UNIT_ADVICE}"
     )
     return [Finding("error", "position-unit", names[j], message)]
+
+
+def _unlogged(problem: Problem, log: Log) -> list[Finding]:
+    """Columns of zeros, where the file's links need a torque."""
+    if not (blank := ~log.tau.any(axis=0)).any():
+        return []
+    needed = _Sample.of(problem).normal(problem.model, problem.values)[:, 0, 0]
+    names = np.array(problem.model.robot.joint_names)[blank & (needed > 1e-6 * needed.max())].tolist()
+    return [Finding("error", "torque-scale", x, f"The torques of {x!r} are all 0.") for x in names]
 
 
 def _worst_mistake(problem: Problem) -> _Mistake | None:
@@ -337,9 +346,7 @@ def _wrong_scales(problem: Problem) -> Iterator[Finding]:
         limits = np.full(model.dof, np.inf)
     gains = torque_gains(problem) * has_mass(model)
     for j, (name, gain) in enumerate(zip(model.robot.joint_names, gains, strict=True)):
-        if not sample.tau[:, j].any() and normal[j, 0, 0] > 1e-6 * normal[heaviest, 0, 0]:
-            size = "all 0."
-        elif gain and not _GAINS[0] < gain < _GAINS[1 if j == heaviest else 2]:
+        if gain and not _GAINS[0] < gain < _GAINS[1 if j == heaviest else 2]:
             size = f"{gain:.3g} times what the file's masses need. {_ADVICE}"
         elif rms[j] > _OVERLOAD * limits[j]:
             size = f"{rms[j]:.3g} RMS, but its limit is {limits[j]:.3g}. {_ADVICE}"

@@ -28,7 +28,7 @@ from armwright.identification.drift import with_drift
 from armwright.identification.extras import Drift, Spring
 from armwright.identification.fit import Fit
 from armwright.identification.held import check_held_alike, held_finding, held_for, holding
-from armwright.identification.judgement import other_causes, poor_result, wrong_tilt, wrong_weight
+from armwright.identification.judgement import other_causes, poor_result, wrong_gravity, wrong_weight
 from armwright.identification.log import Log
 from armwright.identification.outlines import within_shapes
 from armwright.identification.prior import PhysicalBounds, Prior, has_mass
@@ -37,9 +37,7 @@ from armwright.identification.segments import Segment, usable_segments
 from armwright.identification.threads import serial_blas
 from armwright.identification.torque_model import TorqueModel
 from armwright.identification.transmission import of_joints, transmission_matrix
-from armwright.identification.uncertainty import (
-    PARTS,
-)
+from armwright.identification.uncertainty import PARTS
 from armwright.identification.validation import repeated_share
 from armwright.model.carried import payload_shapes
 from armwright.robot.robot import Robot
@@ -51,6 +49,7 @@ _PARTIAL = ("payload", "friction")
 _REPEAT = 0.8  # the share of repeated states from which a validation tells nothing new
 _DEAD = 0.75  # the share of zeros from which a torque column would do the fit more harm than good
 _OFFSET = 0.1  # of a joint's RMS torque, from which its offset deserves a word
+_HUGE_OFFSET = 0.25  # of the largest joint's RMS torque
 _FLAT_PRIOR = 1e4  # spreads so much wider than the prior's leave plain least squares, and keep it solvable
 
 
@@ -104,6 +103,7 @@ def identify(
     checking = None if other is None else (other, usable_segments(other, robot))
     dead = (zero_shares(log) > _DEAD) & (method == "consistent")
     model = TorqueModel(robot, elastic=log.q_motor is not None and "links" in free, dead=dead & ~dead.all())
+    segments = selection.despiked(model, segments, free) if method == "consistent" else segments
     read = (*log.findings, *(other.findings if other else ()))
     findings = [finding for finding in dict.fromkeys(read) if finding.code != "held"]
     findings += [*held_finding(robot, held), *correction.notes]
@@ -113,9 +113,10 @@ def identify(
 
     start = selection.first_problem(model, selection.excerpt(segments), free)
     mistakes, mended = find_mistakes(start, log)
-    if mistakes and has_mass(model):  # an arm on a wall or a ceiling looks as if its signs were wrong
+    # Torques without weight, and an arm on a wall or a ceiling, look as if signs or units were wrong.
+    if mistakes and has_mass(model) and log.tau.any(axis=0).all():
         slack = 2 * CONFIRMED * (len(mistakes) > 1)  # one cause is likelier than several
-        mistakes = wrong_tilt(start, total_error(mended.solve()) + slack) or mistakes
+        mistakes = wrong_gravity(start, total_error(mended.solve()) + slack) or mistakes
     report(0.1)
     try:
         findings += [] if mistakes else suggest_coupling(start)
@@ -130,11 +131,10 @@ def identify(
     except ArmwrightError as error:
         raise (InputError(" ".join(messages(mistakes, "error"))) if mistakes else error) from None
 
-    if has_mass(model):
-        if full and "links" in free:
-            mistakes = other_causes(start, trial) or list(wrong_weight(problem))
-        findings += doubts_about_masses(problem, method, free)
-    if not mistakes:
+    if has_mass(model) and full and "links" in free:
+        mistakes = other_causes(start, trial) or list(wrong_weight(problem))
+    if not mistakes:  # whose effects would only distract from them
+        findings += doubts_about_masses(problem, method, free) if has_mass(model) else []
         findings += doubts_about_residual(solution)
     if checking and (share := repeated_share(problem, checking[1])) > _REPEAT:
         message = (
@@ -144,7 +144,7 @@ def identify(
         findings.append(Finding("warning", "validation", robot.name, message))
     fit = Fit(method, free, (*mistakes, *findings), log, solution, checking, _correction=correction)
     last = [] if mistakes else [*poor_result(problem, log, fit.errors, validated=fit.validated)]
-    last += _on_terms(fit, solution) if method == "consistent" else []
+    last += _on_terms(fit, solution) if method == "consistent" and not mistakes else []
     set_fields(fit, {"findings": (*fit.findings, *last)})  # a new Fit would measure its errors again
     warn_of(fit.findings)
     return fit
@@ -167,16 +167,15 @@ def _solved_whole(trial: Solution, segments: Sequence[Segment], method: str, pro
 def _on_terms(fit: Fit, solution: Solution) -> Iterator[Finding]:
     """On what the model has gained that the file lacks, and on what the log could not show."""
     problem, model, robot = solution.problem, solution.problem.model, fit.nominal
+    units = dict(zip(robot.joint_names, np.where(robot.model.prismatic, "m", "rad"), strict=True))
     for extra in model.extras:
         if isinstance(extra, Spring) and extra.is_new:
             kind = "spring" if "rest_position" in extra.drive else "balancing cylinder"
-            name, q = (
-                robot.joint_names[extra.joint],
-                np.concatenate([x.q[:, extra.joint] for x in problem.segments]),
-            )
+            name = robot.joint_names[extra.joint]
+            q = np.concatenate([x.q[:, extra.joint] for x in problem.segments])
             message = (
-                f"Joint {name!r} has a {kind} that the file lacks. It is in the model, and was seen at "
-                f"positions from {q.min():.3g} to {q.max():.3g}."
+                f"Joint {name!r} acts as if it had a {kind}, as it also may with a stiff cable. The model "
+                f"now has one, which was measured only from {q.min():.3g} to {q.max():.3g} {units[name]}."
             )
             yield Finding("note", "spring", name, message)
         elif isinstance(extra, Drift):
@@ -189,14 +188,16 @@ def _on_terms(fit: Fit, solution: Solution) -> Iterator[Finding]:
             )
     offsets, sizes = fit.robot.model.drives.sensor_offset, solution.torque()
     if large := [
-        f"{x} {y:.3g}"
+        f"{x} {y:.4g}"
         for x, y, size in zip(robot.joint_names, offsets, sizes, strict=True)
         if abs(y) > _OFFSET * size
     ]:
         message = (
             f"Constant torques are taken for the sensors' offsets, and are not commanded: {', '.join(large)}."
         )
-        yield Finding("note", "offset", robot.name, message)
+        if huge := (np.abs(offsets) > _HUGE_OFFSET * sizes.max()).any():
+            message += " That is a lot for a sensor. If the torque is real, the arm will sag without it."
+        yield Finding("warning" if huge else "note", "offset", robot.name, message)
     shown = {estimate.name for estimate in fit.springs} if model.elastic else None
     if shown is not None and (rigid := [x for x in robot.joint_names if f"{x}.stiffness" not in shown]):
         message = f"The log does not show the stiffness of {', '.join(rigid)}, which is left as it was."

@@ -11,6 +11,7 @@ from armwright.errors import listed
 from armwright.findings import Finding
 from armwright.identification.corrections import angle_between, tilt_words, tilted
 from armwright.identification.diagnosis import CONFIRMED, torque_gains, total_error, zero_shares
+from armwright.identification.equations import windows
 from armwright.identification.extras import Spring, weight_slopes
 from armwright.identification.log import Log
 from armwright.identification.problem import Problem, Solution
@@ -18,11 +19,8 @@ from armwright.identification.validation import Errors
 from armwright.robot.robot import Robot
 
 _POSES = 500
-_WEIGHTLESS, _LIGHT, _HEAVY = (
-    0.15,
-    0.6,
-    2.8,
-)  # of the file's weight. Files leave mass out, and seldom add any.
+# Of the file's weight. Files leave mass out, and seldom add any.
+_WEIGHTLESS, _LIGHT, _HEAVY = 0.15, 0.6, 2.8
 _LOADED = 0.05  # of the RMS torque: less weight than that, varying over the log, says nothing
 _LEAST_TILT, _STEEP = np.radians([1.0, 20.0])
 _ODD_GAIN = 1.4  # a joint's, against the median of the others'
@@ -64,21 +62,24 @@ def other_causes(start: Problem, fitted: Solution) -> list[Finding]:
     """No gravity, a tilt or a torque constant, if it explains the log far better than the fit does."""
     chosen, error = fitted.problem, total_error(fitted)
     bare = chosen.with_extras([x for x in chosen.model.extras if not (isinstance(x, Spring) and x.is_new)])
-    values = np.concatenate([start.values, bare.values[start.model.size :]])
-    values[start.model.links : start.model.first_extra] = bare.values[
-        start.model.links : start.model.first_extra
-    ]
+    values = np.append(start.values, bare.values[start.model.size :])
+    drives = slice(bare.model.links, bare.model.first_extra)
+    values[drives] = bare.values[drives]
     rival = replace(
         bare, values=values, strength=1.0, correlation_length=np.minimum(bare.correlation_length, 10.0)
     )
-    return _left_out_gravity(rival, error) or wrong_tilt(rival, error) or _wrong_gain(rival, error)
+    return wrong_gravity(rival, error) or _wrong_gain(rival, error)
 
 
-def wrong_tilt(start: Problem, error: float) -> list[Finding]:
-    """If another direction of gravity leaves far less than `error`. `start` has the file's values."""
-    robot = start.model.robot
-    if not robot.gravity.any():
+def wrong_gravity(start: Problem, error: float) -> list[Finding]:
+    """If none, or another direction, leaves far less than `error`. `start` has the file's values."""
+    if not start.model.robot.gravity.any():
         return []
+    return _left_out_gravity(start, error) or _wrong_tilt(start, error)
+
+
+def _wrong_tilt(start: Problem, error: float) -> list[Finding]:
+    robot = start.model.robot
     gravity, solution = tilted(start)
     strength = np.linalg.norm(robot.gravity + solution.free[start.model.size :]) / np.linalg.norm(gravity)
     if (angle := angle_between(robot.gravity, gravity)) < _LEAST_TILT or strength < _LIGHT:
@@ -95,16 +96,15 @@ def wrong_tilt(start: Problem, error: float) -> list[Finding]:
 
 
 def _left_out_gravity(start: Problem, error: float) -> list[Finding]:
-    """If adding the file's g(q) leaves far less than `error`."""
     model, segments = start.model, []
     for x in start.segments:
         weight = weight_slopes(model, x.q, model.nominal) @ model.robot.gravity
         segments.append(
             replace(x, tau=x.tau + (weight + model.spring_torque(x.q, model.nominal)) * ~model.dead)
         )
-    solution = replace(start, segments=segments).solve()
-    sizes = np.sqrt(np.mean(np.vstack([x.tau for x in start.segments]) ** 2, axis=0))
-    return [_no_gravity(model.robot)] if total_error(solution, sizes) < error - CONFIRMED else []
+    logged = np.vstack([windows(x, x.tau) for x in start.segments])
+    left = total_error(replace(start, segments=segments).solve(), np.sqrt(np.mean(logged**2, axis=0)))
+    return [_no_gravity(model.robot)] if left < error - CONFIRMED else []
 
 
 def _no_gravity(robot: Robot) -> Finding:

@@ -102,7 +102,7 @@ class FitReport(Report["Fit"]):
                 [name, *(with_deviation(drives.get(f"{name}.{term}")) for term in terms)]
                 for _, name in joints
             ]
-            found.append(TextTable("Friction, ± one standard deviation", ["joint", *terms], rows))
+            found.append(TextTable("Friction, in SI units ± one standard deviation", ["joint", *terms], rows))
         if fit.springs:
             found.append(estimates_table("Joint springs", fit.springs))
         if fit.drift:
@@ -117,8 +117,7 @@ class FitReport(Report["Fit"]):
         return [estimates_table("Base parameters", fitted.values(), formulas=True)] if fitted else []
 
     def headline(self) -> list[str]:
-        warnings = (f"warning: {text}" for text in (*self.result.notes, *self.result.problems))
-        return [self.verdict(), *warnings]
+        return [self.verdict(), *doubt_lines(self.result)]
 
     def lines(self) -> list[str]:
         return list(_summary(self.result))
@@ -165,6 +164,10 @@ class FitReport(Report["Fit"]):
         return {x.name: x for x in self.result.base_parameters if x.source != "fixed"}
 
 
+def doubt_lines(fit: Fit) -> list[str]:
+    return [*(f"error: {x}" for x in fit.problems), *(f"warning: {x}" for x in fit.notes)]
+
+
 def _summary(fit: Fit) -> list[str]:
     errors, settings = fit.errors, fit.settings
     counts = collections.Counter(estimate.source for estimate in fit.base_parameters)
@@ -208,7 +211,7 @@ def _charts(fit: Fit) -> list[Html]:
 def estimates_table(title: str, estimates: Iterable[Estimate], *, formulas: bool = False) -> TextTable:
     rows: list[list[Any]] = []
     for x in estimates:
-        rows.append([x.name, x.unit, _shown(x.before), _shown(x.value), f"{x.deviation:.2g}", x.source])
+        rows.append([x.name, x.unit, _shown(x.before), _shown(x.value), _shown(x.deviation, 2), x.source])
         if formulas:
             others = x.formula.removeprefix(x.name).strip()
             rows[-1].append(others if len(others) < 44 else others[:44].rpartition(" ")[0] + " …")
@@ -216,9 +219,15 @@ def estimates_table(title: str, estimates: Iterable[Estimate], *, formulas: bool
     return TextTable(title, [*headers, "takes in"] if formulas else headers, rows)
 
 
-def _shown(value: float) -> str:
-    return "-" if math.isnan(value) else f"{round(value, 9) + 0.0:.4g}"
+def _shown(value: float, digits: int = 4) -> str:
+    return "-" if math.isnan(value) else f"{float(f'{round(value, 9) + 0.0:.{digits}g}'):g}"
 
 
 def with_deviation(estimate: Estimate | None) -> str:
-    return f"{round(estimate.value, 6) + 0.0:.3g} ± {estimate.deviation:.2g}" if estimate else "-"
+    """Both to the second digit of the deviation."""
+    if estimate is None or not 0 < estimate.deviation < math.inf:
+        return _shown(estimate.value) if estimate else "-"
+    places = 1 - math.floor(math.log10(max(estimate.deviation, 1e-4 * abs(estimate.value), 1e-8)))
+    return " ± ".join(
+        f"{round(x, places) + 0.0:.{max(places, 0)}f}" for x in (estimate.value, estimate.deviation)
+    )

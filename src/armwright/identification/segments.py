@@ -11,6 +11,7 @@ import numpy as np
 from armwright.errors import InputError, listed
 from armwright.identification.filters import window_means
 from armwright.identification.log import SIGNALS, Log
+from armwright.identification.stale import stretches
 from armwright.robot.robot import Robot
 from armwright.values import Array
 
@@ -23,6 +24,7 @@ _LONGEST_GAP = 0.1  # s; a longer one starts a new segment, if it is also this m
 _MOST_MISSING = 5
 _CURVED_GAP = 0.008  # s; over a longer one, a straight line would be a jolt
 _SPIKE = 30.0  # times the steps that a signal usually takes at most
+_BURST = 5  # samples, which a spike of torque may last
 _CLOCK_SPAN = 25  # samples on each side, over which a jittering clock is evened
 
 
@@ -77,6 +79,13 @@ def usable_segments(log: Log, robot: Robot) -> list[Segment]:
             + "".join(f" {x.message}" for x in log.findings if x.code == "left-out")
         )
     return [segment for segment, count in zip(segments, counts, strict=True) if count > 1]
+
+
+def without_bursts(segment: Segment) -> Segment:
+    """With its torques' short leaps replaced, and counted among its spikes."""
+    columns = segment.tau.T.copy()
+    count = sum(map(_replace_bursts, columns))
+    return replace(segment, tau=columns.T, spikes=segment.spikes + count) if count else segment
 
 
 def split(log: Log, prismatic: Array) -> list[Segment]:
@@ -141,6 +150,20 @@ def _replace_spikes(x: Array) -> int:
         np.abs(x[rows + 1] - x[rows - 1]) < usual, (x[rows + 1] - x[rows - 1]) / 2, 0.0
     )
     return len(rows)
+
+
+def _replace_bursts(x: Array) -> int:
+    """Replace each few values that leap out of the signal's usual range and back, and count them."""
+    low, median, high = np.quantile(x[:: 1 + len(x) // 50_000], [0.02, 0.5, 0.98])
+    if median in (0.0, low, high):  # it mostly stands still, so its range says nothing
+        return 0
+    span, count = high - low, 0
+    for start, stop in stretches(np.abs(x - (low + high) / 2) > 1.25 * span):
+        if start > 0 and stop < len(x) and stop - start <= _BURST:
+            line = np.linspace(x[start - 1], x[stop], stop - start + 2)[1:-1]
+            if np.abs(x[start:stop] - line).min() > span:
+                x[start:stop], count = line, count + stop - start
+    return count
 
 
 def _clocks(log: Log, rows: slice) -> Iterator[tuple[Array, Array]]:

@@ -17,7 +17,7 @@ from armwright.identification.prior import (
     with_unknown_tool,
 )
 from armwright.identification.problem import NEGLIGIBLE, Problem, Solution, typical, with_correlation
-from armwright.identification.segments import BAND, Segment, inner
+from armwright.identification.segments import BAND, Segment, inner, without_bursts
 from armwright.identification.springs import with_springs
 from armwright.identification.torque_model import (
     FURTHER_TERMS,
@@ -58,6 +58,17 @@ def excerpt(segments: Sequence[Segment]) -> list[Segment]:
     ]
 
 
+def despiked(model: TorqueModel, segments: list[Segment], free: Collection[str]) -> list[Segment]:
+    """Without short leaps of torque, unless the motion explains them, as it does a real kick."""
+    calm = list(map(without_bursts, segments))
+    if all(x is y for x, y in zip(calm, segments, strict=True)):
+        return segments
+    raw, cleaned = (
+        typical(first_problem(model, excerpt(x), free).solve().residual()) for x in (segments, calm)
+    )
+    return calm if cleaned <= raw else segments
+
+
 def first_problem(model: TorqueModel, segments: Sequence[Segment], free: Collection[str]) -> Problem:
     """With middling settings and the prior's values. `free` is among links, payload and friction."""
     settings, prior_values = nominal_settings(model.robot, BAND), model.nominal.copy()
@@ -83,7 +94,9 @@ def choose(problem: Problem, cutoff: float | None, *, springs: bool) -> Problem:
     problem = with_correlation(_choose_tool(_trusting(problem)).advanced())
     problem = _choose_shapes(problem, cutoff)
     if springs and (sprung := with_springs(problem)).model.size > problem.model.size:
-        problem = with_springs(_choose_shapes(sprung, cutoff))  # a missing spring has hidden finer things
+        before, after = (np.linalg.norm(x.solve().residual()) for x in (problem, sprung))
+        hid_finer_things = before > _CLEARLY_BETTER * after
+        problem = with_springs(_choose_shapes(sprung, cutoff)) if hid_finer_things else sprung
     solution = problem.solve()
     if all(segment.qd is not None for segment in problem.segments):
         measured = _with(solution.problem, measured_velocity=True).solve()

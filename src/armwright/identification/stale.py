@@ -44,7 +44,8 @@ def without_stale_rows(log: Log) -> Log:
     )
 
 
-def _runs(mask: Array) -> Iterator[tuple[int, int]]:
+def stretches(mask: Array) -> Iterator[tuple[int, int]]:
+    """The start and stop of each stretch of True."""
     edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
     return zip(edges[::2].tolist(), edges[1::2].tolist(), strict=True)
 
@@ -57,7 +58,7 @@ def _frozen(t: Array, q: Array, tau: Array) -> Array:
     steps = np.abs(np.diff(q, axis=0)).max(axis=1)
     moves = np.flatnonzero(differs)
     finest, usual = steps[moves].min(), np.quantile(steps[moves], 0.9)
-    for start, stop in _runs(~differs):  # rows start to stop are alike
+    for start, stop in stretches(~differs):  # rows start to stop are alike
         following = np.searchsorted(moves, stop) + 1
         leaps = following < len(moves) and steps[stop] > _LEAP * max(steps[moves[following]], finest)
         is_held = (tau[start : stop + 1] == tau[start]).all()
@@ -81,6 +82,6 @@ def _zeros(log: Log) -> Array:
             continue
         sizes = np.abs(x).max(axis=1)
         leap = max(_ABRUPT * np.median(sizes[~blank]), 10 * np.median(np.abs(np.diff(sizes[~blank]))))
-        for start, stop in _runs(np.asarray(blank)):
+        for start, stop in stretches(np.asarray(blank)):
             zeros[start:stop] |= sizes[max(start - 1, 0) : stop + 1].max() > leap and x.shape[1] > 1
     return zeros

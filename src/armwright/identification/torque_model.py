@@ -183,8 +183,8 @@ class TorqueModel:
         """
         links = self.rigid.regressor(motion.q, motion.qd, motion.qdd)[..., : self.links]
         load = self._load(motion, self.link_torque(motion, values), values)
-        units = (self._drives(settings, **{term: np.ones(self.dof)}) for term in TERMS)
-        return links, np.stack([_efforts(drives, motion, load) for drives in units], axis=1)
+        units = self._drives(settings, **dict(zip(TERMS, np.eye(len(TERMS))[..., None, None], strict=True)))
+        return links, np.swapaxes(_efforts(units, motion, load), 0, 1)
 
     def _load(self, motion: FilteredMotion, links: Array, values: Array) -> Array:
         return links @ self.drives.uncoupling + values[self.place("rotor_inertia")] * motion.acceleration

@@ -30,6 +30,8 @@ def skeleton(description: Description, model: Model) -> list[Bone]:
     for i, own in enumerate(model.bodies):
         points = [body.placement.translation for body in model.bodies if body.parent == i]
         points += [tip.placement.translation for tip in tips if tip.body == i]
+        if len(model.bodies) == 1 and not np.any(points):  # a pendulum whose only frame is its pivot
+            points = []
         bones += [Bone(own.link, i, np.array([np.zeros(3), end])) for end in points or [own.inertia.com]]
     return [bone for bone in bones if np.linalg.norm(bone.ends[1] - bone.ends[0]) > _TOO_SHORT]
 

@@ -6,7 +6,7 @@ import dataclasses
 from typing import TYPE_CHECKING, Any
 
 from armwright.findings import messages
-from armwright.identification.report import estimates_table, with_deviation
+from armwright.identification.report import doubt_lines, estimates_table, with_deviation
 from armwright.report import page
 from armwright.report.charts import Line, Panel, chart_grid
 from armwright.report.page import Html, TextTable
@@ -45,8 +45,10 @@ class ServoFitReport(Report["ServoFit"]):
     def stand_in_line(self) -> str:
         fit = self.result
         lacking = [x for x in fit.terms if fit.robot.model.drives.has(x) > fit.stand_in.model.drives.has(x)]
-        ratio = fit.stand_in_ratio
-        return f"MuJoCo gets the best fit without {', '.join(lacking)}, with {ratio:.2f} times the error."
+        return (
+            f"A saved MuJoCo file lacks {', '.join(lacking)}. Its other terms are fitted again to make up "
+            f"for that, which leaves {fit.stand_in_ratio:.2f} times the error."
+        )
 
     def tables(self) -> list[TextTable]:
         fit, errors, joints = self.result, self.result.errors, self.result.nominal.joint_names
@@ -73,8 +75,7 @@ class ServoFitReport(Report["ServoFit"]):
         return [estimates_table("All terms", self.result.base_parameters)]
 
     def headline(self) -> list[str]:
-        warnings = (f"warning: {text}" for text in (*self.result.notes, *self.result.problems))
-        return [self.verdict(), *warnings]
+        return [self.verdict(), *doubt_lines(self.result)]
 
     def lines(self) -> list[str]:
         return list(self._summary())
@@ -150,11 +151,11 @@ class ServoFitReport(Report["ServoFit"]):
         for j, (joint, unit, _, _) in enumerate(page.shown_joints(fit.nominal.model)):
             goal, measured, late, after = (y[shown, j] for y in (x.goal, x.measured, x.delayed, x.after))
             positions = [
-                Line("identified", t, after),
                 Line("goal", t, goal),
+                Line("identified", t, after),
                 Line("measured", t, measured, guide=True),
             ]
-            errors = [Line("identified", t, measured - after), Line("pure delay", t, measured - late)]
+            errors = [Line("pure delay", t, measured - late), Line("identified", t, measured - after)]
             rows.append(
                 [Panel(f"{joint}: position", unit, positions), Panel(f"{joint}: error", unit, errors)]
             )
