@@ -17,8 +17,10 @@ from pathlib import Path
 import numpy as np
 
 import armwright as aw
+from armwright.model.model import sampled_poses
 from benchmarks.harness import Row, load, urdf
 from tests.reach_problem import DT, PANDA_GOAL, PANDA_START, STEPS, judge, reach
+from tests.reckless import reckless_reference
 
 _ACADOS = 14.6e-3  # s, as recorded for the bounded problem on a slower core
 _GOALS = 100
@@ -107,7 +109,7 @@ def _random_goals(peer, name, limits):
     """The poses of positions drawn evenly from the joints' whole ranges, within half a turn of 0."""
     robot, q0 = load(name).rigid(), np.array(_STARTS[name])
     lower, upper = np.maximum(robot.limits.lower, -np.pi), np.minimum(robot.limits.upper, np.pi)
-    goals = robot.pose(np.random.default_rng(0).uniform(lower, upper, (_GOALS, robot.dof)))
+    goals = robot.pose(np.random.default_rng(1).uniform(lower, upper, (_GOALS, robot.dof)))
     problem, cost = reach(robot, q0, goals[0], limits), judge(urdf(name), robot, q0)
     problem.solve(q0)
     start = time.process_time()
@@ -163,6 +165,17 @@ def _mpc():
     yield Row("MPC in C: the most that it differs from the simulation", abs(tau - run.tau).max(), unit="N m")
 
 
+def _reckless_mpc(name, robot, runs=50):
+    rng, limits, past, fastest = np.random.default_rng(0), robot.limits, 0.0, 0.0
+    for start in sampled_poses(robot.model, runs, homing=False):
+        move = reckless_reference(rng, robot, start)
+        done = aw.simulate(robot, aw.MPC(robot), move, 2.5, q0=start, setup=aw.Setup(stops=False))
+        past = max(past, np.max([limits.lower - done.q, done.q - limits.upper]))
+        fastest = max(fastest, (abs(done.qd) / limits.velocity).max())
+    yield Row(f"MPC, {name}, {runs} reckless runs: furthest past a limit", 1e3 * past, unit="mrad")
+    yield Row("  most of a speed limit", 100 * fastest, unit="%")
+
+
 def run():
     if python := os.environ.get("CROCODDYL_PYTHON"):
         script = Path(__file__).with_name("crocoddyl_reach.py")
@@ -175,3 +188,5 @@ def run():
     else:
         yield from _reach(None)
     yield from _mpc()
+    yield from _reckless_mpc("Panda", aw.load("panda"))
+    yield from _reckless_mpc("xArm 6", load("xarm6"))
