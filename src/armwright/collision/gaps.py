@@ -18,6 +18,7 @@ from armwright.trace import (
     is_present,
     length,
     less,
+    less_equal,
     local_table,
     maximum,
     row,
@@ -84,19 +85,24 @@ class _Ball(NamedTuple):
 
 
 class _Contact(NamedTuple):
+    """The normal is scale · way. Scaling comes last, so that no work waits for its root and division."""
+
     distance: Scalar
-    normal: Array  # from the other to the sphere
+    way: Array  # from the other to the sphere
+    scale: Scalar
     other: _Ball
 
     def ahead_of(self, ball: _Ball) -> Scalar:
         """h + lookahead · ḣ."""
-        return self.distance + self.normal @ (ball.travel - self.other.travel)
+        return self.distance + self.scale * (self.way @ (ball.travel - self.other.travel))
 
 
 class _Others(NamedTuple):
     """The spheres or the blocks, as what a sphere may meet."""
 
     contact: Callable[[_Ball, Scalar], _Contact]  # with the one of that number
+    # Sooner found: at most the square of the distance from the ball's centre to the core of that other.
+    rough: Callable[[_Ball, Scalar], tuple[Scalar, _Ball]]
     number: Callable[[Array], Scalar]  # of those that a group may meet, which come first
     room: int  # the most that there can be
     taken: int  # gaps, for each sphere
@@ -159,9 +165,16 @@ class _Arm:
         balls = self._balls = local_table(len(cover.spheres), 12, cleared=False)
         _fold(lambda _, i: set_row(balls, i, self._placed(row(cover.spheres, i))), None, len(balls))
         self.others = (
-            _Others(lambda x, i: _to_ball(x, self._ball(i)), lambda x: x[-1], len(balls), _SPHERES_A_SPHERE),
+            _Others(
+                lambda x, i: _to_ball(x, self._ball(i)),
+                lambda x, i: (_square(x.centre - (other := self._ball(i)).centre), other),
+                lambda x: x[-1],
+                len(balls),
+                _SPHERES_A_SPHERE,
+            ),
             _Others(
                 lambda x, i: _to_block(x, row(cover.blocks, i)),
+                lambda x, i: _to_box(x, row(cover.blocks, i)),
                 lambda _: length(cover.blocks),
                 MOST_BLOCKS,
                 _BLOCKS_A_SPHERE,
@@ -173,28 +186,37 @@ class _Arm:
     ) -> Carry:
         """The sphere round the group finds what is near, and its own spheres are set against that alone."""
         *sphere, first, count, _ = row(self._cover.groups, group)
-        whole, near = _Ball.of(self._placed(np.array(sphere))), local_table(others.room, cleared=False)
+        whole, near = _Ball.of(self._placed(np.array(sphere))), local_table(others.room, 2, cleared=False)
         stray = _fold(
             lambda most, i: maximum(most, _square(self._ball(first + i).travel - whole.travel)), 0.0, count
         )
         columns, wider = math.isqrt(len(self._cover.kept)), within + sqrt(stray)
 
+        def kept(other: _Ball) -> Scalar:
+            return row(self._cover.kept, whole.part * columns + other.part)
+
         def contact_with(ball: _Ball, i: Scalar) -> _Contact:
             found = others.contact(ball, i)
-            kept = row(self._cover.kept, whole.part * columns + found.other.part)
-            return found._replace(distance=found.distance - kept)
+            return found._replace(distance=found.distance - kept(found.other))
 
         def listed(found: Scalar, i: Scalar) -> Scalar:
-            contact = contact_with(whole, i)
-            set_row(near, found, i)
-            return found + less(contact.distance - sqrt(_square(whole.travel - contact.other.travel)), wider)
+            """Keeps its number, and how near to its core a sphere of the group must come to be urgent."""
+            square, other = others.rough(whole, i)
+            room = wider + sqrt(_square(whole.travel - other.travel)) + other.radius + kept(other)
+            set_row(near, found, [i, room])
+            return found + less_equal(square, maximum(room + whole.radius, 0.0) ** 2)
 
         def of_sphere(carry: Carry, i: Scalar) -> Carry:
             ball = self._ball(first + i)
 
             def ranked(best: Array, k: Scalar) -> Array:
-                index = row(near, k)
-                return _inserted(best, np.array([contact_with(ball, index).ahead_of(ball), index]))
+                index, room = row(near, k)
+
+                def inserted(best: Array) -> Array:
+                    return _inserted(best, np.array([contact_with(ball, index).ahead_of(ball), index]))
+
+                is_near = less_equal(others.rough(ball, index)[0], (room + ball.radius) ** 2)
+                return when(is_near, inserted, best, hoist=False)
 
             def used(carry: Carry, k: Scalar) -> Carry:
                 return use(carry, self._gap(ball, contact_with(ball, row(best[:, 1], k)), BUFFER))
@@ -226,41 +248,52 @@ class _Arm:
 
     def _gap(self, ball: _Ball, contact: _Contact, buffer: float) -> Gap:
         """ḣ is the power of the wrench (n, c × n) on one body, less that on the other."""
-        _, n, other = contact
+        _, n, scale, other = contact
         signs = row(self._moved_by, ball.body) - row(self._moved_by, other.body)
         rates = signs * (self._twists @ np.concatenate([n, cross(ball.centre, n)]))
         jacobian, drift = to_coordinates(self._model, list(rates)), n @ (ball.drift - other.drift)
-        return Gap(contact.distance, jacobian, drift, buffer * self._cover.reach)
+        return Gap(contact.distance, scale * jacobian, scale * drift, buffer * self._cover.reach)
 
 
 def _to_ball(ball: _Ball, other: _Ball) -> _Contact:
     apart = ball.centre - other.centre
     distance = sqrt(_square(apart) + _TINY)
-    return _Contact(distance - ball.radius - other.radius, apart * (1.0 / distance), other)
+    return _Contact(distance - ball.radius - other.radius, apart, 1.0 / distance, other)
+
+
+def _in_block(ball: _Ball, block: Array) -> tuple[Array, Array, _Ball]:
+    """In its axes: the ball's centre, and the way there from the block's box; and the block's rounding."""
+    point, half = block[3:12].reshape(3, 3) @ (ball.centre - block[:3]), block[12:15]
+    fixed = _Ball(block[:3], np.zeros(3), np.zeros(3), block[15], 0.0, block[17])
+    return point, point - clip(point, -half, half), fixed
+
+
+def _to_box(ball: _Ball, block: Array) -> tuple[Scalar, _Ball]:
+    _, away, fixed = _in_block(ball, block)
+    return _square(away), fixed
 
 
 def _to_block(ball: _Ball, block: Array) -> _Contact:
-    axes, (half, (rounding, is_round, part)) = block[3:12].reshape(3, 3), block[12:].reshape(2, 3)
-    point = axes @ (ball.centre - block[:3])
+    axes, half, is_round = block[3:12].reshape(3, 3), block[12:15], block[16]
+    point, away, fixed = _in_block(ball, block)
 
     def from_cylinder(away: Array) -> Array:
         beyond = maximum(1.0 - half[0] / sqrt(_square(point[:2]) + _TINY), 0.0)
         return np.array([*point[:2] * beyond, away[2]])
 
-    def from_inside(_: tuple[Scalar, Array]) -> tuple[Scalar, Array]:
+    def from_inside(_: object) -> tuple[Scalar, Array, Scalar]:
         """The way out is by the nearest face. A cylinder's side stands for both of x and y."""
         radial = sqrt(_square(point[:2]) + _TINY)
         beyond = where(is_round, np.array([radial, radial, abs(point[2])]), abs(point)) - half
         deepest = maximum(maximum(beyond[0], beyond[1]), beyond[2])
         way = where(less(beyond, deepest), 0.0, point + math.sqrt(_TINY))
-        return deepest, way * (1.0 / sqrt(_square(way)))
+        return deepest, way, 1.0 / sqrt(_square(way))
 
-    away = when(is_round, from_cylinder, point - clip(point, -half, half), hoist=False)
+    away = when(is_round, from_cylinder, away, hoist=False)
     distance = sqrt(_square(away) + _TINY)
-    outside = distance, away * (1.0 / distance)
-    distance, normal = when(less(_square(away), _TINY), from_inside, outside, hoist=False)
-    fixed = _Ball(block[:3], np.zeros(3), np.zeros(3), 0.0, 0.0, part)
-    return _Contact(distance - rounding - ball.radius, normal @ axes, fixed)
+    outside = distance, away, 1.0 / distance
+    distance, way, scale = when(less(_square(away), _TINY), from_inside, outside, hoist=False)
+    return _Contact(distance - fixed.radius - ball.radius, way @ axes, scale, fixed)
 
 
 def _inserted(best: Array, new: Array) -> Array:
