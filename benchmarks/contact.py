@@ -1,5 +1,7 @@
 """Pressing at 20 N while wiping, on a surface of 10 kN/m that is 3 mm too far or too near."""
 
+from dataclasses import replace
+
 import armwright as aw
 from benchmarks.harness import Row
 
@@ -16,13 +18,17 @@ def run():
         for plant, setup, law, target in (
             (robot, torques, "hybrid", 1),
             (aw.MujocoPlant(robot), torques, "hybrid", 1),
+            (geared, torques, "hybrid", 1),
+            (aw.MujocoPlant(geared), torques, "hybrid", 1),
             (robot, torques, "cartesian-impedance", None),
             (geared, goals, "admittance", 1),
             (aw.MujocoPlant(geared), goals, "admittance", 1),
             (geared, goals, "servo", None),
         ):
-            result = aw.compare_contact(plant, press.controllers(law, setup=setup), press, setup=setup)
+            mujoco = isinstance(plant, aw.MujocoPlant)
+            task = replace(press, robot=plant.robot if mujoco else plant)
+            result = aw.compare_contact(plant, task.controllers(law, setup=setup), task, setup=setup)
             (score,) = result.scores.values()
-            case = f"{name}: {law}{' in MuJoCo' * isinstance(plant, aw.MujocoPlant)}"
+            case = f"{name}{' with rotors' * (task.robot is geared)}: {law}{' in MuJoCo' * mujoco}"
             yield Row(f"{case}, force error after 0.5 s", score.force_error, target=target, unit="N")
             yield Row(f"{case}, path error", 1e3 * score.path_error, unit="mm")

@@ -107,6 +107,12 @@ class CartesianImpedance(Tuned):
         offset = in_task(pose_offset(actual, wanted))
         return Task(rows, in_task, J, mobility, upper + np.triu(upper, 1).T, offset, rate, wrench)
 
+    def _held_inertia(self, task: Task) -> Array:
+        """Λᵢᵢ: what the frame shows in each direction while the others are held."""
+        usual = self.usual_inertia[task.rows]
+        units, floor = np.eye(len(usual)), _SINGULAR / usual
+        return np.array([_force_for(unit, task.inverse_inertia, floor) @ unit for unit in units])
+
     def _torque(
         self, task: Task, state: State, ref: Reference, dt: Scalar, spring: Array, braking: Array | Scalar
     ) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from armwright.control.cartesian_impedance import CartesianImpedance
 from armwright.control.controller import Gains, Memory, Resolved, State, gain
 from armwright.control.default_gains import stable_frequency
-from armwright.control.gains import diagonal, part_of, times
+from armwright.control.gains import part_of, times
 from armwright.control.steps import Steps
 from armwright.errors import InputError
 from armwright.mechanics.dexterity import task_rows
@@ -20,20 +20,21 @@ REACH = np.repeat([0.05, 0.25], 3)  # m, rad
 _RATE_SHARE = 0.8  # of the bandwidth, for the force loop; at twice the bandwidth it would be unstable
 # Shares of that rate: for nearing the end of the reach, and along the surface for the error and the friction.
 _HOMING_SHARE, _INTEGRAL_SHARE, _FRICTION_SHARE = 0.25, 0.1, 2.0
-_NO_FORCE = 1e-6  # N or N m
-_REST_SHARE = 0.5  # of the drag, with which a frame that is to exert nothing resists being led
+_DRAG_SHARE = 2 / 3  # of the damper's force, which the integral does not make up for
+_HEAVIEST = 10.0  # times the usual inertia; more comes from a singularity, or from too few joints
 _LEVER = 0.2  # m, at which friction may turn the frame
-_EPSILON = 1e-12  # keeps a divisor above 0, and a root differentiable
+_EPSILON = 1e-12  # keeps a root differentiable
 
 
 @dataclass(frozen=True, eq=False)
 class HybridForce(CartesianImpedance):
     """Exerts `ref.wrench` in the directions of `force`, and follows the reference's motion in the others.
 
-    Where it controls force there is no spring, but a push with push' = force_rate (wanted - measured), and
-    enough damping for that to be stable on a rigid surface. Without contact the frame moves at `speed`, to
-    at most `reach` from its reference. Elsewhere it is `CartesianImpedance`, and takes over the
-    measured friction. The signal "push" is what it adds to the spring, in the directions of its `task`.
+    Where it controls force it has a push in place of the spring and damper, with
+    push' = force_rate (wanted - measured - 2/3 D v). The damping D is 2.5 force_rate times the frame's mass,
+    which is stable on a rigid surface. Without contact the frame moves at up to `speed`, to at most `reach`
+    from its reference. Elsewhere it is `CartesianImpedance`, and takes over the measured friction.
+    The signal "push" is what it adds to the spring, in the directions of its `task`.
     """
 
     _: KW_ONLY
@@ -61,33 +62,28 @@ class HybridForce(CartesianImpedance):
         gains, wrench = self.gains, self.setpoint(ref).wrench
         ref, steps = memory["steps"].eased(self.robot.model, self.value_of("frame"), ref, self.bandwidth, dt)
         task, rate = self._task(state, ref), gains["force_rate"][0]
-        pressing, wanted, push = (
-            np.isin(task.rows, task_rows(self.force)),
-            task.in_task(wrench),
-            memory["push"],
-        )
+        pressing = np.isin(task.rows, task_rows(self.force))
+        wanted, push = task.in_task(wrench), memory["push"]
         spring = times(part_of(gains["stiffness"], task.rows), where(pressing, 0.0, task.offset))
 
         # With the damping D, an integral is stable on any surface while its rate is below D / mass. So the
-        # frame is braked in proportion to the mass that it has, which is at least 1 / Λ⁻¹ᵢᵢ.
-        braking, usual = 2.0 * rate / _RATE_SHARE, self.usual_inertia[task.rows]
-        mass = minimum(1.0 / (task.inverse_inertia.diagonal() + _EPSILON), 10.0 * usual)
-        drag = diagonal(gains["damping"])[task.rows] + braking * mass
+        # frame is braked in proportion to its mass, and no more: D makes it slow on a soft surface.
+        braking = 2.0 * rate / _RATE_SHARE
+        drag = braking * minimum(self._held_inertia(task), _HEAVIEST * self.usual_inertia[task.rows])
 
         # The push may only grow while the frame is slower than is allowed, and can always fade.
         ends = np.outer([-1.0, 1.0], gains["reach"][task.rows]) + task.offset
         top = gains["speed"][task.rows] + abs(task.wrench) / drag
         speeds = clip(_HOMING_SHARE * rate * ends, -top, top)
         least, most = dt * rate * drag * (speeds + task.rate)
-        resting = where(
-            less(abs(wanted), _NO_FORCE), _REST_SHARE * drag * task.rate, 0.0
-        )  # or it would coast
-        change = wanted - memory["wanted"] + dt * rate * (wanted + task.wrench + resting)
         fading = -dt * rate * push
-        least, most = (
-            where(less(least, 0.0), minimum(least, fading), least),
-            where(less(0.0, most), maximum(most, fading), most),
-        )
+        least = where(less(least, 0.0), minimum(least, fading), least)
+        most = where(less(0.0, most), maximum(most, fading), most)
+
+        # The force that moves the frame against D is not missing for good. Integrated in full, it makes a
+        # heavy arm ring on a soft surface, and a frame that is to exert nothing coast.
+        missing = wanted + task.wrench + _DRAG_SHARE * drag * task.rate
+        change = wanted - memory["wanted"] + dt * rate * missing
         pressed = push + clip(change, least, most)
 
         # Along the surface it takes over the friction, which is taken to be below the force that is wanted.
@@ -97,7 +93,8 @@ class HybridForce(CartesianImpedance):
 
         push = where(pressing, pressed, held)
         pull = push + where(pressing, 0.0, spring + wanted)
-        tau = self._torque(task, state, ref, dt, pull, braking * task.rate)
+        undamped = task._replace(rate=where(pressing, 0.0, task.rate))
+        tau = self._torque(undamped, state, ref, dt, pull, braking * task.rate)
         return tau, {"steps": steps, "push": push, "wanted": wanted}
 
     def _resolve(self, given: dict[str, Array]) -> Resolved:

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from armwright.control.setpoint import Setpoint
 from armwright.errors import InputError
 from armwright.ik.path import PathError, ik_path
+from armwright.mechanics.dexterity import moving_coordinates
 from armwright.mechanics.kinematics import check_axes
 from armwright.robot.robot import Robot, require_robot
 from armwright.robot.terms import Axes
@@ -125,9 +126,8 @@ class ToolReference:
                 self.robot, poses, q0, frame=self.frame, max_first_step=math.tau, tolerance=_TOLERANCE
             )
         except PathError as error:
-            if (
-                poses.ndim == 3 and not oriented and self.robot.dof < 6
-            ):  # too few joints to keep it from turning
+            few = len(moving_coordinates(self.robot.model, self.frame)) < 6  # to keep it from turning
+            if poses.ndim == 3 and not oriented and few:
                 return self._joint_path(q0, poses[:, :3, 3], t, oriented=False)
             raise InputError(
                 f"The tool cannot follow its reference at t = {t[error.index]:g} s. {error.reason}"
