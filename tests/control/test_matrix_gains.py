@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 from c_support import STRICT, needs, run
-from control_support import HOME, PANDA
+from control_support import HOME, PANDA, simulate
 from export_support import Exported
 from scipy.linalg import expm
 
@@ -31,8 +31,13 @@ def test_a_diagonal_matrix_is_its_diagonal():
         np.testing.assert_array_equal(law.gains[name], gain)
 
 
+def test_a_servo_reads_a_diagonal_matrix_too():
+    servo = aw.Servo(np.diag([225.0, 100.0]), [[30, 20], [10, 5]])
+    assert servo.kp.tolist() == [225, 100] and servo.batch_shape == (2,)
+
+
 def test_computed_torque_follows_the_matrix_equation():
-    done = aw.simulate(ARM, aw.ComputedTorque(ARM, KP, KD), [0.3, 0.4], 0.3, 1e-4, q0=[0.2, 0.6])
+    done = simulate(ARM, aw.ComputedTorque(ARM, KP, KD), [0.3, 0.4], 0.3, 1e-4, q0=[0.2, 0.6])
     A = np.block([[np.zeros((2, 2)), np.eye(2)], [-KP, -KD]])
     np.testing.assert_allclose(done.error[-1], (expm(0.3 * A) @ [0.1, -0.2, 0, 0])[:2], atol=1e-4)
 
@@ -42,7 +47,7 @@ def test_matrices_may_be_batched_and_equal_a_users_state_feedback():
     ours = aw.PID(ARM, kp=scales * KP, kd=scales * KD, ki=0)
     theirs = StateFeedback(ARM, scales * np.hstack([KP, KD]))
     assert ours.gain_batches["kp"] == theirs.gain_batches["K"] == replace(ours).gain_batches["kd"] == (2,)
-    np.testing.assert_allclose(*(aw.simulate(ARM, law, MOVE).q for law in (ours, theirs)), atol=1e-12)
+    np.testing.assert_allclose(*(simulate(ARM, law, MOVE).q for law in (ours, theirs)), atol=1e-12)
 
 
 def test_a_batch_as_long_as_the_joints_gets_its_own_defaults():
@@ -55,7 +60,7 @@ def test_a_stiffness_matrix_deflects_the_tool_across_the_push(inertia):
     K[0, 2] = K[2, 0] = 500.0
     D = np.diag([120.0, 120, 120, 3, 3, 3]) + K / 50
     law, push = aw.CartesianImpedance(PANDA, stiffness=K, damping=D, inertia=inertia), [0, 0, -2, 0, 0, 0]
-    done = aw.simulate(PANDA, law, HOME, 4.0, setup=aw.Setup(wrenches={None: push}))
+    done = simulate(PANDA, law, HOME, 4.0, setup=aw.Setup(wrenches={None: push}))
     moved = PANDA.pose(done.q[-1])[:3, 3] - PANDA.pose(HOME)[:3, 3]
     np.testing.assert_allclose(moved, np.linalg.solve(K, push)[:3], atol=2e-5)
 
@@ -66,6 +71,7 @@ def test_a_stiffness_matrix_deflects_the_tool_across_the_push(inertia):
         (lambda: aw.PID(ARM, kp=[[100, 200], [300, 400]]), r"symmetric.*kp\[..., None, :\]"),
         (lambda: aw.PID(ARM, kp=[[100, 200], [200, 100]]), "semi-definite"),
         (lambda: aw.SlidingMode(ARM, slope=KD), "takes 2 values"),
+        (lambda: aw.Servo(100, KD), "couples joints"),
         (lambda: StateFeedback(ARM, np.ones((4, 2))), r"shape \(2, 4\)"),
         (lambda: aw.export_jtc(aw.PID(ARM, kp=KP), "unused"), "cannot be a matrix"),
     ],
@@ -96,7 +102,7 @@ def test_exported_c_takes_and_checks_them(tmp_path, signed):
 
 def test_a_passive_joint_gets_no_torque_and_is_saved(tmp_path):
     acrobot = ARM.with_drives(["joint1"], passive=True)
-    done = aw.simulate(acrobot, aw.ComputedTorque(acrobot), [-1.2, 0.5], 0.5)
+    done = simulate(acrobot, aw.ComputedTorque(acrobot), [-1.2, 0.5], 0.5)
     assert not done.tau[:, 0].any() and done.peak_error[0] > 0.1 and done.peak_error[1] < 1e-2
     aw.save(acrobot, tmp_path / "a.urdf")
     assert aw.load(tmp_path / "a.urdf").limits.effort.tolist() == [0, np.inf]

@@ -27,7 +27,7 @@ class Servo:
         thermal_time · heat' = heating · torque² · (1 + heat) - heat
 
     A controller's torque is added inside the clip. Each number is one value or one a joint, and may have
-    batch axes before that. A term that is 0 is absent.
+    batch axes before that. `kp` and `kd` may be diagonal matrices. A term that is 0 is absent.
     """
 
     kp: Values = field(metadata=SERVO_KP)
@@ -53,7 +53,7 @@ class Servo:
         for name in ServoLaw.FIELDS:
             if ((values := as_finite(f"The servo's {name}", getattr(self, name))) < 0).any():
                 raise InputError(f"The servo's {name} must not be negative, but is {getattr(self, name)!r}.")
-            set_fields(self, {name: values})
+            set_fields(self, {name: _by_joint(name, values) if name in ("kp", "kd") else values})
         self.batch_shape  # noqa: B018
 
     @classmethod
@@ -75,6 +75,18 @@ class Servo:
         """Its numbers end to end, one for each field and joint, after the batch axes."""
         rows = [per_joint(f"The servo's {x}", getattr(self, x), dof, batch=True) for x in ServoLaw.FIELDS]
         return np.concatenate(np.broadcast_arrays(*rows), axis=-1)
+
+
+def _by_joint(name: str, gain: Array) -> Array:
+    """A symmetric array is a textbook's matrix, and no batch; unless all of it is one value."""
+    if gain.ndim != 2 or not np.array_equal(gain, gain.T) or (gain == gain.flat[:1]).all():
+        return gain
+    if np.count_nonzero(gain) > np.count_nonzero(gain.diagonal()):
+        raise InputError(
+            f"The servo's {name} is a matrix that couples joints, and each joint has a loop of its own. "
+            f"For a batch of {len(gain)} servos, put an axis between, as in {name}[:, None, :]."
+        )
+    return gain.diagonal()
 
 
 @dataclass(frozen=True, eq=False)
