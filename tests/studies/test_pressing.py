@@ -11,7 +11,8 @@ from armwright.cli.main import main
 def test_a_force_law_beats_a_taught_depth_and_is_saved(tmp_path, capsys):
     page, saved = tmp_path / "page.html", tmp_path / "choice.json"
     options = ["--press", "20N", "--controllers", "cartesian-impedance,hybrid", "--wrench-noise", "0.2,0.01"]
-    assert main(["compare", "scara", *options, "--json", "-o", str(page), "--save", str(saved)]) == 0
+    saving = ["--save", str(saved), "--choose", "hybrid"]
+    assert main(["compare", "scara", *options, "--json", "-o", str(page), *saving]) == 0
     data = json.loads(capsys.readouterr().out)
     assert data["ranking"] == ["hybrid force and motion", "Cartesian impedance"]
     spring = data["gains"]["Cartesian impedance"]["stiffness"][2]

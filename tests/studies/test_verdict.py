@@ -99,6 +99,16 @@ def test_what_would_change_the_winner_is_said():
     assert "with 1 ms more delay, it turns unstable, and soft holds" in said
 
 
+def test_a_winner_with_no_margin_is_said_to_have_none():
+    class Feedforward(aw.Controller):
+        def step(self, memory, state, ref, dt):
+            return 0.5 * ref.qdd + 15 * (ref.qd - state.qd), memory
+
+    elastic = WHEEL.with_drives(rotor_inertia=0.01, stiffness=100.0)
+    assert "has no stability margin" in aw.compare(WHEEL, {"f": Feedforward(WHEEL)}, MOVES).report().verdict()
+    assert "undamped" in [x.code for x in aw.compare(elastic, {"soft": SOFT}, MOVES).findings]
+
+
 def test_a_reversal_and_a_passed_speed_limit_are_said():
     """Dry friction rules the slow move, and inertia the fast one."""
     plant = WHEEL.with_drives(friction=0.5)

@@ -189,7 +189,7 @@ class Margins(Shown):
 
     def __repr__(self) -> str:
         if not self.stable:
-            return f"<Margins: unstable in {self.weakest_joint!r}>"
+            return f"<Margins: {'unstable' if self.loop.unstable else 'free'} in {self.weakest_joint!r}>"
         return (
             f"<Margins: stable; delay {1e3 * self.delay:.3g} ms, gain {self.gain:.3g} times, "
             f"phase {math.degrees(self.phase):.3g}°>"

@@ -96,6 +96,7 @@ def bode_plots(loops: Mapping[str, Margins | None]) -> list[Html]:
                 size, phase = 20 * np.log10(np.abs(L) + 1e-12), np.degrees(np.unwrap(np.angle(L)))
                 crossing = np.flatnonzero(size >= min(0.0, size.max()))[-1]
                 phase -= 360 * np.ceil(phase[crossing] / 360)
+                phase[:crossing] += 360 * (phase[:crossing] < _LEAST_PHASE)  # past an undamped mode
                 sizes, phases = lines.setdefault(joint, ([], []))
                 sizes.append(Line(name, frequency, size))
                 phases.append(Line(name, frequency[phase >= _LEAST_PHASE], phase[phase >= _LEAST_PHASE]))

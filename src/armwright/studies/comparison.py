@@ -19,8 +19,7 @@ from armwright.control.computed_torque import ComputedTorque
 from armwright.control.controller import Controller
 from armwright.control.default_gains import PERIOD
 from armwright.control.pid import PID
-from armwright.control.registry import CONTROLLERS, controller_key
-from armwright.errors import DivergenceError, InputError, unknown_name
+from armwright.errors import DivergenceError, InputError
 from armwright.files import PathLike
 from armwright.findings import Finding
 from armwright.linear.margins import Margins
@@ -35,7 +34,7 @@ from armwright.simulation.run import Run
 from armwright.simulation.servo import Servo
 from armwright.simulation.setup import IDEAL, Setup
 from armwright.studies.choice import Choice
-from armwright.studies.controllers import SHAPED, named_controllers
+from armwright.studies.controllers import chosen_label, named_controllers
 from armwright.studies.doubts import Doubt, Scrutiny, doubts_of, on_shared_code, scrutinise
 from armwright.studies.model_errors import checked_samples, fitted_parameters, fitted_servos
 from armwright.studies.moves import NEGLIGIBLE, SETTLING, default_moves, moving_joints, tuning_move
@@ -179,13 +178,7 @@ class Comparison(Shown, Recorded):
 
     def choice(self, controller: str | None = None) -> Choice:
         """That controller, by default the best, with its tuned gains and this setup: for an export."""
-        name = self.ranking[0] if controller is None else controller
-        if name not in self.controllers and controller_key(name) in CONTROLLERS:
-            name = CONTROLLERS[controller_key(name)].label
-        if name not in self.controllers and controller_key(name) == "shaped":
-            name = SHAPED
-        if name not in self.controllers:
-            raise unknown_name("controller", controller, self.controllers)
+        name = chosen_label(controller, self.ranking)
         if flaw := self.flaw(name):
             raise InputError(f"{name!r} {flaw}, so it cannot be chosen.")
         period = self.setup.control_period or self.dt

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -74,6 +74,16 @@ def named_controllers(
         else:
             laws[CONTROLLERS[name].label] = named_controller(robot, name, given.get(name, {}), **shared)
     return laws
+
+
+def chosen_label(name: str | None, ranking: Sequence[str]) -> str:
+    """The best of those that were compared, or the one with that label or that name in the commands."""
+    if name is None or name in ranking:
+        return ranking[0] if name is None else name
+    labels = {key: x.label for key, x in (CONTROLLERS | CONTACT_CONTROLLERS).items()} | {"shaped": SHAPED}
+    if (label := labels.get(controller_key(name), name)) not in ranking:
+        raise unknown_name("controller", name, ranking)
+    return label
 
 
 def shaped_goals(robot: Robot, setup: Setup, dt: float, gains: Mapping[str, ArrayLike]) -> ShapedGoals:

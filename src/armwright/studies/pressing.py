@@ -13,8 +13,8 @@ from armwright.control.controller import Controller
 from armwright.control.default_gains import BANDWIDTH, PERIOD, tuning_period
 from armwright.control.registry import CONTACT_CONTROLLERS, controller_key, named_controller
 from armwright.control.tool_reference import ToolReference
-from armwright.errors import InputError, unknown_name
-from armwright.mechanics.dexterity import DIRECTIONS
+from armwright.errors import InputError
+from armwright.mechanics.dexterity import DIRECTIONS, moving_coordinates
 from armwright.mechanics.kinematics import body_poses
 from armwright.model.model import sampled_poses
 from armwright.results import Shown
@@ -24,7 +24,7 @@ from armwright.simulation.run import Run
 from armwright.simulation.setup import IDEAL, Plane, Setup, require_setup
 from armwright.simulation.simulate import simulate
 from armwright.studies.choice import Choice
-from armwright.studies.controllers import named_controllers, shaped_goals
+from armwright.studies.controllers import chosen_label, named_controllers, shaped_goals
 from armwright.values import Array, Progress, as_array, as_positive
 
 if TYPE_CHECKING:
@@ -69,12 +69,13 @@ class Press:
         )
         J = robot.jacobian(poses)[:, :3]
         axes = [k for k in (2, 1, 0) if np.abs(J[:, k]).max() > 1e-3 * np.abs(J).max()]
-        if len(axes) < 2 or robot.dof < 2:
+        joints = len(moving_coordinates(robot.model, None))
+        if len(axes) < 2 or joints < 2:
             raise InputError(f"To press and wipe, the tip of {robot.name!r} must move in two directions.")
         normal, along = np.eye(3)[axes[:2]]
         tools = robot.pose(poses)
         leverage = np.linalg.svd(J[:, axes], compute_uv=False)[:, -1]
-        ease = np.linalg.svd(robot.jacobian(poses), compute_uv=False)[:, min(robot.dof, 6) - 1]
+        ease = np.linalg.svd(robot.jacobian(poses), compute_uv=False)[:, min(joints, 6) - 1]
         lowest = np.array(
             [min(x.translation @ normal for x in body_poses(robot.model, q).values()) for q in poses]
         )
@@ -175,8 +176,8 @@ class ContactComparison(Shown):
 
     def choice(self, label: str | None = None) -> Choice:
         """The best controller, or the one named, with the setup: what the exports take."""
-        if (label := label or self.ranking[0]) not in self.controllers:
-            raise unknown_name("controller", label, self.controllers)
+        if not np.isfinite(self.scores[label := chosen_label(label, self.ranking)].force_error):
+            raise InputError(f"{label!r} diverged, so it cannot be chosen.")
         return Choice(self.controllers[label], self.setup)
 
     def report(self) -> ContactReport:

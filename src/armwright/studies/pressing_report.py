@@ -13,6 +13,7 @@ from armwright.report.protocol import Report
 from armwright.scene.obstacles import Box
 from armwright.simulation.report import clip_of
 from armwright.spatial.poses import poses_from
+from armwright.studies.doubts import lacks_rotors
 from armwright.studies.pressing import SETTLING, TOLERANCE, ContactComparison, path_errors, takes_wrench
 
 _SLAB, _MARGIN = 0.02, 0.15  # m: the thickness of the surface as drawn, and its width beyond the stroke
@@ -54,7 +55,9 @@ class ContactReport(Report[ContactComparison]):
         if blind := [label for label, law in laws.items() if not takes_wrench(law)]:
             lines.append(f"Taught a depth that gives the force on the right surface: {', '.join(blind)}.")
         if not np.any(self.result.setup.wrench_noise):
-            lines.append("The force sensor is perfect; wrench_noise gives it noise.")
+            lines.append("The force sensor has no noise.")
+        if lacks_rotors(press.robot):
+            lines.append("The model has no rotor inertia, so its tool yields far more than a geared arm's.")
         return [*lines, *self.result.conditions]
 
     def parts(self) -> list[Html]:

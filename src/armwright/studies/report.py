@@ -318,10 +318,12 @@ def _trials_data(trials: Trials) -> dict[str, Any]:
 
 
 def _gains_table(comparison: Comparison, labels: Iterable[str]) -> TextTable:
+    """A matrix takes a line for each of its rows."""
     rows = [
-        [f"{label}: {name}", ", ".join(f"{value:.4g}" for value in values.flat)]
+        ["" if i else f"{label}: {name}", ", ".join(f"{value:.4g}" for value in row.flat)]
         for label in labels
         for name, values in comparison.controllers[label].gains.items()
+        for i, row in enumerate(np.atleast_2d(values))
     ]
     return TextTable("Gains", ["gain", "values, in the order of the joints or of a frame's axes"], rows)
 

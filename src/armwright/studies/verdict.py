@@ -86,8 +86,9 @@ def _against(comparison: Comparison, best: str, second: str) -> str:
 def _reservations(comparison: Comparison, name: str) -> str:
     runs, share = [runs[name] for runs in comparison.runs.values()], comparison.failed_share(name)
     peaks = np.max([run.peak_error for run in runs], axis=0)
-    bound = error_tolerance(comparison.plant, None)
+    bound, margins = error_tolerance(comparison.plant, None), comparison.margins(name)
     faults = {
+        "has no stability margin": margins is not None and not margins.stable,
         strays(comparison.plant, peaks, bound): bool((peaks > bound).any()) and not comparison.trials,
         f"fails in {percent(share)} of the trials": bool(comparison.trials and share),
         "is over the tuning budget": comparison.over_budget(name),
@@ -153,9 +154,9 @@ def upset(comparison: Comparison, doubt: Doubt) -> str:
 def standing(comparison: Comparison) -> list[str]:
     """Who cannot win, whether the winner stays the winner, and what would change that."""
     flaws = {name: comparison.flaw(name) for name in comparison.ranking}
-    said = [f"Ruled out: {name} {flaw}." for name, flaw in flaws.items() if flaw not in ("", "diverged")]
+    said = [f"Ruled out: {name} {flaw}." for name, flaw in flaws.items() if flaw]
     if comparison.winner is None:
-        return said
+        return said + _remedies(comparison)
     if not comparison.scrutiny:
         return [*said, "Stability, drift and what the study does not know were not checked."]
     upsets = [(doubt, upset(comparison, doubt)) for doubt in comparison.doubts]
@@ -163,6 +164,16 @@ def standing(comparison: Comparison) -> list[str]:
         opening = f"The winner stays {comparison.winner}" if len(flaws) > 1 else "It holds"
         said.append(f"{opening} {'; '.join(borne)}.")
     return said + [f"But {x.condition}, {text}: {x.remedy}." for x, text in upsets if text]
+
+
+def _remedies(comparison: Comparison) -> list[str]:
+    """For a study in which no controller is sound."""
+    steps = [] if comparison.tunings else ["tuning", "a lower bandwidth"]
+    if lacks_rotors(comparison.plant):
+        steps.append("the drives' rotor inertia, which the model lacks")
+    if comparison.plant.model.drives.has("stiffness") and comparison.setup.encoder == "link":
+        steps.append("feedback from the motors' side of the elastic drives")
+    return [f"What may help: {'; '.join(steps)}."] if steps else []
 
 
 def is_lost(comparison: Comparison, name: str) -> bool:
@@ -235,8 +246,14 @@ def cautions(comparison: Comparison) -> Iterator[Finding]:
     """Divergences, limits that were hit, and gains that are not what was asked for; by controller."""
     for (move, name), why in comparison.divergences.items():
         yield Finding("warning", "diverged", name, f"{name}, on the {move} move: {why}")
+    drives = comparison.plant.model.drives
+    if comparison.scrutiny and drives.has("stiffness") and not drives.has("spring_damping"):
+        message = "The elastic drives have no spring_damping, so they ring, and may leave no margin."
+        yield Finding("warning", "undamped", comparison.plant.name, message)
     for move, runs in comparison.runs.items():
         for name, run in runs.items():
+            if (margins := comparison.margins(name)) and margins.loop.unstable:
+                continue  # it hits every limit, and the verdict says why
             for code, what, shares in (
                 ("torque-limit", "the torque limit", run.saturation),
                 ("joint-stop", "a stop", _at_stop(comparison, run)),
