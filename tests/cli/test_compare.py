@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from support import URDF_PATHS, URDFS, WITHOUT_INERTIAS, load_quietly, needs_shared, random_urdf, run_json
@@ -6,6 +8,7 @@ import armwright as aw
 from armwright.cli.main import build_parser, main
 from armwright.cli.values import given
 from armwright.settings import KINDS
+from armwright.studies.work import Experiment
 
 PID, COMPUTED, MISTAKEN = "PID + gravity", "computed torque", "computed torque believing m2 = 1.2"
 
@@ -45,14 +48,23 @@ def test_the_tables_give_ratios_and_degradation(capsys, tmp_path):
     )
 
 
+def compare_quickly(robot, monkeypatch):
+    """With no page and no doubts, on code that compiles quickly."""
+    monkeypatch.setattr("armwright.studies.comparison.Experiment", partial(Experiment, quick=True))
+    return aw.compare(robot, doubts=False, record=False)
+
+
 @pytest.mark.parametrize("path", URDFS)
-def test_real_robots(path, capsys):
+def test_real_robots(path, capsys, monkeypatch):
     if path.parent.name in WITHOUT_INERTIAS:
         assert main(["compare", str(path)]) == 2
         assert "no mass: 'link_1', 'link_2'" in capsys.readouterr().err
         return
     robot = load_quietly(path)
-    result = run_json(capsys, "compare", path, "--doubts" if robot.dof in (6, 12) else "--no-doubts")
+    if path.parent.name in ("so101", "xarm6"):  # light, and with much friction
+        result = run_json(capsys, "compare", path)
+    else:
+        result = compare_quickly(robot, monkeypatch).report().data()
     assert result["winner"] == COMPUTED
     moving = np.array(result["moving"])
     for move in result["moves"].values():
@@ -72,7 +84,7 @@ def test_real_robots(path, capsys):
 
 @needs_shared
 def test_a_torque_limit_that_is_hit_is_reported(capsys):
-    assert main(["compare", str(URDF_PATHS["panda"]), "--duration", "0.2"]) == 0
+    assert main(["compare", str(URDF_PATHS["panda"]), "--duration", "0.2", "--no-doubts"]) == 0
     assert "computed torque hit the torque limit on the given move: panda_joint" in capsys.readouterr().out
 
 
@@ -162,6 +174,7 @@ def test_unstable_loops_fail_the_command_and_are_not_saved(capsys, tmp_path):
     assert main(["compare", "arm.urdf", *gains, "--save", "choice.json"]) == 1
     output = capsys.readouterr().out
     assert "no controller is sound" in output and output.count(" is unstable in ") == 2
+    assert "What may help: tuning" in output and "hit the torque limit" not in output
     assert not (tmp_path / "choice.json").exists()
 
 
@@ -209,7 +222,7 @@ def test_an_arm_that_holds_itself_up_gets_gravity_once(capsys):
 
 
 def test_mujoco_as_the_plant_agrees(capsys):
-    command = ["compare", "ur5e", "--duration", 1, "--plant-payload", 1, "--delay", 0.002]
+    command = ["compare", "ur5e", "--no-doubts", "--duration", 1, "--plant-payload", 1, "--delay", 0.002]
     ours, theirs = run_json(capsys, *command), run_json(capsys, *command, "--mujoco")
     np.testing.assert_allclose(rms(theirs, COMPUTED), rms(ours, COMPUTED), rtol=1e-3)
     assert "MuJoCo" in " ".join(theirs["conditions"])

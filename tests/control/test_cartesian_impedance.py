@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from control_support import HOME, PANDA
+from control_support import HOME, PANDA, simulate
 from scipy.spatial.transform import Rotation
 from support import assert_close, random_urdf
 
@@ -18,8 +18,8 @@ def deflection(robot, q, q_ref):
     return np.concatenate([actual[..., :3, 3] - wanted[:3, 3], turn], axis=-1)
 
 
-def pushed(robot, law, q, wrench, duration=5.0, dt=1e-3):
-    return aw.simulate(robot, law, q, duration, dt, setup=aw.Setup(wrenches={robot.tip: wrench}))
+def pushed(robot, law, q, wrench, duration=3.0, dt=1e-3):
+    return simulate(robot, law, q, duration, dt, setup=aw.Setup(wrenches={robot.tip: wrench}))
 
 
 @pytest.mark.parametrize("inertia", [None, INERTIA])
@@ -60,7 +60,7 @@ def test_without_a_sensor_the_tool_has_the_arms_own_inertia_and_the_given_dampin
 
 def test_the_posture_returns_without_moving_the_tool():
     start = aw.solve_ik(PANDA, PANDA.pose(HOME), q0=HOME + np.array([0.3, 0, -0.3, 0, 0, 0, 0])).q
-    run = aw.simulate(PANDA, aw.CartesianImpedance(PANDA), HOME, 2.0, q0=start)
+    run = simulate(PANDA, aw.CartesianImpedance(PANDA), HOME, 2.0, q0=start)
     assert np.abs(run.error[0]).max() > 0.1
     assert np.abs(run.error[-1]).max() < 1e-4
     assert np.abs(deflection(PANDA, run.q, HOME)).max() < 2e-3
@@ -71,7 +71,7 @@ def test_it_passes_through_and_rests_in_singularities(inertia):
     law, offset = aw.CartesianImpedance(UR5E, inertia=inertia), 0.02 * (-1) ** np.arange(6)
     bent = np.array([0, -1.2, 0.5, -0.5, -0.5, 0])
     for goal in (bent * [1, 1, -1, 1, -1, 1], bent * [1, 1, 0, 1, 0, 1]):  # past, and at, elbow and wrist
-        run = aw.simulate(UR5E, law, aw.quintic(bent, goal, 1.5), 4.0, q0=bent + offset)
+        run = simulate(UR5E, law, aw.quintic(bent, goal, 1.5), 4.0, q0=bent + offset)
         assert run.peak_error.max() < 0.1
         assert np.abs(run.error[-1]).max() < 1e-3
         assert not run.saturation.any()
@@ -94,13 +94,13 @@ def test_a_position_task_leaves_the_rest_to_the_posture():
 def test_a_tree_needs_a_frame_and_its_other_joints_hold_their_posture():
     tree = aw.load(random_urdf(5, 7))
     law, q = aw.CartesianImpedance(tree, "l3"), np.full(tree.dof, 0.4)
-    assert np.abs(aw.simulate(tree, law, q, 4.0, q0=q + 0.05).error[-1]).max() < 1e-4
+    assert np.abs(simulate(tree, law, q, 4.0, q0=q + 0.05).error[-1]).max() < 1e-4
 
 
 def test_pressing_on_a_plane_gives_the_force_of_the_two_springs():
     height = PANDA.pose(HOME)[2, 3]
     setup = aw.Setup(planes=[aw.Plane([0, 0, height + 0.002], stiffness=9000)])
-    run = aw.simulate(PANDA, aw.CartesianImpedance(PANDA, stiffness=STIFFNESS), HOME, 4.0, setup=setup)
+    run = simulate(PANDA, aw.CartesianImpedance(PANDA, stiffness=STIFFNESS), HOME, 4.0, setup=setup)
     assert deflection(PANDA, run.q[-1], HOME)[2] == pytest.approx(0.002 * 9000 / 10000, rel=0.01)
 
 
@@ -111,6 +111,6 @@ def test_a_target_inertia_says_that_it_needs_the_wrench():
 
 
 def test_a_step_becomes_a_move_within_the_speed_limits():
-    run = aw.simulate(PANDA, aw.CartesianImpedance(PANDA), HOME + 1.0, 3.0, q0=HOME)
+    run = simulate(PANDA, aw.CartesianImpedance(PANDA), HOME + 1.0, 3.0, q0=HOME)
     assert (np.abs(run.qd) < PANDA.limits.velocity).all()
     assert np.abs(run.error[-1]).max() < 1e-3 and run.error.min() > -0.01

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from control_support import HOME, KINDS, PANDA
+from control_support import HOME, KINDS, PANDA, simulate
 from support import assert_close, random_urdf
 
 import armwright as aw
@@ -16,7 +16,7 @@ def test_computed_torque_leaves_a_critically_damped_error(drives):
     if drives:  # all of the dry friction, and as much damping as kd's margin covers
         robot = robot.with_drives(damping=0.1 * robot.model.drives.damping)
     start = np.linspace(0.1, 0.3, robot.dof)
-    run = aw.simulate(robot, aw.ComputedTorque(robot, kp=100, kd=20), 0 * start, 1.0, 2e-5, q0=start)
+    run = simulate(robot, aw.ComputedTorque(robot, kp=100, kd=20), 0 * start, 1.0, 2e-5, q0=start)
     assert_close(run.q, np.outer((1 + 10 * run.t) * np.exp(-10 * run.t), start), 1e-3)
 
 
@@ -31,7 +31,7 @@ def test_missing_gains_make_computed_torque_critically_damped():
 
 def test_pid_sags_by_gravity_over_kp_without_compensation_or_integral():
     def rest(**options):
-        return aw.simulate(ARM, aw.PID(ARM, kp=2000, kd=200, **options), [0, 0], 8.0).q[-1]
+        return simulate(ARM, aw.PID(ARM, kp=2000, kd=200, **options), [0, 0], 8.0).q[-1]
 
     sagged = rest(ki=0, gravity=False)
     assert_close(sagged, -ARM.gravity_torque(sagged) / 2000)
@@ -40,7 +40,7 @@ def test_pid_sags_by_gravity_over_kp_without_compensation_or_integral():
 
 @pytest.mark.parametrize("given", [{}, {"kp": 900}, {"kd": 20}, {"kp": 900, "kd": 20}, {"period": 0.02}])
 def test_pid_settles_whichever_gains_are_left_out(given):
-    run = aw.simulate(ARM, aw.PID(ARM, **given), [1, 0], 30.0, given.get("period", 1e-3), q0=[0.9, 0.1])
+    run = simulate(ARM, aw.PID(ARM, **given), [1, 0], 30.0, given.get("period", 1e-3), q0=[0.9, 0.1])
     assert np.abs(run.error[-1]).max() < 1e-4
 
 
@@ -62,7 +62,7 @@ def test_bad_gains_are_named(kind, gains, message):
 
 def test_computed_torque_with_integral_action_follows_its_third_order_equation():
     law, start = aw.ComputedTorque(ARM, kp=300, kd=30, ki=1000), np.array([0.1, -0.2])
-    run = aw.simulate(ARM, law, [0, 0], 1.0, 2e-5, q0=start)
+    run = simulate(ARM, law, [0, 0], 1.0, 2e-5, q0=start)
     x = 10 * run.t  # a triple pole at -10
     assert_close(run.q, np.outer((1 + x - x * x) * np.exp(-x), start), 1e-3)
 
@@ -70,7 +70,7 @@ def test_computed_torque_with_integral_action_follows_its_third_order_equation()
 def test_integral_action_removes_the_sag_of_an_unknown_payload():
     plant = ARM.with_payload(mass=0.3)
     plain, integral = (
-        np.abs(aw.simulate(plant, aw.ComputedTorque(ARM, integral=flag), [0, 0], 6.0).error[-1]).max()
+        np.abs(simulate(plant, aw.ComputedTorque(ARM, integral=flag), [0, 0], 6.0).error[-1]).max()
         for flag in (False, True)
     )
     assert integral < 1e-7 < 1e-3 < plain
@@ -100,7 +100,7 @@ def test_the_derivative_filter_is_a_first_order_low_pass():
 def test_default_gains_suit_the_derivative_filter_which_quiets_the_torque():
     setup = aw.Setup(velocity_noise=0.02)
     raw, filtered = (
-        aw.simulate(PANDA, aw.PID(PANDA, derivative_filter=cutoff), HOME, 3.0, q0=HOME + 0.05, setup=setup)
+        simulate(PANDA, aw.PID(PANDA, derivative_filter=cutoff), HOME, 3.0, q0=HOME + 0.05, setup=setup)
         for cutoff in (None, 100)
     )
     assert np.abs(filtered.error[-1]).max() < 0.01
@@ -117,7 +117,7 @@ def test_feedforward_is_pd_plus_the_references_inverse_dynamics():
 def test_joint_impedance_deflects_by_torque_over_stiffness():
     push, stiffness = np.array([3.0, 0, -4, 0, 0, 1]), np.array([300.0, 100.0])
     law, setup = aw.JointImpedance(ARM, stiffness=stiffness), aw.Setup(wrenches={ARM.tip: push})
-    run = aw.simulate(ARM, law, [0.3, 0.8], 6.0, setup=setup)
+    run = simulate(ARM, law, [0.3, 0.8], 6.0, setup=setup)
     assert_close(-run.error[-1], ARM.wrench_torque(run.q[-1], push) / stiffness, 1e-6)
 
 
@@ -146,7 +146,7 @@ def test_default_gains_are_lowered_to_suit_a_slow_period_and_say_so(kind):
     law = kind(ARM, period=0.02, bandwidth=60)
     assert law.lowered
     assert set(law.lowered) <= set(ARM.joint_names)
-    run = aw.simulate(ARM, law, [1, 0.5], 20.0, q0=[0.95, 0.55], setup=aw.Setup(control_period=0.02))
+    run = simulate(ARM, law, [1, 0.5], 20.0, q0=[0.95, 0.55], setup=aw.Setup(control_period=0.02))
     assert np.abs(run.error[-1]).max() < 1e-3
 
 
@@ -154,8 +154,8 @@ def test_default_gains_are_lowered_to_suit_a_slow_period_and_say_so(kind):
 def test_a_batch_of_gains_gives_each_run_its_own(kind):
     law, move = kind(ARM), aw.quintic([0.2, 0.5], [0.8, 1.0], 0.2)
     name, value = next((name, x) for name, x in law.gains.items() if "." not in name and x.any())
-    batch = aw.simulate(ARM, replace(law, **{name: [value, 0.5 * value, value]}), move, q0=[0.3, 0.4])
-    single = aw.simulate(ARM, replace(law, **{name: 0.5 * value}), move, q0=[0.3, 0.4])
+    batch = simulate(ARM, replace(law, **{name: [value, 0.5 * value, value]}), move, q0=[0.3, 0.4])
+    single = simulate(ARM, replace(law, **{name: 0.5 * value}), move, q0=[0.3, 0.4])
     assert_close(batch.q[1], single.q)
 
 
@@ -188,5 +188,5 @@ def test_bad_options_are_named(kind, options, message):
 def test_default_gains_track_through_coupled_drives_with_every_kind_of_steady_friction(kind):
     terms = {"friction": 0.5, "stiction": 0.2, "root_friction": 0.2, "load_friction": 0.05, "offset": 0.1}
     arm = ARM.with_drives(rotor_inertia=0.3, damping=1.0, **terms).with_transmission([[1, 0], [1, 1]])
-    run = aw.simulate(arm, kind(arm, friction=True), aw.quintic([0.2, 0.5], [0.8, 1.2], 2.0), 3.0)
+    run = simulate(arm, kind(arm, friction=True), aw.quintic([0.2, 0.5], [0.8, 1.2], 2.0), 3.0)
     assert run.peak_error.max() < (0.01 if kind is aw.PID else 1e-3)

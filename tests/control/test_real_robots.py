@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 import pytest
-from control_support import KINDS
+from control_support import KINDS, simulate
 from support import ROBOTS, URDF_PATHS, WITHOUT_INERTIAS, load_quietly, needs_shared
 
 import armwright as aw
@@ -39,7 +39,7 @@ def test_default_gains_bring_the_arm_to_rest_on_its_reference(name, kind):
     move, unit = default_moves(robot)["slow"], np.where(robot.model.prismatic, 0.1, 1.0)
     offset = 0.05 * unit * (-1) ** np.arange(robot.dof)
     start = np.clip(move(0.0).q + offset, robot.limits.lower, robot.limits.upper)
-    run = aw.simulate(robot, law, move, move.duration + 10, q0=start)
+    run = simulate(robot, law, move, move.duration + 10, q0=start)
     # Dry friction can hold a joint short of its goal, where no more than a soft spring pulls on it.
     assert (np.abs(run.error[-1000:]) < np.where(robot.model.drives.friction > 0, 0.01, 0.005)).all()
     assert (np.abs(run.qd[-1000:]) < 0.02 * unit).all()

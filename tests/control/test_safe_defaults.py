@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from control_support import HOME, KINDS, PANDA
+from control_support import HOME, KINDS, PANDA, simulate
 from support import URDF_PATHS, assert_close, load_quietly, needs_shared
 
 import armwright as aw
@@ -25,7 +25,7 @@ def test_overstated_friction_does_not_drive_the_arm(kind):
     parameters = np.tile(model.parameters, (4, 1))
     parameters[:, -4:] *= np.array([1.0, 0.5, 0.05, 0.0])[:, None]
     setup = aw.Setup(delay=1e-3)
-    run = aw.simulate(model, kind(model), GOAL, 15.0, q0=START, parameters=parameters, setup=setup)
+    run = simulate(model, kind(model), GOAL, 15.0, q0=START, parameters=parameters, setup=setup)
     assert run.peak_error.max() < 0.4
     assert np.abs(run.error[:, -1000:]).max() < 2e-3
 
@@ -37,13 +37,13 @@ def test_real_files_may_overstate_their_friction_twentyfold(name):
     parameters = np.tile(robot.parameters, (3, 1))
     parameters[:, -2 * robot.dof :] *= np.array([1.0, 0.5, 0.05])[:, None]
     move = default_moves(robot)["slow"]
-    run = aw.simulate(robot, aw.ComputedTorque(robot), move, move.duration + 2, parameters=parameters)
+    run = simulate(robot, aw.ComputedTorque(robot), move, move.duration + 2, parameters=parameters)
     assert np.abs(run.error[:, -500:]).max() < 0.015
 
 
 def test_damping_beyond_the_margin_leaves_the_error_settling_at_the_bandwidth():
     robot = ARM.with_drives(damping=300.0)
-    run = aw.simulate(robot, aw.ComputedTorque(robot, kp=100, kd=20), GOAL, 1.0, 1e-4, q0=START)
+    run = simulate(robot, aw.ComputedTorque(robot, kp=100, kd=20), GOAL, 1.0, 1e-4, q0=START)
     assert (run.error > 0).all()
     assert_close(np.log(run.error[5000] / run.error[10000]) / 0.5, [10, 10], 0.01)
 
@@ -52,7 +52,7 @@ def test_damping_beyond_the_margin_leaves_the_error_settling_at_the_bandwidth():
 def test_heavy_damping_does_not_stiffen_cartesian_impedance(inertia):
     robot, push = PANDA.rigid().with_drives(damping=20.0), np.array([4.0, 0, -10, 0, 0, 0])
     law = aw.CartesianImpedance(robot, stiffness=[1000] * 3 + [50] * 3, inertia=inertia)
-    run = aw.simulate(robot, law, HOME, 10.0, setup=aw.Setup(wrenches={robot.tip: push}))
+    run = simulate(robot, law, HOME, 10.0, setup=aw.Setup(wrenches={robot.tip: push}))
     assert_close(1000 * (robot.pose(run.q[-1]) - robot.pose(HOME))[:3, 3], push[:3], 0.01)
 
 
@@ -89,7 +89,7 @@ def test_an_arm_with_weak_motors_and_light_wrists_settles_after_large_steps(kind
     home, size = default_moves(robot)["slow"](0.0).q, (32, robot.dof)
     goals = home + rng.uniform(0.3, 1, size) * rng.choice([-1, 1], size)
     goals = np.clip(goals, robot.limits.lower + 0.05, robot.limits.upper - 0.05)
-    run = aw.simulate(robot, kind(robot), goals, 6.0, q0=home)
+    run = simulate(robot, kind(robot), goals, 6.0, q0=home)
     assert run.saturation.any(axis=1).all()
     assert np.abs(run.qd).max() < 30
     assert np.abs(run.error[:, -1]).max() < 0.02
@@ -99,7 +99,7 @@ def test_adaptive_keeps_the_further_friction_terms_in_their_places():
     terms = {"stiction": 0.2, "root_friction": 0.3, "load_friction": 0.05, "offset": -0.1}
     robot = ARM.with_drives(rotor_inertia=0.1, damping=1.0, friction=0.5, **terms)
     law = aw.Adaptive(robot)
-    run = aw.simulate(robot.with_payload(mass=0.3), law, aw.quintic(START, GOAL + 0.5, 1.0), 3.0)
+    run = simulate(robot.with_payload(mass=0.3), law, aw.quintic(START, GOAL + 0.5, 1.0), 3.0)
     learnt = robot.with_parameters(law.parameters(run.memory)).model.drives
     assert {name: getattr(learnt, name).tolist() for name in terms} == {k: [x, x] for k, x in terms.items()}
     assert np.abs(run.error[-1]).max() < 1e-3

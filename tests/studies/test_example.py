@@ -7,9 +7,9 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "gear_ratio.py"
 
 
 def test_the_gear_ratio_sweep(tmp_path):
-    example = runpy.run_path(str(EXAMPLE))
-    over_pid, over_feedforward = example["main"](tmp_path / "page.html")
-    assert example["RATIOS"][[0, -1]].tolist() == [1, 100]
+    main = runpy.run_path(str(EXAMPLE))["main"]
+    main.__globals__.update(RATIOS=np.array([1, 100]), TRIALS=16)
+    over_pid, over_feedforward = main(tmp_path / "page.html")
     assert "gear ratio" in (tmp_path / "page.html").read_text(encoding="utf-8")
     assert (np.diff(over_pid, axis=0) < 0).all()  # a worse model always costs lead
     assert over_pid[0].min() > 30

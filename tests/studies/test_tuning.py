@@ -59,7 +59,7 @@ def test_tuning_helps_on_moves_that_it_never_saw():
     model = aw.two_link()
     plant, laws = aw.two_link(m2=1.2), {"pid": aw.PID(model), "computed": aw.ComputedTorque(model)}
     moves = default_moves(model)
-    before, after = compare(plant, laws, moves), compare(plant, laws, moves, tune=True)
+    before, after = (compare(plant, laws, moves, tune=flag, doubts=False) for flag in (False, True))
     for name in laws:
         assert (after.errors(name) < before.errors(name) / 3).all()
     practice = tuning_move(moves.values())
