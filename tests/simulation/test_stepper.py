@@ -84,3 +84,26 @@ def test_joints_rest_on_their_stops_leave_them_and_never_pass_them():
     for tau in np.random.default_rng(0).uniform(-300, 300, (300, 2)):
         q, qd = step(q, qd, tau)
         assert np.abs(q).max() <= 0.6
+
+
+def test_an_elastic_step_is_the_simulator_and_has_a_gradient_in_stiffness_and_damping():
+    torch = pytest.importorskip("torch")
+    arm = aw.two_link().with_drives(rotor_inertia=0.1, damping=0.5)
+    arm = arm.with_drives(["joint2"], stiffness=300, spring_damping=0.5)
+    step = aw.stepper(arm, 0.01, elastic=True)
+
+    def reached(parameters):
+        q, qd = step.start(Q, QD, parameters=parameters)
+        for _ in range(5):
+            q, qd = step(q, qd, TAU, parameters=parameters)
+        return q
+
+    run = aw.simulate(arm, lambda *_: TAU, Q, 0.05, q0=Q, qd0=QD, dt=1e-4)
+    assert_close(reached(arm.parameters), [*run.q[-1], run.q_motor[-1, 1]], 1e-4)
+    reached(given := torch.tensor(arm.parameters, requires_grad=True))[1].backward()
+    for name in "joint2.stiffness", "joint2.spring_damping":
+        nudge = 1e-5 * arm.parameters * (np.array(arm.parameter_names) == name)
+        change = (reached(arm.parameters + nudge) - reached(arm.parameters - nudge))[1] / 2
+        assert change and given.grad.numpy() @ nudge == pytest.approx(change, rel=1e-4, abs=0)
+    with pytest.raises(aw.InputError, match="needs a drive with a stiffness"):
+        aw.stepper(aw.two_link(), elastic=True)
