@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,7 +30,7 @@ from armwright.trajectory.exchange import check_trajectory_output, write_rows
 from armwright.trajectory.limits import LimitOptions, MotionLimits, with_safe_defaults
 from armwright.trajectory.payloads import payload_rows, torques_along
 from armwright.trajectory.planning import low_rate
-from armwright.trajectory.proof import Gaps, Minimum
+from armwright.trajectory.proof import Gaps, LazyGaps, Minimum
 from armwright.trajectory.resampling import MOST_ROWS, ROUNDING, even_rows
 from armwright.trajectory.samples import Samples
 from armwright.trajectory.trajectory import Trajectory, hold
@@ -188,8 +187,8 @@ def _in_rows(
     return replace(joined(moves or [hold(q)]), payloads=payload_rows(changes)), tuple(events), findings
 
 
-class _LeastGaps(Mapping[str, Minimum]):
-    """The narrowest gap of each kind, in some steps. It is measured when first read."""
+class _LeastGaps(LazyGaps):
+    """The narrowest gap of each kind, in some steps."""
 
     def __init__(
         self, move: Trajectory, limits: MotionLimits, parts: Sequence[tuple[Stage, Event] | _LeastGaps]
@@ -207,21 +206,5 @@ class _LeastGaps(Mapping[str, Minimum]):
                 for kind, gap in Gaps(clearance, samples, np.zeros(0)).items():
                     yield kind, replace(gap, time=gap.time + event.start)
 
-    @functools.cached_property
-    def _measured(self) -> dict[str, Minimum]:
+    def _measure(self) -> dict[str, Minimum]:
         return dict(sorted(self._each(), key=lambda own: -own[1].value))
-
-    def __getitem__(self, kind: str) -> Minimum:
-        return self._measured[kind]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._measured)
-
-    def __len__(self) -> int:
-        return len(self._measured)
-
-    def __repr__(self) -> str:
-        return repr(self._measured)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (self._measured,)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -68,30 +69,15 @@ def tilted_times(cone: Cone, move: Trajectory, slack: float = 0.0) -> Array:
     return (move.breaks[:-1] + shares * np.diff(move.breaks))[shares != INSIDE]
 
 
-class Gaps(Mapping[str, Minimum]):
+class LazyGaps(Mapping[str, Minimum]):
     """The narrowest gap of each kind. A verdict needs only the proof, so they are measured on demand."""
 
-    def __init__(self, clearance: Clearance, samples: Samples, also: Array) -> None:
-        """`also` holds times to look at, besides the samples."""
-        self._clearance, self._samples = clearance, samples
-        self._also = also[:: len(also) // _MOST_WITNESSES + 1]
+    @abstractmethod
+    def _measure(self) -> dict[str, Minimum]: ...
 
     @functools.cached_property
     def _measured(self) -> dict[str, Minimum]:
-        """At a few samples, then at all round the dips among those, and then ever closer round the least."""
-        samples, found = self._samples, dict[str, Minimum]()
-        rows = samples.spaced(_COARSE)
-        dips = [samples.near_dips(rows, gap.distance) for gap in self._clearance(samples.q[rows]).values()]
-        t = np.append(samples.t[np.unique(np.concatenate([[0], *dips]))], self._also)
-        for zoom in _ZOOMS:
-            for kind, gap in self._clearance(samples.move(t).q).items():
-                i = gap.distance.argmin()
-                if kind not in found or gap.distance[i] < found[kind].value:
-                    found[kind] = Minimum(float(gap.distance[i]), float(t[i]), gap.pairs[gap.pair[i]])
-            best = np.array([gap.time for gap in found.values()])
-            speeds = np.abs(samples.move(best).qd).max(axis=1, initial=1e-9)
-            t = (best + np.outer([-3, -2, -1, 1, 2, 3], zoom / speeds)).ravel().clip(0.0, samples.t[-1])
-        return found
+        return self._measure()
 
     def __getitem__(self, kind: str) -> Minimum:
         return self._measured[kind]
@@ -107,6 +93,31 @@ class Gaps(Mapping[str, Minimum]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (self._measured,)
+
+
+class Gaps(LazyGaps):
+    """Those along one sampled motion."""
+
+    def __init__(self, clearance: Clearance, samples: Samples, also: Array) -> None:
+        """`also` holds times to look at, besides the samples."""
+        self._clearance, self._samples = clearance, samples
+        self._also = also[:: len(also) // _MOST_WITNESSES + 1]
+
+    def _measure(self) -> dict[str, Minimum]:
+        """At a few samples, then at all round the dips among those, and then ever closer round the least."""
+        samples, found = self._samples, dict[str, Minimum]()
+        rows = samples.spaced(_COARSE)
+        dips = [samples.near_dips(rows, gap.distance) for gap in self._clearance(samples.q[rows]).values()]
+        t = np.append(samples.t[np.unique(np.concatenate([[0], *dips]))], self._also)
+        for zoom in _ZOOMS:
+            for kind, gap in self._clearance(samples.move(t).q).items():
+                i = gap.distance.argmin()
+                if kind not in found or gap.distance[i] < found[kind].value:
+                    found[kind] = Minimum(float(gap.distance[i]), float(t[i]), gap.pairs[gap.pair[i]])
+            best = np.array([gap.time for gap in found.values()])
+            speeds = np.abs(samples.move(best).qd).max(axis=1, initial=1e-9)
+            t = (best + np.outer([-3, -2, -1, 1, 2, 3], zoom / speeds)).ravel().clip(0.0, samples.t[-1])
+        return found
 
 
 def _unit_pieces(move: Trajectory) -> Array:
