@@ -55,7 +55,7 @@ from armwright.trace.trees import as_vector, from_vector
 from armwright.values import Array
 
 LONGEST_SUBSTEP = 0.01  # s
-FINE_STEP = 1e-3  # s; a substep that is no longer is never taken again
+FINE_STEP = 1e-3  # s; a substep of at most this is never retried
 _STAGES = 4
 _TRAVEL = 0.1  # rad or m: the norm of all the joints' motion in one substep
 _RUNAWAY_SPEED = 1e3  # rad/s or m/s
