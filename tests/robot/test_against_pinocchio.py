@@ -5,7 +5,8 @@ import pytest
 from support import URDFS, WITHOUT_INERTIAS, Reference, assert_close, load_quietly, random_urdf
 
 import armwright as aw
-from armwright.mechanics import dynamics
+from armwright.mechanics import dynamics, mass
+from armwright.mechanics.regrouping import sparsest
 
 
 def check_against_pinocchio(robot, reference, has_inertias=True, largest=1e6):
@@ -58,6 +59,25 @@ def test_random_trees(seed, joints, options):
     check_against_pinocchio(
         robot, Reference(text, robot.joint_names), largest=1e4 if "mimic" in options else 1e6
     )
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_rounded_right_angles_are_kept_as_written(seed):
+    """Axes that nearly cross, or are nearly parallel, in every way. The tolerance is below each rounding."""
+    rng, angles = np.random.default_rng(seed), [0, 0, 1e-9, 1.57, -1.5708, 1.570796327, np.pi / 2, 3.1416]
+    text = random_urdf(seed, 7, chain=seed % 3 > 0)
+    text = re.sub(r'rpy="[^"]*"', lambda _: 'rpy="{} {} {}"'.format(*rng.choice(angles, 3)), text)
+    text = re.sub(r'axis xyz="[^"]*"', lambda _: f'axis xyz="{rng.choice(["0 0 1", "0 -1 0"])}"', text)
+    robot = aw.load(text)
+    reference, (q, qd, qdd) = Reference(text, robot.joint_names), rng.uniform(-2, 2, (3, robot.dof))
+    tau = dynamics.inverse_dynamics(robot.model, q, qd, qdd)
+    assert_close(tau, reference.inverse_dynamics(q, qd, qdd), 5e-12)
+    assert_close(mass.mass_matrix(robot.model, q), reference.mass_matrix(q), 5e-12)
+
+
+def test_a_chain_with_skew_joints_is_computed_in_frames_with_one_twist_each():
+    model = aw.load(random_urdf(0, 7, chain=True, kinds=["revolute"])).model
+    assert [np.count_nonzero(body.placement.rotation) for body in sparsest(model).bodies[1:]] == [5] * 6
 
 
 def test_limbs_of_one_shape_on_a_moving_trunk():

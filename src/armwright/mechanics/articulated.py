@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from armwright.mechanics.joints import Placement, load_on_parent, placements
-from armwright.mechanics.regrouping import regrouped_inertias
+from armwright.mechanics.regrouping import sparsest
 from armwright.mechanics.twins import Twins, find_twins
 from armwright.model.model import WORLD, Body, Model
-from armwright.spatial import Inertia, cross, skew
+from armwright.spatial import Inertia, skew
 from armwright.spatial.inertia import rotate_symmetric, symmetric
 from armwright.trace import Scalar
 from armwright.trace.ldl import invert_pivot
@@ -51,10 +51,7 @@ class ArticulatedFactors:
         motions = {WORLD: np.zeros(6)}
         x = [0.0] * len(bodies)
         for i, body in bodies:
-            joint, (linear, angular) = self.joints[i], np.split(motions[body.parent], 2)
-            motion = np.concatenate(
-                [joint.to_body(linear + cross(angular, joint.translation)), joint.to_body(angular)]
-            )
+            motion = np.concatenate(self.joints[i].twist_to_body(*np.split(motions[body.parent], 2)))
             x[body.coordinate] = self.inverses[i] * net[i] - self.gains[i] @ motion
             motions[i] = motion + np.eye(6)[_axis(body)] * x[body.coordinate]
         return np.array(x)
@@ -64,8 +61,9 @@ def factorise_articulated(model: Model, q: Array, diagonal: Array, floors: Array
     """For the rigid bodies' mass matrix plus `diagonal`."""
     if twins := find_twins(model):
         model, q, diagonal, floors = twins.model, *map(twins.fold, (q, diagonal, floors))
+    model = sparsest(model)
     joints = placements(model, q)
-    inertias = [_spatial(inertia) for inertia in regrouped_inertias(model)]
+    inertias = [_spatial(body.inertia) for body in model.bodies]
     inverses, gains = {}, {}
     for i, body in reversed(list(enumerate(model.bodies))):
         k, added = _axis(body), diagonal[body.coordinate]

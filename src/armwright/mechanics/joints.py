@@ -28,6 +28,9 @@ class Placement:
     def to_parent(self, vector: Array) -> Array:
         return self.fixed @ (self.turn @ vector)
 
+    def twist_to_body(self, linear: Array, angular: Array) -> tuple[Array, Array]:
+        return self.to_body(linear + cross(angular, self.translation)), self.to_body(angular)
+
     def wrench_to_parent(self, force: Array, torque: Array) -> tuple[Array, Array]:
         force = self.to_parent(force)
         return force, self.to_parent(torque) + cross(self.translation, force)

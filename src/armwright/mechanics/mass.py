@@ -7,7 +7,7 @@ import numpy as np
 from armwright.mechanics.friction import rotor_matrix
 from armwright.mechanics.joints import Placement, Z, load_on_parent, placements
 from armwright.mechanics.newton_euler import Wrench
-from armwright.mechanics.regrouping import regrouped_inertias
+from armwright.mechanics.regrouping import sparsest
 from armwright.mechanics.twins import find_twins
 from armwright.model.model import WORLD, Body, Model
 from armwright.spatial import Inertia, Transform, cross
@@ -15,11 +15,12 @@ from armwright.trace import Scalar
 from armwright.values import Array
 
 _DEEP = 6.5  # the mean depth of the bodies above which the methods for long chains take fewer operations
+_MEETING = 2  # the depth to which twists are still sparse, and cheaper to carry than every wrench
 
 
-def composite_inertias(model: Model, joints: list[Placement], inertias: list[Inertia]) -> list[Inertia]:
+def composite_inertias(model: Model, joints: list[Placement]) -> list[Inertia]:
     """Each body with all beyond it frozen on, in its own frame."""
-    composite = list(inertias)
+    composite = [body.inertia for body in model.bodies]
     for i, body in reversed(list(enumerate(model.bodies))):
         if body.parent != WORLD:
             composite[body.parent] += load_on_parent(body, joints[i].inertia_to_parent(composite[i]))
@@ -34,8 +35,9 @@ def mass_matrix(model: Model, q: Array) -> Array:
     """M(q), with the rotors' inertia."""
     if twins := find_twins(model):
         return twins.unfold(mass_matrix(twins.model, twins.fold(q)))
+    model = sparsest(model)
     joints = placements(model, q)
-    composite = composite_inertias(model, joints, regrouped_inertias(model))
+    composite = composite_inertias(model, joints)
 
     # The wrench that gives each joint unit acceleration, whose share at each joint inward is an entry of M.
     wrenches = [
@@ -58,11 +60,17 @@ def mass_matrix(model: Model, q: Array) -> Array:
 def _entries_in_body_frames(
     model: Model, joints: list[Placement], wrenches: list[Wrench]
 ) -> Iterator[tuple[Body, Body, Scalar]]:
-    """Carry each wrench inward, body by body."""
-    for i, (force, torque) in enumerate(wrenches):
-        for j in reversed(model.chain(i)):
-            yield model.bodies[i], model.bodies[j], force[2] if model.bodies[j].prismatic else torque[2]
-            force, torque = joints[j].wrench_to_parent(force, torque)
+    """Carry each wrench inward, body by body, to meet the twists of the first joints on their way out."""
+    twists = {}  # of joint j at unit speed, in the frame of body i
+    for i, wrench in enumerate(wrenches):
+        chain, frame = model.chain(i), i
+        twists[i, i] = (Z, np.zeros(3)) if model.bodies[i].prismatic else (np.zeros(3), Z)
+        if len(chain) <= _MEETING + 1:
+            twists |= {(j, i): joints[i].twist_to_body(*twists[j, chain[-2]]) for j in chain[:-1]}
+        for depth, j in reversed(list(enumerate(chain))):
+            if j != i and depth >= _MEETING:
+                frame, wrench = j, joints[frame].wrench_to_parent(*wrench)
+            yield model.bodies[i], model.bodies[j], np.concatenate(twists[j, frame]) @ np.concatenate(wrench)
 
 
 def _entries_in_root_frame(

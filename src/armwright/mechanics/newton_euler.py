@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from armwright.mechanics.joints import Placement, Z, joint_rates, load_on_parent, placements, to_coordinates
-from armwright.mechanics.regrouping import regrouped_inertias
+from armwright.mechanics.regrouping import sparsest
 from armwright.mechanics.twins import find_twins
 from armwright.model.model import WORLD, Model
 from armwright.spatial import Inertia, cross, skew
@@ -77,7 +77,8 @@ def rigid_torque(model: Model, q: Array, qd: Array, qdd: Array) -> Array:
     """M(q) qdd + C(q, qd) qd + g(q), for the bodies without their drives."""
     if twins := find_twins(model):
         return twins.unfold(rigid_torque(twins.model, *map(twins.fold, (q, qd, qdd))))
+    model = sparsest(model)
     joints = placements(model, q)
     motions = body_motions(model, joints, qd, qdd, model.gravity)
-    needed = [inertial_wrench(inertia, motions[i]) for i, inertia in enumerate(regrouped_inertias(model))]
+    needed = [inertial_wrench(body.inertia, motions[i]) for i, body in enumerate(model.bodies)]
     return joint_efforts(model, carried_wrenches(model, joints, needed))

@@ -2,12 +2,18 @@
 
 import numpy as np
 
+from armwright.mechanics.reframing import reframed
 from armwright.model.model import WORLD, Model
 from armwright.spatial import Inertia
 from armwright.trace import is_traced
 
 
-def regrouped_inertias(model: Model, *, traced_too: bool = False) -> list[Inertia]:
+def sparsest(model: Model) -> Model:
+    """A model with the same dynamics in joint space, and as many zeros as can be had."""
+    return regrouped(reframed(model))
+
+
+def regrouped(model: Model, *, traced_too: bool = False) -> Model:
     """Mass on a revolute joint's axis does not move with the joint, so it may as well be the parent's.
 
     That leaves each body with no mass, and no first or second moment along z, which folds away a fifth of
@@ -27,4 +33,4 @@ def regrouped_inertias(model: Model, *, traced_too: bool = False) -> list[Inerti
         inertias[i] = Inertia(0.0, own.moment - on_axis.moment, tensor)
         if body.parent != WORLD:
             inertias[body.parent] += on_axis.transformed(body.placement)
-    return inertias
+    return model.with_inertias(dict(enumerate(inertias)))

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from armwright.mechanics.joints import TwinRoot
-from armwright.mechanics.regrouping import regrouped_inertias
+from armwright.mechanics.regrouping import sparsest
 from armwright.model.model import WORLD, Body, Model
 from armwright.trace import lane, spread
 from armwright.trace.lanes import lanes_are_spare
@@ -50,14 +50,14 @@ def find_twins(model: Model) -> Twins | None:
     if len(model.bodies) - len(pairs) < _LEAST_PAIRS:
         return None
 
-    inertias = regrouped_inertias(model)
+    model = sparsest(model)
     place = {left: i for i, (left, _) in enumerate(pairs)} | {WORLD: WORLD}
     bodies = []
     for i, (left, right) in enumerate(pairs):
         a, b = model.bodies[left], model.bodies[right]
         kind = TwinRoot if left != right and a.parent == b.parent else Body
-        placement, inertia = _in_lanes((a.placement, inertias[left]), (b.placement, inertias[right]))
-        bodies.append(kind(a.link, a.joint, place[a.parent], a.prismatic, placement, inertia, i))
+        placement, inertia, offset = _in_lanes(*((x.placement, x.inertia, x.offset) for x in (a, b)))
+        bodies.append(kind(a.link, a.joint, place[a.parent], a.prismatic, placement, inertia, i, 1.0, offset))
     twins = Twins(model, [(model.bodies[a].coordinate, model.bodies[b].coordinate) for a, b in pairs])
     rotors, uncoupled = twins.fold(model.drives.rotor_inertia), np.eye(len(pairs))
     drives = replace(model.drives, rotor_inertia=rotors, coupling=uncoupled)

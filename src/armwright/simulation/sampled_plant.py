@@ -14,7 +14,7 @@ import numpy as np
 
 from armwright.control.controller import State
 from armwright.errors import InputError
-from armwright.mechanics.regrouping import regrouped_inertias
+from armwright.mechanics.regrouping import regrouped
 from armwright.model.model import Model
 from armwright.model.parameters import with_parameters
 from armwright.robot.robot import Robot
@@ -156,7 +156,7 @@ class SampledPlant:
         """With one run's own numbers, and the stops for its start, in place."""
         model, servo, substeps = self.model_with(own), self.plant.servo, self.substeps
         if self.varied:
-            model = model.with_inertias(dict(enumerate(regrouped_inertias(model, traced_too=True))))
+            model = regrouped(model, traced_too=True)
         if self.own_size and substeps is not None:
             own, substeps = own[:-1], own[-1]
         if servo is not None and self.varied_servo:

@@ -13,7 +13,8 @@ from armwright.values import Array
 
 def invert_pivot(pivot: Scalar, floor: Scalar) -> Scalar:
     """1 / pivot; or NaN, which reaches every result, if it is not above `floor`."""
-    return where(less(floor, pivot), 1.0, math.nan) / pivot
+    # The division does not wait for the test, as a factorisation is one long chain of pivots.
+    return where(less(floor, pivot), np.float64(1.0) / pivot, math.nan)
 
 
 @dataclass(frozen=True)
