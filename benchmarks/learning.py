@@ -8,15 +8,19 @@ import functools
 import io
 import math
 import os
+import sys
 import time
 import warnings
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 import torch
 
 import armwright as aw
+from armwright.backends.cuda import driver
 from armwright.backends.operation import Operation
 from benchmarks.harness import Row, load, race, urdf
 from benchmarks.jax_replay import replay
@@ -108,8 +112,25 @@ def forward_dynamics():
 
 
 def no_gpu():
-    print("The GPU rows are skipped: PyTorch finds no CUDA device.")
-    return ()
+    """CPU tensors take the device's path, to an emulated driver and a kernel with no body."""
+    print("The GPU's own rows are skipped: PyTorch finds no CUDA device.")
+    sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
+    from gpu_support import as_if_on_a_gpu, compile_for_cpu, emulated_driver
+
+    def without_body(source, _):
+        return compile_for_cpu("".join(source.partition("(const Call call) {")[:2]) + "}\n")
+
+    emulated_driver()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(driver, "compile_source", without_body)
+        as_if_on_a_gpu(patch)
+        robot = load("iiwa14").rigid()
+        names = {"robot": robot, "x": states(robot, 8)}
+        # PyTorch leaves the device's context current.
+        (seconds,) = driver.device(0)._call(  # noqa: SLF001
+            lambda: (0, race(["robot.forward_dynamics(*x)"], names))
+        )
+        yield Row("emulated GPU: the host's time for a call", seconds)
 
 
 def on_gpu(function, calls):
@@ -138,6 +159,13 @@ def gpu():
             yield Row(case, seconds, "GRiD, recorded", *GRID[count])
         else:
             yield Row(case, seconds, "memory floor", count * 4 * robot.dof * 4 / H100_BANDWIDTH, 0.6)
+
+    for dtype in torch.float32, torch.float64:
+        q, qd, qdd = states(robot, 1 << 20, dtype, device="cuda")
+        for name, *given in ("pose", q), ("jacobian", q), ("mass_matrix", q), ("regressor", q, qd, qdd):
+            call = functools.partial(getattr(robot, name), *given)
+            floor = sum(x.nbytes for x in (*given, call())) / H100_BANDWIDTH
+            yield Row(f"GPU: {name}, {dtype}, 2²⁰", on_gpu(call, 20), "memory floor", floor, 0.7)
 
     runs, steps, device = 1 << 18, 8000, aw.Gpu(dtype="float32")
     law = aw.ComputedTorque(robot, kp=np.linspace(100, 400, runs)[:, None], kd=30)

@@ -1,18 +1,19 @@
 """The CUDA back end. Without a GPU, the tests that take `gpu` run on the emulation in gpu_support."""
 
+import functools
 import subprocess
 import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from gpu_support import HAS_GPU, counter, emulated_driver, gpu, needs_emulation  # noqa: F401
+from gpu_support import HAS_GPU, compile_for_cpu, counter, emulated_driver, gpu, needs_emulation, traffic  # noqa: F401
 from support import Reference, assert_close, random_urdf
 
 import armwright as aw
 from armwright import trace as tr
 from armwright.backends import Compiled
-from armwright.backends.cuda import driver
+from armwright.backends.cuda import driver, staging
 from armwright.backends.cuda.source import kernel_source
 from armwright.backends.operation import Operation
 from armwright.backends.precision import DOUBLE, FLOAT
@@ -20,6 +21,7 @@ from armwright.cli.main import main
 from armwright.mechanics.dynamics import forward_dynamics
 from armwright.studies.model_errors import perturbed_parameters
 from armwright.trace import Argument
+from armwright.trace.stacks import stack_rows
 
 pytest.importorskip("cuda.bindings")
 pytestmark = pytest.mark.usefixtures("gpu")
@@ -41,7 +43,7 @@ def within_limits(robot, count, seed=0):
 def test_nvrtc_compiles_dynamics_and_gradients(precision):
     forward = Operation.of(dynamics_of(aw.load("panda").with_payload(1.0)))
     for operation in forward, forward.pullback((True,) * 3):
-        source = kernel_source(operation.program, len(operation.arguments), precision)
+        source = kernel_source(operation.program, len(operation.arguments), precision).text
         assert NVRTC(source, 90).startswith(b"\x7fELF")
 
 
@@ -58,6 +60,14 @@ def test_nvrtc_compiles_inverse_kinematics_and_a_closed_loop(monkeypatch, dtype)
     assert aw.solve_ik(arm, arm.pose([0.3, 0.5]), device=device).success
     assert not aw.simulate(arm, aw.PID(arm), [0.1, 0.2], 0.01, device=device).diverged
     assert [code[:4] for code in codes] == [b"\x7fELF"] * 2
+
+
+def test_a_card_newer_than_nvrtc_gets_ptx_and_an_older_one_a_message():
+    source = kernel_source(tr.trace(np.cumsum, [Argument("x", (20,))]), 1, FLOAT).text
+    code = NVRTC(source, 990)
+    assert b".entry armwright_kernel" in code and code.endswith(b"\0")
+    with pytest.raises(aw.ArmwrightError, match=r"capability 3\.5.*cuda12"):
+        NVRTC(source, 35)
 
 
 def test_nvrtc_reports_a_fault():
@@ -85,6 +95,63 @@ def test_a_tree_matches_pinocchio_and_broadcasts(tmp_path):
     qd[1, 0] = np.inf
     with pytest.raises(aw.InputError, match=r"qd\[1, 0\] is inf"):
         on_gpu(q, qd, tau)
+
+
+def outer(_, a, b):
+    return np.outer(a, b)
+
+
+def every_way_to_write(_, a, b, steps):
+    """Straight, by rows in a loop, from a local table, and as a flag. Infinite `steps` must not hang it."""
+    table = tr.local_table(len(a), b.shape)
+    for i, x in enumerate(a):
+        tr.set_row(table, i, x + b)
+    total, _ = tr.scan(lambda total, _: (total + 1.0, None, False), 0.0, steps)
+    rows = stack_rows(lambda unit: (unit @ a) - b, len(a), "loop")
+    return np.outer(a, b), rows, table, total, tr.less(a[0], 0.0)
+
+
+@DTYPES
+@pytest.mark.parametrize(("m", "n"), [(3, 4), (6, 67), (2, 457)])
+def test_staged_rows_reach_their_places_in_ragged_blocks(dtype, tolerance, m, n):
+    """Whole rows in the usual shared memory, in more of it, through a window, and an argument left out."""
+    arguments = [Argument("a", (m,)), Argument("b", (n,)), Argument("steps", ())]
+    on_gpu = Compiled(every_way_to_write, None, arguments, device=aw.Gpu(dtype=dtype))
+    rng = np.random.default_rng(0)
+    for count, batch in [(1, (1,)), (31, (31,)), (33, ()), (128, (128,)), (161, (161,))]:
+        a, b, steps = rng.normal(size=(count, m)), rng.normal(size=(*batch, n)), rng.integers(0, 5, count)
+        x, y = a[:, :, None], b[..., None, :]
+        for actual, expected in zip(
+            on_gpu(a, b, steps), (x * y, x - y, x + y, steps, a[:, 0] < 0), strict=True
+        ):
+            assert_close(actual * 1.0, expected * 1.0, tolerance)
+    with pytest.raises(aw.InputError, match=r"steps\[160\] is inf"):
+        on_gpu(a, b, np.append(steps[1:], np.inf))
+
+
+@needs_emulation
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize(("m", "n", "stores", "passes"), [(9, 11, 0.95, 1), (29, 33, 0.75, 2)])
+def test_a_warp_moves_whole_sectors_and_spreads_over_the_banks(monkeypatch, dtype, m, n, stores, passes):
+    monkeypatch.setattr(driver, "compile_source", functools.partial(compile_for_cpu, logged=True))
+    on_gpu = Compiled(outer, None, [Argument("a", (m,)), Argument("b", (n,))], device=aw.Gpu(dtype=dtype))
+    counted = traffic(lambda: on_gpu(np.ones((40, m)), np.ones((40, n))))
+    assert counted[0] > 0.95 and counted[1] > stores and counted[2] <= passes
+
+
+@pytest.mark.parametrize("precision", [DOUBLE, FLOAT])
+@pytest.mark.parametrize("most_bytes", [48 << 10, 99 << 10, 227 << 10])
+def test_tiles_fit_in_shared_memory_and_do_not_overlap(precision, most_bytes):
+    for sizes in np.random.default_rng(0).choice([1, 7, 16, 63, 126, 191, 383, 700, 905], (40, 4)).tolist():
+        program = tr.trace(lambda *x: x[:3], [Argument(str(i), (n,)) for i, n in enumerate(sizes)])
+        tiles, end = staging.plan(program, 4, precision, most_bytes), 0
+        assert tiles.threads // 32 * tiles.numbers * precision.dtype().nbytes == tiles.shared_bytes
+        assert tiles.shared_bytes <= most_bytes
+        assert len(tiles.results) == 3 or max(sizes[:3]) <= 7
+        for tile in sorted({*tiles.arguments.values(), *tiles.results.values()}):
+            assert tile.start >= end
+            end = tile.start + 32 * tile.stride
+        assert end == tiles.numbers
 
 
 def sines(_, x):
@@ -159,6 +226,19 @@ def test_memory_and_the_context_are_given_back():
     with pytest.raises(aw.InputError):
         on_gpu([0, np.nan], [0, 0], [0, 0])
     assert (counter("allocations"), emulated_driver().context_depth()) == (0, 0)
+
+
+@needs_emulation
+def test_a_launch_leaves_the_callers_context_current():
+    from cuda.bindings import driver as api
+
+    on_gpu, state = dynamics_of(aw.two_link(), device=aw.Gpu()), np.ones((3, 2))
+    api.cuCtxPushCurrent(api.cuDevicePrimaryCtxRetain(0)[1])  # as PyTorch leaves it
+    try:
+        assert_close(on_gpu(*state), aw.two_link().forward_dynamics(*state))
+        assert emulated_driver().context_depth() == 1
+    finally:
+        api.cuCtxPopCurrent()
 
 
 def test_bad_devices_are_named():

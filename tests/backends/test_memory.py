@@ -344,7 +344,7 @@ def test_nvrtc_compiles_tables_and_products(precision):
         return tree(points), a @ np.ones((9, 9)), row([1.0, -np.inf, np.nan], a[0, 0])
 
     program = tr.trace(function, [Argument("points", (10, 3)), Argument("a", (9, 9))])
-    assert NVRTC(kernel_source(program, 2, precision), 90).startswith(b"\x7fELF")
+    assert NVRTC(kernel_source(program, 2, precision).text, 90).startswith(b"\x7fELF")
 
 
 @pytest.mark.parametrize("states", [1, 8])

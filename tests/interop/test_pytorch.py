@@ -6,7 +6,7 @@ import signal
 
 import numpy as np
 import pytest
-from gpu_support import counter, gpu, needs_emulation, needs_gpu  # noqa: F401
+from gpu_support import as_if_on_a_gpu, counter, gpu, needs_emulation, needs_gpu  # noqa: F401
 from support import assert_close, random_urdf
 
 import armwright as aw
@@ -14,8 +14,9 @@ from armwright.backends.methods import native_methods
 from armwright.backends.operation import Operation
 
 torch = pytest.importorskip("torch")
+from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
+
 from armwright.interop import pytorch  # noqa: E402
-from armwright.interop.device import run_on_device  # noqa: E402
 
 gradcheck, gradgradcheck = torch.autograd.gradcheck, torch.autograd.gradgradcheck
 
@@ -148,17 +149,58 @@ def test_torch_compile(whole):
 
 @needs_emulation
 @pytest.mark.usefixtures("gpu")
+def test_a_repeated_call_skips_the_checks_only_while_nothing_has_changed(monkeypatch):
+    arm, (q, other) = aw.two_link(l1=0.81), (x.detach() for x in tensors((2, 2), (2, 2)))
+    as_if_on_a_gpu(monkeypatch)
+
+    def check(method, *given, **options):
+        expected = method(*(x.resolve_neg().numpy() for x in given), **options)
+        for _ in range(2):
+            assert_close(method(*given, **options).numpy(), expected, 1e-5)
+
+    negated = torch.complex(q[:1, :1], q[:1, :1]).conj().imag.as_strided((1, 2), (2, 1), 0)
+    for x in q, q.T, q.float(), q[0], q[:1], negated, q.long(), q[:0]:
+        check(arm.gravity_torque, x)
+    for frame in arm.tip, "link1":
+        check(arm.pose, q, frame=frame)
+    check(arm.velocity, q[:, None], other)
+    check(arm.velocity, q, other[0])
+    zeros = torch._efficientzerotensor((2, 2), dtype=q.dtype)  # noqa: SLF001 (what autograd makes)
+    assert_close(arm.gravity_torque(zeros).numpy(), arm.gravity_torque(np.zeros((2, 2))))
+    assert arm.gravity_torque(q.clone().requires_grad_()).requires_grad
+    assert_close(torch.vmap(arm.gravity_torque)(q).numpy(), arm.gravity_torque(q.numpy()))
+    assert "armwright" in make_fx(lambda x: arm.gravity_torque(x))(q).code
+
+    as_if_on_a_gpu(monkeypatch, stream=5)
+    monkeypatch.setattr(aw.Robot, "term", None)
+    monkeypatch.setattr(pytorch, "_apply", None)
+    check(arm.gravity_torque, other)
+    assert (counter("last_stream"), counter("last_data")) == (5, other.data_ptr())
+
+
+@needs_emulation
+@pytest.mark.usefixtures("gpu")
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32])
+def test_a_bad_row_spoils_only_itself_in_staged_results(tree, monkeypatch, dtype):
+    as_if_on_a_gpu(monkeypatch)
+    q = tensors((70, tree.dof), dtype=dtype)[0].detach()
+    expected = tree.pose(q.numpy())
+    q[[0, 33, 69], 1], expected[[0, 33, 69]] = np.inf, np.nan
+    np.testing.assert_allclose(tree.pose(q), expected, atol=1e-5)
+
+
+@needs_emulation
+@pytest.mark.usefixtures("gpu")
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-10), (torch.float32, 1e-4)])
 def test_the_device_path_on_the_emulation(tree, monkeypatch, dtype, tolerance):
-    """CPU tensors stand in for device ones, on a made-up stream."""
     given = tensors((200, tree.dof), (tree.dof,), (tree.dof, 200), dtype=dtype)
 
     def with_gradients():
         qdd = tree.forward_dynamics(given[0], given[1], given[2].T)
         return qdd, *torch.autograd.grad(qdd.square().sum(), given)
 
-    expected, library = with_gradients(), pytorch.LIBRARY._replace(place=lambda _: (0, 1234))
-    monkeypatch.setattr(pytorch, "_run", lambda operation, _, x: run_on_device(operation, library, x))
+    expected = with_gradients()
+    as_if_on_a_gpu(monkeypatch, stream=1234)
     for actual, wanted in zip(with_gradients(), expected, strict=True):
         assert_close(actual.detach().numpy(), wanted.detach().numpy(), tolerance)
     assert (counter("last_stream"), counter("last_data")) == (1234, given[0].data_ptr())
@@ -175,8 +217,7 @@ def test_the_device_path_on_the_emulation(tree, monkeypatch, dtype, tolerance):
 def test_tensors_whose_values_are_not_in_memory(monkeypatch, on_device):
     """The gradient of `sgn` is a tensor of zeros at address 0, and `conj().imag` only notes its sign."""
     if on_device:
-        library = pytorch.LIBRARY._replace(place=lambda _: (0, 0))
-        monkeypatch.setattr(pytorch, "_run", lambda operation, _, x: run_on_device(operation, library, x))
+        as_if_on_a_gpu(monkeypatch)
     arm, (q,) = aw.two_link(), tensors((3, 2))
     (gradient,) = torch.autograd.grad(arm.gravity_torque(q).sgn().sum(), q)
     assert not gradient.any()
@@ -220,16 +261,22 @@ def test_on_a_gpu_in_the_order_of_the_callers_stream(dtype, tolerance):
     robot, given = aw.load("panda"), tensors(*[(4096, 7)] * 3, dtype=dtype, device="cuda")
     on_cpu = [x.detach().cpu().requires_grad_() for x in given]
     expected = robot.forward_dynamics(*on_cpu)
-    robot.forward_dynamics(*given)  # compiles
+    stream, q = torch.cuda.Stream(), given[0]
     torch.cuda.synchronize()
-    with torch.cuda.stream(torch.cuda.Stream()):
-        # A kernel on another stream would run before its input exists.
-        torch.cuda._sleep(100_000_000)  # noqa: SLF001 (PyTorch has no public way to stall a stream)
-        actual = robot.forward_dynamics(given[0] + 0.0, *given[1:])
-        assert not torch.cuda.current_stream().query()
-        gradients = torch.autograd.grad(actual.sum(), given)
-    torch.cuda.synchronize()
-    assert (actual.device, actual.dtype) == (given[0].device, dtype)
+    # The first round loads kernels, PyTorch's own too, and allocates for the stream. Either may synchronise.
+    for shift in 1.0, 0.0:
+        with torch.cuda.stream(stream):
+            # A kernel on another stream would run before its input exists.
+            torch.cuda._sleep(500_000_000)  # noqa: SLF001 (PyTorch has no public way to stall a stream)
+            actual = robot.forward_dynamics(q + shift, *given[1:])
+            with torch.no_grad():  # the second time, this is a remembered launch
+                repeated = robot.forward_dynamics(q + shift, *given[1:])
+            assert shift or not stream.query()
+            gradients = torch.autograd.grad(actual.sum(), given)
+        torch.cuda.synchronize()
+        if shift:
+            del actual, repeated, gradients  # so that the second round finds their memory free
+    assert (actual.device, actual.dtype) == (given[0].device, dtype) and torch.equal(actual, repeated)
     for a, b in zip(
         [actual, *gradients], [expected, *torch.autograd.grad(expected.sum(), on_cpu)], strict=True
     ):

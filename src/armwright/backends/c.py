@@ -55,15 +55,28 @@ class Slot:
             return self.name
         return f"{self.name}[({index}) * {self.stride}]" if self.stride else f"{self.name}[{index}]"
 
+    def stores(self, start: str, values: Sequence[str]) -> list[str]:
+        """The lines that write a run of elements, from the first or from the one that `start` numbers."""
+        return [f"{self.element(f'{start} + {i}' if start else i)} = {x};" for i, x in enumerate(values)]
+
+    def filled(self, counter: str, count: int, value: str) -> list[str]:
+        """The lines that write every element, given its `value` in terms of its number, `counter`."""
+        return repeated(counter, count, [f"{self.element(counter)} = {value};"])
+
 
 def statements(
-    program: Program, arguments: Sequence[Slot], results: Sequence[Slot], precision: Precision = DOUBLE
+    program: Program,
+    arguments: Sequence[Slot],
+    results: Sequence[Slot],
+    precision: Precision = DOUBLE,
+    wanted: str = "",
 ) -> list[str]:
     """The lines that compute `program`, given a slot for each of its arguments and results.
 
     A result may share memory with an argument, unless it is written row by row in a loop.
+    Where the C condition `wanted` is false, loops whose length depends on the numbers take no step.
     """
-    return _Writer(program, arguments, results, precision).body()
+    return _Writer(program, arguments, results, precision).body(wanted)
 
 
 class _Text(NamedTuple):
@@ -76,7 +89,7 @@ class _Text(NamedTuple):
         return self.code if self.binding >= binding else f"({self.code})"
 
 
-def _repeated(name: str, count: int, body: Sequence[str]) -> list[str]:
+def repeated(name: str, count: int, body: Sequence[str]) -> list[str]:
     return [f"for (long {name} = 0; {name} < {count}; ++{name}) {{", *(_INDENT + line for line in body), "}"]
 
 
@@ -109,7 +122,8 @@ class _Writer:
         for result in program.results:
             self.named.update(x.number for x in result.values if isinstance(x, Expr))
 
-    def body(self) -> list[str]:
+    def body(self, wanted: str) -> list[str]:
+        self.guard = f"{wanted} && " if wanted else ""
         if self.stack_bytes > MOST_STACK_BYTES:
             raise InputError(
                 f"The local tables and matrices need {self.stack_bytes:,} bytes. In C and on a GPU they are "
@@ -155,7 +169,9 @@ class _Writer:
         for name, variable, first in zip(names, loop.carried, loop.initial, strict=True):
             self.texts[variable.number] = _Text(name)
             yield f"{real} {name} = {self._real(first).code};"
-        yield f"for (long {step} = 0; ({real}){step} < {self._real(loop.count).bound(_SUM)}; ++{step}) {{"
+        guard = self.guard if isinstance(loop.count, Expr) or isinstance(loop.stop, Expr) else ""
+        more = f"{guard}({real}){step} < {self._real(loop.count).bound(_SUM)}"
+        yield f"for (long {step} = 0; {more}; ++{step}) {{"
 
         body = [*self._scope(loop.body), *self._stores(node, step)]
         # Every new value, and the stop, is computed before any variable changes.
@@ -178,15 +194,13 @@ class _Writer:
             if result.local is not None:
                 n, block, size = self._fresh("i"), self._block(result.local), result.local.detail[1]
                 known, zero = f"{n} < ({self.marks[result.local.number]} + 1) * {size}", self._real(0.0).code
-                copy = f"{slot.element(n)} = {known} ? {block.element(n)} : {zero};"
-                yield from _repeated(n, size_of(result.local), [copy])
+                yield from slot.filled(n, size_of(result.local), f"{known} ? {block.element(n)} : {zero}")
             start = ""
             if loop is not None:
                 start = self._fresh("r")
                 yield f"const long {start} = {self._row_of(result, step)} * {len(result.values)};"
                 yield from [] if result.values else [f"(void){start};"]
-            for i, value in enumerate(result.values):
-                yield f"{slot.element(f'{start} + {i}' if start else i)} = {self._real(value).code};"
+            yield from slot.stores(start, [self._real(value).code for value in result.values])
 
     def _row_of(self, result: Result, step: str) -> str:
         if result.series is None or result.table is not None:
@@ -231,9 +245,9 @@ class _Writer:
             step = [f"const {real} {left} = {entry(node.args[0], shape.left, i, k)};"]
             step += [f"{s} += {left} * {entry(node.args[1], shape.right, k, j)};" for j, s in sums.items()]
             run = [f"{real} {s} = {self._real(0.0).code};" for s in sums.values()]
-            run += _repeated(k, shape.inner, step)
+            run += repeated(k, shape.inner, step)
             run += [f"{entry(node, result, i, j)} = {s};" for j, s in sums.items()]
-            yield from _repeated(i, shape.rows, run)
+            yield from repeated(i, shape.rows, run)
 
     def _local(self, node: Expr) -> Iterator[str]:
         """Rows up to the mark are initialised. Later ones read as the marked one, which is kept all zeros."""
@@ -245,7 +259,7 @@ class _Writer:
     def _cleared(self, block: Expr) -> list[str]:
         i, size = self._fresh("i"), block.detail[1]
         place = self._block(block).element(f"{self.marks[block.number]} * {size} + {i}")
-        return _repeated(i, size, [f"{place} = {self._real(0.0).code};"])
+        return repeated(i, size, [f"{place} = {self._real(0.0).code};"])
 
     def _row(self, node: Expr) -> Iterator[str]:
         block: Any = node.args[0]

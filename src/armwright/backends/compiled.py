@@ -80,6 +80,8 @@ class Compiled:
             self._functions = [functools.partial(own) for own in self._functions]
         self.plan: CallPlan | None = None
         self.operation: Any = None  # see `backends.operation`
+        # Set by `interop`: the result for device arrays like those of an earlier call, and None for others.
+        self.relaunch: Callable[[Sequence[Any]], Any] | None = None
         self._bound: tuple[Recipe, list[Array]] | None = None
         self._kernels: dict[bool, Kernel] = {}
         self._device_kernels: dict[Gpu, DeviceKernel] = {}

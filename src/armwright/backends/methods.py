@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import inspect
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar, cast, overload
 
 from armwright.backends.compiled import Compiled
@@ -15,6 +15,7 @@ from armwright.errors import CallError
 
 Parameters = ParamSpec("Parameters")
 Returned = TypeVar("Returned", covariant=True)
+_NO_OPTIONS: tuple[Hashable, ...] = ()
 
 
 class TorchTensor(Protocol):
@@ -83,21 +84,29 @@ class _NativeMethod:
         if instance is None:
             return self
         required, name, _ = self._signature
+        relaunches: dict[Hashable, Callable[[Sequence[Any]], Any]] = {}  # by options and keywords
 
         def fallback(*args: Any, **keywords: Any) -> Any:
+            options, given = _NO_OPTIONS, args
+            if keywords or len(args) > required:
+                options, optional = split_options((*args[required:], *keywords.values()))
+                given = (*args[:required], *optional)
+            if (relaunch := relaunches.get((options, *keywords))) and (result := relaunch(given)) is not None:
+                return result
             compiled, arrays = self._prepare(instance, args, keywords)
             result = compiled(*arrays)
-            options, optional = split_options((*args[required:], *keywords.values()))
-            given = (*args[:required], *optional)
             if args and type(args[0]) is type(result) and dataclasses.is_dataclass(result):
                 given = (*(getattr(args[0], field.name) for field in dataclasses.fields(result)), *given[1:])
             if (
-                compiled.plan
+                (compiled.plan or compiled.relaunch)
                 and required <= len(args)
                 and len(arrays) == len(given)
                 and all(map(operator.is_, arrays, given))
             ):
-                shortcut.add(compiled.plan, options, tuple(keywords))
+                if compiled.plan:
+                    shortcut.add(compiled.plan, options, tuple(keywords))
+                if compiled.relaunch:
+                    relaunches[options, *keywords] = compiled.relaunch
             return result
 
         shortcut = Shortcut(fallback, *self._signature, owner=instance)

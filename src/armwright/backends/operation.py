@@ -35,6 +35,7 @@ class Operation:
         if any(a.table for a in program.arguments):
             raise InputError("This function takes NumPy arrays only.")
         self.results = [(result.shape, result.boolean) for result in program.results]
+        self.launches: dict[Hashable, Any] = {}  # on a GPU, by the arguments' form: see `interop.pytorch`
         self._derivatives: dict[Hashable, Operation] = {}
 
     @staticmethod

@@ -34,7 +34,7 @@ def run_on_device(operation: Operation, library: Library, arrays: Sequence[Any])
     first = arrays[0]
     device, stream = library.place(first)
     kernel = kernel_on(operation, device, first.itemsize)
-    batch, count, layouts = _layouts(operation, *[x.shape for x in arrays])
+    batch, count, layouts = layouts_of(operation, *[x.shape for x in arrays])
     # A copy is freed on return. Both libraries reuse memory only on its own stream, so after the kernel.
     kept = []
     slots: list[int] = []
@@ -49,7 +49,7 @@ def run_on_device(operation: Operation, library: Library, arrays: Sequence[Any])
 
 
 @functools.lru_cache(maxsize=256)
-def _layouts(
+def layouts_of(
     operation: Operation, *shapes: tuple[int, ...]
 ) -> tuple[tuple[int, ...], int, list[tuple[bool, tuple[int, ...] | None]]]:
     """The batch and its size; for each argument, whether it varies and any shape to spread it to."""

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import inspect
 import itertools
+import operator
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -17,11 +19,14 @@ from armwright.backends import Compiled
 from armwright.backends.methods import native_methods
 from armwright.backends.operation import Operation
 from armwright.errors import InputError
-from armwright.interop.device import Library, run_on_device
+from armwright.interop.device import Library, kernel_on, layouts_of, run_on_device
+from armwright.trace import is_tracing
 from armwright.values import as_numbers
 
 Owner = TypeVar("Owner")
 _PLAIN = {Tensor, torch.nn.Parameter}
+_FORM, _REQUIRES_GRAD = operator.attrgetter("shape", "dtype", "device"), operator.attrgetter("requires_grad")
+_MOST_REMEMBERED = 64  # forms of the arguments of one function
 _recorded: dict[str, Operation] = {}  # those that a graph names
 
 
@@ -32,11 +37,63 @@ def call(compiled: Compiled, values: Sequence[Any]) -> Any:
 
 def _call(compiled: Compiled, values: Sequence[Any]) -> Any:
     operation = Operation.of(compiled)
-    return operation.tree(_apply(operation, True, _alike(operation, values)))
+    if (result := _relaunch(operation, values)) is not None:
+        return result
+    result = operation.tree(_apply(operation, True, _alike(operation, values)))
+    if _PLAIN.issuperset(map(type, values)) and _on_gpu(values[0]) and not _is_watched(values):
+        _remember(operation, values)
+        compiled.relaunch = functools.partial(_relaunch_from_method, operation)
+    return result
+
+
+def _form(tensors: Sequence[Tensor]) -> Hashable:
+    """All that a remembered launch takes for granted."""
+    return *map(_FORM, tensors), *map(Tensor.is_contiguous, tensors), *map(Tensor.is_neg, tensors)
+
+
+def _is_watched(tensors: Sequence[Tensor]) -> bool:
+    """By autograd, or by anything that transforms or records calls."""
+    return _is_differentiated(tensors) or _is_recording() or is_tracing()
+
+
+def _remember(operation: Operation, tensors: Sequence[Tensor]) -> None:
+    """Notes what a call on such tensors comes to, if the kernel reads them just as they are."""
+    first = tensors[0]
+    batch, count, layouts = layouts_of(operation, *[x.shape for x in tensors])
+    if first.dtype not in (torch.float32, torch.float64) or any(spread for _, spread in layouts):
+        return
+    if all(x.dtype is first.dtype and x.is_contiguous() and not x.is_neg() for x in tensors):
+        if len(operation.launches) >= _MOST_REMEMBERED:
+            operation.launches.clear()
+        kernel = kernel_on(operation, LIBRARY.place(first)[0], first.itemsize)
+        slots = [n for varies, _ in layouts for n in (0, varies, 0)] + [0, 1, 0] * len(operation.results)
+        forms = [(batch + shape, boolean) for shape, boolean in operation.results]
+        operation.launches[_form(tensors)] = kernel, count, slots, forms
+
+
+def _relaunch(operation: Operation, tensors: Sequence[Any]) -> Any:
+    """The result of a call that differs from a remembered one only in its addresses and stream, or None."""
+    if not (operation.launches and _PLAIN.issuperset(map(type, tensors))) or _is_watched(tensors):
+        return None
+    if (known := operation.launches.get(_form(tensors))) is None:
+        return None
+    kernel, count, slots, forms = known
+    first, slots = tensors[0], slots.copy()
+    results = [_empty(first, shape, boolean) for shape, boolean in forms]
+    slots[::3] = addresses = [*map(Tensor.data_ptr, (*tensors, *results))]
+    if not all(addresses):  # see `_stored`
+        return None
+    kernel.launch(count, slots, LIBRARY.place(first)[1])
+    return operation.tree(results)
+
+
+def _relaunch_from_method(operation: Operation, tensors: Sequence[Any]) -> Any:
+    return (_shielded_relaunch if "torch._dynamo" in sys.modules else _relaunch)(operation, tensors)
 
 
 # Dynamo must not trace our NumPy code. This form of `torch.compiler.disable` does not import it.
-_shielded_call: Callable[..., Any] = torch._disable_dynamo(_call)  # type: ignore[attr-defined]  # noqa: SLF001
+_shield: Callable[[Any], Callable[..., Any]] = torch._disable_dynamo  # type: ignore[attr-defined]  # noqa: SLF001
+_shielded_call, _shielded_relaunch = _shield(_call), _shield(_relaunch)
 
 
 def allow_in_graph(robot: Owner) -> Owner:
@@ -84,13 +141,26 @@ def _apply(operation: Operation, raises: bool, tensors: Sequence[Tensor]) -> Seq
             "vectorize=True and is_grads_batched=True use PyTorch's old vmap, which cannot run these "
             "kernels. Use torch.func.jacrev, jacfwd or hessian, or leave the option out."
         )
-    if (
-        (torch.is_grad_enabled() and any(x.requires_grad for x in tensors))
-        or torch._C._are_functorch_transforms_active()  # noqa: SLF001
-        or forward_ad._current_level >= 0  # noqa: SLF001
-    ):
+    if _is_differentiated(tensors):
         return _Differentiable.apply(operation, raises, *tensors)
     return _dispatch(operation, raises, tensors)
+
+
+def _is_differentiated(tensors: Sequence[Tensor]) -> bool:
+    return (
+        (torch.is_grad_enabled() and any(map(_REQUIRES_GRAD, tensors)))
+        or torch._C._are_functorch_transforms_active()  # noqa: SLF001
+        or forward_ad._current_level >= 0  # noqa: SLF001
+    )
+
+
+def _is_recording() -> bool:
+    modes = torch._C._len_torch_dispatch_stack()  # noqa: SLF001 (it has no public form)
+    return bool(modes or torch._C._is_tracing())  # noqa: SLF001 (without the public form's Python)
+
+
+def _on_gpu(x: Tensor) -> bool:
+    return x.is_cuda and not torch.version.hip
 
 
 class _Differentiable(torch.autograd.Function):
@@ -134,9 +204,7 @@ class _Differentiable(torch.autograd.Function):
 
 def _dispatch(operation: Operation, raises: bool, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
     """Whatever records a graph sees a custom operator. Eager calls are spared its overhead."""
-    modes = torch._C._len_torch_dispatch_stack()  # noqa: SLF001 (it has no public form)
-    recording = modes or torch.jit.is_tracing()  # type: ignore[attr-defined]
-    if not recording and _PLAIN.issuperset(map(type, tensors)) and not tensors[0].is_meta:
+    if not _is_recording() and _PLAIN.issuperset(map(type, tensors)) and not tensors[0].is_meta:
         return _run(operation, raises, tensors)
     key = f"{id(operation)} {operation.results}"  # Inductor's disk cache must see the results' shapes
     _recorded[key] = operation
@@ -160,7 +228,7 @@ def _result_shapes(key: str, raises: bool, tensors: list[Tensor]) -> list[Tensor
 
 def _run(operation: Operation, raises: bool, tensors: Sequence[Tensor]) -> list[Tensor]:
     first = tensors[0]
-    if first.is_cuda and not torch.version.hip:
+    if _on_gpu(first):
         if first.element_size() >= 4:
             return run_on_device(operation, LIBRARY, tensors)
         results = run_on_device(operation, LIBRARY, [x.float() for x in tensors])
@@ -171,7 +239,7 @@ def _run(operation: Operation, raises: bool, tensors: Sequence[Tensor]) -> list[
 
 
 def _empty(like: Tensor, shape: tuple[int, ...], boolean: bool) -> Tensor:
-    return like.new_empty(shape, dtype=torch.bool) if boolean else like.new_empty(shape)
+    return like.new_empty(shape, dtype=torch.bool) if boolean else like.new_empty(size=shape)
 
 
 def _stored(x: Tensor) -> Tensor:

@@ -22,18 +22,18 @@ from armwright.backends.precision import Precision
 from armwright.trace.program import digest
 from armwright.values import Array
 
-_by_graph: dict[tuple[bytes, int, driver.Device, Precision], Any] = {}
+_by_graph: dict[tuple[bytes, int, driver.Device, Precision], driver.Function] = {}
 
 
 @functools.lru_cache(maxsize=256)
-def _loaded(recipe: Recipe, device: driver.Device, precision: Precision) -> tuple[Any, Any, Any]:
+def _loaded(recipe: Recipe, device: driver.Device, precision: Precision) -> tuple[driver.Function, Any, Any]:
     """The function, and the form of its results. The graph is let go."""
     program, own = recipe.program(), len(recipe.arguments)
     results = [(r.shape, r.boolean, r.table) for r in program.results]
     key = digest(program), own, device, precision
     with compile_lock:
         if key not in _by_graph:
-            _by_graph[key] = device.load(kernel_source(program, own, precision))
+            _by_graph[key] = device.load(kernel_source(program, own, precision, device.most_shared_bytes))
     return _by_graph[key], results, program.structure
 
 

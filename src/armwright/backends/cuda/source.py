@@ -5,14 +5,15 @@ result, and then the context's numbers. Those lie in constant memory, so a launc
 """
 
 import math
+from typing import NamedTuple
 
 from armwright.backends.c import Slot, statements
+from armwright.backends.cuda import staging
 from armwright.backends.precision import FLOAT, Precision
 from armwright.errors import InputError
 from armwright.trace import Program
 
 NAME = "armwright_kernel"
-BLOCK = 128  # threads
 _MOST_PARAMETER_BYTES = 4096  # on every GPU
 _MOST_CHECKED_SINGLY = 512  # elements of an argument
 
@@ -57,7 +58,15 @@ __device__ __forceinline__ float short_cos(float x) {
 """
 
 
-def kernel_source(program: Program, own: int, precision: Precision) -> str:
+class Source(NamedTuple):
+    text: str
+    threads: int  # in a block
+    shared_bytes: int  # of a block
+
+
+def kernel_source(
+    program: Program, own: int, precision: Precision, most_shared_bytes: int = staging.USUAL_SHARED_BYTES
+) -> Source:
     """The first `own` arguments are the caller's, and the others the context's."""
     real, hidden = precision.name, program.arguments[own:]
     numbers, slots = sum(a.size for a in hidden), own + len(program.results)
@@ -70,12 +79,16 @@ def kernel_source(program: Program, own: int, precision: Precision) -> str:
             f"and hold no table. These are {numbers} numbers."
         )
 
-    zero = precision.literal(0)
-    head, checks, tail, arguments, results = [], [], [], [], []
+    zero, tiles = precision.literal(0), staging.plan(program, own, precision, most_shared_bytes)
+    loads, head, checks, tail, arguments, results = [], [], [], [], [], list[Slot]()
     for i, argument in enumerate(program.arguments[:own]):
         rows = f"call.slots[{i}].rows" if argument.table else ""
-        start = f"state * call.slots[{i}].varies * {argument.size}{f' * {rows}' if rows else ''}"
-        head.append(f"const {real} *__restrict__ in{i} = (const {real} *)call.slots[{i}].data + {start};")
+        if tile := tiles.arguments.get(i):
+            loads.append(f"load<{tile.width}>(tiles + {tile.start}, call.slots[{i}], warp);")
+            head.append(f"const {real} *in{i} = {tile.row(f'(call.slots[{i}].varies ? source : 0)')};")
+        else:
+            start = f"state * call.slots[{i}].varies * {argument.size}{f' * {rows}' if rows else ''}"
+            head.append(f"const {real} *__restrict__ in{i} = (const {real} *)call.slots[{i}].data + {start};")
         arguments.append(Slot(f"in{i}", rows))
         if argument.size > _MOST_CHECKED_SINGLY and not rows:
             checks.append(f"for (int k = 0; k < {argument.size}; ++k) spoilt += in{i}[k] * {zero};")
@@ -87,36 +100,53 @@ def kernel_source(program: Program, own: int, precision: Precision) -> str:
         offset += argument.size
     for i, result in enumerate(program.results):
         kind, size = "bool" if result.boolean else real, math.prod(result.shape)
-        tabled = result.table is not None
+        data, tabled = f"({kind} *)call.slots[{own + i}].data", result.table is not None
+        blank = zero if result.boolean else precision.literal(math.nan)
+        if tile := tiles.results.get(i):
+            head.append(f"{real} *out{i} = {tile.row('warp.lane')};")
+            slot = staging.Staged(f"out{i}", tile=tile, data=data, size=size, blank=blank)
+            results.append(slot)
+            tail += [] if tile.window else [slot.flush("0", size)]
+            continue
         start = f"state * {size}{f' * call.slots[{own + i}].rows' if tabled else ''}"
-        head.append(f"{kind} *__restrict__ out{i} = ({kind} *)call.slots[{own + i}].data + {start};")
+        head.append(f"{kind} *__restrict__ out{i} = {data} + {start};")
         results.append(Slot(f"out{i}"))
-        if not tabled:
-            tail.append(
-                f"    for (int k = 0; k < {size}; ++k) out{i}[k] = {'false' if result.boolean else 'NAN'};"
-            )
+        if size and not tabled:
+            tail.append(f"for (int k = 0; k < {size}; ++k) out{i}[k] = {blank};")
 
+    work = statements(program, arguments, results, precision, "spoilt == 0" if tiles.results else "")
+    work = list(map(_with_constant_initialisers, work))
+    first = f"(long long)blockIdx.x * {tiles.threads} + threadIdx.x"
+    if tiles.numbers:
+        opening = [
+            f"extern __shared__ {real} shared[];",
+            f"{real} *const tiles = shared + threadIdx.x / {staging.WARP} * {tiles.numbers};",
+            f"const Warp warp({first}, call.count);",
+            "if (warp.states <= 0) return;",
+            "const int source = min(warp.lane, warp.states - 1);  // spare lanes repeat the last state",
+            "const long long state = warp.first + source;",
+            *loads,
+            *(["__syncwarp();"] if loads else []),
+            *([] if tiles.results else ["if (warp.lane >= warp.states) return;"]),
+        ]
+    else:
+        opening = [f"const long long state = {first};", "if (state >= call.count) return;"]
     body = [
-        f"const long long state = (long long)blockIdx.x * {BLOCK} + threadIdx.x;",
-        "if (state >= call.count) return;",
+        *opening,
         *head,
         f"{real} spoilt = 0;  // NaN if an argument is not finite, even one that the result hides or ignores",
         *checks,
-        "if (spoilt != 0) {",
-        *tail,
-        "    return;",
-        "}",
-        *map(_with_constant_initialisers, statements(program, arguments, results, precision)),
+        # Where results are staged, every lane must stay to copy them out.
+        *([*work, *tail] if tiles.results else ["if (spoilt != 0) {", *tail, "return;", "}", *work]),
     ]
-    return "\n".join(
-        [
-            _COMMON + (_SINGLE_SINES if precision is FLOAT else ""),
-            f"struct Call {{ long long count; Slot slots[{slots}]; {real} context[{max(numbers, 1)}]; }};",
-            f'extern "C" __global__ void __launch_bounds__({BLOCK}) {NAME}(const Call call) {{',
-            *(f"    {line}" for line in body),
-            "}\n",
-        ]
-    )
+    lines = [
+        _COMMON + (_SINGLE_SINES if precision is FLOAT else "") + (staging.CODE if tiles.numbers else ""),
+        f"struct Call {{ long long count; Slot slots[{slots}]; {real} context[{max(numbers, 1)}]; }};",
+        f'extern "C" __global__ void __launch_bounds__({tiles.threads}) {NAME}(const Call call) {{',
+        *(f"    {line}" for line in body),
+        "}\n",
+    ]
+    return Source("\n".join(lines), tiles.threads, tiles.shared_bytes)
 
 
 def _with_constant_initialisers(line: str) -> str:
