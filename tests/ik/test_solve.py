@@ -70,6 +70,26 @@ def test_a_target_has_one_answer_alone_in_a_batch_and_on_any_threads(panda):
     assert not np.allclose(solve_ik(panda.robot, targets, starts, seed=1).q, one)
 
 
+def test_arrays_and_lists_give_one_answer_under_any_tuning(panda):
+    target, start = panda.poses(panda.draw(1))[0], panda.draw(1, seed=1)[0]
+    tunings = [
+        {},
+        {"seed": 3, "restarts": 9},
+        {"tolerance": 0.1, "rotation_tolerance": 0.5},
+        {"iterations": 2},
+    ]
+    for options in [*tunings, {"tolerance": np.array(0.01)}, {"weights": [1, 1, 1, 0, 0, 0]}]:
+        arrays = solve_ik(panda.robot, target, start, **options)
+        lists = solve_ik(panda.robot, target.tolist(), start.tolist(), **options)
+        assert np.array_equal(arrays.q, lists.q) and arrays.reason == lists.reason
+
+
+def test_a_far_start_passes_to_another_turn_if_no_joint_is_spare(ur5e):
+    q = np.array([2 * np.pi + 0.5, -1.0, 1.2, 0.3, 1.0, 0.2])
+    found = solve_ik(ur5e.robot, ur5e.robot.pose(q), q - [1, 0, 0, 0, 0, 0], restarts=0, iterations=12)
+    np.testing.assert_allclose(found.q, q - [2 * np.pi, 0, 0, 0, 0, 0], atol=1e-5)
+
+
 def test_the_solver_runs_on_plain_floats(ur5e):
     q = ur5e.draw(1)[0]
     arrays = ur5e.robot.pose(q), q + 0.1, settings(False, 1e-6, 100)

@@ -1,5 +1,6 @@
 """Solutions that touch nothing: more attempts for those that do, and what blocks the rest."""
 
+import dataclasses
 import functools
 from typing import Any
 
@@ -45,7 +46,7 @@ def cleared(
     listed = arguments(robot, shape, axis is not None, Argument("number", ()))
     solver = robot.kernel(_attempt, listed, frame=frame, method=method)
 
-    fields = {name: np.array(values) for name, values in vars(found).items()}
+    fields = {x.name: np.array(getattr(found, x.name)) for x in dataclasses.fields(found)}
     rows = {name: values[blocked] for name, values in fields.items()}
     rows["success"][:], rows["_cause"][:] = False, Cause.COLLISION
     waiting, tried, most = np.arange(len(starts)), 0, int(SolverSettings.unpacked(numbers).restarts)

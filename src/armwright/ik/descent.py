@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from armwright.ik.goal import Goal
 from armwright.ik.lanes import ONE, Lanes
 from armwright.numerics.least_squares import damped_solution, least_norm_solution
 from armwright.trace import (
     Scalar,
+    any_of,
     clip,
     less,
     less_equal,
@@ -20,6 +23,7 @@ from armwright.trace import (
     minimum,
     scan,
     sqrt,
+    when,
     where,
 )
 from armwright.values import Array
@@ -146,18 +150,6 @@ def descend(
         here = Descent(state.x, cost, solved)
         best = Descent._make(where(better, new, old) for new, old in zip(here, state.best, strict=True))
 
-        # A joint at a limit sits out a step if the error presses it there. That test alone can zigzag
-        # among several such joints, so late in a descent they all sit out while the others make headway.
-        pull = jacobian.T @ error
-        thriving = less(_LATE, number) & (cost < _CLOSE) & (cost < _THRIVING * state.last_cost)
-        held = logical_or(
-            logical_and(less_equal(state.x, lower), logical_or(thriving, less(pull, 0.0))),
-            logical_and(less_equal(upper, state.x), logical_or(thriving, less(0.0, pull))),
-        )
-        dx, memory = method.step(where(held, 0.0, jacobian), error, state.memory, cost < state.last_cost)
-        x = state.x + dx
-        x = clip(where(wraps, x - chain.whole_turns(x - chain.middle), x), lower, upper)
-
         advanced = cost < state.milestone
         idle = where(advanced, 0.0, state.idle + where(cost < _CLOSE, 1.0 / _CLOSE_PATIENCE, 1.0))
         finished = solved
@@ -165,6 +157,24 @@ def descend(
             finished = solved & (goal.is_met(raw_error, refine) | (cost > _WORTHWHILE * state.last_cost))
         stop = finished | (idle >= method.patience) | racing.after_first(solved)
         milestone = where(advanced, method.progress * cost, state.milestone)
+
+        low, high = less_equal(state.x, lower), less_equal(upper, state.x)
+
+        def pressed(_: Array) -> Array:
+            # A joint at a limit sits out a step if the error presses it there. That test alone can zigzag
+            # among several such joints, so late in a descent they all sit out while the others make headway.
+            pull = jacobian.T @ error
+            thriving = less(_LATE, number) & (cost < _CLOSE) & (cost < _THRIVING * state.last_cost)
+            down, up = logical_or(thriving, less(pull, 0.0)), logical_or(thriving, less(0.0, pull))
+            return logical_or(logical_and(low, down), logical_and(high, up))
+
+        def move(now: tuple[Array, Scalar]) -> tuple[Array, Scalar]:
+            held = when(any_of([*low, *high]), pressed, np.zeros(len(low)), hoist=False)
+            dx, memory = method.step(where(held, 0.0, jacobian), error, now[1], cost < state.last_cost)
+            x = now[0] + dx
+            return clip(where(wraps, x - chain.whole_turns(x - chain.middle), x), lower, upper), memory
+
+        x, memory = when(logical_not(stop), move, (state.x, state.memory), hoist=False)
         return _Iterate(best, x, memory, cost, milestone, idle, stop), None, stop
 
     start = clip(start, lower, upper)

@@ -75,6 +75,11 @@ class Goal:
         return where(less(0.0, self.weights), 1.0, 0.0)
 
     @property
+    def coordinates(self) -> Scalar:
+        """How many the target fixes. Spin about an axis is free."""
+        return sum(self.counted) - float(self.axis is not None)
+
+    @property
     def balanced(self) -> Array:
         """Weights under which arms of all sizes converge alike. A solution is one under any weights."""
         return self.counted * np.repeat([2.0 / self.chain.size, 1.0], 3)[: len(self.weights)]

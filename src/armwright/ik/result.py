@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from armwright.foreign import on_host
-from armwright.values import Array
+from armwright.values import Array, set_fields
 
 
 class Cause(IntEnum):
@@ -70,6 +70,9 @@ _REASONS = {
 class IKResult:
     """For a batch, each field has the batch axes. For one target, all but `q` are Python scalars."""
 
+    # Compiled code fills slots directly. The dict is made only for the names that a miss needs.
+    __slots__ = ("__dict__", "_cause", "_joint", "position_error", "q", "rotation_error", "success")
+
     q: Array  # the solution, or else the closest configuration found
     success: BoolOrArray  # within tolerance by forward kinematics, and within limits
     position_error: FloatOrArray  # m
@@ -79,6 +82,9 @@ class IKResult:
 
     _joint_names: ClassVar[tuple[str, ...]] = ()  # see `name_joints`
     _obstructions: ClassVar[ArrayLike] = ""  # see `name_obstructions`
+
+    def __setstate__(self, state: tuple[dict[str, Any] | None, dict[str, Any]]) -> None:
+        set_fields(self, (state[0] or {}) | state[1])
 
     def __bool__(self) -> bool:
         """`success`, so that `if solve_ik(...)` does not pass a miss. For a batch, whether all succeed."""

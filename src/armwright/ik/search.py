@@ -12,7 +12,19 @@ from armwright.ik.goal import Goal
 from armwright.ik.lanes import ONE, Lanes
 from armwright.ik.result import Cause, IKResult
 from armwright.model.model import Model
-from armwright.trace import Scalar, equal, less, less_equal, logical_and, logical_not, scan, sqrt, where
+from armwright.trace import (
+    Scalar,
+    equal,
+    less,
+    less_equal,
+    logical_and,
+    logical_not,
+    logical_or,
+    scan,
+    sqrt,
+    when,
+    where,
+)
 from armwright.values import Array
 
 _NEAR = 0.4  # rad, or as much of a distance for the arm's size
@@ -38,7 +50,9 @@ def search(
     """`numbers` are the packed `SolverSettings`. The answer does not depend on the number of lanes."""
     goal = Goal.of(Chain(model, frame), numbers, target, *axis)
     start = goal.chain.admitted(q0[goal.chain.joints])
-    x, cause = _diagnose(goal, start, _first_solution(goal, start, METHODS[method], lanes), lanes)
+    found = _first_solution(goal, start, METHODS[method], lanes)
+    unexplained, missed = (found.x, float(Cause.NOT_FOUND)), logical_not(found.solved)
+    x, cause = when(missed, lambda _: _diagnose(goal, start, found, lanes), unexplained, hoist=False)
     return verdict(goal, goal.chain.nearest_turn(x, q0[goal.chain.joints], slack=1e-9), q0, cause)
 
 
@@ -47,27 +61,33 @@ def attempt(
 ) -> Descent:
     """Attempt 0 is from `start`, and so are the next few, more and more shaken, if it is near the goal.
 
-    Those stay on the start's turn. The others are from anywhere in the joints' ranges.
+    Those stay on the start's turn. The others are from anywhere in the joints' ranges. From a far start,
+    attempt 0 too may change turns, unless a spare joint could make up for one that stops at its limit.
     """
     chain, settings = goal.chain, goal.settings
     error = goal.balanced * goal.error(start)
-    afar = less(where(less(error @ error, _NEAR**2), _NEAR_RESTARTS, 0.0), number)
+    near = less(error @ error, _NEAR**2)
+    afar = less(where(near, _NEAR_RESTARTS, 0.0), number)
+    wraps = logical_or(afar, logical_and(logical_not(near), less_equal(len(chain), goal.coordinates)))
     anywhere = chain.restart(settings.first_restart + number)
     x = where(afar, anywhere, start + _SHAKE * number * (anywhere - chain.middle))
     iterations = where(less_equal(number, settings.restarts), settings.iterations, 0.0)
-    return descend(goal, x, iterations, method=method, wraps=afar, racing=racing, refine=refine)
+    return descend(goal, x, iterations, method=method, wraps=wraps, racing=racing, refine=refine)
 
 
 def _first_solution(goal: Goal, start: Array, method: Method, lanes: Lanes) -> Descent:
     """The lowest-numbered attempt that succeeds, however many run at once; or else the one of least cost."""
+    alone = float(lanes.count > 1)  # attempt 0 mostly succeeds, and is quicker without the lanes
 
     def one_round(best: Descent, number: Scalar) -> tuple[Descent, None, Scalar]:
-        tried = attempt(goal, start, number * lanes.count + lanes.index, method, lanes)
+        tried = attempt(goal, start, alone + number * lanes.count + lanes.index, method, lanes)
         x, cost = lanes.best(tried.x, where(tried.solved, -1.0, tried.cost), best.x, best.cost)
         solved = lanes.any(tried.solved)
         return Descent(x, cost, solved), None, solved
 
-    return scan(one_round, Descent(start, math.inf, False), (goal.settings.restarts + 1.0) / lanes.count)[0]
+    first = attempt(goal, start, 0.0, method) if alone else Descent(start, math.inf, False)
+    rounds = (goal.settings.restarts + 1.0 - alone) / lanes.count
+    return when(logical_not(first.solved), lambda best: scan(one_round, best, rounds)[0], first, hoist=False)
 
 
 def verdict(goal: Goal, x: Array, q0: Array, cause: Scalar) -> IKResult:
@@ -98,7 +118,7 @@ class _Diagnosis(NamedTuple):
 
 
 def _diagnose(goal: Goal, start: Array, found: Descent, lanes: Lanes) -> tuple[Array, Scalar]:
-    """A solution as it is; or else the closest configuration, and the `Cause` but for joint limits."""
+    """After a miss: the closest configuration, and the `Cause` but for joint limits."""
 
     def one_round(known: _Diagnosis, number: Scalar) -> tuple[_Diagnosis, None, Scalar]:
         last = (number + 1.0) * lanes.count - 1.0
@@ -122,8 +142,7 @@ def _diagnose(goal: Goal, start: Array, found: Descent, lanes: Lanes) -> tuple[A
         known = _Diagnosis(closest, cost, reached, known.position_reached | lanes.any(tried.solved))
         return known, None, reached & less(0.0, last)
 
-    rounds = where(logical_not(found.solved), _TRIALS / lanes.count, 0.0)
-    known = scan(one_round, _Diagnosis(found.x, math.inf, found.solved, False), rounds)[0]
+    known = scan(one_round, _Diagnosis(found.x, math.inf, False, False), _TRIALS / lanes.count)[0]
     beyond = where(known.position_reached, float(Cause.ORIENTATION), float(Cause.OUT_OF_REACH))
     if len(goal.weights) == 3:  # the last trials had the whole target too
         beyond = where(known.position_reached, float(Cause.NOT_FOUND), beyond)

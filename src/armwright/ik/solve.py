@@ -1,14 +1,16 @@
 """`solve_ik`: numerical inverse kinematics for one target or a batch."""
 
-from collections.abc import Sequence
-from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from functools import cache, partial, wraps
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.backends import Compiled
 from armwright.backends.cuda.gpu import Gpu, as_gpu
+from armwright.backends.llvm.jit import current_target
 from armwright.errors import InputError, unknown_name
 from armwright.foreign import is_foreign
 from armwright.ik.chain import Chain
@@ -24,7 +26,7 @@ from armwright.ik.inputs import (
     explain_target,
     settings,
 )
-from armwright.ik.lanes import EIGHT
+from armwright.ik.lanes import Lanes
 from armwright.ik.preferences import prefer
 from armwright.ik.result import Cause, IKResult, name_joints, name_obstructions
 from armwright.ik.search import search
@@ -38,10 +40,39 @@ if TYPE_CHECKING:
 RESTARTS = 199
 _FLOAT32_TOLERANCE = 1e-5
 _FLOAT32_SEQUENCES = 1024  # a restart with a much higher number would lose its digits
-_IN_LANES = partial(search, lanes=EIGHT)
 _AVOIDABLE = ("limits", "singularities")
+_TUNING = frozenset({"frame", "method", "tolerance", "rotation_tolerance", "restarts", "iterations", "seed"})
+
+Solve = TypeVar("Solve", bound=Callable[..., IKResult])
 
 
+def _with_shortcut(solve: Solve) -> Solve:
+    """For one pose and a start, as arrays. Filling in all the defaults takes as long as solving does."""
+    array = np.ndarray
+
+    def prepare(robot: Robot, /, **options: Any) -> tuple[Compiled, Array]:
+        o = (solve.__kwdefaults__ or {}) | options
+        numbers = o["tolerance"], o["iterations"], o["rotation_tolerance"], None, o["restarts"], o["seed"]
+        return _prepare(robot, o["frame"], o["method"], (4, 4), False, None, False, *numbers)[::2]
+
+    @wraps(solve)
+    def shortcut(robot: Robot, target: Any, q0: Any = None, **options: Any) -> IKResult:
+        plain = type(target) is type(q0) is array and target.size == 16
+        if not plain or (options and not _TUNING.issuperset(options)):
+            return solve(robot, target, q0, **options)
+        try:
+            solver, numbers = robot.cached(prepare, **options) if options else robot.cached(prepare)
+        except (AttributeError, TypeError):
+            return solve(robot, target, q0, **options)
+        result: IKResult = solver.entry(target, q0, numbers)
+        if result.success is not True:
+            name_joints(result, robot.joint_names)
+        return result
+
+    return cast(Solve, shortcut)
+
+
+@_with_shortcut
 def solve_ik(
     robot: Robot,
     target: PoseLike,
@@ -161,8 +192,9 @@ def _prepare(
     chain = robot.cached(chain_of, robot.model.frame_name(frame))
     limited = robot.cached(_with_float32_limits, chain) if in_float32 else robot
     listed = arguments(robot, shape, with_axis)
+    single = _in_lanes(current_target().vector_width)
     solver = limited.kernel(
-        search, listed, single=_IN_LANES, explain=explain_target, device=gpu, frame=chain.frame, method=method
+        search, listed, single=single, explain=explain_target, device=gpu, frame=chain.frame, method=method
     )
     if tolerance is None:
         tolerance = _FLOAT32_TOLERANCE if in_float32 else TOLERANCE
@@ -174,6 +206,11 @@ def _prepare(
     if in_float32:
         numbers = chosen._replace(first_restart=chosen.first_restart % _FLOAT32_SEQUENCES).packed()
     return solver, chain.default_start(), numbers, chain
+
+
+@cache
+def _in_lanes(vector_width: int) -> Callable[..., IKResult]:
+    return partial(search, lanes=Lanes(max(vector_width, 4)))  # a step is a long chain: two vectors overlap
 
 
 def _with_float32_limits(robot: Robot, chain: Chain) -> Robot:
@@ -197,8 +234,9 @@ def _if_solved(result: IKResult, improved: IKResult, clearance: "Clearance | Non
     if improved.q.ndim == 1:
         return improved if better else result
     missed = ~better
-    for name, values in vars(improved).items():
-        values[missed] = np.broadcast_to(getattr(result, name), values.shape)[missed]
+    for field in fields(improved):
+        values = getattr(improved, field.name)
+        values[missed] = np.broadcast_to(getattr(result, field.name), values.shape)[missed]
     return improved
 
 
