@@ -43,6 +43,7 @@ def run():
     for folder in "ur5e", "panda", "iiwa14", "kinova_gen3", "unitree_g1":
         yield from _against_pinocchio(folder)
     yield from _growth()
+    yield from _waits()
     yield from _tools()
 
 
@@ -125,6 +126,26 @@ def _growth():
         method, count = getattr(robot, call.partition("(")[0]), call.count(",") + 1
         slowest = max(_first_call(method, *state[:count]), _first_call(method, *state[:count, None]))
         yield Row(f"{call.partition('(')[0]}, 30 joints, compile", slowest, target=2)
+
+
+def _waits():
+    """First calls on chains with dry friction, which are nearly all compiling."""
+    import torch
+
+    def simulate(robot):
+        aw.simulate(robot, aw.ComputedTorque(robot), np.full(robot.dof, 0.01), duration=0.01)
+
+    def gradient(robot):
+        q, qd, tau = torch.zeros(3, robot.dof, dtype=torch.float64, requires_grad=True)
+        sum(x.sum() for x in aw.stepper(robot, 1e-3)(q, qd, tau)).backward()
+
+    for name, call, sizes in (
+        ("simulation", simulate, (7, 18, 35, 70)),
+        ("gradient", gradient, (7, 15, 30, 60)),
+    ):
+        for joints in sizes:
+            robot = _chain(joints).with_drives(friction=0.5, damping=0.2)
+            yield Row(f"first {name}, {joints} joints", _first_call(call, robot))
 
 
 def _tools():

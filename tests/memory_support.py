@@ -2,6 +2,7 @@
 
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from c_support import library, pointer
@@ -66,6 +67,19 @@ def in_dirty_scratch(function, *batches):
     scratch = np.full(kernel.scratch_size + 2 * 4096, 0xFF, np.uint8)
     assert kernel.run(slots.ctypes.data, count, scratch[4096:].ctypes.data) == -1
     assert (scratch[:4096] == 0xFF).all() and (scratch[-4096:] == 0xFF).all()
+    return results
+
+
+def in_segments(function, *batches):
+    """As a very large kernel is compiled. A batch and single calls must agree."""
+    sizes = {"_MOST_NODES_UNCUT": 0, "_NODES_PER_SEGMENT": 5, "_MOST_CARRIED_IN_REGISTERS": 1}
+    with (
+        mock.patch.multiple("armwright.backends.llvm.emit", **sizes),
+        mock.patch("armwright.backends.kernel._by_graph", {}),
+    ):
+        results = batch(function, *batches)
+        for together, alone in zip(results, single(function, *batches), strict=True):
+            np.testing.assert_allclose(together, alone, rtol=1e-9, atol=1e-9)
     return results
 
 

@@ -27,7 +27,16 @@ from armwright.trace.program import digest
 NVRTC = driver.compile_source
 
 
-@pytest.fixture(params=["single", "batch", "in_dirty_scratch", pytest.param("c", marks=needs("gcc")), "cuda"])
+@pytest.fixture(
+    params=[
+        "single",
+        "batch",
+        "in_dirty_scratch",
+        "in_segments",
+        pytest.param("c", marks=needs("gcc")),
+        "cuda",
+    ]
+)
 def run(request):
     if request.param == "cuda":
         request.getfixturevalue("gpu")

@@ -1,13 +1,16 @@
 """Differentiation of the graph, against complex steps and central differences."""
 
+import functools
+
 import numpy as np
 import pytest
 
 from armwright.backends import Compiled
 from armwright.errors import InputError
-from armwright.trace import Argument, atan2, clip, cos, exp, log, rint, scan, sign, sin, sqrt, where
-from armwright.trace.derivatives import Linearisation, jacobian, jvp, vjp
+from armwright.trace import Argument, atan2, clip, cos, exp, log, rint, row, scan, sign, sin, sqrt, where
+from armwright.trace.derivatives import Linearisation, frozen, implicit, jacobian, jvp, repeat, vjp
 from armwright.trace.graph import OPERATIONS, apply
+from armwright.trace.ldl import factorise
 from armwright.trace.stacks import stack_rows
 
 
@@ -70,9 +73,77 @@ def test_a_nan_on_the_unused_side_of_a_where_is_harmless():
     np.testing.assert_allclose(found, [[3, 3], [3, 3], [0.25, 0.25]])
 
 
-def test_loops_and_wrong_directions_are_refused():
+def pendulums(x, loop):
+    """Nested loops, with a state that shifts, a table, a search, and a NaN on an unused side."""
+    root = sqrt(x[2])
+
+    def inner(state, i):
+        return np.array([state[1] + row(np.array([0.5, -1.0]), i) * sin(state[0]) * x[1], state[0]])
+
+    def outer(state, i):
+        doublings = frozen(scan(lambda n, _: (2.0 * n, None, n * abs(state[0]) > 9.0), 1.0, 50)[0])
+        return loop(inner, state, 2) + where(x[2] > 0.0, root * state, i * x[0] / doublings)
+
+    return loop(outer, np.array([x[0], 0.3]), 3)
+
+
+def written_out(step, state, count):
+    return functools.reduce(step, map(float, range(count)), state)
+
+
+def slopes_of_pendulums(_, x, loop):
+    linear = Linearisation(lambda x: pendulums(x, loop), x)
+    curvature = jacobian(lambda x: vjp(lambda x: pendulums(x, loop), [x], np.ones(2))[0], x)
+    return (
+        linear.value,
+        linear.push(np.array([1.0, 2, 3])),
+        linear.pull(np.array([1.0, -2]))[0],
+        curvature[:2, :2],
+    )
+
+
+def test_a_loop_has_the_derivatives_of_its_steps():
+    states = np.array([[0.4, 0.7, 0.5], [-0.2, 1.1, -1.0]])
+    compiled = Compiled(slopes_of_pendulums, None, [Argument("x", (3,))], loop=repeat)
+    for x, *in_batch in zip(states, *compiled(states), strict=True):
+        expected = slopes_of_pendulums(None, x, written_out)
+        for found in (in_batch, compiled(x), slopes_of_pendulums(None, x, repeat)):
+            for a, b in zip(found, expected, strict=True):
+                np.testing.assert_allclose(a, b, rtol=1e-12, equal_nan=False)
+
+
+def cube_root(a):
+    """By bisection, whose steps have no slope."""
+
+    def halve(ends, _):
+        middle = ends.sum() / 2
+        ends = where(middle**3 < a, np.array([middle, ends[1]]), np.array([ends[0], middle]))
+        return ends, None, ends[1] - ends[0] < 1e-14
+
+    return scan(halve, np.array([0.0, 9.0]), 99)[0][:1]
+
+
+def test_a_root_has_the_derivatives_of_its_equation_to_any_order():
+    def root(a):
+        x = cube_root(a)
+        return implicit(x, lambda x: a - x * x * x, factorise(np.array([3.0 * x * x]), [0.0]))
+
+    def slope(function):
+        return lambda a: jvp(function, [a], [1.0])
+
+    def slopes(_, a):
+        return np.ravel([slope(root)(a), slope(slope(root))(a), slope(slope(slope(root)))(a)])
+
+    expected = np.array([1 / 3, -2 / 9, 10 / 27]) * 2.0 / 8.0 ** np.arange(1, 4)
+    np.testing.assert_allclose(slopes(None, 8.0), expected)
+    np.testing.assert_allclose(Compiled(slopes, None, [Argument("a", ())])(8.0), expected)
     with pytest.raises(InputError, match="loop cannot be differentiated"):
-        jvp(lambda x: scan(lambda total, _: (total + x, None, False), 0.0, 3)[0], [1.0], [1.0])
+        slope(cube_root)(8.0)
+
+
+def test_loops_that_stop_and_wrong_directions_are_refused():
+    with pytest.raises(InputError, match="loop cannot be differentiated"):
+        jvp(lambda x: scan(lambda total, _: (total + x, None, total > 1.0), 0.0, 3)[0], [1.0], [1.0])
     with pytest.raises(InputError, match="must have 2 numbers"):
         jvp(np.sum, [np.ones(2)], [np.ones(3)])
 
@@ -90,9 +161,9 @@ def test_every_layout_of_rows_gives_the_matrix_and_notices_infinity(count, layou
     found = compiled(a, b)
     np.testing.assert_allclose(found[..., :9], b[..., None, :] / a[..., None])
     assert (found[..., 9:] == [0, 2]).all()
-    for row in 0, count - 1:
+    for i in 0, count - 1:
         broken = a.copy()
-        broken[(5, row) if batch else row] = 0.0
+        broken[(5, i) if batch else i] = 0.0
         with pytest.raises(InputError, match="not finite.*row 5" if batch else "not finite"):
             compiled(broken, b)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import armwright as aw
-from armwright.trace import Argument, clip, cos, sin, trace, where
+from armwright.trace import Argument, clip, cos, scan, sin, trace, where
 from armwright.trace.trees import as_vector, flatten, from_vector, unflatten
 
 
@@ -29,6 +29,16 @@ def operations(function):
 )
 def test_zeros_ones_signs_and_repeats_fold_away(function, expected):
     assert operations(function) == expected
+
+
+def test_a_loop_keeps_only_the_state_that_a_result_needs():
+    def step(state, _):
+        unused, wanted, feeding = state
+        return (sin(unused), wanted + feeding, 2.0 * feeding), None, False
+
+    program = trace(lambda x: scan(step, (x, x, x), 3)[0][1], [Argument("x", ())])
+    operations = [node.op for node in program.live]
+    assert "sin" not in operations and operations.count("carry") == 2
 
 
 def test_the_constant_one_is_not_confused_with_node_one():

@@ -15,7 +15,7 @@ from armwright.backends.llvm.emit import emit
 from armwright.backends.llvm.jit import MachineCode, Target, compile_lock
 from armwright.trace import Argument, Expr, Program, Rows, trace
 from armwright.trace.graph import Scope
-from armwright.trace.program import digest
+from armwright.trace.program import collector_paused, digest
 from armwright.trace.trees import Structure, flatten, unflatten
 from armwright.values import Array
 
@@ -93,13 +93,20 @@ def _operations(program: Program, scope: Scope) -> int:
     return sum(map(cost, program.nodes(scope)))
 
 
+def program_of(recipe: Recipe) -> Program:
+    """It is not traced again while something holds it."""
+    program = _programs[recipe] = _programs.get(recipe) or recipe.program()
+    return program
+
+
 @functools.lru_cache(maxsize=_KERNELS_KEPT)
+@collector_paused()
 def kernel_for(recipe: Recipe, target: Target, batch: bool) -> Kernel:
     """A known recipe is not traced again, and a known graph is not compiled again.
 
     Tracing may run a user's code, so it holds no lock. Threads that ask at once still compile once.
     """
-    program = recipe.program()
+    program = program_of(recipe)
     key = digest(program), program.structure, target, batch
     with compile_lock:
         kernel = _by_graph[key] = _by_graph.pop(key) if key in _by_graph else Kernel(program, target, batch)
@@ -109,4 +116,5 @@ def kernel_for(recipe: Recipe, target: Target, batch: bool) -> Kernel:
 
 
 _by_graph: dict[Hashable, Kernel] = {}  # the least recently used comes first
+_programs = weakref.WeakValueDictionary[Recipe, Program]()
 _by_address = weakref.WeakValueDictionary[int, Kernel]()

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from armwright.backends.compiled import Compiled
-from armwright.backends.kernel import Recipe
+from armwright.backends.kernel import Recipe, program_of
 from armwright.errors import InputError
 from armwright.trace import Argument
 from armwright.trace.derivatives import Linearisation
@@ -23,7 +23,7 @@ from armwright.values import Array, batch_axes, common_batch
 
 Mask = tuple[bool, ...]  # one for each argument
 
-_program = functools.lru_cache(maxsize=16)(Recipe.program)
+_program = functools.lru_cache(maxsize=16)(program_of)
 
 
 class Operation:

@@ -9,6 +9,7 @@ from armwright.mechanics.dynamics import gravity_torque
 from armwright.mechanics.mass_solver import require_masses, require_regular_mass
 from armwright.model.model import sampled_poses
 from armwright.robot.robot import Robot
+from armwright.robot.sampling import mass_matrices
 from armwright.values import Array, as_flag, as_positive, check_fields
 
 BANDWIDTH = 15.0  # rad/s; computed torque then has kp = 225 and kd = 30
@@ -59,7 +60,7 @@ def critically_damped(
 def sampled_masses(robot: Robot) -> Array:
     """The mass matrix in each of the `sampled_poses`."""
     poses = sampled_poses(robot.model)
-    masses = robot.mass_matrix(poses)
+    masses = mass_matrices(robot, poses)
     weakest = np.argmin(np.linalg.eigvalsh(masses).min(axis=1, initial=np.inf))
     require_regular_mass(robot.model, poses[weakest], " in some poses" if masses[0].diagonal().all() else "")
     return masses

@@ -13,7 +13,7 @@ from armwright.mechanics.twins import Twins, find_twins
 from armwright.model.model import WORLD, Body, Model
 from armwright.spatial import Inertia, skew
 from armwright.spatial.inertia import rotate_symmetric, symmetric
-from armwright.trace import Scalar
+from armwright.trace import Scalar, where
 from armwright.trace.ldl import invert_pivot
 from armwright.values import Array
 
@@ -57,23 +57,26 @@ class ArticulatedFactors:
         return np.array(x)
 
 
-def factorise_articulated(model: Model, q: Array, diagonal: Array, floors: Array) -> ArticulatedFactors:
-    """For the rigid bodies' mass matrix plus `diagonal`."""
+def factorise_articulated(
+    model: Model, q: Array, diagonal: Array, floors: Array, held: Array | None = None
+) -> ArticulatedFactors:
+    """For the rigid bodies' mass matrix plus `diagonal`. A `held` joint is rigid, and comes out as 0."""
+    held = np.zeros(model.dof) if held is None else held
     if twins := find_twins(model):
-        model, q, diagonal, floors = twins.model, *map(twins.fold, (q, diagonal, floors))
+        model, q, diagonal, floors, held = twins.model, *map(twins.fold, (q, diagonal, floors, held))
     model = sparsest(model)
     joints = placements(model, q)
     inertias = [_spatial(body.inertia) for body in model.bodies]
     inverses, gains = {}, {}
     for i, body in reversed(list(enumerate(model.bodies))):
-        k, added = _axis(body), diagonal[body.coordinate]
+        k, added, rigid = _axis(body), diagonal[body.coordinate], held[body.coordinate]
         column = inertias[i][:, k]
-        inverses[i] = invert_pivot(column[k] + added, floors[body.coordinate])
+        inverses[i] = where(rigid, 0.0, invert_pivot(column[k] + added, floors[body.coordinate]))
         gains[i] = column * inverses[i]
         if body.parent != WORLD:
             # Iᵃ = I - U Uᵀ / D, with U = `column`. Along the axis only the rotor's share is left.
             reduced = np.array(inertias[i] - np.outer(gains[i], column), dtype=object)
-            reduced[k, :] = reduced[:, k] = gains[i] * added
+            reduced[k, :] = reduced[:, k] = where(rigid, column, gains[i] * added)
             inertias[body.parent] = inertias[body.parent] + load_on_parent(
                 body, _to_parent(joints[i], reduced)
             )

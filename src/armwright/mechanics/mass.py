@@ -27,8 +27,8 @@ def composite_inertias(model: Model, joints: list[Placement]) -> list[Inertia]:
     return composite
 
 
-def is_deep(model: Model) -> bool:
-    return sum(len(model.chain(i)) for i in range(len(model.bodies))) > _DEEP * len(model.bodies)
+def is_deep(model: Model, depth: float = _DEEP) -> bool:
+    return sum(len(model.chain(i)) for i in range(len(model.bodies))) > depth * len(model.bodies)
 
 
 def mass_matrix(model: Model, q: Array) -> Array:

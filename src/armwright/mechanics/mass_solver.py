@@ -1,17 +1,49 @@
 """Solving with the mass matrix: which method, when the matrix counts as singular, and why it is."""
 
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
 import numpy as np
 
 from armwright.errors import SingularError, listed
 from armwright.mechanics.articulated import ArticulatedFactors, factorise_articulated
+from armwright.mechanics.friction import rotor_torque
 from armwright.mechanics.mass import is_deep, mass_matrix
+from armwright.mechanics.newton_euler import rigid_momentum
 from armwright.mechanics.twins import find_twins
 from armwright.model.model import WORLD, Model
 from armwright.trace import Scalar
+from armwright.trace.derivatives import implicit
 from armwright.trace.ldl import Factors, factorise
 from armwright.values import Array
 
 _ROUNDING = 1e-13  # a pivot below this share of the inertia that went into it is rounding error
+_TOO_DEEP_TO_FORM = 10.5  # the bodies' mean depth above which `UnformedMass` takes fewer operations
+
+
+@dataclass(frozen=True)
+class UnformedMass:
+    """The rigid bodies' M(q) + diag(diagonal), whose products and factors take O(n) as it is never formed."""
+
+    model: Model
+    q: Array
+    diagonal: Array
+
+    def __add__(self, diagonal_matrix: Array) -> UnformedMass:
+        return replace(self, diagonal=self.diagonal + diagonal_matrix.diagonal())
+
+    def __matmul__(self, x: Array) -> Array:
+        return rigid_momentum(self.model, self.q, x) + self.diagonal * x
+
+
+def mass_in_drives(model: Model, q: Array, diagonal: Array) -> Array | UnformedMass:
+    """M(q) + diag(diagonal) in the drives' coordinates, for products with vectors and for factors."""
+    drives = model.drives
+    if model.independent and is_deep(model, _TOO_DEEP_TO_FORM):
+        return UnformedMass(model, q, drives.rotor_inertia + diagonal)
+    matrix = mass_matrix(model, q) + np.diag(diagonal)
+    return drives.uncoupling.T @ matrix @ drives.uncoupling if drives.coupled else matrix
 
 
 def factorise_mass(model: Model, q: Array, diagonal: Array | Scalar = 0.0) -> Factors | ArticulatedFactors:
@@ -21,8 +53,26 @@ def factorise_mass(model: Model, q: Array, diagonal: Array | Scalar = 0.0) -> Fa
     return factorise_joint_matrix(model, mass_matrix(model, q) + np.eye(model.dof) * diagonal)
 
 
-def factorise_joint_matrix(model: Model, matrix: Array, held: Array | None = None) -> Factors:
+def solve_mass(model: Model, q: Array, effort: Array, diagonal: Array | Scalar = 0.0) -> Array:
+    """x in (M(q) + diag(diagonal)) x = effort. Its derivative takes one more solve with the same factors."""
+
+    def residual(x: Array) -> Array:
+        return effort - rigid_momentum(model, q, x) - rotor_torque(model.drives, x) - diagonal * x
+
+    factors = factorise_mass(model, q, diagonal)
+    return implicit(factors.solve(effort), residual, factors)
+
+
+def factorise_joint_matrix(
+    model: Model, matrix: Array | UnformedMass, held: Array | None = None
+) -> Factors | ArticulatedFactors:
     """For a matrix with the pattern of M. Going from the leaves inward fills in none of a tree's zeros."""
+    if isinstance(matrix, UnformedMass):
+        return factorise_articulated(model, matrix.q, matrix.diagonal, pivot_floors(model), held)
+    return _factorise_formed(model, matrix, held)
+
+
+def _factorise_formed(model: Model, matrix: Array, held: Array | None = None) -> Factors:
     order = list(dict.fromkeys(body.coordinate for body in model.bodies))[::-1]
     return factorise(matrix, pivot_floors(model), order, held)
 
@@ -58,7 +108,7 @@ def require_masses(model: Model) -> None:
 def singular_joint(model: Model, q: Array) -> int | None:
     """The index in q of a joint that has no inertia of its own; None if M(q) is positive definite."""
     with np.errstate(all="ignore"):
-        steps = factorise_joint_matrix(model, mass_matrix(model, q)).steps
+        steps = _factorise_formed(model, mass_matrix(model, q)).steps
     return next((k for k, inverse, _ in steps if not np.isfinite(inverse)), None)
 
 

@@ -1,7 +1,7 @@
 """The recursive Newton-Euler algorithm, on classical accelerations and in each body's own frame."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -82,3 +82,8 @@ def rigid_torque(model: Model, q: Array, qd: Array, qdd: Array) -> Array:
     motions = body_motions(model, joints, qd, qdd, model.gravity)
     needed = [inertial_wrench(body.inertia, motions[i]) for i, body in enumerate(model.bodies)]
     return joint_efforts(model, carried_wrenches(model, joints, needed))
+
+
+def rigid_momentum(model: Model, q: Array, qd: Array) -> Array:
+    """M(q) qd, for the bodies without their drives."""
+    return rigid_torque(replace(model, gravity=np.zeros(3)), q, np.zeros(len(qd)), qd)

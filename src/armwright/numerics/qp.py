@@ -35,14 +35,13 @@ from armwright.trace import (
     when,
     where,
 )
-from armwright.trace.derivatives import is_differentiating
+from armwright.trace.derivatives import frozen, implicit, is_differentiating
 from armwright.trace.ldl import Factors, factorise
 from armwright.values import Array
 
 UNFINISHED, SOLVED, INFEASIBLE = 0.0, 1.0, 2.0
 
 _TOLERANCE = 1e-9  # x may pass a bound by this share, so that rounding cannot make the active set cycle
-_UNROLLED_ITERATIONS = 4
 
 
 class Solution(NamedTuple):
@@ -66,7 +65,7 @@ class _Face(NamedTuple):
 
 
 def solve_qp(
-    inverse: Array,
+    inverse: Any,
     target: Array,
     constraints: Bounds | Inequalities,
     max_iterations: int,
@@ -75,25 +74,20 @@ def solve_qp(
 ) -> Solution:
     """`inverse` is H⁻¹, which is positive definite. `sides` and `rows` are a first guess, such as the last.
 
-    A loop has no derivative, so one is taken of a few iterations that are written out. That needs `Bounds`.
+    With `Bounds` it has a derivative, which is that of the minimum on the last face. `inverse` then need only
+    multiply a vector, add a diagonal matrix, and suit their `factorise`.
     """
 
     def iterate(last: Solution, number: Scalar) -> tuple[Solution, None, Scalar]:
-        normals, bounds = constraints.active(last)
-        pushes = inverse @ normals.T
-        factors = constraints.factors(normals @ pushes, last.sides, equal(number, 0.0))
-        v = factors.solve(normals @ target - bounds)
-        face = _Face(inverse, normals, bounds, pushes, factors, v, target - pushes @ v)
-        found = constraints.corrected(last, face)
+        found = constraints.improved(last, inverse, target, equal(number, 0.0))
         return found, None, found.status
 
     zeros = np.zeros(len(target))
     last = Solution(zeros, zeros, zeros if sides is None else sides, zeros if rows is None else rows, 0.0)
-    if not (is_differentiating() and isinstance(constraints, Bounds)):
-        return scan(iterate, last, max_iterations)[0]
-    for _ in range(_UNROLLED_ITERATIONS):
-        last = iterate(last, 0.0)[0]
-    return last._replace(status=SOLVED)
+    found = scan(iterate, last, max_iterations)[0]
+    if is_differentiating() and isinstance(constraints, Bounds):
+        return constraints.with_derivatives(frozen(found), inverse, target)
+    return found
 
 
 def _factorise_dense(matrix: Array, held: Array | None) -> Factors:
@@ -110,34 +104,37 @@ class Bounds:
     """
 
     bound: Array
-    factorise: Callable[[Array, Array | None], Factors] = _factorise_dense
+    factorise: Callable[[Any, Array | None], Any] = _factorise_dense
     softness: Scalar | None = None
 
-    def active(self, last: Solution) -> tuple[Array, Array]:
-        return np.eye(len(self.bound)), self.bound * last.sides
-
-    def factors(self, gram: Array, sides: Array, is_guess: Scalar) -> Factors:
-        if self.softness is None:
-            return self.factorise(gram, self._inside(sides))
-        return self.factorise(
-            gram + np.diag(where(self._inside(sides), self.bound / self.softness, 0.0)), None
-        )
-
-    def corrected(self, last: Solution, face: _Face) -> Solution:
-        v, sides, softness, inside = face.multipliers, last.sides, self.softness, self._inside(last.sides)
-        corrected, optimal, all_at_once = list(sides), all_of([]), is_differentiating()
+    def improved(self, last: Solution, inverse: Any, target: Array, is_guess: Scalar) -> Solution:
+        sides, softness, inside = last.sides, self.softness, self._inside(last.sides)
+        v = self.factorise(*self._face(inverse, sides)).solve(target - self.bound * sides)
+        minimum, corrected, optimal = target - inverse @ v, list(sides), all_of([])
         for i in np.flatnonzero(is_present(self.bound)):
             x, limit, least = (
-                (face.x[i], self.bound[i], 0.0)
+                (minimum[i], self.bound[i], 0.0)
                 if softness is None
                 else (v[i], softness, abs(sides[i]) * softness * (1 - _TOLERANCE))
             )
             infeasible = abs(x) > limit * (1 + _TOLERANCE)
             wrong = logical_or(logical_and(inside[i], infeasible), v[i] * sides[i] < least)
             pivoted = where(inside[i], where(x > 0.0, 1.0, -1.0), 0.0)
-            corrected[i] = where(logical_and(all_at_once or optimal, wrong), pivoted, sides[i])
+            corrected[i] = where(logical_and(optimal, wrong), pivoted, sides[i])
             optimal = logical_and(optimal, logical_not(wrong))
-        return Solution(face.x, v, np.array(corrected), last.rows, optimal)
+        return Solution(minimum, v, np.array(corrected), last.rows, optimal)
+
+    def with_derivatives(self, found: Solution, inverse: Any, target: Array) -> Solution:
+        """Those of the minimum on its face."""
+        (matrix, held), rest = self._face(inverse, found.sides), target - self.bound * found.sides
+        v = implicit(found.multipliers, lambda v: rest - matrix @ v, self.factorise(matrix, held))
+        return found._replace(x=target - inverse @ v, multipliers=v)
+
+    def _face(self, inverse: Any, sides: Array) -> tuple[Any, Array | None]:
+        """The matrix of matrix · v = target - bound · sides, and which of v are held at 0."""
+        if self.softness is None:
+            return inverse, self._inside(sides)
+        return inverse + np.diag(where(self._inside(sides), self.bound / self.softness, 0.0)), None
 
     def _inside(self, sides: Array) -> Array:
         """Where the bound is the constant 0, x = 0 and v takes either sign."""
@@ -156,18 +153,23 @@ class Inequalities:
     count: Scalar
     tolerance: float = 1e-10
 
-    def active(self, last: Solution) -> tuple[Array, Array]:
+    def improved(self, last: Solution, inverse: Array, target: Array, is_guess: Scalar) -> Solution:
+        """NaN for a guess whose rows depend on each other, though rounding may leave it a small pivot."""
+        normals, bounds = self._active(last)
+        pushes, empty = inverse @ normals.T, equal(last.sides, 0.0)
+        gram = normals @ pushes
+        floors = where(is_guess, self.tolerance, 0.0) * gram.diagonal()
+        factors = factorise(gram + np.diag(where(empty, 1.0, 0.0)), floors, held=empty)
+        v = factors.solve(normals @ target - bounds)
+        return self._corrected(last, _Face(inverse, normals, bounds, pushes, factors, v, target - pushes @ v))
+
+    def _active(self, last: Solution) -> tuple[Array, Array]:
         """An empty slot reads some row, which its multiplier of 0 leaves unused."""
         rows = np.array([row(self.table, where(less(i, self.count), i, 0.0)) for i in last.rows])
         bounds = where(less(0.0, last.sides), rows[:, -1], where(less(last.sides, 0.0), rows[:, -2], 0.0))
         return rows[:, :-2], bounds
 
-    def factors(self, gram: Array, sides: Array, is_guess: Scalar) -> Factors:
-        """NaN for a guess whose rows depend on each other, though rounding may leave it a small pivot."""
-        empty, floors = equal(sides, 0.0), where(is_guess, self.tolerance, 0.0) * gram.diagonal()
-        return factorise(gram + np.diag(where(empty, 1.0, 0.0)), floors, held=empty)
-
-    def corrected(self, last: Solution, face: _Face) -> Solution:
+    def _corrected(self, last: Solution, face: _Face) -> Solution:
         # N H⁻¹ Nᵀ squares the rows' condition number, so one step of refinement follows.
         misses = (face.normals @ face.x - face.bounds) * abs(last.sides)
         change = face.factors.solve(misses)

@@ -16,8 +16,12 @@ import numpy as np
 
 from armwright.mechanics.dynamics import bias_torque, external_torque
 from armwright.mechanics.friction import drive_efforts, dry_friction_level, viscous_slope
-from armwright.mechanics.mass import mass_matrix
-from armwright.mechanics.mass_solver import factorise_joint_matrix, factorise_mass
+from armwright.mechanics.mass_solver import (
+    UnformedMass,
+    factorise_joint_matrix,
+    mass_in_drives,
+    solve_mass,
+)
 from armwright.model.model import Model
 from armwright.numerics.qp import Bounds, solve_qp
 from armwright.simulation.forces import (
@@ -50,7 +54,7 @@ from armwright.trace import (
     when,
     where,
 )
-from armwright.trace.derivatives import is_differentiating
+from armwright.trace.derivatives import repeat
 from armwright.trace.trees import as_vector, from_vector
 from armwright.values import Array
 
@@ -152,7 +156,7 @@ def is_bounded(state: PlantState, dt: Scalar) -> Scalar:
 
 
 def advance(plant: Plant, state: PlantState, inputs: Inputs, dt: Scalar) -> PlantState:
-    """One undivided step. Except in a derivative its stages are a loop, which keeps the code in the cache."""
+    """One undivided step. Its stages are a loop, which keeps the code in the cache."""
     method, dof = _semi_implicit() if plant.stiff else _classical(), plant.model.dof
     depth = 3 if plant.stiff else 1  # how many earlier stages a stage can draw on
     state = with_ramp(plant, state, inputs.command, dt)
@@ -172,16 +176,10 @@ def advance(plant: Plant, state: PlantState, inputs: Inputs, dt: Scalar) -> Plan
         found = _rates(plant, at, known, h, inputs, stops)
         change = dt * _integrated(found)
         total = total + row(method.weights, number) * change
-        return (np.array([change, *changes[:-1]]), total, found.slip, found.load), None, False
+        return np.array([change, *changes[:-1]]), total, found.slip, found.load
 
     nothing = np.zeros((depth, len(start)))
-    carry = nothing, nothing[0], state.slip, state.load
-    if is_differentiating():
-        for number in range(_STAGES):
-            carry = stage(carry, float(number))[0]
-    else:
-        carry = scan(stage, carry, _STAGES)[0]
-    _, total, slip, load = carry
+    _, total, slip, load = repeat(stage, (nothing, nothing[0], state.slip, state.load), _STAGES)
     moved = _with_integrated(replace(state, slip=slip, load=load), start + total)
     if plant.stops is not None:
         mean_acceleration = _with_integrated(state, total).velocity[:dof] * (1.0 / dt)
@@ -287,11 +285,11 @@ def _move_links(
     links, drives, dof = plant.links, plant.drives, plant.model.dof
     qd, slip = known.velocity[:dof], known.slip if known.slip.size else np.zeros(dof)
     if not (is_present(dry).any() or (drives.coupled and is_present(slope).any())):
-        qdd = factorise_mass(links, q, h * slope + stops.inertia).solve(net - slope * qd)
+        qdd = solve_mass(links, q, net - slope * qd, h * slope + stops.inertia)
         return _Solved(qd + h * qdd, qdd, slip, slope * (qd + h * qdd))
 
     # In the drives' coordinates: (M + h D) v = M v_known + h (net - dry friction).
-    mass = drives.uncoupling.T @ (mass_matrix(links, q) + np.diag(stops.inertia)) @ drives.uncoupling
+    mass = mass_in_drives(links, q, stops.inertia)
     momentum = mass @ (drives.coupling @ qd) + h * drive_efforts(drives, net)
     v, slip = sliding_velocity(links, mass + np.diag(slope) * h, momentum, h * dry, slip, plant.creep)
     velocity = drives.uncoupling @ v
@@ -309,7 +307,12 @@ def _move_rotors(plant: Plant, known: Array, net: Array, slope: Array, dry: Arra
 
 
 def sliding_velocity(
-    model: Model, matrix: Array, momentum: Array, bound: Array, slip: Array, creep: Scalar | None = None
+    model: Model,
+    matrix: Array | UnformedMass,
+    momentum: Array,
+    bound: Array,
+    slip: Array,
+    creep: Scalar | None = None,
 ) -> tuple[Array, Array]:
     """Solve matrix · v = momentum - bound · s, where s = sign(v), or anything in [-1, 1] if v = 0.
 

@@ -12,6 +12,7 @@ from armwright.model.drive import SPRING_FORCES
 from armwright.model.model import sampled_poses
 from armwright.model.parameters import LINK_UNITS, drive_units
 from armwright.robot.robot import Robot
+from armwright.robot.sampling import mass_matrices
 from armwright.settings import Values
 from armwright.simulation.integrator import LONGEST_SUBSTEP
 from armwright.simulation.plant import Plant
@@ -55,7 +56,7 @@ def count_substeps(robot: Robot, plant: Plant, dt: float) -> float | None:
         row = directions @ robot.jacobian(poses, plane.frame)[:, :3] @ at_links
         elements.append((row, np.array([plane.stiffness]), np.array([plane.damping])))
 
-    links = robot.mass_matrix(poses) - rotor_matrix(drives) + rotor_matrix(plant.links.drives)
+    links = mass_matrices(robot, poses) - rotor_matrix(drives) + rotor_matrix(plant.links.drives)
     require_regular_mass(plant.links, poses[np.argmin(np.linalg.eigvalsh(links)[:, 0])])
     mass = at_links.T @ links @ at_links + np.diag(
         np.append(np.zeros(dof), drives.rotor_inertia[plant.elastic])

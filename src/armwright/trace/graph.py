@@ -61,7 +61,7 @@ class Scope:
     depth: int = 0
     nodes: list[Expr] = field(default_factory=list)
     written: dict[int, Expr] = field(default_factory=dict)  # the outer scopes' local blocks that it writes
-    closed: bool = False  # its loop has ended
+    closed: Any = None  # its `Loop`, once that has ended
 
 
 class Graph:
@@ -71,7 +71,7 @@ class Graph:
         self.root = self.open_scope = Scope()
         self.outermost = self.root  # the scope that new nodes may be hoisted to; see `trace.loops.when`
         self.spare_lanes = False  # see `trace.lanes`
-        self.differentiating = False  # then only what `trace.derivatives` has rules for is recorded
+        self.differentiating = 0  # the order; then only what `trace.derivatives` has rules for is recorded
         self.writers: dict[int, list[Expr]] = {}  # by local block: its writes, and the loops round them
         self.local_numbers = 0
         self.call: Callable[..., Any] = operator.call  # how a user's code calls ours; see `trace.outline`
@@ -172,13 +172,16 @@ def _ordered(a: Any, b: Any) -> bool:
 
 
 def _add(a: Any, b: Any, subtract: bool = False) -> Any:
+    if type(a) is not Expr or type(b) is not Expr:
+        if type(b) is not Expr and b == 0.0:
+            return a
+        if type(a) is not Expr and a == 0.0:
+            return _negate(b) if subtract else b
     (a, minus_a), (b, minus_b) = _unsigned(a), _unsigned(b)
     minus_b ^= subtract
     if not _ordered(a, b):
         a, minus_a, b, minus_b = b, minus_b, a, minus_a
-    if type(b) is not Expr and b == 0.0:
-        total = a
-    elif minus_a == minus_b:
+    if minus_a == minus_b:
         total = a.graph.shared("add", a, b)
     elif a is b:
         return 0.0
@@ -188,13 +191,15 @@ def _add(a: Any, b: Any, subtract: bool = False) -> Any:
 
 
 def _multiply(a: Any, b: Any) -> Any:
-    if not _ordered(a, b):
+    if type(a) is not Expr:
         a, b = b, a
+    if type(b) is not Expr and b in (0.0, 1.0):  # most products with a rotation's entries
+        return a if b else 0.0
     (a, minus_a), (b, minus_b) = _unsigned(a), _unsigned(b)
-    constant = type(b) is not Expr
-    if constant and b == 0.0:
-        return 0.0
-    product = a if constant and b == 1.0 else a.graph.shared("mul", a, b)
+    if type(b) is not Expr:
+        product = a if b == 1.0 else a.graph.shared("mul", a, b)
+    else:
+        product = a.graph.shared("mul", a, b) if a.number <= b.number else a.graph.shared("mul", b, a)
     return _negate(product) if minus_a != minus_b else product
 
 
@@ -268,6 +273,7 @@ class Expr:
         step, carry    inside a loop: the step number; the carried scalar `detail`
         spread, lane, any   see `trace.lanes`
         argument, either, constants, pack, product, local, row, element, write   see `trace.blocks`
+        frozen, slope  see `trace.derivatives`; they last only until the derivative is taken
         call           see `trace.calls`; it is a block of its results
     """
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -53,6 +53,12 @@ class Loop:
     updated: tuple[Operand, ...]
     stop: Operand
 
+    def narrowed(self, numbers: Container[int]) -> Loop:
+        """With only those carried scalars whose nodes have these numbers."""
+        kept = [x.number in numbers for x in self.carried]
+        parts = (tuple(itertools.compress(xs, kept)) for xs in (self.initial, self.carried, self.updated))
+        return Loop(self.body, self.count, *parts, self.stop)  # type: ignore[arg-type, call-arg]
+
 
 def scan(
     step: Callable[[Carry, Any], tuple[Carry, Any, Scalar]], carry: Carry, over: Any
@@ -91,7 +97,7 @@ def scan(
     loop = Loop(body, count, initial, carried, operands_of(updated), operand(stop))
     outputs, output_structure = flatten(output)
     require_in_scope((count, *initial, *loop.updated, loop.stop, *scalars_of(outputs)))
-    node, body.closed = graph.new("loop", (), outer, loop), True
+    node, body.closed = graph.new("loop", (), outer, loop), loop
     for block in body.written.values():
         graph.note_write(block, node)
     final = [graph.new("result", (node,), outer, i) for i in range(len(initial))]

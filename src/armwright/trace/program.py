@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import gc
 import hashlib
 import marshal
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -73,9 +77,29 @@ class Program:
 
     def nodes(self, scope: Scope) -> list[Expr]:
         """Those of one scope."""
-        return [node for node in self.live if node.scope is scope]
+        return self._by_scope[scope]
+
+    @functools.cached_property
+    def _by_scope(self) -> dict[Scope, list[Expr]]:
+        nodes = defaultdict(list)
+        for node in self.live:
+            nodes[node.scope].append(node)
+        return nodes
 
 
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """A graph is many objects and no garbage. Searching it for some would take as long as making it."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@collector_paused()
 def trace(function: Callable[..., Any], arguments: Sequence[Argument]) -> Program:
     """Call `function` on traced arguments, and record what it computes."""
     graph = Graph()
@@ -96,11 +120,13 @@ def trace(function: Callable[..., Any], arguments: Sequence[Argument]) -> Progra
     require_in_scope(x for r in results if not r.series for x in (r.values if r.local is None else [r.local]))
     for series in (result.series for result in results if result.series):
         roots += [0.0 if series.loop is None else series.loop, series.index, series.finiteness_flag]
-    live = [node for _, node in sorted(needed(roots).items())]
+    found = needed(roots)
+    live = [found[number] for number in sorted(found)]
     if any(node.graph is not graph for node in live):
         raise InputError(
             "A traced value was kept, and used outside the loop or the traced call that made it."
         )
+    _drop_unused_state(live)
     return Program(tuple(arguments), results, structure, graph.root, live)
 
 
@@ -112,16 +138,43 @@ def operands(node: Expr) -> tuple[Operand, ...]:
     return (loop.count, loop.stop, *loop.initial, *loop.carried, *loop.updated)
 
 
-def needed(roots: Iterable[Operand]) -> dict[int, Expr]:
-    """The nodes that `roots` depend on, by number."""
+def needed(roots: Iterable[Operand], opaque: Container[str] = ()) -> dict[int, Expr]:
+    """The nodes that `roots` depend on, by number, but not by way of an `opaque` operation.
+
+    Each scalar of a loop's state counts on its own.
+    """
     found: dict[int, Expr] = {}
-    pending = list(roots)
+    pending: list[Any] = list(roots)
     while pending:
         node = pending.pop()
-        if isinstance(node, Expr) and node.number not in found:
-            found[node.number] = node
-            pending += node.graph.writers[node.number] if node.op == "local" else operands(node)
+        if type(node) is not Expr or node.number in found:
+            continue
+        found[node.number], op = node, node.op
+        if op in opaque:
+            continue
+        pending += node.args
+        if op == "result":
+            pending.append(node.args[0].detail.carried[node.detail])  # type: ignore[union-attr]
+        elif op == "carry" and (loop := node.scope.closed):
+            pending += loop.initial[node.detail], loop.updated[node.detail]
+        elif op == "loop":
+            pending += node.detail.count, node.detail.stop
+        elif op == "local":
+            pending += node.graph.writers[node.number]
     return found
+
+
+def _drop_unused_state(live: list[Expr]) -> None:
+    """Leave each loop the carried scalars that are needed, and number them anew."""
+    numbers, results = {node.number for node in live}, [node for node in live if node.op == "result"]
+    carried = [node.args[0].detail.carried[node.detail] for node in results]  # type: ignore[union-attr]
+    for node in live:
+        if node.op == "loop":
+            node.detail = node.detail.narrowed(numbers)
+            for place, x in enumerate(node.detail.carried):
+                x.detail = place
+    for node, x in zip(results, carried, strict=True):
+        node.detail = x.detail
 
 
 def _traced(graph: Graph, index: int, argument: Argument) -> Any:

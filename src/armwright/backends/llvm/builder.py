@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import struct
 from collections.abc import Iterator, Sequence
@@ -28,7 +29,11 @@ class Value(NamedTuple):
         return vector_type(self.kind, self.width)
 
     def __str__(self) -> str:
-        return f"{self.type} {self.text}"
+        text, kind, width = self
+        return f"{kind} {text}" if width == 1 else f"<{width} x {kind}> {text}"
+
+
+_value = functools.partial(tuple.__new__, Value)  # twice as fast as its constructor
 
 
 def vector_type(kind: str, width: int) -> str:
@@ -42,7 +47,7 @@ def constant(number: float, kind: str = "double", width: int = 1) -> Value:
         text = f"inttoptr (i64 {number} to ptr)"
     else:
         text = str(bool(number)).lower() if kind == "i1" else str(int(number))
-    return Value(text if width == 1 else f"splat ({kind} {text})", kind, width)
+    return _value((text if width == 1 else f"splat ({kind} {text})", kind, width))
 
 
 class Builder:
@@ -61,7 +66,7 @@ class Builder:
     def emit(self, instruction: str, kind: str = "double", width: int = 1) -> Value:
         register = f"%v{next(self._numbers)}"
         self.lines.append(f"{register} = {instruction}")
-        return Value(register, kind, width)
+        return _value((register, kind, width))
 
     # Types
 
@@ -93,7 +98,13 @@ class Builder:
     # Arithmetic
 
     def binary(self, instruction: str, a: Any, b: Any, kind: str = "") -> Value:
-        a, b = self.matched((a, b), kind or self.real)
+        kind = kind or self.real
+        if type(a) is not Value or a.kind != kind:
+            a, b = self.matched((a, b), kind)
+        elif type(b) is not Value:  # these shorter ways save a third of the time to write a kernel
+            b = constant(b, kind, a.width)
+        elif b.kind != kind or b.width != a.width:
+            a, b = self.matched((a, b), kind)
         return self.emit(f"{instruction} {a} , {b.text}", a.kind, a.width)
 
     def add(self, a: Any, b: Any) -> Value:

@@ -24,6 +24,7 @@ from armwright.backends.llvm import elementary
 from armwright.backends.llvm.builder import Builder, Repeat, Value, constant
 from armwright.backends.llvm.memory import Block, Gathered, Local, each_run, multiply
 from armwright.backends.llvm.schedule import TRANSCENDENTAL, Schedule
+from armwright.backends.llvm.spills import Home, Spills
 from armwright.backends.llvm.transpose import block_to_rows, rows_to_block, vectors_to_rows
 from armwright.backends.llvm.vectorise import Vectoriser
 from armwright.errors import InputError
@@ -36,7 +37,10 @@ SLOT_SIZE = 24
 _ALIGNMENT = 64  # bytes: a cache line, and the widest vector
 _MOST_ZEROS_STORED_SINGLY = 16
 _MOST_CHECKED_SINGLY = 128  # elements of an argument
-_NODES_PER_BLOCK = 2000  # LLVM's schedulers take time quadratic in a block's length
+_MOST_NODES_UNCUT = 25_000  # see `spills`; below this they cost more in running than they save in compiling
+_NODES_PER_SEGMENT = 256
+_NODES_PER_BLOCK = 2000  # in other kernels; LLVM's schedulers take time quadratic in a block's length
+_MOST_CARRIED_IN_REGISTERS = 32
 _WHOLE_IN_FLOAT32 = 1 << 24
 _CHECK_SUMS = 4  # independent sums, so that the finiteness check is not one long chain
 
@@ -97,6 +101,7 @@ class _Emitter:
         self.lengths: dict[int, Value] = {}  # of the table arguments, by their blocks' numbers
         self.callees: dict[int, int] = {}  # where each subroutine's scratch starts, by its address
         self.active: Value | None = None  # the lanes that run this code, where that may not be all
+        self.spills, self.is_large = Spills(self.b), len(program.live) > _MOST_NODES_UNCUT
 
     def source(self) -> Source:
         b = self.b
@@ -110,6 +115,7 @@ class _Emitter:
             b.leave(b.select(self._compute(), 0, -1, "i64"))
         else:
             self._batch_loop()
+        self.spills.finish()
         ir = b.function("i64 @kernel(ptr noalias %slots, i64 %count, ptr noalias %scratch)")
         return Source(ir, self.scratch_size + _ALIGNMENT if self.scratch_size or self.states > 1 else 0)
 
@@ -240,12 +246,13 @@ class _Emitter:
             return operand
         if operand.number in self.reloaded and (place := self.vectoriser.places.get(operand.number)):
             return place[0].load(place[1])  # where it is used, so that it need not be spilled meanwhile
-        return self.values[operand.number]
+        value = self.values[operand.number]
+        return self.spills.use(operand.number, value) if self.is_large else value
 
     def _scope(self, scope: Scope) -> None:
         for done, group in enumerate(self.schedule.groups(scope), start=1):
-            if done % _NODES_PER_BLOCK == 0:
-                self._split_block()
+            if done % (_NODES_PER_SEGMENT if self.is_large else _NODES_PER_BLOCK) == 0:
+                self._cut()
             node = group[0]
             if node.op in _INSTRUCTIONS:
                 self.values[node.number] = _INSTRUCTIONS[node.op](self.b, *map(self._value, node.args))
@@ -254,27 +261,32 @@ class _Emitter:
             elif node.op not in ("step", "carry"):  # their loop defines these
                 self.values[node.number] = getattr(self, f"_{node.op}")(node)
             for node in group:
+                if self.is_large:
+                    self.spills.define(node.number, self.values[node.number])
                 if node.number in self.stores:
-                    self._check(self.values[node.number])
+                    self._check(value := self._value(node))
                     for slot, element in self.stores[node.number]:
-                        self._store(self.values[node.number], self.blocks[slot], element)
+                        self._store(value, self.blocks[slot], element)
 
-    def _split_block(self) -> None:
-        """By a branch that is never taken, which LLVM cannot know."""
+    def _cut(self) -> None:
+        """End a segment, by a branch that is never taken, which LLVM cannot know."""
         with self.b.when(self.b.compare("slt", Value("%count", "i64"), 0, "i64")):
             self.b.leave(constant(0, "i64"))
+        self.spills.cut()
 
     def _transcendental(self, nodes: Sequence[Expr]) -> None:
         """One vector node, or scalar nodes of one family that go through vectors together."""
         b = self.b
         family = TRANSCENDENTAL[nodes[0].op]
-        keys = [(family, *map(self._value, node.args)) for node in nodes]
+        keys = [(family, *(x.number if type(x) is Expr else (x,) for x in node.args)) for node in nodes]
+        operands = {key: node.args for key, node in zip(keys, nodes, strict=True)}
         # A sine and its cosine are computed together; they are in one scope, so either can be first.
         pending = [key for key in dict.fromkeys(keys) if key not in self.values]
         for start in range(0, len(pending), self.vector_width):
             together = pending[start : start + self.vector_width]
             width = 1 << (len(together) - 1).bit_length()
-            arguments = [b.pack(column, width) for column in list(zip(*together, strict=True))[1:]]
+            columns = zip(*(map(self._value, operands[key]) for key in together), strict=True)
+            arguments = [b.pack(column, width) for column in columns]
             if family == "sincos":
                 vectors = dict(zip(("sin", "cos"), elementary.sine_and_cosine(b, *arguments), strict=True))
             else:
@@ -444,8 +456,11 @@ class _Emitter:
 
     # Loops
 
-    def _result(self, node: Expr) -> Value:
+    def _result(self, node: Expr) -> Value | None:
         final = self._value(node.args[0])[node.detail]
+        if isinstance(final, Home):
+            self.spills.homes[node.number] = final
+            return None
         return final if isinstance(final, Value) else self._loaded(node, *final)
 
     def _loop(self, node: Expr) -> list[Any]:
@@ -455,6 +470,12 @@ class _Emitter:
         kept = self._kept_in_memory(loop, mask_width)
         places = {x.detail: (self.values[pack.number], i) for pack in kept for i, x in enumerate(pack.args)}
         variables = [x for x in loop.carried if x.detail not in places]
+        homes: dict[int, Home] = {}
+        if self.is_large and len(variables) > _MOST_CARRIED_IN_REGISTERS:
+            for x in variables:
+                homes[x.detail] = self.spills.homes[x.number] = self.spills.new_home(width(x))
+                self.values[x.number] = None
+            variables = []
 
         def carried(operands: Sequence[Operand], scope: Scope) -> list[Value]:
             for pack in kept:
@@ -469,8 +490,11 @@ class _Emitter:
         if outside and mask_width > 1:  # a lane that cannot write might never come to a stop
             starts = b.logic("and", starts, outside)
         initial = carried(loop.initial, node.scope)
+        self._store_state(loop, loop.initial, homes, None)
         for local in loop.body.written:
             self._forget(local)
+        first_line = len(b.lines)
+        self.spills.cut()
         repeat = Repeat(b, [constant(0, "i64"), starts, *initial], b.any(starts))
         step, active, *state = repeat.variables
         self.steps[loop.body.nodes[0].number] = step
@@ -501,9 +525,26 @@ class _Emitter:
             "and", b.logic("xor", self._value(loop.stop), True), self._is_before(following, loop.count)
         )
         going = b.logic("and", active, going)
+        self._store_state(loop, loop.updated, homes, active if mask_width > 1 else None)
         again = None if is_flag else b.any(going)  # `when` counts by its condition, so it needs no way back
         finals = iter(repeat.close([following, going, *updated], again)[2:])
-        return [places.get(i) or next(finals) for i in range(len(loop.carried))]
+        self.spills.close_loop(first_line)
+        return [places.get(i) or homes.get(i) or next(finals) for i in range(len(loop.carried))]
+
+    def _store_state(
+        self, loop: Loop, state: Sequence[Operand], homes: dict[int, Home], active: Value | None
+    ) -> None:
+        """Of the active lanes. What only moves to another carried scalar is read before any is written."""
+        changed = [i for i in homes if state[i] is not loop.carried[i]]
+        old = {x.number for x in loop.carried}
+        moved = {i: self._value(x) for i in changed if type(x := state[i]) is Expr and x.number in old}
+        for done, i in enumerate(changed, start=1):
+            if done % _NODES_PER_SEGMENT == 0:
+                self._cut()
+            value = moved[i] if i in moved else self._value(state[i])
+            if active is not None:
+                value = self.b.select(active, value, self._value(loop.carried[i]))
+            self.b.store(self.b.convert(value, self.b.real, homes[i].width), homes[i].pointer)
 
     def _is_before(self, step: Value, count: Operand) -> Value:
         """In integers, where the count is known as one."""

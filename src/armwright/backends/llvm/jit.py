@@ -47,7 +47,7 @@ def _initialise() -> None:
 
 
 def current_target() -> Target:
-    """This CPU, or the narrower x86-64 level that the environment variable ARMWRIGHT_CPU names."""
+    """This CPU, or the narrower level that the environment variable ARMWRIGHT_CPU names."""
     return _target(os.environ.get("ARMWRIGHT_CPU", "host"))
 
 
@@ -61,8 +61,7 @@ def _target(name: str) -> Target:
     targets = {"host": Target(triple, llvm.get_host_cpu_name(), features.flatten(), width)}
     if features.get("avx2"):
         targets["avx2"] = Target(triple, "x86-64-v3", "", 4)
-    if triple.startswith("x86_64"):
-        targets["baseline"] = Target(triple, "x86-64", "", 2)
+    targets["baseline"] = Target(triple, "x86-64" if triple.startswith("x86_64") else "generic", "", 2)
     if name not in targets:
         raise unknown_name("ARMWRIGHT_CPU", name, targets)
     return targets[name]

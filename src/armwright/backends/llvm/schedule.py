@@ -1,6 +1,7 @@
 """What the emitter must know beforehand: which nodes are vectors, and in what order to write them."""
 
 import itertools
+from collections import defaultdict
 from typing import Any
 
 from armwright.errors import InputError
@@ -40,23 +41,28 @@ class Schedule:
             if node.op == "loop":
                 series = [r.series for r in program.results if r.series and r.series.loop is node]
                 sources += tuple(x for s in series for x in (s.index, *s.values))
-            level = max([self._level[x.number] for x in sources if type(x) is Expr], default=0)
+            level = 0
+            for x in sources:
+                if type(x) is Expr and self._level[x.number] > level:
+                    level = self._level[x.number]
             if self.has_locals and (node.op == "loop" or touches_local(node)):
                 level = floor = max(level, floor)
             self._level[node.number] = level + self._is_packable(node)
 
     def width(self, *values: Operand) -> int:
-        return self.lanes if any(type(x) is Expr and x.number in self._wide for x in values) else 1
+        for x in values:
+            if type(x) is Expr and x.number in self._wide:
+                return self.lanes
+        return 1
 
     def groups(self, scope: Scope) -> list[list[Expr]]:
         """A scope's nodes in order. Independent scalar sines, or arctangents, share a vector."""
-
-        def rank(node: Expr) -> tuple[int, str]:
-            return self._level[node.number], TRANSCENDENTAL[node.op] if self._is_packable(node) else "~"
-
+        runs: dict[tuple[int, str], list[Expr]] = defaultdict(list)
+        for node in self._program.nodes(scope):
+            family = TRANSCENDENTAL[node.op] if self._is_packable(node) else "~"
+            runs[self._level[node.number], family].append(node)
         groups: list[list[Expr]] = []
-        for (_, family), nodes in itertools.groupby(sorted(self._program.nodes(scope), key=rank), rank):
-            run = list(nodes)
+        for (_, family), run in sorted(runs.items()):
             groups += [[node] for node in run] if family == "~" else [run]
         return groups
 
@@ -78,7 +84,7 @@ class Schedule:
                 causes = [w.args if w.op == "write" else (w.detail.count, w.detail.stop) for w in writers]
                 if self.width(*itertools.chain(*causes)) > 1:
                     wide.add(node.number)
-            elif self._differs_between_lanes(node):
+            elif node.number not in wide and self._differs_between_lanes(node):
                 wide.add(node.number)
         return again or (self.has_locals and len(wide) > before)
 
