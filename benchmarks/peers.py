@@ -25,6 +25,7 @@ ARMS = {  # folder: tip, and joints to weld
 
 @dataclass
 class Arm:
+    urdf: str  # the text that all were given
     robot: aw.Robot  # with its drives
     pinocchio: pin.Model
     mujoco: mujoco.MjModel  # RK4
@@ -63,4 +64,4 @@ def load_arm(folder):
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "arm.urdf")
         path.write_text(text, encoding="utf-8")
-        return Arm(aw.load(path, tip=tip), pin.buildModelFromXML(text), model, dynibo.Robot(str(path)))
+        return Arm(text, aw.load(path, tip=tip), pin.buildModelFromXML(text), model, dynibo.Robot(str(path)))
