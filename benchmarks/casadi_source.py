@@ -1,4 +1,4 @@
-"""Writes Pinocchio's dynamics for one URDF as C. It runs in an interpreter of its own: see `benchmarks.generated`."""
+"""Writes Pinocchio's dynamics as C. It runs in an interpreter of its own: see `benchmarks.generated`."""
 
 import sys
 

@@ -187,7 +187,7 @@ def test_the_inline_sines_are_as_good_as_libms(tmp_path):
             return np.array([np.sin(ref.qdd[0]), np.cos(ref.qdd[0]), 0.0]), memory
 
     c, rng = exported(tmp_path, Waves(ARM)), np.random.default_rng(0)
-    for x in rng.uniform(-1, 1, 2000) * 10.0 ** rng.integers(-3, 7, 2000):
+    for x in rng.uniform(-1, 1, 2000) * 10.0 ** rng.integers(-3, 12, 2000):
         tau = c.init().step(**STILL | {"qdd_ref": [x, 0.0, 0.0]})[1]
         np.testing.assert_allclose(tau[:2], [np.sin(x), np.cos(x)], rtol=0, atol=3e-16)
 

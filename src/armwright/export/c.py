@@ -115,12 +115,13 @@ def c_files(
         "goals": goals,
         "statuses": [x for x in Status if law or goals or x <= Status.BAD_RESULT],
         "functions": functions,
+        "sines": _SINES,
         "tolerance": self_test.tolerance(precision),
         "calls": [self_test.function_calls(function, robot.model, precision) for function in functions],
     }
     if law:
         values["title"] = [type(part).__name__ for part in all_laws(law.controller)]
-        values |= {"resume": RESUME, "sines": _SINES}
+        values["resume"] = RESUME
         values["steps"] = self_test.law_steps(law, precision)
     if goals:
         values |= {

@@ -56,7 +56,7 @@ DEFAULT_FUNCTIONS = (
     "mass_matrix",
     "gravity_torque",
 )
-_HELPERS = ("all_finite", "fill", "status")  # what the C around a routine calls its own things
+_HELPERS = ("all_finite", "fill", "sineAhead", "status")  # what the C around a routine calls its own things
 PUBLIC_NAMES = (
     *("init", "step", "reset", "stop", "set_gains", "read_signals", "self_test", "joint_name", "status_text"),
     *("cancel", "abort", "resume", "set_holds_gravity", "set_payload"),

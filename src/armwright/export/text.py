@@ -51,7 +51,7 @@ def c_array(values: ArrayLike, precision: Precision, indent: int = 4) -> str:
 
 
 def inline_sines(code: str) -> str:
-    """Generated statements, calling the macros of sine.c.jinja in place of libm."""
+    """Generated statements, calling the macros of sine.c.jinja in place of libm's functions of doubles."""
     return re.sub(r"\b(sin|cos)\(", lambda call: {"sin": "SINE(", "cos": "COSINE("}[call[1]], code)
 
 
