@@ -21,11 +21,13 @@ from armwright.trace import (
     exp,
     lane,
     length,
+    local_table,
     log,
     maximum,
     rint,
     row,
     scan,
+    set_row,
     sign,
     sin,
     spread,
@@ -202,21 +204,34 @@ def test_dynamics_and_simulation_are_right_on_narrower_cpus(cpu):
     )
 
 
-@pytest.mark.parametrize("states", [1, 2])
-def test_the_code_compiles_for_aarch64(states):
-    arm = jit.Target("aarch64-unknown-linux-gnu", "generic", "+neon", 2)
-    model = aw.load(random_urdf(5, 6)).model
+@pytest.mark.parametrize("batch", [False, True])
+@pytest.mark.parametrize(
+    "arm",
+    [
+        jit.Target("aarch64-unknown-linux-gnu", "generic", "", 2),
+        jit.Target("aarch64-unknown-linux-gnu", "neoverse-v2", "", 2).in_float32(),
+        jit.Target("arm64-apple-darwin", "apple-m1", "", 2).unoptimised(),
+    ],
+    ids=lambda target: target.cpu,
+)
+def test_the_code_compiles_for_arm_and_calls_nothing(arm, batch):
+    """llvmlite aborts on an outside symbol, which LLVM may bring in to clear memory or to probe the stack."""
+    model = aw.load(random_urdf(5, 3)).model
 
     def falling(q, qd, torques):
-        return scan(lambda v, tau: (v + forward_dynamics(model, q, v, tau), v, v[0] > 1), qd, torques)
+        table = local_table(40, 100)
+        set_row(table, q[0], atan2(exp(q[0]), log(rint(q[1]))))
+        speeds = scan(lambda v, tau: (v + forward_dynamics(model, q, v, tau), v, v[0] > 1), qd, torques)
+        return speeds, row(table, qd[0]), table
 
     shape = (model.dof,)
     program = trace(
         falling, [Argument("q", shape), Argument("qd", shape), Argument("tau", shape, table=True)]
     )
+    source = emit(program, arm.vector_width if batch else 1, arm.vector_width, arm.real)
     with jit.compile_lock:
-        kernel = arm.machine().emit_assembly(jit.parse(emit(program, states, 2).ir, arm))
+        kernel = arm.machine().emit_assembly(jit.parse(source.ir, arm))
         entry = arm.machine().emit_assembly(jit.parse(entry_source(), arm))
-    assert ("fmla" if states == 2 else "fmadd") in kernel
-    assert "\tbl\t" not in kernel  # it calls nothing outside itself
-    assert "blr" in entry
+    assert not arm.level or ("fmla" if batch else "fmadd") in kernel
+    assert "\tbl\t" not in kernel and "\tblr\t" not in kernel
+    assert "\tblr\t" in entry  # CPython's functions by their addresses, which may be any distance away

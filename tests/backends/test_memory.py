@@ -235,8 +235,6 @@ def products(a, b):
 @pytest.mark.parametrize("cpu", ["host", "baseline"])
 @pytest.mark.parametrize("shape", [(9, 8, 9), (7, 19, 5), (6, 6, 21)])
 def test_products_of_any_shape_and_layout(monkeypatch, cpu, shape):
-    if cpu == "baseline" and not jit.current_target().triple.startswith("x86"):
-        cpu = "host"
     monkeypatch.setenv("ARMWRIGHT_CPU", cpu)
     rng = np.random.default_rng(0)
     factors = rng.normal(size=(5, *shape[:2])), rng.normal(size=(5, *shape[1:]))

@@ -241,8 +241,7 @@ class Builder:
 
     def function(self, signature: str) -> str:
         """The finished definition, with what it needs declared."""
-        # Tuning for the very CPU adds a scheduling pass that doubles the time to compile and gains nothing.
-        header = f'define {signature} nounwind "probe-stack"="inline-asm" "tune-cpu"="generic" {{'
+        header = f'define {signature} nounwind "probe-stack"="inline-asm" #0 {{'  # see `jit.parse`
         return "\n".join([header, "entry:", *self.lines, "unreachable", "}", *sorted(self.declarations)])
 
 

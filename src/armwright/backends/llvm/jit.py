@@ -68,8 +68,13 @@ def _target(name: str) -> Target:
 
 
 def parse(ir: str, target: Target) -> Any:
+    """Functions in `ir` take the target's tuning from the attribute group #0."""
+    # Tuning for the very CPU adds a scheduling pass that doubles the time to compile and gains nothing. Arm's
+    # generic tuning has that pass too, and spills more than one for a core that runs out of order.
+    tuning = "apple-m1" if target.triple.startswith(("aarch64", "arm64")) else "generic"
+    header = f'target triple = "{target.triple}"\nattributes #0 = {{ "tune-cpu"="{tuning}" }}\n'
     # A context of its own lets LLVM free the module's types and constants with it.
-    module = llvm.parse_assembly(f'target triple = "{target.triple}"\n{ir}', llvm.create_context())
+    module = llvm.parse_assembly(header + ir, llvm.create_context())
     module.verify()
     return module
 
