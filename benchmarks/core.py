@@ -64,6 +64,27 @@ def run():
         yield Row(f"iiwa14: 10 million {dtype} states, memory beyond in and out", extra, unit="MB")
 
 
+def _assert_agree(ours, theirs, tolerance=1e-9):
+    np.testing.assert_allclose(theirs, ours, rtol=0, atol=tolerance * np.abs(ours).max())
+
+
+def _judge_peers(names):
+    """Each timed call must give our answer. MuJoCo diagonalises inertias, to about six digits."""
+    mj_data, robot = names["mj_data"], names["robot"]
+    # dynibo has standard gravity, and numbers a tree's joints breadth first.
+    standard = names | {"robot": robot.with_gravity([0.0, 0.0, -9.80665])}
+    order = np.argsort([names["dynibo"].link_id(body.link) for body in robot.model.bodies])
+    reordered = names | {x: names[x][order] for x in ("q", "qd", "x")}
+    for call, _, pinocchio, others in CALLS:
+        ours = eval(f"robot.{call}", names)
+        _assert_agree(ours, eval(f"[{pinocchio.replace(';', ',')}]", names)[-1])
+        if others:
+            _assert_agree(eval(f"robot.{call}", standard)[order], eval(others["dynibo"], reordered))
+            mj_data.qacc = mj_data.qfrc_applied = names["x"]
+            eval(others["MuJoCo"], names)
+            _assert_agree(ours, mj_data.qfrc_inverse if "inverse" in call else mj_data.qacc, 1e-4)
+
+
 def _arm(folder):
     arm = load_arm(folder)
     robot, model = arm.robot.rigid(), arm.pinocchio
@@ -94,6 +115,7 @@ def _arm(folder):
             compile_times.append(time.perf_counter() - start)
     yield Row(f"{folder} ({robot.dof} joints): slowest kernel to compile", max(compile_times), target=2.0)
 
+    _judge_peers(names)
     for call, target, pinocchio, others in CALLS:
         ours, *theirs = race([f"robot.{call}", pinocchio, *others.values()], names)
         case = f"{folder}: {call.partition('(')[0]}"
@@ -105,7 +127,9 @@ def _arm(folder):
     target = 25 if current_target().vector_width == 8 and robot.dof < 10 else 12
     for method, peer in (("inverse_dynamics", "rneaInParallel"), ("forward_dynamics", "abaInParallel")):
         call = f"robot.{method}(q, qd, x)"
-        ours, theirs = race([call, f"pin.{peer}(1, pool, *columns)"], batch)
+        parallel = f"pin.{peer}(1, pool, *columns)"
+        _assert_agree(eval(call, batch), eval(parallel, batch).T)
+        ours, theirs = race([call, parallel], batch)
         yield Row(f"{folder}: {method}, per state of {BATCH}", ours / BATCH, peer, theirs / BATCH, target)
 
     if folder == "panda":

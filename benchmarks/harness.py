@@ -1,7 +1,9 @@
 """Timing and reporting that every benchmark shares."""
 
+import functools
 import subprocess
 import sys
+import tempfile
 import time
 import timeit
 import warnings
@@ -12,6 +14,11 @@ import armwright as aw
 
 ROBOTS = Path(__file__).resolve().parents[2] / "shared" / "robots"
 FILES = [Path(word) for word in sys.argv[1:] if Path(word).is_file()]  # for benchmarks that take more robots
+_XACROS = {
+    "ur10e": ("ur_description/urdf/ur.urdf.xacro", {"name": "ur", "ur_type": "ur10e"}),
+    "xarm7": ("xarm_description/urdf/xarm_device.urdf.xacro", {}),
+}
+_SCRATCH = tempfile.TemporaryDirectory()
 _ROUNDS = 15
 _SECONDS_PER_ROUND = 0.01
 
@@ -78,7 +85,14 @@ def fresh_process(*arguments, runs=5):
     return min(times)
 
 
+@functools.cache
 def urdf(folder):
+    """Of a folder's robot, or one of `_XACROS` as a file that the peers can read."""
+    if folder in _XACROS:
+        source, arguments = _XACROS[folder]
+        path = Path(_SCRATCH.name, f"{folder}.urdf")
+        aw.save(quietly(aw.load, ROBOTS / source, xacro_args=arguments), path)
+        return path
     (path,) = (ROBOTS / folder).glob("*.urdf")
     return path
 

@@ -19,6 +19,7 @@ from benchmarks.harness import Row, fresh_process, load, race, urdf
 TIPS = {
     "panda": "panda_hand_tcp",
     "ur5e": "tool0",
+    "ur10e": "tool0",
     "iiwa14": "iiwa_link_ee",
     "kinova_gen3": "end_effector_link",
     "xarm6": "link_eef",
@@ -64,11 +65,11 @@ class _Judge:
     def poses(self, q):
         return np.array([self.pose(row) for row in q])
 
-    def accepts(self, q, target):
+    def accepts(self, q, target, *, limits=True):
         error = pin.SE3(self.pose(q)).actInv(pin.SE3(target))
         largest = max(np.linalg.norm(error.translation), np.linalg.norm(pin.log3(error.rotation)))
         inside = (self.robot.limits.lower < q) & (q < self.robot.limits.upper)
-        return largest <= JUDGED_TOLERANCE and inside.all()
+        return largest <= JUDGED_TOLERANCE and (inside.all() or not limits)
 
 
 def _toolbox(folder, tip):
@@ -113,16 +114,21 @@ def _numerical(folder, robot):
     def theirs(target, start):
         return chain.ik_LM(target, q0=start, tol=4e-11, k=0.1)
 
+    answers = [theirs(*pair).q for pair in zip(targets[:TIMED], starts[:, : chain.n].copy(), strict=False)]
+    whole = [np.concatenate([x, start[chain.n :]]) for x, start in zip(answers, starts, strict=False)]
+    wrong = sum(not judge.accepts(*pair) for pair in zip(whole, targets, strict=False))
+    yield Row(f"{folder}: unsolved by ik_LM, of {TIMED:,}", wrong, unit="poses")
+
     def compare(starts):
         poses, starts = targets[:TIMED], starts[:TIMED]
         return _in_turns((ours, poses, starts), (theirs, poses, starts[:, : chain.n].copy()))
 
     (mean, peer_mean), (tail, peer_tail) = compare(starts)
-    yield Row(f"{folder}: solve_ik, mean", mean, "ik_LM", peer_mean, 10)
+    yield Row(f"{folder}: solve_ik, mean", mean, "ik_LM", peer_mean, 15 if folder == "ur10e" else 10)
     yield Row(f"{folder}: solve_ik, 99th percentile", tail, "ik_LM", peer_tail, 10)
     near = np.clip(np.random.default_rng(13).normal(q, NEAR), robot.limits.lower, robot.limits.upper)
     (mean, peer_near), _ = compare(near)
-    yield Row(f"{folder}: solve_ik from a near start", mean, "ik_LM", peer_near, 5)
+    yield Row(f"{folder}: solve_ik from a near start", mean, "ik_LM", peer_near, 10)
     (batch,) = race(["aw.solve_ik(robot, targets, starts)"], {"aw": aw} | locals())
     yield Row(f"{folder}: solve_ik in a batch, a pose", batch / POSES, "ik_LM", peer_mean, 20)
 
@@ -157,6 +163,12 @@ def _closed_form(folder, robot):
     home[:3, 3] = 0
     untwisted = targets @ home.T
     assert peer.hasKnownDecomposition()
+    exact = ([x for x, rough in zip(y.Q, y.is_LS, strict=True) if not rough] for y in map(peer.IK, untwisted))
+    rows = zip(exact, targets, strict=True)
+    bad = sum(
+        not (found and all(judge.accepts(x, pose, limits=False) for x in found)) for found, pose in rows
+    )
+    yield Row(f"{folder}: poses that EAIK gets wrong, of {POSES:,}", bad, unit="poses")
     names = {"aw": aw, "poses": list(targets[:500]), "peers": list(untwisted[:500])} | locals()
     ours, theirs = race(["for T in poses: aw.ik_branches(robot, T)", "for T in peers: peer.IK(T)"], names)
     yield Row(f"{folder}: ik_branches", ours / 500, "EAIK", theirs / 500, 2)

@@ -16,6 +16,7 @@ from benchmarks.harness import urdf
 ARMS = {  # folder: tip, and joints to weld
     "ur5e": ("tool0", ()),
     "xarm6": ("link_eef", ()),
+    "xarm7": ("link_eef", ()),
     "panda": ("panda_hand_tcp", ("panda_finger_joint1", "panda_finger_joint2")),
     "iiwa14": ("iiwa_link_ee", ()),
     "kinova_gen3": ("end_effector_link", ()),
