@@ -57,6 +57,7 @@ from .identification.transmission import transmission_matrix as transmission_mat
 from .identification.uncertainty import Uncertainty as Uncertainty
 from .identification.uncertainty import read_uncertainty as read_uncertainty
 from .ik.branches import ik_branches as ik_branches
+from .ik.elbow import elbow_angle as elbow_angle
 from .ik.path import PathError as PathError
 from .ik.path import ik_path as ik_path
 from .ik.result import Branches as Branches

@@ -33,7 +33,15 @@ def test_every_branch(capsys):
     report = run_json(capsys, "ik", "ur5e", *DOWN, "--all")
     np.testing.assert_allclose(aw.load("ur5e").pose(report["q"]), [POSE] * 8, atol=1e-6)
     assert main(["ik", "ur5e", *DOWN, "--all"]) == 0
-    assert "8, in closed form" in capsys.readouterr().out
+    assert "8, and there are no others" in capsys.readouterr().out
+
+
+def test_every_branch_at_an_elbow_angle(capsys):
+    panda, report = aw.load("panda"), run_json(capsys, "ik", "panda", *DOWN, "--all", "--elbow", "20deg")
+    assert report["complete"]
+    np.testing.assert_allclose(aw.elbow_angle(panda, report["q"]), np.radians(20))
+    assert main(["ik", "panda", *DOWN, "--all", "--elbow", "180deg"]) == 1
+    assert "within reach, but not with that --elbow" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("mode", [[], ["--all"]])
@@ -98,6 +106,7 @@ def test_failing_rows_are_named_by_line(capsys, tmp_path):
         ("", [1] * 6, [], "no header"),
         ("x,y,z,qx,qy,qz,qw", [1] * 7, [], "line 2: the quaternion"),
         ("x,y,z", [1] * 3, ["--path", "--seed", "1"], "--seed does not go with --path"),
+        ("x,y,z", [1] * 3, ["--hold", "elbow_joint"], "--hold does not go with one solution"),
         ("x,y,z", [1] * 3, ["--all"], "go with --position"),
         ("x,y,z", [1] * 3, ["-o", "targets.csv"], "it is an input"),
     ],

@@ -27,7 +27,7 @@ TIPS = {
 class Arm:
     def __init__(self, robot, urdf=None):
         self.robot, self.lower, self.upper = robot, robot.limits.lower, robot.limits.upper
-        self._reference = urdf and support.Reference(urdf, robot.joint_names)
+        self.reference = urdf and support.Reference(urdf, robot.joint_names)
 
     def draw(self, count, seed=0):
         bounds = np.nan_to_num([self.lower, self.upper], neginf=-np.pi, posinf=np.pi)
@@ -44,9 +44,9 @@ class Arm:
 
     def poses(self, q):
         """By Pinocchio, for an arm that has a URDF."""
-        if self._reference is None:
+        if self.reference is None:
             return self.robot.pose(q)
-        return np.array([self._reference.pose(row, self.robot.tip) for row in q])
+        return np.array([self.reference.pose(row, self.robot.tip) for row in q])
 
     def errors(self, q, targets):
         poses = self.poses(q)

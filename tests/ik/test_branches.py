@@ -1,4 +1,4 @@
-"""Closed forms give every branch once, and other arms get distinct solutions."""
+"""An arm with no joint to spare gives every branch once, and other arms get distinct solutions."""
 
 import numpy as np
 import pytest
@@ -40,13 +40,10 @@ WRIST = [(-RIGHT, 0.1, 0.4), (RIGHT, 0, 0), (-RIGHT, 0, 0)]
 BUILT = {
     "planar three-link": urdf((0, 0, 0.3), (0, 0.3, 0), (np.pi, 0.2, 0)),
     "scara that rounds pi": urdf((0, 0, 0.3), (3.14, 0.3, 0), (3.14, 0.3, 0, "prismatic"), (0, 0, 0)),
-    "ur with 1.5708": ur(1.5708),
     "ur with 1.57": ur(1.57),
     "first two parallel": urdf((0, 0, 0.3), (0, 0.3, 0.1), (RIGHT, 0.4, 0.1), *WRIST),
     "first two crossing": urdf((0, 0, 0.3), (RIGHT, 0, 0.1), (0.7, 0.4, 0.1), *WRIST),
     "second two crossing": urdf((0, 0, 0.3), (RIGHT, 0.3, 0.1), (RIGHT, 0, 0.1), *WRIST),
-    "skew": urdf((0, 0, 0.3), (1.0, 0.2, 0.1), (0.7, 0.4, 0.1), *WRIST),
-    "skew at right angles": urdf((0, 0, 0.3), (RIGHT, 0.2, 0), (RIGHT, 0.4, 0), *WRIST),
     "oblique wrist": urdf((0, 0, 0.3), (RIGHT, 0.1, 0), (0, 0.4, 0), WRIST[0], (1.0, 0, 0), (-1.1, 0, 0)),
 }
 REAL = ["ur5e", "abb_irb120", "kuka_kr6_r900", "fanuc_m900ib"]
@@ -74,14 +71,11 @@ def test_every_regular_pose_gives_back_its_configuration_and_every_singular_one_
     arm = get_arm(BUILT.get(name, name))
     q, starts = arm.draw(500), arm.draw(500, seed=1)
     branches = ik_branches(arm.robot, arm.poses(q), starts)
-    rounded = "1.57" in name or "rounds" in name
-    assert branches.complete.mean() > 0.5 if rounded else branches.complete.all()
+    assert branches.complete.mean() > 0.99 if "1.57" in name else branches.complete.all()
     assert_sound(arm, branches, arm.poses(q))
     margin = 5e-3 if name in BUILT else 1e-6
     regular = np.linalg.svd(arm.robot.jacobian(q), compute_uv=False)[:, -1] > margin
-    if rounded:
-        regular |= branches.complete
-        assert distance_to_nearest(branches, q).max() < 1e-2
+    assert distance_to_nearest(branches, q).max() < 1e-4
     assert distance_to_nearest(branches, q)[regular].max() < 1e-6
 
     targets = arm.poses(arm.draw_singular(500))
@@ -146,23 +140,162 @@ def test_a_base_pose_a_tool_and_another_joint_order(ur5e):
     assert distance_to_nearest(branches, q).max() < 1e-6
 
 
-def test_an_arm_without_a_closed_form_gets_what_many_searches_find(get_arm):
-    arm = get_arm(
-        urdf(
-            (0, 0, 0.27),
-            (-RIGHT, 0, 0),
-            (0, 0.29, 0),
-            (-RIGHT, 0.08, 0.34),
-            (RIGHT, 0, 0),
-            (-RIGHT, 0.08, 0.1),
+def shaped_arm(kinds):
+    """Three joints before each set its twist, length and offset. Held, they make any arm, in one kernel."""
+    parts = ['<robot name="arm"><link name="l0"/><link name="tip"/>']
+    turn, slide = "continuous", "prismatic"
+    joints = [x for k in kinds for x in [(turn, 0), (slide, 0), (slide, 2), (slide if k == "P" else turn, 2)]]
+    for i, (kind, axis) in enumerate(joints, start=1):
+        parts.append(
+            f'<link name="l{i}"/><joint name="j{i}" type="{kind}"><parent link="l{i - 1}"/>'
+            f'<child link="l{i}"/><axis xyz="{int(axis == 0)} 0 {int(axis == 2)}"/>'
+            '<limit lower="-1" upper="1" effort="1" velocity="1"/></joint>'
         )
-    )
-    targets = arm.poses(arm.draw(30))
-    branches = ik_branches(arm.robot, targets)
-    assert not branches.complete.any()
+    parts.append(f'<joint name="end" type="fixed"><parent link="l{len(joints)}"/><child link="tip"/>')
+    return "".join(parts) + '<origin xyz="0.3 0.4 0.8"/></joint></robot>'
+
+
+OFFSET_WRIST = [
+    (0, 0, 0.27),
+    (-RIGHT, 0, 0),
+    (0, 0.29, 0),
+    (-RIGHT, 0.08, 0.34),
+    (RIGHT, 0, 0),
+    (-RIGHT, 0.08, 0.1),
+]
+# The axes of each pair of neighbours meet or are parallel. With the tool upright, no elimination works.
+COPLANAR = [
+    (0, 0, 0.25),
+    (-RIGHT, 0, 0),
+    (np.pi, 0.7, 0),
+    (-RIGHT, 0, 0.54),
+    (RIGHT, 0, 0.15),
+    (-RIGHT, 0, 0.16),
+]
+SKEW_SHOULDER = [(0, 0, 0.3), (RIGHT, 0.2, 0), (RIGHT, 0.4, 0), *WRIST]
+
+
+def shapes(kind, count):
+    rng = np.random.default_rng(2)
+    if kind == "general":
+        return rng.uniform(-1, 1, (count, 6, 3)) * [3, 0.4, 0.4]
+    named = np.array([OFFSET_WRIST, COPLANAR, SKEW_SHOULDER])[rng.integers(3, size=count)]
+    if kind == "calibrated":
+        return named + rng.normal(size=named.shape) * 10 ** rng.uniform(-8, -2, (count, 1, 1))
+    return named.round(4) if kind == "rounded" else named
+
+
+def solve_shaped(arm, q):
+    """From a start that tells nothing of the answer."""
+    starts, held = q.copy(), [name for i, name in enumerate(arm.robot.joint_names) if i % 4 < 3]
+    starts[:, 3::4] = 0.1
+    branches = ik_branches(arm.robot, targets := arm.poses(q), starts, hold=held)
     assert_sound(arm, branches, targets)
-    for seed in range(5):
-        assert distance_to_nearest(branches, solve_ik(arm.robot, targets, arm.draw(30, seed)).q).max() < 2e-3
+    assert np.array_equal(branches.q[..., 0::4], np.repeat(q[:, None, 0::4], 16, axis=1))
+    return branches
+
+
+def draw_shaped(arm, kind, count, singular=False):
+    q = (arm.draw_singular if singular else arm.draw)(count).reshape(count, -1, 4)
+    q[..., :3] = shapes(kind, count)
+    return q.reshape(count, -1)
+
+
+@pytest.mark.parametrize("kind", ["general", "special", "rounded", "calibrated"])
+def test_any_six_turning_joints_give_back_their_configuration(get_arm, kind):
+    arm = get_arm(shaped_arm("RRRRRR"))
+    branches = solve_shaped(arm, q := draw_shaped(arm, kind, 300))
+    assert branches.complete.mean() > 0.99
+    assert distance_to_nearest(branches, q).max() < 1e-6
+
+    branches = solve_shaped(arm, q := draw_shaped(arm, kind, 300, singular=True))
+    assert branches.valid.any(axis=1).all() and branches.complete.mean() > 0.5
+    assert distance_to_nearest(branches, q)[branches.complete].max() < 1e-6
+
+
+def test_close_branches_are_told_apart(get_arm):
+    arm = get_arm(shaped_arm("RRRRRR"))
+    low = draw_shaped(arm, "special", 300)
+    high = low + np.random.default_rng(3).normal(size=low.shape) * (np.arange(24) % 4 == 3)
+
+    def side(q):
+        return np.linalg.det(arm.robot.jacobian(q)[..., 3::4])[:, None] > 0
+
+    crossing, way = (side(low) != side(high))[:, 0], high - low
+    for _ in range(50):
+        same = side(middle := (low + high) / 2) == side(low)
+        low, high = np.where(same, middle, low), np.where(same, high, middle)
+    q = (low + way * np.geomspace(1e-5, 1e-2, 300)[:, None])[crossing]
+    branches, least = solve_shaped(arm, q), np.linalg.svd(arm.robot.jacobian(q)[..., 3::4])[1][:, -1]
+    assert distance_to_nearest(branches, q)[branches.complete | (least > 1e-6)].max() < 3e-6
+
+
+def test_with_the_tool_upright_no_start_finds_another_branch(get_arm):
+    arm, shaped = get_arm(urdf(*COPLANAR)), get_arm(shaped_arm("RRRRRR"))
+    targets = np.repeat(np.diag([1.0, -1, -1, 1])[None], 40, axis=0)
+    targets[:, :3, 3] = np.random.default_rng(0).uniform(-0.6, 0.6, (40, 3))
+    found = solve_ik(arm.robot, targets[:, None], arm.draw(200), tolerance=1e-11, restarts=0)
+    each, _ = np.nonzero(found.success)
+    q = np.insert(np.tile(COPLANAR, (len(each), 1, 1)), 3, found.q[found.success], axis=2).reshape(-1, 24)
+    q = q[np.unique(np.column_stack([each, np.sin(q + 1)]).round(4), axis=0, return_index=True)[1]]
+    branches = solve_shaped(shaped, q)
+    assert branches.complete.mean() > 0.9 and len(q) > 250
+    assert distance_to_nearest(branches, q).max() < 1e-6
+
+
+def test_joints_may_slide(get_arm):
+    arm = get_arm(shaped_arm("RPRRPR"))
+    branches = solve_shaped(arm, q := draw_shaped(arm, "general", 200))
+    assert branches.complete.mean() > 0.98
+    assert distance_to_nearest(branches, q).max() < 1e-6
+
+
+@pytest.mark.parametrize(("joints", "target"), [(5, "pose"), (4, "axis"), (3, "position")])
+def test_a_short_arm_gives_back_its_configuration(get_arm, joints, target):
+    arm = get_arm(urdf(*shapes("general", 1)[0, :joints]))
+    poses = arm.poses(q := arm.draw(30))
+    axis = poses[:, :3, 0] if target == "axis" else None
+    options = {} if axis is None else {"axis": axis, "tool_axis": [1, 0, 0]}
+    branches = ik_branches(arm.robot, poses if target == "pose" else poses[:, :3, 3], **options)
+    assert branches.complete.all()
+    assert distance_to_nearest(branches, q).max() < 1e-6
+
+
+def test_an_elbow_angle_leaves_the_branches_of_a_seven_joint_arm(get_arm):
+    lengths = [0.36, 0, 0.42, 0, 0.4, 0, 0.1]
+    arm = get_arm(urdf(*[(RIGHT * (-1) ** i * (i > 0), 0, d) for i, d in enumerate(lengths)]))
+    targets, angles = arm.poses(q := arm.draw(100)), aw.elbow_angle(arm.robot, q)
+    branches = ik_branches(arm.robot, targets, elbow=angles)
+    assert branches.complete.all() and (branches.valid.sum(axis=1) == 8).all()
+    assert_sound(arm, branches, targets)
+    assert distance_to_nearest(branches, q).max() < 1e-6
+
+    for wrong in np.nan, "up", [0.1, 0.2]:
+        with pytest.raises(aw.InputError, match="elbow"):
+            ik_branches(arm.robot, targets, elbow=wrong)
+
+    # By the definition, from Pinocchio's shoulder, elbow and wrist.
+    for x, angle in zip(q[:10], angles, strict=False):
+        shoulder, elbow, wrist = (arm.reference.pose(x, link)[:3, 3] for link in ("l2", "l4", "l6"))
+        line = (wrist - shoulder) / np.linalg.norm(wrist - shoulder)
+        up, out = (v - line * (line @ v) for v in (np.eye(3)[2], elbow - shoulder))
+        assert np.arctan2(line @ np.cross(up, out), up @ out) == pytest.approx(angle)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("panda", {"hold": "elbow"}, "'elbow' is none of"),
+        ("panda", {"hold": 3}, "3 is none of"),
+        ("panda", {"hold": [["a"]]}, "is none of"),
+        ("panda", {"elbow": 0.0, "hold": "elbow"}, "no joint in hold"),
+        ("ur5e", {"elbow": 0.0}, "needs seven"),
+        ("two_link", {"hold": aw.two_link().joint_names}, "nothing to solve for"),
+    ],
+)
+def test_a_wrong_way_to_fix_a_spare_joint_is_refused(get_arm, name, options, message):
+    with pytest.raises(aw.InputError, match=message):
+        ik_branches(get_arm(f"built-in {name}").robot, np.eye(4), **options)
 
 
 def test_a_redundant_arm_lists_the_solution_near_its_start_first(panda):

@@ -1,54 +1,45 @@
-"""`ik_branches`: every solution for a target, from a closed form or from many starts."""
+"""`ik_branches`: every solution for a target.
 
-import itertools
-from collections.abc import Sequence
+A first kernel uses a closed form, or else elimination. A target that it leaves in doubt goes to a second,
+which follows homotopy paths, and tries many starts if even those leave doubt. It compiles when first needed.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from armwright.backends import Compiled
+from armwright.errors import InputError
 from armwright.ik.chain import Chain
-from armwright.ik.closed_form import ClosedForm, recognise
-from armwright.ik.descent import DAMPED, Descent, descend
+from armwright.ik.closed_form import ClosedForm, joint_axes, recognise
+from armwright.ik.closed_form.axes import JointAxis
+from armwright.ik.closed_form.pairs import ROUNDING
+from armwright.ik.collection import APPROXIMATE, LIMIT_SLACK, SAME, Collection, Seeds
+from armwright.ik.descent import DAMPED
+from armwright.ik.elbow import ElbowGoal
+from armwright.ik.elimination import eliminate
 from armwright.ik.goal import Goal
+from armwright.ik.homotopy import follow_paths
 from armwright.ik.inputs import TOLERANCE, PoseLike, arguments, as_target, as_tuple, explain_target, settings
 from armwright.ik.lanes import EIGHT, ONE, Lanes
+from armwright.ik.loop import Loop, close_loop
 from armwright.ik.result import Branches, name_obstructions
-from armwright.ik.search import attempt
 from armwright.ik.solve import solve_ik
 from armwright.model.model import Model
-from armwright.numerics.least_squares import factorise_damped
 from armwright.robot.robot import Robot, require_robot
-from armwright.trace import (
-    Scalar,
-    any_of,
-    less,
-    local_table,
-    logical_and,
-    logical_not,
-    logical_or,
-    rint,
-    row,
-    scan,
-    set_row,
-    where,
-)
+from armwright.spatial import Transform
+from armwright.trace import Argument, Scalar, any_of, less, logical_and, logical_not, where
 from armwright.values import Array
 
 if TYPE_CHECKING:
     from armwright.collision.clearance import Clearance
 
 RESTARTS = 255
-MOST_FOUND = 16  # the most solutions that six turning joints can have
-_SAME_BY_FORMULA, _SAME_BY_ITERATION = 1e-6, 1e-3  # rad; branches that are closer than this are one
-_REFINE = 1e-6  # of the tolerance
-_POLISHING_STEPS = 40
 _NEAR_MISS = 1000.0  # times the tolerance
-_ALONE, _CLEAR_MISS = 2.0, 20.0  # times the mismatch of an arm that is only near a closed form's
-_FAR = 0.3  # rad; a branch that is polished so far may have become another
-_LIMIT_SLACK = 1e-6  # rad; rounding may put a solution so far past the limit that it lies on
 
 
 def ik_branches(
@@ -59,6 +50,8 @@ def ik_branches(
     frame: str | None = None,
     axis: ArrayLike | None = None,
     tool_axis: ArrayLike | None = None,
+    hold: str | Sequence[str] = (),
+    elbow: ArrayLike | None = None,
     tolerance: float = TOLERANCE,
     rotation_tolerance: float | None = None,
     restarts: int = RESTARTS,
@@ -67,10 +60,10 @@ def ik_branches(
 ) -> Branches:
     """Each solution once, on the turn within limits that is nearest `q0`; they are `result.q[result.valid]`.
 
-    Planar arms, SCARAs, spherical wrists and arms with three parallel axes are solved in closed form, and
-    a joint that a singular pose leaves free stays at `q0` if it can. Any other arm gets up to 16 distinct
-    solutions from `restarts` starts, which may not be all. So does a calibrated arm of those kinds, for a
-    target near a singularity. The arguments are those of `solve_ik`. With a `clearance` only free ones are
+    The list is `complete` for any arm with no joint to spare and none coupled, except at some singular
+    poses. A redundant arm has none to spare once the joints named in `hold` keep their values in `q0`, or at
+    a given `elbow` angle (see `elbow_angle`). Otherwise up to 16 distinct solutions come from
+    `restarts` starts. The other arguments are those of `solve_ik`. With a `clearance` only free ones are
     valid, and `collisions` says what is in the way of each of the others.
     """
     with_axis = axis is not None
@@ -79,33 +72,56 @@ def ik_branches(
         target, shape = as_target("target", target, with_axis)
     if tool_axis is not None:
         tool_axis = as_tuple("tool_axis", tool_axis)
-    request = _prepare, frame, shape, with_axis, tolerance, rotation_tolerance, tool_axis, restarts, seed
+    if type(hold) is list:
+        hold = tuple(hold)
+    with_elbow = elbow is not None
+    request = (_prepare, frame, shape, with_axis, hold, with_elbow,
+               tolerance, rotation_tolerance, tool_axis, restarts, seed)  # fmt: skip
     start: ArrayLike
     try:
-        solver, start, numbers = robot.cached(*request)
+        quick, thorough, start, numbers = robot.cached(*request)
     except (AttributeError, TypeError):  # as in `solve_ik`
         require_robot("ik_branches", robot)
-        solver, start, numbers = _prepare(robot, *request[1:])
+        quick, thorough, start, numbers = _prepare(robot, *request[1:])
     if q0 is not None:
         start = q0
-    solve = solver.entry
-    result: Branches = solve(target, start, numbers, axis) if with_axis else solve(target, start, numbers)
+    solve, extra = quick.entry, axis if with_axis else elbow
+    result: Branches = (
+        solve(target, start, numbers) if extra is None else solve(target, start, numbers, extra)
+    )
+    if result.complete is False:
+        result = thorough(target, start, numbers, *[extra] * (extra is not None))
+    elif result.complete is not True and (doubted := ~result.complete).any():
+        more = [] if extra is None else [_picked(extra, doubted, (3,) * with_axis)]
+        again = thorough(
+            _picked(target, doubted, shape), _picked(start, doubted, (robot.dof,)), numbers, *more
+        )
+        result.q[doubted], result.valid[doubted], result.complete[doubted] = (
+            again.q,
+            again.valid,
+            again.complete,
+        )
 
     # Rounding, or the value given to a free joint, may have put a joint past a limit that it need not pass.
     # And where every row collides, a free joint or a spare one may still give a way round.
     stuck: Any = result.searched
     if clearance is not None:
         stuck = np.logical_or(stuck, _all_blocked(result, clearance, robot))
-    if stuck is not False and (stuck := np.array(stuck)).any():
+    if stuck is not False and not (hold or with_elbow) and (stuck := np.array(stuck)).any():
         options: dict[str, Any] = {"tolerance": tolerance, "rotation_tolerance": rotation_tolerance}
         if axis is not None:
-            options |= {"axis": np.broadcast_to(axis, (*stuck.shape, 3))[stuck], "tool_axis": tool_axis}
-        targets = np.broadcast_to(target, stuck.shape + shape)[stuck]
-        starts = np.broadcast_to(start, (*stuck.shape, robot.dof))[stuck]
+            options |= {"axis": _picked(axis, stuck, (3,)), "tool_axis": tool_axis}
+        targets, starts = _picked(target, stuck, shape), _picked(start, stuck, (robot.dof,))
         found = solve_ik(robot, targets, starts, frame=frame, seed=seed, clearance=clearance, **options)
         stuck[stuck.copy()] = found.success
         result.q[..., 0, :][stuck], result.valid[..., 0][stuck] = found.q[found.success], True
     return result
+
+
+def _picked(values: Any, mask: Any, shape: tuple[int, ...]) -> Array:
+    """The values of that shape for the targets in a mask."""
+    picked: Array = np.broadcast_to(values, mask.shape + shape)[mask]
+    return picked
 
 
 def _all_blocked(result: Branches, clearance: "Clearance", robot: Robot) -> Any:
@@ -122,132 +138,141 @@ def _all_blocked(result: Branches, clearance: "Clearance", robot: Robot) -> Any:
 
 
 def _prepare(
-    robot: Robot, frame: str | None, shape: tuple[int, ...], with_axis: bool, tolerance: float, *options: Any
-) -> tuple[Compiled, Array, Array]:
-    """The kernel, the default start, and the packed `SolverSettings`. `options` go to `settings`."""
-    numbers = settings(with_axis, tolerance, DAMPED.iterations, *options)
-    chain, listed = Chain(robot.model, frame), arguments(robot, shape, with_axis)
-    solver = robot.kernel(_branches, listed, single=_IN_LANES, explain=explain_target, frame=chain.frame)
-    return solver, chain.default_start(), numbers
+    robot: Robot,
+    frame: str | None,
+    shape: tuple[int, ...],
+    with_axis: bool,
+    hold: str | Sequence[str],
+    with_elbow: bool,
+    tolerance: float,
+    *options: Any,
+) -> tuple[Compiled, Compiled, Array, Array]:
+    """The two kernels, the default start, and the packed `SolverSettings`. `options` go to `settings`."""
+    numbers, chain = settings(with_axis, tolerance, DAMPED.iterations, *options), Chain(robot.model, frame)
+    if with_elbow and (hold or shape != (4, 4)):
+        raise InputError("elbow goes with a whole pose as the target, and with no joint in hold.")
+    listed = arguments(robot, shape, with_axis, *[Argument("elbow", ())] * with_elbow)
+    fixed = {"frame": chain.frame, "held": _held(robot, chain, hold)}
+    quick, thorough = (
+        robot.kernel(_branches, listed, single=_IN_LANES, explain=explain_target, thorough=second, **fixed)
+        for second in (False, True)
+    )
+    return quick, thorough, chain.default_start(), numbers
+
+
+def _held(robot: Robot, chain: Chain, hold: str | Sequence[str]) -> tuple[int, ...]:
+    moving = {robot.joint_names[i]: i for i in chain.joints}
+    names = list(hold) if isinstance(hold, Iterable) and not isinstance(hold, str) else [hold]
+    for name in names:
+        if not isinstance(name, str) or name not in moving:
+            raise InputError(
+                f"hold must name joints that move {chain.frame!r}, "
+                f"and {name!r} is none of {', '.join(moving)}."
+            )
+    if set(names) == set(moving):
+        raise InputError(
+            f"hold names every joint that moves {chain.frame!r}, so there is nothing to solve for."
+        )
+    return tuple(sorted({moving[name] for name in names}))
 
 
 def _branches(
-    model: Model, target: Array, q0: Array, numbers: Array, *axis: Array, frame: str, lanes: Lanes = ONE
+    model: Model,
+    target: Array,
+    q0: Array,
+    numbers: Array,
+    *extra: Any,
+    frame: str,
+    held: tuple[int, ...],
+    thorough: bool,
+    lanes: Lanes = ONE,
 ) -> Branches:
-    chain = Chain(model, frame)
-    goal, start = Goal.of(chain, numbers, target, *axis), q0[chain.joints]
-    form = None if axis else recognise(chain, whole_pose=goal.rotation is not None)
-    rows, valid = np.zeros((0, len(chain))), list[Scalar]()
-    doubtful, complete = cast(Scalar, False), cast(Scalar, False)
-    if form:
-        rows, valid, doubtful, complete = _by_formula(goal, start, form, lanes)
-    if not form or form.rough:
-        more, found = _by_iteration(goal, start, lanes, rows, valid, logical_not(complete))
-        rows, valid = np.vstack([rows, more]), valid + found
+    """`extra` is the axis that goes with a position, or the elbow angle that goes with a pose."""
+    chain, whole_pose = Chain(model, frame, {i: q0[i] for i in held}), target.shape == (4, 4)
+    form = None
+    if not (extra or held):
+        form = recognise(joint_axes(chain), chain.pose(np.zeros(len(chain))), chain.size, whole_pose)
+    if form and not form.exact and not whole_pose:  # as in the closed form, a joint that moves nothing stays
+        q0 = chain.merged(chain.admitted(q0[chain.joints]), q0)
+        idle = np.linalg.norm(chain.jacobian(chain.restart(1.0))[:3], axis=0) < ROUNDING * chain.size
+        chain = Chain(model, frame, {i: q0[i] for i in np.compress(idle, chain.joints)})
+    if extra and whole_pose:
+        goal: Goal = replace(ElbowGoal.of(chain, numbers, target), angle=extra[0])
+    else:
+        goal = Goal.of(chain, numbers, target, *extra)
+
+    complete: Any = True
+    doubtful: Scalar = False
+    if form and form.exact:
+        rows, valid, doubtful = _by_formula(goal, q0[chain.joints], form, lanes)
+    else:
+        rows, valid, complete = _by_seeds(goal, q0[chain.joints], thorough, lanes)
     valid = [logical_and(met, less(chain.stray_joint(q0), 0.0)) for met in valid]
     q = np.array([chain.merged(x, q0) for x in rows])
     q[0, chain.joints[0]] = goal.checked(q[0, chain.joints[0]])
-    return Branches(q, np.array(valid), complete, logical_and(doubtful, logical_not(any_of(valid))))
+    return Branches(
+        q, less(0.0, np.array(valid)), complete, logical_and(doubtful, logical_not(any_of(valid)))
+    )
 
 
 _IN_LANES = partial(_branches, lanes=EIGHT)
 
 
-def _by_formula(
-    goal: Goal, start: Array, form: ClosedForm, lanes: Lanes
-) -> tuple[Any, list[Scalar], Scalar, Scalar]:
-    """The rows, which of them are valid, whether a search might do better, and whether they are all."""
+def _by_formula(goal: Goal, start: Array, form: ClosedForm, lanes: Lanes) -> tuple[Any, list[Scalar], Scalar]:
+    """The rows, which of them are valid, and whether a search might do better."""
     chain = goal.chain
+    wanted = goal.position if goal.rotation is None else Transform(goal.rotation, goal.position)
 
     def branch(number: Scalar) -> Array:
-        """The joint positions, then whether they meet the goal, are doubtful, and may hide a solution."""
-        x, singular = form.branch(goal, chain.admitted(start), _signs(number, form.family.choices))
-        unsure: Scalar = False
-        if not form.exact:
-            polished = descend(goal, x, _POLISHING_STEPS, limited=False, refine=_REFINE)
-            unsure = form.rough and logical_or(singular, _may_hide(goal, x, polished, form.mismatch))
-            x = polished.x
-        x = chain.nearest_turn(x, start, _LIMIT_SLACK)
+        x, singular = form.branch(wanted, chain.admitted(start), number)
+        x = chain.nearest_turn(x, start, LIMIT_SLACK)
         error = goal.error(x)
         doubtful = singular | goal.is_met(error, _NEAR_MISS)
-        return np.array([*x, *(where(flag, 1.0, 0.0) for flag in (goal.is_met(error), doubtful, unsure))])
+        return np.array([*x, where(goal.is_met(error), 1.0, 0.0), where(doubtful, 1.0, 0.0)])
 
     if lanes.count >= form.branches:
         together = branch(lanes.index)
         rows = np.array([lanes.vector(together, float(i)) for i in range(form.branches)])
-    elif form.exact:  # written out, so that branches share what they have in common
+    else:  # written out, so that branches share what they have in common
         rows = np.array([branch(float(i)) for i in range(form.branches)])
-    else:
-        table = local_table(form.branches, len(chain) + 3)
-
-        def store(_: None, number: Scalar) -> tuple[None, None, bool]:
-            set_row(table, number, branch(number))
-            return None, None, False
-
-        scan(store, None, form.branches)
-        rows = np.array(table)
 
     valid: list[Scalar] = []
-    for *x, met, _, _ in rows:
-        same = _SAME_BY_FORMULA if form.exact else _SAME_BY_ITERATION
-        valid.append(logical_and(less(0.0, met), _is_new(chain, np.array(x), rows[:, :-3], valid, same)))
-    return (
-        rows[:, :-3],
-        valid,
-        less(0.0, sum(rows[:, -2])),
-        less(sum(rows[:, -1]), 0.5) if form.rough else True,
+    for *x, met, _ in rows:
+        repeats = (
+            logical_and(was, chain.is_within(x - other[:-2], SAME))
+            for was, other in zip(valid, rows, strict=False)
+        )
+        valid.append(logical_and(less(0.0, met), logical_not(any_of(repeats))))
+    return rows[:, :-2], valid, less(0.0, sum(rows[:, -1]))
+
+
+def _by_seeds(goal: Goal, start: Array, thorough: bool, lanes: Lanes) -> tuple[Array, list[Scalar], Scalar]:
+    """The rows, which of them are valid, and whether they are all."""
+    found = Collection(goal, start, lanes)
+    if loop := close_loop(goal, start):
+        seeds = (
+            follow_paths(loop, lanes) if thorough else _formula_seeds(loop, lanes) or eliminate(loop, lanes)
+        )
+        if seeds:
+            found.polish(seeds, loop.mismatch)
+    if thorough:
+        found.search()
+    return *found.rows(), found.complete
+
+
+def _formula_seeds(loop: Loop, lanes: Lanes) -> Seeds | None:
+    """At an elbow angle, an arm with a spherical wrist makes a loop that has a closed form."""
+    if not isinstance(loop.goal, ElbowGoal):
+        return None
+    axes = [JointAxis(frame.rotation[:, 2], frame.translation, i) for i, frame in enumerate(loop.frames)]
+    form = recognise(axes, loop.frames[-1], loop.goal.chain.size, whole_pose=True)
+    if not (form and form.exact):
+        return None
+    table = loop.seed_table()
+    rows = lanes.fold(
+        form.branches,
+        lambda number: form.branch(loop.wanted, np.zeros(6), number)[0],
+        lambda count, _, angles: loop.add_seeds(table, count, angles, APPROXIMATE),
+        0.0,
     )
-
-
-def _may_hide(goal: Goal, seed: Array, polished: Descent, mismatch: float) -> Scalar:
-    """Whether an arm that is `mismatch` from the formula's may have a solution that polishing did not find.
-
-    A root is alone if the mismatch is well below the square of the Jacobian's least singular value
-    (Kantorovich). There is no root if the nearest miss is far greater than the mismatch.
-    """
-    J = goal.balanced[:, None] * goal.linearised(polished.x)[1]
-    factors = factorise_damped(J.T @ J if len(J) >= len(seed) else J @ J.T, 1e-12)
-    inverse_squares = sum(factors.solve(unit) @ unit for unit in np.eye(min(J.shape)))  # Σ 1/σ²
-    moved = polished.x - seed
-    near_singular = less(1.0, _ALONE * mismatch * inverse_squares) | less(_FAR**2, moved @ moved)
-    return where(polished.solved, near_singular, less(polished.cost, (_CLEAR_MISS * mismatch) ** 2))
-
-
-def _signs(number: Scalar, count: int) -> list[Scalar]:
-    """1 or -1 for each binary digit of a whole number, the highest first."""
-    shifted = [rint(number / 2**place - 0.49) for place in range(count, -1, -1)]
-    return [1.0 - 2.0 * (low - 2.0 * high) for high, low in itertools.pairwise(shifted)]
-
-
-def _is_new(chain: Chain, x: Array, rows: Array, valid: Sequence[Scalar] | Array, same: float) -> Scalar:
-    """Whether `x` differs, by more than whole turns, from all the rows that are valid."""
-    gaps = (x - other - chain.whole_turns(x - other) for other in rows)
-    near = (less(gap @ gap, same**2) for gap in gaps)
-    return logical_not(any_of([logical_and(*pair) for pair in zip(valid, near, strict=False)]))
-
-
-def _by_iteration(
-    goal: Goal, start: Array, lanes: Lanes, known: Array, valid: list[Scalar], wanted: Scalar
-) -> tuple[Array, list[Scalar]]:
-    """If `wanted`, solutions besides the `valid` rows of `known`. The first is the start's own, if new."""
-    chain, most = goal.chain, MOST_FOUND - len(known)
-    own, places, rows = chain.admitted(start), np.arange(float(most)), local_table(most, len(chain))
-
-    def one_round(count: Scalar, number: Scalar) -> tuple[Scalar, None, Scalar]:
-        tried = attempt(goal, own, number * lanes.count + lanes.index, DAMPED, refine=_REFINE)
-        nearest = chain.nearest_turn(tried.x, start, _LIMIT_SLACK)
-        met = where(logical_and(tried.solved, goal.is_met(goal.error(nearest))), 1.0, 0.0)
-
-        def add(count: Scalar, lane: Scalar) -> tuple[Scalar, None, bool]:
-            x = lanes.vector(nearest, lane)
-            others = np.vstack([known, np.array(rows)])
-            is_new = _is_new(chain, x, others, [*valid, *less(places, count)], _SAME_BY_ITERATION)
-            new = logical_and(lanes.scalar(met, lane), is_new) & less(count, most)
-            set_row(rows, count, where(new, x, row(rows, count)))
-            return count + where(new, 1.0, 0.0), None, False
-
-        count = scan(add, count, lanes.count)[0]
-        return count, None, less(most - 0.5, count)
-
-    count = scan(one_round, 0.0, where(wanted, (goal.settings.restarts + 1.0) / lanes.count, 0.0))[0]
-    return np.array(rows), list(less(places, count))
+    return Seeds(table, rows, True)

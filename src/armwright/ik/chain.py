@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -21,11 +22,13 @@ _MARGIN = 1e-12  # rad or m; keeps answers strictly inside the limits
 class Chain:
     """Its methods take `x`, the positions of these joints alone, where the robot's take `q`."""
 
-    def __init__(self, model: Model, frame: str | None) -> None:
+    def __init__(self, model: Model, frame: str | None, held: Mapping[int, Scalar] | None = None) -> None:
+        """Joints that are `held`, at those positions, are no part of it."""
+        self.held = held or {}
         self.model, self.frame = model, model.frame_name(frame)
         self.indices = model.chain(model.frame(frame).body)
         self.bodies = bodies = [model.bodies[i] for i in self.indices]
-        self.joints = sorted({body.coordinate for body in bodies})
+        self.joints = sorted({body.coordinate for body in bodies} - set(self.held))
         if not self.joints:
             raise InputError(f"No joint moves the frame {self.frame!r}, so there is nothing to solve for.")
         self.others = sorted(set(range(model.dof)) - set(self.joints))
@@ -57,7 +60,7 @@ class Chain:
 
     def merged(self, x: Array, q: Array | None = None) -> Array:
         """`q` with these joints at `x`."""
-        values = [0.0] * self.model.dof if q is None else list(q)
+        values = [self.held.get(i, 0.0) for i in range(self.model.dof)] if q is None else list(q)
         for joint, position in zip(self.joints, x, strict=True):
             values[joint] = position
         return np.array(values)
@@ -76,6 +79,11 @@ class Chain:
     def whole_turns(self, difference: Array) -> Array:
         """The whole turns nearest to a difference of positions; 0 for joints that are not periodic."""
         return rint(difference * (self.periodic / TURN)) * TURN
+
+    def is_within(self, difference: Array, distance: Scalar) -> Scalar:
+        """Whether a difference of positions is that short, but for whole turns."""
+        gap = difference - self.whole_turns(difference)
+        return less(gap @ gap, distance * distance)
 
     def nearest_turn(self, x: Array, start: Array, slack: float = 0.0) -> Array:
         """`x` on the turn within limits that is nearest `start`, or else at the limit that it is nearest.

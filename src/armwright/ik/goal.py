@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -53,7 +53,7 @@ class Goal:
     well_formed: Scalar = True
 
     @classmethod
-    def of(cls, chain: Chain, numbers: Array, target: Array, axis: Array | None = None) -> Goal:
+    def of(cls, chain: Chain, numbers: Array, target: Array, axis: Array | None = None) -> Self:
         """`numbers` are the packed `SolverSettings`."""
         settings = SolverSettings.unpacked(numbers)
         if target.shape == (4, 4):
@@ -82,7 +82,7 @@ class Goal:
     @property
     def balanced(self) -> Array:
         """Weights under which arms of all sizes converge alike. A solution is one under any weights."""
-        return self.counted * np.repeat([2.0 / self.chain.size, 1.0], 3)[: len(self.weights)]
+        return self.counted * np.repeat([2.0 / self.chain.size, 1.0], [3, len(self.weights) - 3])
 
     def linearised(self, x: Array) -> tuple[Array, Array]:
         """The error e, linear part first, and the J in e(x + dx) ≈ e - J dx."""

@@ -1,11 +1,15 @@
 """Starts side by side in the SIMD lanes of one call, or one after another where the lanes hold a batch."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
-from armwright.trace import Scalar, any_lane, equal, lane, less, logical_and, spread, where
+from armwright.trace import Scalar, any_lane, equal, lane, less, logical_and, minimum, scan, spread, where
 from armwright.values import Array
+
+State = TypeVar("State")
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,31 @@ class Lanes:
 
     def vector(self, values: Array, index: Scalar) -> Array:
         return np.array([self.scalar(value, index) for value in values])
+
+    def fold(
+        self,
+        count: Scalar,
+        compute: Callable[[Scalar], Array],
+        take: Callable[[State, Scalar, Array], State],
+        state: State,
+        done: Callable[[State], Scalar] = lambda _: False,
+    ) -> State:
+        """`state = take(state, i, compute(i))` for each i below `count`, until `done` after a round."""
+
+        def one_round(state: State, number: Scalar) -> tuple[State, None, Scalar]:
+            first = number * self.count
+            values = compute(first + self.index)
+
+            def one_lane(state: State, i: Scalar) -> tuple[State, None, bool]:
+                return take(state, first + i, self.vector(values, i)), None, False
+
+            if self.count > 1:
+                state = scan(one_lane, state, minimum(count - first, self.count))[0]
+            else:
+                state = take(state, first, values)
+            return state, None, done(state)
+
+        return scan(one_round, state, count / self.count)[0]
 
 
 ONE, EIGHT = Lanes(1), Lanes(8)

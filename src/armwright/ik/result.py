@@ -139,7 +139,7 @@ class Branches:
 
     q: Array  # (k, dof); rows that are not valid mean nothing
     valid: NDArray[np.bool_]  # (k,): meets the target, is within limits, is free, and repeats no other row
-    complete: BoolOrArray  # a closed form gave the rows, and leaves room for no other solution
+    complete: BoolOrArray  # the rows hold every solution within limits
     searched: BoolOrArray = field(repr=False)  # the closed form just missed, so `solve_ik` was tried
 
     _obstructions: ClassVar[ArrayLike] = ""

@@ -7,6 +7,7 @@ clearance, only a solution that touches nothing counts.
 example:
   armwright ik panda --position 0.4,0.1,0.3 --rpy 180deg,0,0
   armwright ik ur5e --position 0.4,0.1,0.3 --rpy 180deg,0,0 --all --scene cell.toml
+  armwright ik panda --position 0.4,0.1,0.3 --rpy 180deg,0,0 --all --elbow 20deg
   armwright ik ur5e --targets seam.csv --path -o joints.csv
 """
 
@@ -62,6 +63,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--learned", metavar="FILE", help="polish the proposals of weights from `armwright learn`")
     add = solving.add_argument
     add("--q0", "--start", metavar="Q,...", type=positions, help="the start (default: mid-range)")
+    add("--hold", action="append", metavar="JOINT", help="with --all: keep a spare joint at its --q0")
+    add("--elbow", metavar="RAD", type=angle, help="with --all: the elbow angle of a seven-joint arm")
     add("--max-step", metavar="RAD", type=position, help="the most a joint moves between rows (0.25)")
     add("--max-first-step", metavar="RAD", type=position, help="and from --q0 to the first row (the same)")
     add("--posture", metavar="Q,...", type=positions, help="for spare joints to stay near")
@@ -98,7 +101,9 @@ def run(args: argparse.Namespace) -> int:
 
 def _keywords(args: argparse.Namespace, solver: Callable[..., object]) -> dict[str, Any]:
     """The options that are some solver's keywords. One that this solver lacks is an error."""
-    known = inspect.signature(aw.solve_ik).parameters | inspect.signature(aw.ik_path).parameters
+    known = {
+        key for x in (aw.solve_ik, aw.ik_branches, aw.ik_path) for key in inspect.signature(x).parameters
+    }
     given = {key: x for key, x in vars(args).items() if key in known and key != "robot" and x is not None}
     if unused := sorted(given.keys() - inspect.signature(solver).parameters):
         mode = next((f"--{key}" for key in ("all", "path", "learned") if getattr(args, key)), "one solution")
@@ -125,8 +130,12 @@ def _one(args: argparse.Namespace, robot: aw.Robot, target: Array) -> int:
 def _branches(args: argparse.Namespace, robot: aw.Robot, target: Array) -> int:
     options = _keywords(args, aw.ik_branches)
     found = aw.ik_branches(robot, target, **options)
-    q, reason = found.q[found.valid], "" if found else aw.solve_ik(robot, target, **options).reason
-    how = "in closed form" if found.complete else "from many starts; there may be more"
+    q, reason = found.q[found.valid], ""
+    if not found:
+        fixed = [option_name(key) for key in ("hold", "elbow") if options.pop(key, None) is not None]
+        reason = aw.solve_ik(robot, target, **options).reason
+        reason = reason or f"The target is within reach{''.join(f', but not with that {x}' for x in fixed)}."
+    how = "and there are no others" if found.complete else "and there may be more"
     title = f"Solutions within limits{' and free' if args.clearance else ''}: {len(q)}, {how}"
     collisions = [words for words in found.collisions if words]
     lines = [f"Left out, as {words}." for words in collisions if len(q)]

@@ -1,5 +1,6 @@
 """Recognises, from the model's geometry, the arms whose inverse kinematics has a closed form."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,10 +9,9 @@ from armwright.ik.chain import Chain
 from armwright.ik.closed_form import planar, spherical, three_parallel
 from armwright.ik.closed_form.axes import Angles, Family, JointAxis
 from armwright.ik.closed_form.pairs import Survey
-from armwright.ik.goal import Goal
 from armwright.mechanics.kinematics import body_poses
 from armwright.spatial import Transform, snap
-from armwright.trace import Scalar
+from armwright.trace import Scalar, rint
 from armwright.values import Array
 
 _EXACT = 1e-9  # m for each m of arm; below it, the formula's answer needs no polish
@@ -30,31 +30,23 @@ class ClosedForm:
         return self.mismatch < _EXACT
 
     @property
-    def rough(self) -> bool:
-        """Whether the arm is only near the family, and so may have other solutions near a singularity."""
-        return self.mismatch > spherical.QUARTIC_ERROR
-
-    @property
     def branches(self) -> int:
         return 2**self.family.choices
 
-    def branch(self, goal: Goal, start: Array, signs: list[Scalar]) -> tuple[Array, Scalar]:
-        """The joint positions for those signs, on any turn, and whether a joint is free or nearly so."""
-        angles = Angles(start, 0.0 if self.exact else self.mismatch)
-        if goal.rotation is None:
-            self.family.solve(angles, goal.position, signs)
-        else:
-            self.family.solve(angles, Transform(goal.rotation, goal.position) @ self.home.inverse(), signs)
+    def branch(self, wanted: Transform | Array, start: Array, number: Scalar) -> tuple[Array, Scalar]:
+        """For a pose or a position: that branch on any turn, and whether a joint is free or nearly so."""
+        angles = Angles(start)
+        motion = wanted @ self.home.inverse() if isinstance(wanted, Transform) else wanted
+        self.family.solve(angles, motion, _signs(number, self.family.choices))
         return np.array(angles.x), angles.singular
 
 
-def recognise(chain: Chain, whole_pose: bool) -> ClosedForm | None:
-    """The closed form for poses of the chain's frame, or for its positions. An exact fit comes first."""
+def joint_axes(chain: Chain) -> list[JointAxis]:
+    """From base to tip; none if joints are coupled or held."""
     if len(chain.bodies) != len(chain) or any(abs(body.multiplier) != 1 for body in chain.bodies):
-        return None  # coupled joints
+        return []
     poses = body_poses(chain.model, np.zeros(chain.model.dof))
-    home = chain.pose(np.zeros(len(chain))).snapped()
-    axes = [
+    return [
         JointAxis(
             snap(body.multiplier * poses[i].rotation[:, 2]),
             snap(poses[i].translation),
@@ -63,12 +55,25 @@ def recognise(chain: Chain, whole_pose: bool) -> ClosedForm | None:
         )
         for i, body in zip(chain.indices, chain.bodies, strict=True)
     ]
+
+
+def recognise(axes: list[JointAxis], home: Transform, size: float, whole_pose: bool) -> ClosedForm | None:
+    """The closed form for poses of a frame that is at `home` at x = 0, or for its positions; the best fit."""
+    if not axes:
+        return None
+    home = home.snapped()
     fits = []
     for fit in _FOR_POSE if whole_pose else _FOR_POSITION:
-        survey = Survey(chain.size)
+        survey = Survey(size)
         if family := fit(axes, home.translation, survey):
             fits.append((survey.overlooked, family))
     if not fits:
         return None
     overlooked, family = min(fits, key=lambda fit: fit[0])
     return ClosedForm(family, home, overlooked)
+
+
+def _signs(number: Scalar, count: int) -> list[Scalar]:
+    """1 or -1 for each binary digit of a whole number, the highest first."""
+    shifted = [rint(number / 2**place - 0.49) for place in range(count, -1, -1)]
+    return [1.0 - 2.0 * (low - 2.0 * high) for high, low in itertools.pairwise(shifted)]

@@ -80,9 +80,7 @@ class JointAxis:
 class Angles:
     """One branch's joint positions, as they are solved for. A joint left free keeps its `start`."""
 
-    def __init__(self, start: Array, least_gap: float = 0.0) -> None:
-        """`least_gap` keeps two roots apart where they would merge, as starts for polishing them."""
-        self._least_gap = least_gap
+    def __init__(self, start: Array) -> None:
         self.start, self.x = start, list(start)
         self.singular: Scalar = False  # whether a joint is free, or nearly so
         self._turns: dict[int, Turn] = {}
@@ -110,7 +108,7 @@ class Angles:
     ) -> None:
         """Solve a cos θ + b sin θ = c. `gap` is a² + b² - c², from a caller who has it more exactly."""
         square = a * a + b * b
-        root = sign * sqrt(maximum(square - c * c if gap is None else gap, self._least_gap * square))
+        root = sign * sqrt(maximum(square - c * c if gap is None else gap, 0.0))
         self._choose(axis, a * c - b * root, b * c + a * root, square)
 
     def project(
