@@ -31,6 +31,15 @@ class Shown(Reported):
         return self.report().notebook_html()
 
 
+class Judged(Shown):
+    """It has a verdict, which `print` shows as its command does."""
+
+    __slots__ = ()
+
+    def __str__(self) -> str:
+        return "\n".join(self.report().headline())
+
+
 class Recorded(Reported):
     """It has numbers to save."""
 

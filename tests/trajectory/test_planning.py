@@ -28,6 +28,12 @@ def test_jerk_limits_soften_the_ramps_and_leave_the_cruise(ur5e, method, jerk):
     assert result.check.ok and result.check.jerk.share.max() < 0.901
 
 
+def test_print_shows_the_verdict_and_what_is_wrong(ur5e):
+    assert str(aw.plan(ur5e, [HOME, AWAY], duration=4.0)).startswith("The motion takes 4.000 s, is within")
+    verdict, *problems = str(aw.plan(ur5e, [HOME, HOME + np.array([0, 2.5, 0, 0, 0, 0])])).splitlines()
+    assert verdict.endswith("fails its check.") and "mounting plane" in problems[0]
+
+
 def test_given_times_are_kept_under_a_jerk_limit_or_refused(ur5e):
     points = np.array([HOME, AWAY, AWAY, HOME])
     result = aw.plan(ur5e, aw.Waypoints(points, [0, 2, 3, 5]), max_jerk=20.0)

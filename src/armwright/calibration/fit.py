@@ -25,7 +25,7 @@ from armwright.findings import Finding, messages
 from armwright.model import edits
 from armwright.model.model import sampled_poses
 from armwright.model.tree import fresh_name
-from armwright.results import Shown
+from armwright.results import Judged
 from armwright.robot.loading import save
 from armwright.robot.robot import Robot
 from armwright.spatial import Transform
@@ -63,7 +63,7 @@ class PoseErrors:
         return PoseErrors(rms, worst, rotation, by_pose)
 
 
-class Calibration(Shown):
+class Calibration(Judged):
     """An arm's fitted geometry, with the instrument's frame and the markers' places."""
 
     nominal: Robot  # as it was given

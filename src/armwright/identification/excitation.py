@@ -17,7 +17,7 @@ from armwright.collision.checks import require_clearance
 from armwright.collision.clearance import Clearance
 from armwright.errors import InputError
 from armwright.identification.threads import serial_blas
-from armwright.results import Recorded, Shown
+from armwright.results import Judged, Recorded
 from armwright.robot.robot import Robot
 from armwright.trajectory import Trajectory
 from armwright.trajectory.checking import TrajectoryCheck, check_trajectory
@@ -46,7 +46,7 @@ _SHRINK = 0.97
 
 
 @dataclass(frozen=True, eq=False)
-class Excitation(Shown, Recorded):
+class Excitation(Judged, Recorded):
     """What `excite` designed: the motion, its check, and how well it conditions the fit."""
 
     robot: Robot

@@ -35,7 +35,7 @@ from armwright.identification.validation import Errors, held_out_errors, validat
 from armwright.model.carried import payload_shapes
 from armwright.model.drive import SPRING_TERMS
 from armwright.model.parameters import DRIVE_UNITS, drive_units
-from armwright.results import Recorded, Shown
+from armwright.results import Judged, Recorded
 from armwright.robot.loading import save
 from armwright.robot.robot import Robot
 from armwright.spatial import Inertia
@@ -60,7 +60,7 @@ class FitSettings(TypedDict):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Shown, Recorded):
+class Fit(Judged, Recorded):
     """What `identify` found. `errors`, `base_parameters` and the like are computed on first use."""
 
     method: str

@@ -19,7 +19,7 @@ from armwright.control.controller import Controller
 from armwright.control.default_gains import PERIOD
 from armwright.linear.loop import NEUTRAL, LinearLoop, linearise
 from armwright.linear.system import Modes
-from armwright.results import Shown
+from armwright.results import Judged
 from armwright.robot.robot import Robot
 from armwright.simulation.setup import IDEAL, Setup
 from armwright.values import Array
@@ -38,7 +38,7 @@ _PRECISION = 2e-3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Margins(Shown):
+class Margins(Judged):
     """Each is worked out when it is first read. An unstable loop has none: 0 s, 0 rad and factors of 1."""
 
     loop: LinearLoop

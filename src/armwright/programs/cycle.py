@@ -20,7 +20,7 @@ from armwright.programs.duty import Duty
 from armwright.programs.legs import Leg, between, joined, state_at, timed
 from armwright.programs.program import OF_JOINTS, OF_TOOL, Kind, Program
 from armwright.programs.stages import PART, Stage, named, staged
-from armwright.results import Recorded, Shown
+from armwright.results import Judged, Recorded
 from armwright.robot.robot import Robot, require_robot
 from armwright.scene.scene import Scene
 from armwright.spatial import Inertia
@@ -54,7 +54,7 @@ class Event:
 
 
 @dataclass(frozen=True, eq=False)
-class Cycle(Shown, Recorded):
+class Cycle(Judged, Recorded):
     """What `Program.plan` made."""
 
     robot: Robot  # without a part

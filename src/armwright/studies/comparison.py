@@ -25,7 +25,7 @@ from armwright.findings import Finding
 from armwright.linear.margins import Margins
 from armwright.mechanics.kinematics import frame_pose
 from armwright.model.model import Model
-from armwright.results import Recorded, Shown
+from armwright.results import Judged, Recorded
 from armwright.robot.loading import two_link
 from armwright.robot.robot import Robot
 from armwright.simulation.mujoco_plant import MujocoPlant
@@ -54,7 +54,7 @@ _TUNING_PLANTS = 4  # of the trials' plants
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison(Shown, Recorded):
+class Comparison(Judged, Recorded):
     """Every figure is per joint, or a ratio of such, so metres and radians are never pooled."""
 
     plant: Robot

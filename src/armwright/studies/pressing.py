@@ -17,7 +17,7 @@ from armwright.errors import InputError
 from armwright.mechanics.dexterity import DIRECTIONS, moving_coordinates
 from armwright.mechanics.kinematics import body_poses
 from armwright.model.model import sampled_poses
-from armwright.results import Shown
+from armwright.results import Judged
 from armwright.robot.robot import Robot, require_robot
 from armwright.simulation.mujoco_plant import MujocoPlant
 from armwright.simulation.run import Run
@@ -155,7 +155,7 @@ class Score(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ContactComparison(Shown):
+class ContactComparison(Judged):
     """By the controllers' labels."""
 
     press: Press

@@ -15,7 +15,7 @@ from armwright.findings import Finding, warn_of
 from armwright.ik.inputs import PoseLike
 from armwright.paths.finding import TIME_LIMIT
 from armwright.paths.tilt import Cone, Tilt
-from armwright.results import Recorded, Shown
+from armwright.results import Judged, Recorded
 from armwright.robot.robot import Robot, require_robot
 from armwright.trajectory.checking import TrajectoryCheck, as_clearance, checked
 from armwright.trajectory.drafts import JOINT_METHODS, TOOL_METHODS, Task
@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False)
-class Plan(Shown, Recorded):
+class Plan(Judged, Recorded):
     """What `plan` made: the motion, resampled into rows, and its check."""
 
     robot: Robot
@@ -55,6 +55,9 @@ class Plan(Shown, Recorded):
         from armwright.trajectory.report import PlanReport
 
         return PlanReport(self)
+
+    def __repr__(self) -> str:
+        return f"<Plan for {self.robot.name!r}: {self.method}, {self.move.duration:.6g} s>"
 
 
 def plan(
