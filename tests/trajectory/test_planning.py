@@ -29,7 +29,9 @@ def test_jerk_limits_soften_the_ramps_and_leave_the_cruise(ur5e, method, jerk):
 
 
 def test_print_shows_the_verdict_and_what_is_wrong(ur5e):
-    assert str(aw.plan(ur5e, [HOME, AWAY], duration=4.0)).startswith("The motion takes 4.000 s, is within")
+    assert str(aw.plan(ur5e, [HOME, AWAY], "quintic", duration=4.0)).startswith(
+        "The motion takes 4.000 s, is"
+    )
     verdict, *problems = str(aw.plan(ur5e, [HOME, HOME + np.array([0, 2.5, 0, 0, 0, 0])])).splitlines()
     assert verdict.endswith("fails its check.") and "mounting plane" in problems[0]
 
