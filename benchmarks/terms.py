@@ -114,12 +114,7 @@ def _growth():
             times["per state in a batch"].append(many / 256)
         for kind, values in times.items():
             yield Row(f"{method}, 70 joints, {kind}", values[-1])
-            yield Row(
-                "    growth from 7 joints",
-                np.polyfit(np.log(sizes), np.log(values), 1)[0],
-                target=most,
-                unit="power",
-            )
+            yield _power(sizes, values, most)
 
     robot, state = _chain(30), np.full((3, 30), 0.1)
     for call in TARGETS:
@@ -139,13 +134,20 @@ def _waits():
         q, qd, tau = torch.zeros(3, robot.dof, dtype=torch.float64, requires_grad=True)
         sum(x.sum() for x in aw.stepper(robot, 1e-3)(q, qd, tau)).backward()
 
-    for name, call, sizes in (
-        ("simulation", simulate, (7, 18, 35, 70)),
-        ("gradient", gradient, (7, 15, 30, 60)),
+    for name, call, sizes, targeted in (
+        ("simulation", simulate, (7, 18, 35, 70, 140), 70),
+        ("gradient", gradient, (7, 15, 30, 60), 30),
     ):
-        for joints in sizes:
-            robot = _chain(joints).with_drives(friction=0.5, damping=0.2)
-            yield Row(f"first {name}, {joints} joints", _first_call(call, robot))
+        call(_chain(2))  # what a process does once, for any robot
+        times = [_first_call(call, _chain(joints).with_drives(friction=0.5, damping=0.2)) for joints in sizes]
+        for joints, seconds in zip(sizes, times, strict=True):
+            yield Row(f"first {name}, {joints} joints", seconds, target=5 if joints == targeted else None)
+        yield _power(sizes, times, most=1.25)
+
+
+def _power(sizes, times, most):
+    power = np.polyfit(np.log(sizes), np.log(times), 1)[0]
+    return Row(f"    growth from {sizes[0]} joints", power, target=most, unit="power")
 
 
 def _tools():

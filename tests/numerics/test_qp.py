@@ -5,6 +5,7 @@ from scipy.optimize import lsq_linear
 from support import assert_close
 
 from armwright.numerics.qp import INFEASIBLE, SOLVED, UNFINISHED, Bounds, Inequalities, solve_qp
+from armwright.trace.derivatives import jvp
 
 SIZE = 5
 SOLVE = solver(SIZE)
@@ -22,6 +23,20 @@ def test_the_minimum_in_a_box_is_that_of_bounded_least_squares(seed):
     assert found.status == SOLVED
     assert_close(found.x, expected.x)
     assert found.sides.tolist() == expected.active_mask.tolist()
+
+
+@pytest.mark.parametrize("softness", [None, 0.3])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_minimum_in_a_box_has_a_derivative(seed, softness):
+    def solved(root, target, bound):
+        found = solve_qp(root @ root.T + 0.1 * np.eye(6), target, Bounds(bound, softness=softness), 200)
+        return np.array([found.x, found.multipliers])
+
+    rng = np.random.default_rng(seed)
+    problem = rng.normal(size=(6, 6)), rng.normal(size=6), rng.uniform(0.1, 1.0, 6)
+    rates = [rng.normal(size=x.shape) for x in problem]
+    after, before = (solved(*(x + h * r for x, r in zip(problem, rates, strict=True))) for h in (1e-6, -1e-6))
+    assert_close(jvp(solved, problem, rates), (after - before) / 2e-6, 1e-6)
 
 
 @pytest.mark.parametrize("kind", KINDS)

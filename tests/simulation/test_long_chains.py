@@ -1,11 +1,14 @@
 """Chains too long to form their mass matrix, against Pinocchio and finite differences."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from support import Reference, assert_close, random_urdf
 
 import armwright as aw
 from armwright.backends.operation import Operation
+from armwright.mechanics import mass_solver
 from armwright.mechanics.mass_solver import UnformedMass, mass_in_drives
 from armwright.robot.sampling import mass_matrices
 from armwright.simulation.differentiable import stepped
@@ -33,6 +36,20 @@ def test_friction_holds_some_joints_and_lets_the_others_slide(seed):
     assert 2 < stuck.sum() < JOINTS - 2 and (modes == np.sign(v)).all()
     assert (np.abs(impulse) <= bound)[stuck].all()
     assert_close(impulse[~stuck], (bound * modes)[~stuck])
+
+
+def test_twin_limbs_stick_and_slide_as_with_the_matrix_formed(monkeypatch):
+    def run(twins):
+        law = aw.PID(twins, kp=20.0, ki=0.0, kd=2.0, gravity=False)
+        return aw.simulate(twins, law, np.linspace(-1, 1, 8), 0.2, q0=np.zeros(8), optimise=False).qd
+
+    limb = chain(2, 4)[0].with_gravity([0, 0, 0]).with_drives(friction=5.0, rotor_inertia=0.1)
+    twins = limb.with_attached(limb, "l0", prefix="other_")
+    formed = run(twins)
+    assert (formed[-1] == 0).any() and formed[-1].any()
+    monkeypatch.setattr(mass_solver, "_TOO_DEEP_TO_FORM", 0.0)
+    with mock.patch.object(mass_solver, "factorise", side_effect=AssertionError("The matrix was formed.")):
+        assert_close(run(twins.with_limits(velocity=1e3)), formed)  # another model, so it is traced again
 
 
 def test_sampled_mass_matrices():

@@ -57,6 +57,19 @@ def test_coupled_drives_with_friction_have_a_gradient():
     assert_close(gradient, nudged, 1e-7)
 
 
+def test_a_step_with_a_creeping_joint_has_second_derivatives():
+    arm = aw.two_link().with_gravity([0, 0, 0]).with_drives(friction=[1.0, 30.0], damping=0.5)
+    arguments = [Argument(name, (2,)) for name in ("q", "qd", "tau")] + [
+        Argument(x, ()) for x in ("dt", "creep")
+    ]
+    by_q, state = (True, False, False, False, False), [np.array([3.0, 0.0]), TAU, 0.01, 0.05]
+    assert abs(arm.kernel(stepped, arguments)(Q, *state)[1][1]) < 0.05
+    first, weights = Operation.of(arm.kernel(stepped, arguments)).pullback(by_q), np.ones((2, 2))
+    (second,) = first.pushforward((*by_q, False, False)).run([Q, *state, *weights, QD], raises=True)
+    after, before = (first.run([Q + h * QD, *state, *weights], raises=True)[0] for h in (1e-6, -1e-6))
+    assert_close(second, (after - before) / 2e-6, 1e-6)
+
+
 def test_the_torque_is_limited_and_bad_arguments_are_named():
     robot, rest = aw.load("ur5e"), np.zeros(6)
     step = aw.stepper(robot)

@@ -112,6 +112,12 @@ def test_a_loop_has_the_derivatives_of_its_steps():
                 np.testing.assert_allclose(a, b, rtol=1e-12, equal_nan=False)
 
 
+def test_a_state_may_be_wider_than_a_row_of_a_table():
+    x = np.linspace(0.5, 1.5, 5000)
+    (gradient,) = vjp(lambda x: repeat(lambda y, _: y * y, x, 2), [x], np.ones(len(x)))
+    np.testing.assert_allclose(gradient, 4 * x**3)
+
+
 def cube_root(a):
     """By bisection, whose steps have no slope."""
 

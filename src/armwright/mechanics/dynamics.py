@@ -12,7 +12,7 @@ import numpy as np
 from armwright.mechanics.friction import friction_torque, rotor_torque, transmitted_torque
 from armwright.mechanics.joints import placements
 from armwright.mechanics.kinematics import body_poses, check_axes, first_moment, rotate_pair, wrench_torque
-from armwright.mechanics.mass_solver import factorise_mass, solve_mass
+from armwright.mechanics.mass_solver import balancing_acceleration, factorise_mass
 from armwright.mechanics.newton_euler import body_motions, carried_wrenches, inertial_wrench, rigid_torque
 from armwright.mechanics.springs import spring_energy, spring_torque
 from armwright.model.model import WORLD, Model
@@ -56,7 +56,7 @@ def forward_dynamics(
     model: Model, q: Array, qd: Array, tau: Array, wrenches: Wrenches | None = None, axes: str = "world"
 ) -> Array:
     load = transmitted_torque(model.drives, qd, tau) + external_torque(model, q, wrenches, axes)
-    return solve_mass(model, q, load - bias_torque(model, q, qd))
+    return balancing_acceleration(model, q, lambda qdd: load - frictionless_torque(model, q, qd, qdd))
 
 
 def inverse_mass_matrix(model: Model, q: Array, layout: Layout = "unrolled") -> Array:

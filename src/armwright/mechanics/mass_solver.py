@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from armwright.errors import SingularError, listed
 from armwright.mechanics.articulated import ArticulatedFactors, factorise_articulated
-from armwright.mechanics.friction import rotor_torque
 from armwright.mechanics.mass import is_deep, mass_matrix
 from armwright.mechanics.newton_euler import rigid_momentum
 from armwright.mechanics.twins import find_twins
@@ -53,14 +53,12 @@ def factorise_mass(model: Model, q: Array, diagonal: Array | Scalar = 0.0) -> Fa
     return factorise_joint_matrix(model, mass_matrix(model, q) + np.eye(model.dof) * diagonal)
 
 
-def solve_mass(model: Model, q: Array, effort: Array, diagonal: Array | Scalar = 0.0) -> Array:
-    """x in (M(q) + diag(diagonal)) x = effort. Its derivative takes one more solve with the same factors."""
-
-    def residual(x: Array) -> Array:
-        return effort - rigid_momentum(model, q, x) - rotor_torque(model.drives, x) - diagonal * x
-
+def balancing_acceleration(
+    model: Model, q: Array, unbalanced: Callable[[Array], Array], diagonal: Array | Scalar = 0.0
+) -> Array:
+    """The qdd at which `unbalanced(qdd)`, an effort less (M(q) + diag(diagonal)) qdd, is 0."""
     factors = factorise_mass(model, q, diagonal)
-    return implicit(factors.solve(effort), residual, factors)
+    return implicit(factors.solve(unbalanced(np.zeros(model.dof))), unbalanced, factors)
 
 
 def factorise_joint_matrix(

@@ -71,11 +71,13 @@ def solve_qp(
     max_iterations: int,
     sides: Array | None = None,
     rows: Array | None = None,
+    minimum: Callable[[Array], Array] | None = None,
 ) -> Solution:
     """`inverse` is H⁻¹, which is positive definite. `sides` and `rows` are a first guess, such as the last.
 
     With `Bounds` it has a derivative, which is that of the minimum on the last face. `inverse` then need only
-    multiply a vector, add a diagonal matrix, and suit their `factorise`.
+    multiply a vector, add a diagonal matrix, and suit their `factorise`. `minimum(v)` may give
+    target - inverse @ v in a form that is cheaper to differentiate.
     """
 
     def iterate(last: Solution, number: Scalar) -> tuple[Solution, None, Scalar]:
@@ -86,7 +88,9 @@ def solve_qp(
     last = Solution(zeros, zeros, zeros if sides is None else sides, zeros if rows is None else rows, 0.0)
     found = scan(iterate, last, max_iterations)[0]
     if is_differentiating() and isinstance(constraints, Bounds):
-        return constraints.with_derivatives(frozen(found), inverse, target)
+        return constraints.with_derivatives(
+            frozen(found), inverse, minimum or (lambda v: target - inverse @ v)
+        )
     return found
 
 
@@ -109,7 +113,7 @@ class Bounds:
 
     def improved(self, last: Solution, inverse: Any, target: Array, is_guess: Scalar) -> Solution:
         sides, softness, inside = last.sides, self.softness, self._inside(last.sides)
-        v = self.factorise(*self._face(inverse, sides)).solve(target - self.bound * sides)
+        v = self._factors(inverse, sides).solve(target - self.bound * sides)
         minimum, corrected, optimal = target - inverse @ v, list(sides), all_of([])
         for i in np.flatnonzero(is_present(self.bound)):
             x, limit, least = (
@@ -124,17 +128,23 @@ class Bounds:
             optimal = logical_and(optimal, logical_not(wrong))
         return Solution(minimum, v, np.array(corrected), last.rows, optimal)
 
-    def with_derivatives(self, found: Solution, inverse: Any, target: Array) -> Solution:
-        """Those of the minimum on its face."""
-        (matrix, held), rest = self._face(inverse, found.sides), target - self.bound * found.sides
-        v = implicit(found.multipliers, lambda v: rest - matrix @ v, self.factorise(matrix, held))
-        return found._replace(x=target - inverse @ v, multipliers=v)
+    def with_derivatives(self, found: Solution, inverse: Any, minimum: Callable[[Array], Array]) -> Solution:
+        """Those of the minimum on its face, where x = bound · sides, or in proportion to v if it is soft."""
+        v = implicit(
+            found.multipliers,
+            lambda v: minimum(v) - self.bound * found.sides - self._slopes(found.sides) * v,
+            self._factors(inverse, found.sides),
+        )
+        return found._replace(x=minimum(v), multipliers=v)
 
-    def _face(self, inverse: Any, sides: Array) -> tuple[Any, Array | None]:
-        """The matrix of matrix · v = target - bound · sides, and which of v are held at 0."""
+    def _factors(self, inverse: Any, sides: Array) -> Any:
         if self.softness is None:
-            return inverse, self._inside(sides)
-        return inverse + np.diag(where(self._inside(sides), self.bound / self.softness, 0.0)), None
+            return self.factorise(inverse, self._inside(sides))
+        return self.factorise(inverse + np.diag(self._slopes(sides)), None)
+
+    def _slopes(self, sides: Array) -> Any:
+        """∂x/∂v."""
+        return 0.0 if self.softness is None else where(self._inside(sides), self.bound / self.softness, 0.0)
 
     def _inside(self, sides: Array) -> Array:
         """Where the bound is the constant 0, x = 0 and v takes either sign."""

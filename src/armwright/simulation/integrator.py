@@ -7,20 +7,20 @@ a stuck joint has no velocity in any stage, so it does not creep.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from armwright.mechanics.dynamics import bias_torque, external_torque
+from armwright.mechanics.dynamics import external_torque, frictionless_torque
 from armwright.mechanics.friction import drive_efforts, dry_friction_level, viscous_slope
 from armwright.mechanics.mass_solver import (
     UnformedMass,
+    balancing_acceleration,
     factorise_joint_matrix,
     mass_in_drives,
-    solve_mass,
 )
 from armwright.model.model import Model
 from armwright.numerics.qp import Bounds, solve_qp
@@ -252,9 +252,8 @@ def _rates(
     spring = spring_torque(plant, at.position, at.velocity) if elastic.any() else np.zeros(dof)
 
     outside = external_torque(model, q, outside_wrenches(plant, inputs.wrenches, q, qd, at.anchors))
-    net = drives.coupling.T @ where(elastic, spring, push) + outside - bias_torque(model, q, qd)
-    net = net + stops.inertia * stops.acceleration
-    links = _move_links(plant, q, known, net, where(elastic, 0.0, slope), where(elastic, 0.0, dry), h, stops)
+    net = drives.coupling.T @ where(elastic, spring, push) + outside
+    links = _move_links(plant, at, known, net, where(elastic, 0.0, slope), where(elastic, 0.0, dry), h, stops)
     rotors = _move_rotors(
         plant, known.velocity[dof:], (push - spring)[elastic], slope[elastic], dry[elastic], h
     )
@@ -273,7 +272,7 @@ def _rates(
 
 def _move_links(
     plant: Plant,
-    q: Array,
+    at: PlantState,
     known: PlantState,
     net: Array,
     slope: Array,
@@ -284,14 +283,26 @@ def _move_links(
     """`slope` is each drive's viscous friction per speed, and `dry` the level of its dry friction."""
     links, drives, dof = plant.links, plant.drives, plant.model.dof
     qd, slip = known.velocity[:dof], known.slip if known.slip.size else np.zeros(dof)
+    q, speed = at.position[:dof], at.velocity[:dof]
+
+    def unbalanced(qdd: Array) -> Array:
+        """What is left for friction."""
+        return net - frictionless_torque(links, q, speed, qdd) + stops.inertia * (stops.acceleration - qdd)
+
     if not (is_present(dry).any() or (drives.coupled and is_present(slope).any())):
-        qdd = solve_mass(links, q, net - slope * qd, h * slope + stops.inertia)
+        qdd = balancing_acceleration(
+            links, q, lambda qdd: unbalanced(qdd) - slope * (qd + h * qdd), h * slope + stops.inertia
+        )
         return _Solved(qd + h * qdd, qdd, slip, slope * (qd + h * qdd))
 
-    # In the drives' coordinates: (M + h D) v = M v_known + h (net - dry friction).
-    mass = mass_in_drives(links, q, stops.inertia)
-    momentum = mass @ (drives.coupling @ qd) + h * drive_efforts(drives, net)
-    v, slip = sliding_velocity(links, mass + np.diag(slope) * h, momentum, h * dry, slip, plant.creep)
+    def impulse(v: Array) -> Array:
+        """Of dry friction, in the drives' coordinates. It is impulse(0) - (M + h D) v."""
+        return h * (drive_efforts(drives, unbalanced((drives.uncoupling @ v - qd) * (1.0 / h))) - slope * v)
+
+    mass, momentum = mass_in_drives(links, q, stops.inertia), impulse(np.zeros(dof))
+    v, slip = sliding_velocity(
+        links, mass + np.diag(slope) * h, momentum, h * dry, slip, plant.creep, impulse
+    )
     velocity = drives.uncoupling @ v
     return _Solved(velocity, (velocity - qd) * (1.0 / h), slip, (momentum - mass @ v) * (1.0 / h))
 
@@ -313,15 +324,16 @@ def sliding_velocity(
     bound: Array,
     slip: Array,
     creep: Scalar | None = None,
+    impulse: Callable[[Array], Array] | None = None,
 ) -> tuple[Array, Array]:
     """Solve matrix · v = momentum - bound · s, where s = sign(v), or anything in [-1, 1] if v = 0.
 
     `slip` is each joint's last mode: ±1 for sliding that way, 0 for stuck. Returns v, which is NaN if the
     modes do not settle, and the modes. The impulse bound · s solves a box QP whose multipliers are v.
-    With `creep`, s = clip(v / creep, -1, 1).
+    With `creep`, s = clip(v / creep, -1, 1). `impulse(v)` is momentum - matrix · v, for derivatives.
     """
     if not is_present(bound).any():
         return factorise_joint_matrix(model, matrix).solve(momentum), slip
     most, factorise = 100 + 20 * is_present(bound).sum(), partial(factorise_joint_matrix, model)
-    found = solve_qp(matrix, momentum, Bounds(bound, factorise, creep), most, slip)
+    found = solve_qp(matrix, momentum, Bounds(bound, factorise, creep), most, slip, minimum=impulse)
     return found.multipliers * where(found.status, 1.0, math.nan), found.sides

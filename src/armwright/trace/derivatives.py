@@ -15,7 +15,7 @@ import numpy as np
 
 from armwright.errors import InputError
 from armwright.trace.arrays import handed_out
-from armwright.trace.blocks import element, row_node
+from armwright.trace.blocks import MOST_WRITTEN_OUT, element, row_node
 from armwright.trace.functions import sign
 from armwright.trace.graph import (
     CONDITIONS,
@@ -69,7 +69,7 @@ class _Sweep(NamedTuple):
     varying: Loop  # the same, with only the carried scalars that vary
     results: list[int]  # the numbers of their last values
     saved: list[Expr]  # what a step is handed, and what the searches within it find
-    history: Any  # a table of those, with a row for each step
+    history: list[Any]  # tables of those, side by side, with a row for each step
 
 
 # A node's number, the condition of a `where`, and each source's number with the partial derivative by it.
@@ -227,8 +227,8 @@ class Linearisation:
 
         def step(state: list[Scalar], number: Scalar) -> Any:
             self._step(loop, number, dict(zip(map(_number, loop.carried), state, strict=True)))
-            if sweep:
-                set_row(sweep.history, number, np.array(list(map(self._value_of, sweep.saved))))
+            for table, saved in zip(sweep.history, _as_rows(sweep.saved), strict=True) if sweep else ():
+                set_row(table, number, np.array(list(map(self._value_of, saved))))
             return list(map(self._value_of, loop.updated)), None, self._value_of(loop.stop)
 
         last = scan(step, list(map(self._value_of, loop.initial)), self._value_of(loop.count))[0]
@@ -243,7 +243,7 @@ class Linearisation:
         self._undefined.update(results, map(_number, varying.carried))
         found = [x for x in self._body(loop) if x.op == "result" and _number(x.args[0]) not in self._smooth]
         saved = [*loop.carried, *found]
-        history = local_table(max(int(loop.count), 1), len(saved), cleared=False)
+        history = [local_table(max(int(loop.count), 1), len(part), cleared=False) for part in _as_rows(saved)]
         return _Sweep(loop, varying, results, saved, history)
 
     def _body(self, loop: Loop) -> list[Expr]:
@@ -276,8 +276,8 @@ class Linearisation:
         return tape
 
     def _step_again(self, sweep: _Sweep, number: Scalar) -> _Tape:
-        saved = zip(map(_number, sweep.saved), row(sweep.history, number), strict=True)
-        return self._step(sweep.loop, number, dict(saved))
+        values = (x for table in sweep.history for x in row(table, number))
+        return self._step(sweep.loop, number, dict(zip(map(_number, sweep.saved), values, strict=True)))
 
     def _push_loop(self, sweep: _Sweep, rates: dict[int, Scalar]) -> None:
         loop = sweep.varying
@@ -360,6 +360,10 @@ def _marked(op: str, x: Scalar) -> Scalar:
     if type(x) is Expr and is_differentiating():
         return x.graph.new(op, (x,), x.graph.open_scope)
     return x if op == "frozen" else 0.0
+
+
+def _as_rows(nodes: list[Expr]) -> list[list[Expr]]:
+    return [nodes[i : i + MOST_WRITTEN_OUT] for i in range(0, len(nodes), MOST_WRITTEN_OUT)]
 
 
 def _carried(result: Any) -> int:

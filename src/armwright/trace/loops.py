@@ -101,6 +101,9 @@ def scan(
     for block in body.written.values():
         graph.note_write(block, node)
     final = [graph.new("result", (node,), outer, i) for i in range(len(initial))]
+    for i, first in enumerate(initial):
+        if type(first) is Expr and loop.updated[i] is carried[i]:  # it need not pass through the loop
+            final[i] = first
 
     if outputs and not (tables and _is_argument(tables[0]) and outer is graph.root):
         raise InputError(

@@ -90,13 +90,14 @@ class Program:
 @contextmanager
 def collector_paused() -> Iterator[None]:
     """A graph is many objects and no garbage. Searching it for some would take as long as making it."""
-    enabled = gc.isenabled()
+    if not gc.isenabled():  # by the user, or by another thread that will enable it again
+        yield
+        return
     gc.disable()
     try:
         yield
     finally:
-        if enabled:
-            gc.enable()
+        gc.enable()
 
 
 @collector_paused()
@@ -170,8 +171,9 @@ def _drop_unused_state(live: list[Expr]) -> None:
     carried = [node.args[0].detail.carried[node.detail] for node in results]  # type: ignore[union-attr]
     for node in live:
         if node.op == "loop":
-            node.detail = node.detail.narrowed(numbers)
-            for place, x in enumerate(node.detail.carried):
+            loop = node.detail.narrowed(numbers)
+            node.detail = loop.body.closed = loop
+            for place, x in enumerate(loop.carried):
                 x.detail = place
     for node, x in zip(results, carried, strict=True):
         node.detail = x.detail

@@ -101,7 +101,7 @@ class Builder:
         kind = kind or self.real
         if type(a) is not Value or a.kind != kind:
             a, b = self.matched((a, b), kind)
-        elif type(b) is not Value:  # these shorter ways save a third of the time to write a kernel
+        elif type(b) is not Value:  # most operands need no matching, which is slow
             b = constant(b, kind, a.width)
         elif b.kind != kind or b.width != a.width:
             a, b = self.matched((a, b), kind)

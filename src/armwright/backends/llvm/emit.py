@@ -250,7 +250,8 @@ class _Emitter:
         return self.spills.use(operand.number, value) if self.is_large else value
 
     def _scope(self, scope: Scope) -> None:
-        for done, group in enumerate(self.schedule.groups(scope), start=1):
+        groups = self.schedule.just_in_time(scope) if self.is_large else self.schedule.groups(scope)
+        for done, group in enumerate(groups, start=1):
             if done % (_NODES_PER_SEGMENT if self.is_large else _NODES_PER_BLOCK) == 0:
                 self._cut()
             node = group[0]

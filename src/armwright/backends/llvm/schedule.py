@@ -1,16 +1,19 @@
 """What the emitter must know beforehand: which nodes are vectors, and in what order to write them."""
 
+import functools
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 from armwright.errors import InputError
 from armwright.trace import Expr, Program
 from armwright.trace.blocks import STORED, touches_local
-from armwright.trace.graph import CONDITIONS, Operand, Scope
+from armwright.trace.graph import CONDITIONS, OPERATIONS, Operand, Scope
 from armwright.trace.program import operands
 
 TRANSCENDENTAL = {"sin": "sincos", "cos": "sincos", "atan2": "atan2"}
+_MOVABLE = OPERATIONS.keys() - TRANSCENDENTAL
 
 
 class Schedule:
@@ -66,6 +69,35 @@ class Schedule:
             groups += [[node] for node in run] if family == "~" else [run]
         return groups
 
+    def just_in_time(self, scope: Scope) -> list[list[Expr]]:
+        """`groups`, with each input, and each operation that is used once, put off until it is needed.
+
+        Arithmetic on long vectors then goes element by element, and leaves fewer values waiting.
+        """
+        groups, late = self.groups(scope), set()
+        here = Counter(_numbers(x for group in groups for node in group for x in node.args))
+        ordered: list[list[Expr]] = []
+        for group in groups:
+            node, uses = group[0], self._uses[group[0].number]
+            if 0 < uses == here[node.number] and (node.op == "input" or (uses == 1 and node.op in _MOVABLE)):
+                late.add(node.number)
+                continue
+            pending = [group]
+            while pending:
+                first = next(
+                    (x for y in pending[-1] for x in y.args if type(x) is Expr and x.number in late), None
+                )
+                if first is None:
+                    ordered.append(pending.pop())
+                else:
+                    late.remove(first.number)
+                    pending.append([first])
+        return ordered
+
+    @functools.cached_property
+    def _uses(self) -> Counter[int]:
+        return Counter(_numbers(x for node in self._program.live for x in operands(node)))
+
     def _is_packable(self, node: Expr) -> bool:
         return node.op in TRANSCENDENTAL and node.number not in self._wide
 
@@ -98,6 +130,10 @@ class Schedule:
         if node.op in ("lane", "any"):
             return False
         return node.op == "spread" or self.width(*node.args) > 1
+
+
+def _numbers(values: Iterable[Operand]) -> list[int]:
+    return [x.number for x in values if type(x) is Expr]
 
 
 def _flags(nodes: list[Expr]) -> set[int]:
