@@ -1,9 +1,12 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 from support import assert_close
 
 import armwright as aw
+from armwright.trajectory import tool_paths
 
 Q0 = np.array([0.2, -1.3, 1.5, -1.7, -1.4, 0.3])
 
@@ -74,6 +77,15 @@ def test_a_tool_spline_passes_its_poses_without_stopping(ur5e):
         assert abs(poses - target).max(axis=(1, 2)).min() < 3e-4
     speeds = np.linalg.norm(np.diff(poses[:, :3, 3], axis=0), axis=1) * 4999 / move.duration
     assert speeds[100:-100].min() > 0.03 and speeds.max() < 0.1001
+
+
+def test_a_long_tool_spline_is_followed_in_a_few_passes(ur5e, monkeypatch):
+    follow = Mock(wraps=tool_paths.ik_path)
+    monkeypatch.setattr(tool_paths, "ik_path", follow)
+    targets = ur5e.pose(Q0)[:3, 3] + np.random.default_rng(0).uniform(-0.1, 0.1, (300, 3))
+    move = aw.tool_spline(ur5e, Q0, targets)
+    assert_close(ur5e.pose(move(move.duration).q)[:3, 3], targets[-1], 1e-6)
+    assert follow.call_count < 10
 
 
 def test_a_small_arm_follows_positions_and_a_turn_needs_no_length(ur5e):

@@ -152,7 +152,7 @@ class CurveFollower:
         from scipy.interpolate import CubicSpline
 
         count = max(self.curve.length, self.curve.angle) / _FIRST_STEP
-        t = np.linspace(0.0, 1.0, int(np.clip(count, 16, 1000)) * (1 + self.eased) + 1)
+        t = np.linspace(0.0, 1.0, int(np.clip(count, 16, _MOST_POSES / 4)) * (1 + self.eased) + 1)
         t = np.union1d(t, self.curve.knots) if len(self.curve.knots) > len(t) and not self.eased else t
         while len(t) < _MOST_POSES:
             poses, steps = self.curve.poses(self._share(t)), np.diff(t)
