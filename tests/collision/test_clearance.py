@@ -115,3 +115,13 @@ def test_a_link_that_is_only_drawn_is_named():
     camera = '</link><joint name="c" type="fixed"><parent link="l3"/><child link="camera"/></joint>'
     robot = crane(f'<collision>{ball}</collision>{camera}<link name="camera"><visual>{ball}</visual>')
     assert "so not checked: 'camera'." in aw.Clearance(robot).geometry
+
+
+def test_one_kind_of_gap_is_measured_only_within_a_bound():
+    clearance, q = aw.Clearance(aw.load("ur5e")), np.random.default_rng(0).uniform(-3, 3, (40, 6))
+    whole = clearance(q)["links"].distance
+    bound = np.median(whole[whole > 0])
+    assert whole.min() < bound < whole.max()
+    support.assert_close(clearance.gap(q, "links", bound).distance, np.minimum(whole, bound), 2e-5)
+    with pytest.raises(aw.InputError, match="kind of gap"):
+        clearance.gap(q, "scene")

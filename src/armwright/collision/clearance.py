@@ -126,14 +126,17 @@ class Clearance:
 
     def __call__(self, q: ArrayLike) -> dict[str, Gap]:
         """By kind: "links", "floor", "box", "cell" and "scene". Those with nothing to check are left out."""
-        gaps = {}
-        for kind in (kind for kind in _KINDS if kind in self._rows):
-            found = self._nearest(q, self._rows[kind])
-            # As complex numbers, pairs sort far quicker than as rows.
-            pairs, which = np.unique(found.parts @ [1, 1j], return_inverse=True)
-            names = tuple(self._names(x.real, x.imag) for x in pairs)
-            gaps[kind] = Gap(found.distance[()], which.reshape(found.distance.shape)[()], names)
-        return gaps
+        return {kind: self.gap(q, kind) for kind in _KINDS if kind in self._rows}
+
+    def gap(self, q: ArrayLike, kind: str, within: float = _EVERYWHERE) -> Gap:
+        """One of those. A gap wider than `within` (m) is given as that, with any pair, which is quicker."""
+        if kind not in self._rows:
+            raise unknown_name("kind of gap", kind, self._rows)
+        found = self._nearest(q, self._rows[kind], as_positive("within", within))
+        # As complex numbers, pairs sort far quicker than as rows.
+        pairs, which = np.unique(found.parts @ [1, 1j], return_inverse=True)
+        names = tuple(self._names(x.real, x.imag) for x in pairs)
+        return Gap(found.distance[()], which.reshape(found.distance.shape)[()], names)
 
     def smallest(self, q: ArrayLike) -> Array:
         """The narrowest gap of any kind, in m; infinite if there is nothing to check."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -66,6 +66,7 @@ class _Judge:
     coarse: Scalar
     moving: bool  # the lanes are stretches of one piece, and not states of their own
     own: PairRow
+    looks_far: ClassVar[bool] = False
 
     @property
     def least(self) -> Scalar:

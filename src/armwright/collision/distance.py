@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -36,6 +36,7 @@ class _Judge:
     own: PairRow
     poses: Any
     looking: Scalar  # the lanes that have found nothing yet
+    looks_far: ClassVar[bool] = True
 
     def lanes(self, state: Nearest) -> Scalar:
         return self.looking

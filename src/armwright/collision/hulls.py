@@ -18,14 +18,14 @@ _MOST_TESTS = 1_000_000  # of a triangle against a face
 class Hull(NamedTuple):
     rows: Array
     ball: float  # the radius of one inside it, about the origin
-    solid: float  # as a node's: 1 if the mesh is closed and convex
+    solid: float  # as a node's, if the origin is inside the mesh: 1 if that is closed and convex
 
 
-def hull_of(triangles: Array, whole: Array | None) -> Hull | None:
-    """For corners of the shape (n, 3, 3), which are a piece of the mesh `whole`. A flat piece has none."""
+def hull_of(triangles: Array) -> Hull | None:
+    """For corners of the shape (n, 3, 3). A flat mesh has none."""
     from scipy.spatial import ConvexHull, QhullError
 
-    points = triangles.reshape(-1, 3)
+    points = distinct_points(triangles.reshape(-1, 3))[0]
     try:
         hull = ConvexHull(points)
     except QhullError:
@@ -37,11 +37,16 @@ def hull_of(triangles: Array, whole: Array | None) -> Hull | None:
     for i in range(count - 1):  # the last row completes the hull
         measured = i < 4 or i == _MOST_RANKED // PER_ROW - 1
         rows[i, -1] = _standing_out(corners, PER_ROW * (i + 1)) if measured else rows[i - 1, -1]
-    return Hull(
-        rows,
-        -hull.equations[:, 3].max(),
-        _solid_scale(triangles, hull) if whole is not None and _is_inside(whole) else 0.0,
-    )
+    return Hull(rows, -hull.equations[:, 3].max(), _solid_scale(triangles, hull))
+
+
+def distinct_points(points: Array) -> tuple[Array, Array]:
+    """As `np.unique` of rows with its inverse, and several times as quick."""
+    order = np.lexsort(points.T[::-1])
+    ordered, inverse = points.take(order, axis=0), np.empty(len(points), int)
+    is_new = np.append(True, functools.reduce(np.logical_or, (ordered[1:] != ordered[:-1]).T))
+    inverse[order] = is_new.cumsum() - 1
+    return ordered[is_new], inverse
 
 
 def corners_of(table: Array, first: int) -> Array:
@@ -56,32 +61,43 @@ def _ranked(corners: Array) -> Array:
         return corners
     directions = np.random.default_rng(0).normal(size=(600, 3))
     directions = np.vstack([directions, directions / np.ptp(corners, axis=0)])
-    heights = corners @ (directions / np.linalg.norm(directions, axis=1, keepdims=True)).T
-    furthest, tops, order = heights.argmax(axis=0), heights.max(axis=0), [int(heights[:, 0].argmax())]
-    short = tops - heights[order[0]]
-    while len(order) < _MOST_RANKED and short.any():
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    furthest = np.concatenate([(some @ corners.T).argmax(axis=1) for some in np.split(directions, 24)])
+    tops, order, short = corners[furthest], list[int](), np.full(len(directions), np.inf)
+    while len(order) < _MOST_RANKED and short.max() > 0:
         order.append(furthest[short.argmax()])
-        short = np.minimum(short, tops - heights[order[-1]])
+        short = np.minimum(short, np.einsum("ni,ni->n", tops - corners[order[-1]], directions))
     return corners[np.concatenate([order, np.setdiff1d(np.arange(len(corners)), order)])]
 
 
 def _standing_out(corners: Array, count: int) -> float:
     """A corner's greatest distance from the hull of the first `count`. Its nearest face is one it sees."""
     from scipy.spatial import ConvexHull
-    from trimesh.triangles import closest_point
 
     inner, rest = ConvexHull(corners[:count], qhull_options="QJ"), corners[count:]
     heights = rest @ inner.equations[:, :3].T + inner.equations[:, 3]
-    point, face = np.nonzero(heights >= np.minimum(heights.max(axis=1, keepdims=True), 0.0))
-    scale = 1e3 / np.ptp(corners, axis=0).max()  # trimesh's tolerances are absolute
-    nearest = closest_point(scale * corners[inner.simplices[face]], scale * rest[point]) / scale
-    distances = np.full(len(rest), np.inf)
-    np.fmin.at(distances, point, np.linalg.norm(nearest - rest[point], axis=1))
-    return float(min(distances.max(), np.linalg.norm(np.ptp(corners, axis=0))))
+    faces, highest = corners[inner.simplices], heights.max(axis=1)
+    # The greatest distance is no less than any height, so one face rules most corners out.
+    distances = _distances(rest, faces[heights.argmax(axis=1)])
+    far = np.flatnonzero(distances >= min(highest.max(), distances.max()))
+    point, face = np.nonzero(heights[far] >= np.minimum(highest[far, None], 0.0))
+    np.minimum.at(distances, far[point], _distances(rest[far[point]], faces[face]))
+    return float(distances.max())
 
 
-def _is_inside(triangles: Array) -> bool:
-    """Whether the origin is, by the solid angle that the mesh fills there. That bears small holes."""
+def _distances(points: Array, triangles: Array) -> Array:
+    """From each point to its own triangle: to the plane if it lies over that, or else to a side."""
+    sides, offsets = np.roll(triangles, -1, axis=1) - triangles, points[:, None] - triangles
+    squares, normals = np.vecdot(sides, sides), np.cross(sides[:, 0], sides[:, 1])
+    shares, areas = (np.vecdot(offsets, sides) / squares).clip(0.0, 1.0), np.linalg.norm(normals, axis=1)
+    to_sides = np.linalg.norm(offsets - shares[..., None] * sides, axis=2).min(axis=1)
+    over = (np.vecdot(np.cross(sides, offsets), normals[:, None]) > 0).all(axis=1)
+    over &= areas > 1e-9 * squares.max(axis=1)  # a sliver's normal is only rounding
+    return np.divide(np.abs(np.vecdot(offsets[:, 0], normals)), areas, out=to_sides, where=over)
+
+
+def encloses_origin(triangles: Array) -> bool:
+    """By the solid angle that the mesh fills there. That bears small holes."""
     corners, lengths = triangles.swapaxes(0, 1), np.linalg.norm(triangles, axis=2).T
     products = np.einsum("kni,kni->kn", np.roll(corners, 1, axis=0), np.roll(corners, -1, axis=0))
     volumes = np.einsum("ni,ni->n", corners[0], np.cross(corners[1], corners[2]))

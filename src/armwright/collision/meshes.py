@@ -35,11 +35,12 @@ def _fitted(vertices: bytes, faces: bytes, solid: bool) -> Fitted:
 
     def with_hull(tree: Array, own: Array, shell: Array, kind: float) -> Array:
         root = tree[0]
-        local, whole = ((x - root["centre"]) @ root["axes"].T for x in (own, shell))
-        if hull := hulls.hull_of(local, whole if kind == HULL else None):
-            root["kind"], root["corners"], root["solid"] = kind, sum(map(len, corners)), hull.solid
+        local = (own - root["centre"]).reshape(-1, 3) @ root["axes"].T
+        if hull := hulls.hull_of(local.reshape(own.shape)):
+            root["kind"], root["corners"], root["solid"] = kind, sum(map(len, corners)), 0.0
             if kind == HULL:
                 root["ball_centre"], root["ball"] = root["centre"], hull.ball
+                root["solid"] = hull.solid and hull.solid * hulls.encloses_origin(shell - root["centre"])
             corners.append(hull.rows)
         return tree
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from armwright.collision.hulls import distinct_points
 from armwright.values import Array
 
 _MOST_PIECES = 8
@@ -31,7 +32,7 @@ def shells(vertices: Array, faces: Array) -> list[Array]:
     """The closed surfaces that a mesh is made of, as CAD writes its bodies; or else the whole, as one."""
     from scipy.sparse import coo_array, csgraph
 
-    triangles, merged = vertices[faces], np.unique(vertices, axis=0, return_inverse=True)[1][faces]
+    triangles, merged = vertices[faces], distinct_points(vertices)[1][faces]
     edges = coo_array(
         (np.ones(faces.size), (merged.ravel(), np.roll(merged, 1, axis=1).ravel())), (len(vertices),) * 2
     )
@@ -68,7 +69,7 @@ def _hollow(triangles: Array) -> _Hollow:
         sample = np.concatenate([triangles[largest], triangles[:: 2 * len(triangles) // _MOST_SAMPLED]])
     points = np.concatenate([sample.mean(axis=1), sample[:, 0]])
     try:
-        hull = ConvexHull(sample.reshape(-1, 3))
+        hull = ConvexHull(distinct_points(sample.reshape(-1, 3))[0])
     except QhullError:
         return _Hollow(0.0, points[0], 0.0, sample)
     depths = -(points @ hull.equations[:, :3].T + hull.equations[:, 3]).max(axis=1)
@@ -81,7 +82,7 @@ def _best_cut(hollow: _Hollow) -> tuple[int, float] | None:
 
     points, volumes = hollow.sample.reshape(-1, 3), {}
     starts, ends = points, np.roll(hollow.sample, 1, axis=1).reshape(-1, 3)
-    middle, corners = 0.5 * (points.min(axis=0) + points.max(axis=0)), np.unique(points, axis=0)
+    middle, corners = 0.5 * (points.min(axis=0) + points.max(axis=0)), distinct_points(points)[0]
     for axis, place in [
         *enumerate(hollow.point + 1.234e-6),
         (longest := int(np.ptp(points, axis=0).argmax()), middle[longest]),

@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from armwright.trace import (
     Scalar,
     any_lane,
     any_of,
+    clip,
     either,
     length,
     local_table,
@@ -54,6 +55,10 @@ class Meeting(NamedTuple):
 
 class Judge(Protocol[State]):
     """What a query does with one row of pairs."""
+
+    looks_far: ClassVar[
+        bool
+    ]  # whether its reach is often wider than the nodes, which pays for tighter bounds
 
     def lanes(self, state: State) -> Scalar:
         """Those in which the row matters."""
@@ -164,7 +169,7 @@ class _Descent(Generic[State]):
 
                 def by_boxes(sifted: _Sifted) -> _Sifted:
                     deep = sifted.deep | (near & self._ball_is_in(a, b))
-                    gap = _box_gap(a, b, body.rotation, centre)
+                    gap = _box_gap(a, b, body.rotation, centre, far=judge.looks_far)
                     matters = near & (gap < reach + judge.swing(state, body.turn) * a.radius + _padding(b))
                     rows, gap = np.array([runs[0] + i, runs[2] + k]), where(matters, gap, FAR)
                     push = functools.partial(self._push, rows, gap, before)
@@ -244,8 +249,19 @@ def _is_near(centre: Array, reach: Scalar, b: Node) -> Scalar:
     return outside @ outside < bound * abs(bound)
 
 
-def _box_gap(a: Node, b: Node, rotation: Array, centre: Array) -> Scalar:
-    """The widest gap across a face of either box. `rotation` and `centre` place A in B's body."""
+def _box_gap(a: Node, b: Node, rotation: Array, centre: Array, *, far: bool) -> Scalar:
+    """The widest gap across a face of either box. `rotation` and `centre` place A in B's body.
+
+    With `far`, also across the way from each box to the other's centre, which is nearly their distance.
+    """
     turn, apart = b.axes @ rotation @ a.axes.T, b.axes @ (centre - b.centre)
     gaps = *(abs(apart) - abs(turn) @ a.half - b.half), *(abs(apart @ turn) - b.half @ abs(turn) - a.half)
+    if far:
+        gaps += _gap_toward(apart, b.half, turn, a.half), _gap_toward(apart @ turn, a.half, turn.T, b.half)
     return functools.reduce(maximum, gaps)
+
+
+def _gap_toward(centre: Array, half: Array, turn: Array, other_half: Array) -> Scalar:
+    """In a box's frame, across the shortest way from it to the `centre` of another."""
+    way = centre - clip(centre, -half, half)
+    return where(norm(way) > _SURELY, norm(way) - abs(way @ turn) @ other_half / norm(way), -FAR)

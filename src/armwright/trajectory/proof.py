@@ -19,6 +19,7 @@ from armwright.values import Array
 _MOST_ORDER = 17  # of what `Clearance.prove` takes
 _COARSE = 32  # samples a radian, among which the narrow places are sought
 _ZOOMS = (2e-3, 5e-4, 1.2e-4, 0.0)  # rad or m, between the positions tried next
+_NO_RIVAL = 1e-4  # m; a gap that is so much wider than one already found need not be measured
 _MOST_WITNESSES = 32  # doubtful times that are measured
 _MOST_HALVINGS = 16
 _MOST_DOUBTS = 4096  # pieces; more than these that stay undecided are not halved again
@@ -104,19 +105,20 @@ class Gaps(LazyGaps):
         self._also = also[:: len(also) // _MOST_WITNESSES + 1]
 
     def _measure(self) -> dict[str, Minimum]:
-        """At a few samples, then at all round the dips among those, and then ever closer round the least."""
-        samples, found = self._samples, dict[str, Minimum]()
-        rows = samples.spaced(_COARSE)
-        dips = [samples.near_dips(rows, gap.distance) for gap in self._clearance(samples.q[rows]).values()]
-        t = np.append(samples.t[np.unique(np.concatenate([[0], *dips]))], self._also)
+        rows = self._samples.spaced(_COARSE)
+        gaps = self._clearance(self._samples.q[rows])
+        return {kind: self._least(kind, rows, gap.distance) for kind, gap in gaps.items()}
+
+    def _least(self, kind: str, rows: Array, coarse: Array) -> Minimum:
+        """From the `coarse` gaps at some rows: at all round their dips, then ever closer round the least."""
+        samples, found = self._samples, Minimum(math.inf, 0.0)
+        t = np.append(samples.t[np.union1d(0, samples.near_dips(rows, coarse))], self._also)
         for zoom in _ZOOMS:
-            for kind, gap in self._clearance(samples.move(t).q).items():
-                i = gap.distance.argmin()
-                if kind not in found or gap.distance[i] < found[kind].value:
-                    found[kind] = Minimum(float(gap.distance[i]), float(t[i]), gap.pairs[gap.pair[i]])
-            best = np.array([gap.time for gap in found.values()])
-            speeds = np.abs(samples.move(best).qd).max(axis=1, initial=1e-9)
-            t = (best + np.outer([-3, -2, -1, 1, 2, 3], zoom / speeds)).ravel().clip(0.0, samples.t[-1])
+            gap = self._clearance.gap(samples.move(t).q, kind, max(coarse.min(), 0.0) + _NO_RIVAL)
+            if gap.distance[i := gap.distance.argmin()] < found.value:
+                found = Minimum(float(gap.distance[i]), float(t[i]), gap.pairs[gap.pair[i]])
+            speed = np.abs(samples.move(found.time).qd).max(initial=1e-9)
+            t = (found.time + np.array([-3, -2, -1, 1, 2, 3]) * zoom / speed).clip(0.0, samples.t[-1])
         return found
 
 

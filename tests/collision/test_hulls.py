@@ -1,0 +1,23 @@
+import numpy as np
+import pytest
+import trimesh
+from scipy.optimize import nnls
+
+from armwright.collision import hulls
+
+
+@pytest.mark.parametrize("scale", [[1, 1, 1], [1, 0.2, 0.01], [1e-3, 1e-3, 2e-3]], ids=str)
+def test_each_row_says_how_far_the_hull_stands_out_of_the_corners_so_far(scale):
+    rows = hulls.hull_of(trimesh.creation.icosphere(2).triangles * scale).rows
+    corners = rows[:, :-1].reshape(-1, 3) / max(scale)
+    for i in range(4):
+        inner = np.vstack([corners[: hulls.PER_ROW * (i + 1)].T, np.full(hulls.PER_ROW * (i + 1), 1e4)])
+        furthest = max(nnls(inner, np.append(corner, 1e4))[1] for corner in corners)
+        assert rows[i, -1] == pytest.approx(furthest * max(scale), rel=1e-5)
+    assert rows[-1, -1] == 0
+
+
+def test_distinct_points_are_numpys():
+    points = np.random.default_rng(0).choice([-1.0, -0.0, 0.0, 1e-18, 1.0], (500, 3))
+    distinct, inverse = hulls.distinct_points(points)
+    assert np.array_equal(distinct, np.unique(points, axis=0)) and np.array_equal(distinct[inverse], points)
