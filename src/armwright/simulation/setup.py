@@ -101,13 +101,14 @@ class Setup(Hardware):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SharedSetup(Setup):
-    """One whose compiled loop also serves for any noise, and for any delay in a range."""
+    """One whose compiled loop also serves for any delay in a range, and if asked for any noise."""
 
     delays: tuple[float, float]  # s: the least and the most
+    any_noise: bool = False
 
     @property
     def noisy(self) -> bool:
-        return True
+        return self.any_noise or super().noisy
 
 
 def require_setup(setup: object) -> None:

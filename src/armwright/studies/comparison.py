@@ -35,7 +35,7 @@ from armwright.simulation.servo import Servo
 from armwright.simulation.setup import IDEAL, Setup
 from armwright.studies.choice import Choice
 from armwright.studies.controllers import chosen_label, named_controllers
-from armwright.studies.doubts import Doubt, Scrutiny, doubts_of, on_shared_code, scrutinise
+from armwright.studies.doubts import Doubt, Scrutiny, doubts_of, on_shared_code, paced, scrutinise
 from armwright.studies.model_errors import checked_samples, fitted_parameters, fitted_servos
 from armwright.studies.moves import NEGLIGIBLE, SETTLING, default_moves, moving_joints, tuning_move
 from armwright.studies.sweeps import Trials, error_tolerance, run_trials
@@ -287,16 +287,17 @@ def compare(
         laws = {**laws, **{name: tuning.law for name, tuning in tunings.items()}}
         experiments = {(move, name): replace(x, law=laws[name]) for (move, name), x in experiments.items()}
 
-    nominal = map(on_shared_code, experiments.values()) if doubts and not mujoco else experiments.values()
+    unknown, scrutiny = doubts_of(experiment, trials=rows is not None) if doubts else [], {}
+    own = {law: paced([experiments[move, law] for move in moves], unknown) for law in laws if doubts}
+    shared = (on_shared_code(x) for alike in zip(*own.values(), strict=True) for x in alike)
+    nominal = shared if doubts and not mujoco else experiments.values()
     tasks = [partial(_run, experiment, mujoco=mujoco, record=record) for experiment in nominal]
     runners = replace(workers["runs"], executor=None) if mujoco else workers["runs"]
     results = dict(zip(experiments, runners.run(tasks), strict=True))
     runs = {move: {law: results[move, law][0] for law in laws} for move in moves}
     divergences = {pair: cause for pair, (_, cause) in results.items() if cause}
 
-    unknown, scrutiny = doubts_of(experiment, trials=rows is not None) if doubts else [], {}
     if doubts:
-        own = {law: [experiments[move, law] for move in moves] for law in laws}
         peaks = {law: np.array([runs[move][law].peak_error for move in moves]) for law in laws}
         checks = [partial(scrutinise, own[law], unknown, bound, peaks[law]) for law in laws]
         scrutiny = dict(zip(laws, workers["doubts"].run(checks), strict=True))

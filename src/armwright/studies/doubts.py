@@ -12,10 +12,18 @@ import numpy as np
 from armwright.control.default_gains import sampled_masses
 from armwright.linear.margins import Margins
 from armwright.robot.robot import Robot
-from armwright.simulation.sampled_plant import MOST_DELAYED_COMMANDS
+from armwright.simulation.sampled_plant import MOST_DELAYED_COMMANDS, SampledPlant
 from armwright.simulation.setup import Setup, SharedSetup
 from armwright.studies.model_errors import perturbed_parameters
-from armwright.studies.soundness import Endurance, Flaw, endure, linear_loops, poses_along, with_some_noise
+from armwright.studies.soundness import (
+    Endurance,
+    Flaw,
+    endurance_spans,
+    endure,
+    linear_loops,
+    poses_along,
+    with_some_noise,
+)
 from armwright.studies.work import Experiment, part_of
 from armwright.values import Array, Progress
 
@@ -23,6 +31,7 @@ MODEL_ERROR = 0.1
 _ROTOR_PER_TORQUE = 0.01  # kg m² per N m of the limit: about what geared arms have, from hobby servos up
 _LEAST_DELAY = 1e-3  # s
 _ABSENT = 1e-30  # a parameter that is 0 would have no code
+_BRIEF_STEPS = 150_000  # both a step and the optimising cost in proportion to the loop's size
 _STRAYS = 2.0  # times its peak error without the doubt
 
 
@@ -53,12 +62,22 @@ class Scrutiny:
 
 
 def on_shared_code(experiment: Experiment, doubt: Doubt | None = None) -> Experiment:
-    """The same run, or that under a doubt. One compiled loop serves them all, and compiles quickly."""
+    """The same run, or that under a doubt. One compiled loop serves them all."""
     plant, delay = experiment.plant, experiment.setup.delay
     setup, parameters = (doubt.setup, doubt.parameters) if doubt else (experiment.setup, plant.parameters)
     parameters = np.where(_rotors(plant) & (parameters == 0), _ABSENT, parameters)
-    shared = SharedSetup(**vars(setup), delays=(delay, delay + _more_delay(experiment)))
-    return replace(experiment, setup=shared, parameters=parameters, quick=True)
+    shared = SharedSetup(**vars(setup), delays=(delay, delay + _more_delay(experiment)), any_noise=True)
+    return replace(experiment, setup=shared, parameters=parameters)
+
+
+def paced(experiments: Sequence[Experiment], doubts: Sequence[Doubt]) -> list[Experiment]:
+    """Those of one law: `quick` if all its runs are over before optimising its loop would have paid."""
+    first = experiments[0]
+    on_moves = (1 + len(doubts)) * sum(x.duration or x.move.duration for x in experiments)
+    enduring = sum(endurance_spans(first))
+    sampled = SampledPlant.of(first.plant, first.setup, first.dt, holder=first.plant, sensed_frame=None)
+    steps = (on_moves + enduring) / first.dt * (sampled.substeps or 1.0)
+    return [replace(x, quick=x.quick or steps < _BRIEF_STEPS) for x in experiments]
 
 
 def _more_delay(experiment: Experiment) -> float:

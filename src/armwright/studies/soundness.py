@@ -121,12 +121,21 @@ def settled(
     return run, _fastest_joint(run) if run.diverged else int(np.argmax(swings * last / still))
 
 
+def endurance_spans(experiment: Experiment) -> tuple[float, float]:
+    """About how many seconds the move is repeated, and how many it is held."""
+    most = _MOST_VALUES * experiment.dt / experiment.plant.dof
+    repeated, held = _LONG if _may_drift(experiment.law) else _BRIEF
+    return min(repeated, most), min(held, most)
+
+
 def endure(experiment: Experiment, progress: Progress | None = None) -> Endurance:
     """The move there and back again and again, and then in another run a long hold after it."""
     plant, law, move, dt = experiment.plant, experiment.law, experiment.move, experiment.dt
     steady = {frame: x for frame, x in experiment.setup.wrenches.items() if not callable(x)}
-    setup, long = replace(experiment.setup, wrenches=steady, faults=()), _may_drift(law)
-    repeated, held = (min(x, _MOST_VALUES * dt / plant.dof) for x in (_LONG if long else _BRIEF))
+    setup, (repeated, held) = (
+        replace(experiment.setup, wrenches=steady, faults=()),
+        endurance_spans(experiment),
+    )
     every, scale = round((setup.control_period or dt) / dt), torque_scale(plant, move)
     half = every * max(4, math.ceil(move.duration / (every * dt)))  # steps, so that all cycles are alike
     cycles = max(_FEWEST_CYCLES, math.ceil(repeated / (2 * half * dt)))
@@ -134,10 +143,9 @@ def endure(experiment: Experiment, progress: Progress | None = None) -> Enduranc
     repeated = size * dt * round(2 * half * cycles / size)
 
     def run(reference: Callable[[Array], Reference], part: int, seconds: float) -> Run:
-        own: dict[str, Any] = {"parameters": experiment.parameters, "progress": part_of(progress, part, 2)}
-        return simulate(
-            plant, law, reference, seconds, dt, setup=setup, on_divergence="mark", optimise=False, **own
-        )
+        own: dict[str, Any] = {"parameters": experiment.parameters, "optimise": not experiment.quick}
+        own["progress"] = part_of(progress, part, 2)
+        return simulate(plant, law, reference, seconds, dt, setup=setup, on_divergence="mark", **own)
 
     cycle = _there_and_back(move, half * dt)
     if (moving := run(cycle, 0, repeated)).diverged:
@@ -153,7 +161,7 @@ def endure(experiment: Experiment, progress: Progress | None = None) -> Enduranc
     smooth = 2 * torque_noise(plant.inverse_dynamics(ref.q, ref.qd, ref.qdd))  # at a slow rate, it is not 0
     noise = figures[-1, 1]
     flaw = _drift(plant, figures, np.array(least), when) or _chatter(plant, noise, smooth, scale)
-    if flaw := flaw or (_creep(plant, figures, when) if long else None):
+    if flaw := flaw or (_creep(plant, figures, when) if _may_drift(law) else None):
         return Endurance(flaw, noise, repeated, 0.0)
 
     jiggle = _JIGGLE * (np.asarray(setup.encoder_step) + setup.position_noise)

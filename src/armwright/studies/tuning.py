@@ -19,15 +19,17 @@ from armwright.linear.loop import GROWING, LinearLoop
 from armwright.linear.margins import Margins
 from armwright.robot.robot import Robot
 from armwright.settings import StudySettings
-from armwright.simulation.setup import IDEAL, Setup
+from armwright.simulation.run import Run
+from armwright.simulation.setup import IDEAL, Setup, SharedSetup
 from armwright.studies.model_errors import checked_samples
 from armwright.studies.moves import SETTLING, moving_joints
 from armwright.studies.soundness import linear_loops, poses_along, torque_noise, torque_scale, with_some_noise
-from armwright.studies.work import Experiment, Workers, part_of
+from armwright.studies.work import Experiment, Workers
 from armwright.trajectory import Trajectory
 from armwright.values import Array, Progress, as_positive
 
 ROUNDS, CANDIDATES = 30, 48
+_LEADERS = 8  # candidates that are tried with twice the lag at once, in SIMD lanes
 _BANDWIDTHS = 2.0 ** np.arange(-3, 4.1, 0.5)  # of the first round, over the controller's own
 _WIDEST, _NARROWEST = 0.5, 0.1  # the search's steps in log(gain), first and last
 # With twice the lag, the torque at rest may swing by this many times its noise, plus this share of its limit.
@@ -115,29 +117,32 @@ def run_tuning(
     rows = None if rows is None else checked_samples(plant, rows)
     plants = 1 if rows is None else len(rows)
     setup = replace(setup, seed=random.integers(2**62, size=(1, plants)))  # not the noise it is judged with
+    setup = SharedSetup(**vars(setup), delays=(setup.delay, setup.delay + _lag(experiment)))
     limit, duration = torque_scale(plant, move), SETTLING * move.duration
     experiment = replace(experiment, duration=duration, setup=setup, parameters=rows)
-    objective = _Objective(experiment, moving, budget, limit)
+    objective = _Objective(experiment, moving, budget, limit, margins)
     size = max(1, int(_VALUES_PER_TASK * experiment.dt / (duration * plant.dof * plants)))
 
     best, first_error = law.gains, 0.0
     for number, width in enumerate([None, *np.geomspace(_WIDEST, _NARROWEST, ROUNDS - 1)]):
         gains = _ladder(law) if width is None else _neighbours(best, width, moving, random)
         count = max(map(len, gains.values()))
-        chunks = ({name: x[i : i + size, None] for name, x in gains.items()} for i in range(0, count, size))
-        tasks = [partial(objective, law.with_raw_gains(chunk)) for chunk in chunks]
+        tasks = [partial(objective, _among(gains, slice(i, i + size))) for i in range(0, count, size)]
         errors, used = map(np.concatenate, zip(*workers.part(number, ROUNDS).run(tasks), strict=True))
-        checked: set[int] = set()
-        # By overspending, then by error. Margins cost the most, so only whoever leads has them checked.
-        while (winner := int(np.lexsort([errors, used.max(axis=1, initial=1.0)])[0])) not in checked:
-            checked.add(winner)
-            candidate = law.with_raw_gains({name: x[winner] for name, x in gains.items()})
-            used[winner, 2] = max(used[winner, 2], margins.excess(candidate))
-        best = {name: x[winner] for name, x in gains.items()}
+        best = _among(gains, winner := _ranked(errors, used)[0])
         first_error = errors[0] if width is None else first_error
     improvement = math.exp(first_error - errors[winner]) if np.isfinite(errors[winner]) else 1.0
     used[winner, 2] = max(used[winner, 2], margins.used(law := law.with_raw_gains(best)))
     return Tuning(law, budget, limit, perfect, improvement, *map(float, used[winner]))
+
+
+def _among(gains: Mapping[str, Array], candidates: Any) -> dict[str, Array]:
+    return {name: x[candidates] for name, x in gains.items()}
+
+
+def _ranked(errors: Array, used: Array) -> Array:
+    """The candidates by overspending, and then by error."""
+    return np.lexsort([errors, used.max(axis=1, initial=1.0)])
 
 
 def _lag(experiment: Experiment) -> float:
@@ -179,25 +184,48 @@ class _Objective:
     moving: Array
     budget: Budget
     limit: Array
+    margins: _MarginCheck
 
-    def __call__(self, law: Controller, progress: Progress | None = None) -> tuple[Array, Array]:
-        """For each candidate: its mean log error, and the shares it uses of torque, noise and margin."""
-        experiment = replace(self.experiment, law=law)
-        setup, dt = experiment.setup, experiment.dt
-        period, lag = setup.control_period or dt, _lag(experiment)
-        usual = experiment.simulate(on_divergence="mark", progress=part_of(progress, 0, 2))
-        delayed = replace(experiment, setup=replace(setup, delay=setup.delay + lag))
-        late = delayed.simulate(on_divergence="mark")
+    def __call__(self, gains: Mapping[str, Array], progress: Progress | None = None) -> tuple[Array, Array]:
+        """For each candidate: its mean log error, and the shares it uses of torque, noise and margin.
 
-        jitter = torque_noise(usual.tau[..., :: round(period / dt), :])
-        at_rest = np.s_[..., -max(1, len(usual.t) // 5) :, :]
-        ringing = (late.tau[at_rest] - usual.tau[at_rest]).std(axis=-2)
+        The margin costs the most, and can only lower a rank. So it is found only for whoever leads.
+        """
+        setup, dt, law = self.experiment.setup, self.experiment.dt, self.experiment.law
+        usual = self._run(gains, setup, progress)
+        jitter = torque_noise(usual.tau[..., :: round((setup.control_period or dt) / dt), :])
         peak = usual.peak_torque * (1.0 + usual.saturation)  # which a limit would otherwise hide
         torque, noise = self.budget.torque * self.limit, self.budget.noise * self.limit
-        used = np.array([peak / torque, jitter / noise, ringing / (_RINGING * jitter + _CALM * self.limit)])
-        error = np.log(usual.rms_error[..., self.moving] + _RESOLUTION).mean(axis=(1, 2))
-        used = used.max(axis=(2, 3)).T
-        return np.where(np.isnan(error), np.inf, error), np.where(np.isnan(used), np.inf, used)
+        used = np.column_stack([_worst(peak / torque), _worst(jitter / noise), np.zeros(len(peak))])
+        errors = np.log(usual.rms_error[..., self.moving] + _RESOLUTION).mean(axis=(1, 2))
+        errors[np.isnan(errors)] = np.inf
+
+        late, at_rest = replace(setup, delay=setup.delay + _lag(self.experiment)), -max(1, len(usual.t) // 5)
+        delayed, linearised = np.zeros((2, len(errors)), bool)
+        while not linearised[leader := (order := _ranked(errors, used))[0]]:
+            if delayed[leader]:
+                excess = self.margins.excess(law.with_raw_gains(_among(gains, leader)))
+                used[leader, 2], linearised[leader] = max(used[leader, 2], excess), True
+            else:
+                some = order[~delayed[order]][:_LEADERS]
+                change = (
+                    self._run(_among(gains, some), late).tau[:, :, at_rest:] - usual.tau[some, :, at_rest:]
+                )
+                ringing = change.std(axis=-2) / (_RINGING * jitter[some] + _CALM * self.limit)
+                used[some, 2], delayed[some] = _worst(ringing), True
+        return errors, used
+
+    def _run(self, gains: Mapping[str, Array], setup: Setup, progress: Progress | None = None) -> Run:
+        """Its batch axes are the candidates and the plants."""
+        law = self.experiment.law.with_raw_gains(_among(gains, np.s_[:, None]))
+        return replace(self.experiment, law=law, setup=setup).simulate(
+            on_divergence="mark", progress=progress
+        )
+
+
+def _worst(shares: Array) -> Array:
+    """Of each candidate, over plants and joints. A run that diverged has NaN."""
+    return np.where(np.isnan(shares), np.inf, shares).max(axis=(1, 2))
 
 
 def _ladder(law: Controller) -> dict[str, Array]:
