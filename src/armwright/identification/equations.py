@@ -7,6 +7,7 @@ left out together with every repeat of it.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -30,14 +31,19 @@ class NormalEquations:
     normal: Array
     counts: Array  # of the rows in each
 
+    @functools.cached_property
+    def pooled(self) -> Array:
+        """`normal`, summed over the parts."""
+        return self.normal[0] if len(self.normal) == 1 else self.normal.sum(axis=0)
+
     def squares(self, values: Array) -> Array:
-        """The sums of the squared residuals, as `counts`."""
+        """The sums of the squared residuals over all parts: (moving, resting) × channels."""
         x = np.append(values, -1.0)
-        return np.maximum((self.normal.reshape(-1, len(x)) @ x).reshape(*self.counts.shape, -1) @ x, 0.0)
+        return np.maximum((self.pooled.reshape(-1, len(x)) @ x).reshape(2, -1, len(x)) @ x, 0.0)
 
     def mean_squares(self) -> Array:
         """Channels × columns."""
-        return np.einsum("pkcii->ci", self.normal) / self.counts.sum(axis=(0, 1))[:, None]
+        return np.einsum("kcii->ci", self.pooled) / self.counts.sum(axis=(0, 1))[:, None]
 
     def weighted(self, weights: Array) -> Array:
         """One normal matrix a part, for weights of (moving, resting) × channels."""
@@ -139,7 +145,7 @@ def _blocks(
         part = slice(start, min(start + length + step, span.stop))
         links, efforts = (window_means(x, step) for x in model.regressor(motion[part], settings, values))
         rows = np.zeros((len(links), dof, model.size + 1))
-        rows[..., : model.links] = links
+        rows[..., : model.links] = links[..., : model.links]
         terms = efforts[:, None] * model.drives.coupling.T[:, None]
         rows[..., model.links : model.delay] = terms.reshape(len(rows), dof, len(TERMS) * dof)
         for extra, place in model.placed():

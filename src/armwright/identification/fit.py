@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, TypedDict
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.analysis.base_parameters import base_parameters
 from armwright.errors import InputError
 from armwright.files import PathLike, check_output, is_foreign
 from armwright.findings import Finding, messages
@@ -216,7 +215,7 @@ class Fit(Judged, Recorded):
     def base_parameters(self) -> tuple[Estimate, ...]:
         """The links' and drives' base parameters, and then the further terms of friction."""
         model = self._problem.model
-        base = base_parameters(model.rigid, drives=True)
+        base = model.base_parameters()
         slopes = np.pad(base.matrix, ((0, 0), (0, model.size - base.matrix.shape[1])))
         found = list(map(self._estimate, base.names, base.units, slopes, base.formulas))
         all_terms = model.robot.with_drives(None, **dict.fromkeys(FURTHER_TERMS, 0.5))

@@ -9,7 +9,6 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armwright.analysis.base_parameters import base_parameters
 from armwright.errors import ArmwrightError, InputError, unknown_name
 from armwright.findings import Finding, messages, warn_of
 from armwright.identification import selection
@@ -246,7 +245,7 @@ def _plain(solution: Solution, method: str) -> Solution:
     model, prior = solution.problem.model, solution.prior
     scales = np.linalg.norm(prior.spread, axis=1)
     if solution.problem.bodies:
-        base = base_parameters(model.rigid, drives=True)
+        base = model.base_parameters()
         scales[np.setdiff1d(np.arange(base.matrix.shape[1]), base.indices)] = 0.0
     unbounded = PhysicalBounds(np.zeros((0, model.size)), np.zeros(0), 0)
     widths = np.where(np.arange(model.size) == model.delay, 1.0, _FLAT_PRIOR) * scales

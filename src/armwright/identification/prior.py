@@ -76,6 +76,15 @@ class LinkPrior:
         root = np.linalg.cholesky(self.shape)
         return np.column_stack([from_pseudo_inertia(root @ unit @ root.T).parameters for unit in SYMMETRIC])
 
+    @functools.cached_property
+    def inverse_basis(self) -> Array:
+        return np.linalg.inv(self.basis)
+
+    @functools.cached_property
+    def parameters(self) -> Array:
+        """Of its centre."""
+        return from_pseudo_inertia(self.centre).parameters
+
     @property
     def place(self) -> slice:
         return slice(PER_LINK * self.index, PER_LINK * (self.index + 1))
@@ -203,12 +212,12 @@ def build_prior(
             margins.append(np.zeros(len(body.walls)))
     scalars = sum(map(len, margins))
     for body in bodies:
-        centre[body.place] = body.fixed + from_pseudo_inertia(body.centre).parameters
+        centre[body.place] = body.fixed + body.parameters
         spreads.append(body.spread * unit[:, body.place] @ body.basis)
-        bounds.append(np.linalg.solve(body.basis, unit[body.place]))
+        bounds.append(body.inverse_basis @ unit[body.place])
         margins.append(-bounds[-1][:, body.place] @ body.fixed)
     # A file's errors go together: it leaves out motors, covers and cables, from one link or from all.
-    weights = [unit[:, x.place] @ from_pseudo_inertia(x.centre).parameters for x in bodies if x.centre.any()]
+    weights = [unit[:, x.place] @ x.parameters for x in bodies if x.centre.any()]
     if weights:
         spreads.append(_DENSITY_SPREAD * np.column_stack([*weights, sum(weights)]))
     physical = PhysicalBounds(np.vstack(bounds), np.concatenate(margins), scalars)

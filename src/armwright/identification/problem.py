@@ -86,7 +86,7 @@ class Solution:
 
     @functools.cached_property
     def whole(self) -> tuple[Array, Array]:
-        return _whitened(self.prior, self.equations.weighted(self.weights).sum(axis=0))
+        return _whitened(self.prior, np.tensordot(self.weights, self.equations.pooled))
 
     @functools.cached_property
     def free(self) -> Array:
@@ -116,13 +116,13 @@ class Solution:
         """Each joint's RMS residual, with every fold predicted by a fit to the others. Rests count less."""
         equations, found = self.equations, self.without_each(FOLDS, physical=physical, strength=strength)
         folds = zip(np.split(equations.normal, FOLDS), np.split(equations.counts, FOLDS), found, strict=True)
-        squares = sum(NormalEquations(normal, counts).squares(x).sum(axis=0) for normal, counts, x in folds)
+        squares = sum(NormalEquations(normal, counts).squares(x) for normal, counts, x in folds)
         return self._rms(np.asarray(squares), self.weights)
 
     def residual(self, *, physical: bool = False, weighted: bool = True) -> Array:
         """Each joint's RMS residual. Unweighted, the friction at rests can hide what the motion shows."""
         squares = self.equations.squares(self.values if physical else self.free)
-        return self._rms(squares.sum(axis=0), self.weights if weighted else 1.0)
+        return self._rms(squares, self.weights if weighted else 1.0)
 
     def surprise(self) -> float:
         """-2 log of the log's probability under this prior, by Laplace's method about the physical fit.
@@ -131,7 +131,7 @@ class Solution:
         """
         problem, equations, strength = self.problem, self.equations, self.problem.strength
         weights, rows = _weights(problem, equations, self.values), equations.counts.sum(axis=0)
-        lengths, squares = problem.correlation_length, equations.squares(self.values).sum(axis=0)
+        lengths, squares = problem.correlation_length, equations.squares(self.values)
         misfit = np.sum(weights * squares - rows / lengths * np.log(weights * lengths))
         sizes = np.linalg.norm(self.prior.spread, axis=1, keepdims=True) + 1e-300
         spread, step = self.prior.spread / sizes, (self.values - self.prior.centre) / sizes[:, 0]
@@ -184,7 +184,7 @@ def _least_variance(problem: Problem, equations: NormalEquations) -> Array:
 
 def _weights(problem: Problem, equations: NormalEquations, values: Array) -> Array:
     """A row at rest never counts for more than one in motion."""
-    counts, squares = equations.counts.sum(axis=0), equations.squares(values).sum(axis=0)
+    counts, squares = equations.counts.sum(axis=0), equations.squares(values)
     variance, pooled = squares / np.maximum(counts, 1), squares.sum(axis=0) / counts.sum(axis=0)
     moving = np.where(counts[0] > np.minimum(0.1 * counts.sum(axis=0), _ENOUGH_ROWS), variance[0], pooled)
     variances = np.array([moving, np.maximum(variance[1], moving)]) + _least_variance(problem, equations)

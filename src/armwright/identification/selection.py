@@ -84,7 +84,7 @@ def first_problem(model: TorqueModel, segments: Sequence[Segment], free: Collect
     bodies += [payload_prior(model, mass)] if "payload" in free else []
     values = prior_values.copy()
     for body in bodies:
-        values[body.place] = body.fixed + from_pseudo_inertia(body.centre).parameters
+        values[body.place] = body.fixed + body.parameters
     lengths = np.ones((2, model.dof * (1 + model.elastic)))
     return with_correlation(Problem(model, segments, settings, bodies, terms, prior_values, values, lengths))
 

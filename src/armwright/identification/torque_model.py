@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from armwright.analysis.base_parameters import BaseParameters, base_parameters
 from armwright.backends import Compiled
 from armwright.errors import InputError
 from armwright.identification.extras import Extra, Spring
@@ -99,9 +100,13 @@ class TorqueModel:
 
     @functools.cached_property
     def rigid(self) -> Robot:
-        """The links and the couplings alone. Its parameters are the first of the unknowns."""
-        rigid = self.robot.rigid()
-        return rigid.with_transmission(self.drives.coupling) if self.drives.coupled else rigid
+        """The links alone, whose code serves for any coupling. Its links' parameters lead the unknowns."""
+        return self.robot.rigid()
+
+    def base_parameters(self) -> BaseParameters:
+        """Of the links, and of the drives with their couplings."""
+        coupled = self.rigid.with_transmission(self.drives.coupling) if self.drives.coupled else self.rigid
+        return base_parameters(coupled, drives=True)
 
     @functools.cached_property
     def nominal(self) -> Array:
@@ -177,11 +182,11 @@ class TorqueModel:
     def regressor(
         self, motion: FilteredMotion, settings: TorqueSettings, values: Array
     ) -> tuple[Array, Array]:
-        """Samples × joints × the links' unknowns, and samples × `TERMS` × drives of each drive's effort.
+        """Samples × joints × `rigid`'s parameters, and samples × `TERMS` × drives of each drive's effort.
 
         Load-dependent friction is linear for a known load, which is taken from `values`.
         """
-        links = self.rigid.regressor(motion.q, motion.qd, motion.qdd)[..., : self.links]
+        links = self.rigid.regressor(motion.q, motion.qd, motion.qdd)
         load = self._load(motion, self.link_torque(motion, values), values)
         units = self._drives(settings, **dict(zip(TERMS, np.eye(len(TERMS))[..., None, None], strict=True)))
         return links, np.swapaxes(_efforts(units, motion, load), 0, 1)
