@@ -2,6 +2,7 @@
 
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import pinocchio as pin
 from scipy.optimize import least_squares
 
 import armwright as aw
-from benchmarks.harness import ROBOTS, Row, quietly
+from benchmarks.harness import ROBOTS, Row, quietly, race
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 from measured_arms import RealArm, random_poses
@@ -30,9 +31,13 @@ def run():
         yield Row(f"{name}: calibrated", 1e3 * fit.errors.rms, target=target, unit="mm")
         yield Row(f"{name}: the fit, with compiling", seconds, target=1)
         if train.kind == "points":
-            ours = min(timed(aw.calibrate, robot, train, terms=["zeros", "geometry"])[1] for _ in range(3))
-            peers = min(timed(with_scipy, SETS / name / "robot.urdf", train, fit)[1] for _ in range(2))
-            yield Row(f"{name}: the geometry alone", ours, "Pinocchio and SciPy", peers)
+            ours = partial(quietly, aw.calibrate, robot, train, terms=["zeros", "geometry"])
+            peer = partial(with_scipy, SETS / name / "robot.urdf", train, fit)
+            times = race(["ours()", "peer()"], {"ours": ours, "peer": peer})
+            yield Row(f"{name}: the geometry alone", times[0], "Pinocchio and SciPy", times[1])
+            misses = ours().predict(validation.q)[:, 0] - validation.points[:, 0], peer()(validation)
+            errors = [1e3 * np.sqrt(np.square(x).sum(axis=1).mean()) for x in misses]
+            yield Row("  its error", errors[0], "Pinocchio and SciPy", errors[1], unit="mm")
     yield from simulated()
 
 
@@ -69,18 +74,23 @@ def timed(function, *arguments, **options):
 
 
 def with_scipy(path, data, start):
-    """Six numbers a joint, with Pinocchio's kinematic regressor as the Jacobian. It is given our frames."""
+    """Six numbers a joint, with Pinocchio's kinematic regressor as the Jacobian. It is given our frames.
+
+    Returns the function that gives its misses of any measurements.
+    """
     model = pin.buildModelFromUrdf(str(path))
     state, frame = model.createData(), model.getFrameId(start.frame)
-    nominal, seen = [x.copy() for x in model.jointPlacements], data.points[:, 0]
-    points = seen @ start.instrument[:3, :3].T + start.instrument[:3, 3]
-    q = [pin.integrate(model, pin.neutral(model), x) for x in data.q]
+    nominal = [x.copy() for x in model.jointPlacements]
 
-    def evaluate(x, derivatives):
+    def pairs(data):
+        points = data.points[:, 0] @ start.instrument[:3, :3].T + start.instrument[:3, 3]
+        return [(pin.integrate(model, pin.neutral(model), q), x) for q, x in zip(data.q, points, strict=True)]
+
+    def evaluate(x, measured, derivatives):
         for j, twist in enumerate(x[3:].reshape(-1, 6), start=1):
             model.jointPlacements[j] = nominal[j] * pin.exp6(twist)
         marker, rows = start.markers[0, :3, 3] + x[:3], []
-        for one, point in zip(q, points, strict=True):
+        for one, point in measured:
             pin.forwardKinematics(model, state, one)
             pose = pin.updateFramePlacement(model, state, frame)
             if derivatives:
@@ -90,5 +100,8 @@ def with_scipy(path, data, start):
                 rows.append(pose.act(marker) - point)
         return np.concatenate([*rows, 0.01 * (np.eye(len(x)) if derivatives else x)])
 
-    zero = np.zeros(3 + 6 * model.nv)
-    return least_squares(lambda x: evaluate(x, False), zero, lambda x: evaluate(x, True), method="lm")
+    zero, own = np.zeros(3 + 6 * model.nv), pairs(data)
+    x = least_squares(
+        lambda x: evaluate(x, own, False), zero, lambda x: evaluate(x, own, True), method="lm"
+    ).x
+    return lambda other: evaluate(x, pairs(other), False)[: -len(x)].reshape(-1, 3)

@@ -41,16 +41,19 @@ def random_pose(rng, position):
 def speed(name):
     """Random positions in one problem of each scene."""
     bare, judge = shared_robot(name)
-    q, times = random_positions(bare.robot, np.random.default_rng(0), 1000), []
+    q, times, wrong = random_positions(bare.robot, np.random.default_rng(0), 1000), [], 0
     for problem in problems(name, each=1):
         own = judge.among(problem.scene)
         names = {"free": bare.with_scene(problem.scene).free, "q": q, "rows": list(q), "judge": own}
         names |= {"collides": own.collides, "theirs": [own.configuration(row) for row in q]}
         calls = ["for x in rows: free(x)", "free(q)", "for x in theirs: collides(x)"]
         times.append(race(calls, names, rounds=3))
+        doubted = q[names["free"](q) != own.free(q)]
+        wrong += sum(not (own.encloses(x) or 0 < own.smallest(x) < BAND) for x in doubted)
     one, batch, coal = np.mean(times, axis=0) / len(q)
     yield Row(f"{name}: free, one call", one, "coal, broad phase", coal, 20)
     yield Row(f"{name}: free, each of a batch of {len(q):,}", batch, "coal, broad phase", coal, 100)
+    yield Row(f"{name}: those verdicts that differ from coal's", wrong, target=0, unit="times")
 
 
 def agreement(paths):

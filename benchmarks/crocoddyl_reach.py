@@ -58,7 +58,6 @@ def answer(problem, iterations, rounds):
     tau = [u.tolist() for u in solver.us]
     return {
         "tau": tau,
-        "cost": solver.cost,
         "converged": converged,
         "iterations": solver.iter,
         "time": min(times),

@@ -3,6 +3,7 @@
 import re
 
 import mujoco
+import numpy as np
 import pinocchio as pin
 
 import armwright as aw
@@ -28,6 +29,10 @@ def beside_peers(case, text):
     bare = re.sub(r"<(visual|collision)\b.*?</\1>", "", text, flags=re.DOTALL)
     statements = ["aw.load(text)", "pin.buildModelFromXML(text)", "mujoco.MjModel.from_xml_string(bare)"]
     ours, *peers = race(statements, {"aw": aw, "pin": pin, "mujoco": mujoco, "text": text, "bare": bare})
+    mass = aw.load(text).parameters[: 10 * (theirs := pin.buildModelFromXML(text)).nv : 10].sum()
+    model = mujoco.MjModel.from_xml_string(bare)
+    moving = pin.computeTotalMass(theirs), model.body_mass[model.body_weldid > 0].sum()
+    np.testing.assert_allclose(moving, mass)
     return [Row(case, ours, peer, time) for peer, time in zip(("Pinocchio", "MuJoCo"), peers, strict=True)]
 
 

@@ -1,14 +1,13 @@
 """Reading logs of 7 joints at 1 kHz: an hour in our own layout, and a minute in other programs'."""
 
 import tempfile
-import time
 import warnings
 from pathlib import Path
 
 import numpy as np
 
 import armwright as aw
-from benchmarks.harness import Row
+from benchmarks.harness import Row, timed
 
 HOUR, MINUTE = 3_600_000, 60_000
 
@@ -18,19 +17,14 @@ def run():
     robot = aw.load("panda")
     with tempfile.TemporaryDirectory() as folder:
         for case, path in files(Path(folder), robot.joint_names):
-            seconds = min(processor_time(aw.read_log, path, robot) for _ in range(2))
+            log, seconds = timed(aw.read_log, path, robot, repeats=2)
             if path.name == "hour.csv":
-                peer = min(processor_time(np.loadtxt, path, delimiter=",", skiprows=1) for _ in range(2))
+                table, peer = timed(np.loadtxt, path, delimiter=",", skiprows=1, repeats=2)
+                np.testing.assert_array_equal(np.column_stack([log.t, log.q, log.tau]), table)
                 yield Row(case, seconds, "np.loadtxt, which checks nothing", peer)
             else:
                 yield Row(case, seconds)
             path.unlink()
-
-
-def processor_time(function, *arguments, **options):
-    start = time.process_time()
-    function(*arguments, **options)
-    return time.process_time() - start
 
 
 def files(folder, names):

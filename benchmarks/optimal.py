@@ -18,12 +18,12 @@ import numpy as np
 
 import armwright as aw
 from armwright.model.model import sampled_poses
-from benchmarks.harness import Row, load, urdf
+from benchmarks.harness import Row, load, timed, urdf
 from tests.reach_problem import DT, PANDA_GOAL, PANDA_START, STEPS, judge, reach
 from tests.reckless import reckless_reference
 
 _ACADOS = 14.6e-3  # s, as recorded for the bounded problem on a slower core
-_GOALS = 100
+_GOALS, _REPEATS = 100, 20
 _STARTS = {  # of arms that no constant of the solver was chosen on
     "ur5e": [0.0, -1.2, 1.4, -1.0, -1.2, 0.0],
     "iiwa14": [0.0, 0.5, 0.0, -1.2, 0.0, 0.8, 0.0],
@@ -52,7 +52,7 @@ int replay(const double *rows, int count, int width, double *tau, double *second
 """
 
 
-def _ask(peer, name, robot, q0, goal, limits, rounds=1):
+def _ask(peer, name, robot, q0, goal, limits, rounds):
     effort = robot.limits.effort.tolist() if limits else None
     problem = {
         "path": str(urdf(name)),
@@ -74,7 +74,7 @@ def _first_solve(robot, goal, limits, steps):
 
 def _seconds(problem, **options):
     solve = functools.partial(problem.solve, PANDA_START, **options)
-    return min(timeit.repeat(solve, timer=time.process_time, repeat=20, number=1))
+    return min(timeit.repeat(solve, timer=time.process_time, repeat=_REPEATS, number=1))
 
 
 def _reach(peer):
@@ -87,10 +87,11 @@ def _reach(peer):
         for _ in range(5):
             ours = min(ours, _seconds(problem))
             if peer:
-                theirs = min(theirs, _ask(peer, "panda", robot, PANDA_START, goal, limits, 5)["time"])
-        yield Row(
-            f"reach, {label}: 10^4 x the cost of a rollout by Pinocchio", 1e4 * cost(goal, best.tau), unit=""
-        )
+                answer = _ask(peer, "panda", robot, PANDA_START, goal, limits, _REPEATS)
+                theirs = min(theirs, answer["time"])
+        rival = ("Crocoddyl", 1e4 * cost(goal, answer["tau"])) if peer else ()
+        case = f"reach, {label}: 10^4 x the cost of a rollout by Pinocchio"
+        yield Row(case, 1e4 * cost(goal, best.tau), *rival, unit="")
         case = f"reach, {label}: {best.iterations} iterations"
         yield Row(case, ours, "Crocoddyl", theirs, 10) if peer else Row(case, ours)
         if limits:
@@ -111,12 +112,11 @@ def _random_goals(peer, name, limits):
     lower, upper = np.maximum(robot.limits.lower, -np.pi), np.minimum(robot.limits.upper, np.pi)
     goals = robot.pose(np.random.default_rng(1).uniform(lower, upper, (_GOALS, robot.dof)))
     problem, cost = reach(robot, q0, goals[0], limits), judge(urdf(name), robot, q0)
-    problem.solve(q0)
-    start = time.process_time()
-    ours = problem.solve(q0, goal=goals)
-    seconds = time.process_time() - start
-    theirs = [_ask(peer, name, robot, q0, goal, limits) for goal in goals]
-    ratios = np.array([cost(goal, a) / b["cost"] for goal, a, b in zip(goals, ours.tau, theirs, strict=True)])
+    ours, seconds = timed(problem.solve, q0, goal=goals, repeats=2)
+    theirs = [_ask(peer, name, robot, q0, goal, limits, 2) for goal in goals]
+    torques = np.array([ours.tau, [x["tau"] for x in theirs]])
+    assert not limits or (abs(torques) <= robot.limits.effort + 1e-9).all()
+    ratios = np.divide(*[list(map(cost, goals, own)) for own in torques])
     case = f"{name}, {'bounded' if limits else 'free'}, {_GOALS} goals"
     failures = sum(not x["converged"] for x in theirs)
     yield Row(f"{case}: not converged", np.sum(~ours.converged), target=failures, unit="goals")

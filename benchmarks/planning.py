@@ -93,16 +93,16 @@ def beside_roboplan(name, bare, judge):
     joints, times, hits, lost = list(bare.robot.joint_names), [], 0, 0
     for problem in problems(name, BESIDE_ROBOPLAN):
         scene = roboplan_scene(name, joints, problem.scene)
-        theirs, seconds = timed(roboplan_path, scene, joints, problem, repeats=1)
+        theirs, seconds = timed(roboplan_path, scene, joints, problem)
         times.append(
             [timed(aw.find_path, bare.with_scene(problem.scene), problem.start, problem.goal)[1], seconds]
         )
-        lost += theirs is None
+        lost += theirs is None or not np.allclose([theirs[0], theirs[-1]], [problem.start, problem.goal])
         hits += theirs is not None and len(judge.among(problem.scene).hits(theirs, AUDIT_STEP)) > 0
     ours, peers = np.median(times, axis=0)
     yield Row(f"{name}: find_path on {len(times)} problems, median", ours, "RoboPlan", peers)
     yield Row(f"{name}: RoboPlan's paths that coal finds colliding", hits, unit="paths")
-    yield Row(f"{name}: problems that RoboPlan gave up after 5 s", lost, unit="problems")
+    yield Row(f"{name}: problems that RoboPlan gave up after 5 s, or missed an end of", lost, unit="problems")
 
 
 def run():

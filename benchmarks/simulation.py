@@ -1,6 +1,7 @@
 """A closed-loop step of computed torque beside MuJoCo's bare RK4 step, and the compare command."""
 
 import copy
+import functools
 import tempfile
 import time
 from pathlib import Path
@@ -14,6 +15,7 @@ from benchmarks.harness import Row, fresh_process, race, urdf
 from benchmarks.peers import ARMS, load_arm, without_constraints
 
 STEPS, RUNS, TRIALS = 2000, 256, 1000
+_ROLLOUTS = 20  # MuJoCo's time is in proportion to their number
 # MuJoCo is called once a step, as a controller would need, and its arm falls for only a quarter of a second.
 _MUJOCO_STEPS = 250
 _MUJOCO = f"""
@@ -28,39 +30,53 @@ def run():
         arm = load_arm(folder)
         yield from _steps(f"{folder}, rigid", arm.robot.rigid(), without_constraints(arm.mujoco), (8, 25))
         if arm.robot.dof < 10:
-            yield from _with_friction(folder, arm)
+            yield from _steps(f"{folder}, friction and limits", *geared(arm), (5, None))
+        if folder == "panda":
+            yield from _trials(folder, *geared(arm))
     with tempfile.TemporaryDirectory() as scratch:
         command = ("-m", "armwright", "compare", "-o", Path(scratch, "page.html"))
         yield Row("armwright compare", fresh_process(*command, runs=3))
         yield Row("armwright compare panda.urdf", fresh_process(*command, urdf("panda"), runs=3), target=3.0)
 
 
-def _with_friction(folder, arm):
+def geared(arm):
     """The same rotors, damping, dry friction and joint limits in both, mild enough for MuJoCo's RK4."""
     robot, model = arm.robot.with_drives(rotor_inertia=0.1, damping=1.0, friction=0.5), copy.copy(arm.mujoco)
     model.dof_armature, model.dof_damping, model.dof_frictionloss = 0.1, 1.0, 0.5
-    yield from _steps(f"{folder}, friction and limits", robot, model, (5, None))
-    if folder != "panda":
-        return
+    return robot, model
 
-    # Trials whose link and drive parameters all differ, beside open-loop rollouts of one model.
+
+def apart(case, ours, theirs, most):
+    """MuJoCo's positions, judged by ours. Its dry friction and limits are soft, and ours are hard."""
+    return Row(f"{case}: from MuJoCo's", 1e3 * np.abs(ours - theirs).max(), target=1e3 * most, unit="mrad")
+
+
+def beside_rollouts(case, trials, robot, model, law, move):
+    """`trials()` closes the loop on `TRIALS` plants. MuJoCo replays the torques of the nominal one's run.
+
+    With no feedback it drifts off that run, so it is judged on its first steps.
+    """
+    run, data = aw.simulate(robot, law, move), [mujoco.MjData(model) for _ in range(aw.get_threads())]
+    start = np.zeros((_ROLLOUTS, mujoco.mj_stateSize(model, mujoco.mjtState.mjSTATE_FULLPHYSICS)))
+    start[:, 1 : 1 + robot.dof] = move.start
+    with rollout.Rollout(nthread=len(data)) as pool:
+        torques = {"control": run.tau[None, :-1], "control_spec": mujoco.mjtState.mjSTATE_QFRC_APPLIED}
+        replay = functools.partial(pool.rollout, model, data, start, **torques)
+        ours, theirs = race(["trials()", "replay()"], {"trials": trials, "replay": replay}, rounds=3)
+        q = replay()[0][:, :_MUJOCO_STEPS, 1 : 1 + robot.dof]
+    yield Row(case, ours, "mujoco.rollout", theirs * TRIALS / _ROLLOUTS, 20)
+    yield apart(f"  the first {_MUJOCO_STEPS} steps", run.q[1 : _MUJOCO_STEPS + 1], q, 0.01)
+
+
+def _trials(folder, robot, model):
+    """Their link and drive parameters all differ."""
     parameters = robot.parameters * np.random.default_rng(0).uniform(0.8, 1.2, (TRIALS, 1))
-    start = np.zeros((TRIALS, mujoco.mj_stateSize(model, mujoco.mjtState.mjSTATE_FULLPHYSICS)))
-    start[:, 1 : 1 + robot.dof] = _move(robot)(0.0).q
+    law, move = aw.ComputedTorque(robot), _move(robot)
+    trials = functools.partial(aw.simulate, robot, law, move, parameters=parameters)
     for threads in (1, None):
         aw.set_threads(threads)
-        names = {
-            "aw": aw,
-            "robot": robot,
-            "law": aw.ComputedTorque(robot),
-            "move": _move(robot),
-            "p": parameters,
-        }
-        (ours,) = race(["aw.simulate(robot, law, move, parameters=p)"], names, rounds=3)
-        data, begun = [mujoco.MjData(model) for _ in range(aw.get_threads())], time.perf_counter()
-        rollout.rollout(model, data, start, nstep=STEPS)
-        case = f"{folder}: {TRIALS:,} trials of 2 s, {len(data)} thread(s)"
-        yield Row(case, ours, "mujoco.rollout", time.perf_counter() - begun, 20)
+        case = f"{folder}: {TRIALS:,} trials of 2 s, {aw.get_threads()} thread(s)"
+        yield from beside_rollouts(case, trials, robot, model, law, move)
     aw.set_threads(1)
 
 
@@ -85,3 +101,6 @@ def _steps(case, robot, model, targets):
     bare /= _MUJOCO_STEPS
     yield Row(f"{case}: a step", one / STEPS, "mj_step", bare, targets[0])
     yield Row(f"{case}: a step of each of {RUNS} runs", many / STEPS / RUNS, "mj_step", bare, targets[1])
+    stops = not model.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_CONSTRAINT
+    falling = aw.simulate(robot, None, names["q0"], _MUJOCO_STEPS * 1e-3, setup=aw.Setup(stops=stops))
+    yield apart("  the arm, as it has fallen", falling.q[-1], names["data"].qpos, 0.05 if stops else 1e-6)

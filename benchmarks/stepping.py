@@ -1,6 +1,6 @@
 """A `Simulator`'s step beside `mj_step`, and a vector environment beside Gymnasium's of MuJoCo."""
 
-import copy
+import functools
 import time
 
 import gymnasium
@@ -12,6 +12,7 @@ import armwright as aw
 from armwright.environments import ArmVectorEnv
 from benchmarks.harness import Row, race
 from benchmarks.peers import load_arm
+from benchmarks.simulation import apart, geared
 
 STEPS, ENVIRONMENTS, PERIOD = 250, 1024, 0.02
 _START = np.array([0, -0.4, 0, -2, 0, 1.7, 0.7])
@@ -27,9 +28,7 @@ _MUJOCO_WITH_TORQUE = _MUJOCO.replace(": mujoco", ": applied[:] = tau; mujoco")
 
 
 def run():
-    arm = load_arm("panda")
-    robot, model = arm.robot.with_drives(rotor_inertia=0.1, damping=1.0, friction=0.5), copy.copy(arm.mujoco)
-    model.dof_armature, model.dof_damping, model.dof_frictionloss = 0.1, 1.0, 0.5
+    robot, model = geared(load_arm("panda"))
     model.opt.integrator = mujoco.MjOption().integrator
     yield from _steps(robot, model)
     yield from _environments(robot, model)
@@ -47,6 +46,8 @@ def _steps(robot, model):
     yield Row("panda, friction and stops: Simulator.step of 1 ms", ours, "mj_step, given torques", driven, 3)
     yield Row("the same", ours, "mj_step alone", bare, 3)
     yield Row("the same by stepper", stepper, "mj_step, given torques", driven)
+    ended = functools.reduce(simulator.step, names["torques"], names["start"])
+    yield apart("  the arm after those steps", ended.q, data.qpos, 0.01)
 
 
 class _Reach(MujocoEnv):
@@ -107,3 +108,10 @@ def _environments(robot, model):
     yield Row(case, each["ours"], "Pusher-v5", each["pusher"], 30)
     yield Row("the same, each with its own parameters", each["varied"], "the same in MuJoCo", each["same"])
     yield Row("the same, held to MuJoCo's step of 2 ms", each["at 2 ms"], "the same in MuJoCo", each["same"])
+
+    envs["ours"].reset(seed=0)
+    for peer, q in zip(same.envs, envs["ours"].state.q, strict=True):
+        peer.set_state(q, np.zeros(robot.dof))
+    actions = same.action_space.sample()
+    ours, theirs = (env.step(actions)[0][:, : robot.dof] for env in (envs["ours"], same))
+    yield apart("  a step from the same states", ours, theirs, 0.02)

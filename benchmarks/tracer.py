@@ -206,4 +206,5 @@ def run():
     ours, peer = race(
         ["f(0.3)", "interp(0.3, x, y)"], {"f": lookup, "interp": np.interp, "x": knots, "y": knots**2}
     )
+    np.testing.assert_allclose(lookup(0.3), np.interp(0.3, knots, knots**2))
     yield Row("np.interp in 10,000 entries", ours, "NumPy", peer)

@@ -47,7 +47,7 @@ def waypoints(robot, rng, count):
     return rng.uniform(np.maximum(limits.lower, -np.pi), np.minimum(limits.upper, np.pi), (count, robot.dof))
 
 
-def toppra_duration(robot, judge, knots, points, grid, speed):
+def toppra_move(robot, judge, knots, points, grid, speed):
     """With the discretisation that keeps nearest to the limits. It has no viscous friction."""
     limits, scheme = robot.limits, toppra.constraint.DiscretizationType.Interpolation
 
@@ -69,7 +69,14 @@ def toppra_duration(robot, judge, knots, points, grid, speed):
         solver_wrapper="seidel",
         parametrizer="ParametrizeConstAccel",
     )
-    return solver.compute_trajectory(0, 0).duration
+    return solver.compute_trajectory(0, 0)
+
+
+def toppra_share(robot, judge, move, speed):
+    t, limits = np.arange(0.0, move.duration, 1e-4), robot.limits
+    q, qd, qdd = (move(t, order) for order in range(3))
+    tau = pin.rneaInParallel(1, pin.ModelPool(judge.model, 1), q.T, qd.T, qdd.T).T
+    return np.abs([qd / (speed * limits.velocity), qdd / limits.acceleration, tau / limits.effort]).max()
 
 
 def toppra_path(robot, rng):
@@ -115,20 +122,25 @@ def beside_toppra(arms):
     for folder, (whole, judge) in arms.items():
         rng, robot, armature = np.random.default_rng(7), whole.rigid(), judge.model.armature.copy()
         judge.model.armature = 0 * armature
-        ratios = []
+        ratios, shares = [], []
         for speed in (1, 3, 1, 3):
             knots, points, path = toppra_path(robot, rng)
             ours = aw.time_optimal(robot, path, max_velocity=speed * robot.limits.velocity).duration
-            ratios.append(ours / toppra_duration(robot, judge, knots, points, FINE_GRID, speed))
+            theirs = toppra_move(robot, judge, knots, points, FINE_GRID, speed)
+            ratios.append(ours / theirs.duration)
+            shares.append(toppra_share(robot, judge, theirs, speed))
         case = f"{folder}: duration over toppra's at {FINE_GRID:,} points, worst"
         yield Row(case, 100 * max(ratios), target=102, unit="%")
+        yield Row("  toppra's largest share of a limit, at 10 kHz", 100 * max(shares), unit="%")
         names = locals() | globals()
         for grid in (200, 2000):
             ours = f"aw.time_optimal(whole, path, grid={grid})"
-            times = race([ours, f"toppra_duration(robot, judge, knots, points, {grid}, 1)"], names)
+            times = race([ours, f"toppra_move(robot, judge, knots, points, {grid}, 1)"], names)
             yield Row(
                 f"{folder}: time_optimal with friction, {grid:,} points", times[0], "toppra", times[1], 5
             )
+            share = toppra_share(robot, judge, toppra_move(robot, judge, knots, points, grid, 1), 1)
+            yield Row("  toppra's largest share of a limit, at 10 kHz", 100 * share, unit="%")
         judge.model.armature = armature
 
 
@@ -149,6 +161,8 @@ def sampling(robot):
         for label, t in cases.items():
             names = {"move": move, "curve": curve, "t": t}
             ours, peers = race(["move(t)", "curve(t), curve(t, 1), curve(t, 2)"], names)
+            for order, values in enumerate((move(t).q, move(t).qd, move(t).qdd)):
+                np.testing.assert_allclose(values, curve(t, order), atol=1e-7)
             yield Row(f"sample a {name} at {label}", ours, "SciPy PPoly", peers, 1)
 
 
@@ -198,6 +212,7 @@ def planners(robot):
     names = locals() | globals()
     calls = ["aw.jerk_limited(a, b, **limits)", "planner.calculate(task, result)"]
     ours, bare, whole = race([*calls, "ruckig_move(planner, task, result, a, b, **limits)"], names)
+    np.testing.assert_allclose(aw.jerk_limited(a, b, **limits).duration, result.duration)
     yield Row("jerk_limited, without a robot", ours, "bare Ruckig", bare)
     yield Row("jerk_limited, from states and limits", ours, "Ruckig, set and calculate", whole)
     for label, statement in {
