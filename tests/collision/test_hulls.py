@@ -17,6 +17,14 @@ def test_each_row_says_how_far_the_hull_stands_out_of_the_corners_so_far(scale):
     assert rows[-1, -1] == 0
 
 
+def test_a_dense_mesh_has_a_solid_core_inside_it(monkeypatch):
+    ball = trimesh.creation.icosphere(4)
+    assert hulls.hull_of(ball.triangles).solid == 1
+    monkeypatch.setattr(hulls, "_MOST_HEIGHTS", 0)
+    ball.vertices[77] *= 0.97  # a dent
+    assert 0.9 < hulls.hull_of(ball.triangles).solid <= 0.97
+
+
 def test_distinct_points_are_numpys():
     points = np.random.default_rng(0).choice([-1.0, -0.0, 0.0, 1e-18, 1.0], (500, 3))
     distinct, inverse = hulls.distinct_points(points)

@@ -48,7 +48,8 @@ class Feedback(aw.Controller):
 
 
 def feedback(q, qd, wrench):
-    return 300 * (np.array([0.2, 0.9]) - q) - 10 * qd + 0.1 * wrench[:2]
+    """With powers of two for gains, NumPy rounds as fused multiply-adds do."""
+    return 256 * (np.array([0.2, 0.9]) - q) - 8 * qd + 0.125 * wrench[:2]
 
 
 def goals(t):

@@ -1,7 +1,7 @@
 """A mesh's convex hull, with its corners in an order that lets a search of them stop early."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ _CONVEX_WITHIN = 2e-5  # m
 _MOST_RANKED = 128  # corners; the rest follow in any order
 _LEAST_SCALE = 0.9  # a smaller solid core would prove few hits, and mislead the search for a plane
 _MOST_TESTS = 1_000_000  # of a triangle against a face
+_MOST_HEIGHTS = 200_000_000  # of a corner over a triangle
 
 
 class Hull(NamedTuple):
@@ -37,7 +38,9 @@ def hull_of(triangles: Array) -> Hull | None:
     for i in range(count - 1):  # the last row completes the hull
         measured = i < 4 or i == _MOST_RANKED // PER_ROW - 1
         rows[i, -1] = _standing_out(corners, PER_ROW * (i + 1)) if measured else rows[i - 1, -1]
-    return Hull(rows, -hull.equations[:, 3].max(), _solid_scale(triangles, hull))
+    used = count if len(corners) * len(triangles) <= _MOST_HEIGHTS else min(count, _MOST_RANKED // PER_ROW)
+    solid = _solid_scale(triangles, hull.equations, corners[: PER_ROW * used], rows[used - 1, -1])
+    return Hull(rows, -hull.equations[:, 3].max(), solid)
 
 
 def distinct_points(points: Array) -> tuple[Array, Array]:
@@ -106,18 +109,22 @@ def encloses_origin(triangles: Array) -> bool:
     )
 
 
-def _solid_scale(triangles: Array, hull: Any) -> float:
-    """Of the hull about the origin, so that it meets no triangle: a face parts them, or the triangle does."""
-    offsets, corners, scale = -hull.equations[:, 3], hull.points[hull.vertices], 1.0
+def _solid_scale(triangles: Array, planes: Array, corners: Array, beyond: float) -> float:
+    """Of the hull about the origin, so that it meets no triangle: a face parts them, or the triangle does.
+
+    The hull has these `planes`, and reaches no more than `beyond` past the hull of these `corners`.
+    """
+    offsets, scale = -planes[:, 3], 1.0
     if offsets.min() <= 0:
         return 0.0
-    faces = (hull.equations[:, :3] / offsets[:, None])[:: len(offsets) * len(triangles) // _MOST_TESTS + 1].T
+    faces = (planes[:, :3] / offsets[:, None])[:: len(offsets) * len(triangles) // _MOST_TESTS + 1].T
     for part in np.array_split(triangles, len(triangles) // 128 + 1):
         by_face = functools.reduce(np.minimum, (corner @ faces for corner in part.swapaxes(0, 1))).max(axis=1)
         part, by_face = part[by_face < scale], by_face[by_face < scale]
         normals = np.cross(part[:, 1] - part[:, 0], part[:, 2] - part[:, 0])
         heights = np.einsum("ni,ni->n", normals, part[:, 0])
-        by_plane = np.abs(heights) / ((normals * np.sign(heights)[:, None] @ corners.T).max(axis=1) + 1e-30)
+        reach = (normals * np.sign(heights)[:, None] @ corners.T).max(axis=1)
+        by_plane = np.abs(heights) / (reach + beyond * np.linalg.norm(normals, axis=1) + 1e-30)
         if (scale := np.maximum(by_face, by_plane).min(initial=scale)) < _LEAST_SCALE:
             return 0.0
     return 1.0 if (1.0 - scale) * np.linalg.norm(corners, axis=1).max() < _CONVEX_WITHIN else scale
