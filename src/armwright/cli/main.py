@@ -23,6 +23,10 @@ from armwright.cli.values import option_name
 from armwright.errors import ArmwrightError, ArmwrightWarning, did_you_mean, unknown_name
 
 COMMANDS = [found.name for found in pkgutil.iter_modules(commands.__path__)]
+_DESCRIPTION = """From a robot arm's description file to a controller.
+
+The usual order is check, excite, identify, plan, compare and export. `armwright COMMAND --help` has
+examples, and gives each option's default in brackets."""
 _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 _KEYWORD = re.compile(r"(?<![\w'\"/.-])([a-z]+=|[a-z]+(?:_[a-z]+)+\b=?)")
 # The library's names whose option is spelt otherwise.
@@ -134,7 +138,7 @@ class _Switch(argparse.BooleanOptionalAction):
 
 def build_parser(configured: Sequence[str] = COMMANDS) -> argparse.ArgumentParser:
     """Only the `configured` commands are loaded, to start sooner. With none, all are merely listed."""
-    parser = _Parser(prog="armwright", description="From a robot arm's description file to a controller.")
+    parser = _Parser(prog="armwright", description=_DESCRIPTION)
     parser.add_argument("--version", action="version", version=f"armwright {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in configured or COMMANDS:

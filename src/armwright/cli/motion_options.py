@@ -51,9 +51,9 @@ def add_clearance_options(parser: argparse.ArgumentParser) -> argparse._Argument
     add = group.add_argument
     add("--scene", metavar="FILE", action="append", help=_SCENE_HELP)
     add("--keep-clear", metavar="M", type=length, help="the margin to keep from obstacles, such as 10mm (0)")
-    add("--payload-shape", metavar="FILE", help="of what the tip carries: a scene or mesh in the tip's frame")
+    add("--payload-shape", metavar="FILE", help="the load's shape: a scene or mesh in the tip's frame")
     add_srdf_option(group)
-    add("--radius", metavar="M", type=length, help="of links without collision shapes (default: by size)")
+    add("--radius", metavar="M", type=length, help="the radius of links that have no shapes (by size)")
     add("--floor", metavar="Z", type=_height, help="the mounting plane's height, or none (0)")
     box = "X,Y,Z,X,Y,Z"
     add("--box", metavar=box, type=_CORNERS, action="append", help="an obstacle's corners; repeatable")
@@ -86,7 +86,7 @@ def add_trajectory_outputs(parser: argparse.ArgumentParser) -> argparse._Argumen
     group = parser.add_argument_group("output")
     add = group.add_argument
     add("-o", "--output", metavar="FILE", help="the trajectory: .csv, or .yaml for a JointTrajectory")
-    add("--rate", metavar="HZ", type=hertz, default=1000.0, help="of its rows (1000)")
+    add("--rate", metavar="HZ", type=hertz, default=1000.0, help="rows a second (1000)")
     add("--effort", action="store_true", help="put torques in the YAML too, which ROS 2 Humble rejects")
     add("--report", metavar="PAGE", help="the charts (default: the output's name with .html)")
     return group

@@ -54,7 +54,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--terms",
         metavar="NAME,...",
         type=items,
-        help="of zeros, geometry, compliance, harmonics and backlash; or none (default: by cross-validation)",
+        help="any of zeros, geometry, compliance, harmonics and backlash; or none (default: chosen)",
     )
     flag: dict[str, Any] = {"action": "store_const", "const": True}
     add("--touches", **flag, help="the rows are touches of one spot: find the tool's centre point")
@@ -64,11 +64,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("choosing poses").add_argument
     add("--choose", metavar="N", type=int, help="choose so many poses to measure, in place of a fit")
     add("--measures", choices=["points", "poses", "distances"], help="what the instrument gives (points)")
-    add("--marker", metavar="X,Y,Z", type=_POINT, help="roughly where it is, in the frame that carries it")
-    add("--instrument", metavar="X,Y,Z", type=_POINT, help="roughly where it is, in the world")
-    add("--facing", metavar="ANGLE", type=angle, help="the most that the frame's z may point from it")
-    add("--noise", metavar="M", type=length, help="of a measured coordinate (0.05mm)")
-    add("--seed", metavar="N", type=int, help="another gives other poses, as for validation")
+    add("--marker", metavar="X,Y,Z", type=_POINT, help="its rough place, in the frame that carries it")
+    add("--instrument", metavar="X,Y,Z", type=_POINT, help="its rough place in the world")
+    add("--facing", metavar="ANGLE", type=angle, help="the most that z may point away from the instrument")
+    add("--noise", metavar="M", type=length, help="the deviation of a measured coordinate (0.05mm)")
+    add("--seed", metavar="N", type=int, help="another seed gives other poses, as for validation")
     motion.add_clearance_options(parser)
 
     add = parser.add_argument_group("output").add_argument

@@ -26,8 +26,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = edits.add_argument
     add_srdf_option(edits)
     add("--attach", metavar="FILE", help="fix a gripper or other robot at the tip")
-    add("--attach-pose", metavar="POSE", type=_pose, default=(0, 0, 0), help="its pose in the tip's frame")
-    add("--attach-prefix", metavar="TEXT", default="", help="put before its names")
+    add("--attach-pose", metavar="POSE", type=_pose, default=(0, 0, 0), help="the part's pose on the tip")
+    add("--attach-prefix", metavar="TEXT", default="", help="a prefix for the attached part's names")
     add("--tool", metavar="POSE", type=_pose, help="add a new tip, 'tcp', at this pose in the tip's frame")
     add("--mount", metavar="POSE", type=_pose, help="the pose of the root link in the world")
     add("--order", metavar="JOINT,...", help="the order of the free joints")

@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--symbolic", action="store_true", help="lengths, masses and gravity are symbols too")
     parser.add_argument("--regressor", action="store_true", help="add Y, with Y p = M qdd + C qd + g")
     parser.add_argument("--latex", action="store_true", help="print LaTeX, for the package amsmath")
-    parser.add_argument("--frame", help="of the Jacobian (default: the tip)")
+    parser.add_argument("--frame", help="the Jacobian's frame (default: the tip)")
     parser.add_argument("-o", "--output", metavar="FILE", help="write the formulas there")
 
 

@@ -47,8 +47,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="exerted on a frame's origin; may be repeated",
     )
     add("--axes", choices=["world", "local"], default="world", help="of wrenches and task (default: world)")
-    add("--frame", help="of the task, and of a wrench that names none (default: the tip)")
-    add("--task", default="pose", help="its directions: pose, position, orientation, or as x,y,rz")
+    add("--frame", help="the frame of the task, and of a wrench that names none (default: the tip)")
+    add("--task", default="pose", help="the directions that count: pose, position, orientation or x,y,rz")
     add("--damping", type=number, default=0.0, help="keeps the task's inertia finite (default: 0)")
     add("--qd-r", metavar="X,...", type=velocities, help="the Slotine-Li reference velocities (default: qd)")
     add("--rigid", action="store_true", help="leave out rotor inertia and friction")

@@ -24,15 +24,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_robot_arguments(parser)
     add = parser.add_argument_group("motion").add_argument
     add("--start", metavar="Q", type=positions, help="where it starts and ends (default: chosen)")
-    add("--period", metavar="S", type=seconds, default=10.0, help="of the series (10)")
-    add("--harmonics", metavar="N", type=int, default=5, help="of the series (5)")
+    add("--period", metavar="S", type=seconds, default=10.0, help="the Fourier series' period (10)")
+    add("--harmonics", metavar="N", type=int, default=5, help="the number of harmonics (5)")
     add("--cycles", metavar="N", type=int, default=1, help="periods to run (1)")
-    add("--seed", metavar="N", type=int, default=0, help="another gives another motion, as for validation")
+    add("--seed", metavar="N", type=int, default=0, help="another seed gives a motion for validation")
 
     limits = motion.add_limit_options(parser, "velocity", "acceleration", "effort")
     motion.add_tool_speed_option(limits)
     add = limits.add_argument
-    add("--share", type=share, default=0.5, help="of each range and limit to use (0.5)")
+    add("--share", type=share, default=0.5, help="how much of each range and limit to use (0.5)")
     motion.add_clearance_options(parser)
     motion.add_trajectory_outputs(parser)
 

@@ -75,7 +75,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("target", choices=tuple(_NOT_FOR), help="what to write")
     add_robot_arguments(parser)
     parser.add_argument("-o", "--output", metavar="FOLDER", required=True, help="where to write it")
-    parser.add_argument("--name", help="of the C files (ctl), the package, or the stock controller")
+    parser.add_argument("--name", help="names the C files (ctl), the package, or the stock controller")
 
     add = parser.add_argument_group("controller").add_argument
     add(
@@ -85,18 +85,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "(computed-torque; for jtc, pid; for fitted servos, shaped)",
     )
     add("--gain", metavar="NAME=X,...", type=_GAIN, action="table", help="one number, or one a joint")
-    add("--bandwidth", metavar="W", type=measure("rad/s"), help="of the gains left out, in rad/s (15)")
+    add("--bandwidth", metavar="W", type=measure("rad/s"), help="sets the default gains, in rad/s (15)")
     add(
         "--period",
         "--control-period",
         metavar="S",
         type=seconds,
-        help="of the control loop (the driver's, or 0.001)",
+        help="the control period (the driver's, or 0.001)",
     )
     add("--holds-gravity", action=argparse.BooleanOptionalAction, help="whether the arm adds g(q) by itself")
     add("--observer", action="store_true", default=None, help="estimate the external torque too")
     add("--limiter", action="store_true", default=None, help="keep the reference within the limits")
-    add("--filter", action="store_true", default=None, help="keep the arm within its limits, and clear")
+    add("--filter", action="store_true", default=None, help="keep the arm in its limits and collision-free")
     add_clearance_options(parser)
 
     group = parser.add_argument_group(
@@ -111,14 +111,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         add(option_name(name), metavar="X,...", type=parse, help=words)
     add("--max-dt", metavar="S", type=seconds, help="a longer step aborts the motion (50 periods)")
     add("--max-missed", metavar="N", type=int, help="bad readings in a row that are ridden out (3)")
-    add("--model-error", metavar="SHARE", type=measure("%"), help="that the trips allow for (20%%)")
+    add("--model-error", metavar="SHARE", type=measure("%"), help="how wrong the model may be (20%%)")
 
     add = parser.add_argument_group("contents").add_argument
     add("--float", action="store_true", default=None, help="single precision, for a microcontroller")
-    add("--function", metavar="NAME,...", action="append", help="the robot's, such as pose or mass_matrix")
-    add("--velocity-ik", action="store_true", default=None, help="differential IK for the tip, alone")
+    add("--function", metavar="NAME,...", action="append", help="export methods too, such as pose")
+    add("--velocity-ik", action="store_true", default=None, help="write velocity IK, and no controller")
     add("--move", metavar="FILE", action="append", help="a trajectory from `armwright plan`")
-    add("--rate", metavar="HZ", type=hertz, help="of a move's points, for jtc (1000)")
+    add("--rate", metavar="HZ", type=hertz, help="a move's points a second, for jtc (1000)")
 
 
 def run(args: argparse.Namespace) -> int:

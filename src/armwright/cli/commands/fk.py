@@ -41,7 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--axes", choices=["world", "local"], default="world", help="of twists and wrenches (default: world)")
     add("--task", default="pose", help="the directions that count: pose, position, orientation, or as x,y,rz")
     add("--wrench", metavar="FX,FY,FZ,TX,TY,TZ", type=wrench, help="find the torques that exert it")
-    add("--twist", metavar="VX,...", type=items, help="of the task; find the joint velocities that give it")
+    add("--twist", metavar="VX,...", type=items, help="find the joint velocities that give this twist")
     add("--damping", type=number, default=0.01, help="for --twist (default: 0.01)")
     add_term_arguments(parser)
 

@@ -46,14 +46,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="append",
         help="another motion, on which to measure the error",
     )
-    add("--only", choices=["payload", "friction"], action="append", help="keep all else; repeat it for both")
+    add("--only", choices=["payload", "friction"], action="append", help="fit only this; repeat it for both")
     add(
         "--method",
         choices=["consistent", "wls", "ols"],
         default="consistent",
         help="wls and ols are plain least squares on the base parameters, for comparison",
     )
-    add("--cutoff", metavar="HZ", type=hertz, help="of the position filter (default: chosen from the log)")
+    add("--cutoff", metavar="HZ", type=hertz, help="the position filter's cut-off (default: chosen)")
     add(
         "--correct",
         choices=["gravity", "tilt", "torque-scale"],
@@ -89,15 +89,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "is: names or numbers parted by commas, or a pattern with {n}, {n0} or {joint}",
     )
     add("--unit", dest="units", metavar="WHAT=UNIT", type=_setting, action="table", help="as q=deg, time=ms")
-    add("--rate", metavar="HZ", type=hertz, help="of the rows, in place of a time column")
-    add("--topic", help="of JointState (default: /joint_states, or those with the robot's joints)")
-    add("--joints", metavar="NAME,...", type=items, help="those to read, in the order of numbered columns")
+    add("--rate", metavar="HZ", type=hertz, help="rows a second, in place of a time column")
+    add("--topic", help="the JointState topic (default: /joint_states, or those with the robot's joints)")
+    add("--joints", metavar="NAME,...", type=items, help="the joints of the numbered columns, in order")
     add(
         "--calibration",
         metavar="JSON",
-        help="the follower's, for a LeRobot data set (default: from its data)",
+        help="a LeRobot follower's calibration (default: from the data)",
     )
-    add("--episodes", metavar="N,A-B", type=_episodes, help="those of a LeRobot data set to fit")
+    add("--episodes", metavar="N,A-B", type=_episodes, help="the episodes of a LeRobot data set to fit")
     add("--validate-episodes", metavar="N,A-B", type=_episodes, help="those on which to measure the error")
 
     add = parser.add_argument_group("output").add_argument

@@ -24,7 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add = parser.add_mutually_exclusive_group().add_argument
     add("--minutes", type=number, help="how long to train (default: 5)")
-    add("--steps", type=int, metavar="N", help="or for how many steps, which is repeatable")
+    add("--steps", type=int, metavar="N", help="train for so many steps instead, which is repeatable")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="(default: 0)")
 
 

@@ -45,12 +45,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     waypoints.add_argument("--start", metavar="Q", type=positions, help="the joint positions to start from")
     add = waypoints.add_mutually_exclusive_group(required=True).add_argument
     add("--to", metavar="Q", type=positions, action="append", help="a joint waypoint; repeat it for more")
-    add("--tool", metavar="X,Y,Z[,R,P,Y]", type=pose, action="append", help="or a tool one, in world axes")
+    add("--tool", metavar="X,Y,Z[,R,P,Y]", type=pose, action="append", help="a tool waypoint, in world axes")
     add("--waypoints", metavar="CSV", help="one joint or tool waypoint a row")
     add("--program", metavar="TOML", help="a whole cycle: its start and its steps")
 
     waypoints.add_argument(
-        "--tolerance", metavar="X", type=measure("rad or m"), help="of the path about them (0.002 rad)"
+        "--tolerance", metavar="X", type=measure("rad or m"), help="how far the path may stray (0.002 rad)"
     )
 
     timing = parser.add_argument_group("timing")
@@ -61,8 +61,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "the way to the joints",
     )
     add = timing.add_mutually_exclusive_group().add_argument
-    add("--times", metavar="T,...", type=measures("s"), help="of the start and each waypoint, in s")
-    add("--duration", metavar="S", type=seconds, help="of the whole motion (default: the shortest)")
+    add("--times", metavar="T,...", type=measures("s"), help="the times of the start and each waypoint")
+    add("--duration", metavar="S", type=seconds, help="the whole motion's time (default: the shortest)")
     add("--speed", metavar="M/S", type=measure("m/s"), help="the tool's top speed")
 
     limits = motion.add_limit_options(parser, "velocity", "acceleration", "jerk", "effort")
@@ -74,15 +74,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=measure("rad"),
         help="the most that the tool may tip over, such as 5deg",
     )
-    add(
-        "--margin", metavar="SHARE", type=_share, default=0.0, help="of each limit to keep back, such as 20%%"
-    )
+    add("--margin", metavar="SHARE", type=_share, default=0.0, help="keep back this share of each limit")
 
     add("--rated-torque", metavar="X,...", type=efforts, help="for a program: the most RMS torque")
-    add("--rated-power", metavar="W,...", type=measures(""), help="and the most power")
+    add("--rated-power", metavar="W,...", type=measures(""), help="for a program: the most power")
 
     add = motion.add_clearance_options(parser).add_argument
-    add("--seed", metavar="N", type=int, help="of the search for a way round (0)")
+    add("--seed", metavar="N", type=int, help="seeds the search for a way round (0)")
     add("--time-limit", metavar="S", type=seconds, help="after which each search gives up")
     add = motion.add_trajectory_outputs(parser).add_argument
     add("--force", action="store_true", help="write the trajectory even if its check fails")
