@@ -29,3 +29,13 @@ def test_distinct_points_are_numpys():
     points = np.random.default_rng(0).choice([-1.0, -0.0, 0.0, 1e-18, 1.0], (500, 3))
     distinct, inverse = hulls.distinct_points(points)
     assert np.array_equal(distinct, np.unique(points, axis=0)) and np.array_equal(distinct[inverse], points)
+
+
+@pytest.mark.parametrize("thickness", [0.0, 1e-14, 1e-13, 1e-12, 1e-11, 1e-5])
+def test_a_sheet_has_no_hull_or_one_that_holds_its_whole_rim(thickness):
+    sheet = trimesh.creation.cone(1.0, 1.0, sections=400).triangles * [1, 1, thickness]
+    hull, rim = hulls.hull_of(sheet), np.unique(sheet[..., :2].reshape(-1, 2), axis=0)
+    assert (hull is None) == (thickness < 1e-5)
+    if hull:
+        reach = (rim @ hulls.corners_of(hull.rows, 0)[:, :2].T).max(axis=1)
+        np.testing.assert_allclose(reach, np.vecdot(rim, rim), atol=1e-12)

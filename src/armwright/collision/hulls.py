@@ -10,6 +10,7 @@ from armwright.values import Array
 PER_ROW = 16  # corners
 WIDTH = 3 * PER_ROW + 1  # and then how far the hull stands out of that of the corners so far, m
 _CONVEX_WITHIN = 2e-5  # m
+_FLAT = 1e-7  # thickness over size; Qhull drops corners of a sheet that only rounding makes a solid
 _MOST_RANKED = 128  # corners; the rest follow in any order
 _LEAST_SCALE = 0.9  # a smaller solid core would prove few hits, and mislead the search for a plane
 _MOST_TESTS = 1_000_000  # of a triangle against a face
@@ -27,6 +28,8 @@ def hull_of(triangles: Array) -> Hull | None:
     from scipy.spatial import ConvexHull, QhullError
 
     points = distinct_points(triangles.reshape(-1, 3))[0]
+    if np.linalg.matrix_rank(points - points[0], rtol=_FLAT) < 3:
+        return None
     try:
         hull = ConvexHull(points)
     except QhullError:
