@@ -431,3 +431,16 @@ def test_a_table_does_not_outlive_its_call():
 def test_c_refuses_more_than_its_stack_can_hold():
     with pytest.raises(aw.InputError, match="128,000,000 bytes"):
         runs.c(lambda x: big(None, x), np.ones((1, 2)))
+
+
+def test_a_large_kernel_has_each_output_of_a_loop_ready_before_it(monkeypatch):
+    """Even one that never changes, and whose only other use comes after the loop."""
+
+    def outputs(_, x, rows):
+        product = x[0] * x[1]
+        total, each = scan(lambda total, step: (total + step, (product, x[2]), False), 0.0, rows)
+        return *each, (total + product) * x[2]
+
+    monkeypatch.setattr("armwright.backends.llvm.emit._MOST_NODES_UNCUT", 0)
+    compiled = Compiled(outputs, None, [Argument("x", (3,)), Argument("rows", (), table=True)])
+    assert np.hstack(compiled([2.0, 3.0, 4.0], np.ones(2))).tolist() == [6, 6, 4, 4, 32]

@@ -40,12 +40,8 @@ class Schedule:
         self._level: dict[int, int] = {}
         floor = 0
         for node in nodes:
-            sources = operands(node)
-            if node.op == "loop":
-                series = [r.series for r in program.results if r.series and r.series.loop is node]
-                sources += tuple(x for s in series for x in (s.index, *s.values))
             level = 0
-            for x in sources:
+            for x in self._sources(node):
                 if type(x) is Expr and self._level[x.number] > level:
                     level = self._level[x.number]
             if self.has_locals and (node.op == "loop" or touches_local(node)):
@@ -96,7 +92,14 @@ class Schedule:
 
     @functools.cached_property
     def _uses(self) -> Counter[int]:
-        return Counter(_numbers(x for node in self._program.live for x in operands(node)))
+        return Counter(_numbers(x for node in self._program.live for x in self._sources(node)))
+
+    def _sources(self, node: Expr) -> tuple[Operand, ...]:
+        """What must be written before it. For a loop, that includes the outputs of its steps."""
+        if node.op != "loop":
+            return node.args
+        series = [r.series for r in self._program.results if r.series and r.series.loop is node]
+        return *operands(node), *(x for s in series for x in (s.index, *s.values))
 
     def _is_packable(self, node: Expr) -> bool:
         return node.op in TRANSCENDENTAL and node.number not in self._wide
