@@ -66,3 +66,12 @@ def test_tuning_helps_on_moves_that_it_never_saw():
     assert np.sign(practice.end - practice.start).tolist() == [-1, 1]
     assert practice.duration == pytest.approx(moves["fast"].duration)
     assert "torque noise of 1%" in " ".join(after.report().lines())
+
+
+def test_the_limit_on_delay_is_for_the_setups_own_and_not_for_the_doubled_one():
+    servo = aw.Servo(kp=1.0, kd=0.1, delay=0.002)
+    setup = aw.Setup(delay=0.06, servo=servo)
+    law = tune(WHEEL, PD(WHEEL), TURN, setup=setup).law
+    assert aw.simulate(WHEEL, law, TURN, 3.0, setup=setup).q[-1] == pytest.approx(1.0, abs=0.05)
+    with pytest.raises(aw.InputError, match=r"0\.101 s is 101 control periods"):
+        tune(WHEEL, PD(WHEEL), TURN, setup=replace(setup, delay=0.099))

@@ -90,15 +90,15 @@ class SampledPlant:
         if dof == 0:
             raise InputError(f"{robot.name!r} has no free joints to simulate.")
         period = _whole_steps("control_period", setup.control_period or dt, dt)
-        queued, lag = divmod(_whole_steps("delay", setup.delay, dt), period)
-        servo = None if setup.servo is None else ServoLaw.of(setup.servo, dof)
-        latest = 0.0 if servo is None or servo.delay is None else float(servo.delay.max())
-        older = max(math.ceil((lag + latest / dt) / period), int(period > 1))
+        least = most = delay = _whole_steps("delay", setup.delay, dt)
         if isinstance(setup, SharedSetup):  # the lag, which is an input, takes all beyond the least delay
             least, most = (round(x / dt) for x in setup.delays)
-            queued, lag = least // period, lag + (queued - least // period) * period
-            older = max(math.ceil((most + latest / dt) / period) - queued, int(period > 1))
-        if (spanned := queued + (older if latest else 0)) > MOST_DELAYED_COMMANDS:
+        servo = None if setup.servo is None else ServoLaw.of(setup.servo, dof)
+        latest = 0.0 if servo is None or servo.delay is None else float(servo.delay.max())
+        queued = least // period
+        older = max(math.ceil((most + latest / dt) / period) - queued, int(period > 1))
+        spanned = math.ceil((least + latest / dt) / period) if latest else queued
+        if spanned > MOST_DELAYED_COMMANDS:
             raise InputError(
                 f"A delay of {setup.delay + latest:g} s is {spanned} control periods, and the limit is "
                 f"{MOST_DELAYED_COMMANDS}. Give a longer control_period."
@@ -114,7 +114,7 @@ class SampledPlant:
             substeps=None if external else count_substeps(robot, plant, dt),
             period=float(period) if period > 1 else None,
             queued=queued,
-            lag=float(lag),
+            lag=float(delay - queued * period),
             queue_length=1 + queued + older,
             encoder_step=per_joint("encoder_step", setup.encoder_step, dof) if setup.quantised else None,
             link_encoder=setup.encoder == "link",
