@@ -118,6 +118,11 @@ def test_a_state_may_be_wider_than_a_row_of_a_table():
     np.testing.assert_allclose(gradient, 4 * x**3)
 
 
+def test_outside_a_trace_a_loop_over_constants_gives_floats():
+    slopes = jacobian(lambda x: x * repeat(lambda total, i: total + i, 0.0, 4), np.ones(2))
+    assert slopes.tolist() == [[6.0, 0.0], [0.0, 6.0]]
+
+
 def cube_root(a):
     """By bisection, whose steps have no slope."""
 

@@ -26,6 +26,7 @@ from armwright.trace.graph import (
     Scalar,
     active_graph,
     apply,
+    is_tracing,
     operand,
 )
 from armwright.trace.loops import Carry, Loop, scan
@@ -172,7 +173,8 @@ class Linearisation:
         """Compute a node again from the real arguments, and note its partial derivatives."""
         op, sources = node.op, list(map(_number, node.args))
         inputs = needed(operands(node)) if op == "loop" else sources
-        if self._values.keys().isdisjoint(inputs) and not node.scope.closed and op not in _MARKS:
+        constant = self._values.keys().isdisjoint(inputs) and not node.scope.closed and op not in _MARKS
+        if constant and (is_tracing() or op != "loop"):  # outside a trace, even such a loop must give floats
             return
         if op == "loop":
             self._record_loop(node, tape)
