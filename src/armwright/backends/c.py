@@ -76,7 +76,7 @@ def statements(
     A result may share memory with an argument, unless it is written row by row in a loop.
     Where the C condition `wanted` is false, loops whose length depends on the numbers take no step.
     """
-    return _Writer(program, arguments, results, precision).body(wanted)
+    return _Writer(program, arguments, results, precision, wanted).body()
 
 
 class _Text(NamedTuple):
@@ -95,9 +95,15 @@ def repeated(name: str, count: int, body: Sequence[str]) -> list[str]:
 
 class _Writer:
     def __init__(
-        self, program: Program, arguments: Sequence[Slot], results: Sequence[Slot], precision: Precision
+        self,
+        program: Program,
+        arguments: Sequence[Slot],
+        results: Sequence[Slot],
+        precision: Precision,
+        wanted: str,
     ) -> None:
         self.program, self.arguments, self.precision = program, arguments, precision
+        self.guard = f"{wanted} && " if wanted else ""
         self.results = list(zip(program.results, results, strict=True))
         self.texts: dict[int, _Text] = {}
         self.names: Counter[str] = Counter()
@@ -122,8 +128,7 @@ class _Writer:
         for result in program.results:
             self.named.update(x.number for x in result.values if isinstance(x, Expr))
 
-    def body(self, wanted: str) -> list[str]:
-        self.guard = f"{wanted} && " if wanted else ""
+    def body(self) -> list[str]:
         if self.stack_bytes > MOST_STACK_BYTES:
             raise InputError(
                 f"The local tables and matrices need {self.stack_bytes:,} bytes. In C and on a GPU they are "

@@ -56,9 +56,7 @@ class Meeting(NamedTuple):
 class Judge(Protocol[State]):
     """What a query does with one row of pairs."""
 
-    looks_far: ClassVar[
-        bool
-    ]  # whether its reach is often wider than the nodes, which pays for tighter bounds
+    looks_far: ClassVar[bool]  # its reach is often wider than the nodes, which pays for tighter bounds
 
     def lanes(self, state: State) -> Scalar:
         """Those in which the row matters."""

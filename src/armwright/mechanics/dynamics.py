@@ -13,12 +13,18 @@ from armwright.mechanics.friction import friction_torque, rotor_torque, transmit
 from armwright.mechanics.joints import placements
 from armwright.mechanics.kinematics import body_poses, check_axes, first_moment, rotate_pair, wrench_torque
 from armwright.mechanics.mass_solver import balancing_acceleration, factorise_mass
-from armwright.mechanics.newton_euler import body_motions, carried_wrenches, inertial_wrench, rigid_torque
+from armwright.mechanics.newton_euler import (
+    body_motions,
+    carried_wrenches,
+    inertial_wrench,
+    rigid_momentum,
+    rigid_torque,
+)
 from armwright.mechanics.springs import spring_energy, spring_torque
 from armwright.model.model import WORLD, Model
 from armwright.spatial import Transform, cross
 from armwright.trace import Scalar
-from armwright.trace.derivatives import Linearisation, jvp
+from armwright.trace.derivatives import Linearisation
 from armwright.trace.stacks import Layout, stack_rows
 from armwright.values import Array
 
@@ -123,6 +129,5 @@ def potential_energy(model: Model, q: Array) -> Scalar:
 
 
 def kinetic_energy(model: Model, q: Array, qd: Array) -> Scalar:
-    """½ qdᵀ M qd, with the rotors'. M qd is the torque's slope along qdd = qd, which takes O(n)."""
-    rest = np.zeros(model.dof)
-    return 0.5 * (qd @ jvp(lambda qdd: frictionless_torque(model, q, rest, qdd), [rest], [qd]))
+    """½ qdᵀ M qd, with the rotors'."""
+    return 0.5 * (qd @ (rigid_momentum(model, q, qd) + rotor_torque(model.drives, qd)))

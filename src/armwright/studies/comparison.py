@@ -289,8 +289,9 @@ def compare(
 
     unknown, scrutiny = doubts_of(experiment, trials=rows is not None) if doubts else [], {}
     own = {law: paced([experiments[move, law] for move in moves], unknown) for law in laws if doubts}
-    shared = (on_shared_code(x) for alike in zip(*own.values(), strict=True) for x in alike)
-    nominal = shared if doubts and not mujoco else experiments.values()
+    nominal = list(experiments.values())
+    if doubts and not mujoco:
+        nominal = [on_shared_code(own[law][i]) for i in range(len(moves)) for law in laws]
     tasks = [partial(_run, experiment, mujoco=mujoco, record=record) for experiment in nominal]
     runners = replace(workers["runs"], executor=None) if mujoco else workers["runs"]
     results = dict(zip(experiments, runners.run(tasks), strict=True))

@@ -132,10 +132,8 @@ def endure(experiment: Experiment, progress: Progress | None = None) -> Enduranc
     """The move there and back again and again, and then in another run a long hold after it."""
     plant, law, move, dt = experiment.plant, experiment.law, experiment.move, experiment.dt
     steady = {frame: x for frame, x in experiment.setup.wrenches.items() if not callable(x)}
-    setup, (repeated, held) = (
-        replace(experiment.setup, wrenches=steady, faults=()),
-        endurance_spans(experiment),
-    )
+    setup = replace(experiment.setup, wrenches=steady, faults=())
+    repeated, held = endurance_spans(experiment)
     every, scale = round((setup.control_period or dt) / dt), torque_scale(plant, move)
     half = every * max(4, math.ceil(move.duration / (every * dt)))  # steps, so that all cycles are alike
     cycles = max(_FEWEST_CYCLES, math.ceil(repeated / (2 * half * dt)))

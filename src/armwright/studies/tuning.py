@@ -208,9 +208,8 @@ class _Objective:
                 used[leader, 2], linearised[leader] = max(used[leader, 2], excess), True
             else:
                 some = order[~delayed[order]][:_LEADERS]
-                change = (
-                    self._run(_among(gains, some), late).tau[:, :, at_rest:] - usual.tau[some, :, at_rest:]
-                )
+                later = self._run(_among(gains, some), late)
+                change = later.tau[:, :, at_rest:] - usual.tau[some, :, at_rest:]
                 ringing = change.std(axis=-2) / (_RINGING * jitter[some] + _CALM * self.limit)
                 used[some, 2], delayed[some] = _worst(ringing), True
         return errors, used

@@ -16,7 +16,7 @@ from armwright.backends.arguments import Given
 from armwright.backends.cuda import driver
 from armwright.backends.cuda.gpu import Gpu
 from armwright.backends.cuda.source import kernel_source
-from armwright.backends.kernel import Recipe
+from armwright.backends.kernel import Recipe, program_of
 from armwright.backends.llvm.jit import compile_lock
 from armwright.backends.precision import Precision
 from armwright.trace.program import digest
@@ -28,7 +28,7 @@ _by_graph: dict[tuple[bytes, int, driver.Device, Precision], driver.Function] = 
 @functools.lru_cache(maxsize=256)
 def _loaded(recipe: Recipe, device: driver.Device, precision: Precision) -> tuple[driver.Function, Any, Any]:
     """The function, and the form of its results. The graph is let go."""
-    program, own = recipe.program(), len(recipe.arguments)
+    program, own = program_of(recipe), len(recipe.arguments)
     results = [(r.shape, r.boolean, r.table) for r in program.results]
     key = digest(program), own, device, precision
     with compile_lock:

@@ -77,9 +77,10 @@ class Spills:
         lines, spills = self._b.lines, list(self._spills.values())
         free: dict[str, list[str]] = defaultdict(list)
         places: dict[int, str] = {}
-        events = [(x.made, 1, i) for i, x in enumerate(spills)] + [
-            (x.end, 0, i) for i, x in enumerate(spills)
-        ]
+        events = [(x.made, True, i) for i, x in enumerate(spills)]
+        events += [
+            (x.end, False, i) for i, x in enumerate(spills)
+        ]  # on one line, the load precedes the store
         for _, starts, i in sorted(events):
             kind = spills[i].value.type
             if not starts:
