@@ -106,6 +106,7 @@ def test_a_passive_joint_gets_no_torque_and_is_saved(tmp_path):
     assert not done.tau[:, 0].any() and done.peak_error[0] > 0.1 and done.peak_error[1] < 1e-2
     aw.save(acrobot, tmp_path / "a.urdf")
     assert aw.load(tmp_path / "a.urdf").limits.effort.tolist() == [0, np.inf]
+    assert acrobot.rigid().limits.effort.tolist() == [0, np.inf]
     for refused in (
         lambda: aw.plan(acrobot, [[0, 0], [1, 1]]),
         lambda: aw.Guard(aw.PID(acrobot)),

@@ -33,7 +33,7 @@ def chosen(free: Sequence[str], joints: Iterable[str] | None, also: Sequence[str
 
 
 def rigid(description: Description) -> Description:
-    return description.with_drives({joint.name: Drive() for joint in description.joints})
+    return description.with_drives({x.name: Drive(passive=x.drive.passive) for x in description.joints})
 
 
 def set_drives(
