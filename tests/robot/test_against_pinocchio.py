@@ -6,7 +6,8 @@ from support import URDFS, WITHOUT_INERTIAS, Reference, assert_close, load_quiet
 
 import armwright as aw
 from armwright.mechanics import dynamics, mass
-from armwright.mechanics.regrouping import sparsest
+from armwright.mechanics.reframing import reframed
+from armwright.mechanics.regrouping import regrouped
 
 
 def check_against_pinocchio(robot, reference, has_inertias=True, largest=1e6):
@@ -70,14 +71,14 @@ def test_rounded_right_angles_are_kept_as_written(seed):
     text = re.sub(r'axis xyz="[^"]*"', lambda _: f'axis xyz="{rng.choice(["0 0 1", "0 -1 0"])}"', text)
     robot = aw.load(text)
     reference, (q, qd, qdd) = Reference(text, robot.joint_names), rng.uniform(-2, 2, (3, robot.dof))
-    tau = dynamics.inverse_dynamics(robot.model, q, qd, qdd)
-    assert_close(tau, reference.inverse_dynamics(q, qd, qdd), 5e-12)
-    assert_close(mass.mass_matrix(robot.model, q), reference.mass_matrix(q), 5e-12)
+    model = regrouped(reframed(robot.model))
+    assert_close(dynamics.inverse_dynamics(model, q, qd, qdd), reference.inverse_dynamics(q, qd, qdd), 5e-12)
+    assert_close(mass.mass_matrix(model, q), reference.mass_matrix(q), 5e-12)
 
 
 def test_a_chain_with_skew_joints_is_computed_in_frames_with_one_twist_each():
     model = aw.load(random_urdf(0, 7, chain=True, kinds=["revolute"])).model
-    assert [np.count_nonzero(body.placement.rotation) for body in sparsest(model).bodies[1:]] == [5] * 6
+    assert [np.count_nonzero(body.placement.rotation) for body in reframed(model).bodies[1:]] == [5] * 6
 
 
 def test_limbs_of_one_shape_on_a_moving_trunk():

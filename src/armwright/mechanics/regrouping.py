@@ -5,12 +5,12 @@ import numpy as np
 from armwright.mechanics.reframing import reframed
 from armwright.model.model import WORLD, Model
 from armwright.spatial import Inertia
-from armwright.trace import is_traced
+from armwright.trace import is_traced, is_tracing
 
 
 def sparsest(model: Model) -> Model:
-    """A model with the same dynamics in joint space, and as many zeros as can be had."""
-    return regrouped(reframed(model))
+    """A model with the same dynamics in joint space, and as many zeros as can be had. Only traces gain."""
+    return regrouped(reframed(model)) if is_tracing() else model
 
 
 def regrouped(model: Model, *, traced_too: bool = False) -> Model:
