@@ -124,8 +124,8 @@ class OptimalControl:
         """The best motion found from that state, by default at rest. The state and parameters may be batches.
 
         guess       an earlier result, or positions (steps + 1, dof); by default the arm stays, or stops
-        starts      how many guesses to try. By default one; but with no `guess`, 16 if the first does not
-                    converge or turns a joint by over 90°, since there may then be a better local minimum.
+        starts      how many guesses to try. By default one; but with no `guess`, 16 or more if the first does
+                    not converge or turns a joint by over 90°, as there may then be a better local minimum.
         iterations  the most, from each start
         tolerance   it has converged once a step promises less than this share of the cost
         """
