@@ -51,7 +51,7 @@ def run():
         yield from _ours(name, judge, q, held=held, compiles=True)
         if folder in AT_ELBOW:
             yield from _ours(f"{folder}, at an elbow angle", judge, q, elbow=True, compiles=True)
-            yield _swept(
+            yield from _swept(
                 folder, judge, q[:TIMED], importlib.import_module(f"ssik.prebuilt.{AT_ELBOW[folder]}")
             )
 
@@ -140,12 +140,19 @@ def _beside(name, judge, q, peer):
 
 
 def _swept(folder, judge, q, peer):
-    """The peer takes no elbow angle, but samples the self-motion by itself, in its own frames."""
-    names = {"aw": aw, "robot": judge.robot, "peer": peer, "ours": list(judge.poses(q))}
+    """The peer takes no elbow angle, but samples the self-motion by itself, in its own frames.
+
+    On the iiwa it samples that angle, and on the Panda the last joint.
+    """
+    robot, starts = judge.robot, np.repeat(q[:1], 16, axis=0)
+    starts[:, 6] = np.linspace(robot.limits.lower[6], robot.limits.upper[6], 16)
+    names = {"aw": aw, "robot": robot, "starts": starts, "peer": peer, "ours": list(judge.poses(q))}
     names |= {"theirs": [peer.fk(x[:7]) for x in q], "angles": np.linspace(-np.pi, np.pi, 16, endpoint=False)}
     statements = [
         "for T in ours: aw.ik_branches(robot, T, elbow=angles)",
+        "for T in ours: aw.ik_branches(robot, T, starts, hold=robot.joint_names[6])",
         "for T in theirs: peer.solve(T, enumerate_windings=False)",
     ]
-    ours, theirs = race(statements, names, rounds=3)
-    return Row(f"{folder}: 16 elbow angles, a pose", ours / len(q), "ssik", theirs / len(q), 10)
+    *ours, theirs = race(statements, names, rounds=3)
+    for swept, seconds in zip(("elbow angles", "values of the last joint"), ours, strict=True):
+        yield Row(f"{folder}: 16 {swept}, a pose", seconds / len(q), "ssik", theirs / len(q), 10)

@@ -243,6 +243,70 @@ def test_with_the_tool_upright_no_start_finds_another_branch(get_arm):
     assert distance_to_nearest(branches, q).max() < 1e-6
 
 
+@pytest.mark.parametrize(
+    "rows", [OFFSET_WRIST, COPLANAR, np.round(COPLANAR, 4)], ids=["offset", "coplanar", "rounded"]
+)
+def test_an_upright_tool_has_a_formula_that_agrees_with_homotopy(get_arm, rows):
+    arm, shaped = get_arm(urdf(*rows)), get_arm(shaped_arm("RRRRRR"))
+    q = arm.draw(60)
+    q = (found := solve_ik(arm.robot, arm.poses(q)[:, :3, 3], q, axis=[0, 0, -1], tolerance=1e-12)).q[
+        found.success
+    ]
+    branches = ik_branches(arm.robot, arm.poses(q))
+    assert_sound(arm, branches, arm.poses(q))
+    assert branches.complete.mean() > 0.9 and distance_to_nearest(branches, q).max() < 1e-6
+    general = solve_shaped(shaped, np.insert(np.tile(rows, (len(q), 1, 1)), 3, q, axis=2).reshape(-1, 24))
+    assert np.array_equal(*(x.valid.sum(axis=1)[general.complete] for x in (branches, general)))
+
+
+@pytest.mark.parametrize("name", ["abb_irb120", "xarm6", "so101"])
+def test_a_pose_of_six_decimals_keeps_a_branch_that_lies_on_a_limit(get_arm, name):
+    arm = get_arm(name)
+    q, side = arm.draw(300), np.random.default_rng(4).integers(8, size=(300, arm.robot.dof))
+    moving = np.abs(arm.robot.jacobian(q[0])).any(axis=0)
+    q = np.select([side == 0, side == 1], [arm.lower, arm.upper], q)
+    branches = ik_branches(arm.robot, arm.poses(q).round(6), np.where(moving, 0.0, q))
+    assert_sound(arm, branches, arm.poses(q), 3e-6)
+    assert distance_to_nearest(branches, q).max() < 1e-2
+
+
+def test_a_branch_just_past_a_limit_is_given_a_turn_away(ur5e):
+    q, start = ur5e.draw(20), np.full(6, 6.0)
+    q[:, :2] = 9e-7
+    branches = ik_branches(ur5e.robot, ur5e.poses(q), start, tolerance=1e-8)
+    assert distance_to_nearest(branches, q).max() < 1e-7
+
+
+def test_a_free_base_joint_turns_until_the_wrist_is_within_limits(get_arm):
+    arm = get_arm("kuka_kr6_r900")
+    q = arm.draw(200)
+    above_base = arm.robot.pose(q, frame="link_5")[:, :3, 3] * [0, 0, 1]
+    found = solve_ik(arm.robot, above_base, q, frame="link_5", tolerance=1e-13)
+    q = np.where([0, 1, 1, 0, 0, 0], found.q, q)[found.success]
+    branches = ik_branches(arm.robot, arm.poses(q))
+    assert (branches.valid & (apart(branches.q[..., 1:3], q[:, None, 1:3]) < 1e-6)).any(axis=1).all()
+
+
+def test_a_continuum_that_no_homotopy_path_reaches_is_found(get_arm):
+    arm = get_arm("iiwa14")
+    q = arm.draw(60) * [1, 0, 1, 0, 1, 0, 1]
+    q[:, 0] = np.pi / 2
+    branches = ik_branches(arm.robot, arm.poses(q), q * [0, 0, 1, 0, 0, 0, 0], hold=arm.robot.joint_names[2])
+    assert branches.valid.any(axis=1).all() and not branches.complete.any()
+
+
+def test_a_spherical_shoulder_is_solved_from_the_tip(panda):
+    q = panda.draw(200)
+    branches = ik_branches(panda.robot, panda.poses(q), q * np.eye(7)[6], hold=panda.robot.joint_names[6])
+    assert branches.complete.mean() > 0.99 and distance_to_nearest(branches, q).max() < 1e-6
+
+
+def test_a_tensor_as_the_start_gives_arrays(panda):
+    q = panda.draw(2)
+    branches = ik_branches(panda.robot, panda.poses(q), pytest.importorskip("torch").tensor(q))
+    np.testing.assert_allclose(branches.q[:, 0], q, atol=1e-9)
+
+
 def test_joints_may_slide(get_arm):
     arm = get_arm(shaped_arm("RPRRPR"))
     branches = solve_shaped(arm, q := draw_shaped(arm, "general", 200))
@@ -301,7 +365,7 @@ def test_a_wrong_way_to_fix_a_spare_joint_is_refused(get_arm, name, options, mes
 def test_a_redundant_arm_lists_the_solution_near_its_start_first(panda):
     q = panda.draw(1)
     branches = ik_branches(panda.robot, panda.poses(q)[0], q[0])
-    assert (branches.complete, branches.valid.sum()) == (False, 16)
+    assert branches.complete is False and branches.valid.sum() == 16
     np.testing.assert_allclose(branches.q[0], q[0], atol=1e-9)
     panda.assert_solves(branches.q, np.repeat(panda.poses(q), 16, axis=0))
 

@@ -1,7 +1,8 @@
 """`ik_branches`: every solution for a target.
 
-A first kernel uses a closed form, or else elimination. A target that it leaves in doubt goes to a second,
-which follows homotopy paths, and tries many starts if even those leave doubt. It compiles when first needed.
+A quick kernel uses a closed form, or else elimination. A target that it leaves in doubt goes to a thorough
+one, which compiles when first needed. That mends a closed form's branches; or it follows homotopy paths, and
+tries many starts if even those leave doubt.
 """
 
 from collections.abc import Iterable, Sequence
@@ -14,32 +15,52 @@ from numpy.typing import ArrayLike
 
 from armwright.backends import Compiled
 from armwright.errors import InputError
+from armwright.ik.candidate import Candidate
 from armwright.ik.chain import Chain
-from armwright.ik.closed_form import ClosedForm, joint_axes, recognise
-from armwright.ik.closed_form.axes import JointAxis
+from armwright.ik.closed_form import (
+    FOR_POSE,
+    FOR_POSITION,
+    ClosedForm,
+    joint_axes,
+    recognise,
+)
 from armwright.ik.closed_form.pairs import ROUNDING
-from armwright.ik.collection import APPROXIMATE, LIMIT_SLACK, SAME, Collection, Seeds
+from armwright.ik.collection import Collection
 from armwright.ik.descent import DAMPED
 from armwright.ik.elbow import ElbowGoal
 from armwright.ik.elimination import eliminate
+from armwright.ik.formula_seeds import formula_seeds
 from armwright.ik.goal import Goal
 from armwright.ik.homotopy import follow_paths
 from armwright.ik.inputs import TOLERANCE, PoseLike, arguments, as_target, as_tuple, explain_target, settings
 from armwright.ik.lanes import EIGHT, ONE, Lanes
-from armwright.ik.loop import Loop, close_loop
+from armwright.ik.loop import close_loop
 from armwright.ik.result import Branches, name_obstructions
 from armwright.ik.solve import solve_ik
 from armwright.model.model import Model
 from armwright.robot.robot import Robot, require_robot
 from armwright.spatial import Transform
-from armwright.trace import Argument, Scalar, any_of, less, logical_and, logical_not, where
-from armwright.values import Array
+from armwright.trace import (
+    Argument,
+    Scalar,
+    any_of,
+    equal,
+    less,
+    local_table,
+    logical_and,
+    logical_not,
+    maximum,
+    scan,
+    set_row,
+    where,
+)
+from armwright.values import Array, as_numbers
 
 if TYPE_CHECKING:
     from armwright.collision.clearance import Clearance
 
 RESTARTS = 255
-_NEAR_MISS = 1000.0  # times the tolerance
+_FREE_SHIFTS = np.array(sorted(np.linspace(-np.pi, np.pi, 33), key=abs))  # of a free joint, from its start
 
 
 def ik_branches(
@@ -72,8 +93,8 @@ def ik_branches(
         target, shape = as_target("target", target, with_axis)
     if tool_axis is not None:
         tool_axis = as_tuple("tool_axis", tool_axis)
-    if type(hold) is list:
-        hold = tuple(hold)
+    if type(hold) is not tuple:
+        hold = tuple(hold) if isinstance(hold, Iterable) and not isinstance(hold, str) else (hold,)
     with_elbow = elbow is not None
     request = (_prepare, frame, shape, with_axis, hold, with_elbow,
                tolerance, rotation_tolerance, tool_axis, restarts, seed)  # fmt: skip
@@ -84,8 +105,10 @@ def ik_branches(
         require_robot("ik_branches", robot)
         quick, thorough, start, numbers = _prepare(robot, *request[1:])
     if q0 is not None:
-        start = q0
+        start = q0 if type(q0) is np.ndarray else as_numbers("q0", q0)  # a tensor would give tensors
     solve, extra = quick.entry, axis if with_axis else elbow
+    if extra is not None and type(extra) is not np.ndarray:
+        extra = as_numbers("axis" if with_axis else "elbow", extra)
     result: Branches = (
         solve(target, start, numbers) if extra is None else solve(target, start, numbers, extra)
     )
@@ -96,21 +119,17 @@ def ik_branches(
         again = thorough(
             _picked(target, doubted, shape), _picked(start, doubted, (robot.dof,)), numbers, *more
         )
-        result.q[doubted], result.valid[doubted], result.complete[doubted] = (
-            again.q,
-            again.valid,
-            again.complete,
-        )
+        result.q[doubted], result.valid[doubted] = again.q, again.valid
+        result.complete[doubted] = again.complete
 
-    # Rounding, or the value given to a free joint, may have put a joint past a limit that it need not pass.
-    # And where every row collides, a free joint or a spare one may still give a way round.
-    stuck: Any = result.searched
-    if clearance is not None:
-        stuck = np.logical_or(stuck, _all_blocked(result, clearance, robot))
-    if stuck is not False and not (hold or with_elbow) and (stuck := np.array(stuck)).any():
+    if clearance is None:
+        return result
+
+    # Where every row collides, a free joint or a spare one may still give a way round.
+    if (stuck := np.array(_all_blocked(result, clearance, robot))).any() and not (hold or with_elbow):
         options: dict[str, Any] = {"tolerance": tolerance, "rotation_tolerance": rotation_tolerance}
         if axis is not None:
-            options |= {"axis": _picked(axis, stuck, (3,)), "tool_axis": tool_axis}
+            options |= {"axis": _picked(extra, stuck, (3,)), "tool_axis": tool_axis}
         targets, starts = _picked(target, stuck, shape), _picked(start, stuck, (robot.dof,))
         found = solve_ik(robot, targets, starts, frame=frame, seed=seed, clearance=clearance, **options)
         stuck[stuck.copy()] = found.success
@@ -142,7 +161,7 @@ def _prepare(
     frame: str | None,
     shape: tuple[int, ...],
     with_axis: bool,
-    hold: str | Sequence[str],
+    hold: tuple[str, ...],
     with_elbow: bool,
     tolerance: float,
     *options: Any,
@@ -160,9 +179,8 @@ def _prepare(
     return quick, thorough, chain.default_start(), numbers
 
 
-def _held(robot: Robot, chain: Chain, hold: str | Sequence[str]) -> tuple[int, ...]:
+def _held(robot: Robot, chain: Chain, names: tuple[str, ...]) -> tuple[int, ...]:
     moving = {robot.joint_names[i]: i for i in chain.joints}
-    names = list(hold) if isinstance(hold, Iterable) and not isinstance(hold, str) else [hold]
     for name in names:
         if not isinstance(name, str) or name not in moving:
             raise InputError(
@@ -191,7 +209,12 @@ def _branches(
     chain, whole_pose = Chain(model, frame, {i: q0[i] for i in held}), target.shape == (4, 4)
     form = None
     if not (extra or held):
-        form = recognise(joint_axes(chain), chain.pose(np.zeros(len(chain))), chain.size, whole_pose)
+        form = recognise(
+            joint_axes(chain),
+            chain.pose(np.zeros(len(chain))),
+            chain.size,
+            FOR_POSE if whole_pose else FOR_POSITION,
+        )
     if form and not form.exact and not whole_pose:  # as in the closed form, a joint that moves nothing stays
         q0 = chain.merged(chain.admitted(q0[chain.joints]), q0)
         idle = np.linalg.norm(chain.jacobian(chain.restart(1.0))[:3], axis=0) < ROUNDING * chain.size
@@ -201,78 +224,66 @@ def _branches(
     else:
         goal = Goal.of(chain, numbers, target, *extra)
 
-    complete: Any = True
-    doubtful: Scalar = False
     if form and form.exact:
-        rows, valid, doubtful = _by_formula(goal, q0[chain.joints], form, lanes)
+        rows, valid, complete = _by_formula(goal, q0[chain.joints], form, thorough, lanes)
     else:
         rows, valid, complete = _by_seeds(goal, q0[chain.joints], thorough, lanes)
     valid = [logical_and(met, less(chain.stray_joint(q0), 0.0)) for met in valid]
     q = np.array([chain.merged(x, q0) for x in rows])
     q[0, chain.joints[0]] = goal.checked(q[0, chain.joints[0]])
-    return Branches(
-        q, less(0.0, np.array(valid)), complete, logical_and(doubtful, logical_not(any_of(valid)))
-    )
+    return Branches(q, less(0.0, np.array(valid)), less(0.0, complete))
 
 
 _IN_LANES = partial(_branches, lanes=EIGHT)
 
 
-def _by_formula(goal: Goal, start: Array, form: ClosedForm, lanes: Lanes) -> tuple[Any, list[Scalar], Scalar]:
-    """The rows, which of them are valid, and whether a search might do better."""
+def _by_formula(
+    goal: Goal, start: Array, form: ClosedForm, thorough: bool, lanes: Lanes
+) -> tuple[Any, list[Scalar], Scalar]:
+    """As `_by_seeds`. Rounding or a free joint may put a branch past a limit that it need not pass."""
     chain = goal.chain
     wanted = goal.position if goal.rotation is None else Transform(goal.rotation, goal.position)
 
-    def branch(number: Scalar) -> Array:
-        x, singular = form.branch(wanted, chain.admitted(start), number)
-        x = chain.nearest_turn(x, start, LIMIT_SLACK)
-        error = goal.error(x)
-        doubtful = singular | goal.is_met(error, _NEAR_MISS)
-        return np.array([*x, where(goal.is_met(error), 1.0, 0.0), where(doubtful, 1.0, 0.0)])
+    def branch(number: Scalar, free: Array) -> tuple[Candidate, Scalar]:
+        x, singular = form.branch(wanted, free, number)
+        return Candidate.placed(goal, x, start, hopeful=singular), singular
 
-    if lanes.count >= form.branches:
-        together = branch(lanes.index)
-        rows = np.array([lanes.vector(together, float(i)) for i in range(form.branches)])
+    def mended(number: Scalar) -> Array:
+        def attempt(best: Array, shift: Scalar) -> tuple[Array, None, Scalar]:
+            own, singular = branch(number, chain.admitted(start + shift))
+            kept = where(less(0.0, own.met) | equal(shift, 0.0), own.packed(), best)
+            return kept, None, less(0.0, own.met) | logical_not(singular)
+
+        best = scan(attempt, np.zeros(len(chain) + 3), _FREE_SHIFTS)[0]
+        return Candidate.unpacked(best).fitted(goal, start).packed()
+
+    if thorough:
+        table = local_table(form.branches, len(chain) + 3)
+        lanes.fold(form.branches, mended, lambda _, i, own: set_row(table, i, own), None)
+        found = [Candidate.unpacked(own) for own in np.array(table)]
+    elif lanes.count >= form.branches:
+        together = branch(lanes.index, chain.admitted(start))[0].packed()
+        found = [Candidate.unpacked(lanes.vector(together, float(i))) for i in range(form.branches)]
     else:  # written out, so that branches share what they have in common
-        rows = np.array([branch(float(i)) for i in range(form.branches)])
+        found = [branch(float(i), chain.admitted(start))[0] for i in range(form.branches)]
 
     valid: list[Scalar] = []
-    for *x, met, _ in rows:
+    for own in found:
         repeats = (
-            logical_and(was, chain.is_within(x - other[:-2], SAME))
-            for was, other in zip(valid, rows, strict=False)
+            logical_and(was, chain.is_within(own.x - other.x, maximum(own.radius, other.radius)))
+            for was, other in zip(valid, found, strict=False)
         )
-        valid.append(logical_and(less(0.0, met), logical_not(any_of(repeats))))
-    return rows[:, :-2], valid, less(0.0, sum(rows[:, -1]))
+        valid.append(logical_and(less(0.0, own.met), logical_not(any_of(repeats))))
+    return [own.x for own in found], valid, thorough or less(sum(own.doubtful for own in found), 0.5)
 
 
 def _by_seeds(goal: Goal, start: Array, thorough: bool, lanes: Lanes) -> tuple[Array, list[Scalar], Scalar]:
     """The rows, which of them are valid, and whether they are all."""
     found = Collection(goal, start, lanes)
     if loop := close_loop(goal, start):
-        seeds = (
-            follow_paths(loop, lanes) if thorough else _formula_seeds(loop, lanes) or eliminate(loop, lanes)
-        )
-        if seeds:
-            found.polish(seeds, loop.mismatch)
+        seeds = follow_paths(loop, lanes) if thorough else eliminate(loop, formula_seeds(loop, lanes), lanes)
+        if seeds.complete is not False:
+            found.polish(seeds)
     if thorough:
         found.search()
     return *found.rows(), found.complete
-
-
-def _formula_seeds(loop: Loop, lanes: Lanes) -> Seeds | None:
-    """At an elbow angle, an arm with a spherical wrist makes a loop that has a closed form."""
-    if not isinstance(loop.goal, ElbowGoal):
-        return None
-    axes = [JointAxis(frame.rotation[:, 2], frame.translation, i) for i, frame in enumerate(loop.frames)]
-    form = recognise(axes, loop.frames[-1], loop.goal.chain.size, whole_pose=True)
-    if not (form and form.exact):
-        return None
-    table = loop.seed_table()
-    rows = lanes.fold(
-        form.branches,
-        lambda number: form.branch(loop.wanted, np.zeros(6), number)[0],
-        lambda count, _, angles: loop.add_seeds(table, count, angles, APPROXIMATE),
-        0.0,
-    )
-    return Seeds(table, rows, True)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from armwright.ik.candidate import REFINE, SAME, SAME_BY_SEARCH, Candidate
 from armwright.ik.descent import DAMPED, descend
 from armwright.ik.goal import Goal
 from armwright.ik.lanes import Lanes
@@ -15,7 +16,9 @@ from armwright.trace import (
     equal,
     less,
     local_table,
+    logical_and,
     logical_not,
+    maximum,
     minimum,
     row,
     scan,
@@ -26,13 +29,13 @@ from armwright.trace import (
 from armwright.values import Array
 
 MOST_FOUND = 16  # the most solutions that six joints can have
-SAME, _SAME_BY_SEARCH = 1e-6, 1e-3  # rad; branches that are closer than this are one
-LIMIT_SLACK = 1e-6  # rad; rounding may put a solution so far past the limit that it lies on
 SINGULAR = 1e-5  # of a Jacobian whose numbers are near 1; below it, a solution may not be alone
 _BLURRED = 2e-7  # and below this, rounding leaves its place in doubt
+_CHECKS = 8.0  # starts; an empty list gets four times as many
+_CLEAR_MISS = 30.0  # times the mismatch
+_ROUNDED = 10.0  # times the tolerance
 _EXACT = 1e-10  # m and rad
 _ASTRAY = 1e-2  # rad; a root that is polished so far may have become another
-_REFINE = 1e-6  # of the tolerance
 _POLISH = replace(DAMPED, memory=1e-6, iterations=40)  # only undamped steps tell two close roots apart
 # The quality of a seed. A root must lead to a solution of its own, an approximate one may, and a near miss
 # does so only at a singularity.
@@ -43,6 +46,7 @@ class Seeds(NamedTuple):
     table: Any  # rows of joint positions, each followed by its quality
     rows: Scalar
     complete: Scalar  # they lead to every solution
+    mismatch: Scalar  # how far the arm and target that they solve are from the real ones
 
 
 def appended(table: Any, count: Scalar, value: Any, condition: Scalar) -> Scalar:
@@ -64,61 +68,83 @@ class Collection:
         """And which of them are valid."""
         return np.array(self._table)[:MOST_FOUND], [less(float(i), self._count) for i in range(MOST_FOUND)]
 
-    def polish(self, seeds: Seeds, mismatch: float) -> None:
-        """Adds what the seeds lead to. They are for an arm that is `mismatch` from this one.
-
-        Complete seeds give a complete list if each does what its quality says, and no solution is singular.
-        A solution survives if its least singular value is above the mismatch's square root (Kantorovich).
-        """
-        goal, chain = self._goal, self._goal.chain
-        exact = replace(goal, settings=goal.settings._replace(tolerance=_EXACT, rotation_tolerance=_EXACT))
+    def polish(self, seeds: Seeds) -> None:
+        """Adds what the seeds lead to. If they are complete, so is the list when each does as expected."""
 
         def polished(number: Scalar) -> Array:
             *seed, quality = row(seeds.table, number)
             steps = where(less(number, seeds.rows), _POLISH.iterations, 0.0)
-            x = descend(exact, np.array(seed), steps, method=_POLISH, limited=False, refine=1e-4).x
-            error, jacobian = goal.linearised(x)
-            met, root = goal.is_met(error), equal(quality, ROOT)
-            sigma = _least_singular_value(goal.balanced[:, None] * jacobian)
-            regular = less(max(SINGULAR, mismatch**0.5), sigma)
-            sound = where(root, met & regular & chain.is_within(x - seed, _ASTRAY), ~met | regular)
-            same = where(equal(quality, NEAR_MISS) | less(sigma, _BLURRED), _SAME_BY_SEARCH, SAME)
-            return np.array([*self._placed(x), same, quality, where(sound, 1.0, 0.0)])
+            candidate, sound = self._polished(np.array(seed), quality, steps, seeds.mismatch)
+            return np.array([*candidate.packed(), quality, where(sound, 1.0, 0.0)])
 
-        def add(state: tuple[Scalar, Scalar], _: Scalar, tried: Array) -> tuple[Scalar, Scalar]:
-            (count, complete), (valid, same, quality, sound) = state, tried[-4:]
-            more = self._add(count, tried[:-3], same)
-            expected = where(less(count, more), less(NEAR_MISS, quality), less(valid * quality, ROOT))
-            return more, complete & expected & less(0.0, sound) & less(more, MOST_FOUND + 0.5)
+        def add(state: tuple[Scalar, ...], _: Scalar, tried: Array) -> tuple[Scalar, ...]:
+            (count, complete, doubts), (quality, sound) = state, tried[-2:]
+            more = self._add(count, candidate := Candidate.unpacked(tried[:-2]))
+            expected = where(less(count, more), less(NEAR_MISS, quality), less(candidate.met * quality, ROOT))
+            complete = complete & expected & less(0.0, sound) & less(more, MOST_FOUND + 0.5)
+            return more, complete, doubts + candidate.doubtful
 
-        self._count, complete = self._lanes.fold(seeds.rows, polished, add, (self._count, seeds.complete))
-        self.complete = less(0.0, complete)
+        self._count, complete, doubts = self._lanes.fold(
+            seeds.rows, polished, add, (0.0, seeds.complete, 0.0)
+        )
+        # "No solution" is not said while one may lie on a limit.
+        self.complete = less(0.0, complete) & (less(0.0, self._count) | equal(doubts, 0.0))
+
+    def _polished(
+        self, seed: Array, quality: Scalar, steps: Scalar, mismatch: Scalar
+    ) -> tuple[Candidate, Scalar]:
+        """And whether it is sure to stand for one solution, or for none.
+
+        A solution survives the mismatch if its least singular value σ is above the mismatch's square root
+        (Kantorovich), and none arises from a miss that is far greater than the mismatch.
+        """
+        goal, chain = self._goal, self._goal.chain
+        exact = replace(goal, settings=goal.settings._replace(tolerance=_EXACT, rotation_tolerance=_EXACT))
+        x = descend(exact, seed, steps, method=_POLISH, limited=False, refine=1e-4).x
+        error, jacobian = goal.linearised(x)
+        met, root, gap = goal.is_met(error), equal(quality, ROOT), goal.balanced * error
+        sigma = _least_singular_value(goal.balanced[:, None] * jacobian)
+        alone = less(maximum(SINGULAR, sqrt(mismatch)), sigma) & (~root | chain.is_within(x - seed, _ASTRAY))
+        sound = where(met, alone, ~root & less(_CLEAR_MISS * mismatch, sqrt(gap @ gap)))
+
+        # Within limits, the error is at least σ times the distance past them.
+        past = x - chain.nearest_turn(x, self._start)
+        hopeful = met & chain.is_within(past, _ROUNDED * goal.settings.rotation_tolerance / sigma)
+        radius = where(equal(quality, NEAR_MISS) | less(sigma, _BLURRED), SAME_BY_SEARCH, SAME)
+        own = Candidate.placed(goal, x, self._start, radius, hopeful).fitted(goal, self._start)
+        another_root = met & ~chain.is_within(own.x - x, 10 * SAME) & exact.is_met(goal.error(own.x))
+        own = own._replace(met=where(another_root, 0.0, own.met), doubtful=where(hopeful, own.doubtful, 0.0))
+        return own, sound
 
     def search(self) -> None:
-        """Unless the list is complete, adds what the start and the restarts lead to."""
+        """Adds what the start and the restarts lead to.
+
+        A list that seems complete gets only the first few, and stays so if they add nothing. They are for a
+        continuum of solutions, which the seeds of the isolated ones may all miss.
+        """
         goal, own = self._goal, self._goal.chain.admitted(self._start)
 
         def attempted(number: Scalar) -> Array:
-            return self._placed(attempt(goal, own, number, DAMPED, refine=_REFINE).x)
+            x = attempt(goal, own, number, DAMPED, refine=REFINE).x
+            return Candidate.placed(goal, x, self._start, SAME_BY_SEARCH).packed()
 
         def add(count: Scalar, _: Scalar, tried: Array) -> Scalar:
-            return self._add(count, tried, _SAME_BY_SEARCH)
+            return self._add(count, Candidate.unpacked(tried))
 
-        tries = where(self.complete, 0.0, goal.settings.restarts + 1.0)
+        tries = goal.settings.restarts + 1.0
+        tries = where(
+            self.complete, minimum(tries, where(less(0.0, self._count), _CHECKS, 4 * _CHECKS)), tries
+        )
         # A full list makes room for the start's own solution.
         count = where(self.complete, self._count, minimum(self._count, MOST_FOUND - 1.0))
         self._count = self._lanes.fold(tries, attempted, add, count, lambda n: less(MOST_FOUND - 0.5, n))
+        self.complete = logical_and(self.complete, equal(self._count, count))
 
-    def _placed(self, x: Array) -> Array:
-        """Within limits, followed by 1 if it is then a solution."""
-        x = self._goal.chain.nearest_turn(x, self._start, LIMIT_SLACK)
-        return np.array([*x, where(self._goal.is_met(self._goal.error(x)), 1.0, 0.0)])
-
-    def _add(self, count: Scalar, placed: Array, same: Scalar) -> Scalar:
-        x, valid = placed[:-1], less(0.0, placed[-1])
+    def _add(self, count: Scalar, candidate: Candidate) -> Scalar:
+        x, valid = candidate.x, less(0.0, candidate.met)
 
         def compare(_: Scalar, i: Scalar) -> tuple[Scalar, None, Scalar]:
-            repeats = self._goal.chain.is_within(x - row(self._table, i), same)
+            repeats = self._goal.chain.is_within(x - row(self._table, i), candidate.radius)
             return logical_not(repeats), None, repeats
 
         return appended(self._table, count, x, scan(compare, valid, where(valid, count, 0.0))[0])

@@ -76,7 +76,7 @@ def follow_paths(loop: Loop, lanes: Lanes) -> Seeds:
         return state, None, less(_LOST, state[1])
 
     rows, worst = scan(one_way, (0.0, _LOST), _BENDS)[0]
-    return Seeds(table, rows, equal(worst, _SETTLED))
+    return Seeds(table, rows, equal(worst, _SETTLED), loop.mismatch)
 
 
 class _Point(NamedTuple):

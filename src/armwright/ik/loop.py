@@ -82,7 +82,7 @@ class Loop:
 
 
 def turn(angle: Scalar) -> Transform:
-    return Transform(rotation_z(angle), np.zeros(3))
+    return Transform(rotation_z(angle))
 
 
 def close_loop(goal: Goal, start: Array) -> Loop | None:
@@ -144,8 +144,7 @@ def _elbow_loop(goal: ElbowGoal, start: Array, frames: list[Transform], home: Tr
         for sign in 1.0, -1.0:
             angles = Angles(start)
             shoulder.aim(angles, third.direction, rotation @ third.direction, sign)
-            undone = second.rotation(-angles[second]) @ first.rotation(-angles[first])
-            angles.align(third, third.normal(), undone @ (rotation @ third.normal()))
+            angles.align(third, third.normal(), angles.undone([first, second], rotation @ third.normal()))
             for axis, angle in zip(rest, solution[2:], strict=True):
                 angles.x[axis.joint] = angle
             ways.append((np.array(angles.x), where(less(sin(solution[0]), -1e-6), USELESS, ROOT)))

@@ -1,7 +1,7 @@
 """What the solvers return."""
 
 import functools
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -140,7 +140,6 @@ class Branches:
     q: Array  # (k, dof); rows that are not valid mean nothing
     valid: NDArray[np.bool_]  # (k,): meets the target, is within limits, is free, and repeats no other row
     complete: BoolOrArray  # the rows hold every solution within limits
-    searched: BoolOrArray = field(repr=False)  # the closed form just missed, so `solve_ik` was tried
 
     _obstructions: ClassVar[ArrayLike] = ""
 

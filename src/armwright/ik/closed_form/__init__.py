@@ -1,12 +1,13 @@
 """Recognises, from the model's geometry, the arms whose inverse kinematics has a closed form."""
 
 import itertools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from armwright.ik.chain import Chain
-from armwright.ik.closed_form import planar, spherical, three_parallel
+from armwright.ik.closed_form import planar, spherical, three_parallel, upright
 from armwright.ik.closed_form.axes import Angles, Family, JointAxis
 from armwright.ik.closed_form.pairs import Survey
 from armwright.mechanics.kinematics import body_poses
@@ -15,8 +16,9 @@ from armwright.trace import Scalar, rint
 from armwright.values import Array
 
 _EXACT = 1e-9  # m for each m of arm; below it, the formula's answer needs no polish
-_FOR_POSE = (planar.for_pose, spherical.for_pose, three_parallel.for_pose)
-_FOR_POSITION = (planar.for_position, spherical.for_position)
+FOR_POSE = (planar.for_pose, spherical.for_pose, three_parallel.for_pose)
+FOR_UPRIGHT_POSE = (*FOR_POSE, upright.for_pose)  # the last axis is along the first
+FOR_POSITION = (planar.for_position, spherical.for_position)
 
 
 @dataclass(frozen=True)
@@ -57,13 +59,15 @@ def joint_axes(chain: Chain) -> list[JointAxis]:
     ]
 
 
-def recognise(axes: list[JointAxis], home: Transform, size: float, whole_pose: bool) -> ClosedForm | None:
-    """The closed form for poses of a frame that is at `home` at x = 0, or for its positions; the best fit."""
+def recognise(
+    axes: list[JointAxis], home: Transform, size: float, kinds: Sequence[Callable[..., Family | None]]
+) -> ClosedForm | None:
+    """The closed form of those kinds that fits best, for a frame that is at `home` at x = 0."""
     if not axes:
         return None
     home = home.snapped()
     fits = []
-    for fit in _FOR_POSE if whole_pose else _FOR_POSITION:
+    for fit in kinds:
         survey = Survey(size)
         if family := fit(axes, home.translation, survey):
             fits.append((survey.overlooked, family))

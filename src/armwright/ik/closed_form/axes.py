@@ -91,6 +91,12 @@ class Angles:
     def __setitem__(self, axis: JointAxis, turn: Turn) -> None:
         self._turns[axis.joint], self.x[axis.joint] = turn, turn.angle
 
+    def undone(self, axes: Sequence[JointAxis], vector: Array) -> Array:
+        """The vector that these joints, from base to tip, turn into this one."""
+        for axis in axes:
+            vector = axis.rotation(-self[axis]) @ vector
+        return vector
+
     def _choose(self, axis: JointAxis, x: Scalar, y: Scalar, squared_lever: Scalar) -> None:
         """The angle of (x, y), unless it is too ill-defined to matter."""
         start, inverse = self.start[axis.joint], 1.0 / sqrt(x * x + y * y + _TINY)

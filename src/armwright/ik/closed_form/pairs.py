@@ -65,6 +65,9 @@ class Survey:
     def are_parallel(self, a: JointAxis, b: JointAxis) -> bool:
         return self._is_zero(a.tilt(b))
 
+    def are_square(self, a: JointAxis, b: JointAxis) -> bool:
+        return self._is_zero(abs(float(a.direction @ b.direction)))
+
     def lies_on(self, point: Array, axis: JointAxis) -> bool:
         return self._is_zero(axis.distance(point) / self.size)
 

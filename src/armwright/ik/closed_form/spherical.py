@@ -47,14 +47,8 @@ def for_pose(axes: Sequence[JointAxis], tip: Array, survey: Survey) -> Family | 
         return None
 
     def solve(angles: Angles, motion: Transform, signs: Sequence[Scalar]) -> None:
-        def undone(vector: Array, joints: Sequence[JointAxis]) -> Array:
-            vector = motion.rotation @ vector
-            for axis in joints:
-                vector = axis.rotation(-angles[axis]) @ vector
-            return vector
-
         arm.solve(angles, motion.apply(wrist.centre), signs)
-        wrist.aim(angles, last.direction, undone(last.direction, axes[:3]), signs[2])
-        angles.align(last, last.normal(), undone(last.normal(), axes[:5]))
+        wrist.aim(angles, last.direction, angles.undone(axes[:3], motion.rotation @ last.direction), signs[2])
+        angles.align(last, last.normal(), angles.undone(axes[:5], motion.rotation @ last.normal()))
 
     return Family(3, solve)

@@ -5,6 +5,7 @@ for most of those twelve readings, or puts many solutions on one root. So the re
 and tried in turn until one accounts for every root. For some poses none does.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ from armwright.ik.elimination.roots import ANGLES, FOURIER, Series
 from armwright.ik.lanes import Lanes
 from armwright.ik.loop import Loop, turn
 from armwright.spatial import Transform
-from armwright.trace import Scalar, equal, less, row, scan, sqrt, where
+from armwright.trace import Scalar, equal, less, logical_or, row, scan, sqrt, where
 from armwright.values import Array
 
 # The joints of each reading. Backwards, the link after a joint is the inverse of the one before it.
@@ -24,25 +25,32 @@ _READINGS = [[(first + way * i) % 6 for i in range(6)] for way in (1, -1) for fi
 _MOST_READINGS, _EXAMPLES = 6, 5
 _ZEROS = np.array([0.31, 0.83, 1.21, 0.57, 1.39, 0.23])  # rad; moves round angles off x = 0 and x = ∞
 _NOISIEST = 1e-6  # of a resultant's size; with more noise, it counts as zero
+_NOISIER = 1e4  # times the usual noise
 _CLOSED, _NEARLY_CLOSED = 1e-5, 0.05  # the gap in the loop
 
 
-def eliminate(loop: Loop, lanes: Lanes) -> Seeds | None:
-    """None if no reading suits the arm."""
-    if any(loop.slides) or not (readings := _ranked([loop.example(i) for i in range(_EXAMPLES)])):
-        return None
-    both_ways, table = _both_ways(loop.links), loop.seed_table()
+def eliminate(loop: Loop, known: Seeds, lanes: Lanes) -> Seeds:
+    """Seeds in place of the `known` ones, unless those are complete or no reading suits the arm."""
+    if known.complete is True or any(loop.slides):
+        return known
+    readings, noisiest = _ranked([loop.example(i) for i in range(_EXAMPLES)])
+    if not readings:
+        return known
+    both_ways, table = _both_ways(loop.links), known.table
     *lengths, span = (sqrt(link.translation @ link.translation) for link in loop.links)
-    beyond = less(1.01 * sum(lengths) + 0.01, span)
+    done = logical_or(known.complete, less(1.01 * sum(lengths) + 0.01, span))  # or far out of reach
 
     def one_reading(_: tuple[Scalar, Scalar], number: Scalar) -> tuple[tuple[Scalar, Scalar], None, Scalar]:
-        count, sure = _solve(loop, both_ways, row(np.array(readings, float), number), table, lanes)
+        count, sure = _solve(loop, both_ways, row(np.array(readings, float), number), noisiest, table, lanes)
         return (count, sure), None, sure
 
-    return Seeds(table, *scan(one_reading, (0.0, beyond), where(beyond, 0.0, len(readings)))[0])
+    rows, complete = scan(one_reading, (known.rows, done), where(done, 0.0, len(readings)))[0]
+    return known._replace(rows=rows, complete=complete)
 
 
-def _solve(loop: Loop, both_ways: Array, reading: Scalar, table: Any, lanes: Lanes) -> tuple[Scalar, Scalar]:
+def _solve(
+    loop: Loop, both_ways: Array, reading: Scalar, noisiest: float, table: Any, lanes: Lanes
+) -> tuple[Scalar, Scalar]:
     """Writes seeds to the table. Returns their count, and whether every root was accounted for."""
     resultant = Resultant(_read(both_ways, reading))
     places, way = row(np.argsort(_READINGS).astype(float), reading), where(less(reading, 6.0), 1.0, -1.0)
@@ -54,7 +62,7 @@ def _solve(loop: Loop, both_ways: Array, reading: Scalar, table: Any, lanes: Lan
         return spectrum + value[0] * row(FOURIER, i)
 
     series = Series.of(lanes.fold(len(ANGLES), sample, add, np.zeros(FOURIER.shape[1])))
-    roots, listed, isolated = series.roots(less(series.noise, _NOISIEST) & resultant.regular, lanes)
+    roots, listed, isolated = series.roots(less(series.noise, noisiest) & resultant.regular, lanes)
 
     def solution(i: Scalar) -> Array:
         below, above, side, near_miss = row(roots, i)
@@ -71,17 +79,24 @@ def _solve(loop: Loop, both_ways: Array, reading: Scalar, table: Any, lanes: Lan
     return lanes.fold(where(isolated, listed, 0.0), solution, keep, (0.0, isolated))
 
 
-def _ranked(examples: Sequence[Sequence[Transform]]) -> list[int]:
-    """The best readings for loops like these: those whose real roots the noise moves least."""
+def _ranked(examples: Sequence[Sequence[Transform]]) -> tuple[list[int], float]:
+    """The best readings for such loops, whose real roots the noise moves least; and the most noise to bear.
+
+    A resultant that is far noisier than the best one's usually is has all but vanished. It does so near a
+    continuum of solutions, where its roots say nothing of what is within tolerance.
+    """
     loops = [_both_ways(links) for links in examples]
 
-    def error(reading: int, both_ways: Array) -> float:
-        resultant = Resultant(_read(both_ways, reading))
+    @functools.cache
+    def trial(reading: int, example: int) -> tuple[float, float]:
+        resultant = Resultant(_read(loops[example], reading))
         series = Series.of(resultant(ANGLES) @ FOURIER)
-        return series.root_error() if resultant.regular and series.noise < _NOISIEST else np.inf
+        return series.root_error() if resultant.regular and series.noise < _NOISIEST else np.inf, series.noise
 
-    usable = [i for i in range(len(_READINGS)) if any(error(i, loop) < np.inf for loop in loops[:2])]
-    return sorted(usable, key=lambda i: sum(np.log(min(error(i, x), 1e9)) for x in loops))[:_MOST_READINGS]
+    usable = [i for i in range(len(_READINGS)) if min(trial(i, 0)[0], trial(i, 1)[0]) < np.inf]
+    usable.sort(key=lambda i: sum(np.log(min(trial(i, k)[0], 1e9)) for k in range(len(loops))))
+    usual = np.median([trial(usable[0], k)[1] for k in range(len(loops))]) if usable else 0.0
+    return usable[:_MOST_READINGS], min(_NOISIER * float(usual), _NOISIEST)
 
 
 def _both_ways(links: Sequence[Transform]) -> Array:

@@ -34,7 +34,7 @@ DEGREE = 8
 ANGLES = np.arange(24) * (2 * math.pi / 24)  # of the samples; the harmonics 9 to 12 then measure the noise
 _ORDERS = np.arange(1.0, DEGREE + 1)
 _SAFETY = 100.0  # times the measured noise
-_NEAR_MISS = 0.01  # rad, the imaginary part of a root that may be a solution within tolerance
+_NEAR_MISS = 0.05  # rad, the imaginary part of a root that may be a solution within tolerance
 _QUARTER, _NARROWEST = math.pi / 2, 1e-7  # rad
 
 
