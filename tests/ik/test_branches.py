@@ -295,6 +295,17 @@ def test_a_continuum_that_no_homotopy_path_reaches_is_found(get_arm):
     assert branches.valid.any(axis=1).all() and not branches.complete.any()
 
 
+def test_no_branch_is_lost_with_the_tool_just_beside_the_first_axis(get_arm):
+    """The file rounds its right angles, so homotopy paths go far out and come back."""
+    arm, rng = get_arm("xarm6"), np.random.default_rng(0)
+    targets = np.repeat(np.diag([1.0, -1, -1, 1])[None], 200, axis=0)
+    targets[:, :3, 3] = rng.normal([0, 0, 0.745], [0.002, 0.002, 0.01], (200, 3))
+    found = solve_ik(arm.robot, targets[:, None], arm.draw(40), tolerance=1e-12, restarts=0)
+    branches = ik_branches(arm.robot, targets)
+    listed = (branches.valid[:, None] & (apart(found.q[:, :, None], branches.q[:, None]) < 1e-4)).any(axis=2)
+    assert branches.complete.mean() > 0.9 and listed[found.success & branches.complete[:, None]].all()
+
+
 def test_a_spherical_shoulder_is_solved_from_the_tip(panda):
     q = panda.draw(200)
     branches = ik_branches(panda.robot, panda.poses(q), q * np.eye(7)[6], hold=panda.robot.joint_names[6])

@@ -31,6 +31,7 @@ from armwright.values import Array
 MOST_FOUND = 16  # the most solutions that six joints can have
 SINGULAR = 1e-5  # of a Jacobian whose numbers are near 1; below it, a solution may not be alone
 _BLURRED = 2e-7  # and below this, rounding leaves its place in doubt
+_NEARLY_SINGULAR = 1e-3
 _CHECKS = 8.0  # starts; an empty list gets four times as many
 _CLEAR_MISS = 30.0  # times the mismatch
 _ROUNDED = 10.0  # times the tolerance
@@ -62,6 +63,7 @@ class Collection:
         self._goal, self._start, self._lanes = goal, start, lanes
         self._table = local_table(MOST_FOUND + 1, len(start))
         self._count: Scalar = 0.0
+        self._least_sigma: Scalar = 1.0  # of the solutions' Jacobians
         self.complete: Scalar = False
 
     def rows(self) -> tuple[Array, list[Scalar]]:
@@ -74,26 +76,26 @@ class Collection:
         def polished(number: Scalar) -> Array:
             *seed, quality = row(seeds.table, number)
             steps = where(less(number, seeds.rows), _POLISH.iterations, 0.0)
-            candidate, sound = self._polished(np.array(seed), quality, steps, seeds.mismatch)
-            return np.array([*candidate.packed(), quality, where(sound, 1.0, 0.0)])
+            candidate, sound, sigma = self._polished(np.array(seed), quality, steps, seeds.mismatch)
+            return np.array([*candidate.packed(), quality, where(sound, 1.0, 0.0), sigma])
 
         def add(state: tuple[Scalar, ...], _: Scalar, tried: Array) -> tuple[Scalar, ...]:
-            (count, complete, doubts), (quality, sound) = state, tried[-2:]
-            more = self._add(count, candidate := Candidate.unpacked(tried[:-2]))
+            (count, complete, doubts, least), (quality, sound, sigma) = state, tried[-3:]
+            more = self._add(count, candidate := Candidate.unpacked(tried[:-3]))
             expected = where(less(count, more), less(NEAR_MISS, quality), less(candidate.met * quality, ROOT))
             complete = complete & expected & less(0.0, sound) & less(more, MOST_FOUND + 0.5)
-            return more, complete, doubts + candidate.doubtful
+            return more, complete, doubts + candidate.doubtful, minimum(least, sigma)
 
-        self._count, complete, doubts = self._lanes.fold(
-            seeds.rows, polished, add, (0.0, seeds.complete, 0.0)
+        self._count, complete, doubts, self._least_sigma = self._lanes.fold(
+            seeds.rows, polished, add, (0.0, seeds.complete, 0.0, 1.0)
         )
         # "No solution" is not said while one may lie on a limit.
         self.complete = less(0.0, complete) & (less(0.0, self._count) | equal(doubts, 0.0))
 
     def _polished(
         self, seed: Array, quality: Scalar, steps: Scalar, mismatch: Scalar
-    ) -> tuple[Candidate, Scalar]:
-        """And whether it is sure to stand for one solution, or for none.
+    ) -> tuple[Candidate, Scalar, Scalar]:
+        """And whether it is sure to stand for one solution, or for none; and σ, or 1 for a miss.
 
         A solution survives the mismatch if its least singular value σ is above the mismatch's square root
         (Kantorovich), and none arises from a miss that is far greater than the mismatch.
@@ -114,13 +116,13 @@ class Collection:
         own = Candidate.placed(goal, x, self._start, radius, hopeful).fitted(goal, self._start)
         another_root = met & ~chain.is_within(own.x - x, 10 * SAME) & exact.is_met(goal.error(own.x))
         own = own._replace(met=where(another_root, 0.0, own.met), doubtful=where(hopeful, own.doubtful, 0.0))
-        return own, sound
+        return own, sound, where(met, sigma, 1.0)
 
     def search(self) -> None:
         """Adds what the start and the restarts lead to.
 
-        A list that seems complete gets only the first few, and stays so if they add nothing. They are for a
-        continuum of solutions, which the seeds of the isolated ones may all miss.
+        A list that seems complete stays so if they add nothing. It may lack a continuum of solutions, or one
+        near a continuum, whose homotopy path seemed to run off. Away from singularities a few starts do.
         """
         goal, own = self._goal, self._goal.chain.admitted(self._start)
 
@@ -131,10 +133,9 @@ class Collection:
         def add(count: Scalar, _: Scalar, tried: Array) -> Scalar:
             return self._add(count, Candidate.unpacked(tried))
 
-        tries = goal.settings.restarts + 1.0
-        tries = where(
-            self.complete, minimum(tries, where(less(0.0, self._count), _CHECKS, 4 * _CHECKS)), tries
-        )
+        trusted = logical_and(self.complete, less(_NEARLY_SINGULAR, self._least_sigma))
+        few = where(less(0.0, self._count), _CHECKS, 4 * _CHECKS)
+        tries = minimum(goal.settings.restarts + 1.0, where(trusted, few, np.inf))
         # A full list makes room for the start's own solution.
         count = where(self.complete, self._count, minimum(self._count, MOST_FOUND - 1.0))
         self._count = self._lanes.fold(tries, attempted, add, count, lambda n: less(MOST_FOUND - 0.5, n))

@@ -60,7 +60,7 @@ def follow_paths(loop: Loop, lanes: Lanes) -> Seeds:
     table, ends = loop.seed_table(), local_table(len(homotopy.starts), 12, cleared=False)
 
     def one_way(_: tuple[Scalar, Scalar], bend: Scalar) -> tuple[tuple[Scalar, Scalar], None, Scalar]:
-        def keep(state: tuple[Scalar, Scalar], number: Scalar, end: Array) -> tuple[Scalar, Scalar]:
+        def keep(state: tuple[Scalar, ...], number: Scalar, end: Array) -> tuple[Scalar, ...]:
             x, (ending, quality) = end[:12], end[12:]
 
             def compare(worst: Scalar, i: Scalar) -> tuple[Scalar, None, bool]:
@@ -70,10 +70,14 @@ def follow_paths(loop: Loop, lanes: Lanes) -> Seeds:
 
             worst = scan(compare, minimum(state[1], ending), number)[0]
             set_row(ends, number, x)
-            return loop.add_seeds(table, state[0], x[:6] - zeros, quality), worst
+            parity = where(equal(quality, ROOT), -state[2], state[2])
+            return loop.add_seeds(table, state[0], x[:6] - zeros, quality), worst, parity
 
-        state = lanes.fold(len(homotopy.starts), lambda i: homotopy.follow(i, bend), keep, (0.0, _SETTLED))
-        return state, None, less(_LOST, state[1])
+        follow = functools.partial(homotopy.follow, bend=bend)
+        rows, worst, parity = lanes.fold(len(homotopy.starts), follow, keep, (0.0, _SETTLED, 1.0))
+        if not any(loop.slides):  # real solutions come in pairs, so an odd count lacks one
+            worst = where(equal(worst, _SETTLED) & less(parity, 0.0), _LOST, worst)
+        return (rows, worst), None, less(_LOST, worst)
 
     rows, worst = scan(one_way, (0.0, _LOST), _BENDS)[0]
     return Seeds(table, rows, equal(worst, _SETTLED), loop.mismatch)
