@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
 import armwright as aw
@@ -116,6 +117,12 @@ def _ours(name, judge, q, held=None, elbow=False, compiles=False):
     yield Row(f"{name}: wrong, of {len(pairs):,} judged", wrong, target=0, unit="rows")
 
 
+def _polished(judge, q, target):
+    """Near a singularity, an answer within the judge's tolerance may be 0.02 rad from its root."""
+    tight = {"xtol": 1e-15, "ftol": 1e-15, "gtol": 1e-15}
+    return least_squares(lambda x: (judge.pose(x) - target)[:3].ravel(), q, method="lm", **tight).x
+
+
 def _beside(name, judge, q, peer):
     robot, targets = judge.robot, judge.poses(q)
     found, lost, wrong, missed = aw.ik_branches(robot, targets), 0, 0, 0
@@ -124,7 +131,7 @@ def _beside(name, judge, q, peer):
         right = [x for x in answers if judge.accepts(x, target)]
         lost += not any(_apart(x, own) < SAME for x in right)
         wrong += len(answers) - len(right)
-        missed += sum(not (_apart(rows[valid], x) < 10 * SAME).any() for x in right)
+        missed += sum(not (_apart(rows[valid], _polished(judge, x, target)) < SAME).any() for x in right)
     yield Row(f"{name}: lost by ssik, of {len(q):,}", lost, unit="poses")
     yield Row(f"{name}: wrong of ssik's", wrong, unit="rows")
     yield Row(f"{name}: found by ssik alone", missed, target=0, unit="rows")

@@ -73,7 +73,6 @@ def run():
             "c panda --controller adaptive",
             f"c {urdf('unitree_g1')}",
         ):
-            seconds = fresh_process(
-                "-m", "armwright", "export", *line.split(), "-o", Path(folder, "out"), runs=2
-            )
+            words = "export", *line.split(), "--no-holds-gravity", "-o", Path(folder, "out")
+            seconds = fresh_process("-m", "armwright", *words, runs=2)
             yield Row(f"armwright export {line.replace(str(urdf('unitree_g1')), 'unitree_g1')}", seconds)

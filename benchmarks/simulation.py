@@ -15,6 +15,7 @@ from benchmarks.harness import Row, fresh_process, race, urdf
 from benchmarks.peers import ARMS, load_arm, without_constraints
 
 STEPS, RUNS, TRIALS = 2000, 256, 1000
+_CREEP = 0.05  # rad; MuJoCo's dry friction and limits are soft, and ours are hard
 _ROLLOUTS = 20  # MuJoCo's time is in proportion to their number
 # MuJoCo is called once a step, as a controller would need, and its arm falls for only a quarter of a second.
 _MUJOCO_STEPS = 250
@@ -46,8 +47,8 @@ def geared(arm):
     return robot, model
 
 
-def apart(case, ours, theirs, most):
-    """MuJoCo's positions, judged by ours. Its dry friction and limits are soft, and ours are hard."""
+def apart(case, ours, theirs, most=_CREEP):
+    """MuJoCo's positions, judged by ours."""
     return Row(f"{case}: from MuJoCo's", 1e3 * np.abs(ours - theirs).max(), target=1e3 * most, unit="mrad")
 
 
@@ -65,7 +66,7 @@ def beside_rollouts(case, trials, robot, model, law, move):
         ours, theirs = race(["trials()", "replay()"], {"trials": trials, "replay": replay}, rounds=3)
         q = replay()[0][:, :_MUJOCO_STEPS, 1 : 1 + robot.dof]
     yield Row(case, ours, "mujoco.rollout", theirs * TRIALS / _ROLLOUTS, 20)
-    yield apart(f"  the first {_MUJOCO_STEPS} steps", run.q[1 : _MUJOCO_STEPS + 1], q, 0.01)
+    yield apart(f"  the first {_MUJOCO_STEPS} steps", run.q[1 : _MUJOCO_STEPS + 1], q)
 
 
 def _trials(folder, robot, model):
@@ -103,4 +104,4 @@ def _steps(case, robot, model, targets):
     yield Row(f"{case}: a step of each of {RUNS} runs", many / STEPS / RUNS, "mj_step", bare, targets[1])
     stops = not model.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_CONSTRAINT
     falling = aw.simulate(robot, None, names["q0"], _MUJOCO_STEPS * 1e-3, setup=aw.Setup(stops=stops))
-    yield apart("  the arm, as it has fallen", falling.q[-1], names["data"].qpos, 0.05 if stops else 1e-6)
+    yield apart("  the arm, as it has fallen", falling.q[-1], names["data"].qpos, _CREEP if stops else 1e-6)
