@@ -124,6 +124,8 @@ def test_a_million_calls_leak_nothing():
                 with contextlib.suppress(aw.InputError):
                     robot.mass_matrix(bad)
             gc.collect()
+            # The cache of attribute look-ups holds on to names, by chance.
+            (sys._clear_internal_caches if sys.version_info >= (3, 13) else sys._clear_type_cache)()
             return [*map(sys.getrefcount, watched), sys.getrefcount(None), sys.getallocatedblocks()]
 
         counts_after(1000)
@@ -133,7 +135,7 @@ def test_a_million_calls_leak_nothing():
     *references, nones, blocks, freed = process.communicate(timeout=120)[0].split()
     assert set(references) == {"0"}
     assert abs(int(nones)) < 500  # the interpreter's own caches move it a little
-    assert int(blocks) < 200
+    assert int(blocks) < 100
     assert freed == "True"  # the caller held the only reference
 
 
