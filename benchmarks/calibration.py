@@ -1,7 +1,6 @@
 """Calibration: real measurements, chosen poses against random ones, and the coverage of intervals."""
 
 import sys
-import time
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import pinocchio as pin
 from scipy.optimize import least_squares
 
 import armwright as aw
-from benchmarks.harness import ROBOTS, Row, quietly, race
+from benchmarks.harness import ROBOTS, Row, quietly, race, timed
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 from measured_arms import RealArm, random_poses
@@ -18,6 +17,7 @@ from measured_arms import RealArm, random_poses
 SETS = ROBOTS.parent / "calibration"
 TARGETS = {"motoman_leica": 0.075, "panda_camera": 1.30, "ur10_pose": 4.62}  # mm
 ARMS = 60
+_once = partial(timed, quietly, repeats=1)  # with compiling
 
 
 def run():
@@ -26,7 +26,7 @@ def run():
         train, validation = (
             aw.read_measurements(SETS / name / f"{x}.csv", robot) for x in ("train", "validation")
         )
-        fit, seconds = timed(aw.calibrate, robot, train, validation=validation)
+        fit, seconds = _once(aw.calibrate, robot, train, validation=validation)
         yield Row(f"{name}: the file's geometry", 1e3 * fit.errors_before.rms, unit="mm")
         yield Row(f"{name}: calibrated", 1e3 * fit.errors.rms, target=target, unit="mm")
         yield Row(f"{name}: the fit, with compiling", seconds, target=1)
@@ -46,7 +46,7 @@ def simulated():
     robot, rng = aw.load("ur5e"), np.random.default_rng(1000)
     clearance = aw.Clearance(robot)
     free = (q := random_poses(robot, 20_000, rng, 0.95))[clearance.free(q)]
-    chosen, seconds = timed(aw.calibration_poses, robot, 50, noise=2e-5)
+    chosen, seconds = _once(aw.calibration_poses, robot, 50, noise=2e-5)
     yield Row("choosing 50 poses, with compiling", seconds)
     checks, errors, covered = free[:500], [], []
     for seed in range(ARMS):
@@ -64,13 +64,8 @@ def simulated():
     arm = RealArm(robot, 0, sag=1e-3, wave=2e-4, backlash=4e-4)
     for count in 1000, 10_000:
         q = random_poses(robot, count, rng)
-        fit, seconds = timed(aw.calibrate, robot, arm.measure(q, direction=np.sign(rng.normal(size=q.shape))))
+        fit, seconds = _once(aw.calibrate, robot, arm.measure(q, direction=np.sign(rng.normal(size=q.shape))))
         yield Row(f"a fit of {count:,} poses, with {len(fit.terms)} terms", seconds)
-
-
-def timed(function, *arguments, **options):
-    start = time.process_time()
-    return quietly(function, *arguments, **options), time.process_time() - start
 
 
 def with_scipy(path, data, start):

@@ -77,10 +77,9 @@ class Spills:
         lines, spills = self._b.lines, list(self._spills.values())
         free: dict[str, list[str]] = defaultdict(list)
         places: dict[int, str] = {}
+        # On one line, the load precedes the store, so an end sorts before a start.
         events = [(x.made, True, i) for i, x in enumerate(spills)]
-        events += [
-            (x.end, False, i) for i, x in enumerate(spills)
-        ]  # on one line, the load precedes the store
+        events += [(x.end, False, i) for i, x in enumerate(spills)]
         for _, starts, i in sorted(events):
             kind = spills[i].value.type
             if not starts:
